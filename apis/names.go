@@ -1,0 +1,29 @@
+package apis
+
+import (
+	"regexp"
+	"strings"
+)
+
+// WorkloadName returns the name that a component's pods and Services start with.
+func WorkloadName(cluster, component string) string { return cluster + "-" + component }
+
+// ClaimName returns the name of the claim that a claim template gives a pod.
+func ClaimName(claimTemplate, pod string) string { return claimTemplate + "-" + pod }
+
+// HeadlessServiceName returns the name of the Service that gives a workload's pods their DNS names.
+func HeadlessServiceName(workload string) string { return workload + "-headless" }
+
+// Matches reports whether pattern selects the definition called name: it is a
+// prefix of name, or a regular expression that matches anywhere in it. A
+// pattern with no metacharacter, or one that does not compile, is only a prefix.
+func Matches(pattern, name string) bool {
+	if strings.HasPrefix(name, pattern) {
+		return true
+	}
+	if regexp.QuoteMeta(pattern) == pattern {
+		return false
+	}
+	matched, err := regexp.MatchString(pattern, name)
+	return err == nil && matched
+}
