@@ -1,0 +1,34 @@
+package term
+
+import (
+	"io"
+	"strings"
+	"text/tabwriter"
+)
+
+// Table prints aligned columns, as kubectl does. Every cell is cleaned.
+type Table struct {
+	w *tabwriter.Writer
+}
+
+// NewTable starts a table on w, with a header row if one is given.
+func NewTable(w io.Writer, header ...string) *Table {
+	t := &Table{w: tabwriter.NewWriter(w, 0, 8, 3, ' ', 0)}
+	if len(header) > 0 {
+		t.Row(header...)
+	}
+	return t
+}
+
+// Row adds a row.
+func (t *Table) Row(cells ...string) {
+	cleaned := make([]string, len(cells))
+	for i, cell := range cells {
+		cleaned[i] = Clean(cell)
+	}
+	// Rows of two cells or more are held until Flush, which reports any failure.
+	_, _ = io.WriteString(t.w, strings.Join(cleaned, "\t")+"\n")
+}
+
+// Flush writes the table.
+func (t *Table) Flush() error { return t.w.Flush() }
