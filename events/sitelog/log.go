@@ -1,0 +1,209 @@
+// Package sitelog keeps a site's records in a JetStream stream.
+//
+// The stream's sequence is the record's, each record holds the hash of the one
+// before it, and every commit names the sequence that it expects to follow. So
+// two writers cannot fork the log, and a reader notices what the store lost.
+//
+// It is not a supported API.
+package sitelog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"strconv"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+var (
+	// ErrBroken means that a record is missing, damaged or out of the chain.
+	ErrBroken = errors.New("the log is broken")
+	// ErrForeignCursor means that a cursor is not a point of this log.
+	ErrForeignCursor = errors.New("the cursor is not a point of this log")
+	// ErrOtherSite means that the log belongs to another site.
+	ErrOtherSite = errors.New("the log belongs to another site")
+	// ErrFenced means that another writer has appended to the log.
+	ErrFenced = errors.New("another writer has taken over the log")
+	// ErrTooLarge means that a record exceeds what the bus accepts.
+	ErrTooLarge = errors.New("the record is too large")
+	// ErrClosed means that the appender was closed.
+	ErrClosed = errors.New("the appender is closed")
+)
+
+const (
+	streamPrefix   = "OPSLOG_"
+	metadataSite   = "opslog.io/site"
+	metadataFormat = "opslog.io/format"
+)
+
+var siteName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
+
+// Options says where a site's log is.
+type Options struct {
+	Site string
+	// Dir is the embedded server's folder. The caller must hold a lock on it:
+	// two servers on one folder both start, and both accept writes.
+	Dir string
+	// URL names an external server, to be used instead of an embedded one.
+	URL    string
+	Logger *slog.Logger
+}
+
+// Log is an open log. It is safe for concurrent use.
+type Log struct {
+	site   string
+	logger *slog.Logger
+	bus    *bus
+	js     jetstream.JetStream
+	// stream is never asked for Info, which would write to the shared handle.
+	stream jetstream.Stream
+}
+
+// ValidateSite reports why a name cannot be a site's.
+func ValidateSite(site string) error {
+	if !siteName.MatchString(site) {
+		return fmt.Errorf("site name %q: use 1 to 63 lower-case letters, digits and hyphens, with no hyphen at either end", site)
+	}
+	return nil
+}
+
+// Open opens the site's log, and creates it if there is none.
+func Open(ctx context.Context, opts Options) (*Log, error) {
+	if err := ValidateSite(opts.Site); err != nil {
+		return nil, err
+	}
+	l := &Log{site: opts.Site, logger: opts.Logger}
+	if l.logger == nil {
+		l.logger = slog.New(slog.DiscardHandler)
+	}
+	var err error
+	if opts.URL != "" {
+		l.bus, err = dial(opts.URL, opts.Site, l.logger)
+	} else {
+		l.bus, err = embed(opts.Dir, opts.Site, l.logger)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the log: %w", err)
+	}
+	if err := l.attach(ctx); err != nil {
+		l.bus.close()
+		return nil, fmt.Errorf("open the log at %s: %w", l.bus.where, err)
+	}
+	return l, nil
+}
+
+// Close releases the bus. Close the appender first, so that it can drain.
+func (l *Log) Close() error {
+	l.bus.close()
+	return nil
+}
+
+func (l *Log) attach(ctx context.Context) (err error) {
+	if l.js, err = jetstream.New(l.bus.conn); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	l.stream, err = l.js.Stream(ctx, streamPrefix+l.site)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if l.bus.heldRecords {
+			return fmt.Errorf("%w: its files are there, but the stream could not be loaded from them", ErrBroken)
+		}
+		l.stream, err = l.js.CreateStream(ctx, streamConfig(l.site))
+	}
+	if err != nil {
+		return fmt.Errorf("JetStream stream %s: %w", streamPrefix+l.site, err)
+	}
+	info := l.stream.CachedInfo()
+	if err := checkConfig(info.Config, l.site); err != nil {
+		return err
+	}
+	if info.State.LastSeq == 0 {
+		return nil
+	}
+	// A format never goes down, so the last record has the newest. Damage is
+	// left to Read, which can name the first bad record.
+	if _, err := l.get(ctx, info.State.LastSeq); !errors.Is(err, ErrBroken) {
+		return err
+	}
+	return nil
+}
+
+func streamConfig(site string) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name:               streamPrefix + site,
+		Subjects:           []string{"ops." + site + ".>"},
+		Storage:            jetstream.FileStorage,
+		Discard:            jetstream.DiscardNew,
+		Compression:        jetstream.S2Compression,
+		DenyDelete:         true,
+		AllowAtomicPublish: true,
+		Metadata:           map[string]string{metadataSite: site, metadataFormat: strconv.Itoa(record.Format)},
+	}
+}
+
+func checkConfig(cfg jetstream.StreamConfig, site string) error {
+	format, err := strconv.Atoi(cfg.Metadata[metadataFormat])
+	switch {
+	case err != nil:
+		return fmt.Errorf("stream %s was not made by opslog", cfg.Name)
+	case format > record.Format:
+		return fmt.Errorf("it has format %d and this release reads up to %d: %w", format, record.Format, record.ErrNewerFormat)
+	case cfg.Metadata[metadataSite] != site:
+		return fmt.Errorf("%w: %q, not %q", ErrOtherSite, cfg.Metadata[metadataSite], site)
+	case cfg.MaxAge > 0 || cfg.MaxMsgsPerSubject > 0 || cfg.Discard != jetstream.DiscardNew ||
+		cfg.Retention != jetstream.LimitsPolicy || cfg.Storage != jetstream.FileStorage:
+		return fmt.Errorf("stream %s is set to drop records: it needs file storage, limits retention, discard new, and no age or per-subject limit", cfg.Name)
+	}
+	return nil
+}
+
+// info returns the stream's present configuration and state.
+func (l *Log) info(ctx context.Context) (*jetstream.StreamInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := l.js.Stream(ctx, streamPrefix+l.site)
+	if err != nil {
+		return nil, fmt.Errorf("ask for the head of the log: %w", err)
+	}
+	return stream.CachedInfo(), nil
+}
+
+// get returns the record at a sequence that the stream is known to have reached.
+func (l *Log) get(ctx context.Context, seq uint64) (*record.Record, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	msg, err := l.stream.GetMsg(ctx, seq)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, missing(seq)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read record %d: %w", seq, err)
+	}
+	return l.decode(seq, msg.Data)
+}
+
+// decode checks all that can be checked of a record without its neighbours.
+func (l *Log) decode(seq uint64, data []byte) (*record.Record, error) {
+	r, err := record.Decode(data)
+	switch {
+	case errors.Is(err, record.ErrNewerFormat):
+		return nil, err
+	case err != nil:
+		return nil, fmt.Errorf("%w: record %d is damaged: %w", ErrBroken, seq, err)
+	case r.Seq != seq:
+		return nil, fmt.Errorf("%w: record %d calls itself record %d", ErrBroken, seq, r.Seq)
+	case r.Site != l.site:
+		return nil, fmt.Errorf("%w: record %d is of site %q, not %q", ErrOtherSite, seq, r.Site, l.site)
+	}
+	return r, nil
+}
+
+func missing(seq uint64) error {
+	return fmt.Errorf("%w: record %d is missing or damaged", ErrBroken, seq)
+}

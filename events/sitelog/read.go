@@ -1,0 +1,173 @@
+package sitelog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+const (
+	readBatchRecords = 512
+	readBatchBytes   = 8 << 20
+	// readAhead must exceed the largest record, or that one is never delivered.
+	readAhead = 4 * embeddedMaxPayload
+	// readPatience is how long a reader waits for a record before asking for it by number.
+	readPatience = time.Second
+)
+
+// Cursor is a point of a log. The zero Cursor lies before the first record.
+type Cursor struct {
+	Log  string
+	Seq  uint64
+	Hash string
+}
+
+// CursorAt returns the point just after r.
+func CursorAt(r *record.Record) Cursor { return Cursor{Log: r.Log, Seq: r.Seq, Hash: r.Hash} }
+
+// Read passes fn the records that follow after, in batches, up to the head as
+// it was when Read began. It returns the point that fn has accepted, also with
+// an error: the sound records before a bad one are delivered.
+func (l *Log) Read(ctx context.Context, after Cursor, fn func([]*record.Record) error) (Cursor, error) {
+	info, err := l.info(ctx)
+	if err != nil {
+		return after, err
+	}
+	head := info.State.LastSeq
+	if _, err := l.locate(ctx, after, head); err != nil || after.Seq == head {
+		return after, err
+	}
+	feed, err := l.feed(ctx, after.Seq+1)
+	if err != nil {
+		return after, fmt.Errorf("read the log: %w", err)
+	}
+	defer feed.stop(ctx)
+
+	for after.Seq < head {
+		batch, readErr := feed.batch(ctx, after, head)
+		if len(batch) > 0 {
+			end := CursorAt(batch[len(batch)-1])
+			if err := fn(batch); err != nil {
+				return after, err
+			}
+			after = end
+		}
+		if readErr != nil {
+			return after, readErr
+		}
+	}
+	return after, nil
+}
+
+// locate returns the record that c points at, or nil for the zero Cursor.
+func (l *Log) locate(ctx context.Context, c Cursor, head uint64) (*record.Record, error) {
+	if c.Seq == 0 {
+		return nil, nil
+	}
+	if head == 0 {
+		return nil, fmt.Errorf("%w: it is at record %d, beyond the head of an empty log", ErrForeignCursor, c.Seq)
+	}
+	r, err := l.get(ctx, min(c.Seq, head))
+	switch {
+	case err != nil:
+		return nil, err
+	case r.Log != c.Log:
+		return nil, fmt.Errorf("%w: it is of log %s, and this is log %s", ErrForeignCursor, c.Log, r.Log)
+	case c.Seq > head:
+		return nil, fmt.Errorf("%w: it is at record %d, beyond the head at %d", ErrForeignCursor, c.Seq, head)
+	case r.Hash != c.Hash:
+		return nil, fmt.Errorf("%w: record %d has another hash", ErrForeignCursor, c.Seq)
+	}
+	return r, nil
+}
+
+// feed delivers the stream's messages in order.
+type feed struct {
+	log      *Log
+	consumer jetstream.Consumer
+	messages jetstream.MessagesContext
+}
+
+func (l *Log) feed(ctx context.Context, from uint64) (*feed, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	consumer, err := l.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
+		OptStartSeq:       from,
+		AckPolicy:         jetstream.AckNonePolicy,
+		MemoryStorage:     true,
+		Replicas:          1,
+		InactiveThreshold: 5 * time.Minute,
+	})
+	if err != nil {
+		return nil, err
+	}
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(2*readBatchRecords, readAhead))
+	if err != nil {
+		return nil, err
+	}
+	return &feed{log: l, consumer: consumer, messages: messages}, nil
+}
+
+func (f *feed) stop(ctx context.Context) {
+	f.messages.Stop()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	// If this fails, the consumer expires by itself.
+	_ = f.log.stream.DeleteConsumer(ctx, f.consumer.CachedInfo().Name)
+}
+
+// batch returns the next records that are linked to at, and why it stopped short, if it did.
+func (f *feed) batch(ctx context.Context, at Cursor, head uint64) ([]*record.Record, error) {
+	var batch []*record.Record
+	for size := 0; at.Seq < head && len(batch) < readBatchRecords && size < readBatchBytes; {
+		r, err := f.next(ctx, at.Seq+1)
+		switch {
+		case err != nil:
+			return batch, err
+		case at.Seq > 0 && r.Log != at.Log:
+			return batch, fmt.Errorf("%w: record %d is of log %s, not %s", ErrBroken, r.Seq, r.Log, at.Log)
+		case r.Prev != at.Hash:
+			return batch, fmt.Errorf("%w: record %d does not hold the hash of record %d, so one of them was changed", ErrBroken, r.Seq, at.Seq)
+		}
+		batch, size, at = append(batch, r), size+len(r.Raw), CursorAt(r)
+	}
+	return batch, nil
+}
+
+// next returns record seq. A consumer skips a damaged message without a word,
+// which shows as a gap or, at the end of the stream, as silence.
+func (f *feed) next(ctx context.Context, seq uint64) (*record.Record, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	for {
+		msg, err := f.messages.Next(jetstream.NextMaxWait(readPatience))
+		if errors.Is(err, nats.ErrTimeout) {
+			return f.log.get(ctx, seq)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read record %d: %w", seq, err)
+		}
+		meta, err := msg.Metadata()
+		if err != nil {
+			return nil, fmt.Errorf("read record %d: %w", seq, err)
+		}
+		if meta.Sequence.Stream == seq {
+			return f.log.decode(seq, msg.Data())
+		}
+		if meta.Sequence.Stream > seq {
+			// Only the store can tell damage from a delivery lost on the way.
+			if _, err := f.log.get(ctx, seq); err != nil {
+				return nil, err
+			}
+			return nil, fmt.Errorf("read record %d: the bus lost it in delivery; try again", seq)
+		}
+	}
+}
