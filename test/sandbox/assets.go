@@ -1,0 +1,93 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+const (
+	kubernetesVersion = "1.34.3"
+	// setup-envtest is not published for every patch release.
+	envtestVersion = "1.34.x"
+	setupEnvtest   = "sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3"
+)
+
+// Assets returns the folder that holds etcd, kube-apiserver and kubectl:
+// KUBEBUILDER_ASSETS if set, else an install in the user's cache, made on first use.
+func Assets(ctx context.Context, logf func(string, ...any)) (string, error) {
+	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
+		if err := checkAssets(dir); err != nil {
+			return "", fmt.Errorf("KUBEBUILDER_ASSETS: %w", err)
+		}
+		return filepath.Abs(dir)
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("find a place for the control plane (or set KUBEBUILDER_ASSETS): %w", err)
+	}
+	root := filepath.Join(cache, "opslog", fmt.Sprintf("control-plane-%s-%s-%s", kubernetesVersion, runtime.GOOS, runtime.GOARCH))
+	if err := os.MkdirAll(root, 0o755); err != nil {
+		return "", err
+	}
+	lock := flock.New(filepath.Join(root, "lock"))
+	if _, err := lock.TryLockContext(ctx, 200*time.Millisecond); err != nil {
+		return "", fmt.Errorf("wait for another install of the control plane: %w", err)
+	}
+	defer func() { _ = lock.Unlock() }()
+
+	// The link is made last, so an interrupted install is never taken for a whole one.
+	link := filepath.Join(root, "bin")
+	if checkAssets(link) == nil {
+		return link, nil
+	}
+	if logf != nil {
+		logf("installing etcd, kube-apiserver and kubectl in %s (once)", root)
+	}
+	prefix := filepath.Join(root, "install")
+	if err := errors.Join(os.RemoveAll(link), os.RemoveAll(prefix)); err != nil {
+		return "", err
+	}
+	bin, err := install(ctx, prefix)
+	if err == nil {
+		err = checkAssets(bin)
+	}
+	if err != nil {
+		return "", fmt.Errorf("install the control plane (or set KUBEBUILDER_ASSETS): %w", err)
+	}
+	return link, os.Symlink(bin, link)
+}
+
+func install(ctx context.Context, prefix string) (bin string, err error) {
+	if _, err := exec.LookPath("micromamba"); err == nil {
+		_, err := output(exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
+			"--override-channels", "--channel", "conda-forge",
+			"kubernetes-server="+kubernetesVersion, "kubernetes-client="+kubernetesVersion, "etcd"))
+		return filepath.Join(prefix, "bin"), err
+	}
+	return output(exec.CommandContext(ctx, "go", "run", setupEnvtest, "use", envtestVersion, "--bin-dir", prefix, "--print", "path"))
+}
+
+func output(cmd *exec.Cmd) (string, error) {
+	out, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return "", fmt.Errorf("%s: %w\n%s", cmd, err, exit.Stderr)
+	}
+	return string(out), err
+}
+
+func checkAssets(dir string) error {
+	for _, name := range []string{"etcd", "kube-apiserver", "kubectl"} {
+		if _, err := os.Stat(filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,25 @@
+package sandbox
+
+import (
+	"testing"
+	"time"
+)
+
+// Patience is how long a test waits for anything. It allows for a loaded machine.
+const Patience = 2 * time.Minute
+
+// Eventually waits until check returns nil, or fails the test with its last error.
+func Eventually(t testing.TB, what string, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s: %v", what, err)
+		}
+		time.Sleep(pause)
+	}
+}
