@@ -1,0 +1,127 @@
+package project
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+// ErrUnknownDigest means that no live object holds the value of a digest.
+var ErrUnknownDigest = errors.New("no live object holds the value")
+
+var digestPattern = regexp.MustCompile(fmt.Sprintf("%s[0-9a-f]{%d}", regexp.QuoteMeta(record.DigestPrefix), digestLength))
+
+func wholeDigest(text string) bool {
+	return len(text) == len(record.DigestPrefix)+digestLength && digestPattern.MatchString(text)
+}
+
+// Fill returns a JSON body with the values back in place of their digests,
+// whether a digest is a whole string or part of one.
+//
+// Digests stay in opslog.io/ annotations and in fields named message: those are
+// recorded as they are, so a value put there would come back into the log.
+func (v *Vault) Fill(body []byte) ([]byte, error) {
+	filled, unknown, err := v.fill(body)
+	if err != nil {
+		return nil, err
+	}
+	if unknown != "" {
+		return nil, fmt.Errorf("%w of %s", ErrUnknownDigest, unknown)
+	}
+	return filled, nil
+}
+
+// FillKnown is Fill that leaves what it cannot fill.
+func (v *Vault) FillKnown(body []byte) []byte {
+	filled, _, err := v.fill(body)
+	if err != nil {
+		return body
+	}
+	return filled
+}
+
+// fill also returns the lowest digest that it does not know.
+func (v *Vault) fill(body []byte) (filled []byte, unknown string, err error) {
+	if !bytes.Contains(body, []byte(record.DigestPrefix)) {
+		return body, "", nil
+	}
+	if !json.Valid(body) {
+		return nil, "", errors.New("fill in secrets: the body is not JSON")
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.UseNumber()
+	var document any
+	if err := decoder.Decode(&document); err != nil {
+		return nil, "", fmt.Errorf("fill in secrets: %w", err)
+	}
+	f := &filler{vault: v}
+	filled, err = json.Marshal(f.value(document))
+	return filled, f.unknown, err
+}
+
+type filler struct {
+	vault   *Vault
+	unknown string
+}
+
+func (f *filler) value(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		// In a JSON patch, the field's name is the end of the path.
+		if path, ok := value["path"].(string); ok && value["op"] != nil &&
+			keepsDigests(strings.ReplaceAll(path[strings.LastIndex(path, "/")+1:], "~1", "/")) {
+			return value
+		}
+		for key, child := range value {
+			if !keepsDigests(key) {
+				value[key] = f.value(child)
+			}
+		}
+	case []any:
+		for i, element := range value {
+			value[i] = f.value(element)
+		}
+	case string:
+		return f.text(value)
+	}
+	return value
+}
+
+func keepsDigests(field string) bool {
+	return field == "message" || strings.HasPrefix(field, ownPrefix)
+}
+
+func (f *filler) text(text string) any {
+	if !strings.Contains(text, record.DigestPrefix) {
+		return text
+	}
+	if s, known := f.vault.lookUp(text); known && s.number {
+		return json.Number(s.value)
+	}
+	// A sidecar is given its actions as JSON inside a variable.
+	holdsJSON := json.Valid([]byte(text))
+	return digestPattern.ReplaceAllStringFunc(text, func(digest string) string {
+		s, known := f.vault.lookUp(digest)
+		switch {
+		case !known:
+			if f.unknown == "" || digest < f.unknown {
+				f.unknown = digest
+			}
+			return digest
+		case holdsJSON:
+			return jsonEscaped(s.value)
+		}
+		return s.value
+	})
+}
+
+// jsonEscaped returns text as it stands between the quotes of a JSON string.
+func jsonEscaped(text string) string {
+	quoted, _ := json.Marshal(text) // A string always encodes.
+	return string(quoted[1 : len(quoted)-1])
+}

@@ -1,0 +1,134 @@
+package project
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+const (
+	agentContainer = "kbagent"
+	agentPortName  = "http"
+	// annotationEnv, on a pod, lists the variables whose digests are recorded.
+	annotationEnv = ownPrefix + "env"
+)
+
+func (v *Vault) pod(pod *corev1.Pod) *record.Object {
+	p := &record.Pod{
+		Phase:     pod.Status.Phase,
+		Node:      pod.Spec.NodeName,
+		IP:        pod.Status.PodIP,
+		AgentPort: agentPort(pod),
+		Env:       v.podEnv(pod),
+	}
+	for _, c := range pod.Status.Conditions {
+		switch {
+		case c.Type == corev1.PodReady:
+			p.Ready, p.ReadyChanged = c.Status == corev1.ConditionTrue, c.LastTransitionTime.UTC()
+		case c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse:
+			p.Unschedulable = v.notice(c.Reason, c.Message, c.LastTransitionTime)
+		// Both can be set: the pending resize is then the later request.
+		case c.Type == corev1.PodResizePending && c.Status == corev1.ConditionTrue:
+			p.Resize = v.notice(c.Reason, c.Message, c.LastTransitionTime)
+		case c.Type == corev1.PodResizeInProgress && c.Status == corev1.ConditionTrue && p.Resize == nil:
+			p.Resize = v.notice(string(corev1.PodResizeStatusInProgress), c.Message, c.LastTransitionTime)
+		}
+	}
+	// Before Kubernetes 1.33 there were no resize conditions.
+	if legacy := pod.Status.Resize; p.Resize == nil && legacy != "" { //nolint:staticcheck // Older servers still set it.
+		if legacy == "Proposed" {
+			legacy = corev1.PodResizeStatusInProgress
+		}
+		p.Resize = &record.Notice{Reason: string(legacy)}
+	}
+	for i := range pod.Spec.Containers {
+		p.Containers = append(p.Containers, v.container(&pod.Spec.Containers[i], false, pod.Status.ContainerStatuses))
+	}
+	for i := range pod.Spec.InitContainers {
+		p.Containers = append(p.Containers, v.container(&pod.Spec.InitContainers[i], true, pod.Status.InitContainerStatuses))
+	}
+	o := slimHeader(record.KindPod, pod)
+	o.Pod = p
+	return o
+}
+
+func (v *Vault) container(spec *corev1.Container, isInit bool, statuses []corev1.ContainerStatus) record.Container {
+	c := record.Container{Name: spec.Name, Init: isInit, Image: spec.Image, Resources: requirements(spec.Resources)}
+	i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name })
+	if i < 0 {
+		return c
+	}
+	status := &statuses[i]
+	c.RunningImage, c.Restarts = status.Image, status.RestartCount
+	if status.Resources != nil {
+		c.RunningResources = new(requirements(*status.Resources))
+	}
+	if waiting := status.State.Waiting; waiting != nil {
+		c.Waiting = v.notice(waiting.Reason, waiting.Message, metav1.Time{})
+	}
+	for _, exit := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
+		if !status.Ready && exit != nil && exit.ExitCode != 0 {
+			c.Crash, c.ExitCode = v.notice(exit.Reason, exit.Message, exit.FinishedAt), exit.ExitCode
+			break
+		}
+	}
+	return c
+}
+
+func agentPort(pod *corev1.Pod) int32 {
+	for i := range pod.Spec.Containers {
+		if c := &pod.Spec.Containers[i]; c.Name == agentContainer {
+			for _, port := range c.Ports {
+				if port.Name == agentPortName {
+					return port.ContainerPort
+				}
+			}
+		}
+	}
+	return 0
+}
+
+func (v *Vault) podEnv(pod *corev1.Pod) map[string]string {
+	if pod.Annotations[annotationEnv] == "" || len(pod.Spec.Containers) == 0 {
+		return nil
+	}
+	values := map[string]string{}
+	for _, variable := range pod.Spec.Containers[0].Env {
+		values[variable.Name] = variable.Value
+	}
+	digests := map[string]string{}
+	for name := range strings.SplitSeq(pod.Annotations[annotationEnv], ",") {
+		name = strings.TrimSpace(name)
+		if value, set := values[name]; set {
+			digests[name] = v.Digest(value)
+		}
+	}
+	if len(digests) == 0 {
+		return nil
+	}
+	return digests
+}
+
+func requirements(r corev1.ResourceRequirements) corev1.ResourceRequirements {
+	return corev1.ResourceRequirements{
+		Requests: quantities(r.Requests),
+		Limits:   quantities(r.Limits),
+		Claims:   append([]corev1.ResourceClaim(nil), r.Claims...),
+	}
+}
+
+// quantities returns a copy, or nil for an empty list, as a stored one reads back.
+func quantities(list corev1.ResourceList) corev1.ResourceList {
+	if len(list) == 0 {
+		return nil
+	}
+	return list.DeepCopy()
+}
+
+func (v *Vault) notice(reason, message string, since metav1.Time) *record.Notice {
+	return &record.Notice{Reason: clip(reason), Message: clip(v.Scrub(message)), Since: since.UTC()}
+}

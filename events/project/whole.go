@@ -1,0 +1,45 @@
+package project
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+func (v *Vault) whole(kind record.Kind, u *unstructured.Unstructured) (*record.Object, error) {
+	o := header(kind, u)
+	o.Writer = specWriter(u.GetManagedFields())
+	switch kind {
+	case record.KindCluster:
+		o.Cluster = o.Name
+	case record.KindOpsRequest:
+		o.Cluster, _, _ = unstructured.NestedString(u.Object, "spec", "clusterName")
+	}
+
+	content := maps.Clone(u.Object)
+	if metadata, ok := content["metadata"].(map[string]any); ok {
+		metadata = maps.Clone(metadata)
+		delete(metadata, "managedFields")
+		content["metadata"] = metadata
+	}
+	r := &redactor{vault: v, kind: kind, found: secrets{}}
+	redacted := &unstructured.Unstructured{Object: r.manifest(content)}
+	v.remember(o, r.found)
+	// Only now are all of the object's own secrets known.
+	for _, message := range r.messages {
+		message.holder[message.key] = scrub(v.Scrub(message.text), r.found.spellings())
+	}
+
+	var err error
+	if o.Manifest, err = json.Marshal(redacted.Object); err != nil {
+		return nil, fmt.Errorf("project %s: %w", o.Ref, err)
+	}
+	all := func(string) bool { return true }
+	o.Labels, o.Annotations = filter(redacted.GetLabels(), all), filter(redacted.GetAnnotations(), all)
+	o.Parse()
+	return o, nil
+}
