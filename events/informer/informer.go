@@ -1,0 +1,153 @@
+// Package informer watches Kubernetes, and hands projections of what it sees to a sink.
+//
+// An informer may skip states, and promises no order between kinds. What it
+// does promise: the sink learns the latest state of every watched object, and
+// of every deletion, including those that happened while nobody watched.
+//
+// It is not a supported API.
+package informer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+
+	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/record"
+)
+
+// Sink receives what the informers see. It is called from several goroutines.
+type Sink interface {
+	// Observe is given every projection, changed or not, and every deletion. The
+	// object's maps and bodies are shared and must not be changed. An error
+	// fails Start; after Start, the call is repeated until it succeeds.
+	Observe(ctx context.Context, o *record.Object) error
+	// Known returns the objects of a kind that the sink holds to be live. Only
+	// Ref, UID and Cluster are read. It is called before any Observe.
+	Known(kind record.Kind) ([]*record.Object, error)
+}
+
+// Options says what to watch.
+type Options struct {
+	Config *rest.Config
+	Kinds  []record.Kind
+	// Namespaces is empty to watch them all.
+	Namespaces []string
+	Vault      *project.Vault
+	Sink       Sink
+	Logger     *slog.Logger
+}
+
+// Informers is a running set of watches.
+type Informers struct {
+	vault    *project.Vault
+	sink     Sink
+	logger   *slog.Logger
+	watchers []*watcher
+	clusters *clusterNames
+
+	started atomic.Bool
+	cancel  context.CancelCauseFunc
+	running sync.WaitGroup
+}
+
+// Start watches until ctx ends or Stop is called. It returns once the sink has
+// been given every object that exists, and every deletion that it had missed.
+func Start(ctx context.Context, opts Options) (*Informers, error) {
+	if opts.Config == nil || opts.Vault == nil || opts.Sink == nil {
+		return nil, errors.New("start informers: a config, a vault and a sink are required")
+	}
+	if slices.Contains(opts.Kinds, record.KindEvent) && !slices.Contains(opts.Kinds, record.KindCluster) {
+		return nil, errors.New("start informers: Events can be watched only along with Clusters")
+	}
+	inf := &Informers{vault: opts.Vault, sink: opts.Sink, logger: opts.Logger, clusters: &clusterNames{}}
+	if inf.logger == nil {
+		inf.logger = slog.New(slog.DiscardHandler)
+	}
+	ctx, inf.cancel = context.WithCancelCause(logr.NewContextWithSlogLogger(ctx, inf.logger))
+	if err := inf.start(ctx, opts); err != nil {
+		inf.Stop()
+		return nil, err
+	}
+	inf.started.Store(true)
+	// The sink may have refused an object just before that.
+	if err := context.Cause(ctx); err != nil {
+		inf.Stop()
+		return nil, err
+	}
+	return inf, nil
+}
+
+func (inf *Informers) start(ctx context.Context, opts Options) error {
+	sources, err := newSources(opts.Config, opts.Kinds, opts.Namespaces)
+	if err != nil {
+		return err
+	}
+	known := map[record.Kind][]*record.Object{record.KindEvent: nil}
+	for _, src := range sources {
+		if err := src.check(ctx); err != nil {
+			return err
+		}
+		if _, asked := known[src.kind]; !asked {
+			if known[src.kind], err = inf.sink.Known(src.kind); err != nil {
+				return fmt.Errorf("list the known objects of kind %s: %w", src.kind, err)
+			}
+		}
+		w, err := newWatcher(ctx, inf, src, known[src.kind])
+		if err != nil {
+			return err
+		}
+		inf.watchers = append(inf.watchers, w)
+	}
+	for stage := range stages {
+		watchers := slices.DeleteFunc(slices.Clone(inf.watchers), func(w *watcher) bool { return stageOf(w.kind) != stage })
+		for _, w := range watchers {
+			inf.running.Go(func() { w.informer.RunWithContext(ctx) })
+		}
+		for _, w := range watchers {
+			if err := w.catchUp(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+const stages = 3
+
+// stageOf orders the first lists. Messages are scrubbed of the secrets of the
+// stages before, and Events are chosen by the names of Clusters.
+func stageOf(kind record.Kind) int {
+	switch {
+	case project.NewTyped(kind) != nil:
+		return 2
+	case kind == record.KindOpsRequest:
+		return 1
+	}
+	return 0
+}
+
+// Healthy returns nil, or why the sink is falling behind Kubernetes.
+func (inf *Informers) Healthy() error {
+	for _, w := range inf.watchers {
+		for _, trouble := range []*error{w.watchTrouble.Load(), w.sinkTrouble.Load()} {
+			if trouble != nil {
+				return *trouble
+			}
+		}
+	}
+	return nil
+}
+
+// Stop ends the watches, and returns once the sink is no longer being called.
+func (inf *Informers) Stop() {
+	inf.cancel(nil)
+	inf.running.Wait()
+}

@@ -1,0 +1,223 @@
+package informer
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/record"
+)
+
+const (
+	firstBackoff = 50 * time.Millisecond
+	maxBackoff   = 5 * time.Second
+)
+
+// watcher delivers one source to the sink.
+type watcher struct {
+	source
+	set          *Informers
+	informer     cache.SharedIndexInformer
+	registration cache.ResourceEventHandlerRegistration
+
+	watchTrouble, sinkTrouble atomic.Pointer[error]
+
+	// mu is held around every delivery, so that those of one name keep their order.
+	mu sync.Mutex
+	// initial holds the first list until it is complete.
+	initial []*record.Object
+	// unseen holds what the sink knew at the start and the watch has not shown.
+	unseen map[record.Ref]*record.Object
+}
+
+// cached is all that an informer's cache keeps of an object.
+type cached struct {
+	metav1.PartialObjectMetadata
+	// object is nil if there is nothing to record.
+	object *record.Object
+}
+
+func newWatcher(ctx context.Context, set *Informers, src source, known []*record.Object) (*watcher, error) {
+	w := &watcher{source: src, set: set, unseen: map[record.Ref]*record.Object{}}
+	for _, o := range known {
+		if src.namespace == metav1.NamespaceAll || src.namespace == o.Namespace {
+			w.unseen[o.Ref] = o
+		}
+	}
+	example := project.NewTyped(src.kind)
+	if example == nil {
+		example = &unstructured.Unstructured{}
+	}
+	options := cache.SharedIndexInformerOptions{ObjectDescription: src.String()}
+	if src.kind == record.KindEvent {
+		options.Indexers = cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
+	}
+	w.informer = cache.NewSharedIndexInformerWithOptions(&cache.ListWatch{
+		ListWithContextFunc: src.list,
+		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			stream, err := src.watch(ctx, opts)
+			// A server may refuse to stream a list, and the informer then lists instead.
+			if opts.SendInitialEvents == nil || !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
+				w.noteWatch(ctx, err)
+			}
+			return stream, err
+		},
+	}, example, options)
+	if err := w.informer.SetTransform(w.transform); err != nil {
+		return nil, err
+	}
+	err := w.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, _ *cache.Reflector, err error) { w.noteWatch(ctx, err) })
+	if err != nil {
+		return nil, err
+	}
+	w.registration, err = w.informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
+		AddFunc:    func(obj any, initial bool) { w.added(ctx, projection(obj), initial) },
+		UpdateFunc: func(old, obj any) { w.updated(ctx, projection(old), projection(obj)) },
+		DeleteFunc: func(obj any) { w.deleted(ctx, obj) },
+	})
+	return w, err
+}
+
+func (w *watcher) noteWatch(ctx context.Context, err error) {
+	switch {
+	case err == nil:
+		if w.watchTrouble.Swap(nil) != nil {
+			w.set.logger.Info("watching again", "resource", w.String())
+		}
+	case ctx.Err() != nil, apierrors.IsResourceExpired(err), apierrors.IsGone(err):
+	case !w.set.started.Load() && (apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err)):
+		w.set.cancel(w.explain(err))
+	default:
+		if w.watchTrouble.Swap(new(w.explain(err))) == nil {
+			w.set.logger.Warn("a watch failed; retrying", "resource", w.String(), "error", err)
+		}
+	}
+}
+
+// transform may be given its own result again.
+func (w *watcher) transform(obj any) (any, error) {
+	full, ok := obj.(runtime.Object)
+	if _, done := obj.(*cached); done || !ok {
+		return obj, nil
+	}
+	m, err := meta.Accessor(full)
+	if err != nil {
+		return nil, err
+	}
+	c := &cached{}
+	c.Namespace, c.Name, c.UID, c.ResourceVersion = m.GetNamespace(), m.GetName(), m.GetUID(), m.GetResourceVersion()
+	if ownOpEvent(full) {
+		return c, nil
+	}
+	// An error here would stop the whole list, so one odd object is only reported.
+	if c.object, err = w.set.vault.Object(full); err != nil {
+		w.set.logger.Error("an object cannot be recorded", "kind", w.kind, "namespace", c.Namespace, "name", c.Name, "error", err)
+	}
+	return c, nil
+}
+
+func projection(obj any) *record.Object {
+	if c, ok := obj.(*cached); ok {
+		return c.object
+	}
+	return nil
+}
+
+func (w *watcher) added(ctx context.Context, o *record.Object, initial bool) {
+	if !initial {
+		w.updated(ctx, nil, o)
+	} else if o != nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.initial = append(w.initial, o)
+	}
+}
+
+func (w *watcher) updated(ctx context.Context, old, o *record.Object) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.flushInitial(ctx)
+	if o == nil {
+		return
+	}
+	if old != nil && old.UID != o.UID {
+		w.deliverGone(ctx, *old, "")
+	}
+	w.deliverLive(ctx, o)
+}
+
+func (w *watcher) deleted(ctx context.Context, obj any) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.flushInitial(ctx)
+	if missed, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+		if o := projection(missed.Obj); o != nil {
+			w.deliverGone(ctx, *o, "")
+		}
+	} else if o := projection(obj); o != nil {
+		w.deliverGone(ctx, *o, o.ResourceVersion)
+	}
+}
+
+func (w *watcher) deliverLive(ctx context.Context, o *record.Object) {
+	if known := w.unseen[o.Ref]; known != nil {
+		delete(w.unseen, o.Ref)
+		if known.UID != o.UID {
+			w.deliverGone(ctx, identity(known), "")
+		}
+	}
+	if w.kind == record.KindEvent && !w.set.clusters.concern(o) {
+		return
+	}
+	w.observe(ctx, *o)
+	if w.kind == record.KindCluster && w.set.clusters.add(o.Ref) {
+		w.set.deliverEarlyEvents(ctx, o.Ref)
+	}
+}
+
+// deliverGone takes the version of the deletion, or "" if that is not known.
+func (w *watcher) deliverGone(ctx context.Context, last record.Object, resourceVersion string) {
+	if w.kind == record.KindEvent {
+		return
+	}
+	last.Gone, last.ResourceVersion = true, resourceVersion
+	w.observe(ctx, last)
+	w.set.vault.Deleted(last.Ref, last.UID)
+	if w.kind == record.KindCluster {
+		w.set.clusters.remove(last.Ref)
+	}
+}
+
+// observe gives the sink a copy, so that it cannot change the cached one's own fields.
+func (w *watcher) observe(ctx context.Context, o record.Object) {
+	for backoff := firstBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
+		err := w.set.sink.Observe(ctx, new(o))
+		if err == nil || ctx.Err() != nil {
+			w.sinkTrouble.Store(nil)
+			return
+		}
+		err = fmt.Errorf("record %s: %w", o.Ref, err)
+		if !w.set.started.Load() {
+			w.set.cancel(err)
+			return
+		}
+		if w.sinkTrouble.Swap(&err) == nil {
+			w.set.logger.Warn("an observation was not recorded; retrying", "namespace", o.Namespace, "error", err)
+		}
+		select {
+		case <-time.After(backoff):
+		case <-ctx.Done():
+		}
+	}
+}
