@@ -1,0 +1,166 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/clientcmd"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+)
+
+// defaultRequestTimeout keeps a silent server from hanging a command for ever.
+const defaultRequestTimeout = 30 * time.Second
+
+// A kind is a resource whose objects decode into T.
+type kind[T any] struct {
+	resource      schema.GroupVersionResource
+	clusterScoped bool
+}
+
+var (
+	clusterKind    = kind[appsv1.Cluster]{resource: appsv1.GroupVersion.WithResource("clusters")}
+	definitionKind = kind[appsv1.ComponentDefinition]{resource: appsv1.GroupVersion.WithResource("componentdefinitions"), clusterScoped: true}
+	opsKind        = kind[opsv1.OpsRequest]{resource: opsv1.GroupVersion.WithResource("opsrequests")}
+	podKind        = kind[corev1.Pod]{resource: corev1.SchemeGroupVersion.WithResource("pods")}
+	claimKind      = kind[corev1.PersistentVolumeClaim]{resource: corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims")}
+	serviceKind    = kind[corev1.Service]{resource: corev1.SchemeGroupVersion.WithResource("services")}
+	eventKind      = kind[corev1.Event]{resource: corev1.SchemeGroupVersion.WithResource("events")}
+	nodeKind       = kind[corev1.Node]{resource: corev1.SchemeGroupVersion.WithResource("nodes"), clusterScoped: true}
+)
+
+// A client is one command's connection to one namespace, or to all if that is empty.
+type client struct {
+	api       dynamic.Interface
+	host      string
+	namespace string
+}
+
+var errNoKubeconfig = errors.New("no kubeconfig names a cluster: pass --kubeconfig or --context, or set KUBECONFIG")
+
+func connect(kube *genericclioptions.ConfigFlags) (*client, error) {
+	loader := kube.ToRawKubeConfigLoader()
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) || err == nil && guessedServer(kube, config.Host) {
+		return nil, errNoKubeconfig
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
+	}
+	namespace, _, err := loader.Namespace()
+	if err != nil {
+		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
+	}
+	config.Timeout = cmp.Or(config.Timeout, defaultRequestTimeout)
+	config.QPS = -1 // The server's own fairness is limit enough for a few reads.
+	api, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
+	}
+	return &client{api: api, host: config.Host, namespace: namespace}, nil
+}
+
+// guessedServer reports whether host is only client-go's fallback, which is
+// whatever happens to listen on localhost:8080.
+func guessedServer(kube *genericclioptions.ConfigFlags, host string) bool {
+	if host != clientcmd.ClusterDefaults.Server || *kube.APIServer != "" {
+		return false
+	}
+	raw, err := kube.ToRawKubeConfigLoader().RawConfig()
+	if err != nil {
+		return true
+	}
+	name := *kube.ClusterName
+	if current := raw.Contexts[cmp.Or(*kube.Context, raw.CurrentContext)]; current != nil {
+		name = cmp.Or(name, current.Cluster)
+	}
+	return raw.Clusters[name] == nil || raw.Clusters[name].Server != host
+}
+
+func (k kind[T]) in(c *client) dynamic.ResourceInterface {
+	if k.clusterScoped {
+		return c.api.Resource(k.resource)
+	}
+	return c.api.Resource(k.resource).Namespace(c.namespace)
+}
+
+func (k kind[T]) get(ctx context.Context, c *client, name string) (*T, error) {
+	raw, err := k.in(c).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, k.explain(c, err)
+	}
+	return k.decode(raw)
+}
+
+// An item is a listed object, decoded and also as stored, with the fields that we do not model.
+type item[T any] struct {
+	object *T
+	raw    *unstructured.Unstructured
+}
+
+func (k kind[T]) list(ctx context.Context, c *client, options metav1.ListOptions) ([]item[T], error) {
+	list, err := k.in(c).List(ctx, options)
+	if err != nil {
+		return nil, k.explain(c, err)
+	}
+	items := make([]item[T], len(list.Items))
+	for i := range list.Items {
+		items[i].raw = &list.Items[i]
+		if items[i].object, err = k.decode(items[i].raw); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
+func (k kind[T]) decode(raw *unstructured.Unstructured) (*T, error) {
+	data, err := raw.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	object := new(T)
+	if err := json.Unmarshal(data, object); err != nil {
+		return nil, fmt.Errorf("cannot read %s %q: %w", raw.GetKind(), raw.GetName(), err)
+	}
+	return object, nil
+}
+
+// explain rewords the errors whose stock text hides the cause.
+func (k kind[T]) explain(c *client, err error) error {
+	if transport, ok := errors.AsType[*url.Error](err); ok && !errors.Is(err, context.Canceled) {
+		return fmt.Errorf("cannot reach the API server at %s: %w", c.host, transport.Err)
+	}
+	if apierrors.IsUnauthorized(err) {
+		return fmt.Errorf("the API server at %s refused your credentials: %w", c.host, err)
+	}
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsNotFound(err) {
+		return err
+	}
+	if details := status.ErrStatus.Details; details == nil || details.Name == "" || apierrors.IsUnexpectedServerError(err) {
+		return fmt.Errorf("the API server at %s has no CRD for %s/%s: install it with \"opslog run --install-crds\"",
+			c.host, k.resource.GroupResource(), k.resource.Version)
+	}
+	if k.clusterScoped {
+		return err
+	}
+	return fmt.Errorf("%w in namespace %q", err, c.namespace)
+}
+
+func matching(set labels.Set) metav1.ListOptions {
+	return metav1.ListOptions{LabelSelector: set.String()}
+}

@@ -1,0 +1,55 @@
+// Package cluster is the "opslog cluster" commands: kbcli's verbs, with its
+// flags and columns.
+//
+// The verbs talk only to Kubernetes, so they work whichever engine runs the
+// ops. A verb checks all that it can before it creates anything.
+package cluster
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/opslog/opslog/cmd/internal/term"
+)
+
+// Command returns "cluster" with its verbs.
+func Command() *cobra.Command {
+	kube := genericclioptions.NewConfigFlags(true)
+	cmd := &cobra.Command{
+		Use:   "cluster",
+		Short: "Operate and inspect database clusters",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	kube.AddFlags(cmd.PersistentFlags())
+
+	addGroup := func(id, title string, verbs ...func(*genericclioptions.ConfigFlags) *cobra.Command) {
+		cmd.AddGroup(&cobra.Group{ID: id, Title: title})
+		for _, verb := range verbs {
+			sub := verb(kube)
+			sub.GroupID = id
+			cmd.AddCommand(sub)
+		}
+	}
+	addGroup("operate", "Operations:", vscaleCommand, scaleOutCommand, scaleInCommand, stopCommand, startCommand,
+		restartCommand, volumeExpandCommand, upgradeCommand, promoteCommand, exposeCommand, cancelOpsCommand)
+	addGroup("inspect", "Inspection:", listCommand, listInstancesCommand, listOpsCommand, describeOpsCommand)
+	return cmd
+}
+
+// oneName accepts exactly one argument, and says what it should be.
+func oneName(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 || args[0] == "" {
+			return fmt.Errorf("%s needs the name of one %s, but got %q", cmd.Name(), what, args)
+		}
+		return nil
+	}
+}
+
+// notef prints one line for the user on stderr, which keeps stdout for results.
+func notef(cmd *cobra.Command, format string, args ...any) {
+	cmd.PrintErrln(term.Clean(fmt.Sprintf(format, args...)))
+}

@@ -1,0 +1,137 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/opslog/opslog/apis"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+)
+
+// commandLines rebuilds the commands that ask for what op does, one for each
+// entry. It gives none for an op that no flags can express, rather than a line
+// that would do something else when pasted.
+func commandLines(op *opsv1.OpsRequest) []string {
+	var lines []string
+	for _, args := range commandArgs(op) {
+		if args == nil {
+			return nil
+		}
+		words := slices.Concat([]string{"opslog", "cluster", args[0], op.Spec.ClusterName}, args[1:], []string{"--namespace=" + op.Namespace})
+		if op.Spec.Force {
+			words = append(words, "--force")
+		}
+		for i, word := range words {
+			if !plainWord.MatchString(word) {
+				words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+			}
+		}
+		lines = append(lines, strings.Join(words, " "))
+	}
+	return lines
+}
+
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9_.,:=/+-]+$`)
+
+// commandArgs returns a verb and its flags for each entry, or nil in its place.
+func commandArgs(op *opsv1.OpsRequest) (all [][]string) {
+	switch spec := op.Spec; spec.Type {
+	case opsv1.TypeStop, opsv1.TypeStart, opsv1.TypeRestart:
+		var names []string
+		for _, e := range map[opsv1.OpsType][]opsv1.ComponentOps{opsv1.TypeStop: spec.Stop, opsv1.TypeStart: spec.Start, opsv1.TypeRestart: spec.Restart}[spec.Type] {
+			names = append(names, e.ComponentName)
+		}
+		all = append(all, withFlag([]string{strings.ToLower(string(spec.Type))}, "components", names...))
+	case opsv1.TypeVerticalScaling:
+		for _, e := range spec.VerticalScaling {
+			if len(e.Requests)+len(e.Limits) > 0 {
+				all = append(all, vscaleArgs(e.ComponentName, "", e.ResourceRequirements))
+			}
+			for _, t := range e.Instances {
+				all = append(all, vscaleArgs(e.ComponentName, t.Name, t.ResourceRequirements))
+			}
+		}
+	case opsv1.TypeHorizontalScaling:
+		for _, e := range spec.HorizontalScaling {
+			all = append(all, scaleArgs(e))
+		}
+	case opsv1.TypeVolumeExpansion:
+		for _, e := range spec.VolumeExpansion {
+			for _, t := range e.VolumeClaimTemplates {
+				all = append(all, []string{"volume-expand", "--components=" + e.ComponentName, "--volume-claim-templates=" + t.Name, "--storage=" + formatAmount(t.Storage)})
+			}
+		}
+	case opsv1.TypeUpgrade:
+		for _, e := range cmp.Or(spec.Upgrade, &opsv1.Upgrade{}).Components {
+			args := withOptional([]string{"upgrade", "--components=" + e.ComponentName}, "component-def", e.ComponentDefinitionName)
+			all = append(all, withOptional(args, "service-version", e.ServiceVersion))
+		}
+	case opsv1.TypeSwitchover:
+		for _, e := range spec.Switchover {
+			if e.CandidateName == "" {
+				return nil
+			}
+			all = append(all, []string{"promote", "--instance=" + e.InstanceName, "--candidate=" + e.CandidateName})
+		}
+	case opsv1.TypeExpose:
+		for _, e := range spec.Expose {
+			for _, s := range e.Services {
+				all = append(all, exposeArgs(e, s))
+			}
+		}
+	}
+	return all
+}
+
+func vscaleArgs(component, template string, r corev1.ResourceRequirements) []string {
+	args := withFlag([]string{"vscale", "--components=" + component}, "instance-tpl", template)
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+		if !apis.SameResource(name, r.Requests[name], r.Limits[name]) {
+			return nil
+		}
+		if limit, ok := r.Limits[name]; ok {
+			args = withFlag(args, string(name), formatAmount(limit))
+		}
+	}
+	return args
+}
+
+func scaleArgs(e opsv1.HorizontalScaling) []string {
+	if in := e.ScaleIn; in != nil && e.ScaleOut == nil && len(in.Instances) == 0 {
+		args := withOptional([]string{"scale-in", "--components=" + e.ComponentName}, "replicas", in.ReplicaChanges)
+		return withFlag(args, "offline-instances", in.OnlineInstancesToOffline...)
+	}
+	if out := e.ScaleOut; out != nil && e.ScaleIn == nil && len(out.Instances)+len(out.NewInstances) == 0 && out.FromBackup == nil {
+		args := withOptional([]string{"scale-out", "--components=" + e.ComponentName}, "replicas", out.ReplicaChanges)
+		return withFlag(args, "online-instances", out.OfflineInstancesToOnline...)
+	}
+	return nil
+}
+
+func exposeArgs(e opsv1.Expose, s opsv1.OpsService) []string {
+	if e.ComponentName == "" || s.Name != internet && s.Name != intranet || len(s.Ports)+len(s.PodSelector) > 0 {
+		return nil
+	}
+	args := []string{"expose", "--components=" + e.ComponentName, "--type=" + s.Name, "--enable=" + strconv.FormatBool(e.Switch == opsv1.ExposeEnable)}
+	return withFlag(withFlag(args, "sub-type", string(s.ServiceType)), "role-selector", s.RoleSelector)
+}
+
+func withFlag(args []string, flag string, values ...string) []string {
+	if value := strings.Join(values, ","); value != "" {
+		return append(args, "--"+flag+"="+value)
+	}
+	return args
+}
+
+func withOptional[T any](args []string, flag string, value *T) []string {
+	if value != nil {
+		return append(args, fmt.Sprintf("--%s=%v", flag, *value))
+	}
+	return args
+}

@@ -1,0 +1,131 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+)
+
+const (
+	internet = "internet"
+	intranet = "intranet"
+)
+
+type exposeFlags struct{ enable, network, serviceType, role string }
+
+func exposeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
+	var f exposeFlags
+	cmd := &cobra.Command{
+		Use:   "expose CLUSTER",
+		Short: "Add or remove a Service that reaches a component from outside Kubernetes",
+		Example: `  opslog cluster expose orders --type intranet --role-selector primary --enable=true
+
+  opslog cluster expose orders --type intranet --enable=false`,
+	}
+	cmd.Flags().StringVar(&f.enable, "enable", "", "true to add the Service, false to remove it")
+	cmd.Flags().StringVar(&f.network, "type", internet, "who can reach it: internet or intranet")
+	cmd.Flags().StringVar(&f.serviceType, "sub-type", string(corev1.ServiceTypeLoadBalancer), "LoadBalancer, or NodePort for intranet")
+	cmd.Flags().StringVar(&f.role, "role-selector", "", "the role of the pods that it reaches")
+	return verb{opsType: opsv1.TypeExpose, field: "expose", body: f.body, components: componentsOptional}.attach(cmd, kube)
+}
+
+func (f *exposeFlags) body(r *request) (any, error) {
+	enable, err := strconv.ParseBool(f.enable)
+	nodePort := f.serviceType == string(corev1.ServiceTypeNodePort)
+	if len(r.components) == 0 {
+		r.components = componentsOf(r.cluster)
+	}
+	switch {
+	case err != nil:
+		return nil, errors.New("expose needs --enable=true or --enable=false")
+	case f.network != internet && f.network != intranet:
+		return nil, fmt.Errorf("--type %q is not internet or intranet", f.network)
+	case !nodePort && f.serviceType != string(corev1.ServiceTypeLoadBalancer):
+		return nil, fmt.Errorf("--sub-type %q is not LoadBalancer or NodePort", f.serviceType)
+	case nodePort && f.network != intranet:
+		return nil, errors.New("--sub-type NodePort needs --type intranet")
+	case len(r.components) != 1:
+		return nil, errors.New("expose works on one component; name it with --components")
+	case r.components[0].sharded:
+		return nil, fmt.Errorf("sharding %q cannot be exposed", r.components[0].Name)
+	}
+	return r.perComponent(func(c component) (object, error) {
+		service := object{"name": f.network, "serviceType": f.serviceType}
+		if !enable {
+			return object{"switch": string(opsv1.ExposeDisable), "services": []any{service}}, nil
+		}
+		if err := checkRole(r, c, f.role); err != nil {
+			return nil, err
+		}
+		if f.role != "" {
+			service["roleSelector"] = f.role
+		}
+		if !nodePort {
+			annotations, err := balancerAnnotations(r, f.network)
+			if err != nil {
+				return nil, err
+			}
+			if annotations != nil {
+				service["annotations"] = annotations
+			}
+		}
+		return object{"switch": string(opsv1.ExposeEnable), "services": []any{service}}, nil
+	})
+}
+
+func checkRole(r *request, c component, role string) error {
+	// Until an engine has resolved the definition, the op has to do this check.
+	if c.ComponentDef == "" {
+		return nil
+	}
+	definition, err := definitionKind.get(r.cmd.Context(), r.client, c.ComponentDef)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if roles := roleNames(definition); (role != "" || len(roles) > 0) && !slices.Contains(roles, role) {
+		return fmt.Errorf("--role-selector must be a role of component %q, which has %s", c.Name, listOrNone(roles))
+	}
+	return nil
+}
+
+// providerAnnotations choose the network of a load balancer, by the scheme of a Node's providerID.
+var providerAnnotations = map[string]map[string]object{
+	"aws": {
+		intranet: {"service.beta.kubernetes.io/aws-load-balancer-type": "nlb", "service.beta.kubernetes.io/aws-load-balancer-internal": "true"},
+		internet: {"service.beta.kubernetes.io/aws-load-balancer-type": "nlb", "service.beta.kubernetes.io/aws-load-balancer-internal": "false"},
+	},
+	"gce":   {intranet: {"networking.gke.io/load-balancer-type": "Internal"}},
+	"azure": {intranet: {"service.beta.kubernetes.io/azure-load-balancer-internal": "true"}},
+}
+
+func balancerAnnotations(r *request, network string) (object, error) {
+	nodes, err := nodeKind.list(r.cmd.Context(), r.client, metav1.ListOptions{Limit: 1})
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	var provider string
+	if len(nodes) > 0 {
+		provider, _, _ = strings.Cut(nodes[0].object.Spec.ProviderID, "://")
+	}
+	local := provider == "kind" || provider == "k3s"
+	if local && network == internet {
+		return nil, fmt.Errorf("a %s cluster has no internet load balancer; use --type intranet", provider)
+	}
+	if !local && network == intranet && providerAnnotations[provider] == nil {
+		notef(r.cmd, "Warning: the cloud provider is unknown, so nothing marks the load balancer as internal and it may be public. Add your provider's annotation with --edit.")
+	}
+	return providerAnnotations[provider][network], nil
+}

@@ -1,0 +1,53 @@
+package cluster
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+)
+
+func stopCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "stop CLUSTER",
+		Short:   "Remove the pods of a cluster or of components, and keep their claims",
+		Example: `  opslog cluster stop orders --wait`,
+	}
+	return verb{opsType: opsv1.TypeStop, field: "stop", body: componentList, components: componentsOptional}.attach(cmd, kube)
+}
+
+func startCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "start CLUSTER",
+		Short:   "Start a stopped cluster or components on their old claims",
+		Example: `  opslog cluster start orders --wait`,
+	}
+	return verb{opsType: opsv1.TypeStart, field: "start", body: componentList, components: componentsOptional, neverAsks: true}.attach(cmd, kube)
+}
+
+func restartCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restart CLUSTER",
+		Short: "Replace the pods of a cluster or of components, the leader last",
+		Example: `  opslog cluster restart meta --wait
+
+  opslog cluster restart queue --components kafka-broker`,
+	}
+	body := func(r *request) (any, error) {
+		// To Stop and Start an empty list means everything; to Restart it is an error.
+		if len(r.components) == 0 {
+			r.components = componentsOf(r.cluster)
+		}
+		if len(r.components) == 0 {
+			return nil, fmt.Errorf("cluster %q has no components", r.cluster.Name)
+		}
+		return componentList(r)
+	}
+	return verb{opsType: opsv1.TypeRestart, field: "restart", body: body, components: componentsOptional}.attach(cmd, kube)
+}
+
+func componentList(r *request) (any, error) {
+	return r.perComponent(func(component) (object, error) { return object{}, nil })
+}

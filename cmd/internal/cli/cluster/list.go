@@ -1,0 +1,110 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+)
+
+const conditionsError = "ConditionsError"
+
+func listCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
+	var f listFlags
+	var statuses []string
+	cmd := &cobra.Command{
+		Use:     "list [CLUSTER...]",
+		Aliases: []string{"ls"},
+		Short:   "List clusters",
+		Example: `  opslog cluster list -A
+
+  # With the addresses of its Services
+  opslog cluster list meta -o wide`,
+	}
+	f.addTo(cmd, "clusters")
+	cmd.Flags().StringSliceVar(&statuses, "status", nil, "show only clusters with one of these statuses")
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		wanted, err := oneOf("status", statuses, "Creating", "Running", "Updating", "Stopping", "Stopped", "Deleting", "Failed", "Abnormal", conditionsError)
+		if err != nil {
+			return err
+		}
+		c, err := f.connect(kube)
+		if err != nil {
+			return err
+		}
+		clusters, err := findClusters(cmd.Context(), c, names, f.selector)
+		if err != nil {
+			return err
+		}
+		header := []string{"NAME", "NAMESPACE", "CLUSTER-DEFINITION", "TERMINATION-POLICY", "STATUS", "CREATED-TIME"}
+		var addresses map[types.NamespacedName]endpoints
+		if f.output == "wide" {
+			header = append(header, "INTERNAL-ENDPOINTS", "EXTERNAL-ENDPOINTS")
+			if addresses, err = endpointsByCluster(cmd.Context(), c); err != nil {
+				return err
+			}
+		}
+		var rows []row
+		for _, listed := range clusters {
+			cluster, status := listed.object, clusterStatus(listed.object)
+			if !passes(wanted, status) {
+				continue
+			}
+			cells := []string{cluster.Name, cluster.Namespace, cluster.Spec.ClusterDef, string(cluster.Spec.TerminationPolicy), status, formatTime(&cluster.CreationTimestamp)}
+			if f.output == "wide" {
+				e := addresses[ownerOf(cluster.Namespace, cluster.Name)]
+				cells = append(cells, cmp.Or(strings.Join(e.internal, ","), none), cmp.Or(strings.Join(e.external, ","), none))
+			}
+			rows = append(rows, row{listed.raw, cells})
+		}
+		return f.print(cmd, header, rows, "No clusters found in "+c.scope()+".")
+	}
+	return cmd
+}
+
+func clusterStatus(cluster *appsv1.Cluster) string {
+	conditions := cluster.Status.Conditions
+	if meta.IsStatusConditionFalse(conditions, appsv1.ConditionProvisioningStarted) || meta.IsStatusConditionFalse(conditions, appsv1.ConditionApplyResources) {
+		return conditionsError
+	}
+	return string(cluster.Status.Phase)
+}
+
+func ownerOf(namespace, cluster string) types.NamespacedName {
+	return types.NamespacedName{Namespace: namespace, Name: cluster}
+}
+
+type endpoints struct{ internal, external []string }
+
+func endpointsByCluster(ctx context.Context, c *client) (map[types.NamespacedName]endpoints, error) {
+	services, err := serviceKind.list(ctx, c, matching(labels.Set{apis.LabelManagedBy: apis.ManagedBy}))
+	byCluster := map[types.NamespacedName]endpoints{}
+	for _, listed := range services {
+		service := listed.object
+		if service.Spec.ClusterIP == corev1.ClusterIPNone {
+			continue
+		}
+		owner := ownerOf(service.Namespace, service.Labels[apis.LabelInstance])
+		e := byCluster[owner]
+		for _, port := range service.Spec.Ports {
+			number := strconv.Itoa(int(port.Port))
+			e.internal = append(e.internal, net.JoinHostPort(service.Name+"."+service.Namespace+".svc", number))
+			for _, ingress := range service.Status.LoadBalancer.Ingress {
+				e.external = append(e.external, net.JoinHostPort(cmp.Or(ingress.Hostname, ingress.IP), number))
+			}
+		}
+		byCluster[owner] = e
+	}
+	return byCluster, err
+}

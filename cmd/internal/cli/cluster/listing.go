@@ -1,0 +1,143 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/printers"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/cmd/internal/term"
+)
+
+const none = "<none>"
+
+// listFlags are the flags that the list commands share.
+type listFlags struct {
+	selector, output string
+	allNamespaces    bool
+	showLabels       bool
+}
+
+func (f *listFlags) addTo(cmd *cobra.Command, selects string) {
+	cmd.Flags().StringVarP(&f.selector, "selector", "l", "", "label selector for the "+selects)
+	cmd.Flags().BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "look in every namespace")
+	cmd.Flags().StringVarP(&f.output, "output", "o", "table", "table, wide, json, yaml or name")
+	cmd.Flags().BoolVar(&f.showLabels, "show-labels", false, "add a column of labels")
+}
+
+func (f *listFlags) connect(kube *genericclioptions.ConfigFlags) (*client, error) {
+	if f.output != "table" && f.output != "wide" && objectPrinter(f.output) == nil {
+		return nil, fmt.Errorf("--output %q is not table, wide, json, yaml or name", f.output)
+	}
+	c, err := connect(kube)
+	if err == nil && f.allNamespaces {
+		c.namespace = metav1.NamespaceAll
+	}
+	return c, err
+}
+
+// findClusters returns the named Clusters that match selector, or all that do.
+func findClusters(ctx context.Context, c *client, names []string, selector string) ([]item[appsv1.Cluster], error) {
+	options := metav1.ListOptions{LabelSelector: selector}
+	if len(names) == 1 {
+		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", names[0]).String()
+	}
+	clusters, err := clusterKind.list(ctx, c, options)
+	if err != nil || len(names) == 0 {
+		return clusters, err
+	}
+	for _, name := range names {
+		if selector == "" && !slices.ContainsFunc(clusters, func(i item[appsv1.Cluster]) bool { return i.object.Name == name }) {
+			return nil, fmt.Errorf("cluster %q not found in %s", name, c.scope())
+		}
+	}
+	return slices.DeleteFunc(clusters, func(i item[appsv1.Cluster]) bool { return !slices.Contains(names, i.object.Name) }), nil
+}
+
+func (c *client) scope() string {
+	if c.namespace == metav1.NamespaceAll {
+		return "any namespace"
+	}
+	return fmt.Sprintf("namespace %q", c.namespace)
+}
+
+// A row is one object, and its cells in a table.
+type row struct {
+	raw   *unstructured.Unstructured
+	cells []string
+}
+
+// print writes rows in the chosen format. An empty table becomes ifEmpty, on stderr.
+func (f *listFlags) print(cmd *cobra.Command, header []string, rows []row, ifEmpty string) error {
+	if printer := objectPrinter(f.output); printer != nil {
+		list := &unstructured.UnstructuredList{Object: object{"apiVersion": "v1", "kind": "List"}}
+		for _, r := range rows {
+			list.Items = append(list.Items, *r.raw)
+		}
+		return printer.PrintObj(list, cmd.OutOrStdout())
+	}
+	if len(rows) == 0 {
+		notef(cmd, "%s", ifEmpty)
+		return nil
+	}
+	if f.showLabels {
+		header = append(header, "LABELS")
+	}
+	table := term.NewTable(cmd.OutOrStdout(), header...)
+	for _, r := range rows {
+		if f.showLabels {
+			r.cells = append(r.cells, labels.FormatLabels(r.raw.GetLabels()))
+		}
+		table.Row(r.cells...)
+	}
+	return table.Flush()
+}
+
+// objectPrinter returns nil for a format that does not print whole objects.
+func objectPrinter(format string) printers.ResourcePrinter {
+	switch format {
+	case "json":
+		return &printers.JSONPrinter{}
+	case "yaml":
+		return &printers.YAMLPrinter{}
+	case "name":
+		return &printers.NamePrinter{}
+	}
+	return nil
+}
+
+// formatTime uses kbcli's layout.
+func formatTime(t *metav1.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format("Jan 02,2006 15:04 UTC-0700")
+}
+
+// oneOf checks a filter's values against the known ones, ignoring case, and
+// returns them as the API spells them.
+func oneOf(flag string, values []string, known ...string) ([]string, error) {
+	spelled := make([]string, len(values))
+	for i, value := range values {
+		at := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, value) })
+		if at < 0 {
+			return nil, fmt.Errorf("--%s %q is not one of %s", flag, value, strings.Join(known, ", "))
+		}
+		spelled[i] = known[at]
+	}
+	return spelled, nil
+}
+
+// passes reports whether value gets through a filter, which is open if empty.
+func passes(filter []string, value string) bool {
+	return len(filter) == 0 || slices.Contains(filter, value)
+}

@@ -1,0 +1,225 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+)
+
+// An object is a piece of an OpsRequest. Requests are built from maps, not
+// from the API types, so that values are sent as they were typed.
+type object = map[string]any
+
+// A verb is a command that creates one OpsRequest.
+type verb struct {
+	opsType opsv1.OpsType
+	// field is the part of the spec that body fills.
+	field string
+	body  func(*request) (any, error)
+
+	components componentsFlag
+	neverAsks  bool
+}
+
+type componentsFlag int
+
+const (
+	componentsRequired componentsFlag = iota
+	componentsOptional
+	componentsAbsent
+)
+
+// A request is what a verb's body is built from.
+type request struct {
+	cmd        *cobra.Command
+	client     *client
+	cluster    *appsv1.Cluster
+	components []component
+}
+
+// perComponent builds a list with one entry for each component.
+func (r *request) perComponent(entry func(component) (object, error)) (any, error) {
+	entries := []any{}
+	for _, c := range r.components {
+		e, err := entry(c)
+		if err != nil {
+			return nil, err
+		}
+		e["componentName"] = c.Name
+		entries = append(entries, e)
+	}
+	return entries, nil
+}
+
+// requestFlags are the flags that every verb has.
+type requestFlags struct {
+	waitFlags
+	components               []string
+	name, dryRun, output     string
+	force, autoApprove, edit bool
+	ttl                      int32
+}
+
+// attach makes cmd run the verb.
+func (v verb) attach(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *cobra.Command {
+	var f requestFlags
+	flags := cmd.Flags()
+	if v.components != componentsAbsent {
+		flags.StringSliceVar(&f.components, "components", nil, "components or shardings to operate on")
+	}
+	flags.StringVar(&f.name, "name", "", "name of the OpsRequest (default generated)")
+	flags.BoolVar(&f.force, "force", false, "skip the queue and the check of the cluster's phase")
+	flags.Int32Var(&f.ttl, "ttlSecondsAfterSucceed", 0, "delete the OpsRequest this many seconds after it succeeds (default keep it)")
+	flags.StringVar(&f.dryRun, "dry-run", "none", "none, client or server: print the OpsRequest and create nothing")
+	flags.Lookup("dry-run").NoOptDefVal = "client"
+	flags.StringVarP(&f.output, "output", "o", "", "print the OpsRequest as yaml, json or name")
+	flags.BoolVar(&f.edit, "edit", false, "open the OpsRequest in $KUBE_EDITOR or $EDITOR first")
+	flags.BoolVar(&f.autoApprove, "auto-approve", false, "do not ask for confirmation")
+	f.addTo(cmd)
+
+	cmd.Args = oneName("cluster")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := f.check(); err != nil {
+			return err
+		}
+		r, err := v.load(cmd, kube, args[0], f.components)
+		if err != nil {
+			return err
+		}
+		body, err := v.body(r)
+		if err != nil {
+			return err
+		}
+		op := v.newOp(r.cluster, &f, body)
+		if f.edit {
+			if op, err = editOp(cmd, op); err != nil {
+				return err
+			}
+		}
+		return v.submit(r, &f, op)
+	}
+	return cmd
+}
+
+func (f *requestFlags) check() error {
+	switch {
+	case !slices.Contains([]string{"none", "client", "server"}, f.dryRun):
+		return fmt.Errorf("--dry-run %q is not none, client or server", f.dryRun)
+	case f.output != "" && objectPrinter(f.output) == nil:
+		return fmt.Errorf("--output %q is not yaml, json or name", f.output)
+	case f.wait && f.dryRun != "none":
+		return errors.New("--wait and --dry-run exclude each other: a dry run creates nothing to wait for")
+	case f.ttl < 0:
+		return errors.New("--ttlSecondsAfterSucceed must not be negative")
+	}
+	return cmp.Or(f.waitFlags.check(), refuseRepeats("components", f.components))
+}
+
+func (v verb) load(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, name string, components []string) (*request, error) {
+	// An unset shell variable must not widen an op to the whole cluster.
+	if cmd.Flags().Changed("components") && len(components) == 0 {
+		return nil, errors.New("--components is empty")
+	}
+	c, err := connect(kube)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := clusterKind.get(cmd.Context(), c, name)
+	if err != nil {
+		return nil, err
+	}
+	if v.components == componentsRequired && len(components) == 0 {
+		return nil, missingComponents(cluster)
+	}
+	r := &request{cmd: cmd, client: c, cluster: cluster}
+	for _, name := range components {
+		found, err := findComponent(cluster, name)
+		if err != nil {
+			return nil, err
+		}
+		r.components = append(r.components, found)
+	}
+	return r, nil
+}
+
+func missingComponents(cluster *appsv1.Cluster) error {
+	var names []string
+	for _, c := range componentsOf(cluster) {
+		names = append(names, c.Name)
+	}
+	return fmt.Errorf("--components is required; cluster %q has %s", cluster.Name, listOrNone(names))
+}
+
+func (v verb) newOp(cluster *appsv1.Cluster, f *requestFlags, body any) *unstructured.Unstructured {
+	op := &unstructured.Unstructured{Object: object{"spec": object{
+		"clusterName":            cluster.Name,
+		"type":                   string(v.opsType),
+		"force":                  f.force,
+		"ttlSecondsAfterSucceed": int64(f.ttl),
+		v.field:                  body,
+	}}}
+	op.SetGroupVersionKind(opsv1.GroupVersion.WithKind("OpsRequest"))
+	op.SetNamespace(cluster.Namespace)
+	op.SetLabels(labels.Set{apis.LabelInstance: cluster.Name, apis.LabelManagedBy: apis.ManagedBy})
+	if op.SetName(f.name); f.name == "" {
+		op.SetGenerateName(cluster.Name + "-" + strings.ToLower(string(v.opsType)) + "-")
+	}
+	return op
+}
+
+func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured) error {
+	typed, err := opsKind.decode(op)
+	if err != nil {
+		return err
+	}
+	if typed.Spec.ClusterName != r.cluster.Name || typed.Spec.Type != v.opsType {
+		return errors.New("an edit may not change clusterName or type; nothing was created")
+	}
+	if err := announceDeletedClaims(r, typed); err != nil {
+		return err
+	}
+	if f.dryRun == "none" && !f.autoApprove && !v.neverAsks {
+		what := fmt.Sprintf("%s of cluster %s in namespace %s", v.opsType, r.cluster.Name, r.cluster.Namespace)
+		if err := confirm(r.cmd, what, r.cluster.Name); err != nil {
+			return err
+		}
+	}
+
+	if f.dryRun != "client" {
+		options := metav1.CreateOptions{FieldManager: fieldManager}
+		if f.dryRun == "server" {
+			options.DryRun = []string{metav1.DryRunAll}
+		}
+		if op, err = opsKind.in(r.client).Create(r.cmd.Context(), op, options); err != nil {
+			return opsKind.explain(r.client, err)
+		}
+	}
+
+	out := r.cmd.OutOrStdout()
+	if f.dryRun != "none" || f.output != "" {
+		op.SetManagedFields(nil)
+		err = objectPrinter(cmp.Or(f.output, "yaml")).PrintObj(op, out)
+	} else {
+		_, err = fmt.Fprintf(out, "OpsRequest %[1]s created successfully, you can view the progress:\n\topslog cluster describe-ops %[1]s -n %[2]s\n",
+			op.GetName(), op.GetNamespace())
+	}
+	if err != nil || !f.wait {
+		return err
+	}
+	return f.await(r.cmd, r.client, op, opsv1.OpsSucceed)
+}
+
+// fieldManager tells a person's writes from the engine's in managedFields.
+const fieldManager = "opslog-cli"
