@@ -1,0 +1,195 @@
+package record
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+)
+
+// Decision is one run of the planner that changed something. It names all its
+// inputs, so replaying it reads only those records.
+type Decision struct {
+	Cluster Key       `json:"cluster"`
+	Basis   Basis     `json:"basis"`
+	Now     time.Time `json:"now"`
+	// Planner is the version of the planner that decided.
+	Planner int `json:"planner"`
+	Plan
+}
+
+// Basis lists the records that a view was made of, by what each one supplied.
+type Basis struct {
+	Epoch   uint64   `json:"epoch,omitempty"`
+	Objects []uint64 `json:"objects,omitempty"`
+	// States are the decisions in which the ops' states last changed.
+	States []uint64 `json:"states,omitempty"`
+	// Previous is the Cluster's decision before this one, and Outcomes are those of its steps.
+	Previous uint64   `json:"previous,omitempty"`
+	Outcomes []uint64 `json:"outcomes,omitempty"`
+}
+
+// All returns every record of the basis once, in rising order.
+func (b Basis) All() []uint64 {
+	all := slices.Concat([]uint64{0, b.Epoch, b.Previous}, b.Objects, b.States, b.Outcomes)
+	slices.Sort(all)
+	return slices.Compact(all)[1:]
+}
+
+// Plan is what a planner decided.
+type Plan struct {
+	Steps []Step `json:"steps,omitempty"`
+	// Ops holds the new state of each op whose state changed.
+	Ops    []OpState `json:"ops,omitempty"`
+	Memory Memory    `json:"memory,omitzero"`
+}
+
+// Verb is the kind of call that a step makes.
+type Verb string
+
+// The verbs. Body is a manifest for create, a JSON patch for edit, a strategic
+// merge patch for resize, and a merge patch for patch and status.
+const (
+	VerbCreate Verb = "create"
+	VerbEdit   Verb = "edit"
+	VerbPatch  Verb = "patch"
+	VerbResize Verb = "resize"
+	VerbStatus Verb = "status"
+	VerbDelete Verb = "delete"
+	VerbRead   Verb = "read"
+	VerbAction Verb = "action"
+)
+
+// Step is one call to Kubernetes or to a pod's sidecar.
+type Step struct {
+	Verb   Verb `json:"verb"`
+	Target Ref  `json:"target"`
+	// UID is the object that the step is meant for. Another under the same name is left alone.
+	UID string `json:"uid,omitempty"`
+	// Op is the UID of the op that the step serves, if any.
+	Op     string          `json:"op,omitempty"`
+	Why    string          `json:"why"`
+	Body   json.RawMessage `json:"body,omitempty"`
+	Action *Action         `json:"action,omitempty"`
+}
+
+// Action is a lifecycle action. It may run more than once, so it names its
+// exact subject. The executor derives the parameters; they are not recorded.
+type Action struct {
+	Name string `json:"name"`
+	// Address is the host and port of the sidecar that runs it.
+	Address        string `json:"address"`
+	TimeoutSeconds int32  `json:"timeoutSeconds,omitempty"`
+	// Subject is the pod that hands over, joins or leaves, or the shard that comes or goes.
+	Subject   string `json:"subject"`
+	Role      string `json:"role,omitempty"`
+	Candidate string `json:"candidate,omitempty"`
+	// Domain follows a pod's name in its FQDN.
+	Domain string `json:"domain,omitempty"`
+}
+
+// Outcome is what one step did.
+type Outcome struct {
+	Cluster  Key    `json:"cluster"`
+	Decision uint64 `json:"decision"`
+	// Step is an index into that decision's steps.
+	Step int `json:"step"`
+	// Object is the target as the API server returned it or, after a failure,
+	// as a live read found it.
+	Object  *Object  `json:"object,omitempty"`
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+// Failure says why a step did not take effect, or is not known to have.
+type Failure struct {
+	Class   FailureClass `json:"class"`
+	Message string       `json:"message,omitempty"`
+}
+
+// FailureClass sorts failures by what the planner should do next.
+type FailureClass string
+
+// The classes of failure.
+const (
+	// FailureStale means that the object was no longer as the view had it.
+	FailureStale FailureClass = "stale"
+	// FailureRefused means that the API server or the sidecar said no.
+	FailureRefused FailureClass = "refused"
+	// FailureUnreachable means that no answer came, so the step may have run.
+	FailureUnreachable FailureClass = "unreachable"
+	// FailureInterrupted means that the engine stopped before it recorded an outcome.
+	FailureInterrupted FailureClass = "interrupted"
+)
+
+// OpState is all that the engine knows of an op, beyond its request.
+type OpState struct {
+	UID  string `json:"uid"`
+	Name string `json:"name"`
+	// Status is what the OpsRequest's status mirrors.
+	Status opsv1.OpsRequestStatus `json:"status"`
+	// Waits holds the root cause first.
+	Waits []Wait `json:"waits,omitempty"`
+	// Ticket orders the ops of a Cluster by arrival.
+	Ticket uint64 `json:"ticket,omitempty"`
+	// Released is when the op left the queue, and Started when it passed validation.
+	Released time.Time `json:"released,omitzero"`
+	Started  time.Time `json:"started,omitzero"`
+	// Held says that the Cluster's spec was seen to hold the op's edit.
+	Held bool `json:"held,omitempty"`
+	// Notes holds what one type of op has to remember.
+	Notes map[string]string `json:"notes,omitempty"`
+	// Observed says that another controller runs the op, and Status is a copy of its own.
+	Observed bool `json:"observed,omitempty"`
+	// Alarm says that the first wait deserves a Warning Event.
+	Alarm bool `json:"alarm,omitempty"`
+}
+
+// Memory is what one decision hands to the next and no object shows. All of it
+// can be lost with the log at the cost of, at most, a repeated action.
+type Memory struct {
+	// ClusterUID is the Cluster that the memory is about.
+	ClusterUID string                     `json:"clusterUID,omitempty"`
+	Components map[string]ComponentMemory `json:"components,omitempty"`
+	// Attempts is keyed by what was attempted.
+	Attempts map[string]Attempt `json:"attempts,omitempty"`
+	// Waits are the workload's, whether or not an op shares them.
+	Waits []Wait `json:"waits,omitempty"`
+}
+
+// ComponentMemory tracks the members of one component or shard.
+type ComponentMemory struct {
+	Sharding string `json:"sharding,omitempty"`
+	// KeepClaims is the retention policy last seen for the component's removal.
+	KeepClaims bool `json:"keepClaims,omitempty"`
+	// Booting holds from creation or a stop until every pod exists.
+	Booting bool `json:"booting,omitempty"`
+	// Shard is the standing of a shard in its sharding.
+	Shard   Standing            `json:"shard,omitempty"`
+	Members map[string]Standing `json:"members,omitempty"`
+}
+
+// Standing says whether the database counts a pod or a shard as its own.
+type Standing string
+
+// The standings.
+const (
+	// StandingNew has not been asked to join, so it need not leave.
+	StandingNew Standing = "new"
+	// StandingJoining and StandingLeaving were asked, with no success recorded.
+	StandingJoining Standing = "joining"
+	StandingLeaving Standing = "leaving"
+	StandingMember  Standing = "member"
+	StandingLeft    Standing = "left"
+)
+
+// Attempt is the latest result of a step that failed, or of an action.
+type Attempt struct {
+	Failure *Failure `json:"failure,omitempty"`
+	// Failures counts the failures in a row, the first of them at Since.
+	Failures int       `json:"failures,omitempty"`
+	Since    time.Time `json:"since"`
+	Last     time.Time `json:"last"`
+	// Outcome is the record that reported the first such result.
+	Outcome uint64 `json:"outcome"`
+}

@@ -1,0 +1,144 @@
+// Package record defines what a site's log holds, and how it is encoded.
+//
+// A record is one JSON object. Its hash is taken over the bytes as stored, and
+// each record holds the hash of the one before it. Later releases may add
+// fields and new values of the string types here; they rename and remove none.
+package record
+
+import "time"
+
+// Format is the version of the encoding that this release writes, and the
+// newest that it reads.
+const Format = 1
+
+// Type says which of a Record's bodies is set.
+type Type string
+
+// The types of record.
+const (
+	TypeObservation Type = "observation"
+	TypeCommand     Type = "command"
+	TypeDecision    Type = "decision"
+	TypeOutcome     Type = "outcome"
+	TypeEpoch       Type = "epoch"
+	TypeCheckpoint  Type = "checkpoint"
+)
+
+// Record is one entry of a site's log. The appender fills in everything but
+// the body. A record that has been appended is shared and must not be changed.
+type Record struct {
+	Format int `json:"format"`
+	// Log identifies the log, so that a recreated one is never taken for the old.
+	Log  string `json:"log"`
+	Site string `json:"site"`
+	// Seq counts from 1, without gaps.
+	Seq uint64 `json:"seq"`
+	// Term counts the writers that the log has had. An epoch record raises it.
+	Term uint64 `json:"term"`
+	// Prev is the hash of record Seq-1, and empty in the first record.
+	Prev string    `json:"prev,omitempty"`
+	Time time.Time `json:"time"`
+	Type Type      `json:"type"`
+
+	Observation *Object     `json:"observation,omitempty"`
+	Command     *Command    `json:"command,omitempty"`
+	Decision    *Decision   `json:"decision,omitempty"`
+	Outcome     *Outcome    `json:"outcome,omitempty"`
+	Epoch       *Epoch      `json:"epoch,omitempty"`
+	Checkpoint  *Checkpoint `json:"checkpoint,omitempty"`
+
+	// Raw holds the stored bytes and Hash their hash. Decode sets both.
+	Raw  []byte `json:"-"`
+	Hash string `json:"-"`
+}
+
+// Object returns the Kubernetes object that the record carries, or nil.
+func (r *Record) Object() *Object {
+	switch {
+	case r.Command != nil:
+		return r.Command.Object
+	case r.Outcome != nil:
+		return r.Outcome.Object
+	}
+	return r.Observation
+}
+
+// Key returns the Cluster that the record is about, or the zero Key.
+func (r *Record) Key() Key {
+	switch {
+	case r.Decision != nil:
+		return r.Decision.Cluster
+	case r.Outcome != nil:
+		return r.Outcome.Cluster
+	case r.Object() != nil:
+		return r.Object().Key()
+	}
+	return Key{}
+}
+
+// Key names a Cluster, and with it a view.
+type Key struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+func (k Key) String() string { return k.Namespace + "/" + k.Name }
+
+// Command is something that a user asked of an op.
+type Command struct {
+	Verb  CommandVerb `json:"verb"`
+	Actor Actor       `json:"actor"`
+	// Object is the OpsRequest as it was when the command was noticed.
+	Object *Object `json:"object"`
+}
+
+// CommandVerb says what was asked.
+type CommandVerb string
+
+// The commands.
+const (
+	CommandSubmit CommandVerb = "submit"
+	CommandCancel CommandVerb = "cancel"
+)
+
+// Actor says who made a change.
+type Actor struct {
+	Name string `json:"name,omitempty"`
+	// Verified is false for a field manager, whose name the client chooses.
+	Verified bool `json:"verified,omitempty"`
+}
+
+// Mode says how much of the work the engine does.
+type Mode string
+
+// The modes.
+const (
+	ModeObserve    Mode = "observe"
+	ModeOperate    Mode = "operate"
+	ModeStandalone Mode = "standalone"
+)
+
+// Epoch opens a writer's term. It holds every setting that a planner reads,
+// so that a replay needs nothing from outside the log.
+type Epoch struct {
+	Mode Mode `json:"mode"`
+	// Version is the release of opslog that writes.
+	Version string `json:"version,omitempty"`
+	// UnwatchedSince is the time of the last record before this one. Nobody is
+	// known to have watched from then until this record.
+	UnwatchedSince time.Time `json:"unwatchedSince,omitzero"`
+	// Kinds lists what is watched. Any other kind is unknown, not empty.
+	Kinds []Kind `json:"kinds,omitempty"`
+	// Namespaces is empty when all are watched.
+	Namespaces    []string `json:"namespaces,omitempty"`
+	ClusterDomain string   `json:"clusterDomain,omitempty"`
+	// InPlaceResize says that the API server serves pods/resize.
+	InPlaceResize bool `json:"inPlaceResize,omitempty"`
+}
+
+// Checkpoint is a signed head of the log.
+type Checkpoint struct {
+	// Note is a signed note that gives the size and the Merkle root of the
+	// records before this one.
+	Note string `json:"note"`
+}

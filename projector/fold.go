@@ -1,0 +1,129 @@
+package projector
+
+import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+)
+
+// fold applies one batch of records.
+type fold struct {
+	tx      *store.Tx
+	touched []record.Key
+	seen    sets.Set[record.Key]
+	// A shared object changed that any Cluster may use, or any open op of these namespaces ("" is all).
+	everyCluster bool
+	openOpsIn    []string
+}
+
+func (f *fold) record(r *record.Record) (err error) {
+	about := r.Key()
+	if o := r.Object(); o != nil {
+		var owner record.Key
+		if o.Kind == record.KindEvent {
+			owner = f.event(o)
+		} else if owner, err = f.object(o); err != nil {
+			return err
+		}
+		if about == (record.Key{}) {
+			about = owner
+		}
+	}
+	f.tx.PutRecord(r, about)
+	f.touch(about)
+	switch {
+	case r.Epoch != nil:
+		f.everyCluster = true
+	case r.Decision != nil:
+		f.tx.PutDecided(about, store.Decided{Seq: r.Seq})
+		return f.opStates(r)
+	case r.Outcome != nil:
+		if decided := f.tx.Decided(about); decided.Seq == r.Outcome.Decision {
+			decided.Outcomes = append(decided.Outcomes, r.Seq)
+			f.tx.PutDecided(about, decided)
+		}
+	}
+	return nil
+}
+
+// object folds one version of an object, and returns the Cluster it belongs to.
+func (f *fold) object(o *record.Object) (record.Key, error) {
+	old, known := f.tx.Object(o.Ref)
+	if known && !Supersedes(o, old) {
+		if o.Kind == record.KindOpsRequest && o.Gone {
+			return old.Key(), f.opObject(o, o.Key())
+		}
+		return old.Key(), nil
+	}
+	row := store.ObjectRow{Ref: o.Ref, Seq: o.Seq, UID: o.UID, ResourceVersion: o.ResourceVersion, Created: o.Created, Cluster: o.Cluster, Gone: o.Gone}
+	if o.Gone {
+		row.Buried = o.ResourceVersion == ""
+		if row.Buried {
+			row.ResourceVersion = old.ResourceVersion
+		}
+		if old.UID == o.UID {
+			row.Created, row.Cluster = old.Created, old.Cluster
+		}
+		f.tx.DropEvents(o.UID)
+	}
+	if known && old.UID != o.UID && !old.Gone {
+		f.tx.DropEvents(old.UID)
+	}
+	f.tx.PutObject(old, row)
+	f.touch(old.Key())
+	f.touch(row.Key())
+
+	switch {
+	case o.Kind == record.KindOpsRequest:
+		return row.Key(), f.opObject(o, row.Key())
+	case o.Kind == record.KindQuota, o.Kind == record.KindStorageClass:
+		f.openOpsIn = append(f.openOpsIn, o.Namespace)
+	case store.Shared(o.Kind):
+		f.everyCluster = true
+	}
+	return row.Key(), nil
+}
+
+// event keeps the latest Event of each reason about an object, by the time of
+// the report and not of its arrival. It may arrive before the object does.
+func (f *fold) event(o *record.Object) record.Key {
+	if o.Event == nil {
+		return record.Key{}
+	}
+	subject, _ := f.tx.Object(o.Event.About)
+	if subject.Gone && subject.UID == o.Event.AboutUID {
+		return subject.Key()
+	}
+	if old := f.tx.Event(o.Event.AboutUID, o.Event.Reason); old == nil || !o.Event.Last.Before(old.Event.Last) {
+		f.tx.PutEvent(o)
+	}
+	return subject.Key()
+}
+
+func (f *fold) touch(key record.Key) {
+	if key == (record.Key{}) || f.seen.Has(key) {
+		return
+	}
+	if f.seen == nil {
+		f.seen = sets.New[record.Key]()
+	}
+	f.seen.Insert(key)
+	f.touched = append(f.touched, key)
+}
+
+func (f *fold) touchDependents() {
+	if f.everyCluster {
+		for _, cluster := range f.tx.Objects(record.KindCluster) {
+			if !cluster.Gone {
+				f.touch(cluster.Key())
+			}
+		}
+		f.openOpsIn = []string{""}
+	}
+	for _, namespace := range sets.List(sets.New(f.openOpsIn...)) {
+		for _, op := range f.tx.OpenOps(namespace) {
+			f.touch(op.Cluster)
+		}
+	}
+}

@@ -1,0 +1,53 @@
+// Package projector folds the log into views.
+//
+// A view depends on a prefix of the log and on nothing else. Rows and the
+// cursor share one batch, so a crash can lose recent work but cannot leave a
+// record half applied. A record at or below the cursor changes nothing.
+// It is not a supported API.
+package projector
+
+import (
+	"fmt"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+)
+
+// Apply folds records, which continue the log at the store's cursor, and
+// returns the Clusters whose views may have changed.
+func Apply(views *store.Store, records []*record.Record) ([]record.Key, error) {
+	return apply(views, records, true)
+}
+
+// ApplyExcerpt folds records in rising order that need not be neighbours in
+// their log. The caller has established by other means that they are genuine.
+func ApplyExcerpt(views *store.Store, records []*record.Record) ([]record.Key, error) {
+	return apply(views, records, false)
+}
+
+func apply(views *store.Store, records []*record.Record, chained bool) ([]record.Key, error) {
+	f := fold{}
+	err := views.Update(func(tx *store.Tx) error {
+		f.tx = tx
+		cursor := tx.Cursor()
+		var last *record.Record
+		for _, r := range records {
+			if r.Seq <= cursor.Seq {
+				continue
+			}
+			if chained && (r.Seq != cursor.Seq+1 || r.Prev != cursor.Hash) {
+				return fmt.Errorf("%w: record %d does not follow record %d, where they end", store.ErrDamaged, r.Seq, cursor.Seq)
+			}
+			if err := f.record(r); err != nil {
+				return fmt.Errorf("fold record %d: %w", r.Seq, err)
+			}
+			last, cursor.Seq, cursor.Hash = r, r.Seq, r.Hash
+		}
+		if last != nil {
+			tx.SetCursor(last)
+		}
+		f.touchDependents()
+		return nil
+	})
+	return f.touched, err
+}

@@ -1,0 +1,194 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store/view"
+)
+
+// View returns the current view of a Cluster.
+func (s *Store) View(cluster record.Key) (v *view.View, err error) {
+	err = s.Read(func(tx *Tx) error {
+		v, err = tx.View(cluster)
+		return err
+	})
+	return v, err
+}
+
+// View returns the current view of a Cluster. What it reads depends on the
+// size of that Cluster, not on the length of the log or on other Clusters.
+func (tx *Tx) View(cluster record.Key) (*view.View, error) {
+	decided := tx.Decided(cluster)
+	l := loader{tx: tx, basis: record.Basis{Epoch: tx.LastEpoch(), Previous: decided.Seq, Outcomes: decided.Outcomes}}
+	var owner *record.Object
+	for _, seq := range tx.seqs(key(tableMembers, cluster.Namespace, cluster.Name)) {
+		o := l.add(seq)
+		if o == nil || o.Gone {
+			continue
+		}
+		l.addEvents(o.UID)
+		if o.Kind == record.KindCluster {
+			owner = o
+		}
+	}
+	l.addOps(cluster, owner != nil && owner.Terminating())
+	if spec := record.As[appsv1.Cluster](owner); spec != nil {
+		l.addDefinitions(spec)
+	}
+	for _, seqs := range []*[]uint64{&l.basis.Objects, &l.basis.States} {
+		slices.Sort(*seqs)
+		*seqs = slices.Compact(*seqs)
+	}
+	v, err := view.Build(cluster, l.basis, tx.Record)
+	tx.check(err)
+	return v, err
+}
+
+// loader chooses the records that go in a view.
+type loader struct {
+	tx    *Tx
+	basis record.Basis
+}
+
+func (l *loader) add(seq uint64) *record.Object {
+	if seq == 0 {
+		return nil
+	}
+	l.basis.Objects = append(l.basis.Objects, seq)
+	return l.tx.object(seq)
+}
+
+func (l *loader) addEvents(uid string) {
+	l.basis.Objects = append(l.basis.Objects, l.tx.seqs(key(tableEvents, uid))...)
+}
+
+func (l *loader) addShared(kind record.Kind, namespace, name string) *record.Object {
+	return l.add(l.tx.parseSeq(l.tx.get(key(tableShared, string(kind), namespace, name))))
+}
+
+// addOps adds the open ops and those they depend on; for a Cluster that is being deleted, all that exist.
+func (l *loader) addOps(cluster record.Key, all bool) {
+	ops := rows[OpRow](l.tx, key(tableOpenOps, cluster.Namespace, cluster.Name))
+	if all {
+		ops = slices.DeleteFunc(l.tx.ClusterOps(cluster), func(op OpRow) bool { return op.Gone && !op.Open })
+	}
+	add := func(op OpRow) *record.Object {
+		if op.State != 0 {
+			l.basis.States = append(l.basis.States, op.State)
+		}
+		return l.add(op.Object)
+	}
+	unfinished := false
+	for _, op := range ops {
+		o := add(op)
+		if o == nil || op.Phase.Final() {
+			continue
+		}
+		unfinished = true
+		l.addEvents(op.UID)
+		l.addComponentDefinitions(view.RequestedDefinitions(o))
+		for _, name := range view.Dependencies(o) {
+			if dependency, found := l.tx.OpNamed(cluster.Namespace, name); found {
+				add(dependency)
+			}
+		}
+	}
+	if unfinished {
+		l.basis.Objects = append(l.basis.Objects, l.tx.seqs(key(tableShared, string(record.KindStorageClass)))...)
+		l.basis.Objects = append(l.basis.Objects, l.tx.seqs(key(tableShared, string(record.KindQuota), cluster.Namespace))...)
+	}
+}
+
+// addDefinitions adds every definition that the Cluster's spec could resolve to.
+func (l *loader) addDefinitions(cluster *appsv1.Cluster) {
+	var patterns, shardings []string
+	component := func(c *appsv1.ClusterComponentSpec) {
+		patterns = append(patterns, c.ComponentDef)
+		for _, ref := range c.ServiceRefs {
+			if ref.ServiceDescriptor == "" {
+				continue
+			}
+			namespace := ref.Namespace
+			if namespace == "" {
+				namespace = cluster.Namespace
+			}
+			l.addShared(record.KindServiceDescriptor, namespace, ref.ServiceDescriptor)
+		}
+	}
+	for i := range cluster.Spec.ComponentSpecs {
+		component(&cluster.Spec.ComponentSpecs[i])
+	}
+	for i, sharding := range cluster.Spec.Shardings {
+		component(&cluster.Spec.Shardings[i].Template)
+		shardings = append(shardings, sharding.ShardingDef)
+	}
+	if cluster.Spec.ClusterDef != "" {
+		if def := record.As[appsv1.ClusterDefinition](l.addShared(record.KindClusterDefinition, "", cluster.Spec.ClusterDef)); def != nil {
+			for _, topology := range def.Spec.Topologies {
+				if cluster.Spec.Topology != "" && cluster.Spec.Topology != topology.Name {
+					continue
+				}
+				for _, c := range topology.Components {
+					patterns = append(patterns, c.CompDef)
+				}
+				for _, s := range topology.Shardings {
+					shardings = append(shardings, s.ShardingDef)
+				}
+			}
+		}
+	}
+	for _, o := range l.addMatching(record.KindShardingDefinition, shardings) {
+		if def := record.As[appsv1.ShardingDefinition](o); def != nil {
+			patterns = append(patterns, def.Spec.Template.CompDef)
+		}
+	}
+	l.addComponentDefinitions(patterns)
+}
+
+// addComponentDefinitions adds those that patterns select, with their ComponentVersions.
+func (l *loader) addComponentDefinitions(patterns []string) {
+	definitions := l.addMatching(record.KindComponentDefinition, patterns)
+	if len(definitions) == 0 {
+		return
+	}
+	for _, seq := range l.tx.seqs(key(tableShared, string(record.KindComponentVersion))) {
+		versions := record.As[appsv1.ComponentVersion](l.tx.object(seq))
+		if versions == nil {
+			continue
+		}
+		for _, rule := range versions.Spec.CompatibilityRules {
+			for _, pattern := range rule.CompDefs {
+				if slices.ContainsFunc(definitions, func(o *record.Object) bool { return apis.Matches(pattern, o.Name) }) {
+					l.basis.Objects = append(l.basis.Objects, seq)
+				}
+			}
+		}
+	}
+}
+
+// addMatching adds, for each pattern, the object of exactly that name or else all that match.
+func (l *loader) addMatching(kind record.Kind, patterns []string) []*record.Object {
+	var found []*record.Object
+	slices.Sort(patterns)
+	for _, pattern := range slices.Compact(patterns) {
+		if pattern == "" {
+			continue
+		}
+		if o := l.addShared(kind, "", pattern); o != nil {
+			found = append(found, o)
+			continue
+		}
+		l.tx.scan(key(tableShared, string(kind)), func(key string, value []byte) bool {
+			if apis.Matches(pattern, lastPart(key)) {
+				if o := l.add(l.tx.parseSeq(value)); o != nil {
+					found = append(found, o)
+				}
+			}
+			return true
+		})
+	}
+	return found
+}

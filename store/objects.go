@@ -1,0 +1,96 @@
+package store
+
+import (
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+// ObjectRow is the latest version that is known under a name.
+type ObjectRow struct {
+	Ref             record.Ref
+	Seq             uint64
+	UID             string
+	ResourceVersion string
+	Created         time.Time `json:",omitzero"`
+	Cluster         string    `json:",omitempty"`
+	Gone            bool      `json:",omitempty"`
+	// Buried marks a deletion of unknown version, which nothing of that UID supersedes.
+	Buried bool `json:",omitempty"`
+}
+
+// Key returns the Cluster that the object belongs to, or the zero Key.
+func (r ObjectRow) Key() record.Key {
+	if r.Cluster == "" {
+		return record.Key{}
+	}
+	return record.Key{Namespace: r.Ref.Namespace, Name: r.Cluster}
+}
+
+// Shared reports whether objects of a kind serve many Clusters.
+func Shared(kind record.Kind) bool {
+	switch kind {
+	case record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition,
+		record.KindShardingDefinition, record.KindServiceDescriptor, record.KindStorageClass, record.KindQuota:
+		return true
+	}
+	return false
+}
+
+// Object returns the row under a name.
+func (tx *Tx) Object(ref record.Ref) (ObjectRow, bool) {
+	return getRow[ObjectRow](tx, refKey(tableObjects, ref))
+}
+
+// Objects returns the rows of a kind, deletions included.
+func (tx *Tx) Objects(kind record.Kind) []ObjectRow {
+	return rows[ObjectRow](tx, key(tableObjects, string(kind)))
+}
+
+// PutObject replaces the row old, which may be zero, and moves the object to the views it belongs in.
+func (tx *Tx) PutObject(old, row ObjectRow) {
+	ref := row.Ref
+	tx.setRow(refKey(tableObjects, ref), row)
+	memberKey := func(cluster string) string {
+		return key(tableMembers, ref.Namespace, cluster, string(ref.Kind), ref.Name)
+	}
+	switch {
+	case ref.Kind == record.KindOpsRequest: // Ops are listed by UID, in their own table.
+	case Shared(ref.Kind) && row.Gone:
+		tx.delete(refKey(tableShared, ref))
+	case Shared(ref.Kind):
+		tx.setSeq(refKey(tableShared, ref), row.Seq)
+	default:
+		if old.Cluster != "" && old.Cluster != row.Cluster {
+			tx.delete(memberKey(old.Cluster))
+		}
+		if row.Cluster != "" {
+			tx.setSeq(memberKey(row.Cluster), row.Seq)
+		}
+	}
+}
+
+// Event returns the latest Event with a reason about the object with a UID, or nil.
+func (tx *Tx) Event(aboutUID, reason string) *record.Object {
+	if seq := tx.parseSeq(tx.get(key(tableEvents, aboutUID, reason))); seq != 0 {
+		return tx.object(seq)
+	}
+	return nil
+}
+
+// PutEvent makes o the latest Event of its reason about its object.
+func (tx *Tx) PutEvent(o *record.Object) {
+	tx.setSeq(key(tableEvents, o.Event.AboutUID, o.Event.Reason), o.Seq)
+}
+
+// DropEvents takes the Events about an object out of the views. They stay in the history.
+func (tx *Tx) DropEvents(aboutUID string) {
+	var keys []string
+	tx.scan(key(tableEvents, aboutUID), func(key string, _ []byte) bool {
+		keys = append(keys, key)
+		return true
+	})
+	for _, key := range keys {
+		tx.delete(key)
+	}
+}

@@ -1,0 +1,73 @@
+// Package store keeps the views and the history in Pebble.
+//
+// Everything here is derived from the log, so the folder is never migrated or
+// repaired: when it cannot be trusted it is thrown away and folded again.
+// It is not a supported API.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"k8s.io/utils/lru"
+)
+
+// schema is raised whenever the fold or a key changes. Views of another schema are rebuilt.
+const schema = 1
+
+// cachedRecords bounds the decoded records held in memory.
+const cachedRecords = 4096
+
+// ErrDamaged means that the views must be rebuilt from the log.
+var ErrDamaged = errors.New("the views cannot be used")
+
+// Store holds the views of one log. It takes one writer and any number of readers.
+type Store struct {
+	backend backend
+	records *lru.Cache
+}
+
+type backend interface {
+	read() (table, func())
+	// write returns a table that sees its own writes, and a function that commits or drops them.
+	write() (table, func(commit bool) error)
+	close() error
+}
+
+type table interface {
+	get(key string) ([]byte, error)
+	set(key string, value []byte) error
+	delete(key string) error
+	// scan visits the keys from low up to but excluding high, until visit returns false.
+	scan(low, high string, reverse bool, visit func(key string, value []byte) bool) error
+}
+
+// Read runs fn on a consistent state of the views.
+func (s *Store) Read(fn func(*Tx) error) error {
+	t, release := s.backend.read()
+	defer release()
+	return (&Tx{table: t, records: s.records}).run(fn)
+}
+
+// Update runs fn and commits its writes together, without waiting for the
+// disk: a crash only rewinds the views.
+func (s *Store) Update(fn func(*Tx) error) error {
+	t, finish := s.backend.write()
+	err := (&Tx{table: t, records: s.records}).run(fn)
+	return errors.Join(err, finish(err == nil))
+}
+
+// Dump writes every key and value in order, for comparing two stores.
+func (s *Store) Dump(w io.Writer) error {
+	return s.Read(func(tx *Tx) (err error) {
+		tx.scan("", func(key string, value []byte) bool {
+			_, err = fmt.Fprintf(w, "%q %s\n", key, value)
+			return err == nil
+		})
+		return err
+	})
+}
+
+// Close releases the store. No transaction may be running.
+func (s *Store) Close() error { return s.backend.close() }

@@ -1,0 +1,96 @@
+package store
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"k8s.io/utils/lru"
+)
+
+// Tx reads or writes the views. Its methods return no storage errors: the
+// first one is kept, and Read or Update returns it in place of fn's own.
+type Tx struct {
+	table   table
+	records *lru.Cache
+	err     error
+}
+
+func (tx *Tx) run(fn func(*Tx) error) error {
+	err := fn(tx)
+	if tx.err != nil {
+		return tx.err
+	}
+	return err
+}
+
+func (tx *Tx) check(err error) {
+	if err != nil && tx.err == nil {
+		tx.err = fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+}
+
+func (tx *Tx) get(key string) []byte {
+	value, err := tx.table.get(key)
+	tx.check(err)
+	return value
+}
+
+func (tx *Tx) delete(key string) { tx.check(tx.table.delete(key)) }
+
+func (tx *Tx) scan(prefix string, visit func(key string, value []byte) bool) {
+	tx.check(tx.table.scan(prefix, prefixEnd(prefix), false, visit))
+}
+
+func (tx *Tx) scanBackwards(prefix string, visit func(key string, value []byte) bool) {
+	tx.check(tx.table.scan(prefix, prefixEnd(prefix), true, visit))
+}
+
+func (tx *Tx) setSeq(key string, seq uint64) {
+	tx.check(tx.table.set(key, strconv.AppendUint(nil, seq, 10)))
+}
+
+func (tx *Tx) parseSeq(value []byte) uint64 {
+	if value == nil {
+		return 0
+	}
+	seq, err := strconv.ParseUint(string(value), 10, 64)
+	tx.check(err)
+	return seq
+}
+
+func (tx *Tx) seqs(prefix string) []uint64 {
+	var seqs []uint64
+	tx.scan(prefix, func(_ string, value []byte) bool {
+		seqs = append(seqs, tx.parseSeq(value))
+		return true
+	})
+	return seqs
+}
+
+func (tx *Tx) setRow(key string, row any) {
+	value, err := json.Marshal(row)
+	tx.check(err)
+	tx.check(tx.table.set(key, value))
+}
+
+func parseRow[T any](tx *Tx, value []byte) (row T) {
+	tx.check(json.Unmarshal(value, &row))
+	return row
+}
+
+func getRow[T any](tx *Tx, key string) (row T, found bool) {
+	if value := tx.get(key); value != nil {
+		return parseRow[T](tx, value), true
+	}
+	return row, false
+}
+
+func rows[T any](tx *Tx, prefix string) []T {
+	var all []T
+	tx.scan(prefix, func(_ string, value []byte) bool {
+		all = append(all, parseRow[T](tx, value))
+		return true
+	})
+	return all
+}

@@ -1,0 +1,185 @@
+// Package view holds everything that a planner may know of one Cluster.
+//
+// A view is a function of the records that its basis names, and of nothing
+// else: the executor and a replay build it with the same call.
+// It is not a supported API.
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+// View is one Cluster with its ops, pods, claims and definitions. It shares
+// its objects with other views, so none may be changed.
+type View struct {
+	Key   record.Key
+	Basis record.Basis
+	Epoch record.Epoch
+	// Ops holds the ops that are unfinished or have something left to tidy, by UID.
+	Ops []Op
+	// Memory and Results come from the previous decision.
+	Memory  record.Memory
+	Results []Result
+
+	live map[record.Kind][]*record.Object
+	gone map[record.Ref]*record.Object
+}
+
+// Op is an OpsRequest, which may be gone, and what was last decided about it.
+type Op struct {
+	Object *record.Object
+	// State is nil until a planner has seen the op. Decision is the record that holds it.
+	State    *record.OpState
+	Decision uint64
+}
+
+// Result is a step of the previous decision and what came of it.
+type Result struct {
+	Step record.Step
+	// Outcome is nil while none is recorded.
+	Outcome *record.Outcome
+	Seq     uint64
+	Time    time.Time
+}
+
+// Build makes the view that basis describes, from the records that get returns.
+func Build(key record.Key, basis record.Basis, get func(seq uint64) (*record.Record, error)) (*View, error) {
+	v := &View{Key: key, Basis: basis, live: map[record.Kind][]*record.Object{}, gone: map[record.Ref]*record.Object{}}
+	parts := []struct {
+		what string
+		seqs []uint64
+		take func(*record.Record) bool
+	}{
+		{"an epoch", []uint64{basis.Epoch}, v.takeEpoch},
+		{"an object", basis.Objects, v.takeObject},
+		{"a decision", basis.States, v.takeStates},
+		{"a decision", []uint64{basis.Previous}, v.takePrevious},
+		{"an outcome of the previous decision", basis.Outcomes, v.takeOutcome},
+	}
+	for _, part := range parts {
+		for _, seq := range part.seqs {
+			if seq == 0 {
+				continue
+			}
+			r, err := get(seq)
+			if err != nil {
+				return nil, err
+			}
+			if !part.take(r) {
+				return nil, fmt.Errorf("view of %s: record %d is not %s", key, seq, part.what)
+			}
+		}
+	}
+	for _, objects := range v.live {
+		slices.SortFunc(objects, byName)
+	}
+	slices.SortFunc(v.Ops, func(a, b Op) int { return cmp.Compare(a.Object.UID, b.Object.UID) })
+	return v, nil
+}
+
+func byName(a, b *record.Object) int {
+	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Seq, b.Seq))
+}
+
+func (v *View) takeEpoch(r *record.Record) bool {
+	if r.Epoch != nil {
+		v.Epoch = *r.Epoch
+	}
+	return r.Epoch != nil
+}
+
+func (v *View) takeObject(r *record.Record) bool {
+	switch o := r.Object(); {
+	case o == nil:
+		return false
+	case o.Kind == record.KindOpsRequest:
+		v.Ops = append(v.Ops, Op{Object: o})
+	case o.Gone:
+		v.gone[o.Ref] = o
+	default:
+		v.live[o.Kind] = append(v.live[o.Kind], o)
+	}
+	return true
+}
+
+func (v *View) takeStates(r *record.Record) bool {
+	if r.Decision == nil {
+		return false
+	}
+	for i, state := range r.Decision.Ops {
+		for j, op := range v.Ops {
+			if op.Object.UID == state.UID && op.Decision < r.Seq {
+				v.Ops[j].State, v.Ops[j].Decision = &r.Decision.Ops[i], r.Seq
+			}
+		}
+	}
+	return true
+}
+
+func (v *View) takePrevious(r *record.Record) bool {
+	if r.Decision == nil {
+		return false
+	}
+	v.Memory = r.Decision.Memory
+	for _, step := range r.Decision.Steps {
+		v.Results = append(v.Results, Result{Step: step})
+	}
+	return true
+}
+
+func (v *View) takeOutcome(r *record.Record) bool {
+	o := r.Outcome
+	if o == nil || o.Decision != v.Basis.Previous || o.Step < 0 || o.Step >= len(v.Results) {
+		return false
+	}
+	result := &v.Results[o.Step]
+	result.Outcome, result.Seq, result.Time = o, r.Seq, r.Time
+	return true
+}
+
+// Cluster returns the Cluster, or nil if the view has none.
+func (v *View) Cluster() *record.Object { return v.Get(record.KindCluster, v.Key.Name) }
+
+// All returns the objects of a kind that exist, by name. Ops are in Ops.
+func (v *View) All(kind record.Kind) []*record.Object { return v.live[kind] }
+
+// Get returns the object of that name, or nil if none exists.
+func (v *View) Get(kind record.Kind, name string) *record.Object {
+	objects := v.live[kind]
+	i, found := slices.BinarySearchFunc(objects, name, func(o *record.Object, name string) int { return cmp.Compare(o.Name, name) })
+	if !found {
+		return nil
+	}
+	return objects[i]
+}
+
+// Deletion returns the deletion of the Cluster's object of that name, if it
+// was seen and nothing has taken the name since.
+func (v *View) Deletion(kind record.Kind, name string) *record.Object {
+	return v.gone[record.Ref{Kind: kind, Namespace: v.Key.Namespace, Name: name}]
+}
+
+// Knows reports whether the absence of an object of this kind means anything.
+func (v *View) Knows(kind record.Kind) bool { return slices.Contains(v.Epoch.Kinds, kind) }
+
+// Events returns the latest Event of each reason about o, oldest first.
+func (v *View) Events(o *record.Object) []*record.Object {
+	var events []*record.Object
+	for _, e := range v.live[record.KindEvent] {
+		if e.Event.AboutUID == o.UID {
+			events = append(events, e)
+		}
+	}
+	slices.SortStableFunc(events, func(a, b *record.Object) int { return a.Event.Last.Compare(b.Event.Last) })
+	return events
+}
+
+// Open reports whether a step of the previous decision has no outcome yet.
+func (v *View) Open() bool {
+	return slices.ContainsFunc(v.Results, func(r Result) bool { return r.Outcome == nil })
+}
