@@ -1,0 +1,125 @@
+package diagnose
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store/view"
+)
+
+// Managed returns what holds up a component whose pods KubeBlocks makes. The
+// work was asked for at started, and last advanced at advanced.
+func Managed(d *draft.Draft, l *layout.Layout, c *layout.Component, started, advanced time.Time) []record.Wait {
+	waits := lagging(l, c, started)
+	if !d.View.Knows(record.KindPod) {
+		return waits
+	}
+	for _, pod := range c.Pods {
+		if pod.Terminating() || c.Wants(pod.Name) && !c.Group.Spec.Stop {
+			waits = append(waits, Pod(d, c, pod)...)
+		}
+	}
+	if c.Group.Spec.Stop || c.Surplus {
+		return waits
+	}
+	// Pods are made in order, so only the first that is missing is overdue.
+	for _, instance := range c.Instances {
+		if c.Pod(instance.Name) == nil {
+			return append(waits, missing(l, c, instance.Name, advanced))
+		}
+	}
+	return waits
+}
+
+// lagging finds the first of Cluster, Component and InstanceSet whose
+// controller has not taken in its spec. A Warning counts only on an object that lags.
+func lagging(l *layout.Layout, c *layout.Component, started time.Time) (waits []record.Wait) {
+	v := l.View
+	component, set := v.Get(record.KindComponent, c.Workload), v.Get(record.KindInstanceSet, c.Workload)
+	type link struct {
+		object   *record.Object
+		observed int64
+	}
+	chain := []link{{l.Object, l.Cluster.Status.ObservedGeneration}}
+	for _, o := range []*record.Object{component, set} {
+		if o != nil {
+			chain = append(chain, link{o, o.Workload.ObservedGeneration})
+		}
+	}
+	// An owner's status waits for what it owns, so the deepest laggard is the cause.
+	for _, at := range slices.Backward(chain) {
+		o := at.object
+		if at.observed >= o.Generation {
+			continue
+		}
+		w := About(o, record.ReasonControllerSilent, started,
+			fmt.Sprintf("KubeBlocks has taken in generation %d of it, and the spec is at %d", at.observed, o.Generation),
+			"continues once its controller catches up; see "+describe(o)+", and the KubeBlocks manager's log")
+		if e := withWarning(v, o, started, &w); e != nil {
+			w.Reason, w.Since = record.ReasonControllerError, latest(started, e.First)
+			return []record.Wait{w}
+		}
+		if waits == nil {
+			waits = []record.Wait{w}
+		}
+	}
+	return waits
+}
+
+func missing(l *layout.Layout, c *layout.Component, name string, since time.Time) record.Wait {
+	v := l.View
+	w := record.Wait{Reason: record.ReasonPodMissing, Object: "Pod/" + name, Since: since, Evidence: []uint64{l.Object.Seq},
+		Detail: "the spec yields this pod, and it does not exist; the evidence does not show why",
+		Next:   fmt.Sprintf("look at what may refuse it: kubectl describe resourcequota,limitrange -n %s, admission webhooks, and the KubeBlocks manager's log", v.Key.Namespace)}
+	if gone := v.Deletion(record.KindPod, name); gone != nil {
+		w.Since, w.Evidence = latest(since, gone.Seen), append(w.Evidence, gone.Seq)
+	}
+	if set := v.Get(record.KindInstanceSet, c.Workload); set != nil {
+		for _, e := range v.Events(set) {
+			if strings.Contains(e.Event.Message, name) && !e.Event.Last.Before(w.Since.Truncate(time.Second)) {
+				w.Reason, w.Detail = record.ReasonRefused, fmt.Sprintf("the pod could not be made; Warning %s: %s", e.Event.Reason, e.Event.Message)
+				w.Evidence = append(w.Evidence, e.Seq)
+				return w
+			}
+		}
+	}
+	instance := c.Instances[slices.IndexFunc(c.Instances, func(i apis.Instance) bool { return i.Name == name })]
+	if quota, reason := overQuota(v, c.Group.Resources(instance.Template)); quota != nil {
+		w.Reason, w.Detail = record.ReasonRefused, fmt.Sprintf("the pod does not fit ResourceQuota %s: %s", quota.Name, reason)
+		w.Evidence, w.Next = append(w.Evidence, quota.Seq), "continues once the quota has room; see "+describe(quota)
+	}
+	return w
+}
+
+// overQuota returns a quota that has no room for one more pod with these resources.
+func overQuota(v *view.View, resources corev1.ResourceRequirements) (*record.Object, string) {
+	one := resource.MustParse("1")
+	needs := corev1.ResourceList{corev1.ResourcePods: one, "count/pods": one}
+	for name, quantity := range resources.Limits {
+		needs["limits."+name], needs["requests."+name], needs[name] = quantity, quantity, quantity
+	}
+	for name, quantity := range resources.Requests {
+		needs["requests."+name], needs[name] = quantity, quantity
+	}
+	for _, quota := range v.All(record.KindQuota) {
+		for _, name := range slices.Sorted(maps.Keys(needs)) {
+			hard, limited := quota.Quota.Hard[name]
+			need, used := needs[name], quota.Quota.Used[name]
+			total := used.DeepCopy()
+			if total.Add(need); limited && !quota.Quota.Scoped && total.Cmp(hard) > 0 {
+				return quota, fmt.Sprintf("it needs %s of %s, and %s of %s is used", &need, name, &used, &hard)
+			}
+		}
+	}
+	return nil, ""
+}

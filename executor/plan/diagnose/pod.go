@@ -1,0 +1,152 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store/view"
+)
+
+var (
+	pullFailures = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError", "RegistryUnavailable"}
+	startingUp   = []string{"", "ContainerCreating", "PodInitializing"}
+)
+
+// Pod returns why a pod is not serving as its spec says, or nothing if it is.
+func Pod(d *draft.Draft, c *layout.Component, pod *record.Object) []record.Wait {
+	p := pod.Pod
+	since := latest(pod.Created, p.ReadyChanged)
+	switch {
+	case pod.Terminating():
+		return []record.Wait{Terminating(pod)}
+	case p.Node == "" && !p.Ready:
+		return unscheduled(d.View, c, pod)
+	case !p.Ready:
+		if w, failing := Failing(pod); failing {
+			return []record.Wait{w}
+		}
+		w := About(pod, record.ReasonNotReady, since, "the pod is not Ready", "continues once it is Ready; see "+describe(pod))
+		// While a container comes up, the kubelet's Warnings are the only word on mounts and probes.
+		if e := withWarning(d.View, pod, since, &w, "FailedScheduling"); e != nil && slices.Contains([]string{"FailedMount", "FailedAttachVolume"}, e.Reason) && p.Phase == corev1.PodPending {
+			w.Reason = record.ReasonVolumePending
+		}
+		return []record.Wait{w}
+	case len(c.Roles) > 0 && layout.Role(pod) == "":
+		w := About(pod, record.ReasonNoRole, since, "the pod is Ready but has reported no role ("+strings.Join(c.Roles, ", ")+")",
+			fmt.Sprintf("continues once its role probe reports one; see kubectl logs -n %s %s --all-containers", pod.Namespace, pod.Name))
+		for _, e := range d.View.Events(pod) {
+			if e.Event.Reason == "roleProbeFailed" {
+				w.Detail, w.Evidence = w.Detail+"; the probe failed: "+e.Event.Message, append(w.Evidence, e.Seq)
+			}
+		}
+		return []record.Wait{w}
+	case layout.Resizing(pod):
+		notice := cmp.Or(p.Resize, &record.Notice{Reason: "InProgress"})
+		return []record.Wait{About(pod, record.ReasonResizePending, notice.Since, "the node has not applied the resize: "+words(notice),
+			"continues once the container has the new resources; see "+describe(pod))}
+	case !c.Available(d, pod):
+		return []record.Wait{About(pod, record.ReasonNotReady, since, "the pod is Ready, but not yet for minReadySeconds", "continues once it has stayed Ready")}
+	}
+	return nil
+}
+
+// Failing returns the wait of a pod whose containers cannot be pulled, cannot start or crash.
+func Failing(pod *record.Object) (record.Wait, bool) {
+	since := latest(pod.Created, pod.Pod.ReadyChanged)
+	if pod.Pod.Ready {
+		return record.Wait{}, false
+	}
+	for _, c := range pod.Pod.Containers {
+		waiting := cmp.Or(c.Waiting, &record.Notice{})
+		switch {
+		case slices.Contains(pullFailures, waiting.Reason):
+			return About(pod, record.ReasonImagePull, since, fmt.Sprintf("container %s cannot pull %s: %s", c.Name, c.Image, words(waiting)),
+				"continues once the image pulls; see "+describe(pod)), true
+		case c.Crash != nil || !slices.Contains(startingUp, waiting.Reason):
+			detail := fmt.Sprintf("container %s does not stay up", c.Name)
+			if !slices.Contains(startingUp, waiting.Reason) {
+				detail += ": " + words(waiting)
+			}
+			if c.Crash != nil {
+				detail += fmt.Sprintf("; it exited with code %d: %s", c.ExitCode, words(c.Crash))
+			}
+			return About(pod, record.ReasonCrashLoop, since, detail,
+				fmt.Sprintf("continues once it stays up; see kubectl logs -n %s %s -c %s --previous", pod.Namespace, pod.Name, c.Name)), true
+		}
+	}
+	if pod.Pod.Phase == corev1.PodFailed {
+		return About(pod, record.ReasonCrashLoop, since, "the pod is in phase Failed", "continues once it is replaced; see "+describe(pod)), true
+	}
+	return record.Wait{}, false
+}
+
+func unscheduled(v *view.View, c *layout.Component, pod *record.Object) []record.Wait {
+	notice := pod.Pod.Unschedulable
+	// A claim that waits for its first consumer is Pending because of the pod, and not the other way round.
+	if notice == nil || strings.Contains(notice.Message, "unbound") || strings.Contains(notice.Message, "VolumeBinding") {
+		for _, claim := range c.ClaimsOf(pod.Name) {
+			if claim.Claim.Phase != corev1.ClaimBound {
+				return Claim(v, claim)
+			}
+		}
+	}
+	if notice == nil {
+		return []record.Wait{About(pod, record.ReasonNotReady, pod.Created, "the pod is not scheduled yet", "continues once the scheduler places it; see "+describe(pod))}
+	}
+	return []record.Wait{About(pod, record.ReasonUnschedulable, latest(pod.Created, notice.Since), "the pod fits no node: "+cmp.Or(notice.Message, notice.Reason),
+		"continues once a node fits it: add capacity, or cancel the op; see "+describe(pod))}
+}
+
+// Terminating returns the wait for an object that is being deleted.
+func Terminating(o *record.Object) record.Wait {
+	detail := "it is being deleted"
+	if len(o.Finalizers) > 0 {
+		detail += ", and is held by the finalizer " + strings.Join(o.Finalizers, ", ")
+	} else if o.Pod != nil && o.Pod.Node != "" {
+		detail += ", and node " + o.Pod.Node + " has not yet confirmed that it stopped"
+	}
+	return About(o, record.ReasonTerminating, o.Deleting, detail, "continues once it is gone; see "+describe(o))
+}
+
+// Leaderless returns the wait of a component whose pods all serve and none leads.
+func Leaderless(d *draft.Draft, c *layout.Component) []record.Wait {
+	if len(c.Roles) < 2 || len(c.Pods) == 0 {
+		return nil
+	}
+	w := record.Wait{Reason: record.ReasonNoRole, Object: "Component/" + c.Workload, Detail: "no pod reports the role " + c.Roles[0],
+		Next: fmt.Sprintf("continues once one does; see opslog cluster list-instances -n %s %s", d.View.Key.Namespace, d.View.Key.Name)}
+	for _, pod := range c.Pods {
+		if c.Leads(pod) || !c.Available(d, pod) {
+			return nil
+		}
+		w.Evidence = append(w.Evidence, pod.Seq)
+	}
+	return []record.Wait{w}
+}
+
+// withWarning adds the latest Warning about o since a time to w, and returns it.
+func withWarning(v *view.View, o *record.Object, since time.Time, w *record.Wait, except ...string) *record.Event {
+	for _, e := range slices.Backward(v.Events(o)) {
+		if e.Event.Role == nil && !e.Event.Last.Before(since.Truncate(time.Second)) && !slices.Contains(except, e.Event.Reason) {
+			w.Detail += fmt.Sprintf("; Warning %s: %s", e.Event.Reason, e.Event.Message)
+			w.Evidence = append(w.Evidence, e.Seq)
+			return e.Event
+		}
+	}
+	return nil
+}
+
+func words(n *record.Notice) string {
+	if n.Message == "" || n.Reason == "" {
+		return n.Reason + n.Message
+	}
+	return n.Reason + " (" + n.Message + ")"
+}

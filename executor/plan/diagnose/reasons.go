@@ -1,0 +1,127 @@
+// Package diagnose says, from a view alone, why an object is not yet as it
+// should be. The wording of waits lives here, for status, terminal and page.
+// It is not a supported API.
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+// Never is the patience of a wait that ends without anyone's help.
+const Never = time.Duration(-1)
+
+// Rule says how a wait reason is judged.
+type Rule struct {
+	Reason record.Reason
+	// Patience is how long it may last before it needs a person.
+	Patience time.Duration
+	// Routine marks a wait that every healthy op passes through.
+	Routine bool
+}
+
+// Rules lists every wait reason, causes before their symptoms.
+var Rules = []Rule{
+	{record.ReasonSiteSilent, 2 * time.Minute, false},
+	{record.ReasonSpecReverted, 0, false},
+	{record.ReasonSpecMismatch, 0, false},
+	{record.ReasonControllerError, 30 * time.Second, false},
+	{record.ReasonRefused, 30 * time.Second, false},
+	{record.ReasonUnschedulable, 2 * time.Minute, false},
+	{record.ReasonImagePull, time.Minute, false},
+	{record.ReasonCrashLoop, time.Minute, false},
+	{record.ReasonActionFailed, time.Minute, false},
+	{record.ReasonAwaitingApproval, 0, false},
+	{record.ReasonPaused, Never, false},
+	{record.ReasonOutsideWindow, Never, false},
+	{record.ReasonVolumePending, 5 * time.Minute, true},
+	{record.ReasonTerminating, 5 * time.Minute, true},
+	{record.ReasonNotReady, 10 * time.Minute, true},
+	{record.ReasonNoRole, 3 * time.Minute, true},
+	{record.ReasonResizePending, 10 * time.Minute, true},
+	{record.ReasonAddressPending, 5 * time.Minute, true},
+	{record.ReasonPodMissing, 2 * time.Minute, true},
+	{record.ReasonControllerSilent, 2 * time.Minute, true},
+	{record.ReasonQueued, Never, false},
+}
+
+func rank(reason record.Reason) int {
+	return slices.IndexFunc(Rules, func(r Rule) bool { return r.Reason == reason })
+}
+
+// RuleOf returns the rule of a reason. One from a later release needs a person at once.
+func RuleOf(reason record.Reason) Rule {
+	if i := rank(reason); i >= 0 {
+		return Rules[i]
+	}
+	return Rule{Reason: reason}
+}
+
+// NeedsPerson reports whether a wait has outlasted its reason's patience.
+func NeedsPerson(w record.Wait, now time.Time) bool {
+	patience := RuleOf(w.Reason).Patience
+	return patience == 0 || patience != Never && now.Sub(w.Since) >= patience
+}
+
+// Sentence puts a wait on one line.
+func Sentence(w record.Wait) string {
+	return fmt.Sprintf("%s: %s since %s: %s", w.Object, w.Reason, w.Since.UTC().Format(time.RFC3339), w.Detail)
+}
+
+// maxWaits bounds what a decision records of a large component.
+const maxWaits = 10
+
+// Settle puts the root cause first, and keeps the time and evidence of each
+// wait that goes on from before, so that a repeated wait is not a change.
+func Settle(waits, before []record.Wait, now time.Time) []record.Wait {
+	var settled []record.Wait
+	waits = slices.Clone(waits)
+	slices.SortStableFunc(waits, func(a, b record.Wait) int { return cmp.Compare(rank(a.Reason), rank(b.Reason)) })
+	for _, w := range waits {
+		same := func(other record.Wait) bool { return other.Reason == w.Reason && other.Object == w.Object }
+		if len(settled) == maxWaits || slices.ContainsFunc(settled, same) {
+			continue
+		}
+		if i := slices.IndexFunc(before, same); i >= 0 {
+			if w.Since.IsZero() || before[i].Since.Before(w.Since) {
+				w.Since = before[i].Since
+			}
+			if w.Detail == before[i].Detail {
+				w.Evidence = before[i].Evidence
+			}
+		}
+		if w.Since.IsZero() {
+			w.Since = now
+		}
+		settled = append(settled, w)
+	}
+	return settled
+}
+
+// About starts a wait on an object, with that object's record as its evidence.
+func About(o *record.Object, reason record.Reason, since time.Time, detail, next string) record.Wait {
+	return record.Wait{Reason: reason, Object: o.String(), Since: since, Detail: detail, Evidence: []uint64{o.Seq}, Next: next}
+}
+
+func describe(o *record.Object) string {
+	return fmt.Sprintf("kubectl describe %s -n %s %s", resourceName(o.Kind), o.Namespace, o.Name)
+}
+
+func resourceName(kind record.Kind) string {
+	switch kind {
+	case record.KindClaim:
+		return "pvc"
+	case record.KindComponent:
+		return "cmp"
+	case record.KindInstanceSet:
+		return "its"
+	}
+	return strings.ToLower(string(kind))
+}
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

@@ -1,0 +1,151 @@
+package draft
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+// A failed step is tried again after a quarter of the time for which it has
+// been failing, within these bounds.
+const (
+	shortestRetry = 250 * time.Millisecond
+	longestRetry  = time.Minute
+)
+
+// freeRetries is how often in a row a step may lose a race before that counts as a wait.
+const freeRetries = 3
+
+func attemptKey(s record.Step) string {
+	if s.Action != nil {
+		return s.Action.Name + " " + s.Action.Subject + " " + s.UID
+	}
+	key := string(s.Verb) + " " + s.Target.String() + " " + s.UID
+	if s.Verb == record.VerbEdit || s.Verb == record.VerbRead {
+		key += " " + s.Op
+	}
+	return key
+}
+
+func (d *Draft) absorb() {
+	d.known, d.kept = map[string]record.Attempt{}, map[string]record.Attempt{}
+	maps.Copy(d.known, d.View.Memory.Attempts)
+	for _, r := range d.View.Results {
+		key := attemptKey(r.Step)
+		switch {
+		case r.Outcome == nil:
+		case r.Outcome.Failure != nil:
+			d.known[key] = failedAgain(d.known[key], r.Outcome.Failure, r.Seq, r.Time)
+		case r.Step.Action != nil:
+			d.known[key] = record.Attempt{Since: r.Time, Last: r.Time, Outcome: r.Seq}
+		default:
+			delete(d.known, key)
+		}
+	}
+}
+
+func failedAgain(a record.Attempt, failure *record.Failure, outcome uint64, at time.Time) record.Attempt {
+	if a.Failure == nil {
+		a = record.Attempt{Since: at}
+	}
+	if a.Failure == nil || *a.Failure != *failure {
+		a.Outcome = outcome
+	}
+	a.Failure, a.Last = failure, at
+	a.Failures++
+	return a
+}
+
+// Attempt returns what is remembered of a step, and keeps remembering it.
+// Whatever no planner asks about is forgotten.
+func (d *Draft) Attempt(s record.Step) (record.Attempt, bool) {
+	key := attemptKey(s)
+	a, found := d.known[key]
+	if found {
+		d.kept[key] = a
+	}
+	return a, found
+}
+
+// Refused returns why a step's last try was turned down, or nil if it was not.
+func (d *Draft) Refused(s record.Step) *record.Failure {
+	if a, _ := d.Attempt(s); a.Failure != nil && a.Failure.Class == record.FailureRefused {
+		return a.Failure
+	}
+	return nil
+}
+
+// Succeeded reports whether the previous decision took this step, with success.
+func (d *Draft) Succeeded(s record.Step) bool {
+	key := attemptKey(s)
+	for _, r := range d.View.Results {
+		if r.Outcome != nil && r.Outcome.Failure == nil && attemptKey(r.Step) == key {
+			return true
+		}
+	}
+	return false
+}
+
+// KeepAttempts forgets nothing, for a decision in which some planner did not run.
+func (d *Draft) KeepAttempts() { maps.Copy(d.kept, d.known) }
+
+// Attempts returns what the next decision should remember.
+func (d *Draft) Attempts() map[string]record.Attempt { return d.kept }
+
+// Try takes a step, unless it failed too recently. While it keeps failing,
+// Try returns the wait that says so.
+func (d *Draft) Try(s record.Step) []record.Wait {
+	d.noticeFutile(s)
+	a, _ := d.Attempt(s)
+	raced := a.Failure != nil && a.Failures <= freeRetries &&
+		(a.Failure.Class == record.FailureStale || a.Failure.Class == record.FailureInterrupted)
+	if a.Failure == nil || raced {
+		d.take(s)
+		return nil
+	}
+	if d.Reached(a.Last.Add(min(max(a.Last.Sub(a.Since)/4, shortestRetry), longestRetry))) {
+		d.take(s)
+	}
+	return []record.Wait{failureWait(s, a)}
+}
+
+func (d *Draft) take(s record.Step) {
+	d.Steps = append(d.Steps, s)
+	d.Edited = d.Edited || s.Verb == record.VerbEdit
+}
+
+// noticeFutile counts a patch as failed if it has just succeeded and is needed
+// again, as when a webhook or a CRD drops the field. Otherwise it would spin.
+func (d *Draft) noticeFutile(s record.Step) {
+	if s.Body == nil || s.Verb == record.VerbCreate {
+		return
+	}
+	key := attemptKey(s)
+	for _, r := range d.View.Results {
+		if r.Outcome != nil && r.Outcome.Failure == nil && bytes.Equal(r.Step.Body, s.Body) && attemptKey(r.Step) == key {
+			futile := &record.Failure{Class: record.FailureRefused, Message: "the write was accepted, but the object does not keep it"}
+			d.known[key] = failedAgain(d.View.Memory.Attempts[key], futile, r.Seq, r.Time)
+		}
+	}
+}
+
+func failureWait(s record.Step, a record.Attempt) record.Wait {
+	w := record.Wait{Reason: record.ReasonRefused, Object: s.Target.String(), Since: a.Since, Evidence: []uint64{a.Outcome}}
+	if s.Action == nil {
+		w.Detail = fmt.Sprintf("the API server did not accept the %s (%s): %s", s.Verb, s.Why, a.Failure.Message)
+		w.Next = "is tried again until the API server accepts it"
+		return w
+	}
+	w.Reason = record.ReasonActionFailed
+	w.Detail = fmt.Sprintf("the %s action for %s failed", s.Action.Name, s.Action.Subject)
+	if !strings.HasPrefix(s.Target.Name, s.Action.Subject) {
+		w.Detail += " on " + s.Target.Name
+	}
+	w.Detail += ": " + a.Failure.Message
+	w.Next = fmt.Sprintf("is tried again until it succeeds; see kubectl logs -n %s %s --all-containers", s.Target.Namespace, s.Target.Name)
+	return w
+}

@@ -1,0 +1,67 @@
+package layout
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+)
+
+// The lifecycle actions that planners call, by their names in the sidecar's protocol.
+const (
+	ActionSwitchover  = "switchover"
+	ActionMemberJoin  = "memberJoin"
+	ActionMemberLeave = "memberLeave"
+	ActionShardAdd    = "shardAdd"
+	ActionShardRemove = "shardRemove"
+)
+
+const defaultAgentPort = 3501
+
+// Selector returns where a definition wants an action to run.
+func Selector(def *appsv1.Action) (appsv1.TargetPodSelector, string) {
+	if def.Exec != nil && def.TargetPodSelector == "" {
+		return def.Exec.TargetPodSelector, def.Exec.MatchingKey
+	}
+	return def.TargetPodSelector, def.MatchingKey
+}
+
+// ActionStep returns the step that runs an action in the pod that its
+// definition selects, or why no pod can run it now.
+func (l *Layout) ActionStep(c *Component, def *appsv1.Action, action record.Action, why string) (record.Step, error) {
+	selector, role := Selector(def)
+	if action.Subject == c.Workload {
+		selector = cmp.Or(selector, appsv1.TargetAny)
+	}
+	var host *record.Object
+	// A Ready pod other than the subject knows the membership best, and the leader best of all.
+	rank := func(pod *record.Object) (n int) {
+		for _, good := range []bool{pod.Pod.Ready, pod.Name != action.Subject, c.Leads(pod)} {
+			if n *= 2; good {
+				n++
+			}
+		}
+		return n
+	}
+	for _, pod := range c.Pods {
+		selected := selector == appsv1.TargetAny || selector == appsv1.TargetRole && Role(pod) == role || selector == "" && pod.Name == action.Subject
+		if selected && !pod.Terminating() && pod.Pod.IP != "" && (host == nil || rank(pod) > rank(host)) {
+			host = pod
+		}
+	}
+	if host == nil {
+		if selector == appsv1.TargetRole {
+			return record.Step{}, fmt.Errorf("no running pod has the role %s", role)
+		}
+		return record.Step{}, fmt.Errorf("%s has no running pod with an address", action.Subject)
+	}
+	ip, err := netip.ParseAddr(host.Pod.IP)
+	if err != nil {
+		return record.Step{}, err
+	}
+	action.Address = netip.AddrPortFrom(ip, uint16(cmp.Or(host.Pod.AgentPort, defaultAgentPort))).String() //nolint:gosec // A container port fits.
+	action.TimeoutSeconds, action.Domain = def.TimeoutSeconds, l.Domain(c)
+	return record.Step{Verb: record.VerbAction, Target: host.Ref, UID: host.UID, Why: why, Action: &action}, nil
+}

@@ -1,0 +1,203 @@
+package layout
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+)
+
+// Resolution is the definition, version and images that a component runs.
+type Resolution struct {
+	// Def is nil if the definitions are unknown or none fits.
+	Def     *appsv1.ComponentDefinition
+	Version string
+	// Images is keyed by container name.
+	Images map[string]string
+}
+
+// Actions returns the definition's lifecycle actions, none if it is unknown.
+func (r Resolution) Actions() appsv1.LifecycleActions {
+	if r.Def == nil || r.Def.Spec.LifecycleActions == nil {
+		return appsv1.LifecycleActions{}
+	}
+	return *r.Def.Spec.LifecycleActions
+}
+
+// AbsentError says that the view lacks an object, which may only be late.
+type AbsentError struct {
+	Ref record.Ref
+}
+
+func (e AbsentError) Error() string {
+	return fmt.Sprintf("%s %s does not exist", e.Ref.Kind, e.Ref.Name)
+}
+
+func (l *Layout) resolveGroup(g *Group) error {
+	if !l.View.Knows(record.KindComponentDefinition) {
+		return nil
+	}
+	pattern, err := l.definitionPattern(g)
+	if err != nil {
+		return err
+	}
+	// A manifest that is applied again loses what was written back. That must not move running pods to the newest version.
+	running := l.runningLabels(g)
+	if name := running[apis.LabelDefinition]; l.View.Get(record.KindComponentDefinition, pattern) == nil &&
+		l.View.Get(record.KindComponentDefinition, name) != nil && apis.Matches(pattern, name) {
+		g.Resolution, _ = l.ResolveDefinition(name, cmp.Or(g.Spec.ServiceVersion, running[apis.LabelServiceVersion]))
+	}
+	if g.Def == nil && g.Spec.ServiceVersion == "" {
+		g.Resolution, _ = l.ResolveDefinition(pattern, running[apis.LabelServiceVersion])
+	}
+	if g.Def == nil {
+		if g.Resolution, err = l.ResolveDefinition(pattern, g.Spec.ServiceVersion); err != nil {
+			return err
+		}
+	}
+	if g.Spec.ComponentDef != g.Def.Name {
+		l.Defaults = append(l.Defaults, draft.Change{Path: g.Path + "/componentDef", Value: g.Def.Name})
+	}
+	if g.Spec.ServiceVersion != g.Version {
+		l.Defaults = append(l.Defaults, draft.Change{Path: g.Path + "/serviceVersion", Value: g.Version})
+	}
+	return nil
+}
+
+// runningLabels returns the labels of the group's newest pod, or else of its newest claim.
+func (l *Layout) runningLabels(g *Group) map[string]string {
+	label := apis.LabelComponent
+	if g.Sharding != nil {
+		label = apis.LabelSharding
+	}
+	for _, kind := range []record.Kind{record.KindPod, record.KindClaim} {
+		var newest *record.Object
+		for _, o := range l.View.All(kind) {
+			if o.Labels[label] == g.Name && (newest == nil || o.Created.After(newest.Created)) {
+				newest = o
+			}
+		}
+		if newest != nil {
+			return newest.Labels
+		}
+	}
+	return nil
+}
+
+// ResolveDefinition finds the definition that matches pattern and offers a
+// version, or the highest version if wanted is empty. Among equals the last name wins.
+func (l *Layout) ResolveDefinition(pattern, wanted string) (Resolution, error) {
+	candidates := l.matching(record.KindComponentDefinition, pattern)
+	if len(candidates) == 0 {
+		return Resolution{}, AbsentError{record.Ref{Kind: record.KindComponentDefinition, Name: pattern}}
+	}
+	var best Resolution
+	var offered []string
+	for _, o := range candidates {
+		def := record.As[appsv1.ComponentDefinition](o)
+		if def == nil {
+			return Resolution{}, fmt.Errorf("%s cannot be read: %w", o.Ref, o.Unreadable)
+		}
+		versions := []string{def.Spec.ServiceVersion}
+		for _, release := range l.releases(def.Name) {
+			versions = append(versions, release.ServiceVersion)
+		}
+		offered = append(offered, versions...)
+		for _, v := range versions {
+			if v == wanted && wanted != "" || wanted == "" && (best.Def == nil || compareVersions(v, best.Version) >= 0) {
+				best = Resolution{Def: def, Version: v}
+			}
+		}
+	}
+	if best.Def == nil {
+		slices.SortFunc(offered, compareVersions)
+		return best, fmt.Errorf("ComponentDefinition %s offers no version %s, only %s", pattern, wanted, strings.Join(slices.Compact(offered), ", "))
+	}
+	if err := l.resolveImages(&best); err != nil {
+		return Resolution{}, err
+	}
+	return best, nil
+}
+
+func (l *Layout) resolveImages(r *Resolution) error {
+	released := map[string]string{}
+	for _, release := range l.releases(r.Def.Name) {
+		if release.ServiceVersion == r.Version {
+			maps.Copy(released, release.Images)
+		}
+	}
+	r.Images = map[string]string{}
+	runtime := &r.Def.Spec.Runtime
+	for _, container := range slices.Concat(runtime.Containers, runtime.InitContainers) {
+		image := released[container.Name]
+		// Only the main container's own image is tied to the definition's version.
+		if image == "" && (r.Version == r.Def.Spec.ServiceVersion || len(r.Images) > 0) {
+			image = container.Image
+		}
+		if image == "" {
+			return fmt.Errorf("no release of version %s has an image for container %s of ComponentDefinition %s", r.Version, container.Name, r.Def.Name)
+		}
+		r.Images[container.Name] = image
+	}
+	if len(runtime.Containers) == 0 {
+		return errors.New("ComponentDefinition " + r.Def.Name + " has no runtime.containers")
+	}
+	return nil
+}
+
+// releases returns those that are compatible with a definition, by name.
+func (l *Layout) releases(definition string) (releases []appsv1.Release) {
+	for _, o := range l.View.All(record.KindComponentVersion) {
+		versions := record.As[appsv1.ComponentVersion](o)
+		if versions == nil {
+			continue
+		}
+		for _, rule := range versions.Spec.CompatibilityRules {
+			if !slices.ContainsFunc(rule.CompDefs, func(pattern string) bool { return apis.Matches(pattern, definition) }) {
+				continue
+			}
+			for _, release := range versions.Spec.Releases {
+				if slices.Contains(rule.Releases, release.Name) {
+					releases = append(releases, release)
+				}
+			}
+		}
+	}
+	slices.SortStableFunc(releases, func(a, b appsv1.Release) int { return cmp.Compare(a.Name, b.Name) })
+	return releases
+}
+
+// matching returns the object of exactly that name, or else all that match, by name.
+func (l *Layout) matching(kind record.Kind, pattern string) (found []*record.Object) {
+	if o := l.View.Get(kind, pattern); o != nil {
+		return []*record.Object{o}
+	}
+	for _, o := range l.View.All(kind) {
+		if apis.Matches(pattern, o.Name) {
+			found = append(found, o)
+		}
+	}
+	return found
+}
+
+// compareVersions orders semantic versions, above any text that is none.
+func compareVersions(a, b string) int {
+	x, errA := version.Parse(a)
+	y, errB := version.Parse(b)
+	switch {
+	case errA == nil && (errB != nil || y.LessThan(x)):
+		return 1
+	case errB == nil && (errA != nil || x.LessThan(y)):
+		return -1
+	}
+	return cmp.Compare(a, b)
+}

@@ -1,0 +1,182 @@
+package layout
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+)
+
+// Role returns a pod's role, which is its label, whoever wrote it.
+func Role(pod *record.Object) string { return pod.Labels[apis.LabelRole] }
+
+// PodOfClaim returns the name of the pod that a claim was made for, or "".
+func PodOfClaim(claim *record.Object) string {
+	if pod, ok := strings.CutPrefix(claim.Name, claim.Labels[apis.LabelClaimTemplate]+"-"); ok {
+		return pod
+	}
+	return claim.Labels[apis.LabelPodName]
+}
+
+// Pod returns the component's pod of that name, or nil.
+func (c *Component) Pod(name string) *record.Object {
+	i, found := slices.BinarySearchFunc(c.Pods, name, func(o *record.Object, name string) int { return cmp.Compare(o.Name, name) })
+	if !found {
+		return nil
+	}
+	return c.Pods[i]
+}
+
+// ClaimsOf returns the claims that were made for a pod.
+func (c *Component) ClaimsOf(pod string) (claims []*record.Object) {
+	for _, claim := range c.Claims {
+		if PodOfClaim(claim) == pod {
+			claims = append(claims, claim)
+		}
+	}
+	return claims
+}
+
+// Wants reports whether the spec yields a pod of that name.
+func (c *Component) Wants(name string) bool {
+	instance, ok := apis.ParseInstance(c.Workload, name)
+	_, found := slices.BinarySearchFunc(c.Instances, instance, CompareInstances)
+	return ok && found
+}
+
+// CompareInstances orders by template, then by ordinal.
+func CompareInstances(a, b apis.Instance) int {
+	return cmp.Or(cmp.Compare(a.Template, b.Template), cmp.Compare(a.Ordinal, b.Ordinal))
+}
+
+// Leads reports whether a pod has the highest of several roles.
+func (c *Component) Leads(pod *record.Object) bool {
+	return len(c.Roles) > 1 && Role(pod) == c.Roles[0]
+}
+
+// Available reports whether a pod, which may be nil, is serving.
+func (c *Component) Available(d *draft.Draft, pod *record.Object) bool {
+	if pod == nil || pod.Terminating() || !pod.Pod.Ready || len(c.Roles) > 0 && Role(pod) == "" {
+		return false
+	}
+	if def := c.Group.Def; def != nil && def.Spec.MinReadySeconds > 0 {
+		return d.Reached(pod.Pod.ReadyChanged.Add(time.Duration(def.Spec.MinReadySeconds) * time.Second))
+	}
+	return true
+}
+
+// Template returns the instance template of that name, or the zero one.
+func (g *Group) Template(name string) appsv1.InstanceTemplate {
+	if i := g.TemplateIndex(name); i >= 0 {
+		return g.Spec.Instances[i]
+	}
+	return appsv1.InstanceTemplate{}
+}
+
+// TemplateIndex returns the place of an instance template in the spec, or -1.
+func (g *Group) TemplateIndex(name string) int {
+	return slices.IndexFunc(g.Spec.Instances, func(t appsv1.InstanceTemplate) bool { return t.Name == name })
+}
+
+// Resources returns what the main container of a template's pods should have.
+func (g *Group) Resources(template string) corev1.ResourceRequirements {
+	resources := g.Spec.Resources
+	if EmptyResources(resources) && g.Def != nil && len(g.Def.Spec.Runtime.Containers) > 0 {
+		resources = g.Def.Spec.Runtime.Containers[0].Resources
+	}
+	if own := g.Template(template).Resources; own != nil {
+		resources.Requests, resources.Limits = overlay(resources.Requests, own.Requests), overlay(resources.Limits, own.Limits)
+	}
+	return resources
+}
+
+func overlay(base, over corev1.ResourceList) corev1.ResourceList {
+	if len(base) == 0 {
+		return over
+	}
+	merged := base.DeepCopy()
+	for name, quantity := range over {
+		merged[name] = quantity
+	}
+	return merged
+}
+
+// EmptyResources reports whether r holds no request and no limit.
+func EmptyResources(r corev1.ResourceRequirements) bool { return len(r.Requests)+len(r.Limits) == 0 }
+
+// HasResources reports whether actual has each value that asked gives. A
+// missing request is taken to be the limit, as the API server takes it.
+func HasResources(actual, asked corev1.ResourceRequirements) bool {
+	actualRequests := overlay(actual.Limits, actual.Requests)
+	for name, quantity := range overlay(asked.Limits, asked.Requests) {
+		if !apis.SameResource(name, actualRequests[name], quantity) {
+			return false
+		}
+	}
+	for name, quantity := range asked.Limits {
+		if !apis.SameResource(name, actual.Limits[name], quantity) {
+			return false
+		}
+	}
+	return true
+}
+
+// SameResources compares by value, so 0.5Gi is 512Mi.
+func SameResources(a, b corev1.ResourceRequirements) bool {
+	return HasResources(a, b) && HasResources(b, a)
+}
+
+// Resizing reports whether the node has yet to give a pod the resources in its spec.
+func Resizing(pod *record.Object) bool {
+	main := MainContainer(pod)
+	return pod.Pod.Resize != nil || main.RunningResources != nil && !HasResources(*main.RunningResources, cpuAndMemory(main.Resources))
+}
+
+func cpuAndMemory(r corev1.ResourceRequirements) corev1.ResourceRequirements {
+	r = *r.DeepCopy()
+	for _, list := range []corev1.ResourceList{r.Requests, r.Limits} {
+		for name := range list {
+			if name != corev1.ResourceCPU && name != corev1.ResourceMemory {
+				delete(list, name)
+			}
+		}
+	}
+	return r
+}
+
+// MainContainer returns a pod's first container.
+func MainContainer(pod *record.Object) record.Container {
+	if len(pod.Pod.Containers) == 0 {
+		return record.Container{}
+	}
+	return pod.Pod.Containers[0]
+}
+
+// ClaimTemplates returns those of an instance template's pods: its own replace the component's of the same name.
+func (g *Group) ClaimTemplates(template string) []appsv1.VolumeClaimTemplate {
+	all := slices.Clone(g.Spec.VolumeClaimTemplates)
+	for _, own := range g.Template(template).VolumeClaimTemplates {
+		if i := slices.IndexFunc(all, func(t appsv1.VolumeClaimTemplate) bool { return t.Name == own.Name }); i >= 0 {
+			all[i] = own
+		} else {
+			all = append(all, own)
+		}
+	}
+	return all
+}
+
+// Retention returns whether claims outlive a scale-in, and the deletion of their component.
+func (g *Group) Retention() (whenScaled, whenDeleted bool) {
+	policy := g.Spec.PersistentVolumeClaimRetentionPolicy
+	if policy == nil {
+		return false, false
+	}
+	return policy.WhenScaled == appsv1.RetentionRetain, policy.WhenDeleted == appsv1.RetentionRetain
+}
