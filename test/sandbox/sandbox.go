@@ -54,7 +54,7 @@ type User struct {
 // A Sandbox is a running control plane. The embedded User is an administrator.
 type Sandbox struct {
 	User
-	Client    client.Client // uncached; built-in kinds and unstructured objects
+	Client    client.Client // uncached; knows the built-in kinds and ours
 	Clientset kubernetes.Interface
 	Node      *node.Node // nil with Options.NoNode
 	Kubectl   string     // path of the kubectl binary
@@ -161,7 +161,11 @@ func (s *Sandbox) populate(ctx context.Context, opts Options) (err error) {
 	if s.Clientset, err = kubernetes.NewForConfig(s.Config); err != nil {
 		return err
 	}
-	if s.Client, err = client.New(s.Config, client.Options{}); err != nil {
+	scheme, err := newScheme()
+	if err != nil {
+		return err
+	}
+	if s.Client, err = client.New(s.Config, client.Options{Scheme: scheme}); err != nil {
 		return err
 	}
 	if opts.CRDs || opts.Definitions {

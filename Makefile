@@ -1,0 +1,54 @@
+# Every target does its own set-up. Go, git and make are all that is needed.
+# Build flags stay at their defaults so that all targets share one build cache.
+
+GOLANGCI_LINT_VERSION := v2.15.0
+TOOLS := $(CURDIR)/bin/tools
+PINNED_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+GOLANGCI_LINT ?= $(PINNED_LINT)
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+RELEASE = opslog-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
+DIST ?= dist
+SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
+
+.PHONY: build run sandbox test test-install lint generate dist clean help
+
+build: ## Build the programs into bin/
+	go build -o bin/ ./cmd/...
+	ln -sf opslog bin/kubectl-opslog
+
+run: build ## Play the demo on a sandbox, then exit
+	bin/opslog-sandbox demo
+
+sandbox: build ## Keep a sandbox and the engine up for your own kubectl
+	bin/opslog-sandbox up
+
+test: ## Run every test
+	go test -timeout 15m ./...
+
+test-install: ## Run the incident tests on a go install of HEAD and on the archive
+	test/install.sh
+
+lint: $(filter $(PINNED_LINT),$(GOLANGCI_LINT)) ## Lint; set GOLANGCI_LINT to use your own copy
+	$(GOLANGCI_LINT) run ./...
+
+$(PINNED_LINT):
+	GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+generate: ## Regenerate deep copies and CRDs
+	go generate ./...
+
+dist: ## Build an archive and its checksum into dist/; honours GOOS and GOARCH
+	rm -rf "$(DIST)/$(RELEASE)"
+	mkdir -p "$(DIST)/$(RELEASE)/deploy"
+	go build -o "$(DIST)/$(RELEASE)/" ./cmd/...
+	ln -s opslog "$(DIST)/$(RELEASE)/kubectl-opslog"
+	cp -R $(wildcard README.md LICENSE) docs "$(DIST)/$(RELEASE)/"
+	cp -R deploy/crds deploy/definitions deploy/examples "$(DIST)/$(RELEASE)/deploy/"
+	cd "$(DIST)" && tar -czf $(RELEASE).tar.gz $(RELEASE) && rm -r $(RELEASE) && $(SHA256) *.tar.gz > SHA256SUMS
+
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "%-14s%s\n", $$1, $$2}'

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/opslog/opslog/test/sandbox"
+)
+
+func demoCommand() *cobra.Command {
+	var opts siteOptions
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Run three kinds of operation, explain a stuck one, replay the log and exit",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, err := startSite(cmd.Context(), cmd.OutOrStdout(), opts)
+			if err != nil {
+				return err
+			}
+			d := &demo{site: s, out: cmd.OutOrStdout()}
+			return errors.Join(d.play(cmd.Context()), s.stop())
+		},
+	}
+	opts.addFlags(cmd.Flags(), 300*time.Millisecond)
+	return cmd
+}
+
+// A demo plays scenes with the real binaries, as a user would.
+type demo struct {
+	*site
+	out io.Writer
+}
+
+func (d *demo) play(ctx context.Context) error {
+	for i, scene := range []struct {
+		title string
+		play  func(context.Context) error
+	}{
+		{"Create four database clusters", d.createClusters},
+		{"Scale etcd up: followers first, the leader last", func(ctx context.Context) error { return d.scaleUp(ctx, "meta", "etcd") }},
+		{"The same for MongoDB", func(ctx context.Context) error { return d.scaleUp(ctx, "docs", "mongodb") }},
+		{"Take the last Kafka broker offline and bring it back", d.offlineAndBack},
+		{"Stop MySQL and start it on the same volume", d.stopAndStart},
+		{"Make an op stick, and ask why", d.explainStuckOp},
+		{"Recompute every decision from the log", func(ctx context.Context) error { return d.opslog(ctx, "replay -A") }},
+	} {
+		fmt.Fprintf(d.out, "\n== %d. %s\n", i+1, scene.title)
+		if err := scene.play(ctx); err != nil {
+			return fmt.Errorf("scene %d: %w", i+1, err)
+		}
+	}
+	fmt.Fprintln(d.out, "\nDone, on a simulated node. For a sandbox that stays up: make sandbox, or opslog-sandbox up.")
+	return nil
+}
+
+func (d *demo) command(ctx context.Context, program, line string) *exec.Cmd {
+	cmd := d.Command(ctx, program, strings.Fields(line)...)
+	cmd.Dir = d.Dir
+	cmd.Env = append(cmd.Env, "OPSLOG_SERVER="+d.engine.URL)
+	return cmd
+}
+
+func (d *demo) show(ctx context.Context, name, program, line string) error {
+	ctx, cancel := context.WithTimeout(ctx, sandbox.Patience)
+	defer cancel()
+	fmt.Fprintf(d.out, "\n$ %s %s\n", name, line)
+	cmd := d.command(ctx, program, line)
+	cmd.Stdout, cmd.Stderr = d.out, d.out
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s %s: %w", name, line, err)
+	}
+	return nil
+}
+
+func (d *demo) opslog(ctx context.Context, format string, args ...any) error {
+	return d.show(ctx, "opslog", d.binary, fmt.Sprintf(format, args...))
+}
+
+// verify waits until check passes, then tells the user what was checked.
+func (d *demo) verify(ctx context.Context, claim string, check func() error) error {
+	var last error
+	if err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, sandbox.Patience, true, func(context.Context) (bool, error) {
+		last = check()
+		return last == nil, nil
+	}); err != nil {
+		return fmt.Errorf("expected that %s: %w", claim, errors.Join(last, err))
+	}
+	fmt.Fprintf(d.out, "checked: %s\n", claim)
+	return nil
+}
