@@ -948,7 +948,10 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     volumes:
-                      x-kubernetes-preserve-unknown-fields: true
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      type: array
                   required:
                   - replicas
                   type: object
@@ -2080,7 +2083,10 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         volumes:
-                          x-kubernetes-preserve-unknown-fields: true
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
                       required:
                       - replicas
                       type: object

@@ -105,7 +105,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -196,7 +199,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -299,7 +305,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -390,7 +399,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -481,7 +493,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -572,7 +587,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -663,7 +681,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -754,7 +775,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -845,7 +869,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -936,7 +963,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -1027,7 +1057,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -1118,7 +1151,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -1221,7 +1257,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:

@@ -59,7 +59,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -150,7 +153,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -241,7 +247,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:
@@ -332,7 +341,10 @@ spec:
                           container:
                             type: string
                           env:
-                            x-kubernetes-preserve-unknown-fields: true
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           image:
                             type: string
                           matchingKey:

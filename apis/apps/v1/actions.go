@@ -49,7 +49,7 @@ type Probe struct {
 type ExecAction struct {
 	Image string `json:"image,omitempty"`
 	// +kubebuilder:validation:Schemaless
-	// +kubebuilder:pruning:PreserveUnknownFields
+	// +kubebuilder:validation:Type=array
 	Env     []corev1.EnvVar `json:"env,omitempty"`
 	Command []string        `json:"command,omitempty"`
 	Args    []string        `json:"args,omitempty"`

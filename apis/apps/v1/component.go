@@ -30,7 +30,7 @@ type ClusterComponentSpec struct {
 	SchedulingPolicy   *SchedulingPolicy           `json:"schedulingPolicy,omitempty"`
 	ServiceAccountName string                      `json:"serviceAccountName,omitempty"`
 	// +kubebuilder:validation:Schemaless
-	// +kubebuilder:pruning:PreserveUnknownFields
+	// +kubebuilder:validation:Type=array
 	Volumes []corev1.Volume `json:"volumes,omitempty"`
 
 	VolumeClaimTemplates                 []VolumeClaimTemplate                 `json:"volumeClaimTemplates,omitempty"`

@@ -64,6 +64,9 @@ func open(schema map[string]any) {
 			open(child(properties, name))
 		}
 	}
+	if schema["type"] == "array" && schema["items"] == nil { // a list marked Schemaless
+		schema["items"] = map[string]any{"type": "object", "x-kubernetes-preserve-unknown-fields": true}
+	}
 	if pattern, _ := schema["pattern"].(string); strings.Contains(pattern, "[KMGTPE]i") {
 		schema["pattern"], schema["maxLength"] = quantityPattern, quantityLength
 	}
