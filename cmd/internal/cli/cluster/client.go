@@ -53,15 +53,14 @@ type client struct {
 var errNoKubeconfig = errors.New("no kubeconfig names a cluster: pass --kubeconfig or --context, or set KUBECONFIG")
 
 func connect(kube *genericclioptions.ConfigFlags) (*client, error) {
-	loader := kube.ToRawKubeConfigLoader()
-	config, err := loader.ClientConfig()
+	config, err := kube.ToRESTConfig()
 	if clientcmd.IsEmptyConfig(err) || err == nil && guessedServer(kube, config.Host) {
 		return nil, errNoKubeconfig
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
 	}
-	namespace, _, err := loader.Namespace()
+	namespace, _, err := kube.ToRawKubeConfigLoader().Namespace()
 	if err != nil {
 		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
 	}

@@ -60,10 +60,12 @@ func (f *waitFlags) await(cmd *cobra.Command, c *client, raw *unstructured.Unstr
 		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
 			return term.Failed(fmt.Errorf("cannot follow OpsRequest %s, which carries on: %w", op.Name, err))
 		}
-		if err == nil || ctx.Err() != nil {
-			continue
+		if w.ended() || ctx.Err() != nil {
+			break
 		}
-		w.say(&w.shownTrouble, "trying again: "+opsKind.explain(c, err).Error())
+		if err != nil {
+			w.say(&w.shownTrouble, "trying again: "+opsKind.explain(c, err).Error())
+		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(time.Second):

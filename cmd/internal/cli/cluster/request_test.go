@@ -1,0 +1,179 @@
+package cluster
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+)
+
+func testRequests(t *testing.T, w world) {
+	for i, c := range []struct{ line, field, want string }{
+		{"vscale c --components db --cpu 0.2 --memory 0.6Gi", "verticalScaling",
+			"[{componentName: db, requests: {cpu: '0.2', memory: 0.6Gi}, limits: {cpu: '0.2', memory: 0.6Gi}}]"},
+		{"vscale c --components db --cpu 1", "verticalScaling",
+			"[{componentName: db, requests: {cpu: '1', memory: 0.6Gi}, limits: {cpu: '1', memory: 1Gi}}]"},
+		{"vscale c --components db --instance-tpl big --cpu 2", "verticalScaling",
+			"[{componentName: db, instances: [{name: big, requests: {cpu: '2'}, limits: {cpu: '2', memory: 4Gi}}]}]"},
+		{"scale-out c --components db,shard --replicas 2", "horizontalScaling",
+			"[{componentName: db, scaleOut: {replicaChanges: 2}}, {componentName: shard, scaleOut: {replicaChanges: 2}}]"},
+		{"scale-out c --components db --online-instances c-db-1", "horizontalScaling",
+			"[{componentName: db, scaleOut: {offlineInstancesToOnline: [c-db-1]}}]"},
+		{"scale-in c --components db,kept --offline-instances c-kept-0,c-db-2", "horizontalScaling",
+			"[{componentName: db, scaleIn: {onlineInstancesToOffline: [c-db-2]}}, {componentName: kept, scaleIn: {onlineInstancesToOffline: [c-kept-0]}}]"},
+		{"stop c", "stop", "[]"},
+		{"start c --components db", "start", "[{componentName: db}]"},
+		{"restart c", "restart", "[{componentName: db}, {componentName: kept}, {componentName: shard}]"},
+		{"volume-expand c --components db -t data --storage 30Gi", "volumeExpansion",
+			"[{componentName: db, volumeClaimTemplates: [{name: data, storage: 30Gi}]}]"},
+		{"upgrade c --components db --service-version 8.0.12", "upgrade", "{components: [{componentName: db, serviceVersion: 8.0.12}]}"},
+		{"promote c --candidate c-db-2", "switchover", "[{componentObjectName: c-db, instanceName: c-db-0, candidateName: c-db-2}]"},
+		{"expose c --components db --enable true --role-selector primary", "expose",
+			"[{componentName: db, switch: Enable, services: [{name: internet, serviceType: LoadBalancer, roleSelector: primary}]}]"},
+		{"expose c --components db --enable=false --type intranet --sub-type NodePort", "expose",
+			"[{componentName: db, switch: Disable, services: [{name: intranet, serviceType: NodePort}]}]"},
+	} {
+		name := fmt.Sprint("op-", i)
+		w.must(c.line + " --auto-approve --name " + name)
+		var want any
+		if err := utilyaml.Unmarshal([]byte(c.want), &want); err != nil {
+			t.Fatal(err)
+		}
+		if got := w.specs()[name][c.field]; fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Errorf("%s:\n got %v\nwant %v", c.line, got, want)
+		}
+		for line := range strings.Lines(w.must("describe-ops " + name).stdout) {
+			if rebuilt, ok := strings.CutPrefix(line, "  opslog cluster "); ok {
+				w.must(rebuilt + " --dry-run=server")
+			}
+		}
+	}
+
+	wantText(t, w.must("start c --force --ttlSecondsAfterSucceed 60 -o yaml").stdout,
+		"name: c-start-", "force: true", "ttlSecondsAfterSucceed: 60", "app.kubernetes.io/instance: c", "type: Start")
+	wantText(t, w.must("vscale c --components kept --memory 1Gi --dry-run").stderr, "kept loses its ephemeral-storage limit")
+	wantText(t, w.must("expose c --components kept --enable=true --type intranet --dry-run").stderr, "may be public")
+}
+
+func testBadInput(t *testing.T, w world) {
+	w.setStatus("pvc", "data-c-shard-abc-0", "capacity: {storage: 20Gi}")
+	for line, want := range map[string]string{
+		"stop":                                                  "needs the name of one cluster",
+		"stop nope":                                             `"nope" not found in namespace "bad-input"`,
+		"stop c --components nope":                              `no component "nope"; it has db, kept, shard`,
+		"stop c --components=":                                  "--components is empty",
+		"stop c --components db,db":                             `names "db" twice`,
+		"stop c --name Not_Valid":                               "is invalid",
+		"stop c --dry-run=maybe":                                "not none, client or server",
+		"stop c --dry-run --wait":                               "exclude each other",
+		"stop c --timeout 1s":                                   "needs --wait",
+		"stop c -o table":                                       "not yaml, json or name",
+		"vscale c --cpu 1":                                      "--components is required",
+		"vscale c --components db":                              "needs --cpu or --memory",
+		"vscale c --components db --cpu lots":                   "not a quantity",
+		"vscale c --components db --cpu Gi":                     "--cpu",
+		"vscale c --components db --cpu 1e-999999999":           "not a quantity",
+		"vscale c --components db --cpu=-1":                     "above zero",
+		"vscale c --components db --memory 0":                   "above zero",
+		"vscale c --components db --memory 512m":                "less than 1Mi",
+		"vscale c --components db --cpu 1 --instance-tpl nope":  `no instance template "nope"`,
+		"vscale c --components kept --cpu 1":                    "memory request 2Gi is above its limit 1Gi",
+		"scale-in c --components db":                            "needs --replicas or --offline-instances",
+		"scale-in c --components db --replicas 0":               "at least 1",
+		"scale-in c --components db --replicas 5":               "only 4 replicas",
+		"scale-in c --components db --replicas 4":               "instance templates take 1",
+		"scale-in c --components shard --replicas 3":            "only 2 replicas",
+		"scale-in c --components db --offline-instances c-db-1": "not among the online instances: c-db-0, c-db-2, c-db-3, c-db-big-0",
+		"scale-in c --components db --offline-instances c-db-0,c-db-2 --replicas 1": "fewer than the 2",
+		"scale-in c --components db,kept --offline-instances c-db-0":                `no instance of component "kept"`,
+		"scale-in c --components shard --offline-instances c-shard-abc-0":           "does not apply to sharding",
+		"scale-out c --components db --online-instances c-db-0":                     "not among the offline instances: c-db-1",
+		"scale-out c --components db --replicas 2147483647":                         "past 16384",
+		"volume-expand c --components db -t logs --storage 30Gi":                    `no claim template "logs"`,
+		"volume-expand c --components shard -t data --storage 10Gi":                 "cannot shrink",
+		"upgrade c --components db --service-version 7.0.22":                        "already has",
+		"promote c --candidate c-db-0":                                              "already primary",
+		"promote c --candidate c-db-9":                                              "not found",
+		"promote c --candidate c-db-2 --instance c-db-9":                            "not an instance",
+		"expose c --enable=true":                                                    "one component",
+		"expose c --components db":                                                  "needs --enable",
+		"expose c --components db --enable=true":                                    "which has primary, secondary",
+		"expose c --components db --enable=true --sub-type NodePort":                "needs --type intranet",
+	} {
+		wantError(t, w.run(line+" --auto-approve"), 2, want)
+	}
+	wantError(t, w.run("reboot c"), 2, "unknown command")
+	if specs := w.specs(); len(specs) > 0 {
+		t.Errorf("bad input created %v", specs)
+	}
+}
+
+func testConfirmation(t *testing.T, w world) {
+	wantError(t, w.run("stop c"), 2, "pass --auto-approve")
+	wantError(t, w.answer("stop c", "yes\n"), 2, "nothing was changed")
+	if specs := w.specs(); len(specs) > 0 {
+		t.Fatalf("created %v unconfirmed", specs)
+	}
+	wantText(t, w.answer("stop c --name typed", "c\r\n").stdout, "OpsRequest typed created")
+}
+
+func testDeletedClaims(t *testing.T, w world) {
+	for flags, want := range map[string]string{
+		"db --replicas 2":                            "data-c-db-2 data-c-db-3",
+		"db --offline-instances c-db-0":              "data-c-db-0",
+		"db --offline-instances c-db-0 --replicas 2": "data-c-db-0 data-c-db-3",
+		"db --offline-instances c-db-big-0":          "scratch-c-db-big-0 data-c-db-big-0",
+		"shard --replicas 1":                         "data-c-shard-abc-1",
+		"kept --replicas 1":                          "",
+	} {
+		for _, approval := range []string{"", " --auto-approve"} {
+			r := w.run("scale-in c --components " + flags + approval)
+			if got := strings.Join(regexp.MustCompile(`\w+-c-\S+`).FindAllString(r.stderr, -1), " "); got != want {
+				t.Errorf("%s%s: named %q, want %q", flags, approval, got, want)
+			}
+		}
+	}
+}
+
+func testDryRunAndEdit(t *testing.T, w world) {
+	wantText(t, w.must("stop c --dry-run").stdout, "generateName: c-stop-", "stop: []")
+	wantText(t, w.must("stop c --dry-run=server -o json").stdout, `"uid"`)
+	const edit = "scale-in c --components db --replicas 1 --edit --auto-approve --name edited"
+	t.Setenv("TMPDIR", t.TempDir())
+	for editor, want := range map[string]string{
+		"false":  "nothing was created",
+		"echo >": "nothing was created",
+		"sed -i.old 's/clusterName: c/clusterName: d/'": "may not change clusterName",
+	} {
+		t.Setenv("KUBE_EDITOR", editor)
+		wantError(t, w.run(edit), 2, want)
+	}
+	if specs := w.specs(); len(specs) > 0 {
+		t.Fatalf("created %v", specs)
+	}
+	t.Setenv("KUBE_EDITOR", "sed -i.old 's/replicaChanges: 1/replicaChanges: 2/'")
+	wantText(t, w.must(edit).stderr, "data-c-db-2")
+	wantText(t, fmt.Sprint(w.specs()["edited"]), "replicaChanges:2")
+}
+
+func testCancel(t *testing.T, w world) {
+	w.must("start c --name start")
+	wantError(t, w.run("cancel-ops start --auto-approve"), 2, "only VerticalScaling and HorizontalScaling")
+	w.must("scale-out c --components db --replicas 1 --name out --auto-approve")
+	wantError(t, w.run("cancel-ops out"), 2, "pass --auto-approve")
+	if w.specs()["out"]["cancel"] != nil {
+		t.Error("cancelled unconfirmed")
+	}
+	cancelling := w.start("cancel-ops out --auto-approve --wait")
+	cancelling.await("not yet taken up")
+	if w.specs()["out"]["cancel"] != true {
+		t.Error("spec.cancel is not set")
+	}
+	w.setStatus("ops", "out", "phase: Cancelled")
+	if r := cancelling.end(); r.err != nil {
+		t.Error(r.err)
+	}
+	wantError(t, w.run("cancel-ops out --auto-approve"), 2, "already Cancelled")
+}
