@@ -77,7 +77,7 @@ func (s *site) printWelcome(out io.Writer) error {
 Things to try:
 
   kubectl create -f %q
-  kubectl wait cluster/meta --for jsonpath=.status.phase=Running
+  kubectl wait cluster/meta --for jsonpath=.status.phase=Running --timeout 2m
   opslog cluster list-instances meta
   opslog cluster vscale meta --components etcd --cpu 200m --memory 1Gi --auto-approve --wait
 
