@@ -66,6 +66,9 @@ func (l *Log) Appender(ctx context.Context, head Cursor, epoch record.Epoch, com
 	if err != nil {
 		return nil, err
 	}
+	if info.State.LastSeq < l.bus.acknowledged() {
+		return nil, missing(info.State.LastSeq + 1)
+	}
 	last, err := l.locate(ctx, head, info.State.LastSeq)
 	if err != nil {
 		return nil, err

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -27,9 +25,9 @@ type bus struct {
 	server *server.Server
 	// where names the bus in messages. It holds no credentials.
 	where string
-	// heldRecords says that the folder had records before the server started.
-	heldRecords bool
-	closeOnce   sync.Once
+	// folder is nil for an external server.
+	folder    *folder
+	closeOnce sync.Once
 }
 
 func (b *bus) close() {
@@ -41,7 +39,18 @@ func (b *bus) close() {
 			b.server.Shutdown()
 			b.server.WaitForShutdown()
 		}
+		if b.folder != nil {
+			_ = b.folder.mark.Close() // A mark that lags is still true.
+		}
 	})
+}
+
+// acknowledged returns a sequence that the log is known to have reached.
+func (b *bus) acknowledged() uint64 {
+	if b.folder == nil {
+		return 0
+	}
+	return b.folder.acknowledged
 }
 
 func embed(dir, site string, logger *slog.Logger) (*bus, error) {
@@ -50,10 +59,7 @@ func embed(dir, site string, logger *slog.Logger) (*bus, error) {
 	}
 	b := &bus{where: dir}
 	var err error
-	if b.heldRecords, err = inspect(dir, site); err != nil {
-		return nil, err
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if b.folder, err = openFolder(dir, site); err != nil {
 		return nil, err
 	}
 	b.server, err = server.NewServer(&server.Options{
@@ -66,6 +72,7 @@ func embed(dir, site string, logger *slog.Logger) (*bus, error) {
 		MaxPayload: embeddedMaxPayload,
 	})
 	if err != nil {
+		b.close()
 		return nil, err
 	}
 	messages := &serverLogger{logger: logger.With("component", "nats"), fatal: make(chan error, 1)}
@@ -83,31 +90,6 @@ func embed(dir, site string, logger *slog.Logger) (*bus, error) {
 		return nil, fmt.Errorf("start the embedded server in %s: %w", dir, err)
 	}
 	return b, nil
-}
-
-// inspect looks at a folder before the server does. The server skips a stream
-// whose description is damaged, which must not pass for there being no log.
-func inspect(dir, site string) (heldRecords bool, err error) {
-	streams := filepath.Join(dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams")
-	entries, err := os.ReadDir(streams)
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return false, err
-	}
-	for _, entry := range entries {
-		if owner, ok := strings.CutPrefix(entry.Name(), streamPrefix); ok && owner != site {
-			return false, fmt.Errorf("%w: %s holds site %q, not %q", ErrOtherSite, dir, owner, site)
-		}
-	}
-	blocks, err := os.ReadDir(filepath.Join(streams, streamPrefix+site, "msgs"))
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return false, err
-	}
-	for _, block := range blocks {
-		if info, err := block.Info(); err == nil && filepath.Ext(block.Name()) == ".blk" && info.Size() > 0 {
-			return true, nil
-		}
-	}
-	return false, nil
 }
 
 func dial(urls, site string, logger *slog.Logger) (*bus, error) {

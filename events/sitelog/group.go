@@ -46,6 +46,11 @@ func (a *Appender) run(ctx context.Context) error {
 				return err
 			}
 			stored := g.records[n-1].Seq
+			if folder := a.log.bus.folder; folder != nil {
+				if err := folder.acknowledge(stored); err != nil {
+					a.log.logger.Warn("the head of the log could not be noted", "error", err)
+				}
+			}
 			if err := a.committed(g.records[:n:n]); err != nil {
 				return fmt.Errorf("apply the records up to %d: %w", stored, err)
 			}

@@ -111,8 +111,8 @@ func (l *Log) attach(ctx context.Context) (err error) {
 	defer cancel()
 	l.stream, err = l.js.Stream(ctx, streamPrefix+l.site)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if l.bus.heldRecords {
-			return fmt.Errorf("%w: its files are there, but the stream could not be loaded from them", ErrBroken)
+		if l.bus.folder != nil && l.bus.folder.heldRecords() {
+			return fmt.Errorf("%w: the folder has held records, but the stream could not be loaded", ErrBroken)
 		}
 		l.stream, err = l.js.CreateStream(ctx, streamConfig(l.site))
 	}
@@ -122,6 +122,11 @@ func (l *Log) attach(ctx context.Context) (err error) {
 	info := l.stream.CachedInfo()
 	if err := checkConfig(info.Config, l.site); err != nil {
 		return err
+	}
+	if l.bus.folder != nil {
+		if err := l.bus.folder.recovered(info.State.LastSeq); err != nil {
+			return fmt.Errorf("save a damaged block: %w", err)
+		}
 	}
 	if info.State.LastSeq == 0 {
 		return nil

@@ -39,7 +39,10 @@ func (l *Log) Read(ctx context.Context, after Cursor, fn func([]*record.Record) 
 	if err != nil {
 		return after, err
 	}
-	head := info.State.LastSeq
+	head := max(info.State.LastSeq, l.bus.acknowledged())
+	if after.Seq > info.State.LastSeq && head > info.State.LastSeq {
+		return after, missing(info.State.LastSeq + 1)
+	}
 	if _, err := l.locate(ctx, after, head); err != nil || after.Seq == head {
 		return after, err
 	}
