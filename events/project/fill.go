@@ -23,7 +23,7 @@ func wholeDigest(text string) bool {
 // Fill returns a JSON body with the values back in place of their digests,
 // whether a digest is a whole string or part of one.
 //
-// Digests stay in opslog.io/ annotations and in fields named message: those are
+// Digests stay in opslog.io/ annotations and in the text of messages: those are
 // recorded as they are, so a value put there would come back into the log.
 func (v *Vault) Fill(body []byte) ([]byte, error) {
 	filled, unknown, err := v.fill(body)
@@ -74,11 +74,11 @@ func (f *filler) value(value any) any {
 	case map[string]any:
 		// In a JSON patch, the field's name is the end of the path.
 		if path, ok := value["path"].(string); ok && value["op"] != nil &&
-			keepsDigests(strings.ReplaceAll(path[strings.LastIndex(path, "/")+1:], "~1", "/")) {
+			keepsDigests(strings.ReplaceAll(path[strings.LastIndex(path, "/")+1:], "~1", "/"), value["value"]) {
 			return value
 		}
 		for key, child := range value {
-			if !keepsDigests(key) {
+			if !keepsDigests(key, child) {
 				value[key] = f.value(child)
 			}
 		}
@@ -92,8 +92,9 @@ func (f *filler) value(value any) any {
 	return value
 }
 
-func keepsDigests(field string) bool {
-	return field == "message" || strings.HasPrefix(field, ownPrefix)
+func keepsDigests(field string, value any) bool {
+	text, isText := value.(string)
+	return isText && (strings.HasPrefix(field, ownPrefix) || field == "message" && !wholeDigest(text))
 }
 
 func (f *filler) text(text string) any {

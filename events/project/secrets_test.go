@@ -1,0 +1,248 @@
+package project
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func fromYAML(v *Vault, kind record.Kind, manifest string) *record.Object {
+	return must(v.JSON(kind, must(yaml.YAMLToJSON([]byte(manifest)))))
+}
+
+func sameJSON(a, b []byte) bool {
+	var x, y any
+	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+}
+
+// In these manifests every HIDE must go, and every KEEP must stay.
+var planted = map[record.Kind]string{
+	record.KindCluster: `
+metadata:
+  name: orders
+  labels: {secret-tier: KEEP}
+  annotations:
+    kubectl.kubernetes.io/last-applied-configuration: '{"env":"HIDE"}'
+    kapp.k14s.io/original: HIDE
+    kubeblocks.io/ops-request: KEEP
+    opslog.io/secret-marker: KEEP
+spec:
+  unknown: {adminPassword: HIDE, pin_token: 987654321, useToken: true, tls: {key: HIDE}, credentials: {user: HIDE, list: [HIDE]}, note: KEEP}
+  futureComponents: [{items: [{env: [{name: KEEP, value: HIDE}]}], env: {A: HIDE}, extraEnv: [A=HIDE]}]
+  shardings: [{name: s, shards: 1, template: {replicas: 1, env: [{name: A, value: HIDE}]}}]
+  componentSpecs:
+  - name: token-KEEP
+    replicas: 1
+    annotations: {db/api-token: HIDE, db/url: "mysql://root:HIDE@db", db/dsn2: "root:HIDE@tcp(db)", db/q: "jdbc:x?password=HIDE", team: KEEP, message: "x://HIDE@y"}
+    resources: {limits: {example.com/token: "1"}}
+    env:
+    - {name: PLAIN, value: "HIDE \"quoted\" <&>\n"}
+    - {name: EMPTY, value: ""}
+    - {name: PASSWORD_KEEP, valueFrom: {secretKeyRef: {name: KEEP, key: KEEP}}}
+    instances: [{name: a, env: [{name: B, value: HIDE}]}]
+    configs: [{name: KEEP, variables: {requirepass: HIDE, passwordFile: HIDE, maxmemory: KEEP}}]
+    systemAccounts: [{name: KEEP, secretRef: {name: KEEP, password: KEEP}, passwordConfig: {length: 16, letterCase: KEEP, seed: HIDE}}]
+    serviceRefs: [{name: KEEP, clusterServiceSelector: {cluster: KEEP, credential: {component: KEEP, name: KEEP}}}]
+    volumes:
+    - {name: a, secret: {secretName: KEEP, defaultMode: 256, items: [{key: KEEP, path: KEEP, mode: 256}]}}
+    - {name: b, projected: {sources: [{serviceAccountToken: {audience: KEEP, path: KEEP, expirationSeconds: 600}}, {secret: {name: KEEP}}]}}
+    schedulingPolicy:
+      nodeSelector: {token: KEEP}
+      tolerations: [{key: secret-nodes, value: KEEP}]
+      topologySpreadConstraints: [{maxSkew: 1, topologyKey: KEEP, labelSelector: {matchExpressions: [{key: KEEP, operator: Exists}]}}]
+status:
+  components: {token-store: {phase: KEEP, observedGeneration: 2}}
+`,
+	record.KindOpsRequest: `
+metadata: {name: op}
+spec:
+  clusterName: KEEP
+  reconfigures: [{componentName: c, parameters: [{key: masterauth, value: HIDE}, {key: key_buffer_KEEP}, {key: max_connections, value: KEEP}]}]
+  restore: {backupName: KEEP, env: [{name: A, value: HIDE}], parameters: [{name: s3SecretAccessKey, value: HIDE}]}
+  horizontalScaling: [{componentName: c, scaleOut: {fromBackup: {name: b, restoreEnv: [{name: A, value: HIDE}]}}}]
+  custom: {components: [{componentName: c, parameters: [{name: DB_PWD, value: HIDE}, {name: topic, value: KEEP}]}]}
+status:
+  lastConfiguration: {components: {c: {instances: [{name: a, env: [{name: A, value: HIDE}]}]}}}
+  components: {secrets: {preCheck: {pass: true}, progressDetails: [{objectKey: KEEP, startTime: "2026-01-01T00:00:00Z"}]}}
+`,
+	record.KindServiceDescriptor: `
+metadata: {name: zk}
+spec:
+  endpoint: {value: "zk://user:HIDE@zk:2181"}
+  host: {value: KEEP}
+  auth: {username: {value: HIDE}, password: {value: HIDE, valueFrom: {secretKeyRef: {name: KEEP, key: KEEP}}}}
+`,
+	record.KindComponentDefinition: `
+metadata: {name: mysql}
+spec:
+  vars:
+  - {name: ROOT_PASSWORD, value: HIDE}
+  - {name: OTHER_PASSWORD, value: $(KEEP)}
+  - {name: PORT, value: KEEP}
+  - {name: P, valueFrom: {credentialVarRef: {name: KEEP, password: KEEP}}}
+  systemAccounts: [{name: root, passwordGenerationPolicy: {length: 16, numDigits: 4, letterCase: KEEP}}]
+  lifecycleActions: {switchover: {matchingKey: KEEP, exec: {command: [sh, "mongosh mongodb://$USER:$PASSWORD@KEEP --password=${PASSWORD}"]}}}
+  runtime:
+    imagePullSecrets: [{name: KEEP}]
+    containers:
+    - name: mysql
+      image: KEEP:8.0@sha256:abc
+      args: [--password=HIDE]
+      env: [{name: MODE, value: KEEP}, {name: API_KEY, value: HIDE}]
+      readinessProbe: {httpGet: {port: 80, httpHeaders: [{name: Authorization, value: HIDE}]}}
+`,
+}
+
+func TestPlantedSecrets(t *testing.T) {
+	for kind, manifest := range planted {
+		t.Run(string(kind), func(t *testing.T) {
+			v := NewVault([]byte("key"))
+			o := fromYAML(v, kind, manifest)
+			stored := must(json.Marshal(o))
+			if o.Unreadable != nil || o.Typed == nil {
+				t.Fatalf("it no longer decodes: %v", o.Unreadable)
+			}
+			if leak := regexp.MustCompile(`.{0,60}(HIDE|987654321)`).Find(stored); leak != nil {
+				t.Errorf("leaked: %s", leak)
+			}
+			if got, want := bytes.Count(o.Manifest, []byte("KEEP")), strings.Count(manifest, "KEEP"); got != want {
+				t.Errorf("%d of %d references are left: %s", got, want, o.Manifest)
+			}
+			if filled := must(v.Fill(o.Manifest)); !sameJSON(filled, must(yaml.YAMLToJSON([]byte(manifest)))) {
+				t.Errorf("filled, it is not the original: %s", filled)
+			}
+		})
+	}
+}
+
+func cluster(v *Vault, uid string, generation int, password string) *record.Object {
+	return must(v.JSON(record.KindCluster, fmt.Appendf(nil,
+		`{"metadata":{"name":"orders","uid":%q,"generation":%d},"spec":{"componentSpecs":[{"env":[{"name":"PASSWORD","value":%s},{"name":"ZONE","value":"west"},{"name":"N","value":"1"}]}]}}`,
+		uid, generation, must(json.Marshal(password)))))
+}
+
+func TestDigest(t *testing.T) {
+	// The HMAC is test case 2 of RFC 4231.
+	if got := NewVault([]byte("Jefe")).Digest("what do ya want for nothing?"); got != "opslog-digest:5bdcc146bf60754e6a042426089575c7" {
+		t.Fatal(got)
+	}
+}
+
+func TestVaultHoldsLiveValuesOnly(t *testing.T) {
+	v := NewVault(nil)
+	holds := func(want string) {
+		t.Helper()
+		var got []string
+		for _, value := range []string{"first", "second", "third", "reborn"} {
+			if _, err := v.Fill(must(json.Marshal(v.Digest(value)))); err == nil {
+				got = append(got, value)
+			} else if !errors.Is(err, ErrUnknownDigest) || strings.Contains(err.Error(), value) {
+				t.Fatal(err)
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Fatalf("holds %v, want %s", got, want)
+		}
+	}
+	ref := cluster(v, "a", 1, "first").Ref
+	cluster(v, "a", 2, "second")
+	cluster(v, "a", 2, "second")
+	holds("first second")
+	cluster(v, "a", 3, "third")
+	cluster(v, "a", 1, "first")
+	holds("second third")
+	cluster(v, "b", 1, "reborn")
+	v.Deleted(ref, "a")
+	cluster(v, "a", 3, "third")
+	holds("reborn")
+	v.Forget(ref)
+	if len(v.objects)+len(v.values)+len(v.sensitive) != 0 {
+		t.Fatalf("left behind: %v %v %v", v.objects, v.values, v.sensitive)
+	}
+}
+
+func TestFill(t *testing.T) {
+	v := NewVault(nil)
+	cluster(v, "a", 1, `p"w`)
+	expand := strings.NewReplacer("KNOWN", v.Digest(`p"w`), "OTHER", v.Digest("other")).Replace
+	for body, want := range map[string]string{
+		`{"a":"KNOWN","n":9007199254740993}`: `{"a":"p\"w","n":9007199254740993}`,
+		`["root:KNOWN","OTHER"]`:             `["root:p\"w","OTHER"]`,
+		`["[{\"env\":\"KNOWN\"}]"]`:          `["[{\"env\":\"p\\\"w\"}]"]`,
+		`{"message":"it is KNOWN"}`:          "",
+		`{"opslog.io/op":"KNOWN"}`:           "",
+		`[{"op":"add","path":"/metadata/annotations/opslog.io~1op","value":"[\"KNOWN\"]"}]`: "",
+	} {
+		if want == "" {
+			want = body
+		}
+		if got := string(v.FillKnown([]byte(expand(body)))); got != expand(want) {
+			t.Errorf("%s became %s", body, got)
+		}
+	}
+}
+
+func TestTypedDigestIsNotFilled(t *testing.T) {
+	v := NewVault(nil)
+	cluster(v, "a", 1, "hunter2")
+	other := fromYAML(v, record.KindCluster, fmt.Sprintf(`{metadata: {name: other}, spec: {componentSpecs: [{labels: {a: "x %s"}}]}}`, v.Digest("hunter2")))
+	if filled := must(v.Fill(other.Manifest)); bytes.Contains(filled, []byte("hunter2")) {
+		t.Fatalf("another Cluster got the password: %s", filled)
+	}
+}
+
+func TestScrub(t *testing.T) {
+	v := NewVault(nil)
+	const password = `hun"ter<2>`
+	body := cluster(v, "a", 1, password).Manifest
+	for _, spelling := range []string{password, `hun\"ter<2>`, `hun\"ter\u003c2\u003e`, `hun\\\"ter\\u003c2\\u003e`} {
+		if got := v.Scrub("bad " + spelling + " in west, at x://u:p@h"); got != "bad [redacted] in west, at x://[redacted]@h" {
+			t.Error(got)
+		}
+	}
+	if got := v.ScrubFilled(`pod-1: west, "1", `+password, body); got != `pod-1: [redacted], [redacted], [redacted]` {
+		t.Error(got)
+	}
+	o := fromYAML(v, record.KindCluster, `
+metadata: {name: new}
+spec: {componentSpecs: [{env: [{name: TOKEN, value: swordfish}]}]}
+status: {message: no swordfish, components: {c: {message: {Pod/a: no swordfish}}}}`)
+	if status := record.As[appsv1.Cluster](o).Status; status.Message != "no [redacted]" || status.Components["c"].Message["Pod/a"] != status.Message {
+		t.Errorf("%+v", status)
+	}
+}
+
+func TestConcurrentUse(t *testing.T) {
+	v := NewVault(nil)
+	var wg sync.WaitGroup
+	for worker := range 8 {
+		wg.Go(func() {
+			for generation := range 50 {
+				password := fmt.Sprintf("pw-%d-%d.", worker, generation)
+				filled, err := v.Fill(cluster(v, fmt.Sprint(worker), generation+1, password).Manifest)
+				if err != nil || !bytes.Contains(filled, []byte(password)) || v.Scrub(password) != redacted {
+					t.Errorf("%s: %s, %v", password, filled, err)
+				}
+			}
+		})
+	}
+	wg.Wait()
+}
