@@ -45,7 +45,7 @@ func TestCommands(t *testing.T) {
 			w.kubectl("delete", "crd", crd)
 			sandbox.Eventually(t, "the CRD to go", func() error {
 				if r := w.run(line); !strings.Contains(fmt.Sprint(r.err), "has no CRD for "+crd) {
-					return fmt.Errorf("got %v", r.err)
+					return fmt.Errorf("got %w", r.err)
 				}
 				return nil
 			})
