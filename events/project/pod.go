@@ -39,7 +39,7 @@ func (v *Vault) pod(pod *corev1.Pod) *record.Object {
 		}
 	}
 	// Before Kubernetes 1.33 there were no resize conditions.
-	if legacy := pod.Status.Resize; p.Resize == nil && legacy != "" { //nolint:staticcheck // Older servers still set it.
+	if legacy := pod.Status.Resize; p.Resize == nil && legacy != "" {
 		if legacy == "Proposed" {
 			legacy = corev1.PodResizeStatusInProgress
 		}
