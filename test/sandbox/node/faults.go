@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/yaml"
 )
@@ -105,8 +106,8 @@ func (f Fault) Validate() error {
 	if !slices.ContainsFunc(FaultKinds, func(d FaultDescription) bool { return d.Kind == f.Kind }) {
 		return fmt.Errorf("unknown fault %q", f.Kind)
 	}
-	if f.Name == "" {
-		return fmt.Errorf("fault %s names no object", f.Kind)
+	if len(validation.IsDNS1123Subdomain(f.Name)) > 0 {
+		return fmt.Errorf("%q is not the name of an object", f.Name)
 	}
 	_, err := f.roundTo()
 	return err
