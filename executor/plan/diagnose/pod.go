@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -40,6 +42,10 @@ func Pod(d *draft.Draft, c *layout.Component, pod *record.Object) []record.Wait 
 		}
 		return []record.Wait{w}
 	case len(c.Roles) > 0 && layout.Role(pod) == "":
+		// A pod that has had a role lost it at its last report, not when it became Ready.
+		if micros, err := strconv.ParseInt(pod.Annotations[apis.AnnotationRoleVersion], 10, 64); err == nil {
+			since = latest(since, time.UnixMicro(micros).UTC())
+		}
 		w := About(pod, record.ReasonNoRole, since, "the pod is Ready but has reported no role ("+strings.Join(c.Roles, ", ")+")",
 			fmt.Sprintf("continues once its role probe reports one; see kubectl logs -n %s %s --all-containers", pod.Namespace, pod.Name))
 		for _, e := range d.View.Events(pod) {

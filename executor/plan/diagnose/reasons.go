@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
 )
 
 // Never is the patience of a wait that ends without anyone's help.
@@ -125,3 +126,21 @@ func resourceName(kind record.Kind) string {
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+// routineGrace is how long a routine wait stays out of a status. Every healthy
+// op passes through several, and each would cost a write.
+const routineGrace = 5 * time.Second
+
+// ForStatus returns the first wait that is worth a write, and whether it needs a person.
+func ForStatus(d *draft.Draft, waits []record.Wait) (shown *record.Wait, needsPerson bool) {
+	for i, w := range waits {
+		rule := RuleOf(w.Reason)
+		if !rule.Routine || d.Reached(w.Since.Add(routineGrace)) {
+			return &waits[i], rule.Patience == 0 || rule.Patience != Never && d.Reached(w.Since.Add(rule.Patience))
+		}
+	}
+	return nil, false
+}
+
+// Fault reports whether the reason is one that a healthy op never has.
+func (r Rule) Fault() bool { return !r.Routine && r.Patience != Never }

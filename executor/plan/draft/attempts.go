@@ -100,17 +100,27 @@ func (d *Draft) Attempts() map[string]record.Attempt { return d.kept }
 // Try returns the wait that says so.
 func (d *Draft) Try(s record.Step) []record.Wait {
 	d.noticeFutile(s)
+	if !d.BackingOff(s) {
+		d.take(s)
+	}
+	if a, _ := d.Attempt(s); failing(a) {
+		return []record.Wait{failureWait(s, a)}
+	}
+	return nil
+}
+
+// BackingOff reports whether a step failed too recently to be tried again.
+func (d *Draft) BackingOff(s record.Step) bool {
 	a, _ := d.Attempt(s)
-	raced := a.Failure != nil && a.Failures <= freeRetries &&
-		(a.Failure.Class == record.FailureStale || a.Failure.Class == record.FailureInterrupted)
-	if a.Failure == nil || raced {
-		d.take(s)
-		return nil
+	return failing(a) && !d.Reached(a.Last.Add(min(max(a.Last.Sub(a.Since)/4, shortestRetry), longestRetry)))
+}
+
+func failing(a record.Attempt) bool {
+	if a.Failure == nil {
+		return false
 	}
-	if d.Reached(a.Last.Add(min(max(a.Last.Sub(a.Since)/4, shortestRetry), longestRetry))) {
-		d.take(s)
-	}
-	return []record.Wait{failureWait(s, a)}
+	raced := a.Failure.Class == record.FailureStale || a.Failure.Class == record.FailureInterrupted
+	return !raced || a.Failures > freeRetries
 }
 
 func (d *Draft) take(s record.Step) {

@@ -15,12 +15,13 @@ func Status(o *record.Object, was, wanted any, why string) (record.Step, bool) {
 		return record.Step{}, false
 	}
 	// All of wanted is sent, so the write is right even if was is stale.
-	return Patch(record.VerbStatus, o, Fields{"status": withRemovals(fields(before), fields(after))}, why), true
+	return Patch(record.VerbStatus, o, Fields{"status": withRemovals(AsFields(before), AsFields(after))}, why), true
 }
 
-func fields(raw []byte) (f Fields) {
+// AsFields decodes what JSON made of a struct.
+func AsFields(raw []byte) (f Fields) {
 	if err := json.Unmarshal(raw, &f); err != nil {
-		panic("a status is not a JSON object: " + err.Error())
+		panic("not a JSON object: " + err.Error())
 	}
 	return f
 }

@@ -92,12 +92,13 @@ func (g *Group) Resources(template string) corev1.ResourceRequirements {
 		resources = g.Def.Spec.Runtime.Containers[0].Resources
 	}
 	if own := g.Template(template).Resources; own != nil {
-		resources.Requests, resources.Limits = overlay(resources.Requests, own.Requests), overlay(resources.Limits, own.Limits)
+		resources.Requests, resources.Limits = Overlay(resources.Requests, own.Requests), Overlay(resources.Limits, own.Limits)
 	}
 	return resources
 }
 
-func overlay(base, over corev1.ResourceList) corev1.ResourceList {
+// Overlay returns base with the entries of over. It may return either argument itself.
+func Overlay(base, over corev1.ResourceList) corev1.ResourceList {
 	if len(base) == 0 {
 		return over
 	}
@@ -114,8 +115,8 @@ func EmptyResources(r corev1.ResourceRequirements) bool { return len(r.Requests)
 // HasResources reports whether actual has each value that asked gives. A
 // missing request is taken to be the limit, as the API server takes it.
 func HasResources(actual, asked corev1.ResourceRequirements) bool {
-	actualRequests := overlay(actual.Limits, actual.Requests)
-	for name, quantity := range overlay(asked.Limits, asked.Requests) {
+	actualRequests := Overlay(actual.Limits, actual.Requests)
+	for name, quantity := range Overlay(asked.Limits, asked.Requests) {
 		if !apis.SameResource(name, actualRequests[name], quantity) {
 			return false
 		}
@@ -179,4 +180,12 @@ func (g *Group) Retention() (whenScaled, whenDeleted bool) {
 		return false, false
 	}
 	return policy.WhenScaled == appsv1.RetentionRetain, policy.WhenDeleted == appsv1.RetentionRetain
+}
+
+// ServiceName returns the name of a Cluster's or a workload's Service.
+func ServiceName(owner, serviceName string) string {
+	if serviceName == "" {
+		return owner
+	}
+	return owner + "-" + serviceName
 }

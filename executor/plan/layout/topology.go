@@ -112,3 +112,12 @@ func (l *Layout) Before(g *Group, order func(*appsv1.TopologyOrders) []string) (
 	}
 	return earlier
 }
+
+// TopologyDefinition returns the pattern by which the topology selects a component's definition, or "".
+func (l *Layout) TopologyDefinition(g *Group) string {
+	if l.Topology == nil || g.Sharding != nil {
+		return ""
+	}
+	_, definition := l.topologyEntry(g)
+	return definition
+}

@@ -1,0 +1,93 @@
+package ops
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/apis"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+)
+
+// specHolds reports whether the spec can still yield the op's result. If
+// another writer has undone the edit, it is never made again.
+func (o *op) specHolds() bool {
+	var lacking []draft.Change
+	switch {
+	case o.cancelling() && o.kind.undo != nil && o.kind.lacks == nil:
+		lacking, _ = o.kind.undo(o)
+	case o.kind.lacks != nil:
+		lacking = o.kind.lacks(o)
+	case o.kind.edit != nil:
+		lacking = o.kind.edit(o)
+	}
+	cluster := o.l.Object
+	for _, name := range o.componentNames() {
+		if name != "" && o.l.Group(name) == nil {
+			o.wait(diagnose.About(cluster, record.ReasonSpecMismatch, time.Time{}, "the spec no longer has component "+name, o.orGiveUp("continues if it comes back")))
+			return false
+		}
+	}
+	if len(lacking) == 0 {
+		o.state.Held = true
+		return o.podsWanted()
+	}
+	c := lacking[0]
+	w := diagnose.About(cluster, record.ReasonSpecMismatch, o.state.Started, fmt.Sprintf("the spec has %s: %s and the op needs %s", c.Field, c.Was, c),
+		o.orGiveUp(fmt.Sprintf("%s would end it: kubectl edit cluster -n %s %s", draft.Describe(lacking), cluster.Namespace, cluster.Name)))
+	if o.state.Held {
+		w.Reason, w.Since = record.ReasonSpecReverted, cluster.Seen
+		w.Detail = fmt.Sprintf("%s undid the op's edit, which is not made again: %s", cmp.Or(cluster.Writer, "another writer"), w.Detail)
+		// The writer that is named is the one seen at the revert, not whoever wrote since.
+		for _, before := range o.state.Waits {
+			if before.Reason == w.Reason && strings.HasSuffix(before.Detail, c.String()) {
+				w.Detail = before.Detail
+			}
+		}
+	} else {
+		o.nameUnreachable(&w)
+	}
+	o.wait(w)
+	return false
+}
+
+// nameUnreachable points a mismatch at the first pod that the op awaits and the spec does not yield.
+func (o *op) nameUnreachable(w *record.Wait) {
+	for _, t := range o.kind.expect(o) {
+		name, isPod := strings.CutPrefix(t.object, "Pod/")
+		if !isPod || t.of == nil || t.status == opsv1.ProgressSucceed || t.of.Wants(name) || t.of.Pod(name) != nil {
+			continue
+		}
+		w.Object, w.Detail = t.object, "the spec never yields this pod: "+w.Detail
+		for _, template := range t.of.Group.Spec.VolumeClaimTemplates {
+			if gone := o.d.View.Deletion(record.KindClaim, apis.ClaimName(template.Name, name)); gone != nil {
+				w.Detail += fmt.Sprintf("; its claim %s was deleted, so it would start empty", gone.Name)
+				w.Evidence = append(w.Evidence, gone.Seq)
+			}
+		}
+		return
+	}
+}
+
+// podsWanted reports whether the components still have the pods on which the result is to be seen.
+func (o *op) podsWanted() bool {
+	for _, g := range o.groups() {
+		if o.kind.needsPods && g.Spec.Stop && !o.cancelling() {
+			o.wait(diagnose.About(o.l.Object, record.ReasonSpecMismatch, time.Time{}, fmt.Sprintf("component %s has stop: true, so it has no pods", g.Name),
+				o.orGiveUp("continues once stop is removed from the spec")))
+			return false
+		}
+	}
+	return true
+}
+
+func (o *op) orGiveUp(next string) string {
+	if o.kind.undo != nil && !o.cancelling() {
+		return fmt.Sprintf("%s; or give up with opslog cluster cancel-ops -n %s %s", next, o.object.Namespace, o.state.Name)
+	}
+	return next
+}

@@ -1,0 +1,159 @@
+package ops
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+)
+
+// MarkerPrefix and an op's UID make the key of the Cluster annotation that goes with the op's edit.
+const MarkerPrefix = "opslog.io/edit."
+
+// noteEdit holds, in words, what the op has put in the spec.
+const noteEdit = "edit"
+
+// marker goes onto the Cluster in the same patch as an op's edit. With it the
+// edit applies once, and can be undone, even if the log is lost.
+type marker struct {
+	Op       string                  `json:"op"`
+	Started  time.Time               `json:"started"`
+	Replaced opsv1.LastConfiguration `json:"replaced,omitzero"`
+	Notes    map[string]string       `json:"notes,omitempty"`
+	Undone   bool                    `json:"undone,omitempty"`
+}
+
+func (o *op) marker() *marker {
+	if o.l == nil {
+		return nil
+	}
+	var m marker
+	if text, found := o.l.Object.Annotations[MarkerPrefix+o.state.UID]; !found || json.Unmarshal([]byte(text), &m) != nil {
+		return nil
+	}
+	return &m
+}
+
+// editStep makes changes, writes the op's marker, and clears away those of ops that are over.
+func (o *op) editStep(changes []draft.Change, why string) record.Step {
+	m := marker{Op: o.state.Name, Started: o.state.Started, Replaced: *o.state.Status.LastConfiguration.DeepCopy(), Notes: o.state.Notes, Undone: o.cancelling()}
+	for _, last := range m.Replaced.Components {
+		// An annotation is no place for a template's env, and no edit or undo needs it.
+		for i, t := range last.Instances {
+			last.Instances[i] = appsv1.InstanceTemplate{Name: t.Name, Replicas: t.Replicas, Ordinals: t.Ordinals, Resources: t.Resources}
+		}
+	}
+	annotations := o.l.Object.Annotations
+	spent := slices.DeleteFunc(slices.Sorted(maps.Keys(annotations)), func(key string) bool {
+		uid, isMarker := strings.CutPrefix(key, MarkerPrefix)
+		return !isMarker || slices.ContainsFunc(o.p.ops, func(other *op) bool { return other.state.UID == uid })
+	})
+	mark := draft.MapEntries("/metadata/annotations", annotations, MarkerPrefix+o.state.UID, string(draft.JSON(m)), spent...)
+	step := draft.Edit(o.l.Object, append(changes, mark...), why)
+	step.Op = o.state.UID
+	return step
+}
+
+// lastEdit is enough of the op's edit to ask what became of it.
+func (o *op) lastEdit() record.Step {
+	return record.Step{Verb: record.VerbEdit, Target: o.l.Object.Ref, UID: o.l.Object.UID, Op: o.state.UID}
+}
+
+// recoverFromMarker picks up an op whose edit was made and whose record of it is lost.
+func (o *op) recoverFromMarker() {
+	m := o.marker()
+	if m == nil || !o.pending() && o.before != nil {
+		return
+	}
+	if o.pending() {
+		o.begin()
+		o.state.Status.LastConfiguration = m.Replaced
+	}
+	o.state.Started, o.state.Notes, o.state.Held = m.Started, m.Notes, true
+	o.state.Status.StartTimestamp = timestamp(m.Started)
+	if m.Undone && !o.cancelling() {
+		o.beginCancel()
+	}
+}
+
+// makeEdit takes an op from Creating to Running, once its edit is known to be in the spec.
+func (o *op) makeEdit() {
+	switch {
+	case o.kind.edit == nil || o.marker() != nil || o.d.Succeeded(o.lastEdit()):
+		o.state.Status.Phase, o.state.Status.ClusterGeneration = opsv1.OpsRunning, o.l.Object.Generation
+		o.state.Held = true
+		return
+	case o.spec.Cancel && o.d.Refused(o.lastEdit()) != nil:
+		o.end(opsv1.OpsCancelled, "Cancelled", "CancelSucceed", "The op was cancelled before its edit was accepted. Nothing was changed.")
+		return
+	case o.d.Edited:
+		o.queuedBehind(o.l.Object, "it is being edited for another op")
+		return
+	}
+	// The spec may have moved since an earlier try. If it already holds the edit, the saved values stand.
+	if o.before != nil && o.before.Status.Phase == opsv1.OpsCreating && len(o.kind.edit(o)) > 0 {
+		if err := o.revalidate(); err != nil {
+			o.rejectOnceConfirmed("ValidateFailed", err)
+			return
+		}
+		o.save()
+	}
+	changes := o.kind.edit(o)
+	o.note(noteEdit, draft.Describe(changes))
+	why := "set " + o.state.Notes[noteEdit]
+	if len(changes) == 0 {
+		why = "mark the op; the spec already is as it asks"
+	}
+	o.try(o.editStep(changes, why))
+	o.timedOutWaiting()
+}
+
+func (o *op) revalidate() error {
+	if err := o.checkRequest(); err != nil || o.kind.validate == nil {
+		return err
+	}
+	return o.kind.validate(o)
+}
+
+// makeUndo writes the saved spec back, and reports whether that is done.
+func (o *op) makeUndo() bool {
+	if m := o.marker(); o.state.Held || m != nil && m.Undone || o.before != nil && o.before.Status.Phase == opsv1.OpsCancelling && o.d.Succeeded(o.lastEdit()) {
+		o.state.Held = true
+		return true
+	}
+	if o.d.Edited {
+		o.queuedBehind(o.l.Object, "it is being edited for another op")
+		return false
+	}
+	changes, _ := o.kind.undo(o)
+	o.try(o.editStep(changes, "roll back: "+cmp.Or(draft.Describe(changes), "nothing differs")))
+	o.timedOutWaiting()
+	return false
+}
+
+// timedOutWaiting applies the timeout to an op whose edit keeps failing, but not while one is being sent.
+func (o *op) timedOutWaiting() {
+	if !o.d.Edited {
+		o.timedOut()
+	}
+}
+
+// set returns the change, if any, that gives a field of a component a value, or removes it if value is nil.
+func set(component, path, field string, value any, was, wanted string) []draft.Change {
+	if was == wanted {
+		return nil
+	}
+	return []draft.Change{{Path: path, Value: value, Component: component, Field: field, Was: was, Wanted: wanted}}
+}
+
+func setCount(component, path, field string, was, wanted int32) []draft.Change {
+	return set(component, path, field, wanted, fmt.Sprint(was), fmt.Sprint(wanted))
+}

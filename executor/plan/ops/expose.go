@@ -1,0 +1,161 @@
+package ops
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// expose adds Services to the Cluster's spec, or removes them.
+var expose = kind{
+	condition: "Exposing", reason: "ExposeStarted",
+	ownLane: true,
+	components: func(o *op) []string {
+		return names(o.spec.Expose, func(e opsv1.Expose) string { return e.ComponentName })
+	},
+
+	validate: func(o *op) error {
+		var all []string
+		for _, e := range o.spec.Expose {
+			if len(e.Services) == 0 {
+				return errors.New("the request lists no service")
+			}
+			for _, s := range e.Services {
+				all = append(all, exposedName(e, s))
+				if err := checkExposure(o, e, s); err != nil && e.Switch == opsv1.ExposeEnable {
+					return fmt.Errorf("service %s: %w", s.Name, err)
+				}
+			}
+		}
+		return noRepeats("the service", all)
+	},
+
+	save: func(o *op) {
+		for _, g := range o.groups() {
+			o.saveLast(g, opsv1.LastComponentConfiguration{Services: g.Spec.Services})
+		}
+	},
+
+	edit: func(o *op) (changes []draft.Change) {
+		services := o.l.Cluster.Spec.Services
+		// From the back, so that one removal does not move the next.
+		for i, existing := range slices.Backward(services) {
+			for _, e := range o.spec.Expose {
+				if e.Switch == opsv1.ExposeDisable && slices.ContainsFunc(e.Services, func(s opsv1.OpsService) bool { return exposedName(e, s) == existing.Name }) {
+					changes = append(changes, set("", fmt.Sprintf("/spec/services/%d", i), "services["+existing.Name+"]", nil, "present", "absent")...)
+				}
+			}
+		}
+		listed := len(services) > 0
+		for _, e := range o.spec.Expose {
+			for _, s := range e.Services {
+				if e.Switch != opsv1.ExposeEnable || exposed(o, e, s) != nil {
+					continue
+				}
+				if !listed {
+					changes, listed = append(changes, draft.Change{Path: "/spec/services", Value: []any{}}), true
+				}
+				changes = append(changes, set("", "/spec/services/-", "services["+exposedName(e, s)+"]", clusterService(o, e, s), "absent", "present")...)
+			}
+		}
+		return changes
+	},
+
+	expect: func(o *op) (targets []target) {
+		for _, e := range o.spec.Expose {
+			for _, s := range e.Services {
+				targets = append(targets, exposure(o, e, s))
+			}
+		}
+		return targets
+	},
+}
+
+func exposedName(e opsv1.Expose, s opsv1.OpsService) string {
+	if e.ComponentName == "" {
+		return s.Name
+	}
+	return e.ComponentName + "-" + s.Name
+}
+
+// exposed returns the entry of the Cluster's spec that a requested service already has, or nil.
+func exposed(o *op, e opsv1.Expose, s opsv1.OpsService) *appsv1.ClusterService {
+	for i, existing := range o.l.Cluster.Spec.Services {
+		if existing.Name == exposedName(e, s) {
+			return &o.l.Cluster.Spec.Services[i]
+		}
+	}
+	return nil
+}
+
+func clusterService(o *op, e opsv1.Expose, s opsv1.OpsService) appsv1.ClusterService {
+	spec := corev1.ServiceSpec{Type: s.ServiceType, Ports: s.Ports, Selector: s.PodSelector, IPFamilies: s.IPFamilies, IPFamilyPolicy: s.IPFamilyPolicy}
+	if g := o.l.Group(e.ComponentName); len(s.Ports) == 0 && g != nil && g.Def != nil {
+		for _, declared := range g.Def.Spec.Services {
+			for _, port := range declared.Spec.Ports {
+				internal := declared.Spec.Type != corev1.ServiceTypeNodePort && declared.Spec.Type != corev1.ServiceTypeLoadBalancer
+				if internal && !slices.ContainsFunc(spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port.Port || p.Name == port.Name }) {
+					spec.Ports = append(spec.Ports, port)
+				}
+			}
+		}
+	}
+	name := exposedName(e, s)
+	return appsv1.ClusterService{ComponentSelector: e.ComponentName,
+		Service: appsv1.Service{Name: name, ServiceName: name, Annotations: s.Annotations, RoleSelector: s.RoleSelector, Spec: spec}}
+}
+
+func checkExposure(o *op, e opsv1.Expose, s opsv1.OpsService) error {
+	name := layout.ServiceName(o.l.Cluster.Name, exposedName(e, s))
+	if problems := validation.IsDNS1035Label(name); len(problems) > 0 {
+		return cmp.Or(layout.CheckName("Service", name), fmt.Errorf("%s cannot name a Service: %s", name, problems[0]))
+	}
+	if existing := exposed(o, e, s); existing != nil {
+		if has, asked := cmp.Or(existing.Spec.Type, corev1.ServiceTypeClusterIP), cmp.Or(s.ServiceType, corev1.ServiceTypeClusterIP); has != asked {
+			return fmt.Errorf("it is already exposed as a %s; disable it first", has)
+		}
+		return nil
+	}
+	if len(clusterService(o, e, s).Spec.Ports) == 0 {
+		return errors.New("it has no ports, and no definition supplies any")
+	}
+	if g := o.l.Group(e.ComponentName); g != nil && len(g.Components) > 0 {
+		if s.RoleSelector != "" && !slices.Contains(g.Components[0].Roles, s.RoleSelector) {
+			return fmt.Errorf("component %s has no role %s", g.Name, s.RoleSelector)
+		}
+	}
+	return nil
+}
+
+func exposure(o *op, e opsv1.Expose, s opsv1.OpsService) target {
+	serviceName := exposedName(e, s)
+	if existing := exposed(o, e, s); existing != nil {
+		serviceName = existing.ServiceName
+	}
+	name := layout.ServiceName(o.l.Cluster.Name, serviceName)
+	t := target{component: cmp.Or(e.ComponentName, o.l.Cluster.Name), object: "Service/" + name}
+	service := o.d.View.Get(record.KindService, name)
+	if service != nil {
+		t.waits = diagnose.Service(o.d.View, service)
+	}
+	switch {
+	case e.Switch == opsv1.ExposeDisable && service == nil:
+		return t.is(opsv1.ProgressSucceed, "Removed.")
+	case e.Switch == opsv1.ExposeEnable && service != nil && len(t.waits) == 0:
+		return t.is(opsv1.ProgressSucceed, "Can be reached.")
+	case o.p.workload != nil:
+		t.waits = slices.Concat(t.waits, o.p.workload.ServiceWaits())
+	}
+	return t.is(opsv1.ProgressProcessing, "Being changed.")
+}

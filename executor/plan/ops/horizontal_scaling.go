@@ -1,0 +1,216 @@
+package ops
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/opslog/opslog/apis"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// horizontalScaling changes which pods a component has, or how many shards a sharding has.
+var horizontalScaling = kind{
+	condition: "HorizontalScaling", reason: "HorizontalScalingStarted",
+	phases: up, needsPods: true,
+	components: func(o *op) []string { return names(o.spec.HorizontalScaling, resizedComponent) },
+
+	overrides: func(o, earlier *op) bool {
+		if earlier.spec.Type == opsv1.TypeStart {
+			return true
+		}
+		return !earlier.pending() && slices.ContainsFunc(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool {
+			return s.Shards != nil && slices.ContainsFunc(earlier.spec.HorizontalScaling, func(e opsv1.HorizontalScaling) bool {
+				return e.Shards != nil && e.ComponentName == s.ComponentName
+			})
+		})
+	},
+
+	check: func(o *op) error {
+		return firstError(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) error {
+			out, in := sides(s)
+			sharded := o.l.Group(s.ComponentName).Sharding != nil
+			listed := slices.Concat(out.OfflineInstancesToOnline, in.OnlineInstancesToOffline)
+			switch {
+			case s.Shards == nil && s.ScaleOut == nil && s.ScaleIn == nil:
+				return fmt.Errorf("the request gives component %s no scaleOut, scaleIn or shards", s.ComponentName)
+			case s.Shards != nil && (!sharded || s.ScaleOut != nil || s.ScaleIn != nil):
+				return errors.New("shards goes only with a sharding, and with neither scaleOut nor scaleIn")
+			case sharded && len(listed) > 0:
+				return fmt.Errorf("%s is a sharding, whose instances cannot go offline or online by name", s.ComponentName)
+			case out.FromBackup != nil:
+				return errors.New("opslog does not support scaleOut.fromBackup")
+			case o.object.Annotations[apis.AnnotationLenientNames] == "true":
+				return nil
+			}
+			return noRepeats("the instance", listed)
+		})
+	},
+
+	validate: func(o *op) error {
+		return firstError(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) error {
+			g := o.l.Group(s.ComponentName)
+			if s.Shards != nil {
+				return checkShards(g, *s.Shards)
+			}
+			return checkMembership(o, g, s)
+		})
+	},
+
+	save: func(o *op) {
+		each(o, o.spec.HorizontalScaling, resizedComponent, func(g *layout.Group, s opsv1.HorizontalScaling) {
+			// kbcli reads replicas from every entry.
+			last := opsv1.LastComponentConfiguration{Replicas: ptr.To(g.Spec.Replicas)}
+			if s.Shards != nil {
+				last.Shards = ptr.To(g.Sharding.Shards)
+				noteShards(o, g)
+			} else {
+				last.Instances, last.OfflineInstances = g.Spec.Instances, g.Spec.OfflineInstances
+			}
+			o.saveLast(g, last)
+		})
+	},
+
+	edit: scalingEdit,
+
+	// A forced scaling may rightly move the counts on. What matters is that this op's pods still come and go.
+	lacks: func(o *op) (changes []draft.Change) {
+		each(o, o.spec.HorizontalScaling, resizedComponent, func(g *layout.Group, s opsv1.HorizontalScaling) {
+			if s.Shards != nil {
+				changes = append(changes, setShards(g, *s.Shards)...)
+				return
+			}
+			from, to := journey(o, g, s)
+			for _, c := range staying(g) {
+				coming, going := from.difference(to, c.Workload)
+				if slices.ContainsFunc(coming, func(name string) bool { return !c.Wants(name) }) || slices.ContainsFunc(going, c.Wants) {
+					changes = append(changes, to.changes(g, from)...)
+					return
+				}
+			}
+		})
+		return changes
+	},
+
+	undo: func(o *op) (changes []draft.Change, possible bool) {
+		possible = true
+		each(o, o.spec.HorizontalScaling, resizedComponent, func(g *layout.Group, s opsv1.HorizontalScaling) {
+			if possible = possible && s.Shards == nil; possible {
+				before := savedMembership(o, g)
+				after, _ := before.scaled(o, g, s)
+				changes = append(changes, before.changes(g, after)...)
+			}
+		})
+		return changes, possible
+	},
+
+	expect: func(o *op) (targets []target) {
+		each(o, o.spec.HorizontalScaling, resizedComponent, func(g *layout.Group, s opsv1.HorizontalScaling) {
+			if s.Shards != nil {
+				targets = append(targets, shardTargets(o, g, *s.Shards)...)
+				return
+			}
+			if o.cancelling() && g.Spec.Stop {
+				return
+			}
+			from, to := journey(o, g, s)
+			for _, c := range staying(g) {
+				coming, going := from.difference(to, c.Workload)
+				for _, name := range coming {
+					targets = append(targets, o.created(c, name))
+				}
+				for _, name := range going {
+					t := o.deleted(c, name)
+					if t.status == opsv1.ProgressSucceed && o.p.workload != nil && o.p.workload.Standing(c, name) != "" {
+						t = t.is(opsv1.ProgressProcessing, "Being deleted.")
+					}
+					targets = append(targets, t)
+				}
+			}
+		})
+		return targets
+	},
+}
+
+func resizedComponent(s opsv1.HorizontalScaling) string { return s.ComponentName }
+
+func sides(s opsv1.HorizontalScaling) (*opsv1.ScaleOut, *opsv1.ScaleIn) {
+	return cmp.Or(s.ScaleOut, &opsv1.ScaleOut{}), cmp.Or(s.ScaleIn, &opsv1.ScaleIn{})
+}
+
+func scalingEdit(o *op) (changes []draft.Change) {
+	each(o, o.spec.HorizontalScaling, resizedComponent, func(g *layout.Group, s opsv1.HorizontalScaling) {
+		if s.Shards != nil {
+			changes = append(changes, setShards(g, *s.Shards)...)
+			return
+		}
+		before := savedMembership(o, g)
+		after, _ := before.scaled(o, g, s)
+		changes = append(changes, after.changes(g, before)...)
+	})
+	return changes
+}
+
+// journey returns where the op takes a component from and to; on the way back, the reverse.
+func journey(o *op, g *layout.Group, s opsv1.HorizontalScaling) (from, to membership) {
+	from = savedMembership(o, g)
+	if to, _ = from.scaled(o, g, s); o.cancelling() {
+		return to, from
+	}
+	return from, to
+}
+
+func checkMembership(o *op, g *layout.Group, s opsv1.HorizontalScaling) error {
+	before := currentMembership(g)
+	after, err := before.scaled(o, g, s)
+	if err != nil {
+		return err
+	}
+	least, most := int32(1), int32(apis.MaxReplicas)
+	if g.Def != nil && g.Def.Spec.ReplicasLimit != nil {
+		least, most = g.Def.Spec.ReplicasLimit.MinReplicas, g.Def.Spec.ReplicasLimit.MaxReplicas
+	}
+	if after.replicas < least && after.replicas < before.replicas || after.replicas > most && after.replicas > before.replicas {
+		return fmt.Errorf("component %s would have %d replicas, and must have from %d to %d", g.Name, after.replicas, least, most)
+	}
+	if keep, _ := g.Retention(); after.replicas == 0 && before.replicas > 0 && len(g.Spec.VolumeClaimTemplates) > 0 && !keep {
+		return fmt.Errorf("scaling component %s to 0 would delete all its data; stop it instead", g.Name)
+	}
+	for _, c := range staying(g) {
+		if _, err := after.pods(c.Workload); err != nil {
+			return err
+		}
+		coming, going := before.difference(after, c.Workload)
+		for _, other := range o.p.ops {
+			if err := checkNoClash(other, c, coming, going); other != o && err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkNoClash refuses to undo what a running scaling is still waiting for.
+func checkNoClash(other *op, c *layout.Component, coming, going []string) error {
+	if other.pending() || other.finished() {
+		return nil
+	}
+	return firstError(other.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) error {
+		if s.ComponentName != c.Group.Name || s.Shards != nil {
+			return nil
+		}
+		from, to := journey(other, c.Group, s)
+		theirsComing, theirsGoing := from.difference(to, c.Workload)
+		for _, name := range slices.Concat(coming, going) {
+			if slices.Contains(theirsComing, name) || slices.Contains(theirsGoing, name) {
+				return fmt.Errorf("the op %s is still adding or removing %s; cancel it first", other.state.Name, name)
+			}
+		}
+		return nil
+	})
+}

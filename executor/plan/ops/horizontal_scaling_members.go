@@ -1,0 +1,189 @@
+package ops
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// membership is the part of a component's spec that decides its pods' names.
+type membership struct {
+	replicas  int32
+	templates []appsv1.InstanceTemplate
+	offline   []string
+}
+
+func currentMembership(g *layout.Group) membership {
+	return membership{g.Spec.Replicas, g.Spec.Instances, g.Spec.OfflineInstances}
+}
+
+func savedMembership(o *op, g *layout.Group) membership {
+	last := o.last(g)
+	return membership{ptr.Deref(last.Replicas, g.Spec.Replicas), last.Instances, last.OfflineInstances}
+}
+
+func (m membership) pods(workload string) ([]string, error) {
+	instances, err := layout.Instances(workload, m.replicas, m.templates, m.offline)
+	return names(instances, func(i apis.Instance) string { return i.Name }), err
+}
+
+// difference returns the pods that come and go between m and to.
+func (m membership) difference(to membership, workload string) (coming, going []string) {
+	before, _ := m.pods(workload)
+	after, _ := to.pods(workload)
+	wasThere, isThere := sets.New(before...), sets.New(after...)
+	return slices.DeleteFunc(after, wasThere.Has), slices.DeleteFunc(before, isThere.Has)
+}
+
+func (m membership) template(name string) int {
+	return slices.IndexFunc(m.templates, func(t appsv1.InstanceTemplate) bool { return t.Name == name })
+}
+
+// scaled returns m after a request. With an error it returns m itself.
+func (m membership) scaled(o *op, g *layout.Group, s opsv1.HorizontalScaling) (membership, error) {
+	out, in := sides(s)
+	workload := apis.WorkloadName(o.l.Cluster.Name, g.Name)
+	current, _ := m.pods(workload)
+	offline, err := knownNames(o, in.OnlineInstancesToOffline, current, "is not one of the component's pods")
+	if err != nil {
+		return m, err
+	}
+	online, err := knownNames(o, out.OfflineInstancesToOnline, m.offline, "is not in offlineInstances")
+	if err != nil {
+		return m, err
+	}
+	after := membership{m.replicas, slices.Clone(m.templates), slices.DeleteFunc(slices.Concat(m.offline, offline), sets.New(online...).Has)}
+	if err := after.move(workload, -1, in.ReplicaChanges, in.Instances, offline, 0); err != nil {
+		return m, fmt.Errorf("scaleIn: %w", err)
+	}
+	var added int64
+	for _, t := range out.NewInstances {
+		if after.template(t.Name) >= 0 {
+			return m, fmt.Errorf("component %s already has an instance template %q", g.Name, t.Name)
+		}
+		if problems := validation.IsDNS1123Label(t.Name); len(problems) > 0 {
+			return m, fmt.Errorf("%q cannot name an instance template: %s", t.Name, problems[0])
+		}
+		after.templates, added = append(after.templates, t), added+int64(t.ReplicaCount())
+	}
+	if err := after.move(workload, +1, out.ReplicaChanges, out.Instances, online, added); err != nil {
+		return m, fmt.Errorf("scaleOut: %w", err)
+	}
+	yielded, err := after.pods(workload)
+	if err != nil {
+		return m, err
+	}
+	for _, name := range online {
+		if !slices.Contains(yielded, name) {
+			return m, fmt.Errorf("with replicas: %d the spec would not yield %s, because lower ordinals come first; raise replicaChanges", after.replicas, name)
+		}
+	}
+	return after, nil
+}
+
+// knownNames returns the listed names, all of which must be known unless the op asks to drop the others.
+func knownNames(o *op, listed, known []string, complaint string) (kept []string, err error) {
+	unused := sets.New(known...)
+	for _, name := range listed {
+		if unused.Has(name) {
+			kept = append(kept, name)
+			unused.Delete(name)
+		} else if o.object.Annotations[apis.AnnotationLenientNames] != "true" {
+			return nil, fmt.Errorf("the instance %s %s", name, complaint)
+		}
+	}
+	return kept, nil
+}
+
+// move applies one direction of a request to the counts. Every listed name
+// counts, whatever its ordinal: the names follow from the counts, not the reverse.
+func (m *membership) move(workload string, sign int64, total *int32, templates []opsv1.InstanceReplicas, listed []string, added int64) error {
+	deltas := map[string]int64{}
+	for _, name := range listed {
+		instance, _ := apis.ParseInstance(workload, name)
+		deltas[instance.Template]++
+	}
+	for _, t := range templates {
+		if int64(t.ReplicaChanges) < deltas[t.Name] {
+			return fmt.Errorf("instance template %s changes by %d, and %d of its instances are listed", t.Name, t.ReplicaChanges, deltas[t.Name])
+		}
+		deltas[t.Name] = int64(t.ReplicaChanges)
+	}
+	sum := added
+	for _, name := range sets.List(sets.KeySet(deltas)) {
+		if sum += deltas[name]; name == "" {
+			continue
+		}
+		i := m.template(name)
+		if i < 0 {
+			return fmt.Errorf("there is no instance template %q", name)
+		}
+		count, err := moved("instance template "+name, m.templates[i].ReplicaCount(), sign*deltas[name])
+		if err != nil {
+			return err
+		}
+		m.templates[i].Replicas = &count
+	}
+	if total != nil {
+		if int64(*total) < sum {
+			return fmt.Errorf("replicaChanges is %d, and the templates and instances listed come to %d", *total, sum)
+		}
+		sum = int64(*total)
+	}
+	var err error
+	m.replicas, err = moved("the component", m.replicas, sign*sum)
+	return err
+}
+
+func moved(what string, count int32, by int64) (int32, error) {
+	result := int64(count) + by
+	if result < 0 || result > apis.MaxReplicas {
+		return 0, fmt.Errorf("%s has %d replicas and would have %d", what, count, result)
+	}
+	return int32(result), nil
+}
+
+// changes returns what makes a group's spec m, coming from other. It touches
+// only the templates in which the two differ, and of those only the counts.
+func (m membership) changes(g *layout.Group, other membership) []draft.Change {
+	now := currentMembership(g)
+	changes := setCount(g.Name, g.Path+"/replicas", "replicas", now.replicas, m.replicas)
+	if !sets.New(now.offline...).Equal(sets.New(m.offline...)) {
+		var value any
+		if len(m.offline) > 0 {
+			value = m.offline
+		}
+		list := func(names []string) string { return "[" + strings.Join(names, ", ") + "]" }
+		changes = append(changes, set(g.Name, g.Path+"/offlineInstances", "offlineInstances", value, list(now.offline), list(m.offline))...)
+	}
+	for i, t := range slices.Backward(now.templates) {
+		path, field := fmt.Sprintf("%s/instances/%d", g.Path, i), "instances["+t.Name+"]"
+		switch wanted := m.template(t.Name); {
+		case wanted >= 0:
+			changes = append(changes, setCount(g.Name, path+"/replicas", field+".replicas", t.ReplicaCount(), m.templates[wanted].ReplicaCount())...)
+		case other.template(t.Name) >= 0:
+			changes = append(changes, set(g.Name, path, field, nil, "present", "absent")...)
+		}
+	}
+	listed := len(now.templates) > 0
+	for _, t := range m.templates {
+		if now.template(t.Name) >= 0 || other.template(t.Name) >= 0 {
+			continue
+		}
+		if !listed {
+			changes, listed = append(changes, draft.Change{Path: g.Path + "/instances", Value: []any{}}), true
+		}
+		changes = append(changes, set(g.Name, g.Path+"/instances/-", "instances["+t.Name+"]", t, "absent", fmt.Sprintf("{replicas: %d}", t.ReplicaCount()))...)
+	}
+	return changes
+}

@@ -1,0 +1,127 @@
+package ops
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// noteCluster holds the UID of the Cluster that the op started on.
+const noteCluster = "cluster"
+
+// advance takes an op that we run as far as it can go before the workload planner has acted.
+func (o *op) advance() {
+	if o.phase() == "" {
+		o.state.Status.Phase, o.state.Status.Progress = opsv1.OpsPending, "-/-"
+		o.setCondition("WaitForProgressing", true, "WaitForProgressing", "The op was received.")
+	}
+	if !o.finished() && o.canGoOn() {
+		o.recoverFromMarker()
+		if o.pending() {
+			o.queue()
+		}
+		if o.phase() == opsv1.OpsCreating {
+			o.makeEdit()
+		}
+		if o.phase() == opsv1.OpsRunning && o.spec.Cancel {
+			o.beginCancel()
+		}
+		o.tracking = o.phase() == opsv1.OpsRunning || o.cancelling() && o.makeUndo()
+	}
+	if o.finished() {
+		o.tidy()
+	}
+}
+
+// canGoOn ends an op that has lost its request or its Cluster.
+func (o *op) canGoOn() bool {
+	v := o.d.View
+	startedOn := o.state.Notes[noteCluster]
+	switch {
+	case o.object.Gone:
+		o.abort("The OpsRequest was deleted.")
+	case o.object.Terminating() && o.pending() && o.marker() == nil:
+		o.abort("The OpsRequest was deleted before it started.")
+	case o.object.Unreadable != nil:
+		o.reject("ValidateFailed", fmt.Errorf("the request cannot be read: %w", o.object.Unreadable))
+	case o.kind == nil:
+		o.reject("OpsTypeNotSupported", o.unsupported())
+	case o.l != nil && (o.l.Deleting() || startedOn != "" && startedOn != o.l.Object.UID),
+		v.Cluster() == nil && v.Deletion(record.KindCluster, v.Key.Name) != nil && (!o.pending() || o.state.Notes[noteWaited] != ""):
+		o.abort(fmt.Sprintf("Cluster %s was deleted.", v.Key.Name))
+	case v.Cluster() == nil && o.spec.ClusterName == "":
+		o.reject("ClusterNotFound", errors.New("spec.clusterName is empty"))
+	case v.Cluster() == nil:
+		o.rejectOnceConfirmed("ClusterNotFound", layout.AbsentError{Ref: o.d.Ref(record.KindCluster, v.Key.Name)})
+	case o.l == nil:
+		o.wait(diagnose.About(v.Cluster(), record.ReasonSpecMismatch, time.Time{}, fmt.Sprintf("the Cluster cannot be read: %v", v.Cluster().Unreadable), "continues once its spec is corrected"))
+	default:
+		return true
+	}
+	return false
+}
+
+func (o *op) unsupported() error {
+	return fmt.Errorf("opslog does not run %s ops in %s mode; they need KubeBlocks' own ops controller, beside which opslog runs in observe mode", o.spec.Type, o.d.Mode())
+}
+
+// begin takes an op that has passed validation into Creating.
+func (o *op) begin() {
+	o.state.Started = o.d.Now
+	o.state.Status.Phase, o.state.Status.StartTimestamp = opsv1.OpsCreating, o.now()
+	o.setCondition("Validated", true, "ValidateOpsRequestPassed", "The request is valid.")
+	o.setCondition(o.kind.condition, true, o.kind.reason, fmt.Sprintf("%s of Cluster %s has started.", o.spec.Type, o.l.Cluster.Name))
+	o.note(noteCluster, o.l.Object.UID)
+}
+
+func (o *op) save() {
+	o.state.Status.LastConfiguration = opsv1.LastConfiguration{}
+	if o.kind.save != nil {
+		o.kind.save(o)
+	}
+}
+
+// timedOut aborts an op whose time is up. Nothing is rolled back, and the message says so.
+func (o *op) timedOut() bool {
+	limit := time.Duration(o.spec.TimeoutSeconds) * time.Second
+	if limit <= 0 || o.pending() || o.state.Observed || !o.d.Reached(o.state.Started.Add(limit)) {
+		return false
+	}
+	o.abort(fmt.Sprintf("The timeout of %d s (timeoutSeconds) passed.", o.spec.TimeoutSeconds))
+	return true
+}
+
+func (o *op) beginCancel() {
+	if o.kind.undo != nil {
+		if _, possible := o.kind.undo(o); possible {
+			o.state.Status.Phase, o.state.Status.CancelTimestamp = opsv1.OpsCancelling, o.now()
+			o.state.Held = false
+			o.setCondition("Cancelled", false, "Canceling", "The op is being rolled back.")
+			return
+		}
+	}
+	o.setCondition("Cancelled", false, "CancelActionNotSupported", "This op cannot be rolled back, so it goes on.")
+}
+
+// tidy deletes a finished op whose TTL has passed or whose Cluster is going.
+func (o *op) tidy() {
+	ttl := o.spec.TTLSecondsAfterUnsuccessfulCompletion
+	if o.phase() == opsv1.OpsSucceed {
+		ttl = o.spec.TTLSecondsAfterSucceed
+	}
+	completed := o.state.Status.CompletionTimestamp
+	switch {
+	case o.object.Gone || o.object.Terminating():
+	case o.l != nil && o.l.Deleting() && o.d.Mode() == record.ModeStandalone:
+		o.try(draft.Delete(o.object, "its Cluster is being deleted"))
+	// The timestamp has whole seconds, and the op must not go early.
+	case ttl > 0 && completed != nil && o.d.Reached(completed.Add(time.Duration(ttl)*time.Second+time.Second)):
+		o.try(draft.Delete(o.object, fmt.Sprintf("its TTL of %d s has passed", ttl)))
+	}
+}

@@ -1,0 +1,100 @@
+package ops
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/store/view"
+)
+
+// Reflection is the next write that brings an OpsRequest in line with its recorded state.
+type Reflection struct {
+	Step record.Step
+	// Urgent says that the write is made once only, so holding it back would save nothing.
+	Urgent bool
+	// Warning is set if the write shows a fault or a failure that deserves a Warning Event.
+	Warning *metav1.Condition
+}
+
+// Reflect returns the next write for an op, or nil. It decides nothing: the
+// state that it copies is in the log already.
+func Reflect(v *view.View, op view.Op) *Reflection {
+	request, state := record.As[opsv1.OpsRequest](op.Object), op.State
+	if op.Object.Gone || op.Object.Cluster != v.Key.Name || state == nil || v.Epoch.Mode == record.ModeObserve || state.Observed && !state.Status.Phase.Final() {
+		return nil
+	}
+	final := state.Status.Phase.Final()
+	// Whoever sees the op end must also find the Cluster's status that was decided with it.
+	if final && op.Decision == v.Basis.Previous && v.Open() {
+		return nil
+	}
+	if request == nil {
+		request = &opsv1.OpsRequest{}
+	}
+	// Labels come before the status, since listings select by them. The finalizer goes last.
+	marks := metadataFor(v, op.Object, request)
+	held := slices.Contains(op.Object.Finalizers, apis.FinalizerOps)
+	if running := !final && !state.Started.IsZero(); running && !held && !op.Object.Terminating() {
+		marks["finalizers"] = append(slices.Clone(op.Object.Finalizers), apis.FinalizerOps)
+	}
+	if len(marks) > 0 {
+		return &Reflection{Step: metadataStep(op.Object, marks), Urgent: true}
+	}
+	shown := request.Status.Phase.Final() || op.Object.Unreadable != nil && op.Object.Seq > op.Decision
+	if step, differs := draft.Status(op.Object, &request.Status, &state.Status, "show the op's state"); differs && !shown {
+		return &Reflection{Step: step, Urgent: final, Warning: warning(&request.Status, state)}
+	}
+	if final && held {
+		others := slices.DeleteFunc(slices.Clone(op.Object.Finalizers), func(f string) bool { return f == apis.FinalizerOps })
+		return &Reflection{Step: metadataStep(op.Object, draft.Fields{"finalizers": others}), Urgent: true}
+	}
+	return nil
+}
+
+// metadataStep replaces whole lists, so it is meant for exactly the version that it saw.
+func metadataStep(o *record.Object, metadata draft.Fields) record.Step {
+	metadata["resourceVersion"] = o.ResourceVersion
+	return draft.Patch(record.VerbPatch, o, draft.Fields{"metadata": metadata}, "mark the op")
+}
+
+// metadataFor returns the labels and the owner that the OpsRequest lacks.
+func metadataFor(v *view.View, o *record.Object, request *opsv1.OpsRequest) draft.Fields {
+	marks, labels := draft.Fields{}, draft.Fields{}
+	if o.Terminating() || request.Status.Phase.Final() {
+		return marks
+	}
+	for key, value := range map[string]string{apis.LabelInstance: request.Spec.ClusterName, apis.LabelOpsType: string(request.Spec.Type)} {
+		if value != "" && o.Labels[key] != value && len(validation.IsValidLabelValue(value)) == 0 {
+			labels[key] = value
+		}
+	}
+	if len(labels) == 0 {
+		return marks
+	}
+	marks["labels"] = labels
+	if cluster := v.Cluster(); cluster != nil && !cluster.Terminating() && len(request.OwnerReferences) == 0 {
+		marks["ownerReferences"] = []metav1.OwnerReference{{APIVersion: appsv1.GroupVersion.String(), Kind: string(cluster.Kind), Name: cluster.Name, UID: types.UID(cluster.UID)}}
+	}
+	return marks
+}
+
+func warning(was *opsv1.OpsRequestStatus, state *record.OpState) *metav1.Condition {
+	conditions := state.Status.Conditions
+	if phase := state.Status.Phase; (phase == opsv1.OpsFailed || phase == opsv1.OpsAborted) && len(conditions) > 0 {
+		return &conditions[len(conditions)-1]
+	}
+	now, before := meta.FindStatusCondition(conditions, opsv1.ConditionWaiting), meta.FindStatusCondition(was.Conditions, opsv1.ConditionWaiting)
+	if !state.Alarm || now == nil || before != nil && before.Message == now.Message {
+		return nil
+	}
+	return now
+}

@@ -1,0 +1,167 @@
+package ops
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// switchoverDeadline bounds the op: a role that has not moved by then will not.
+const switchoverDeadline = 5 * time.Minute
+
+// switchover hands one pod's role to another. It makes no edit, and calls the action itself.
+var switchover = kind{
+	condition: "Switchover", reason: "SwitchoverStarted",
+	phases: up, needsPods: true,
+
+	components: func(o *op) []string {
+		return names(o.spec.Switchover, func(s opsv1.Switchover) string {
+			if c := switchedComponent(o, s); c != nil {
+				return c.Group.Name
+			}
+			return cmp.Or(s.ComponentName, s.ComponentObjectName)
+		})
+	},
+
+	validate: func(o *op) error {
+		return firstError(o.spec.Switchover, func(s opsv1.Switchover) error {
+			c := switchedComponent(o, s)
+			if c == nil {
+				return fmt.Errorf("%s is not a pod of %s", s.InstanceName, s.ComponentName)
+			}
+			if c.Group.Actions().Switchover == nil || len(c.Roles) == 0 {
+				return fmt.Errorf("the definition of component %s has no roles, or no switchover action", c.Group.Name)
+			}
+			if err := checkPod(o, c, "instance", s.InstanceName); err != nil {
+				return err
+			}
+			role := layout.Role(c.Pod(s.InstanceName))
+			switch {
+			case role == "":
+				return fmt.Errorf("the instance %s has no role to hand over", s.InstanceName)
+			case len(c.Instances) < 2 && s.CandidateName == "":
+				return fmt.Errorf("component %s has no other pod to hand over to", c.Name)
+			case s.CandidateName == s.InstanceName:
+				return errors.New("the candidate is the instance itself")
+			case s.CandidateName == "" && !c.Leads(c.Pod(s.InstanceName)):
+				return fmt.Errorf("the instance %s has the role %s, and not %s; name a candidate to hand that over", s.InstanceName, role, c.Roles[0])
+			case s.CandidateName != "":
+				return checkPod(o, c, "candidate", s.CandidateName)
+			}
+			return nil
+		})
+	},
+
+	save: func(o *op) {
+		for _, s := range o.spec.Switchover {
+			o.note("role/"+s.InstanceName, layout.Role(switchedComponent(o, s).Pod(s.InstanceName)))
+		}
+	},
+
+	expect: func(o *op) (targets []target) {
+		for _, s := range o.spec.Switchover {
+			if !o.finished() {
+				targets = append(targets, switched(o, s))
+			}
+		}
+		return targets
+	},
+}
+
+// switchedComponent returns the component or shard that an entry is about, or nil.
+func switchedComponent(o *op, s opsv1.Switchover) *layout.Component {
+	if o.l == nil {
+		return nil
+	}
+	for _, c := range o.l.Components() {
+		if c.Workload == s.ComponentObjectName || c.Name == s.ComponentName || c.Group.Name == s.ComponentName && c.Wants(s.InstanceName) {
+			return c
+		}
+	}
+	return nil
+}
+
+func checkPod(o *op, c *layout.Component, what, name string) error {
+	if !c.Wants(name) {
+		return fmt.Errorf("the %s %s is not a pod of component %s", what, name, c.Name)
+	}
+	if c.Pod(name) == nil {
+		return fmt.Errorf("the %s cannot take part: %w", what, layout.AbsentError{Ref: o.d.Ref(record.KindPod, name)})
+	}
+	return nil
+}
+
+// switched is done when the role is seen on the other pod and no longer on the first.
+func switched(o *op, s opsv1.Switchover) target {
+	key := cmp.Or(s.ComponentName, s.ComponentObjectName)
+	t := target{component: key, object: "Switchover/" + key, group: o.state.Notes["role/"+s.InstanceName], status: opsv1.ProgressProcessing}
+	giveUp := func(message string) target {
+		if !o.state.Observed {
+			o.fail(message)
+		}
+		return t
+	}
+	c := switchedComponent(o, s)
+	if c == nil || s.CandidateName != "" && !c.Wants(s.CandidateName) {
+		return giveUp(fmt.Sprintf("%s was removed from the component.", cmp.Or(s.CandidateName, s.InstanceName)))
+	}
+	for _, detail := range o.state.Status.Components[key].ProgressDetails {
+		t.group = cmp.Or(t.group, detail.Group)
+	}
+	if t.group == "" && len(c.Roles) > 0 {
+		t.group = c.Roles[0]
+	}
+	t.of, t.message = c, fmt.Sprintf("Moving the role %s from %s to %s.", t.group, s.InstanceName, cmp.Or(s.CandidateName, "another pod"))
+	holds := func(pod *record.Object) bool { return pod != nil && !pod.Terminating() && layout.Role(pod) == t.group }
+	from := c.Pod(s.InstanceName)
+	heir := slices.IndexFunc(c.Pods, func(pod *record.Object) bool {
+		return holds(pod) && pod != from && (s.CandidateName == "" || pod.Name == s.CandidateName)
+	})
+	// The next op finds a settled Cluster only once the old holder has its new role.
+	if heir >= 0 && (from == nil || !from.Pod.Ready || layout.Role(from) != "" && !(holds(from) && c.Leads(from))) {
+		return t.is(opsv1.ProgressSucceed, fmt.Sprintf("%s has the role %s.", c.Pods[heir].Name, t.group))
+	}
+	if o.d.Reached(o.state.Started.Add(switchoverDeadline)) && !o.state.Observed {
+		return giveUp(fmt.Sprintf("The role %s was not seen to move from %s to %s within %s.", t.group, s.InstanceName, cmp.Or(s.CandidateName, "another pod"), switchoverDeadline))
+	}
+	if heir < 0 && !o.state.Observed && o.state.Notes["called/"+s.InstanceName] == "" {
+		if failure := callSwitchover(o, c, s, &t); failure != nil {
+			return giveUp(fmt.Sprintf("The switchover action for %s failed: %s", s.InstanceName, failure.Message))
+		}
+		if o.state.Notes["called/"+s.InstanceName] == "" {
+			return t
+		}
+	}
+	subject := cmp.Or(c.Pod(s.CandidateName), from, o.l.Object)
+	t.waits = append(t.waits, diagnose.About(subject, record.ReasonNoRole, time.Time{}, fmt.Sprintf("the role %s has not been seen to move from %s", t.group, s.InstanceName),
+		fmt.Sprintf("continues once the pods report their new roles, and fails %s after its start", switchoverDeadline)))
+	return t
+}
+
+// callSwitchover calls the action until it has answered, and returns its refusal if it gave one.
+func callSwitchover(o *op, c *layout.Component, s opsv1.Switchover, t *target) *record.Failure {
+	def := c.Group.Actions().Switchover
+	if def == nil {
+		return &record.Failure{Message: "the definition no longer has one"}
+	}
+	action := record.Action{Name: layout.ActionSwitchover, Subject: s.InstanceName, Role: t.group, Candidate: s.CandidateName}
+	step, err := o.l.ActionStep(c, def, action, "hand over the role "+t.group)
+	switch {
+	case err != nil:
+		t.waits = []record.Wait{diagnose.About(cmp.Or(c.Pod(s.InstanceName), o.l.Object), record.ReasonNotReady, time.Time{}, "the switchover action cannot run: "+err.Error(), "continues once a pod can run it")}
+	case o.before != nil && !o.before.Started.IsZero() && o.d.Succeeded(step):
+		o.note("called/"+s.InstanceName, "true")
+	case o.before != nil && !o.before.Started.IsZero() && o.d.Refused(step) != nil:
+		return o.d.Refused(step)
+	case s.CandidateName == "" || c.Available(o.d, c.Pod(s.CandidateName)):
+		o.try(step)
+	}
+	return nil
+}

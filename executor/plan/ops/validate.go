@@ -1,0 +1,107 @@
+package ops
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// checkRequest finds what no op ahead in the queue could put right.
+func (o *op) checkRequest() error {
+	listed := o.kind.components(o)
+	if len(listed) == 0 && !o.kind.everyByDefault {
+		return fmt.Errorf("the %s op lists no component", o.spec.Type)
+	}
+	for _, name := range listed {
+		// Only an Expose op may be about the whole Cluster.
+		if o.l.Group(name) == nil && (name != "" || len(o.spec.Expose) == 0) {
+			known := names(o.l.Groups, func(g *layout.Group) string { return g.Name })
+			return fmt.Errorf("the Cluster %s has no component %q, only %s", o.l.Cluster.Name, name, strings.Join(known, ", "))
+		}
+	}
+	if o.kind.check != nil {
+		return o.kind.check(o)
+	}
+	return nil
+}
+
+// validate finds what can never work on the Cluster as it now is.
+func (o *op) validate() error {
+	for _, g := range o.groups() {
+		if o.kind.needsPods && g.Spec.Stop {
+			return fmt.Errorf("the cluster is stopped: start component %s first", g.Name)
+		}
+	}
+	if !o.phaseAllowed() {
+		return o.wrongPhase()
+	}
+	for _, g := range o.groups() {
+		// An upgrade may be the very cure, and judges the definition that it leads to.
+		if g.Problem != nil && o.p.workload != nil && o.spec.Upgrade == nil {
+			return fmt.Errorf("component %s cannot be run as written: %w", g.Name, g.Problem)
+		}
+	}
+	if o.kind.validate != nil {
+		return o.kind.validate(o)
+	}
+	return nil
+}
+
+// rejectOnceConfirmed fails an op, but only after a recorded live read of what
+// the verdict rests on: informers promise no order between kinds.
+func (o *op) rejectOnceConfirmed(reason string, cause error) {
+	if o.confirmed(cause) {
+		o.reject(reason, cause)
+	}
+}
+
+func (o *op) confirmed(cause error) bool {
+	refs := []record.Ref{o.d.Ref(record.KindCluster, o.d.View.Key.Name)}
+	if absent, ok := errors.AsType[layout.AbsentError](cause); ok && absent.Ref != refs[0] {
+		refs = append(refs, absent.Ref)
+	}
+	var reads []record.Step
+	for _, ref := range refs {
+		// What cannot be an object's name is absent for sure.
+		if len(validation.IsDNS1123Subdomain(ref.Name)) == 0 {
+			reads = append(reads, record.Step{Verb: record.VerbRead, Target: ref, Op: o.state.UID, Why: "confirm that " + cause.Error()})
+		}
+	}
+	if !slices.ContainsFunc(reads, func(read record.Step) bool { return !o.d.Succeeded(read) }) {
+		return true
+	}
+	// A read that keeps failing must not make the others spin, so they go together or not at all.
+	if i := slices.IndexFunc(reads, o.d.BackingOff); i >= 0 {
+		reads = reads[i : i+1]
+	}
+	for _, read := range reads {
+		o.try(read)
+	}
+	return false
+}
+
+func firstError[T any](entries []T, judge func(T) error) error {
+	for _, entry := range entries {
+		if err := judge(entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func noRepeats(what string, names []string) error {
+	seen := map[string]bool{}
+	for _, name := range names {
+		if seen[name] {
+			return fmt.Errorf("the request names %s %s twice", what, name)
+		}
+		seen[name] = true
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+package ops
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// verticalScaling replaces the resources of components and of their instance templates.
+var verticalScaling = kind{
+	condition: "VerticalScaling", reason: "VerticalScalingStarted",
+	phases: up, needsPods: true, awaitsPhase: true,
+	components: func(o *op) []string { return names(o.spec.VerticalScaling, scaledComponent) },
+	overrides:  sameTypeAndComponent,
+
+	check: func(o *op) error {
+		return firstError(o.spec.VerticalScaling, func(s opsv1.VerticalScaling) error {
+			if layout.EmptyResources(s.ResourceRequirements) && len(s.Instances) == 0 {
+				return fmt.Errorf("the request gives component %s no requests and no limits", s.ComponentName)
+			}
+			return cmp.Or(apis.CheckResources(s.ResourceRequirements),
+				firstError(s.Instances, func(t opsv1.InstanceResources) error { return apis.CheckResources(t.ResourceRequirements) }))
+		})
+	},
+
+	validate: func(o *op) error {
+		return firstError(o.spec.VerticalScaling, func(s opsv1.VerticalScaling) error {
+			g := o.l.Group(s.ComponentName)
+			after, spec := *g, g.Spec.DeepCopy()
+			if after.Spec = spec; !layout.EmptyResources(s.ResourceRequirements) {
+				spec.Resources = s.ResourceRequirements
+			}
+			for _, t := range s.Instances {
+				i := g.TemplateIndex(t.Name)
+				if i < 0 {
+					return fmt.Errorf("component %s has no instance template %q", g.Name, t.Name)
+				}
+				spec.Instances[i].Resources = &t.ResourceRequirements
+			}
+			// A template's values lie over the component's, and together may put a request above its limit.
+			return firstError(spec.Instances, func(t appsv1.InstanceTemplate) error {
+				if err := apis.CheckResources(after.Resources(t.Name)); err != nil {
+					return fmt.Errorf("the pods of instance template %s would be invalid: %w", t.Name, err)
+				}
+				return nil
+			})
+		})
+	},
+
+	save: func(o *op) {
+		each(o, o.spec.VerticalScaling, scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
+			last := opsv1.LastComponentConfiguration{ResourceRequirements: g.Spec.Resources}
+			for _, t := range s.Instances {
+				last.Instances = append(last.Instances, appsv1.InstanceTemplate{Name: t.Name, Resources: g.Template(t.Name).Resources})
+			}
+			o.saveLast(g, last)
+		})
+	},
+
+	edit: func(o *op) (changes []draft.Change) {
+		each(o, o.spec.VerticalScaling, scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
+			if !layout.EmptyResources(s.ResourceRequirements) {
+				changes = append(changes, setResources(g, "", s.ResourceRequirements)...)
+			}
+			for _, t := range s.Instances {
+				changes = append(changes, setResources(g, t.Name, t.ResourceRequirements)...)
+			}
+		})
+		return changes
+	},
+
+	undo: func(o *op) (changes []draft.Change, _ bool) {
+		each(o, o.spec.VerticalScaling, scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
+			if !layout.EmptyResources(s.ResourceRequirements) {
+				changes = append(changes, setResources(g, "", o.last(g).ResourceRequirements)...)
+			}
+			for _, t := range o.last(g).Instances {
+				changes = append(changes, setResources(g, t.Name, *cmp.Or(t.Resources, &corev1.ResourceRequirements{}))...)
+			}
+		})
+		return changes, true
+	},
+
+	expect: func(o *op) (targets []target) {
+		each(o, o.spec.VerticalScaling, scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
+			for _, c := range staying(g) {
+				for _, instance := range c.Instances {
+					if rescales(o, g, s, instance.Template) && !(o.cancelling() && g.Spec.Stop) {
+						targets = append(targets, rescaled(o, c, instance, s)...)
+					}
+				}
+			}
+		})
+		return targets
+	},
+}
+
+func scaledComponent(s opsv1.VerticalScaling) string { return s.ComponentName }
+
+// rescales reports whether the request reaches a template's pods: by its name,
+// or through a value of the component that the template does not set itself.
+func rescales(o *op, g *layout.Group, s opsv1.VerticalScaling, template string) bool {
+	if slices.ContainsFunc(s.Instances, func(t opsv1.InstanceResources) bool { return t.Name == template }) {
+		return true
+	}
+	if layout.EmptyResources(s.ResourceRequirements) {
+		return false
+	}
+	own, last := g.Template(template).Resources, o.last(g)
+	return own == nil || len(layout.Overlay(layout.Overlay(s.Requests, last.Requests), own.Requests)) > len(own.Requests) ||
+		len(layout.Overlay(layout.Overlay(s.Limits, last.Limits), own.Limits)) > len(own.Limits)
+}
+
+func rescaled(o *op, c *layout.Component, instance apis.Instance, s opsv1.VerticalScaling) []target {
+	wanted := c.Group.Resources(instance.Template)
+	if !o.state.Held && instance.Template == "" && !o.cancelling() {
+		wanted = s.ResourceRequirements
+	}
+	has := func(pod *record.Object) bool { return layout.HasResources(layout.MainContainer(pod).Resources, wanted) }
+	ours := func(pod *record.Object) bool { return o.p.workload == nil || o.p.workload.HasResources(c, pod) }
+	t := o.rolled(c, instance.Name, func(pod *record.Object) bool { return has(pod) && ours(pod) })
+	pod := c.Pod(instance.Name)
+	if t.status == opsv1.ProgressPending && o.p.workload != nil && ours(pod) {
+		t.waits = []record.Wait{diagnose.About(pod, record.ReasonSpecMismatch, pod.Created,
+			fmt.Sprintf("the pod was made with %s and has %s: admission or another writer changed it", resourcesText(wanted), resourcesText(layout.MainContainer(pod).Resources)),
+			o.orGiveUp("look for a mutating webhook or an autoscaler, then delete the pod"))}
+	}
+	// The way back concerns only the pods that the op had reached.
+	if o.cancelling() && t.status == opsv1.ProgressSucceed && !o.reached(t) {
+		return nil
+	}
+	return []target{t}
+}
+
+// reached reports whether the op's status shows that work on a target had begun.
+func (o *op) reached(t target) bool {
+	return slices.ContainsFunc(o.state.Status.Components[t.component].ProgressDetails, func(d opsv1.ProgressDetail) bool {
+		return d.ObjectKey == t.object && d.StartTime != nil
+	})
+}
+
+func setResources(g *layout.Group, template string, wanted corev1.ResourceRequirements) []draft.Change {
+	path, field, was := g.Path+"/resources", "resources", g.Spec.Resources
+	if template != "" {
+		i := g.TemplateIndex(template)
+		if i < 0 {
+			return nil
+		}
+		path, field = fmt.Sprintf("%s/instances/%d/resources", g.Path, i), "instances["+template+"].resources"
+		was = *cmp.Or(g.Spec.Instances[i].Resources, &corev1.ResourceRequirements{})
+	}
+	switch {
+	case layout.SameResources(was, wanted):
+		return nil
+	case layout.EmptyResources(wanted):
+		return set(g.Name, path, field, nil, resourcesText(was), resourcesText(wanted))
+	}
+	return set(g.Name, path, field, wanted, resourcesText(was), resourcesText(wanted))
+}
+
+func resourcesText(r corev1.ResourceRequirements) string {
+	list := func(l corev1.ResourceList) string {
+		return strings.Join(names(slices.Sorted(maps.Keys(l)), func(name corev1.ResourceName) string {
+			quantity := l[name]
+			return fmt.Sprintf("%s: %s", name, &quantity)
+		}), ", ")
+	}
+	return fmt.Sprintf("{requests: {%s}, limits: {%s}}", list(r.Requests), list(r.Limits))
+}

@@ -1,0 +1,154 @@
+package ops
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// volumeExpansion raises the size of claim templates, in a component and in its instance templates.
+var volumeExpansion = kind{
+	condition: "VolumeExpanding", reason: "VolumeExpansionStarted",
+	ownLane:    true,
+	components: func(o *op) []string { return names(o.spec.VolumeExpansion, expandedComponent) },
+
+	validate: func(o *op) error {
+		return firstError(o.spec.VolumeExpansion, func(e opsv1.VolumeExpansion) error {
+			if len(e.VolumeClaimTemplates) == 0 {
+				return fmt.Errorf("the request lists no claim template of component %s", e.ComponentName)
+			}
+			return firstError(e.VolumeClaimTemplates, func(size opsv1.VolumeSize) error { return checkGrowth(o, o.l.Group(e.ComponentName), size) })
+		})
+	},
+
+	save: func(o *op) {
+		each(o, o.spec.VolumeExpansion, expandedComponent, func(g *layout.Group, e opsv1.VolumeExpansion) {
+			var last opsv1.LastComponentConfiguration
+			for _, size := range e.VolumeClaimTemplates {
+				for _, t := range claimTemplates(g, size.Name)[:1] {
+					last.VolumeClaimTemplates = append(last.VolumeClaimTemplates, opsv1.VolumeSize{Name: size.Name, Storage: t.size})
+				}
+			}
+			o.saveLast(g, last)
+		})
+	},
+
+	edit: func(o *op) (changes []draft.Change) {
+		each(o, o.spec.VolumeExpansion, expandedComponent, func(g *layout.Group, e opsv1.VolumeExpansion) {
+			for _, size := range e.VolumeClaimTemplates {
+				for _, t := range claimTemplates(g, size.Name) {
+					// KubeBlocks leaves instance templates alone, so they are no sign of a mismatch in its ops.
+					if t.size.Cmp(size.Storage) < 0 && (t.own || !o.state.Observed) {
+						changes = append(changes, set(g.Name, t.path+"/spec/resources/requests/storage", t.field+".storage", &size.Storage, t.size.String(), size.Storage.String())...)
+					}
+				}
+			}
+		})
+		return changes
+	},
+
+	expect: func(o *op) (targets []target) {
+		each(o, o.spec.VolumeExpansion, expandedComponent, func(g *layout.Group, e opsv1.VolumeExpansion) {
+			for _, size := range e.VolumeClaimTemplates {
+				eachClaim(o, g, size.Name, func(c *layout.Component, name string, claim *record.Object) {
+					if claim != nil || !g.Spec.Stop {
+						targets = append(targets, grown(o, c, name, claim, size))
+					}
+				})
+			}
+		})
+		return targets
+	},
+}
+
+func expandedComponent(e opsv1.VolumeExpansion) string { return e.ComponentName }
+
+// claimTemplate is one place in the spec that gives a claim template of some name.
+type claimTemplate struct {
+	path, field string
+	size        resource.Quantity
+	// own marks the component's, as against an instance template's.
+	own bool
+}
+
+func claimTemplates(g *layout.Group, name string) (found []claimTemplate) {
+	search := func(templates []appsv1.VolumeClaimTemplate, path, field string) {
+		for i, t := range templates {
+			if t.Name == name {
+				found = append(found, claimTemplate{fmt.Sprintf("%s/volumeClaimTemplates/%d", path, i), field + "volumeClaimTemplates[" + name + "]", *t.Spec.Resources.Requests.Storage(), field == ""})
+			}
+		}
+	}
+	search(g.Spec.VolumeClaimTemplates, g.Path, "")
+	for i, t := range g.Spec.Instances {
+		search(t.VolumeClaimTemplates, fmt.Sprintf("%s/instances/%d", g.Path, i), "instances["+t.Name+"].")
+	}
+	return found
+}
+
+// eachClaim visits the claims that a template yields. One that does not exist is nil.
+func eachClaim(o *op, g *layout.Group, template string, visit func(c *layout.Component, name string, claim *record.Object)) {
+	for _, c := range staying(g) {
+		for _, instance := range c.Instances {
+			if slices.ContainsFunc(g.ClaimTemplates(instance.Template), func(t appsv1.VolumeClaimTemplate) bool { return t.Name == template }) {
+				name := apis.ClaimName(template, instance.Name)
+				visit(c, name, o.d.View.Get(record.KindClaim, name))
+			}
+		}
+	}
+}
+
+func checkGrowth(o *op, g *layout.Group, size opsv1.VolumeSize) (err error) {
+	templates := claimTemplates(g, size.Name)
+	if len(templates) == 0 {
+		return fmt.Errorf("component %s has no claim template %q", g.Name, size.Name)
+	}
+	if now := templates[0].size; size.Storage.Cmp(now) < 0 {
+		return fmt.Errorf("claim template %s has %s, and a volume cannot shrink to %s", size.Name, &now, &size.Storage)
+	}
+	eachClaim(o, g, size.Name, func(_ *layout.Component, name string, claim *record.Object) {
+		if err != nil || claim == nil || claim.Claim.Request.Cmp(size.Storage) >= 0 {
+			return
+		}
+		switch class := o.d.View.Get(record.KindStorageClass, claim.Claim.StorageClass); {
+		case claim.Claim.StorageClass == "":
+			err = fmt.Errorf("claim %s has no storage class, so it cannot grow", name)
+		case class == nil && o.d.View.Knows(record.KindStorageClass):
+			err = fmt.Errorf("claim %s cannot grow: %w", name, layout.AbsentError{Ref: record.Ref{Kind: record.KindStorageClass, Name: claim.Claim.StorageClass}})
+		case class != nil && !class.StorageClass.Expandable:
+			err = fmt.Errorf("claim %s cannot grow: its storage class %s does not have allowVolumeExpansion", name, class.Name)
+		}
+	})
+	return err
+}
+
+// grown is done at any capacity from the size asked up, since providers round.
+func grown(o *op, c *layout.Component, name string, claim *record.Object, size opsv1.VolumeSize) target {
+	t := target{component: c.Group.Name, object: "PVC/" + name, group: size.Name}
+	if claim != nil && claim.Claim.Phase == corev1.ClaimBound && claim.Claim.Capacity.Cmp(size.Storage) >= 0 && claim.Claim.Request.Cmp(size.Storage) >= 0 {
+		return t.is(opsv1.ProgressSucceed, "Grown.")
+	}
+	if o.p.workload != nil {
+		t.waits = o.p.workload.VolumeWaits(c)
+	}
+	if claim != nil {
+		t.waits = append(slices.Clip(t.waits), diagnose.Claim(o.d.View, claim)...)
+	}
+	if len(t.waits) == 0 || claim == nil {
+		t.of = c
+	}
+	if claim != nil && claim.Claim.Request.Cmp(size.Storage) >= 0 {
+		return t.is(opsv1.ProgressProcessing, "Growing.")
+	}
+	return t.is(opsv1.ProgressPending, "Waits for its request to be raised.")
+}

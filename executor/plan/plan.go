@@ -1,0 +1,69 @@
+// Package plan decides what happens next to one Cluster.
+//
+// Plan is a pure function. Nothing beneath this package reads a client, a
+// clock or the order of a map, so a decision can be run again from its records.
+// It is not a supported API.
+package plan
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/plan/ops"
+	"github.com/opslog/opslog/executor/plan/workload"
+	"github.com/opslog/opslog/store/view"
+)
+
+// Version is raised by every release in which some view gives another plan.
+const Version = 1
+
+// Result is a plan, with what the executor needs to know and the log does not.
+type Result struct {
+	record.Plan
+	// Wake is the first time at which the same view could give another plan, or zero.
+	Wake time.Time
+	// Changed is false for a plan that takes no step and changes no state. It is not recorded.
+	Changed bool
+}
+
+// Plan returns the next steps for a view, or the reasons for waiting.
+func Plan(v *view.View, now time.Time) Result {
+	d, l := draft.New(v, now), layout.Resolve(v)
+	var pods *workload.Planner
+	if l != nil && d.Mode() == record.ModeStandalone {
+		pods = workload.New(d, l)
+	}
+	requests := ops.New(d, l, pods)
+	requests.Admit()
+	// Beside an edit, any other step would act on the spec that the edit replaces.
+	acting := !d.Edited
+	if !acting {
+		d.KeepAttempts()
+	} else {
+		if pods != nil {
+			pods.Act(requests.Demand)
+		}
+		requests.Track()
+	}
+
+	var result Result
+	if pods != nil {
+		result.Memory = pods.Finish(acting)
+	} else if v.Cluster() != nil {
+		result.Memory = v.Memory
+	}
+	result.Ops = requests.Finish()
+	result.Steps, result.Memory.Attempts, result.Wake = d.Steps, d.Attempts(), d.Wake
+	// Until a decision takes their place, outcomes would be read again as news.
+	result.Changed = len(result.Steps) > 0 || len(result.Ops) > 0 || !bytes.Equal(draft.JSON(result.Memory), draft.JSON(v.Memory)) || len(v.Results) > 0
+	return result
+}
+
+// Edits returns what the Cluster's spec lacks of the edit that opslog would
+// make for an op, going by its request and lastConfiguration.
+func Edits(v *view.View, opUID string) []draft.Change {
+	return ops.New(draft.New(v, time.Time{}), layout.Resolve(v), nil).Edits(opUID)
+}

@@ -1,0 +1,189 @@
+package workload
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// What we note on the objects that we make.
+const (
+	// annotationApplied is a hash of the labels and annotations, or the Service, last written.
+	annotationApplied = "opslog.io/applied"
+	// annotationResources is a hash of the resources that a pod was made with.
+	// Admission may change them, and that must not look like work to do.
+	annotationResources = "opslog.io/resources"
+	// annotationEnv names the variables whose values come from the Cluster.
+	annotationEnv = "opslog.io/env"
+	// annotationGeneration is the Cluster's generation when the pod was made.
+	annotationGeneration = "opslog.io/generation"
+	// annotationJoining marks a pod until it has joined, in case the log is lost.
+	annotationJoining = "opslog.io/joining"
+)
+
+// blueprint is what the pods of one instance template should be.
+type blueprint struct {
+	template    appsv1.InstanceTemplate
+	vars, env   []corev1.EnvVar
+	resources   corev1.ResourceRequirements
+	scheduling  appsv1.SchedulingPolicy
+	claims      []appsv1.VolumeClaimTemplate
+	labels      map[string]string
+	annotations map[string]string
+	// revision covers all that takes a new pod, but for resources and env values.
+	revision, applied string
+}
+
+func (c *component) drawBlueprints() error {
+	g := c.Group
+	vars, err := c.vars()
+	if err != nil {
+		return err
+	}
+	for i, e := range g.Spec.Env {
+		if slices.ContainsFunc(g.Spec.Env[:i], func(other corev1.EnvVar) bool { return other.Name == e.Name }) {
+			return fmt.Errorf("env names %s twice", e.Name)
+		}
+	}
+	if err := layout.CheckName("Service", apis.HeadlessServiceName(c.Workload)); err != nil {
+		return err
+	}
+	for _, template := range append([]appsv1.InstanceTemplate{{}}, g.Spec.Instances...) {
+		b := &blueprint{
+			template: template, vars: vars, env: withEnv(g.Spec.Env, template.Env),
+			resources: g.Resources(template.Name), claims: g.ClaimTemplates(template.Name),
+			scheduling:  *cmp.Or(template.SchedulingPolicy, g.Spec.SchedulingPolicy, c.p.l.Cluster.Spec.SchedulingPolicy, &appsv1.SchedulingPolicy{}),
+			labels:      merged(g.Def.Spec.Labels, g.Spec.Labels, template.Labels, c.memberLabels(template.Name)),
+			annotations: merged(g.Def.Spec.Annotations, g.Spec.Annotations, template.Annotations),
+		}
+		b.revision, b.applied = c.revision(b), hash([]any{b.labels, b.annotations})
+		c.blueprints[template.Name] = b
+	}
+	return nil
+}
+
+func (c *component) blueprintOf(pod string) *blueprint {
+	instance, _ := apis.ParseInstance(c.Workload, pod)
+	return cmp.Or(c.blueprints[instance.Template], c.blueprints[""])
+}
+
+var digests = regexp.MustCompile(record.DigestPrefix + "[0-9a-f]+")
+
+// revision hashes what users wrote and not the pod that we make of it, and
+// leaves digests out, so that neither a new release nor a new key rolls a pod.
+func (c *component) revision(b *blueprint) string {
+	g := c.Group
+	inputs := draft.Fields{"runtime": &g.Def.Spec.Runtime, "images": g.Images}
+	note := func(name string, value any, set bool) {
+		if set {
+			inputs[name] = value
+		}
+	}
+	var claims []string
+	for _, claim := range b.claims {
+		claims = append(claims, claim.Name)
+	}
+	restarts := maps.Clone(b.annotations)
+	maps.DeleteFunc(restarts, func(key, _ string) bool {
+		return key != apis.AnnotationRestart && !strings.HasPrefix(key, "config.kubeblocks.io/restart")
+	})
+	scheduling := b.scheduling
+	scheduling.Tolerations = nil
+	note("env", b.env, len(b.env) > 0)
+	note("claims", claims, len(claims) > 0)
+	note("restarts", restarts, len(restarts) > 0)
+	note("scheduling", scheduling, true)
+	note("volumes", g.Spec.Volumes, len(g.Spec.Volumes) > 0)
+	note("serviceAccount", g.Spec.ServiceAccountName, g.Spec.ServiceAccountName != "")
+	note("runtimeClass", c.p.l.Cluster.Spec.RuntimeClassName, c.p.l.Cluster.Spec.RuntimeClassName != nil)
+	note("without", disabledExporter(g), disabledExporter(g) != "")
+	return hashBytes(digests.ReplaceAll(draft.JSON(inputs), []byte(record.DigestPrefix)))
+}
+
+func hash(value any) string { return hashBytes(draft.JSON(value)) }
+
+func hashBytes(raw []byte) string {
+	sum := sha256.Sum256(raw)
+	return hex.EncodeToString(sum[:8])
+}
+
+// difference is how far a pod is from its blueprint.
+type difference int
+
+const (
+	same difference = iota
+	otherResources
+	otherRevision
+)
+
+func (c *component) difference(pod *record.Object) difference {
+	b := c.blueprintOf(pod.Name)
+	if pod.Labels[apis.LabelRevision] != b.revision || pod.Pod.Phase == corev1.PodFailed {
+		return otherRevision
+	}
+	// A pod made from this very spec has the env it asks for, whatever admission did to it.
+	if pod.Annotations[annotationGeneration] != strconv.FormatInt(c.p.l.Object.Generation, 10) {
+		for _, e := range b.env {
+			if digest, known := pod.Pod.Env[e.Name]; known && digest != e.Value {
+				return otherRevision
+			}
+		}
+	}
+	if !c.hasResources(pod) {
+		return otherResources
+	}
+	return same
+}
+
+func (c *component) hasResources(pod *record.Object) bool {
+	wanted := c.blueprintOf(pod.Name).resources
+	return layout.SameResources(layout.MainContainer(pod).Resources, wanted) || pod.Annotations[annotationResources] == resourcesHash(wanted)
+}
+
+// resourcesHash is the same for every spelling of the same quantities.
+func resourcesHash(r corev1.ResourceRequirements) string {
+	values := map[string]int64{}
+	for name, limit := range r.Limits {
+		values["limits."+string(name)], values[string(name)] = limit.MilliValue(), limit.MilliValue()
+	}
+	for name, request := range r.Requests {
+		values[string(name)] = request.MilliValue()
+	}
+	return hash(values)
+}
+
+// withEnv returns base with more in force. A value takes the place of the one
+// it overrides, so that later references to it still expand.
+func withEnv(base, more []corev1.EnvVar) []corev1.EnvVar {
+	env := slices.Clone(base)
+	for _, e := range more {
+		if i := slices.IndexFunc(env, func(old corev1.EnvVar) bool { return old.Name == e.Name }); i >= 0 {
+			env[i] = e
+		} else {
+			env = append(env, e)
+		}
+	}
+	return env
+}
+
+func merged(all ...map[string]string) map[string]string {
+	result := map[string]string{}
+	for _, m := range all {
+		maps.Copy(result, m)
+	}
+	return result
+}

@@ -1,0 +1,161 @@
+package workload
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+const releaseStable = "stable"
+
+func (p *Planner) clusterLabels() map[string]string {
+	return map[string]string{apis.LabelManagedBy: apis.ManagedBy, apis.LabelInstance: p.l.Cluster.Name}
+}
+
+func (c *component) workloadLabels() map[string]string {
+	return map[string]string{apis.LabelManagedBy: apis.ManagedBy, apis.LabelWorkloadManagedBy: "InstanceSet", apis.LabelWorkloadInstance: c.Workload}
+}
+
+// memberLabels are those of pods and their claims.
+func (c *component) memberLabels(template string) map[string]string {
+	labels := merged(c.p.clusterLabels(), c.workloadLabels())
+	labels[apis.LabelComponent], labels[apis.LabelReleasePhase] = c.Name, releaseStable
+	labels[apis.LabelDefinition], labels[apis.LabelServiceVersion] = c.Group.Def.Name, c.Group.Version
+	if c.Group.Sharding != nil {
+		labels[apis.LabelSharding] = c.Group.Name
+	}
+	if template != "" {
+		labels[apis.LabelInstanceTemplate] = template
+	}
+	return labels
+}
+
+// owner lets kubectl drain evict a pod. Claims have none: only we apply their retention policy.
+func (p *Planner) owner() []metav1.OwnerReference {
+	return []metav1.OwnerReference{{
+		APIVersion: appsv1.GroupVersion.String(), Kind: string(record.KindCluster),
+		Name: p.l.Cluster.Name, UID: types.UID(p.l.Object.UID), Controller: ptr.To(true),
+	}}
+}
+
+func (p *Planner) create(kind record.Kind, meta metav1.ObjectMeta, spec any, why string) record.Step {
+	meta.Namespace = p.l.Cluster.Namespace
+	manifest := draft.Fields{"apiVersion": "v1", "kind": kind, "metadata": meta, "spec": spec}
+	return record.Step{Verb: record.VerbCreate, Target: p.d.Ref(kind, meta.Name), Why: why, Body: draft.JSON(manifest)}
+}
+
+func (c *component) createClaim(pod string, template appsv1.VolumeClaimTemplate) record.Step {
+	b, spec := c.blueprintOf(pod), template.Spec
+	if len(spec.AccessModes) == 0 {
+		spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+	}
+	// KubeBlocks' manifests write "" for the default class, which Kubernetes takes for none.
+	if ptr.Deref(spec.StorageClassName, "") == "" {
+		spec.StorageClassName = nil
+	}
+	annotations := merged(b.annotations, template.Annotations)
+	delete(annotations, apis.AnnotationRestart)
+	return c.p.create(record.KindClaim, metav1.ObjectMeta{
+		Name:        apis.ClaimName(template.Name, pod),
+		Labels:      merged(template.Labels, b.labels, map[string]string{apis.LabelPodName: pod, apis.LabelClaimTemplate: template.Name}),
+		Annotations: annotations,
+	}, spec, "storage for "+pod)
+}
+
+func (c *component) createPod(name, why string) record.Step {
+	b := c.blueprintOf(name)
+	meta := metav1.ObjectMeta{
+		Name:            name,
+		OwnerReferences: c.p.owner(),
+		Labels:          merged(b.labels, map[string]string{apis.LabelPodName: name, apis.LabelRevision: b.revision}),
+		Annotations: merged(b.annotations, map[string]string{
+			annotationApplied:    b.applied,
+			annotationResources:  resourcesHash(b.resources),
+			annotationGeneration: strconv.FormatInt(c.p.l.Object.Generation, 10),
+		}),
+	}
+	var names []string
+	for _, e := range b.env {
+		if e.Value != "" {
+			names = append(names, e.Name)
+		}
+	}
+	if len(names) > 0 {
+		meta.Annotations[annotationEnv] = strings.Join(names, ",")
+	}
+	if c.joining(name) {
+		meta.Annotations[annotationJoining] = "true"
+	}
+	return c.p.create(record.KindPod, meta, c.podSpec(name, b), why)
+}
+
+func (c *component) podSpec(name string, b *blueprint) *corev1.PodSpec {
+	g := c.Group
+	spec := g.Def.Spec.Runtime.DeepCopy()
+	spec.Hostname, spec.Subdomain = name, apis.HeadlessServiceName(c.Workload)
+	spec.ServiceAccountName = cmp.Or(g.Spec.ServiceAccountName, spec.ServiceAccountName)
+	spec.RuntimeClassName = cmp.Or(c.p.l.Cluster.Spec.RuntimeClassName, spec.RuntimeClassName)
+	spec.SchedulerName = cmp.Or(b.scheduling.SchedulerName, spec.SchedulerName)
+	spec.NodeName = cmp.Or(b.scheduling.NodeName, spec.NodeName)
+	spec.NodeSelector = merged(spec.NodeSelector, b.scheduling.NodeSelector)
+	spec.Affinity = cmp.Or(b.scheduling.Affinity, spec.Affinity)
+	spec.Tolerations = append(spec.Tolerations, b.scheduling.Tolerations...)
+	spec.TopologySpreadConstraints = append(spec.TopologySpreadConstraints, b.scheduling.TopologySpreadConstraints...)
+	spec.Containers[0].Resources = b.resources
+	exporter := disabledExporter(g)
+	spec.Containers = slices.DeleteFunc(spec.Containers, func(container corev1.Container) bool { return container.Name == exporter })
+
+	setVolume := func(volume corev1.Volume) {
+		spec.Volumes = append(slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }), volume)
+	}
+	for _, volume := range g.Spec.Volumes {
+		setVolume(*volume.DeepCopy())
+	}
+	for _, claim := range b.claims {
+		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: apis.ClaimName(claim.Name, name)}
+		setVolume(corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
+	}
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			container := &containers[i]
+			container.Image = g.Images[container.Name]
+			container.Env = withEnv(withEnv(b.vars, container.Env), b.env)
+			for _, mount := range container.VolumeMounts {
+				if !slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {
+					setVolume(corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+				}
+			}
+		}
+	}
+	for _, volume := range spec.Volumes {
+		if dir := volume.EmptyDir; dir != nil && dir.Medium == corev1.StorageMediumMemory && dir.SizeLimit == nil {
+			sizes := []resource.Quantity{resource.MustParse("64Mi"), *b.resources.Requests.Memory(), *b.resources.Limits.Memory()}
+			dir.SizeLimit = ptr.To(slices.MaxFunc(sizes, func(a, b resource.Quantity) int { return a.Cmp(b) }))
+		}
+	}
+	return spec
+}
+
+// disabledExporter returns the name of the container that disableExporter leaves out, or "".
+func disabledExporter(g *layout.Group) string {
+	var exporter struct{ ContainerName string }
+	if !ptr.Deref(g.Spec.DisableExporter, false) || g.Def.Spec.Exporter == nil || json.Unmarshal(g.Def.Spec.Exporter.Raw, &exporter) != nil ||
+		exporter.ContainerName == g.Def.Spec.Runtime.Containers[0].Name {
+		return ""
+	}
+	return exporter.ContainerName
+}

@@ -1,0 +1,247 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// recall starts from the last decision's memory and the actions that have succeeded since.
+func (c *component) recall() {
+	memory, known := c.p.l.Memory()[c.Name]
+	c.memory = memory
+	if !known {
+		// Claims that we do not remember may have been retained on purpose.
+		c.memory.KeepClaims = true
+		return
+	}
+	c.memory.Members = map[string]record.Standing{}
+	maps.Copy(c.memory.Members, memory.Members)
+	for _, r := range c.d.View.Results {
+		action := r.Step.Action
+		if action == nil || r.Outcome == nil || r.Outcome.Failure != nil {
+			continue
+		}
+		switch _, own := c.memory.Members[action.Subject]; {
+		case own && action.Name == layout.ActionMemberJoin:
+			c.memory.Members[action.Subject] = record.StandingMember
+		case own && action.Name == layout.ActionMemberLeave:
+			c.memory.Members[action.Subject] = record.StandingLeft
+		case action.Subject == c.Workload && action.Name == layout.ActionShardAdd:
+			c.memory.Shard = record.StandingMember
+		case action.Subject == c.Workload && action.Name == layout.ActionShardRemove:
+			c.memory.Shard = record.StandingLeft
+		}
+	}
+}
+
+// takeAttendance gives a standing to each pod that the spec yields or that exists.
+func (c *component) takeAttendance() {
+	g, m := c.Group, &c.memory
+	if m.Members == nil {
+		c.adopt()
+	}
+	_, m.KeepClaims = g.Retention()
+	joins := g.Actions().MemberJoin != nil
+	founding := true
+	for _, standing := range m.Members {
+		founding = founding && standing == record.StandingLeft
+	}
+	complete := true
+	for _, instance := range c.Instances {
+		pod := c.Pod(instance.Name)
+		complete = complete && pod != nil
+		switch standing := m.Members[instance.Name]; {
+		case founding:
+			m.Members[instance.Name], m.Booting = record.StandingMember, true
+		case standing == "", standing == record.StandingLeft:
+			m.Members[instance.Name] = record.StandingNew
+		case standing == record.StandingLeaving:
+			m.Members[instance.Name] = record.StandingJoining
+		}
+		if !joins && pod != nil && started(pod) {
+			m.Members[instance.Name] = record.StandingMember
+		}
+	}
+	for _, pod := range c.Pods {
+		if m.Members[pod.Name] == "" && !pod.Terminating() {
+			m.Members[pod.Name] = record.StandingMember
+		}
+	}
+	m.Booting = g.Spec.Stop || m.Booting && !complete
+	c.shardAttendance()
+}
+
+// adopt works out the members of a component that is new, or whose log was lost.
+func (c *component) adopt() {
+	m := &c.memory
+	m.Members = map[string]record.Standing{}
+	m.Booting = len(c.Pods) == 0
+	if c.Group.Phase == appsv1.ComponentCreating {
+		return
+	}
+	for _, instance := range c.Instances {
+		if len(c.ClaimsOf(instance.Name)) > 0 {
+			m.Members[instance.Name] = record.StandingMember
+		}
+	}
+	for _, pod := range c.Pods {
+		m.Members[pod.Name] = record.StandingMember
+		if pod.Annotations[annotationJoining] != "" {
+			m.Members[pod.Name] = record.StandingJoining
+		}
+	}
+}
+
+// started reports whether a pod's containers have run. Ready would be too
+// much to ask of a member that must be joined before it can serve.
+func started(pod *record.Object) bool { return pod.Pod.Ready || pod.Pod.Phase == corev1.PodRunning }
+
+// joining reports whether a pod has yet to be joined to the database.
+func (c *component) joining(name string) bool {
+	standing := c.memory.Members[name]
+	return c.Group.Actions().MemberJoin != nil && (standing == record.StandingNew || standing == record.StandingJoining)
+}
+
+// joinMembers joins one pod at a time, since a quorum changes one member at a time.
+func (c *component) joinMembers() {
+	for _, instance := range c.Instances {
+		if pod := c.Pod(instance.Name); c.joining(instance.Name) && pod != nil && !pod.Terminating() && started(pod) {
+			if c.call(c.Group.Actions().MemberJoin, record.Action{Name: layout.ActionMemberJoin, Subject: pod.Name}, "join the new member") {
+				c.memory.Members[pod.Name] = record.StandingJoining
+			}
+			return
+		}
+	}
+}
+
+// call runs an action, and reports whether any pod can.
+func (c *component) call(def *appsv1.Action, action record.Action, why string) bool {
+	step, err := c.p.l.ActionStep(c.Component, def, action, why)
+	if err != nil {
+		object := "Pod/" + action.Subject
+		if action.Subject == c.Workload {
+			object = "Component/" + action.Subject
+		}
+		c.wait(record.Wait{Reason: record.ReasonNotReady, Object: object, Evidence: []uint64{c.p.l.Object.Seq},
+			Detail: fmt.Sprintf("the %s action cannot run: %v", action.Name, err), Next: "continues once a pod can run it"})
+		return false
+	}
+	c.try(step)
+	return true
+}
+
+// removeMembers takes out the members that the spec no longer yields, the
+// last first and one at a time: hand over, leave, delete the pod, delete its claims.
+func (c *component) removeMembers() {
+	var surplus []apis.Instance
+	for name := range c.memory.Members {
+		if instance, ok := apis.ParseInstance(c.Workload, name); ok && !c.Wants(name) {
+			surplus = append(surplus, instance)
+		}
+	}
+	if len(surplus) == 0 {
+		return
+	}
+	keepClaims, _ := c.Group.Retention()
+	if len(c.Instances) == 0 && len(c.Claims) > 0 && !keepClaims {
+		c.wait(c.p.mismatch(fmt.Sprintf("component %s has replicas: 0, which would delete all its data; stop it, or set persistentVolumeClaimRetentionPolicy.whenScaled: Retain", c.Name)))
+		return
+	}
+	// One that is under way is finished first, and one that is down costs nothing.
+	slices.SortFunc(surplus, func(a, b apis.Instance) int {
+		return cmp.Or(cmp.Compare(c.removalRank(a.Name), c.removalRank(b.Name)), layout.CompareInstances(b, a))
+	})
+	for _, instance := range surplus {
+		if busy := c.removeMember(instance.Name, keepClaims); busy {
+			return
+		}
+	}
+}
+
+func (c *component) removalRank(name string) int {
+	switch {
+	case c.memory.Members[name] == record.StandingLeft:
+		return 0
+	case c.memory.Members[name] == record.StandingLeaving:
+		return 1
+	case !c.Available(c.d, c.Pod(name)):
+		return 2
+	}
+	return 3
+}
+
+func (c *component) removeMember(name string, keepClaims bool) (busy bool) {
+	pod, leave := c.Pod(name), c.Group.Actions().MemberLeave
+	if standing := c.memory.Members[name]; standing != record.StandingLeft {
+		if c.Available(c.d, pod) && standing == record.StandingMember && (len(c.Roles) > 0 && !c.membersUp() || !c.handOver(pod)) {
+			return true
+		}
+		if standing != record.StandingNew && leave != nil && len(c.Instances) > 0 {
+			return c.leave(name, leave)
+		}
+		c.memory.Members[name] = record.StandingLeft
+	}
+	if pod != nil {
+		if !pod.Terminating() {
+			c.try(draft.Delete(pod, "the spec no longer yields it"))
+		}
+		return true
+	}
+	if keepClaims || !c.deleteAll(c.ClaimsOf(name), "its pod was scaled in") {
+		delete(c.memory.Members, name)
+	}
+	return false
+}
+
+func (c *component) leave(name string, def *appsv1.Action) (busy bool) {
+	if c.Pod(name) == nil {
+		// The scale-in is over, by a stop or otherwise. Its claims stay until a person or the next one settles it.
+		if !c.demand.Scaling {
+			c.owed = append(c.owed, name)
+			return false
+		}
+		if selector, _ := layout.Selector(def); selector == "" {
+			if c.ensureClaims(name) {
+				c.try(c.createPod(name, "it has to run in order to leave the database"))
+			}
+			return true
+		}
+	}
+	if c.call(def, record.Action{Name: layout.ActionMemberLeave, Subject: name}, "take the member out of the database") {
+		c.memory.Members[name] = record.StandingLeaving
+	}
+	return true
+}
+
+// membersUp reports whether every member that stays is serving, so that one more can go.
+func (c *component) membersUp() bool {
+	for _, instance := range c.Instances {
+		if c.memory.Members[instance.Name] == record.StandingMember && !c.Available(c.d, c.Pod(instance.Name)) {
+			return false
+		}
+	}
+	return true
+}
+
+// deleteAll deletes objects, and reports whether any is still there.
+func (c *component) deleteAll(objects []*record.Object, why string) (remain bool) {
+	for _, o := range objects[:min(len(objects), stepsAtOnce)] {
+		if o.Terminating() {
+			c.wait(diagnose.Terminating(o))
+		} else {
+			c.try(draft.Delete(o, why))
+		}
+	}
+	return len(objects) > 0
+}

@@ -1,0 +1,128 @@
+package workload
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// How long a pod may fail, or be Ready with no role, before its component reads Failed.
+const (
+	failingGrace  = 10 * time.Second
+	rolelessGrace = time.Minute
+)
+
+func (p *Planner) setPhases() {
+	var all []appsv1.ComponentPhase
+	for _, g := range p.l.Groups {
+		var phases []appsv1.ComponentPhase
+		for _, c := range p.of(g) {
+			phases = append(phases, c.phase())
+		}
+		g.Phase = groupPhase(phases)
+		all = append(all, g.Phase)
+	}
+	p.l.Phase = clusterPhase(all)
+	if p.l.Deleting() {
+		p.l.Phase = appsv1.ClusterDeleting
+	}
+}
+
+func (c *component) phase() appsv1.ComponentPhase {
+	before := c.Group.Phase
+	switch {
+	case c.p.l.Deleting():
+		return appsv1.ComponentDeleting
+	case c.Group.Problem != nil:
+		return cmp.Or(before, appsv1.ComponentCreating)
+	case c.Group.Spec.Stop && len(c.Pods) > 0:
+		return appsv1.ComponentStopping
+	case c.Group.Spec.Stop:
+		return appsv1.ComponentStopped
+	case c.upToDate() && c.complete():
+		return appsv1.ComponentRunning
+	case c.failed():
+		return appsv1.ComponentFailed
+	case before == "" || before == appsv1.ComponentCreating:
+		return appsv1.ComponentCreating
+	case before == appsv1.ComponentStopping || before == appsv1.ComponentStopped || before == appsv1.ComponentStarting:
+		return appsv1.ComponentStarting
+	}
+	return appsv1.ComponentUpdating
+}
+
+// upToDate reports whether every pod that the spec yields is current and serves.
+func (c *component) upToDate() bool {
+	for _, instance := range c.Instances {
+		if pod := c.Pod(instance.Name); !c.serving(instance.Name) || c.difference(pod) != same || layout.Resizing(pod) {
+			return false
+		}
+	}
+	return true
+}
+
+// complete reports whether no work is left beyond the pods that the spec yields.
+func (c *component) complete() bool {
+	growing := slices.ContainsFunc(c.Claims, func(o *record.Object) bool {
+		return c.Wants(layout.PodOfClaim(o)) && o.Claim.Capacity.Cmp(o.Claim.Request) < 0
+	})
+	shardSettled := c.Group.Sharding == nil || !c.Surplus && c.memory.Shard == record.StandingMember
+	return !growing && shardSettled && len(c.Pods) == len(c.Instances) && len(c.leaderless()) == 0
+}
+
+func (c *component) failed() bool {
+	for _, pod := range c.Pods {
+		for _, w := range diagnose.Pod(c.d, c.Component, pod) {
+			switch w.Reason {
+			case record.ReasonCrashLoop, record.ReasonImagePull:
+				if c.d.Reached(w.Since.Add(failingGrace)) {
+					return true
+				}
+			case record.ReasonNoRole:
+				if c.d.Reached(w.Since.Add(rolelessGrace)) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+func groupPhase(shards []appsv1.ComponentPhase) appsv1.ComponentPhase {
+	if len(shards) > 0 && only(shards, shards[0]) {
+		return shards[0]
+	}
+	if phase := clusterPhase(shards); phase != appsv1.ClusterAbnormal {
+		return appsv1.ComponentPhase(phase)
+	}
+	return appsv1.ComponentFailed
+}
+
+func clusterPhase(components []appsv1.ComponentPhase) appsv1.ClusterPhase {
+	switch {
+	case only(components, appsv1.ComponentStopped) && len(components) > 0:
+		return appsv1.ClusterStopped
+	case only(components, appsv1.ComponentRunning, appsv1.ComponentStopped):
+		return appsv1.ClusterRunning
+	case only(components, appsv1.ComponentCreating):
+		return appsv1.ClusterCreating
+	case slices.Contains(components, appsv1.ComponentStarting):
+		return appsv1.ClusterUpdating
+	case slices.Contains(components, appsv1.ComponentStopping):
+		return appsv1.ClusterStopping
+	case only(components, appsv1.ComponentFailed):
+		return appsv1.ClusterFailed
+	case slices.Contains(components, appsv1.ComponentFailed):
+		return appsv1.ClusterAbnormal
+	}
+	return appsv1.ClusterUpdating
+}
+
+func only(phases []appsv1.ComponentPhase, allowed ...appsv1.ComponentPhase) bool {
+	return !slices.ContainsFunc(phases, func(p appsv1.ComponentPhase) bool { return !slices.Contains(allowed, p) })
+}

@@ -1,0 +1,49 @@
+package workload
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// resize changes a pod's resources in place, and reports whether that is the way to update it.
+func (c *component) resize(pod *record.Object) bool {
+	policy, main, wanted := c.Group.Spec.PodUpdatePolicy, layout.MainContainer(pod), c.blueprintOf(pod.Name).resources
+	asked := (policy == appsv1.PreferInPlace || policy == appsv1.StrictInPlace) && c.Group.Def.Spec.PodUpdatePolicy != appsv1.ReCreate
+	if !asked || !c.d.View.Epoch.InPlaceResize || c.difference(pod) != otherResources || stuck(pod) || main.RunningResources == nil {
+		return false
+	}
+	// The API server fills in requests only when a pod is made.
+	wanted = corev1.ResourceRequirements{Requests: layout.Overlay(wanted.Limits, wanted.Requests), Limits: wanted.Limits}
+	if !resizable(main.Resources.Requests, wanted.Requests) || !resizable(main.Resources.Limits, wanted.Limits) {
+		return false
+	}
+	container := draft.Fields{"name": main.Name, "resources": wanted}
+	step := draft.Patch(record.VerbResize, pod, draft.Fields{"spec": draft.Fields{"containers": []draft.Fields{container}}}, "change its resources in place")
+	switch {
+	case c.d.Refused(step) != nil && policy != appsv1.StrictInPlace:
+		// The server knows the rest of the rules, such as that the QoS class may not change.
+		return false
+	case pod.Annotations[annotationResources] != "":
+		// The resize subresource cannot change this, and it must never vouch for resources that the pod no longer has.
+		forget := draft.Fields{"metadata": draft.Fields{"annotations": draft.Fields{annotationResources: nil}}}
+		c.try(draft.Patch(record.VerbPatch, pod, forget, "prepare to resize it in place"))
+	default:
+		c.try(step)
+	}
+	return true
+}
+
+// resizable reports whether only the values of cpu and memory differ, and none is removed.
+func resizable(now, wanted corev1.ResourceList) bool {
+	for name := range layout.Overlay(now, wanted) {
+		value, kept := wanted[name]
+		if !kept || name != corev1.ResourceCPU && name != corev1.ResourceMemory && value.Cmp(now[name]) != 0 {
+			return false
+		}
+	}
+	return true
+}

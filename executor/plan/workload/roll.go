@@ -1,0 +1,209 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// handOverGrace is how long a leader whose switchover succeeded is given to
+// report its new role. A probe may run only once a minute.
+const handOverGrace = 10 * time.Second
+
+// roll brings outdated pods up to date: broken ones first, then followers
+// from the highest ordinal, and the leader last, after a switchover.
+func (c *component) roll() {
+	var outdated []*record.Object
+	// down counts the members that do not serve, and underWay those of them that a roll has already reached.
+	down, underWay := 0, 0
+	for _, instance := range c.Instances {
+		pod := c.Pod(instance.Name)
+		stale := pod != nil && !pod.Terminating() && c.difference(pod) != same
+		if stale {
+			outdated = append(outdated, pod)
+		}
+		if !c.Available(c.d, pod) || layout.Resizing(pod) {
+			down++
+			if !stale && pod != nil {
+				underWay++
+			}
+		} else if c.joining(instance.Name) {
+			down++
+		}
+	}
+	if outdated = c.withinStrategy(c.inRollOrder(outdated)); len(outdated) == 0 {
+		return
+	}
+	budget := c.budget()
+	for _, pod := range outdated {
+		switch {
+		case stuck(pod):
+			// It serves nobody, and would otherwise block its own repair.
+			c.update(pod)
+		case !c.Available(c.d, pod) || layout.Resizing(pod):
+			if underWay < budget && !c.replacing() {
+				c.update(pod)
+				underWay++
+			}
+		case down >= budget || c.Leads(pod) && (down > 0 || len(outdated) > 1):
+		case len(c.Pods) > len(c.Instances) || len(c.leaderless()) > 0 || c.behind(updateOrder) || c.otherShardRolls():
+			return
+		default:
+			c.update(pod)
+			down++
+		}
+	}
+}
+
+// replacing reports whether a member's pod is gone and is being made again.
+func (c *component) replacing() bool {
+	return !c.memory.Booting && slices.ContainsFunc(c.Instances, func(i apis.Instance) bool {
+		return c.Pod(i.Name) == nil && c.memory.Members[i.Name] == record.StandingMember
+	})
+}
+
+func stuck(pod *record.Object) bool {
+	_, failing := diagnose.Failing(pod)
+	return failing || !pod.Pod.Ready && pod.Pod.Phase != corev1.PodRunning
+}
+
+func (c *component) inRollOrder(pods []*record.Object) []*record.Object {
+	rank := func(pod *record.Object) int {
+		if !c.Available(c.d, pod) || layout.Resizing(pod) {
+			return -1
+		}
+		if i := slices.Index(c.Roles, layout.Role(pod)); i >= 0 {
+			return len(c.Roles) - i
+		}
+		return 0
+	}
+	pods = slices.Clone(pods)
+	slices.SortFunc(pods, func(a, b *record.Object) int {
+		x, _ := apis.ParseInstance(c.Workload, a.Name)
+		y, _ := apis.ParseInstance(c.Workload, b.Name)
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), layout.CompareInstances(y, x))
+	})
+	return pods
+}
+
+// withinStrategy returns the outdated pods that instanceUpdateStrategy lets us update.
+func (c *component) withinStrategy(outdated []*record.Object) []*record.Object {
+	strategy := c.Group.Spec.InstanceUpdateStrategy
+	allowed, setting := len(outdated), ""
+	switch {
+	case strategy == nil || len(outdated) == 0:
+	case strategy.Type == appsv1.StrategyOnDelete:
+		allowed, setting = 0, "type: OnDelete"
+	case strategy.RollingUpdate != nil && strategy.RollingUpdate.Replicas != nil:
+		limit, err := intstr.GetScaledValueFromIntOrPercent(strategy.RollingUpdate.Replicas, len(c.Instances), true)
+		if updated := len(c.Instances) - len(outdated); err == nil {
+			allowed, setting = min(allowed, max(0, limit-updated)), "rollingUpdate.replicas: "+strategy.RollingUpdate.Replicas.String()
+		}
+	}
+	if allowed == 0 && len(outdated) > 0 {
+		pod := outdated[0]
+		c.wait(diagnose.About(pod, record.ReasonSpecMismatch, time.Time{}, "the pod is outdated, and instanceUpdateStrategy has "+setting,
+			fmt.Sprintf("continues once the strategy is changed, or with kubectl delete pod -n %s %s", pod.Namespace, pod.Name)))
+	}
+	return outdated[:allowed]
+}
+
+// budget returns how many members may be down at once.
+func (c *component) budget() int {
+	budget := 1
+	if strategy := c.Group.Spec.InstanceUpdateStrategy; strategy != nil && strategy.RollingUpdate != nil {
+		budget = c.share(strategy.RollingUpdate.MaxUnavailable, 1)
+	}
+	switch strategy := c.Group.Def.Spec.UpdateStrategy; {
+	case len(c.Roles) == 0 || strategy == appsv1.UpdateParallel:
+		return budget
+	case strategy == appsv1.UpdateBestEffortParallel:
+		return max(1, min(budget, (len(c.Instances)-1)/2))
+	}
+	return 1
+}
+
+func (c *component) update(pod *record.Object) {
+	if c.resize(pod) {
+		return
+	}
+	if c.Group.Spec.PodUpdatePolicy == appsv1.StrictInPlace && !c.restarted(pod) && pod.Pod.Phase != corev1.PodFailed {
+		c.wait(diagnose.About(pod, record.ReasonSpecMismatch, time.Time{}, "the change needs a new pod, and podUpdatePolicy is StrictInPlace",
+			fmt.Sprintf("continues once the policy is PreferInPlace, or with kubectl delete pod -n %s %s", pod.Namespace, pod.Name)))
+		return
+	}
+	if c.handOver(pod) {
+		c.try(draft.Delete(pod, "replace it with one that has the new spec"))
+	}
+}
+
+// restarted reports whether a restart was asked for since the pod was made.
+func (c *component) restarted(pod *record.Object) bool {
+	return pod.Annotations[apis.AnnotationRestart] != c.blueprintOf(pod.Name).annotations[apis.AnnotationRestart]
+}
+
+// handOver moves leadership off a pod, and reports whether the pod can go now.
+func (c *component) handOver(pod *record.Object) bool {
+	def := c.Group.Actions().Switchover
+	if def == nil || !c.Leads(pod) || !pod.Pod.Ready || pod.Pod.IP == "" {
+		return true
+	}
+	var candidate *record.Object
+	for _, instance := range c.Instances {
+		other := c.Pod(instance.Name)
+		if instance.Name != pod.Name && c.serving(instance.Name) && layout.Role(other) == c.Roles[1] &&
+			(candidate == nil || c.difference(candidate) != same && c.difference(other) == same) {
+			candidate = other
+		}
+	}
+	if candidate == nil {
+		return true
+	}
+	action := record.Action{Name: layout.ActionSwitchover, Subject: pod.Name, Role: layout.Role(pod), Candidate: candidate.Name}
+	why := "hand leadership to " + candidate.Name + " first"
+	if step, err := c.p.l.ActionStep(c.Component, def, action, why); err == nil {
+		if a, tried := c.d.Attempt(step); tried && a.Failure == nil {
+			if c.d.Reached(a.Last.Add(handOverGrace)) {
+				return true
+			}
+			c.wait(record.Wait{Reason: record.ReasonNoRole, Object: pod.String(), Since: a.Last, Evidence: []uint64{a.Outcome},
+				Detail: "the switchover succeeded, and the pod has not reported its new role yet",
+				Next:   fmt.Sprintf("continues once it does, or after %s", handOverGrace)})
+			return false
+		}
+	}
+	c.call(def, action, why)
+	return false
+}
+
+// stop deletes the pods and nothing else, the leader last.
+func (c *component) stop() {
+	pods, going := c.inRollOrder(c.Pods), 0
+	for _, pod := range pods {
+		if pod.Terminating() {
+			c.wait(diagnose.Terminating(pod))
+			going++
+		}
+	}
+	atOnce := 1
+	if c.parallel() {
+		atOnce = min(c.concurrency(), stepsAtOnce)
+	}
+	for _, pod := range pods {
+		if !pod.Terminating() && going < atOnce {
+			c.try(draft.Delete(pod, "the component is stopped"))
+			going++
+		}
+	}
+}

@@ -1,0 +1,172 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// service is a Service that the spec yields.
+type service struct {
+	name                string
+	labels, annotations map[string]string
+	spec                corev1.ServiceSpec
+	// op is the UID of the op that it serves, if any.
+	op string
+}
+
+// planServices makes, updates and deletes Services. A failure holds up no pod.
+func (p *Planner) planServices(demand func(*layout.Group) Demand) {
+	var wanted []service
+	whole := true
+	for _, g := range p.l.Groups {
+		if whole = whole && g.Problem == nil; g.Problem != nil {
+			continue
+		}
+		for _, c := range p.of(g) {
+			if !c.forgotten {
+				wanted = append(wanted, c.services()...)
+			}
+		}
+	}
+	for _, s := range p.l.Cluster.Spec.Services {
+		wanted = append(wanted, p.clusterService(s, demand))
+	}
+	names := map[string]bool{}
+	for _, s := range wanted {
+		if names[s.name] {
+			p.serviceWaits = append(p.serviceWaits, p.mismatch(fmt.Sprintf("the spec yields two Services named %s", s.name)))
+			continue
+		}
+		names[s.name] = true
+		p.applyService(s)
+	}
+	for _, o := range p.d.View.All(record.KindService) {
+		if whole && !names[o.Name] && o.Annotations[annotationApplied] != "" && !o.Terminating() {
+			p.serviceWaits = append(p.serviceWaits, p.d.Try(draft.Delete(o, "the spec no longer yields it"))...)
+		}
+	}
+}
+
+// ServiceWaits returns the failures to write Services.
+func (p *Planner) ServiceWaits() []record.Wait { return p.serviceWaits }
+
+func (p *Planner) applyService(s service) {
+	applied := hash([]any{s.labels, s.annotations, &s.spec})
+	meta := metav1.ObjectMeta{Name: s.name, Labels: s.labels, Annotations: merged(s.annotations, map[string]string{annotationApplied: applied})}
+	var step record.Step
+	switch o := p.d.View.Get(record.KindService, s.name); {
+	case o == nil:
+		meta.OwnerReferences = p.owner()
+		step = p.create(record.KindService, meta, &s.spec, "the spec yields this Service")
+	case o.Annotations[annotationApplied] != applied && !o.Terminating():
+		spec := draft.AsFields(draft.JSON(&s.spec))
+		spec["type"] = cmp.Or(s.spec.Type, corev1.ServiceTypeClusterIP)
+		// A merge keeps the keys that it does not name.
+		for _, key := range []string{apis.LabelRole, apis.LabelComponent, apis.LabelSharding} {
+			if s.spec.Selector[key] == "" {
+				spec["selector"].(draft.Fields)[key] = nil
+			}
+		}
+		metadata := draft.Fields{"labels": meta.Labels, "annotations": meta.Annotations}
+		step = draft.Patch(record.VerbPatch, o, draft.Fields{"metadata": metadata, "spec": spec}, "bring the Service up to date")
+	default:
+		return
+	}
+	step.Op = s.op
+	p.serviceWaits = append(p.serviceWaits, p.d.Try(step)...)
+}
+
+// selecting returns a declared Service's spec, with the selector for the Cluster's pods that have more labels.
+func (p *Planner) selecting(declared appsv1.Service, more map[string]string) corev1.ServiceSpec {
+	spec := declared.Spec
+	spec.Selector = merged(spec.Selector, p.clusterLabels(), more)
+	spec.Selector[apis.LabelReleasePhase] = releaseStable
+	if declared.RoleSelector != "" {
+		spec.Selector[apis.LabelRole] = declared.RoleSelector
+	}
+	return spec
+}
+
+func (p *Planner) clusterService(s appsv1.ClusterService, demand func(*layout.Group) Demand) service {
+	result := service{name: layout.ServiceName(p.l.Cluster.Name, s.ServiceName), labels: p.clusterLabels(), annotations: s.Annotations}
+	selector := map[string]string{}
+	switch g := p.l.Group(s.ComponentSelector); {
+	case g != nil && g.Sharding != nil:
+		selector[apis.LabelSharding], result.op = g.Name, demand(g).Op
+	case g != nil:
+		selector[apis.LabelComponent], result.op = g.Name, demand(g).Op
+	case s.ComponentSelector != "":
+		selector[apis.LabelComponent] = s.ComponentSelector
+	}
+	result.spec = p.selecting(s.Service, selector)
+	return result
+}
+
+func (c *component) services() []service {
+	g := c.Group
+	own := map[string]string{apis.LabelComponent: c.Name}
+	all := []service{c.headlessService()}
+	for _, declared := range g.Def.Spec.Services {
+		i := slices.IndexFunc(g.Spec.Services, func(s appsv1.ClusterComponentService) bool { return s.Name == declared.Name })
+		if i >= 0 {
+			override := g.Spec.Services[i]
+			declared.Spec.Type = cmp.Or(override.ServiceType, declared.Spec.Type)
+			declared.Annotations = merged(declared.Annotations, override.Annotations)
+			declared.PodService = ptr.Deref(override.PodService, declared.PodService)
+		} else if declared.DisableAutoProvision {
+			continue
+		}
+		s := service{
+			name: layout.ServiceName(c.Workload, declared.ServiceName), op: c.demand.Op,
+			labels: merged(g.Spec.Labels, c.p.clusterLabels(), own), annotations: merged(g.Spec.Annotations, declared.Annotations),
+		}
+		delete(s.annotations, apis.AnnotationRestart)
+		if !declared.PodService {
+			s.spec = c.p.selecting(declared.Service, own)
+			all = append(all, s)
+			continue
+		}
+		declared.RoleSelector = ""
+		// A member that is leaving keeps its Service for as long as it has a pod.
+		for _, pod := range slices.Sorted(maps.Keys(c.memory.Members)) {
+			if c.Wants(pod) || c.Pod(pod) != nil {
+				each := s
+				each.name += strings.TrimPrefix(pod, c.Workload)
+				each.spec = c.p.selecting(declared.Service, merged(own, map[string]string{apis.LabelPodName: pod}))
+				all = append(all, each)
+			}
+		}
+	}
+	return all
+}
+
+func (c *component) headlessService() service {
+	spec := c.p.selecting(appsv1.Service{}, map[string]string{apis.LabelComponent: c.Name})
+	spec.ClusterIP, spec.PublishNotReadyAddresses = corev1.ClusterIPNone, true
+	for _, container := range c.Group.Def.Spec.Runtime.Containers {
+		for _, port := range container.Ports {
+			protocol := cmp.Or(port.Protocol, corev1.ProtocolTCP)
+			name := cmp.Or(port.Name, fmt.Sprintf("%s-%d", strings.ToLower(string(protocol)), port.ContainerPort))
+			if !slices.ContainsFunc(spec.Ports, func(p corev1.ServicePort) bool {
+				return p.Name == name || p.Port == port.ContainerPort && p.Protocol == protocol
+			}) {
+				spec.Ports = append(spec.Ports, corev1.ServicePort{Name: name, Protocol: protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort)})
+			}
+		}
+	}
+	return service{name: apis.HeadlessServiceName(c.Workload), labels: c.workloadLabels(), spec: spec, op: c.demand.Op}
+}

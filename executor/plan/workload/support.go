@@ -1,0 +1,91 @@
+package workload
+
+import (
+	"encoding/json"
+	"fmt"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// use says whether a manifest uses a field.
+type use struct {
+	field string
+	used  bool
+}
+
+// refuse names the first field in use. What standalone lacks is never half run.
+func refuse(owner string, uses ...use) error {
+	for _, u := range uses {
+		if u.used {
+			return fmt.Errorf("%s uses %s, which standalone mode does not support", owner, u.field)
+		}
+	}
+	return nil
+}
+
+func unsupportedCluster(cluster *appsv1.Cluster) error {
+	var backup struct{ Enabled bool }
+	if raw := cluster.Spec.Backup; raw != nil {
+		backup.Enabled = json.Unmarshal(raw.Raw, &backup) != nil || backup.Enabled
+	}
+	return refuse("the Cluster",
+		use{"spec.backup", backup.Enabled},
+		use{"the annotation kubeblocks.io/restore-from-backup", cluster.Annotations["kubeblocks.io/restore-from-backup"] != ""},
+		use{"the annotation kubeblocks.io/host-network", cluster.Annotations["kubeblocks.io/host-network"] != ""},
+	)
+}
+
+// Unsupported names a field of a group or its definitions that standalone mode lacks.
+func Unsupported(g *layout.Group) error {
+	spec := g.Spec
+	err := refuse("the Cluster", use{"tls", spec.TLS}, use{"configs", len(spec.Configs) > 0}, use{"systemAccounts", len(spec.SystemAccounts) > 0})
+	if err != nil {
+		return err
+	}
+	if g.ShardingDef != nil {
+		actions := shardActions(g)
+		err := refuse("ShardingDefinition "+g.ShardingDef.Name,
+			use{"systemAccounts", len(g.ShardingDef.Spec.SystemAccounts) > 0},
+			use{"lifecycleActions.postProvision", actions.PostProvision != nil},
+			use{"lifecycleActions.preTerminate", actions.PreTerminate != nil},
+			selectorUse(layout.ActionShardAdd, actions.ShardAdd),
+			selectorUse(layout.ActionShardRemove, actions.ShardRemove),
+		)
+		if err != nil {
+			return err
+		}
+	}
+	return UnsupportedDefinition(g.Resolution)
+}
+
+// UnsupportedDefinition names a field of a ComponentDefinition that standalone mode lacks.
+func UnsupportedDefinition(r layout.Resolution) error {
+	def, actions := &r.Def.Spec, r.Actions()
+	return refuse("ComponentDefinition "+r.Def.Name,
+		use{"scripts", len(def.Scripts) > 0},
+		use{"configs", len(def.Configs) > 0},
+		use{"systemAccounts", len(def.SystemAccounts) > 0},
+		use{"policyRules", len(def.PolicyRules) > 0},
+		use{"lifecycleActions.dataDump", actions.DataDump != nil},
+		use{"lifecycleActions.dataLoad", actions.DataLoad != nil},
+		use{"lifecycleActions.accountProvision", actions.AccountProvision != nil},
+		use{"lifecycleActions.postProvision", actions.PostProvision != nil},
+		use{"lifecycleActions.preTerminate", actions.PreTerminate != nil},
+		use{"lifecycleActions.availableProbe", actions.AvailableProbe != nil},
+		selectorUse(layout.ActionSwitchover, actions.Switchover),
+		selectorUse(layout.ActionMemberJoin, actions.MemberJoin),
+		selectorUse(layout.ActionMemberLeave, actions.MemberLeave),
+	)
+}
+
+func selectorUse(name string, action *appsv1.Action) use {
+	if action == nil {
+		return use{}
+	}
+	selector, _ := layout.Selector(action)
+	if selector == "" || selector == appsv1.TargetAny || selector == appsv1.TargetRole {
+		return use{}
+	}
+	return use{fmt.Sprintf("lifecycleActions.%s.targetPodSelector: %s", name, selector), true}
+}

@@ -1,0 +1,259 @@
+// Package workload turns a Cluster's spec into pods, claims and Services.
+//
+// It runs in standalone mode only. It knows nothing of ops but their UIDs: an
+// op edits the spec, and this planner's steps and waits then become that op's.
+// It is not a supported API.
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// Planner plans one decision's work on one Cluster.
+type Planner struct {
+	d *draft.Draft
+	l *layout.Layout
+	// components holds the layout's components, strays included, by name.
+	components map[string]*component
+	// waits are the Cluster's own. A component keeps its own.
+	waits, serviceWaits []record.Wait
+}
+
+// Demand is what the running ops ask of one group.
+type Demand struct {
+	// Op is the UID of the op that the group's steps serve, if any.
+	Op string
+	// Scaling says that a horizontal scaling is under way.
+	Scaling bool
+}
+
+// component is a layout's component with what this planner knows of it.
+type component struct {
+	*layout.Component
+	p      *Planner
+	d      *draft.Draft
+	demand Demand
+	memory record.ComponentMemory
+	// forgotten drops the memory of a component that has nothing left.
+	forgotten bool
+	// blueprints is keyed by instance template.
+	blueprints map[string]*blueprint
+	// volumeWaits concern claims that should grow, and hold up nothing else.
+	waits, volumeWaits []record.Wait
+	owed               []string
+}
+
+// New takes stock, and sets the layout's phases and problems. It takes no step.
+func New(d *draft.Draft, l *layout.Layout) *Planner {
+	p := &Planner{d: d, l: l, components: map[string]*component{}}
+	l.Problem = cmp.Or(l.Problem, unsupportedCluster(l.Cluster))
+	for _, c := range slices.Concat(l.Components(), l.Strays) {
+		p.components[c.Name] = &component{Component: c, p: p, d: d, blueprints: map[string]*blueprint{}}
+		p.components[c.Name].recall()
+	}
+	for _, g := range l.Groups {
+		if g.Problem = cmp.Or(l.Problem, g.Problem); g.Problem == nil {
+			g.Problem = cmp.Or(Unsupported(g), p.prepare(g))
+		}
+	}
+	p.setPhases()
+	return p
+}
+
+func (p *Planner) prepare(g *layout.Group) error {
+	for _, c := range p.of(g) {
+		if err := c.drawBlueprints(); err != nil {
+			return err
+		}
+		c.takeAttendance()
+	}
+	return nil
+}
+
+func (p *Planner) of(g *layout.Group) []*component {
+	components := make([]*component, len(g.Components))
+	for i, c := range g.Components {
+		components[i] = p.components[c.Name]
+	}
+	return components
+}
+
+// Act takes the steps that bring the Cluster closer to its spec.
+func (p *Planner) Act(demand func(*layout.Group) Demand) {
+	if p.l.Deleting() {
+		p.terminate()
+		return
+	}
+	if !p.writeBack() {
+		return
+	}
+	for _, g := range p.l.Groups {
+		for _, c := range p.of(g) {
+			c.demand = demand(g)
+			c.act()
+		}
+	}
+	if p.l.Problem != nil {
+		p.waits = append(p.waits, p.mismatch(p.l.Problem.Error()))
+		return
+	}
+	for _, stray := range p.l.Strays {
+		c := p.components[stray.Name]
+		c.dismantle(c.memory.KeepClaims, "its component has left the spec")
+	}
+	p.planServices(demand)
+}
+
+func (c *component) act() {
+	switch {
+	case c.Group.Problem != nil:
+		c.wait(c.p.mismatch(fmt.Sprintf("component %s cannot be run as written: %v", c.Group.Name, c.Group.Problem)))
+	case c.memory.Shard == record.StandingLeft && !c.Group.Spec.Stop:
+		keep, _ := c.Group.Retention()
+		c.dismantle(keep, "its shard was removed")
+	case c.Group.Spec.Stop:
+		c.stop()
+		c.growClaims()
+	default:
+		relabelled := c.labelRoles()
+		c.createPods()
+		c.growClaims()
+		c.labelPods()
+		// What follows picks pods by role, and would pick by the old labels.
+		if !relabelled {
+			c.joinMembers()
+			c.removeMembers()
+			c.roll()
+			c.settleShard()
+		}
+		c.diagnosePods()
+	}
+}
+
+// writeBack puts the finalizer and what was resolved on the Cluster, and
+// reports whether the rest of the work can go ahead in this decision.
+func (p *Planner) writeBack() bool {
+	o, changes := p.l.Object, p.l.Defaults
+	held := slices.Contains(o.Finalizers, apis.FinalizerCluster)
+	if !held {
+		if o.Terminating() {
+			return false
+		}
+		changes = append(changes, draft.Change{Path: "/metadata/finalizers", Value: append(slices.Clone(o.Finalizers), apis.FinalizerCluster)})
+	}
+	if def := p.l.Cluster.Spec.ClusterDef; def != "" && o.Labels[apis.LabelClusterDefinition] != def {
+		changes = append(changes, draft.MapEntries("/metadata/labels", o.Labels, apis.LabelClusterDefinition, def)...)
+	}
+	if len(changes) == 0 {
+		return true
+	}
+	failing := p.d.Try(draft.Edit(o, changes, "hold the Cluster and record what its spec resolves to"))
+	p.waits = append(p.waits, failing...)
+	return held && failing != nil
+}
+
+func (p *Planner) mismatch(detail string) record.Wait {
+	return diagnose.About(p.l.Object, record.ReasonSpecMismatch, p.d.Now, detail,
+		fmt.Sprintf("continues once the spec or its definitions are corrected: kubectl edit cluster -n %s %s", p.l.Object.Namespace, p.l.Object.Name))
+}
+
+func (c *component) try(step record.Step) {
+	step.Op = c.demand.Op
+	c.wait(c.d.Try(step)...)
+}
+
+func (c *component) wait(waits ...record.Wait) { c.waits = append(c.waits, waits...) }
+
+func (c *component) diagnosePods() {
+	for _, pod := range c.Pods {
+		if pod.Terminating() || c.Wants(pod.Name) || c.memory.Members[pod.Name] != record.StandingLeft {
+			c.wait(diagnose.Pod(c.d, c.Component, pod)...)
+		}
+	}
+	c.wait(c.leaderless()...)
+}
+
+// leaderless applies only where leadership can be handed over, and so is known to be one pod's.
+func (c *component) leaderless() []record.Wait {
+	if c.Group.Actions().Switchover == nil || len(c.Pods) < len(c.Instances) {
+		return nil
+	}
+	return diagnose.Leaderless(c.d, c.Component)
+}
+
+// Waits returns what holds up a group's pods. With a nil group it returns the Cluster's own.
+func (p *Planner) Waits(g *layout.Group) []record.Wait {
+	waits := slices.Clone(p.waits)
+	if g == nil {
+		return waits
+	}
+	for _, c := range p.of(g) {
+		waits = append(waits, c.waits...)
+	}
+	if slices.ContainsFunc(waits, func(w record.Wait) bool { return w.Reason == record.ReasonQueued }) {
+		for _, earlier := range slices.Concat(p.l.Before(g, provisionOrder), p.l.Before(g, updateOrder)) {
+			for _, c := range p.of(earlier) {
+				waits = append(waits, c.waits...)
+			}
+		}
+	}
+	return waits
+}
+
+// VolumeWaits returns what holds up the growth of a component's claims.
+func (p *Planner) VolumeWaits(c *layout.Component) []record.Wait {
+	return p.components[c.Name].volumeWaits
+}
+
+// Current reports whether a pod that the spec yields needs no replacement.
+func (p *Planner) Current(c *layout.Component, pod *record.Object) bool {
+	return c.Group.Problem == nil && p.components[c.Name].difference(pod) == same
+}
+
+// Standing returns whether the database counts a pod as a member, or with an
+// empty name the shard. It is empty once nothing is left of it or owed to it.
+func (p *Planner) Standing(c *layout.Component, pod string) record.Standing {
+	if pod == "" {
+		return p.components[c.Name].memory.Shard
+	}
+	return p.components[c.Name].memory.Members[pod]
+}
+
+// Finish writes the Cluster's status, and returns what the next decision should remember.
+func (p *Planner) Finish(acted bool) record.Memory {
+	memory := record.Memory{ClusterUID: p.l.Object.UID, Components: map[string]record.ComponentMemory{}, Waits: p.d.View.Memory.Waits}
+	waits := slices.Concat(p.waits, p.serviceWaits)
+	for _, name := range slices.Sorted(maps.Keys(p.components)) {
+		c := p.components[name]
+		waits = slices.Concat(waits, c.waits, c.volumeWaits)
+		if !c.forgotten && c.memory.Members != nil {
+			memory.Components[name] = c.memory
+		}
+	}
+	if acted {
+		memory.Waits = diagnose.Settle(waits, memory.Waits, p.d.Now)
+		if failing := p.writeStatus(memory.Waits); failing != nil {
+			memory.Waits = diagnose.Settle(append(waits, failing...), p.d.View.Memory.Waits, p.d.Now)
+		}
+	}
+	return memory
+}
+
+// Leaderless reports whether a component's pods all serve and none leads.
+func (p *Planner) Leaderless(c *layout.Component) bool {
+	return len(p.components[c.Name].leaderless()) > 0
+}
+
+// HasResources reports whether a pod has, or was made with, the resources that the spec gives it.
+func (p *Planner) HasResources(c *layout.Component, pod *record.Object) bool {
+	return c.Group.Problem == nil && p.components[c.Name].hasResources(pod)
+}
