@@ -1,0 +1,158 @@
+// Package api is the read-only HTTP API of an engine, and its client.
+//
+// To add a route, write a method of server, list it in routes and describe it
+// in openapi.yaml. A test holds the list and the description together.
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/replay"
+	"github.com/opslog/opslog/store"
+)
+
+// Options is what a handler serves. Only Views is required.
+type Options struct {
+	Views *store.Store
+	// Ready says why the views may lag the cluster, or returns nil.
+	Ready func() error
+	Now   func() time.Time
+	// NowSource says where Now comes from. The default is explain.NowEngine.
+	NowSource string
+	Site      string
+	Mode      record.Mode
+	Version   string
+	// Damaged is called when a read finds that the views must be rebuilt.
+	Damaged func(error)
+	// Planner is the one that replays. The default is this release's.
+	Planner replay.Planner
+}
+
+// headerNotReady carries, query-escaped, the reason why an answer may be stale.
+// An engine that has lost its cluster can still say what it last knew.
+const headerNotReady = "Opslog-Not-Ready"
+
+type server struct{ Options }
+
+type route struct {
+	method, path string
+	handler      http.Handler
+}
+
+func (s *server) routes() []route {
+	return []route{
+		{"GET", "/readyz", http.HandlerFunc(s.readyz)},
+		{"GET", "/api/v1/openapi.yaml", http.HandlerFunc(serveOpenAPI)},
+		{"GET", "/api/v1/status", s.json(s.status)},
+		{"GET", "/api/v1/why", s.json(s.why)},
+		{"GET", "/api/v1/timeline", s.json(s.timeline)},
+		{"GET", "/api/v1/replay", s.json(s.replay)},
+		{"GET", "/api/v1/moment", s.json(s.moment)},
+		{"POST", "/api/v1/what-if", s.json(s.whatIf)},
+		{"GET", "/api/v1/records/{seq}", s.json(s.record)},
+	}
+}
+
+// NewHandler returns the API. It answers only requests addressed to a loopback
+// name, so that a web page cannot reach it by pointing its own name here.
+func NewHandler(options Options) http.Handler {
+	s := &server{options}
+	s.NowSource = cmp.Or(s.NowSource, explain.NowEngine)
+	if s.Now == nil {
+		s.Now = time.Now
+	}
+	if s.Ready == nil {
+		s.Ready = func() error { return nil }
+	}
+	if s.Planner.Plan == nil {
+		s.Planner = replay.Current()
+	}
+	mux, methods := http.NewServeMux(), map[string][]string{}
+	for _, r := range s.routes() {
+		mux.Handle(r.method+" "+r.path, r.handler)
+		methods[r.path] = append(methods[r.path], r.method)
+	}
+	for path, allowed := range methods {
+		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Allow", strings.Join(allowed, ", "))
+			writeError(w, http.StatusMethodNotAllowed, fmt.Sprintf("%s takes %s", path, strings.Join(allowed, ", ")))
+		})
+	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		writeError(w, http.StatusNotFound, "no such route; /api/v1/openapi.yaml lists them")
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		if !loopback(r.Host) {
+			writeError(w, http.StatusForbidden, "this API answers only as localhost or a loopback address; reach it through a port-forward")
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func loopback(hostAndPort string) bool {
+	host := (&url.URL{Host: hostAndPort}).Hostname()
+	address, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+}
+
+// json serves what answer returns, or its error.
+func (s *server) json(answer func(*query) (any, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := s.Ready(); err != nil {
+			w.Header().Set(headerNotReady, url.QueryEscape(err.Error()))
+		}
+		body, err := answer(&query{request: r, values: r.URL.Query()})
+		if err != nil {
+			s.fail(w, err)
+			return
+		}
+		writeJSON(w, http.StatusOK, body)
+	})
+}
+
+func (s *server) fail(w http.ResponseWriter, err error) {
+	status := http.StatusInternalServerError
+	switch {
+	case errors.Is(err, store.ErrDamaged):
+		status = http.StatusServiceUnavailable
+		if s.Damaged != nil {
+			s.Damaged(err)
+		}
+	case errors.Is(err, explain.ErrNotFound):
+		status = http.StatusNotFound
+	case errors.Is(err, explain.ErrInvalid), errors.Is(err, replay.ErrBadPatch):
+		status = http.StatusBadRequest
+	}
+	writeError(w, status, err.Error())
+}
+
+// Error is the body of every answer that is not a success.
+type Error struct {
+	Status  int    `json:"status"`
+	Message string `json:"error"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func writeError(w http.ResponseWriter, status int, message string) {
+	writeJSON(w, status, Error{Status: status, Message: message})
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // It fails only once the client has left.
+}

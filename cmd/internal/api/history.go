@@ -1,0 +1,85 @@
+package api
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/executor/replay"
+	"github.com/opslog/opslog/store"
+)
+
+// The records that one request reads.
+const (
+	defaultPage = 2000
+	maxPage     = 10000
+)
+
+func (s *server) why(q *query) (any, error) {
+	clock := q.clock(s)
+	if q.err != nil {
+		return nil, q.err
+	}
+	return explain.Why(s.Views, q.subject(), clock)
+}
+
+func (s *server) timeline(q *query) (any, error) {
+	window := explain.Window{Since: q.point("since"), Tail: q.count("tail", 0, maxPage), Limit: q.count("limit", defaultPage, maxPage), Verbose: q.flag("verbose")}
+	clock := q.clock(s)
+	if q.err != nil {
+		return nil, q.err
+	}
+	return explain.Tell(s.Views, q.subject(), window, clock)
+}
+
+func (s *server) replay(q *query) (any, error) {
+	limit := q.count("limit", defaultPage, maxPage)
+	if q.err != nil {
+		return nil, q.err
+	}
+	return explain.Replay(s.Views, s.Planner, q.subject(), q.values.Get("cursor"), limit)
+}
+
+func (s *server) moment(q *query) (any, error) { return s.patchedMoment(q, nil) }
+
+func (s *server) whatIf(q *query) (any, error) {
+	body, err := io.ReadAll(io.LimitReader(q.request.Body, replay.MaxPatchBytes+1))
+	if err != nil {
+		return nil, explain.Invalid("read the what-if: %s", err)
+	}
+	patches, err := replay.ParsePatches(body)
+	if err != nil {
+		return nil, err
+	}
+	return s.patchedMoment(q, patches)
+}
+
+func (s *server) patchedMoment(q *query, patches []replay.Patch) (any, error) {
+	at := q.point("at")
+	if q.err != nil {
+		return nil, q.err
+	}
+	return explain.At(s.Views, s.Planner, q.subject(), at, patches)
+}
+
+func (s *server) record(q *query) (any, error) {
+	seq, err := strconv.ParseUint(q.request.PathValue("seq"), 10, 64)
+	if err != nil {
+		return nil, explain.Invalid("%q is not a record number", q.request.PathValue("seq"))
+	}
+	var raw json.RawMessage
+	err = s.Views.Read(func(tx *store.Tx) error {
+		r, err := tx.Record(seq)
+		if err == nil {
+			raw = r.Raw
+		}
+		return err
+	})
+	if errors.Is(err, store.ErrNoRecord) {
+		err = fmt.Errorf("record %d: %w", seq, explain.ErrNotFound)
+	}
+	return raw, err
+}

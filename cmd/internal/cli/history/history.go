@@ -1,0 +1,109 @@
+// Package history is the commands that read the log: why, timeline and replay.
+// They lay out what package explain words, and hold no logic of their own.
+package history
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/cmd/internal/term"
+)
+
+// Commands returns why, timeline and replay.
+func Commands() []*cobra.Command {
+	return []*cobra.Command{whyCommand(), timelineCommand(), replayCommand()}
+}
+
+// subjectFlag adds --cluster, and returns a function that reads it with the argument.
+func subjectFlag(cmd *cobra.Command) func(args []string) (explain.Subject, error) {
+	cluster := cmd.Flags().String("cluster", "", "cover this Cluster; the same as the argument cluster/NAME")
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 1 {
+			return fmt.Errorf("%s takes one OP or cluster/NAME, but got %q", cmd.Name(), args)
+		}
+		return nil
+	}
+	return func(args []string) (explain.Subject, error) {
+		subject := explain.Subject{Cluster: *cluster}
+		if len(args) == 0 {
+			return subject, nil
+		}
+		kind, name, qualified := strings.Cut(args[0], "/")
+		if !qualified {
+			kind, name = "ops", kind
+		}
+		// kubectl -o name prints the group too.
+		switch kind, _, _ = strings.Cut(strings.ToLower(kind), "."); {
+		case name != "" && (kind == "op" || kind == "ops" || kind == "opsrequest" || kind == "opsrequests"):
+			subject.Op = name
+		case name != "" && (kind == "cluster" || kind == "clusters") && (*cluster == "" || *cluster == name):
+			subject.Cluster = name
+		case name != "" && (kind == "cluster" || kind == "clusters"):
+			return subject, fmt.Errorf("%s and --cluster %s name different Clusters", args[0], *cluster)
+		default:
+			return subject, fmt.Errorf("%q is neither an op's name nor cluster/NAME; a namespace goes in -n", args[0])
+		}
+		return subject, nil
+	}
+}
+
+func within(namespace string, subject explain.Subject) explain.Subject {
+	subject.Namespace = namespace
+	return subject
+}
+
+// A printer writes lines. All text passes through it, and so through term.Clean.
+type printer struct{ w io.Writer }
+
+func (p printer) linef(format string, args ...any) {
+	fmt.Fprintln(p.w, strings.TrimRight(term.Clean(fmt.Sprintf(format, args...)), " "))
+}
+
+func (p printer) blank() { fmt.Fprintln(p.w) }
+
+func (p printer) block(indent, text string) {
+	for line := range strings.Lines(text) {
+		p.linef("%s%s", indent, strings.TrimSuffix(line, "\n"))
+	}
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// headline says what an op is and how far it has come.
+func headline(op explain.Op, now time.Time) string {
+	text := fmt.Sprintf("%s/%s: %s of Cluster %s, %s", op.Namespace, op.Name, op.Type, op.Cluster, op.Phase)
+	if op.Progress != "-/-" {
+		text += " " + op.Progress
+	}
+	switch {
+	case op.Created.IsZero():
+	case op.Ending != nil:
+		text += " after " + explain.Duration(op.Ending.Time.Sub(op.Created))
+	default:
+		text += ", " + explain.Duration(now.Sub(op.Created)) + " old"
+	}
+	if op.Observed {
+		text += " (run by KubeBlocks)"
+	}
+	if op.Deleted {
+		text += " (OpsRequest deleted)"
+	}
+	return text
+}
+
+// clock says what ages were measured against, unless that is the present.
+func (p printer) clock(c explain.Clock) {
+	switch c.NowSource {
+	case explain.NowFile:
+		p.blank()
+		p.linef("Ages are as of %s, the latest time in the file; --now sets another.", stamp(c.Now))
+	case explain.NowGiven:
+		p.blank()
+		p.linef("Ages are as of %s, from --now.", stamp(c.Now))
+	}
+}

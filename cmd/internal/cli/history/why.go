@@ -1,0 +1,176 @@
+package history
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/opslog/opslog/cmd/internal/cli/source"
+	"github.com/opslog/opslog/cmd/internal/explain"
+)
+
+func whyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "why [OP | cluster/NAME]",
+		Short: "Say why an op has not finished, root cause first",
+		Long: `Say why an op has not finished: the root cause, since when, the records that show it,
+what is at risk and what would end it. With no OP, cover every unfinished op.
+
+The exit status is 0 whenever there is an answer, also if an op needs a person.`,
+		Example: `  opslog why
+  opslog why meta-restart -n prod
+  opslog why -A -o json | jq '.items[] | select(.needsPerson)'`,
+	}
+	flags, subjectOf := source.AddFlags(cmd), subjectFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		subject, err := subjectOf(args)
+		if err != nil {
+			return err
+		}
+		src, err := flags.Open(cmd)
+		if err != nil {
+			return err
+		}
+		var empty func(explain.Answer) bool
+		if subject == (explain.Subject{}) {
+			empty = func(a explain.Answer) bool { return len(a.Items) == 0 }
+		}
+		answer, err := source.Ask(src, empty, func(namespace string) (explain.Answer, error) {
+			return src.Why(cmd.Context(), within(namespace, subject))
+		})
+		if err != nil {
+			return err
+		}
+		if flags.Output == "json" {
+			return source.PrintJSON(cmd.OutOrStdout(), answer)
+		}
+		printer{cmd.OutOrStdout()}.answer(answer, within(src.Namespace, subject))
+		return nil
+	}
+	return cmd
+}
+
+func (p printer) answer(a explain.Answer, subject explain.Subject) {
+	switch {
+	case len(a.Items) > 0:
+	case subject.Cluster != "":
+		p.linef("Nothing waits: Cluster %s has no unfinished op.", subject.Cluster)
+	default:
+		p.linef("Nothing waits: no unfinished op in %s.", explain.Scope(subject.Namespace))
+	}
+	for i, item := range a.Items {
+		if i > 0 {
+			p.blank()
+		}
+		p.item(item, a.Now)
+	}
+	p.clock(a.Clock)
+}
+
+func (p printer) field(label, format string, args ...any) {
+	p.linef("  %-9s %s", label, fmt.Sprintf(format, args...))
+}
+
+func (p printer) item(item explain.Item, now time.Time) {
+	p.linef("%s", headline(item.Op, now))
+	if item.Ending != nil {
+		p.field("ended", "%s (record %d)", stamp(item.Ending.Time), item.Ending.Seq)
+		if cause := strings.Trim(item.Ending.Reason+": "+item.Ending.Message, ": "); cause != "" {
+			p.field("cause", "%s", cause)
+		}
+	} else {
+		p.field("verdict", "%s", verdict(item, now))
+	}
+	for i, w := range item.Waits {
+		p.wait(w, i, item, now)
+	}
+	for _, step := range item.Steps {
+		p.field("under way", "%s (for %s, record %d)", step.Text, explain.Duration(now.Sub(step.Since)), step.Decision)
+	}
+	p.risk(item.Risk)
+	p.field("story", "opslog timeline -n %s %s", item.Namespace, item.Name)
+}
+
+func verdict(item explain.Item, now time.Time) string {
+	var deadline time.Time
+	waitsDecide := false
+	for _, w := range item.Waits {
+		waitsDecide = waitsDecide || w.NeedsPerson
+		if !w.NeedsPersonAt.IsZero() && (deadline.IsZero() || w.NeedsPersonAt.Before(deadline)) {
+			deadline = w.NeedsPersonAt
+		}
+	}
+	switch {
+	case waitsDecide:
+		return "NEEDS A PERSON"
+	case item.NeedsPerson:
+		return "NEEDS A PERSON: " + item.Summary
+	case !deadline.IsZero():
+		return "still working; needs a person if this lasts another " + explain.Duration(deadline.Sub(now))
+	case len(item.Waits)+len(item.Steps) == 0:
+		return "still working: " + item.Summary
+	}
+	return "still working"
+}
+
+// wait prints the root cause in full, and what follows from it in short.
+func (p printer) wait(w explain.Wait, i int, item explain.Item, now time.Time) {
+	age := explain.Duration(now.Sub(w.Since))
+	if i > 0 && w.Reason == "Queued" {
+		p.field("so", "%s is queued behind %s, for %s", w.Op, w.Object, age)
+		return
+	}
+	label, whose := "cause", ""
+	if i > 0 {
+		label = "also"
+	}
+	if w.Op != "" && w.Op != item.Name {
+		whose = ", holding up " + w.Op
+	}
+	p.field(label, "%s: %s for %s, since %s%s", w.Object, w.Reason, age, stamp(w.Since), whose)
+	p.field("  seen", "%s%s", w.Detail, evidence(w.Evidence))
+	if i == 0 || w.NeedsPerson {
+		p.field("  next", "%s", w.Next)
+	}
+}
+
+func evidence(seqs []uint64) string {
+	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(seqs), "[]"), " ", ", ")
+	switch len(seqs) {
+	case 0:
+		return ""
+	case 1:
+		return " (record " + list + ")"
+	}
+	return " (records " + list + ")"
+}
+
+func (p printer) risk(risk explain.Risk) {
+	label := "risk"
+	for _, m := range risk.Components {
+		text := fmt.Sprintf("%s: %d of %d up", m.Name, m.Up, m.Wanted)
+		switch {
+		case m.Stopped:
+			text += ", and the spec says stop"
+		case len(m.Leaders) > 0:
+			text += fmt.Sprintf(", %s is %s", m.LeaderRole, strings.Join(m.Leaders, " and "))
+		case m.LeaderRole != "":
+			text += ", no " + m.LeaderRole
+		}
+		p.field(label, "%s", text)
+		label = ""
+	}
+	for _, c := range risk.DeletedClaims {
+		what, when := "was deleted at", ""
+		if c.Terminating {
+			what = "is being deleted since"
+		}
+		if c.BeforeOp {
+			when = ", before this op"
+		}
+		p.field(label, "claim %s %s %s%s (record %d)", c.Name, what, stamp(c.Time), when, c.Seq)
+		label = ""
+	}
+}

@@ -1,0 +1,177 @@
+// Package source holds the flags that every reading command shares, and opens
+// what they name. A command always asks through the API's client, so an engine
+// and a file give their answers by the same code.
+package source
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/cmd/internal/term"
+)
+
+const (
+	defaultServer  = "http://127.0.0.1:7070"
+	defaultTimeout = 2 * time.Minute
+)
+
+// Flags are the shared flags of one command.
+type Flags struct {
+	// Output is the format asked for, in lower case once Open has run, or "" for text.
+	Output string
+
+	formats       []string
+	server, now   string
+	allNamespaces bool
+	kube          *genericclioptions.ConfigFlags
+}
+
+// AddFlags gives cmd the shared flags. Its -o takes json, and any other formats listed.
+func AddFlags(cmd *cobra.Command, otherFormats ...string) *Flags {
+	f := &Flags{formats: append([]string{"json"}, otherFormats...), kube: genericclioptions.NewConfigFlags(true)}
+	flags := cmd.Flags()
+	f.kube.APIServer = nil   // --server is the engine here.
+	f.kube.ClusterName = nil // And --cluster is a database.
+	f.kube.AddFlags(flags)
+	for _, name := range []string{"as", "as-group", "as-uid", "as-user-extra", "cache-dir", "certificate-authority", "client-certificate",
+		"client-key", "disable-compression", "insecure-skip-tls-verify", "tls-server-name", "token", "user"} {
+		_ = flags.MarkHidden(name) // They work as in kubectl, and would bury the command's own.
+	}
+	flags.StringVar(&f.server, "server", "", "URL of the engine (default $OPSLOG_SERVER, or "+defaultServer+")")
+	flags.StringVar(&f.now, "now", "", "measure ages against this time, such as 2026-01-31T09:30:00Z")
+	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "cover every namespace")
+	flags.StringVarP(&f.Output, "output", "o", "", "output format: "+strings.Join(f.formats, ", "))
+	return f
+}
+
+// Source is where a command's answers come from.
+type Source struct {
+	*api.Client
+	// Namespace is empty for all.
+	Namespace string
+	// Live says that more records may come.
+	Live bool
+
+	// guessed says that the user named no namespace, so another may be meant.
+	guessed bool
+	stderr  io.Writer
+}
+
+// Open checks the flags and opens the source that they name.
+func (f *Flags) Open(cmd *cobra.Command) (*Source, error) {
+	if f.Output = strings.ToLower(f.Output); f.Output != "" && !slices.Contains(f.formats, f.Output) {
+		return nil, fmt.Errorf("-o takes %s, not %q", strings.Join(f.formats, " or "), f.Output)
+	}
+	var now time.Time
+	if f.now != "" {
+		var err error
+		if now, err = explain.ParseTime(f.now); err != nil {
+			return nil, fmt.Errorf("--now: %w", err)
+		}
+	}
+	s, err := f.connect()
+	if err != nil {
+		return nil, err
+	}
+	s.Now, s.stderr = now, cmd.ErrOrStderr()
+	var once sync.Once
+	s.NotReady = func(reason string) {
+		once.Do(func() { s.Notef("The engine is not ready, so this may be stale: %s", reason) })
+	}
+	switch {
+	case f.allNamespaces:
+		s.Namespace, s.guessed = "", false
+	case *f.kube.Namespace != "":
+		s.Namespace, s.guessed = *f.kube.Namespace, false
+	}
+	return s, nil
+}
+
+// connect chooses the source. This is the seam for every other than an engine:
+// fold a file, or a read through f.kube, into a store and return Local of it.
+func (f *Flags) connect() (*Source, error) {
+	timeout, err := clientcmd.ParseTimeout(*f.kube.Timeout)
+	if err != nil {
+		return nil, fmt.Errorf("--request-timeout: %w", err)
+	}
+	client, err := api.NewClient(cmp.Or(f.server, os.Getenv("OPSLOG_SERVER"), defaultServer), cmp.Or(timeout, defaultTimeout))
+	if err != nil {
+		return nil, err
+	}
+	namespace, _, err := f.kube.ToRawKubeConfigLoader().Namespace()
+	// An engine needs no kubeconfig, so a bad one matters only if it was asked for.
+	if err != nil && (*f.kube.KubeConfig != "" || *f.kube.Context != "") {
+		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
+	}
+	return &Source{Client: client, Namespace: cmp.Or(namespace, "default"), Live: true, guessed: true}, nil
+}
+
+// Local returns a source that answers from views in this process. Unless -n is given, it covers every namespace.
+func Local(options api.Options) *Source {
+	return &Source{Client: api.InProcess(api.NewHandler(options))}
+}
+
+// Ask puts a question to the source's namespace. If the user named none and
+// that one has nothing to say, it asks all, and the source stays so widened.
+func Ask[T any](s *Source, empty func(T) bool, ask func(namespace string) (T, error)) (T, error) {
+	answer, err := ask(s.Namespace)
+	if !s.guessed || !api.IsNotFound(err) && (err != nil || empty == nil || !empty(answer)) {
+		return answer, err
+	}
+	first := s.Namespace
+	s.Namespace, s.guessed = "", false
+	if answer, err = ask(""); err == nil && empty != nil && !empty(answer) {
+		s.Notef("Nothing in namespace %s; this covers all namespaces.", first)
+	}
+	return answer, err
+}
+
+// Notef prints one line on stderr, which keeps stdout for the answer.
+func (s *Source) Notef(format string, args ...any) {
+	fmt.Fprintln(s.stderr, term.Clean(fmt.Sprintf(format, args...)))
+}
+
+// PrintJSON writes a value as indented JSON that is safe on a terminal.
+func PrintJSON(w io.Writer, value any) error {
+	raw, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	return printEscaped(w, raw)
+}
+
+// PrintJSONLine is PrintJSON on one line, for a stream.
+func PrintJSONLine(w io.Writer, value any) error {
+	raw, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return printEscaped(w, raw)
+}
+
+// printEscaped escapes what JSON allows and a terminal obeys: DEL, the C1 controls and the marks that reorder text.
+func printEscaped(w io.Writer, raw []byte) error {
+	var b strings.Builder
+	for _, r := range string(raw) {
+		if r >= 0x7f && term.Clean(string(r)) != string(r) {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	_, err := fmt.Fprintln(w, b.String())
+	return err
+}

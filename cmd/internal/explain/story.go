@@ -1,0 +1,228 @@
+package explain
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/replay"
+	"github.com/opslog/opslog/projector"
+	"github.com/opslog/opslog/store"
+)
+
+// A teller turns records into entries. It starts from the view before the
+// page, so the story is the same wherever the pages are cut.
+type teller struct {
+	tx      *store.Tx
+	page    *Timeline
+	op      *store.OpRow
+	verbose bool
+
+	record *record.Record
+	known  map[record.Ref]*record.Object
+	// reports holds the latest report of a role by each pod.
+	reports map[record.Ref]*record.Event
+	// failing holds the steps whose last try failed.
+	failing map[string]bool
+}
+
+func (t *teller) tell(seqs []uint64) error {
+	if len(seqs) == 0 {
+		return nil
+	}
+	if err := t.recall(seqs[0] - 1); err != nil {
+		return err
+	}
+	for _, seq := range seqs {
+		r, err := t.tx.Record(seq)
+		if err != nil {
+			return err
+		}
+		switch t.record = r; {
+		case r.Epoch != nil:
+			t.epoch(r.Epoch)
+		case r.Decision != nil:
+			err = t.decision(r)
+		case r.Outcome != nil:
+			err = t.outcome(r.Outcome)
+		case r.Command != nil:
+			t.command(r.Command)
+		case r.Observation.Event != nil:
+			t.event(r.Observation.Event)
+		default:
+			t.object(r.Observation, false)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *teller) recall(through uint64) error {
+	t.known, t.reports, t.failing = map[record.Ref]*record.Object{}, map[record.Ref]*record.Event{}, map[string]bool{}
+	v, err := replay.ViewAfter(t.tx, t.page.Cluster, through)
+	if err != nil {
+		return err
+	}
+	objects, err := replay.Objects(v, t.tx.Record)
+	if err != nil {
+		return err
+	}
+	for _, o := range objects {
+		t.known[o.Ref] = o
+		if o.Event != nil && o.Event.Role != nil {
+			t.reports[o.Event.About] = o.Event
+		}
+	}
+	t.recallFailures(v)
+	return nil
+}
+
+// concerns reports whether the timeline is about this op, as a Cluster's is about all.
+func (t *teller) concerns(uid string) bool { return t.op == nil || t.op.UID == uid }
+
+func (t *teller) add(e Entry) {
+	e.Seq, e.Time = t.record.Seq, t.record.Time
+	if t.verbose {
+		e.Fold = ""
+	} else if e.Minor {
+		return
+	}
+	t.page.addEntry(e)
+}
+
+func foldKey(parts ...string) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))
+}
+
+func (t *teller) epoch(e *record.Epoch) {
+	text := fmt.Sprintf("the engine started in %s mode", e.Mode)
+	if !e.UnwatchedSince.IsZero() {
+		text += fmt.Sprintf("; the last record before was %s earlier, and what happened since may be missing", Duration(t.record.Time.Sub(e.UnwatchedSince)))
+	}
+	t.add(Entry{Kind: EntryEpoch, Text: text})
+}
+
+func (t *teller) command(c *record.Command) {
+	t.advance(c.Object)
+	by := ""
+	if c.Actor.Name != "" {
+		if by = "by " + c.Actor.Name; !c.Actor.Verified {
+			by += " (unverified)"
+		}
+	}
+	if c.Verb == record.CommandSubmit {
+		t.submitted(c.Object, by)
+		return
+	}
+	t.add(Entry{Kind: EntryCommand, Object: c.Object.String(), Text: joined(" ", string(c.Verb)+" asked for", by)})
+}
+
+func (t *teller) submitted(o *record.Object, by string) {
+	op, _ := t.tx.Op(t.page.Cluster, o.UID)
+	e := Entry{Kind: EntryCommand, Object: o.String(), Text: joined(" ", string(op.Type), "submitted", by)}
+	if late := t.record.Time.Sub(o.Created); !o.Created.IsZero() && late > time.Minute {
+		e.Text += ", " + Duration(late) + " before it was recorded"
+	}
+	// In a story, the change to the Cluster's spec says the same, unless the op has not come that far.
+	if t.verbose || t.op != nil && t.op.UID == o.UID && op.Phase != "Succeed" {
+		e.Changes = slices.DeleteFunc(under("spec.", allChanges(nil, o)), func(c Change) bool {
+			return c.Field == "type" || c.Field == "clusterName" || c.To == "0" && strings.HasSuffix(c.Field, "Seconds")
+		})
+	}
+	t.add(e)
+}
+
+// advance takes o as the latest version, as the fold does, and returns the one before.
+func (t *teller) advance(o *record.Object) (before *record.Object, later bool) {
+	before = t.known[o.Ref]
+	if before != nil && !projector.Supersedes(o, store.ObjectRow{UID: before.UID, ResourceVersion: before.ResourceVersion,
+		Created: before.Created, Gone: before.Gone, Buried: before.Gone && before.ResourceVersion == ""}) {
+		return before, false
+	}
+	t.known[o.Ref] = o
+	if before != nil && (before.Gone || before.UID != o.UID && !o.Gone) {
+		before = nil
+	}
+	return before, true
+}
+
+// object tells of a new version. One that our own step made, or returned, is told by the step.
+func (t *teller) object(o *record.Object, told bool) {
+	e := Entry{Kind: EntryChange, Object: o.String(), Minor: true}
+	before, later := t.advance(o)
+	if !later {
+		e.Kind, e.Text = EntryIgnored, "a version no later than the one known: ignored"
+		t.add(e)
+		return
+	}
+	if o.Kind == record.KindOpsRequest {
+		if op, _ := t.tx.Op(t.page.Cluster, o.UID); op.First == o.Seq {
+			t.submitted(o, "")
+			return
+		}
+	}
+	e.Text, e.Changes = news(before, o)
+	e.Minor = e.Text == "" || told || t.expected(before, o)
+	if e.Text == "" && t.verbose {
+		e.Text = cmp.Or(summary(o), "seen")
+	}
+	if t.verbose && before != nil && !o.Gone {
+		e.Changes = allChanges(before, o)
+	}
+	t.add(e)
+}
+
+// expected reports whether o shows a step of the latest decision. Informers often beat the outcome.
+func (t *teller) expected(before, o *record.Object) bool {
+	verb := record.VerbCreate
+	if o.Gone || o.Terminating() {
+		verb = record.VerbDelete
+	} else if before != nil {
+		return false
+	}
+	found := false
+	t.tx.HistoryBackwards(t.page.Cluster, o.Seq, func(seq uint64) bool {
+		r, err := t.tx.Record(seq)
+		if err != nil || r.Decision == nil {
+			return err == nil && o.Seq-seq < 200
+		}
+		found = slices.ContainsFunc(r.Decision.Steps, func(s record.Step) bool { return s.Verb == verb && s.Target == o.Ref })
+		return false
+	})
+	return found
+}
+
+func (t *teller) event(event *record.Event) {
+	e := Entry{Kind: EntryWarning, Object: event.About.String(), Text: eventText(event)}
+	if event.Role == nil {
+		e.Fold = foldKey(event.AboutUID, event.Reason, event.Message)
+		// opslog's Warning on an op repeats a wait that the story has told.
+		e.Minor = event.About.Kind == record.KindOpsRequest && knownReason(event.Reason)
+		t.add(e)
+		return
+	}
+	if why := t.outdated(event); why != "" {
+		e.Kind, e.Text = EntryIgnored, e.Text+": ignored, "+why
+	} else {
+		e.Kind, e.Minor = EntryChange, true
+		t.reports[event.About] = event
+	}
+	t.add(e)
+}
+
+// outdated says why a report of a role does not count, or nothing if it does.
+func (t *teller) outdated(report *record.Event) string {
+	if pod := t.known[report.About]; pod != nil && pod.UID != report.AboutUID && report.Last.Before(pod.Created) {
+		return "it is from the pod that had this name before"
+	}
+	if latest := t.reports[report.About]; latest != nil && latest.AboutUID == report.AboutUID && report.Last.Before(latest.Last) {
+		return fmt.Sprintf("it is %s older than the report already applied", Duration(latest.Last.Sub(report.Last)))
+	}
+	return ""
+}

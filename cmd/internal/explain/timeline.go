@@ -1,0 +1,236 @@
+package explain
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/replay"
+	"github.com/opslog/opslog/store"
+)
+
+// Timeline is the story of an op or a Cluster, or one page of it.
+type Timeline struct {
+	Cluster record.Key `json:"cluster"`
+	// Op is absent in a Cluster's timeline.
+	Op      *Op     `json:"op,omitempty"`
+	Entries []Entry `json:"entries"`
+	// Waits says what the root cause was, and when. One op's spans do not overlap.
+	Waits []Span `json:"waits"`
+	// Earlier says that the subject has records before this page, and More that it has some after.
+	Earlier bool `json:"earlier"`
+	More    bool `json:"more"`
+	// Through is the last record covered. The next page is the one after it.
+	Through uint64 `json:"through"`
+	Clock
+}
+
+// Entry is one thing that happened. A decision can give several.
+type Entry struct {
+	Seq  uint64    `json:"seq"`
+	Time time.Time `json:"time"`
+	Kind string    `json:"kind"`
+	// Object is Kind/name, or empty.
+	Object  string   `json:"object"`
+	Text    string   `json:"text"`
+	Changes []Change `json:"changes,omitempty"`
+	// Minor marks an entry that only a verbose timeline holds.
+	Minor bool `json:"minor,omitempty"`
+	// Repeats counts the later entries folded into this one, the last of them at Until.
+	Repeats int       `json:"repeats,omitempty"`
+	Until   time.Time `json:"until,omitzero"`
+	// Fold is the same in the entries of different pages that repeat each other.
+	Fold string `json:"fold,omitempty"`
+}
+
+// The kinds of entry.
+const (
+	EntryCommand  = "command"
+	EntryPhase    = "phase"
+	EntryStep     = "step"
+	EntryOutcome  = "outcome"
+	EntryFailure  = "failure"
+	EntryWait     = "wait"
+	EntryWaitOver = "waitOver"
+	EntryChange   = "change"
+	EntryWarning  = "warning"
+	EntryIgnored  = "ignored"
+	EntryDecision = "decision"
+	EntryEpoch    = "epoch"
+)
+
+// Span is a time during which one wait was an op's root cause.
+type Span struct {
+	Op      string        `json:"op"`
+	Reason  record.Reason `json:"reason"`
+	Object  string        `json:"object"`
+	From    time.Time     `json:"from"`
+	Until   time.Time     `json:"until"`
+	Ongoing bool          `json:"ongoing"`
+}
+
+// Window chooses a page of a timeline.
+type Window struct {
+	// Since is the first record or time to cover.
+	Since Point
+	// Tail, without Since, starts that many records before the end.
+	Tail int
+	// Limit bounds the records that are read.
+	Limit int
+	// Verbose gives every record an entry, and folds none.
+	Verbose bool
+}
+
+// Tell returns one page of a subject's timeline. The cost depends on the window, not on the log.
+func Tell(views *store.Store, subject Subject, window Window, clock Clock) (Timeline, error) {
+	page := Timeline{Entries: []Entry{}, Waits: []Span{}, Clock: clock}
+	if subject.Op == "" && subject.Cluster == "" {
+		return page, Invalid("a timeline needs an op or a Cluster")
+	}
+	err := views.Read(func(tx *store.Tx) error {
+		op, cluster, err := subject.resolve(tx)
+		if err != nil {
+			return err
+		}
+		page.Cluster = cluster
+		first, last := uint64(1), tx.Cursor().Seq
+		if op != nil {
+			head, err := heading(tx, *op)
+			if err != nil {
+				return err
+			}
+			page.Op, first, last = &head, op.First, cmp.Or(op.Last, last)
+		}
+		from := max(first, window.start(tx, cluster, last))
+		page.Earlier, page.Through = tx.Latest(cluster, from-1) >= first, max(last, from-1)
+
+		var seqs []uint64
+		tx.History(cluster, from, func(seq uint64) bool {
+			if page.More = seq <= last && len(seqs) == window.Limit; page.More {
+				page.Through = seq - 1
+			} else if seq <= last {
+				seqs = append(seqs, seq)
+			}
+			return seq < last && !page.More
+		})
+		for _, epoch := range tx.Epochs() {
+			if from <= epoch && epoch <= page.Through && tx.Latest(cluster, epoch) != 0 {
+				seqs = append(seqs, epoch)
+			}
+		}
+		slices.Sort(seqs)
+		t := teller{tx: tx, page: &page, op: op, verbose: window.Verbose}
+		if err := t.tell(seqs); err != nil || page.More {
+			return err
+		}
+		return t.ongoing()
+	})
+	return page, err
+}
+
+func (w Window) start(tx *store.Tx, cluster record.Key, last uint64) (from uint64) {
+	switch {
+	case !w.Since.Time.IsZero():
+		return tx.LatestAt(cluster, w.Since.Time.Add(-time.Nanosecond)) + 1
+	case w.Since.Seq == 0 && w.Tail > 0:
+		tx.HistoryBackwards(cluster, last, func(seq uint64) bool {
+			from, w.Tail = seq, w.Tail-1
+			return w.Tail > 0
+		})
+		return from
+	}
+	return w.Since.Seq
+}
+
+// Add takes in the next page, and returns the entries that repeat no earlier one.
+func (t *Timeline) Add(page Timeline) []Entry {
+	if t.Entries == nil {
+		*t = Timeline{Entries: []Entry{}, Waits: []Span{}, Earlier: page.Earlier}
+	}
+	t.Cluster, t.Op, t.More, t.Through, t.Clock = page.Cluster, page.Op, page.More, page.Through, page.Clock
+	known := len(t.Entries)
+	for _, entry := range page.Entries {
+		t.addEntry(entry)
+	}
+	t.Waits = slices.DeleteFunc(t.Waits, func(s Span) bool { return s.Ongoing })
+	for _, span := range page.Waits {
+		t.addSpan(span)
+	}
+	return t.Entries[known:]
+}
+
+// foldReach is how many entries back a repeat may be folded. Further away it is news again.
+const foldReach = 20
+
+func (t *Timeline) addEntry(e Entry) {
+	for i := len(t.Entries) - 1; e.Fold != "" && i >= max(len(t.Entries)-foldReach, 0); i-- {
+		if earlier := &t.Entries[i]; earlier.Fold == e.Fold {
+			earlier.Repeats, earlier.Until = earlier.Repeats+1+e.Repeats, cmp.Or(e.Until, e.Time)
+			return
+		}
+	}
+	t.Entries = append(t.Entries, e)
+}
+
+// addSpan joins s to the span that it continues. An ongoing one stays apart, since the next page replaces it.
+func (t *Timeline) addSpan(s Span) {
+	for i := len(t.Waits) - 1; i >= 0 && !s.Ongoing; i-- {
+		if last := &t.Waits[i]; last.Op == s.Op {
+			if last.Reason == s.Reason && last.Object == s.Object && last.Until.Equal(s.From) {
+				last.Until = s.Until
+				return
+			}
+			break
+		}
+	}
+	t.Waits = append(t.Waits, s)
+}
+
+// span returns the time from a decision until another for which the op's root cause stood.
+func (t *teller) span(decision *record.Record, state *record.OpState, until time.Time) (Span, error) {
+	w := state.Waits[0]
+	s := Span{Op: state.Name, Reason: w.Reason, Object: w.Object, From: decision.Decision.Now, Until: until}
+	before, _, err := t.stateBefore(decision, state.UID)
+	// An op that was found under way has waited since before its first decision.
+	if op, _ := t.tx.Op(t.page.Cluster, state.UID); before == nil && state.Observed && w.Since.Before(s.From) {
+		s.From = slices.MaxFunc([]time.Time{w.Since, op.Created}, time.Time.Compare).UTC()
+	}
+	return s, err
+}
+
+func (t *teller) ongoing() error {
+	for _, op := range t.tx.OpenOps(t.page.Cluster.Namespace) {
+		if op.Cluster != t.page.Cluster || op.Phase.Final() || !t.concerns(op.UID) {
+			continue
+		}
+		state, decision, err := stateOf(t.tx, op)
+		if err != nil {
+			return err
+		}
+		if state == nil || len(state.Waits) == 0 {
+			continue
+		}
+		s, err := t.span(decision, state, t.page.Now)
+		if err != nil {
+			return err
+		}
+		s.Ongoing = true
+		t.page.addSpan(s)
+	}
+	return nil
+}
+
+// stateBefore returns an op's state as a decision found it, and the decision that holds it.
+func (t *teller) stateBefore(decision *record.Record, uid string) (*record.OpState, *record.Record, error) {
+	for _, seq := range slices.Backward(decision.Decision.Basis.States) {
+		r, err := t.tx.Record(seq)
+		if err != nil {
+			return nil, nil, err
+		}
+		if state := replay.StateIn(r, uid); state != nil {
+			return state, r, nil
+		}
+	}
+	return nil, nil, nil
+}

@@ -1,0 +1,113 @@
+package replay
+
+import (
+	"slices"
+	"time"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/view"
+)
+
+// Difference compares the Cluster edit that another controller made for an op with our own.
+type Difference struct {
+	Cluster record.Key    `json:"cluster"`
+	Op      string        `json:"op"`
+	Type    opsv1.OpsType `json:"type"`
+	// Seq is the record of the Cluster as that controller left it.
+	Seq        uint64    `json:"seq"`
+	Time       time.Time `json:"time"`
+	Generation int64     `json:"generation"`
+	// Fields is empty if the two agree.
+	Fields []Field `json:"fields"`
+}
+
+// Field is one field that the recorded controller left otherwise than opslog would have.
+type Field struct {
+	Component string `json:"component,omitempty"`
+	Field     string `json:"field"`
+	Recorded  string `json:"recorded"`
+	Opslog    string `json:"opslog"`
+}
+
+// Compare returns nil for an op that opslog ran, or whose edit was not seen.
+func (p Planner) Compare(tx *store.Tx, op store.OpRow) (*Difference, error) {
+	running, err := firstRunning(tx, op)
+	if running == nil || err != nil {
+		return nil, err
+	}
+	basis := running.Decision.Basis
+	v, err := view.Build(op.Cluster, basis, tx.Record)
+	if err != nil {
+		return nil, err
+	}
+	generation := StateIn(running, op.UID).Status.ClusterGeneration
+	edit, err := findEdit(tx, op, v.Cluster(), generation)
+	if edit == nil || err != nil {
+		return nil, err
+	}
+	// A later generation may hold the work of a later op.
+	if edit.Generation > generation && op.Last != 0 {
+		return nil, nil
+	}
+
+	basis.States = append(slices.Clone(basis.States), running.Seq)
+	basis.Objects = append(slices.DeleteFunc(slices.Clone(basis.Objects), func(seq uint64) bool {
+		return v.Cluster() != nil && seq == v.Cluster().Seq
+	}), edit.Seq)
+	if v, err = view.Build(op.Cluster, basis, tx.Record); err != nil {
+		return nil, err
+	}
+	d := &Difference{Cluster: op.Cluster, Op: op.Name, Type: op.Type, Seq: edit.Seq, Time: edit.Seen, Generation: edit.Generation, Fields: []Field{}}
+	for _, c := range p.Edits(v, op.UID) {
+		if c.Field != "" {
+			d.Fields = append(d.Fields, Field{Component: c.Component, Field: c.Field, Recorded: c.Was, Opslog: c.Wanted})
+		}
+	}
+	return d, nil
+}
+
+// firstRunning returns the decision that first saw another controller past the op's edit.
+func firstRunning(tx *store.Tx, op store.OpRow) (found *record.Record, err error) {
+	err = Walk(tx, op.Cluster, op.First, func(r *record.Record) (bool, error) {
+		state := StateIn(r, op.UID)
+		if state == nil {
+			return r.Seq < op.State, nil
+		}
+		if state.Observed && state.Status.Phase == opsv1.OpsRunning && state.Status.ClusterGeneration > 0 {
+			found = r
+		}
+		return found == nil && state.Observed && r.Seq < op.State, nil
+	})
+	return found, err
+}
+
+// findEdit returns the first version of the Cluster that has reached a
+// generation. Informers give no order between kinds, so it may lie on either
+// side of seen, the version that was known when the op was first Running.
+func findEdit(tx *store.Tx, op store.OpRow, seen *record.Object, generation int64) (edit *record.Object, err error) {
+	version := func(r *record.Record) *record.Object {
+		if o := r.Object(); o != nil && o.Kind == record.KindCluster && !o.Gone && (seen == nil || o.UID == seen.UID) {
+			return o
+		}
+		return nil
+	}
+	if seen != nil && seen.Generation >= generation {
+		err = walkBackwards(tx, op.Cluster, seen.Seq, func(r *record.Record) (bool, error) {
+			o := version(r)
+			if o != nil && o.Generation >= generation {
+				edit = o
+			}
+			return o == nil || o == edit, nil
+		})
+		return edit, err
+	}
+	err = Walk(tx, op.Cluster, op.First, func(r *record.Record) (bool, error) {
+		if o := version(r); o != nil && o.Generation >= generation {
+			edit = o
+		}
+		return edit == nil, nil
+	})
+	return edit, err
+}

@@ -1,0 +1,111 @@
+package replay
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/projector"
+	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/view"
+)
+
+// lookAhead bounds the search for the decision after a moment.
+const lookAhead = 1000
+
+var sharedKinds = []record.Kind{record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition,
+	record.KindShardingDefinition, record.KindServiceDescriptor, record.KindStorageClass, record.KindQuota}
+
+// ViewAfter returns a Cluster's view as it was once record seq had been folded.
+// The cost depends on the records since the decision before, not on the length of the log.
+func ViewAfter(tx *store.Tx, cluster record.Key, seq uint64) (*view.View, error) {
+	e := excerpt{tx: tx, cluster: cluster, through: seq, seqs: sets.New[uint64]()}
+	if err := e.addHistory(); err != nil {
+		return nil, err
+	}
+	if err := e.addNextBasis(); err != nil {
+		return nil, err
+	}
+	views, err := e.fold()
+	if err != nil {
+		return nil, err
+	}
+	return views.View(cluster)
+}
+
+// An excerpt chooses the few records whose fold gives the same view as the whole log up to a point.
+type excerpt struct {
+	tx      *store.Tx
+	cluster record.Key
+	through uint64
+	seqs    sets.Set[uint64]
+}
+
+// addHistory adds the nearest decision's basis and all that came after it. That
+// includes what was appended while the planner ran, before the decision itself.
+func (e *excerpt) addHistory() error {
+	var planned uint64
+	return walkBackwards(e.tx, e.cluster, e.through, func(r *record.Record) (bool, error) {
+		if r.Seq <= planned {
+			return false, nil
+		}
+		e.seqs.Insert(r.Seq)
+		if r.Decision != nil && planned == 0 {
+			basis := r.Decision.Basis.All()
+			e.seqs.Insert(basis...)
+			planned = slices.Max(append(basis, 0))
+		}
+		return true, nil
+	})
+}
+
+// addNextBasis finds what no Cluster's history lists: a definition that has
+// changed since, or an Event that came before its object.
+func (e *excerpt) addNextBasis() error {
+	left := lookAhead
+	return Walk(e.tx, e.cluster, e.through+1, func(r *record.Record) (bool, error) {
+		if r.Decision != nil {
+			e.seqs.Insert(r.Decision.Basis.All()...)
+		}
+		left--
+		return r.Decision == nil && left > 0, nil
+	})
+}
+
+func (e *excerpt) fold() (*store.Store, error) {
+	e.seqs.Insert(e.tx.Epochs()...)
+	for _, kind := range sharedKinds {
+		for _, row := range e.tx.Objects(kind) {
+			if !row.Gone {
+				e.seqs.Insert(row.Seq)
+			}
+		}
+	}
+	records := map[uint64]*record.Record{}
+	for pending := e.seqs.UnsortedList(); len(pending) > 0; pending = pending[1:] {
+		seq := pending[0]
+		if seq > e.through || records[seq] != nil {
+			continue
+		}
+		r, err := e.tx.Record(seq)
+		if err != nil {
+			return nil, err
+		}
+		records[seq] = r
+		// The fold drops the state of an op that it has not met, and would reopen one whose end it has not.
+		if o := r.Object(); o != nil && o.Kind == record.KindOpsRequest {
+			if op, found := e.tx.Op(o.Key(), o.UID); found {
+				pending = append(pending, op.First, max(op.First, op.Last), max(op.First, op.State), op.Object)
+			}
+		}
+	}
+	var ordered []*record.Record
+	for _, seq := range slices.Sorted(maps.Keys(records)) {
+		ordered = append(ordered, records[seq])
+	}
+	views := store.Memory()
+	_, err := projector.ApplyExcerpt(views, ordered)
+	return views, err
+}

@@ -1,0 +1,154 @@
+package replay
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// The limits of a what-if.
+const (
+	MaxPatchBytes = 1 << 20
+	maxPatches    = 100
+)
+
+type fields = map[string]any
+
+// Patch is a partial object, to be merged onto the one of its kind and name.
+type Patch struct {
+	Kind, Name string
+	// Fields holds the rest, less what identifies the object.
+	Fields fields
+}
+
+// ParsePatches reads YAML or JSON documents, each a partial object or a List of them.
+func ParsePatches(text []byte) ([]Patch, error) {
+	if len(text) > MaxPatchBytes {
+		return nil, fmt.Errorf("%w: it is larger than the limit of 1 MiB", ErrBadPatch)
+	}
+	decoder := yaml.NewYAMLOrJSONDecoder(transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(transform.Nop)), 4096)
+	var patches []Patch
+	for n := 1; ; n++ {
+		var raw json.RawMessage
+		err := decoder.Decode(&raw)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		var document any
+		if err == nil && len(raw) > 0 {
+			err = decode(raw, &document)
+		}
+		if err == nil {
+			patches, err = appendPatches(patches, document)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%w: document %d: %w", ErrBadPatch, n, err)
+		}
+	}
+	if len(patches) == 0 {
+		return nil, fmt.Errorf("%w: it holds no object", ErrBadPatch)
+	}
+	return patches, nil
+}
+
+func appendPatches(patches []Patch, document any) (_ []Patch, err error) {
+	if document == nil {
+		return patches, nil
+	}
+	object, _ := document.(fields)
+	if items, isList := object["items"].([]any); isList {
+		for _, item := range items {
+			if patches, err = appendPatches(patches, item); err != nil {
+				return nil, err
+			}
+		}
+		return patches, nil
+	}
+	metadata, _ := object["metadata"].(fields)
+	kind, _ := object["kind"].(string)
+	name, _ := metadata["name"].(string)
+	switch {
+	case kind == "" || name == "":
+		return nil, errors.New("each object needs kind and metadata.name")
+	case len(patches) == maxPatches:
+		return nil, fmt.Errorf("there are more objects than the limit of %d", maxPatches)
+	}
+	// A copy of the live object must still land on the recorded one.
+	for _, key := range []string{"apiVersion", "kind", "name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
+		delete(object, key)
+		delete(metadata, key)
+	}
+	return append(patches, Patch{Kind: kind, Name: name, Fields: object}), nil
+}
+
+// decode keeps numbers as they are written.
+func decode(raw []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	decoder.UseNumber()
+	return decoder.Decode(into)
+}
+
+func deletes(patch fields) bool { return patch["$patch"] == "delete" }
+
+// merge is a JSON merge patch, except that a list of named entries is merged by
+// name: a patch of one component must not remove the others. It changes neither argument.
+func merge(base, patch any) any {
+	switch patch := patch.(type) {
+	case fields:
+		merged := fields{}
+		if base, ok := base.(fields); ok {
+			maps.Copy(merged, base)
+		}
+		for key, value := range patch {
+			if value == nil {
+				delete(merged, key)
+			} else {
+				merged[key] = merge(merged[key], value)
+			}
+		}
+		return merged
+	case []any:
+		if len(patch) > 0 && !slices.ContainsFunc(patch, func(entry any) bool { return EntryName(entry) == "" }) {
+			list, _ := base.([]any)
+			return mergeNamed(list, patch)
+		}
+	}
+	return patch
+}
+
+func mergeNamed(base, patch []any) []any {
+	merged, place := slices.Clone(base), map[string]int{}
+	for i, entry := range base {
+		place[EntryName(entry)] = i
+	}
+	for _, entry := range patch {
+		i, found := place[EntryName(entry)]
+		if !found {
+			i, merged = len(merged), append(merged, nil)
+			place[EntryName(entry)] = i
+		}
+		if merged[i] = merge(merged[i], entry); deletes(entry.(fields)) {
+			merged[i] = nil
+		}
+	}
+	return slices.DeleteFunc(merged, func(entry any) bool { return entry == nil })
+}
+
+// EntryName returns what tells an entry of a JSON list from its neighbours, or "".
+func EntryName(entry any) string {
+	object, _ := entry.(fields)
+	for _, key := range []string{"name", "componentName"} {
+		if name, ok := object[key].(string); ok {
+			return name
+		}
+	}
+	return ""
+}
