@@ -6,6 +6,7 @@ package replay
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -18,6 +19,8 @@ import (
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
 )
+
+var errPanicked = errors.New("the planner panicked")
 
 // Planner is the code that a replay runs.
 type Planner struct {
@@ -64,7 +67,7 @@ func (p Planner) Check(tx *store.Tx, r *record.Record) (Verdict, error) {
 func (p Planner) Run(v *view.View, now time.Time) (_ record.Plan, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the planner panicked: %v", cause)
+			err = fmt.Errorf("%w: %v", errPanicked, cause)
 		}
 	}()
 	return p.Plan(v, now), nil

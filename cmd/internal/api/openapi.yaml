@@ -1,1 +1,384 @@
 openapi: 3.0.3
+info:
+  title: opslog
+  version: v1
+  description: >-
+    The read-only API of an engine. No route changes anything. Within v1, routes, parameters and fields are only
+    added, and a list is never null. A request must be addressed to localhost or a loopback address. While the engine
+    has not caught up, answers carry the header Opslog-Not-Ready with the query-escaped reason.
+servers:
+  - url: http://127.0.0.1:7070
+paths:
+  /readyz:
+    get:
+      operationId: readyz
+      summary: Whether the engine has caught up with the cluster
+      responses:
+        "200": {description: It has., content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/openapi.yaml:
+    get:
+      operationId: openapi
+      summary: This description
+      responses:
+        "200": {description: OpenAPI 3.0., content: {application/yaml: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/status:
+    get:
+      operationId: status
+      summary: Which log is served, and how far
+      responses:
+        "200": {description: The status., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/why:
+    get:
+      operationId: why
+      summary: Why one op, or every unfinished op, has not finished
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/cluster"
+        - $ref: "#/components/parameters/now"
+      responses:
+        "200": {description: Ops that need a person come first., content: {application/json: {schema: {$ref: "#/components/schemas/Answer"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/timeline:
+    get:
+      operationId: timeline
+      summary: One page of the story of an op or a Cluster
+      description: Needs op or cluster. For the next page, or to follow, ask again with since set to through + 1.
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/cluster"
+        - $ref: "#/components/parameters/now"
+        - $ref: "#/components/parameters/limit"
+        - {name: since, in: query, description: The first record number or time to cover., schema: {type: string}}
+        - {name: tail, in: query, description: "Without since, start this many records before the end.", schema: {type: integer, minimum: 1, maximum: 10000}}
+        - {name: verbose, in: query, description: "Give every record an entry, and fold none.", schema: {type: boolean, default: false}}
+      responses:
+        "200": {description: A page., content: {application/json: {schema: {$ref: "#/components/schemas/Timeline"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/replay:
+    get:
+      operationId: replay
+      summary: Recompute one page of recorded decisions
+      description: The counts are those of the page. Add them up until next is absent.
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/cluster"
+        - $ref: "#/components/parameters/limit"
+        - {name: cursor, in: query, description: The next of the page before., schema: {type: string}}
+      responses:
+        "200": {description: A page., content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/moment:
+    get:
+      operationId: moment
+      summary: A Cluster as the engine saw it at a record or a time, and the plan that follows
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/cluster"
+        - $ref: "#/components/parameters/at"
+      responses:
+        "200": {description: The moment., content: {application/json: {schema: {$ref: "#/components/schemas/Moment"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/what-if:
+    post:
+      operationId: whatIf
+      summary: A moment, and what would have been decided had it been otherwise
+      description: It is a POST only because it takes a body. Nothing is stored.
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/cluster"
+        - $ref: "#/components/parameters/at"
+      requestBody:
+        required: true
+        description: Up to 100 partial objects, each with kind and metadata.name, in at most 1 MiB of YAML or JSON.
+        content: {application/yaml: {schema: {type: string}}, application/json: {schema: {type: object}}}
+      responses:
+        "200": {description: "The moment, with whatIf.", content: {application/json: {schema: {$ref: "#/components/schemas/Moment"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/records/{seq}:
+    get:
+      operationId: record
+      summary: One record of the log
+      parameters:
+        - {name: seq, in: path, required: true, schema: {$ref: "#/components/schemas/Seq"}}
+      responses:
+        "200": {description: "A Record, as the Go package events/record defines it.", content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  parameters:
+    namespace: {name: namespace, in: query, description: "Absent for all. A name must then be unique among them.", schema: {type: string}}
+    op: {name: op, in: query, description: "The name of an OpsRequest. If it was used twice, the later op.", schema: {type: string}}
+    cluster: {name: cluster, in: query, description: The name of a Cluster., schema: {type: string}}
+    now: {name: now, in: query, description: The time that ages are measured against., schema: {$ref: "#/components/schemas/Time"}}
+    at: {name: at, in: query, description: A record number or a time. The default is the subject's last record., schema: {type: string}}
+    limit: {name: limit, in: query, description: How many records to read., schema: {type: integer, minimum: 1, maximum: 10000, default: 2000}}
+  responses:
+    Error:
+      description: >-
+        400 for a bad parameter or an ambiguous name, 403 for a host that is not loopback, 404 for what the log does
+        not hold, 405 for another method, 503 while the views cannot be used.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+  schemas:
+    Seq: {type: integer, format: int64, minimum: 0, description: The number of a record.}
+    Time: {type: string, format: date-time}
+    NowSource: {type: string, description: "Where now came from: clock, file (its latest time) or given."}
+    Error:
+      type: object
+      required: [status, error]
+      properties:
+        status: {type: integer}
+        error: {type: string}
+    Key:
+      type: object
+      required: [namespace, name]
+      properties:
+        namespace: {type: string}
+        name: {type: string}
+    Status:
+      type: object
+      required: [head, site, mode, version, log, planner, ready]
+      properties:
+        head: {$ref: "#/components/schemas/Seq"}
+        site: {type: string}
+        mode: {type: string, description: "observe, operate or standalone."}
+        version: {type: string}
+        log: {type: string, description: The id of the log.}
+        planner: {type: integer, description: The version of the planner.}
+        ready: {type: boolean}
+    Op:
+      type: object
+      required: [namespace, name, uid, type, cluster, phase, progress, created, observed, deleted]
+      properties:
+        namespace: {type: string}
+        name: {type: string}
+        uid: {type: string}
+        type: {type: string}
+        cluster: {type: string}
+        phase: {type: string}
+        progress: {type: string, example: 1/3}
+        created: {$ref: "#/components/schemas/Time"}
+        observed: {type: boolean, description: Another controller runs the op.}
+        deleted: {type: boolean, description: The OpsRequest no longer exists.}
+        ending:
+          type: object
+          required: [time, reason, message, seq]
+          properties:
+            time: {$ref: "#/components/schemas/Time"}
+            reason: {type: string}
+            message: {type: string}
+            seq: {$ref: "#/components/schemas/Seq"}
+    Answer:
+      type: object
+      required: [items, unknown, now, nowSource]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Item"}}
+        unknown: {type: array, items: {type: string}, description: Kinds that a diagnosis uses and the source does not hold.}
+        now: {$ref: "#/components/schemas/Time"}
+        nowSource: {$ref: "#/components/schemas/NowSource"}
+    Item:
+      allOf:
+        - $ref: "#/components/schemas/Op"
+        - type: object
+          required: [needsPerson, summary, waits, steps, risk]
+          properties:
+            needsPerson: {type: boolean}
+            summary: {type: string, description: The answer in one line.}
+            waits: {type: array, description: The root cause first., items: {$ref: "#/components/schemas/JudgedWait"}}
+            steps: {type: array, items: {$ref: "#/components/schemas/OpenStep"}}
+            risk: {$ref: "#/components/schemas/Risk"}
+    Wait:
+      type: object
+      required: [reason, object, since, detail, evidence, next]
+      properties:
+        reason: {type: string, description: One of the documented wait reasons.}
+        object: {type: string, example: Pod/meta-etcd-2}
+        since: {$ref: "#/components/schemas/Time"}
+        detail: {type: string, description: What was seen.}
+        evidence: {type: array, items: {$ref: "#/components/schemas/Seq"}}
+        next: {type: string, description: What would end the wait.}
+    JudgedWait:
+      allOf:
+        - $ref: "#/components/schemas/Wait"
+        - type: object
+          required: [needsPerson]
+          properties:
+            op: {type: string, description: The op that waits so. Absent in a wait of the Cluster itself.}
+            needsPerson: {type: boolean}
+            needsPersonAt: {$ref: "#/components/schemas/Time"}
+    OpenStep:
+      type: object
+      description: A step that is decided and has no outcome yet.
+      required: [object, text, since, decision]
+      properties:
+        object: {type: string}
+        text: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
+        decision: {$ref: "#/components/schemas/Seq"}
+    Risk:
+      type: object
+      required: [components, deletedClaims]
+      properties:
+        components:
+          type: array
+          description: Empty if the Cluster or its pods are unknown.
+          items:
+            type: object
+            required: [name, up, wanted, stopped, leaders]
+            properties:
+              name: {type: string}
+              up: {type: integer}
+              wanted: {type: integer}
+              stopped: {type: boolean}
+              leaderRole: {type: string}
+              leaders: {type: array, items: {type: string}}
+        deletedClaims:
+          type: array
+          items:
+            type: object
+            required: [name, time, seq, beforeOp, terminating]
+            properties:
+              name: {type: string}
+              time: {$ref: "#/components/schemas/Time"}
+              seq: {$ref: "#/components/schemas/Seq"}
+              beforeOp: {type: boolean}
+              terminating: {type: boolean, description: The claim still exists.}
+    Timeline:
+      type: object
+      required: [cluster, entries, waits, earlier, more, through, now, nowSource]
+      properties:
+        cluster: {$ref: "#/components/schemas/Key"}
+        op: {$ref: "#/components/schemas/Op"}
+        entries: {type: array, items: {$ref: "#/components/schemas/Entry"}}
+        waits: {type: array, items: {$ref: "#/components/schemas/Span"}}
+        earlier: {type: boolean, description: The subject has records before this page.}
+        more: {type: boolean, description: It has records after this page.}
+        through: {$ref: "#/components/schemas/Seq"}
+        now: {$ref: "#/components/schemas/Time"}
+        nowSource: {$ref: "#/components/schemas/NowSource"}
+    Entry:
+      type: object
+      required: [seq, time, kind, object, text]
+      properties:
+        seq: {$ref: "#/components/schemas/Seq"}
+        time: {$ref: "#/components/schemas/Time"}
+        kind: {type: string, description: "command, phase, step, outcome, failure, wait, waitOver, change, warning, ignored, decision or epoch."}
+        object: {type: string, description: "Kind/name, or empty."}
+        text: {type: string}
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        minor: {type: boolean, description: Only a verbose timeline holds it.}
+        repeats: {type: integer, description: "How many later entries were folded into this one, the last at until."}
+        until: {$ref: "#/components/schemas/Time"}
+        fold: {type: string, description: The same in entries of different pages that repeat each other.}
+    Change:
+      type: object
+      description: An absent value is empty.
+      required: [field, from, to]
+      properties:
+        field: {type: string}
+        from: {type: string}
+        to: {type: string}
+    Span:
+      type: object
+      description: A time during which one wait was an op's root cause. The next page replaces one that is ongoing.
+      required: [op, reason, object, from, until, ongoing]
+      properties:
+        op: {type: string}
+        reason: {type: string}
+        object: {type: string}
+        from: {$ref: "#/components/schemas/Time"}
+        until: {$ref: "#/components/schemas/Time"}
+        ongoing: {type: boolean}
+    Report:
+      type: object
+      required: [planner, decisions, diverged, otherPlanner, otherPlannerDiffer, compared, differences]
+      properties:
+        planner: {type: integer, description: The version that replayed.}
+        decisions: {type: integer}
+        diverged: {type: integer}
+        firstDivergence: {$ref: "#/components/schemas/Verdict"}
+        otherPlanner: {type: integer, description: Decisions that another version made. They never count as diverged.}
+        otherPlannerDiffer: {type: integer, description: Those of them that this version would make otherwise.}
+        firstOtherPlanner: {$ref: "#/components/schemas/Verdict"}
+        compared: {type: integer, description: Cluster edits of another controller that were compared with opslog's.}
+        differences: {type: array, items: {$ref: "#/components/schemas/Difference"}}
+        next: {type: string}
+    Verdict:
+      type: object
+      required: [seq, time, cluster, planner, otherPlanner]
+      properties:
+        seq: {$ref: "#/components/schemas/Seq"}
+        time: {$ref: "#/components/schemas/Time"}
+        cluster: {$ref: "#/components/schemas/Key"}
+        planner: {type: integer, description: The version that made the recorded decision.}
+        otherPlanner: {type: boolean}
+        diff: {type: string, description: A unified diff from the recorded plan to the replayed one. Absent if they agree.}
+    Difference:
+      type: object
+      required: [cluster, op, type, seq, time, generation, fields]
+      properties:
+        cluster: {$ref: "#/components/schemas/Key"}
+        op: {type: string}
+        type: {type: string}
+        seq: {$ref: "#/components/schemas/Seq"}
+        time: {$ref: "#/components/schemas/Time"}
+        generation: {type: integer}
+        fields:
+          type: array
+          items:
+            type: object
+            required: [field, recorded, opslog]
+            properties:
+              component: {type: string}
+              field: {type: string}
+              recorded: {type: string}
+              opslog: {type: string}
+    Moment:
+      type: object
+      required: [cluster, seq, type, time, objects, steps, plan, decisions, diverged]
+      properties:
+        cluster: {$ref: "#/components/schemas/Key"}
+        seq: {$ref: "#/components/schemas/Seq"}
+        type: {type: string, description: The type of that record.}
+        time: {$ref: "#/components/schemas/Time"}
+        objects:
+          type: array
+          items:
+            type: object
+            required: [seq, summary, object]
+            properties:
+              seq: {$ref: "#/components/schemas/Seq"}
+              summary: {type: string}
+              object: {type: object, description: An Object of events/record.}
+        steps: {type: array, items: {$ref: "#/components/schemas/OpenStep"}}
+        plan: {$ref: "#/components/schemas/Plan"}
+        verdict: {$ref: "#/components/schemas/Verdict"}
+        whatIf:
+          type: object
+          required: [patched, plan, diff]
+          properties:
+            patched:
+              type: array
+              items:
+                type: object
+                required: [object, changes]
+                properties:
+                  object: {type: string}
+                  changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+            plan: {$ref: "#/components/schemas/Plan"}
+            diff: {type: string, description: Empty if the plan would be the same.}
+        decisions: {type: integer, description: 1 if the record is a decision that was asked for by number.}
+        diverged: {type: integer}
+    Plan:
+      type: object
+      required: [steps, ops, waits]
+      properties:
+        steps: {type: array, items: {type: object, description: A Step of events/record.}}
+        ops: {type: array, items: {type: object, description: An OpState of events/record.}}
+        waits: {type: array, description: The workload's., items: {$ref: "#/components/schemas/Wait"}}

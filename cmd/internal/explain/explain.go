@@ -14,6 +14,7 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/trace"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
 )
@@ -212,16 +213,11 @@ func ParsePoint(text string) (Point, error) {
 
 // ParseTime reads a date and time. One without a zone is UTC, as in all our output.
 func ParseTime(text string) (time.Time, error) {
-	spelled := strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), " UTC")
-	spelled = strings.ReplaceAll(strings.Replace(spelled, " ", "T", 1), " ", "")
-	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		for _, zone := range []string{"Z07:00", "Z0700", ""} {
-			if t, err := time.Parse(layout+zone, spelled); err == nil {
-				return t.UTC(), nil
-			}
-		}
+	t, err := trace.ParseTime(text)
+	if err != nil {
+		return t, Invalid("%s", err)
 	}
-	return time.Time{}, Invalid("%q is not a time such as 2026-01-31T09:30:00Z", text)
+	return t, nil
 }
 
 // Duration words a length of time in at most two units.

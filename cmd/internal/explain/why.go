@@ -16,6 +16,8 @@ import (
 // Answer says why ops have not finished, those that need a person first.
 type Answer struct {
 	Items []Item `json:"items"`
+	// Unknown lists the kinds that a diagnosis uses and the source does not hold.
+	Unknown []record.Kind `json:"unknown"`
 	Clock
 }
 
@@ -55,10 +57,13 @@ const maxQueueLinks = 5
 
 // Why answers for one op, or for every unfinished op of a Cluster or namespace.
 func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
-	answer := Answer{Items: []Item{}, Clock: clock}
+	answer := Answer{Items: []Item{}, Unknown: []record.Kind{}, Clock: clock}
 	err := views.Read(func(tx *store.Tx) error {
 		rows, err := subject.unfinished(tx)
 		if err != nil {
+			return err
+		}
+		if answer.Unknown, err = unknownKinds(tx); err != nil {
 			return err
 		}
 		a := asker{tx: tx, now: clock.Now}
@@ -81,6 +86,21 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(len(a.Waits), len(b.Waits)), cmp.Compare(a.Name, b.Name))
 	})
 	return answer, err
+}
+
+func unknownKinds(tx *store.Tx) ([]record.Kind, error) {
+	if tx.LastEpoch() == 0 {
+		return []record.Kind{}, nil
+	}
+	r, err := tx.Record(tx.LastEpoch())
+	if err != nil {
+		return nil, err
+	}
+	used := []record.Kind{record.KindOpsRequest, record.KindCluster, record.KindPod, record.KindClaim, record.KindEvent}
+	if r.Epoch.Mode != record.ModeStandalone {
+		used = append(used, record.KindComponent, record.KindInstanceSet, record.KindQuota)
+	}
+	return slices.DeleteFunc(used, func(kind record.Kind) bool { return slices.Contains(r.Epoch.Kinds, kind) }), nil
 }
 
 func (s Subject) unfinished(tx *store.Tx) ([]store.OpRow, error) {

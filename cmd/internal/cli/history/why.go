@@ -24,6 +24,7 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
   opslog why -A -o json | jq '.items[] | select(.needsPerson)'`,
 	}
 	flags, subjectOf := source.AddFlags(cmd), subjectFlag(cmd)
+	flags.OrCluster(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		subject, err := subjectOf(args)
 		if err != nil {

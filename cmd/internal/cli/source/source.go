@@ -6,6 +6,7 @@ package source
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -32,11 +33,15 @@ const (
 type Flags struct {
 	// Output is the format asked for, in lower case once Open has run, or "" for text.
 	Output string
+	// From is the file to read, or "-" for standard input.
+	From string
 
 	formats       []string
 	server, now   string
 	allNamespaces bool
-	kube          *genericclioptions.ConfigFlags
+	// orCluster allows a read of Kubernetes in place of an engine, and noEngine asks for one.
+	orCluster, noEngine bool
+	kube                *genericclioptions.ConfigFlags
 }
 
 // AddFlags gives cmd the shared flags. Its -o takes json, and any other formats listed.
@@ -51,6 +56,7 @@ func AddFlags(cmd *cobra.Command, otherFormats ...string) *Flags {
 		_ = flags.MarkHidden(name) // They work as in kubectl, and would bury the command's own.
 	}
 	flags.StringVar(&f.server, "server", "", "URL of the engine (default $OPSLOG_SERVER, or "+defaultServer+")")
+	flags.StringVar(&f.From, "from", "", "read this file (- for stdin), with no engine and no cluster: a bundle, a watch stream or a kubectl dump")
 	flags.StringVar(&f.now, "now", "", "measure ages against this time, such as 2026-01-31T09:30:00Z")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "cover every namespace")
 	flags.StringVarP(&f.Output, "output", "o", "", "output format: "+strings.Join(f.formats, ", "))
@@ -64,10 +70,18 @@ type Source struct {
 	Namespace string
 	// Live says that more records may come.
 	Live bool
+	// Played says that the decisions were made just now, from what kubectl wrote or Kubernetes holds.
+	Played bool
+	// Direct says that Kubernetes itself was read, so no later command can show the same records.
+	Direct bool
+	// Caveat, if set, says why a history from this source is not exact.
+	Caveat string
 
 	// guessed says that the user named no namespace, so another may be meant.
 	guessed bool
-	stderr  io.Writer
+	// notes are printed once the source is open.
+	notes  []string
+	stderr io.Writer
 }
 
 // Open checks the flags and opens the source that they name.
@@ -82,11 +96,14 @@ func (f *Flags) Open(cmd *cobra.Command) (*Source, error) {
 			return nil, fmt.Errorf("--now: %w", err)
 		}
 	}
-	s, err := f.connect()
+	s, err := f.connect(cmd)
 	if err != nil {
 		return nil, err
 	}
 	s.Now, s.stderr = now, cmd.ErrOrStderr()
+	for _, note := range s.notes {
+		s.Notef("%s", note)
+	}
 	var once sync.Once
 	s.NotReady = func(reason string) {
 		once.Do(func() { s.Notef("The engine is not ready, so this may be stale: %s", reason) })
@@ -100,14 +117,24 @@ func (f *Flags) Open(cmd *cobra.Command) (*Source, error) {
 	return s, nil
 }
 
-// connect chooses the source. This is the seam for every other than an engine:
-// fold a file, or a read through f.kube, into a store and return Local of it.
-func (f *Flags) connect() (*Source, error) {
+// connect chooses the source.
+func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
+	switch fromFile := cmd.Flags().Changed("from"); {
+	case fromFile && f.From == "":
+		return nil, errors.New("--from needs a file, or - for standard input")
+	case fromFile && (f.server != "" || f.noEngine), f.server != "" && f.noEngine:
+		return nil, errors.New("give only one source: --from, --server or --no-engine")
+	case fromFile:
+		return f.openFile(cmd)
+	case f.noEngine:
+		return f.readCluster(cmd.Context())
+	}
+	named := cmp.Or(f.server, os.Getenv("OPSLOG_SERVER"))
 	timeout, err := clientcmd.ParseTimeout(*f.kube.Timeout)
 	if err != nil {
 		return nil, fmt.Errorf("--request-timeout: %w", err)
 	}
-	client, err := api.NewClient(cmp.Or(f.server, os.Getenv("OPSLOG_SERVER"), defaultServer), cmp.Or(timeout, defaultTimeout))
+	client, err := api.NewClient(cmp.Or(named, defaultServer), cmp.Or(timeout, defaultTimeout))
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +143,11 @@ func (f *Flags) connect() (*Source, error) {
 	if err != nil && (*f.kube.KubeConfig != "" || *f.kube.Context != "") {
 		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
 	}
-	return &Source{Client: client, Namespace: cmp.Or(namespace, "default"), Live: true, guessed: true}, nil
+	engine := &Source{Client: client, Namespace: cmp.Or(namespace, "default"), Live: true, guessed: true}
+	if f.orCluster {
+		return f.engineOrCluster(cmd.Context(), engine, named != "")
+	}
+	return engine, nil
 }
 
 // Local returns a source that answers from views in this process. Unless -n is given, it covers every namespace.

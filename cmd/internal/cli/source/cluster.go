@@ -1,0 +1,118 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/events/informer"
+	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/trace"
+)
+
+// clusterKinds is what a diagnosis can use.
+var clusterKinds = []record.Kind{record.KindCluster, record.KindOpsRequest, record.KindComponent, record.KindInstanceSet,
+	record.KindPod, record.KindClaim, record.KindService, record.KindEvent, record.KindQuota, record.KindStorageClass,
+	record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition, record.KindShardingDefinition}
+
+// OrCluster lets a command that needs only the present read Kubernetes when no engine runs.
+func (f *Flags) OrCluster(cmd *cobra.Command) {
+	f.orCluster = true
+	cmd.Flags().BoolVar(&f.noEngine, "no-engine", false, "read the cluster through the kubeconfig, even if an engine runs")
+}
+
+// engineOrCluster returns the engine if it answers. One that the user named
+// is replaced only by a cluster that the user named too: it may be another's.
+func (f *Flags) engineOrCluster(ctx context.Context, engine *Source, named bool) (*Source, error) {
+	_, silence := engine.Status(ctx)
+	switch {
+	case !errors.Is(silence, api.ErrUnreachable):
+		return engine, nil
+	case named && *f.kube.KubeConfig == "" && *f.kube.Context == "":
+		return nil, fmt.Errorf("%w; --no-engine reads the cluster instead", silence)
+	}
+	s, err := f.readCluster(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w; and %w; --from reads a file", silence, err)
+	}
+	return s, nil
+}
+
+// restConfig is the kubeconfig's, less client-go's last resort of whatever listens on localhost:8080.
+func (f *Flags) restConfig() (*rest.Config, error) {
+	loader := f.kube.ToRawKubeConfigLoader()
+	raw, err := loader.RawConfig()
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig cannot be loaded: %w", err)
+	}
+	config, err := loader.ClientConfig()
+	current := raw.Contexts[cmp.Or(*f.kube.Context, raw.CurrentContext)]
+	unnamed := current == nil || raw.Clusters[current.Cluster] == nil || raw.Clusters[current.Cluster].Server == ""
+	if clientcmd.IsEmptyConfig(err) || err == nil && unnamed && config.Host == clientcmd.ClusterDefaults.Server {
+		return nil, errors.New("no kubeconfig names a cluster: pass --kubeconfig or --context, or set KUBECONFIG")
+	} else if err != nil {
+		return nil, fmt.Errorf("the kubeconfig cannot be loaded: %w", err)
+	}
+	return config, nil
+}
+
+func (f *Flags) readCluster(ctx context.Context) (*Source, error) {
+	config, err := f.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	namespace, _, err := f.kube.ToRawKubeConfigLoader().Namespace()
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig cannot be loaded: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(config.Timeout, defaultTimeout))
+	defer cancel()
+	list := func(namespace string) (informer.Listing, error) {
+		return informer.List(ctx, informer.Options{Config: config, Kinds: clusterKinds, Namespaces: []string{namespace}, Vault: project.NewVault([]byte(rand.Text()))})
+	}
+	// The op may be in another namespace than the kubeconfig's, so unless one is named, all are read if they may be.
+	scope := *f.kube.Namespace
+	if f.allNamespaces {
+		scope = ""
+	}
+	listing, err := list(scope)
+	if err == nil && scope == "" && !f.allNamespaces && confined(listing) {
+		scope = namespace
+		listing, err = list(scope)
+	}
+	if err = cmp.Or(err, listing.Unread[record.KindOpsRequest]); apierrors.IsNotFound(err) {
+		err = errors.New("it has no CRD for OpsRequests")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the cluster at %s cannot be read: %w", config.Host, err)
+	}
+	s, err := play(ctx, trace.Snapshot(listing.Objects, listing.Kinds, time.Now().UTC()), explain.NowEngine)
+	if err != nil {
+		return nil, err
+	}
+	s.Namespace, s.guessed = namespace, scope == ""
+	s.Direct = true
+	s.notes = append(s.notes, fmt.Sprintf("Read from the cluster at %s, with no engine: this is the present state, without its history.", config.Host))
+	return s, nil
+}
+
+// confined reports whether the user may not list some kind across namespaces.
+func confined(listing informer.Listing) bool {
+	for kind, err := range listing.Unread {
+		if _, namespaced := project.Resource(kind); namespaced && apierrors.IsForbidden(err) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,84 @@
+package trace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/record"
+)
+
+// object projects one object, unless its kind is not recorded.
+func (r *reader) object(content fields, at time.Time, gone bool) error {
+	u := &unstructured.Unstructured{Object: content}
+	if u.GetKind() == "" {
+		return errors.New("it has no kind, so it is not a Kubernetes object; " + expected)
+	}
+	if u.GetAPIVersion() == "events.k8s.io/v1" {
+		asCoreEvent(u)
+	}
+	kind, group := record.Kind(u.GetKind()), u.GroupVersionKind().Group
+	gvr, namespaced := project.Resource(kind)
+	// Other operators have a Cluster too, and KubeBlocks has moved kinds between its own groups.
+	if gvr.Empty() || u.GetAPIVersion() != "" && group != gvr.Group && (!ofKubeBlocks(group) || !ofKubeBlocks(gvr.Group)) {
+		r.others.Insert(u.GroupVersionKind().GroupKind().String())
+		return nil
+	}
+	if u.SetName(cmp.Or(u.GetName(), u.GetGenerateName())); u.GetName() == "" {
+		return fmt.Errorf("the %s has no metadata.name; is the file cut short?", kind)
+	}
+	if namespaced && u.GetNamespace() == "" {
+		u.SetNamespace("default")
+	}
+	own := ownTime(content)
+	o, err := r.vault.Object(u)
+	if err != nil {
+		return err
+	}
+	r.kinds.Insert(kind)
+	if o != nil {
+		// A tidied dump has no UIDs.
+		o.UID, o.Gone, own = cmp.Or(o.UID, o.Namespace+"/"+o.String()), gone, later(own, o.Deleting)
+		r.sightings = append(r.sightings, sighting{Entry{at, o}, own})
+	}
+	r.latest = later(r.latest, own)
+	return nil
+}
+
+func ofKubeBlocks(group string) bool { return strings.HasSuffix(group, ".kubeblocks.io") }
+
+// asCoreEvent renames the fields of what `kubectl get events.events.k8s.io` prints.
+func asCoreEvent(u *unstructured.Unstructured) {
+	u.SetAPIVersion("v1")
+	for from, to := range map[string]string{"regarding": "involvedObject", "note": "message",
+		"deprecatedFirstTimestamp": "firstTimestamp", "deprecatedLastTimestamp": "lastTimestamp"} {
+		u.Object[to] = u.Object[from]
+	}
+}
+
+// attachEvents gives each Event the Cluster of the object that it is about,
+// wherever in the file that is, and drops the secrets of that Cluster from it.
+func (r *reader) attachEvents() {
+	subjects := map[record.Ref]*record.Object{}
+	for _, s := range r.sightings {
+		subjects[s.Object.Ref] = s.Object
+	}
+	for _, s := range r.sightings {
+		e := s.Object.Event
+		if e == nil {
+			continue
+		}
+		e.Message, e.About.Namespace = r.vault.Scrub(e.Message), cmp.Or(e.About.Namespace, s.Object.Namespace)
+		if subject := subjects[e.About]; subject != nil && subject.Namespace == s.Object.Namespace {
+			s.Object.Cluster = subject.Cluster
+			if e.AboutUID == "" || subject.UID == subject.Namespace+"/"+subject.String() {
+				e.AboutUID = subject.UID
+			}
+		}
+	}
+}
