@@ -41,7 +41,7 @@ generate: ## Regenerate deep copies and CRDs
 dist: ## Build an archive and its checksum into dist/; honours GOOS and GOARCH
 	rm -rf "$(DIST)/$(RELEASE)"
 	mkdir -p "$(DIST)/$(RELEASE)/deploy"
-	go build -o "$(DIST)/$(RELEASE)/" ./cmd/...
+	go build -ldflags "-X $(shell go list -m)/cmd/internal/release.stamped=$(VERSION)" -o "$(DIST)/$(RELEASE)/" ./cmd/...
 	ln -s opslog "$(DIST)/$(RELEASE)/kubectl-opslog"
 	cp -R $(wildcard README.md LICENSE) docs "$(DIST)/$(RELEASE)/"
 	cp -R deploy/crds deploy/definitions deploy/examples "$(DIST)/$(RELEASE)/deploy/"

@@ -81,9 +81,9 @@ func filter(m map[string]string, keep func(key string) bool) map[string]string {
 	return kept
 }
 
-// specWriter returns the newest manager that owns part of the spec. Times are
+// SpecWriter returns the newest manager that owns part of the spec. Times are
 // whole seconds; of several in one second, the last listed is taken.
-func specWriter(entries []metav1.ManagedFieldsEntry) string {
+func SpecWriter(entries []metav1.ManagedFieldsEntry) string {
 	var writer string
 	var newest time.Time
 	for _, entry := range entries {

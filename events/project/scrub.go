@@ -5,10 +5,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/opslog/opslog/events/record"
 )
 
 const (
-	redacted = "[redacted]"
+	redacted = record.Redacted
 	// minScrubbed keeps a value such as 1 from being cut out of every message.
 	minScrubbed = 4
 )

@@ -12,7 +12,7 @@ import (
 
 func (v *Vault) whole(kind record.Kind, u *unstructured.Unstructured) (*record.Object, error) {
 	o := header(kind, u)
-	o.Writer = specWriter(u.GetManagedFields())
+	o.Writer = SpecWriter(u.GetManagedFields())
 	switch kind {
 	case record.KindCluster:
 		o.Cluster = o.Name

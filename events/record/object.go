@@ -39,6 +39,9 @@ const (
 // DigestPrefix begins every string that stands in for a secret value.
 const DigestPrefix = "opslog-digest:"
 
+// Redacted stands where a secret was cut out of a message.
+const Redacted = "[redacted]"
+
 // Ref names a Kubernetes object.
 type Ref struct {
 	Kind      Kind   `json:"kind"`

@@ -3,6 +3,8 @@ package draft
 import (
 	"bytes"
 	"encoding/json"
+	"regexp"
+	"strings"
 
 	"github.com/opslog/opslog/events/record"
 )
@@ -11,11 +13,22 @@ import (
 // whether they differ. Only the fields that the two model are written.
 func Status(o *record.Object, was, wanted any, why string) (record.Step, bool) {
 	before, after := JSON(was), JSON(wanted)
-	if bytes.Equal(before, after) {
+	if sameOnceRedacted(before, after) {
 		return record.Step{}, false
 	}
 	// All of wanted is sent, so the write is right even if was is stale.
 	return Patch(record.VerbStatus, o, Fields{"status": withRemovals(AsFields(before), AsFields(after))}, why), true
+}
+
+// sameOnceRedacted reports whether recorded could be the projection of wanted.
+// A password may be any word, and is cut out of our own messages too.
+func sameOnceRedacted(recorded, wanted []byte) bool {
+	if !bytes.Contains(recorded, []byte(record.Redacted)) {
+		return bytes.Equal(recorded, wanted)
+	}
+	pattern := strings.ReplaceAll(regexp.QuoteMeta(string(recorded)), regexp.QuoteMeta(record.Redacted), `(?:[^"\\]|\\.)+`)
+	same, _ := regexp.Match("^"+pattern+"$", wanted)
+	return same
 }
 
 // AsFields decodes what JSON made of a struct.

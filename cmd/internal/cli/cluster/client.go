@@ -17,10 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/tools/clientcmd"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 )
 
 // defaultRequestTimeout keeps a silent server from hanging a command for ever.
@@ -50,15 +50,10 @@ type client struct {
 	namespace string
 }
 
-var errNoKubeconfig = errors.New("no kubeconfig names a cluster: pass --kubeconfig or --context, or set KUBECONFIG")
-
 func connect(kube *genericclioptions.ConfigFlags) (*client, error) {
-	config, err := kube.ToRESTConfig()
-	if clientcmd.IsEmptyConfig(err) || err == nil && guessedServer(kube, config.Host) {
-		return nil, errNoKubeconfig
-	}
+	config, err := kubeconfig.Load(kube)
 	if err != nil {
-		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
+		return nil, err
 	}
 	namespace, _, err := kube.ToRawKubeConfigLoader().Namespace()
 	if err != nil {
@@ -71,23 +66,6 @@ func connect(kube *genericclioptions.ConfigFlags) (*client, error) {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
 	}
 	return &client{api: api, host: config.Host, namespace: namespace}, nil
-}
-
-// guessedServer reports whether host is only client-go's fallback, which is
-// whatever happens to listen on localhost:8080.
-func guessedServer(kube *genericclioptions.ConfigFlags, host string) bool {
-	if host != clientcmd.ClusterDefaults.Server || *kube.APIServer != "" {
-		return false
-	}
-	raw, err := kube.ToRawKubeConfigLoader().RawConfig()
-	if err != nil {
-		return true
-	}
-	name := *kube.ClusterName
-	if current := raw.Contexts[cmp.Or(*kube.Context, raw.CurrentContext)]; current != nil {
-		name = cmp.Or(name, current.Cluster)
-	}
-	return raw.Clusters[name] == nil || raw.Clusters[name].Server != host
 }
 
 func (k kind[T]) in(c *client) dynamic.ResourceInterface {

@@ -1,0 +1,93 @@
+// Package serve is the commands that own a data folder.
+package serve
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/klog/v2"
+
+	"github.com/opslog/opslog/cmd/internal/engine"
+	"github.com/opslog/opslog/cmd/internal/kubeconfig"
+	"github.com/opslog/opslog/events/record"
+)
+
+// Commands returns run and the commands that tend its data folder.
+func Commands() []*cobra.Command { return []*cobra.Command{runCommand(), rebuildCommand()} }
+
+func runCommand() *cobra.Command {
+	var options engine.Options
+	var mode string
+	kube := genericclioptions.NewConfigFlags(true)
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the engine",
+		Long: `Run the engine: record what happens to Clusters and their ops, and serve it.
+
+In observe mode it writes nothing to Kubernetes. In operate mode it runs ops on
+the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
+		Example: "  opslog run\n  opslog run --mode standalone --install-crds --data /var/lib/opslog",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			options.Mode = record.Mode(strings.ToLower(mode))
+			if !slices.Contains([]record.Mode{record.ModeObserve, record.ModeOperate, record.ModeStandalone}, options.Mode) {
+				return fmt.Errorf("--mode takes observe, operate or standalone, not %q", mode)
+			}
+			if options.InstallCRDs && options.Mode != record.ModeStandalone {
+				return fmt.Errorf("--install-crds needs --mode standalone: in %s mode the CRDs are KubeBlocks'", options.Mode)
+			}
+			if options.Kube, err = kubeconfig.Load(kube); err != nil {
+				return err
+			}
+			options.Logger = processLogger(cmd)
+			return engine.Run(cmd.Context(), options)
+		},
+	}
+	flags := cmd.Flags()
+	addFolderFlags(cmd, &options.Folder)
+	flags.StringVar(&mode, "mode", string(record.ModeObserve), "observe, operate or standalone")
+	flags.StringVar(&options.Listen, "listen", "127.0.0.1:7070", "address of the HTTP API")
+	flags.BoolVar(&options.InstallCRDs, "install-crds", false, "install the CRDs that are missing, and upgrade those that opslog installed")
+	flags.StringSliceVar(&options.Namespaces, "namespaces", nil, "watch only these namespaces")
+	flags.StringVar(&options.ClusterDomain, "cluster-domain", "cluster.local", "the Kubernetes cluster's DNS domain")
+	kube.Namespace = nil
+	kube.AddFlags(flags)
+	return cmd
+}
+
+func rebuildCommand() *cobra.Command {
+	var folder engine.Folder
+	cmd := &cobra.Command{
+		Use:   "rebuild",
+		Short: "Rebuild the views from the log, with the engine stopped",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			head, err := engine.Rebuild(cmd.Context(), folder, processLogger(cmd))
+			if err == nil {
+				fmt.Fprintf(cmd.OutOrStdout(), "Rebuilt the views from %d records.\n", head)
+			}
+			return err
+		},
+	}
+	addFolderFlags(cmd, &folder)
+	return cmd
+}
+
+func addFolderFlags(cmd *cobra.Command, folder *engine.Folder) {
+	cmd.Flags().StringVar(&folder.Dir, "data", "opslog-data", "folder for the log, the views and the keys")
+	cmd.Flags().StringVar(&folder.Site, "site", "default", "name of this Kubernetes cluster in the log")
+	cmd.Flags().StringVar(&folder.Bus, "bus", "", "URL of a NATS server that holds the log, in place of the embedded one")
+}
+
+// processLogger makes every library's log lines JSON, like our own.
+func processLogger(cmd *cobra.Command) *slog.Logger {
+	logger := slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
+	slog.SetDefault(logger)
+	klog.SetLogger(logr.FromSlogHandler(logger.Handler()))
+	return logger
+}

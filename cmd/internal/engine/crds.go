@@ -1,0 +1,73 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/yaml"
+
+	"github.com/opslog/opslog/deploy"
+	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/executor/kube"
+)
+
+const establishTimeout = time.Minute
+
+var crdResource = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+
+// installCRDs applies those of our CRDs that nobody else has installed, and waits until all are served.
+func installCRDs(ctx context.Context, client dynamic.Interface, logger *slog.Logger) error {
+	files, err := fs.Glob(deploy.CRDs, "*.yaml")
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		if err := installCRD(ctx, client.Resource(crdResource), file, logger); err != nil {
+			return fmt.Errorf("install the CRD %s: %w", file, err)
+		}
+	}
+	return nil
+}
+
+func installCRD(ctx context.Context, crds dynamic.ResourceInterface, file string, logger *slog.Logger) error {
+	text, err := fs.ReadFile(deploy.CRDs, file)
+	if err != nil {
+		return err
+	}
+	crd := &unstructured.Unstructured{}
+	if err := yaml.Unmarshal(text, crd); err != nil {
+		return err
+	}
+	existing, err := crds.Get(ctx, crd.GetName(), metav1.GetOptions{})
+	switch {
+	case err == nil && project.SpecWriter(existing.GetManagedFields()) != kube.Manager:
+		logger.Info("leaving a CRD that opslog did not install", "name", crd.GetName())
+		return nil
+	case err != nil && !apierrors.IsNotFound(err):
+		return err
+	}
+	if _, err := crds.Apply(ctx, crd.GetName(), crd, metav1.ApplyOptions{FieldManager: kube.Manager}); err != nil {
+		return err
+	}
+	return wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, establishTimeout, true, func(ctx context.Context) (bool, error) {
+		live, err := crds.Get(ctx, crd.GetName(), metav1.GetOptions{})
+		if err != nil {
+			return false, err
+		}
+		conditions, _, _ := unstructured.NestedSlice(live.Object, "status", "conditions")
+		return slices.ContainsFunc(conditions, func(c any) bool {
+			condition, _ := c.(map[string]any)
+			return condition["type"] == "Established" && condition["status"] == "True"
+		}), nil
+	})
+}

@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/opslog/opslog/cmd/internal/api"
+)
+
+// front is the HTTP server. It keeps its port while the views behind it are replaced.
+type front struct {
+	server *http.Server
+
+	mu      sync.Mutex
+	handler http.Handler
+	// open ends, and requests empties, when handler is withdrawn.
+	open     context.Context
+	requests sync.WaitGroup
+}
+
+func listen(address string, logger *slog.Logger) (*front, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("--listen: %w", err)
+	}
+	if !resolved.IP.IsLoopback() {
+		return nil, fmt.Errorf("--listen %s: the API has no login, so it is served on loopback only", address)
+	}
+	listener, err := net.ListenTCP("tcp", resolved)
+	if err != nil {
+		return nil, fmt.Errorf("--listen: %w", err)
+	}
+	f := &front{}
+	f.server = &http.Server{Handler: f, ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = f.server.Serve(listener) }() // It returns once closed.
+	logger.Info("listening", "address", listener.Addr().String())
+	return f, nil
+}
+
+func (f *front) close() { _ = f.server.Close() }
+
+// serve puts handler in front. Once withdraw has returned, no request is using it.
+func (f *front) serve(handler http.Handler) (withdraw func()) {
+	open, cancel := context.WithCancel(context.Background())
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.handler, f.open = handler, open
+	return func() {
+		f.mu.Lock()
+		f.handler = nil
+		f.mu.Unlock()
+		cancel()
+		f.requests.Wait()
+	}
+}
+
+func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	f.mu.Lock()
+	handler, open := f.handler, f.open
+	if handler != nil {
+		f.requests.Add(1)
+		defer f.requests.Done()
+	}
+	f.mu.Unlock()
+	if handler == nil {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusServiceUnavailable)
+		_ = json.NewEncoder(w).Encode(api.Error{Status: http.StatusServiceUnavailable, Message: "the engine is reading its log; try again shortly"})
+		return
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(open, func() {
+		cancel()
+		// A client that has stopped reading must not hold up a shutdown.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Second))
+	})()
+	handler.ServeHTTP(w, r.WithContext(ctx))
+}

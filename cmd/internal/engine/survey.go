@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/opslog/opslog/cmd/internal/release"
+	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/record"
+)
+
+const surveyTimeout = 15 * time.Second
+
+var (
+	// No mode works without these.
+	coreKinds = []record.Kind{record.KindCluster, record.KindOpsRequest, record.KindPod}
+	// A mode that writes needs these too.
+	planningKinds = []record.Kind{
+		record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition, record.KindShardingDefinition,
+		record.KindServiceDescriptor, record.KindClaim, record.KindService, record.KindEvent,
+	}
+	explainingKinds = []record.Kind{record.KindStorageClass, record.KindQuota}
+	kubeblocksKinds = []record.Kind{record.KindComponent, record.KindInstanceSet}
+)
+
+// surveyor asks a Kubernetes cluster what it has.
+type surveyor struct {
+	objects    dynamic.Interface
+	discovery  discovery.DiscoveryInterface
+	namespaces []string
+}
+
+// survey checks that the mode can run here, and returns the settings that planners will read.
+func (e *engine) survey(ctx context.Context) (record.Epoch, error) {
+	epoch := record.Epoch{Mode: e.Mode, Version: release.Version(), Namespaces: e.Namespaces, ClusterDomain: e.ClusterDomain}
+	config := rest.CopyConfig(e.Kube)
+	config.QPS, config.Timeout = -1, cmp.Or(config.Timeout, surveyTimeout)
+	s := surveyor{namespaces: e.Namespaces}
+	var err error
+	if s.objects, err = dynamic.NewForConfig(config); err != nil {
+		return epoch, err
+	}
+	if s.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
+		return epoch, err
+	}
+	if epoch.InPlaceResize, err = s.serves(schema.GroupVersionResource{Version: "v1", Resource: "pods/resize"}); err != nil {
+		return epoch, fmt.Errorf("cannot reach the API server at %s: %w", config.Host, err)
+	}
+	required, optional := slices.Concat(coreKinds, planningKinds), explainingKinds
+	switch e.Mode {
+	case record.ModeObserve:
+		required, optional = coreKinds, slices.Concat(planningKinds, explainingKinds, kubeblocksKinds)
+	case record.ModeOperate:
+		required = append(required, kubeblocksKinds...)
+	case record.ModeStandalone:
+		if err := s.refuseKubeBlocks(ctx); err != nil {
+			return epoch, err
+		}
+	}
+	if e.InstallCRDs {
+		if err := installCRDs(ctx, s.objects, e.Logger); err != nil {
+			return epoch, err
+		}
+	}
+	for _, kind := range slices.Concat(required, optional) {
+		_, err := s.first(ctx, kind)
+		switch {
+		case err == nil:
+			epoch.Kinds = append(epoch.Kinds, kind)
+		case slices.Contains(optional, kind) && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)):
+			e.Logger.Warn("a kind cannot be read, so explanations will not draw on it", "kind", kind, "error", err)
+		case apierrors.IsNotFound(err):
+			return epoch, fmt.Errorf("the CRD for %s is not installed: install KubeBlocks 1.0, or run with --mode standalone --install-crds", kind)
+		default:
+			return epoch, fmt.Errorf("%s mode needs to read every %s: %w", e.Mode, kind, err)
+		}
+	}
+	return epoch, nil
+}
+
+func (s surveyor) serves(gvr schema.GroupVersionResource) (bool, error) {
+	list, err := s.discovery.ServerResourcesForGroupVersion(gvr.GroupVersion().String())
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == gvr.Resource }), err
+}
+
+// first returns some object of a kind, or nil, having listed every watched namespace.
+func (s surveyor) first(ctx context.Context, kind record.Kind) (found *unstructured.Unstructured, err error) {
+	gvr, namespaced := project.Resource(kind)
+	namespaces := s.namespaces
+	if !namespaced || len(namespaces) == 0 {
+		namespaces = []string{metav1.NamespaceAll}
+	}
+	for _, namespace := range namespaces {
+		list, err := s.objects.Resource(gvr).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 1})
+		if err != nil {
+			return nil, err
+		}
+		if len(list.Items) > 0 {
+			found = &list.Items[0]
+		}
+	}
+	return found, nil
+}
+
+// refuseKubeBlocks keeps two controllers from fighting over the same pods.
+func (s surveyor) refuseKubeBlocks(ctx context.Context) error {
+	for _, kind := range kubeblocksKinds {
+		gvr, _ := project.Resource(kind)
+		served, err := s.serves(gvr)
+		var found *unstructured.Unstructured
+		if served {
+			found, err = s.first(ctx, kind)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot tell whether KubeBlocks manages the Clusters here: %w", err)
+		}
+		if found != nil {
+			return fmt.Errorf("standalone mode would fight KubeBlocks, which manages the Clusters here (%s %s/%s exists); use --mode observe or --mode operate",
+				kind, found.GetNamespace(), found.GetName())
+		}
+	}
+	return nil
+}

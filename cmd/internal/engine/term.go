@@ -1,0 +1,175 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/events/informer"
+	"github.com/opslog/opslog/events/intake"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/sitelog"
+	"github.com/opslog/opslog/executor"
+	"github.com/opslog/opslog/executor/kube"
+	"github.com/opslog/opslog/projector"
+	"github.com/opslog/opslog/store"
+)
+
+// shutdownPatience is how long steps under way may take to finish and be recorded.
+const shutdownPatience = 5 * time.Second
+
+var errCatchingUp = errors.New("the engine is catching up with Kubernetes")
+
+// term is one spell as the log's writer, on one opening of the views.
+type term struct {
+	*engine
+	store     *store.Store
+	appender  *sitelog.Appender
+	informers atomic.Pointer[informer.Informers]
+	// decisions and statuses hold the Clusters that the executor and the mirror should look at.
+	decisions, statuses *executor.Queue
+	end                 context.CancelCauseFunc
+}
+
+// runTerm returns why the term ended.
+func (e *engine) runTerm(ctx context.Context) error {
+	views, head, err := openViews(ctx, e.views(), e.log)
+	if err != nil {
+		return err
+	}
+	defer views.Close()
+	t := &term{engine: e, store: views, decisions: executor.NewQueue(), statuses: executor.NewQueue()}
+	defer t.closeQueues()
+	ctx, t.end = context.WithCancelCause(ctx)
+	defer t.end(nil)
+
+	if t.appender, err = e.log.Appender(ctx, head, e.epoch, t.fold); err != nil {
+		return err
+	}
+	defer t.appender.Close()
+	go func() {
+		<-t.appender.Done()
+		t.end(t.appender.Err())
+	}()
+	withdraw := e.front.serve(api.NewHandler(api.Options{
+		Views: views, Ready: t.ready, Site: e.Site, Mode: e.Mode, Version: e.epoch.Version, Damaged: t.end,
+	}))
+	defer withdraw()
+
+	err = t.work(ctx)
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func (t *term) work(ctx context.Context) error {
+	actor, err := kube.New(t.Kube, t.vault)
+	if err != nil {
+		return err
+	}
+	gate := intake.New(t.enqueue, t.store)
+	informers, err := informer.Start(ctx, informer.Options{
+		Config: t.Kube, Kinds: t.epoch.Kinds, Namespaces: t.Namespaces, Vault: t.vault, Sink: sink{gate, t}, Logger: t.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	defer informers.Stop()
+	// No decision is made on views that lack what happened while nobody watched.
+	if err := gate.Flush(ctx); err != nil && !errors.Is(err, sitelog.ErrTooLarge) {
+		return err
+	}
+	t.informers.Store(informers)
+	t.Logger.Info("ready", "mode", t.Mode, "site", t.Site, "version", t.epoch.Version)
+
+	steps, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	decider := &executor.Executor{Views: t.store, Log: gate, Actor: actor, Now: time.Now, Logger: t.Logger}
+	mirror := &executor.Mirror{Views: t.store, Log: gate, Actor: actor, Now: time.Now}
+	var running sync.WaitGroup
+	running.Go(func() { t.decisions.Run(steps, t.inScope(decider.Turn), t.failed) })
+	running.Go(func() { t.statuses.Run(steps, t.inScope(mirror.Turn), t.failed) })
+
+	<-ctx.Done()
+	t.closeQueues()
+	defer time.AfterFunc(shutdownPatience, abandon).Stop()
+	running.Wait()
+	return nil
+}
+
+type turn = func(context.Context, record.Key) (time.Time, error)
+
+// inScope leaves alone what an earlier term recorded of a namespace that is no longer watched.
+func (t *term) inScope(next turn) turn {
+	return func(ctx context.Context, key record.Key) (time.Time, error) {
+		if len(t.Namespaces) > 0 && !slices.Contains(t.Namespaces, key.Namespace) {
+			return time.Time{}, nil
+		}
+		return next(ctx, key)
+	}
+}
+
+func (t *term) closeQueues() {
+	t.decisions.Close()
+	t.statuses.Close()
+}
+
+func (t *term) fold(records []*record.Record) error {
+	touched, err := projector.Apply(t.store, records)
+	t.decisions.Add(touched...)
+	if t.Mode != record.ModeObserve {
+		t.statuses.Add(touched...)
+	}
+	return err
+}
+
+// largeManifest is far below what any bus accepts.
+const largeManifest = 64 << 10
+
+func (t *term) enqueue(ctx context.Context, records ...*record.Record) (intake.Stored, error) {
+	pending, err := t.appender.Enqueue(ctx, records...)
+	if err != nil {
+		return nil, err
+	}
+	// Nobody waits for an observation, so nobody else would learn that it was refused.
+	if o := records[0].Object(); o != nil && len(o.Manifest) > largeManifest {
+		if _, err := pending.Wait(ctx); errors.Is(err, sitelog.ErrTooLarge) {
+			t.Logger.Error("an object cannot be recorded", "kind", o.Kind, "namespace", o.Namespace, "name", o.Name, "error", err)
+		}
+	}
+	return pending.Wait, nil
+}
+
+func (t *term) failed(key record.Key, err error) {
+	t.Logger.Error("a turn failed; retrying", "cluster", key.String(), "error", err)
+	t.noticeDamage(err)
+}
+
+func (t *term) noticeDamage(err error) {
+	if errors.Is(err, store.ErrDamaged) {
+		t.end(err)
+	}
+}
+
+func (t *term) ready() error {
+	informers := t.informers.Load()
+	if informers == nil {
+		return cmp.Or(t.appender.Healthy(), errCatchingUp)
+	}
+	return cmp.Or(t.appender.Healthy(), informers.Healthy())
+}
+
+// sink ends the term on damage, which an informer would only retry.
+type sink struct {
+	*intake.Gate
+	term *term
+}
+
+func (s sink) Observe(ctx context.Context, o *record.Object) error {
+	err := s.Gate.Observe(ctx, o)
+	s.term.noticeDamage(err)
+	return err
+}

@@ -1,0 +1,195 @@
+// Package kube takes the executor's steps on a real API server and real sidecars.
+// It is not a supported API.
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/record"
+)
+
+const (
+	// Manager is the field manager and the reporter of all that the engine writes.
+	Manager = "opslog"
+
+	requestTimeout = 30 * time.Second
+	// inFlight bounds the load on the API server, however many Clusters have work.
+	inFlight   = 16
+	maxMessage = 2048
+)
+
+// Actor implements executor.Actor.
+type Actor struct {
+	api      rest.Interface
+	sidecars *http.Client
+	vault    *project.Vault
+	slots    chan struct{}
+}
+
+// New returns an actor that fills in secrets from vault.
+func New(config *rest.Config, vault *project.Vault) (*Actor, error) {
+	config = dynamic.ConfigFor(config)
+	config.QPS, config.Timeout = -1, cmp.Or(config.Timeout, requestTimeout)
+	api, err := rest.UnversionedRESTClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Actor{api: api, sidecars: sidecarClient(), vault: vault, slots: make(chan struct{}, inFlight)}, nil
+}
+
+// Do takes one step. A write that fails is followed by a live read.
+func (a *Actor) Do(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
+	if step.Verb == record.VerbAction {
+		return nil, a.failure(step, a.call(ctx, step))
+	}
+	if step.Verb == record.VerbRead {
+		object, err := a.read(ctx, step)
+		return object, a.failure(step, err)
+	}
+	request, err := a.write(step)
+	if err != nil {
+		return nil, a.failure(step, refusal{err})
+	}
+	object, err := a.send(ctx, request, step)
+	if err == nil {
+		return object, nil
+	}
+	failure := a.failure(step, err)
+	live, _ := a.read(ctx, step) // The write's own error says more.
+	switch {
+	case live == nil:
+	case live.Gone && step.Verb == record.VerbDelete:
+		failure = nil
+	case failure.Class == record.FailureRefused && outdated(step, live):
+		failure.Class = record.FailureStale
+	}
+	return live, failure
+}
+
+// outdated reports whether a step was made for another object, or another version, than live.
+func outdated(step record.Step, live *record.Object) bool {
+	// An edit begins by naming its version.
+	var edit []struct{ Value any }
+	if step.Verb == record.VerbEdit && json.Unmarshal(step.Body, &edit) == nil && len(edit) > 0 && edit[0].Value != live.ResourceVersion {
+		return true
+	}
+	return live.Gone || step.UID != "" && live.UID != step.UID
+}
+
+// read returns the target, or its deletion if the step knew of one, or nil.
+func (a *Actor) read(ctx context.Context, step record.Step) (*record.Object, error) {
+	step.Verb = record.VerbRead
+	object, err := a.send(ctx, a.request(http.MethodGet, step.Target).Name(step.Target.Name), step)
+	// A missing CRD or a proxy answers 404 too, and proves nothing about the object.
+	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) {
+		return object, err
+	}
+	if step.UID == "" {
+		return nil, nil
+	}
+	return &record.Object{Ref: step.Target, UID: step.UID, Gone: true}, nil
+}
+
+func (a *Actor) request(method string, target record.Ref) *rest.Request {
+	gvr, namespaced := project.Resource(target.Kind)
+	root := "/apis"
+	if gvr.Group == "" {
+		root = "/api"
+	}
+	return a.api.Verb(method).AbsPath(root, gvr.Group, gvr.Version).NamespaceIfScoped(target.Namespace, namespaced).Resource(gvr.Resource)
+}
+
+func (a *Actor) write(step record.Step) (*rest.Request, error) {
+	if step.Verb == record.VerbDelete {
+		options, err := json.Marshal(metav1.NewPreconditionDeleteOptions(step.UID))
+		return a.request(http.MethodDelete, step.Target).Name(step.Target.Name).SetHeader("Content-Type", "application/json").Body(options), err
+	}
+	body, err := a.vault.Fill(step.Body)
+	if step.Verb == record.VerbStatus {
+		// A status may speak of a value that no object holds any more.
+		body, err = a.vault.FillKnown(step.Body), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	patch := func(kind types.PatchType, subresource ...string) *rest.Request {
+		return a.request(http.MethodPatch, step.Target).Name(step.Target.Name).SubResource(subresource...).SetHeader("Content-Type", string(kind))
+	}
+	var request *rest.Request
+	switch step.Verb {
+	case record.VerbCreate:
+		request = a.request(http.MethodPost, step.Target).SetHeader("Content-Type", "application/json")
+	case record.VerbEdit:
+		request = patch(types.JSONPatchType)
+	case record.VerbPatch:
+		request = patch(types.MergePatchType)
+	case record.VerbStatus:
+		request = patch(types.MergePatchType, "status")
+	case record.VerbResize:
+		request = patch(types.StrategicMergePatchType, "resize")
+	default:
+		return nil, errors.New("this release cannot " + string(step.Verb))
+	}
+	return request.Param("fieldManager", Manager).Body(body), nil
+}
+
+// send returns the projection of the API server's answer.
+func (a *Actor) send(ctx context.Context, request *rest.Request, step record.Step) (*record.Object, error) {
+	a.slots <- struct{}{}
+	result := request.Do(ctx)
+	<-a.slots
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	raw, _ := result.Raw()
+	var answer metav1.PartialObjectMetadata
+	if err := json.Unmarshal(raw, &answer); err != nil {
+		return nil, err
+	}
+	if answer.Kind == "Status" {
+		return &record.Object{Ref: step.Target, UID: step.UID, Gone: true}, nil
+	}
+	object, err := a.vault.JSON(step.Target.Kind, raw)
+	if err != nil || step.Verb == record.VerbRead {
+		return object, err
+	}
+	// The server also answers with the object when it has just removed it.
+	lingers := len(answer.Finalizers) > 0 || answer.DeletionGracePeriodSeconds != nil && *answer.DeletionGracePeriodSeconds > 0
+	if terminating := object.Terminating(); terminating && !lingers || !terminating && step.Verb == record.VerbDelete {
+		object.Gone, object.ResourceVersion = true, ""
+	}
+	return object, nil
+}
+
+// refusal is an error after which the step is known not to have taken effect.
+type refusal struct{ error }
+
+func (a *Actor) failure(step record.Step, err error) *record.Failure {
+	if err == nil {
+		return nil
+	}
+	message := a.vault.ScrubFilled(err.Error(), step.Body)
+	failure := &record.Failure{Class: record.FailureUnreachable, Message: strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")}
+	_, refused := errors.AsType[refusal](err)
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		failure.Class = record.FailureStale
+	case refused, answered && status.ErrStatus.Code < http.StatusInternalServerError && !apierrors.IsTooManyRequests(err):
+		failure.Class = record.FailureRefused
+	}
+	return failure
+}

@@ -1,0 +1,97 @@
+package kube
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+const (
+	defaultActionTimeout = 30 * time.Second
+	longestActionTimeout = 60 * time.Second
+	// replyMargin lets a sidecar report its own timeout, which says more than ours.
+	replyMargin = 2 * time.Second
+	dialTimeout = 5 * time.Second
+	maxReply    = 1 << 20
+)
+
+// sidecarClient goes straight to the pod: by no proxy, on no connection to an
+// earlier owner of its address, and to nowhere that the pod redirects it.
+func sidecarClient() *http.Client {
+	return &http.Client{
+		Transport:     &http.Transport{DisableKeepAlives: true, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+func (a *Actor) call(ctx context.Context, step record.Step) error {
+	action := step.Action
+	timeout := min(cmp.Or(time.Duration(action.TimeoutSeconds)*time.Second, defaultActionTimeout), longestActionTimeout)
+	if timeout < 0 {
+		timeout = longestActionTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout+replyMargin)
+	defer cancel()
+	body, err := json.Marshal(map[string]any{"action": action.Name, "parameters": parameters(action)})
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+action.Address+"/v1.0/action", bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := a.sidecars.Do(request)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
+		return fmt.Errorf("the sidecar did not answer within %s", timeout)
+	}
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return refusal{fmt.Errorf("the sidecar answered %s", response.Status)}
+	}
+	var reply struct{ Error, Message string }
+	if err := json.NewDecoder(io.LimitReader(response.Body, maxReply)).Decode(&reply); err != nil {
+		return fmt.Errorf("read the sidecar's answer: %w", err)
+	}
+	if reply.Error != "" {
+		return refusal{errors.New(cmp.Or(reply.Message, reply.Error))}
+	}
+	return nil
+}
+
+func parameters(action *record.Action) map[string]string {
+	all := map[string]string{}
+	pod := func(prefix, name string) {
+		if name != "" {
+			all[prefix+"_NAME"], all[prefix+"_FQDN"] = name, name+"."+action.Domain
+		}
+	}
+	switch action.Name {
+	case layout.ActionSwitchover:
+		pod("KB_SWITCHOVER_CURRENT", action.Subject)
+		pod("KB_SWITCHOVER_CANDIDATE", action.Candidate)
+		all["KB_SWITCHOVER_ROLE"] = action.Role
+	case layout.ActionMemberJoin:
+		pod("KB_JOIN_MEMBER_POD", action.Subject)
+	case layout.ActionMemberLeave:
+		pod("KB_LEAVE_MEMBER_POD", action.Subject)
+	case layout.ActionShardAdd:
+		all["KB_ADD_SHARD_NAME"] = action.Subject
+	case layout.ActionShardRemove:
+		all["KB_REMOVE_SHARD_NAME"] = action.Subject
+	}
+	return all
+}
