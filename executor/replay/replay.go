@@ -78,7 +78,7 @@ func Diff(fromName string, from record.Plan, toName string, to record.Plan) (str
 	var sides [2][]byte
 	for i, plan := range []record.Plan{from, to} {
 		var err error
-		if sides[i], err = json.Marshal(plan); err != nil {
+		if sides[i], err = asRecorded(plan); err != nil {
 			return "", err
 		}
 	}
@@ -99,6 +99,19 @@ func Diff(fromName string, from record.Plan, toName string, to record.Plan) (str
 		lines[i] = difflib.SplitLines(strings.TrimSuffix(string(text), "\n"))
 	}
 	return difflib.GetUnifiedDiffString(difflib.UnifiedDiff{FromFile: fromName, A: lines[0], ToFile: toName, B: lines[1], Context: 3})
+}
+
+// asRecorded encodes a plan as it would be read back from the log, where an empty map is none.
+func asRecorded(plan record.Plan) ([]byte, error) {
+	raw, err := json.Marshal(plan)
+	if err != nil {
+		return nil, err
+	}
+	var read record.Plan
+	if err := json.Unmarshal(raw, &read); err != nil {
+		return nil, err
+	}
+	return json.Marshal(read)
 }
 
 // Walk visits a Cluster's records from one sequence on, until visit returns false or an error.
