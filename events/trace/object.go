@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
@@ -29,11 +30,15 @@ func (r *reader) object(content fields, at time.Time, gone bool) error {
 		r.others.Insert(u.GroupVersionKind().GroupKind().String())
 		return nil
 	}
-	if u.SetName(cmp.Or(u.GetName(), u.GetGenerateName())); u.GetName() == "" {
+	if u.SetName(cmp.Or(u.GetName(), strings.TrimRight(u.GetGenerateName(), "-."))); u.GetName() == "" {
 		return fmt.Errorf("the %s has no metadata.name; is the file cut short?", kind)
 	}
 	if namespaced && u.GetNamespace() == "" {
 		u.SetNamespace("default")
+	}
+	// Names go into the commands that an answer suggests.
+	if kind != record.KindEvent && len(validation.IsDNS1123Subdomain(u.GetName()))+len(validation.IsDNS1123Label(cmp.Or(u.GetNamespace(), "default"))) > 0 {
+		return fmt.Errorf("no API server accepts a %s named %.80q in namespace %.80q", kind, u.GetName(), u.GetNamespace())
 	}
 	own := ownTime(content)
 	o, err := r.vault.Object(u)

@@ -6,6 +6,7 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
 )
@@ -19,6 +20,8 @@ type Difference struct {
 	Seq        uint64    `json:"seq"`
 	Time       time.Time `json:"time"`
 	Generation int64     `json:"generation"`
+	// Edit is all that opslog would have set. It is empty if the Cluster was not seen before the edit.
+	Edit []string `json:"edit"`
 	// Fields is empty if the two agree.
 	Fields []Field `json:"fields"`
 }
@@ -47,25 +50,41 @@ func (p Planner) Compare(tx *store.Tx, op store.OpRow) (*Difference, error) {
 	if edit == nil || err != nil {
 		return nil, err
 	}
-	// A later generation may hold the work of a later op.
-	if edit.Generation > generation && op.Last != 0 {
+	// A later generation may hold the work of a later op, or of a person.
+	if edit.Generation > generation {
 		return nil, nil
 	}
 
 	basis.States = append(slices.Clone(basis.States), running.Seq)
-	basis.Objects = append(slices.DeleteFunc(slices.Clone(basis.Objects), func(seq uint64) bool {
-		return v.Cluster() != nil && seq == v.Cluster().Seq
-	}), edit.Seq)
-	if v, err = view.Build(op.Cluster, basis, tx.Record); err != nil {
+	others := slices.DeleteFunc(slices.Clone(basis.Objects), func(seq uint64) bool { return v.Cluster() != nil && seq == v.Cluster().Seq })
+	lacking := func(cluster *record.Object) ([]draft.Change, error) {
+		basis.Objects = append(slices.Clip(others), cluster.Seq)
+		v, err := view.Build(op.Cluster, basis, tx.Record)
+		if err != nil {
+			return nil, err
+		}
+		return slices.DeleteFunc(p.Edits(v, op.UID), func(c draft.Change) bool { return c.Field == "" }), nil
+	}
+	d := &Difference{Cluster: op.Cluster, Op: op.Name, Type: op.Type, Seq: edit.Seq, Time: edit.Seen, Generation: edit.Generation, Edit: []string{}, Fields: []Field{}}
+	changes, err := lacking(edit)
+	if err != nil {
 		return nil, err
 	}
-	d := &Difference{Cluster: op.Cluster, Op: op.Name, Type: op.Type, Seq: edit.Seq, Time: edit.Seen, Generation: edit.Generation, Fields: []Field{}}
-	for _, c := range p.Edits(v, op.UID) {
-		if c.Field != "" {
-			d.Fields = append(d.Fields, Field{Component: c.Component, Field: c.Field, Recorded: c.Was, Opslog: c.Wanted})
-		}
+	for _, c := range changes {
+		d.Fields = append(d.Fields, Field{Component: c.Component, Field: c.Field, Recorded: c.Was, Opslog: c.Wanted})
 	}
-	return d, nil
+	err = walkBackwards(tx, op.Cluster, edit.Seq, func(r *record.Record) (bool, error) {
+		before := r.Object()
+		if before == nil || before.UID != edit.UID || before.Generation >= edit.Generation {
+			return true, nil
+		}
+		changes, err := lacking(before)
+		for _, c := range changes {
+			d.Edit = append(d.Edit, c.String())
+		}
+		return false, err
+	})
+	return d, err
 }
 
 // firstRunning returns the decision that first saw another controller past the op's edit.

@@ -1,12 +1,12 @@
 package replay
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
+	"github.com/opslog/opslog/events/intake"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/trace"
 	"github.com/opslog/opslog/executor/plan"
@@ -22,48 +22,55 @@ func Play(ctx context.Context, t *trace.Trace) (views *store.Store, err error) {
 			views, err = nil, fmt.Errorf("%w: %v", errPanicked, cause)
 		}
 	}()
-	p := player{views: store.Memory(), projections: map[record.Ref][]byte{}, ops: map[string]bool{}}
-	start := t.Latest
+	p := player{views: store.Memory(), now: t.Latest}
 	if len(t.Entries) > 0 {
-		start = t.Entries[0].Time
+		p.now = t.Entries[0].Time
 	}
-	if _, err := p.append(&record.Record{Time: start, Epoch: &record.Epoch{Mode: record.ModeObserve, Kinds: t.Kinds}}); err != nil {
+	if _, err := p.append(&record.Record{Epoch: &record.Epoch{Mode: record.ModeObserve, Kinds: t.Kinds}}); err != nil {
 		return nil, err
 	}
+	gate := intake.New(p.enqueue, p.views)
 	for i, entry := range t.Entries {
-		touched, err := p.observe(entry)
-		if err == nil && i+1 == t.Listed {
-			touched, err = p.clusters()
-		}
-		if err == nil && i+1 >= t.Listed && !t.Dump {
-			err = p.decide(touched, entry.Time)
+		p.now = entry.Time
+		switch err = cmp.Or(ctx.Err(), gate.Observe(ctx, entry.Object)); {
+		case err != nil || t.Dump || i+1 < t.Listed:
+		case i+1 == t.Listed:
+			err = p.decideAll()
+		default:
+			err = p.decide()
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", entry.Object, err)
 		}
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
 	}
-	all, err := p.clusters()
-	if err != nil {
-		return nil, err
-	}
-	return p.views, p.decide(all, t.Latest)
+	p.now = t.Latest
+	return p.views, p.decideAll()
 }
 
 // A player stands in for the appender and the executor. In observe mode there are no steps to take.
 type player struct {
 	views *store.Store
+	now   time.Time
 	seq   uint64
 	hash  string
-	// projections holds the latest of each object, less its version, and ops the UIDs of those met.
-	projections map[record.Ref][]byte
-	ops         map[string]bool
+	// touched holds the Clusters whose views have changed since they were last planned.
+	touched []record.Key
+}
+
+// enqueue folds records at once, so nothing is left to wait for.
+func (p *player) enqueue(_ context.Context, records ...*record.Record) (intake.Stored, error) {
+	for _, r := range records {
+		touched, err := p.append(r)
+		if err != nil {
+			return nil, err
+		}
+		p.touched = append(p.touched, touched...)
+	}
+	return nil, nil
 }
 
 func (p *player) append(r *record.Record) ([]record.Key, error) {
-	r.Seq, r.Term, r.Prev = p.seq+1, 1, p.hash
+	r.Seq, r.Term, r.Prev, r.Time = p.seq+1, 1, p.hash, p.now
 	raw, err := record.Encode(r)
 	if err != nil {
 		return nil, err
@@ -75,41 +82,27 @@ func (p *player) append(r *record.Record) ([]record.Key, error) {
 	return projector.Apply(p.views, []*record.Record{r})
 }
 
-func (p *player) observe(entry trace.Entry) ([]record.Key, error) {
-	o, unversioned := entry.Object, *entry.Object
-	unversioned.ResourceVersion = ""
-	projection, err := json.Marshal(&unversioned)
-	if err != nil || bytes.Equal(projection, p.projections[o.Ref]) {
-		return nil, err
-	}
-	p.projections[o.Ref] = projection
-	if o.Kind != record.KindOpsRequest || o.Gone || p.ops[o.UID] {
-		return p.append(&record.Record{Time: entry.Time, Observation: o})
-	}
-	p.ops[o.UID] = true
-	return p.append(&record.Record{Time: entry.Time, Command: &record.Command{Verb: record.CommandSubmit, Actor: record.Actor{Name: o.Writer}, Object: o}})
-}
-
-func (p *player) clusters() (all []record.Key, err error) {
-	err = p.views.Read(func(tx *store.Tx) error {
-		all = tx.Clusters("")
+func (p *player) decideAll() error {
+	err := p.views.Read(func(tx *store.Tx) error {
+		p.touched = tx.Clusters("")
 		return nil
 	})
-	return all, err
+	return cmp.Or(err, p.decide())
 }
 
-func (p *player) decide(clusters []record.Key, now time.Time) error {
-	for _, cluster := range clusters {
+func (p *player) decide() error {
+	for _, cluster := range p.touched {
 		v, err := p.views.View(cluster)
 		if err != nil {
 			return err
 		}
-		if result := plan.Plan(v, now); result.Changed {
-			decision := &record.Decision{Cluster: cluster, Basis: v.Basis, Now: now, Planner: plan.Version, Plan: result.Plan}
-			if _, err := p.append(&record.Record{Time: now, Decision: decision}); err != nil {
+		if result := plan.Plan(v, p.now); result.Changed {
+			decision := &record.Decision{Cluster: cluster, Basis: v.Basis, Now: p.now, Planner: plan.Version, Plan: result.Plan}
+			if _, err := p.append(&record.Record{Decision: decision}); err != nil {
 				return err
 			}
 		}
 	}
+	p.touched = nil
 	return nil
 }

@@ -46,7 +46,7 @@ paths:
     get:
       operationId: timeline
       summary: One page of the story of an op or a Cluster
-      description: Needs op or cluster. For the next page, or to follow, ask again with since set to through + 1.
+      description: Needs op or cluster, unless there is only one Cluster. For the next page, or to follow, ask again with since set to through + 1.
       parameters:
         - $ref: "#/components/parameters/namespace"
         - $ref: "#/components/parameters/op"
@@ -297,7 +297,7 @@ components:
         ongoing: {type: boolean}
     Report:
       type: object
-      required: [planner, decisions, diverged, otherPlanner, otherPlannerDiffer, compared, differences]
+      required: [planner, decisions, diverged, otherPlanner, otherPlannerDiffer, compared, differences, agreements]
       properties:
         planner: {type: integer, description: The version that replayed.}
         decisions: {type: integer}
@@ -308,6 +308,7 @@ components:
         firstOtherPlanner: {$ref: "#/components/schemas/Verdict"}
         compared: {type: integer, description: Cluster edits of another controller that were compared with opslog's.}
         differences: {type: array, items: {$ref: "#/components/schemas/Difference"}}
+        agreements: {type: array, items: {$ref: "#/components/schemas/Difference"}}
         next: {type: string}
     Verdict:
       type: object
@@ -321,7 +322,7 @@ components:
         diff: {type: string, description: A unified diff from the recorded plan to the replayed one. Absent if they agree.}
     Difference:
       type: object
-      required: [cluster, op, type, seq, time, generation, fields]
+      required: [cluster, op, type, seq, time, generation, edit, fields]
       properties:
         cluster: {$ref: "#/components/schemas/Key"}
         op: {type: string}
@@ -329,6 +330,7 @@ components:
         seq: {$ref: "#/components/schemas/Seq"}
         time: {$ref: "#/components/schemas/Time"}
         generation: {type: integer}
+        edit: {type: array, items: {type: string}, description: All that opslog would have set. Empty if the Cluster was not seen before.}
         fields:
           type: array
           items:

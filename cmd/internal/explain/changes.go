@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/opslog/opslog/events/record"
@@ -43,7 +44,7 @@ func allChanges(before, after *record.Object) (changes []Change) {
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		if from[name] != to[name] && !slices.Contains(bookkeeping, name) {
-			changes = append(changes, Change{Field: name, From: hidden(from[name], "(secret)"), To: hidden(to[name], "(new secret)")})
+			changes = append(changes, Change{Field: name, From: readable(name, hidden(from[name], "(secret)")), To: readable(name, hidden(to[name], "(new secret)"))})
 		}
 	}
 	return changes
@@ -52,6 +53,21 @@ func allChanges(before, after *record.Object) (changes []Change) {
 func hidden(value, standIn string) string {
 	if strings.HasPrefix(value, record.DigestPrefix) {
 		return standIn
+	}
+	return value
+}
+
+// readable undoes Kubernetes' spelling of a size that is no whole number of bytes: 644245094400m is 0.6Gi.
+func readable(field, value string) string {
+	digits, fractional := strings.CutSuffix(value, "m")
+	millibytes, err := strconv.ParseInt(digits, 10, 64)
+	if !fractional || err != nil || !strings.HasSuffix(field, "memory") && !strings.HasSuffix(field, "storage") {
+		return value
+	}
+	for i, unit := range []string{"Gi", "Mi"} {
+		if size := int64(1) << (30 - 10*i); millibytes%size == 0 {
+			return strconv.FormatFloat(float64(millibytes/size)/1000, 'f', -1, 64) + unit
+		}
 	}
 	return value
 }

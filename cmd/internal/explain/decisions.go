@@ -74,6 +74,10 @@ func (t *teller) opState(r *record.Record, state *record.OpState) error {
 		if reason, message := cause(is); is.Phase.Final() && is.Phase != "Succeed" {
 			e.Text = joined(": ", e.Text, cmp.Or(message, reason))
 		}
+		// An op that is found finished ended when it says.
+		if at := is.CompletionTimestamp; at != nil && is.Phase.Final() && now.Sub(at.Time) > 2*time.Second {
+			e.Text, e.Minor = fmt.Sprintf("%s (since %s)", e.Text, at.UTC().Format(time.RFC3339)), !ours
+		}
 		t.add(e)
 	}
 	for _, w := range missingFrom(before.Waits, state.Waits) {

@@ -197,5 +197,5 @@ func (s Subject) impliedCluster(tx *store.Tx, r *record.Record) (record.Key, err
 	case 1:
 		return clusters[0], nil
 	}
-	return record.Key{}, Invalid("there are %d Clusters: name an op or a Cluster", len(clusters))
+	return record.Key{}, Invalid("there are %d Clusters, such as %s and %s: name an op or cluster/NAME", len(clusters), clusters[0], clusters[1])
 }

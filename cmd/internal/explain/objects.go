@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
@@ -75,7 +77,7 @@ func limits(r corev1.ResourceRequirements) string {
 	var parts []string
 	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 		if quantity, set := r.Limits[name]; set {
-			parts = append(parts, string(name)+" "+quantity.String())
+			parts = append(parts, string(name)+" "+readable(string(name), quantity.String()))
 		}
 	}
 	return strings.Join(parts, " ")
@@ -113,7 +115,7 @@ func eventText(e *record.Event) string {
 	if e.Role != nil {
 		return "reports the role " + cmp.Or(*e.Role, "(none)")
 	}
-	return joined(": ", "Warning "+e.Reason, e.Message)
+	return diagnose.Warning(e)
 }
 
 // news says what a reader of the story should know of an object's new version,
@@ -128,6 +130,8 @@ func news(before, o *record.Object) (text string, changes []Change) {
 		return "", nil
 	case o.Terminating() && (before == nil || !before.Terminating()):
 		return "being deleted", nil
+	case before == nil && o.Seen.Sub(o.Created) > lateSight && !o.Created.IsZero():
+		return joined(": ", "first seen", state(o)), nil
 	case before == nil:
 		return joined(": ", "appeared", state(o)), nil
 	case o.Kind == record.KindCluster:
@@ -142,11 +146,22 @@ func news(before, o *record.Object) (text string, changes []Change) {
 	return "", nil
 }
 
+// lateSight is how long after its creation an object must first be seen to count as old.
+const lateSight = 10 * time.Second
+
+// manager drops what the API server keeps of a user agent, as in "KubeBlocks unknown (linux".
+func manager(name string) string {
+	if first, _, _ := strings.Cut(name, " "); strings.Contains(name, " (") && !strings.Contains(name, ")") {
+		return first
+	}
+	return name
+}
+
 func clusterNews(before, o *record.Object) (string, []Change) {
 	if changes := under("spec.", allChanges(before, o)); len(changes) > 0 {
 		text := fmt.Sprintf("spec changed (generation %d)", o.Generation)
 		if o.Writer != "" {
-			text += " by " + o.Writer + " (unverified)"
+			text += " by " + manager(o.Writer) + " (unverified)"
 		}
 		return text, changes
 	}

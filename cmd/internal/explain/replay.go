@@ -28,6 +28,8 @@ type Report struct {
 	// compared with opslog's, and Differences lists those that differ.
 	Compared    int                 `json:"compared"`
 	Differences []replay.Difference `json:"differences"`
+	// Agreements lists the others.
+	Agreements []replay.Difference `json:"agreements"`
 	// Next is the cursor of the next page, and empty in the last.
 	Next string `json:"next,omitempty"`
 }
@@ -42,6 +44,7 @@ func (r *Report) Add(page Report) {
 	r.Compared += page.Compared
 	r.First, r.FirstOtherPlanner = earlier(r.First, page.First), earlier(r.FirstOtherPlanner, page.FirstOtherPlanner)
 	r.Differences = orEmpty(append(r.Differences, page.Differences...))
+	r.Agreements = orEmpty(append(r.Agreements, page.Agreements...))
 }
 
 func earlier(a, b *replay.Verdict) *replay.Verdict {
@@ -59,7 +62,7 @@ type cursor struct {
 
 // Replay replays the decisions among the next limit records of a subject.
 func Replay(views *store.Store, planner replay.Planner, subject Subject, next string, limit int) (Report, error) {
-	report := Report{Planner: planner.Version, Differences: []replay.Difference{}}
+	report := Report{Planner: planner.Version, Differences: []replay.Difference{}, Agreements: []replay.Difference{}}
 	var at cursor
 	if next != "" {
 		raw, err := base64.RawURLEncoding.DecodeString(next)
@@ -139,6 +142,8 @@ func (r *Report) compare(tx *store.Tx, planner replay.Planner, first *record.Rec
 		r.Compared++
 		if len(difference.Fields) > 0 {
 			r.Differences = append(r.Differences, *difference)
+		} else {
+			r.Agreements = append(r.Agreements, *difference)
 		}
 	}
 	return err

@@ -112,7 +112,7 @@ func (t *teller) command(c *record.Command) {
 	t.advance(c.Object)
 	by := ""
 	if c.Actor.Name != "" {
-		if by = "by " + c.Actor.Name; !c.Actor.Verified {
+		if by = "by " + manager(c.Actor.Name); !c.Actor.Verified {
 			by += " (unverified)"
 		}
 	}
@@ -132,7 +132,7 @@ func (t *teller) submitted(o *record.Object, by string) {
 	// In a story, the change to the Cluster's spec says the same, unless the op has not come that far.
 	if t.verbose || t.op != nil && t.op.UID == o.UID && op.Phase != "Succeed" {
 		e.Changes = slices.DeleteFunc(under("spec.", allChanges(nil, o)), func(c Change) bool {
-			return c.Field == "type" || c.Field == "clusterName" || c.To == "0" && strings.HasSuffix(c.Field, "Seconds")
+			return c.Field == "type" || c.Field == "clusterName" || c.To == "false" && c.Field == "enqueueOnForce" || c.To == "0" && strings.HasSuffix(c.Field, "Seconds")
 		})
 	}
 	t.add(e)

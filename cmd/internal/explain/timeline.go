@@ -85,10 +85,14 @@ type Window struct {
 // Tell returns one page of a subject's timeline. The cost depends on the window, not on the log.
 func Tell(views *store.Store, subject Subject, window Window, clock Clock) (Timeline, error) {
 	page := Timeline{Entries: []Entry{}, Waits: []Span{}, Clock: clock}
-	if subject.Op == "" && subject.Cluster == "" {
-		return page, Invalid("a timeline needs an op or a Cluster")
-	}
 	err := views.Read(func(tx *store.Tx) error {
+		if subject.Op == "" && subject.Cluster == "" {
+			only, err := subject.impliedCluster(tx, nil)
+			if err != nil {
+				return err
+			}
+			subject = Subject{Namespace: only.Namespace, Cluster: only.Name}
+		}
 		op, cluster, err := subject.resolve(tx)
 		if err != nil {
 			return err
@@ -193,7 +197,7 @@ func (t *teller) span(decision *record.Record, state *record.OpState, until time
 	s := Span{Op: state.Name, Reason: w.Reason, Object: w.Object, From: decision.Decision.Now, Until: until}
 	before, _, err := t.stateBefore(decision, state.UID)
 	// An op that was found under way has waited since before its first decision.
-	if op, _ := t.tx.Op(t.page.Cluster, state.UID); before == nil && state.Observed && w.Since.Before(s.From) {
+	if op, _ := t.tx.Op(t.page.Cluster, state.UID); before == nil && state.Observed && s.From.Sub(w.Since) > 2*time.Second {
 		s.From = slices.MaxFunc([]time.Time{w.Since, op.Created}, time.Time.Compare).UTC()
 	}
 	return s, err

@@ -20,7 +20,7 @@ import (
 // Managed returns what holds up a component whose pods KubeBlocks makes. The
 // work was asked for at started, and last advanced at advanced.
 func Managed(d *draft.Draft, l *layout.Layout, c *layout.Component, started, advanced time.Time) []record.Wait {
-	waits := lagging(l, c, started)
+	waits := lagging(l, c, started, advanced)
 	if !d.View.Knows(record.KindPod) {
 		return waits
 	}
@@ -32,10 +32,23 @@ func Managed(d *draft.Draft, l *layout.Layout, c *layout.Component, started, adv
 	if c.Group.Spec.Stop || c.Surplus {
 		return waits
 	}
-	// Pods are made in order, so only the first that is missing is overdue.
+	// Pods are made in order, so only the first that is missing is overdue, and only once those before it serve.
+	starting := false
 	for _, instance := range c.Instances {
-		if c.Pod(instance.Name) == nil {
-			return append(waits, missing(l, c, instance.Name, advanced))
+		if pod := c.Pod(instance.Name); pod != nil {
+			starting = starting || !pod.Created.Before(started.Truncate(time.Second)) && !c.Available(d, pod)
+			continue
+		}
+		switch w := missing(l, c, instance.Name, advanced); {
+		case w.Reason != record.ReasonPodMissing:
+			return append(waits, w)
+		case starting:
+			return waits
+		case len(waits) > 0 && waits[0].Reason == record.ReasonControllerError:
+			w.Detail, w.Next = "the spec yields this pod, and the failing controller has not made it", "continues once that error ends"
+			fallthrough
+		default:
+			return append(waits, w)
 		}
 	}
 	return waits
@@ -43,7 +56,7 @@ func Managed(d *draft.Draft, l *layout.Layout, c *layout.Component, started, adv
 
 // lagging finds the first of Cluster, Component and InstanceSet whose
 // controller has not taken in its spec. A Warning counts only on an object that lags.
-func lagging(l *layout.Layout, c *layout.Component, started time.Time) (waits []record.Wait) {
+func lagging(l *layout.Layout, c *layout.Component, started, advanced time.Time) (waits []record.Wait) {
 	v := l.View
 	component, set := v.Get(record.KindComponent, c.Workload), v.Get(record.KindInstanceSet, c.Workload)
 	type link struct {
@@ -62,11 +75,13 @@ func lagging(l *layout.Layout, c *layout.Component, started time.Time) (waits []
 		if at.observed >= o.Generation {
 			continue
 		}
-		w := About(o, record.ReasonControllerSilent, started,
-			fmt.Sprintf("KubeBlocks has taken in generation %d of it, and the spec is at %d", at.observed, o.Generation),
-			"continues once its controller catches up; see "+describe(o)+", and the KubeBlocks manager's log")
+		w := About(o, record.ReasonControllerSilent, advanced,
+			fmt.Sprintf("its spec is at generation %d, and its controller has got only to %d", o.Generation, at.observed),
+			"continues once its controller catches up, so read that controller's log; see "+describe(o))
 		if e := withWarning(v, o, started, &w); e != nil {
 			w.Reason, w.Since = record.ReasonControllerError, latest(started, e.First)
+			w.Detail = "its controller fails: " + Warning(e) + fmt.Sprintf(" (generation %d, observed %d)", o.Generation, at.observed)
+			w.Next = "continues once that error ends, which may take a fix of the definition or of KubeBlocks; see " + describe(o)
 			return []record.Wait{w}
 		}
 		if waits == nil {
@@ -80,14 +95,14 @@ func missing(l *layout.Layout, c *layout.Component, name string, since time.Time
 	v := l.View
 	w := record.Wait{Reason: record.ReasonPodMissing, Object: "Pod/" + name, Since: since, Evidence: []uint64{l.Object.Seq},
 		Detail: "the spec yields this pod, and it does not exist; the evidence does not show why",
-		Next:   fmt.Sprintf("look at what may refuse it: kubectl describe resourcequota,limitrange -n %s, admission webhooks, and the KubeBlocks manager's log", v.Key.Namespace)}
+		Next:   "look at what may refuse it: quotas, admission webhooks, and the KubeBlocks manager's log; see kubectl describe resourcequota,limitrange -n " + v.Key.Namespace}
 	if gone := v.Deletion(record.KindPod, name); gone != nil {
 		w.Since, w.Evidence = latest(since, gone.Seen), append(w.Evidence, gone.Seq)
 	}
 	if set := v.Get(record.KindInstanceSet, c.Workload); set != nil {
 		for _, e := range v.Events(set) {
-			if strings.Contains(e.Event.Message, name) && !e.Event.Last.Before(w.Since.Truncate(time.Second)) {
-				w.Reason, w.Detail = record.ReasonRefused, fmt.Sprintf("the pod could not be made; Warning %s: %s", e.Event.Reason, e.Event.Message)
+			if refuses(e.Event, name) && !e.Event.Last.Before(w.Since.Truncate(time.Second)) {
+				w.Reason, w.Detail = record.ReasonRefused, "the pod could not be made; "+Warning(e.Event)
 				w.Evidence = append(w.Evidence, e.Seq)
 				return w
 			}
@@ -99,6 +114,11 @@ func missing(l *layout.Layout, c *layout.Component, name string, since time.Time
 		w.Evidence, w.Next = append(w.Evidence, quota.Seq), "continues once the quota has room; see "+describe(quota)
 	}
 	return w
+}
+
+// refuses reports whether a Warning says that the API server would not make a pod. One may also just say that it is awaited.
+func refuses(e *record.Event, pod string) bool {
+	return strings.Contains(e.Message, `"`+pod+`"`) || strings.Contains(e.Message, pod) && e.Reason == "FailedCreate"
 }
 
 // overQuota returns a quota that has no room for one more pod with these resources.

@@ -142,7 +142,7 @@ func Leaderless(d *draft.Draft, c *layout.Component) []record.Wait {
 func withWarning(v *view.View, o *record.Object, since time.Time, w *record.Wait, except ...string) *record.Event {
 	for _, e := range slices.Backward(v.Events(o)) {
 		if e.Event.Role == nil && !e.Event.Last.Before(since.Truncate(time.Second)) && !slices.Contains(except, e.Event.Reason) {
-			w.Detail += fmt.Sprintf("; Warning %s: %s", e.Event.Reason, e.Event.Message)
+			w.Detail += "; " + Warning(e.Event)
 			w.Evidence = append(w.Evidence, e.Seq)
 			return e.Event
 		}

@@ -29,7 +29,8 @@ type Rule struct {
 // Rules lists every wait reason, causes before their symptoms.
 var Rules = []Rule{
 	{record.ReasonSiteSilent, 2 * time.Minute, false},
-	{record.ReasonSpecReverted, 0, false},
+	// Beside KubeBlocks, the edit of the next op can be seen a moment before the end of this one.
+	{record.ReasonSpecReverted, 10 * time.Second, false},
 	{record.ReasonSpecMismatch, 0, false},
 	{record.ReasonControllerError, 30 * time.Second, false},
 	{record.ReasonRefused, 30 * time.Second, false},
@@ -123,6 +124,14 @@ func resourceName(kind record.Kind) string {
 		return "its"
 	}
 	return strings.ToLower(string(kind))
+}
+
+// Warning puts a Warning Event in words. Some controllers give "Warning" as the reason, too.
+func Warning(e *record.Event) string {
+	if e.Reason == "" || e.Reason == "Warning" {
+		return "Warning: " + e.Message
+	}
+	return "Warning " + e.Reason + ": " + e.Message
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -108,7 +109,11 @@ func (o *op) explainSilence(targets []target, done bool) {
 		return
 	}
 	if !o.d.View.Knows(record.KindPod) {
-		o.silent(o.object, "pods are not among the evidence, so it does not show the cause")
+		detail := "pods are not among the evidence, so it does not show the cause"
+		if awaited := o.awaited(); len(awaited) > 0 {
+			detail += "; the op's status awaits " + strings.Join(awaited, ", ")
+		}
+		o.silent(o.object, detail)
 		return
 	}
 	if done {

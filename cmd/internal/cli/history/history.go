@@ -5,6 +5,7 @@ package history
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -88,7 +89,7 @@ func headline(op explain.Op, now time.Time) string {
 		text += ", " + explain.Duration(now.Sub(op.Created)) + " old"
 	}
 	if op.Observed {
-		text += " (run by KubeBlocks)"
+		text += " (observed)"
 	}
 	if op.Deleted {
 		text += " (OpsRequest deleted)"
@@ -96,14 +97,23 @@ func headline(op explain.Op, now time.Time) string {
 	return text
 }
 
-// clock says what ages were measured against, unless that is the present.
-func (p printer) clock(c explain.Clock) {
+// footnotes ends an answer with what limits it. Empty ones are left out.
+func (p printer) footnotes(notes ...string) {
+	if notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" }); len(notes) > 0 {
+		p.blank()
+	}
+	for _, note := range notes {
+		p.linef("%s", note)
+	}
+}
+
+// clockNote says what ages were measured against, unless that is the present.
+func clockNote(c explain.Clock) string {
 	switch c.NowSource {
 	case explain.NowFile:
-		p.blank()
-		p.linef("Ages are as of %s, the latest time in the file; --now sets another.", stamp(c.Now))
+		return fmt.Sprintf("Ages are as of %s, the latest time in the file; --now sets another.", stamp(c.Now))
 	case explain.NowGiven:
-		p.blank()
-		p.linef("Ages are as of %s, from --now.", stamp(c.Now))
+		return fmt.Sprintf("Ages are as of %s, from --now.", stamp(c.Now))
 	}
+	return ""
 }

@@ -2,6 +2,7 @@ package history
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -25,7 +26,8 @@ show where its edit of the Cluster differs from the one that opslog would have m
 A replay changes nothing. The exit status is 1 if a decision diverged.`,
 		Example: `  opslog replay -A
   opslog replay meta-restart --at 812
-  opslog replay meta-restart --what-if patch.yaml`,
+  opslog replay meta-restart --what-if patch.yaml
+  opslog replay --from watch.json`,
 	}
 	flags, subjectOf := source.AddFlags(cmd), subjectFlag(cmd)
 	at := cmd.Flags().String("at", "", "show the Cluster as the engine saw it at this record or time, and the plan")
@@ -34,6 +36,9 @@ A replay changes nothing. The exit status is 1 if a decision diverged.`,
 		subject, err := subjectOf(args)
 		if err != nil {
 			return err
+		}
+		if *whatIf == "-" && flags.From == "-" {
+			return errors.New("only one of --from and --what-if can read standard input")
 		}
 		src, err := flags.Open(cmd)
 		if err != nil {
@@ -55,7 +60,7 @@ A replay changes nothing. The exit status is 1 if a decision diverged.`,
 		if flags.Output == "json" {
 			err = source.PrintJSON(cmd.OutOrStdout(), report)
 		} else {
-			printer{cmd.OutOrStdout()}.report(report)
+			printer{cmd.OutOrStdout()}.report(report, src, flags.Again())
 		}
 		return cmp.Or(err, diverged(report.First))
 	}
@@ -69,42 +74,64 @@ func diverged(first *replay.Verdict) error {
 	return term.Failed(fmt.Errorf("the replay diverged at record %d", first.Seq))
 }
 
-func (p printer) report(r explain.Report) {
-	if r.Diverged == 0 {
+func (p printer) report(r explain.Report, src *source.Source, again string) {
+	defer p.footnotes(src.Caveat)
+	if r.Diverged == 0 && src.Played {
+		p.linef("Replayed the %s that opslog makes when it observes this file: none diverged.", explain.Count(r.Decisions, "decision"))
+	} else if r.Diverged == 0 {
 		p.linef("Replayed %s: none diverged.", explain.Count(r.Decisions, "decision"))
 	} else {
 		p.linef("Replayed %s: %d diverged.", explain.Count(r.Decisions, "decision"), r.Diverged)
-		p.verdict("The first", r.First)
+		p.verdict("The first", r.First, again)
 	}
 	if r.OtherPlanner > 0 {
 		p.linef("Another planner version made %d of them. This one, version %d, would make %d of those otherwise, which is not a fault of the log.",
 			r.OtherPlanner, r.Planner, r.OtherPlannerDiffer)
 	}
 	if v := r.FirstOtherPlanner; v != nil {
-		p.verdict(fmt.Sprintf("The first, by version %d,", v.Planner), v)
+		p.verdict(fmt.Sprintf("The first, by version %d,", v.Planner), v, again)
 	}
 	if r.Compared > 0 {
 		p.blank()
 		p.linef("Compared %s by KubeBlocks with what opslog would have made: %d differed.", explain.Count(r.Compared, "Cluster edit"), len(r.Differences))
 	}
+	if len(r.Agreements) <= listedAgreements {
+		for _, d := range r.Agreements {
+			p.edit(d)
+			p.field("same", "KubeBlocks left the spec as opslog would have")
+		}
+	}
 	for _, d := range r.Differences {
-		p.blank()
-		p.linef("%s/%s (%s) edited Cluster %s at record %d, %s, generation %d:", d.Cluster.Namespace, d.Op, d.Type, d.Cluster.Name, d.Seq, stamp(d.Time), d.Generation)
+		p.edit(d)
 		for _, f := range d.Fields {
 			field := f.Field
 			if f.Component != "" {
 				field += " of " + f.Component
 			}
-			p.linef("  KubeBlocks left %s at %s; opslog would have set %s", field, cmp.Or(f.Recorded, "(none)"), cmp.Or(f.Opslog, "(none)"))
+			p.field("DIFFERS", "KubeBlocks left %s at %s; opslog would have set %s", field, cmp.Or(f.Recorded, "(none)"), cmp.Or(f.Opslog, "(none)"))
 		}
+		p.field("view", "opslog replay -n %s --at %d%s", d.Cluster.Namespace, d.Seq, again)
 	}
 }
 
-func (p printer) verdict(lead string, v *replay.Verdict) {
+// listedAgreements is the most that are listed. More would bury the differences.
+const listedAgreements = 10
+
+func (p printer) edit(d replay.Difference) {
+	p.blank()
+	p.linef("%s/%s: %s edited Cluster %s (generation %d, record %d, %s)", d.Cluster.Namespace, d.Op, d.Type, d.Cluster.Name, d.Generation, d.Seq, stamp(d.Time))
+	label := "opslog"
+	for _, change := range d.Edit {
+		p.field(label, "would set %s", change)
+		label = ""
+	}
+}
+
+func (p printer) verdict(lead string, v *replay.Verdict, again string) {
 	p.blank()
 	p.linef("%s is record %d, about Cluster %s, at %s:", lead, v.Seq, v.Cluster, stamp(v.Time))
 	p.block("  ", v.Diff)
-	p.linef("To see its inputs: opslog replay -n %s --at %d", v.Cluster.Namespace, v.Seq)
+	p.linef("To see its inputs: opslog replay -n %s --at %d%s", v.Cluster.Namespace, v.Seq, again)
 }
 
 // readWhatIf reads and checks the file here, so that the message can name it.

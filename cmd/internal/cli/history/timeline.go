@@ -38,7 +38,8 @@ With --follow, an op's timeline ends when the op does, with exit status 1 unless
 and -o json prints one entry a line.`,
 		Example: `  opslog timeline meta-restart
   opslog timeline meta-restart --follow
-  opslog timeline cluster/meta --since 2026-01-31T09:00:00Z -v`,
+  opslog timeline cluster/meta --since 2026-01-31T09:00:00Z -v
+  opslog timeline --from watch.json`,
 	}
 	flags, subjectOf := source.AddFlags(cmd), subjectFlag(cmd)
 	var t telling
@@ -49,14 +50,14 @@ and -o json prints one entry a line.`,
 		if t.subject, err = subjectOf(args); err != nil {
 			return err
 		}
-		if t.subject == (explain.Subject{}) {
+		if t.subject == (explain.Subject{}) && flags.From == "" {
 			return errors.New("timeline needs an OP or cluster/NAME; `opslog why` lists the unfinished ops")
 		}
 		if *since != "" {
 			if t.window.Since, err = explain.ParsePoint(*since); err != nil {
 				return fmt.Errorf("--since: %w", err)
 			}
-		} else if t.subject.Op == "" {
+		} else if t.subject.Op == "" && flags.From == "" {
 			t.window.Tail = clusterTail
 		}
 		if t.src, err = flags.Open(cmd); err != nil {
@@ -90,7 +91,7 @@ func (t *telling) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.subject.Namespace = page.Cluster.Namespace
+	t.subject.Namespace, t.subject.Cluster = page.Cluster.Namespace, page.Cluster.Name
 	if !t.json {
 		t.heading(page)
 	}
@@ -120,7 +121,7 @@ func (t *telling) run(ctx context.Context) error {
 	}
 	if !t.json {
 		t.waits()
-		t.clock(t.story.Clock)
+		t.footnotes(t.src.Caveat, clockNote(t.story.Clock))
 	}
 	if op := t.story.Op; t.follow && op.Phase != "Succeed" {
 		return term.Failed(fmt.Errorf("op %s ended %s", op.Name, op.Phase))
@@ -165,7 +166,7 @@ func (t *telling) heading(page explain.Timeline) {
 
 func (t *telling) entries(entries []explain.Entry) error {
 	for _, e := range entries {
-		t.width = max(t.width, min(len(shortName(e.Object)), 40))
+		t.width = max(t.width, min(len(shortName(e.Object)), 48))
 	}
 	for _, e := range entries {
 		if !t.json {
@@ -197,7 +198,7 @@ func (t *telling) entry(e explain.Entry) {
 	}
 	text := e.Text
 	if e.Repeats > 0 {
-		text += fmt.Sprintf(" (%d times in %s)", e.Repeats+1, explain.Duration(e.Until.Sub(e.Time)))
+		text += fmt.Sprintf(" (seen %d times in %s)", e.Repeats+1, explain.Duration(e.Until.Sub(e.Time)))
 	}
 	lead := fmt.Sprintf("%s %6s ", when, fmt.Sprintf("#%d", e.Seq))
 	t.linef("%s%1s %-*s  %s", lead, marks[e.Kind], t.width, shortName(e.Object), text)

@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/events/record"
 )
 
 func whyCommand() *cobra.Command {
@@ -18,9 +20,12 @@ func whyCommand() *cobra.Command {
 		Long: `Say why an op has not finished: the root cause, since when, the records that show it,
 what is at risk and what would end it. With no OP, cover every unfinished op.
 
+If no engine runs, why reads the cluster through the kubeconfig.
+
 The exit status is 0 whenever there is an answer, also if an op needs a person.`,
 		Example: `  opslog why
   opslog why meta-restart -n prod
+  kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml | opslog why --from -
   opslog why -A -o json | jq '.items[] | select(.needsPerson)'`,
 	}
 	flags, subjectOf := source.AddFlags(cmd), subjectFlag(cmd)
@@ -47,15 +52,23 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
 		if flags.Output == "json" {
 			return source.PrintJSON(cmd.OutOrStdout(), answer)
 		}
-		printer{cmd.OutOrStdout()}.answer(answer, within(src.Namespace, subject))
+		story := func(op explain.Op) string {
+			if src.Direct {
+				return ""
+			}
+			return fmt.Sprintf("opslog timeline -n %s %s%s", op.Namespace, op.Name, flags.Again())
+		}
+		printer{cmd.OutOrStdout()}.answer(answer, within(src.Namespace, subject), story)
 		return nil
 	}
 	return cmd
 }
 
-func (p printer) answer(a explain.Answer, subject explain.Subject) {
+func (p printer) answer(a explain.Answer, subject explain.Subject, story func(explain.Op) string) {
 	switch {
 	case len(a.Items) > 0:
+	case slices.Contains(a.Unknown, record.KindOpsRequest):
+		p.linef("The evidence holds no OpsRequest, so it does not show whether one waits.")
 	case subject.Cluster != "":
 		p.linef("Nothing waits: Cluster %s has no unfinished op.", subject.Cluster)
 	default:
@@ -66,8 +79,30 @@ func (p printer) answer(a explain.Answer, subject explain.Subject) {
 			p.blank()
 		}
 		p.item(item, a.Now)
+		if command := story(item.Op); command != "" {
+			p.field("story", "%s", command)
+		}
 	}
-	p.clock(a.Clock)
+	p.footnotes(unknownNote(a), clockNote(a.Clock))
+}
+
+// unknownNote names the kinds that might have changed the answer.
+func unknownNote(a explain.Answer) string {
+	var unfinished, podMissing bool
+	for _, item := range a.Items {
+		unfinished = unfinished || item.Ending == nil
+		podMissing = podMissing || len(item.Waits) > 0 && item.Waits[0].Reason == record.ReasonPodMissing
+	}
+	var kinds []string
+	for _, kind := range a.Unknown {
+		if unfinished && (kind != record.KindQuota || podMissing) {
+			kinds = append(kinds, string(kind)+"s")
+		}
+	}
+	if len(kinds) == 0 {
+		return ""
+	}
+	return "Not among the evidence, so unknown: " + strings.Join(kinds, ", ") + "."
 }
 
 func (p printer) field(label, format string, args ...any) {
@@ -91,7 +126,6 @@ func (p printer) item(item explain.Item, now time.Time) {
 		p.field("under way", "%s (for %s, record %d)", step.Text, explain.Duration(now.Sub(step.Since)), step.Decision)
 	}
 	p.risk(item.Risk)
-	p.field("story", "opslog timeline -n %s %s", item.Namespace, item.Name)
 }
 
 func verdict(item explain.Item, now time.Time) string {
@@ -133,7 +167,12 @@ func (p printer) wait(w explain.Wait, i int, item explain.Item, now time.Time) {
 	p.field(label, "%s: %s for %s, since %s%s", w.Object, w.Reason, age, stamp(w.Since), whose)
 	p.field("  seen", "%s%s", w.Detail, evidence(w.Evidence))
 	if i == 0 || w.NeedsPerson {
-		p.field("  next", "%s", w.Next)
+		// A command ends its line, so that it can be copied.
+		label := "  next"
+		for part := range strings.SplitSeq(w.Next, "; ") {
+			p.field(label, "%s", part)
+			label = ""
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -168,6 +169,26 @@ func Ask[T any](s *Source, empty func(T) bool, ask func(namespace string) (T, er
 		s.Notef("Nothing in namespace %s; this covers all namespaces.", first)
 	}
 	return answer, err
+}
+
+// Again returns the flag with which a suggested command reads the same source, after a space, or nothing.
+func (f *Flags) Again() string {
+	switch {
+	case f.From != "":
+		return " --from " + shellWord(f.From)
+	case f.server != "" && !strings.Contains(f.server, "@"):
+		return " --server " + shellWord(f.server)
+	}
+	return ""
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:=+,@-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // Notef prints one line on stderr, which keeps stdout for the answer.
