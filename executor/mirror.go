@@ -9,6 +9,7 @@ import (
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/ops"
+	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
 )
 
@@ -75,7 +76,9 @@ func (m *Mirror) write(ctx context.Context, op *record.Object, next *ops.Reflect
 		warned = m.Actor.Warn(ctx, op, next.Warning.Reason, next.Warning.Message)
 	}
 	object, failure := m.Actor.Do(ctx, next.Step)
-	moved := object != nil && (object.Gone || object.ResourceVersion != op.ResourceVersion)
+	// An answer that the fold would ignore must not be recorded: that would bring this turn round again, for ever.
+	moved := object != nil && (object.Gone || object.ResourceVersion != op.ResourceVersion) &&
+		projector.Supersedes(object, projector.RowAfter(op, store.ObjectRow{}))
 	if moved {
 		if _, err := m.Log.Append(ctx, &record.Record{Observation: object}); err != nil {
 			return err

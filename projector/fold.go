@@ -35,6 +35,8 @@ func (f *fold) record(r *record.Record) (err error) {
 	switch {
 	case r.Epoch != nil:
 		f.everyCluster = true
+	case r.Command != nil:
+		f.tx.PutCommand(r)
 	case r.Decision != nil:
 		f.tx.PutDecided(about, store.Decided{Seq: r.Seq})
 		return f.opStates(r)
@@ -56,15 +58,8 @@ func (f *fold) object(o *record.Object) (record.Key, error) {
 		}
 		return old.Key(), nil
 	}
-	row := store.ObjectRow{Ref: o.Ref, Seq: o.Seq, UID: o.UID, ResourceVersion: o.ResourceVersion, Created: o.Created, Cluster: o.Cluster, Gone: o.Gone}
+	row := RowAfter(o, old)
 	if o.Gone {
-		row.Buried = o.ResourceVersion == ""
-		if row.Buried {
-			row.ResourceVersion = old.ResourceVersion
-		}
-		if old.UID == o.UID {
-			row.Created, row.Cluster = old.Created, old.Cluster
-		}
 		f.tx.DropEvents(o.UID)
 	}
 	if known && old.UID != o.UID && !old.Gone {

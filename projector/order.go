@@ -27,3 +27,16 @@ func Supersedes(o *record.Object, known store.ObjectRow) bool {
 	// The same version comes again when a new key or release projects it differently.
 	return unordered || order >= 0
 }
+
+// RowAfter returns the row under a name once o has superseded old, which may be zero.
+func RowAfter(o *record.Object, old store.ObjectRow) store.ObjectRow {
+	row := store.ObjectRow{Ref: o.Ref, Seq: o.Seq, UID: o.UID, ResourceVersion: o.ResourceVersion, Created: o.Created, Cluster: o.Cluster, Gone: o.Gone}
+	// A deletion may say no more than the UID, and must still outrank what came before it.
+	if row.Buried = o.Gone && o.ResourceVersion == ""; row.Buried {
+		row.ResourceVersion = old.ResourceVersion
+	}
+	if o.Gone && old.UID == o.UID {
+		row.Created, row.Cluster = old.Created, old.Cluster
+	}
+	return row
+}

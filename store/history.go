@@ -32,7 +32,7 @@ func (tx *Tx) SetCursor(r *record.Record) {
 // PutRecord keeps a copy of r, and lists it in the history of a Cluster unless about is zero.
 func (tx *Tx) PutRecord(r *record.Record, about record.Key) {
 	tx.check(tx.table.set(key(tableRecords, seqPart(r.Seq)), r.Raw))
-	tx.records.Add(r.Seq, r)
+	tx.written[r.Seq] = r
 	if r.Epoch != nil {
 		tx.setSeq(key(tableEpochs, seqPart(r.Seq)), r.Seq)
 	}
@@ -47,6 +47,9 @@ func (tx *Tx) PutRecord(r *record.Record, about record.Key) {
 
 // Record returns one record, which must not be changed.
 func (tx *Tx) Record(seq uint64) (*record.Record, error) {
+	if r, ok := tx.written[seq]; ok {
+		return r, nil
+	}
 	if r, ok := tx.records.Get(seq); ok {
 		return r.(*record.Record), nil
 	}

@@ -20,6 +20,7 @@ const (
 	tableOps      = "op"       // namespace, cluster, UID
 	tableOpNames  = "op-name"  // namespace, name, seq of its first record
 	tableOpenOps  = "op-open"  // namespace, cluster, UID
+	tableCommands = "command"  // UID of the op, verb
 	tableDecided  = "decided"  // namespace, cluster
 	tableClusters = "clusters" // namespace, cluster
 )

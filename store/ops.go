@@ -66,3 +66,13 @@ func (tx *Tx) OpenOps(namespace string) []OpRow {
 func (tx *Tx) ClusterOps(cluster record.Key) []OpRow {
 	return rows[OpRow](tx, key(tableOps, cluster.Namespace, cluster.Name))
 }
+
+// PutCommand makes r the latest command of its verb for its op.
+func (tx *Tx) PutCommand(r *record.Record) {
+	tx.setSeq(key(tableCommands, r.Command.Object.UID, string(r.Command.Verb)), r.Seq)
+}
+
+// LastCommand returns the sequence of the latest command with a verb for an op, or 0.
+func (tx *Tx) LastCommand(opUID string, verb record.CommandVerb) uint64 {
+	return tx.parseSeq(tx.get(key(tableCommands, opUID, string(verb))))
+}

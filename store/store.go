@@ -11,10 +11,12 @@ import (
 	"io"
 
 	"k8s.io/utils/lru"
+
+	"github.com/opslog/opslog/events/record"
 )
 
 // schema is raised whenever the fold or a key changes. Views of another schema are rebuilt.
-const schema = 1
+const schema = 2
 
 // cachedRecords bounds the decoded records held in memory.
 const cachedRecords = 4096
@@ -54,8 +56,15 @@ func (s *Store) Read(fn func(*Tx) error) error {
 // disk: a crash only rewinds the views.
 func (s *Store) Update(fn func(*Tx) error) error {
 	t, finish := s.backend.write()
-	err := (&Tx{table: t, records: s.records}).run(fn)
-	return errors.Join(err, finish(err == nil))
+	tx := &Tx{table: t, records: s.records, written: map[uint64]*record.Record{}}
+	err := tx.run(fn)
+	if err := errors.Join(err, finish(err == nil)); err != nil {
+		return err
+	}
+	for seq, r := range tx.written {
+		s.records.Add(seq, r)
+	}
+	return nil
 }
 
 // Dump writes every key and value in order, for comparing two stores.

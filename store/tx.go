@@ -6,6 +6,8 @@ import (
 	"strconv"
 
 	"k8s.io/utils/lru"
+
+	"github.com/opslog/opslog/events/record"
 )
 
 // Tx reads or writes the views. Its methods return no storage errors: the
@@ -13,6 +15,8 @@ import (
 type Tx struct {
 	table   table
 	records *lru.Cache
+	// written stays out of the shared cache until it is committed.
+	written map[uint64]*record.Record
 	err     error
 }
 

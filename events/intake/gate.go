@@ -7,16 +7,12 @@ package intake
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/json"
+	"slices"
 	"sync"
 
 	"k8s.io/utils/lru"
 
-	"github.com/opslog/opslog/apis"
-	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
 )
 
@@ -41,17 +37,6 @@ type Gate struct {
 	last   Stored
 }
 
-// version is the latest that the log was given under one name.
-type version struct {
-	row    store.ObjectRow
-	digest [sha256.Size]byte
-	role   string
-	// submitted and cancelled say which commands the log has for an op.
-	submitted, cancelled bool
-	// skipped is a later sighting that projected the same.
-	skipped *record.Object
-}
-
 // New returns a gate to the log that views follow.
 func New(enqueue Enqueue, views *store.Store) *Gate {
 	return &Gate{enqueue: enqueue, views: views, latest: lru.New(remembered)}
@@ -68,12 +53,14 @@ func (g *Gate) Observe(ctx context.Context, o *record.Object) error {
 	if err != nil {
 		return err
 	}
-	next, same := versionOf(o), known.row.UID == o.UID
-	supersedes := known.row.UID == "" || projector.Supersedes(o, known.row)
-	records := commands(o, same && known.submitted, same && known.cancelled)
+	records, err := g.commands(o)
+	if err != nil {
+		return err
+	}
+	next, same := known.after(o), known.row.UID == o.UID
 	switch {
 	case len(records) > 0:
-	case o.Gone && same && known.row.Gone, !o.Gone && !supersedes:
+	case o.Gone && same && known.row.Gone, !o.Gone && (!known.yieldsTo(o) || known.skippedAfter(o)):
 		return nil
 	case same && next.digest == known.digest:
 		known.skipped = o
@@ -84,19 +71,15 @@ func (g *Gate) Observe(ctx context.Context, o *record.Object) error {
 	if err := g.send(ctx, records...); err != nil {
 		return err
 	}
-	if supersedes {
-		g.remember(known, next)
-		known = next
-	}
-	if known.row.UID == o.UID {
-		known.submitted, known.cancelled = true, known.cancelled || cancels(o)
+	if known.yieldsTo(o) {
+		g.latest.Add(o.Ref, next)
 	}
 	return nil
 }
 
 // Append stores the executor's records, and returns them once they are durable and folded.
 func (g *Gate) Append(ctx context.Context, records ...*record.Record) ([]*record.Record, error) {
-	stored, err := g.admit(ctx, records)
+	stored, first, err := g.admit(ctx, records)
 	if err != nil {
 		return nil, err
 	}
@@ -104,36 +87,47 @@ func (g *Gate) Append(ctx context.Context, records ...*record.Record) ([]*record
 	if err != nil {
 		return nil, err
 	}
-	return all[:len(records)], nil
+	return all[first : first+len(records)], nil
 }
 
-func (g *Gate) admit(ctx context.Context, records []*record.Record) (Stored, error) {
+// admit puts records in line among the observations that they call for, and says where they begin.
+func (g *Gate) admit(ctx context.Context, records []*record.Record) (_ Stored, first int, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	all := records[:len(records):len(records)]
+	var before, after []*record.Record
+	admitted := map[record.Ref]*version{}
 	for _, r := range records {
 		o := r.Object()
 		if o == nil {
 			continue
 		}
-		known, err := g.known(o.Ref)
-		if err != nil {
-			return nil, err
+		known := admitted[o.Ref]
+		if known == nil {
+			if known, err = g.known(o.Ref); err != nil {
+				return nil, 0, err
+			}
 		}
-		if known.row.UID != "" && !projector.Supersedes(o, known.row) {
+		if !known.yieldsTo(o) {
 			continue
 		}
-		next := versionOf(o)
-		// The informer has been past this version, and will not say so again.
-		if later := known.skipped; later != nil && later.UID == o.UID && next.digest != known.digest && projector.Supersedes(later, next.row) {
-			all, next = append(all, &record.Record{Observation: later}), versionOf(later)
+		// An op outlives its name in the views, and a restart finds missed deletions only by name.
+		if old := known.row; o.Kind == record.KindOpsRequest && old.UID != "" && old.UID != o.UID && !old.Gone {
+			before = append(before, &record.Record{Observation: &record.Object{Ref: old.Ref, UID: old.UID, Cluster: old.Cluster, Gone: true}})
 		}
-		g.remember(known, next)
+		next := known.after(o)
+		// The informer has been past this version, and will not say so again.
+		if next.skipped != nil && next.digest != known.digest {
+			after, next = append(after, &record.Record{Observation: next.skipped}), next.after(next.skipped)
+		}
+		admitted[o.Ref] = next
 	}
-	if err := g.send(ctx, all...); err != nil {
-		return nil, err
+	if err := g.send(ctx, slices.Concat(before, records, after)...); err != nil {
+		return nil, 0, err
 	}
-	return g.last, nil
+	for ref, v := range admitted {
+		g.latest.Add(ref, v)
+	}
+	return g.last, len(before), nil
 }
 
 // Flush waits until all that was observed is durable and folded.
@@ -162,17 +156,16 @@ func (g *Gate) Known(kind record.Kind) (objects []*record.Object, err error) {
 
 func (g *Gate) send(ctx context.Context, records ...*record.Record) error {
 	stored, err := g.enqueue(ctx, records...)
-	if err == nil {
-		g.last = stored
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-func (g *Gate) remember(known, next *version) {
-	if known.row.UID == next.row.UID {
-		next.submitted, next.cancelled = known.submitted, known.cancelled
+	g.last = stored
+	for _, r := range records {
+		if c := r.Command; c != nil {
+			g.latest.Add(request{c.Object.UID, c.Verb}, true)
+		}
 	}
-	g.latest.Add(next.row.Ref, next)
+	return nil
 }
 
 // known returns the latest version under a name. Its UID is empty if there is none.
@@ -190,49 +183,12 @@ func (g *Gate) known(ref record.Ref) (*version, error) {
 		if err != nil {
 			return err
 		}
-		v = versionOf(r.Object())
-		v.row, v.submitted, v.cancelled = row, true, cancels(r.Object())
+		v = v.after(r.Object())
+		v.row = row
 		return nil
 	})
 	if err == nil {
 		g.latest.Add(ref, v)
 	}
 	return v, err
-}
-
-func versionOf(o *record.Object) *version {
-	// A manifest holds its own version, so that still counts where writes name it.
-	projection := *o
-	projection.ResourceVersion = ""
-	encoded, _ := json.Marshal(&projection) // It is made of JSON.
-	return &version{
-		row: store.ObjectRow{
-			Ref: o.Ref, UID: o.UID, ResourceVersion: o.ResourceVersion, Created: o.Created,
-			Gone: o.Gone, Buried: o.Gone && o.ResourceVersion == "",
-		},
-		digest: sha256.Sum256(encoded),
-		role:   o.Labels[apis.LabelRole],
-	}
-}
-
-// commands returns what a user has newly asked of an op.
-func commands(o *record.Object, submitted, cancelled bool) (records []*record.Record) {
-	if o.Kind != record.KindOpsRequest || o.Gone {
-		return nil
-	}
-	add := func(verb record.CommandVerb) {
-		records = append(records, &record.Record{Command: &record.Command{Verb: verb, Actor: record.Actor{Name: o.Writer}, Object: o}})
-	}
-	if !submitted {
-		add(record.CommandSubmit)
-	}
-	if !cancelled && cancels(o) {
-		add(record.CommandCancel)
-	}
-	return records
-}
-
-func cancels(o *record.Object) bool {
-	request := record.As[opsv1.OpsRequest](o)
-	return request != nil && request.Spec.Cancel
 }

@@ -15,7 +15,7 @@ var ErrNewerFormat = errors.New("written by a newer opslog")
 func Encode(r *Record) ([]byte, error) {
 	r.Format, r.Type = Format, r.bodyType()
 	if r.Type == "" {
-		return nil, errors.New("encode record: it has no body")
+		return nil, errors.New("encode record: it must have exactly one body")
 	}
 	return json.Marshal(r)
 }
@@ -51,20 +51,26 @@ func Hash(raw []byte) string {
 	return hex.EncodeToString(h.Sum(nil))
 }
 
-func (r *Record) bodyType() Type {
-	switch {
-	case r.Observation != nil:
-		return TypeObservation
-	case r.Command != nil:
-		return TypeCommand
-	case r.Decision != nil:
-		return TypeDecision
-	case r.Outcome != nil:
-		return TypeOutcome
-	case r.Epoch != nil:
-		return TypeEpoch
-	case r.Checkpoint != nil:
-		return TypeCheckpoint
+// bodyType returns the type of r's body, or "" unless it has exactly one.
+func (r *Record) bodyType() (found Type) {
+	for _, body := range []struct {
+		Type
+		set bool
+	}{
+		{TypeObservation, r.Observation != nil},
+		{TypeCommand, r.Command != nil},
+		{TypeDecision, r.Decision != nil},
+		{TypeOutcome, r.Outcome != nil},
+		{TypeEpoch, r.Epoch != nil},
+		{TypeCheckpoint, r.Checkpoint != nil},
+	} {
+		if !body.set {
+			continue
+		}
+		if found != "" {
+			return ""
+		}
+		found = body.Type
 	}
-	return ""
+	return found
 }
