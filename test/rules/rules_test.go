@@ -1,0 +1,186 @@
+package rules
+
+import (
+	"fmt"
+	"go/ast"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+)
+
+var (
+	// pure packages import only each other, so what holds for each holds for all of ours that they reach.
+	pure = []string{"apis", "events/record", "store/view", "executor/plan"}
+	// pureLibraries are all that they may take from other modules. API types
+	// link net/http and os themselves, so the rule cannot follow imports there.
+	pureLibraries = []string{"k8s.io/api", "k8s.io/apimachinery", "k8s.io/utils/ptr"}
+	impure        = []string{
+		"os", "syscall", "net", "log", "io/ioutil", "path/filepath", "runtime", "math/rand", "crypto/rand", "hash/maphash",
+		"k8s.io/apimachinery/pkg/util/rand", "k8s.io/apimachinery/pkg/util/uuid", "k8s.io/apimachinery/pkg/util/wait",
+	}
+	// parsers lie beneath an impure package, and do no I/O.
+	parsers = []string{"net/netip", "net/url"}
+	clocks  = map[string][]string{
+		"time":                                 {"Now", "Since", "Until", "Sleep", "After", "AfterFunc", "Tick", "NewTimer", "NewTicker", "Local", "LoadLocation"},
+		"k8s.io/apimachinery/pkg/apis/meta/v1": {"Now", "NowMicro"},
+	}
+
+	// mayImport says what a folder may import besides itself. The longest match counts.
+	mayImport = map[string][]string{
+		"apis":   nil,
+		"deploy": nil,
+		"events": {"apis"},
+		// The gate must know what the views hold, and what the fold would make of a sighting.
+		"events/intake":      {"apis", "events", "store", "projector"},
+		"store":              {"apis", "events/record"},
+		"projector":          {"apis", "events", "store"},
+		"executor":           {"apis", "events", "store", "projector"},
+		"cmd":                {"apis", "deploy", "events", "store", "projector", "executor"},
+		"cmd/opslog-sandbox": {"apis", "deploy", "events", "store", "projector", "executor", "cmd/internal", "test"},
+		"test":               {"apis", "deploy", "events", "store", "projector", "executor", "cmd"},
+	}
+)
+
+const disclaimer = "It is not a supported API."
+
+// broken returns one line for each breach of a rule.
+func (m *module) broken() (lines []string) {
+	for _, r := range m.manifest.Replace {
+		lines = append(lines, "go.mod replaces "+r.Old.Path+", which breaks go install")
+	}
+	for dir, p := range m.packages {
+		for _, rule := range []func(string, *pkg) []string{purity, layering, support} {
+			for _, breach := range rule(dir, p) {
+				lines = append(lines, dir+" "+breach)
+			}
+		}
+	}
+	slices.Sort(lines)
+	return slices.Compact(lines)
+}
+
+func purity(dir string, p *pkg) (breaches []string) {
+	if !under(dir, pure...) {
+		return nil
+	}
+	for _, imported := range p.ours {
+		if !under(imported, pure...) {
+			breaches = append(breaches, "must stay pure, and imports "+imported)
+		}
+	}
+	for _, imported := range p.others {
+		host, _, _ := strings.Cut(imported, "/")
+		if strings.Contains(host, ".") && !under(imported, pureLibraries...) || under(imported, impure...) && !under(imported, parsers...) {
+			breaches = append(breaches, "must stay pure, and imports "+imported)
+		}
+	}
+	for _, file := range p.files {
+		for _, use := range clockUses(file) {
+			breaches = append(breaches, "must stay pure, and uses "+use)
+		}
+	}
+	return breaches
+}
+
+func clockUses(file *ast.File) (uses []string) {
+	forbidden := map[string][]string{}
+	for _, spec := range file.Imports {
+		name := path.Base(importPath(spec))
+		if spec.Name != nil {
+			name = spec.Name.Name
+		}
+		if forbidden[name] = clocks[importPath(spec)]; name == "." {
+			uses = append(uses, "a dot import, which could hide a clock")
+		}
+	}
+	ast.Inspect(file, func(node ast.Node) bool {
+		if selector, ok := node.(*ast.SelectorExpr); ok {
+			if x, ok := selector.X.(*ast.Ident); ok && slices.Contains(forbidden[x.Name], selector.Sel.Name) {
+				uses = append(uses, x.Name+"."+selector.Sel.Name)
+			}
+		}
+		return true
+	})
+	return uses
+}
+
+func layering(dir string, p *pkg) (breaches []string) {
+	room := ""
+	for folder := range mayImport {
+		if under(dir, folder) && len(folder) > len(room) {
+			room = folder
+		}
+	}
+	if room == "" {
+		return []string{"is in no known top-level folder"}
+	}
+	for _, imported := range p.ours {
+		if !under(imported, room) && !under(imported, mayImport[room]...) {
+			breaches = append(breaches, "may not import "+imported)
+		}
+		// Such a package has wider rights than its neighbours, which must not borrow them.
+		if _, wider := mayImport[imported]; wider && path.Dir(imported) == room {
+			breaches = append(breaches, "may not import "+imported)
+		}
+	}
+	return breaches
+}
+
+func support(dir string, p *pkg) []string {
+	if under(dir, "apis") || dir == "events/record" || dir == "events/bundle" || slices.Contains(strings.Split(dir, "/"), "internal") {
+		return nil
+	}
+	for _, file := range p.files {
+		if file.Name.Name == "main" || strings.Contains(strings.Join(strings.Fields(file.Doc.Text()), " "), disclaimer) {
+			return nil
+		}
+	}
+	return []string{fmt.Sprintf("must be internal, or say %q in its doc", disclaimer)}
+}
+
+func TestTheCodeKeepsTheRules(t *testing.T) {
+	m := load(t, os.DirFS("../.."))
+	for _, dir := range pure {
+		if m.packages[dir] == nil {
+			t.Errorf("the rules name %s, which does not exist", dir)
+		}
+	}
+	for _, line := range m.broken() {
+		t.Error(line)
+	}
+}
+
+func TestEachRuleCanFail(t *testing.T) {
+	const head = "// " + disclaimer + "\npackage p\n"
+	for _, c := range []struct{ file, text, want string }{
+		{"executor/plan/ops/a.go", head + `import "k8s.io/client-go/dynamic"`, "pure, and imports k8s.io/client-go"},
+		{"executor/plan/a.go", head + `import "m/store"`, "pure, and imports store"},
+		{"store/view/a.go", head + `import "github.com/cockroachdb/pebble/v2"`, "pure, and imports github.com/cockroachdb"},
+		{"events/record/a.go", head + `import "github.com/nats-io/nats.go"`, "pure, and imports github.com/nats-io"},
+		{"apis/a.go", head + `import "net/http"`, "pure, and imports net/http"},
+		{"apis/a.go", head + `import "os"`, "pure, and imports os"},
+		{"apis/a.go", head + `import "math/rand/v2"`, "pure, and imports math/rand"},
+		{"apis/a.go", head + `import "time"; var now = time.Now`, "uses time.Now"},
+		{"apis/a.go", head + `import clock "time"; var age = clock.Since(clock.Time{})`, "uses clock.Since"},
+		{"apis/a.go", head + `import . "time"`, "dot import"},
+		{"apis/a.go", head + `import "k8s.io/apimachinery/pkg/apis/meta/v1"; var now = v1.Now()`, "uses v1.Now"},
+		{"apis/a.go", head + `import "m/events/record"`, "may not import events/record"},
+		{"events/informer/a.go", head + `import "m/store"`, "may not import store"},
+		{"events/informer/a.go", head + `import "m/events/intake"`, "may not import events/intake"},
+		{"store/a.go", head + `import "m/events/sitelog"`, "may not import events/sitelog"},
+		{"projector/a.go", head + `import "m/executor"`, "may not import executor"},
+		{"cmd/opslog/a.go", head + `import "m/test/sandbox"`, "may not import test/sandbox"},
+		{"util/a.go", head, "no known top-level folder"},
+		{"events/inbox/a.go", "package inbox", "must be internal"},
+		{"go.mod", "module m\nreplace example.com/a => ../a", "replaces example.com/a"},
+	} {
+		root := fstest.MapFS{"go.mod": {Data: []byte("module m")}}
+		root[c.file] = &fstest.MapFile{Data: []byte(c.text)}
+		if got := strings.Join(load(t, root).broken(), "\n"); !strings.Contains(got, c.want) {
+			t.Errorf("%s holding %q: got %q, want %q", c.file, c.text, got, c.want)
+		}
+	}
+}
