@@ -1,0 +1,172 @@
+package model
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+// admitPod defaults and judges a new pod as the API server does.
+func (w *World) admitPod(pod *corev1.Pod) error {
+	if len(pod.Spec.Hostname) > validation.DNS1123LabelMaxLength || len(pod.Spec.Containers) == 0 {
+		return errors.New("the pod is invalid: it needs a container, and a host name of at most 63 characters")
+	}
+	pod.Status.Phase = corev1.PodPending
+	var asked []record.Container
+	for i := range pod.Spec.Containers {
+		r := &pod.Spec.Containers[i].Resources
+		if r.Requests == nil && len(r.Limits) > 0 {
+			r.Requests = corev1.ResourceList{}
+		}
+		for name, limit := range r.Limits {
+			if _, set := r.Requests[name]; !set {
+				r.Requests[name] = limit
+			}
+		}
+		if err := w.admitResources(&record.Object{Ref: record.Ref{Kind: record.KindPod, Name: pod.Name}}, *r); err != nil {
+			return err
+		}
+		asked = append(asked, record.Container{Resources: *r})
+	}
+	return w.checkQuotas(pod.Namespace, pod.Name, asked)
+}
+
+func (w *World) admitResources(pod *record.Object, r corev1.ResourceRequirements) error {
+	for _, list := range []corev1.ResourceList{r.Requests, r.Limits} {
+		for name, quantity := range list {
+			if quantity.RoundUp(resource.Milli); name == corev1.ResourceMemory && w.fault(MemoryRounding, pod) != nil {
+				quantity.RoundUp(0)
+			}
+			list[name] = quantity
+		}
+	}
+	for name, limit := range r.Limits {
+		if limit.Cmp(r.Requests[name]) < 0 {
+			return errors.New("the pod is invalid: a request is above its limit")
+		}
+	}
+	return nil
+}
+
+func (w *World) resizePod(next *record.Object, typed *corev1.Pod, patch []byte) error {
+	var spec corev1.PodSpec
+	if err := json.Unmarshal(patch, &spec); err != nil {
+		return err
+	}
+	pod := *next.Pod
+	pod.Containers = slices.Clone(pod.Containers)
+	for _, asked := range spec.Containers {
+		i := slices.IndexFunc(pod.Containers, func(c record.Container) bool { return c.Name == asked.Name })
+		if i < 0 || i >= len(typed.Spec.Containers) {
+			return fmt.Errorf("the pod has no container %s", asked.Name)
+		}
+		r := *pod.Containers[i].Resources.DeepCopy()
+		r.Requests, r.Limits = overlay(r.Requests, asked.Resources.Requests), overlay(r.Limits, asked.Resources.Limits)
+		if err := w.admitResources(next, r); err != nil {
+			return err
+		}
+		pod.Containers[i].Resources, typed.Spec.Containers[i].Resources = r, r
+	}
+	if qos(pod.Containers) != qos(next.Pod.Containers) {
+		return errors.New("the pod's QoS class may not change as a result of resizing")
+	}
+	next.Pod = &pod
+	return w.checkQuotas(next.Namespace, next.Name, pod.Containers)
+}
+
+func overlay(base, over corev1.ResourceList) corev1.ResourceList {
+	if base == nil {
+		return over
+	}
+	maps.Copy(base, over)
+	return base
+}
+
+func qos(containers []record.Container) corev1.PodQOSClass {
+	some, all := false, true
+	for _, c := range containers {
+		for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+			request, limit := c.Resources.Requests[name], c.Resources.Limits[name]
+			some, all = some || !request.IsZero(), all && !limit.IsZero() && limit.Cmp(request) == 0
+		}
+	}
+	switch {
+	case all:
+		return corev1.PodQOSGuaranteed
+	case some:
+		return corev1.PodQOSBurstable
+	}
+	return corev1.PodQOSBestEffort
+}
+
+// usage adds up what the pods of a namespace count toward a quota, with the pod of that name as containers has it.
+func (w *World) usage(namespace, name string, containers []record.Container) corev1.ResourceList {
+	used := corev1.ResourceList{}
+	add := func(amount resource.Quantity, names ...corev1.ResourceName) {
+		for _, name := range names {
+			sum := used[name].DeepCopy()
+			sum.Add(amount)
+			used[name] = sum
+		}
+	}
+	count := func(containers []record.Container) {
+		add(*resource.NewQuantity(1, resource.DecimalSI), corev1.ResourcePods, "count/pods")
+		for _, c := range containers {
+			for name, request := range c.Resources.Requests {
+				add(request, name, "requests."+name)
+			}
+			for name, limit := range c.Resources.Limits {
+				add(limit, "limits."+name)
+			}
+		}
+	}
+	for _, pod := range w.byKind[record.KindPod] {
+		if pod.Namespace == namespace && pod.Name != name {
+			count(pod.Pod.Containers)
+		}
+	}
+	if name != "" {
+		count(containers)
+	}
+	return used
+}
+
+func (w *World) checkQuotas(namespace, pod string, containers []record.Container) error {
+	for _, quota := range w.byKind[record.KindQuota] {
+		if quota.Namespace != namespace || quota.Quota.Scoped {
+			continue
+		}
+		used := w.usage(namespace, pod, containers)
+		for _, name := range slices.Sorted(maps.Keys(quota.Quota.Hard)) {
+			total, hard := used[name], quota.Quota.Hard[name]
+			if total.Add(quota.elsewhere[name]); total.Cmp(hard) > 0 {
+				return fmt.Errorf("pods %q is forbidden: exceeded quota: %s, limited: %s=%s", pod, quota.Name, name, &hard)
+			}
+		}
+	}
+	return nil
+}
+
+// countUsage plays the quota controller.
+func (w *World) countUsage(quota *object) {
+	all, used := w.usage(quota.Namespace, "", nil), corev1.ResourceList{}
+	for name := range quota.Quota.Hard {
+		total := all[name]
+		total.Add(quota.elsewhere[name])
+		used[name] = total
+	}
+	if !equality.Semantic.DeepEqual(used, quota.Quota.Used) {
+		next := *quota.Object
+		next.Quota = &record.Quota{Hard: quota.Quota.Hard, Used: used, Scoped: quota.Quota.Scoped}
+		w.commit(quota, next)
+	}
+}

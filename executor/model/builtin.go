@@ -1,0 +1,164 @@
+package model
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/record"
+)
+
+func (w *World) createBuiltIn(ref record.Ref, body []byte, by Entry) (*object, error) {
+	typed := project.NewTyped(ref.Kind)
+	if err := json.Unmarshal(body, typed); err != nil {
+		return nil, err
+	}
+	meta := typed.(metav1.Object)
+	meta.SetNamespace(ref.Namespace)
+	meta.SetUID(types.UID(w.newUID()))
+	meta.SetCreationTimestamp(metav1.NewTime(w.stamp()))
+	switch typed := typed.(type) {
+	case *corev1.Pod:
+		if err := w.admitPod(typed); err != nil {
+			return nil, err
+		}
+	case *corev1.PersistentVolumeClaim:
+		typed.Finalizers, typed.Status.Phase = append(typed.Finalizers, claimProtection), corev1.ClaimPending
+		typed.Spec.StorageClassName = cmp.Or(typed.Spec.StorageClassName, ptr.To(DefaultClass))
+	case *corev1.Service:
+		typed.Spec.Type = cmp.Or(typed.Spec.Type, corev1.ServiceTypeClusterIP)
+	}
+	first, err := w.slim.Object(typed)
+	if err != nil {
+		return nil, err
+	}
+	o := w.insert(&object{Object: first, typed: typed})
+	if pod, ok := typed.(*corev1.Pod); ok {
+		w.enrol(o, pod)
+	}
+	w.commit(o, *first)
+	by.Kind = Created
+	w.note(o, by)
+	return o, nil
+}
+
+// builtInPatch is what a merge patch can change of a pod, a claim or a Service.
+type builtInPatch struct {
+	Metadata struct {
+		ResourceVersion     string
+		Labels, Annotations map[string]*string
+		Finalizers          *[]string
+	}
+	Spec json.RawMessage
+}
+
+func (w *World) patchBuiltIn(o *object, verb record.Verb, body []byte, by Entry) (err error) {
+	var patch builtInPatch
+	if o.typed == nil || verb != record.VerbPatch && (verb != record.VerbResize || o.Pod == nil) {
+		return fmt.Errorf("the model has no %s of %s", verb, o.Ref)
+	}
+	if err := json.Unmarshal(body, &patch); err != nil {
+		return err
+	}
+	if version := patch.Metadata.ResourceVersion; version != "" && version != o.ResourceVersion {
+		return errConflict
+	}
+	next, typed := *o.Object, o.typed.DeepCopyObject()
+	by.Kind = Patched
+	if patch.Spec != nil {
+		switch typed := typed.(type) {
+		case *corev1.Pod:
+			if by.Kind, by.Serving = Resized, o.member.serving(o); verb != record.VerbResize {
+				return errors.New("pod updates may not change the spec")
+			}
+			err = w.resizePod(&next, typed, patch.Spec)
+		case *corev1.PersistentVolumeClaim:
+			by.Kind, err = Resized, w.resizeClaim(&next, typed, patch.Spec)
+		case *corev1.Service:
+			err = changeService(&next, typed, patch.Spec)
+		default:
+			err = fmt.Errorf("the model cannot change the spec of a %s", o.Kind)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	meta := typed.(metav1.Object)
+	meta.SetLabels(mergeStrings(meta.GetLabels(), patch.Metadata.Labels))
+	meta.SetAnnotations(mergeStrings(meta.GetAnnotations(), patch.Metadata.Annotations))
+	// Every built-in kind keeps the same labels and annotations, and a Service is the cheapest to project.
+	kept, err := w.slim.Object(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Labels: meta.GetLabels(), Annotations: meta.GetAnnotations()}})
+	if err != nil {
+		return err
+	}
+	next.Labels, next.Annotations = kept.Labels, kept.Annotations
+	if patch.Metadata.Finalizers != nil {
+		next.Finalizers = *patch.Metadata.Finalizers
+	}
+	if slices.Equal(next.Finalizers, o.Finalizers) && reflect.DeepEqual(typed, o.typed) {
+		return nil
+	}
+	o.typed = typed
+	w.commit(o, next)
+	w.note(o, by)
+	return nil
+}
+
+func mergeStrings(base map[string]string, patch map[string]*string) map[string]string {
+	if len(patch) == 0 {
+		return base
+	}
+	merged := map[string]string{}
+	maps.Copy(merged, base)
+	for key, value := range patch {
+		if delete(merged, key); value != nil {
+			merged[key] = *value
+		}
+	}
+	return merged
+}
+
+func changeService(next *record.Object, service *corev1.Service, patch []byte) error {
+	before, err := json.Marshal(&service.Spec)
+	if err != nil {
+		return err
+	}
+	after, err := jsonpatch.MergePatch(before, patch)
+	if err != nil {
+		return err
+	}
+	service.Spec = corev1.ServiceSpec{}
+	if err := json.Unmarshal(after, &service.Spec); err != nil {
+		return err
+	}
+	if kind := cmp.Or(service.Spec.Type, corev1.ServiceTypeClusterIP); kind != next.Service.Type {
+		next.Service = &record.Service{Type: kind}
+	}
+	return nil
+}
+
+// balance plays the load balancer's provider.
+func (w *World) balance(o *object) {
+	switch {
+	case o.Terminating() && len(o.Finalizers) == 0:
+		w.remove(o)
+	case o.Service.Type != corev1.ServiceTypeLoadBalancer || len(o.Service.Addresses) > 0:
+	case w.fault(NoAddress, o.Object) != nil:
+		w.warnOnce(o, "SyncLoadBalancerFailed", "Error syncing load balancer: the provider has no address left")
+	case w.elapsed(&o.due, w.Provider):
+		next := *o.Object
+		next.Service = &record.Service{Type: o.Service.Type, Addresses: []string{o.Name + ".balancer.invalid"}}
+		w.commit(o, next)
+	}
+}

@@ -1,0 +1,256 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// actionTimeout is how long an action that hangs holds up its caller.
+const actionTimeout = 30 * time.Second
+
+// database is one component or shard. It has at most one leader, which stays
+// until it hands over or stops serving. There is no quorum.
+type database struct {
+	cluster   record.Key
+	component string
+	// pods is in order of name.
+	pods   []*object
+	leader *object
+	// joined is the database's own list of members.
+	joined map[string]bool
+}
+
+// member is what the node and the database know of one pod.
+type member struct {
+	db     *database
+	claims []string
+	// roles are its definition's, highest first, and joins says that it has a memberJoin action.
+	roles []string
+	joins bool
+
+	condition condition
+	started   time.Time
+	// role is its true role. reported is what its sidecar last said, and reportDue when it will say otherwise.
+	role, reported string
+	reportDue      time.Time
+}
+
+func (w *World) database(cluster record.Key, component string) *database {
+	for _, db := range w.databases {
+		if db.cluster == cluster && db.component == component {
+			return db
+		}
+	}
+	return nil
+}
+
+// enrol gives a new pod to its database.
+func (w *World) enrol(o *object, pod *corev1.Pod) {
+	component := o.Labels[apis.LabelComponent]
+	db := w.database(o.Key(), component)
+	if db == nil {
+		db = &database{cluster: o.Key(), component: component, joined: map[string]bool{}}
+		w.databases = append(w.databases, db)
+	}
+	m := &member{db: db}
+	for _, volume := range pod.Spec.Volumes {
+		if source := volume.PersistentVolumeClaim; source != nil {
+			m.claims = append(m.claims, source.ClaimName)
+		}
+	}
+	if def := record.As[appsv1.ComponentDefinition](w.Get(Ref(record.KindComponentDefinition, o.Labels[apis.LabelDefinition]))); def != nil {
+		for _, role := range slices.SortedStableFunc(slices.Values(def.Spec.Roles), func(a, b appsv1.ReplicaRole) int { return b.UpdatePriority - a.UpdatePriority }) {
+			m.roles = append(m.roles, role.Name)
+		}
+		m.joins = def.Spec.LifecycleActions != nil && def.Spec.LifecycleActions.MemberJoin != nil
+	}
+	for _, variable := range pod.Spec.Containers[0].Env {
+		if _, listed := o.Pod.Env[variable.Name]; listed && w.Vault == nil {
+			o.Pod.Env[variable.Name] = variable.Value
+		}
+	}
+	if len(db.pods) == 0 {
+		w.found(db, o)
+	}
+	if !m.joins {
+		db.joined[o.Name] = true
+	}
+	o.member, db.pods = m, append(slices.Clone(db.pods), o)
+	slices.SortFunc(db.pods, func(a, b *object) int { return byOrdinal(a.Name, b.Name) })
+}
+
+// found starts a database that has no pod, with every pod of the spec as a member.
+func (w *World) found(db *database, first *object) {
+	cluster := record.As[appsv1.Cluster](w.Get(record.Ref{Kind: record.KindCluster, Namespace: db.cluster.Namespace, Name: db.cluster.Name}))
+	if cluster == nil {
+		return
+	}
+	specs := slices.Clone(cluster.Spec.ComponentSpecs)
+	for _, sharding := range cluster.Spec.Shardings {
+		if sharding.Template.Name = db.component; sharding.Name == first.Labels[apis.LabelSharding] {
+			specs = append(specs, sharding.Template)
+		}
+	}
+	for _, spec := range specs {
+		if spec.Name == db.component {
+			instances, _ := apis.Instances(apis.WorkloadName(cluster.Name, spec.Name), spec.Replicas, spec.Instances, spec.OfflineInstances)
+			for _, instance := range instances {
+				db.joined[instance.Name] = true
+			}
+		}
+	}
+}
+
+func byOrdinal(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) }
+
+// serving reports whether a pod is Ready and, if its database has roles, has one.
+func (m *member) serving(pod *object) bool {
+	return pod.Pod.Ready && !pod.Terminating() && (len(m.roles) == 0 || m.role != "")
+}
+
+func (w *World) hasRole(pod *object) bool {
+	m := pod.member
+	return len(m.roles) > 0 && m.db.joined[pod.Name] && (pod.Pod.Ready || m.role != "") && w.fault(NoRole, pod.Object) == nil
+}
+
+func (w *World) canLead(pod *object) bool {
+	return pod.Pod.Ready && !pod.Terminating() && w.hasRole(pod) && w.fault(NoLeader, pod.Object) == nil
+}
+
+func (w *World) successor(db *database) *object {
+	for _, pod := range db.pods {
+		if pod != db.leader && w.canLead(pod) {
+			return pod
+		}
+	}
+	return nil
+}
+
+func (w *World) promote(db *database, pod *object) {
+	if db.leader = pod; pod != nil {
+		pod.member.role = pod.member.roles[0]
+		w.note(pod, Entry{Kind: Elected})
+	}
+}
+
+// runDatabase fails over, and plays the sidecars, which report a role only when it changes.
+func (w *World) runDatabase(db *database) {
+	if db.leader == nil || !w.canLead(db.leader) {
+		w.promote(db, w.successor(db))
+	}
+	for _, pod := range db.pods {
+		m := pod.member
+		switch {
+		case !w.hasRole(pod):
+			m.role = ""
+		case pod != db.leader:
+			m.role = m.roles[min(1, len(m.roles)-1)]
+		}
+		// A probe of a database that is down fails, which leaves the label as it was.
+		if m.role == m.reported || pod.Terminating() || m.condition.stage == CrashLoop || pod.Pod.Phase != corev1.PodRunning {
+			m.reportDue = time.Time{}
+		} else if w.elapsed(&m.reportDue, w.Probe) {
+			// No two reports have the same time, as with real clocks.
+			w.now = w.now.Add(time.Microsecond)
+			m.reported, m.reportDue = m.role, time.Time{}
+			w.ReportRole(pod.Ref, m.role, w.now)
+		}
+	}
+}
+
+// ReportRole leaves a sidecar's report, true or not, dated as given.
+func (w *World) ReportRole(pod record.Ref, role string, at time.Time) {
+	if o := w.objects[pod]; o != nil {
+		w.emit(o, record.Event{Reason: project.ReasonRoleProbe, Role: &role, Last: at.Truncate(time.Microsecond)})
+	}
+}
+
+// call plays a sidecar that is asked to run an action.
+func (w *World) call(step record.Step) error {
+	host := w.objects[step.Target]
+	if host == nil || host.UID != step.UID || host.Pod.Phase != corev1.PodRunning {
+		return fmt.Errorf("dial the sidecar: %w", errUnreachable)
+	}
+	err := w.act(host, step)
+	entry := Entry{Kind: Action, Writer: EngineWriter, Step: &step}
+	if err != nil {
+		entry.Error = err.Error()
+	}
+	w.note(host, entry)
+	return err
+}
+
+func (w *World) act(host *object, step record.Step) error {
+	action, db := step.Action, host.member.db
+	subject := cmp.Or(w.Get(record.Ref{Kind: record.KindPod, Namespace: host.Namespace, Name: action.Subject}), &record.Object{Ref: record.Ref{Name: action.Subject}})
+	fault := func(kind FaultKind) *Fault {
+		return cmp.Or(w.faultOnStep(kind, host.Object, step), w.faultOnStep(kind, subject, step))
+	}
+	if f := fault(ActionFails); f != nil {
+		return errors.New(cmp.Or(f.Message, "exit status 1: the database refused"))
+	}
+	switch {
+	case fault(ActionHangs) != nil:
+		w.Advance(w.now.Add(actionTimeout))
+		return fmt.Errorf("the sidecar timed out: %w", errUnreachable)
+	case host.member.condition.stage == CrashLoop:
+		return errors.New("exit status 1: the database is not running")
+	case fault(ActionIgnored) != nil:
+	case action.Name == layout.ActionMemberJoin:
+		db.joined[action.Subject] = true
+	case action.Name == layout.ActionMemberLeave:
+		delete(db.joined, action.Subject)
+	case action.Name == layout.ActionSwitchover && db.leader != nil && db.leader.Name == action.Subject:
+		heir := w.successor(db)
+		if action.Candidate != "" {
+			heir = w.objects[record.Ref{Kind: record.KindPod, Namespace: host.Namespace, Name: action.Candidate}]
+		}
+		if heir == nil || !w.canLead(heir) {
+			return errors.New("exit status 1: no healthy member can take over")
+		}
+		w.promote(db, heir)
+	}
+	return nil
+}
+
+// Leader names the pod that truly leads a component or shard, or nothing.
+func (w *World) Leader(cluster record.Key, component string) string {
+	if db := w.database(cluster, component); db != nil && db.leader != nil {
+		return db.leader.Name
+	}
+	return ""
+}
+
+// Members returns the database's own list. A pod that was removed without memberLeave is still on it.
+func (w *World) Members(cluster record.Key, component string) []string {
+	if db := w.database(cluster, component); db != nil {
+		return slices.SortedFunc(maps.Keys(db.joined), byOrdinal)
+	}
+	return nil
+}
+
+// Serving reports whether a pod is Ready and, if its database has roles, truly has one.
+func (w *World) Serving(pod record.Ref) bool {
+	o := w.objects[pod]
+	return o != nil && o.member != nil && o.member.serving(o)
+}
+
+// FailOver moves leadership to a pod unasked, if that pod can lead.
+func (w *World) FailOver(to record.Ref) {
+	if pod := w.objects[to]; pod != nil && pod.member != nil && w.canLead(pod) {
+		w.promote(pod.member.db, pod)
+		w.settle()
+	}
+}
