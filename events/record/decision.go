@@ -157,6 +157,11 @@ type Memory struct {
 	Waits []Wait `json:"waits,omitempty"`
 }
 
+// IsZero makes an empty map encode as a missing one does.
+func (m Memory) IsZero() bool {
+	return m.ClusterUID == "" && len(m.Components)+len(m.Attempts)+len(m.Waits) == 0
+}
+
 // ComponentMemory tracks the members of one component or shard.
 type ComponentMemory struct {
 	Sharding string `json:"sharding,omitempty"`
