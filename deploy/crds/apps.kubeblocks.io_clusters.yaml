@@ -596,7 +596,6 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     podUpdatePolicy:
-                      default: PreferInPlace
                       enum:
                       - StrictInPlace
                       - PreferInPlace
@@ -1731,7 +1730,6 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         podUpdatePolicy:
-                          default: PreferInPlace
                           enum:
                           - StrictInPlace
                           - PreferInPlace

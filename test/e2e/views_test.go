@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/test/harness"
@@ -50,7 +51,8 @@ func TestViewsAreRebuiltFromTheLog(t *testing.T) {
 	op := e.AwaitSucceed(e.Submit("vscale", db, "--cpu", "200m", "--memory", "1Gi"), "3/3").Name
 	e.AwaitRunning(db)
 	e.Settle()
-	mark, timeline := e.Node.Mark(), e.Opslog("timeline", op, "-o", "json")
+	askTimeline := []string{"timeline", op, "-o", "json", "--now", time.Now().Format(time.RFC3339Nano)}
+	mark, timeline := e.Node.Mark(), e.Opslog(askTimeline...)
 
 	garble := func(content []byte) { copy(content, bytes.Repeat([]byte("garbage "), len(content)/8+1)) }
 	for _, damage := range []struct {
@@ -77,7 +79,16 @@ func TestViewsAreRebuiltFromTheLog(t *testing.T) {
 		damage.do()
 		writes := len(e.EngineWrites())
 		e.StartEngine()
-		equal(t, "timeline", e.Opslog("timeline", op, "-o", "json"), timeline)
+		// The read that meets the damage is told to try again.
+		e.Eventually("the views to answer", func() error {
+			for _, args := range [][]string{{"replay", "-A"}, askTimeline} {
+				if r := e.TryOpslog(args...); r.Status != 0 {
+					return errors.New(r.Output())
+				}
+			}
+			return nil
+		})
+		equal(t, "timeline", e.Opslog(askTimeline...), timeline)
 		e.Replay("-A")
 		e.Settle()
 		if extra := e.EngineWrites()[writes:]; len(extra) > 0 {

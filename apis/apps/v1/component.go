@@ -40,7 +40,8 @@ type ClusterComponentSpec struct {
 	ServiceRefs []ServiceRef              `json:"serviceRefs,omitempty"`
 
 	ParallelPodManagementConcurrency *intstr.IntOrString `json:"parallelPodManagementConcurrency,omitempty"`
-	// +kubebuilder:default=PreferInPlace
+	// PodUpdatePolicy, if set, has resources changed in place. It has no default,
+	// since most databases size their buffers only when they start.
 	// +kubebuilder:validation:Enum=StrictInPlace;PreferInPlace
 	PodUpdatePolicy PodUpdatePolicy `json:"podUpdatePolicy,omitempty"`
 	// +kubebuilder:validation:Enum=StrictInPlace;PreferInPlace
