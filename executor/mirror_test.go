@@ -98,8 +98,8 @@ func TestMirrorDoesNotRepeatAWriteThatIsNotKept(t *testing.T) {
 	m := newMirroring(t)
 	m.do = func(record.Step) (*record.Object, *record.Failure) { return rig.Op("x", 11), nil }
 	m.decide(running("0/3"))
-	for hour := range time.Duration(4) {
-		m.turnAt(hour * time.Hour)
+	for hour := range 4 {
+		m.turnAt(time.Duration(hour) * time.Hour)
 	}
 	m.wantVerbs(t, record.VerbStatus)
 }
