@@ -43,7 +43,7 @@ func (t *Trace) order(sightings []sighting, watched bool) {
 		if timed {
 			listedBefore = start
 		}
-		if t.Dump || o.Event == nil && !met.Has(o.UID) && o.Created.Add(slack).Before(listedBefore) {
+		if t.Dump || (timed || o.Event == nil) && !met.Has(o.UID) && !o.Created.IsZero() && o.Created.Add(slack).Before(listedBefore) {
 			t.Listed = i + 1
 		}
 		met.Insert(o.UID)

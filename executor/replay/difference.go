@@ -73,10 +73,12 @@ func (p Planner) Compare(tx *store.Tx, op store.OpRow) (*Difference, error) {
 	for _, c := range changes {
 		d.Fields = append(d.Fields, Field{Component: c.Component, Field: c.Field, Recorded: c.Was, Opslog: c.Wanted})
 	}
-	err = walkBackwards(tx, op.Cluster, edit.Seq, func(r *record.Record) (bool, error) {
+	left := lookAhead
+	err = WalkBackwards(tx, op.Cluster, edit.Seq, func(r *record.Record) (bool, error) {
 		before := r.Object()
 		if before == nil || before.UID != edit.UID || before.Generation >= edit.Generation {
-			return true, nil
+			left--
+			return left > 0, nil
 		}
 		changes, err := lacking(before)
 		for _, c := range changes {
@@ -113,7 +115,7 @@ func findEdit(tx *store.Tx, op store.OpRow, seen *record.Object, generation int6
 		return nil
 	}
 	if seen != nil && seen.Generation >= generation {
-		err = walkBackwards(tx, op.Cluster, seen.Seq, func(r *record.Record) (bool, error) {
+		err = WalkBackwards(tx, op.Cluster, seen.Seq, func(r *record.Record) (bool, error) {
 			o := version(r)
 			if o != nil && o.Generation >= generation {
 				edit = o
@@ -122,11 +124,15 @@ func findEdit(tx *store.Tx, op store.OpRow, seen *record.Object, generation int6
 		})
 		return edit, err
 	}
+	left := lookAhead
 	err = Walk(tx, op.Cluster, op.First, func(r *record.Record) (bool, error) {
 		if o := version(r); o != nil && o.Generation >= generation {
 			edit = o
 		}
-		return edit == nil, nil
+		if op.Last != 0 && r.Seq > op.Last {
+			left--
+		}
+		return edit == nil && left > 0, nil
 	})
 	return edit, err
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/opslog/opslog/store/view"
 )
 
-// lookAhead bounds the search for the decision after a moment.
+// lookAhead bounds a search for a record that may not be there.
 const lookAhead = 1000
 
 var sharedKinds = []record.Kind{record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition,
@@ -47,7 +47,7 @@ type excerpt struct {
 // includes what was appended while the planner ran, before the decision itself.
 func (e *excerpt) addHistory() error {
 	var planned uint64
-	return walkBackwards(e.tx, e.cluster, e.through, func(r *record.Record) (bool, error) {
+	return WalkBackwards(e.tx, e.cluster, e.through, func(r *record.Record) (bool, error) {
 		if r.Seq <= planned {
 			return false, nil
 		}
@@ -75,10 +75,13 @@ func (e *excerpt) addNextBasis() error {
 }
 
 func (e *excerpt) fold() (*store.Store, error) {
-	e.seqs.Insert(e.tx.Epochs()...)
+	epochs := e.tx.Epochs()
+	if next, _ := slices.BinarySearch(epochs, e.through+1); next > 0 {
+		e.seqs.Insert(epochs[next-1])
+	}
 	for _, kind := range sharedKinds {
 		for _, row := range e.tx.Objects(kind) {
-			if !row.Gone {
+			if !row.Gone && (kind != record.KindQuota || row.Ref.Namespace == e.cluster.Namespace) {
 				e.seqs.Insert(row.Seq)
 			}
 		}

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/opslog/opslog/events/intake"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/trace"
-	"github.com/opslog/opslog/executor/plan"
+	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
 )
@@ -30,79 +31,76 @@ func Play(ctx context.Context, t *trace.Trace) (views *store.Store, err error) {
 		return nil, err
 	}
 	gate := intake.New(p.enqueue, p.views)
+	// In observe mode there are no steps to take, so there is no Actor.
+	p.executor = executor.Executor{Views: p.views, Log: gate, Now: func() time.Time { return p.now }}
 	for i, entry := range t.Entries {
 		p.now = entry.Time
 		switch err = cmp.Or(ctx.Err(), gate.Observe(ctx, entry.Object)); {
 		case err != nil || t.Dump || i+1 < t.Listed:
 		case i+1 == t.Listed:
-			err = p.decideAll()
+			err = p.decideAll(ctx)
 		default:
-			err = p.decide()
+			err = p.decide(ctx)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", entry.Object, err)
 		}
 	}
 	p.now = t.Latest
-	return p.views, p.decideAll()
+	return p.views, p.decideAll(ctx)
 }
 
-// A player stands in for the appender and the executor. In observe mode there are no steps to take.
+// A player stands in for the appender, the queue and the clock.
 type player struct {
-	views *store.Store
-	now   time.Time
-	seq   uint64
-	hash  string
+	views    *store.Store
+	executor executor.Executor
+	now      time.Time
+	seq      uint64
+	hash     string
 	// touched holds the Clusters whose views have changed since they were last planned.
 	touched []record.Key
 }
 
 // enqueue folds records at once, so nothing is left to wait for.
 func (p *player) enqueue(_ context.Context, records ...*record.Record) (intake.Stored, error) {
+	stored, err := p.append(records...)
+	return func(context.Context) ([]*record.Record, error) { return stored, nil }, err
+}
+
+func (p *player) append(records ...*record.Record) (stored []*record.Record, err error) {
 	for _, r := range records {
-		touched, err := p.append(r)
+		r.Seq, r.Term, r.Prev, r.Time = p.seq+1, 1, p.hash, p.now
+		raw, err := record.Encode(r)
 		if err != nil {
 			return nil, err
 		}
-		p.touched = append(p.touched, touched...)
+		if r, err = record.Decode(raw); err != nil {
+			return nil, err
+		}
+		p.seq, p.hash, stored = r.Seq, r.Hash, append(stored, r)
 	}
-	return nil, nil
+	touched, err := projector.Apply(p.views, stored)
+	p.touched = append(p.touched, touched...)
+	return stored, err
 }
 
-func (p *player) append(r *record.Record) ([]record.Key, error) {
-	r.Seq, r.Term, r.Prev, r.Time = p.seq+1, 1, p.hash, p.now
-	raw, err := record.Encode(r)
-	if err != nil {
-		return nil, err
-	}
-	if r, err = record.Decode(raw); err != nil {
-		return nil, err
-	}
-	p.seq, p.hash = r.Seq, r.Hash
-	return projector.Apply(p.views, []*record.Record{r})
-}
-
-func (p *player) decideAll() error {
+func (p *player) decideAll(ctx context.Context) error {
 	err := p.views.Read(func(tx *store.Tx) error {
 		p.touched = tx.Clusters("")
 		return nil
 	})
-	return cmp.Or(err, p.decide())
+	return cmp.Or(err, p.decide(ctx))
 }
 
-func (p *player) decide() error {
-	for _, cluster := range p.touched {
-		v, err := p.views.View(cluster)
-		if err != nil {
+// decide gives each touched Cluster one turn. What a turn touches waits for the next sighting.
+func (p *player) decide(ctx context.Context) error {
+	due := p.touched
+	p.touched = nil
+	for _, cluster := range due {
+		if _, err := p.executor.Turn(ctx, cluster); err != nil {
 			return err
 		}
-		if result := plan.Plan(v, p.now); result.Changed {
-			decision := &record.Decision{Cluster: cluster, Basis: v.Basis, Now: p.now, Planner: plan.Version, Plan: result.Plan}
-			if _, err := p.append(&record.Record{Decision: decision}); err != nil {
-				return err
-			}
-		}
+		p.touched = slices.DeleteFunc(p.touched, func(touched record.Key) bool { return touched == cluster })
 	}
-	p.touched = nil
 	return nil
 }

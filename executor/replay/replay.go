@@ -120,7 +120,8 @@ func Walk(tx *store.Tx, cluster record.Key, from uint64, visit func(*record.Reco
 	return err
 }
 
-func walkBackwards(tx *store.Tx, cluster record.Key, through uint64, visit func(*record.Record) (bool, error)) (err error) {
+// WalkBackwards is Walk from a sequence towards the start.
+func WalkBackwards(tx *store.Tx, cluster record.Key, through uint64, visit func(*record.Record) (bool, error)) (err error) {
 	tx.HistoryBackwards(cluster, through, visitor(tx, &err, visit))
 	return err
 }

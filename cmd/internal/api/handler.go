@@ -54,6 +54,7 @@ func (s *server) routes() []route {
 		{"GET", "/readyz", http.HandlerFunc(s.readyz)},
 		{"GET", "/api/v1/openapi.yaml", http.HandlerFunc(serveOpenAPI)},
 		{"GET", "/api/v1/status", s.json(s.status)},
+		{"GET", "/api/v1/clusters", s.json(s.clusters)},
 		{"GET", "/api/v1/why", s.json(s.why)},
 		{"GET", "/api/v1/timeline", s.json(s.timeline)},
 		{"GET", "/api/v1/replay", s.json(s.replay)},

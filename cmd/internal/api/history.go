@@ -18,6 +18,10 @@ const (
 	maxPage     = 10000
 )
 
+func (s *server) clusters(q *query) (any, error) {
+	return explain.ListClusters(s.Views, q.subject().Namespace)
+}
+
 func (s *server) why(q *query) (any, error) {
 	clock := q.clock(s)
 	if q.err != nil {

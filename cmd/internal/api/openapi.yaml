@@ -30,6 +30,15 @@ paths:
       responses:
         "200": {description: The status., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/clusters:
+    get:
+      operationId: clusters
+      summary: Every Cluster that has a history, deleted ones too
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+      responses:
+        "200": {description: By namespace and name., content: {application/json: {schema: {$ref: "#/components/schemas/Clusters"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/why:
     get:
       operationId: why
@@ -152,6 +161,22 @@ components:
         log: {type: string, description: The id of the log.}
         planner: {type: integer, description: The version of the planner.}
         ready: {type: boolean}
+    Clusters:
+      type: object
+      required: [items]
+      properties:
+        items:
+          type: array
+          items:
+            type: object
+            required: [namespace, name, exists, phase, unfinished, last]
+            properties:
+              namespace: {type: string}
+              name: {type: string}
+              exists: {type: boolean, description: "False for one that was deleted, or that only an op names."}
+              phase: {type: string}
+              unfinished: {type: integer, description: How many of its ops have not finished.}
+              last: {$ref: "#/components/schemas/Seq"}
     Op:
       type: object
       required: [namespace, name, uid, type, cluster, phase, progress, created, observed, deleted]
@@ -174,12 +199,18 @@ components:
             reason: {type: string}
             message: {type: string}
             seq: {$ref: "#/components/schemas/Seq"}
+            failures: {type: array, items: {type: string}, description: What the op's status says of each object that failed.}
+            waited: {$ref: "#/components/schemas/Wait"}
     Answer:
       type: object
       required: [items, unknown, now, nowSource]
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Item"}}
         unknown: {type: array, items: {type: string}, description: Kinds that a diagnosis uses and the source does not hold.}
+        failed:
+          type: array
+          description: Only if nothing waits. Each Cluster's last op, if that has lately failed or been aborted.
+          items: {$ref: "#/components/schemas/Op"}
         now: {$ref: "#/components/schemas/Time"}
         nowSource: {$ref: "#/components/schemas/NowSource"}
     Item:

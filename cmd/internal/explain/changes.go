@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/replay"
@@ -44,7 +47,7 @@ func allChanges(before, after *record.Object) (changes []Change) {
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		if from[name] != to[name] && !slices.Contains(bookkeeping, name) {
-			changes = append(changes, Change{Field: name, From: readable(name, hidden(from[name], "(secret)")), To: readable(name, hidden(to[name], "(new secret)"))})
+			changes = append(changes, Change{Field: name, From: readable(hidden(from[name], "(secret)")), To: readable(hidden(to[name], "(new secret)"))})
 		}
 	}
 	return changes
@@ -57,19 +60,30 @@ func hidden(value, standIn string) string {
 	return value
 }
 
+// millibytes matches a number too large to be millicores.
+var millibytes = regexp.MustCompile(`\b\d{10,18}m\b`)
+
 // readable undoes Kubernetes' spelling of a size that is no whole number of bytes: 644245094400m is 0.6Gi.
-func readable(field, value string) string {
-	digits, fractional := strings.CutSuffix(value, "m")
-	millibytes, err := strconv.ParseInt(digits, 10, 64)
-	if !fractional || err != nil || !strings.HasSuffix(field, "memory") && !strings.HasSuffix(field, "storage") {
-		return value
-	}
-	for i, unit := range []string{"Gi", "Mi"} {
-		if size := int64(1) << (30 - 10*i); millibytes%size == 0 {
-			return strconv.FormatFloat(float64(millibytes/size)/1000, 'f', -1, 64) + unit
+func readable(text string) string {
+	return millibytes.ReplaceAllStringFunc(text, func(value string) string {
+		n, _ := strconv.ParseInt(strings.TrimSuffix(value, "m"), 10, 64) // It has at most 18 digits.
+		for i, unit := range []string{"Gi", "Mi"} {
+			if size := int64(1) << (30 - 10*i); n%size == 0 {
+				return strconv.FormatFloat(float64(n/size)/1000, 'f', -1, 64) + unit
+			}
 		}
+		return value
+	})
+}
+
+// respelled reports whether a change only writes the same quantity another way, as 0.5Gi to 512Mi does.
+func respelled(c Change) bool {
+	if !strings.Contains(c.Field, "resources.") || len(c.From)+len(c.To) > 40 || strings.ContainsAny(c.From+c.To, "eE") {
+		return false
 	}
-	return value
+	from, fromErr := resource.ParseQuantity(c.From)
+	to, toErr := resource.ParseQuantity(c.To)
+	return fromErr == nil && toErr == nil && from.Cmp(to) == 0
 }
 
 func under(prefix string, changes []Change) (kept []Change) {
@@ -127,7 +141,7 @@ func flattenList(path string, list []any, into map[string]string) {
 		if name == "" || taken[name] {
 			name = fmt.Sprint(i)
 		} else if taken[name] = true; len(object) > 1 {
-			maps.DeleteFunc(object, func(key string, value any) bool { return value == name && (key == "name" || key == "componentName") })
+			maps.DeleteFunc(object, func(key string, value any) bool { return (key == "name" || key == "componentName") && value == name })
 		}
 		flatten(path+"["+name+"]", object, into)
 	}

@@ -50,7 +50,7 @@ func stepVerb(s record.Step) string {
 func stepKey(s record.Step) string { return stepName(s) + " " + s.UID }
 
 func (t *teller) opState(r *record.Record, state *record.OpState) error {
-	before, decidedIn, err := t.stateBefore(r, state.UID)
+	before, decidedIn, err := stateBefore(t.tx, r, state.UID)
 	if err != nil {
 		return err
 	}
@@ -65,8 +65,18 @@ func (t *teller) opState(r *record.Record, state *record.OpState) error {
 	}
 	for _, w := range missingFrom(state.Waits, before.Waits) {
 		lasted := now.Sub(w.Since)
-		t.add(Entry{Kind: EntryWaitOver, Object: w.Object, Text: fmt.Sprintf("%s is over after %s", w.Reason, Duration(lasted)),
-			Minor: !ours || diagnose.RuleOf(w.Reason).Routine && lasted < notable})
+		routine := diagnose.RuleOf(w.Reason).Routine
+		e := Entry{Kind: EntryWaitOver, Object: w.Object, Text: fmt.Sprintf("%s is over after %s", w.Reason, Duration(lasted)), Minor: !ours || routine && lasted < notable}
+		switch {
+		case w.Reason == record.ReasonQueued:
+			e.Object, e.Text = object, fmt.Sprintf("was queued behind %s for %s", w.Object, Duration(lasted))
+		case state.Status.Phase.Final() && state.Status.Phase != "Succeed":
+			e.Text = fmt.Sprintf("%s still stood after %s", w.Reason, Duration(lasted))
+		case routine:
+			// Its start had no line.
+			e.Text += " (" + w.Detail + ")"
+		}
+		t.add(e)
 	}
 	if was, is := before.Status, state.Status; was.Phase != is.Phase || progress(was) != progress(is) {
 		e := Entry{Kind: EntryPhase, Object: object, Text: joined(" ", string(is.Phase), progress(is))}
@@ -83,12 +93,14 @@ func (t *teller) opState(r *record.Record, state *record.OpState) error {
 	for _, w := range missingFrom(before.Waits, state.Waits) {
 		// A routine wait that the op is still in is how the story ends.
 		op, _ := t.tx.Op(t.page.Cluster, state.UID)
-		standing := op.State == r.Seq && t.page.Now.Sub(w.Since) >= notable
-		text := fmt.Sprintf("waits, %s: %s", w.Reason, w.Detail)
-		if t.op == nil || !ours {
-			text = state.Name + " " + text
+		standing := op.State == r.Seq && (t.page.NowSource != NowEngine || t.page.Now.Sub(w.Since) >= notable)
+		e := Entry{Kind: EntryWait, Object: w.Object, Text: fmt.Sprintf("waits, %s: %s", w.Reason, readable(w.Detail)), Minor: !ours || diagnose.RuleOf(w.Reason).Routine && !standing}
+		if w.Reason == record.ReasonQueued {
+			e.Object, e.Text = object, fmt.Sprintf("waits, Queued behind %s: %s", w.Object, w.Detail)
+		} else if t.op == nil || !ours {
+			e.Text = state.Name + " " + e.Text
 		}
-		t.add(Entry{Kind: EntryWait, Object: w.Object, Text: text, Minor: !ours || diagnose.RuleOf(w.Reason).Routine && !standing})
+		t.add(e)
 	}
 	return nil
 }

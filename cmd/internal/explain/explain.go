@@ -81,15 +81,6 @@ type Op struct {
 	Ending  *Ending `json:"ending,omitempty"`
 }
 
-// Ending is how a finished op ended.
-type Ending struct {
-	Time    time.Time `json:"time"`
-	Reason  string    `json:"reason"`
-	Message string    `json:"message"`
-	// Seq is the decision that ended it.
-	Seq uint64 `json:"seq"`
-}
-
 // stateOf returns an op's current state and its decision, or nils before the first.
 func stateOf(tx *store.Tx, row store.OpRow) (*record.OpState, *record.Record, error) {
 	if row.State == 0 {
@@ -111,23 +102,9 @@ func heading(tx *store.Tx, row store.OpRow) (Op, error) {
 	}
 	op.Progress, op.Observed = cmp.Or(state.Status.Progress, op.Progress), state.Observed
 	if op.Phase.Final() {
-		op.Ending = &Ending{Time: decision.Decision.Now, Seq: row.Last}
-		op.Ending.Reason, op.Ending.Message = cause(state.Status)
-		if at := state.Status.CompletionTimestamp; at != nil {
-			op.Ending.Time = at.UTC()
-		}
+		op.Ending, err = ending(tx, row, state, decision)
 	}
-	return op, nil
-}
-
-// cause returns an op's last condition.
-func cause(status opsv1.OpsRequestStatus) (reason, message string) {
-	for _, c := range slices.Backward(status.Conditions) {
-		if c.Type != opsv1.ConditionWaiting {
-			return c.Reason, c.Message
-		}
-	}
-	return "", ""
+	return op, err
 }
 
 // resolve finds the op, which may be nil, and the Cluster that a subject names.

@@ -77,7 +77,7 @@ func limits(r corev1.ResourceRequirements) string {
 	var parts []string
 	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 		if quantity, set := r.Limits[name]; set {
-			parts = append(parts, string(name)+" "+readable(string(name), quantity.String()))
+			parts = append(parts, string(name)+" "+readable(quantity.String()))
 		}
 	}
 	return strings.Join(parts, " ")
@@ -158,7 +158,7 @@ func manager(name string) string {
 }
 
 func clusterNews(before, o *record.Object) (string, []Change) {
-	if changes := under("spec.", allChanges(before, o)); len(changes) > 0 {
+	if changes := slices.DeleteFunc(under("spec.", allChanges(before, o)), respelled); len(changes) > 0 {
 		text := fmt.Sprintf("spec changed (generation %d)", o.Generation)
 		if o.Writer != "" {
 			text += " by " + manager(o.Writer) + " (unverified)"

@@ -140,6 +140,12 @@ func (r *Report) compare(tx *store.Tx, planner replay.Planner, first *record.Rec
 	difference, err := planner.Compare(tx, op)
 	if difference != nil {
 		r.Compared++
+		for i, change := range difference.Edit {
+			difference.Edit[i] = readable(change)
+		}
+		for i, f := range difference.Fields {
+			difference.Fields[i].Recorded, difference.Fields[i].Opslog = readable(f.Recorded), readable(f.Opslog)
+		}
 		if len(difference.Fields) > 0 {
 			r.Differences = append(r.Differences, *difference)
 		} else {

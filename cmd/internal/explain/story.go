@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
@@ -203,7 +204,7 @@ func (t *teller) event(event *record.Event) {
 	if event.Role == nil {
 		e.Fold = foldKey(event.AboutUID, event.Reason, event.Message)
 		// opslog's Warning on an op repeats a wait that the story has told.
-		e.Minor = event.About.Kind == record.KindOpsRequest && knownReason(event.Reason)
+		e.Minor = event.About.Kind == record.KindOpsRequest && knownReason(event.Reason) || diagnose.Idle(event)
 		t.add(e)
 		return
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
 )
 
@@ -195,7 +194,7 @@ func (t *Timeline) addSpan(s Span) {
 func (t *teller) span(decision *record.Record, state *record.OpState, until time.Time) (Span, error) {
 	w := state.Waits[0]
 	s := Span{Op: state.Name, Reason: w.Reason, Object: w.Object, From: decision.Decision.Now, Until: until}
-	before, _, err := t.stateBefore(decision, state.UID)
+	before, _, err := stateBefore(t.tx, decision, state.UID)
 	// An op that was found under way has waited since before its first decision.
 	if op, _ := t.tx.Op(t.page.Cluster, state.UID); before == nil && state.Observed && s.From.Sub(w.Since) > 2*time.Second {
 		s.From = slices.MaxFunc([]time.Time{w.Since, op.Created}, time.Time.Compare).UTC()
@@ -223,18 +222,4 @@ func (t *teller) ongoing() error {
 		t.page.addSpan(s)
 	}
 	return nil
-}
-
-// stateBefore returns an op's state as a decision found it, and the decision that holds it.
-func (t *teller) stateBefore(decision *record.Record, uid string) (*record.OpState, *record.Record, error) {
-	for _, seq := range slices.Backward(decision.Decision.Basis.States) {
-		r, err := t.tx.Record(seq)
-		if err != nil {
-			return nil, nil, err
-		}
-		if state := replay.StateIn(r, uid); state != nil {
-			return state, r, nil
-		}
-	}
-	return nil, nil, nil
 }

@@ -18,6 +18,8 @@ type Answer struct {
 	Items []Item `json:"items"`
 	// Unknown lists the kinds that a diagnosis uses and the source does not hold.
 	Unknown []record.Kind `json:"unknown"`
+	// Failed is set only if nothing waits. It holds each Cluster's last op, if that has lately failed or been aborted.
+	Failed []Op `json:"failed,omitempty"`
 	Clock
 }
 
@@ -74,7 +76,12 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 			}
 			answer.Items = append(answer.Items, item)
 		}
-		return nil
+		if len(rows) == 0 {
+			answer.Failed, err = justFailed(tx, slices.DeleteFunc(tx.Clusters(subject.Namespace), func(cluster record.Key) bool {
+				return subject.Cluster != "" && cluster.Name != subject.Cluster
+			}))
+		}
+		return err
 	})
 	slices.SortStableFunc(answer.Items, func(a, b Item) int {
 		if a.NeedsPerson != b.NeedsPerson {
@@ -230,7 +237,7 @@ func (a *asker) follow(row store.OpRow, item *Item) (circular bool, err error) {
 
 func (a *asker) judge(waits []record.Wait, op string) (judged []Wait) {
 	for _, w := range waits {
-		w.Evidence, w.Since = orEmpty(w.Evidence), w.Since.UTC()
+		w.Evidence, w.Since, w.Detail, w.Next = orEmpty(w.Evidence), w.Since.UTC(), readable(w.Detail), readable(w.Next)
 		wait := Wait{Wait: w, Op: op, NeedsPerson: diagnose.NeedsPerson(w, a.now)}
 		if patience := diagnose.RuleOf(w.Reason).Patience; patience != diagnose.Never {
 			wait.NeedsPersonAt = w.Since.Add(patience)

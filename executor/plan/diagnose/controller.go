@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -32,26 +34,69 @@ func Managed(d *draft.Draft, l *layout.Layout, c *layout.Component, started, adv
 	if c.Group.Spec.Stop || c.Surplus {
 		return waits
 	}
-	// Pods are made in order, so only the first that is missing is overdue, and only once those before it serve.
-	starting := false
+	// Pods are made in order, so only the first that is missing is overdue.
+	var unready *record.Object
 	for _, instance := range c.Instances {
-		if pod := c.Pod(instance.Name); pod != nil {
-			starting = starting || !pod.Created.Before(started.Truncate(time.Second)) && !c.Available(d, pod)
-			continue
+		pod := c.Pod(instance.Name)
+		if pod == nil {
+			return withMissing(waits, l, c, instance, unready, advanced)
 		}
-		switch w := missing(l, c, instance.Name, advanced); {
-		case w.Reason != record.ReasonPodMissing:
-			return append(waits, w)
-		case starting:
-			return waits
-		case len(waits) > 0 && waits[0].Reason == record.ReasonControllerError:
-			w.Detail, w.Next = "the spec yields this pod, and the failing controller has not made it", "continues once that error ends"
-			fallthrough
-		default:
-			return append(waits, w)
+		if unready == nil && !c.Available(d, pod) {
+			unready = pod
 		}
 	}
 	return waits
+}
+
+// withMissing adds the wait for a pod that does not exist, unless waits already explains it.
+func withMissing(waits []record.Wait, l *layout.Layout, c *layout.Component, instance apis.Instance, unready *record.Object, since time.Time) []record.Wait {
+	w, set := missing(l, c, instance, since), l.View.Get(record.KindInstanceSet, c.Workload)
+	unasked := set != nil && int(set.Workload.Replicas) < len(c.Instances)
+	switch lags := len(waits) > 0 && ofController(waits[0].Reason); {
+	case w.Reason == record.ReasonRefused:
+		// The InstanceSet's error is this very refusal.
+		waits = slices.DeleteFunc(waits, func(other record.Wait) bool { return set != nil && other.Object == set.String() })
+	case lags && waits[0].Reason == record.ReasonControllerError:
+		w.Detail, w.Next = "the spec yields this pod, and the failing controller has not made it", "continues once that error ends"
+	case lags && (unasked || set == nil):
+		waits[0].Detail += ", so nothing has asked for pod " + instance.Name
+		return waits
+	case unasked:
+		w.Detail = fmt.Sprintf("the spec yields this pod, and its InstanceSet has only replicas: %d; the evidence does not show why", set.Workload.Replicas)
+		w.Evidence, w.Next = append(w.Evidence, set.Seq), "continues once KubeBlocks raises them, so read its manager's log; see "+describe(set)
+	case unready != nil:
+		return waits
+	}
+	return append(waits, w)
+}
+
+// Blocked returns what is known to keep KubeBlocks from a pod that it should replace or remove.
+func Blocked(l *layout.Layout, c *layout.Component, pod *record.Object, started time.Time) []record.Wait {
+	for _, kind := range []record.Kind{record.KindInstanceSet, record.KindComponent} {
+		o := l.View.Get(kind, c.Workload)
+		if o == nil {
+			continue
+		}
+		for _, e := range slices.Backward(l.View.Events(o)) {
+			// The generation may be taken in, but a Warning that names the pod shows that the work on it lags.
+			if names(e.Event, pod.Name) && !Idle(e.Event) && !e.Event.Last.Before(latest(started, pod.Created).Truncate(time.Second)) {
+				w := About(o, record.ReasonControllerError, latest(started, e.Event.First), "its controller fails: "+Warning(e.Event), "continues once that error ends; see "+describe(o))
+				w.Evidence = append(w.Evidence, e.Seq)
+				return []record.Wait{w}
+			}
+		}
+	}
+	if s := c.Group.Spec.InstanceUpdateStrategy; s != nil && s.Type == appsv1.StrategyOnDelete && c.Wants(pod.Name) && !c.Group.Spec.Stop {
+		return []record.Wait{About(pod, record.ReasonSpecMismatch, started, "the pod is outdated, and instanceUpdateStrategy has type: OnDelete",
+			fmt.Sprintf("continues once each pod is deleted, one at a time and the leader last; see kubectl get pods -n %s -L %s", pod.Namespace, apis.LabelRole))}
+	}
+	return nil
+}
+
+// names reports whether a Warning names a pod, or one of its claims.
+func names(e *record.Event, pod string) bool {
+	words := strings.FieldsFunc(e.Message, func(r rune) bool { return r != '-' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return slices.ContainsFunc(words, func(word string) bool { return word == pod || strings.HasSuffix(word, "-"+pod) })
 }
 
 // lagging finds the first of Cluster, Component and InstanceSet whose
@@ -91,8 +136,8 @@ func lagging(l *layout.Layout, c *layout.Component, started, advanced time.Time)
 	return waits
 }
 
-func missing(l *layout.Layout, c *layout.Component, name string, since time.Time) record.Wait {
-	v := l.View
+func missing(l *layout.Layout, c *layout.Component, instance apis.Instance, since time.Time) record.Wait {
+	v, name := l.View, instance.Name
 	w := record.Wait{Reason: record.ReasonPodMissing, Object: "Pod/" + name, Since: since, Evidence: []uint64{l.Object.Seq},
 		Detail: "the spec yields this pod, and it does not exist; the evidence does not show why",
 		Next:   "look at what may refuse it: quotas, admission webhooks, and the KubeBlocks manager's log; see kubectl describe resourcequota,limitrange -n " + v.Key.Namespace}
@@ -101,14 +146,14 @@ func missing(l *layout.Layout, c *layout.Component, name string, since time.Time
 	}
 	if set := v.Get(record.KindInstanceSet, c.Workload); set != nil {
 		for _, e := range v.Events(set) {
-			if refuses(e.Event, name) && !e.Event.Last.Before(w.Since.Truncate(time.Second)) {
+			if refuses(e.Event, name) && !e.Event.Last.Before(w.Since.Add(-watchLag)) {
 				w.Reason, w.Detail = record.ReasonRefused, "the pod could not be made; "+Warning(e.Event)
-				w.Evidence = append(w.Evidence, e.Seq)
+				w.Evidence, w.Next = append(w.Evidence, e.Seq), "continues once the API server accepts it; see kubectl describe resourcequota,limitrange -n "+v.Key.Namespace
 				return w
 			}
 		}
 	}
-	instance := c.Instances[slices.IndexFunc(c.Instances, func(i apis.Instance) bool { return i.Name == name })]
+	// Until the old pod's share is given back, a quota is full in any roll, so Refused has some patience.
 	if quota, reason := overQuota(v, c.Group.Resources(instance.Template)); quota != nil {
 		w.Reason, w.Detail = record.ReasonRefused, fmt.Sprintf("the pod does not fit ResourceQuota %s: %s", quota.Name, reason)
 		w.Evidence, w.Next = append(w.Evidence, quota.Seq), "continues once the quota has room; see "+describe(quota)
@@ -116,9 +161,13 @@ func missing(l *layout.Layout, c *layout.Component, name string, since time.Time
 	return w
 }
 
-// refuses reports whether a Warning says that the API server would not make a pod. One may also just say that it is awaited.
+// watchLag allows for an Event's whole seconds, and for a deletion that is seen after the Event that followed it.
+const watchLag = 2 * time.Second
+
+// refuses reports whether a Warning says that the API server would not make a pod. A webhook's denial need not name it.
 func refuses(e *record.Event, pod string) bool {
-	return strings.Contains(e.Message, `"`+pod+`"`) || strings.Contains(e.Message, pod) && e.Reason == "FailedCreate"
+	says := func(text string) bool { return strings.Contains(e.Message, text) }
+	return says("denied the request") || names(e, pod) && (says("is forbidden") || says("is invalid") || e.Reason == "FailedCreate")
 }
 
 // overQuota returns a quota that has no room for one more pod with these resources.

@@ -36,6 +36,9 @@ func Pod(d *draft.Draft, c *layout.Component, pod *record.Object) []record.Wait 
 			return []record.Wait{w}
 		}
 		w := About(pod, record.ReasonNotReady, since, "the pod is not Ready", "continues once it is Ready; see "+describe(pod))
+		if i := slices.IndexFunc(p.Containers, func(c record.Container) bool { return c.Crash != nil }); i >= 0 {
+			w.Detail += fmt.Sprintf("; container %s last exited with code %d: %s", p.Containers[i].Name, p.Containers[i].ExitCode, words(p.Containers[i].Crash))
+		}
 		// While a container comes up, the kubelet's Warnings are the only word on mounts and probes.
 		if e := withWarning(d.View, pod, since, &w, "FailedScheduling"); e != nil && slices.Contains([]string{"FailedMount", "FailedAttachVolume"}, e.Reason) && p.Phase == corev1.PodPending {
 			w.Reason = record.ReasonVolumePending
@@ -76,7 +79,10 @@ func Failing(pod *record.Object) (record.Wait, bool) {
 		case slices.Contains(pullFailures, waiting.Reason):
 			return About(pod, record.ReasonImagePull, since, fmt.Sprintf("container %s cannot pull %s: %s", c.Name, c.Image, words(waiting)),
 				"continues once the image pulls; see "+describe(pod)), true
-		case c.Crash != nil || !slices.Contains(startingUp, waiting.Reason):
+		case c.Crash == nil && !slices.Contains(startingUp, waiting.Reason) && waiting.Reason != "CrashLoopBackOff":
+			return About(pod, record.ReasonCrashLoop, since, fmt.Sprintf("container %s cannot start: %s", c.Name, words(waiting)),
+				"continues once it starts; see "+describe(pod)), true
+		case crashes(c, since) || !slices.Contains(startingUp, waiting.Reason):
 			detail := fmt.Sprintf("container %s does not stay up", c.Name)
 			if !slices.Contains(startingUp, waiting.Reason) {
 				detail += ": " + words(waiting)
@@ -92,6 +98,13 @@ func Failing(pod *record.Object) (record.Wait, bool) {
 		return About(pod, record.ReasonCrashLoop, since, "the pod is in phase Failed", "continues once it is replaced; see "+describe(pod)), true
 	}
 	return record.Wait{}, false
+}
+
+// crashes reports whether a container that is between two back-offs is in a loop. A single
+// restart is none, nor is an exit from before the pod went down, nor one that SIGTERM asked for.
+func crashes(c record.Container, down time.Time) bool {
+	const terminated = 128 + 15
+	return c.Crash != nil && c.Restarts > 1 && c.ExitCode != terminated && (c.Crash.Since.IsZero() || !c.Crash.Since.Before(down.Add(-time.Minute)))
 }
 
 func unscheduled(v *view.View, c *layout.Component, pod *record.Object) []record.Wait {
@@ -141,7 +154,7 @@ func Leaderless(d *draft.Draft, c *layout.Component) []record.Wait {
 // withWarning adds the latest Warning about o since a time to w, and returns it.
 func withWarning(v *view.View, o *record.Object, since time.Time, w *record.Wait, except ...string) *record.Event {
 	for _, e := range slices.Backward(v.Events(o)) {
-		if e.Event.Role == nil && !e.Event.Last.Before(since.Truncate(time.Second)) && !slices.Contains(except, e.Event.Reason) {
+		if e.Event.Role == nil && !Idle(e.Event) && !e.Event.Last.Before(since.Truncate(time.Second)) && !slices.Contains(except, e.Event.Reason) {
 			w.Detail += "; " + Warning(e.Event)
 			w.Evidence = append(w.Evidence, e.Seq)
 			return e.Event

@@ -6,6 +6,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +50,7 @@ var Rules = []Rule{
 	{record.ReasonAddressPending, 5 * time.Minute, true},
 	{record.ReasonPodMissing, 2 * time.Minute, true},
 	{record.ReasonControllerSilent, 2 * time.Minute, true},
+	{record.ReasonNotFollowed, time.Hour, true},
 	{record.ReasonQueued, Never, false},
 }
 
@@ -75,6 +77,18 @@ func Sentence(w record.Wait) string {
 	return fmt.Sprintf("%s: %s since %s: %s", w.Object, w.Reason, w.Since.UTC().Format(time.RFC3339), w.Detail)
 }
 
+var sentence = regexp.MustCompile(`(?s)(\S+/\S+): (\w+) since (\S+): (.*)`)
+
+// FromSentence finds a Sentence in the message of a status. All that follows its time is the detail.
+func FromSentence(message string) (w record.Wait, found bool) {
+	parts := sentence.FindStringSubmatch(message)
+	if parts == nil {
+		return w, false
+	}
+	since, err := time.Parse(time.RFC3339, parts[3])
+	return record.Wait{Object: parts[1], Reason: record.Reason(parts[2]), Since: since.UTC(), Detail: parts[4]}, err == nil
+}
+
 // maxWaits bounds what a decision records of a large component.
 const maxWaits = 10
 
@@ -90,7 +104,8 @@ func Settle(waits, before []record.Wait, now time.Time) []record.Wait {
 			continue
 		}
 		if i := slices.IndexFunc(before, same); i >= 0 {
-			if w.Since.IsZero() || before[i].Since.Before(w.Since) {
+			// A silence begins anew with every sign of life.
+			if w.Since.IsZero() || before[i].Since.Before(w.Since) && w.Reason != record.ReasonControllerSilent {
 				w.Since = before[i].Since
 			}
 			if w.Detail == before[i].Detail {
@@ -126,9 +141,12 @@ func resourceName(kind record.Kind) string {
 	return strings.ToLower(string(kind))
 }
 
-// Warning puts a Warning Event in words. Some controllers give "Warning" as the reason, too.
+// Idle reports whether a Warning says only that a pod is awaited, as KubeBlocks' InstanceSets do in healthy ops.
+func Idle(e *record.Event) bool { return strings.Contains(e.Reason+e.Message, "is waiting for Pod") }
+
+// Warning puts a Warning Event in words. Some controllers give "Warning", or a whole sentence, as the reason.
 func Warning(e *record.Event) string {
-	if e.Reason == "" || e.Reason == "Warning" {
+	if e.Reason == "" || e.Reason == "Warning" || strings.Contains(e.Reason, " ") {
 		return "Warning: " + e.Message
 	}
 	return "Warning " + e.Reason + ": " + e.Message

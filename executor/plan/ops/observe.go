@@ -5,37 +5,89 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 // follow explains an op that KubeBlocks runs. Its phase and queue are KubeBlocks', and only the waits are ours.
 func (o *op) follow() {
+	if !o.finished() {
+		o.followStatus()
+	}
 	switch {
 	case o.finished():
 	case o.object.Gone:
 		o.end(opsv1.OpsAborted, "Aborted", "Aborted", "The OpsRequest was deleted.")
 	case o.object.Unreadable != nil:
 		o.silent(o.object, fmt.Sprintf("opslog cannot read it (%v), so the evidence does not show the cause", o.object.Unreadable))
-	case o.pending() && o.followQueue():
+	case o.pending() && (len(o.waits) > 0 || o.followQueue()):
 	case o.l == nil && o.d.View.Cluster() != nil:
 		o.silent(o.d.View.Cluster(), fmt.Sprintf("opslog cannot read it (%v), so the evidence does not show the cause", o.d.View.Cluster().Unreadable))
 	case o.l == nil:
 		o.silent(o.object, fmt.Sprintf("Cluster %s is not among the evidence, so it does not show the cause", o.d.View.Key.Name))
-	case o.kind == nil || o.phase() != opsv1.OpsRunning && !o.cancelling():
+	case o.unfollowed() != "" || o.kind == nil || o.phase() != opsv1.OpsRunning && !o.cancelling():
 		o.followController()
 	default:
 		if turn := o.turning(); turn != "" {
 			o.silent(o.object, turn)
-			o.waits[0].Since = time.Time{}
+			o.waits[len(o.waits)-1].Since = time.Time{}
 		} else {
 			o.tracking = true
 		}
 	}
+}
+
+// unseenReasons are those of waits that only the engine that runs an op can see.
+var unseenReasons = []record.Reason{record.ReasonActionFailed, record.ReasonRefused, record.ReasonPaused, record.ReasonAwaitingApproval, record.ReasonOutsideWindow}
+
+// followStatus takes over such a wait from the status of an op that another opslog runs.
+func (o *op) followStatus() {
+	waiting := meta.FindStatusCondition(o.state.Status.Conditions, opsv1.ConditionWaiting)
+	if waiting == nil {
+		return
+	}
+	if w, found := diagnose.FromSentence(waiting.Message); found && slices.Contains(unseenReasons, w.Reason) {
+		w.Evidence, w.Next = []uint64{o.object.Seq}, "this is from the op's status, so check that the engine that wrote it still runs"
+		o.wait(w)
+	}
+}
+
+// weighWaits judges the waits of an op whose pods another controller makes.
+func (o *op) weighWaits() {
+	var components []*layout.Component
+	if o.l != nil && !o.pending() {
+		for _, g := range o.groups() {
+			components = append(components, g.Components...)
+		}
+	}
+	o.waits = diagnose.Weigh(o.waits, o.state.Waits, components, o.state.Started, o.d.Now)
+}
+
+// blocked reports whether something is known to keep KubeBlocks from a target, and waits for that.
+func (o *op) blocked(targets []target) bool {
+	var found []record.Wait
+	// In the order of a roll: from the highest ordinal, and the leader only if no other pod is left.
+	for _, t := range slices.Backward(targets) {
+		name, isPod := strings.CutPrefix(t.object, "Pod/")
+		if !isPod || t.status != opsv1.ProgressPending || t.of == nil || t.of.Pod(name) == nil {
+			continue
+		}
+		if waits := diagnose.Blocked(o.l, t.of, t.of.Pod(name), o.state.Started); waits != nil {
+			if found = waits; !t.of.Leads(t.of.Pod(name)) {
+				break
+			}
+		}
+	}
+	o.wait(found...)
+	return found != nil
 }
 
 // turning says why the spec may rightly differ from what the op asks, or nothing.
@@ -50,11 +102,14 @@ func (o *op) turning() string {
 			return "it is being cancelled, and the Cluster's spec has not been set back yet"
 		}
 	}
+	for _, later := range o.p.ops {
+		if later.state.Ticket > o.state.Ticket && later.spec.Type == opsv1.TypeStop && !later.finished() && o.kind.needsPods &&
+			slices.ContainsFunc(o.groups(), func(g *layout.Group) bool { return g.Spec.Stop }) {
+			return fmt.Sprintf("the op %s stops its pods, and its controller has not ended it", later.state.Name)
+		}
+	}
 	if o.kind.edit == nil || o.cancelling() || len(o.kind.edit(o)) == 0 {
 		return ""
-	}
-	if slices.ContainsFunc(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool { return s.ScaleOut != nil && s.ScaleOut.FromBackup != nil }) {
-		return "KubeBlocks restores the new members from a backup before it edits the Cluster, and opslog does not follow Restores"
 	}
 	for _, later := range o.p.ops {
 		if later.state.Ticket > o.state.Ticket && later.kind != nil && later.kind.overrides != nil && later.spec.Force && !later.finished() && later.kind.overrides(later, o) {
@@ -153,28 +208,49 @@ func (o *op) due() time.Time {
 	return due
 }
 
+// unfollowed names the work of a running op that leaves no trace in what opslog records, or nothing.
+func (o *op) unfollowed() string {
+	switch {
+	case o.phase() != opsv1.OpsRunning:
+	case o.kind == nil:
+		return fmt.Sprintf("the work of a %s op", o.spec.Type)
+	case slices.ContainsFunc(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool { return s.ScaleOut != nil && s.ScaleOut.FromBackup != nil }) &&
+		!o.state.Held && len(o.kind.edit(o)) > 0:
+		return "the restore of the new members from a backup"
+	}
+	return ""
+}
+
 // followController explains an op whose next move is its controller's own.
 func (o *op) followController() {
-	detail := fmt.Sprintf("its phase is %q and its controller has not moved it on; the evidence does not show why", o.phase())
-	if o.phase() == "" {
-		detail = "no ops controller has picked it up"
+	w := diagnose.About(o.object, record.ReasonControllerSilent, o.due(),
+		fmt.Sprintf("its phase is %s and its controller has not moved it on; the evidence does not show why", o.phase()), o.silenceNext())
+	work := o.unfollowed()
+	switch {
+	case o.phase() == "":
+		w.Detail = "no ops controller has picked it up"
+	case work != "":
+		w.Reason, w.Detail = record.ReasonNotFollowed, fmt.Sprintf("opslog does not follow %s, which may be under way; the evidence does not show a cause", work)
+		w.Next = fmt.Sprintf("continues once KubeBlocks has done it; see kubectl describe ops -n %s %s", o.object.Namespace, o.state.Name)
 	}
-	if o.kind == nil && o.phase() == opsv1.OpsRunning {
-		detail = fmt.Sprintf("opslog does not follow the work of a %s op, which may be under way; the evidence does not show a cause", o.spec.Type)
-	}
-	o.silent(o.object, detail)
-	o.waits[0].Since = o.due()
 	for _, e := range slices.Backward(o.d.View.Events(o.object)) {
 		if !e.Event.Last.Before(o.advanced()) {
-			w := &o.waits[0]
 			w.Reason, w.Since, w.Evidence = record.ReasonControllerError, e.Event.First, append(w.Evidence, e.Seq)
 			w.Detail = "its controller fails: " + diagnose.Warning(e.Event)
-			return
+			w.Next = fmt.Sprintf("continues once that error ends; see kubectl describe ops -n %s %s", o.object.Namespace, o.state.Name)
+			break
 		}
 	}
-	if o.kind == nil && !o.pending() {
+	if o.wait(w); work != "" {
 		for _, c := range o.l.Components() {
 			o.wait(diagnose.Managed(o.d, o.l, c, o.state.Started, o.advanced())...)
 		}
 	}
+}
+
+func (o *op) silenceNext() string {
+	if o.p.workload != nil {
+		return "continues once a controller acts; check that it runs, and read its log"
+	}
+	return "continues once a controller acts, so check that it runs and read its log; see kubectl get pods -A -l app.kubernetes.io/name=kubeblocks"
 }

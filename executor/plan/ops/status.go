@@ -79,6 +79,9 @@ func (o *op) settleWaits() {
 		o.state.Waits, o.state.Alarm = nil, false
 		return
 	}
+	if o.p.workload == nil {
+		o.weighWaits()
+	}
 	o.state.Waits = diagnose.Settle(o.waits, o.state.Waits, o.d.Now)
 	if o.state.Observed {
 		return

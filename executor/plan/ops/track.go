@@ -120,13 +120,20 @@ func (o *op) explainSilence(targets []target, done bool) {
 		o.silent(o.object, "its result is seen, and its controller has not ended it")
 		return
 	}
+	if o.p.workload == nil && o.blocked(targets) {
+		return
+	}
 	for _, t := range targets {
 		if t.status != opsv1.ProgressSucceed {
 			subject := o.l.Object
 			if t.of != nil {
 				subject = cmp.Or(o.d.View.Get(record.KindInstanceSet, t.of.Workload), subject)
 			}
-			o.silent(subject, fmt.Sprintf("%s is due and nothing is being done about it; the evidence does not show why", t.object))
+			due := t.object
+			if others := len(slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return t.status == opsv1.ProgressSucceed })) - 1; others > 0 {
+				due += fmt.Sprintf(" and %d more", others)
+			}
+			o.silent(subject, fmt.Sprintf("work is due on %s, and none is being done; the evidence does not show why", due))
 			return
 		}
 	}
@@ -134,8 +141,7 @@ func (o *op) explainSilence(targets []target, done bool) {
 }
 
 func (o *op) silent(subject *record.Object, detail string) {
-	o.wait(diagnose.About(subject, record.ReasonControllerSilent, o.advanced(), detail,
-		"continues once a controller acts; check that it runs, and read its log"))
+	o.wait(diagnose.About(subject, record.ReasonControllerSilent, o.advanced(), detail, o.silenceNext()))
 }
 
 func (o *op) succeed(targets []target) {

@@ -4,15 +4,12 @@ package history
 
 import (
 	"fmt"
-	"io"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/explain"
-	"github.com/opslog/opslog/cmd/internal/term"
 )
 
 // Commands returns why, timeline and replay.
@@ -58,21 +55,6 @@ func within(namespace string, subject explain.Subject) explain.Subject {
 	return subject
 }
 
-// A printer writes lines. All text passes through it, and so through term.Clean.
-type printer struct{ w io.Writer }
-
-func (p printer) linef(format string, args ...any) {
-	fmt.Fprintln(p.w, strings.TrimRight(term.Clean(fmt.Sprintf(format, args...)), " "))
-}
-
-func (p printer) blank() { fmt.Fprintln(p.w) }
-
-func (p printer) block(indent, text string) {
-	for line := range strings.Lines(text) {
-		p.linef("%s%s", indent, strings.TrimSuffix(line, "\n"))
-	}
-}
-
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // headline says what an op is and how far it has come.
@@ -97,21 +79,11 @@ func headline(op explain.Op, now time.Time) string {
 	return text
 }
 
-// footnotes ends an answer with what limits it. Empty ones are left out.
-func (p printer) footnotes(notes ...string) {
-	if notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" }); len(notes) > 0 {
-		p.blank()
-	}
-	for _, note := range notes {
-		p.linef("%s", note)
-	}
-}
-
 // clockNote says what ages were measured against, unless that is the present.
 func clockNote(c explain.Clock) string {
 	switch c.NowSource {
 	case explain.NowFile:
-		return fmt.Sprintf("Ages are as of %s, the latest time in the file; --now sets another.", stamp(c.Now))
+		return fmt.Sprintf("Ages are as of %s, the latest time in the file. If the file is fresh, add --now now.", stamp(c.Now))
 	case explain.NowGiven:
 		return fmt.Sprintf("Ages are as of %s, from --now.", stamp(c.Now))
 	}

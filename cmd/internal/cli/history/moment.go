@@ -35,7 +35,7 @@ func showMoment(cmd *cobra.Command, src *source.Source, subject explain.Subject,
 	if asJSON {
 		err = source.PrintJSON(cmd.OutOrStdout(), m)
 	} else {
-		printer{cmd.OutOrStdout()}.moment(m)
+		newPrinter(cmd.OutOrStdout()).moment(m)
 	}
 	return cmp.Or(err, diverged(m.Verdict))
 }
@@ -98,7 +98,7 @@ func (p printer) objects(objects []explain.Seen) {
 		width = max(width, len(name(s.Object)))
 	}
 	for _, s := range objects {
-		p.linef("%7s  %-*s  %s", fmt.Sprintf("#%d", s.Seq), width, name(s.Object), s.Summary)
+		p.hang(plain, fmt.Sprintf("%7s  %-*s  ", fmt.Sprintf("#%d", s.Seq), width, name(s.Object)), s.Summary)
 	}
 }
 
@@ -115,7 +115,7 @@ func (p printer) plan(title string, plan explain.Plan) {
 	waits := func(lead string, waits []record.Wait) {
 		for _, w := range waits {
 			if text := fmt.Sprintf("%s: %s: %s", w.Object, w.Reason, w.Detail); !told[text] {
-				p.linef("%s%s", lead, text)
+				p.hang(plain, lead, text)
 				told[text] = true
 			}
 		}

@@ -60,7 +60,7 @@ A replay changes nothing. The exit status is 1 if a decision diverged.`,
 		if flags.Output == "json" {
 			err = source.PrintJSON(cmd.OutOrStdout(), report)
 		} else {
-			printer{cmd.OutOrStdout()}.report(report, src, flags.Again())
+			newPrinter(cmd.OutOrStdout()).report(report, src, flags.Again())
 		}
 		return cmp.Or(err, diverged(report.First))
 	}
@@ -108,9 +108,9 @@ func (p printer) report(r explain.Report, src *source.Source, again string) {
 			if f.Component != "" {
 				field += " of " + f.Component
 			}
-			p.field("DIFFERS", "KubeBlocks left %s at %s; opslog would have set %s", field, cmp.Or(f.Recorded, "(none)"), cmp.Or(f.Opslog, "(none)"))
+			p.hang(alarm, labelled("DIFFERS"), fmt.Sprintf("KubeBlocks left %s at %s; opslog would have set %s", field, cmp.Or(f.Recorded, "(none)"), cmp.Or(f.Opslog, "(none)")))
 		}
-		p.field("view", "opslog replay -n %s --at %d%s", d.Cluster.Namespace, d.Seq, again)
+		p.command("view", fmt.Sprintf("opslog replay -n %s --at %d%s", d.Cluster.Namespace, d.Seq, again))
 	}
 }
 

@@ -79,12 +79,16 @@ type scene struct {
 // newScene plays files of testdata, a minute apart.
 func newScene(t testing.TB, files ...string) *scene {
 	s := &scene{t: t, now: time.Date(2026, 1, 31, 9, 0, 0, 0, time.UTC), objects: map[string]*unstructured.Unstructured{}}
+	s.play(files...)
+	return s
+}
+
+func (s *scene) play(files ...string) {
 	for _, file := range files {
 		text, err := os.ReadFile(filepath.Join("testdata", file+".yaml"))
-		must(t, err)
+		must(s.t, err)
 		s.see(time.Minute, string(text))
 	}
-	return s
 }
 
 // see applies documents. NOW is the time, "gone: true" deletes, and an Event gets the UID of its object.

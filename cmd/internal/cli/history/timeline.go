@@ -25,6 +25,7 @@ const (
 	storyChanges = 8
 	// storyWaits bounds the table of waits.
 	storyWaits = 6
+	briefWait  = 500 * time.Millisecond
 )
 
 func timelineCommand() *cobra.Command {
@@ -63,7 +64,7 @@ and -o json prints one entry a line.`,
 		if t.src, err = flags.Open(cmd); err != nil {
 			return err
 		}
-		t.printer, t.json, t.follow = printer{cmd.OutOrStdout()}, flags.Output == "json", t.follow && t.src.Live
+		t.printer, t.json, t.follow = newPrinter(cmd.OutOrStdout()), flags.Output == "json", t.follow && t.src.Live
 		return t.run(cmd.Context())
 	}
 	return cmd
@@ -121,7 +122,11 @@ func (t *telling) run(ctx context.Context) error {
 	}
 	if !t.json {
 		t.waits()
-		t.footnotes(t.src.Caveat, clockNote(t.story.Clock))
+		ages := ""
+		if slices.ContainsFunc(t.story.Waits, func(s explain.Span) bool { return s.Ongoing }) {
+			ages = clockNote(t.story.Clock)
+		}
+		t.footnotes(t.src.Caveat, ages)
 	}
 	if op := t.story.Op; t.follow && op.Phase != "Succeed" {
 		return term.Failed(fmt.Errorf("op %s ended %s", op.Name, op.Phase))
@@ -155,7 +160,7 @@ func (t *telling) next(ctx context.Context, last explain.Timeline) (explain.Time
 
 func (t *telling) heading(page explain.Timeline) {
 	if page.Op != nil {
-		t.linef("%s", headline(*page.Op, page.Now))
+		t.hang(bold, "", headline(*page.Op, page.Now))
 	} else {
 		t.linef("Cluster %s", page.Cluster)
 	}
@@ -201,7 +206,11 @@ func (t *telling) entry(e explain.Entry) {
 		text += fmt.Sprintf(" (seen %d times in %s)", e.Repeats+1, explain.Duration(e.Until.Sub(e.Time)))
 	}
 	lead := fmt.Sprintf("%s %6s ", when, fmt.Sprintf("#%d", e.Seq))
-	t.linef("%s%1s %-*s  %s", lead, marks[e.Kind], t.width, shortName(e.Object), text)
+	stress := plain
+	if marks[e.Kind] == "!" {
+		stress = warn
+	}
+	t.hang(stress, fmt.Sprintf("%s%1s %-*s  ", lead, marks[e.Kind], t.width, shortName(e.Object)), text)
 	for i, change := range e.Changes {
 		if i == storyChanges && !t.window.Verbose {
 			t.linef("%*s    and %d more; -v shows them", len(lead), "", len(e.Changes)-i)
@@ -241,13 +250,13 @@ func (t *telling) waits() {
 		switch {
 		case w.ongoing:
 			t.linef("%8s  %s (still waiting)", explain.Duration(w.spent), w.what)
-		case i < storyWaits || t.window.Verbose:
+		case i < storyWaits && w.spent >= briefWait || t.window.Verbose:
 			t.linef("%8s  %s", explain.Duration(w.spent), w.what)
 		default:
 			rest, others = rest+w.spent, others+1
 		}
 	}
-	if others > 0 {
+	if others > 0 && rest > 0 {
 		t.linef("%8s  in %s", explain.Duration(rest), explain.Count(others, "shorter wait"))
 	}
 }

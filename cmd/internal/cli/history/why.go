@@ -11,6 +11,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 )
 
 func whyCommand() *cobra.Command {
@@ -25,7 +26,7 @@ If no engine runs, why reads the cluster through the kubeconfig.
 The exit status is 0 whenever there is an answer, also if an op needs a person.`,
 		Example: `  opslog why
   opslog why meta-restart -n prod
-  kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml | opslog why --from -
+  kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml | opslog why --from - --now now
   opslog why -A -o json | jq '.items[] | select(.needsPerson)'`,
 	}
 	flags, subjectOf := source.AddFlags(cmd), subjectFlag(cmd)
@@ -41,7 +42,7 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
 		}
 		var empty func(explain.Answer) bool
 		if subject == (explain.Subject{}) {
-			empty = func(a explain.Answer) bool { return len(a.Items) == 0 }
+			empty = func(a explain.Answer) bool { return len(a.Items)+len(a.Failed) == 0 }
 		}
 		answer, err := source.Ask(src, empty, func(namespace string) (explain.Answer, error) {
 			return src.Why(cmd.Context(), within(namespace, subject))
@@ -58,7 +59,7 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
 			}
 			return fmt.Sprintf("opslog timeline -n %s %s%s", op.Namespace, op.Name, flags.Again())
 		}
-		printer{cmd.OutOrStdout()}.answer(answer, within(src.Namespace, subject), story)
+		newPrinter(cmd.OutOrStdout()).answer(answer, within(src.Namespace, subject), story)
 		return nil
 	}
 	return cmd
@@ -80,22 +81,28 @@ func (p printer) answer(a explain.Answer, subject explain.Subject, story func(ex
 		}
 		p.item(item, a.Now)
 		if command := story(item.Op); command != "" {
-			p.field("story", "%s", command)
+			p.command("story", command)
 		}
 	}
-	p.footnotes(unknownNote(a), clockNote(a.Clock))
+	for _, op := range a.Failed {
+		p.blank()
+		p.linef("The last op of Cluster %s did not succeed:", op.Cluster)
+		p.item(explain.Item{Op: op}, a.Now)
+	}
+	if slices.ContainsFunc(a.Items, func(item explain.Item) bool { return item.Ending == nil }) {
+		p.footnotes(unknownNote(a), clockNote(a.Clock))
+	}
 }
 
 // unknownNote names the kinds that might have changed the answer.
 func unknownNote(a explain.Answer) string {
-	var unfinished, podMissing bool
+	podMissing := false
 	for _, item := range a.Items {
-		unfinished = unfinished || item.Ending == nil
 		podMissing = podMissing || len(item.Waits) > 0 && item.Waits[0].Reason == record.ReasonPodMissing
 	}
 	var kinds []string
 	for _, kind := range a.Unknown {
-		if unfinished && (kind != record.KindQuota || podMissing) {
+		if kind != record.KindQuota || podMissing {
 			kinds = append(kinds, string(kind)+"s")
 		}
 	}
@@ -105,18 +112,30 @@ func unknownNote(a explain.Answer) string {
 	return "Not among the evidence, so unknown: " + strings.Join(kinds, ", ") + "."
 }
 
-func (p printer) field(label, format string, args ...any) {
-	p.linef("  %-9s %s", label, fmt.Sprintf(format, args...))
+func (p printer) ending(e *explain.Ending) {
+	p.field("ended", "%s (record %d)", stamp(e.Time), e.Seq)
+	if cause := strings.Trim(e.Reason+": "+e.Message, ": "); cause != "" {
+		p.field("status", "%s", cause)
+	}
+	label := "failed"
+	for _, failure := range e.Failures {
+		p.field(label, "%s", failure)
+		label = ""
+	}
+	if w := e.Waited; w != nil {
+		p.field("last wait", "%s: %s for %s, since %s", w.Object, w.Reason, explain.Duration(e.Time.Sub(w.Since)), stamp(w.Since))
+		p.field("  seen", "%s%s", w.Detail, evidence(w.Evidence))
+	}
 }
 
 func (p printer) item(item explain.Item, now time.Time) {
-	p.linef("%s", headline(item.Op, now))
-	if item.Ending != nil {
-		p.field("ended", "%s (record %d)", stamp(item.Ending.Time), item.Ending.Seq)
-		if cause := strings.Trim(item.Ending.Reason+": "+item.Ending.Message, ": "); cause != "" {
-			p.field("cause", "%s", cause)
-		}
-	} else {
+	p.hang(bold, "", headline(item.Op, now))
+	switch {
+	case item.Ending != nil:
+		p.ending(item.Ending)
+	case item.NeedsPerson:
+		p.hang(alarm, labelled("verdict"), verdict(item, now))
+	default:
 		p.field("verdict", "%s", verdict(item, now))
 	}
 	for i, w := range item.Waits {
@@ -142,8 +161,12 @@ func verdict(item explain.Item, now time.Time) string {
 		return "NEEDS A PERSON"
 	case item.NeedsPerson:
 		return "NEEDS A PERSON: " + item.Summary
+	case !deadline.IsZero() && diagnose.RuleOf(item.Waits[0].Reason).Fault():
+		return "still working, but it has met a fault; needs a person if this lasts another " + explain.Duration(deadline.Sub(now))
 	case !deadline.IsZero():
 		return "still working; needs a person if this lasts another " + explain.Duration(deadline.Sub(now))
+	case len(item.Waits) > 0 && len(item.Steps) == 0:
+		return "held; this wait has no time limit"
 	case len(item.Waits)+len(item.Steps) == 0:
 		return "still working: " + item.Summary
 	}
@@ -157,20 +180,24 @@ func (p printer) wait(w explain.Wait, i int, item explain.Item, now time.Time) {
 		p.field("so", "%s is queued behind %s, for %s", w.Op, w.Object, age)
 		return
 	}
-	label, whose := "cause", ""
+	label, whose, stress := "cause", "", warn
 	if i > 0 {
-		label = "also"
+		label, stress = "also", plain
 	}
 	if w.Op != "" && w.Op != item.Name {
 		whose = ", holding up " + w.Op
 	}
-	p.field(label, "%s: %s for %s, since %s%s", w.Object, w.Reason, age, stamp(w.Since), whose)
+	p.hang(stress, labelled(label), fmt.Sprintf("%s: %s for %s, since %s%s", w.Object, w.Reason, age, stamp(w.Since), whose))
 	p.field("  seen", "%s%s", w.Detail, evidence(w.Evidence))
 	if i == 0 || w.NeedsPerson {
 		// A command ends its line, so that it can be copied.
 		label := "  next"
 		for part := range strings.SplitSeq(w.Next, "; ") {
-			p.field(label, "%s", part)
+			if command, isCommand := strings.CutPrefix(part, "see "); isCommand {
+				p.command("  run", command)
+			} else {
+				p.command(label, part)
+			}
 			label = ""
 		}
 	}

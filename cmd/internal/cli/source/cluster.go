@@ -10,11 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/opslog/opslog/cmd/internal/api"
 	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 	"github.com/opslog/opslog/events/informer"
 	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
@@ -49,26 +48,8 @@ func (f *Flags) engineOrCluster(ctx context.Context, engine *Source, named bool)
 	return s, nil
 }
 
-// restConfig is the kubeconfig's, less client-go's last resort of whatever listens on localhost:8080.
-func (f *Flags) restConfig() (*rest.Config, error) {
-	loader := f.kube.ToRawKubeConfigLoader()
-	raw, err := loader.RawConfig()
-	if err != nil {
-		return nil, fmt.Errorf("the kubeconfig cannot be loaded: %w", err)
-	}
-	config, err := loader.ClientConfig()
-	current := raw.Contexts[cmp.Or(*f.kube.Context, raw.CurrentContext)]
-	unnamed := current == nil || raw.Clusters[current.Cluster] == nil || raw.Clusters[current.Cluster].Server == ""
-	if clientcmd.IsEmptyConfig(err) || err == nil && unnamed && config.Host == clientcmd.ClusterDefaults.Server {
-		return nil, errors.New("no kubeconfig names a cluster: pass --kubeconfig or --context, or set KUBECONFIG")
-	} else if err != nil {
-		return nil, fmt.Errorf("the kubeconfig cannot be loaded: %w", err)
-	}
-	return config, nil
-}
-
 func (f *Flags) readCluster(ctx context.Context) (*Source, error) {
-	config, err := f.restConfig()
+	config, err := kubeconfig.Load(f.kube)
 	if err != nil {
 		return nil, err
 	}

@@ -58,7 +58,7 @@ func AddFlags(cmd *cobra.Command, otherFormats ...string) *Flags {
 	}
 	flags.StringVar(&f.server, "server", "", "URL of the engine (default $OPSLOG_SERVER, or "+defaultServer+")")
 	flags.StringVar(&f.From, "from", "", "read this file (- for stdin), with no engine and no cluster: a bundle, a watch stream or a kubectl dump")
-	flags.StringVar(&f.now, "now", "", "measure ages against this time, such as 2026-01-31T09:30:00Z")
+	flags.StringVar(&f.now, "now", "", "measure ages against this time, such as 2026-01-31T09:30:00Z, or \"now\"")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "cover every namespace")
 	flags.StringVarP(&f.Output, "output", "o", "", "output format: "+strings.Join(f.formats, ", "))
 	return f
@@ -91,7 +91,9 @@ func (f *Flags) Open(cmd *cobra.Command) (*Source, error) {
 		return nil, fmt.Errorf("-o takes %s, not %q", strings.Join(f.formats, " or "), f.Output)
 	}
 	var now time.Time
-	if f.now != "" {
+	if strings.EqualFold(f.now, "now") {
+		now = time.Now()
+	} else if f.now != "" {
 		var err error
 		if now, err = explain.ParseTime(f.now); err != nil {
 			return nil, fmt.Errorf("--now: %w", err)

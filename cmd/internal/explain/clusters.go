@@ -1,0 +1,54 @@
+package explain
+
+import (
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+)
+
+// Clusters lists the Clusters that have a history.
+type Clusters struct {
+	Items []Cluster `json:"items"`
+}
+
+// Cluster is the heading of a Cluster.
+type Cluster struct {
+	record.Key
+	// Exists is false for one that was deleted, or that only an op names.
+	Exists bool   `json:"exists"`
+	Phase  string `json:"phase"`
+	// Unfinished counts its unfinished ops.
+	Unfinished int `json:"unfinished"`
+	// Last is its latest record.
+	Last uint64 `json:"last"`
+}
+
+// ListClusters covers one namespace, or all if it is empty.
+func ListClusters(views *store.Store, namespace string) (Clusters, error) {
+	list := Clusters{Items: []Cluster{}}
+	err := views.Read(func(tx *store.Tx) error {
+		unfinished := map[record.Key]int{}
+		for _, op := range tx.OpenOps(namespace) {
+			if !op.Phase.Final() {
+				unfinished[op.Cluster]++
+			}
+		}
+		head := tx.Cursor().Seq
+		for _, key := range tx.Clusters(namespace) {
+			row, found := tx.Object(record.Ref{Kind: record.KindCluster, Namespace: key.Namespace, Name: key.Name})
+			item := Cluster{Key: key, Exists: found && !row.Gone, Unfinished: unfinished[key], Last: tx.Latest(key, head)}
+			if item.Exists {
+				r, err := tx.Record(row.Seq)
+				if err != nil {
+					return err
+				}
+				if cluster := record.As[appsv1.Cluster](r.Object()); cluster != nil {
+					item.Phase = string(cluster.Status.Phase)
+				}
+			}
+			list.Items = append(list.Items, item)
+		}
+		return nil
+	})
+	return list, err
+}

@@ -1,0 +1,67 @@
+package diagnose
+
+import (
+	"slices"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// An omission is a wait for something that has not happened. No object says
+// since when it has been due, so Weigh must work that out.
+func omission(reason record.Reason) bool {
+	return reason == record.ReasonControllerSilent || reason == record.ReasonPodMissing
+}
+
+func ofController(reason record.Reason) bool {
+	return reason == record.ReasonControllerSilent || reason == record.ReasonControllerError
+}
+
+// Weigh keeps a slow but healthy op of another controller from looking
+// neglected. The op began at started, and before holds its last waits.
+//
+// Nothing is overdue while a pod that the op set going is still on its way,
+// since controllers take pods and components in turn. Once it has arrived, the
+// next move is due from then, and not from the start of the op.
+func Weigh(waits, before []record.Wait, components []*layout.Component, started, now time.Time) []record.Wait {
+	atWork := !started.IsZero() && slices.ContainsFunc(waits, func(w record.Wait) bool {
+		return RuleOf(w.Reason).Routine && !omission(w.Reason) && w.Reason != record.ReasonNotFollowed && !w.Since.Before(started.Truncate(time.Second))
+	})
+	var weighed []record.Wait
+	for _, w := range waits {
+		if omission(w.Reason) && atWork {
+			continue
+		}
+		if omission(w.Reason) && !w.Since.IsZero() {
+			w.Since = latest(w.Since, podsChanged(components))
+		}
+		// A pod that loses its role label does not say when, either.
+		if len(before) > 0 && (omission(w.Reason) || ofController(w.Reason) || w.Reason == record.ReasonNoRole) {
+			w.Since = latest(w.Since, noticed(w, before, now))
+		}
+		weighed = append(weighed, w)
+	}
+	return weighed
+}
+
+// noticed returns when w was first seen. A Warning may come after the lag that it explains.
+func noticed(w record.Wait, before []record.Wait, now time.Time) time.Time {
+	for _, other := range before {
+		if other.Object == w.Object && (other.Reason == w.Reason || ofController(other.Reason) && ofController(w.Reason)) {
+			return other.Since
+		}
+	}
+	return now
+}
+
+func podsChanged(components []*layout.Component) (changed time.Time) {
+	for _, c := range components {
+		for _, pod := range c.Pods {
+			if changed = latest(changed, pod.Created); pod.Pod.Ready {
+				changed = latest(changed, pod.Pod.ReadyChanged)
+			}
+		}
+	}
+	return changed
+}
