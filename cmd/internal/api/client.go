@@ -23,6 +23,8 @@ var ErrUnreachable = errors.New("no engine answers")
 type Client struct {
 	// Now replaces the server's clock, unless it is zero.
 	Now time.Time
+	// Site is the one that a hub is asked about. Empty is all of them.
+	Site string
 	// NotReady, if set, is told when an answer may be stale.
 	NotReady func(reason string)
 
@@ -125,7 +127,7 @@ func setPoint(values url.Values, name string, p explain.Point) {
 // call gets a route, or posts to it if there is a body.
 func call[T any](ctx context.Context, c *Client, path string, values url.Values, body []byte) (answer T, err error) {
 	target, method := c.base.JoinPath("api/v1", path), http.MethodGet
-	target.RawQuery = values.Encode()
+	target.RawQuery = c.atSite(values).Encode()
 	if body != nil {
 		method = http.MethodPost
 	}

@@ -55,6 +55,7 @@ func (s *server) routes() []route {
 		{"GET", "/api/v1/openapi.yaml", http.HandlerFunc(serveOpenAPI)},
 		{"GET", "/api/v1/status", s.json(s.status)},
 		{"GET", "/api/v1/clusters", s.json(s.clusters)},
+		{"GET", "/api/v1/sites", s.json(s.sites)},
 		{"GET", "/api/v1/why", s.json(s.why)},
 		{"GET", "/api/v1/timeline", s.json(s.timeline)},
 		{"GET", "/api/v1/replay", s.json(s.replay)},
@@ -115,7 +116,12 @@ func (s *server) json(answer func(*query) (any, error)) http.Handler {
 		if err := s.Ready(); err != nil {
 			w.Header().Set(headerNotReady, url.QueryEscape(err.Error()))
 		}
-		body, err := answer(&query{request: r, values: r.URL.Query()})
+		q := &query{request: r, values: r.URL.Query()}
+		if err := s.checkSite(q); err != nil {
+			s.fail(w, err)
+			return
+		}
+		body, err := answer(q)
 		if err != nil {
 			s.fail(w, err)
 			return

@@ -35,15 +35,24 @@ paths:
       operationId: clusters
       summary: Every Cluster that has a history, deleted ones too
       parameters:
+        - $ref: "#/components/parameters/site"
         - $ref: "#/components/parameters/namespace"
       responses:
         "200": {description: By namespace and name., content: {application/json: {schema: {$ref: "#/components/schemas/Clusters"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/sites:
+    get:
+      operationId: sites
+      summary: A hub's sites, with their last contact, lag and alarms
+      responses:
+        "200": {description: An engine lists none., content: {application/json: {schema: {$ref: "#/components/schemas/Sites"}}}}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/why:
     get:
       operationId: why
       summary: Why one op, or every unfinished op, has not finished
       parameters:
+        - $ref: "#/components/parameters/site"
         - $ref: "#/components/parameters/namespace"
         - $ref: "#/components/parameters/op"
         - $ref: "#/components/parameters/cluster"
@@ -57,6 +66,7 @@ paths:
       summary: One page of the story of an op or a Cluster
       description: Needs op or cluster, unless there is only one Cluster. For the next page, or to follow, ask again with since set to through + 1.
       parameters:
+        - $ref: "#/components/parameters/site"
         - $ref: "#/components/parameters/namespace"
         - $ref: "#/components/parameters/op"
         - $ref: "#/components/parameters/cluster"
@@ -74,6 +84,7 @@ paths:
       summary: Recompute one page of recorded decisions
       description: The counts are those of the page. Add them up until next is absent.
       parameters:
+        - $ref: "#/components/parameters/site"
         - $ref: "#/components/parameters/namespace"
         - $ref: "#/components/parameters/op"
         - $ref: "#/components/parameters/cluster"
@@ -87,6 +98,7 @@ paths:
       operationId: moment
       summary: A Cluster as the engine saw it at a record or a time, and the plan that follows
       parameters:
+        - $ref: "#/components/parameters/site"
         - $ref: "#/components/parameters/namespace"
         - $ref: "#/components/parameters/op"
         - $ref: "#/components/parameters/cluster"
@@ -100,6 +112,7 @@ paths:
       summary: A moment, and what would have been decided had it been otherwise
       description: It is a POST only because it takes a body. Nothing is stored.
       parameters:
+        - $ref: "#/components/parameters/site"
         - $ref: "#/components/parameters/namespace"
         - $ref: "#/components/parameters/op"
         - $ref: "#/components/parameters/cluster"
@@ -122,6 +135,7 @@ paths:
         default: {$ref: "#/components/responses/Error"}
 components:
   parameters:
+    site: {name: site, in: query, description: "Every route takes it. At a hub, only this site; without it, all sites, or the only one that has the op or Cluster.", schema: {type: string}}
     namespace: {name: namespace, in: query, description: "Absent for all. A name must then be unique among them.", schema: {type: string}}
     op: {name: op, in: query, description: "The name of an OpsRequest. If it was used twice, the later op.", schema: {type: string}}
     cluster: {name: cluster, in: query, description: The name of a Cluster., schema: {type: string}}
@@ -135,6 +149,37 @@ components:
         not hold, 405 for another method, 503 while the views cannot be used.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   schemas:
+    Sites:
+      type: object
+      required: [hub, items]
+      properties:
+        hub: {type: boolean}
+        items: {type: array, items: {$ref: "#/components/schemas/Site"}}
+    Site:
+      type: object
+      required: [name, state, summary, log, head, mirrored, folded, lag, signed, commands]
+      properties:
+        name: {type: string}
+        state: {type: string, enum: [Connected, SiteSilent, Alarm, Revoked, SetAside]}
+        summary: {type: string}
+        enrolled: {type: string, format: date-time}
+        lastContact: {type: string, format: date-time}
+        log: {type: string}
+        head: {type: integer}
+        mirrored: {type: integer}
+        folded: {type: integer}
+        lag: {type: integer}
+        signed: {type: integer}
+        mode: {type: string}
+        version: {type: string}
+        commands: {type: boolean}
+        alarm:
+          type: object
+          required: [reason, since, detail]
+          properties:
+            reason: {type: string, enum: [LogRecreated, LogRewritten, MirrorBroken]}
+            since: {type: string, format: date-time}
+            detail: {type: string}
     Seq: {type: integer, format: int64, minimum: 0, description: The number of a record.}
     Time: {type: string, format: date-time}
     NowSource: {type: string, description: "Where now came from: clock, file (its latest time) or given."}
@@ -181,6 +226,7 @@ components:
       type: object
       required: [namespace, name, uid, type, cluster, phase, progress, created, observed, deleted]
       properties:
+        site: {type: string, description: Set only by a hub.}
         namespace: {type: string}
         name: {type: string}
         uid: {type: string}
@@ -206,6 +252,7 @@ components:
       required: [items, unknown, now, nowSource]
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Item"}}
+        sites: {type: array, items: {$ref: "#/components/schemas/Site"}, description: Those that a hub's answer covers.}
         unknown: {type: array, items: {type: string}, description: Kinds that a diagnosis uses and the source does not hold.}
         failed:
           type: array

@@ -66,6 +66,8 @@ const (
 
 // Op is the heading of an op.
 type Op struct {
+	// Site is set only by a hub.
+	Site      string         `json:"site,omitempty"`
 	Namespace string         `json:"namespace"`
 	Name      string         `json:"name"`
 	UID       string         `json:"uid"`

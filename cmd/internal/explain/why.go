@@ -20,6 +20,8 @@ type Answer struct {
 	Unknown []record.Kind `json:"unknown"`
 	// Failed is set only if nothing waits. It holds each Cluster's last op, if that has lately failed or been aborted.
 	Failed []Op `json:"failed,omitempty"`
+	// Sites are those that a hub's answer covers.
+	Sites []Site `json:"sites,omitempty"`
 	Clock
 }
 

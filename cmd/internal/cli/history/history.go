@@ -60,6 +60,9 @@ func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 // headline says what an op is and how far it has come.
 func headline(op explain.Op, now time.Time) string {
 	text := fmt.Sprintf("%s/%s: %s of Cluster %s, %s", op.Namespace, op.Name, op.Type, op.Cluster, op.Phase)
+	if op.Site != "" {
+		text = "[" + op.Site + "] " + text
+	}
 	if op.Progress != "-/-" {
 		text += " " + op.Progress
 	}

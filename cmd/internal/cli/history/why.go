@@ -57,7 +57,7 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
 			if src.Direct {
 				return ""
 			}
-			return fmt.Sprintf("opslog timeline -n %s %s%s", op.Namespace, op.Name, flags.Again())
+			return fmt.Sprintf("opslog timeline -n %s %s%s", op.Namespace, op.Name, siteFlag(op)+flags.Again())
 		}
 		newPrinter(cmd.OutOrStdout()).answer(answer, within(src.Namespace, subject), story)
 		return nil
@@ -89,9 +89,11 @@ func (p printer) answer(a explain.Answer, subject explain.Subject, story func(ex
 		p.linef("The last op of Cluster %s did not succeed:", op.Cluster)
 		p.item(explain.Item{Op: op}, a.Now)
 	}
+	notes := siteNotes(a.Sites, a.Now)
 	if slices.ContainsFunc(a.Items, func(item explain.Item) bool { return item.Ending == nil }) {
-		p.footnotes(unknownNote(a), clockNote(a.Clock))
+		notes = append(notes, unknownNote(a), clockNote(a.Clock))
 	}
+	p.footnotes(notes...)
 }
 
 // unknownNote names the kinds that might have changed the answer.

@@ -39,6 +39,7 @@ type Flags struct {
 
 	formats       []string
 	server, now   string
+	site          string
 	allNamespaces bool
 	// orCluster allows a read of Kubernetes in place of an engine, and noEngine asks for one.
 	orCluster, noEngine bool
@@ -57,6 +58,7 @@ func AddFlags(cmd *cobra.Command, otherFormats ...string) *Flags {
 		_ = flags.MarkHidden(name) // They work as in kubectl, and would bury the command's own.
 	}
 	flags.StringVar(&f.server, "server", "", "URL of the engine (default $OPSLOG_SERVER, or "+defaultServer+")")
+	flags.StringVar(&f.site, "site", "", "ask a hub about this site only (default all)")
 	flags.StringVar(&f.From, "from", "", "read this file (- for stdin), with no engine and no cluster: a bundle, a watch stream or a kubectl dump")
 	flags.StringVar(&f.now, "now", "", "measure ages against this time, such as 2026-01-31T09:30:00Z, or \"now\"")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "cover every namespace")
@@ -103,7 +105,7 @@ func (f *Flags) Open(cmd *cobra.Command) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Now, s.stderr = now, cmd.ErrOrStderr()
+	s.Site, s.Now, s.stderr = f.site, now, cmd.ErrOrStderr()
 	for _, note := range s.notes {
 		s.Notef("%s", note)
 	}
