@@ -27,6 +27,7 @@ const (
 	LabelWorkloadInstance  = "workloads.kubeblocks.io/instance"     // WorkloadName
 	LabelClusterDefinition = "clusterdefinition.kubeblocks.io/name" // a Cluster's clusterDef
 	LabelOpsType           = "operations.kubeblocks.io/ops-type"    // an op's type
+	LabelOpsName           = "operations.kubeblocks.io/ops-name"    // the op that made an object
 )
 
 // Annotations.
@@ -35,6 +36,8 @@ const (
 	AnnotationRestart = "kubeblocks.io/restart"
 	// AnnotationOpsQueue, on a Cluster, is the JSON list of its queued and running ops.
 	AnnotationOpsQueue = "kubeblocks.io/ops-request"
+	// AnnotationRestoreFrom, on a Cluster, says in JSON which Backup fills its volumes.
+	AnnotationRestoreFrom = "kubeblocks.io/restore-from-backup"
 	// AnnotationDependsOn, on an op, is a comma list of ops that must succeed first.
 	AnnotationDependsOn = "operations.kubeblocks.io/dependent-on-successful-ops"
 	// AnnotationLenientNames, "true" on an op, drops bad instance names instead of failing.

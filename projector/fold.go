@@ -18,7 +18,12 @@ type fold struct {
 }
 
 func (f *fold) record(r *record.Record) (err error) {
-	about := r.Key()
+	about, observed := r.Key(), false
+	if r.Epoch != nil {
+		if observed, err = f.observing(); err != nil {
+			return err
+		}
+	}
 	if o := r.Object(); o != nil {
 		var owner record.Key
 		if o.Kind == record.KindEvent {
@@ -35,6 +40,9 @@ func (f *fold) record(r *record.Record) (err error) {
 	switch {
 	case r.Epoch != nil:
 		f.everyCluster = true
+		if r.Epoch.Mode != record.ModeObserve && observed {
+			return f.reopenOps()
+		}
 	case r.Command != nil:
 		f.tx.PutCommand(r)
 	case r.Decision != nil:
@@ -72,7 +80,7 @@ func (f *fold) object(o *record.Object) (record.Key, error) {
 	switch {
 	case o.Kind == record.KindOpsRequest:
 		return row.Key(), f.opObject(o, row.Key())
-	case o.Kind == record.KindQuota, o.Kind == record.KindStorageClass:
+	case o.Kind == record.KindQuota, o.Kind == record.KindStorageClass, o.Kind.Delegated():
 		f.openOpsIn = append(f.openOpsIn, o.Namespace)
 	case store.Shared(o.Kind):
 		f.everyCluster = true

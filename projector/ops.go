@@ -52,14 +52,35 @@ func (f *fold) opStates(r *record.Record) error {
 	return nil
 }
 
-func (f *fold) putOp(row store.OpRow, o *record.Object) error {
-	observing := false
-	if seq := f.tx.LastEpoch(); seq != 0 {
-		r, err := f.tx.Record(seq)
-		if err != nil {
-			return err
+// reopenOps brings back the finished ops whose finalizer or TTL was another controller's to see to.
+func (f *fold) reopenOps() error {
+	for _, object := range f.tx.Objects(record.KindOpsRequest) {
+		if row, known := f.tx.Op(object.Key(), object.UID); known && !row.Open && !row.Gone {
+			latest, err := f.tx.Record(row.Object)
+			if err != nil {
+				return err
+			}
+			if err := f.putOp(row, latest.Object()); err != nil {
+				return err
+			}
 		}
-		observing = r.Epoch.Mode == record.ModeObserve
+	}
+	return nil
+}
+
+func (f *fold) observing() (bool, error) {
+	seq := f.tx.LastEpoch()
+	if seq == 0 {
+		return false, nil
+	}
+	r, err := f.tx.Record(seq)
+	return err == nil && r.Epoch.Mode == record.ModeObserve, err
+}
+
+func (f *fold) putOp(row store.OpRow, o *record.Object) error {
+	observing, err := f.observing()
+	if err != nil {
+		return err
 	}
 	row.Open = !row.Phase.Final() || !o.Gone && (o.Terminating() || !observing && untidy(o))
 	f.tx.PutOp(row)

@@ -89,6 +89,7 @@ func (l *loader) addOps(cluster record.Key, all bool) {
 		}
 		unfinished = true
 		l.addEvents(op.UID)
+		l.addDelegated(o)
 		l.addComponentDefinitions(view.RequestedDefinitions(o))
 		for _, name := range view.Dependencies(o) {
 			if dependency, found := l.tx.OpNamed(cluster.Namespace, name); found {

@@ -27,14 +27,14 @@ func (r ObjectRow) Key() record.Key {
 	return record.Key{Namespace: r.Ref.Namespace, Name: r.Cluster}
 }
 
-// Shared reports whether objects of a kind serve many Clusters.
+// Shared reports whether objects of a kind serve many Clusters, or join a view only when an op needs them.
 func Shared(kind record.Kind) bool {
 	switch kind {
 	case record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition,
 		record.KindShardingDefinition, record.KindServiceDescriptor, record.KindStorageClass, record.KindQuota:
 		return true
 	}
-	return false
+	return kind.Delegated()
 }
 
 // Object returns the row under a name.

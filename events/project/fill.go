@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -78,7 +79,9 @@ func (f *filler) value(value any) any {
 			return value
 		}
 		for key, child := range value {
-			if !keepsDigests(key, child) {
+			if text, isText := child.(string); isText && key == apis.AnnotationRestoreFrom {
+				value[key] = f.restoreAnnotation(text)
+			} else if !keepsDigests(key, child) {
 				value[key] = f.value(child)
 			}
 		}

@@ -22,9 +22,11 @@ import (
 )
 
 var (
-	appsAPI      = schema.GroupVersion{Group: "apps.kubeblocks.io", Version: "v1"}
-	opsAPI       = schema.GroupVersion{Group: "operations.kubeblocks.io", Version: "v1alpha1"}
-	workloadsAPI = schema.GroupVersion{Group: "workloads.kubeblocks.io", Version: "v1"}
+	appsAPI       = schema.GroupVersion{Group: "apps.kubeblocks.io", Version: "v1"}
+	opsAPI        = schema.GroupVersion{Group: "operations.kubeblocks.io", Version: "v1alpha1"}
+	workloadsAPI  = schema.GroupVersion{Group: "workloads.kubeblocks.io", Version: "v1"}
+	parametersAPI = schema.GroupVersion{Group: "parameters.kubeblocks.io", Version: "v1alpha1"}
+	protectionAPI = schema.GroupVersion{Group: "dataprotection.kubeblocks.io", Version: "v1alpha1"}
 )
 
 var resources = map[record.Kind]struct {
@@ -40,6 +42,9 @@ var resources = map[record.Kind]struct {
 	record.KindServiceDescriptor:   {appsAPI.WithResource("servicedescriptors"), true},
 	record.KindComponent:           {appsAPI.WithResource("components"), true},
 	record.KindInstanceSet:         {workloadsAPI.WithResource("instancesets"), true},
+	record.KindParameter:           {parametersAPI.WithResource("parameters"), true},
+	record.KindBackup:              {protectionAPI.WithResource("backups"), true},
+	record.KindBackupPolicy:        {protectionAPI.WithResource("backuppolicies"), true},
 	record.KindPod:                 {corev1.SchemeGroupVersion.WithResource("pods"), true},
 	record.KindClaim:               {corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), true},
 	record.KindService:             {corev1.SchemeGroupVersion.WithResource("services"), true},
@@ -120,6 +125,8 @@ func (v *Vault) content(kind record.Kind, u *unstructured.Unstructured) (*record
 		return nil, fmt.Errorf("project a %s: it has no name", kind)
 	case kind == record.KindComponent || kind == record.KindInstanceSet:
 		return workload(kind, u)
+	case kind.Delegated():
+		return v.delegated(kind, u)
 	}
 	typed := NewTyped(kind)
 	if typed == nil {

@@ -18,6 +18,7 @@ func (v *Vault) whole(kind record.Kind, u *unstructured.Unstructured) (*record.O
 		o.Cluster = o.Name
 	case record.KindOpsRequest:
 		o.Cluster, _, _ = unstructured.NestedString(u.Object, "spec", "clusterName")
+		o.StockWrote = stockWrote(u.GetManagedFields())
 	}
 
 	content := maps.Clone(u.Object)

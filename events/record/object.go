@@ -72,6 +72,8 @@ type Object struct {
 	Annotations map[string]string `json:"annotations,omitempty"`
 	// Writer is the field manager that last wrote the spec of a whole object.
 	Writer string `json:"writer,omitempty"`
+	// StockWrote is when KubeBlocks' own ops controller last wrote an OpsRequest.
+	StockWrote time.Time `json:"stockWrote,omitzero"`
 
 	// Manifest is the whole object, less managedFields, with digests for secrets.
 	Manifest json.RawMessage `json:"manifest,omitempty"`
@@ -83,6 +85,9 @@ type Object struct {
 	StorageClass *StorageClass `json:"storageClass,omitempty"`
 	Quota        *Quota        `json:"quota,omitempty"`
 	Workload     *Workload     `json:"workload,omitempty"`
+	Task         *Task         `json:"task,omitempty"`
+	Backup       *Backup       `json:"backup,omitempty"`
+	BackupPolicy *BackupPolicy `json:"backupPolicy,omitempty"`
 
 	// Seq and Seen are those of the record that carried the object.
 	Seq  uint64    `json:"-"`

@@ -122,6 +122,8 @@ const (
 // so that a replay needs nothing from outside the log.
 type Epoch struct {
 	Mode Mode `json:"mode"`
+	// Yielded says why an engine that was asked to operate only observes.
+	Yielded string `json:"yielded,omitempty"`
 	// Version is the release of opslog that writes.
 	Version string `json:"version,omitempty"`
 	// UnwatchedSince is the time of the last record before this one. Nobody is

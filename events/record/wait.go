@@ -38,6 +38,7 @@ const (
 	ReasonSpecReverted     Reason = "SpecReverted"
 	ReasonControllerError  Reason = "ControllerError"
 	ReasonControllerSilent Reason = "ControllerSilent"
+	ReasonInProgress       Reason = "InProgress"
 	ReasonNotFollowed      Reason = "NotFollowed"
 	ReasonPaused           Reason = "Paused"
 	ReasonAwaitingApproval Reason = "AwaitingApproval"

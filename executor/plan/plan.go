@@ -47,6 +47,7 @@ func Plan(v *view.View, now time.Time) Result {
 			pods.Act(requests.Demand)
 		}
 		requests.Track()
+		requests.PublishQueue()
 	}
 
 	var result Result

@@ -50,6 +50,7 @@ var Rules = []Rule{
 	{record.ReasonAddressPending, 5 * time.Minute, true},
 	{record.ReasonPodMissing, 2 * time.Minute, true},
 	{record.ReasonControllerSilent, 2 * time.Minute, true},
+	{record.ReasonInProgress, time.Hour, true},
 	{record.ReasonNotFollowed, time.Hour, true},
 	{record.ReasonQueued, Never, false},
 }

@@ -26,7 +26,7 @@ func ofController(reason record.Reason) bool {
 // next move is due from then, and not from the start of the op.
 func Weigh(waits, before []record.Wait, components []*layout.Component, started, now time.Time) []record.Wait {
 	atWork := !started.IsZero() && slices.ContainsFunc(waits, func(w record.Wait) bool {
-		return RuleOf(w.Reason).Routine && !omission(w.Reason) && w.Reason != record.ReasonNotFollowed && !w.Since.Before(started.Truncate(time.Second))
+		return RuleOf(w.Reason).Routine && !omission(w.Reason) && w.Reason != record.ReasonNotFollowed && w.Reason != record.ReasonInProgress && !w.Since.Before(started.Truncate(time.Second))
 	})
 	var weighed []record.Wait
 	for _, w := range waits {

@@ -106,6 +106,10 @@ func (o *op) makeEdit() {
 		}
 		o.save()
 	}
+	if !o.announced(opsv1.OpsCreating) {
+		o.timedOut()
+		return
+	}
 	changes := o.kind.edit(o)
 	o.note(noteEdit, draft.Describe(changes))
 	why := "set " + o.state.Notes[noteEdit]

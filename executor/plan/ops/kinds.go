@@ -19,6 +19,10 @@ var kinds = map[opsv1.OpsType]*kind{
 	opsv1.TypeVolumeExpansion:   &volumeExpansion,
 	opsv1.TypeSwitchover:        &switchover,
 	opsv1.TypeExpose:            &expose,
+	opsv1.TypeRebuildInstance:   &rebuild,
+	opsv1.TypeReconfiguring:     &reconfigure,
+	opsv1.TypeBackup:            &backup,
+	opsv1.TypeRestore:           &restore,
 }
 
 // kind is all that sets one type of op apart. Only components and expect are required.
@@ -27,6 +31,10 @@ type kind struct {
 	condition, reason string
 	// ownLane queues it behind its own type only, and not behind whatever disrupts the Cluster.
 	ownLane bool
+	// noLane neither waits for another op nor holds one up.
+	noLane bool
+	// wholeCluster is about no component in particular.
+	wholeCluster bool
 	// phases are those of the Cluster in which it may start without force. Nil is any.
 	phases []appsv1.ClusterPhase
 	// ignoresForce keeps it in the queue and under the phase check.
@@ -50,6 +58,10 @@ type kind struct {
 	save func(*op)
 	// edit returns what the spec still lacks, from the request and what was saved. So it is harmless to repeat.
 	edit func(*op) []draft.Change
+	// proceed makes a later edit of a running op, if one is due.
+	proceed func(*op)
+	// delegation takes the place of edit.
+	delegation *delegation
 	// lacks replaces edit as the test of whether the spec can still yield the result.
 	lacks func(*op) []draft.Change
 	// undo returns what restores the saved spec, and whether this op can be cancelled.

@@ -26,8 +26,13 @@ func (o *op) advance() {
 		if o.pending() {
 			o.queue()
 		}
-		if o.phase() == opsv1.OpsCreating {
+		if o.phase() == opsv1.OpsCreating && o.kind.delegation != nil {
+			o.delegate()
+		} else if o.phase() == opsv1.OpsCreating {
 			o.makeEdit()
+		}
+		if o.phase() == opsv1.OpsRunning && o.kind.proceed != nil && !o.d.Edited {
+			o.kind.proceed(o)
 		}
 		if o.phase() == opsv1.OpsRunning && o.spec.Cancel {
 			o.beginCancel()
@@ -50,8 +55,12 @@ func (o *op) canGoOn() bool {
 		o.abort("The OpsRequest was deleted before it started.")
 	case o.object.Unreadable != nil:
 		o.reject("ValidateFailed", fmt.Errorf("the request cannot be read: %w", o.object.Unreadable))
+	case o.stranded():
+		o.awaitStock()
 	case o.kind == nil:
-		o.reject("OpsTypeNotSupported", o.unsupported())
+		o.reject("OpsTypeNotSupported", o.declined())
+	case o.restoring() && (o.l == nil || o.pending()):
+		return true
 	case o.l != nil && (o.l.Deleting() || startedOn != "" && startedOn != o.l.Object.UID),
 		v.Cluster() == nil && v.Deletion(record.KindCluster, v.Key.Name) != nil && (!o.pending() || o.state.Notes[noteWaited] != ""):
 		o.abort(fmt.Sprintf("Cluster %s was deleted.", v.Key.Name))
@@ -67,17 +76,15 @@ func (o *op) canGoOn() bool {
 	return false
 }
 
-func (o *op) unsupported() error {
-	return fmt.Errorf("opslog does not run %s ops in %s mode; they need KubeBlocks' own ops controller, beside which opslog runs in observe mode", o.spec.Type, o.d.Mode())
-}
-
 // begin takes an op that has passed validation into Creating.
 func (o *op) begin() {
 	o.state.Started = o.d.Now
 	o.state.Status.Phase, o.state.Status.StartTimestamp = opsv1.OpsCreating, o.now()
 	o.setCondition("Validated", true, "ValidateOpsRequestPassed", "The request is valid.")
-	o.setCondition(o.kind.condition, true, o.kind.reason, fmt.Sprintf("%s of Cluster %s has started.", o.spec.Type, o.l.Cluster.Name))
-	o.note(noteCluster, o.l.Object.UID)
+	o.setCondition(o.kind.condition, true, o.kind.reason, fmt.Sprintf("%s of Cluster %s has started.", o.spec.Type, o.d.View.Key.Name))
+	if o.l != nil {
+		o.note(noteCluster, o.l.Object.UID)
+	}
 }
 
 func (o *op) save() {

@@ -40,10 +40,15 @@ func Reflect(v *view.View, op view.Op) *Reflection {
 	if request == nil {
 		request = &opsv1.OpsRequest{}
 	}
+	if !final && overtaken(&state.Status, &request.Status, v.Epoch.Mode) {
+		return nil // The planner is about to adopt that status.
+	}
+	beside := v.Epoch.Mode == record.ModeOperate
 	// Labels come before the status, since listings select by them. The finalizer goes last.
 	marks := metadataFor(v, op.Object, request)
 	held := slices.Contains(op.Object.Finalizers, apis.FinalizerOps)
-	if running := !final && !state.Started.IsZero(); running && !held && !op.Object.Terminating() {
+	// A stock controller that is still on adds the finalizer first of all, which gives it away before we act. So ours waits for the start to show.
+	if running := !final && !state.Started.IsZero() && (!beside || request.Status.StartTimestamp != nil); running && !held && !op.Object.Terminating() {
 		marks["finalizers"] = append(slices.Clone(op.Object.Finalizers), apis.FinalizerOps)
 	}
 	if len(marks) > 0 {
@@ -51,7 +56,7 @@ func Reflect(v *view.View, op view.Op) *Reflection {
 	}
 	shown := request.Status.Phase.Final() || op.Object.Unreadable != nil && op.Object.Seq > op.Decision
 	if step, differs := draft.Status(op.Object, &request.Status, &state.Status, "show the op's state"); differs && !shown {
-		return &Reflection{Step: step, Urgent: final, Warning: warning(&request.Status, state)}
+		return &Reflection{Step: step, Urgent: final || beside && !showsStart(&request.Status, &state.Status, state.Status.Phase), Warning: warning(&request.Status, state)}
 	}
 	if final && held {
 		others := slices.DeleteFunc(slices.Clone(op.Object.Finalizers), func(f string) bool { return f == apis.FinalizerOps })

@@ -93,6 +93,9 @@ func (o *op) blocked(targets []target) bool {
 // turning says why the spec may rightly differ from what the op asks, or nothing.
 // KubeBlocks writes the Cluster and the op one after the other, and either may be seen first.
 func (o *op) turning() string {
+	if o.kind.proceed != nil && !o.begun() {
+		return "its controller has not made its first edit"
+	}
 	if o.kind.undo != nil && o.spec.Cancel {
 		switch undone, possible := o.kind.undo(o); {
 		case !possible:

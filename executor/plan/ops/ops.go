@@ -39,6 +39,8 @@ type op struct {
 	// spec is empty if the OpsRequest cannot be read, and kind is nil for a type that we do not run.
 	spec *opsv1.OpsRequestSpec
 	kind *kind
+	// typed is the kind of its type, even if this engine cannot run this op.
+	typed *kind
 	// before is nil the first time that the op is seen.
 	before *record.OpState
 	state  record.OpState
@@ -78,7 +80,7 @@ func byArrival(a, b *op) int {
 	}
 	// After a restart ops are listed by name, and creation times have whole seconds.
 	version, _ := resourceversion.CompareResourceVersion(a.object.ResourceVersion, b.object.ResourceVersion)
-	return cmp.Or(a.object.Created.Compare(b.object.Created), version, cmp.Compare(a.object.Seq, b.object.Seq))
+	return cmp.Or(byStockQueue(a, b), a.object.Created.Compare(b.object.Created), version, cmp.Compare(a.object.Seq, b.object.Seq))
 }
 
 func (p *Planner) load(entry view.Op) *op {
@@ -92,22 +94,16 @@ func (p *Planner) load(entry view.Op) *op {
 	if request == nil {
 		return o
 	}
-	o.spec, o.kind = &request.Spec, kinds[request.Spec.Type]
+	if o.spec, o.typed = &request.Spec, kinds[request.Spec.Type]; o.declined() == nil {
+		o.kind = o.typed
+	}
 	observing := p.d.Mode() == record.ModeObserve
-	// Another controller's word counts for an op that we never ran, and for one that it has finished.
-	if !o.finished() && (observing || o.before == nil || o.state.Observed || request.Status.Phase.Final()) {
+	// Another controller's word counts for an op that we never ran, and for one that it has moved on.
+	if !o.finished() && (observing || o.before == nil || o.state.Observed || overtaken(&o.state.Status, &request.Status, p.d.Mode())) {
 		o.adopt(&request.Status)
 		o.state.Observed = observing
 	}
 	return o
-}
-
-// adopt takes an op's state from its status. Its result then follows from the request and lastConfiguration.
-func (o *op) adopt(status *opsv1.OpsRequestStatus) {
-	o.state.Status = *status.DeepCopy()
-	if status.StartTimestamp != nil && o.state.Started.IsZero() {
-		o.state.Started = status.StartTimestamp.UTC()
-	}
 }
 
 // Admit moves ops through the queue and makes their edits. It runs before the workload planner.
@@ -130,7 +126,7 @@ func (p *Planner) Demand(g *layout.Group) (demand workload.Demand) {
 		if demand.Op == "" || !o.kind.ownLane {
 			demand.Op = o.state.UID
 		}
-		demand.Scaling = demand.Scaling || o.spec.Type == opsv1.TypeHorizontalScaling
+		demand.Scaling = demand.Scaling || o.spec.Type == opsv1.TypeHorizontalScaling || o.spec.Type == opsv1.TypeRebuildInstance
 	}
 	return demand
 }

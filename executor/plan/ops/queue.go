@@ -34,7 +34,7 @@ func (o *op) queue() {
 		return
 	}
 	if ahead := o.ahead(); len(ahead) >= maxQueued && o.state.Notes[noteWaited] == "" {
-		o.reject("ValidateFailed", fmt.Errorf("%d ops are already queued on Cluster %s, which is the limit", len(ahead), o.l.Cluster.Name))
+		o.reject("ValidateFailed", fmt.Errorf("%d ops are already queued on Cluster %s, which is the limit", len(ahead), o.spec.ClusterName))
 		return
 	} else if len(ahead) > 0 {
 		o.queuedBehind(ahead[0].object, "it is ahead in the Cluster's queue")
@@ -72,7 +72,11 @@ func (o *op) earlier() []*op {
 }
 
 func (o *op) sameLane(other *op) bool {
-	return other.kind != nil && (o.spec.Type == other.spec.Type || !o.kind.ownLane && !other.kind.ownLane)
+	theirs := other.kind
+	if other.stranded() {
+		theirs = other.typed
+	}
+	return theirs != nil && !o.kind.noLane && !theirs.noLane && (o.spec.Type == other.spec.Type || !o.kind.ownLane && !theirs.ownLane)
 }
 
 // ahead returns the ops that o waits for in its lane, running ones first. One

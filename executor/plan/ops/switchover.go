@@ -113,7 +113,10 @@ func switched(o *op, s opsv1.Switchover) target {
 		return giveUp(fmt.Sprintf("%s was removed from the component.", cmp.Or(s.CandidateName, s.InstanceName)))
 	}
 	for _, detail := range o.state.Status.Components[key].ProgressDetails {
-		t.group = cmp.Or(t.group, detail.Group)
+		// KubeBlocks calls the action of a Pending entry, and never that of one that is further.
+		if t.group = cmp.Or(t.group, detail.Group); o.adopted() && !o.state.Observed && detail.Status != opsv1.ProgressPending {
+			o.note("called/"+s.InstanceName, "true")
+		}
 	}
 	if t.group == "" && len(c.Roles) > 0 {
 		t.group = c.Roles[0]
@@ -136,6 +139,9 @@ func switched(o *op, s opsv1.Switchover) target {
 			return giveUp(fmt.Sprintf("The switchover action for %s failed: %s", s.InstanceName, failure.Message))
 		}
 		if o.state.Notes["called/"+s.InstanceName] == "" {
+			if o.d.Mode() == record.ModeOperate {
+				t.status = opsv1.ProgressPending
+			}
 			return t
 		}
 	}
@@ -160,7 +166,7 @@ func callSwitchover(o *op, c *layout.Component, s opsv1.Switchover, t *target) *
 		o.note("called/"+s.InstanceName, "true")
 	case o.before != nil && !o.before.Started.IsZero() && o.d.Refused(step) != nil:
 		return o.d.Refused(step)
-	case s.CandidateName == "" || c.Available(o.d, c.Pod(s.CandidateName)):
+	case (s.CandidateName == "" || c.Available(o.d, c.Pod(s.CandidateName))) && o.announced(opsv1.OpsRunning):
 		o.try(step)
 	}
 	return nil

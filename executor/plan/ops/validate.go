@@ -15,7 +15,7 @@ import (
 // checkRequest finds what no op ahead in the queue could put right.
 func (o *op) checkRequest() error {
 	listed := o.kind.components(o)
-	if len(listed) == 0 && !o.kind.everyByDefault {
+	if len(listed) == 0 && !o.kind.everyByDefault && !o.kind.wholeCluster {
 		return fmt.Errorf("the %s op lists no component", o.spec.Type)
 	}
 	for _, name := range listed {

@@ -1,0 +1,160 @@
+package ops
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// rebuild replaces broken members. It adds a new pod for each, and takes the old one offline once that serves.
+var rebuild = kind{
+	condition: "InstancesRebuilding", reason: "StartToRebuildInstances",
+	phases:     []appsv1.ClusterPhase{appsv1.ClusterAbnormal, appsv1.ClusterFailed, appsv1.ClusterUpdating},
+	needsPods:  true,
+	components: func(o *op) []string { return names(o.spec.RebuildFrom, rebuiltComponent) },
+
+	check: func(o *op) error {
+		return firstError(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) error {
+			switch {
+			case len(r.Instances) == 0:
+				return fmt.Errorf("the request lists no instance of component %s", r.ComponentName)
+			case o.l.Group(r.ComponentName).Sharding != nil:
+				return fmt.Errorf("%s is a sharding, whose instances can be rebuilt only in place", r.ComponentName)
+			case r.BackupName != "":
+				return errors.New("backupName goes only with an in-place rebuild; a replacement copies its data from the other members")
+			case slices.ContainsFunc(r.Instances, func(i opsv1.RebuildTarget) bool { return i.TargetNodeName != "" }):
+				return errors.New("opslog does not support targetNodeName")
+			}
+			return noRepeats("the instance", broken(r))
+		})
+	},
+
+	validate: func(o *op) error {
+		return firstError(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) error { return checkRebuild(o, o.l.Group(r.ComponentName), r) })
+	},
+
+	save: func(o *op) {
+		for _, g := range o.groups() {
+			o.saveLast(g, opsv1.LastComponentConfiguration{Replicas: ptr.To(g.Spec.Replicas), Instances: g.Spec.Instances, OfflineInstances: g.Spec.OfflineInstances})
+		}
+	},
+
+	edit: func(o *op) []draft.Change { return rebuildChanges(o, false) },
+
+	proceed: func(o *op) {
+		if changes := rebuildChanges(o, true); len(changes) > 0 && (!o.begun() || len(rebuildChanges(o, false)) == 0) {
+			o.note(noteEdit, draft.Describe(changes))
+			o.try(o.editStep(changes, "set "+draft.Describe(changes)))
+		}
+	},
+
+	expect: func(o *op) (targets []target) {
+		each(o, o.spec.RebuildFrom, rebuiltComponent, func(g *layout.Group, r opsv1.RebuildInstance) {
+			c := g.Components[0]
+			successors, _ := replacements(savedMembership(o, g), c, r)
+			for _, name := range broken(r) {
+				t, state := podTarget(c, name, ""), "Processing"
+				t.status = opsv1.ProgressProcessing
+				if o.created(c, successors[name]).status == opsv1.ProgressSucceed {
+					if state = "Available"; !c.Wants(name) && c.Pod(name) == nil {
+						t.status = opsv1.ProgressSucceed
+					}
+				}
+				// A returning stock controller reads the new pod's name out of this very wording.
+				t.message = fmt.Sprintf("Scaling out a new pod: %s, status: %s", successors[name], state)
+				targets = append(targets, t)
+			}
+		})
+		return targets
+	},
+}
+
+// begun reports whether the first edit was made. KubeBlocks makes it only once the op is Running, and then counts the pods.
+func (o *op) begun() bool {
+	return o.state.Held || o.state.Status.Progress != "-/-" && o.state.Status.Progress != ""
+}
+
+func rebuiltComponent(r opsv1.RebuildInstance) string { return r.ComponentName }
+
+func broken(r opsv1.RebuildInstance) []string {
+	return slices.Sorted(slices.Values(names(r.Instances, func(i opsv1.RebuildTarget) string { return i.Name })))
+}
+
+func checkRebuild(o *op, g *layout.Group, r opsv1.RebuildInstance) error {
+	c := g.Components[0]
+	for _, name := range broken(r) {
+		if !c.Wants(name) {
+			return fmt.Errorf("the instance %s is not a pod of component %s", name, g.Name)
+		}
+		if !o.forced() && c.Available(o.d, c.Pod(name)) {
+			return fmt.Errorf("the instance %s is available; set force to replace it all the same", name)
+		}
+	}
+	if !slices.ContainsFunc(c.Instances, func(i apis.Instance) bool {
+		return !slices.Contains(broken(r), i.Name) && c.Available(o.d, c.Pod(i.Name))
+	}) {
+		return fmt.Errorf("no other pod of component %s is available to copy the data from", g.Name)
+	}
+	if total := int(g.Spec.Replicas) + len(r.Instances); g.Def != nil && g.Def.Spec.ReplicasLimit != nil && total > int(g.Def.Spec.ReplicasLimit.MaxReplicas) {
+		return fmt.Errorf("component %s would have %d replicas meanwhile, and may have %d", g.Name, total, g.Def.Spec.ReplicasLimit.MaxReplicas)
+	}
+	_, err := replacements(currentMembership(g), c, r)
+	return err
+}
+
+// midway returns m with a new pod for each broken one, and without those that are retired.
+func (m membership) midway(c *layout.Component, broken, retired []string) (membership, error) {
+	next := membership{m.replicas, slices.Clone(m.templates), slices.Concat(m.offline, retired)}
+	err := next.move(c.Workload, +1, nil, nil, slices.DeleteFunc(slices.Clone(broken), func(name string) bool { return slices.Contains(retired, name) }), 0)
+	return next, err
+}
+
+// replacements pairs each broken pod with a new one of its template.
+func replacements(before membership, c *layout.Component, r opsv1.RebuildInstance) (map[string]string, error) {
+	grown, err := before.midway(c, broken(r), nil)
+	if err == nil {
+		_, err = grown.pods(c.Workload)
+	}
+	if err != nil {
+		return nil, err
+	}
+	template := func(name string) string {
+		instance, _ := apis.ParseInstance(c.Workload, name)
+		return instance.Template
+	}
+	coming, _ := before.difference(grown, c.Workload)
+	pairs := map[string]string{}
+	for _, name := range broken(r) {
+		i := slices.IndexFunc(coming, func(other string) bool { return template(other) == template(name) })
+		if i < 0 {
+			return nil, fmt.Errorf("the spec has no ordinal left for a pod to replace %s", name)
+		}
+		pairs[name] = coming[i]
+		coming = slices.Delete(coming, i, i+1)
+	}
+	return pairs, nil
+}
+
+// rebuildChanges returns what the spec lacks for the stage that it is at or, with onward, for the furthest that is safe.
+func rebuildChanges(o *op, onward bool) (changes []draft.Change) {
+	each(o, o.spec.RebuildFrom, rebuiltComponent, func(g *layout.Group, r opsv1.RebuildInstance) {
+		before, c := savedMembership(o, g), g.Components[0]
+		successors, _ := replacements(before, c, r)
+		retired := slices.DeleteFunc(broken(r), func(name string) bool {
+			replaced := onward && c.Wants(successors[name]) && o.created(c, successors[name]).status == opsv1.ProgressSucceed
+			return !replaced && !slices.Contains(g.Spec.OfflineInstances, name)
+		})
+		if wanted, err := before.midway(c, broken(r), retired); err == nil {
+			changes = append(changes, wanted.changes(g, before)...)
+		}
+	})
+	return changes
+}
