@@ -1,0 +1,193 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/opslog/opslog/deploy/permissions"
+	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/record"
+)
+
+var (
+	operate    = []string{string(record.ModeOperate)}
+	standalone = []string{string(record.ModeStandalone)}
+	beside     = []string{string(record.ModeObserve), string(record.ModeOperate)}
+
+	// Our CRDs have CEL rules, which older servers ignore.
+	oldestServer = version.MajorMinor(1, 25)
+	testedServer = version.MajorMinor(1, 34)
+)
+
+type examiner struct {
+	client     kubernetes.Interface
+	objects    dynamic.Interface
+	namespaces []string
+	served     map[record.Kind]bool
+	allowed    map[authorizationv1.ResourceAttributes]bool
+	checks     []check
+}
+
+func examine(ctx context.Context, config *rest.Config, namespaces []string) (_ []check, err error) {
+	e := &examiner{namespaces: namespaces, served: map[record.Kind]bool{}, allowed: map[authorizationv1.ResourceAttributes]bool{}}
+	if len(namespaces) == 0 {
+		e.namespaces = []string{metav1.NamespaceAll}
+	}
+	if e.client, err = kubernetes.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if e.objects, err = dynamic.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	for _, look := range []func(context.Context) error{e.server, e.crds, e.permissions, e.workloadController, e.opsController} {
+		if err := look(ctx); err != nil {
+			return nil, fmt.Errorf("ask the API server at %s: %w", config.Host, err)
+		}
+	}
+	return e.checks, nil
+}
+
+func (e *examiner) add(name string, r result, modes []string, format string, args ...any) {
+	e.checks = append(e.checks, check{Name: name, Result: r, Modes: modes, Detail: fmt.Sprintf(format, args...)})
+}
+
+func (e *examiner) server(context.Context) error {
+	info, err := e.client.Discovery().ServerVersion()
+	if err != nil {
+		return err
+	}
+	switch v, err := version.ParseGeneric(info.GitVersion); {
+	case err != nil:
+		e.add("server", unknown, permissions.Modes, "%q is no version", info.GitVersion)
+	case v.LessThan(oldestServer):
+		e.add("server", fail, permissions.Modes, "Kubernetes %s is older than %s", info.GitVersion, oldestServer)
+	case v.Minor() != testedServer.Minor():
+		e.add("server", warn, permissions.Modes, "Kubernetes %s; opslog has been tried only on %s", info.GitVersion, testedServer)
+	default:
+		e.add("server", pass, permissions.Modes, "Kubernetes %s", info.GitVersion)
+	}
+	return nil
+}
+
+func (e *examiner) crds(context.Context) error {
+	missing := func(kinds ...record.Kind) (names []string, err error) {
+		for _, kind := range kinds {
+			gvr, _ := project.Resource(kind)
+			list, err := e.client.Discovery().ServerResourcesForGroupVersion(gvr.GroupVersion().String())
+			if err != nil && !apierrors.IsNotFound(err) {
+				return nil, err
+			}
+			if e.served[kind] = err == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == gvr.Resource }); !e.served[kind] {
+				names = append(names, fmt.Sprintf("%s %s", kind, gvr.Version))
+			}
+		}
+		return names, nil
+	}
+	main := []record.Kind{record.KindCluster, record.KindOpsRequest}
+	definitions := []record.Kind{
+		record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition, record.KindShardingDefinition, record.KindServiceDescriptor,
+	}
+	before := len(e.checks)
+	for _, need := range []struct {
+		kinds  []record.Kind
+		modes  []string
+		result result
+		advice string
+	}{
+		{main, beside, fail, "install KubeBlocks 1.0"},
+		{append(definitions, record.KindComponent, record.KindInstanceSet), operate, fail, "install KubeBlocks 1.0"},
+		{[]record.Kind{record.KindParameter, record.KindBackup, record.KindBackupPolicy}, operate, warn, "ops that need them will fail"},
+		{slices.Concat(main, definitions), standalone, warn, "run with --install-crds, which needs get, create and patch on CRDs"},
+	} {
+		names, err := missing(need.kinds...)
+		if err != nil {
+			return err
+		}
+		if len(names) > 0 {
+			e.add("CRDs", need.result, need.modes, "not served: %s; %s", strings.Join(names, ", "), need.advice)
+		}
+	}
+	if len(e.checks) == before {
+		e.add("CRDs", pass, permissions.Modes, "all are served")
+	}
+	return nil
+}
+
+func (e *examiner) permissions(ctx context.Context) error {
+	for _, mode := range permissions.Modes {
+		var losses []string
+		lacking := map[string][]string{}
+		for _, grant := range permissions.For(mode) {
+			denied, err := e.denied(ctx, grant)
+			if err != nil {
+				return err
+			}
+			if len(denied) > 0 && lacking[grant.Without] == nil {
+				losses = append(losses, grant.Without)
+			}
+			lacking[grant.Without] = append(lacking[grant.Without], denied...)
+		}
+		for _, loss := range losses {
+			if what := strings.Join(lacking[loss], "; "); loss == "" {
+				e.add("permissions", fail, []string{mode}, "may not %s", what)
+			} else {
+				e.add("permissions", warn, []string{mode}, "%s: may not %s", loss, what)
+			}
+		}
+		if len(losses) == 0 {
+			e.add("permissions", pass, []string{mode}, "all are granted")
+		}
+	}
+	return nil
+}
+
+// denied returns what is lacking of a grant, in words.
+func (e *examiner) denied(ctx context.Context, grant permissions.Grant) (denied []string, err error) {
+	namespaces := e.namespaces
+	if grant.ClusterScoped {
+		namespaces = []string{metav1.NamespaceAll}
+	}
+	for _, name := range grant.Resources {
+		resource, subresource, _ := strings.Cut(name, "/")
+		for _, namespace := range namespaces {
+			var verbs []string
+			for _, verb := range grant.Verbs {
+				allowed, err := e.may(ctx, authorizationv1.ResourceAttributes{Namespace: namespace, Verb: verb, Group: grant.Group, Resource: resource, Subresource: subresource})
+				if err != nil {
+					return nil, err
+				}
+				if !allowed {
+					verbs = append(verbs, verb)
+				}
+			}
+			if what := strings.Join(verbs, ",") + " " + (schema.GroupResource{Group: grant.Group, Resource: name}).String(); len(verbs) > 0 {
+				denied = append(denied, strings.TrimSuffix(what+" in "+namespace, " in "))
+			}
+		}
+	}
+	return denied, nil
+}
+
+func (e *examiner) may(ctx context.Context, what authorizationv1.ResourceAttributes) (bool, error) {
+	if allowed, asked := e.allowed[what]; asked {
+		return allowed, nil
+	}
+	review, err := e.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
+		&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &what}}, metav1.CreateOptions{})
+	if err != nil {
+		return false, err
+	}
+	e.allowed[what] = review.Status.Allowed
+	return review.Status.Allowed, nil
+}
