@@ -141,6 +141,19 @@ type Epoch struct {
 // Checkpoint is a signed head of the log.
 type Checkpoint struct {
 	// Note is a signed note that gives the size and the Merkle root of the
-	// records before this one.
+	// log as it was shortly before this record.
 	Note string `json:"note"`
+	// UnwatchedSince is set if the writer could not watch Kubernetes from then until this record.
+	UnwatchedSince time.Time `json:"unwatchedSince,omitzero"`
+}
+
+// UnwatchedSince returns the start of the unwatched interval that r ends, or the zero time.
+func (r *Record) UnwatchedSince() time.Time {
+	switch {
+	case r.Epoch != nil:
+		return r.Epoch.UnwatchedSince
+	case r.Checkpoint != nil:
+		return r.Checkpoint.UnwatchedSince
+	}
+	return time.Time{}
 }

@@ -181,16 +181,11 @@ func (l *Log) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 
 // get returns the record at a sequence that the stream is known to have reached.
 func (l *Log) get(ctx context.Context, seq uint64) (*record.Record, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	msg, err := l.stream.GetMsg(ctx, seq)
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, missing(seq)
-	}
+	raw, err := l.getStored(ctx, seq)
 	if err != nil {
-		return nil, fmt.Errorf("read record %d: %w", seq, err)
+		return nil, err
 	}
-	return l.decode(seq, msg.Data)
+	return l.decode(seq, raw)
 }
 
 // decode checks all that can be checked of a record without its neighbours.

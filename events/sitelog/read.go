@@ -2,11 +2,9 @@ package sitelog
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/opslog/opslog/events/record"
@@ -144,33 +142,11 @@ func (f *feed) batch(ctx context.Context, at Cursor, head uint64) ([]*record.Rec
 	return batch, nil
 }
 
-// next returns record seq. A consumer skips a damaged message without a word,
-// which shows as a gap or, at the end of the stream, as silence.
+// next returns record seq.
 func (f *feed) next(ctx context.Context, seq uint64) (*record.Record, error) {
-	if err := ctx.Err(); err != nil {
+	raw, err := f.nextStored(ctx, seq)
+	if err != nil {
 		return nil, err
 	}
-	for {
-		msg, err := f.messages.Next(jetstream.NextMaxWait(readPatience))
-		if errors.Is(err, nats.ErrTimeout) {
-			return f.log.get(ctx, seq)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("read record %d: %w", seq, err)
-		}
-		meta, err := msg.Metadata()
-		if err != nil {
-			return nil, fmt.Errorf("read record %d: %w", seq, err)
-		}
-		if meta.Sequence.Stream == seq {
-			return f.log.decode(seq, msg.Data())
-		}
-		if meta.Sequence.Stream > seq {
-			// Only the store can tell damage from a delivery lost on the way.
-			if _, err := f.log.get(ctx, seq); err != nil {
-				return nil, err
-			}
-			return nil, fmt.Errorf("read record %d: the bus lost it in delivery; try again", seq)
-		}
-	}
+	return f.log.decode(seq, raw)
 }
