@@ -25,7 +25,7 @@ func (g *Gate) commands(o *record.Object) (records []*record.Record, err error) 
 	err = g.views.Read(func(tx *store.Tx) error {
 		for _, verb := range verbs {
 			if _, sent := g.latest.Get(request{o.UID, verb}); !sent && tx.LastCommand(o.UID, verb) == 0 {
-				records = append(records, &record.Record{Command: &record.Command{Verb: verb, Actor: record.Actor{Name: o.Writer}, Object: o}})
+				records = append(records, &record.Record{Command: &record.Command{Verb: verb, Actor: o.Actor(verb.Stamp()), Object: o}})
 			}
 		}
 		return nil

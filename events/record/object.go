@@ -74,6 +74,8 @@ type Object struct {
 	Writer string `json:"writer,omitempty"`
 	// StockWrote is when KubeBlocks' own ops controller last wrote an OpsRequest.
 	StockWrote time.Time `json:"stockWrote,omitzero"`
+	// Stamps holds the user of each stamp whose seal the engine found to fit this version.
+	Stamps map[string]string `json:"stamps,omitempty"`
 
 	// Manifest is the whole object, less managedFields, with digests for secrets.
 	Manifest json.RawMessage `json:"manifest,omitempty"`

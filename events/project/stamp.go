@@ -1,0 +1,150 @@
+package project
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+// An act is something done to an object whose author is worth knowing. To
+// stamp another, add it to acts, under an annotation opslog.io/...-by.
+type act struct {
+	stamp string
+	kind  record.Kind
+	// subject returns what the author answers for, or nil if it has not been
+	// done. A write that changes it is stamped, and a seal fits no other.
+	subject func(u *unstructured.Unstructured) any
+	// once says that only the object's creation is stamped.
+	once bool
+}
+
+var acts = []act{
+	{stamp: record.StampSubmitted, kind: record.KindOpsRequest, subject: request, once: true},
+	{stamp: record.StampCancelled, kind: record.KindOpsRequest, subject: cancellation},
+	{stamp: record.StampEdited, kind: record.KindOpsRequest, subject: generation},
+	{stamp: record.StampEdited, kind: record.KindCluster, subject: generation},
+}
+
+func generation(u *unstructured.Unstructured) any { return []any{u.GetGeneration(), u.Object["spec"]} }
+
+func request(u *unstructured.Unstructured) any {
+	spec, _ := u.Object["spec"].(map[string]any)
+	spec = maps.Clone(spec)
+	delete(spec, "cancel")
+	return spec
+}
+
+func cancellation(u *unstructured.Unstructured) any {
+	if cancel, _, _ := unstructured.NestedBool(u.Object, "spec", "cancel"); cancel {
+		return true
+	}
+	return nil
+}
+
+// creationSkew is how far the API server's creationTimestamp may lie from the
+// seal of a new object, which is admitted before it has a UID.
+const creationSkew = 2 * time.Minute
+
+// Stamp returns the annotations that u should be stored with when user writes
+// it over old, which is nil for a new object. It refuses a forged stamp.
+// Without a time, as in a dry run, the stamps get no seal.
+func (v *Vault) Stamp(kind record.Kind, old, u *unstructured.Unstructured, user string, at time.Time) (map[string]string, error) {
+	annotations, before := u.GetAnnotations(), map[string]string{}
+	if annotations == nil {
+		annotations = map[string]string{}
+	}
+	// The API server sets these after admission.
+	stored := u.DeepCopy()
+	stored.SetUID("")
+	stored.SetGeneration(1)
+	if old != nil {
+		before = old.GetAnnotations()
+		stored.SetUID(old.GetUID())
+		if stored.SetGeneration(old.GetGeneration()); !reflect.DeepEqual(old.Object["spec"], u.Object["spec"]) {
+			stored.SetGeneration(old.GetGeneration() + 1)
+		}
+	}
+	for _, a := range acts {
+		if a.kind != kind {
+			continue
+		}
+		sealKey := a.stamp + record.SealSuffix
+		// A stamp of ours that came along with a copy of a manifest is merely replaced.
+		if named := annotations[a.stamp]; named != "" && named != user && named != before[a.stamp] {
+			if _, _, ours := v.openSeal(a.stamp, named, annotations[sealKey]); !ours {
+				return nil, fmt.Errorf("the annotation %s is forged: it names %q and you are %q; leave it out, and opslog sets it", a.stamp, named, user)
+			}
+		}
+		delete(annotations, a.stamp)
+		delete(annotations, sealKey)
+		switch subject := a.subject(stored); {
+		case subject == nil:
+		case old == nil || !a.once && !reflect.DeepEqual(subject, a.subject(old)):
+			if annotations[a.stamp] = user; !at.IsZero() {
+				annotations[sealKey] = v.seal(a.stamp, user, strconv.FormatInt(at.UnixNano(), 10), v.binding(a, stored, string(stored.GetUID()), stored.GetName()))
+			}
+		default:
+			maps.Copy(annotations, filter(before, func(key string) bool { return key == a.stamp || key == sealKey }))
+		}
+	}
+	return annotations, nil
+}
+
+// verifiedStamps returns the user of each stamp that the webhook made for this very object, as it now is.
+func (v *Vault) verifiedStamps(kind record.Kind, u *unstructured.Unstructured) (users map[string]string) {
+	annotations := u.GetAnnotations()
+	for _, a := range acts {
+		user := annotations[a.stamp]
+		if a.kind != kind || user == "" {
+			continue
+		}
+		at, binding, ours := v.openSeal(a.stamp, user, annotations[a.stamp+record.SealSuffix])
+		if !ours {
+			continue
+		}
+		young := at.Sub(u.GetCreationTimestamp().Time).Abs() <= creationSkew
+		if binding == v.binding(a, u, string(u.GetUID()), u.GetName()) ||
+			young && (binding == v.binding(a, u, "", u.GetName()) || binding == v.binding(a, u, "", "")) {
+			if users == nil {
+				users = map[string]string{}
+			}
+			users[a.stamp] = user
+		}
+	}
+	return users
+}
+
+// binding ties a seal to one object and subject. A name that is yet to be generated is empty.
+func (v *Vault) binding(a act, u *unstructured.Unstructured, uid, name string) string {
+	return v.mac("binding", a.kind, u.GetNamespace(), u.GetGenerateName(), name, uid, a.subject(u))
+}
+
+func (v *Vault) seal(stamp, user, at, binding string) string {
+	return at + "." + binding + "." + v.mac("seal", stamp, user, at, binding)
+}
+
+func (v *Vault) openSeal(stamp, user, seal string) (at time.Time, binding string, ours bool) {
+	nanos, rest, _ := strings.Cut(seal, ".")
+	binding, _, _ = strings.Cut(rest, ".")
+	n, _ := strconv.ParseInt(nanos, 10, 64)
+	return time.Unix(0, n), binding, hmac.Equal([]byte(seal), []byte(v.seal(stamp, user, nanos, binding)))
+}
+
+func (v *Vault) mac(parts ...any) string {
+	h := hmac.New(sha256.New, v.key)
+	// Users can read the digest of any text they choose, but no text of theirs holds this byte.
+	h.Write([]byte{0xfe})
+	_ = json.NewEncoder(h).Encode(parts) // They were decoded from JSON.
+	return base64.RawURLEncoding.EncodeToString(h.Sum(nil)[:16])
+}

@@ -1,0 +1,66 @@
+package project
+
+import (
+	"maps"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+func TestStampFitsOnlyWhatItsAuthorWrote(t *testing.T) {
+	type object = *unstructured.Unstructured
+	vault, now := NewVault([]byte("key")), time.Date(2026, 1, 31, 9, 0, 0, 0, time.UTC)
+	stamp := func(v *Vault, old, u object, user string, at time.Time) {
+		annotations, err := v.Stamp(record.KindOpsRequest, old, u, user, at)
+		if err != nil {
+			t.Fatal(err)
+		}
+		u.SetAnnotations(annotations)
+	}
+	submit := func(v *Vault, at time.Time) object {
+		u := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"type": "Stop", "clusterName": "orders"}}}
+		u.SetNamespace("prod")
+		u.SetName("stop")
+		stamp(v, nil, u, "alice", at)
+		u.SetUID("uid")
+		u.SetGeneration(1)
+		u.SetCreationTimestamp(metav1.NewTime(now))
+		return u
+	}
+	set := func(u object, field string, value any) {
+		u.Object["spec"].(map[string]any)[field] = value
+		u.SetGeneration(2)
+	}
+	alice := map[string]string{record.StampSubmitted: "alice", record.StampEdited: "alice"}
+	for name, c := range map[string]struct {
+		after func(u object)
+		want  map[string]string
+	}{
+		"as submitted":                {func(object) {}, alice},
+		"bob removes the stamps":      {func(u object) { old := u.DeepCopy(); u.SetAnnotations(nil); stamp(vault, old, u, "bob", now) }, alice},
+		"cancelled with no webhook":   {func(u object) { set(u, "cancel", true) }, map[string]string{record.StampSubmitted: "alice"}},
+		"edited with no webhook":      {func(u object) { set(u, "clusterName", "billing") }, nil},
+		"copied to another name":      {func(u object) { u.SetName("other") }, nil},
+		"copied to another namespace": {func(u object) { u.SetNamespace("other") }, nil},
+		"created again a day later":   {func(u object) { u.SetCreationTimestamp(metav1.NewTime(now.Add(24 * time.Hour))) }, nil},
+		"kept from a dry run":         {func(u object) { *u = *submit(vault, time.Time{}) }, nil},
+		"sealed by another site":      {func(u object) { *u = *submit(NewVault([]byte("other")), now) }, nil},
+		"given another user": {func(u object) {
+			annotations := u.GetAnnotations()
+			annotations[record.StampSubmitted], annotations[record.StampEdited] = "bob", "bob"
+			u.SetAnnotations(annotations)
+		}, nil},
+		"bob cancels": {func(u object) { old := u.DeepCopy(); set(u, "cancel", true); stamp(vault, old, u, "bob", now) },
+			map[string]string{record.StampSubmitted: "alice", record.StampCancelled: "bob", record.StampEdited: "bob"}},
+	} {
+		u := submit(vault, now)
+		c.after(u)
+		if got := vault.verifiedStamps(record.KindOpsRequest, u); !maps.Equal(got, c.want) {
+			t.Errorf("%s: verified %v, want %v", name, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,26 @@
+package record
+
+// The stamps: annotations in which the admission webhook names the authenticated user.
+const (
+	StampSubmitted = "opslog.io/submitted-by"
+	StampCancelled = "opslog.io/cancelled-by"
+	// StampEdited is the author of the spec's current generation.
+	StampEdited = "opslog.io/edited-by"
+)
+
+// Stamp returns the stamp that names a command's author.
+func (v CommandVerb) Stamp() string {
+	return map[CommandVerb]string{CommandSubmit: StampSubmitted, CommandCancel: StampCancelled}[v]
+}
+
+// SealSuffix after a stamp is the annotation that shows the webhook wrote it.
+const SealSuffix = ".seal"
+
+// Actor returns the user of a verified stamp, or else the field manager. What
+// the annotation itself says counts for nothing, since anyone may have written it.
+func (o *Object) Actor(stamp string) Actor {
+	if user := o.Stamps[stamp]; user != "" {
+		return Actor{Name: user, Verified: true}
+	}
+	return Actor{Name: o.Writer}
+}
