@@ -41,6 +41,12 @@ func apply(views *store.Store, records []*record.Record, chained bool) ([]record
 			if err := f.record(r); err != nil {
 				return fmt.Errorf("fold record %d: %w", r.Seq, err)
 			}
+			if err := f.audit(r); err != nil {
+				return fmt.Errorf("audit record %d: %w", r.Seq, err)
+			}
+			if chained {
+				tx.GrowTree(r)
+			}
 			last, cursor.Seq, cursor.Hash = r, r.Seq, r.Hash
 		}
 		if last != nil {

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/opslog/opslog/store/fields"
 )
 
 // The limits of a what-if.
@@ -20,13 +22,13 @@ const (
 	maxPatches    = 100
 )
 
-type fields = map[string]any
+type jsonObject = map[string]any
 
 // Patch is a partial object, to be merged onto the one of its kind and name.
 type Patch struct {
 	Kind, Name string
 	// Fields holds the rest, less what identifies the object.
-	Fields fields
+	Fields jsonObject
 }
 
 // ParsePatches reads YAML or JSON documents, each a partial object or a List of them.
@@ -63,7 +65,7 @@ func appendPatches(patches []Patch, document any) (_ []Patch, err error) {
 	if document == nil {
 		return patches, nil
 	}
-	object, _ := document.(fields)
+	object, _ := document.(jsonObject)
 	if items, isList := object["items"].([]any); isList {
 		for _, item := range items {
 			if patches, err = appendPatches(patches, item); err != nil {
@@ -72,7 +74,7 @@ func appendPatches(patches []Patch, document any) (_ []Patch, err error) {
 		}
 		return patches, nil
 	}
-	metadata, _ := object["metadata"].(fields)
+	metadata, _ := object["metadata"].(jsonObject)
 	kind, _ := object["kind"].(string)
 	name, _ := metadata["name"].(string)
 	switch {
@@ -96,15 +98,15 @@ func decode(raw []byte, into any) error {
 	return decoder.Decode(into)
 }
 
-func deletes(patch fields) bool { return patch["$patch"] == "delete" }
+func deletes(patch jsonObject) bool { return patch["$patch"] == "delete" }
 
 // merge is a JSON merge patch, except that a list of named entries is merged by
 // name: a patch of one component must not remove the others. It changes neither argument.
 func merge(base, patch any) any {
 	switch patch := patch.(type) {
-	case fields:
-		merged := fields{}
-		if base, ok := base.(fields); ok {
+	case jsonObject:
+		merged := jsonObject{}
+		if base, ok := base.(jsonObject); ok {
 			maps.Copy(merged, base)
 		}
 		for key, value := range patch {
@@ -116,7 +118,7 @@ func merge(base, patch any) any {
 		}
 		return merged
 	case []any:
-		if len(patch) > 0 && !slices.ContainsFunc(patch, func(entry any) bool { return EntryName(entry) == "" }) {
+		if len(patch) > 0 && !slices.ContainsFunc(patch, func(entry any) bool { return fields.EntryName(entry) == "" }) {
 			list, _ := base.([]any)
 			return mergeNamed(list, patch)
 		}
@@ -127,28 +129,17 @@ func merge(base, patch any) any {
 func mergeNamed(base, patch []any) []any {
 	merged, place := slices.Clone(base), map[string]int{}
 	for i, entry := range base {
-		place[EntryName(entry)] = i
+		place[fields.EntryName(entry)] = i
 	}
 	for _, entry := range patch {
-		i, found := place[EntryName(entry)]
+		i, found := place[fields.EntryName(entry)]
 		if !found {
 			i, merged = len(merged), append(merged, nil)
-			place[EntryName(entry)] = i
+			place[fields.EntryName(entry)] = i
 		}
-		if merged[i] = merge(merged[i], entry); deletes(entry.(fields)) {
+		if merged[i] = merge(merged[i], entry); deletes(entry.(jsonObject)) {
 			merged[i] = nil
 		}
 	}
 	return slices.DeleteFunc(merged, func(entry any) bool { return entry == nil })
-}
-
-// EntryName returns what tells an entry of a JSON list from its neighbours, or "".
-func EntryName(entry any) string {
-	object, _ := entry.(fields)
-	for _, key := range []string{"name", "componentName"} {
-		if name, ok := object[key].(string); ok {
-			return name
-		}
-	}
-	return ""
 }

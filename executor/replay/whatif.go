@@ -101,9 +101,9 @@ func (p Patch) observe(cluster record.Key, objects []*record.Object, seq uint64,
 func newOp(cluster record.Key, name string, now time.Time) *record.Object {
 	o := &record.Object{Ref: record.Ref{Kind: record.KindOpsRequest, Namespace: cluster.Namespace, Name: name},
 		UID: "what-if-" + name, ResourceVersion: "1", Cluster: cluster.Name, Created: now}
-	o.Manifest, _ = json.Marshal(fields{ // Strings and a time always encode.
-		"apiVersion": opsv1.GroupVersion.String(), "kind": o.Kind, "spec": fields{"clusterName": cluster.Name},
-		"metadata": fields{"namespace": o.Namespace, "name": name, "uid": o.UID, "creationTimestamp": metav1.NewTime(now)},
+	o.Manifest, _ = json.Marshal(jsonObject{ // Strings and a time always encode.
+		"apiVersion": opsv1.GroupVersion.String(), "kind": o.Kind, "spec": jsonObject{"clusterName": cluster.Name},
+		"metadata": jsonObject{"namespace": o.Namespace, "name": name, "uid": o.UID, "creationTimestamp": metav1.NewTime(now)},
 	})
 	return o
 }
@@ -120,14 +120,14 @@ func (p Patch) apply(o record.Object, now time.Time) (*record.Object, error) {
 }
 
 func (p Patch) applyWhole(o record.Object, now time.Time) (*record.Object, error) {
-	var before fields
+	var before jsonObject
 	if err := decode(o.Manifest, &before); err != nil {
 		return nil, err
 	}
-	after := merge(before, p.Fields).(fields)
+	after := merge(before, p.Fields).(jsonObject)
 	if !reflect.DeepEqual(before["spec"], after["spec"]) {
 		o.Generation++
-		after = merge(after, fields{"metadata": fields{"generation": o.Generation}}).(fields)
+		after = merge(after, jsonObject{"metadata": jsonObject{"generation": o.Generation}}).(jsonObject)
 	}
 	var err error
 	if o.Manifest, err = json.Marshal(after); err != nil {
@@ -152,11 +152,11 @@ func (p Patch) applySlim(o record.Object) (*record.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	var before fields
+	var before jsonObject
 	if err := decode(raw, &before); err != nil {
 		return nil, err
 	}
-	after := merge(merge(before, p.Fields), p.Fields["metadata"]).(fields)
+	after := merge(merge(before, p.Fields), p.Fields["metadata"]).(jsonObject)
 	delete(after, "metadata")
 	if raw, err = json.Marshal(after); err != nil {
 		return nil, err

@@ -1,19 +1,14 @@
 package explain
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/replay"
+	"github.com/opslog/opslog/store/fields"
 )
 
 // Change is one field's old and new value. An absent value is empty.
@@ -42,22 +37,20 @@ func allChanges(before, after *record.Object) (changes []Change) {
 	if after.Gone {
 		return []Change{{Field: "gone", To: "true"}}
 	}
-	from, to := leaves(before), leaves(after)
+	from, to := fields.Leaves(before), fields.Leaves(after)
 	names := slices.Concat(slices.Collect(maps.Keys(from)), slices.Collect(maps.Keys(to)))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		if from[name] != to[name] && !slices.Contains(bookkeeping, name) {
-			changes = append(changes, Change{Field: name, From: readable(hidden(from[name], "(secret)")), To: readable(hidden(to[name], "(new secret)"))})
+			changes = append(changes, Shown(name, from[name], to[name]))
 		}
 	}
 	return changes
 }
 
-func hidden(value, standIn string) string {
-	if strings.HasPrefix(value, record.DigestPrefix) {
-		return standIn
-	}
-	return value
+// Shown returns a change as people read it, with no digest of a secret.
+func Shown(field, from, to string) Change {
+	return Change{Field: field, From: readable(fields.Hidden(from, "(secret)")), To: readable(fields.Hidden(to, "(new secret)"))}
 }
 
 // millibytes matches a number too large to be millicores.
@@ -76,14 +69,9 @@ func readable(text string) string {
 	})
 }
 
-// respelled reports whether a change only writes the same quantity another way, as 0.5Gi to 512Mi does.
+// respelled reports whether a change only writes the same value another way, as 0.5Gi to 512Mi does.
 func respelled(c Change) bool {
-	if !strings.Contains(c.Field, "resources.") || len(c.From)+len(c.To) > 40 || strings.ContainsAny(c.From+c.To, "eE") {
-		return false
-	}
-	from, fromErr := resource.ParseQuantity(c.From)
-	to, toErr := resource.ParseQuantity(c.To)
-	return fromErr == nil && toErr == nil && from.Cmp(to) == 0
+	return c.From != "" && c.To != "" && fields.Same(c.Field, c.From, c.To)
 }
 
 func under(prefix string, changes []Change) (kept []Change) {
@@ -93,59 +81,4 @@ func under(prefix string, changes []Change) (kept []Change) {
 		}
 	}
 	return kept
-}
-
-// leaves returns an object's values by path.
-func leaves(o *record.Object) map[string]string {
-	values := map[string]string{}
-	if o == nil {
-		return values
-	}
-	raw := []byte(o.Manifest)
-	if raw == nil {
-		raw, _ = json.Marshal(o) // It was decoded from JSON.
-	}
-	var tree any
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	if decoder.UseNumber(); decoder.Decode(&tree) == nil {
-		flatten("", tree, values)
-	}
-	return values
-}
-
-func flatten(path string, value any, into map[string]string) {
-	switch value := value.(type) {
-	case nil:
-	case map[string]any:
-		for key, field := range value {
-			flatten(joined(".", path, key), field, into)
-		}
-	case []any:
-		flattenList(path, value, into)
-	default:
-		into[path] = fmt.Sprint(value)
-	}
-}
-
-// flattenList goes by the entries' names where it can, so that an insertion is one change.
-func flattenList(path string, list []any, into map[string]string) {
-	var scalars []string
-	taken := map[string]bool{}
-	for i, entry := range list {
-		object, isObject := entry.(map[string]any)
-		if !isObject {
-			scalars = append(scalars, hidden(fmt.Sprint(entry), "(secret)"))
-			continue
-		}
-		name := replay.EntryName(entry)
-		if name == "" || taken[name] {
-			name = fmt.Sprint(i)
-		} else if taken[name] = true; len(object) > 1 {
-			maps.DeleteFunc(object, func(key string, value any) bool { return (key == "name" || key == "componentName") && value == name })
-		}
-		flatten(path+"["+name+"]", object, into)
-	}
-	if len(scalars) > 0 {
-		into[path] = "[" + strings.Join(scalars, ", ") + "]"
-	}
 }

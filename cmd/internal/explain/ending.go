@@ -97,7 +97,7 @@ func justFailed(tx *store.Tx, clusters []record.Key) (failed []Op, err error) {
 			// One decision ends all the ops that it finds finished, as in a dump.
 			for _, state := range r.Decision.Ops {
 				if row, found := tx.Op(cluster, state.UID); found && state.Status.Phase.Final() {
-					op, err := heading(tx, row)
+					op, err := Heading(tx, row)
 					if err != nil {
 						return false, err
 					}

@@ -95,7 +95,8 @@ func stateOf(tx *store.Tx, row store.OpRow) (*record.OpState, *record.Record, er
 	return replay.StateIn(r, row.UID), r, nil
 }
 
-func heading(tx *store.Tx, row store.OpRow) (Op, error) {
+// Heading says what an op is, and how it ended.
+func Heading(tx *store.Tx, row store.OpRow) (Op, error) {
 	op := Op{Namespace: row.Cluster.Namespace, Name: row.Name, UID: row.UID, Type: row.Type, Cluster: row.Cluster.Name,
 		Phase: cmp.Or(row.Phase, opsv1.OpsPending), Progress: "-/-", Created: row.Created, Deleted: row.Gone}
 	state, decision, err := stateOf(tx, row)
@@ -109,8 +110,8 @@ func heading(tx *store.Tx, row store.OpRow) (Op, error) {
 	return op, err
 }
 
-// resolve finds the op, which may be nil, and the Cluster that a subject names.
-func (s Subject) resolve(tx *store.Tx) (*store.OpRow, record.Key, error) {
+// Resolve finds the op, which may be nil, and the Cluster that a subject names.
+func (s Subject) Resolve(tx *store.Tx) (*store.OpRow, record.Key, error) {
 	if s.Op == "" {
 		cluster, err := s.findCluster(tx)
 		return nil, cluster, err

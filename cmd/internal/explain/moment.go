@@ -155,7 +155,7 @@ func (s Subject) locate(tx *store.Tx, at Point) (cluster record.Key, r *record.R
 	}
 	var op *store.OpRow
 	if s.Op != "" || s.Cluster != "" {
-		op, cluster, err = s.resolve(tx)
+		op, cluster, err = s.Resolve(tx)
 	} else {
 		cluster, err = s.impliedCluster(tx, r)
 	}

@@ -76,7 +76,7 @@ func Replay(views *store.Store, planner replay.Planner, subject Subject, next st
 		clusters := []record.Key{{}}
 		if subject.Op == "" && subject.Cluster == "" {
 			clusters = tx.Clusters(subject.Namespace)
-		} else if op, clusters[0], err = subject.resolve(tx); err != nil {
+		} else if op, clusters[0], err = subject.Resolve(tx); err != nil {
 			return err
 		}
 		for _, cluster := range clusters[max(slices.Index(clusters, at.Cluster), 0):] {

@@ -92,14 +92,14 @@ func Tell(views *store.Store, subject Subject, window Window, clock Clock) (Time
 			}
 			subject = Subject{Namespace: only.Namespace, Cluster: only.Name}
 		}
-		op, cluster, err := subject.resolve(tx)
+		op, cluster, err := subject.Resolve(tx)
 		if err != nil {
 			return err
 		}
 		page.Cluster = cluster
 		first, last := uint64(1), tx.Cursor().Seq
 		if op != nil {
-			head, err := heading(tx, *op)
+			head, err := Heading(tx, *op)
 			if err != nil {
 				return err
 			}

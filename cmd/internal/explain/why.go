@@ -114,7 +114,7 @@ func unknownKinds(tx *store.Tx) ([]record.Kind, error) {
 
 func (s Subject) unfinished(tx *store.Tx) ([]store.OpRow, error) {
 	if s.Op != "" || s.Cluster != "" {
-		op, cluster, err := s.resolve(tx)
+		op, cluster, err := s.Resolve(tx)
 		if err != nil {
 			return nil, err
 		}
@@ -143,7 +143,7 @@ func (a *asker) viewOf(cluster record.Key) (v *view.View, err error) {
 }
 
 func (a *asker) item(row store.OpRow) (Item, error) {
-	op, err := heading(a.tx, row)
+	op, err := Heading(a.tx, row)
 	item := Item{Op: op, Waits: []Wait{}, Steps: []Step{}, Risk: Risk{Components: []Members{}, DeletedClaims: []DeletedClaim{}}}
 	if err != nil {
 		return item, err

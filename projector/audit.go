@@ -1,0 +1,217 @@
+package projector
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/fields"
+)
+
+// annotationChangeRef is a ticket or a commit, in the user's own words.
+const annotationChangeRef = "opslog.io/change-ref"
+
+// What entries are marked under.
+const (
+	markSeal       = "seal"       // a seal: the entry that first carried it
+	markClaim      = "claim"      // a claim's UID: its deletion
+	markEdit       = "edit"       // a Cluster's UID and generation: the edit
+	markGeneration = "generation" // the same: the op that another controller made it for
+)
+
+// maxLinks bounds each list of links in an entry. The entries linked to are still listed.
+const maxLinks = 100
+
+// audit adds a record that has just been folded to the audit trail.
+func (f *fold) audit(r *record.Record) error {
+	switch o := r.Object(); {
+	case r.Epoch != nil, !r.UnwatchedSince().IsZero():
+		f.tx.PutAudit(store.AuditRow{Seq: r.Seq, Kind: store.AuditUnwatched, Time: second(r.Time)})
+		return f.auditWatchList(r)
+	case r.Decision != nil:
+		f.auditStates(r.Decision)
+	case o == nil:
+	case o.Kind == record.KindOpsRequest:
+		err := f.auditOp(o)
+		f.auditCommand(r)
+		return err
+	case o.Kind == record.KindCluster && f.current(o):
+		return f.auditCluster(o)
+	case o.Kind == record.KindClaim && (o.Gone || o.Terminating()):
+		return f.auditClaim(o)
+	}
+	return nil
+}
+
+// current reports whether the fold took o, and did not drop it as an older version.
+func (f *fold) current(o *record.Object) bool {
+	row, _ := f.tx.Object(o.Ref)
+	return row.Seq == o.Seq
+}
+
+func second(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
+
+func entry(kind store.AuditKind, o *record.Object, at time.Time) store.AuditRow {
+	return store.AuditRow{Seq: o.Seq, Kind: kind, Time: second(cmp.Or(at, o.Seen)), Cluster: o.Key(), Name: o.Name, UID: o.UID}
+}
+
+func link(links []uint64, seq uint64) []uint64 {
+	if len(links) >= maxLinks || slices.Contains(links, seq) {
+		return links
+	}
+	return append(links, seq)
+}
+
+// actor believes a stamp once. One that was made for a new object cannot name its UID, so it fits an exact copy too.
+func (f *fold) actor(o *record.Object, stamp string) record.Actor {
+	actor := o.Actor(stamp)
+	if seal := o.Annotations[stamp+record.SealSuffix]; actor.Verified {
+		if f.tx.AuditMark(markSeal, seal) != 0 {
+			return record.Actor{Name: o.Writer}
+		}
+		f.tx.PutAuditMark(markSeal, seal, o.Seq)
+	}
+	return actor
+}
+
+// edited fills in what every edit has. If versions were skipped, no one user is known to have made all of it.
+func (f *fold) edited(kind store.AuditKind, before, o *record.Object) store.AuditRow {
+	row := entry(kind, o, o.Seen)
+	row.Before, row.Skipped = before.Seq, max(o.Generation-before.Generation-1, 0)
+	if o.Terminating() && !before.Terminating() {
+		row.Skipped = max(row.Skipped-1, 0) // A deletion raises the generation too.
+	}
+	row.Actor = f.actor(o, record.StampEdited)
+	row.Actor.Verified = row.Actor.Verified && row.Skipped == 0
+	return row
+}
+
+func (f *fold) version(seq uint64) (*record.Object, error) {
+	r, err := f.tx.Record(seq)
+	if err != nil {
+		return nil, err
+	}
+	return r.Object(), nil
+}
+
+func (f *fold) opEntry(cluster record.Key, uid string) (store.AuditRow, bool) {
+	op, _ := f.tx.Op(cluster, uid)
+	return f.tx.Audit(op.First)
+}
+
+func (f *fold) auditOp(o *record.Object) error {
+	op, known := f.tx.Op(o.Key(), o.UID)
+	if !known || op.Request != o.Seq && op.First != o.Seq {
+		return nil
+	}
+	row, listed := f.tx.Audit(op.First)
+	if !listed {
+		row = entry(store.AuditOp, o, o.Created)
+		row.Type, row.Phase, row.Request = op.Type, opsv1.OpsPending, o.Seq
+		row.Actor, row.ChangeRef = f.actor(o, record.StampSubmitted), o.Annotations[annotationChangeRef]
+		f.tx.PutAudit(row)
+		return nil
+	}
+	before, err := f.version(row.Request)
+	if err != nil {
+		return err
+	}
+	ref := cmp.Or(row.ChangeRef, o.Annotations[annotationChangeRef])
+	if o.Generation == before.Generation && o.Generation != 0 && ref == row.ChangeRef {
+		return nil
+	}
+	// A cancellation is listed with the op, as a command.
+	if slices.ContainsFunc(fields.SpecChanges(before, o), func(c fields.Change) bool { return c.Field != "cancel" || c.To != "true" }) {
+		amendment := f.edited(store.AuditOpEdited, before, o)
+		amendment.Op = row.Seq
+		f.tx.PutAudit(amendment)
+	}
+	row.Request, row.ChangeRef = o.Seq, ref
+	f.tx.PutAudit(row)
+	return nil
+}
+
+func (f *fold) auditCommand(r *record.Record) {
+	if r.Command == nil || r.Command.Verb == record.CommandSubmit {
+		return
+	}
+	if row, listed := f.opEntry(r.Key(), r.Command.Object.UID); listed {
+		row.Commands = link(row.Commands, r.Seq)
+		f.tx.PutAudit(row)
+	}
+}
+
+func (f *fold) auditWatchList(r *record.Record) error {
+	if r.Epoch == nil {
+		return nil
+	}
+	var watched []string
+	if lists := f.tx.WatchLists(); len(lists) > 0 {
+		last, err := f.tx.Record(lists[len(lists)-1])
+		if err != nil {
+			return err
+		}
+		watched = last.Epoch.Namespaces
+	}
+	if !slices.Equal(watched, r.Epoch.Namespaces) {
+		f.tx.PutWatchList(r.Seq)
+	}
+	return nil
+}
+
+func (f *fold) auditStates(d *record.Decision) {
+	for _, state := range d.Ops {
+		row, listed := f.opEntry(d.Cluster, state.UID)
+		if !listed {
+			continue
+		}
+		if phase := cmp.Or(state.Status.Phase, opsv1.OpsPending); phase != row.Phase {
+			row.Phase = phase
+			f.tx.PutAudit(row)
+		}
+		if state.Observed && state.Status.ClusterGeneration > 0 {
+			version := generationName(f.tx.AuditedCluster(d.Cluster).UID, state.Status.ClusterGeneration)
+			if f.tx.AuditMark(markGeneration, version) == 0 {
+				f.tx.PutAuditMark(markGeneration, version, row.Seq)
+			}
+			f.pair(row.Seq, f.tx.AuditMark(markEdit, version))
+		}
+	}
+}
+
+func (f *fold) auditClaim(o *record.Object) error {
+	known, _ := f.tx.Object(o.Ref)
+	row := entry(store.AuditClaimDeleted, o, o.Deleting)
+	if row.Cluster = cmp.Or(row.Cluster, known.Key()); row.Cluster.Name == "" || o.UID == "" || f.tx.AuditMark(markClaim, o.UID) != 0 {
+		return nil
+	}
+	step, err := f.stepFor(row.Cluster, record.VerbDelete, o.UID)
+	if step != nil {
+		op, _ := f.opEntry(row.Cluster, step.Op)
+		row.Op, row.Actor = op.Seq, record.Actor{Name: engineName}
+	}
+	f.tx.PutAuditMark(markClaim, o.UID, o.Seq)
+	f.tx.PutAudit(row)
+	return err
+}
+
+// stepFor returns the step, if any, with which a Cluster's latest decision does that to an object.
+func (f *fold) stepFor(cluster record.Key, verb record.Verb, uid string) (*record.Step, error) {
+	decided := f.tx.Decided(cluster)
+	if decided.Seq == 0 {
+		return nil, nil
+	}
+	r, err := f.tx.Record(decided.Seq)
+	if err != nil {
+		return nil, err
+	}
+	for i, step := range r.Decision.Steps {
+		if step.Verb == verb && step.UID == uid {
+			return &r.Decision.Steps[i], nil
+		}
+	}
+	return nil, nil
+}
