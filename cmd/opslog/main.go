@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/cmd/internal/cli/auditor"
 	"github.com/opslog/opslog/cmd/internal/cli/cluster"
 	"github.com/opslog/opslog/cmd/internal/cli/history"
 	"github.com/opslog/opslog/cmd/internal/cli/serve"
@@ -55,6 +56,7 @@ func root() *cobra.Command {
 	}
 	group("Operate", cluster.Command())
 	group("Explain", history.Commands()...)
+	group("Audit", auditor.Commands()...)
 	group("Serve", serve.Commands()...)
 	return cmd
 }

@@ -13,9 +13,12 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/mod/sumdb/tlog"
 	"sigs.k8s.io/yaml"
 
+	"github.com/opslog/opslog/cmd/internal/audit"
 	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/trace"
 	"github.com/opslog/opslog/executor/replay"
 )
@@ -84,8 +87,8 @@ func (d description) compare(where string, described *schema, typ reflect.Type) 
 		typ = typ.Elem()
 	}
 	want := map[reflect.Kind]string{reflect.String: "string", reflect.Bool: "boolean", reflect.Int: "integer", reflect.Int64: "integer",
-		reflect.Uint64: "integer", reflect.Slice: "array", reflect.Struct: "object"}[typ.Kind()]
-	if typ == reflect.TypeFor[time.Time]() {
+		reflect.Uint64: "integer", reflect.Slice: "array", reflect.Struct: "object", reflect.Map: "object"}[typ.Kind()]
+	if typ == reflect.TypeFor[time.Time]() || typ == reflect.TypeFor[tlog.Hash]() {
 		want = "string"
 	}
 	switch {
@@ -119,7 +122,8 @@ func (d description) compare(where string, described *schema, typ reflect.Type) 
 func TestAnswersAreDescribed(t *testing.T) {
 	d := describe(t)
 	for name, answer := range map[string]any{"Status": Status{}, "Error": Error{}, "Clusters": explain.Clusters{}, "Answer": explain.Answer{},
-		"Timeline": explain.Timeline{}, "Report": explain.Report{}, "Moment": explain.Moment{}} {
+		"Timeline": explain.Timeline{}, "Report": explain.Report{}, "Moment": explain.Moment{},
+		"AuditPage": audit.Page{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
 		for _, fault := range d.compare(name, &schema{Ref: name}, reflect.TypeOf(answer)) {
 			t.Error(fault)
 		}
@@ -163,7 +167,12 @@ func TestRequests(t *testing.T) {
 		{"GET /api/v1/moment?cluster=db&namespace=a", 200, `"plan":`},
 		{"GET /api/v1/records/1", 200, `"type":"epoch"`},
 		{"POST /api/v1/what-if?namespace=a {kind: OpsRequest, metadata: {name: halt}, spec: {force: true}}", 200, `"field":"spec.force"`},
+		{"GET /api/v1/audit?namespace=a&type=stop&actor=", 200, `"name":"halt"`},
+		{"GET /api/v1/audit.csv?namespace=b", 200, "Op,Stop,b,db,halt"},
 
+		{"GET /api/v1/audit?since=noon", 400, "since: "},
+		{"GET /api/v1/audit.csv?where=1", 400, "true or false"},
+		{"GET /api/v1/export", 400, "no log behind this server"},
 		{"GET /api/v1/why?op=halt", 400, "several namespaces (a, b)"},
 		{"GET /api/v1/why?now=noon", 400, "now: "},
 		{"GET /api/v1/timeline?op=halt&namespace=a&limit=10001", 400, "from 1 to 10000"},

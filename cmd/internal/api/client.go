@@ -124,8 +124,21 @@ func setPoint(values url.Values, name string, p explain.Point) {
 	}
 }
 
-// call gets a route, or posts to it if there is a body.
+// call sends a request, and decodes the answer.
 func call[T any](ctx context.Context, c *Client, path string, values url.Values, body []byte) (answer T, err error) {
+	response, err := c.send(ctx, path, values, body)
+	if err != nil {
+		return answer, err
+	}
+	defer response.Body.Close()
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return answer, c.foreign(err)
+	}
+	return answer, nil
+}
+
+// send gets a route, or posts to it if there is a body. It returns only a response that is a success.
+func (c *Client) send(ctx context.Context, path string, values url.Values, body []byte) (*http.Response, error) {
 	target, method := c.base.JoinPath("api/v1", path), http.MethodGet
 	target.RawQuery = c.atSite(values).Encode()
 	if body != nil {
@@ -133,31 +146,30 @@ func call[T any](ctx context.Context, c *Client, path string, values url.Values,
 	}
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
 	if err != nil {
-		return answer, err
+		return nil, err
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
 		if ctx.Err() != nil {
-			return answer, ctx.Err()
+			return nil, ctx.Err()
 		}
-		return answer, fmt.Errorf("%w at %s (%w): start one with `opslog run`, or name one with --server", ErrUnreachable, c.base.Redacted(), errors.Unwrap(err))
+		return nil, fmt.Errorf("%w at %s (%w): start one with `opslog run`, or name one with --server", ErrUnreachable, c.base.Redacted(), errors.Unwrap(err))
 	}
-	defer response.Body.Close()
 	if reason, _ := url.QueryUnescape(response.Header.Get(headerNotReady)); reason != "" && c.NotReady != nil {
 		c.NotReady(reason)
 	}
-	decoder := json.NewDecoder(response.Body)
 	if response.StatusCode == http.StatusOK {
-		err = decoder.Decode(&answer)
-	} else if failure := (&Error{}); decoder.Decode(failure) == nil && failure.Message != "" {
-		return answer, failure
-	} else {
-		err = errors.New(response.Status)
+		return response, nil
 	}
-	if err != nil {
-		return answer, fmt.Errorf("%s does not answer as an opslog engine does: %w", c.base.Redacted(), err)
+	defer response.Body.Close()
+	if failure := (&Error{}); json.NewDecoder(response.Body).Decode(failure) == nil && failure.Message != "" {
+		return nil, failure
 	}
-	return answer, nil
+	return nil, c.foreign(errors.New(response.Status))
+}
+
+func (c *Client) foreign(cause error) error {
+	return fmt.Errorf("%s does not answer as an opslog engine does: %w", c.base.Redacted(), cause)
 }
 
 // IsNotFound reports whether the engine knows nothing of that name.

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/opslog/opslog/cmd/internal/audit"
 	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/replay"
@@ -36,6 +37,10 @@ type Options struct {
 	Damaged func(error)
 	// Planner is the one that replays. The default is this release's.
 	Planner replay.Planner
+	// Notary signs and verifies the log behind Views. It is nil where there is none, as for a file.
+	Notary *audit.Notary
+	// AuditSites returns the sites that audit covers. The default is this one.
+	AuditSites func() []audit.Site
 }
 
 // headerNotReady carries, query-escaped, the reason why an answer may be stale.
@@ -50,7 +55,7 @@ type route struct {
 }
 
 func (s *server) routes() []route {
-	return []route{
+	return append([]route{
 		{"GET", "/readyz", http.HandlerFunc(s.readyz)},
 		{"GET", "/api/v1/openapi.yaml", http.HandlerFunc(serveOpenAPI)},
 		{"GET", "/api/v1/status", s.json(s.status)},
@@ -62,7 +67,7 @@ func (s *server) routes() []route {
 		{"GET", "/api/v1/moment", s.json(s.moment)},
 		{"POST", "/api/v1/what-if", s.json(s.whatIf)},
 		{"GET", "/api/v1/records/{seq}", s.json(s.record)},
-	}
+	}, auditor{s, everyNamespace}.routes()...)
 }
 
 // NewHandler returns the API. It answers only requests addressed to a loopback
@@ -138,6 +143,8 @@ func (s *server) fail(w http.ResponseWriter, err error) {
 		if s.Damaged != nil {
 			s.Damaged(err)
 		}
+	case errors.Is(err, audit.ErrForbidden):
+		status = http.StatusForbidden
 	case errors.Is(err, explain.ErrNotFound):
 		status = http.StatusNotFound
 	case errors.Is(err, explain.ErrInvalid), errors.Is(err, replay.ErrBadPatch):

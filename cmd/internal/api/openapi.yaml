@@ -133,6 +133,86 @@ paths:
       responses:
         "200": {description: "A Record, as the Go package events/record defines it.", content: {application/json: {schema: {type: object}}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/audit:
+    get:
+      operationId: audit
+      summary: One page of who did what, the latest first
+      description: An entry must fit every filter, by any one of its values. A page that has next may be short, or empty.
+      parameters:
+        - $ref: "#/components/parameters/namespaces"
+        - $ref: "#/components/parameters/sites"
+        - $ref: "#/components/parameters/clusters"
+        - $ref: "#/components/parameters/actors"
+        - $ref: "#/components/parameters/types"
+        - $ref: "#/components/parameters/phases"
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/until"
+        - $ref: "#/components/parameters/where"
+        - {name: limit, in: query, description: How many entries., schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - {name: cursor, in: query, description: The next of the page before., schema: {type: string}}
+      responses:
+        "200": {description: A page., content: {application/json: {schema: {$ref: "#/components/schemas/AuditPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/audit.csv:
+    get:
+      operationId: auditCSV
+      summary: Every page of an audit, as CSV that is safe in a spreadsheet
+      parameters:
+        - $ref: "#/components/parameters/namespaces"
+        - $ref: "#/components/parameters/sites"
+        - $ref: "#/components/parameters/clusters"
+        - $ref: "#/components/parameters/actors"
+        - $ref: "#/components/parameters/types"
+        - $ref: "#/components/parameters/phases"
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/until"
+        - $ref: "#/components/parameters/where"
+      responses:
+        "200": {description: The file. An error midway breaks the connection., content: {text/csv: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/checkpoint:
+    get:
+      operationId: checkpoint
+      summary: The head of the log, signed now, and the site's public keys
+      responses:
+        "200": {description: The head., content: {application/json: {schema: {$ref: "#/components/schemas/SignedHead"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/verify:
+    get:
+      operationId: verify
+      summary: The engine's own check of its whole log
+      description: It shows damage. To check without trusting the engine, read /api/v1/log, as opslog verify does.
+      parameters:
+        - $ref: "#/components/parameters/checkpoint"
+      responses:
+        "200": {description: "The report, which has fault if the log does not verify.", content: {application/json: {schema: {$ref: "#/components/schemas/Verification"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/log:
+    get:
+      operationId: log
+      summary: Every record as it is stored, unchecked
+      responses:
+        "200":
+          description: >-
+            A JSON object a line. Each has record, the stored bytes in base64, except the last, which has end, and a
+            Fault as fault if the bus has lost the next record.
+          content: {application/jsonl: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/export:
+    get:
+      operationId: export
+      summary: A signed bundle of an op, a Cluster, a namespace or the whole site
+      description: An op is exported whole, so it takes neither since nor until.
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/cluster"
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/until"
+        - $ref: "#/components/parameters/checkpoint"
+      responses:
+        "200": {description: "A bundle, as the Go package events/bundle reads it.", content: {application/jsonl: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
 components:
   parameters:
     site: {name: site, in: query, description: "Every route takes it. At a hub, only this site; without it, all sites, or the only one that has the op or Cluster.", schema: {type: string}}
@@ -142,6 +222,16 @@ components:
     now: {name: now, in: query, description: The time that ages are measured against., schema: {$ref: "#/components/schemas/Time"}}
     at: {name: at, in: query, description: A record number or a time. The default is the subject's last record., schema: {type: string}}
     limit: {name: limit, in: query, description: How many records to read., schema: {type: integer, minimum: 1, maximum: 10000, default: 2000}}
+    namespaces: {name: namespace, in: query, description: "Absent for all.", schema: {type: array, items: {type: string}}}
+    sites: {name: site, in: query, description: "The name of a site.", schema: {type: array, items: {type: string}}}
+    clusters: {name: cluster, in: query, description: "The name of a Cluster.", schema: {type: array, items: {type: string}}}
+    actors: {name: actor, in: query, description: "A user or a field manager.", schema: {type: array, items: {type: string}}}
+    types: {name: type, in: query, description: "An op's type or an entry's kind, in any letter case.", schema: {type: array, items: {type: string}}}
+    phases: {name: phase, in: query, description: "An op's phase, in any letter case.", schema: {type: array, items: {type: string}}}
+    since: {name: since, in: query, description: The first time to cover., schema: {$ref: "#/components/schemas/Time"}}
+    until: {name: until, in: query, description: The first time not to cover., schema: {$ref: "#/components/schemas/Time"}}
+    where: {name: where, in: query, description: "A CEL expression over item, an AuditItem.", schema: {type: string, maxLength: 4096}}
+    checkpoint: {name: checkpoint, in: query, description: An earlier checkpoint that the log must have grown from., schema: {type: string}}
   responses:
     Error:
       description: >-
@@ -462,3 +552,91 @@ components:
         steps: {type: array, items: {type: object, description: A Step of events/record.}}
         ops: {type: array, items: {type: object, description: An OpState of events/record.}}
         waits: {type: array, description: The workload's., items: {$ref: "#/components/schemas/Wait"}}
+    AuditPage:
+      type: object
+      required: [items, changes, unwatched]
+      properties:
+        items: {type: array, description: The ops., items: {$ref: "#/components/schemas/AuditItem"}}
+        changes: {type: array, description: Everything else that was done., items: {$ref: "#/components/schemas/AuditItem"}}
+        unwatched: {type: array, items: {$ref: "#/components/schemas/Gap"}}
+        next: {type: string, description: Absent in the last page.}
+    AuditItem:
+      type: object
+      required: [kind, type, site, seq, time, namespace, cluster, name, uid, actor, verified, changes]
+      properties:
+        kind: {type: string, description: "Op, OpEdited, ClusterCreated, ClusterFound, ClusterEdited, ClusterDefaulted, ClusterDeleted or ClaimDeleted."}
+        type: {type: string, description: "The type of an op, and otherwise the kind."}
+        site: {type: string}
+        seq: {$ref: "#/components/schemas/Seq"}
+        time: {$ref: "#/components/schemas/Time"}
+        namespace: {type: string}
+        cluster: {type: string}
+        name: {type: string}
+        uid: {type: string}
+        actor: {type: string, description: "An authenticated user if verified, and otherwise a field manager, or empty."}
+        verified: {type: boolean}
+        claimedChangeRef: {type: string, description: Whatever its author wrote in opslog.io/change-ref.}
+        changes: {type: array, description: "To the Cluster's spec, or to the op's own in an OpEdited.", items: {$ref: "#/components/schemas/Change"}}
+        skipped: {type: integer, description: "Generations that were not seen, and whose changes are among these."}
+        op: {type: string, description: "The op that deleted a claim, or that was edited."}
+        reverts: {type: array, description: The ops and edits of which it put a field back., items: {$ref: "#/components/schemas/Link"}}
+        revertedBy: {type: array, description: The direct edits that did so to it., items: {$ref: "#/components/schemas/Link"}}
+        phase: {type: string}
+        ended: {$ref: "#/components/schemas/Time"}
+        cause: {type: string, description: "Why an op ended as it did, or what it waits for."}
+        request: {type: object, description: "An op's spec as submitted, by field.", additionalProperties: {type: string}}
+        before: {type: object, description: "An op's status.lastConfiguration, by field.", additionalProperties: {type: string}}
+        commands: {type: array, description: What was asked of an op after it was submitted., items: {$ref: "#/components/schemas/Link"}}
+        deleted: {type: boolean, description: The OpsRequest no longer exists.}
+    Link:
+      type: object
+      required: [seq, time, type, actor, verified]
+      properties:
+        seq: {$ref: "#/components/schemas/Seq"}
+        time: {$ref: "#/components/schemas/Time"}
+        type: {type: string, description: "An entry's type, or a command's verb."}
+        actor: {type: string}
+        verified: {type: boolean}
+        op: {type: string}
+    Gap:
+      type: object
+      description: An interval that was not watched. It has no since before the log began, and no until while it lasts.
+      required: [site, seq, reason]
+      properties:
+        site: {type: string}
+        seq: {$ref: "#/components/schemas/Seq"}
+        since: {$ref: "#/components/schemas/Time"}
+        until: {$ref: "#/components/schemas/Time"}
+        reason: {type: string, description: "BeforeLog, EngineDown, WatchFailed or OtherNamespaces."}
+        watched: {type: array, items: {type: string}, description: The namespaces that were watched all the same.}
+    SignedHead:
+      type: object
+      required: [site, log, size, root, checkpoint, keys]
+      properties:
+        site: {type: string}
+        log: {type: string}
+        size: {type: integer}
+        root: {type: string, format: byte}
+        checkpoint: {type: string, description: A signed note. Empty where there is no private key.}
+        keys: {type: array, items: {type: string}}
+    Verification:
+      type: object
+      required: [site, log, records, signed, checkpoint, checkpoints, otherKeys, keys]
+      properties:
+        site: {type: string}
+        log: {type: string}
+        records: {type: integer, description: How many were read.}
+        signed: {$ref: "#/components/schemas/Seq"}
+        checkpoint: {type: string, description: The signature that covers the records through signed.}
+        checkpoints: {type: integer, description: How many the log holds.}
+        otherKeys: {type: integer, description: Those of them that no trusted key signed.}
+        keys: {type: array, items: {type: string}}
+        fault: {$ref: "#/components/schemas/Fault"}
+    Fault:
+      type: object
+      description: The first bad record lies from first to last. Both are 0 for a bad signature.
+      required: [first, last, problem]
+      properties:
+        first: {$ref: "#/components/schemas/Seq"}
+        last: {$ref: "#/components/schemas/Seq"}
+        problem: {type: string}

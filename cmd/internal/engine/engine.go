@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/opslog/opslog/cmd/internal/admission"
+	"github.com/opslog/opslog/cmd/internal/audit"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
@@ -27,16 +29,20 @@ type Options struct {
 	InstallCRDs   bool
 	Namespaces    []string
 	ClusterDomain string
-	Logger        *slog.Logger
+	// SigningKey is a file of keys, in place of the data folder's.
+	SigningKey string
+	Webhook    admission.Options
+	Logger     *slog.Logger
 }
 
 // engine holds what outlives a rebuild of the views.
 type engine struct {
 	Options
-	epoch record.Epoch
-	log   *sitelog.Log
-	vault *project.Vault
-	front *front
+	epoch  record.Epoch
+	log    *sitelog.Log
+	vault  *project.Vault
+	front  *front
+	notary *audit.Notary
 }
 
 // rebuildPause is the least time between two rebuilds. Views that are damaged
@@ -74,10 +80,22 @@ func (e *engine) run(ctx context.Context) error {
 		return err
 	}
 	e.vault = project.NewVault(key)
+	if e.Webhook.Listen != "" {
+		stop, err := admission.Serve(ctx, e.Webhook, e.vault, e.Logger)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	keys, err := e.signingKeys()
+	if err != nil {
+		return err
+	}
 	if e.log, err = e.openLog(ctx, e.Logger); err != nil {
 		return err
 	}
 	defer e.log.Close()
+	e.notary = &audit.Notary{Keys: keys, Log: audit.Stored(e.log)}
 
 	for rebuilt := (time.Time{}); ; rebuilt = time.Now() {
 		err := e.runTerm(ctx)

@@ -57,7 +57,7 @@ func (e *engine) runTerm(ctx context.Context) error {
 		t.end(t.appender.Err())
 	}()
 	withdraw := e.front.serve(api.NewHandler(api.Options{
-		Views: views, Ready: t.ready, Site: e.Site, Mode: e.Mode, Version: e.epoch.Version, Damaged: t.end,
+		Views: views, Ready: t.ready, Site: e.Site, Mode: e.Mode, Version: e.epoch.Version, Damaged: t.end, Notary: e.notary,
 	}))
 	defer withdraw()
 
@@ -83,6 +83,7 @@ func (t *term) work(ctx context.Context) error {
 		return err
 	}
 	t.informers.Store(informers)
+	defer t.keepSigned(ctx)()
 	t.Logger.Info("ready", "mode", t.Mode, "site", t.Site, "version", t.epoch.Version)
 
 	steps, abandon := context.WithCancel(context.WithoutCancel(ctx))

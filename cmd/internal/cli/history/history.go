@@ -17,8 +17,8 @@ func Commands() []*cobra.Command {
 	return []*cobra.Command{whyCommand(), timelineCommand(), replayCommand()}
 }
 
-// subjectFlag adds --cluster, and returns a function that reads it with the argument.
-func subjectFlag(cmd *cobra.Command) func(args []string) (explain.Subject, error) {
+// SubjectFlag adds --cluster, and returns a function that reads it with the argument.
+func SubjectFlag(cmd *cobra.Command) func(args []string) (explain.Subject, error) {
 	cluster := cmd.Flags().String("cluster", "", "cover this Cluster; the same as the argument cluster/NAME")
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 1 {

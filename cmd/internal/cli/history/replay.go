@@ -29,7 +29,7 @@ A replay changes nothing. The exit status is 1 if a decision diverged.`,
   opslog replay meta-restart --what-if patch.yaml
   opslog replay --from watch.json`,
 	}
-	flags, subjectOf := source.AddFlags(cmd), subjectFlag(cmd)
+	flags, subjectOf := source.AddFlags(cmd), SubjectFlag(cmd)
 	at := cmd.Flags().String("at", "", "show the Cluster as the engine saw it at this record or time, and the plan")
 	whatIf := cmd.Flags().String("what-if", "", "merge the partial objects in this file (- for stdin) onto that view, and show what would be decided")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

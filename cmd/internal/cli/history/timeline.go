@@ -42,7 +42,7 @@ and -o json prints one entry a line.`,
   opslog timeline cluster/meta --since 2026-01-31T09:00:00Z -v
   opslog timeline --from watch.json`,
 	}
-	flags, subjectOf := source.AddFlags(cmd), subjectFlag(cmd)
+	flags, subjectOf := source.AddFlags(cmd), SubjectFlag(cmd)
 	var t telling
 	cmd.Flags().BoolVarP(&t.window.Verbose, "verbose", "v", false, "show every record, and every changed field")
 	cmd.Flags().BoolVarP(&t.follow, "follow", "f", false, "keep printing as things happen")

@@ -29,7 +29,7 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
   kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml | opslog why --from - --now now
   opslog why -A -o json | jq '.items[] | select(.needsPerson)'`,
 	}
-	flags, subjectOf := source.AddFlags(cmd), subjectFlag(cmd)
+	flags, subjectOf := source.AddFlags(cmd), SubjectFlag(cmd)
 	flags.OrCluster(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		subject, err := subjectOf(args)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/klog/v2"
 
+	"github.com/opslog/opslog/cmd/internal/admission"
 	"github.com/opslog/opslog/cmd/internal/engine"
 	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 	"github.com/opslog/opslog/events/record"
@@ -55,6 +56,8 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 	flags.BoolVar(&options.InstallCRDs, "install-crds", false, "install the CRDs that are missing, and upgrade those that opslog installed")
 	flags.StringSliceVar(&options.Namespaces, "namespaces", nil, "watch only these namespaces")
 	flags.StringVar(&options.ClusterDomain, "cluster-domain", "cluster.local", "the Kubernetes cluster's DNS domain")
+	flags.StringVar(&options.SigningKey, "signing-key", "", "file of the keys that sign the log, such as a mounted Secret (default signing.key in the data folder)")
+	addWebhookFlags(cmd, &options.Webhook)
 	kube.Namespace = nil
 	kube.AddFlags(flags)
 	return cmd
@@ -82,6 +85,13 @@ func addFolderFlags(cmd *cobra.Command, folder *engine.Folder) {
 	cmd.Flags().StringVar(&folder.Dir, "data", "opslog-data", "folder for the log, the views and the keys")
 	cmd.Flags().StringVar(&folder.Site, "site", "default", "name of this Kubernetes cluster in the log")
 	cmd.Flags().StringVar(&folder.Bus, "bus", "", "URL of a NATS server that holds the log, in place of the embedded one")
+}
+
+func addWebhookFlags(cmd *cobra.Command, webhook *admission.Options) {
+	cmd.Flags().StringVar(&webhook.Listen, "webhook-listen", "", "address of the admission webhook that stamps the authenticated user (default none)")
+	cmd.Flags().StringVar(&webhook.CertDir, "webhook-certs", "", "folder with the webhook's tls.crt and tls.key")
+	cmd.Flags().StringVar(&webhook.ClientCA, "webhook-client-ca", "", "file of the authority of the API server's client certificate")
+	cmd.Flags().BoolVar(&webhook.AnyClient, "webhook-any-client", false, "take every caller of the webhook for the API server")
 }
 
 // processLogger makes every library's log lines JSON, like our own.

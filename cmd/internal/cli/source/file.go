@@ -13,6 +13,7 @@ import (
 
 	"github.com/opslog/opslog/cmd/internal/api"
 	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/events/bundle"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/trace"
 	"github.com/opslog/opslog/executor/replay"
@@ -59,6 +60,9 @@ func readFile(path string, in io.Reader) ([]byte, error) {
 
 // fromContent folds a file into views, by its format.
 func fromContent(ctx context.Context, content []byte) (*Source, error) {
+	if s, err := fromBundle(ctx, content); !errors.Is(err, bundle.ErrNotBundle) {
+		return s, err
+	}
 	t, err := trace.Read(content)
 	if err != nil {
 		return nil, err

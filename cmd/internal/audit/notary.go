@@ -1,0 +1,77 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/events/sitelog"
+	"github.com/opslog/opslog/store"
+)
+
+// Notary holds what signing and verifying take beyond the views.
+type Notary struct {
+	// Keys returns the site's keys as they are now. Public ones are enough to verify.
+	Keys func() *proof.Keys
+	// Log yields the stored records, from the first on.
+	Log func(context.Context) iter.Seq2[[]byte, error]
+}
+
+// SignedHead is the head of the views, signed when it was asked for.
+type SignedHead struct {
+	proof.Head
+	// Checkpoint is empty where there is no private key.
+	Checkpoint string   `json:"checkpoint"`
+	Keys       []string `json:"keys"`
+}
+
+// Head signs the log's head, and writes nothing.
+func (n *Notary) Head(views *store.Store) (signed SignedHead, err error) {
+	err = views.Read(func(tx *store.Tx) error {
+		signed.Head, err = headOf(tx)
+		return err
+	})
+	keys := n.Keys()
+	if signed.Keys = keys.Public(); err == nil && keys.CanSign() {
+		signed.Checkpoint, err = keys.Checkpoint(signed.Head)
+	}
+	return signed, err
+}
+
+func headOf(tx *store.Tx) (proof.Head, error) {
+	last, err := tx.Record(tx.Cursor().Seq)
+	if err != nil {
+		return proof.Head{}, err
+	}
+	root, err := tlog.TreeHash(int64(last.Seq), tx.Tree())
+	return proof.Head{Site: last.Site, Log: last.Log, Size: last.Seq, Root: root}, err
+}
+
+// Verify checks the whole log against the views' head, and against an earlier checkpoint unless that is empty.
+func (n *Notary) Verify(ctx context.Context, views *store.Store, earlier string) (proof.Report, error) {
+	head, err := n.Head(views)
+	if err != nil {
+		return proof.Report{}, err
+	}
+	return proof.Verify(n.Log(ctx), n.Keys(), proof.Held{Current: head.Checkpoint, Earlier: earlier})
+}
+
+// Stored reads a log for a Notary. A record that the bus has lost is a fault of the log, not a failure to read it.
+func Stored(log *sitelog.Log) func(context.Context) iter.Seq2[[]byte, error] {
+	return func(ctx context.Context) iter.Seq2[[]byte, error] {
+		return func(yield func([]byte, error) bool) {
+			var seq uint64
+			for raw, err := range log.Stored(ctx) {
+				if seq++; errors.Is(err, sitelog.ErrBroken) {
+					err = proof.Faultf(seq, "record %d was dropped or damaged: the bus no longer holds it", seq)
+				}
+				if !yield(raw, err) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,35 @@
+package auditor
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/opslog/opslog/events/proof"
+)
+
+func keysCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "keys", Short: "Make, rotate and publish the keys that sign the log", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	for _, verb := range []struct {
+		name, short string
+		keys        func(path string) (*proof.Keys, error)
+	}{
+		{"public", "Print the public keys of a key file, for an auditor", proof.ReadKeys},
+		{"rotate", "Give a key file, new or not, a new private key, and print its public keys", proof.RotateFile},
+	} {
+		cmd.AddCommand(&cobra.Command{
+			Use: verb.name + " FILE", Short: verb.short, Args: cobra.ExactArgs(1),
+			Example: "  opslog keys " + verb.name + " opslog-data/signing.key > site.pub",
+			RunE: func(cmd *cobra.Command, args []string) error {
+				keys, err := verb.keys(args[0])
+				if err == nil {
+					_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(keys.Public(), "\n"))
+				}
+				return err
+			},
+		})
+	}
+	return cmd
+}

@@ -1,0 +1,72 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/opslog/opslog/cmd/internal/audit"
+	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/events/sitelog"
+)
+
+// KeyFile is where the site's signing keys are, unless --signing-key names another file.
+func (f Folder) KeyFile() string { return filepath.Join(f.Dir, "signing.key") }
+
+// signingKeys returns a function that reads the keys afresh, so that a rotation needs no restart.
+func (e *engine) signingKeys() (func() *proof.Keys, error) {
+	path := cmp.Or(e.SigningKey, e.KeyFile())
+	read := func() (*proof.Keys, error) {
+		keys, err := proof.ReadKeys(path)
+		if err == nil && !keys.CanSign() {
+			err = fmt.Errorf("%s holds no private key; make one with `opslog keys rotate`", path)
+		}
+		return keys, err
+	}
+	last, err := read()
+	if errors.Is(err, fs.ErrNotExist) && e.SigningKey == "" {
+		last, err = proof.RotateFile(path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the signing key: %w", err)
+	}
+	var mu sync.Mutex
+	return func() *proof.Keys {
+		mu.Lock()
+		defer mu.Unlock()
+		if keys, err := read(); err != nil {
+			e.Logger.Error("the signing key cannot be read; using the last one", "error", err)
+		} else {
+			last = keys
+		}
+		return last
+	}, nil
+}
+
+// Verify checks the log of a stopped engine, which may be too damaged for an engine to start on.
+func Verify(ctx context.Context, folder Folder, keys *proof.Keys, earlier string) (proof.Report, error) {
+	// Opening a log makes one where there is none.
+	if _, err := os.Stat(filepath.Join(folder.Dir, "log")); err != nil {
+		return proof.Report{}, fmt.Errorf("%s holds no log: %w", folder.Dir, err)
+	}
+	unlock, err := folder.lock()
+	if err != nil {
+		return proof.Report{}, err
+	}
+	defer unlock()
+	log, err := folder.openLog(ctx, slog.New(slog.DiscardHandler))
+	if errors.Is(err, sitelog.ErrBroken) {
+		return proof.Report{Keys: keys.Public(), Fault: proof.Faultf(0, "%s", err)}, nil
+	}
+	if err != nil {
+		return proof.Report{}, err
+	}
+	defer log.Close()
+	return proof.Verify(audit.Stored(log)(ctx), keys, proof.Held{Earlier: earlier})
+}
