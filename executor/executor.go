@@ -72,6 +72,10 @@ func (e *Executor) Turn(ctx context.Context, key record.Key) (wake time.Time, er
 		if ctx.Err() != nil {
 			return time.Time{}, ctx.Err()
 		}
+		if object != nil && !object.Gone && step.UID == "" && (step.Verb == record.VerbRead || step.Verb == record.VerbCreate && failure != nil) {
+			found := *object
+			object, found.Found = &found, v.Get(object.Kind, object.Name) == nil
+		}
 		outcomes = append(outcomes, &record.Record{Outcome: &record.Outcome{Cluster: key, Decision: stored[0].Seq, Step: i, Object: object, Failure: failure}})
 	}
 	return result.Wake, e.record(ctx, outcomes)

@@ -20,6 +20,10 @@ func Supersedes(o *record.Object, known store.ObjectRow) bool {
 		younger := !known.Created.IsZero() && o.Created.After(known.Created)
 		return younger || order > 0 || unordered && !o.Gone
 	}
+	if known.Gone && known.Buried && o.Found {
+		// The deletion was inferred from a list or a read that showed the past.
+		return unordered || order >= 0
+	}
 	if known.Gone {
 		// A watch also reports an object as deleted when it loses a label, and it can come back.
 		return !known.Buried && !o.Gone && order > 0

@@ -34,7 +34,7 @@ func (v *version) skippedAfter(o *record.Object) bool {
 func (v *version) after(o *record.Object) *version {
 	// A manifest holds its own version, so that still counts where writes name it.
 	projection := *o
-	projection.ResourceVersion = ""
+	projection.ResourceVersion, projection.Found = "", false
 	encoded, _ := json.Marshal(&projection) // It is made of JSON.
 	next := &version{row: projector.RowAfter(o, v.row), digest: sha256.Sum256(encoded), role: o.Labels[apis.LabelRole]}
 	if v.skippedAfter(o) {

@@ -62,6 +62,8 @@ type Object struct {
 	Cluster string `json:"cluster,omitempty"`
 	// Gone marks a deletion. The other fields may hold the last known state.
 	Gone bool `json:"gone,omitempty"`
+	// Found marks what a live read returned for a name that the view held to be free.
+	Found bool `json:"found,omitempty"`
 
 	Generation int64     `json:"generation,omitempty"`
 	Created    time.Time `json:"created,omitzero"`
