@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -172,6 +173,9 @@ func (g *Group) ClaimTemplates(template string) []appsv1.VolumeClaimTemplate {
 	}
 	return all
 }
+
+// AtLeast compares copies, since Quantity's own methods write to their receiver and views are shared.
+func AtLeast(has, wanted resource.Quantity) bool { return has.Cmp(wanted) >= 0 }
 
 // Retention returns whether claims outlive a scale-in, and the deletion of their component.
 func (g *Group) Retention() (whenScaled, whenDeleted bool) {

@@ -37,6 +37,7 @@ func (o *op) specHolds() bool {
 		return o.podsWanted()
 	}
 	c := lacking[0]
+	o.undone = !o.state.Observed
 	w := diagnose.About(cluster, record.ReasonSpecMismatch, o.state.Started, fmt.Sprintf("the spec has %s: %s and the op needs %s", c.Field, c.Was, c),
 		o.orGiveUp(fmt.Sprintf("%s would end it: kubectl edit cluster -n %s %s", draft.Describe(lacking), cluster.Namespace, cluster.Name)))
 	if o.state.Held {
@@ -88,6 +89,9 @@ func (o *op) podsWanted() bool {
 func (o *op) orGiveUp(next string) string {
 	if o.kind.undo != nil && !o.cancelling() {
 		return fmt.Sprintf("%s; or give up with opslog cluster cancel-ops -n %s %s", next, o.object.Namespace, o.state.Name)
+	}
+	if !o.state.Observed {
+		return fmt.Sprintf("%s; or give up with kubectl delete opsrequest -n %s %s", next, o.object.Namespace, o.state.Name)
 	}
 	return next
 }

@@ -33,7 +33,11 @@ var expose = kind{
 			}
 			for _, s := range e.Services {
 				all = append(all, exposedName(e, s))
-				if err := checkExposure(o, e, s); err != nil && e.Switch == opsv1.ExposeEnable {
+				err := checkNameIsFree(o, e, s)
+				if err == nil && e.Switch == opsv1.ExposeEnable {
+					err = checkExposure(o, e, s)
+				}
+				if err != nil {
 					return fmt.Errorf("service %s: %w", s.Name, err)
 				}
 			}
@@ -116,6 +120,40 @@ func clusterService(o *op, e opsv1.Expose, s opsv1.OpsService) appsv1.ClusterSer
 		Service: appsv1.Service{Name: name, ServiceName: name, Annotations: s.Annotations, RoleSelector: s.RoleSelector, Spec: spec}}
 }
 
+// checkNameIsFree keeps the op from taking another Service for its own, or from waiting for that to go.
+func checkNameIsFree(o *op, e opsv1.Expose, s opsv1.OpsService) error {
+	name := layout.ServiceName(o.l.Cluster.Name, exposedName(e, s))
+	if other := o.d.View.Get(record.KindService, name); other != nil && !other.Terminating() && exposed(o, e, s) == nil {
+		return fmt.Errorf("the Service %s exists, and does not come from an entry %s of spec.services", name, exposedName(e, s))
+	}
+	return nil
+}
+
+// checkService refuses what the API server would refuse for ever.
+func checkService(spec corev1.ServiceSpec) error {
+	if !slices.Contains([]corev1.ServiceType{"", corev1.ServiceTypeClusterIP, corev1.ServiceTypeNodePort, corev1.ServiceTypeLoadBalancer}, spec.Type) {
+		return fmt.Errorf("serviceType is %q, and must be ClusterIP, NodePort or LoadBalancer", spec.Type)
+	}
+	if len(spec.Ports) == 0 {
+		return errors.New("it has no ports, and no definition supplies any")
+	}
+	var numbers []string
+	for _, port := range spec.Ports {
+		protocol := cmp.Or(port.Protocol, corev1.ProtocolTCP)
+		switch numbers = append(numbers, fmt.Sprintf("%d/%s", port.Port, protocol)); {
+		case len(validation.IsValidPortNum(int(port.Port))) > 0:
+			return fmt.Errorf("port %d is not from 1 to 65535", port.Port)
+		case !slices.Contains([]corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP}, protocol):
+			return fmt.Errorf("port %d has the protocol %q, and must have TCP, UDP or SCTP", port.Port, protocol)
+		case (port.Name != "" || len(spec.Ports) > 1) && len(validation.IsDNS1123Label(port.Name)) > 0:
+			return fmt.Errorf("port %d needs a name that is a DNS label, and has %q", port.Port, port.Name)
+		case port.NodePort != 0 && cmp.Or(spec.Type, corev1.ServiceTypeClusterIP) == corev1.ServiceTypeClusterIP:
+			return fmt.Errorf("port %d has a nodePort, which a ClusterIP Service cannot", port.Port)
+		}
+	}
+	return cmp.Or(noRepeats("the port", numbers), noRepeats("the port", names(spec.Ports, func(p corev1.ServicePort) string { return p.Name })))
+}
+
 func checkExposure(o *op, e opsv1.Expose, s opsv1.OpsService) error {
 	name := layout.ServiceName(o.l.Cluster.Name, exposedName(e, s))
 	if problems := validation.IsDNS1035Label(name); len(problems) > 0 {
@@ -127,8 +165,8 @@ func checkExposure(o *op, e opsv1.Expose, s opsv1.OpsService) error {
 		}
 		return nil
 	}
-	if len(clusterService(o, e, s).Spec.Ports) == 0 {
-		return errors.New("it has no ports, and no definition supplies any")
+	if err := cmp.Or(checkService(clusterService(o, e, s).Spec), checkMetadata(s.PodSelector, s.Annotations)); err != nil {
+		return err
 	}
 	if g := o.l.Group(e.ComponentName); g != nil && len(g.Components) > 0 {
 		if s.RoleSelector != "" && !slices.Contains(g.Components[0].Roles, s.RoleSelector) {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -74,6 +75,10 @@ var horizontalScaling = kind{
 			}
 			o.saveLast(g, last)
 		})
+		// Any scaling settles the removals that an earlier one still owes.
+		o.noteSurplus(func(c *layout.Component, name string) bool {
+			return o.p.workload != nil && c.Pod(name) == nil && o.p.workload.Standing(c, name) != ""
+		})
 	},
 
 	edit: scalingEdit,
@@ -125,16 +130,24 @@ var horizontalScaling = kind{
 					targets = append(targets, o.created(c, name))
 				}
 				for _, name := range going {
-					t := o.deleted(c, name)
-					if t.status == opsv1.ProgressSucceed && o.p.workload != nil && o.p.workload.Standing(c, name) != "" {
-						t = t.is(opsv1.ProgressProcessing, "Being deleted.")
-					}
-					targets = append(targets, t)
+					targets = append(targets, o.removed(c, name))
 				}
 			}
 		})
-		return targets
+		if o.cancelling() {
+			return targets
+		}
+		return append(targets, o.surplus(o.removed)...)
 	},
+}
+
+// removed is the target of a member that should leave the database and go.
+func (o *op) removed(c *layout.Component, name string) target {
+	t := o.deleted(c, name)
+	if t.status == opsv1.ProgressSucceed && o.p.workload != nil && o.p.workload.Standing(c, name) != "" {
+		return t.is(opsv1.ProgressProcessing, "Being deleted.")
+	}
+	return t
 }
 
 func resizedComponent(s opsv1.HorizontalScaling) string { return s.ComponentName }
@@ -171,6 +184,10 @@ func checkMembership(o *op, g *layout.Group, s opsv1.HorizontalScaling) error {
 	if err != nil {
 		return err
 	}
+	out, _ := sides(s)
+	if err := firstError(out.NewInstances, func(t appsv1.InstanceTemplate) error { return checkNewTemplate(g, t) }); err != nil {
+		return err
+	}
 	least, most := int32(1), int32(apis.MaxReplicas)
 	if g.Def != nil && g.Def.Spec.ReplicasLimit != nil {
 		least, most = g.Def.Spec.ReplicasLimit.MinReplicas, g.Def.Spec.ReplicasLimit.MaxReplicas
@@ -191,6 +208,15 @@ func checkMembership(o *op, g *layout.Group, s opsv1.HorizontalScaling) error {
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+// checkNewTemplate refuses a template whose pods the API server would never accept.
+func checkNewTemplate(g *layout.Group, t appsv1.InstanceTemplate) error {
+	with := layout.Group{Spec: &appsv1.ClusterComponentSpec{Resources: g.Spec.Resources, Instances: []appsv1.InstanceTemplate{t}}}
+	if err := cmp.Or(checkRequestsFit(with.Resources(t.Name)), checkMetadata(t.Labels, t.Annotations)); err != nil {
+		return fmt.Errorf("the pods of instance template %s would be invalid: %w", t.Name, err)
 	}
 	return nil
 }

@@ -51,14 +51,37 @@ func (m membership) template(name string) int {
 
 // scaled returns m after a request. With an error it returns m itself.
 func (m membership) scaled(o *op, g *layout.Group, s opsv1.HorizontalScaling) (membership, error) {
+	return m.after(apis.WorkloadName(o.l.Cluster.Name, g.Name), s, o.object.Annotations)
+}
+
+// DeletedClaims returns the claims of one component or shard that a scaling
+// would delete. The annotations are the op's.
+func DeletedClaims(workload string, spec *appsv1.ClusterComponentSpec, s opsv1.HorizontalScaling, annotations map[string]string) (claims []string, err error) {
+	g := &layout.Group{Spec: spec}
+	before := currentMembership(g)
+	after, err := before.after(workload, s, annotations)
+	if keep, _ := g.Retention(); keep || err != nil {
+		return nil, err
+	}
+	_, going := before.difference(after, workload)
+	for _, pod := range going {
+		instance, _ := apis.ParseInstance(workload, pod)
+		for _, template := range g.ClaimTemplates(instance.Template) {
+			claims = append(claims, apis.ClaimName(template.Name, pod))
+		}
+	}
+	return claims, nil
+}
+
+func (m membership) after(workload string, s opsv1.HorizontalScaling, annotations map[string]string) (membership, error) {
 	out, in := sides(s)
-	workload := apis.WorkloadName(o.l.Cluster.Name, g.Name)
+	lenient := annotations[apis.AnnotationLenientNames] == "true"
 	current, _ := m.pods(workload)
-	offline, err := knownNames(o, in.OnlineInstancesToOffline, current, "is not one of the component's pods")
+	offline, err := knownNames(lenient, in.OnlineInstancesToOffline, current, "is not one of the component's pods")
 	if err != nil {
 		return m, err
 	}
-	online, err := knownNames(o, out.OfflineInstancesToOnline, m.offline, "is not in offlineInstances")
+	online, err := knownNames(lenient, out.OfflineInstancesToOnline, m.offline, "is not in offlineInstances")
 	if err != nil {
 		return m, err
 	}
@@ -69,7 +92,7 @@ func (m membership) scaled(o *op, g *layout.Group, s opsv1.HorizontalScaling) (m
 	var added int64
 	for _, t := range out.NewInstances {
 		if after.template(t.Name) >= 0 {
-			return m, fmt.Errorf("component %s already has an instance template %q", g.Name, t.Name)
+			return m, fmt.Errorf("there already is an instance template %q", t.Name)
 		}
 		if problems := validation.IsDNS1123Label(t.Name); len(problems) > 0 {
 			return m, fmt.Errorf("%q cannot name an instance template: %s", t.Name, problems[0])
@@ -92,13 +115,13 @@ func (m membership) scaled(o *op, g *layout.Group, s opsv1.HorizontalScaling) (m
 }
 
 // knownNames returns the listed names, all of which must be known unless the op asks to drop the others.
-func knownNames(o *op, listed, known []string, complaint string) (kept []string, err error) {
+func knownNames(lenient bool, listed, known []string, complaint string) (kept []string, err error) {
 	unused := sets.New(known...)
 	for _, name := range listed {
 		if unused.Has(name) {
 			kept = append(kept, name)
 			unused.Delete(name)
-		} else if o.object.Annotations[apis.AnnotationLenientNames] != "true" {
+		} else if !lenient {
 			return nil, fmt.Errorf("the instance %s %s", name, complaint)
 		}
 	}
@@ -147,7 +170,10 @@ func (m *membership) move(workload string, sign int64, total *int32, templates [
 
 func moved(what string, count int32, by int64) (int32, error) {
 	result := int64(count) + by
-	if result < 0 || result > apis.MaxReplicas {
+	if result < 0 {
+		return 0, fmt.Errorf("%s has only %d replicas, and cannot lose %d", what, count, -by)
+	}
+	if result > apis.MaxReplicas {
 		return 0, fmt.Errorf("%s has %d replicas and would have %d", what, count, result)
 	}
 	return int32(result), nil

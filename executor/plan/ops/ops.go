@@ -48,6 +48,8 @@ type op struct {
 	waits []record.Wait
 	// tracking says that the spec holds the op's edit, or its undoing, so its targets can be judged.
 	tracking, tracked bool
+	// undone says that the spec has since lost it, so a pod that matches the spec is not the op's result.
+	undone bool
 }
 
 // New lines up the view's ops.

@@ -2,6 +2,8 @@ package ops
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
@@ -57,7 +59,7 @@ func (o *op) rolled(c *layout.Component, name string, applied func(*record.Objec
 	t, pod := podTarget(c, name, ""), c.Pod(name)
 	switch {
 	case pod == nil || pod.Terminating():
-	case !applied(pod):
+	case o.undone || !applied(pod):
 		return t.is(opsv1.ProgressPending, "Waits for its turn.")
 	case c.Available(o.d, pod) && !layout.Resizing(pod):
 		return t.is(opsv1.ProgressSucceed, "Updated, and serving.")
@@ -92,9 +94,56 @@ func (o *op) deleted(c *layout.Component, name string) target {
 // everyPod returns a target for each pod that the op's components yield.
 func (o *op) everyPod(judge func(c *layout.Component, name string) target) (targets []target) {
 	for _, g := range o.groups() {
+		if o.state.Notes[sparedNote(g)] != "" {
+			continue
+		}
 		for _, c := range staying(g) {
 			for _, instance := range c.Instances {
 				targets = append(targets, judge(c, instance.Name))
+			}
+		}
+	}
+	return targets
+}
+
+func sparedNote(g *layout.Group) string { return "spared/" + g.Name }
+
+// spare leaves out of the op's progress the components that it does not change,
+// unless it changes none: then all that it can do is to see the result.
+func (o *op) spare(unchanged func(*layout.Group) bool) {
+	groups := o.groups()
+	changesSome := slices.ContainsFunc(groups, func(g *layout.Group) bool { return !unchanged(g) })
+	for _, g := range groups {
+		if delete(o.state.Notes, sparedNote(g)); changesSome && unchanged(g) {
+			o.note(sparedNote(g), "true")
+		}
+	}
+}
+
+func surplusNote(c *layout.Component) string { return "surplus/" + c.Name }
+
+// noteSurplus notes the instances that the spec no longer yields and that the op will deal with.
+func (o *op) noteSurplus(concerns func(c *layout.Component, name string) bool) {
+	for _, g := range o.groups() {
+		for _, c := range staying(g) {
+			all := slices.Concat(names(c.Pods, func(pod *record.Object) string { return pod.Name }), names(c.Claims, layout.PodOfClaim))
+			slices.Sort(all)
+			all = slices.DeleteFunc(slices.Compact(all), func(name string) bool { return name == "" || c.Wants(name) || !concerns(c, name) })
+			if delete(o.state.Notes, surplusNote(c)); len(all) > 0 {
+				o.note(surplusNote(c), strings.Join(all, ","))
+			}
+		}
+	}
+}
+
+// surplus returns a target for each noted instance, unless the spec has come to yield it.
+func (o *op) surplus(judge func(c *layout.Component, name string) target) (targets []target) {
+	for _, g := range o.groups() {
+		for _, c := range staying(g) {
+			for name := range strings.SplitSeq(o.state.Notes[surplusNote(c)], ",") {
+				if name != "" && !c.Wants(name) {
+					targets = append(targets, judge(c, name))
+				}
 			}
 		}
 	}

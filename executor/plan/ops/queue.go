@@ -59,7 +59,7 @@ func (o *op) queue() {
 	o.save()
 	for _, earlier := range o.earlier() {
 		if o.kind.overrides != nil && earlier.kind != nil && o.kind.overrides(o, earlier) {
-			earlier.abort(fmt.Sprintf("Overridden by the %s op %s.", o.spec.Type, o.state.Name))
+			earlier.overriddenBy(o)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,14 +58,25 @@ func (o *op) fail(message string) { o.end(opsv1.OpsFailed, "Failed", "OpsRequest
 
 // abort ends an op where it stands, and says what it leaves behind.
 func (o *op) abort(message string) {
+	o.abortSaying(message, " Nothing is rolled back: %s remains in force.")
+}
+
+// overriddenBy aborts an op for a later one, whose edit may replace this one's.
+func (o *op) overriddenBy(later *op) {
+	o.abortSaying(fmt.Sprintf("Overridden by the %s op %s.", later.spec.Type, later.state.Name), " Its edit (%s) is not rolled back.")
+}
+
+func (o *op) abortSaying(message, ofEdit string) {
 	if waits := o.currentWaits(); len(waits) > 0 && waits[0].Reason != record.ReasonQueued {
-		message += " It was waiting for " + diagnose.Sentence(waits[0]) + "."
+		message += " It was waiting for " + strings.TrimSuffix(diagnose.Sentence(waits[0]), ".") + "."
 	}
-	if edit := o.state.Notes[noteEdit]; edit != "" && o.state.Held && !o.cancelling() && o.l != nil && !o.l.Deleting() {
-		message += fmt.Sprintf(" Nothing is rolled back: %s remains in force.", edit)
+	if edit := o.state.Notes[noteEdit]; edit != "" && o.state.Held && !o.cancelling() && o.l != nil && !o.l.Deleting() && !slices.ContainsFunc(o.currentWaits(), reverted) {
+		message += fmt.Sprintf(ofEdit, edit)
 	}
 	o.end(opsv1.OpsAborted, "Aborted", "Aborted", message)
 }
+
+func reverted(w record.Wait) bool { return w.Reason == record.ReasonSpecReverted }
 
 func (o *op) currentWaits() []record.Wait {
 	if len(o.waits) == 0 {

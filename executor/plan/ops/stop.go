@@ -6,6 +6,7 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 // stop removes the pods of components, and keeps their claims and their counts.
@@ -20,6 +21,12 @@ var stop = kind{
 		return (earlier.kind.needsPods || earlier.spec.Type == opsv1.TypeStart) && o.sharesComponent(earlier)
 	},
 
+	save: func(o *op) {
+		o.spare(func(g *layout.Group) bool { return g.Spec.Stop && g.Phase == appsv1.ComponentStopped })
+		// A pod that an unfinished scale-in has left goes too, and so it counts.
+		o.noteSurplus(func(c *layout.Component, name string) bool { return c.Pod(name) != nil })
+	},
+
 	edit: func(o *op) (changes []draft.Change) {
 		for _, g := range o.groups() {
 			if !g.Spec.Stop {
@@ -29,5 +36,5 @@ var stop = kind{
 		return changes
 	},
 
-	expect: func(o *op) []target { return o.everyPod(o.deleted) },
+	expect: func(o *op) []target { return append(o.everyPod(o.deleted), o.surplus(o.deleted)...) },
 }

@@ -52,6 +52,8 @@ var switchover = kind{
 				return errors.New("the candidate is the instance itself")
 			case s.CandidateName == "" && !c.Leads(c.Pod(s.InstanceName)):
 				return fmt.Errorf("the instance %s has the role %s, and not %s; name a candidate to hand that over", s.InstanceName, role, c.Roles[0])
+			case c.Pod(s.CandidateName) != nil && layout.Role(c.Pod(s.CandidateName)) == role:
+				return fmt.Errorf("the candidate %s already has the role %s", s.CandidateName, role)
 			case s.CandidateName != "":
 				return checkPod(o, c, "candidate", s.CandidateName)
 			}

@@ -39,6 +39,9 @@ func (o *op) track() {
 	switch {
 	case done && !o.d.Edited:
 		o.succeed(targets)
+	case !holds && o.object.Terminating():
+		// A running op outlives its deletion, but this one would hold its finalizer and the queue for ever.
+		o.abort("The OpsRequest was deleted while the spec could not yield its result.")
 	case o.timedOut():
 	case !served:
 		o.explainSilence(targets, false)
@@ -150,7 +153,7 @@ func (o *op) succeed(targets []target) {
 		return
 	}
 	message := fmt.Sprintf("The result was seen on %d of %d objects.", len(targets), len(targets))
-	if edit, made := o.state.Notes[noteEdit]; made && edit == "" {
+	if edit, made := o.state.Notes[noteEdit]; made && edit == "" && len(o.surplus(o.deleted)) == 0 {
 		message = "The op changed nothing: the Cluster's spec already was as it asks. " + message
 	}
 	o.end(opsv1.OpsSucceed, "Succeed", "OpsRequestProcessedSuccessfully", message)

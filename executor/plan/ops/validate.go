@@ -3,11 +3,14 @@ package ops
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -34,8 +37,11 @@ func (o *op) checkRequest() error {
 // validate finds what can never work on the Cluster as it now is.
 func (o *op) validate() error {
 	for _, g := range o.groups() {
-		if o.kind.needsPods && g.Spec.Stop {
+		switch stopped := o.kind.needsPods && g.Spec.Stop; {
+		case stopped && o.l.Phase == appsv1.ClusterStopped:
 			return fmt.Errorf("the cluster is stopped: start component %s first", g.Name)
+		case stopped:
+			return fmt.Errorf("component %s is stopped: start it first", g.Name)
 		}
 	}
 	if !o.phaseAllowed() {
@@ -84,6 +90,31 @@ func (o *op) confirmed(cause error) bool {
 		o.try(read)
 	}
 	return false
+}
+
+// checkMetadata refuses labels and annotations that no object can have.
+func checkMetadata(labels, annotations map[string]string) error {
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if problems := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(labels[key])...); len(problems) > 0 {
+			return fmt.Errorf("%q: %q cannot be a label", key, labels[key])
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if len(validation.IsQualifiedName(strings.ToLower(key))) > 0 {
+			return fmt.Errorf("%q cannot be the key of an annotation", key)
+		}
+	}
+	return nil
+}
+
+// checkRequestsFit allows resources of any name, as a template may ask for a GPU.
+func checkRequestsFit(r corev1.ResourceRequirements) error {
+	for _, name := range slices.Sorted(maps.Keys(r.Limits)) {
+		if request, limit := r.Requests[name], r.Limits[name]; !layout.AtLeast(limit, request) {
+			return fmt.Errorf("%s request %s is above its limit %s", name, &request, &limit)
+		}
+	}
+	return nil
 }
 
 func firstError[T any](entries []T, judge func(T) error) error {

@@ -35,8 +35,8 @@ var volumeExpansion = kind{
 		each(o, o.spec.VolumeExpansion, expandedComponent, func(g *layout.Group, e opsv1.VolumeExpansion) {
 			var last opsv1.LastComponentConfiguration
 			for _, size := range e.VolumeClaimTemplates {
-				for _, t := range claimTemplates(g, size.Name)[:1] {
-					last.VolumeClaimTemplates = append(last.VolumeClaimTemplates, opsv1.VolumeSize{Name: size.Name, Storage: t.size})
+				if found := claimTemplates(g, size.Name); len(found) > 0 {
+					last.VolumeClaimTemplates = append(last.VolumeClaimTemplates, opsv1.VolumeSize{Name: size.Name, Storage: found[0].size})
 				}
 			}
 			o.saveLast(g, last)
@@ -117,7 +117,7 @@ func checkGrowth(o *op, g *layout.Group, size opsv1.VolumeSize) (err error) {
 		return fmt.Errorf("claim template %s has %s, and a volume cannot shrink to %s", size.Name, &now, &size.Storage)
 	}
 	eachClaim(o, g, size.Name, func(_ *layout.Component, name string, claim *record.Object) {
-		if err != nil || claim == nil || claim.Claim.Request.Cmp(size.Storage) >= 0 {
+		if err != nil || claim == nil || layout.AtLeast(claim.Claim.Request, size.Storage) {
 			return
 		}
 		switch class := o.d.View.Get(record.KindStorageClass, claim.Claim.StorageClass); {
@@ -135,7 +135,7 @@ func checkGrowth(o *op, g *layout.Group, size opsv1.VolumeSize) (err error) {
 // grown is done at any capacity from the size asked up, since providers round.
 func grown(o *op, c *layout.Component, name string, claim *record.Object, size opsv1.VolumeSize) target {
 	t := target{component: c.Group.Name, object: "PVC/" + name, group: size.Name}
-	if claim != nil && claim.Claim.Phase == corev1.ClaimBound && claim.Claim.Capacity.Cmp(size.Storage) >= 0 && claim.Claim.Request.Cmp(size.Storage) >= 0 {
+	if claim != nil && claim.Claim.Phase == corev1.ClaimBound && layout.AtLeast(claim.Claim.Capacity, size.Storage) && layout.AtLeast(claim.Claim.Request, size.Storage) {
 		return t.is(opsv1.ProgressSucceed, "Grown.")
 	}
 	if o.p.workload != nil {
@@ -147,7 +147,7 @@ func grown(o *op, c *layout.Component, name string, claim *record.Object, size o
 	if len(t.waits) == 0 || claim == nil {
 		t.of = c
 	}
-	if claim != nil && claim.Claim.Request.Cmp(size.Storage) >= 0 {
+	if claim != nil && layout.AtLeast(claim.Claim.Request, size.Storage) {
 		return t.is(opsv1.ProgressProcessing, "Growing.")
 	}
 	return t.is(opsv1.ProgressPending, "Waits for its request to be raised.")

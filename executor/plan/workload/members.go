@@ -184,7 +184,7 @@ func (c *component) removalRank(name string) int {
 func (c *component) removeMember(name string, keepClaims bool) (busy bool) {
 	pod, leave := c.Pod(name), c.Group.Actions().MemberLeave
 	if standing := c.memory.Members[name]; standing != record.StandingLeft {
-		if c.Available(c.d, pod) && standing == record.StandingMember && (len(c.Roles) > 0 && !c.membersUp() || !c.handOver(pod)) {
+		if c.Available(c.d, pod) && standing == record.StandingMember && (c.awaitsNewcomer() || len(c.Roles) > 0 && !c.membersUp() || !c.handOver(pod)) {
 			return true
 		}
 		if standing != record.StandingNew && leave != nil && len(c.Instances) > 0 {
@@ -222,6 +222,11 @@ func (c *component) leave(name string, def *appsv1.Action) (busy bool) {
 		c.memory.Members[name] = record.StandingLeaving
 	}
 	return true
+}
+
+// awaitsNewcomer reports whether a new member has yet to join. The one that it replaces may hold the only copy.
+func (c *component) awaitsNewcomer() bool {
+	return slices.ContainsFunc(c.Instances, func(i apis.Instance) bool { return c.memory.Members[i.Name] != record.StandingMember })
 }
 
 // membersUp reports whether every member that stays is serving, so that one more can go.

@@ -69,7 +69,7 @@ func (c *component) upToDate() bool {
 // complete reports whether no work is left beyond the pods that the spec yields.
 func (c *component) complete() bool {
 	growing := slices.ContainsFunc(c.Claims, func(o *record.Object) bool {
-		return c.Wants(layout.PodOfClaim(o)) && o.Claim.Capacity.Cmp(o.Claim.Request) < 0
+		return c.Wants(layout.PodOfClaim(o)) && !layout.AtLeast(o.Claim.Capacity, o.Claim.Request)
 	})
 	shardSettled := c.Group.Sharding == nil || !c.Surplus && c.memory.Shard == record.StandingMember
 	return !growing && shardSettled && len(c.Pods) == len(c.Instances) && len(c.leaderless()) == 0

@@ -35,11 +35,13 @@ func (c *component) labelRoles() (changing bool) {
 	}
 	for _, r := range reports {
 		why := "it reported its role: " + cmp.Or(r.role, "none")
-		// Of two that claim to lead, the later is believed. The other's reports up to then are void.
-		if c.Group.Actions().Switchover != nil && r.role == leader.role && r.at < leader.at {
-			r.role, r.at, why = "", leader.at, leader.pod.Name+" has since reported the role "+leader.role
+		// Of two that claim to lead, the later is believed. Only the other's claim is void: its
+		// report that it follows may be older than the leader's, and still on its way.
+		void := c.Group.Actions().Switchover != nil && r.role == leader.role && r.at < leader.at
+		if void {
+			r.role, why = "", "its report of the role "+leader.role+" is ignored: "+leader.pod.Name+" has reported that since"
 		}
-		if r.role == layout.Role(r.pod) {
+		if !void && r.role == layout.Role(r.pod) {
 			continue
 		}
 		var label any
