@@ -11,6 +11,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 // A component is an entry of componentSpecs, or a sharding under its own name.
@@ -64,16 +65,7 @@ func (c component) template(name string) int {
 
 // claimTemplates returns the claim templates of a pod of the named instance template.
 func (c component) claimTemplates(template string) []appsv1.VolumeClaimTemplate {
-	var claims []appsv1.VolumeClaimTemplate
-	if i := c.template(template); i >= 0 {
-		claims = slices.Clone(c.Instances[i].VolumeClaimTemplates)
-	}
-	for _, shared := range c.VolumeClaimTemplates {
-		if !slices.ContainsFunc(claims, func(own appsv1.VolumeClaimTemplate) bool { return own.Name == shared.Name }) {
-			claims = append(claims, shared)
-		}
-	}
-	return claims
+	return (&layout.Group{Spec: &c.ClusterComponentSpec}).ClaimTemplates(template)
 }
 
 func roleNames(definition *appsv1.ComponentDefinition) []string {

@@ -1,13 +1,12 @@
 package cluster
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/opslog/opslog/apis"
-	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/executor/plan/ops"
 )
 
 // announceDeletedClaims names the claims that op would delete if it ran on the
@@ -22,7 +21,7 @@ func announceDeletedClaims(r *request, op *opsv1.OpsRequest) error {
 		if err != nil {
 			return err
 		}
-		deleted, err := deletedClaims(r, c, scaling.ScaleIn)
+		deleted, err := deletedClaims(r, c, scaling, op.Annotations)
 		if err != nil {
 			return fmt.Errorf("cannot scale in component %q: %w", c.Name, err)
 		}
@@ -37,29 +36,26 @@ func announceDeletedClaims(r *request, op *opsv1.OpsRequest) error {
 	return nil
 }
 
-func deletedClaims(r *request, c component, in *opsv1.ScaleIn) ([]string, error) {
-	members := []string{c.Name}
-	if c.sharded {
-		if *cmp.Or(in.ReplicaChanges, new(int32)) > c.Replicas {
-			return nil, fmt.Errorf("its shards have only %d replicas", c.Replicas)
-		}
-		var err error
-		if members, err = shardsWithClaims(r, c); err != nil {
-			return nil, err
-		}
+func deletedClaims(r *request, c component, scaling opsv1.HorizontalScaling, annotations map[string]string) ([]string, error) {
+	of := func(member string) ([]string, error) {
+		return ops.DeletedClaims(apis.WorkloadName(r.cluster.Name, member), &c.ClusterComponentSpec, scaling, annotations)
 	}
-	policy := c.PersistentVolumeClaimRetentionPolicy
-	var claims []string
-	for _, member := range members {
-		removed, err := removedInstances(apis.WorkloadName(r.cluster.Name, member), c, in)
-		if err != nil || policy != nil && policy.WhenScaled == appsv1.RetentionRetain {
+	// For a sharding this only judges the request, which must hold even if no shard has a claim.
+	claims, err := of(c.Name)
+	if err != nil || !c.sharded {
+		return claims, err
+	}
+	shards, err := shardsWithClaims(r, c)
+	if err != nil {
+		return nil, err
+	}
+	claims = nil
+	for _, shard := range shards {
+		deleted, err := of(shard)
+		if err != nil {
 			return nil, err
 		}
-		for _, instance := range removed {
-			for _, template := range c.claimTemplates(instance.Template) {
-				claims = append(claims, apis.ClaimName(template.Name, instance.Name))
-			}
-		}
+		claims = append(claims, deleted...)
 	}
 	return claims, nil
 }
@@ -73,40 +69,4 @@ func shardsWithClaims(r *request, c component) ([]string, error) {
 	}
 	slices.Sort(shards)
 	return slices.Compact(shards), err
-}
-
-func removedInstances(workload string, c component, in *opsv1.ScaleIn) ([]apis.Instance, error) {
-	before, err := apis.Instances(workload, c.Replicas, c.Instances, c.OfflineInstances)
-	if err != nil {
-		return nil, err
-	}
-	losses := map[string]int32{}
-	for _, name := range in.OnlineInstancesToOffline {
-		instance, _ := apis.ParseInstance(workload, name)
-		losses[instance.Template]++
-	}
-	for _, change := range in.Instances {
-		losses[change.Name] = change.ReplicaChanges
-	}
-	total := losses[""]
-	templates := slices.Clone(c.Instances)
-	for i, t := range templates {
-		templates[i].Replicas = new(t.ReplicaCount() - losses[t.Name])
-		total += losses[t.Name]
-	}
-	if in.ReplicaChanges != nil {
-		total = *in.ReplicaChanges
-	}
-	if total > c.Replicas {
-		return nil, fmt.Errorf("it has only %d replicas", c.Replicas)
-	}
-	after, err := apis.Instances(workload, c.Replicas-total, templates, slices.Concat(c.OfflineInstances, in.OnlineInstancesToOffline))
-	if err != nil {
-		return nil, err
-	}
-	kept := make(map[string]bool, len(after))
-	for _, instance := range after {
-		kept[instance.Name] = true
-	}
-	return slices.DeleteFunc(before, func(instance apis.Instance) bool { return kept[instance.Name] }), nil
 }
