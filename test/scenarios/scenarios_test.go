@@ -1,0 +1,162 @@
+// Package scenarios runs the scripts in testdata on the model of Kubernetes.
+// docs/ops.md describes their commands.
+package scenarios
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/datadriven"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/model"
+)
+
+// patience is how long a command lets the engine run, unless all goes quiet sooner.
+const patience = 3 * time.Minute
+
+func TestScenarios(t *testing.T) {
+	err := filepath.WalkDir("testdata", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			t.Run(strings.TrimSuffix(strings.TrimPrefix(path, "testdata/"), ".txt"), func(t *testing.T) {
+				t.Parallel()
+				s := &scenario{t: t}
+				datadriven.RunTest(t, path, s.command)
+				s.finish()
+			})
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// scenario is the state of a script, from one "given" to the next.
+type scenario struct {
+	t     *testing.T
+	pos   string
+	given *datadriven.TestData
+	// cluster and component are what ops are for unless they say otherwise.
+	cluster   record.Key
+	component string
+
+	world  *model.World
+	engine *model.Engine
+	rules  *rules
+	told   transcript
+	past   []*record.Object
+}
+
+// actions change something. The engine then runs, and the output is what happened.
+var actions = map[string]func(*scenario, *datadriven.TestData){
+	"op": (*scenario).submit, "cancel": (*scenario).cancel, "apply": (*scenario).apply, "patch": (*scenario).patch,
+	"delete": (*scenario).delete, "fault": (*scenario).fault, "clear": (*scenario).clear, "report": (*scenario).report,
+	"fail-over": (*scenario).failOver, "evict": (*scenario).evict, "restart-engine": (*scenario).restartEngine,
+	"run": func(*scenario, *datadriven.TestData) {},
+}
+
+func (s *scenario) command(_ *testing.T, d *datadriven.TestData) string {
+	s.pos = d.Pos
+	switch d.Cmd {
+	case "given":
+		s.finish()
+		s.begin(d)
+		return s.tell(d.HasArg("trace")) + s.summary()
+	case "show":
+		return s.show(d)
+	case "remember":
+		s.remember()
+		return ""
+	case "crash-everywhere":
+		return s.crashEverywhere(d)
+	}
+	act := actions[d.Cmd]
+	if act == nil {
+		s.must(fmt.Errorf("unknown command %s", d.Cmd))
+	}
+	act(s, d)
+	s.run(d)
+	return s.tell(!d.HasArg("brief"))
+}
+
+// run lets the engine go on as a command's arguments say: not at all ("hold"),
+// for a time ("for=59s"), or until an op shows a progress or phase ("until=(a,1/3)").
+func (s *scenario) run(d *datadriven.TestData) {
+	switch until, _ := d.Arg("until"); {
+	case d.HasArg("hold"):
+	case d.HasArg("for"):
+		end := s.world.Now().Add(s.duration(d, "for"))
+		s.runUntil(s.duration(d, "for"), func() bool { return false })
+		s.world.Advance(end)
+	case len(until.Vals) == 2:
+		if !s.runUntil(time.Hour, func() bool {
+			status := s.status(until.Vals[0])
+			return status.Progress == until.Vals[1] || string(status.Phase) == until.Vals[1]
+		}) {
+			s.must(fmt.Errorf("%v never came:\n%s", until.Vals, s.tell(true)))
+		}
+	default:
+		s.runUntil(patience, s.engine.Quiet)
+	}
+}
+
+func (s *scenario) runUntil(limit time.Duration, done func() bool) bool {
+	reached, err := s.engine.RunUntil(limit, func() bool {
+		s.rules.checkWaits()
+		return done()
+	})
+	s.must(err)
+	s.rules.checkWaits()
+	return reached
+}
+
+// finish checks the rules that concern a whole run.
+func (s *scenario) finish() {
+	if s.engine == nil {
+		return
+	}
+	s.rules.checkEnd()
+	for _, broken := range s.rules.broken {
+		s.t.Errorf("%s: %s", s.given.Pos, broken)
+	}
+	s.engine = nil
+}
+
+func (s *scenario) must(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatalf("%s: %v", s.pos, err)
+	}
+}
+
+// arg returns the value of key=value, or "".
+func arg(d *datadriven.TestData, key string) string {
+	found, _ := d.Arg(key)
+	return strings.Join(found.Vals, ",")
+}
+
+// word returns the nth argument that has no value, or "".
+func word(d *datadriven.TestData, n int) string {
+	for _, a := range d.CmdArgs {
+		if len(a.Vals) == 0 && a.Key != "hold" && a.Key != "brief" {
+			if n--; n < 0 {
+				return a.Key
+			}
+		}
+	}
+	return ""
+}
+
+func (s *scenario) duration(d *datadriven.TestData, key string) time.Duration {
+	if !d.HasArg(key) {
+		return 0
+	}
+	span, err := time.ParseDuration(arg(d, key))
+	s.must(err)
+	return span
+}
