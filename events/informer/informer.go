@@ -126,7 +126,7 @@ const stages = 3
 // stages before, and Events are chosen by the names of Clusters.
 func stageOf(kind record.Kind) int {
 	switch {
-	case project.NewTyped(kind) != nil:
+	case project.NewTyped(kind) != nil && kind != record.KindSecret:
 		return 2
 	case kind == record.KindOpsRequest:
 		return 1

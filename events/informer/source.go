@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	rbacv1client "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	storagev1client "k8s.io/client-go/kubernetes/typed/storage/v1"
 	"k8s.io/client-go/rest"
 
@@ -54,6 +55,10 @@ func newSources(config *rest.Config, kinds []record.Kind, namespaces []string) (
 	if err != nil {
 		return nil, err
 	}
+	rbac, err := rbacv1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
 
 	var sources []source
 	for _, kind := range distinct(kinds) {
@@ -63,8 +68,10 @@ func newSources(config *rest.Config, kinds []record.Kind, namespaces []string) (
 		}
 		src, fields := source{kind: kind, custom: custom}, []string{""}
 		switch kind {
-		case record.KindPod, record.KindClaim, record.KindService:
+		case record.KindPod, record.KindClaim, record.KindService, record.KindSecret, record.KindConfigMap, record.KindServiceAccount:
 			src.builtIn, src.labels = core.RESTClient(), apis.LabelManagedBy+"="+apis.ManagedBy
+		case record.KindRole, record.KindRoleBinding:
+			src.builtIn, src.labels = rbac.RESTClient(), apis.LabelManagedBy+"="+apis.ManagedBy
 		case record.KindEvent:
 			src.builtIn, fields = core.RESTClient(), []string{"type=Warning", "reason=" + project.ReasonRoleProbe + ",type!=Warning"}
 		case record.KindQuota:

@@ -7,12 +7,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
 )
 
 const (
-	agentContainer = "kbagent"
-	agentPortName  = "http"
+	agentPortName = "http"
 	// annotationEnv, on a pod, lists the variables whose digests are recorded.
 	annotationEnv = ownPrefix + "env"
 )
@@ -72,7 +72,7 @@ func (v *Vault) container(spec *corev1.Container, isInit bool, statuses []corev1
 	}
 	for _, exit := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
 		if !status.Ready && exit != nil && exit.ExitCode != 0 {
-			c.Crash, c.ExitCode = v.notice(exit.Reason, exit.Message, exit.FinishedAt), exit.ExitCode
+			c.Crash, c.ExitCode = v.lastWords(exit), exit.ExitCode
 			break
 		}
 	}
@@ -81,7 +81,7 @@ func (v *Vault) container(spec *corev1.Container, isInit bool, statuses []corev1
 
 func agentPort(pod *corev1.Pod) int32 {
 	for i := range pod.Spec.Containers {
-		if c := &pod.Spec.Containers[i]; c.Name == agentContainer {
+		if c := &pod.Spec.Containers[i]; c.Name == apis.AgentContainer {
 			for _, port := range c.Ports {
 				if port.Name == agentPortName {
 					return port.ContainerPort

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -50,6 +51,11 @@ var resources = map[record.Kind]struct {
 	record.KindService:             {corev1.SchemeGroupVersion.WithResource("services"), true},
 	record.KindEvent:               {corev1.SchemeGroupVersion.WithResource("events"), true},
 	record.KindQuota:               {corev1.SchemeGroupVersion.WithResource("resourcequotas"), true},
+	record.KindSecret:              {corev1.SchemeGroupVersion.WithResource("secrets"), true},
+	record.KindConfigMap:           {corev1.SchemeGroupVersion.WithResource("configmaps"), true},
+	record.KindServiceAccount:      {corev1.SchemeGroupVersion.WithResource("serviceaccounts"), true},
+	record.KindRole:                {rbacv1.SchemeGroupVersion.WithResource("roles"), true},
+	record.KindRoleBinding:         {rbacv1.SchemeGroupVersion.WithResource("rolebindings"), true},
 	record.KindStorageClass:        {storagev1.SchemeGroupVersion.WithResource("storageclasses"), false},
 }
 
@@ -74,6 +80,16 @@ func NewTyped(kind record.Kind) runtime.Object {
 		return &corev1.ResourceQuota{}
 	case record.KindStorageClass:
 		return &storagev1.StorageClass{}
+	case record.KindSecret:
+		return &corev1.Secret{}
+	case record.KindConfigMap:
+		return &corev1.ConfigMap{}
+	case record.KindServiceAccount:
+		return &corev1.ServiceAccount{}
+	case record.KindRole:
+		return &rbacv1.Role{}
+	case record.KindRoleBinding:
+		return &rbacv1.RoleBinding{}
 	}
 	return nil
 }
@@ -95,6 +111,16 @@ func (v *Vault) Object(obj runtime.Object) (*record.Object, error) {
 		return quota(obj), nil
 	case *storagev1.StorageClass:
 		return storageClass(obj), nil
+	case *corev1.Secret:
+		return v.secret(obj), nil
+	case *corev1.ConfigMap:
+		return slimHeader(record.KindConfigMap, obj), nil
+	case *corev1.ServiceAccount:
+		return slimHeader(record.KindServiceAccount, obj), nil
+	case *rbacv1.Role:
+		return slimHeader(record.KindRole, obj), nil
+	case *rbacv1.RoleBinding:
+		return slimHeader(record.KindRoleBinding, obj), nil
 	case *unstructured.Unstructured:
 		return v.content(record.Kind(obj.GetKind()), obj)
 	}

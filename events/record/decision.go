@@ -68,10 +68,11 @@ type Step struct {
 	// UID is the object that the step is meant for. Another under the same name is left alone.
 	UID string `json:"uid,omitempty"`
 	// Op is the UID of the op that the step serves, if any.
-	Op     string          `json:"op,omitempty"`
-	Why    string          `json:"why"`
-	Body   json.RawMessage `json:"body,omitempty"`
-	Action *Action         `json:"action,omitempty"`
+	Op      string          `json:"op,omitempty"`
+	Why     string          `json:"why"`
+	Body    json.RawMessage `json:"body,omitempty"`
+	Action  *Action         `json:"action,omitempty"`
+	Content *Content        `json:"content,omitempty"`
 }
 
 // Action is a lifecycle action. It may run more than once, so it names its
@@ -87,6 +88,13 @@ type Action struct {
 	Candidate string `json:"candidate,omitempty"`
 	// Domain follows a pod's name in its FQDN.
 	Domain string `json:"domain,omitempty"`
+	// Account is a system account of the workload Subject, and Statement the definition's text that creates it.
+	Account   string `json:"account,omitempty"`
+	Statement string `json:"statement,omitempty"`
+	// TokenSecret names the Secret whose token opslog-agent asks for. The agent
+	// refuses an Epoch that began before one that it has seen.
+	TokenSecret string    `json:"tokenSecret,omitempty"`
+	Epoch       time.Time `json:"epoch,omitzero"`
 }
 
 // Outcome is what one step did.
@@ -172,6 +180,8 @@ type ComponentMemory struct {
 	// Shard is the standing of a shard in its sharding.
 	Shard   Standing            `json:"shard,omitempty"`
 	Members map[string]Standing `json:"members,omitempty"`
+	// Accounts lists the system accounts that the database was told to create.
+	Accounts []string `json:"accounts,omitempty"`
 }
 
 // Standing says whether the database counts a pod or a shard as its own.

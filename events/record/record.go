@@ -134,6 +134,8 @@ type Epoch struct {
 	// Namespaces is empty when all are watched.
 	Namespaces    []string `json:"namespaces,omitempty"`
 	ClusterDomain string   `json:"clusterDomain,omitempty"`
+	// AgentImage holds opslog-agent, for the pods that standalone mode makes.
+	AgentImage string `json:"agentImage,omitempty"`
 	// InPlaceResize says that the API server serves pods/resize.
 	InPlaceResize bool `json:"inPlaceResize,omitempty"`
 }

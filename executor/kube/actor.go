@@ -59,7 +59,7 @@ func (a *Actor) Do(ctx context.Context, step record.Step) (*record.Object, *reco
 		object, err := a.read(ctx, step)
 		return object, a.failure(step, err)
 	}
-	request, err := a.write(step)
+	request, err := a.write(ctx, step)
 	if err != nil {
 		return nil, a.failure(step, refusal{err})
 	}
@@ -112,7 +112,7 @@ func (a *Actor) request(method string, target record.Ref) *rest.Request {
 	return a.api.Verb(method).AbsPath(root, gvr.Group, gvr.Version).NamespaceIfScoped(target.Namespace, namespaced).Resource(gvr.Resource)
 }
 
-func (a *Actor) write(step record.Step) (*rest.Request, error) {
+func (a *Actor) write(ctx context.Context, step record.Step) (*rest.Request, error) {
 	if step.Verb == record.VerbDelete {
 		options, err := json.Marshal(metav1.NewPreconditionDeleteOptions(step.UID))
 		return a.request(http.MethodDelete, step.Target).Name(step.Target.Name).SetHeader("Content-Type", "application/json").Body(options), err
@@ -121,6 +121,9 @@ func (a *Actor) write(step record.Step) (*rest.Request, error) {
 	if step.Verb == record.VerbStatus {
 		// A status may speak of a value that no object holds any more.
 		body, err = a.vault.FillKnown(step.Body), nil
+	}
+	if err == nil && step.Content != nil {
+		body, err = a.withContent(ctx, step, body)
 	}
 	if err != nil {
 		return nil, err

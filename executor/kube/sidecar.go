@@ -10,9 +10,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strconv"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
@@ -42,7 +47,11 @@ func (a *Actor) call(ctx context.Context, step record.Step) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout+replyMargin)
 	defer cancel()
-	body, err := json.Marshal(map[string]any{"action": action.Name, "parameters": parameters(action)})
+	given := parameters(action)
+	if err := a.addAccount(ctx, step, given); err != nil {
+		return err
+	}
+	body, err := json.Marshal(map[string]any{"action": action.Name, "parameters": given})
 	if err != nil {
 		return err
 	}
@@ -51,6 +60,14 @@ func (a *Actor) call(ctx context.Context, step record.Step) error {
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if action.TokenSecret != "" {
+		secret, err := a.secret(ctx, step, action.TokenSecret)
+		if err != nil {
+			return err
+		}
+		request.Header.Set("Authorization", "Bearer "+string(secret[apis.AgentTokenKey]))
+		request.Header.Set(apis.AgentEpochHeader, strconv.FormatInt(action.Epoch.UnixMicro(), 10))
+	}
 	response, err := a.sidecars.Do(request)
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
 		return fmt.Errorf("the sidecar did not answer within %s", timeout)
@@ -59,17 +76,45 @@ func (a *Actor) call(ctx context.Context, step record.Step) error {
 		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
+	var reply struct{ Error, Message string }
+	err = json.NewDecoder(io.LimitReader(response.Body, maxReply)).Decode(&reply)
+	if response.StatusCode != http.StatusOK && reply.Error == "" {
 		return refusal{fmt.Errorf("the sidecar answered %s", response.Status)}
 	}
-	var reply struct{ Error, Message string }
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxReply)).Decode(&reply); err != nil {
+	if err != nil {
 		return fmt.Errorf("read the sidecar's answer: %w", err)
 	}
 	if reply.Error != "" {
 		return refusal{errors.New(cmp.Or(reply.Message, reply.Error))}
 	}
 	return nil
+}
+
+func (a *Actor) secret(ctx context.Context, step record.Step, name string) (map[string][]byte, error) {
+	var secret corev1.Secret
+	if err := a.get(ctx, record.Ref{Kind: record.KindSecret, Namespace: step.Target.Namespace, Name: name}, &secret); err != nil {
+		return nil, fmt.Errorf("read Secret %s: %w", name, err)
+	}
+	return secret.Data, nil
+}
+
+func (a *Actor) addAccount(ctx context.Context, step record.Step, parameters map[string]string) error {
+	action := step.Action
+	if action.Account == "" {
+		return nil
+	}
+	secret, err := a.secret(ctx, step, apis.AccountSecretName(action.Subject, action.Account))
+	if err != nil {
+		return err
+	}
+	var statement string
+	filled, err := a.vault.Fill(draft.JSON(action.Statement))
+	if err == nil {
+		err = json.Unmarshal(filled, &statement)
+	}
+	parameters["KB_ACCOUNT_NAME"], parameters["KB_ACCOUNT_PASSWORD"] = string(secret[corev1.BasicAuthUsernameKey]), string(secret[corev1.BasicAuthPasswordKey])
+	parameters["KB_ACCOUNT_STATEMENT"] = statement
+	return err
 }
 
 func parameters(action *record.Action) map[string]string {

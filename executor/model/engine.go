@@ -21,6 +21,7 @@ var Kinds = []record.Kind{
 	record.KindCluster, record.KindOpsRequest, record.KindPod,
 	record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition, record.KindShardingDefinition,
 	record.KindServiceDescriptor, record.KindClaim, record.KindService, record.KindEvent, record.KindStorageClass, record.KindQuota,
+	record.KindSecret, record.KindConfigMap, record.KindServiceAccount, record.KindRole, record.KindRoleBinding,
 }
 
 // Point is a place at which the engine can die.

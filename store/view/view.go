@@ -20,6 +20,8 @@ type View struct {
 	Key   record.Key
 	Basis record.Basis
 	Epoch record.Epoch
+	// EpochBegan is the time of the epoch's record. A log's times never go back.
+	EpochBegan time.Time
 	// Ops holds the ops that are unfinished or have something left to tidy, by UID.
 	Ops []Op
 	// Memory and Results come from the previous decision.
@@ -88,7 +90,7 @@ func byName(a, b *record.Object) int {
 
 func (v *View) takeEpoch(r *record.Record) bool {
 	if r.Epoch != nil {
-		v.Epoch = *r.Epoch
+		v.Epoch, v.EpochBegan = *r.Epoch, r.Time
 	}
 	return r.Epoch != nil
 }

@@ -29,6 +29,7 @@ type Options struct {
 	InstallCRDs   bool
 	Namespaces    []string
 	ClusterDomain string
+	AgentImage    string
 	// SigningKey is a file of keys, in place of the data folder's.
 	SigningKey string
 	Webhook    admission.Options

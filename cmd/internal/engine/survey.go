@@ -64,6 +64,7 @@ func (e *engine) survey(ctx context.Context) (record.Epoch, error) {
 	case record.ModeOperate:
 		required = append(required, kubeblocksKinds...)
 	case record.ModeStandalone:
+		required, epoch.AgentImage = append(required, record.SupplyKinds...), e.AgentImage
 		if err := s.refuseKubeBlocks(ctx); err != nil {
 			return epoch, err
 		}

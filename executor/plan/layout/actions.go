@@ -5,20 +5,21 @@ import (
 	"fmt"
 	"net/netip"
 
+	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 )
 
-// The lifecycle actions that planners call, by their names in the sidecar's protocol.
+// The lifecycle actions that opslog runs, by their names in the sidecar's protocol.
 const (
-	ActionSwitchover  = "switchover"
-	ActionMemberJoin  = "memberJoin"
-	ActionMemberLeave = "memberLeave"
-	ActionShardAdd    = "shardAdd"
-	ActionShardRemove = "shardRemove"
+	ActionRoleProbe        = "roleProbe"
+	ActionAccountProvision = "accountProvision"
+	ActionSwitchover       = "switchover"
+	ActionMemberJoin       = "memberJoin"
+	ActionMemberLeave      = "memberLeave"
+	ActionShardAdd         = "shardAdd"
+	ActionShardRemove      = "shardRemove"
 )
-
-const defaultAgentPort = 3501
 
 // Selector returns where a definition wants an action to run.
 func Selector(def *appsv1.Action) (appsv1.TargetPodSelector, string) {
@@ -61,7 +62,10 @@ func (l *Layout) ActionStep(c *Component, def *appsv1.Action, action record.Acti
 	if err != nil {
 		return record.Step{}, err
 	}
-	action.Address = netip.AddrPortFrom(ip, uint16(cmp.Or(host.Pod.AgentPort, defaultAgentPort))).String() //nolint:gosec // A container port fits.
+	action.Address = netip.AddrPortFrom(ip, uint16(cmp.Or(host.Pod.AgentPort, apis.AgentPort))).String() //nolint:gosec // A container port fits.
 	action.TimeoutSeconds, action.Domain = def.TimeoutSeconds, l.Domain(c)
+	if l.View.Epoch.Mode == record.ModeStandalone {
+		action.TokenSecret, action.Epoch = apis.AgentName(c.Workload), l.View.EpochBegan
+	}
 	return record.Step{Verb: record.VerbAction, Target: host.Ref, UID: host.UID, Why: why, Action: &action}, nil
 }

@@ -23,6 +23,8 @@ type Resolution struct {
 	Version string
 	// Images is keyed by container name.
 	Images map[string]string
+	// ActionImages holds all that the version's releases name, lifecycle actions among them.
+	ActionImages map[string]string
 }
 
 // Actions returns the definition's lifecycle actions, none if it is unknown.
@@ -135,7 +137,7 @@ func (l *Layout) resolveImages(r *Resolution) error {
 			maps.Copy(released, release.Images)
 		}
 	}
-	r.Images = map[string]string{}
+	r.Images, r.ActionImages = map[string]string{}, released
 	runtime := &r.Def.Spec.Runtime
 	for _, container := range slices.Concat(runtime.Containers, runtime.InitContainers) {
 		image := released[container.Name]

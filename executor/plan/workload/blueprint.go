@@ -62,6 +62,12 @@ func (c *component) drawBlueprints() error {
 	if err := layout.CheckName("Service", apis.HeadlessServiceName(c.Workload)); err != nil {
 		return err
 	}
+	if c.agent, err = c.drawAgent(); err != nil {
+		return err
+	}
+	if err := c.listSupplies(plainVars(vars)); err != nil {
+		return err
+	}
 	for _, template := range append([]appsv1.InstanceTemplate{{}}, g.Spec.Instances...) {
 		b := &blueprint{
 			template: template, vars: vars, env: withEnv(g.Spec.Env, template.Env),
@@ -110,6 +116,9 @@ func (c *component) revision(b *blueprint) string {
 	note("volumes", g.Spec.Volumes, len(g.Spec.Volumes) > 0)
 	note("serviceAccount", g.Spec.ServiceAccountName, g.Spec.ServiceAccountName != "")
 	note("runtimeClass", c.p.l.Cluster.Spec.RuntimeClassName, c.p.l.Cluster.Spec.RuntimeClassName != nil)
+	note("agent", c.agent, c.agent != nil)
+	note("files", c.fileVolumes(), len(c.fileTemplates()) > 0)
+	note("editions", c.fileEditions(), len(c.fileEditions()) > 0)
 	note("without", disabledExporter(g), disabledExporter(g) != "")
 	return hashBytes(digests.ReplaceAll(draft.JSON(inputs), []byte(record.DigestPrefix)))
 }

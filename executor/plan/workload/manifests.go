@@ -107,7 +107,7 @@ func (c *component) podSpec(name string, b *blueprint) *corev1.PodSpec {
 	g := c.Group
 	spec := g.Def.Spec.Runtime.DeepCopy()
 	spec.Hostname, spec.Subdomain = name, apis.HeadlessServiceName(c.Workload)
-	spec.ServiceAccountName = cmp.Or(g.Spec.ServiceAccountName, spec.ServiceAccountName)
+	spec.ServiceAccountName = c.serviceAccount()
 	spec.RuntimeClassName = cmp.Or(c.p.l.Cluster.Spec.RuntimeClassName, spec.RuntimeClassName)
 	spec.SchedulerName = cmp.Or(b.scheduling.SchedulerName, spec.SchedulerName)
 	spec.NodeName = cmp.Or(b.scheduling.NodeName, spec.NodeName)
@@ -122,7 +122,7 @@ func (c *component) podSpec(name string, b *blueprint) *corev1.PodSpec {
 	setVolume := func(volume corev1.Volume) {
 		spec.Volumes = append(slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }), volume)
 	}
-	for _, volume := range g.Spec.Volumes {
+	for _, volume := range append(c.fileVolumes(), g.Spec.Volumes...) {
 		setVolume(*volume.DeepCopy())
 	}
 	for _, claim := range b.claims {
@@ -141,6 +141,10 @@ func (c *component) podSpec(name string, b *blueprint) *corev1.PodSpec {
 			}
 		}
 	}
+	if c.agent != nil {
+		c.addAgent(spec, b)
+	}
+	setContainerDefaults(spec)
 	for _, volume := range spec.Volumes {
 		if dir := volume.EmptyDir; dir != nil && dir.Medium == corev1.StorageMediumMemory && dir.SizeLimit == nil {
 			sizes := []resource.Quantity{resource.MustParse("64Mi"), *b.resources.Requests.Memory(), *b.resources.Limits.Memory()}
@@ -148,6 +152,20 @@ func (c *component) podSpec(name string, b *blueprint) *corev1.PodSpec {
 		}
 	}
 	return spec
+}
+
+func setContainerDefaults(spec *corev1.PodSpec) {
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			container := &containers[i]
+			// This puts a crashed container's last words where why can read them.
+			container.TerminationMessagePolicy = cmp.Or(container.TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
+			// A quota refuses a container that names no amount, and 0 means no limit.
+			if container != &spec.Containers[0] && layout.EmptyResources(container.Resources) {
+				container.Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}}
+			}
+		}
+	}
 }
 
 // disabledExporter returns the name of the container that disableExporter leaves out, or "".

@@ -37,6 +37,8 @@ func (c *component) recall() {
 			c.memory.Members[action.Subject] = record.StandingMember
 		case own && action.Name == layout.ActionMemberLeave:
 			c.memory.Members[action.Subject] = record.StandingLeft
+		case action.Subject == c.Workload && action.Name == layout.ActionAccountProvision:
+			c.memory.Accounts = append(slices.Clone(c.memory.Accounts), action.Account)
 		case action.Subject == c.Workload && action.Name == layout.ActionShardAdd:
 			c.memory.Shard = record.StandingMember
 		case action.Subject == c.Workload && action.Name == layout.ActionShardRemove:

@@ -44,7 +44,7 @@ func (c *component) phase() appsv1.ComponentPhase {
 		return appsv1.ComponentStopping
 	case c.Group.Spec.Stop:
 		return appsv1.ComponentStopped
-	case c.upToDate() && c.complete():
+	case c.upToDate() && c.complete() && c.supplied() && c.unprovisioned() == nil:
 		return appsv1.ComponentRunning
 	case c.failed():
 		return appsv1.ComponentFailed

@@ -116,10 +116,8 @@ func (p *Planner) clusterService(s appsv1.ClusterService, demand func(*layout.Gr
 	return result
 }
 
-func (c *component) services() []service {
-	g := c.Group
-	own := map[string]string{apis.LabelComponent: c.Name}
-	all := []service{c.headlessService()}
+// declaredServices returns the definition's Services that are switched on, with the Cluster's overrides.
+func declaredServices(g *layout.Group) (all []appsv1.ComponentService) {
 	for _, declared := range g.Def.Spec.Services {
 		i := slices.IndexFunc(g.Spec.Services, func(s appsv1.ClusterComponentService) bool { return s.Name == declared.Name })
 		if i >= 0 {
@@ -130,6 +128,16 @@ func (c *component) services() []service {
 		} else if declared.DisableAutoProvision {
 			continue
 		}
+		all = append(all, declared)
+	}
+	return all
+}
+
+func (c *component) services() []service {
+	g := c.Group
+	own := map[string]string{apis.LabelComponent: c.Name}
+	all := []service{c.headlessService()}
+	for _, declared := range declaredServices(g) {
 		s := service{
 			name: layout.ServiceName(c.Workload, declared.ServiceName), op: c.demand.Op,
 			labels: merged(g.Spec.Labels, c.p.clusterLabels(), own), annotations: merged(g.Spec.Annotations, declared.Annotations),

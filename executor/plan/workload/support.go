@@ -3,6 +3,7 @@ package workload
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -39,7 +40,7 @@ func unsupportedCluster(cluster *appsv1.Cluster) error {
 // Unsupported names a field of a group or its definitions that standalone mode lacks.
 func Unsupported(g *layout.Group) error {
 	spec := g.Spec
-	err := refuse("the Cluster", use{"tls", spec.TLS}, use{"configs", len(spec.Configs) > 0}, use{"systemAccounts", len(spec.SystemAccounts) > 0})
+	err := refuse("the Cluster", use{"tls", spec.TLS}, use{"systemAccounts", len(spec.SystemAccounts) > 0})
 	if err != nil {
 		return err
 	}
@@ -63,19 +64,17 @@ func Unsupported(g *layout.Group) error {
 func UnsupportedDefinition(r layout.Resolution) error {
 	def, actions := &r.Def.Spec, r.Actions()
 	return refuse("ComponentDefinition "+r.Def.Name,
-		use{"scripts", len(def.Scripts) > 0},
-		use{"configs", len(def.Configs) > 0},
-		use{"systemAccounts", len(def.SystemAccounts) > 0},
+		use{"configs.externalManaged", slices.ContainsFunc(def.Configs, func(t appsv1.FileTemplate) bool { return t.ExternalManaged })},
 		use{"policyRules", len(def.PolicyRules) > 0},
 		use{"lifecycleActions.dataDump", actions.DataDump != nil},
 		use{"lifecycleActions.dataLoad", actions.DataLoad != nil},
-		use{"lifecycleActions.accountProvision", actions.AccountProvision != nil},
 		use{"lifecycleActions.postProvision", actions.PostProvision != nil},
 		use{"lifecycleActions.preTerminate", actions.PreTerminate != nil},
 		use{"lifecycleActions.availableProbe", actions.AvailableProbe != nil},
 		selectorUse(layout.ActionSwitchover, actions.Switchover),
 		selectorUse(layout.ActionMemberJoin, actions.MemberJoin),
 		selectorUse(layout.ActionMemberLeave, actions.MemberLeave),
+		selectorUse(layout.ActionAccountProvision, actions.AccountProvision),
 	)
 }
 

@@ -60,7 +60,8 @@ func hasPods(g *layout.Group) bool {
 	return slices.ContainsFunc(g.Components, func(c *layout.Component) bool { return len(c.Pods) > 0 })
 }
 
-// dismantle deletes a component's pods, then its claims, and then forgets it.
+// dismantle deletes a component's pods, its claims and its supplies in turn, and then
+// forgets it. Claims that are kept keep their accounts' Secrets.
 func (c *component) dismantle(keepClaims bool, why string) {
-	c.forgotten = !c.deleteAll(c.Pods, why) && (keepClaims || !c.deleteAll(c.Claims, why))
+	c.forgotten = !c.deleteAll(c.Pods, why) && (keepClaims || !c.deleteAll(c.Claims, why)) && !c.deleteAll(c.ownSupplies(keepClaims), why)
 }

@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -70,14 +68,9 @@ func choose(choices ...choice) (corev1.EnvVar, bool, error) {
 
 func (c *component) resolveVar(v appsv1.EnvVar) (value corev1.EnvVar, required bool, err error) {
 	cluster, from := c.p.l.Cluster, v.ValueFrom
-	if from == nil {
-		return corev1.EnvVar{Value: v.Value}, true, refuse("it", use{"expression", v.Expression != ""})
-	}
-	err = refuse("it", use{"expression", v.Expression != ""}, use{"credentialVarRef", from.CredentialVarRef != nil},
-		use{"serviceVarRef", from.ServiceVarRef != nil}, use{"resourceVarRef", from.ResourceVarRef != nil})
 	switch {
-	case err != nil:
-		return value, true, err
+	case from == nil || v.Expression != "":
+		return corev1.EnvVar{Value: v.Value}, true, refuse("it", use{"expression", v.Expression != ""})
 	case from.SecretKeyRef != nil || from.ConfigMapKeyRef != nil:
 		return corev1.EnvVar{ValueFrom: &corev1.EnvVarSource{SecretKeyRef: from.SecretKeyRef, ConfigMapKeyRef: from.ConfigMapKeyRef}}, true, nil
 	case from.ClusterVarRef != nil:
@@ -85,42 +78,17 @@ func (c *component) resolveVar(v appsv1.EnvVar) (value corev1.EnvVar, required b
 		return choose(plain(ref.Namespace, cluster.Namespace), plain(ref.ClusterName, cluster.Name), plain(ref.ClusterUID, c.p.l.Object.UID))
 	case from.ComponentVarRef != nil:
 		return c.componentVar(from.ComponentVarRef)
+	case from.CredentialVarRef != nil:
+		return c.credentialVar(from.CredentialVarRef)
+	case from.ServiceVarRef != nil:
+		return c.serviceVar(from.ServiceVarRef)
+	case from.ResourceVarRef != nil:
+		return c.resourceVar(from.ResourceVarRef)
 	case from.ServiceRefVarRef != nil:
 		return c.serviceRefVar(from.ServiceRefVarRef)
 	}
 	// TLS and the host network are refused when switched on, so here they are off.
 	return value, false, errNoValue
-}
-
-func (c *component) componentVar(ref *appsv1.ComponentVarRef) (corev1.EnvVar, bool, error) {
-	of := c.Component
-	if ref.CompDef != "" && !apis.Matches(ref.CompDef, c.Group.Def.Name) || ref.MultipleClusterObjectOption != nil {
-		matches := slices.DeleteFunc(c.p.l.Components(), func(other *layout.Component) bool {
-			return other.Group.Def == nil || !apis.Matches(cmp.Or(ref.CompDef, c.Group.Def.Name), other.Group.Def.Name)
-		})
-		switch {
-		case ref.MultipleClusterObjectOption != nil:
-			return corev1.EnvVar{}, true, refuse("it", use{"multipleClusterObjectOption", true})
-		case len(matches) == 0:
-			return corev1.EnvVar{}, !ref.Optional, errNoValue
-		case len(matches) > 1:
-			return corev1.EnvVar{}, true, fmt.Errorf("compDef %s matches %d components", ref.CompDef, len(matches))
-		}
-		of = matches[0]
-	}
-	if ref.PodNames == "" && ref.PodFQDNs == "" {
-		return choose(plain(ref.ComponentName, of.Workload), plain(ref.ShortName, of.Name),
-			plain(ref.Replicas, strconv.Itoa(int(of.Group.Spec.Replicas))), plain(ref.ServiceVersion, of.Group.Version))
-	}
-	suffix := ""
-	if ref.PodNames == "" {
-		suffix = "." + c.p.l.Domain(of)
-	}
-	names := make([]string, len(of.Instances))
-	for i, instance := range of.Instances {
-		names[i] = instance.Name + suffix
-	}
-	return corev1.EnvVar{Value: strings.Join(names, ",")}, true, nil
 }
 
 func (c *component) serviceRefVar(ref *appsv1.ServiceRefVarRef) (corev1.EnvVar, bool, error) {

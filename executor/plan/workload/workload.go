@@ -47,6 +47,8 @@ type component struct {
 	forgotten bool
 	// blueprints is keyed by instance template.
 	blueprints map[string]*blueprint
+	agent      *agent
+	supplies   []supply
 	// volumeWaits concern claims that should grow, and hold up nothing else.
 	waits, volumeWaits []record.Wait
 	owed               []string
@@ -125,14 +127,19 @@ func (c *component) act() {
 		c.growClaims()
 	default:
 		relabelled := c.labelRoles()
-		c.createPods()
+		if c.supply() {
+			c.createPods()
+		}
 		c.growClaims()
 		c.labelPods()
 		// What follows picks pods by role, and would pick by the old labels.
 		if !relabelled {
 			c.joinMembers()
 			c.removeMembers()
-			c.roll()
+			if c.supplied() {
+				c.roll()
+			}
+			c.provisionAccounts()
 			c.settleShard()
 		}
 		c.diagnosePods()

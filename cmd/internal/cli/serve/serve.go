@@ -58,6 +58,7 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 	flags.StringVar(&options.ClusterDomain, "cluster-domain", "cluster.local", "the Kubernetes cluster's DNS domain")
 	flags.StringVar(&options.SigningKey, "signing-key", "", "file of the keys that sign the log, such as a mounted Secret (default signing.key in the data folder)")
 	addWebhookFlags(cmd, &options.Webhook)
+	flags.StringVar(&options.AgentImage, "agent-image", "opslog", "an image with opslog-agent on its PATH, for the pods of standalone mode")
 	kube.Namespace = nil
 	kube.AddFlags(flags)
 	return cmd

@@ -1,0 +1,84 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+const (
+	labelAccount    = "apps.kubeblocks.io/system-account"
+	longestPassword = 1024
+)
+
+func (c *component) accountSupplies() (all []supply, err error) {
+	for _, account := range c.Group.Def.Spec.SystemAccounts {
+		policy := account.PasswordGenerationPolicy
+		policy.Length, policy.NumDigits = cmp.Or(policy.Length, 16), cmp.Or(policy.NumDigits, ptr.To[int32](4))
+		owner := fmt.Sprintf("account %s of ComponentDefinition %s", account.Name, c.Group.Def.Name)
+		switch {
+		case policy.Seed != "":
+			return nil, refuse(owner, use{"passwordGenerationPolicy.seed", true})
+		case min(*policy.NumDigits, policy.NumSymbols) < 0 || int(*policy.NumDigits)+int(policy.NumSymbols) > int(policy.Length) || policy.Length > longestPassword:
+			return nil, fmt.Errorf("%s needs numDigits + numSymbols <= length <= %d", owner, longestPassword)
+		case statement(account) != "" && c.Group.Actions().AccountProvision == nil:
+			return nil, fmt.Errorf("%s has a statement, and no lifecycleActions.accountProvision runs it", owner)
+		}
+		all = append(all, supply{
+			kind: record.KindSecret, name: apis.AccountSecretName(c.Workload, account.Name), account: account.Name,
+			why:     "a password for the account " + account.Name,
+			fields:  draft.Fields{"stringData": draft.Fields{corev1.BasicAuthUsernameKey: account.Name}},
+			content: &record.Content{Generate: map[string]appsv1.PasswordGenerationPolicy{corev1.BasicAuthPasswordKey: policy}},
+		})
+	}
+	return all, nil
+}
+
+// statement returns what creates an account that the database does not make itself.
+func statement(account appsv1.SystemAccount) string {
+	if account.InitAccount || account.Statement == nil {
+		return ""
+	}
+	return account.Statement.Create
+}
+
+// passwordLost reports whether an account's Secret was deleted from under its
+// data. A new password would not be the one that the database knows.
+func (c *component) passwordLost(s supply) bool {
+	deletion := c.d.View.Deletion(s.kind, s.name)
+	if deletion == nil || len(c.Claims) == 0 {
+		return false
+	}
+	c.wait(diagnose.About(deletion, record.ReasonSpecMismatch, deletion.Seen,
+		fmt.Sprintf("the Secret of the account %s was deleted, and the database still has that password", s.account),
+		fmt.Sprintf("continues once it is restored, with the labels %s=%s and %s=%s", apis.LabelManagedBy, apis.ManagedBy, apis.LabelInstance, c.p.l.Cluster.Name)))
+	return true
+}
+
+// unprovisioned returns the first account that the database has yet to be told of, or nil.
+func (c *component) unprovisioned() *appsv1.SystemAccount {
+	for _, account := range c.Group.Def.Spec.SystemAccounts {
+		if len(c.Instances) > 0 && statement(account) != "" && !slices.Contains(c.memory.Accounts, account.Name) {
+			return &account
+		}
+	}
+	return nil
+}
+
+// provisionAccounts creates accounts one at a time, once every member serves.
+func (c *component) provisionAccounts() {
+	if account := c.unprovisioned(); account != nil && c.upToDate() && len(c.leaderless()) == 0 {
+		action := record.Action{Name: layout.ActionAccountProvision, Subject: c.Workload, Account: account.Name, Statement: statement(*account)}
+		c.call(c.Group.Actions().AccountProvision, action, "create the account "+account.Name)
+	}
+}

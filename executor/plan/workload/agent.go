@@ -1,0 +1,174 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+const (
+	agentProgram     = "opslog-agent"
+	agentVolume      = "opslog-agent"
+	agentInputVolume = "opslog-agent-input"
+	tokenLength      = 43 // letters, for over 240 bits
+)
+
+// agentActions returns what the sidecar can be asked to run, by name.
+func agentActions(g *layout.Group) map[string]*appsv1.Action {
+	own, shard := g.Actions(), shardActions(g)
+	actions := map[string]*appsv1.Action{
+		layout.ActionSwitchover: own.Switchover, layout.ActionMemberJoin: own.MemberJoin, layout.ActionMemberLeave: own.MemberLeave,
+		layout.ActionAccountProvision: own.AccountProvision, layout.ActionShardAdd: shard.ShardAdd, layout.ActionShardRemove: shard.ShardRemove,
+	}
+	if own.RoleProbe != nil {
+		actions[layout.ActionRoleProbe] = &own.RoleProbe.Action
+	}
+	maps.DeleteFunc(actions, func(_ string, a *appsv1.Action) bool { return a == nil })
+	return actions
+}
+
+// agent is what a component's sidecars are made from.
+type agent struct {
+	// Commands is what the sidecar is told of each action.
+	Commands map[string]appsv1.Probe `json:"commands"`
+	// Image is empty if it is that of Container.
+	Image     string          `json:"image,omitempty"`
+	Container string          `json:"container"`
+	Env       []corev1.EnvVar `json:"env,omitempty"`
+}
+
+// drawAgent returns nil for a definition without actions.
+func (c *component) drawAgent() (*agent, error) {
+	g, actions := c.Group, agentActions(c.Group)
+	if len(actions) == 0 {
+		return nil, nil
+	}
+	a := &agent{Commands: map[string]appsv1.Probe{}}
+	for _, name := range slices.Sorted(maps.Keys(actions)) {
+		action, field := actions[name], "lifecycleActions."+name
+		if err := refuse("ComponentDefinition "+g.Def.Name, use{field + ".http", action.HTTP != nil}, use{field + ".grpc", action.GRPC != nil}); err != nil {
+			return nil, err
+		}
+		exec := cmp.Or(action.Exec, &appsv1.ExecAction{})
+		image := cmp.Or(g.ActionImages[name], exec.Image)
+		a.Image, a.Container, a.Env = cmp.Or(a.Image, image), cmp.Or(a.Container, exec.Container), withEnv(a.Env, exec.Env)
+		if cmp.Or(image, a.Image) != a.Image || cmp.Or(exec.Container, a.Container) != a.Container {
+			return nil, fmt.Errorf("the actions of ComponentDefinition %s name more than one image or container, and share one sidecar", g.Def.Name)
+		}
+		command := appsv1.Probe{Action: appsv1.Action{TimeoutSeconds: action.TimeoutSeconds, Exec: &appsv1.ExecAction{Command: slices.Concat(exec.Command, exec.Args)}}}
+		if probe := g.Actions().RoleProbe; name == layout.ActionRoleProbe {
+			command.InitialDelaySeconds, command.PeriodSeconds = probe.InitialDelaySeconds, probe.PeriodSeconds
+		}
+		a.Commands[name] = command
+	}
+	containers := g.Def.Spec.Runtime.Containers
+	a.Container = cmp.Or(a.Container, containers[0].Name)
+	if a.Container == disabledExporter(g) || !slices.ContainsFunc(containers, named(a.Container)) {
+		return nil, fmt.Errorf("the actions of ComponentDefinition %s name container %s, which its pods lack", g.Def.Name, a.Container)
+	}
+	return a, nil
+}
+
+func named(name string) func(corev1.Container) bool {
+	return func(c corev1.Container) bool { return c.Name == name }
+}
+
+// serviceAccount returns the one that the spec or the definition names, or "".
+func (c *component) serviceAccount() string {
+	return cmp.Or(c.Group.Spec.ServiceAccountName, c.Group.Def.Spec.Runtime.ServiceAccountName)
+}
+
+// agentSupplies returns the token that callers must show, and the right to report roles.
+func (c *component) agentSupplies() []supply {
+	if c.agent == nil {
+		return nil
+	}
+	name := apis.AgentName(c.Workload)
+	all := []supply{{
+		kind: record.KindSecret, name: name, why: "a token for calls to the sidecars", fields: draft.Fields{},
+		content: &record.Content{Generate: map[string]appsv1.PasswordGenerationPolicy{apis.AgentTokenKey: {Length: tokenLength}}},
+	}}
+	if c.Group.Actions().RoleProbe == nil {
+		return all
+	}
+	add := func(kind record.Kind, fields draft.Fields) {
+		all = append(all, supply{kind: kind, name: name, why: "let the sidecars report roles", fields: fields, applied: hash(fields)})
+	}
+	if c.serviceAccount() == "" {
+		add(record.KindServiceAccount, draft.Fields{})
+	}
+	add(record.KindRole, draft.Fields{"rules": []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create"}}}})
+	add(record.KindRoleBinding, draft.Fields{
+		"roleRef":  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: string(record.KindRole), Name: name},
+		"subjects": []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: c.p.l.Cluster.Namespace, Name: cmp.Or(c.serviceAccount(), name)}},
+	})
+	return all
+}
+
+// addAgent adds the sidecar, and the init container that copies its binary into the pod.
+func (c *component) addAgent(spec *corev1.PodSpec, b *blueprint) {
+	if c.Group.Actions().RoleProbe != nil {
+		spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, apis.AgentName(c.Workload))
+	}
+	host := spec.Containers[slices.IndexFunc(spec.Containers, named(c.agent.Container))]
+	folder := corev1.VolumeMount{Name: agentVolume, MountPath: apis.AgentFolder}
+	port := freePort(spec.Containers)
+	sidecar := corev1.Container{
+		Name: apis.AgentContainer, Image: cmp.Or(c.agent.Image, host.Image), ImagePullPolicy: host.ImagePullPolicy,
+		Command:         []string{apis.AgentFolder + "/" + agentProgram, "serve", "--port", strconv.Itoa(int(port))},
+		Ports:           []corev1.ContainerPort{{Name: "http", ContainerPort: port}},
+		Env:             withEnv(withEnv(withEnv(b.vars, c.agent.Env), b.env), c.agentEnv()),
+		VolumeMounts:    append(slices.Clone(host.VolumeMounts), folder, corev1.VolumeMount{Name: agentInputVolume, MountPath: apis.AgentInputFolder, ReadOnly: true}),
+		SecurityContext: host.SecurityContext,
+	}
+	for i := range spec.Containers {
+		spec.Containers[i].VolumeMounts = append(spec.Containers[i].VolumeMounts, corev1.VolumeMount{Name: agentVolume, MountPath: apis.AgentFolder, ReadOnly: true})
+	}
+	spec.Containers = append(spec.Containers, sidecar)
+	spec.InitContainers = append(spec.InitContainers, corev1.Container{
+		Name: "init-" + apis.AgentContainer, Image: cmp.Or(c.d.View.Epoch.AgentImage, "opslog"),
+		Command: []string{agentProgram, "install", apis.AgentFolder}, VolumeMounts: []corev1.VolumeMount{folder}, SecurityContext: host.SecurityContext,
+	})
+	token := &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: apis.AgentName(c.Workload)}}
+	role := corev1.DownwardAPIVolumeFile{Path: apis.AgentRoleFile, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + apis.LabelRole + "']"}}
+	input := []corev1.VolumeProjection{{Secret: token}, {DownwardAPI: &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{role}}}}
+	spec.Volumes = append(spec.Volumes,
+		corev1.Volume{Name: agentVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+		corev1.Volume{Name: agentInputVolume, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: input}}})
+}
+
+func (c *component) agentEnv() []corev1.EnvVar {
+	field := func(name, path string) corev1.EnvVar {
+		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
+	}
+	return []corev1.EnvVar{
+		field("KB_AGENT_NAMESPACE", "metadata.namespace"), field("KB_AGENT_POD_NAME", "metadata.name"), field("KB_AGENT_POD_UID", "metadata.uid"),
+		field("KB_AGENT_POD_IP", "status.podIP"), field("KB_AGENT_NODE_NAME", "spec.nodeName"),
+		{Name: "OPSLOG_COMPONENT", Value: c.Name},
+		{Name: "OPSLOG_ROLES", Value: strings.Join(c.Roles, ",")},
+		// The kubelet would expand $(NAME) and $$ inside the commands.
+		{Name: "OPSLOG_ACTIONS", Value: strings.ReplaceAll(string(draft.JSON(c.agent.Commands)), "$", "$$")},
+	}
+}
+
+func freePort(containers []corev1.Container) int32 {
+	for port := int32(apis.AgentPort); ; port++ {
+		if !slices.ContainsFunc(containers, func(c corev1.Container) bool {
+			return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == port })
+		}) {
+			return port
+		}
+	}
+}

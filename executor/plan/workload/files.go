@@ -1,0 +1,98 @@
+package workload
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+)
+
+// configOverride is an entry of a Cluster's configs.
+type configOverride struct {
+	Name            string
+	Variables       map[string]string
+	ConfigMap       *corev1.LocalObjectReference
+	Reconfigure     *appsv1.Action
+	ExternalManaged bool
+}
+
+func (c *component) fileTemplates() []appsv1.FileTemplate {
+	return slices.Concat(c.Group.Def.Spec.Scripts, c.Group.Def.Spec.Configs)
+}
+
+func (c *component) filesName(t appsv1.FileTemplate) string { return c.Workload + "-" + t.Name }
+
+func (c *component) configOverrides() (map[string]configOverride, error) {
+	overrides := map[string]configOverride{}
+	for _, raw := range c.Group.Spec.Configs {
+		var o configOverride
+		if err := json.Unmarshal(raw.Raw, &o); err != nil {
+			return nil, fmt.Errorf("configs cannot be read: %w", err)
+		}
+		if err := refuse("the Cluster", use{"configs.reconfigure", o.Reconfigure != nil}, use{"configs.externalManaged", o.ExternalManaged}); err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(c.Group.Def.Spec.Configs, func(t appsv1.FileTemplate) bool { return t.Name == o.Name }) {
+			return nil, fmt.Errorf("configs names %q, which ComponentDefinition %s does not have", o.Name, c.Group.Def.Name)
+		}
+		overrides[o.Name] = o
+	}
+	return overrides, nil
+}
+
+// fileSupplies returns a ConfigMap for each template. The executor renders it,
+// so no file enters the log, and an edit of a template alone goes unnoticed.
+func (c *component) fileSupplies(vars map[string]string) (all []supply, err error) {
+	overrides, err := c.configOverrides()
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range c.fileTemplates() {
+		source := record.Ref{Kind: record.KindConfigMap, Namespace: cmp.Or(t.Namespace, metav1.NamespaceDefault), Name: t.Template}
+		if own := overrides[t.Name].ConfigMap; own != nil {
+			source = c.d.Ref(record.KindConfigMap, own.Name)
+		}
+		switch {
+		case source.Name == "" || t.VolumeName == "":
+			return nil, fmt.Errorf("%s of ComponentDefinition %s needs a template and a volumeName", t.Name, c.Group.Def.Name)
+		case source == c.d.Ref(record.KindConfigMap, c.filesName(t)):
+			return nil, fmt.Errorf("the template %s has the name of the ConfigMap that it is rendered into", source.Name)
+		}
+		content := &record.Content{Template: &source, Variables: merged(vars, overrides[t.Name].Variables)}
+		all = append(all, supply{
+			kind: record.KindConfigMap, name: c.filesName(t), why: "render the template " + source.Name, fields: draft.Fields{}, content: content,
+			applied: hash([]any{content, c.Group.Def.Name, c.Group.Def.Generation, c.Group.Spec.Annotations[apis.AnnotationRestart]}),
+		})
+	}
+	return all, nil
+}
+
+func (c *component) fileVolumes() (volumes []corev1.Volume) {
+	for _, t := range c.fileTemplates() {
+		volumes = append(volumes, corev1.Volume{Name: t.VolumeName, VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
+			LocalObjectReference: corev1.LocalObjectReference{Name: c.filesName(t)}, DefaultMode: cmp.Or(t.DefaultMode, ptr.To[int32](0o444)),
+		}}})
+	}
+	return volumes
+}
+
+// fileEditions returns the edition of each set of files whose change takes new pods.
+func (c *component) fileEditions() map[string]string {
+	editions := map[string]string{}
+	for _, t := range c.fileTemplates() {
+		// The first edition is left out, so that the ConfigMap's arrival changes no revision.
+		if o := c.d.View.Get(record.KindConfigMap, c.filesName(t)); t.RestartOnFileChange && o != nil && cmp.Or(o.Annotations[record.AnnotationEdition], "1") != "1" {
+			editions[t.Name] = o.Annotations[record.AnnotationEdition]
+		}
+	}
+	return editions
+}
