@@ -91,6 +91,8 @@ type Action struct {
 	// Account is a system account of the workload Subject, and Statement the definition's text that creates it.
 	Account   string `json:"account,omitempty"`
 	Statement string `json:"statement,omitempty"`
+	// Vars are the definition's plain vars as they now resolve.
+	Vars map[string]string `json:"vars,omitempty"`
 	// TokenSecret names the Secret whose token opslog-agent asks for. The agent
 	// refuses an Epoch that began before one that it has seen.
 	TokenSecret string    `json:"tokenSecret,omitempty"`

@@ -75,22 +75,28 @@ func (a *Actor) render(ctx context.Context, content *record.Content) (map[string
 	} else if err != nil {
 		return nil, err
 	}
-	raw, err := json.Marshal(content.Variables)
-	if err == nil {
-		raw, err = a.vault.Fill(raw)
-	}
-	var variables map[string]any
-	if err == nil {
-		err = json.Unmarshal(raw, &variables)
-	}
+	variables, err := a.filled(content.Variables)
 	if err != nil {
 		return nil, err
 	}
 	return renderFiles(source.Data, variables)
 }
 
+// filled returns a copy of values with what their digests stand for.
+func (a *Actor) filled(values map[string]string) (result map[string]string, err error) {
+	raw, err := json.Marshal(values)
+	if err == nil {
+		raw, err = a.vault.Fill(raw)
+	}
+	if err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(raw, &result)
+	return result, err
+}
+
 // renderFiles offers no function that reads the engine's environment, the network or the clock.
-func renderFiles(templates map[string]string, variables map[string]any) (map[string]string, error) {
+func renderFiles(templates, variables map[string]string) (map[string]string, error) {
 	files := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(templates)) {
 		var text boundedText

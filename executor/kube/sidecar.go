@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"strconv"
@@ -17,7 +18,6 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
@@ -47,7 +47,10 @@ func (a *Actor) call(ctx context.Context, step record.Step) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout+replyMargin)
 	defer cancel()
-	given := parameters(action)
+	given, err := a.filled(parameters(action))
+	if err != nil {
+		return err
+	}
 	if err := a.addAccount(ctx, step, given); err != nil {
 		return err
 	}
@@ -107,18 +110,13 @@ func (a *Actor) addAccount(ctx context.Context, step record.Step, parameters map
 	if err != nil {
 		return err
 	}
-	var statement string
-	filled, err := a.vault.Fill(draft.JSON(action.Statement))
-	if err == nil {
-		err = json.Unmarshal(filled, &statement)
-	}
 	parameters["KB_ACCOUNT_NAME"], parameters["KB_ACCOUNT_PASSWORD"] = string(secret[corev1.BasicAuthUsernameKey]), string(secret[corev1.BasicAuthPasswordKey])
-	parameters["KB_ACCOUNT_STATEMENT"] = statement
-	return err
+	return nil
 }
 
 func parameters(action *record.Action) map[string]string {
 	all := map[string]string{}
+	maps.Copy(all, action.Vars)
 	pod := func(prefix, name string) {
 		if name != "" {
 			all[prefix+"_NAME"], all[prefix+"_FQDN"] = name, name+"."+action.Domain
@@ -133,6 +131,8 @@ func parameters(action *record.Action) map[string]string {
 		pod("KB_JOIN_MEMBER_POD", action.Subject)
 	case layout.ActionMemberLeave:
 		pod("KB_LEAVE_MEMBER_POD", action.Subject)
+	case layout.ActionAccountProvision:
+		all["KB_ACCOUNT_STATEMENT"] = action.Statement
 	case layout.ActionShardAdd:
 		all["KB_ADD_SHARD_NAME"] = action.Subject
 	case layout.ActionShardRemove:

@@ -65,7 +65,7 @@ func (l *Layout) ActionStep(c *Component, def *appsv1.Action, action record.Acti
 	action.Address = netip.AddrPortFrom(ip, uint16(cmp.Or(host.Pod.AgentPort, apis.AgentPort))).String() //nolint:gosec // A container port fits.
 	action.TimeoutSeconds, action.Domain = def.TimeoutSeconds, l.Domain(c)
 	if l.View.Epoch.Mode == record.ModeStandalone {
-		action.TokenSecret, action.Epoch = apis.AgentName(c.Workload), l.View.EpochBegan
+		action.TokenSecret, action.Epoch, action.Vars = apis.AgentName(c.Workload), l.View.EpochBegan, c.Vars
 	}
 	return record.Step{Verb: record.VerbAction, Target: host.Ref, UID: host.UID, Why: why, Action: &action}, nil
 }

@@ -66,6 +66,8 @@ type Component struct {
 	Claims    []*record.Object
 	// Roles are the declared roles, highest priority first.
 	Roles []string
+	// Vars go to each action, since a pod's own copies are as old as the pod. The workload planner sets them.
+	Vars map[string]string
 }
 
 // Resolve lays out the view's Cluster, or returns nil if it has no readable one.

@@ -81,6 +81,23 @@ func (c *component) drawAgent() (*agent, error) {
 	return a, nil
 }
 
+// actionVars leaves out the vars that something overrides in the sidecar's environment.
+func (c *component) actionVars(vars []corev1.EnvVar) map[string]string {
+	if c.agent == nil {
+		return nil
+	}
+	values, overrides := plainVars(vars), slices.Concat(c.agent.Env, c.Group.Spec.Env)
+	for _, template := range c.Group.Spec.Instances {
+		overrides = append(overrides, template.Env...)
+	}
+	for _, e := range overrides {
+		delete(values, e.Name)
+	}
+	// Only the kubelet can expand a reference to a Secret's value.
+	maps.DeleteFunc(values, func(_, value string) bool { return strings.Contains(value, "$(") })
+	return values
+}
+
 func named(name string) func(corev1.Container) bool {
 	return func(c corev1.Container) bool { return c.Name == name }
 }

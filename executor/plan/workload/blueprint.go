@@ -79,6 +79,7 @@ func (c *component) drawBlueprints() error {
 		b.revision, b.applied = c.revision(b), hash([]any{b.labels, b.annotations})
 		c.blueprints[template.Name] = b
 	}
+	c.Vars = c.actionVars(vars)
 	return nil
 }
 

@@ -1,0 +1,73 @@
+// Package agent is the sidecar of the pods that standalone mode makes. It runs
+// a definition's lifecycle actions for the engine, and reports the pod's role.
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+)
+
+const roleProbe = "roleProbe"
+
+// Options say what an agent runs, and for whom.
+type Options struct {
+	// Actions is JSON: for each action's name, its command, timeout and period.
+	Actions string
+	// Roles are those that the definition declares.
+	Roles []string
+	// Inputs is the folder with the token and the pod's role label, and State one that outlives the container.
+	Inputs, State string
+	// Report publishes the result of a role probe.
+	Report func(context.Context, Report) error
+	Logger *slog.Logger
+}
+
+type agent struct {
+	Options
+	actions map[string]appsv1.Probe
+	fence   *fence
+	// turn is held while an action runs. A repeat waits for the first try to end, and then finds its work done.
+	turn chan struct{}
+	// acted asks for a role probe ahead of its time.
+	acted chan struct{}
+}
+
+// Serve answers on the listener until ctx ends, and then lets a running action finish.
+func Serve(ctx context.Context, listener net.Listener, options Options) error {
+	a := &agent{Options: options, turn: make(chan struct{}, 1), acted: make(chan struct{}, 1)}
+	if err := json.Unmarshal([]byte(options.Actions), &a.actions); err != nil {
+		return fmt.Errorf("read the actions: %w", err)
+	}
+	var err error
+	if a.fence, err = openFence(options.State); err != nil {
+		return err
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /v1.0/action", a.serveAction)
+	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second}
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if probe, defined := a.actions[roleProbe]; defined {
+		running.Go(func() { a.watchRole(ctx, probe) })
+	}
+	running.Go(func() {
+		<-ctx.Done()
+		_ = server.Shutdown(context.WithoutCancel(ctx)) // Serve reports what matters.
+	})
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+// Command opslog-agent is the sidecar of the pods that opslog makes in standalone
+// mode. The engine sets its arguments and its environment.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/cmd/internal/agent"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	status := 2 // until the usage is known to be right
+	root := &cobra.Command{
+		Use:               "opslog-agent",
+		Short:             "Run a database pod's lifecycle actions and report its role",
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		PersistentPreRun:  func(*cobra.Command, []string) { status = 1 },
+	}
+	root.AddCommand(serveCommand(), &cobra.Command{
+		Use:   "install FOLDER",
+		Short: "Copy this program into a folder",
+		Args:  cobra.ExactArgs(1),
+		RunE:  func(_ *cobra.Command, args []string) error { return agent.Install(args[0]) },
+	})
+	err := root.ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "opslog-agent:", err)
+		os.Exit(status)
+	}
+}
+
+func serveCommand() *cobra.Command {
+	var port uint16
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Answer the engine on the pod's address",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), port) },
+	}
+	cmd.Flags().Uint16Var(&port, "port", apis.AgentPort, "the port to listen on")
+	return cmd
+}
+
+func serve(ctx context.Context, port uint16) error {
+	for _, name := range []string{"KB_AGENT_POD_IP", "OPSLOG_ACTIONS"} {
+		if os.Getenv(name) == "" {
+			return fmt.Errorf("%s is not set: serve runs only in a pod that opslog made", name)
+		}
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(os.Getenv("KB_AGENT_POD_IP"), strconv.Itoa(int(port))))
+	if err != nil {
+		return err
+	}
+	return agent.Serve(ctx, listener, agent.Options{
+		Actions: os.Getenv("OPSLOG_ACTIONS"), Roles: strings.Split(os.Getenv("OPSLOG_ROLES"), ","),
+		Inputs: apis.AgentInputFolder, State: apis.AgentFolder,
+		Report: reporter(), Logger: slog.New(slog.NewJSONHandler(os.Stderr, nil)),
+	})
+}
+
+// reporter fails only when it is used: a pod without a role probe needs no ServiceAccount token.
+func reporter() (report func(context.Context, agent.Report) error) {
+	config, err := rest.InClusterConfig()
+	if err == nil {
+		config.UserAgent = "opslog-agent"
+		report, err = agent.EventReporter(config, agent.Pod{
+			Namespace: os.Getenv("KB_AGENT_NAMESPACE"), Name: os.Getenv("KB_AGENT_POD_NAME"), UID: os.Getenv("KB_AGENT_POD_UID"),
+			Node: os.Getenv("KB_AGENT_NODE_NAME"), Component: os.Getenv("OPSLOG_COMPONENT"),
+		})
+	}
+	if err != nil {
+		return func(context.Context, agent.Report) error { return err }
+	}
+	return report
+}

@@ -1,0 +1,38 @@
+package kube
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+)
+
+func TestRenderFiles(t *testing.T) {
+	for _, c := range []struct{ template, want, refusal string }{
+		{template: `{{ .SIZE }} {{ index . "UNSET" | default "7" }}`, want: "3 7"},
+		{template: "{{ .TEXT }}\r\n", want: "{{ .SIZE }}\r\n"},
+		{template: `{{ .UNSET }}`, refusal: `"UNSET"`},
+		{template: `{{ env "HOME" }}`, refusal: `"env" not defined`},
+		{template: `{{ getHostByName "localhost" }}`, refusal: "not defined"},
+		{template: `{{ range 2000000 }}x{{ end }}`, refusal: "larger than"},
+	} {
+		files, err := renderFiles(map[string]string{"f": c.template}, map[string]string{"SIZE": "3", "TEXT": "{{ .SIZE }}"})
+		if files["f"] != c.want || (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
+			t.Errorf("%s: got %q, %v", c.template, files["f"], err)
+		}
+	}
+}
+
+func TestPasswordFollowsItsPolicy(t *testing.T) {
+	policy := appsv1.PasswordGenerationPolicy{Length: 20, NumDigits: new(int32(5)), NumSymbols: 3, SymbolCharacters: "é-", LetterCase: "UpperCases"}
+	text := password(policy)
+	for class, want := range map[string]int{".": 20, "[0-9]": 5, "[é-]": 3, "[A-Z]": 12} {
+		if got := len(regexp.MustCompile(class).FindAllString(text, -1)); got != want {
+			t.Errorf("%s has %d of %s, want %d", text, got, class, want)
+		}
+	}
+	if password(policy) == text {
+		t.Error("the same password came twice")
+	}
+}
