@@ -40,6 +40,7 @@ func list(words ...string) []string { return words }
 
 var (
 	read        = list("get", "list", "watch")
+	supply      = append(list("create", "patch", "delete"), read...)
 	definitions = list("componentdefinitions", "componentversions", "clusterdefinitions", "shardingdefinitions")
 	writing     = list(operate, standalone)
 )
@@ -75,6 +76,8 @@ var table = []Grant{
 	{modes: list(standalone), Group: apps, Resources: list("clusters/status"), Verbs: list("patch")},
 	{modes: list(standalone), Group: core, Resources: list("pods", "persistentvolumeclaims", "services"), Verbs: list("create", "patch", "delete")},
 	{modes: list(standalone), Group: core, Resources: list("pods/resize"), Verbs: list("patch")},
+	{modes: list(standalone), Group: core, Resources: list("secrets", "configmaps", "serviceaccounts"), Verbs: supply},
+	{modes: list(standalone), Group: rbacv1.GroupName, Resources: list("roles", "rolebindings"), Verbs: supply},
 }
 
 // For returns the grants of a mode, or none if there is no such mode.
