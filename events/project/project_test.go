@@ -154,8 +154,8 @@ func TestBadInput(t *testing.T) {
 			t.Errorf("%s gave %+v", raw, o)
 		}
 	}
-	if _, err := NewVault(nil).Object(&corev1.Secret{}); err == nil {
-		t.Error("a Secret was projected")
+	if _, err := NewVault(nil).Object(&corev1.Namespace{}); err == nil {
+		t.Error("a Namespace was projected")
 	}
 	if o := fromYAML(NewVault(nil), record.KindCluster, `{metadata: {name: a}, spec: {componentSpecs: 7}}`); o.Unreadable == nil {
 		t.Error("a malformed Cluster is not marked unreadable")

@@ -41,8 +41,8 @@ definition:
 // not the values. A new release of k8s.io/api can make it fail too.
 func TestPodHashesNeverChange(t *testing.T) {
 	for name, c := range map[string]struct{ given, revision, resources string }{
-		"standard":    {"component: {replicas: 1}", "0756b23bf3aea857", "ac3a789f10c25049"},
-		"every input": {everyInput, "cb3b3cd2839c737b", "ac3a789f10c25049"},
+		"standard":    {"component: {replicas: 1}", "0fd0a7f525cb6351", "ac3a789f10c25049"},
+		"every input": {everyInput, "f2010be3c3862fe4", "ac3a789f10c25049"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &scenario{t: t}

@@ -101,7 +101,9 @@ func (s *scenario) pods(string) []string {
 		}
 		main, images := o.Pod.Containers[0], ""
 		for _, c := range o.Pod.Containers {
-			images += " " + c.Image
+			if !strings.HasSuffix(c.Name, apis.AgentContainer) {
+				images += " " + c.Image
+			}
 		}
 		has := amounts(main.Resources)
 		if running := main.RunningResources; running != nil && amounts(*running) != has {

@@ -70,7 +70,7 @@ func (s *scenario) describe(e model.Entry) string {
 		return fmt.Sprintf("%s is gone; in the log it is %s", e.Ref, standing(s.rules.states[e.UID].Status))
 	case e.Kind == model.Gone && e.Ref.Kind == record.KindCluster:
 		return e.Ref.String() + " is gone"
-	case e.Step == nil:
+	case e.Step == nil, slices.Contains(record.SupplyKinds, e.Ref.Kind) && e.Kind != model.Refused:
 		return ""
 	}
 	switch e.Kind {
