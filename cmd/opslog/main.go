@@ -17,6 +17,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/cli/cluster"
 	"github.com/opslog/opslog/cmd/internal/cli/history"
 	"github.com/opslog/opslog/cmd/internal/cli/serve"
+	"github.com/opslog/opslog/cmd/internal/cli/ui"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/cmd/internal/term"
 )
@@ -56,6 +57,7 @@ func root() *cobra.Command {
 	}
 	group("Operate", cluster.Command())
 	group("Explain", history.Commands()...)
+	group("Explain", ui.Command())
 	group("Audit", auditor.Commands()...)
 	group("Serve", serve.Commands()...)
 	return cmd

@@ -24,6 +24,8 @@ type EngineOptions struct {
 	Listen     string // default: a free port on loopback
 	Kubeconfig string // default: the administrator's
 	Args       []string
+	// Client asks the engine's API. One that serves TLS needs its own.
+	Client *http.Client
 }
 
 // An Engine is an `opslog run` process.
@@ -31,6 +33,7 @@ type Engine struct {
 	URL     string
 	LogFile string
 
+	client *http.Client
 	cmd    *exec.Cmd
 	exited chan struct{}
 }
@@ -47,7 +50,7 @@ func (s *Sandbox) StartEngine(ctx context.Context, opts EngineOptions) (*Engine,
 		"run", "--mode", cmp.Or(opts.Mode, "standalone"), "--data", opts.Data,
 		"--listen", cmp.Or(opts.Listen, "127.0.0.1:0"), "--kubeconfig", cmp.Or(opts.Kubeconfig, s.Kubeconfig),
 	}, opts.Args...)
-	e := &Engine{LogFile: log.Name(), cmd: s.Command(context.WithoutCancel(ctx), opts.Binary, args...), exited: make(chan struct{})}
+	e := &Engine{LogFile: log.Name(), client: cmp.Or(opts.Client, http.DefaultClient), cmd: s.Command(context.WithoutCancel(ctx), opts.Binary, args...), exited: make(chan struct{})}
 	e.cmd.Stdout, e.cmd.Stderr = log, log
 	if err := e.cmd.Start(); err != nil {
 		return nil, err
@@ -69,9 +72,9 @@ func (e *Engine) ready(ctx context.Context) (bool, error) {
 	}
 	if e.URL == "" {
 		for line := range bytes.Lines(e.Log()) {
-			var entry struct{ Msg, Address string }
+			var entry struct{ Msg, Address, URL string }
 			if json.Unmarshal(line, &entry) == nil && entry.Msg == "listening" {
-				e.URL = "http://" + entry.Address
+				e.URL = cmp.Or(entry.URL, "http://"+entry.Address)
 			}
 		}
 	}
@@ -84,7 +87,7 @@ func (e *Engine) Get(ctx context.Context, path string, into any) error {
 	if err != nil {
 		return err
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := e.client.Do(req)
 	if err != nil {
 		return err
 	}

@@ -123,7 +123,7 @@ func TestAnswersAreDescribed(t *testing.T) {
 	d := describe(t)
 	for name, answer := range map[string]any{"Status": Status{}, "Error": Error{}, "Clusters": explain.Clusters{}, "Answer": explain.Answer{},
 		"Timeline": explain.Timeline{}, "Report": explain.Report{}, "Moment": explain.Moment{},
-		"AuditPage": audit.Page{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
+		"Viewer": Viewer{}, "Lanes": explain.Lanes{}, "AuditPage": audit.Page{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
 		for _, fault := range d.compare(name, &schema{Ref: name}, reflect.TypeOf(answer)) {
 			t.Error(fault)
 		}
@@ -163,6 +163,11 @@ func TestRequests(t *testing.T) {
 		{"GET /api/v1/why", 200, "no ops controller has picked it up"},
 		{"GET /api/v1/why?namespace=c", 200, `"items":[]`},
 		{"GET /api/v1/timeline?op=halt&namespace=a", 200, "Stop submitted"},
+		{"GET /api/v1/lanes?op=halt&namespace=a", 200, `"object":"OpsRequest/halt"`},
+		{"GET /api/v1/audit?name=AL", 200, `"name":"halt"`},
+		{"GET /api/v1/audit?name=stop", 200, `"items":[]`},
+		{"GET /api/v1/viewer", 200, `"user":"","allNamespaces":true`},
+		{"GET /api/v1/audit?words=true", 200, `"words":{"who":"(unknown)"`},
 		{"GET /api/v1/replay", 200, `"decisions":2,"diverged":0`},
 		{"GET /api/v1/moment?cluster=db&namespace=a", 200, `"plan":`},
 		{"GET /api/v1/records/1", 200, `"type":"epoch"`},

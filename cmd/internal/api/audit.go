@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/opslog/opslog/cmd/internal/audit"
@@ -42,16 +43,21 @@ func (a auditor) auditQuery(q *query) (audit.Query, error) {
 	return audit.Query{
 		Namespaces: q.list("namespace"), Sites: q.list("site"), Actors: q.list("actor"), Types: q.list("type"),
 		Clusters: q.list("cluster"), Phases: q.list("phase"), Since: q.time("since"), Until: q.time("until"),
-		Where: q.values.Get("where"), Limit: q.count("limit", 0, audit.MaxLimit), Cursor: q.values.Get("cursor"), Visible: visible,
+		Name: strings.ToLower(q.values.Get("name")), Where: q.values.Get("where"), Limit: q.count("limit", 0, audit.MaxLimit), Cursor: q.values.Get("cursor"), Visible: visible,
 	}, err
 }
 
 func (a auditor) page(q *query) (any, error) {
 	asked, err := a.auditQuery(q)
+	worded := q.flag("words")
 	if err := cmp.Or(err, q.err); err != nil {
 		return nil, err
 	}
-	return audit.List(q.request.Context(), a.sites(), asked)
+	page, err := audit.List(q.request.Context(), a.sites(), asked)
+	if worded {
+		page.AddWords()
+	}
+	return page, err
 }
 
 func (a auditor) csv(w *download, q *query) error {

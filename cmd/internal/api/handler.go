@@ -1,7 +1,8 @@
 // Package api is the read-only HTTP API of an engine, and its client.
 //
 // To add a route, write a method of server, list it in routes and describe it
-// in openapi.yaml. A test holds the list and the description together.
+// in openapi.yaml. A test holds the list and the description together. Behind a
+// login it is for those who read every namespace, until forTenants lists it.
 package api
 
 import (
@@ -10,11 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"time"
 
+	"github.com/opslog/opslog/cmd/internal/access"
 	"github.com/opslog/opslog/cmd/internal/audit"
 	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/events/record"
@@ -59,10 +60,12 @@ func (s *server) routes() []route {
 		{"GET", "/readyz", http.HandlerFunc(s.readyz)},
 		{"GET", "/api/v1/openapi.yaml", http.HandlerFunc(serveOpenAPI)},
 		{"GET", "/api/v1/status", s.json(s.status)},
+		{"GET", "/api/v1/viewer", s.json(s.viewer)},
 		{"GET", "/api/v1/clusters", s.json(s.clusters)},
 		{"GET", "/api/v1/sites", s.json(s.sites)},
 		{"GET", "/api/v1/why", s.json(s.why)},
 		{"GET", "/api/v1/timeline", s.json(s.timeline)},
+		{"GET", "/api/v1/lanes", s.json(s.lanes)},
 		{"GET", "/api/v1/replay", s.json(s.replay)},
 		{"GET", "/api/v1/moment", s.json(s.moment)},
 		{"POST", "/api/v1/what-if", s.json(s.whatIf)},
@@ -70,8 +73,8 @@ func (s *server) routes() []route {
 	}, auditor{s, everyNamespace}.routes()...)
 }
 
-// NewHandler returns the API. It answers only requests addressed to a loopback
-// name, so that a web page cannot reach it by pointing its own name here.
+// NewHandler returns the API. It answers only requests that carry an access.User
+// or are addressed to a loopback name, so it stays closed if it is served unguarded.
 func NewHandler(options Options) http.Handler {
 	s := &server{options}
 	s.NowSource = cmp.Or(s.NowSource, explain.NowEngine)
@@ -85,8 +88,9 @@ func NewHandler(options Options) http.Handler {
 		s.Planner = replay.Current()
 	}
 	mux, methods := http.NewServeMux(), map[string][]string{}
+	forTenants := s.forTenants()
 	for _, r := range s.routes() {
-		mux.Handle(r.method+" "+r.path, r.handler)
+		mux.Handle(r.method+" "+r.path, s.authorize(r, forTenants[r.method+" "+r.path]))
 		methods[r.path] = append(methods[r.path], r.method)
 	}
 	for path, allowed := range methods {
@@ -101,18 +105,12 @@ func NewHandler(options Options) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		if !loopback(r.Host) {
-			writeError(w, http.StatusForbidden, "this API answers only as localhost or a loopback address; reach it through a port-forward")
+		if access.UserOf(r.Context()) == nil && !access.LoopbackHost(r.Host) {
+			writeError(w, http.StatusForbidden, access.WrongHost)
 			return
 		}
 		mux.ServeHTTP(w, r)
 	})
-}
-
-func loopback(hostAndPort string) bool {
-	host := (&url.URL{Host: hostAndPort}).Hostname()
-	address, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }
 
 // json serves what answer returns, or its error.
@@ -143,6 +141,8 @@ func (s *server) fail(w http.ResponseWriter, err error) {
 		if s.Damaged != nil {
 			s.Damaged(err)
 		}
+	case errors.Is(err, access.ErrUnchecked):
+		status = http.StatusServiceUnavailable
 	case errors.Is(err, audit.ErrForbidden):
 		status = http.StatusForbidden
 	case errors.Is(err, explain.ErrNotFound):

@@ -4,10 +4,12 @@ info:
   version: v1
   description: >-
     The read-only API of an engine. No route changes anything. Within v1, routes, parameters and fields are only
-    added, and a list is never null. A request must be addressed to localhost or a loopback address. While the engine
-    has not caught up, answers carry the header Opslog-Not-Ready with the query-escaped reason.
+    added, and a list is never null. On loopback a request must be addressed to localhost or a loopback address.
+    Elsewhere it needs a Kubernetes token, and gets only the namespaces in which that may list OpsRequests. While the
+    engine has not caught up, answers carry the header Opslog-Not-Ready with the query-escaped reason.
 servers:
   - url: http://127.0.0.1:7070
+security: [{}, {kubernetesToken: []}]
 paths:
   /readyz:
     get:
@@ -29,6 +31,15 @@ paths:
       summary: Which log is served, and how far
       responses:
         "200": {description: The status., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/viewer:
+    get:
+      operationId: viewer
+      summary: Who is asking, what they are shown, and the server's time
+      parameters:
+        - $ref: "#/components/parameters/now"
+      responses:
+        "200": {description: The viewer., content: {application/json: {schema: {$ref: "#/components/schemas/Viewer"}}}}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/clusters:
     get:
@@ -77,6 +88,22 @@ paths:
         - {name: verbose, in: query, description: "Give every record an entry, and fold none.", schema: {type: boolean, default: false}}
       responses:
         "200": {description: A page., content: {application/json: {schema: {$ref: "#/components/schemas/Timeline"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/lanes:
+    get:
+      operationId: lanes
+      summary: One page of the records of an op or a Cluster, and of the states that its objects passed through
+      description: Needs op or cluster. It is paged as a timeline is.
+      parameters:
+        - $ref: "#/components/parameters/site"
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/cluster"
+        - $ref: "#/components/parameters/limit"
+        - {name: since, in: query, description: The first record number or time to cover., schema: {type: string}}
+        - {name: tail, in: query, description: "Without since, start this many records before the end.", schema: {type: integer, minimum: 1, maximum: 10000}}
+      responses:
+        "200": {description: A page., content: {application/json: {schema: {$ref: "#/components/schemas/Lanes"}}}}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/replay:
     get:
@@ -147,8 +174,10 @@ paths:
         - $ref: "#/components/parameters/phases"
         - $ref: "#/components/parameters/since"
         - $ref: "#/components/parameters/until"
+        - $ref: "#/components/parameters/name"
         - $ref: "#/components/parameters/where"
         - {name: limit, in: query, description: How many entries., schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - {name: words, in: query, description: Add to each entry and gap the terminal's words for it., schema: {type: boolean, default: false}}
         - {name: cursor, in: query, description: The next of the page before., schema: {type: string}}
       responses:
         "200": {description: A page., content: {application/json: {schema: {$ref: "#/components/schemas/AuditPage"}}}}
@@ -166,6 +195,7 @@ paths:
         - $ref: "#/components/parameters/phases"
         - $ref: "#/components/parameters/since"
         - $ref: "#/components/parameters/until"
+        - $ref: "#/components/parameters/name"
         - $ref: "#/components/parameters/where"
       responses:
         "200": {description: The file. An error midway breaks the connection., content: {text/csv: {schema: {type: string}}}}
@@ -214,10 +244,12 @@ paths:
         "200": {description: "A bundle, as the Go package events/bundle reads it.", content: {application/jsonl: {schema: {type: string}}}}
         default: {$ref: "#/components/responses/Error"}
 components:
+  securitySchemes:
+    kubernetesToken: {type: http, scheme: bearer}
   parameters:
     site: {name: site, in: query, description: "Every route takes it. At a hub, only this site; without it, all sites, or the only one that has the op or Cluster.", schema: {type: string}}
     namespace: {name: namespace, in: query, description: "Absent for all. A name must then be unique among them.", schema: {type: string}}
-    op: {name: op, in: query, description: "The name of an OpsRequest. If it was used twice, the later op.", schema: {type: string}}
+    op: {name: op, in: query, description: "The name of an OpsRequest. If it was used twice, the later op. With namespace and cluster, also a UID.", schema: {type: string}}
     cluster: {name: cluster, in: query, description: The name of a Cluster., schema: {type: string}}
     now: {name: now, in: query, description: The time that ages are measured against., schema: {$ref: "#/components/schemas/Time"}}
     at: {name: at, in: query, description: A record number or a time. The default is the subject's last record., schema: {type: string}}
@@ -230,13 +262,15 @@ components:
     phases: {name: phase, in: query, description: "An op's phase, in any letter case.", schema: {type: array, items: {type: string}}}
     since: {name: since, in: query, description: The first time to cover., schema: {$ref: "#/components/schemas/Time"}}
     until: {name: until, in: query, description: The first time not to cover., schema: {$ref: "#/components/schemas/Time"}}
+    name: {name: name, in: query, description: "A part of an entry's name.", schema: {type: string}}
     where: {name: where, in: query, description: "A CEL expression over item, an AuditItem.", schema: {type: string, maxLength: 4096}}
     checkpoint: {name: checkpoint, in: query, description: An earlier checkpoint that the log must have grown from., schema: {type: string}}
   responses:
     Error:
       description: >-
-        400 for a bad parameter or an ambiguous name, 403 for a host that is not loopback, 404 for what the log does
-        not hold, 405 for another method, 503 while the views cannot be used.
+        400 for a bad parameter or an ambiguous name, 401 for a missing or bad token, 403 for a host that is not
+        loopback or a namespace that is not the user's, 404 for what the log does not hold, 405 for another method,
+        503 while the views cannot be used or access cannot be checked.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   schemas:
     Sites:
@@ -296,6 +330,15 @@ components:
         log: {type: string, description: The id of the log.}
         planner: {type: integer, description: The version of the planner.}
         ready: {type: boolean}
+    Viewer:
+      type: object
+      required: [user, allNamespaces, namespaces, now, nowSource]
+      properties:
+        user: {type: string, description: Empty where there is no login.}
+        allNamespaces: {type: boolean}
+        namespaces: {type: array, items: {type: string}, description: "Unless the user reads all, those that have a history and that they may read."}
+        now: {$ref: "#/components/schemas/Time"}
+        nowSource: {$ref: "#/components/schemas/NowSource"}
     Clusters:
       type: object
       required: [items]
@@ -344,6 +387,7 @@ components:
         items: {type: array, items: {$ref: "#/components/schemas/Item"}}
         sites: {type: array, items: {$ref: "#/components/schemas/Site"}, description: Those that a hub's answer covers.}
         unknown: {type: array, items: {type: string}, description: Kinds that a diagnosis uses and the source does not hold.}
+        note: {type: string, description: "Those of the unknown kinds that could matter, in words."}
         failed:
           type: array
           description: Only if nothing waits. Each Cluster's last op, if that has lately failed or been aborted.
@@ -354,10 +398,11 @@ components:
       allOf:
         - $ref: "#/components/schemas/Op"
         - type: object
-          required: [needsPerson, summary, waits, steps, risk]
+          required: [needsPerson, summary, verdict, waits, steps, risk]
           properties:
             needsPerson: {type: boolean}
             summary: {type: string, description: The answer in one line.}
+            verdict: {type: string, description: "Whether someone must act, or how soon."}
             waits: {type: array, description: The root cause first., items: {$ref: "#/components/schemas/JudgedWait"}}
             steps: {type: array, items: {$ref: "#/components/schemas/OpenStep"}}
             risk: {$ref: "#/components/schemas/Risk"}
@@ -398,7 +443,7 @@ components:
           description: Empty if the Cluster or its pods are unknown.
           items:
             type: object
-            required: [name, up, wanted, stopped, leaders]
+            required: [name, up, wanted, stopped, leaders, text]
             properties:
               name: {type: string}
               up: {type: integer}
@@ -406,17 +451,19 @@ components:
               stopped: {type: boolean}
               leaderRole: {type: string}
               leaders: {type: array, items: {type: string}}
+              text: {type: string}
         deletedClaims:
           type: array
           items:
             type: object
-            required: [name, time, seq, beforeOp, terminating]
+            required: [name, time, seq, beforeOp, terminating, text]
             properties:
               name: {type: string}
               time: {$ref: "#/components/schemas/Time"}
               seq: {$ref: "#/components/schemas/Seq"}
               beforeOp: {type: boolean}
               terminating: {type: boolean, description: The claim still exists.}
+              text: {type: string}
     Timeline:
       type: object
       required: [cluster, entries, waits, earlier, more, through, now, nowSource]
@@ -430,6 +477,38 @@ components:
         through: {$ref: "#/components/schemas/Seq"}
         now: {$ref: "#/components/schemas/Time"}
         nowSource: {$ref: "#/components/schemas/NowSource"}
+    Lanes:
+      type: object
+      required: [records, states, earlier, more, through]
+      properties:
+        records:
+          type: array
+          items:
+            type: object
+            required: [seq, time, type]
+            properties:
+              seq: {$ref: "#/components/schemas/Seq"}
+              time: {$ref: "#/components/schemas/Time"}
+              type: {type: string}
+              steps: {type: integer, description: How many a decision has.}
+        states:
+          type: array
+          description: Each holds until its object's next. A page begins with those that held before it.
+          items:
+            type: object
+            required: [object, uid, seq, time, text, health]
+            properties:
+              object: {type: string, description: Kind/name.}
+              uid: {type: string, description: "Under one name, a new UID is a replacement."}
+              seq: {$ref: "#/components/schemas/Seq"}
+              time: {$ref: "#/components/schemas/Time"}
+              text: {type: string}
+              health: {type: string, description: "ok, busy, fault, idle or gone."}
+              role: {type: string}
+              leader: {type: boolean}
+        earlier: {type: boolean}
+        more: {type: boolean}
+        through: {$ref: "#/components/schemas/Seq"}
     Entry:
       type: object
       required: [seq, time, kind, object, text]
@@ -581,6 +660,14 @@ components:
         op: {type: string, description: "The op that deleted a claim, or that was edited."}
         reverts: {type: array, description: The ops and edits of which it put a field back., items: {$ref: "#/components/schemas/Link"}}
         revertedBy: {type: array, description: The direct edits that did so to it., items: {$ref: "#/components/schemas/Link"}}
+        words:
+          type: object
+          description: Only if words was asked for.
+          required: [who, what, notes]
+          properties:
+            who: {type: string}
+            what: {type: array, items: {type: string}}
+            notes: {type: array, items: {type: string}}
         phase: {type: string}
         ended: {$ref: "#/components/schemas/Time"}
         cause: {type: string, description: "Why an op ended as it did, or what it waits for."}
@@ -609,6 +696,7 @@ components:
         until: {$ref: "#/components/schemas/Time"}
         reason: {type: string, description: "BeforeLog, EngineDown, WatchFailed or OtherNamespaces."}
         watched: {type: array, items: {type: string}, description: The namespaces that were watched all the same.}
+        words: {type: string, description: Only if words was asked for.}
     SignedHead:
       type: object
       required: [site, log, size, root, checkpoint, keys]

@@ -94,6 +94,8 @@ type Item struct {
 	// Reverts are the ops and edits of which it put a field back. RevertedBy are the direct edits that did so to it.
 	Reverts    []Link `json:"reverts,omitempty"`
 	RevertedBy []Link `json:"revertedBy,omitempty"`
+	// Words is set by Page.AddWords.
+	Words *Words `json:"words,omitempty"`
 
 	// The rest is an op's.
 	Phase string    `json:"phase,omitempty"`
@@ -132,6 +134,8 @@ type Gap struct {
 	Reason string `json:"reason"`
 	// Watched are the namespaces that were watched all the same.
 	Watched []string `json:"watched,omitempty"`
+	// Words is set by Page.AddWords.
+	Words string `json:"words,omitempty"`
 }
 
 // Why an interval was not watched.

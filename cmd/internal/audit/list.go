@@ -31,6 +31,8 @@ type Query struct {
 	Sites, Actors, Types, Clusters, Phases []string
 	// Since is included and Until is not.
 	Since, Until time.Time
+	// Name is a part of an entry's name.
+	Name string
 	// Where is a CEL expression over item.
 	Where  string
 	Limit  int
@@ -167,7 +169,7 @@ func (l *listing) take(t trail, entry uint64) (bool, error) {
 		}
 		return true, l.addGap(t, row.Seq)
 	}
-	if !t.scope.Holds(row.Seq) {
+	if !t.scope.Holds(row.Seq) || !strings.Contains(row.Name, l.Name) {
 		return true, nil
 	}
 	item, err := t.item(row)

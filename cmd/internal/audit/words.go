@@ -98,3 +98,22 @@ func (g Gap) Why() string {
 func (g Gap) String() string {
 	return fmt.Sprintf("%s to %s: %s", cmp.Or(stamp(g.Since), "the beginning"), cmp.Or(stamp(g.Until), "now"), g.Why())
 }
+
+// Words is an entry as the terminal words it.
+type Words struct {
+	Who   string   `json:"who"`
+	What  []string `json:"what"`
+	Notes []string `json:"notes"`
+}
+
+// AddWords words every entry and gap, for a reader that only lays them out.
+func (p Page) AddWords() {
+	for _, items := range [][]Item{p.Items, p.Changes} {
+		for n, i := range items {
+			items[n].Words = &Words{Who: i.Who(), What: append([]string{}, i.What()...), Notes: append([]string{}, i.Notes()...)}
+		}
+	}
+	for n, gap := range p.Unwatched {
+		p.Unwatched[n].Words = gap.String()
+	}
+}

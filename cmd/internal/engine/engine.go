@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/opslog/opslog/cmd/internal/access"
 	"github.com/opslog/opslog/cmd/internal/admission"
 	"github.com/opslog/opslog/cmd/internal/audit"
 	"github.com/opslog/opslog/cmd/internal/release"
@@ -25,6 +26,7 @@ type Options struct {
 	Folder
 	Mode          record.Mode
 	Listen        string
+	Access        access.Options
 	Kube          *rest.Config
 	InstallCRDs   bool
 	Namespaces    []string
@@ -69,7 +71,7 @@ func (e *engine) run(ctx context.Context) error {
 		return err
 	}
 	defer unlock()
-	if e.front, err = listen(e.Listen, e.Logger); err != nil {
+	if e.front, err = listen(e.Options); err != nil {
 		return err
 	}
 	defer e.front.close()

@@ -4,13 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
-	"net"
 	"net/http"
 	"sync"
 	"time"
 
+	"github.com/opslog/opslog/cmd/internal/access"
 	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/web"
 )
 
 // front is the HTTP server. It keeps its port while the views behind it are replaced.
@@ -24,22 +24,15 @@ type front struct {
 	requests sync.WaitGroup
 }
 
-func listen(address string, logger *slog.Logger) (*front, error) {
-	resolved, err := net.ResolveTCPAddr("tcp", address)
+func listen(options Options) (*front, error) {
+	listener, err := access.Listen(options.Listen, options.Access, options.Kube)
 	if err != nil {
-		return nil, fmt.Errorf("--listen: %w", err)
-	}
-	if !resolved.IP.IsLoopback() {
-		return nil, fmt.Errorf("--listen %s: the API has no login, so it is served on loopback only", address)
-	}
-	listener, err := net.ListenTCP("tcp", resolved)
-	if err != nil {
-		return nil, fmt.Errorf("--listen: %w", err)
+		return nil, fmt.Errorf("--listen %s: %w", options.Listen, err)
 	}
 	f := &front{}
-	f.server = &http.Server{Handler: f, ReadHeaderTimeout: 10 * time.Second}
+	f.server = &http.Server{Handler: listener.Guard(web.Handler(web.About{Login: listener.Login()}, f)), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	go func() { _ = f.server.Serve(listener) }() // It returns once closed.
-	logger.Info("listening", "address", listener.Addr().String())
+	options.Logger.Info("listening", "address", listener.Addr().String(), "url", listener.URL)
 	return f, nil
 }
 

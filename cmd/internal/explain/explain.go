@@ -124,6 +124,10 @@ func (s Subject) Resolve(tx *store.Tx) (*store.OpRow, record.Key, error) {
 }
 
 func (s Subject) findOp(tx *store.Tx) (op store.OpRow, err error) {
+	// With its Cluster, a UID finds an op whose name a later one has taken.
+	if row, found := tx.Op(record.Key{Namespace: s.Namespace, Name: s.Cluster}, s.Op); found {
+		return row, nil
+	}
 	namespaces := []string{s.Namespace}
 	if s.Namespace == "" {
 		namespaces = nil

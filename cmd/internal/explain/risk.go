@@ -29,6 +29,7 @@ type Members struct {
 	// LeaderRole is empty in a component that has no leader by design.
 	LeaderRole string   `json:"leaderRole,omitempty"`
 	Leaders    []string `json:"leaders"`
+	Text       string   `json:"text"`
 }
 
 // DeletedClaim is a claim whose data may be lost.
@@ -39,11 +40,15 @@ type DeletedClaim struct {
 	// BeforeOp marks the claim of a pod that the op waits for, deleted before the op began.
 	BeforeOp bool `json:"beforeOp"`
 	// Terminating says that the claim still exists.
-	Terminating bool `json:"terminating"`
+	Terminating bool   `json:"terminating"`
+	Text        string `json:"text"`
 }
 
 func risk(tx *store.Tx, v *view.View, op store.OpRow, waits []Wait) (Risk, error) {
 	claims, err := deletedClaims(tx, v, op, waits)
+	for i, claim := range claims {
+		claims[i].Text = claim.text()
+	}
 	return Risk{Components: members(v), DeletedClaims: claims}, err
 }
 
@@ -67,6 +72,7 @@ func members(v *view.View) []Members {
 				m.Leaders = append(m.Leaders, pod.Name)
 			}
 		}
+		m.Text = m.text()
 		all = append(all, m)
 	}
 	return all

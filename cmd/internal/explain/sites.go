@@ -73,6 +73,7 @@ func (a *Answer) At(site Site) {
 			NeedsPersonAt: silence.Since.Add(diagnose.RuleOf(silence.Reason).Patience)}}, item.Waits...)
 		item.NeedsPerson = item.NeedsPerson || needsPerson
 		item.Summary = fmt.Sprintf("%s: %s: %s", silence.Object, silence.Reason, site.Summary)
+		item.Verdict = item.verdict(a.Now)
 	}
 	a.Sites = []Site{site}
 }

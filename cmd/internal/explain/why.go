@@ -18,6 +18,8 @@ type Answer struct {
 	Items []Item `json:"items"`
 	// Unknown lists the kinds that a diagnosis uses and the source does not hold.
 	Unknown []record.Kind `json:"unknown"`
+	// Note words those of them that could matter.
+	Note string `json:"note,omitempty"`
 	// Failed is set only if nothing waits. It holds each Cluster's last op, if that has lately failed or been aborted.
 	Failed []Op `json:"failed,omitempty"`
 	// Sites are those that a hub's answer covers.
@@ -31,6 +33,8 @@ type Item struct {
 	NeedsPerson bool `json:"needsPerson"`
 	// Summary is the answer in one line.
 	Summary string `json:"summary"`
+	// Verdict says whether someone must act, or how soon.
+	Verdict string `json:"verdict"`
 	// Waits holds the root cause first, and the op's own waits last.
 	Waits []Wait `json:"waits"`
 	// Steps are under way: decided, with no outcome yet.
@@ -76,6 +80,7 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 			if err != nil {
 				return err
 			}
+			item.Verdict = item.verdict(clock.Now)
 			answer.Items = append(answer.Items, item)
 		}
 		if len(rows) == 0 {
@@ -85,7 +90,14 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 		}
 		return err
 	})
-	slices.SortStableFunc(answer.Items, func(a, b Item) int {
+	SortItems(answer.Items)
+	answer.Note = answer.UnknownNote()
+	return answer, err
+}
+
+// SortItems puts those that need a person first, and then the oldest.
+func SortItems(items []Item) {
+	slices.SortStableFunc(items, func(a, b Item) int {
 		if a.NeedsPerson != b.NeedsPerson {
 			if a.NeedsPerson {
 				return -1
@@ -94,7 +106,6 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 		}
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(len(a.Waits), len(b.Waits)), cmp.Compare(a.Name, b.Name))
 	})
-	return answer, err
 }
 
 func unknownKinds(tx *store.Tx) ([]record.Kind, error) {

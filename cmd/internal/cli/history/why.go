@@ -11,7 +11,6 @@ import (
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
 )
 
 func whyCommand() *cobra.Command {
@@ -91,27 +90,9 @@ func (p printer) answer(a explain.Answer, subject explain.Subject, story func(ex
 	}
 	notes := siteNotes(a.Sites, a.Now)
 	if slices.ContainsFunc(a.Items, func(item explain.Item) bool { return item.Ending == nil }) {
-		notes = append(notes, unknownNote(a), clockNote(a.Clock))
+		notes = append(notes, a.UnknownNote(), clockNote(a.Clock))
 	}
 	p.footnotes(notes...)
-}
-
-// unknownNote names the kinds that might have changed the answer.
-func unknownNote(a explain.Answer) string {
-	podMissing := false
-	for _, item := range a.Items {
-		podMissing = podMissing || len(item.Waits) > 0 && item.Waits[0].Reason == record.ReasonPodMissing
-	}
-	var kinds []string
-	for _, kind := range a.Unknown {
-		if kind != record.KindQuota || podMissing {
-			kinds = append(kinds, string(kind)+"s")
-		}
-	}
-	if len(kinds) == 0 {
-		return ""
-	}
-	return "Not among the evidence, so unknown: " + strings.Join(kinds, ", ") + "."
 }
 
 func (p printer) ending(e *explain.Ending) {
@@ -136,9 +117,9 @@ func (p printer) item(item explain.Item, now time.Time) {
 	case item.Ending != nil:
 		p.ending(item.Ending)
 	case item.NeedsPerson:
-		p.hang(alarm, labelled("verdict"), verdict(item, now))
+		p.hang(alarm, labelled("verdict"), item.Verdict)
 	default:
-		p.field("verdict", "%s", verdict(item, now))
+		p.field("verdict", "%s", item.Verdict)
 	}
 	for i, w := range item.Waits {
 		p.wait(w, i, item, now)
@@ -147,32 +128,6 @@ func (p printer) item(item explain.Item, now time.Time) {
 		p.field("under way", "%s (for %s, record %d)", step.Text, explain.Duration(now.Sub(step.Since)), step.Decision)
 	}
 	p.risk(item.Risk)
-}
-
-func verdict(item explain.Item, now time.Time) string {
-	var deadline time.Time
-	waitsDecide := false
-	for _, w := range item.Waits {
-		waitsDecide = waitsDecide || w.NeedsPerson
-		if !w.NeedsPersonAt.IsZero() && (deadline.IsZero() || w.NeedsPersonAt.Before(deadline)) {
-			deadline = w.NeedsPersonAt
-		}
-	}
-	switch {
-	case waitsDecide:
-		return "NEEDS A PERSON"
-	case item.NeedsPerson:
-		return "NEEDS A PERSON: " + item.Summary
-	case !deadline.IsZero() && diagnose.RuleOf(item.Waits[0].Reason).Fault():
-		return "still working, but it has met a fault; needs a person if this lasts another " + explain.Duration(deadline.Sub(now))
-	case !deadline.IsZero():
-		return "still working; needs a person if this lasts another " + explain.Duration(deadline.Sub(now))
-	case len(item.Waits) > 0 && len(item.Steps) == 0:
-		return "held; this wait has no time limit"
-	case len(item.Waits)+len(item.Steps) == 0:
-		return "still working: " + item.Summary
-	}
-	return "still working"
 }
 
 // wait prints the root cause in full, and what follows from it in short.
@@ -219,27 +174,11 @@ func evidence(seqs []uint64) string {
 func (p printer) risk(risk explain.Risk) {
 	label := "risk"
 	for _, m := range risk.Components {
-		text := fmt.Sprintf("%s: %d of %d up", m.Name, m.Up, m.Wanted)
-		switch {
-		case m.Stopped:
-			text += ", and the spec says stop"
-		case len(m.Leaders) > 0:
-			text += fmt.Sprintf(", %s is %s", m.LeaderRole, strings.Join(m.Leaders, " and "))
-		case m.LeaderRole != "":
-			text += ", no " + m.LeaderRole
-		}
-		p.field(label, "%s", text)
+		p.field(label, "%s", m.Text)
 		label = ""
 	}
 	for _, c := range risk.DeletedClaims {
-		what, when := "was deleted at", ""
-		if c.Terminating {
-			what = "is being deleted since"
-		}
-		if c.BeforeOp {
-			when = ", before this op"
-		}
-		p.field(label, "claim %s %s %s%s (record %d)", c.Name, what, stamp(c.Time), when, c.Seq)
+		p.field(label, "%s (record %d)", c.Text, c.Seq)
 		label = ""
 	}
 }

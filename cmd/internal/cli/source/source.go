@@ -39,6 +39,7 @@ type Flags struct {
 
 	formats       []string
 	server, now   string
+	serverCA      string
 	site          string
 	allNamespaces bool
 	// orCluster allows a read of Kubernetes in place of an engine, and noEngine asks for one.
@@ -58,6 +59,7 @@ func AddFlags(cmd *cobra.Command, otherFormats ...string) *Flags {
 		_ = flags.MarkHidden(name) // They work as in kubectl, and would bury the command's own.
 	}
 	flags.StringVar(&f.server, "server", "", "URL of the engine (default $OPSLOG_SERVER, or "+defaultServer+")")
+	flags.StringVar(&f.serverCA, "server-ca", "", "file of the authority of an https:// engine's certificate (default $OPSLOG_SERVER_CA); $OPSLOG_TOKEN is the login")
 	flags.StringVar(&f.site, "site", "", "ask a hub about this site only (default all)")
 	flags.StringVar(&f.From, "from", "", "read this file (- for stdin), with no engine and no cluster: a bundle, a watch stream or a kubectl dump")
 	flags.StringVar(&f.now, "now", "", "measure ages against this time, such as 2026-01-31T09:30:00Z, or \"now\"")
@@ -143,6 +145,9 @@ func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := f.login(client); err != nil {
+		return nil, err
+	}
 	namespace, _, err := f.kube.ToRawKubeConfigLoader().Namespace()
 	// An engine needs no kubeconfig, so a bad one matters only if it was asked for.
 	if err != nil && (*f.kube.KubeConfig != "" || *f.kube.Context != "") {
@@ -153,6 +158,19 @@ func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
 		return f.engineOrCluster(cmd.Context(), engine, named != "")
 	}
 	return engine, nil
+}
+
+// login never lends the engine the kubeconfig's credentials, with which it could act as the user.
+func (f *Flags) login(client *api.Client) error {
+	return client.Login(strings.TrimSpace(os.Getenv("OPSLOG_TOKEN")), cmp.Or(f.serverCA, os.Getenv("OPSLOG_SERVER_CA")))
+}
+
+// Notes returns what there is to know of the source before trusting its answers.
+func (s *Source) Notes() []string {
+	if s.Caveat == "" {
+		return s.notes
+	}
+	return append(slices.Clone(s.notes), s.Caveat)
 }
 
 // Local returns a source that answers from views in this process. Unless -n is given, it covers every namespace.
@@ -181,6 +199,9 @@ func (f *Flags) Again() string {
 	case f.From != "":
 		return " --from " + shellWord(f.From)
 	case f.server != "" && !strings.Contains(f.server, "@"):
+		if f.serverCA != "" {
+			return " --server " + shellWord(f.server) + " --server-ca " + shellWord(f.serverCA)
+		}
 		return " --server " + shellWord(f.server)
 	}
 	return ""

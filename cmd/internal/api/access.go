@@ -1,0 +1,270 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/opslog/opslog/cmd/internal/access"
+	"github.com/opslog/opslog/cmd/internal/audit"
+	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+)
+
+var (
+	errForbidden = audit.ErrForbidden
+	// errNotReady stands in for the real reason, which can name a namespace.
+	errNotReady = errors.New("the engine is not ready")
+)
+
+// forTenants says how each route answers a tenant: a user who may not read every
+// namespace. A route that is not listed refuses them, so a new one starts closed.
+func (s *server) forTenants() map[string]http.Handler {
+	t := &server{Options: s.Options}
+	t.Ready = func() error {
+		if s.Ready() != nil {
+			return errNotReady
+		}
+		return nil
+	}
+	audits := auditor{t, t.tenantNamespaces}.byPath()
+	return map[string]http.Handler{
+		"GET /readyz":               http.HandlerFunc(t.readyz),
+		"GET /api/v1/openapi.yaml":  http.HandlerFunc(serveOpenAPI),
+		"GET /api/v1/status":        t.json(t.status),
+		"GET /api/v1/viewer":        t.json(t.viewer),
+		"GET /api/v1/sites":         t.json(t.sites),
+		"GET /api/v1/clusters":      t.json(t.tenantClusters),
+		"GET /api/v1/why":           t.json(t.tenantWhy),
+		"GET /api/v1/timeline":      t.json(t.inNamespace(t.timeline)),
+		"GET /api/v1/lanes":         t.json(t.inNamespace(t.lanes)),
+		"GET /api/v1/replay":        t.json(t.inNamespace(t.replay)),
+		"GET /api/v1/moment":        t.json(t.inNamespace(t.tenantMoment)),
+		"GET /api/v1/records/{seq}": t.json(t.tenantRecord),
+		"GET /api/v1/audit":         audits["/api/v1/audit"],
+		"GET /api/v1/audit.csv":     audits["/api/v1/audit.csv"],
+		"GET /api/v1/checkpoint":    audits["/api/v1/checkpoint"],
+		"GET /api/v1/verify":        audits["/api/v1/verify"],
+		"GET /api/v1/export":        audits["/api/v1/export"],
+	}
+}
+
+func (a auditor) byPath() map[string]http.Handler {
+	handlers := map[string]http.Handler{}
+	for _, r := range a.routes() {
+		handlers[r.path] = r.handler
+	}
+	return handlers
+}
+
+// authorize gives a request to the route's own handler or, if a tenant made it, to the one for tenants.
+func (s *server) authorize(r route, forTenants http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		switch all, err := readsAll(request); {
+		case err != nil:
+			s.fail(w, err)
+		case all:
+			r.handler.ServeHTTP(w, request)
+		case forTenants != nil:
+			forTenants.ServeHTTP(w, request)
+		default:
+			s.fail(w, fmt.Errorf("%w: %s is only for those who may list OpsRequests in every namespace", errForbidden, r.path))
+		}
+	})
+}
+
+func readsAll(r *http.Request) (bool, error) {
+	if user := access.UserOf(r.Context()); user != nil {
+		return user.Reads(r.Context(), "")
+	}
+	return true, nil
+}
+
+// Viewer says who is asking, and what they are shown.
+type Viewer struct {
+	// User is empty where there is no login.
+	User          string `json:"user"`
+	AllNamespaces bool   `json:"allNamespaces"`
+	// Namespaces, unless the user reads all, are those that have a history and that they may read.
+	Namespaces []string `json:"namespaces"`
+	explain.Clock
+}
+
+func (s *server) viewer(q *query) (any, error) {
+	viewer := Viewer{Namespaces: []string{}, Clock: q.clock(s)}
+	var err error
+	if user := q.user(); user != nil {
+		viewer.User = user.Name()
+	}
+	if viewer.AllNamespaces, err = readsAll(q.request); err == nil && !viewer.AllNamespaces {
+		viewer.Namespaces, err = s.readable(q)
+	}
+	return viewer, cmp.Or(err, q.err)
+}
+
+func (q *query) user() *access.User { return access.UserOf(q.request.Context()) }
+
+func (s *server) namespaces() ([]string, error) {
+	namespaces := []string{}
+	err := s.Views.Read(func(tx *store.Tx) error {
+		for _, cluster := range tx.Clusters("") {
+			namespaces = append(namespaces, cluster.Namespace)
+		}
+		return nil
+	})
+	return slices.Compact(namespaces), err
+}
+
+func (s *server) readable(q *query) ([]string, error) {
+	namespaces, err := s.namespaces()
+	if err != nil {
+		return nil, err
+	}
+	return q.user().Readable(q.request.Context(), namespaces)
+}
+
+// scope returns the namespace that a tenant asked for, or all of theirs.
+func (s *server) scope(q *query) ([]string, error) {
+	namespace := q.values.Get("namespace")
+	if namespace == "" {
+		return s.readable(q)
+	}
+	allowed, err := q.user().Reads(q.request.Context(), namespace)
+	if err == nil && !allowed {
+		err = fmt.Errorf("%w: %s may not list OpsRequests in namespace %q", errForbidden, q.user().Name(), namespace)
+	}
+	return []string{namespace}, err
+}
+
+// tenantNamespaces is never nil, which would mean all.
+func (s *server) tenantNamespaces(q *query) (audit.Namespaces, error) {
+	namespaces, err := s.readable(q)
+	return append(audit.Namespaces{}, namespaces...), err
+}
+
+// inNamespace pins a question to one of the tenant's namespaces before it is answered.
+func (s *server) inNamespace(answer func(*query) (any, error)) func(*query) (any, error) {
+	return func(q *query) (any, error) {
+		switch namespaces, err := s.scope(q); {
+		case err != nil:
+			return nil, err
+		case len(namespaces) == 0:
+			return nil, fmt.Errorf("%w: %s may list OpsRequests in no namespace that has a history", errForbidden, q.user().Name())
+		case len(namespaces) > 1:
+			return nil, explain.Invalid("name one of your namespaces: %s", strings.Join(namespaces, ", "))
+		default:
+			q.values.Set("namespace", namespaces[0])
+			return answer(q)
+		}
+	}
+}
+
+func (s *server) tenantClusters(q *query) (any, error) {
+	namespaces, err := s.scope(q)
+	if err != nil {
+		return nil, err
+	}
+	all := explain.Clusters{Items: []explain.Cluster{}}
+	for _, namespace := range namespaces {
+		some, err := explain.ListClusters(s.Views, namespace)
+		if err != nil {
+			return nil, err
+		}
+		all.Items = append(all.Items, some.Items...)
+	}
+	return all, nil
+}
+
+func (s *server) tenantWhy(q *query) (any, error) {
+	if q.subject() != (explain.Subject{}) {
+		return s.inNamespace(s.why)(q)
+	}
+	all := explain.Answer{Items: []explain.Item{}, Unknown: []record.Kind{}, Clock: q.clock(s)}
+	namespaces, err := s.readable(q)
+	if err := cmp.Or(q.err, err); err != nil {
+		return nil, err
+	}
+	for _, namespace := range namespaces {
+		some, err := explain.Why(s.Views, explain.Subject{Namespace: namespace}, all.Clock)
+		if err != nil {
+			return nil, err
+		}
+		all.Items, all.Failed, all.Unknown = append(all.Items, some.Items...), append(all.Failed, some.Failed...), some.Unknown
+	}
+	if len(all.Items) > 0 {
+		all.Failed = nil
+	}
+	explain.SortItems(all.Items)
+	all.Note = all.UnknownNote()
+	return all, nil
+}
+
+func (s *server) tenantMoment(q *query) (any, error) {
+	if at := q.point("at"); at.Seq != 0 {
+		if err := s.checkRecord(q, at.Seq); err != nil {
+			return nil, err
+		}
+	}
+	answer, err := s.moment(q)
+	if err != nil {
+		return nil, err
+	}
+	// A Cluster can name a ServiceDescriptor of any namespace.
+	m := answer.(explain.Moment)
+	m.Objects = slices.DeleteFunc(m.Objects, func(seen explain.Seen) bool {
+		return seen.Object.Namespace != "" && seen.Object.Namespace != m.Cluster.Namespace
+	})
+	return m, nil
+}
+
+func (s *server) tenantRecord(q *query) (any, error) {
+	if seq, err := strconv.ParseUint(q.request.PathValue("seq"), 10, 64); err == nil {
+		if err := s.checkRecord(q, seq); err != nil {
+			return nil, err
+		}
+	}
+	return s.record(q)
+}
+
+// checkRecord gives one answer for a record that is hidden and for one that does not exist.
+func (s *server) checkRecord(q *query, seq uint64) error {
+	var r *record.Record
+	err := s.Views.Read(func(tx *store.Tx) (err error) {
+		r, err = tx.Record(seq)
+		return err
+	})
+	shown := false
+	if err == nil {
+		shown, err = s.shows(q, r)
+	}
+	if err == nil && !shown || errors.Is(err, store.ErrNoRecord) {
+		return fmt.Errorf("record %d: %w among those that you may read", seq, explain.ErrNotFound)
+	}
+	return err
+}
+
+// shows reports whether a tenant may see a record. One of no namespace, such as a definition, is for every tenant.
+func (s *server) shows(q *query, r *record.Record) (bool, error) {
+	namespaces := []string{r.Key().Namespace}
+	if o := r.Object(); o != nil {
+		namespaces = append(namespaces, o.Namespace)
+		if o.Event != nil {
+			namespaces = append(namespaces, o.Event.About.Namespace)
+		}
+	}
+	if r.Epoch != nil {
+		namespaces = append(namespaces, r.Epoch.Namespaces...)
+	}
+	namespaces = slices.DeleteFunc(namespaces, func(namespace string) bool { return namespace == "" })
+	if len(namespaces) == 0 {
+		readable, err := s.readable(q)
+		return len(readable) > 0, err
+	}
+	readable, err := q.user().Readable(q.request.Context(), namespaces)
+	return len(readable) == len(namespaces), err
+}

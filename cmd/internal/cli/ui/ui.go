@@ -1,0 +1,74 @@
+// Package ui is the command that serves the timeline page on this machine.
+package ui
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/opslog/opslog/cmd/internal/access"
+	"github.com/opslog/opslog/cmd/internal/cli/source"
+	"github.com/opslog/opslog/cmd/internal/web"
+)
+
+// Command returns opslog ui.
+func Command() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "ui",
+		Short: "Serve the timeline page for a file, or for an engine elsewhere",
+		Long: `Serve the timeline page on loopback, and print its address.
+
+With --from it shows a bundle, a watch stream or a dump, and needs no cluster.
+Otherwise it relays to an engine, which also serves the same page itself.`,
+		Example: `  opslog ui --from incident.jsonl
+  kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml | opslog ui --from -
+  OPSLOG_TOKEN=$(kubectl create token sre) opslog ui --server https://opslog.example.com`,
+		Args: cobra.NoArgs,
+	}
+	flags := source.AddFlags(cmd)
+	address := cmd.Flags().String("listen", "127.0.0.1:0", "loopback address of the page; port 0 takes a free one")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		listener, err := access.Listen(*address, access.Options{}, nil)
+		if err != nil {
+			return fmt.Errorf("--listen %s: %w", *address, err)
+		}
+		defer listener.Close()
+		src, err := flags.Open(cmd)
+		if err != nil {
+			return err
+		}
+		if _, err := src.Status(cmd.Context()); err != nil {
+			return err
+		}
+		about := web.About{Notes: src.Notes()}
+		if about.File = flags.From; about.File == "-" {
+			about.File = "standard input"
+		} else if about.File != "" {
+			about.File = filepath.Base(about.File)
+		}
+		page := listener.URL + "/"
+		if cmd.Flags().Changed("namespace") && src.Namespace != "" {
+			page += "#/?namespace=" + url.QueryEscape(src.Namespace)
+		}
+		if flags.Output == "json" {
+			if err := source.PrintJSONLine(cmd.OutOrStdout(), map[string]string{"url": page}); err != nil {
+				return err
+			}
+		} else {
+			fmt.Fprintf(cmd.OutOrStdout(), "Open %s\nCtrl-C stops it.\n", page)
+		}
+		server := &http.Server{Handler: listener.Guard(web.Handler(about, src.Relay())), ReadHeaderTimeout: 10 * time.Second}
+		defer context.AfterFunc(cmd.Context(), func() { _ = server.Close() })()
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	}
+	return cmd
+}
