@@ -18,6 +18,7 @@ const annotationChangeRef = "opslog.io/change-ref"
 const (
 	markSeal       = "seal"       // a seal: the entry that first carried it
 	markClaim      = "claim"      // a claim's UID: its deletion
+	markControls   = "controls"   // a Cluster's UID: the latest change of its controls
 	markEdit       = "edit"       // a Cluster's UID and generation: the edit
 	markGeneration = "generation" // the same: the op that another controller made it for
 )
@@ -27,6 +28,12 @@ const maxLinks = 100
 
 // audit adds a record that has just been folded to the audit trail.
 func (f *fold) audit(r *record.Record) error {
+	if c := r.Command; c != nil && c.Object.Kind == record.KindCluster {
+		row := entry(store.AuditConfigured, c.Object, r.Time)
+		row.Actor, row.Before = c.Actor, f.tx.AuditMark(markControls, row.UID)
+		f.tx.PutAuditMark(markControls, row.UID, r.Seq)
+		f.tx.PutAudit(row)
+	}
 	switch o := r.Object(); {
 	case r.Epoch != nil, !r.UnwatchedSince().IsZero():
 		f.tx.PutAudit(store.AuditRow{Seq: r.Seq, Kind: store.AuditUnwatched, Time: second(r.Time)})

@@ -32,7 +32,9 @@ const (
 	AuditClusterDeleted AuditKind = "ClusterDeleted"
 	AuditClaimDeleted   AuditKind = "ClaimDeleted"
 	AuditOpEdited       AuditKind = "OpEdited"
-	AuditUnwatched      AuditKind = "Unwatched"
+	// AuditConfigured is a change of the approval, window or soak that a Cluster requires.
+	AuditConfigured AuditKind = "ClusterConfigured"
+	AuditUnwatched  AuditKind = "Unwatched"
 )
 
 // AuditRow is one entry of the audit trail. It points at records, and is named by its first.
@@ -63,10 +65,13 @@ type AuditRow struct {
 	Commands []uint64 `json:",omitempty"`
 }
 
-// id is the entry's Seq, except that a deletion can share its record with an edit.
+// id is the entry's Seq, except that a deletion or a change of controls can share its record with an edit.
 func (r AuditRow) id() uint64 {
 	if r.Kind == AuditClusterDeleted {
 		return r.Seq | 1<<62
+	}
+	if r.Kind == AuditConfigured {
+		return r.Seq | 1<<61
 	}
 	return r.Seq
 }

@@ -6,10 +6,10 @@ import (
 	"github.com/opslog/opslog/store"
 )
 
-// request is what the log holds one command for.
+// request names the latest command with a verb about an op or a Cluster.
 type request struct {
-	opUID string
-	verb  record.CommandVerb
+	uid  string
+	verb record.CommandVerb
 }
 
 // commands returns what a user has asked of an op, and the log lacks. It goes by

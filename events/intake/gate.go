@@ -57,6 +57,11 @@ func (g *Gate) Observe(ctx context.Context, o *record.Object) error {
 	if err != nil {
 		return err
 	}
+	controls, err := g.controlCommands(o, known)
+	if err != nil {
+		return err
+	}
+	records = append(records, controls...)
 	next, same := known.after(o), known.row.UID == o.UID
 	switch {
 	case len(records) > 0:
@@ -162,7 +167,7 @@ func (g *Gate) send(ctx context.Context, records ...*record.Record) error {
 	g.last = stored
 	for _, r := range records {
 		if c := r.Command; c != nil {
-			g.latest.Add(request{c.Object.UID, c.Verb}, true)
+			g.latest.Add(request{c.Object.UID, c.Verb}, c)
 		}
 	}
 	return nil

@@ -27,14 +27,27 @@ type act struct {
 	subject func(u *unstructured.Unstructured) any
 	// once says that only the object's creation is stamped.
 	once bool
+	// trigger, if set, is what a write must change to be stamped. In a new object that is from "".
+	trigger func(u *unstructured.Unstructured) any
 }
 
-var acts = []act{
+// done reports whether writing u over old, which may be nil, is the act.
+func (a act) done(old, u *unstructured.Unstructured) bool {
+	switch {
+	case old == nil:
+		return a.trigger == nil || a.trigger(u) != ""
+	case a.trigger != nil:
+		return a.trigger(u) != a.trigger(old)
+	}
+	return !a.once && !reflect.DeepEqual(a.subject(u), a.subject(old))
+}
+
+var acts = append([]act{
 	{stamp: record.StampSubmitted, kind: record.KindOpsRequest, subject: request, once: true},
 	{stamp: record.StampCancelled, kind: record.KindOpsRequest, subject: cancellation},
 	{stamp: record.StampEdited, kind: record.KindOpsRequest, subject: generation},
 	{stamp: record.StampEdited, kind: record.KindCluster, subject: generation},
-}
+}, controlActs()...)
 
 func generation(u *unstructured.Unstructured) any { return []any{u.GetGeneration(), u.Object["spec"]} }
 
@@ -57,9 +70,12 @@ func cancellation(u *unstructured.Unstructured) any {
 const creationSkew = 2 * time.Minute
 
 // Stamp returns the annotations that u should be stored with when user writes
-// it over old, which is nil for a new object. It refuses a forged stamp.
+// it over old, which is nil for a new object. It refuses a forged stamp and a self-approval.
 // Without a time, as in a dry run, the stamps get no seal.
 func (v *Vault) Stamp(kind record.Kind, old, u *unstructured.Unstructured, user string, at time.Time) (map[string]string, error) {
+	if err := v.checkApproval(old, u, user); kind == record.KindOpsRequest && err != nil {
+		return nil, err
+	}
 	annotations, before := u.GetAnnotations(), map[string]string{}
 	if annotations == nil {
 		annotations = map[string]string{}
@@ -90,7 +106,7 @@ func (v *Vault) Stamp(kind record.Kind, old, u *unstructured.Unstructured, user 
 		delete(annotations, sealKey)
 		switch subject := a.subject(stored); {
 		case subject == nil:
-		case old == nil || !a.once && !reflect.DeepEqual(subject, a.subject(old)):
+		case a.done(old, stored):
 			if annotations[a.stamp] = user; !at.IsZero() {
 				annotations[sealKey] = v.seal(a.stamp, user, strconv.FormatInt(at.UnixNano(), 10), v.binding(a, stored, string(stored.GetUID()), stored.GetName()))
 			}

@@ -13,7 +13,7 @@ import (
 func (v *Vault) whole(kind record.Kind, u *unstructured.Unstructured) (*record.Object, error) {
 	o := header(kind, u)
 	o.Writer = SpecWriter(u.GetManagedFields())
-	o.Stamps = v.verifiedStamps(kind, u)
+	o.Stamps, o.Setters = v.verifiedStamps(kind, u), setters(kind, u.GetManagedFields())
 	switch kind {
 	case record.KindCluster:
 		o.Cluster = o.Name

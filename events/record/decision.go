@@ -145,6 +145,9 @@ type OpState struct {
 	// Released is when the op left the queue, and Started when it passed validation.
 	Released time.Time `json:"released,omitzero"`
 	Started  time.Time `json:"started,omitzero"`
+	// Halted is for how long controls held it after its start, not counting the hold that began at HaltedSince.
+	Halted      time.Duration `json:"halted,omitempty"`
+	HaltedSince time.Time     `json:"haltedSince,omitzero"`
 	// Held says that the Cluster's spec was seen to hold the op's edit.
 	Held bool `json:"held,omitempty"`
 	// Notes holds what one type of op has to remember.
@@ -156,7 +159,7 @@ type OpState struct {
 }
 
 // Memory is what one decision hands to the next and no object shows. All of it
-// can be lost with the log at the cost of, at most, a repeated action.
+// can be lost with the log at the cost of, at most, a repeated action or a forgotten Hold.
 type Memory struct {
 	// ClusterUID is the Cluster that the memory is about.
 	ClusterUID string                     `json:"clusterUID,omitempty"`
@@ -184,6 +187,10 @@ type ComponentMemory struct {
 	Members map[string]Standing `json:"members,omitempty"`
 	// Accounts lists the system accounts that the database was told to create.
 	Accounts []string `json:"accounts,omitempty"`
+	Hold     *Hold    `json:"hold,omitempty"`
+	// Steady is since when every member has served, and Unsteady says that one does not. Both are kept only under a soak.
+	Steady   time.Time `json:"steady,omitzero"`
+	Unsteady bool      `json:"unsteady,omitempty"`
 }
 
 // Standing says whether the database counts a pod or a shard as its own.

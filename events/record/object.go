@@ -78,6 +78,8 @@ type Object struct {
 	StockWrote time.Time `json:"stockWrote,omitzero"`
 	// Stamps holds the user of each stamp whose seal the engine found to fit this version.
 	Stamps map[string]string `json:"stamps,omitempty"`
+	// Setters holds the field manager that last wrote each control, by the command that sets it.
+	Setters map[CommandVerb]string `json:"setters,omitempty"`
 
 	// Manifest is the whole object, less managedFields, with digests for secrets.
 	Manifest json.RawMessage `json:"manifest,omitempty"`

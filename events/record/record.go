@@ -84,11 +84,13 @@ type Key struct {
 
 func (k Key) String() string { return k.Namespace + "/" + k.Name }
 
-// Command is something that a user asked of an op.
+// Command is something that a user asked of an op, or a change of a Cluster's controls.
 type Command struct {
 	Verb  CommandVerb `json:"verb"`
 	Actor Actor       `json:"actor"`
-	// Object is the OpsRequest as it was when the command was noticed.
+	// Value is what a control was set to.
+	Value string `json:"value,omitempty"`
+	// Object is the OpsRequest or the Cluster as it was when the command was noticed.
 	Object *Object `json:"object"`
 }
 

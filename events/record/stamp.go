@@ -10,7 +10,10 @@ const (
 
 // Stamp returns the stamp that names a command's author.
 func (v CommandVerb) Stamp() string {
-	return map[CommandVerb]string{CommandSubmit: StampSubmitted, CommandCancel: StampCancelled}[v]
+	return map[CommandVerb]string{
+		CommandSubmit: StampSubmitted, CommandCancel: StampCancelled, CommandPause: StampPaused, CommandResume: StampResumed,
+		CommandApprove: StampApproved, CommandRevoke: StampRevoked, CommandOverride: StampOverridden, CommandConfigure: StampConfigured,
+	}[v]
 }
 
 // SealSuffix after a stamp is the annotation that shows the webhook wrote it.

@@ -43,5 +43,6 @@ const (
 	ReasonPaused           Reason = "Paused"
 	ReasonAwaitingApproval Reason = "AwaitingApproval"
 	ReasonOutsideWindow    Reason = "OutsideWindow"
+	ReasonSoaking          Reason = "Soaking"
 	ReasonSiteSilent       Reason = "SiteSilent"
 )

@@ -63,7 +63,7 @@ func (w *World) Put(writer string, manifest any) error {
 	}
 	next := merge(o.content, map[string]any{"metadata": metadata})
 	next["spec"] = u.Object["spec"]
-	return w.replace(o, next, Entry{Writer: writer})
+	return w.admitAndReplace(o, next, Entry{Writer: writer})
 }
 
 // Patch applies a JSON patch, if patch is an array, or else a merge patch.

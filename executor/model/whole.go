@@ -26,6 +26,10 @@ func (w *World) createWhole(ref record.Ref, body []byte, by Entry) (*object, err
 	if err := kjson.Unmarshal(body, &content); err != nil {
 		return nil, err
 	}
+	content, err := w.admitWhole(ref, nil, content, by.Writer)
+	if err != nil {
+		return nil, err
+	}
 	metadata := map[string]any{"uid": w.newUID(), "generation": int64(1), "creationTimestamp": w.stampText(), "namespace": nil}
 	if ref.Namespace != "" {
 		metadata["namespace"] = ref.Namespace
@@ -69,7 +73,7 @@ func (w *World) patchWhole(o *object, verb record.Verb, body []byte, by Entry) e
 	if next["status"] = status; status == nil {
 		delete(next, "status")
 	}
-	return w.replace(o, next, by)
+	return w.admitAndReplace(o, next, by)
 }
 
 func applyJSONPatch(content map[string]any, body []byte) ([]byte, error) {

@@ -79,7 +79,10 @@ func purity(dir string, p *pkg) (breaches []string) {
 	}
 	for _, file := range p.files {
 		for _, use := range clockUses(file) {
-			breaches = append(breaches, "must stay pure, and uses "+use)
+			// Windows are in named time zones. See zone.go there.
+			if dir != "executor/plan/control" || use != "time.LoadLocation" {
+				breaches = append(breaches, "must stay pure, and uses "+use)
+			}
 		}
 	}
 	return breaches

@@ -53,6 +53,14 @@ func (p OpsPhase) Final() bool {
 // op waits for. It is absent when nothing waits.
 const ConditionWaiting = "Waiting"
 
+// The types of the conditions with which an engine answers an op's controls.
+const (
+	ConditionPaused   = "Paused"
+	ConditionApproved = "Approved"
+	// ConditionControlRefused says that a control came too late to be honoured.
+	ConditionControlRefused = "ControlRefused"
+)
+
 // LastConfiguration is what the op's edit replaced.
 type LastConfiguration struct {
 	Components map[string]LastComponentConfiguration `json:"components,omitempty"`

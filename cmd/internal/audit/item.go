@@ -31,6 +31,8 @@ func (t trail) item(row store.AuditRow) (Item, error) {
 	switch {
 	case row.Kind == store.AuditOp:
 		err = t.addOp(&item, row)
+	case row.Kind == store.AuditConfigured:
+		err = t.addControls(&item, row)
 	case row.Before != 0, row.Kind == store.AuditClusterCreated, row.Kind == store.AuditClusterFound:
 		err = t.addEdit(&item, row)
 	}
@@ -78,6 +80,21 @@ func (t trail) addEdit(item *Item, edit store.AuditRow) error {
 		}
 	}
 	return nil
+}
+
+func (t trail) addControls(item *Item, row store.AuditRow) error {
+	after, err := t.object(row.Seq)
+	if err != nil {
+		return err
+	}
+	before, err := t.object(row.Before)
+	before = cmp.Or(before, &record.Object{})
+	for _, key := range record.Controls(record.KindCluster)[0].Annotations {
+		if from, to := before.Annotations[key], after.Annotations[key]; from != to {
+			item.Changes = append(item.Changes, explain.Change{Field: key, From: from, To: to})
+		}
+	}
+	return err
 }
 
 func (t trail) link(links []Link, to store.AuditRow) []Link {

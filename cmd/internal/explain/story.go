@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/replay"
@@ -110,7 +111,11 @@ func (t *teller) epoch(e *record.Epoch) {
 }
 
 func (t *teller) command(c *record.Command) {
-	t.advance(c.Object)
+	if c.Object.Kind == record.KindCluster {
+		t.object(c.Object, false) // The same write may have changed its spec.
+	} else {
+		t.advance(c.Object)
+	}
 	by := ""
 	if c.Actor.Name != "" {
 		if by = "by " + manager(c.Actor.Name); !c.Actor.Verified {
@@ -121,12 +126,15 @@ func (t *teller) command(c *record.Command) {
 		t.submitted(c.Object, by)
 		return
 	}
-	t.add(Entry{Kind: EntryCommand, Object: c.Object.String(), Text: joined(" ", string(c.Verb)+" asked for", by)})
+	t.add(Entry{Kind: EntryCommand, Object: c.Object.String(), Text: commandText(c, by)})
 }
 
 func (t *teller) submitted(o *record.Object, by string) {
 	op, _ := t.tx.Op(t.page.Cluster, o.UID)
 	e := Entry{Kind: EntryCommand, Object: o.String(), Text: joined(" ", string(op.Type), "submitted", by)}
+	if undone := o.Annotations[apis.AnnotationUndoOf]; undone != "" {
+		e.Text += " to undo " + undone
+	}
 	if late := t.record.Time.Sub(o.Created); !o.Created.IsZero() && late > time.Minute {
 		e.Text += ", " + Duration(late) + " before it was recorded"
 	}

@@ -42,6 +42,7 @@ var Rules = []Rule{
 	{record.ReasonAwaitingApproval, 0, false},
 	{record.ReasonPaused, Never, false},
 	{record.ReasonOutsideWindow, Never, false},
+	{record.ReasonSoaking, Never, false},
 	{record.ReasonVolumePending, 5 * time.Minute, true},
 	{record.ReasonTerminating, 5 * time.Minute, true},
 	{record.ReasonNotReady, 10 * time.Minute, true},

@@ -44,10 +44,10 @@ func (o *op) delegate() {
 		o.rejectOnceConfirmed("ValidateFailed", err)
 		return
 	}
-	if o.announced(opsv1.OpsCreating) {
+	if !o.held() && o.announced(opsv1.OpsCreating) {
 		o.try(record.Step{Verb: record.VerbCreate, Target: ref, Body: draft.JSON(manifest), Why: "have KubeBlocks do the work of a " + string(o.spec.Type) + " op"})
 	}
-	if o.phase() == opsv1.OpsCreating && len(o.waits) > 0 {
+	if o.phase() == opsv1.OpsCreating && len(o.waits) > 0 && !o.abandoned() {
 		o.timedOut()
 	}
 }

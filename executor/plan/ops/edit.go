@@ -94,6 +94,9 @@ func (o *op) makeEdit() {
 	case o.spec.Cancel && o.d.Refused(o.lastEdit()) != nil:
 		o.end(opsv1.OpsCancelled, "Cancelled", "CancelSucceed", "The op was cancelled before its edit was accepted. Nothing was changed.")
 		return
+	case o.held():
+		o.abandoned()
+		return
 	case o.d.Edited:
 		o.queuedBehind(o.l.Object, "it is being edited for another op")
 		return

@@ -31,10 +31,10 @@ func (o *op) advance() {
 		} else if o.phase() == opsv1.OpsCreating {
 			o.makeEdit()
 		}
-		if o.phase() == opsv1.OpsRunning && o.kind.proceed != nil && !o.d.Edited {
+		if o.phase() == opsv1.OpsRunning && o.kind.proceed != nil && !o.d.Edited && !o.paused() {
 			o.kind.proceed(o)
 		}
-		if o.phase() == opsv1.OpsRunning && o.spec.Cancel {
+		if o.phase() == opsv1.OpsRunning && o.spec.Cancel && !o.paused() {
 			o.beginCancel()
 		}
 		o.tracking = o.phase() == opsv1.OpsRunning || o.cancelling() && o.makeUndo()
@@ -97,7 +97,7 @@ func (o *op) save() {
 // timedOut aborts an op whose time is up. Nothing is rolled back, and the message says so.
 func (o *op) timedOut() bool {
 	limit := time.Duration(o.spec.TimeoutSeconds) * time.Second
-	if limit <= 0 || o.pending() || o.state.Observed || !o.d.Reached(o.state.Started.Add(limit)) {
+	if limit <= 0 || o.pending() || o.state.Observed || !o.overdue(limit) {
 		return false
 	}
 	o.abort(fmt.Sprintf("The timeout of %d s (timeoutSeconds) passed.", o.spec.TimeoutSeconds))

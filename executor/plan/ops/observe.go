@@ -46,7 +46,7 @@ func (o *op) follow() {
 }
 
 // unseenReasons are those of waits that only the engine that runs an op can see.
-var unseenReasons = []record.Reason{record.ReasonActionFailed, record.ReasonRefused, record.ReasonPaused, record.ReasonAwaitingApproval, record.ReasonOutsideWindow}
+var unseenReasons = []record.Reason{record.ReasonActionFailed, record.ReasonRefused, record.ReasonPaused, record.ReasonAwaitingApproval, record.ReasonOutsideWindow, record.ReasonSoaking}
 
 // followStatus takes over such a wait from the status of an op that another opslog runs.
 func (o *op) followStatus() {

@@ -121,6 +121,7 @@ func (p *Planner) Admit() {
 
 // Demand returns what the running ops ask of a group.
 func (p *Planner) Demand(g *layout.Group) (demand workload.Demand) {
+	demand.Gate = p.gate(g)
 	for _, o := range p.ops {
 		if !o.tracking || o.finished() || !slices.Contains(o.componentNames(), g.Name) {
 			continue
@@ -153,6 +154,7 @@ func (p *Planner) Finish() []record.OpState {
 		if o.tracking && !o.tracked {
 			o.wait(o.state.Waits...)
 		}
+		o.showControls()
 		o.settleWaits()
 		if o.before == nil || !bytes.Equal(draft.JSON(o.before), draft.JSON(&o.state)) {
 			changed = append(changed, o.state)

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,10 +27,12 @@ func (o *op) queue() {
 		o.end(opsv1.OpsCancelled, "Cancelled", "CancelSucceed", "The op was cancelled before it started. Nothing was changed.")
 		return
 	}
-	if err := o.checkRequest(); err != nil {
+	if err := cmp.Or(o.checkRequest(), o.checkControls()); err != nil {
 		o.rejectOnceConfirmed("ValidateFailed", err)
 		return
 	}
+	// These show while it is queued too, so that it can be approved ahead of its turn.
+	held := o.held()
 	if !o.dependenciesMet() {
 		return
 	}
@@ -38,6 +41,11 @@ func (o *op) queue() {
 		return
 	} else if len(ahead) > 0 {
 		o.queuedBehind(ahead[0].object, "it is ahead in the Cluster's queue")
+		return
+	}
+	if held {
+		o.note(noteWaited, "true")
+		o.state.Released = time.Time{}
 		return
 	}
 	if o.state.Released.IsZero() {

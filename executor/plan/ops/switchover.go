@@ -133,7 +133,7 @@ func switched(o *op, s opsv1.Switchover) target {
 	if heir >= 0 && (from == nil || !from.Pod.Ready || layout.Role(from) != "" && !(holds(from) && c.Leads(from))) {
 		return t.is(opsv1.ProgressSucceed, fmt.Sprintf("%s has the role %s.", c.Pods[heir].Name, t.group))
 	}
-	if o.d.Reached(o.state.Started.Add(switchoverDeadline)) && !o.state.Observed {
+	if o.overdue(switchoverDeadline) && !o.state.Observed {
 		return giveUp(fmt.Sprintf("The role %s was not seen to move from %s to %s within %s.", t.group, s.InstanceName, cmp.Or(s.CandidateName, "another pod"), switchoverDeadline))
 	}
 	if heir < 0 && !o.state.Observed && o.state.Notes["called/"+s.InstanceName] == "" {
@@ -168,6 +168,7 @@ func callSwitchover(o *op, c *layout.Component, s opsv1.Switchover, t *target) *
 		o.note("called/"+s.InstanceName, "true")
 	case o.before != nil && !o.before.Started.IsZero() && o.d.Refused(step) != nil:
 		return o.d.Refused(step)
+	case o.held():
 	case (s.CandidateName == "" || c.Available(o.d, c.Pod(s.CandidateName))) && o.announced(opsv1.OpsRunning):
 		o.try(step)
 	}

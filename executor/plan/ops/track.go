@@ -23,6 +23,9 @@ func (o *op) track() {
 		o.silent(o.l.Object, "the op's edit of it has not been seen yet")
 		return
 	}
+	if o.steersPods() && !o.state.Observed {
+		o.wait(o.halts()...)
+	}
 	steps := len(o.d.Steps)
 	holds := o.specHolds()
 	targets := o.kind.expect(o)
@@ -42,7 +45,7 @@ func (o *op) track() {
 	case !holds && o.object.Terminating():
 		// A running op outlives its deletion, but this one would hold its finalizer and the queue for ever.
 		o.abort("The OpsRequest was deleted while the spec could not yield its result.")
-	case o.timedOut():
+	case o.abandoned(), o.timedOut():
 	case !served:
 		o.explainSilence(targets, false)
 	}

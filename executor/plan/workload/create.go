@@ -48,6 +48,9 @@ func (c *component) createPods() {
 			if c.parallel() && starting >= c.concurrency() || !c.parallel() && i > 0 && !c.serving(c.Instances[i-1].Name) {
 				continue
 			}
+			if !c.mayProceed() {
+				continue
+			}
 		}
 		if created < stepsAtOnce && c.ensureClaims(name) {
 			c.try(c.createPod(name, why))

@@ -186,7 +186,8 @@ func (c *component) removalRank(name string) int {
 func (c *component) removeMember(name string, keepClaims bool) (busy bool) {
 	pod, leave := c.Pod(name), c.Group.Actions().MemberLeave
 	if standing := c.memory.Members[name]; standing != record.StandingLeft {
-		if c.Available(c.d, pod) && standing == record.StandingMember && (c.awaitsNewcomer() || len(c.Roles) > 0 && !c.membersUp() || !c.handOver(pod)) {
+		serves := c.Available(c.d, pod) && standing == record.StandingMember
+		if serves && (c.awaitsNewcomer() || len(c.Roles) > 0 && !c.membersUp()) || standing != record.StandingLeaving && !c.mayDisturb(pod) || serves && !c.handOver(pod) {
 			return true
 		}
 		if standing != record.StandingNew && leave != nil && len(c.Instances) > 0 {
@@ -198,6 +199,9 @@ func (c *component) removeMember(name string, keepClaims bool) (busy bool) {
 		if !pod.Terminating() {
 			c.try(draft.Delete(pod, "the spec no longer yields it"))
 		}
+		return true
+	}
+	if !keepClaims && len(c.ClaimsOf(name)) > 0 && !c.mayProceed() {
 		return true
 	}
 	if keepClaims || !c.deleteAll(c.ClaimsOf(name), "its pod was scaled in") {

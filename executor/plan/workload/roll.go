@@ -135,7 +135,7 @@ func (c *component) budget() int {
 }
 
 func (c *component) update(pod *record.Object) {
-	if c.resize(pod) {
+	if !c.mayUpdate(pod) || c.resize(pod) {
 		return
 	}
 	if c.Group.Spec.PodUpdatePolicy == appsv1.StrictInPlace && !c.restarted(pod) && pod.Pod.Phase != corev1.PodFailed {

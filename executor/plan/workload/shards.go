@@ -56,6 +56,7 @@ func (c *component) settleShard() {
 	}
 	actions := shardActions(c.Group)
 	switch {
+	case c.Surplus && c.memory.Shard != record.StandingLeaving && !c.mayShutDown(), !c.Surplus && !c.mayProceed():
 	case c.Surplus:
 		if c.call(actions.ShardRemove, record.Action{Name: layout.ActionShardRemove, Subject: c.Workload}, "move the data off the shard") {
 			c.memory.Shard = record.StandingLeaving

@@ -13,6 +13,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/control"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -34,6 +35,7 @@ type Demand struct {
 	Op string
 	// Scaling says that a horizontal scaling is under way.
 	Scaling bool
+	Gate    control.Gate
 }
 
 // component is a layout's component with what this planner knows of it.
@@ -101,6 +103,7 @@ func (p *Planner) Act(demand func(*layout.Group) Demand) {
 	for _, g := range p.l.Groups {
 		for _, c := range p.of(g) {
 			c.demand = demand(g)
+			c.closeGate()
 			c.act()
 		}
 	}
@@ -119,6 +122,8 @@ func (c *component) act() {
 	switch {
 	case c.Group.Problem != nil:
 		c.wait(c.p.mismatch(fmt.Sprintf("component %s cannot be run as written: %v", c.Group.Name, c.Group.Problem)))
+	case c.heldFromShutdown():
+		c.labelRoles()
 	case c.memory.Shard == record.StandingLeft && !c.Group.Spec.Stop:
 		keep, _ := c.Group.Retention()
 		c.dismantle(keep, "its shard was removed")

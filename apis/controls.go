@@ -1,0 +1,25 @@
+package apis
+
+// The annotations that control ops. See docs/controls.md.
+const (
+	// AnnotationPaused, "true" on an op, keeps it from starting another step.
+	AnnotationPaused = "opslog.io/paused"
+	// AnnotationRequireApproval, on a Cluster or an op, is ApprovalBeforeStart or ApprovalBeforeLeader.
+	AnnotationRequireApproval = "opslog.io/require-approval"
+	// AnnotationApprove, on an op, is the op's UID. Anything may follow a slash, so that it can be given again.
+	AnnotationApprove = "opslog.io/approve"
+	// AnnotationWindow, on a Cluster or an op, is a schedule such as "Sat,Sun 02:00-06:00 Europe/Berlin".
+	AnnotationWindow = "opslog.io/window"
+	// AnnotationSoak, on a Cluster or an op, is how long all members must have served before the next is disrupted.
+	AnnotationSoak = "opslog.io/soak"
+	// AnnotationIgnoreWindow, on an op, is the reason why neither a window nor a soak holds it.
+	AnnotationIgnoreWindow = "opslog.io/ignore-window"
+	// AnnotationUndoOf, on an op, names the op that it reverses.
+	AnnotationUndoOf = "opslog.io/undo-of"
+)
+
+// The values of AnnotationRequireApproval.
+const (
+	ApprovalBeforeStart  = "before-start"
+	ApprovalBeforeLeader = "before-leader"
+)

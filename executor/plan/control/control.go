@@ -1,0 +1,115 @@
+// Package control reads what users have asked of an op or a Cluster through
+// annotations, and words the waits that follow. A setting that cannot be read
+// holds back whatever it might have meant to. It is not a supported API.
+package control
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+)
+
+// Gate holds the waits that keep a component's steps from starting. A repair passes all of them.
+type Gate struct {
+	// Any holds every step. Leader holds one that touches the leader.
+	Any, Leader []record.Wait
+	// Member holds the replacement or removal of any member, and Serving that of one that serves.
+	Member, Serving []record.Wait
+	Soak            time.Duration
+	// Served says that a running op answers for the steps. Hold is what it would leave behind if it ended now.
+	Served bool
+	Hold   *record.Hold
+}
+
+// Holding reports whether a wait is one that a user asked for.
+func Holding(w record.Wait) bool {
+	return w.Reason == record.ReasonPaused || w.Reason == record.ReasonAwaitingApproval || w.Reason == record.ReasonOutsideWindow || w.Reason == record.ReasonSoaking
+}
+
+// Policy is what one Cluster or op sets.
+type Policy struct {
+	// Approval is empty, apis.ApprovalBeforeLeader or apis.ApprovalBeforeStart.
+	Approval string
+	Window   Window
+	Soak     time.Duration
+	// Problem says why the window or the soak cannot be read.
+	Problem error
+}
+
+// maxSoak keeps sums of times far from overflow.
+const maxSoak = 30 * day
+
+// Read returns the policy that annotations set.
+func Read(annotations map[string]string) (p Policy) {
+	if p.Approval = strings.ToLower(strings.TrimSpace(annotations[apis.AnnotationRequireApproval])); p.Approval != "" && p.Approval != apis.ApprovalBeforeLeader {
+		p.Approval = apis.ApprovalBeforeStart
+	}
+	var err error
+	if text := strings.TrimSpace(annotations[apis.AnnotationWindow]); text != "" {
+		if p.Window, err = ParseWindow(text); err != nil {
+			p.Problem = fmt.Errorf("%s cannot be read: %w", apis.AnnotationWindow, err)
+		}
+	}
+	if text := strings.TrimSpace(annotations[apis.AnnotationSoak]); text != "" {
+		if p.Soak, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", ""))); err != nil || p.Soak < 0 || p.Soak > maxSoak {
+			p.Soak, p.Problem = 0, fmt.Errorf("%s cannot be read: %.80q is not a length of time from 0s to 720h, such as 10m", apis.AnnotationSoak, text)
+		}
+	}
+	return p
+}
+
+// Check refuses annotations that are misspelt, or that mean nothing on this kind of object.
+func Check(kind record.Kind, annotations map[string]string) error {
+	value := func(key string) string { return strings.ToLower(strings.TrimSpace(annotations[key])) }
+	for _, key := range []string{apis.AnnotationPaused, apis.AnnotationApprove, apis.AnnotationIgnoreWindow} {
+		if kind != record.KindOpsRequest && value(key) != "" {
+			return fmt.Errorf("%s goes on an op, and means nothing on a %s", key, kind)
+		}
+	}
+	if paused := value(apis.AnnotationPaused); paused != "" && paused != "true" && paused != "false" {
+		return fmt.Errorf("%s is %.80q, and must be true or false", apis.AnnotationPaused, paused)
+	}
+	p := Read(annotations)
+	if asked := value(apis.AnnotationRequireApproval); asked != p.Approval {
+		return fmt.Errorf("%s is %.80q, and must be %s or %s", apis.AnnotationRequireApproval, asked, apis.ApprovalBeforeStart, apis.ApprovalBeforeLeader)
+	}
+	return p.Problem
+}
+
+// Stricter returns whichever of two requirements of approval holds more back.
+func Stricter(a, b string) string {
+	if a == "" || b == apis.ApprovalBeforeStart {
+		return b
+	}
+	return a
+}
+
+// Overridden reports whether an op gives a reason to ignore windows and soaks.
+func Overridden(op *record.Object) bool {
+	return strings.TrimSpace(op.Annotations[apis.AnnotationIgnoreWindow]) != ""
+}
+
+// Pacing returns the soak that an object sets, and the wait for its window if that is closed.
+// Op names the op that could override it, if there is one.
+func Pacing(d *draft.Draft, o *record.Object, op string) (closed []record.Wait, soak time.Duration) {
+	p := Read(o.Annotations)
+	if p.Problem != nil {
+		return []record.Wait{diagnose.About(o, record.ReasonSpecMismatch, time.Time{}, p.Problem.Error(),
+			fmt.Sprintf("continues once the annotation is corrected: kubectl edit %s -n %s %s", strings.ToLower(string(o.Kind)), o.Namespace, o.Name))}, 0
+	}
+	opens := p.Window.Next(d.Now)
+	if p.Window == nil || d.Reached(opens.UTC()) {
+		return nil, p.Soak
+	}
+	next := "continues at " + opens.Format("Mon 2006-01-02 15:04 -07:00")
+	if op != "" {
+		next += fmt.Sprintf("; in an emergency, opslog override -n %s %s --reason TEXT", o.Namespace, op)
+	}
+	return []record.Wait{diagnose.About(o, record.ReasonOutsideWindow, time.Time{},
+		fmt.Sprintf("its window (%s) is closed", strings.Join(strings.Fields(o.Annotations[apis.AnnotationWindow]), " ")), next)}, p.Soak
+}
