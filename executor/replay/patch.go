@@ -67,6 +67,9 @@ func appendPatches(patches []Patch, document any) (_ []Patch, err error) {
 	}
 	object, _ := document.(jsonObject)
 	if items, isList := object["items"].([]any); isList {
+		document = items
+	}
+	if items, isList := document.([]any); isList {
 		for _, item := range items {
 			if patches, err = appendPatches(patches, item); err != nil {
 				return nil, err
