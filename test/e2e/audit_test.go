@@ -76,6 +76,8 @@ func startWebhook(e *harness.Env) {
 	e.Must(err)
 	local := fmt.Sprintf("url: https://%s/stamp\n      caBundle: %s", address, base64.StdEncoding.EncodeToString(certificate))
 	manifests := regexp.MustCompile(`service: .*`).ReplaceAllString(string(webhook), local) + "---\n" + string(policy)
+	// On a busy machine the webhook would fail open.
+	manifests = strings.Replace(manifests, "timeoutSeconds: 2", "timeoutSeconds: 30", 1)
 	e.KubectlWith(manifests, "apply", "-f", "-")
 	e.T.Cleanup(func() { e.KubectlWith(manifests, "delete", "-f", "-") })
 }

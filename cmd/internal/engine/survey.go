@@ -83,6 +83,8 @@ func (e *engine) survey(ctx context.Context) (record.Epoch, error) {
 			e.Logger.Warn("a kind cannot be read, so explanations will not draw on it", "kind", kind, "error", err)
 		case apierrors.IsNotFound(err):
 			return epoch, fmt.Errorf("the CRD for %s is not installed: install KubeBlocks 1.0, or run with --mode standalone --install-crds", kind)
+		case apierrors.IsForbidden(err) && len(e.Namespaces) == 0:
+			return epoch, fmt.Errorf("%s mode needs to read every %s (with only Roles, add --namespaces): %w", e.Mode, kind, err)
 		default:
 			return epoch, fmt.Errorf("%s mode needs to read every %s: %w", e.Mode, kind, err)
 		}

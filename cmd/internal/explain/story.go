@@ -213,6 +213,9 @@ func (t *teller) event(event *record.Event) {
 		e.Fold = foldKey(event.AboutUID, event.Reason, event.Message)
 		// opslog's Warning on an op repeats a wait that the story has told.
 		e.Minor = event.About.Kind == record.KindOpsRequest && knownReason(event.Reason) || diagnose.Idle(event)
+		if about := t.known[event.About]; about != nil && event.AboutUID != "" && about.UID != event.AboutUID {
+			e.Text, e.Minor = e.Text+" (about another object of this name)", true
+		}
 		t.add(e)
 		return
 	}

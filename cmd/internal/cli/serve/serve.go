@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/opslog/opslog/cmd/internal/admission"
 	"github.com/opslog/opslog/cmd/internal/engine"
@@ -101,5 +102,6 @@ func processLogger(cmd *cobra.Command) *slog.Logger {
 	logger := slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil))
 	slog.SetDefault(logger)
 	klog.SetLogger(logr.FromSlogHandler(logger.Handler()))
+	ctrllog.SetLogger(logr.FromSlogHandler(logger.Handler()))
 	return logger
 }
