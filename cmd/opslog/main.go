@@ -15,6 +15,7 @@ import (
 
 	"github.com/opslog/opslog/cmd/internal/cli/auditor"
 	"github.com/opslog/opslog/cmd/internal/cli/cluster"
+	"github.com/opslog/opslog/cmd/internal/cli/doctor"
 	"github.com/opslog/opslog/cmd/internal/cli/history"
 	"github.com/opslog/opslog/cmd/internal/cli/serve"
 	"github.com/opslog/opslog/cmd/internal/cli/ui"
@@ -60,5 +61,6 @@ func root() *cobra.Command {
 	group("Explain", ui.Command())
 	group("Audit", auditor.Commands()...)
 	group("Serve", serve.Commands()...)
+	group("Serve", doctor.Command())
 	return cmd
 }

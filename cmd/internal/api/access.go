@@ -32,6 +32,13 @@ func (s *server) forTenants() map[string]http.Handler {
 		}
 		return nil
 	}
+	// The cause may name another tenant's op.
+	t.Yielded = func() string {
+		if s.Yielded() != "" {
+			return "KubeBlocks' ops controller is on"
+		}
+		return ""
+	}
 	audits := auditor{t, t.tenantNamespaces}.byPath()
 	return map[string]http.Handler{
 		"GET /readyz":               http.HandlerFunc(t.readyz),

@@ -27,6 +27,8 @@ type Client struct {
 	Site string
 	// NotReady, if set, is told when an answer may be stale.
 	NotReady func(reason string)
+	// Yielded, if set, is told when the engine was asked to operate and only observes.
+	Yielded func()
 
 	base *url.URL
 	http *http.Client
@@ -157,6 +159,9 @@ func (c *Client) send(ctx context.Context, path string, values url.Values, body 
 	}
 	if reason, _ := url.QueryUnescape(response.Header.Get(headerNotReady)); reason != "" && c.NotReady != nil {
 		c.NotReady(reason)
+	}
+	if response.Header.Get(headerYielded) != "" && c.Yielded != nil {
+		c.Yielded()
 	}
 	if response.StatusCode == http.StatusOK {
 		return response, nil

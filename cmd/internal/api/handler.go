@@ -34,6 +34,8 @@ type Options struct {
 	Site      string
 	Mode      record.Mode
 	Version   string
+	// Yielded says why an engine in operate mode only observes, or returns "".
+	Yielded func() string
 	// Damaged is called when a read finds that the views must be rebuilt.
 	Damaged func(error)
 	// Planner is the one that replays. The default is this release's.
@@ -47,6 +49,9 @@ type Options struct {
 // headerNotReady carries, query-escaped, the reason why an answer may be stale.
 // An engine that has lost its cluster can still say what it last knew.
 const headerNotReady = "Opslog-Not-Ready"
+
+// headerYielded marks the answers of an engine that was asked to operate, and only observes.
+const headerYielded = "Opslog-Yielded"
 
 type server struct{ Options }
 
@@ -84,6 +89,9 @@ func NewHandler(options Options) http.Handler {
 	if s.Ready == nil {
 		s.Ready = func() error { return nil }
 	}
+	if s.Yielded == nil {
+		s.Yielded = func() string { return "" }
+	}
 	if s.Planner.Plan == nil {
 		s.Planner = replay.Current()
 	}
@@ -118,6 +126,9 @@ func (s *server) json(answer func(*query) (any, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := s.Ready(); err != nil {
 			w.Header().Set(headerNotReady, url.QueryEscape(err.Error()))
+		}
+		if s.Yielded() != "" {
+			w.Header().Set(headerYielded, "true")
 		}
 		q := &query{request: r, values: r.URL.Query()}
 		if err := s.checkSite(q); err != nil {

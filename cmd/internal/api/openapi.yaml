@@ -7,6 +7,7 @@ info:
     added, and a list is never null. On loopback a request must be addressed to localhost or a loopback address.
     Elsewhere it needs a Kubernetes token, and gets only the namespaces in which that may list OpsRequests. While the
     engine has not caught up, answers carry the header Opslog-Not-Ready with the query-escaped reason.
+    While it leaves the ops to KubeBlocks' controller, though asked to operate, they carry Opslog-Yielded.
 servers:
   - url: http://127.0.0.1:7070
 security: [{}, {kubernetesToken: []}]
@@ -326,6 +327,7 @@ components:
         head: {$ref: "#/components/schemas/Seq"}
         site: {type: string}
         mode: {type: string, description: "observe, operate or standalone."}
+        yielded: {type: string, description: "Why the mode is observe, though the engine was asked to operate."}
         version: {type: string}
         log: {type: string, description: The id of the log.}
         planner: {type: integer, description: The version of the planner.}

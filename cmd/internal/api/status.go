@@ -22,10 +22,15 @@ type Status struct {
 	Log     string      `json:"log"`
 	Planner int         `json:"planner"`
 	Ready   bool        `json:"ready"`
+	// Yielded says why Mode is observe, though the engine was asked to operate.
+	Yielded string `json:"yielded,omitempty"`
 }
 
 func (s *server) status(*query) (any, error) {
 	status := Status{Site: s.Site, Mode: s.Mode, Version: s.Version, Planner: s.Planner.Version, Ready: s.Ready() == nil}
+	if status.Yielded = s.Yielded(); status.Yielded != "" {
+		status.Mode = record.ModeObserve
+	}
 	err := s.Views.Read(func(tx *store.Tx) error {
 		cursor := tx.Cursor()
 		status.Head, status.Log = cursor.Seq, cursor.Log

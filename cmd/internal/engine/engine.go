@@ -46,6 +46,7 @@ type engine struct {
 	vault  *project.Vault
 	front  *front
 	notary *audit.Notary
+	rival  rival
 }
 
 // rebuildPause is the least time between two rebuilds. Views that are damaged
@@ -78,6 +79,9 @@ func (e *engine) run(ctx context.Context) error {
 	if e.epoch, err = e.survey(ctx); err != nil {
 		return err
 	}
+	if err := e.watchManagers(ctx); err != nil {
+		return err
+	}
 	key, err := e.digestKey()
 	if err != nil {
 		return err
@@ -102,6 +106,9 @@ func (e *engine) run(ctx context.Context) error {
 
 	for rebuilt := (time.Time{}); ; rebuilt = time.Now() {
 		err := e.runTerm(ctx)
+		for errors.Is(err, errModeChanged) {
+			err = e.runTerm(ctx)
+		}
 		if !errors.Is(err, store.ErrDamaged) || time.Since(rebuilt) < rebuildPause {
 			return err
 		}

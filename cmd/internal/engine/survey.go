@@ -32,6 +32,8 @@ var (
 	}
 	explainingKinds = []record.Kind{record.KindStorageClass, record.KindQuota}
 	kubeblocksKinds = []record.Kind{record.KindComponent, record.KindInstanceSet}
+	// Only some types of op need these.
+	delegatedKinds = []record.Kind{record.KindParameter, record.KindBackup, record.KindBackupPolicy}
 )
 
 // surveyor asks a Kubernetes cluster what it has.
@@ -62,7 +64,7 @@ func (e *engine) survey(ctx context.Context) (record.Epoch, error) {
 	case record.ModeObserve:
 		required, optional = coreKinds, slices.Concat(planningKinds, explainingKinds, kubeblocksKinds)
 	case record.ModeOperate:
-		required = append(required, kubeblocksKinds...)
+		required, optional = append(required, kubeblocksKinds...), slices.Concat(explainingKinds, delegatedKinds)
 	case record.ModeStandalone:
 		required, epoch.AgentImage = append(required, record.SupplyKinds...), e.AgentImage
 		if err := s.refuseKubeBlocks(ctx); err != nil {
@@ -80,7 +82,7 @@ func (e *engine) survey(ctx context.Context) (record.Epoch, error) {
 		case err == nil:
 			epoch.Kinds = append(epoch.Kinds, kind)
 		case slices.Contains(optional, kind) && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)):
-			e.Logger.Warn("a kind cannot be read, so explanations will not draw on it", "kind", kind, "error", err)
+			e.Logger.Warn("a kind cannot be read; opslog doctor says what is lost", "kind", kind, "error", err)
 		case apierrors.IsNotFound(err):
 			return epoch, fmt.Errorf("the CRD for %s is not installed: install KubeBlocks 1.0, or run with --mode standalone --install-crds", kind)
 		case apierrors.IsForbidden(err) && len(e.Namespaces) == 0:

@@ -28,6 +28,8 @@ var errCatchingUp = errors.New("the engine is catching up with Kubernetes")
 // term is one spell as the log's writer, on one opening of the views.
 type term struct {
 	*engine
+	// settled is the term's epoch, once it has one.
+	settled   atomic.Pointer[record.Epoch]
 	store     *store.Store
 	appender  *sitelog.Appender
 	informers atomic.Pointer[informer.Informers]
@@ -48,7 +50,7 @@ func (e *engine) runTerm(ctx context.Context) error {
 	ctx, t.end = context.WithCancelCause(ctx)
 	defer t.end(nil)
 
-	if t.appender, err = e.log.Appender(ctx, head, e.epoch, t.fold); err != nil {
+	if t.appender, err = e.log.Appender(ctx, head, t.settleMode(e.epoch), t.fold); err != nil {
 		return err
 	}
 	defer t.appender.Close()
@@ -57,7 +59,7 @@ func (e *engine) runTerm(ctx context.Context) error {
 		t.end(t.appender.Err())
 	}()
 	withdraw := e.front.serve(api.NewHandler(api.Options{
-		Views: views, Ready: t.ready, Site: e.Site, Mode: e.Mode, Version: e.epoch.Version, Damaged: t.end, Notary: e.notary,
+		Views: views, Ready: t.ready, Site: e.Site, Mode: e.Mode, Yielded: t.yielded, Version: e.epoch.Version, Damaged: t.end, Notary: e.notary,
 	}))
 	defer withdraw()
 
@@ -84,7 +86,7 @@ func (t *term) work(ctx context.Context) error {
 	}
 	t.informers.Store(informers)
 	defer t.keepSigned(ctx)()
-	t.Logger.Info("ready", "mode", t.Mode, "site", t.Site, "version", t.epoch.Version)
+	t.Logger.Info("ready", "mode", t.mode(), "site", t.Site, "version", t.epoch.Version)
 
 	steps, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
@@ -119,9 +121,12 @@ func (t *term) closeQueues() {
 }
 
 func (t *term) fold(records []*record.Record) error {
+	if err := t.noticeStockWrites(records); err != nil {
+		return err
+	}
 	touched, err := projector.Apply(t.store, records)
 	t.decisions.Add(touched...)
-	if t.Mode != record.ModeObserve {
+	if t.mode() != record.ModeObserve {
 		t.statuses.Add(touched...)
 	}
 	return err

@@ -20,6 +20,9 @@ const (
 	container = "manager"
 )
 
+// SwitchOff says how to switch the ops controller off.
+const SwitchOff = "set the Helm value controllers.operations.enabled=false"
+
 // Managers names the manager's pods that may be running, as namespace/name, by whether they run ops.
 type Managers struct{ On, Off []string }
 

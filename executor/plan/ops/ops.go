@@ -111,7 +111,8 @@ func (p *Planner) load(entry view.Op) *op {
 // Admit moves ops through the queue and makes their edits. It runs before the workload planner.
 func (p *Planner) Admit() {
 	for _, o := range p.ops {
-		if o.state.Observed {
+		// An op that KubeBlocks finished is ours to delete at its TTL.
+		if o.state.Observed && !o.finished() {
 			o.follow()
 		} else if p.d.Mode() != record.ModeObserve {
 			o.advance()

@@ -76,10 +76,9 @@ func (e *examiner) opsController(ctx context.Context) error {
 			stranded = append(stranded, op.Namespace+"/"+op.Name)
 		}
 	}
-	const cure = "set the Helm value controllers.operations.enabled=false"
 	switch {
 	case len(managers.On) > 0:
-		e.add(name, fail, operate, "KubeBlocks' is on in the pod %s; %s", managers.On[0], cure)
+		e.add(name, fail, operate, "KubeBlocks' is on in the pod %s; %s", managers.On[0], stock.SwitchOff)
 	case len(managers.Off) > 0:
 		e.add(name, pass, operate, "KubeBlocks' is off in the pod %s", managers.Off[0])
 	case last != nil:

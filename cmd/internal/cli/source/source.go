@@ -115,6 +115,9 @@ func (f *Flags) Open(cmd *cobra.Command) (*Source, error) {
 	s.NotReady = func(reason string) {
 		once.Do(func() { s.Notef("The engine is not ready, so this may be stale: %s", reason) })
 	}
+	s.Yielded = sync.OnceFunc(func() {
+		s.Notef("The engine only observes, though asked to operate, because KubeBlocks' ops controller is on; its log says how it knows.")
+	})
 	switch {
 	case f.allNamespaces:
 		s.Namespace, s.guessed = "", false
