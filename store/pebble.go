@@ -18,6 +18,7 @@ func Open(dir string) (*Store, error) {
 	b := &pebbleBackend{}
 	db, err := pebble.Open(dir, &pebble.Options{
 		FormatMajorVersion: pebble.FormatValueSeparation,
+		FS:                 patientFS(dir),
 		Logger:             pebbleLogger{},
 		// The default listener ends the process, and a restart would meet the same block.
 		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) { b.damaged.Store(true) }},

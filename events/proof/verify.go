@@ -26,6 +26,8 @@ type Report struct {
 	// Keys are the public keys that were trusted.
 	Keys  []string `json:"keys"`
 	Fault *Fault   `json:"fault,omitempty"`
+	// Break is set if the log replaced a damaged one.
+	Break *record.Break `json:"break,omitempty"`
 }
 
 // Held are checkpoints from outside the log. Either may be empty.
@@ -127,6 +129,9 @@ func (v *verifier) take(raw []byte) error {
 		return Faultf(seq, "record %d was dropped or moved: record %d stands in its place", seq, r.Seq)
 	case seq == 1:
 		v.report.Site, v.report.Log = r.Site, r.Log
+		if r.Epoch != nil {
+			v.report.Break = r.Epoch.Break
+		}
 	}
 	linked := r.Prev == v.previous
 	v.report.Records, v.previous = seq, r.Hash

@@ -140,6 +140,10 @@ type Epoch struct {
 	AgentImage string `json:"agentImage,omitempty"`
 	// InPlaceResize says that the API server serves pods/resize.
 	InPlaceResize bool `json:"inPlaceResize,omitempty"`
+	// Writer names the engine, where several share a log.
+	Writer string `json:"writer,omitempty"`
+	// Break is set in the first record of a log that replaces a damaged one.
+	Break *Break `json:"break,omitempty"`
 }
 
 // Checkpoint is a signed head of the log.

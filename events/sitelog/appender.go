@@ -169,12 +169,20 @@ func (a *Appender) Healthy() error {
 	if err := a.Err(); err != nil {
 		return err
 	}
-	if !a.log.bus.conn.IsConnected() {
-		return fmt.Errorf("the bus at %s is unreachable", a.log.bus.where)
+	if err := a.log.Healthy(); err != nil {
+		return err
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.trouble
+}
+
+// Stalled returns why records cannot be stored, if the queue has filled up for it.
+func (a *Appender) Stalled() error {
+	if len(a.queue) < queueLength {
+		return nil
+	}
+	return a.Healthy()
 }
 
 // Done is closed once the appender has stopped for good.

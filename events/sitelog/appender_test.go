@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/test/link"
 )
 
 func TestChainAcrossRestart(t *testing.T) {
@@ -207,25 +208,25 @@ func TestCutLink(t *testing.T) {
 		t.Run(fmt.Sprint(n, " records"), func(t *testing.T) {
 			t.Parallel()
 			ctx, address := t.Context(), external(t, server.Options{})
-			link := newLink(t, address)
+			link := link.New(t, address)
 			direct := open(t, Options{URL: address})
 			var folded atomic.Int64
-			a := takeOver(t, open(t, Options{URL: link.address}), func(batch []*record.Record) error {
+			a := takeOver(t, open(t, Options{URL: link.Address}), func(batch []*record.Record) error {
 				folded.Add(int64(len(batch)))
 				return nil
 			})
 
 			// These are stored, but the acknowledgement is lost.
-			link.deaf.Store(true)
+			link.LoseReplies()
 			unacknowledged := must(a.Enqueue(ctx, pods(n)...))
 			eventually(t, "they are stored", func() bool { return must(direct.info(ctx)).State.LastSeq == uint64(1+n) })
-			link.cut()
+			link.Cut()
 			unsent := must(a.Enqueue(ctx, pods(n)...))
 			eventually(t, "it is unhealthy", func() bool { return a.Healthy() != nil })
 			if folded.Load() != 1 {
 				t.Fatalf("%d records were folded without an acknowledgement", folded.Load()-1)
 			}
-			link.mend()
+			link.Mend()
 			must(unacknowledged.Wait(ctx))
 			must(unsent.Wait(ctx))
 			check(t, a.Healthy())
@@ -233,7 +234,7 @@ func TestCutLink(t *testing.T) {
 				t.Fatalf("%d stored, %d folded: %v", len(all), folded.Load(), err)
 			}
 
-			link.cut()
+			link.Cut()
 			eventually(t, "it is unhealthy", func() bool { return a.Healthy() != nil })
 			lost := must(a.Enqueue(ctx, pod("lost")))
 			if err := a.Close(); err == nil {

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 )
 
@@ -17,15 +16,17 @@ const (
 	embeddedMaxPayload = 8 << 20
 	openTimeout        = 30 * time.Second
 	requestTimeout     = 10 * time.Second
+	// firstAttemptTimeout is short because a cluster drops, unanswered, what was sent to a leader that has gone.
+	firstAttemptTimeout = 2 * time.Second
 )
 
 // bus is a connection to NATS, and the server too if that is embedded.
 type bus struct {
-	conn   *nats.Conn
-	server *server.Server
+	conn *nats.Conn
 	// where names the bus in messages. It holds no credentials.
 	where string
-	// folder is nil for an external server.
+	// embedded and folder are nil for an external server.
+	embedded  *embedded
 	folder    *folder
 	closeOnce sync.Once
 }
@@ -35,9 +36,8 @@ func (b *bus) close() {
 		if b.conn != nil {
 			b.conn.Close()
 		}
-		if b.server != nil {
-			b.server.Shutdown()
-			b.server.WaitForShutdown()
+		if b.embedded != nil {
+			b.embedded.close()
 		}
 		if b.folder != nil {
 			_ = b.folder.mark.Close() // A mark that lags is still true.
@@ -53,45 +53,6 @@ func (b *bus) acknowledged() uint64 {
 	return b.folder.acknowledged
 }
 
-func embed(dir, site string, logger *slog.Logger) (*bus, error) {
-	if dir == "" {
-		return nil, errors.New("it needs a folder or the URL of a NATS server")
-	}
-	b := &bus{where: dir}
-	var err error
-	if b.folder, err = openFolder(dir, site); err != nil {
-		return nil, err
-	}
-	b.server, err = server.NewServer(&server.Options{
-		ServerName: "opslog-" + site,
-		DontListen: true,
-		NoSigs:     true,
-		JetStream:  true,
-		StoreDir:   dir,
-		SyncAlways: true,
-		MaxPayload: embeddedMaxPayload,
-	})
-	if err != nil {
-		b.close()
-		return nil, err
-	}
-	messages := &serverLogger{logger: logger.With("component", "nats"), fatal: make(chan error, 1)}
-	b.server.SetLogger(messages, false, false)
-	// With nothing to listen on, Start returns once the streams are recovered.
-	b.server.Start()
-	select {
-	case err = <-messages.fatal:
-	default:
-		b.conn, err = nats.Connect("", nats.InProcessServer(b.server), nats.Timeout(openTimeout),
-			nats.MaxReconnects(-1), nats.ReconnectBufSize(-1), logErrors(logger))
-	}
-	if err != nil {
-		b.close()
-		return nil, fmt.Errorf("start the embedded server in %s: %w", dir, err)
-	}
-	return b, nil
-}
-
 func dial(urls, site string, logger *slog.Logger) (*bus, error) {
 	where, err := hosts(urls)
 	if err != nil {
@@ -99,11 +60,11 @@ func dial(urls, site string, logger *slog.Logger) (*bus, error) {
 	}
 	conn, err := nats.Connect(urls,
 		nats.Name("opslog-"+site),
-		nats.Timeout(requestTimeout),
+		nats.Timeout(firstAttemptTimeout),
 		nats.MaxReconnects(-1),
 		nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(500*time.Millisecond),
-		nats.PingInterval(10*time.Second),
+		nats.PingInterval(2*time.Second),
 		// A commit must fail while the link is down, not wait in a buffer.
 		nats.ReconnectBufSize(-1),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
@@ -141,25 +102,4 @@ func logErrors(logger *slog.Logger) nats.Option {
 	return nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 		logger.Warn("the bus reported an error", "error", err)
 	})
-}
-
-// serverLogger passes on the embedded server's messages, and keeps a fatal one
-// from ending the process.
-type serverLogger struct {
-	logger *slog.Logger
-	fatal  chan error
-}
-
-func (s *serverLogger) Noticef(format string, v ...any) { s.logger.Debug(fmt.Sprintf(format, v...)) }
-func (s *serverLogger) Warnf(format string, v ...any)   { s.logger.Warn(fmt.Sprintf(format, v...)) }
-func (s *serverLogger) Errorf(format string, v ...any)  { s.logger.Error(fmt.Sprintf(format, v...)) }
-func (s *serverLogger) Debugf(string, ...any)           {}
-func (s *serverLogger) Tracef(string, ...any)           {}
-
-func (s *serverLogger) Fatalf(format string, v ...any) {
-	s.Errorf(format, v...)
-	select {
-	case s.fatal <- fmt.Errorf(format, v...):
-	default:
-	}
 }

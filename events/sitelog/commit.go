@@ -25,14 +25,28 @@ const (
 // attempt sends the same bytes with the same expectation, so however late an
 // earlier attempt arrives, the records are stored once.
 func (a *Appender) commit(ctx context.Context, recs []*record.Record) (int, error) {
+	patience := requestTimeout
+	if a.log.Replicated() {
+		patience = firstAttemptTimeout
+	}
 	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
-		attempt := a.nextCommit(recs)
-		failure := a.log.publish(ctx, attempt)
+		attempt, failure := a.nextCommit(recs), a.log.room()
+		sending, cancel := context.WithTimeout(ctx, patience)
+		if failure == nil {
+			failure = a.log.publish(sending, attempt)
+		}
+		cancel()
 		if failure == nil {
 			a.setTrouble(nil)
 			return len(attempt), nil
 		}
-		stored, err := a.log.countStored(ctx, recs)
+		asking, cancel := context.WithTimeout(ctx, patience)
+		stored, err := a.log.countStored(asking, recs)
+		cancel()
+		patience = min(patience+firstAttemptTimeout/2, requestTimeout)
+		if embedded := a.log.bus.embedded; embedded != nil && stored == 0 && a.log.room() == nil && embedded.revive(streamPrefix+a.log.site) {
+			err = nil
+		}
 		switch {
 		case stored > 0:
 			a.setTrouble(nil)
@@ -90,8 +104,6 @@ func (l *Log) publish(ctx context.Context, recs []*record.Record) error {
 	if len(recs) > 1 {
 		msg.Header.Set(server.JSBatchCommit, "1")
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	reply, err := l.bus.conn.RequestMsgWithContext(ctx, msg)
 	if err != nil {
 		return err

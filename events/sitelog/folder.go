@@ -48,12 +48,19 @@ func openFolder(dir, site string) (*folder, error) {
 	if f.mark, err = os.OpenFile(filepath.Join(dir, markFile), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return nil, err
 	}
+	f.acknowledged = Acknowledged(dir)
+	return f, nil
+}
+
+// Acknowledged returns a sequence that the embedded log in dir is known to have reached, even if it does not open.
+func Acknowledged(dir string) uint64 {
+	mark, _ := os.ReadFile(filepath.Join(dir, markFile)) // Without it, nothing is known.
 	// The number stands twice, so that a damaged mark is ignored rather than believed.
 	var seq, again uint64
-	if _, err := fmt.Fscan(f.mark, &seq, &again); err == nil && seq == again {
-		f.acknowledged = seq
+	if _, err := fmt.Sscan(string(mark), &seq, &again); err != nil || seq != again {
+		return 0
 	}
-	return f, nil
+	return seq
 }
 
 func newestBlock(dir string) ([]byte, error) {

@@ -46,11 +46,7 @@ func (a *Appender) run(ctx context.Context) error {
 				return err
 			}
 			stored := g.records[n-1].Seq
-			if folder := a.log.bus.folder; folder != nil {
-				if err := folder.acknowledge(stored); err != nil {
-					a.log.logger.Warn("the head of the log could not be noted", "error", err)
-				}
-			}
+			a.log.acknowledge(stored)
 			if err := a.committed(g.records[:n:n]); err != nil {
 				return fmt.Errorf("apply the records up to %d: %w", stored, err)
 			}
@@ -59,6 +55,14 @@ func (a *Appender) run(ctx context.Context) error {
 				close(g.waiting[0].done)
 				g.waiting = g.waiting[1:]
 			}
+		}
+	}
+}
+
+func (l *Log) acknowledge(seq uint64) {
+	if folder := l.bus.folder; folder != nil {
+		if err := folder.acknowledge(seq); err != nil {
+			l.logger.Warn("the head of the log could not be noted", "error", err)
 		}
 	}
 }

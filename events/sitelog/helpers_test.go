@@ -3,11 +3,7 @@ package sitelog
 import (
 	"context"
 	"errors"
-	"io"
-	"net"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -97,6 +93,11 @@ func pods(n int) []*record.Record {
 // external starts a server on loopback and returns its address.
 func external(t testing.TB, opts server.Options) string {
 	t.Helper()
+	return externalServer(t, opts).Addr().String()
+}
+
+func externalServer(t testing.TB, opts server.Options) *server.Server {
+	t.Helper()
 	opts.Host, opts.Port, opts.JetStream, opts.StoreDir, opts.NoSigs = "127.0.0.1", server.RANDOM_PORT, true, t.TempDir(), true
 	s := must(server.NewServer(&opts))
 	s.Start()
@@ -104,68 +105,5 @@ func external(t testing.TB, opts server.Options) string {
 	if !s.ReadyForConnections(time.Minute) {
 		t.Fatal("the server did not start")
 	}
-	return s.Addr().String()
-}
-
-// link is a TCP proxy that can lose replies, and be cut.
-type link struct {
-	address string
-	deaf    atomic.Bool
-	mu      sync.Mutex
-	down    bool
-	conns   []net.Conn
-}
-
-func newLink(t testing.TB, target string) *link {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	k := &link{address: listener.Addr().String()}
-	t.Cleanup(func() { _ = listener.Close(); k.cut() })
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			k.mu.Lock()
-			if upstream, err := net.Dial("tcp", target); err != nil {
-				_ = client.Close()
-			} else if k.down {
-				_, _ = client.Close(), upstream.Close()
-			} else {
-				k.conns = append(k.conns, client, upstream)
-				go func() { _, _ = io.Copy(upstream, client) }()
-				go func() { _, _ = io.Copy(replies{k, client}, upstream) }()
-			}
-			k.mu.Unlock()
-		}
-	}()
-	return k
-}
-
-type replies struct {
-	link   *link
-	client net.Conn
-}
-
-func (r replies) Write(p []byte) (int, error) {
-	if r.link.deaf.Load() {
-		return len(p), nil
-	}
-	return r.client.Write(p)
-}
-
-func (k *link) cut() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, conn := range k.conns {
-		_ = conn.Close()
-	}
-	k.down, k.conns = true, nil
-}
-
-func (k *link) mend() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.down = false
-	k.deaf.Store(false)
+	return s
 }

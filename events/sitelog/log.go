@@ -15,9 +15,11 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/segment"
 )
 
 var (
@@ -31,6 +33,8 @@ var (
 	ErrFenced = errors.New("another writer has taken over the log")
 	// ErrTooLarge means that a record exceeds what the bus accepts.
 	ErrTooLarge = errors.New("the record is too large")
+	// ErrNoLog means that the bus has no log of the site.
+	ErrNoLog = errors.New("there is no such log")
 	// ErrClosed means that the appender was closed.
 	ErrClosed = errors.New("the appender is closed")
 )
@@ -39,6 +43,8 @@ const (
 	streamPrefix   = "OPSLOG_"
 	metadataSite   = "opslog.io/site"
 	metadataFormat = "opslog.io/format"
+
+	clusteredReplicas = 3
 )
 
 var siteName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
@@ -50,16 +56,28 @@ type Options struct {
 	// two servers on one folder both start, and both accept writes.
 	Dir string
 	// URL names an external server, to be used instead of an embedded one.
-	URL    string
+	URL string
+	// Shared says that another process has Dir, and has called Share.
+	Shared bool
+	// Archive is the folder of the segments, if the log may have any.
+	Archive string
+	// Existing makes Open fail with ErrNoLog where it would create the log.
+	Existing bool
+	// First is the record at which a new stream begins, for a log that is being restored.
+	First uint64
+	// Room, if set, holds commits back for as long as it returns an error.
+	Room   func() error
 	Logger *slog.Logger
 }
 
 // Log is an open log. It is safe for concurrent use.
 type Log struct {
-	site   string
-	logger *slog.Logger
-	bus    *bus
-	js     jetstream.JetStream
+	site    string
+	archive string
+	room    func() error
+	logger  *slog.Logger
+	bus     *bus
+	js      jetstream.JetStream
 	// stream is never asked for Info, which would write to the shared handle.
 	stream jetstream.Stream
 }
@@ -77,20 +95,26 @@ func Open(ctx context.Context, opts Options) (*Log, error) {
 	if err := ValidateSite(opts.Site); err != nil {
 		return nil, err
 	}
-	l := &Log{site: opts.Site, logger: opts.Logger}
+	l := &Log{site: opts.Site, archive: opts.Archive, room: opts.Room, logger: opts.Logger}
+	if l.room == nil {
+		l.room = func() error { return nil }
+	}
 	if l.logger == nil {
 		l.logger = slog.New(slog.DiscardHandler)
 	}
 	var err error
-	if opts.URL != "" {
+	switch {
+	case opts.URL != "":
 		l.bus, err = dial(opts.URL, opts.Site, l.logger)
-	} else {
-		l.bus, err = embed(opts.Dir, opts.Site, l.logger)
+	case opts.Shared:
+		l.bus, err = join(opts.Dir)
+	default:
+		l.bus, err = embed(opts, l.logger)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the log: %w", err)
 	}
-	if err := l.attach(ctx); err != nil {
+	if err := l.attach(ctx, opts); err != nil {
 		l.bus.close()
 		return nil, fmt.Errorf("open the log at %s: %w", l.bus.where, err)
 	}
@@ -103,7 +127,7 @@ func (l *Log) Close() error {
 	return nil
 }
 
-func (l *Log) attach(ctx context.Context) (err error) {
+func (l *Log) attach(ctx context.Context, opts Options) (err error) {
 	if l.js, err = jetstream.New(l.bus.conn); err != nil {
 		return err
 	}
@@ -111,10 +135,7 @@ func (l *Log) attach(ctx context.Context) (err error) {
 	defer cancel()
 	l.stream, err = l.js.Stream(ctx, streamPrefix+l.site)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if l.bus.folder != nil && l.bus.folder.heldRecords() {
-			return fmt.Errorf("%w: the folder has held records, but the stream could not be loaded", ErrBroken)
-		}
-		l.stream, err = l.js.CreateStream(ctx, streamConfig(l.site))
+		l.stream, err = l.create(ctx, opts)
 	}
 	if err != nil {
 		return fmt.Errorf("JetStream stream %s: %w", streamPrefix+l.site, err)
@@ -128,7 +149,7 @@ func (l *Log) attach(ctx context.Context) (err error) {
 			return fmt.Errorf("save a damaged block: %w", err)
 		}
 	}
-	if info.State.LastSeq == 0 {
+	if info.State.Msgs == 0 {
 		return nil
 	}
 	// A format never goes down, so the last record has the newest. Damage is
@@ -137,6 +158,31 @@ func (l *Log) attach(ctx context.Context) (err error) {
 		return err
 	}
 	return nil
+}
+
+func (l *Log) create(ctx context.Context, opts Options) (jetstream.Stream, error) {
+	switch segments, err := segment.List(l.archive); {
+	case err != nil:
+		return nil, err
+	case l.bus.folder != nil && l.bus.folder.heldRecords():
+		return nil, fmt.Errorf("%w: the folder has held records, but the stream could not be loaded", ErrBroken)
+	case len(segments) > 0 && opts.First == 0:
+		return nil, fmt.Errorf("%w: %s holds its old records, but the stream is gone", ErrBroken, l.archive)
+	case opts.Existing:
+		return nil, ErrNoLog
+	}
+	config := streamConfig(l.site)
+	if opts.First > 1 {
+		config.FirstSeq = opts.First
+	}
+	// Only trying tells a cluster from a lone server that has a cluster's name, as a leaf does.
+	config.Replicas = clusteredReplicas
+	stream, err := l.js.CreateStream(ctx, config)
+	if refusedWith(err, jetstream.ErrorCode(server.JSStreamReplicasNotSupportedErr)) {
+		config.Replicas = 1
+		return l.js.CreateStream(ctx, config)
+	}
+	return stream, err
 }
 
 func streamConfig(site string) jetstream.StreamConfig {
@@ -173,6 +219,13 @@ func (l *Log) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	stream, err := l.js.Stream(ctx, streamPrefix+l.site)
+	// Without a leader, any replica may answer, however far behind it is.
+	if err == nil && stream.CachedInfo().Cluster != nil && stream.CachedInfo().Cluster.Leader == "" {
+		err = errNoLeader
+	}
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		err = fmt.Errorf("%w: %w", ErrBroken, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("ask for the head of the log: %w", err)
 	}

@@ -161,8 +161,8 @@ func TestOpenRefuses(t *testing.T) {
 func TestEmbeddedServer(t *testing.T) {
 	l := open(t, Options{})
 	config := must(l.info(t.Context())).Config
-	if !l.bus.server.JetStreamConfig().SyncAlways || !config.DenyDelete || config.DenyPurge {
-		t.Errorf("server %+v, stream %+v", l.bus.server.JetStreamConfig(), config)
+	if !l.bus.embedded.current().JetStreamConfig().SyncAlways || !config.DenyDelete || config.DenyPurge {
+		t.Errorf("server %+v, stream %+v", l.bus.embedded.current().JetStreamConfig(), config)
 	}
 	descriptors, err := filepath.Glob("/proc/self/fd/*")
 	if err != nil || len(descriptors) == 0 {

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -41,13 +39,14 @@ func (l *Log) Read(ctx context.Context, after Cursor, fn func([]*record.Record) 
 	if after.Seq > info.State.LastSeq && head > info.State.LastSeq {
 		return after, missing(info.State.LastSeq + 1)
 	}
-	if _, err := l.locate(ctx, after, head); err != nil || after.Seq == head {
+	// A reader that has kept up needs no archive: the next record's link shows that its cursor is of this log.
+	if after.Seq == 0 || after.Seq+1 != info.State.FirstSeq || after.Seq == head {
+		_, err = l.locate(ctx, after, head)
+	}
+	if err != nil || after.Seq == head {
 		return after, err
 	}
-	feed, err := l.feed(ctx, after.Seq+1)
-	if err != nil {
-		return after, fmt.Errorf("read the log: %w", err)
-	}
+	feed := l.feed(info.State.FirstSeq, head)
 	defer feed.stop(ctx)
 
 	for after.Seq < head {
@@ -86,42 +85,6 @@ func (l *Log) locate(ctx context.Context, c Cursor, head uint64) (*record.Record
 		return nil, fmt.Errorf("%w: record %d has another hash", ErrForeignCursor, c.Seq)
 	}
 	return r, nil
-}
-
-// feed delivers the stream's messages in order.
-type feed struct {
-	log      *Log
-	consumer jetstream.Consumer
-	messages jetstream.MessagesContext
-}
-
-func (l *Log) feed(ctx context.Context, from uint64) (*feed, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	consumer, err := l.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
-		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
-		OptStartSeq:       from,
-		AckPolicy:         jetstream.AckNonePolicy,
-		MemoryStorage:     true,
-		Replicas:          1,
-		InactiveThreshold: 5 * time.Minute,
-	})
-	if err != nil {
-		return nil, err
-	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(2*readBatchRecords, readAhead))
-	if err != nil {
-		return nil, err
-	}
-	return &feed{log: l, consumer: consumer, messages: messages}, nil
-}
-
-func (f *feed) stop(ctx context.Context) {
-	f.messages.Stop()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	// If this fails, the consumer expires by itself.
-	_ = f.log.stream.DeleteConsumer(ctx, f.consumer.CachedInfo().Name)
 }
 
 // batch returns the next records that are linked to at, and why it stopped short, if it did.

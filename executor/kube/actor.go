@@ -39,7 +39,7 @@ type Actor struct {
 	slots    chan struct{}
 }
 
-// New returns an actor that fills in secrets from vault.
+// New returns an actor that fills in secrets from vault. It reaches sidecars too through config.Dial.
 func New(config *rest.Config, vault *project.Vault) (*Actor, error) {
 	config = dynamic.ConfigFor(config)
 	config.QPS, config.Timeout = -1, cmp.Or(config.Timeout, requestTimeout)
@@ -47,7 +47,7 @@ func New(config *rest.Config, vault *project.Vault) (*Actor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Actor{api: api, sidecars: sidecarClient(), vault: vault, slots: make(chan struct{}, inFlight)}, nil
+	return &Actor{api: api, sidecars: sidecarClient(config.Dial), vault: vault, slots: make(chan struct{}, inFlight)}, nil
 }
 
 // Do takes one step. A write that fails is followed by a live read.

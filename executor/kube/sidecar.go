@@ -32,9 +32,12 @@ const (
 
 // sidecarClient goes straight to the pod: by no proxy, on no connection to an
 // earlier owner of its address, and to nowhere that the pod redirects it.
-func sidecarClient() *http.Client {
+func sidecarClient(dial func(context.Context, string, string) (net.Conn, error)) *http.Client {
+	if dial == nil {
+		dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
+	}
 	return &http.Client{
-		Transport:     &http.Transport{DisableKeepAlives: true, DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext},
+		Transport:     &http.Transport{DisableKeepAlives: true, DialContext: dial},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }

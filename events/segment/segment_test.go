@@ -1,0 +1,87 @@
+package segment
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/events/record"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newKeys() *proof.Keys { return must(proof.ParseKeys(must(proof.Rotated(nil)))) }
+
+func sealed(t *testing.T, keys *proof.Keys) []byte {
+	var file bytes.Buffer
+	w := NewWriter(&file)
+	for seq := range uint64(3) {
+		r := &record.Record{Log: "l", Site: "eu-1", Seq: seq + 1, Term: 1, Prev: w.Hash, Time: time.Unix(1, 0), Epoch: &record.Epoch{Mode: record.ModeObserve}}
+		if err := w.Add(must(record.Decode(must(record.Encode(r))))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := w.Seal(keys); err != nil {
+		t.Fatal(err)
+	}
+	return file.Bytes()
+}
+
+func TestNoFlippedBitChangesWhatIsRead(t *testing.T) {
+	keys := newKeys()
+	file := sealed(t, keys)
+	want := must(Each(bytes.NewReader(file), keys, nil))
+	for i := range file {
+		flipped := bytes.Clone(file)
+		flipped[i] ^= 1 << (i % 8)
+		// Some bytes of gzip's header mean nothing.
+		if got, err := Each(bytes.NewReader(flipped), keys, nil); err == nil && got != want {
+			t.Errorf("byte %d: read %+v", i, got)
+		}
+		if _, err := Each(bytes.NewReader(file[:i]), keys, nil); !errors.Is(err, ErrDamaged) {
+			t.Errorf("cut at byte %d: %v", i, err)
+		}
+	}
+}
+
+func TestRewrittenSegmentIsRefused(t *testing.T) {
+	keys := newKeys()
+	text := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(sealed(t, keys))))))
+	edit := func(line int, old, new string) func([]string) []string {
+		return func(lines []string) []string {
+			lines[line] = strings.Replace(lines[line], old, new, 1)
+			return lines
+		}
+	}
+	for want, change := range map[string]func([]string) []string{
+		"after record 2: the next record is not linked": edit(2, "observe", "operate"),
+		"after record 3: its seal is of other records":  edit(3, "observe", "operate"),
+		"after record 2: its seal is of other records":  func(lines []string) []string { return slices.Delete(lines, 3, 4) },
+		"it ends without a seal":                        func(lines []string) []string { return lines[:4] },
+		"something follows its seal":                    func(lines []string) []string { return append(lines, lines[1]) },
+		"it has no header":                              func(lines []string) []string { return lines[1:] },
+		"has format 2":                                  edit(0, `"opslogSegment":1`, `"opslogSegment":2`),
+	} {
+		var file bytes.Buffer
+		zip := gzip.NewWriter(&file)
+		must(io.WriteString(zip, strings.Join(change(slices.Collect(strings.Lines(string(text)))), "")))
+		must(0, zip.Close())
+		if _, err := Each(&file, keys, nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if _, err := Each(bytes.NewReader(sealed(t, newKeys())), keys, nil); err == nil || !strings.Contains(err.Error(), "cannot be trusted") {
+		t.Errorf("sealed with another key: %v", err)
+	}
+}

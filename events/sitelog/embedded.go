@@ -1,0 +1,133 @@
+package sitelog
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+// embeddedMaxStore is out of reach. The server's own limit is a share of what was free when it started.
+const embeddedMaxStore = 1 << 55
+
+// embedded is a server in this process. It can be replaced under its clients, which reconnect.
+type embedded struct {
+	options *server.Options
+	logger  *slog.Logger
+
+	mu     sync.Mutex
+	server *server.Server
+	closed bool
+}
+
+func embed(opts Options, logger *slog.Logger) (_ *bus, err error) {
+	if opts.Dir == "" {
+		return nil, errors.New("it needs a folder or the URL of a NATS server")
+	}
+	b := &bus{where: opts.Dir, embedded: &embedded{logger: logger, options: &server.Options{
+		ServerName:        "opslog-" + opts.Site,
+		DontListen:        true,
+		NoSigs:            true,
+		JetStream:         true,
+		JetStreamMaxStore: embeddedMaxStore,
+		StoreDir:          opts.Dir,
+		SyncAlways:        true,
+		MaxPayload:        embeddedMaxPayload,
+	}}}
+	if b.folder, err = openFolder(opts.Dir, opts.Site); err != nil {
+		return nil, err
+	}
+	if err = b.embedded.start(); err == nil {
+		b.conn, err = nats.Connect("", nats.InProcessServer(b.embedded), nats.Timeout(openTimeout),
+			nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond), nats.ReconnectBufSize(-1), logErrors(logger))
+	}
+	if err != nil {
+		b.close()
+		return nil, fmt.Errorf("start the embedded server in %s: %w", opts.Dir, err)
+	}
+	return b, nil
+}
+
+func (e *embedded) start() error {
+	s, err := server.NewServer(e.options.Clone())
+	if err != nil {
+		return err
+	}
+	messages := &serverLogger{logger: e.logger.With("component", "nats"), fatal: make(chan error, 1)}
+	s.SetLogger(messages, false, false)
+	// With nothing to listen on, Start returns once the streams are recovered.
+	s.Start()
+	e.server = s
+	select {
+	case err = <-messages.fatal:
+	default:
+	}
+	return err
+}
+
+func (e *embedded) stop() {
+	if e.server != nil {
+		e.server.Shutdown()
+		e.server.WaitForShutdown()
+	}
+}
+
+func (e *embedded) close() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.closed = true
+	e.stop()
+}
+
+func (e *embedded) current() *server.Server {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.server
+}
+
+func (e *embedded) InProcessConn() (net.Conn, error) { return e.current().InProcessConn() }
+
+// revive restarts a server that has met a write error, after which it refuses every write for good.
+func (e *embedded) revive(stream string) (restarted bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return false
+	}
+	health := e.server.Healthz(&server.HealthzOptions{Account: server.DEFAULT_GLOBAL_ACCOUNT, Stream: stream})
+	if health.Error == "" && e.server.JetStreamEnabled() {
+		return false
+	}
+	e.logger.Warn("restarting the embedded server", "cause", health.Error)
+	e.stop()
+	if err := e.start(); err != nil {
+		e.logger.Error("the embedded server did not start", "error", err)
+	}
+	return true
+}
+
+// serverLogger passes on the embedded server's messages, and keeps a fatal one
+// from ending the process.
+type serverLogger struct {
+	logger *slog.Logger
+	fatal  chan error
+}
+
+func (s *serverLogger) Noticef(format string, v ...any) { s.logger.Debug(fmt.Sprintf(format, v...)) }
+func (s *serverLogger) Warnf(format string, v ...any)   { s.logger.Warn(fmt.Sprintf(format, v...)) }
+func (s *serverLogger) Errorf(format string, v ...any)  { s.logger.Error(fmt.Sprintf(format, v...)) }
+func (s *serverLogger) Debugf(string, ...any)           {}
+func (s *serverLogger) Tracef(string, ...any)           {}
+
+func (s *serverLogger) Fatalf(format string, v ...any) {
+	s.Errorf(format, v...)
+	select {
+	case s.fatal <- fmt.Errorf(format, v...):
+	default:
+	}
+}

@@ -1,0 +1,57 @@
+package sitelog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+var errNoLeader = errors.New("the stream's replicas have no leader")
+
+// Unavailable reports whether err is an outage of the bus, which waiting can cure.
+func Unavailable(err error) bool {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return refusal.Code == http.StatusServiceUnavailable && refusal.ErrorCode != jetstream.JSErrCodeJetStreamNotEnabledForAccount ||
+			refusedWith(err, jetstream.ErrorCode(server.JSClusterNoPeersErrF), jetstream.ErrorCode(server.JSStreamOfflineErr))
+	}
+	if _, ok := errors.AsType[*net.OpError](err); ok {
+		return true
+	}
+	return slices.ContainsFunc([]error{
+		errNoLeader, io.EOF, context.DeadlineExceeded,
+		nats.ErrNoServers, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting,
+	}, func(outage error) bool { return errors.Is(err, outage) })
+}
+
+// Healthy returns nil, or what can be told without trying of why a commit would fail.
+func (l *Log) Healthy() error {
+	if err := l.room(); err != nil || l.bus.conn.IsConnected() {
+		return err
+	}
+	return fmt.Errorf("the bus at %s is unreachable", l.bus.where)
+}
+
+func refusedWith(err error, codes ...jetstream.ErrorCode) bool {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && slices.Contains(codes, refusal.ErrorCode)
+}
+
+// Replicated reports whether more than one server holds the log.
+func (l *Log) Replicated() bool { return l.stream.CachedInfo().Config.Replicas > 1 }
+
+// ChangeReplica asks the stream's leader to step down. Reads are answered by
+// the leader, so this gets round damage to its copy.
+func (l *Log) ChangeReplica(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, firstAttemptTimeout)
+	defer cancel()
+	_, err := l.bus.conn.RequestWithContext(ctx, "$JS.API.STREAM.LEADER.STEPDOWN."+streamPrefix+l.site, nil)
+	return err
+}

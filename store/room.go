@@ -1,0 +1,29 @@
+package store
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// reserve is left free on the disk, so that writes under way can end and the engine can still answer.
+const reserve = 64 << 20
+
+// CheckRoom returns an error if the disk that holds dir is too full to write to.
+func CheckRoom(dir string) error {
+	// A file system that reports no size has no limit that could be kept to.
+	if usage, err := vfs.Default.GetDiskUsage(dir); err == nil && usage.TotalBytes > 0 && usage.AvailBytes < reserve {
+		return fmt.Errorf("the disk of %s is full: it has less than %d MiB free", dir, reserve>>20)
+	}
+	return nil
+}
+
+// patientFS makes a write that finds the disk full wait for room. Pebble would end the process.
+func patientFS(dir string) vfs.FS {
+	return vfs.OnDiskFull(vfs.Default, func() {
+		for CheckRoom(dir) != nil {
+			time.Sleep(100 * time.Millisecond)
+		}
+	})
+}
