@@ -28,7 +28,9 @@ type Options struct {
 	Views *store.Store
 	// Ready says why the views may lag the cluster, or returns nil.
 	Ready func() error
-	Now   func() time.Time
+	// Role, if set, returns RoleActive or RoleStandby.
+	Role func() string
+	Now  func() time.Time
 	// NowSource says where Now comes from. The default is explain.NowEngine.
 	NowSource string
 	Site      string

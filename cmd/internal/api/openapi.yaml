@@ -332,6 +332,7 @@ components:
         log: {type: string, description: The id of the log.}
         planner: {type: integer, description: The version of the planner.}
         ready: {type: boolean}
+        role: {type: string, description: "Of an engine: active, or standby if it writes nothing."}
     Viewer:
       type: object
       required: [user, allNamespaces, namespaces, now, nowSource]

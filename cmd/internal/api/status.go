@@ -22,14 +22,24 @@ type Status struct {
 	Log     string      `json:"log"`
 	Planner int         `json:"planner"`
 	Ready   bool        `json:"ready"`
+	Role    string      `json:"role,omitempty"`
 	// Yielded says why Mode is observe, though the engine was asked to operate.
 	Yielded string `json:"yielded,omitempty"`
 }
+
+// The roles of an engine. A standby serves reads and writes nothing.
+const (
+	RoleActive  = "active"
+	RoleStandby = "standby"
+)
 
 func (s *server) status(*query) (any, error) {
 	status := Status{Site: s.Site, Mode: s.Mode, Version: s.Version, Planner: s.Planner.Version, Ready: s.Ready() == nil}
 	if status.Yielded = s.Yielded(); status.Yielded != "" {
 		status.Mode = record.ModeObserve
+	}
+	if s.Role != nil {
+		status.Role = s.Role()
 	}
 	err := s.Views.Read(func(tx *store.Tx) error {
 		cursor := tx.Cursor()

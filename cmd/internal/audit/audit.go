@@ -141,6 +141,7 @@ type Gap struct {
 // Why an interval was not watched.
 const (
 	GapBeforeLog       = "BeforeLog"
+	GapLogReplaced     = "LogReplaced"
 	GapEngineDown      = "EngineDown"
 	GapWatchFailed     = "WatchFailed"
 	GapOtherNamespaces = "OtherNamespaces"

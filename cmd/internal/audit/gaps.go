@@ -17,6 +17,8 @@ func (l *listing) addGap(t trail, seq uint64) error {
 	gap := Gap{Site: t.site, Seq: seq, Since: r.UnwatchedSince(), Until: r.Time, Reason: GapEngineDown}
 	if r.Epoch == nil {
 		gap.Reason = GapWatchFailed
+	} else if r.Epoch.Break != nil {
+		gap.Reason, gap.Since = GapLogReplaced, time.Time{}
 	} else if gap.Since.IsZero() {
 		gap.Reason = GapBeforeLog
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/events/segment"
 	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/store"
 )
@@ -65,7 +66,9 @@ func Stored(log *sitelog.Log) func(context.Context) iter.Seq2[[]byte, error] {
 		return func(yield func([]byte, error) bool) {
 			var seq uint64
 			for raw, err := range log.Stored(ctx) {
-				if seq++; errors.Is(err, sitelog.ErrBroken) {
+				if seq++; errors.Is(err, sitelog.ErrNotArchived) || errors.Is(err, segment.ErrDamaged) {
+					err = proof.Faultf(seq, "%s", err)
+				} else if errors.Is(err, sitelog.ErrBroken) {
 					err = proof.Faultf(seq, "record %d was dropped or damaged: the bus no longer holds it", seq)
 				}
 				if !yield(raw, err) {

@@ -87,6 +87,8 @@ func (g Gap) Why() string {
 	switch g.Reason {
 	case GapBeforeLog:
 		return "the log had not begun"
+	case GapLogReplaced:
+		return "a damaged log was set aside, with all that came before"
 	case GapEngineDown:
 		return "no engine is known to have run"
 	case GapWatchFailed:

@@ -2,10 +2,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"os"
+	"net/url"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -18,7 +19,6 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/executor/kube"
-	"github.com/opslog/opslog/store"
 )
 
 // Options says what an engine does, and where.
@@ -32,13 +32,17 @@ type Options struct {
 	Namespaces    []string
 	ClusterDomain string
 	AgentImage    string
-	// SigningKey is a file of keys, in place of the data folder's.
-	SigningKey string
-	Webhook    admission.Options
-	Logger     *slog.Logger
+	// Name and FailoverAfter matter only on an external bus, which engines can share.
+	Name          string
+	FailoverAfter time.Duration
+	BusMonitors   []*url.URL
+	// ArchiveAfter is zero if the engine archives nothing by itself.
+	ArchiveAfter time.Duration
+	Webhook      admission.Options
+	Logger       *slog.Logger
 }
 
-// engine holds what outlives a rebuild of the views.
+// engine holds what outlives a term.
 type engine struct {
 	Options
 	epoch  record.Epoch
@@ -47,18 +51,35 @@ type engine struct {
 	front  *front
 	notary *audit.Notary
 	rival  rival
+
+	// withdraw takes back what is in front.
+	withdraw func()
+	// viewsWhole says that the views have been up with the log, so they may be served while it is out of reach.
+	viewsWhole bool
+	// established says that the engine has been ready, so a failure is no mistake in its set-up.
+	established bool
+	doubts      int
 }
 
-// rebuildPause is the least time between two rebuilds. Views that are damaged
-// again sooner have a cause that rebuilding does not cure.
-const rebuildPause = time.Minute
+const (
+	// DefaultFailoverAfter outlasts a pause for garbage collection or a slow disk.
+	DefaultFailoverAfter = 5 * time.Second
+	// stopPatience ends a shutdown that waits for a full disk. Nothing acknowledged depends on a clean one.
+	stopPatience = 25 * time.Second
+)
 
 // Run runs the engine until ctx ends, which is no error.
 func Run(ctx context.Context, options Options) error {
 	e := &engine{Options: options}
 	e.Kube = rest.CopyConfig(e.Kube)
 	e.Kube.UserAgent = kube.Manager + "/" + release.Version()
-	err := e.run(ctx)
+	e.FailoverAfter = cmp.Or(e.FailoverAfter, DefaultFailoverAfter)
+	ended := make(chan error, 2)
+	go func() { ended <- e.run(ctx) }()
+	defer context.AfterFunc(ctx, func() {
+		time.AfterFunc(stopPatience, func() { ended <- errors.New("the engine did not stop in time") })
+	})()
+	err := <-ended
 	if ctx.Err() != nil && (err == nil || errors.Is(err, context.Canceled)) {
 		e.Logger.Info("stopped")
 		return nil
@@ -82,8 +103,8 @@ func (e *engine) run(ctx context.Context) error {
 	if err := e.watchManagers(ctx); err != nil {
 		return err
 	}
-	key, err := e.digestKey()
-	if err != nil {
+	var key []byte
+	if err := e.await(ctx, func() (err error) { key, err = e.digestKey(); return err }); err != nil {
 		return err
 	}
 	e.vault = project.NewVault(key)
@@ -98,23 +119,19 @@ func (e *engine) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if e.log, err = e.openLog(ctx, e.Logger); err != nil {
+	if err := e.await(ctx, func() (err error) { e.log, err = e.openLog(ctx, e.Logger); return err }); err != nil {
 		return err
 	}
 	defer e.log.Close()
 	e.notary = &audit.Notary{Keys: keys, Log: audit.Stored(e.log)}
 
-	for rebuilt := (time.Time{}); ; rebuilt = time.Now() {
-		err := e.runTerm(ctx)
-		for errors.Is(err, errModeChanged) {
-			err = e.runTerm(ctx)
-		}
-		if !errors.Is(err, store.ErrDamaged) || time.Since(rebuilt) < rebuildPause {
-			return err
-		}
-		e.Logger.Warn("rebuilding the views from the log", "cause", err)
-		if err := os.RemoveAll(e.views()); err != nil {
-			return err
-		}
+	if stop, err := e.log.Share(); err != nil {
+		e.Logger.Warn("opslog archive and opslog backup will need this engine stopped", "error", err)
+	} else {
+		defer stop()
 	}
+	for _, risk := range e.log.Risks(ctx, e.BusMonitors) {
+		e.Logger.Warn("the bus may lose records", "risk", risk)
+	}
+	return e.runTerms(ctx)
 }

@@ -19,20 +19,27 @@ import (
 // KeyFile is where the site's signing keys are, unless --signing-key names another file.
 func (f Folder) KeyFile() string { return filepath.Join(f.Dir, "signing.key") }
 
+func (f Folder) readSigningKeys() (*proof.Keys, error) {
+	path := cmp.Or(f.SigningKey, f.KeyFile())
+	keys, err := proof.ReadKeys(path)
+	if err == nil && !keys.CanSign() {
+		err = fmt.Errorf("%s holds no private key; make one with `opslog keys rotate`", path)
+	}
+	return keys, err
+}
+
+// makeSigningKeys makes the folder's own keys on first use.
+func (f Folder) makeSigningKeys() (*proof.Keys, error) {
+	keys, err := f.readSigningKeys()
+	if errors.Is(err, fs.ErrNotExist) && f.SigningKey == "" {
+		return proof.RotateFile(f.KeyFile())
+	}
+	return keys, err
+}
+
 // signingKeys returns a function that reads the keys afresh, so that a rotation needs no restart.
 func (e *engine) signingKeys() (func() *proof.Keys, error) {
-	path := cmp.Or(e.SigningKey, e.KeyFile())
-	read := func() (*proof.Keys, error) {
-		keys, err := proof.ReadKeys(path)
-		if err == nil && !keys.CanSign() {
-			err = fmt.Errorf("%s holds no private key; make one with `opslog keys rotate`", path)
-		}
-		return keys, err
-	}
-	last, err := read()
-	if errors.Is(err, fs.ErrNotExist) && e.SigningKey == "" {
-		last, err = proof.RotateFile(path)
-	}
+	last, err := e.makeSigningKeys()
 	if err != nil {
 		return nil, fmt.Errorf("the signing key: %w", err)
 	}
@@ -40,7 +47,7 @@ func (e *engine) signingKeys() (func() *proof.Keys, error) {
 	return func() *proof.Keys {
 		mu.Lock()
 		defer mu.Unlock()
-		if keys, err := read(); err != nil {
+		if keys, err := e.readSigningKeys(); err != nil {
 			e.Logger.Error("the signing key cannot be read; using the last one", "error", err)
 		} else {
 			last = keys
@@ -52,7 +59,7 @@ func (e *engine) signingKeys() (func() *proof.Keys, error) {
 // Verify checks the log of a stopped engine, which may be too damaged for an engine to start on.
 func Verify(ctx context.Context, folder Folder, keys *proof.Keys, earlier string) (proof.Report, error) {
 	// Opening a log makes one where there is none.
-	if _, err := os.Stat(filepath.Join(folder.Dir, "log")); err != nil {
+	if _, err := os.Stat(folder.logDir()); err != nil {
 		return proof.Report{}, fmt.Errorf("%s holds no log: %w", folder.Dir, err)
 	}
 	unlock, err := folder.lock()

@@ -15,7 +15,6 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/executor"
-	"github.com/opslog/opslog/executor/kube"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
 )
@@ -25,7 +24,7 @@ const shutdownPatience = 5 * time.Second
 
 var errCatchingUp = errors.New("the engine is catching up with Kubernetes")
 
-// term is one spell as the log's writer, on one opening of the views.
+// term is one opening of the views: a spell as a standby, and then one as the log's writer.
 type term struct {
 	*engine
 	// settled is the term's epoch, once it has one.
@@ -36,11 +35,19 @@ type term struct {
 	// decisions and statuses hold the Clusters that the executor and the mirror should look at.
 	decisions, statuses *executor.Queue
 	end                 context.CancelCauseFunc
+
+	// active is set once lease and appender are. Until then, waiting says why the engine is not ready.
+	active  atomic.Bool
+	waiting atomic.Pointer[error]
+	lease   *sitelog.Lease
+	serving bool
+	// following is the engine that this one stands by for.
+	following string
 }
 
 // runTerm returns why the term ended.
 func (e *engine) runTerm(ctx context.Context) error {
-	views, head, err := openViews(ctx, e.views(), e.log)
+	views, err := store.Open(e.views())
 	if err != nil {
 		return err
 	}
@@ -50,25 +57,41 @@ func (e *engine) runTerm(ctx context.Context) error {
 	ctx, t.end = context.WithCancelCause(ctx)
 	defer t.end(nil)
 
-	if t.appender, err = e.log.Appender(ctx, head, t.settleMode(e.epoch), t.fold); err != nil {
+	t.waiting.Store(&errReading)
+	defer e.excuse(errReading)
+	defer func() { t.lease.Release(ctx) }()
+	head, err := t.standBy(ctx)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	epoch := t.settleMode(e.epoch)
+	if t.lease != nil {
+		epoch.Writer = e.holder().Name
+	}
+	if t.appender, err = e.log.Appender(ctx, head, epoch, t.fold); err != nil {
 		return err
 	}
 	defer t.appender.Close()
-	go func() {
-		<-t.appender.Done()
-		t.end(t.appender.Err())
-	}()
-	withdraw := e.front.serve(api.NewHandler(api.Options{
-		Views: views, Ready: t.ready, Site: e.Site, Mode: e.Mode, Yielded: t.yielded, Version: e.epoch.Version, Damaged: t.end, Notary: e.notary,
-	}))
-	defer withdraw()
+	t.active.Store(true)
+	t.viewsWhole = true
+	t.serveViews()
+	go t.keepWatch(ctx)
 
 	err = t.work(ctx)
 	return cmp.Or(context.Cause(ctx), err)
 }
 
+func (t *term) serveViews() {
+	if !t.serving {
+		t.serving = true
+		t.show(api.NewHandler(api.Options{
+			Views: t.store, Ready: t.ready, Role: t.role, Site: t.Site, Mode: t.Mode, Yielded: t.yielded, Version: t.epoch.Version, Damaged: t.end, Notary: t.notary,
+		}))
+	}
+}
+
 func (t *term) work(ctx context.Context) error {
-	actor, err := kube.New(t.Kube, t.vault)
+	actor, err := t.newActor()
 	if err != nil {
 		return err
 	}
@@ -85,6 +108,7 @@ func (t *term) work(ctx context.Context) error {
 		return err
 	}
 	t.informers.Store(informers)
+	t.established = true
 	defer t.keepSigned(ctx)()
 	t.Logger.Info("ready", "mode", t.mode(), "site", t.Site, "version", t.epoch.Version)
 
@@ -95,9 +119,13 @@ func (t *term) work(ctx context.Context) error {
 	var running sync.WaitGroup
 	running.Go(func() { t.decisions.Run(steps, t.inScope(decider.Turn), t.failed) })
 	running.Go(func() { t.statuses.Run(steps, t.inScope(mirror.Turn), t.failed) })
+	running.Go(func() { t.keepArchived(ctx) })
 
 	<-ctx.Done()
 	t.closeQueues()
+	if t.appender.Healthy() != nil || t.lease.Held() != nil {
+		abandon()
+	}
 	defer time.AfterFunc(shutdownPatience, abandon).Stop()
 	running.Wait()
 	return nil
@@ -161,11 +189,14 @@ func (t *term) noticeDamage(err error) {
 }
 
 func (t *term) ready() error {
+	if !t.active.Load() {
+		return *t.waiting.Load()
+	}
 	informers := t.informers.Load()
 	if informers == nil {
 		return cmp.Or(t.appender.Healthy(), errCatchingUp)
 	}
-	return cmp.Or(t.appender.Healthy(), informers.Healthy())
+	return cmp.Or(t.appender.Healthy(), t.lease.Held(), informers.Healthy())
 }
 
 // sink ends the term on damage, which an informer would only retry.

@@ -51,7 +51,7 @@ func openViews(ctx context.Context, dir string, log *sitelog.Log) (*store.Store,
 	}
 	head, err := catchUp(ctx, views, log)
 	if errors.Is(err, sitelog.ErrForeignCursor) {
-		err = fmt.Errorf("the views in %s hold records that the log does not, so the log was replaced or cut short: %w; restore the log, or give those records up with \"opslog rebuild\"", dir, err)
+		err = foreignViews(dir, err)
 	}
 	if err != nil {
 		return nil, head, errors.Join(err, views.Close())
@@ -59,12 +59,21 @@ func openViews(ctx context.Context, dir string, log *sitelog.Log) (*store.Store,
 	return views, head, nil
 }
 
-func catchUp(ctx context.Context, views *store.Store, log *sitelog.Log) (head sitelog.Cursor, err error) {
+func foreignViews(dir string, cause error) error {
+	return fmt.Errorf("the views in %s hold records that the log does not, so the log was replaced or cut short: %w; save those records with \"opslog recover\", or give them up with \"opslog rebuild\"", dir, cause)
+}
+
+func cursorOf(views *store.Store) (head sitelog.Cursor, err error) {
 	err = views.Read(func(tx *store.Tx) error {
 		cursor := tx.Cursor()
 		head = sitelog.Cursor{Log: cursor.Log, Seq: cursor.Seq, Hash: cursor.Hash}
 		return nil
 	})
+	return head, err
+}
+
+func catchUp(ctx context.Context, views *store.Store, log *sitelog.Log) (sitelog.Cursor, error) {
+	head, err := cursorOf(views)
 	if err != nil {
 		return head, err
 	}

@@ -3,13 +3,12 @@ package auditor
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/cmd/internal/term"
 	"github.com/opslog/opslog/events/proof"
 )
 
@@ -30,10 +29,7 @@ func (timeFlag) Type() string   { return "time" }
 func (timeFlag) String() string { return "" }
 
 func (f timeFlag) Set(text string) (err error) {
-	days, inDays := strings.CutSuffix(strings.ToLower(text), "d")
-	if n, err := strconv.ParseUint(days, 10, 16); inDays && err == nil {
-		*f.Time = time.Now().UTC().AddDate(0, 0, -int(n))
-	} else if ago, err := time.ParseDuration(strings.ToLower(text)); err == nil && ago > 0 {
+	if ago, ok := term.ParseAge(text); ok {
 		*f.Time = time.Now().UTC().Add(-ago)
 	} else if *f.Time, err = explain.ParseTime(text); err != nil {
 		return err

@@ -29,8 +29,8 @@ type verdict struct {
 }
 
 type verification struct {
-	from                      *source.Flags
-	data, keyFile, kept, save string
+	from                               *source.Flags
+	data, archive, keyFile, kept, save string
 	// keys is nil without --key.
 	keys    *proof.Keys
 	earlier string
@@ -55,6 +55,7 @@ tell that the log was cut short, or rewritten by someone who has the site's key.
 	flags.StringVar(&v.kept, "checkpoint", "", "file of an earlier checkpoint, which the log must have grown from")
 	flags.StringVar(&v.save, "save", "", "if all is well, write the latest checkpoint to this file")
 	flags.StringVar(&v.data, "data", "", "verify the log in this data folder, with its engine stopped")
+	flags.StringVar(&v.archive, "archive", "", "with --data, the folder of its archived records, if that is elsewhere")
 	if flags.Lookup("site") == nil {
 		flags.String("site", "", "with --data, the site whose log it holds")
 	}
@@ -117,7 +118,7 @@ func (v *verification) ofEngine(cmd *cobra.Command) (proof.Report, error) {
 }
 
 func (v *verification) ofFolder(cmd *cobra.Command) (_ proof.Report, err error) {
-	folder := engine.Folder{Dir: v.data, Site: "default"}
+	folder := engine.Folder{Dir: v.data, Archive: v.archive, Site: "default"}
 	if site := cmd.Flags().Lookup("site").Value.String(); site != "" {
 		folder.Site = site
 	}
@@ -172,6 +173,9 @@ func (v *verification) print(w io.Writer, r verdict) {
 		say("Verified a bundle of %s: %s, each in log %s of site %s as it was signed at record %d.", r.Scope, records, r.Log, r.Site, r.Signed)
 	} else {
 		say("Verified log %s of site %s: %s, signed through record %d.", r.Log, r.Site, records, r.Signed)
+	}
+	if b := r.Break; b != nil {
+		say("It replaced log %s, of whose %s opslog recover saved %d: %s.", b.Log, explain.Count(int(b.Head), "record"), b.Salvaged, b.Problem)
 	}
 	if r.OtherKeys > 0 {
 		say("Other keys signed %d of its checkpoints; a trusted key has signed their records since.", r.OtherKeys)

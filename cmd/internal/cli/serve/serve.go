@@ -20,11 +20,14 @@ import (
 )
 
 // Commands returns run and the commands that tend its data folder.
-func Commands() []*cobra.Command { return []*cobra.Command{runCommand(), rebuildCommand()} }
+func Commands() []*cobra.Command {
+	return []*cobra.Command{runCommand(), rebuildCommand(), archiveCommand(), backupCommand(), restoreCommand(), recoverCommand()}
+}
 
 func runCommand() *cobra.Command {
 	var options engine.Options
 	var mode string
+	var checkKeeping func() error
 	kube := genericclioptions.NewConfigFlags(true)
 	cmd := &cobra.Command{
 		Use:   "run",
@@ -43,6 +46,9 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 			if options.InstallCRDs && options.Mode != record.ModeStandalone {
 				return fmt.Errorf("--install-crds needs --mode standalone: in %s mode the CRDs are KubeBlocks'", options.Mode)
 			}
+			if err := checkKeeping(); err != nil {
+				return err
+			}
 			if options.Kube, err = kubeconfig.Load(kube); err != nil {
 				return err
 			}
@@ -58,7 +64,8 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 	flags.BoolVar(&options.InstallCRDs, "install-crds", false, "install the CRDs that are missing, and upgrade those that opslog installed")
 	flags.StringSliceVar(&options.Namespaces, "namespaces", nil, "watch only these namespaces")
 	flags.StringVar(&options.ClusterDomain, "cluster-domain", "cluster.local", "the Kubernetes cluster's DNS domain")
-	flags.StringVar(&options.SigningKey, "signing-key", "", "file of the keys that sign the log, such as a mounted Secret (default signing.key in the data folder)")
+	addSigningKeyFlag(cmd, &options.Folder)
+	checkKeeping = addKeepingFlags(cmd, &options)
 	addWebhookFlags(cmd, &options.Webhook)
 	flags.StringVar(&options.AgentImage, "agent-image", "opslog", "an image with opslog-agent on its PATH, for the pods of standalone mode")
 	kube.Namespace = nil
@@ -88,6 +95,7 @@ func addFolderFlags(cmd *cobra.Command, folder *engine.Folder) {
 	cmd.Flags().StringVar(&folder.Dir, "data", "opslog-data", "folder for the log, the views and the keys")
 	cmd.Flags().StringVar(&folder.Site, "site", "default", "name of this Kubernetes cluster in the log")
 	cmd.Flags().StringVar(&folder.Bus, "bus", "", "URL of a NATS server that holds the log, in place of the embedded one")
+	cmd.Flags().StringVar(&folder.Archive, "archive", "", "folder for archived records (default archive in the data folder)")
 }
 
 func addWebhookFlags(cmd *cobra.Command, webhook *admission.Options) {

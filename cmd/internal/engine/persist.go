@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/sitelog"
+	"github.com/opslog/opslog/store"
+)
+
+const (
+	// rebuildPause is the least time between two rebuilds. Views that are damaged
+	// again sooner have a cause that rebuilding does not cure.
+	rebuildPause = time.Minute
+	retryPause   = time.Second
+	// maxDoubts is how often a replicated log that seems broken is read from another replica.
+	maxDoubts = 6
+)
+
+// runTerms runs one term after another, until one ends for a cause that only a person can cure.
+func (e *engine) runTerms(ctx context.Context) error {
+	var rebuilt time.Time
+	for {
+		e.excuse(errReading)
+		err := e.runTerm(ctx)
+		broken := damage(err)
+		switch {
+		case ctx.Err() != nil, errors.Is(err, record.ErrNewerFormat), errors.Is(err, sitelog.ErrOtherSite), errors.Is(err, sitelog.ErrNotArchived):
+			return err
+		case errors.Is(err, store.ErrDamaged):
+			if time.Since(rebuilt) < rebuildPause {
+				return err
+			}
+			e.Logger.Warn("rebuilding the views from the log", "cause", err)
+			if err := os.RemoveAll(e.views()); err != nil {
+				return err
+			}
+			rebuilt, e.viewsWhole = time.Now(), false
+			continue
+		case errors.Is(err, errModeChanged):
+			continue
+		case errors.Is(err, sitelog.ErrFenced):
+			e.Logger.Warn("no longer the active engine", "cause", err)
+			continue
+		case broken && (!e.log.Replicated() || e.doubts == maxDoubts):
+			return advise(err)
+		case broken:
+			// One that lost its leadership unawares looks just like a log that was cut short.
+			if e.doubts++; e.doubts > 1 {
+				err = errors.Join(err, e.log.ChangeReplica(ctx))
+			}
+		case !e.established && !passing(err):
+			return err
+		}
+		e.Logger.Warn("starting over", "cause", err)
+		if err := e.pause(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// passing reports whether err is an outage and not a mistake in the set-up.
+func passing(err error) bool {
+	return sitelog.Unavailable(err) || errors.Is(err, errSteppedDown) ||
+		apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsTimeout(err)
+}
+
+func advise(err error) error {
+	if errors.Is(err, sitelog.ErrBroken) {
+		return fmt.Errorf("%w\n\"opslog recover\" sets it aside and starts a new one", err)
+	}
+	return err
+}
+
+// await calls try until the disk has room and the bus answers.
+func (e *engine) await(ctx context.Context, try func() error) error {
+	for said := ""; ; {
+		err := store.CheckRoom(e.Dir)
+		if err == nil {
+			if err = try(); !sitelog.Unavailable(err) {
+				return advise(err)
+			}
+		}
+		if said != err.Error() {
+			said = err.Error()
+			e.Logger.Warn("waiting to start", "cause", err)
+		}
+		if err := e.pause(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+func (e *engine) pause(ctx context.Context, cause error) error {
+	e.excuse(cause)
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(retryPause):
+		return nil
+	}
+}
+
+// show puts handler in front, in place of the last. When it returns, no request is using that one.
+func (e *engine) show(handler http.Handler) {
+	if e.withdraw != nil {
+		e.withdraw()
+	}
+	e.withdraw = e.front.serve(handler)
+}
+
+// excuse answers every request with why there are no views to serve.
+func (e *engine) excuse(cause error) {
+	e.show(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusServiceUnavailable)
+		_ = json.NewEncoder(w).Encode(api.Error{Status: http.StatusServiceUnavailable, Message: cmp.Or(store.CheckRoom(e.Dir), cause).Error()})
+	}))
+}

@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"reflect"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/sitelog"
+)
+
+// Recovered is what Recover did.
+type Recovered struct {
+	record.Break
+	// Aside is the folder of the damaged log, and Salvage a backup there of what could be saved.
+	Aside   string `json:"aside"`
+	Salvage string `json:"salvage,omitempty"`
+}
+
+// Recover sets a damaged log aside, and starts one that records the break. With
+// force, it does so to a sound log too. If it is cut short, the next call completes it.
+func Recover(ctx context.Context, folder Folder, force bool, logger *slog.Logger) (Recovered, error) {
+	if _, err := os.Stat(folder.Dir); err != nil {
+		return Recovered{}, fmt.Errorf("no data folder: %w", err)
+	}
+	unlock, err := folder.lock()
+	if err != nil {
+		return Recovered{}, err
+	}
+	defer unlock()
+	work, err := folder.unfinished()
+	if err != nil || work != nil && work.Epoch == nil {
+		return Recovered{}, folder.finished()
+	}
+	options := folder.logOptions(logger)
+	options.Existing = true
+	// old stays nil if there is not even a stream to open.
+	old, unopened := sitelog.Open(ctx, options)
+	switch {
+	case unopened == nil:
+		defer old.Close()
+	case !errors.Is(unopened, sitelog.ErrBroken) && !errors.Is(unopened, sitelog.ErrNoLog):
+		return Recovered{}, unopened
+	}
+	if old != nil && folder.Bus != "" {
+		lease, err := takeIdleLease(ctx, old)
+		if err != nil {
+			return Recovered{}, err
+		}
+		defer lease.Release(ctx)
+	}
+	if work == nil {
+		if work, err = folder.salvage(ctx, old, unopened, force); err != nil {
+			return Recovered{}, err
+		}
+		if err := folder.begin(*work); err != nil {
+			return Recovered{}, err
+		}
+	}
+	if err := folder.replaceLog(ctx, old, work, logger); err != nil {
+		return Recovered{}, err
+	}
+	done := Recovered{Break: *work.Epoch.Break, Aside: filepath.Join(folder.Dir, work.Aside)}
+	if done.Salvaged > 0 {
+		done.Salvage = filepath.Join(done.Aside, salvageFile)
+	}
+	return done, folder.finish()
+}
+
+// takeIdleLease fails if an engine is at work on the log.
+func takeIdleLease(ctx context.Context, log *sitelog.Log) (*sitelog.Lease, error) {
+	candidate := log.Candidate(sitelog.Holder{Name: "opslog recover", Patience: DefaultFailoverAfter})
+	for ticks := time.Tick(followTick); ; <-ticks {
+		if lease, err := candidate.Try(ctx); lease != nil || err != nil {
+			return lease, err
+		}
+		if holder, renewing := candidate.Holder(); renewing {
+			return nil, fmt.Errorf("the engine %s is at work on this log; stop every engine of the site first", holder.Name)
+		}
+	}
+}
+
+// replaceLog skips whatever an earlier attempt has done.
+func (f Folder) replaceLog(ctx context.Context, old *sitelog.Log, work *unfinished, logger *slog.Logger) error {
+	if old != nil {
+		if broke, _ := old.Break(ctx); reflect.DeepEqual(broke, work.Epoch.Break) {
+			return nil
+		}
+		release := old.Close
+		if f.Bus != "" {
+			release = func() error { return old.Delete(ctx) }
+		}
+		if err := release(); err != nil {
+			return err
+		}
+	}
+	aside := filepath.Join(f.Dir, work.Aside)
+	// The archive may be on another volume, so it stays where it is under another name.
+	for from, to := range map[string]string{
+		f.logDir(): filepath.Join(aside, "log"), f.views(): filepath.Join(aside, "views"), f.segments(): f.segments() + "." + work.Aside,
+	} {
+		if _, err := os.Stat(to); err == nil {
+			continue
+		}
+		if err := os.Rename(from, to); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	log, err := sitelog.Open(ctx, f.logOptions(logger))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	appender, err := log.Appender(ctx, sitelog.Cursor{}, *work.Epoch, func([]*record.Record) error { return nil })
+	if err != nil {
+		return err
+	}
+	return appender.Close()
+}

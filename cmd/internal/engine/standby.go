@@ -1,0 +1,112 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/events/sitelog"
+	"github.com/opslog/opslog/store"
+)
+
+// followTick is how often a standby reads the log and looks at the lease.
+const followTick = 200 * time.Millisecond
+
+var errReading = errors.New("the engine is reading its log; try again shortly")
+
+// standBy keeps the views up with the log until this engine may write, and
+// returns the head. An embedded log has no other engine to wait for.
+func (t *term) standBy(ctx context.Context) (sitelog.Cursor, error) {
+	var candidate *sitelog.Candidate
+	if t.Bus != "" {
+		candidate = t.log.Candidate(t.holder())
+	}
+	for ticks := time.Tick(followTick); ; {
+		head, err := t.follow(ctx)
+		if err == nil && candidate != nil && t.lease == nil {
+			if t.lease, err = candidate.Try(ctx); t.lease != nil {
+				// The holder may have written since.
+				head, err = t.follow(ctx)
+			}
+		}
+		switch {
+		case err == nil && (candidate == nil || t.lease != nil):
+			t.waiting.Store(&errCatchingUp)
+			return head, nil
+		case err == nil:
+			err = t.standingBy(candidate.Holder())
+		case errors.Is(t.lease.Held(), sitelog.ErrFenced):
+			return head, t.lease.Held()
+		case t.log.Healthy() == nil && !sitelog.Unavailable(err):
+			return head, err
+		}
+		t.waiting.Store(&err)
+		select {
+		case <-ctx.Done():
+			return head, context.Cause(ctx)
+		case <-ticks:
+		}
+	}
+}
+
+// follow folds what is new, and serves the views once they have been whole.
+func (t *term) follow(ctx context.Context) (head sitelog.Cursor, err error) {
+	if err = t.log.Healthy(); err == nil {
+		head, err = catchUp(ctx, t.store, t.log)
+	}
+	if errors.Is(err, sitelog.ErrForeignCursor) {
+		return head, t.foreignViews(ctx, head, err)
+	}
+	if err == nil {
+		t.viewsWhole, t.doubts = head.Seq > 0, 0
+	}
+	switch {
+	case t.serving:
+	case t.viewsWhole:
+		t.serveViews()
+	case err != nil:
+		t.excuse(err)
+	}
+	return head, err
+}
+
+// foreignViews tells views that a recovery left behind, which have no more use, from the only copy of lost records.
+func (t *term) foreignViews(ctx context.Context, at sitelog.Cursor, cause error) error {
+	if broke, _ := t.log.Break(ctx); broke != nil && broke.Log == at.Log && at.Seq <= broke.Salvaged {
+		return fmt.Errorf("%w: they are of log %s, which opslog recover has replaced", store.ErrDamaged, at.Log)
+	}
+	return foreignViews(t.views(), cause)
+}
+
+func (e *engine) holder() sitelog.Holder {
+	host, _ := os.Hostname() // The name is only for people.
+	keys := e.vault.Digest(strings.Join(e.notary.Keys().Public(), "\n"))
+	return sitelog.Holder{Name: cmp.Or(e.Name, host), Keys: keys, Patience: e.FailoverAfter}
+}
+
+// standingBy returns nil if another engine is seen to be at work.
+func (t *term) standingBy(active sitelog.Holder, renewing bool) error {
+	if !renewing || !t.serving {
+		return fmt.Errorf("waiting to see whether %s still acts", cmp.Or(active.Name, "another engine"))
+	}
+	if t.established = true; t.following != active.ID {
+		t.following = active.ID
+		t.Logger.Info("standing by", "active", active.Name)
+		if active.Keys != t.holder().Keys {
+			t.Logger.Warn("the active engine has other keys; give all engines the same --signing-key and --digest-key", "active", active.Name)
+		}
+	}
+	return nil
+}
+
+func (t *term) role() string {
+	if t.active.Load() {
+		return api.RoleActive
+	}
+	return api.RoleStandby
+}
