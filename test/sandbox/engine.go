@@ -129,6 +129,9 @@ func (e *Engine) Err() error {
 	return &exec.ExitError{ProcessState: e.cmd.ProcessState}
 }
 
+// Signal sends a signal, and does not wait.
+func (e *Engine) Signal(signal os.Signal) error { return e.cmd.Process.Signal(signal) }
+
 // Kill sends SIGKILL and waits for the process to end.
 func (e *Engine) Kill() {
 	_ = e.cmd.Process.Kill() // it may have ended already

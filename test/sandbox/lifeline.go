@@ -54,6 +54,9 @@ func (l *lifeline) command(ctx context.Context, program string, args ...string) 
 	return cmd
 }
 
+// pidSuffix names the file, beside a wrapper, that holds the id of its process.
+const pidSuffix = ".pid"
+
 // wrap writes a script that runs program under the lifeline, for envtest, which
 // takes a path and gives the process a group of its own.
 func (l *lifeline) wrap(program string) (string, error) {
@@ -61,9 +64,10 @@ func (l *lifeline) wrap(program string) (string, error) {
 	// envtest asks for --help without making a group, so there is none to guard.
 	script := fmt.Sprintf(`#!/bin/sh
 [ "$1" = --help ] && exec %[2]s --help
+echo $$ >"$0%[4]s"
 set -- %[1]s %[2]s "$@"
 %[3]s
-`, shellQuote(l.fifo.Name()), shellQuote(program), guardScript)
+`, shellQuote(l.fifo.Name()), shellQuote(program), guardScript, pidSuffix)
 	// A fork while the script is open for writing would make running it fail with ETXTBSY.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
