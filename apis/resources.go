@@ -17,6 +17,10 @@ import (
 // compared at that grain. Anything else is counted in whole units, rounded up:
 // 0.6Gi, 644245094400m and 644245095 are the same memory.
 func SameResource(name corev1.ResourceName, a, b resource.Quantity) bool {
+	// Nearly all that are compared were parsed from the same text.
+	if a == b {
+		return true
+	}
 	var grain resource.Scale
 	if name == corev1.ResourceCPU {
 		grain = resource.Milli

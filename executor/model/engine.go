@@ -58,6 +58,8 @@ type Engine struct {
 	// Epoch opens each term. It takes effect at the next start.
 	Epoch record.Epoch
 	Views *store.Store
+	// SkipDecoding folds each record as it was given, and not as it reads back. That saves time and must change nothing.
+	SkipDecoding bool
 	// Log holds every record; Log[0] has sequence 1.
 	Log []*record.Record
 
@@ -172,7 +174,7 @@ func (e *Engine) commit(records []*record.Record) (stored []*record.Record, touc
 		if err != nil {
 			return nil, nil, err
 		}
-		decoded, err := record.Decode(raw)
+		decoded, err := e.readBack(&r, raw)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -185,6 +187,26 @@ func (e *Engine) commit(records []*record.Record) (stored []*record.Record, touc
 		}
 	}
 	return stored, touched, err
+}
+
+func (e *Engine) readBack(r *record.Record, raw []byte) (*record.Record, error) {
+	if !e.SkipDecoding || r.Command != nil {
+		return record.Decode(raw)
+	}
+	r.Raw, r.Hash = raw, record.Hash(raw)
+	if o := r.Object(); o != nil {
+		o = new(*o)
+		if o.Seq, o.Seen = r.Seq, r.Time; o.Typed == nil {
+			o.Parse()
+		}
+		if r.Outcome == nil {
+			r.Observation = o
+		} else {
+			r.Outcome = new(*r.Outcome)
+			r.Outcome.Object = o
+		}
+	}
+	return r, nil
 }
 
 // guardedActor is the World as one term reaches it.

@@ -71,6 +71,8 @@ type Fault struct {
 	Message string
 	// RoundTo is the unit of CapacityRounding in bytes; default 8Gi.
 	RoundTo int64
+	// Bites, if set, is called whenever the fault holds something up.
+	Bites func()
 }
 
 // SetFault puts a fault in force.
@@ -97,6 +99,9 @@ func (w *World) faultOnStep(kind FaultKind, o *record.Object, step record.Step) 
 		case f.Image != "" && (o.Pod == nil || !strings.Contains(o.Pod.Containers[0].Image, f.Image)):
 		case f.Verb != "" && f.Verb != step.Verb, f.Action != "" && (step.Action == nil || step.Action.Name != f.Action):
 		default:
+			if f.Bites != nil {
+				f.Bites()
+			}
 			return f
 		}
 	}

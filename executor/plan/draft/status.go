@@ -3,6 +3,7 @@ package draft
 import (
 	"bytes"
 	"encoding/json"
+	"reflect"
 	"regexp"
 	"strings"
 
@@ -12,6 +13,10 @@ import (
 // Status returns the step that turns o's status from was into wanted, and
 // whether they differ. Only the fields that the two model are written.
 func Status(o *record.Object, was, wanted any, why string) (record.Step, bool) {
+	// Most turns change nothing, and this costs far less than encoding.
+	if reflect.DeepEqual(was, wanted) {
+		return record.Step{}, false
+	}
 	before, after := JSON(was), JSON(wanted)
 	if sameOnceRedacted(before, after) {
 		return record.Step{}, false

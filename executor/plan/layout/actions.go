@@ -48,7 +48,7 @@ func (l *Layout) ActionStep(c *Component, def *appsv1.Action, action record.Acti
 	}
 	for _, pod := range c.Pods {
 		selected := selector == appsv1.TargetAny || selector == appsv1.TargetRole && Role(pod) == role || selector == "" && pod.Name == action.Subject
-		if selected && !pod.Terminating() && pod.Pod.IP != "" && (host == nil || rank(pod) > rank(host)) {
+		if selected && !pod.Terminating() && !Ended(pod) && pod.Pod.IP != "" && (host == nil || rank(pod) > rank(host)) {
 			host = pod
 		}
 	}

@@ -62,6 +62,11 @@ func (c *Component) Leads(pod *record.Object) bool {
 	return len(c.Roles) > 1 && Role(pod) == c.Roles[0]
 }
 
+// Ended reports whether a pod will never run again, as after an eviction.
+func Ended(pod *record.Object) bool {
+	return pod.Pod.Phase == corev1.PodFailed || pod.Pod.Phase == corev1.PodSucceeded
+}
+
 // Available reports whether a pod, which may be nil, is serving.
 func (c *Component) Available(d *draft.Draft, pod *record.Object) bool {
 	if pod == nil || pod.Terminating() || !pod.Pod.Ready || len(c.Roles) > 0 && Role(pod) == "" {
@@ -116,18 +121,30 @@ func EmptyResources(r corev1.ResourceRequirements) bool { return len(r.Requests)
 // HasResources reports whether actual has each value that asked gives. A
 // missing request is taken to be the limit, as the API server takes it.
 func HasResources(actual, asked corev1.ResourceRequirements) bool {
-	actualRequests := Overlay(actual.Limits, actual.Requests)
-	for name, quantity := range Overlay(asked.Limits, asked.Requests) {
-		if !apis.SameResource(name, actualRequests[name], quantity) {
-			return false
-		}
-	}
-	for name, quantity := range asked.Limits {
-		if !apis.SameResource(name, actual.Limits[name], quantity) {
-			return false
+	for _, list := range []corev1.ResourceList{asked.Requests, asked.Limits} {
+		for name := range list {
+			if !hasResource(actual, asked, name) {
+				return false
+			}
 		}
 	}
 	return true
+}
+
+func hasResource(actual, asked corev1.ResourceRequirements, name corev1.ResourceName) bool {
+	if limit, limited := asked.Limits[name]; limited && !apis.SameResource(name, actual.Limits[name], limit) {
+		return false
+	}
+	has, _ := request(actual, name)
+	wanted, given := request(asked, name)
+	return !given || apis.SameResource(name, has, wanted)
+}
+
+func request(r corev1.ResourceRequirements, name corev1.ResourceName) (quantity resource.Quantity, given bool) {
+	if quantity, given = r.Requests[name]; !given {
+		quantity, given = r.Limits[name]
+	}
+	return quantity, given
 }
 
 // SameResources compares by value, so 0.5Gi is 512Mi.
@@ -138,19 +155,8 @@ func SameResources(a, b corev1.ResourceRequirements) bool {
 // Resizing reports whether the node has yet to give a pod the resources in its spec.
 func Resizing(pod *record.Object) bool {
 	main := MainContainer(pod)
-	return pod.Pod.Resize != nil || main.RunningResources != nil && !HasResources(*main.RunningResources, cpuAndMemory(main.Resources))
-}
-
-func cpuAndMemory(r corev1.ResourceRequirements) corev1.ResourceRequirements {
-	r = *r.DeepCopy()
-	for _, list := range []corev1.ResourceList{r.Requests, r.Limits} {
-		for name := range list {
-			if name != corev1.ResourceCPU && name != corev1.ResourceMemory {
-				delete(list, name)
-			}
-		}
-	}
-	return r
+	lags := func(name corev1.ResourceName) bool { return !hasResource(*main.RunningResources, main.Resources, name) }
+	return pod.Pod.Resize != nil || main.RunningResources != nil && (lags(corev1.ResourceCPU) || lags(corev1.ResourceMemory))
 }
 
 // MainContainer returns a pod's first container.

@@ -211,13 +211,19 @@ func (c *component) removeMember(name string, keepClaims bool) (busy bool) {
 }
 
 func (c *component) leave(name string, def *appsv1.Action) (busy bool) {
+	selector, _ := layout.Selector(def)
+	// No roll reaches a pod that the spec does not yield, and this one cannot leave as it is.
+	if pod := c.Pod(name); selector == "" && pod != nil && !pod.Terminating() && layout.Ended(pod) {
+		c.try(draft.Delete(pod, "it has ended, and has to run in order to leave the database"))
+		return true
+	}
 	if c.Pod(name) == nil {
 		// The scale-in is over, by a stop or otherwise. Its claims stay until a person or the next one settles it.
 		if !c.demand.Scaling {
 			c.owed = append(c.owed, name)
 			return false
 		}
-		if selector, _ := layout.Selector(def); selector == "" {
+		if selector == "" {
 			if c.ensureClaims(name) {
 				c.try(c.createPod(name, "it has to run in order to leave the database"))
 			}

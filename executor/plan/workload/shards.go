@@ -68,16 +68,20 @@ func (c *component) settleShard() {
 	}
 }
 
-// otherShardRolls reports whether a serial sharding has an earlier shard to finish first, and waits for it.
+// otherShardRolls reports whether a serial sharding has another shard to finish first, and waits for it:
+// an earlier one that is outdated, or a later one that an update since replaced has left short of a member.
 func (c *component) otherShardRolls() bool {
 	if def := c.Group.ShardingDef; def == nil || def.Spec.UpdateStrategy != appsv1.UpdateSerial {
 		return false
 	}
+	earlier := true
 	for _, other := range c.p.of(c.Group) {
-		if other == c {
-			break
+		if earlier = earlier && other != c; other == c || other.memory.Shard == record.StandingLeft {
+			continue
 		}
-		if other.memory.Shard != record.StandingLeft && !other.upToDate() {
+		if earlier && !other.upToDate() || slices.ContainsFunc(other.Instances, func(i apis.Instance) bool {
+			return !other.serving(i.Name) || layout.Resizing(other.Pod(i.Name))
+		}) {
 			c.queuedBehind(other.Workload, "the ShardingDefinition updates one shard at a time")
 			return true
 		}

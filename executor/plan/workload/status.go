@@ -29,8 +29,7 @@ func (p *Planner) writeStatus(waits []record.Wait) []record.Wait {
 		return nil
 	}
 	was, generation := p.l.Cluster.Status, p.l.Object.Generation
-	status := appsv1.ClusterStatus{ObservedGeneration: generation, Phase: p.l.Phase, Conditions: slices.Clone(was.Conditions),
-		Components: map[string]appsv1.ClusterComponentStatus{}, Shardings: map[string]appsv1.ClusterComponentStatus{}}
+	status := appsv1.ClusterStatus{ObservedGeneration: generation, Phase: p.l.Phase, Conditions: slices.Clone(was.Conditions)}
 	if w, _ := diagnose.ForStatus(p.d, waits); w != nil {
 		status.Message = diagnose.Sentence(*w)
 	}
@@ -38,11 +37,14 @@ func (p *Planner) writeStatus(waits []record.Wait) []record.Wait {
 	var notReady, owed, refused []string
 	for _, g := range p.l.Groups {
 		entry := appsv1.ClusterComponentStatus{Phase: g.Phase, ObservedGeneration: generation, UpToDate: g.Problem == nil}
+		entries := &status.Components
 		if g.Sharding != nil {
-			status.Shardings[g.Name] = entry
-		} else {
-			status.Components[g.Name] = entry
+			entries = &status.Shardings
 		}
+		if *entries == nil {
+			*entries = map[string]appsv1.ClusterComponentStatus{}
+		}
+		(*entries)[g.Name] = entry
 		if g.Problem != nil {
 			problem = cmp.Or(problem, fmt.Errorf("component %s: %w", g.Name, g.Problem))
 		}
