@@ -1,0 +1,309 @@
+package simulation
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/opslog/opslog/apis"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/model"
+)
+
+// op is an OpsRequest that the script made, and what has become of it.
+type op struct {
+	name, uid, group string
+	kind             opsv1.OpsType
+	unmet            unmet
+	cancelled        bool
+
+	// edits counts its writes to the Cluster. The first, at edited, turned before into specs[spec].
+	edits, spec int
+	before      spec
+	edited      time.Time
+	// claimed is its last state in the log, and shown the phase in its status.
+	claimed   record.OpState
+	shown     opsv1.OpsPhase
+	explained time.Time
+}
+
+// unmet says what the World lacks of an op's result, going by the request and not by the planner.
+type unmet func(*op, group) string
+
+// ask draws the body of a request for a group.
+type ask func(*run, dice, group) (body any, result unmet)
+
+// requests holds a move for each type of op.
+var requests = []*move{
+	request(opsv1.TypeVerticalScaling, "verticalScaling", 4, askVerticalScaling),
+	request(opsv1.TypeHorizontalScaling, "horizontalScaling", 8, askHorizontalScaling),
+	request(opsv1.TypeStop, "stop", 2, askStop),
+	request(opsv1.TypeStart, "start", 1, askStart),
+	request(opsv1.TypeRestart, "restart", 2, askRestart),
+	request(opsv1.TypeUpgrade, "upgrade", 2, askUpgrade),
+	request(opsv1.TypeVolumeExpansion, "volumeExpansion", 2, askVolumeExpansion),
+	request(opsv1.TypeSwitchover, "switchover", 2, askSwitchover),
+	request(opsv1.TypeExpose, "expose", 2, askExpose),
+}
+
+func request(kind opsv1.OpsType, field string, weight int, draw ask) *move {
+	return &move{string(kind), weight, func(r *run, d dice) string {
+		kind, field, draw := kind, field, draw
+		all := groups(r.cluster())
+		g := pick(d, all[0], all[0], all[len(all)-1])
+		// Little else can be done with a stopped Cluster.
+		if g.Stop && !d.oneIn(3) {
+			kind, field, draw = opsv1.TypeStart, "start", askStart
+		}
+		body, result := draw(r, d, g)
+		spec, metadata := r.options(d)
+		spec["type"], spec[field] = kind, body
+		o := &op{name: fmt.Sprint("op", len(r.ops)+1), group: g.name, kind: kind, unmet: result, explained: r.now()}
+		spec["clusterName"], metadata["name"] = clusterName, o.name
+		r.must(r.world.Put(user, fields{"apiVersion": opsv1.GroupVersion.String(), "kind": record.KindOpsRequest, "metadata": metadata, "spec": spec}))
+		o.uid, r.ops = r.world.Get(o.ref()).UID, append(r.ops, o)
+		return fmt.Sprintf("%s %s", encode(metadata), encode(spec))
+	}}
+}
+
+// options draws what any type of op may have.
+func (r *run) options(d dice) (spec, metadata fields) {
+	spec, metadata = fields{}, fields{}
+	for _, option := range []struct {
+		name  string
+		oneIn int
+		value any
+	}{
+		{"force", 3, true}, {"enqueueOnForce", 8, true}, {"timeoutSeconds", 8, 1 + d.IntN(30)},
+		{"preConditionDeadlineSeconds", 2, 1 + d.IntN(120)}, {"ttlSecondsAfterSucceed", 16, 1 + d.IntN(20)},
+	} {
+		if d.oneIn(option.oneIn) {
+			spec[option.name] = option.value
+			r.counts["option/"+option.name]++
+		}
+	}
+	if len(r.ops) > 0 && d.oneIn(10) {
+		metadata["annotations"] = fields{apis.AnnotationDependsOn: pick(d, r.ops...).name}
+		r.counts["option/dependency"]++
+	}
+	return spec, metadata
+}
+
+func (o *op) ref() record.Ref { return model.Ref(record.KindOpsRequest, o.name) }
+
+func (r *run) request(o *op) *opsv1.OpsRequest {
+	return record.As[opsv1.OpsRequest](r.world.Get(o.ref()))
+}
+
+func entry(g group, body fields) []fields {
+	body["componentName"] = g.name
+	return []fields{body}
+}
+
+func (r *run) notServing(pod string) string {
+	if r.down(pod) {
+		return "does not serve"
+	}
+	return ""
+}
+
+func (r *run) lacksCPU(pod string, cpu resource.Quantity) string {
+	if m := r.members[pod]; m != nil && m.up {
+		if has := m.pod.Pod.Containers[0].RunningResources.Limits.Cpu(); has.Cmp(cpu) != 0 {
+			return fmt.Sprintf("runs with cpu %s, not %s", has, &cpu)
+		}
+	}
+	return ""
+}
+
+func (r *run) lacksVersion(pod, version string) string {
+	if m := r.members[pod]; m != nil && !strings.HasSuffix(m.pod.Pod.Containers[0].Image, ":"+version) {
+		return "does not run version " + version
+	}
+	return ""
+}
+
+// ownCPU returns the limit that an instance template sets itself, or nil.
+func ownCPU(g group, template string) *resource.Quantity {
+	for _, t := range g.Instances {
+		if t.Name == template && t.Resources != nil {
+			return t.Resources.Limits.Cpu()
+		}
+	}
+	return nil
+}
+
+func cpuOf(g group, template string) resource.Quantity {
+	return *cmp.Or(ownCPU(g, template), g.Resources.Limits.Cpu())
+}
+
+func askVerticalScaling(r *run, d dice, g group) (any, unmet) {
+	cpu, template := pick(d, "250m", "500m", "0.75", "1", "2"), ""
+	body := resources(cpu)
+	if len(g.Instances) > 0 && d.oneIn(2) {
+		template = pick(d, g.Instances...).Name
+		body["name"] = template
+		body = fields{"instances": []fields{body}}
+	}
+	return entry(g, body), func(_ *op, g group) string {
+		return r.everyPod(g, func(_ string, i apis.Instance) string {
+			if i.Template != template && (template != "" || ownCPU(g, i.Template) != nil) {
+				return ""
+			}
+			return cmp.Or(r.notServing(i.Name), r.lacksCPU(i.Name, resource.MustParse(cpu)))
+		})
+	}
+}
+
+func askHorizontalScaling(r *run, d dice, g group) (any, unmet) {
+	if g.shards > 0 && d.oneIn(2) {
+		return askShards(r, d, g)
+	}
+	side, sign := "scaleOut", int32(1)
+	if g.Replicas > 1 && d.oneIn(2) || d.oneIn(16) {
+		side, sign = "scaleIn", -1
+	}
+	by, named := pick[int32](d, 1, 1, 1, 2), ""
+	body := fields{"replicaChanges": by}
+	switch way := d.IntN(4); {
+	case g.shards == 0 && sign > 0 && len(g.OfflineInstances) > 0 && way > 0:
+		by, named = 1, pick(d, g.OfflineInstances...)
+		body = fields{"offlineInstancesToOnline": []string{named}}
+	case g.shards == 0 && sign < 0 && way < 2:
+		by, named = 1, pick(d, g.instances(r.workloads(g)[0])...).Name
+		body = fields{"onlineInstancesToOffline": []string{named}}
+	case len(g.Instances) > 0 && way == 2:
+		body = fields{"instances": []fields{{"name": pick(d, g.Instances...).Name, "replicaChanges": by}}}
+	case sign > 0 && way == 0:
+		body = fields{"newInstances": []fields{{"name": "n", "replicas": by, "ordinals": fields{"ranges": []fields{{"start": 5, "end": 6}}}}}}
+	}
+	return entry(g, fields{side: body}), func(o *op, g group) string {
+		before, after := o.before.group(g.name), r.specs[o.spec].group(g.name)
+		if after.Replicas != before.Replicas+sign*by {
+			return fmt.Sprintf("it took replicas from %d to %d", before.Replicas, after.Replicas)
+		}
+		if workload := r.workloads(g)[0]; named != "" && after.wants(workload, named) != (sign > 0) {
+			return "it did not move " + named
+		}
+		after.shards, before.shards = g.shards, g.shards
+		return cmp.Or(r.everyPod(after, func(workload string, i apis.Instance) string {
+			if before.wants(workload, i.Name) {
+				return ""
+			}
+			return r.notServing(i.Name)
+		}), r.everyPod(before, func(workload string, i apis.Instance) string {
+			if m := r.members[i.Name]; m != nil && m.present && !after.wants(workload, i.Name) {
+				return "is still there"
+			}
+			return ""
+		}))
+	}
+}
+
+func askShards(r *run, d dice, g group) (any, unmet) {
+	shards := max(1, g.shards+pick(d, -1, 1))
+	return entry(g, fields{"shards": shards}), func(*op, group) string {
+		if holding := r.holding(); holding != shards {
+			return fmt.Sprintf("%d shards hold data, not %d", holding, shards)
+		}
+		return ""
+	}
+}
+
+func askStop(r *run, _ dice, g group) (any, unmet) {
+	return entry(g, fields{}), func(*op, group) string {
+		if pods := r.pods(g.name); len(pods) > 0 {
+			return pods[0].Name + " is still there"
+		}
+		return ""
+	}
+}
+
+func askStart(r *run, _ dice, g group) (any, unmet) {
+	return entry(g, fields{}), func(_ *op, g group) string {
+		return r.everyPod(g, func(_ string, i apis.Instance) string { return r.notServing(i.Name) })
+	}
+}
+
+func askRestart(r *run, _ dice, g group) (any, unmet) {
+	return entry(g, fields{}), func(o *op, g group) string {
+		return r.everyPod(g, func(_ string, i apis.Instance) string {
+			if m := r.members[i.Name]; m != nil && m.born.Before(o.edited) {
+				return "is older than the op"
+			}
+			return r.notServing(i.Name)
+		})
+	}
+}
+
+func askUpgrade(r *run, d dice, g group) (any, unmet) {
+	version := pick(d, "1.0.0", "1.1.0", "1.1.0", "1.1.1", "1.1.1", "9.9.9")
+	return fields{"components": entry(g, fields{"serviceVersion": version})}, func(_ *op, g group) string {
+		return r.everyPod(g, func(_ string, i apis.Instance) string {
+			return cmp.Or(r.notServing(i.Name), r.lacksVersion(i.Name, version))
+		})
+	}
+}
+
+func askVolumeExpansion(r *run, d dice, g group) (any, unmet) {
+	size := pick(d, "10Gi", "22Gi", "30Gi", "30Gi", "45G")
+	return entry(g, fields{"volumeClaimTemplates": []fields{{"name": "data", "storage": size}}}), func(_ *op, g group) string {
+		if g.Stop && g.shards > 0 {
+			g.shards = 1 // A stopped sharding makes no shard that it lacks.
+		}
+		return r.everyPod(g, func(_ string, i apis.Instance) string {
+			claim := r.world.Get(model.Ref(record.KindClaim, apis.ClaimName("data", i.Name)))
+			if claim == nil && !g.Stop || claim != nil && claim.Claim.Capacity.Cmp(resource.MustParse(size)) < 0 {
+				return "has no claim of " + size
+			}
+			return ""
+		})
+	}
+}
+
+func askSwitchover(r *run, d dice, g group) (any, unmet) {
+	workload := pick(d, r.workloads(g)...)
+	from := cmp.Or(r.world.Leader(clusterKey, strings.TrimPrefix(workload, clusterName+"-")), workload+"-0")
+	heirs := slices.DeleteFunc(g.instances(workload), func(i apis.Instance) bool { return i.Name == from })
+	body, candidate := fields{"instanceName": from}, ""
+	if len(heirs) > 0 && d.oneIn(2) {
+		candidate = pick(d, heirs...).Name
+		body["candidateName"] = candidate
+	}
+	return entry(g, body), func(o *op, g group) string {
+		// Leadership may have moved before the op's turn, which leaves it a follower's role to hand over.
+		if o.claimed.Status.Components[g.name].ProgressDetails[0].Group != "leader" {
+			return ""
+		}
+		for _, i := range g.instances(workload) {
+			if i.Name != from && (candidate == "" || candidate == i.Name) && !r.led[i.Name].Before(r.horizon) {
+				return ""
+			}
+		}
+		return "leadership is not with " + cmp.Or(candidate, "another pod")
+	}
+}
+
+func askExpose(r *run, d dice, g group) (any, unmet) {
+	name := model.Ref(record.KindService, clusterName+"-"+g.name+"-out")
+	enable := r.world.Get(name) == nil != d.oneIn(6)
+	service := fields{"name": "out", "serviceType": pick(d, "LoadBalancer", "LoadBalancer", "NodePort"), "ports": []fields{{"name": "db", "port": 5000}}}
+	body := fields{"switch": opsv1.ExposeDisable, "services": []fields{service}}
+	if enable {
+		body["switch"] = opsv1.ExposeEnable
+	}
+	return entry(g, body), func(*op, group) string {
+		switch s := r.world.Get(name); {
+		case (s != nil) != enable:
+			return fmt.Sprintf("the Service exists: %t", s != nil)
+		case enable && (string(s.Service.Type) != service["serviceType"] || s.Service.Type == "LoadBalancer" && len(s.Service.Addresses) == 0):
+			return "the Service cannot be reached as asked"
+		}
+		return ""
+	}
+}

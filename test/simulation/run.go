@@ -1,0 +1,233 @@
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/executor/plan"
+	"github.com/opslog/opslog/store/view"
+)
+
+// recovery is how long the engine has, once faults stop, to end every op and go quiet.
+const recovery = 30 * time.Minute
+
+// check names one of the things that must hold.
+type check string
+
+const (
+	checkSafety  check = "safety"
+	checkOnce    check = "once and true"
+	checkWaits   check = "step or wait"
+	checkEnds    check = "ends"
+	checkReplay  check = "replay"
+	checkHarness check = "the simulation itself"
+)
+
+// breach is the first check that a run broke.
+type breach struct {
+	check check
+	// rule is the same for breaches of one kind, and text says what happened.
+	rule, text string
+}
+
+type planner func(*view.View, time.Time) plan.Result
+
+// run is one script being played.
+type run struct {
+	script
+	truth
+	weather
+	engine *model.Engine
+	plan   planner
+	start  time.Time
+	// agenda is in order of time, and held are the cues that wait for a step.
+	agenda []appointment
+	held   []cue
+	ops    []*op
+	// reverted says that another writer has undone an edit.
+	reverted bool
+	// busy holds within a turn.
+	busy bool
+
+	counts    map[string]int
+	decisions int
+	story     []line
+	breach    *breach
+}
+
+type appointment struct {
+	at time.Time
+	do func()
+}
+
+type line struct {
+	at time.Time
+	// entries is how much of the World's journal came before it.
+	entries int
+	text    string
+}
+
+func play(s script, k *stock, p planner) *run {
+	r := &run{script: s, plan: p, counts: map[string]int{}}
+	e, err := k.engine(s)
+	if err != nil {
+		r.breach = &breach{checkHarness, "", err.Error()}
+		return r
+	}
+	r.engine, r.truth, r.start = e, newTruth(e.World), e.World.Now()
+	e.SkipDecoding = !s.decode
+	e.Hooks = model.Hooks{Crash: r.crashes, Watch: r.watch, Do: r.step, Plan: p, Recorded: r.recorded}
+	for _, c := range s.cues {
+		r.after(c.at, func() {
+			if c.steps == 0 {
+				r.playCue(c)
+			} else {
+				r.held = append(r.held, c)
+			}
+		})
+	}
+	for len(r.agenda) > 0 && r.breach == nil {
+		// A cue that is played during a step may make an appointment that is due sooner.
+		first := r.agenda[0]
+		if r.runUntil(first.at.Sub(r.now()), func() bool { return r.agenda[0].at.Before(first.at) }) {
+			continue
+		}
+		r.agenda = r.agenda[1:]
+		r.world.Advance(first.at)
+		r.look()
+		first.do()
+		r.look()
+	}
+	r.recover()
+	r.checkReplay()
+	return r
+}
+
+func (r *run) now() time.Time { return r.world.Now() }
+
+func (r *run) after(delay time.Duration, do func()) {
+	a, i := appointment{r.now().Add(delay), do}, len(r.agenda)
+	for i > 0 && r.agenda[i-1].at.After(a.at) {
+		i--
+	}
+	r.agenda = slices.Insert(r.agenda, i, a)
+}
+
+func (r *run) playCue(c cue) {
+	if r.cluster() == nil {
+		return
+	}
+	if text := c.move.play(r, newDice(c.dice, 3)); text != "" {
+		r.tell("%s: %s", c.move.name, text)
+	}
+}
+
+func (r *run) runUntil(limit time.Duration, done func() bool) bool {
+	reached, err := r.engine.RunUntil(limit, func() bool {
+		r.busy = false
+		r.look()
+		r.busy = true
+		return r.breach != nil || done()
+	})
+	if err != nil {
+		r.fail(checkEnds, "the engine stops: %v", err)
+	}
+	return reached
+}
+
+// recover lets the last ops meet the faults that are armed, ends all faults, and does what only a person can.
+func (r *run) recover() {
+	r.runUntil(30*time.Second, r.engine.Quiet)
+	r.held, r.agenda, r.weather = nil, nil, weather{}
+	r.world.ClearFaults("", "")
+	r.disturbed = r.now()
+	r.tell("faults stop")
+	for again := true; again && r.breach == nil; again = r.unblock() {
+		if !r.runUntil(recovery, r.engine.Quiet) {
+			r.fail(checkEnds, "the engine is still at work %s after the faults stopped", recovery)
+		}
+		r.world.Advance(r.now().Add(2 * silence))
+		r.look()
+	}
+	r.checkEnd()
+}
+
+// step stands between the engine and the World.
+func (r *run) step(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
+	held := r.held
+	r.held = nil
+	for _, c := range held {
+		if c.steps--; c.steps == 0 {
+			r.playCue(c)
+		} else {
+			r.held = append(r.held, c)
+		}
+	}
+	r.look()
+	r.checkStep(step)
+	object, failure := r.send(ctx, step)
+	if r.acted = r.now(); step.Action != nil && failure == nil {
+		r.answered = append(r.answered, *step.Action)
+	}
+	r.look()
+	return object, failure
+}
+
+// recorded reads what the engine claims. What is true comes from the World alone.
+func (r *run) recorded(recorded *record.Record) {
+	if recorded.Outcome != nil {
+		r.acknowledge()
+	}
+	if recorded.Epoch != nil {
+		r.answered, r.disturbed = nil, r.now()
+	}
+	if d := recorded.Decision; d != nil {
+		r.look()
+		r.decide(d.Now)
+		r.decisions++
+		for _, state := range d.Ops {
+			if i := slices.IndexFunc(r.ops, func(o *op) bool { return o.uid == state.UID }); i >= 0 {
+				if phase := state.Status.Phase; phase != r.ops[i].claimed.Status.Phase {
+					r.tell("  %s is %s", state.Name, phase)
+				}
+				r.checkClaimed(r.ops[i], state)
+			}
+		}
+	}
+}
+
+// look brings the truth up to date, and applies the checks that hold at all times.
+func (r *run) look() {
+	for _, e := range r.news() {
+		r.note(e)
+		r.checkEntry(e)
+	}
+	r.sample()
+	r.checkWaits()
+}
+
+func (r *run) cluster() *appsv1.Cluster { return record.As[appsv1.Cluster](r.world.Get(clusterRef)) }
+
+func (r *run) tell(format string, args ...any) {
+	if r.breach == nil {
+		r.story = append(r.story, line{r.now(), r.read, fmt.Sprintf(format, args...)})
+	}
+}
+
+func (r *run) fail(c check, format string, args ...any) {
+	if r.breach == nil {
+		r.tell("a check fails")
+		r.breach = &breach{c, format, fmt.Sprintf(format, args...)}
+	}
+}
+
+func (r *run) must(err error) {
+	if err != nil {
+		r.fail(checkHarness, "%v", err)
+	}
+}

@@ -1,0 +1,281 @@
+package simulation
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// truth follows the World, and never the engine's views.
+//
+// The engine cannot answer for news that has not reached it. So truth also keeps
+// a horizon, before which all had been delivered when the engine last decided.
+// What the engine did itself counts at once, whether or not a reply came.
+type truth struct {
+	world *model.World
+	read  int
+
+	specs   []spec
+	members map[string]*member
+	shards  map[string]*shard
+	// led holds when each pod was last seen to lead.
+	led map[string]time.Time
+
+	horizon time.Time
+	late    []interval
+	// acted is the engine's last step, and disturbed when it was last down, blind or cut off.
+	acted, disturbed time.Time
+	// answered are the actions whose success is on its way to the log, and done those whose success is in it.
+	answered []record.Action
+	done     map[string]string
+}
+
+// spec is a version of the Cluster, and when it came into force.
+type spec struct {
+	*appsv1.Cluster
+	since time.Time
+}
+
+type interval struct{ from, to time.Time }
+
+// member is the story of one pod's name.
+type member struct {
+	// pod is the last that had the name, and born when it was made.
+	pod     *record.Object
+	born    time.Time
+	present bool
+	// spec counts the versions of the Cluster when the pod was made, if the engine must have known the last.
+	spec  int
+	up    bool
+	since time.Time
+	// ours says that the engine took it down, or has yet to bring it up.
+	ours bool
+	// rolled says that it was serving when the engine took it down for an update.
+	rolled bool
+}
+
+type shard struct {
+	// holdsData runs from the founding or shardAdd to shardRemove.
+	holdsData bool
+}
+
+func newTruth(w *model.World) truth {
+	t := truth{world: w, members: map[string]*member{}, shards: map[string]*shard{}, led: map[string]time.Time{}, done: map[string]string{}}
+	t.specs = []spec{{Cluster: record.As[appsv1.Cluster](w.Get(clusterRef))}}
+	t.sample()
+	for _, m := range t.members {
+		m.since, m.born = time.Time{}, time.Time{}
+	}
+	return t
+}
+
+func (t *truth) news() model.Journal {
+	news := t.world.Journal()[t.read:]
+	t.read += len(news)
+	return news
+}
+
+func (t *truth) note(e model.Entry) {
+	switch {
+	case e.Ref == clusterRef && (e.Kind == model.SpecChanged || e.Kind == model.Deleted):
+		t.specs = append(t.specs, spec{record.As[appsv1.Cluster](e.Object), e.Time})
+	case e.Kind == model.Elected:
+		t.led[e.Name] = t.world.Now()
+	case e.Kind == model.Action && e.Error == "":
+		if s := t.shards[e.Step.Action.Subject]; s != nil {
+			s.holdsData = e.Step.Action.Name == layout.ActionShardAdd
+		}
+	case e.Pod != nil && e.Step != nil && (e.Kind == model.Deleted || e.Kind == model.Resized):
+		t.members[e.Name].ours = true
+	}
+}
+
+func (t *truth) sample() {
+	now := t.world.Now()
+	for name, m := range t.members {
+		if m.present && t.world.Get(model.Ref(record.KindPod, name)) == nil {
+			if m.present = false; m.up {
+				m.up, m.since = false, now
+			}
+		}
+	}
+	for _, pod := range t.world.List(record.KindPod) {
+		m := t.members[pod.Name]
+		if m == nil {
+			m = &member{pod: pod, born: now, ours: true}
+			t.members[pod.Name] = m
+		}
+		if m.pod.UID != pod.UID {
+			m.born = now
+			if m.spec = 0; len(t.recent()) == 1 {
+				m.spec = len(t.specs)
+			}
+			delete(t.done, pod.Name)
+		}
+		// A pod that is Ready again has a role label that no probe has had the time to correct.
+		if up := t.world.Serving(pod.Ref) && pod.Pod.Resize == nil; up != m.up || pod.Pod.Ready != m.pod.Pod.Ready {
+			m.up, m.since = up, now
+		}
+		m.pod, m.present, m.ours, m.rolled = pod, true, m.ours && !m.up, m.rolled && !m.up
+		if t.world.Leader(clusterKey, pod.Labels[apis.LabelComponent]) == pod.Name {
+			t.led[pod.Name] = now
+		}
+		if name := workloadOf(pod); pod.Labels[apis.LabelSharding] != "" && t.shards[name] == nil {
+			t.shards[name] = &shard{holdsData: !t.shardsEver(func(from, to int32) bool { return to != from })}
+		}
+	}
+}
+
+// decide sets the horizon for a decision. A role takes a probe to become news.
+func (t *truth) decide(now time.Time) {
+	t.late = slices.DeleteFunc(t.late, func(i interval) bool { return i.to.Before(now) })
+	if t.horizon = now; len(t.late) > 0 {
+		t.horizon = t.late[0].from
+	}
+	t.horizon = t.horizon.Add(-t.world.Probe - time.Millisecond)
+}
+
+func (t *truth) acknowledge() {
+	for _, action := range t.answered {
+		if action.Name != layout.ActionSwitchover {
+			t.done[action.Subject] = action.Name
+		}
+	}
+	t.answered = nil
+}
+
+// down and serving report what the engine must know of a pod. Neither holds for one that changed since the horizon.
+func (t *truth) down(pod string) bool {
+	m := t.members[pod]
+	return m == nil || !m.up && (m.ours || m.since.Before(t.horizon))
+}
+
+func (t *truth) serving(pod string) bool {
+	m := t.members[pod]
+	return m != nil && m.up && m.since.Before(t.horizon)
+}
+
+// recent returns the versions of the Cluster that the engine may take for the current one.
+func (t *truth) recent() []spec {
+	i := len(t.specs) - 1
+	for i > 0 && !t.specs[i].since.Before(t.horizon) {
+		i--
+	}
+	return t.specs[i:]
+}
+
+// objection returns what judge has against the last of specs, unless it has nothing against one of them.
+func objection(specs []spec, judge func(spec) string) (text string) {
+	for _, s := range specs {
+		if text = judge(s); text == "" {
+			break
+		}
+	}
+	return text
+}
+
+func (t *truth) shardsEver(changed func(from, to int32) bool) bool {
+	for i, s := range t.specs[1:] {
+		if len(s.Spec.Shardings) > 0 && changed(t.specs[i].Spec.Shardings[0].Shards, s.Spec.Shardings[0].Shards) {
+			return true
+		}
+	}
+	return false
+}
+
+// shardMayGo reports whether a workload is a shard that holds no data, of a sharding that was once cut.
+func (t *truth) shardMayGo(workload string) bool {
+	s := t.shards[workload]
+	return (s == nil || !s.holdsData) && strings.HasPrefix(workload, clusterName+"-s-") && t.shardsEver(func(from, to int32) bool { return to < from })
+}
+
+// holding counts the shards that hold data.
+func (t *truth) holding() (n int) {
+	for _, s := range t.shards {
+		if s.holdsData {
+			n++
+		}
+	}
+	return n
+}
+
+// group is a component or a sharding.
+type group struct {
+	name string
+	*appsv1.ClusterComponentSpec
+	// shards is 0 for a component.
+	shards int
+}
+
+func groups(c *appsv1.Cluster) (all []group) {
+	for i, s := range c.Spec.Shardings {
+		all = append(all, group{s.Name, &c.Spec.Shardings[i].Template, int(s.Shards)})
+	}
+	for i, s := range c.Spec.ComponentSpecs {
+		all = append(all, group{s.Name, &c.Spec.ComponentSpecs[i], 0})
+	}
+	return all
+}
+
+func (s spec) group(name string) group {
+	all := groups(s.Cluster)
+	return all[slices.IndexFunc(all, func(g group) bool { return g.name == name })]
+}
+
+func groupOf(o *record.Object) string {
+	if sharding := o.Labels[apis.LabelSharding]; sharding != "" {
+		return sharding
+	}
+	return o.Labels[apis.LabelComponent]
+}
+
+func workloadOf(o *record.Object) string {
+	return apis.WorkloadName(clusterName, o.Labels[apis.LabelComponent])
+}
+
+func (g group) instances(workload string) []apis.Instance {
+	instances, _ := apis.Instances(workload, g.Replicas, g.Instances, g.OfflineInstances)
+	return instances
+}
+
+func (g group) wants(workload, pod string) bool {
+	return slices.ContainsFunc(g.instances(workload), func(i apis.Instance) bool { return i.Name == pod })
+}
+
+// workloads returns a component, or every shard that there has been.
+func (t *truth) workloads(g group) []string {
+	if g.shards > 0 {
+		return slices.Sorted(maps.Keys(t.shards))
+	}
+	return []string{apis.WorkloadName(clusterName, g.name)}
+}
+
+// everyPod returns what judge has against a pod of the group. A sharding passes if enough of its shards do.
+func (t *truth) everyPod(g group, judge func(workload string, i apis.Instance) string) string {
+	text, good := "a shard is missing", 0
+	for _, workload := range t.workloads(g) {
+		good++
+		for _, i := range g.instances(workload) {
+			if against := judge(workload, i); against != "" {
+				text, good = i.Name+" "+against, good-1
+				break
+			}
+		}
+	}
+	if good >= max(1, g.shards) {
+		return ""
+	}
+	return text
+}
+
+// pods returns those of a group that exist.
+func (t *truth) pods(group string) []*record.Object {
+	return slices.DeleteFunc(t.world.List(record.KindPod), func(pod *record.Object) bool { return groupOf(pod) != group })
+}
