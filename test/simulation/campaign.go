@@ -31,8 +31,10 @@ type tally struct {
 	failed map[string][]uint64
 }
 
+func newTally() tally { return tally{counts: map[string]int{}, failed: map[string][]uint64{}} }
+
 func (c campaign) play() tally {
-	total := tally{counts: map[string]int{}, failed: map[string][]uint64{}}
+	total := newTally()
 	var mu sync.Mutex
 	var next atomic.Uint64
 	var workers sync.WaitGroup

@@ -29,7 +29,7 @@ var faults = []*move{
 
 	podFault(model.CrashLoop, 4), podFault(model.NoRole, 4), podFault(model.Unschedulable, 3), podFault(model.ImagePull, 1),
 	podFault(model.NeverReady, 1), podFault(model.StuckTerminating, 1), podFault(model.ResizeDeferred, 1),
-	podFault(model.ActionFails, 4), podFault(model.ActionHangs, 1),
+	podFault(model.ActionFails, 6), podFault(model.ActionHangs, 3),
 	podEvent("eviction", func(r *run, pod record.Ref) { r.world.Evict(pod) }),
 	podEvent("pod-deleted", func(r *run, pod record.Ref) { r.must(r.world.Delete(user, pod)) }),
 	podEvent("fail-over", func(r *run, pod record.Ref) { r.world.FailOver(pod) }),
@@ -206,5 +206,5 @@ func podEvent(name string, happen func(*run, record.Ref)) *move {
 }
 
 func providerFault(kind model.FaultKind) *move {
-	return &move{string(kind), 1, func(r *run, d dice) string { return r.lasting(d, model.Fault{Kind: kind}, func() {}) }}
+	return &move{string(kind), 2, func(r *run, d dice) string { return r.lasting(d, model.Fault{Kind: kind}, func() {}) }}
 }

@@ -144,11 +144,10 @@ func mislead(kind record.Kind, change func(*record.Object)) planner {
 }
 
 func TestEachCheckCatchesAPlantedBug(t *testing.T) {
-	const patience = 5000
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
 			var k stock
-			for seed := range uint64(patience) {
+			for seed := range uint64(plenty) {
 				s := generate(seed)
 				if !slices.ContainsFunc(s.cues, func(c cue) bool { return c.move.name == string(b.during) }) {
 					continue
@@ -163,7 +162,7 @@ func TestEachCheckCatchesAPlantedBug(t *testing.T) {
 				t.Logf("seed %d: %.150q", seed, r.breach.text)
 				return
 			}
-			t.Errorf("no seed of %d brings it out", patience)
+			t.Errorf("no seed of %d brings it out", plenty)
 		})
 	}
 }

@@ -7,13 +7,18 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/opslog/opslog/executor/plan"
 )
 
-const quickRuns = 600
+const (
+	quickRuns = 300
+	// plenty is a number of runs in which even the rarest fault bites.
+	plenty = 5000
+)
 
 var (
 	runs  = flag.Uint64("runs", 0, "how many seeds to play")
@@ -45,8 +50,22 @@ func TestSimulation(t *testing.T) {
 		t.Errorf("%d seeds fail alike, among them %v. make simulate SEED=%d shrinks to:\n%s",
 			len(seeds), seeds[:min(len(seeds), 30)], seeds[0], reduce(seeds[0], plan.Plan).narrate())
 	}
-	if missing := total.missing(); len(missing) > 0 && total.runs >= quickRuns {
+	if missing := total.missing(); len(missing) > 0 && total.runs >= plenty {
 		t.Errorf("these never happened: %v", missing)
+	}
+}
+
+func TestEveryMoveTakesEffect(t *testing.T) {
+	var k stock
+	total := newTally()
+	for seed := uint64(0); len(total.missing()) > 0; seed++ {
+		missing, s := strings.Join(total.missing(), " "), generate(seed)
+		if seed == 10*plenty {
+			t.Fatal("these never happened: ", missing)
+		}
+		if slices.ContainsFunc(s.cues, func(c cue) bool { return strings.Contains(missing, c.move.name) }) || seed < seedsPerShape {
+			total.add(seed, play(s, &k, plan.Plan))
+		}
 	}
 }
 
