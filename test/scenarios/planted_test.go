@@ -54,7 +54,7 @@ func TestEachRuleCatchesAPlantedBug(t *testing.T) {
 			s.engine.Plan = func(v *view.View, now time.Time) plan.Result {
 				result := plan.Plan(v, now)
 				// The planner stops at the first pod done, so that it cannot put its bug right.
-				if len(v.Ops) == 0 || v.Ops[0].State == nil || v.Ops[0].State.Status.Progress != "1/3" {
+				if len(v.Ops) == 0 || v.Ops[0].State == nil || !slices.Contains([]string{"1/3", "4/3"}, v.Ops[0].State.Status.Progress) {
 					bug(v, &result)
 				} else {
 					result = plan.Result{}

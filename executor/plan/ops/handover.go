@@ -82,12 +82,14 @@ func showsStart(shown, ours *opsv1.OpsRequestStatus, phase opsv1.OpsPhase) bool 
 
 // declined says why this engine cannot run an op, or is nil.
 func (o *op) declined() error {
-	const theirs = "KubeBlocks' own ops controller does, and opslog can observe it"
+	const theirs = "KubeBlocks' own ops controller, beside which opslog runs in observe mode"
 	switch k := o.typed; {
-	case k == nil, k.delegation != nil && o.d.Mode() == record.ModeStandalone:
-		return fmt.Errorf("opslog does not run %s ops in %s mode; %s", o.spec.Type, o.d.Mode(), theirs)
+	case k != nil && k.delegation != nil && o.d.Mode() == record.ModeStandalone:
+		return fmt.Errorf("opslog does not run %s ops in standalone mode; it does in operate mode, beside KubeBlocks", o.spec.Type)
+	case k == nil:
+		return fmt.Errorf("opslog does not run %s ops in %s mode; they need %s", o.spec.Type, o.d.Mode(), theirs)
 	case o.spec.Type == opsv1.TypeRebuildInstance && slices.ContainsFunc(o.spec.RebuildFrom, inPlace):
-		return fmt.Errorf("opslog does not rebuild in place, only by replacement (inPlace: false); %s", theirs)
+		return fmt.Errorf("opslog does not rebuild in place, only by replacement (inPlace: false); that needs %s", theirs)
 	case k.delegation != nil:
 		for _, needed := range k.delegation.needs {
 			if !o.d.View.Knows(needed) {
