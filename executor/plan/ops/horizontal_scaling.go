@@ -18,7 +18,7 @@ import (
 // horizontalScaling changes which pods a component has, or how many shards a sharding has.
 var horizontalScaling = kind{
 	condition: "HorizontalScaling", reason: "HorizontalScalingStarted",
-	phases: up, needsPods: true,
+	phases: up, needsPods: true, movesMembers: true,
 	components: func(o *op) []string { return names(o.spec.HorizontalScaling, resizedComponent) },
 
 	overrides: func(o, earlier *op) bool {

@@ -43,6 +43,8 @@ type kind struct {
 	everyByDefault bool
 	// needsPods refuses a stopped component, where the result could never be seen.
 	needsPods bool
+	// movesMembers lets the workload planner settle the removal of a member whose pod is gone.
+	movesMembers bool
 	// awaitsPhase also waits for KubeBlocks to call each component settled.
 	awaitsPhase bool
 

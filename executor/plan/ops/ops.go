@@ -130,7 +130,7 @@ func (p *Planner) Demand(g *layout.Group) (demand workload.Demand) {
 		if demand.Op == "" || !o.kind.ownLane {
 			demand.Op = o.state.UID
 		}
-		demand.Scaling = demand.Scaling || o.spec.Type == opsv1.TypeHorizontalScaling || o.spec.Type == opsv1.TypeRebuildInstance
+		demand.Scaling = demand.Scaling || o.kind.movesMembers
 	}
 	return demand
 }

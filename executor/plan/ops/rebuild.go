@@ -17,8 +17,8 @@ import (
 // rebuild replaces broken members. It adds a new pod for each, and takes the old one offline once that serves.
 var rebuild = kind{
 	condition: "InstancesRebuilding", reason: "StartToRebuildInstances",
-	phases:     []appsv1.ClusterPhase{appsv1.ClusterAbnormal, appsv1.ClusterFailed, appsv1.ClusterUpdating},
-	needsPods:  true,
+	phases:    []appsv1.ClusterPhase{appsv1.ClusterAbnormal, appsv1.ClusterFailed, appsv1.ClusterUpdating},
+	needsPods: true, movesMembers: true,
 	components: func(o *op) []string { return names(o.spec.RebuildFrom, rebuiltComponent) },
 
 	check: func(o *op) error {
