@@ -68,6 +68,12 @@ func examples(t *testing.T, kind record.Kind) (all []example) {
 				must(t, json.Unmarshal(e.raw, &e.Object))
 			}
 			if e.GetKind() == string(kind) {
+				// The model generates no names.
+				if e.GetName() == "" {
+					e.SetName(e.GetGenerateName() + "x")
+					e.raw, err = json.Marshal(e.Object)
+					must(t, err)
+				}
 				all = append(all, e)
 			}
 		}

@@ -18,11 +18,13 @@ import (
 	"github.com/opslog/opslog/store/view"
 )
 
+type moves = []string
+
 // bug is planted around the real planner. No script is written for it: generated ones must bring it out.
 type bug struct {
 	name string
-	// during is the type of op that it spoils.
-	during opsv1.OpsType
+	// during holds the moves that a script needs to be worth playing.
+	during moves
 	plant  planner
 	// caughtBy and saying are the check that must catch it, and part of what that says.
 	caughtBy check
@@ -30,9 +32,9 @@ type bug struct {
 }
 
 var bugs = []bug{
-	{"incident: a vertical scaling never reaches a pod", opsv1.TypeVerticalScaling,
+	{"incident: a vertical scaling never reaches a pod", moves{"VerticalScaling"},
 		dropSteps(record.KindPod, record.VerbDelete, record.VerbResize), checkWaits, "no step"},
-	{"incident: an ordinal comes online and replicas stays", opsv1.TypeHorizontalScaling, spoil(func(v *view.View, result *plan.Result) {
+	{"incident: an ordinal comes online and replicas stays", moves{"HorizontalScaling"}, spoil(func(v *view.View, result *plan.Result) {
 		for i, step := range result.Steps {
 			var patch []fields
 			if step.Verb == record.VerbEdit && bytes.Contains(v.Ops[0].Object.Manifest, []byte("offlineInstancesToOnline")) && json.Unmarshal(step.Body, &patch) == nil {
@@ -40,29 +42,29 @@ var bugs = []bug{
 			}
 		}
 	}), checkEnds, `is still "Running"`},
-	{"incident: a start creates no pod", opsv1.TypeStart, dropSteps(record.KindPod, record.VerbCreate), checkWaits, "no step"},
+	{"incident: a start creates no pod", moves{"Start"}, dropSteps(record.KindPod, record.VerbCreate), checkWaits, "no step"},
 
-	{"a restart takes all pods at once", opsv1.TypeRestart, alsoDelete(record.KindPod), checkSafety, "the update strategy allows"},
-	{"a stop deletes claims", opsv1.TypeStop, alsoDelete(record.KindClaim), checkSafety, "the spec still yields its pod"},
-	{"a pod that is down is taken to serve", opsv1.TypeUpgrade, mislead(record.KindPod, func(o *record.Object) {
+	{"a restart takes all pods at once", moves{"Restart"}, alsoDelete(record.KindPod), checkSafety, "the update strategy allows"},
+	{"a stop deletes claims", moves{"Stop"}, alsoDelete(record.KindClaim), checkSafety, "the spec still yields its pod"},
+	{"a pod that is down is taken to serve", moves{"Restart", "crash-loop"}, mislead(record.KindPod, func(o *record.Object) {
 		pod := *o.Pod
 		pod.Ready, o.Pod = pod.Ready || o.Labels["kubeblocks.io/role"] != "", &pod
 	}), checkSafety, "down already"},
 
-	{"an edit with no answer is sent again", opsv1.TypeHorizontalScaling, mislead(record.KindCluster, func(o *record.Object) {
+	{"an edit with no answer is sent again", moves{"lost-reply"}, mislead(record.KindCluster, func(o *record.Object) {
 		o.Annotations = maps.Clone(o.Annotations)
 		maps.DeleteFunc(o.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, ops.MarkerPrefix) })
 	}), checkOnce, "edits the Cluster again"},
-	{"an action is called twice", opsv1.TypeHorizontalScaling, func(v *view.View, now time.Time) plan.Result {
+	{"an action is called twice", moves{"HorizontalScaling"}, func(v *view.View, now time.Time) plan.Result {
 		forgetful := *v
 		forgetful.Results = slices.DeleteFunc(slices.Clone(v.Results), func(r view.Result) bool { return r.Step.Action != nil })
 		return plan.Plan(&forgetful, now)
 	}, checkOnce, "runs again"},
-	{"a claim is taken to have grown once that is asked", opsv1.TypeVolumeExpansion, mislead(record.KindClaim, func(o *record.Object) {
+	{"a claim is taken to have grown once that is asked", moves{"VolumeExpansion"}, mislead(record.KindClaim, func(o *record.Object) {
 		claim := *o.Claim
 		claim.Capacity, claim.Resize, o.Claim = claim.Request, nil, &claim
 	}), checkOnce, "has no claim of"},
-	{"a restart succeeds after one pod", opsv1.TypeRestart, spoil(func(_ *view.View, result *plan.Result) {
+	{"a restart succeeds after one pod", moves{"Restart"}, spoil(func(_ *view.View, result *plan.Result) {
 		for i, state := range result.Ops {
 			if strings.HasPrefix(state.Status.Progress, "1/") {
 				result.Ops[i].Status.Phase = opsv1.OpsSucceed
@@ -70,20 +72,20 @@ var bugs = []bug{
 		}
 	}), checkOnce, "is older than the op"},
 
-	{"a wait is not recorded", opsv1.TypeStop, spoil(func(v *view.View, result *plan.Result) {
+	{"a wait is not recorded", moves{"Stop"}, spoil(func(v *view.View, result *plan.Result) {
 		for i := range result.Ops {
 			result.Ops[i].Waits = nil
 		}
 		settle(v, result)
 	}), checkWaits, "no step and no wait"},
-	{"the planner polls", opsv1.TypeExpose, func(v *view.View, now time.Time) plan.Result {
+	{"the planner polls", moves{"Expose"}, func(v *view.View, now time.Time) plan.Result {
 		result := plan.Plan(v, now)
 		if result.Wake.IsZero() {
 			result.Wake = now.Add(time.Minute)
 		}
 		return result
 	}, checkEnds, "still at work"},
-	{"the planner keeps state of its own", opsv1.TypeSwitchover, func() planner {
+	{"the planner keeps state of its own", moves{"Switchover"}, func() planner {
 		calls := 0
 		return spoil(func(_ *view.View, result *plan.Result) {
 			if calls++; len(result.Steps) > 0 {
@@ -149,7 +151,9 @@ func TestEachCheckCatchesAPlantedBug(t *testing.T) {
 			var k stock
 			for seed := range uint64(plenty) {
 				s := generate(seed)
-				if !slices.ContainsFunc(s.cues, func(c cue) bool { return c.move.name == string(b.during) }) {
+				if slices.ContainsFunc(b.during, func(name string) bool {
+					return !slices.ContainsFunc(s.cues, func(c cue) bool { return c.move.name == name })
+				}) {
 					continue
 				}
 				r := play(s, &k, b.plant)

@@ -40,7 +40,7 @@ func TestANewTypeNeedsOneFileAndOneLine(t *testing.T) {
 	then(w.Apply("kubectl", standard.Definitions), put(standard.Cluster("c", standard.Changes{})))
 
 	w.SetFault(model.Fault{Kind: model.ImagePull, Name: "c-db-1"})
-	then(put(standard.Op("a", "c", "", "type: Stamp")), put(standard.Op("b", "c", "", "type: Stamp")))
+	then(put(standard.Op("a", "c", "", "type: Stamp")), put(standard.Op("b", "c", "", "{type: Stamp, preConditionDeadlineSeconds: 60}")))
 	want("a", "Running 1/3 ImagePull")
 	want("b", "Pending -/- Queued")
 
