@@ -98,8 +98,7 @@ func (l *loader) addOps(cluster record.Key, all bool) {
 		}
 	}
 	if unfinished {
-		l.basis.Objects = append(l.basis.Objects, l.tx.seqs(key(tableShared, string(record.KindStorageClass)))...)
-		l.basis.Objects = append(l.basis.Objects, l.tx.seqs(key(tableShared, string(record.KindQuota), cluster.Namespace))...)
+		l.addLimits(cluster.Namespace)
 	}
 }
 

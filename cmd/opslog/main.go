@@ -57,6 +57,7 @@ func root() *cobra.Command {
 		}
 	}
 	group("Operate", cluster.Command())
+	group("Operate", cluster.Controls()...)
 	group("Explain", history.Commands()...)
 	group("Explain", ui.Command())
 	group("Audit", auditor.Commands()...)

@@ -52,6 +52,7 @@ var table = []Grant{
 	{modes: Modes, Group: operations, Resources: list("opsrequests"), Verbs: read},
 	{modes: Modes, Group: core, Resources: list("pods"), Verbs: read},
 	{modes: Modes, Group: core, Resources: list("resourcequotas"), Verbs: read, Without: vaguer},
+	{modes: Modes, Group: core, Resources: list("nodes"), Verbs: read, ClusterScoped: true, Without: "a plan cannot tell that a pod fits no node"},
 	{modes: Modes, Group: "storage.k8s.io", Resources: list("storageclasses"), Verbs: read, ClusterScoped: true, Without: vaguer},
 
 	{modes: list(observe), Group: core, Resources: list("persistentvolumeclaims", "services", "events"), Verbs: read, Without: vaguer},

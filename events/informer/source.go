@@ -74,7 +74,7 @@ func newSources(config *rest.Config, kinds []record.Kind, namespaces []string) (
 			src.builtIn, src.labels = rbac.RESTClient(), apis.LabelManagedBy+"="+apis.ManagedBy
 		case record.KindEvent:
 			src.builtIn, fields = core.RESTClient(), []string{"type=Warning", "reason=" + project.ReasonRoleProbe + ",type!=Warning"}
-		case record.KindQuota:
+		case record.KindQuota, record.KindNode:
 			src.builtIn = core.RESTClient()
 		case record.KindStorageClass:
 			src.builtIn = storage.RESTClient()

@@ -50,6 +50,7 @@ var resources = map[record.Kind]struct {
 	record.KindClaim:               {corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), true},
 	record.KindService:             {corev1.SchemeGroupVersion.WithResource("services"), true},
 	record.KindEvent:               {corev1.SchemeGroupVersion.WithResource("events"), true},
+	record.KindNode:                {corev1.SchemeGroupVersion.WithResource("nodes"), false},
 	record.KindQuota:               {corev1.SchemeGroupVersion.WithResource("resourcequotas"), true},
 	record.KindSecret:              {corev1.SchemeGroupVersion.WithResource("secrets"), true},
 	record.KindConfigMap:           {corev1.SchemeGroupVersion.WithResource("configmaps"), true},
@@ -76,6 +77,8 @@ func NewTyped(kind record.Kind) runtime.Object {
 		return &corev1.Service{}
 	case record.KindEvent:
 		return &corev1.Event{}
+	case record.KindNode:
+		return &corev1.Node{}
 	case record.KindQuota:
 		return &corev1.ResourceQuota{}
 	case record.KindStorageClass:
@@ -107,6 +110,8 @@ func (v *Vault) Object(obj runtime.Object) (*record.Object, error) {
 		return service(obj), nil
 	case *corev1.Event:
 		return v.event(obj), nil
+	case *corev1.Node:
+		return node(obj), nil
 	case *corev1.ResourceQuota:
 		return quota(obj), nil
 	case *storagev1.StorageClass:

@@ -69,6 +69,12 @@ func quota(q *corev1.ResourceQuota) *record.Object {
 	return o
 }
 
+func node(n *corev1.Node) *record.Object {
+	o := header(record.KindNode, n)
+	o.Node = &record.Node{Allocatable: quantities(n.Status.Allocatable)}
+	return o
+}
+
 func storageClass(class *storagev1.StorageClass) *record.Object {
 	o := slimHeader(record.KindStorageClass, class)
 	o.StorageClass = &record.StorageClass{Expandable: class.AllowVolumeExpansion != nil && *class.AllowVolumeExpansion}

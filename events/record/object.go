@@ -31,6 +31,7 @@ const (
 	KindService      Kind = "Service"
 	KindEvent        Kind = "Event"
 	KindStorageClass Kind = "StorageClass"
+	KindNode         Kind = "Node"
 	KindQuota        Kind = "ResourceQuota"
 	KindComponent    Kind = "Component"
 	KindInstanceSet  Kind = "InstanceSet"
@@ -90,6 +91,7 @@ type Object struct {
 	Event        *Event        `json:"event,omitempty"`
 	StorageClass *StorageClass `json:"storageClass,omitempty"`
 	Quota        *Quota        `json:"quota,omitempty"`
+	Node         *Node         `json:"node,omitempty"`
 	Workload     *Workload     `json:"workload,omitempty"`
 	Task         *Task         `json:"task,omitempty"`
 	Backup       *Backup       `json:"backup,omitempty"`

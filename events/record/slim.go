@@ -85,6 +85,11 @@ type StorageClass struct {
 	Expandable bool `json:"expandable,omitempty"`
 }
 
+// Node is the projection of a Node. It holds nothing that changes from day to day.
+type Node struct {
+	Allocatable corev1.ResourceList `json:"allocatable,omitempty"`
+}
+
 // Quota is the projection of a ResourceQuota.
 type Quota struct {
 	Hard corev1.ResourceList `json:"hard,omitempty"`

@@ -28,7 +28,7 @@ rules:
     resources: ["*"]
     verbs: [get, list, watch]
   - apiGroups: ["", storage.k8s.io]
-    resources: [pods, persistentvolumeclaims, services, events, resourcequotas, storageclasses]
+    resources: [pods, persistentvolumeclaims, services, events, resourcequotas, storageclasses, nodes]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

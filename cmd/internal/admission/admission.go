@@ -2,6 +2,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -39,7 +40,7 @@ type Options struct {
 }
 
 // Serve starts the webhook. It runs until stop is called.
-func Serve(ctx context.Context, options Options, vault *project.Vault, logger *slog.Logger) (stop func(), err error) {
+func Serve(ctx context.Context, options Options, mode record.Mode, vault *project.Vault, logger *slog.Logger) (stop func(), err error) {
 	config, err := options.clients()
 	if err != nil {
 		return nil, err
@@ -61,7 +62,7 @@ func Serve(ctx context.Context, options Options, vault *project.Vault, logger *s
 	}()
 	log := logr.FromSlogHandler(logger.Handler())
 	mux := http.NewServeMux()
-	mux.Handle("POST "+Path, &admission.Webhook{Handler: stamper{vault}, LogConstructor: func(logr.Logger, *admission.Request) logr.Logger { return log }})
+	mux.Handle("POST "+Path, &admission.Webhook{Handler: stamper{mode, vault}, LogConstructor: func(logr.Logger, *admission.Request) logr.Logger { return log }})
 	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn)}
 	go func() { _ = server.Serve(tls.NewListener(listener, config)) }() // It returns once closed.
 	logger.Info("webhook listening", "address", listener.Addr().String(), "authenticatesCaller", options.ClientCA != "")
@@ -71,7 +72,10 @@ func Serve(ctx context.Context, options Options, vault *project.Vault, logger *s
 	}, nil
 }
 
-type stamper struct{ vault *project.Vault }
+type stamper struct {
+	mode  record.Mode
+	vault *project.Vault
+}
 
 func (s stamper) Handle(_ context.Context, request admission.Request) admission.Response {
 	if request.SubResource != "" || request.Operation != admissionv1.Create && request.Operation != admissionv1.Update {
@@ -95,8 +99,9 @@ func (s stamper) Handle(_ context.Context, request admission.Request) admission.
 	if request.DryRun != nil && *request.DryRun {
 		now = time.Time{}
 	}
-	annotations, err := s.vault.Stamp(record.Kind(request.Kind.Kind), old, object, request.UserInfo.Username, now)
-	if err != nil {
+	kind := record.Kind(request.Kind.Kind)
+	annotations, err := s.vault.Stamp(kind, old, object, request.UserInfo.Username, now)
+	if err = cmp.Or(err, checkControls(s.mode, kind, old, object)); err != nil {
 		return admission.Denied(err.Error())
 	}
 	if maps.Equal(annotations, object.GetAnnotations()) {

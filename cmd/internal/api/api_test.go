@@ -18,6 +18,7 @@ import (
 
 	"github.com/opslog/opslog/cmd/internal/audit"
 	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/cmd/internal/preview"
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/trace"
 	"github.com/opslog/opslog/executor/replay"
@@ -87,7 +88,7 @@ func (d description) compare(where string, described *schema, typ reflect.Type) 
 		typ = typ.Elem()
 	}
 	want := map[reflect.Kind]string{reflect.String: "string", reflect.Bool: "boolean", reflect.Int: "integer", reflect.Int64: "integer",
-		reflect.Uint64: "integer", reflect.Slice: "array", reflect.Struct: "object", reflect.Map: "object"}[typ.Kind()]
+		reflect.Uint64: "integer", reflect.Float64: "number", reflect.Slice: "array", reflect.Struct: "object", reflect.Map: "object"}[typ.Kind()]
 	if typ == reflect.TypeFor[time.Time]() || typ == reflect.TypeFor[tlog.Hash]() {
 		want = "string"
 	}
@@ -123,7 +124,7 @@ func TestAnswersAreDescribed(t *testing.T) {
 	d := describe(t)
 	for name, answer := range map[string]any{"Status": Status{}, "Error": Error{}, "Clusters": explain.Clusters{}, "Answer": explain.Answer{},
 		"Timeline": explain.Timeline{}, "Report": explain.Report{}, "Moment": explain.Moment{},
-		"Viewer": Viewer{}, "Lanes": explain.Lanes{}, "AuditPage": audit.Page{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
+		"OpPlan": preview.Plan{}, "Undo": preview.Undo{}, "Viewer": Viewer{}, "Lanes": explain.Lanes{}, "AuditPage": audit.Page{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
 		for _, fault := range d.compare(name, &schema{Ref: name}, reflect.TypeOf(answer)) {
 			t.Error(fault)
 		}

@@ -76,6 +76,9 @@ func (s *server) routes() []route {
 		{"GET", "/api/v1/replay", s.json(s.replay)},
 		{"GET", "/api/v1/moment", s.json(s.moment)},
 		{"POST", "/api/v1/what-if", s.json(s.whatIf)},
+		{"GET", "/api/v1/plan", s.json(s.planOp)},
+		{"POST", "/api/v1/plan", s.json(s.planRequest)},
+		{"GET", "/api/v1/undo", s.json(s.undo)},
 		{"GET", "/api/v1/records/{seq}", s.json(s.record)},
 	}, auditor{s, everyNamespace}.routes()...)
 }

@@ -152,6 +152,48 @@ paths:
       responses:
         "200": {description: "The moment, with whatIf.", content: {application/json: {schema: {$ref: "#/components/schemas/Moment"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/plan:
+    get:
+      operationId: planOp
+      summary: What is left of an unfinished op
+      parameters:
+        - $ref: "#/components/parameters/site"
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/now"
+      responses:
+        "200": {description: "The plan.", content: {application/json: {schema: {$ref: "#/components/schemas/OpPlan"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: planRequest
+      summary: What an op would do if it were submitted now
+      description: It is a POST only because it takes a body. Nothing is stored or changed.
+      parameters:
+        - $ref: "#/components/parameters/site"
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/now"
+      requestBody:
+        required: true
+        description: One OpsRequest, in at most 1 MiB of JSON.
+        content: {application/json: {schema: {type: object}}}
+      responses:
+        "200": {description: "The plan, also of an op that would fail.", content: {application/json: {schema: {$ref: "#/components/schemas/OpPlan"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/undo:
+    get:
+      operationId: undo
+      summary: The op that would reverse another, with its plan
+      description: Nothing is submitted.
+      parameters:
+        - $ref: "#/components/parameters/site"
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/now"
+        - {name: force, in: query, description: Let the inverse skip the queue and the check of the Cluster's phase., schema: {type: boolean}}
+        - {name: annotation, in: query, description: "KEY=VALUE, to put on the inverse.", schema: {type: array, items: {type: string}}}
+      responses:
+        "200": {description: "The inverse, or the reason why there is none.", content: {application/json: {schema: {$ref: "#/components/schemas/Undo"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/records/{seq}:
     get:
       operationId: record
@@ -634,6 +676,73 @@ components:
         steps: {type: array, items: {type: object, description: A Step of events/record.}}
         ops: {type: array, items: {type: object, description: An OpState of events/record.}}
         waits: {type: array, description: The workload's., items: {$ref: "#/components/schemas/Wait"}}
+    OpPlan:
+      type: object
+      description: What an op would do from now on, if every pod came up.
+      required: [namespace, name, type, cluster, clusterUID, forecast, behind, aborts, changes, steps, members, deletedClaims, warnings, now, nowSource]
+      properties:
+        namespace: {type: string}
+        name: {type: string}
+        type: {type: string}
+        cluster: {type: string}
+        clusterUID: {type: string}
+        forecast: {type: boolean, description: "KubeBlocks makes the pods, so the steps after the edit are those that opslog would take in its place."}
+        failure: {type: string, description: Why the op would fail or never end.}
+        behind: {type: array, description: The ops that it would wait for., items: {type: string}}
+        aborts: {type: array, description: The ops that it would override., items: {type: string}}
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        steps:
+          type: array
+          items:
+            type: object
+            required: [verb, object, why]
+            properties:
+              verb: {type: string, description: "create, edit, patch, resize or delete, or the name of a lifecycle action."}
+              object: {type: string}
+              why: {type: string}
+              after:
+                type: array
+                description: The controls that it would wait for.
+                items: {type: object, required: [reason, detail], properties: {reason: {type: string}, detail: {type: string}}}
+              leadership: {type: string, description: How it moves leadership.}
+              up: {type: integer, description: The members of its component that serve just after it.}
+        members:
+          type: array
+          items:
+            type: object
+            required: [component, before, least, after]
+            properties: {component: {type: string}, before: {type: integer}, least: {type: integer}, after: {type: integer}}
+        deletedClaims: {type: array, items: {type: string}}
+        estimate:
+          type: object
+          description: In seconds, from earlier ops of this type on the Cluster. Held is the time in soaks and closed windows, which comes on top.
+          required: [seconds, least, most, held, ops]
+          properties: {seconds: {type: number}, least: {type: number}, most: {type: number}, held: {type: number}, ops: {type: integer}}
+        warnings:
+          type: array
+          items:
+            type: object
+            required: [kind, text]
+            properties:
+              kind: {type: string, description: "Quota, NoNode, MemberDown, GitOps, Timeout, Controls, Data or Unknown."}
+              text: {type: string}
+        gitOps:
+          type: object
+          required: [tool, patch]
+          properties:
+            tool: {type: string}
+            patch: {type: array, description: A JSON patch of the Cluster., items: {type: object}}
+        now: {$ref: "#/components/schemas/Time"}
+        nowSource: {$ref: "#/components/schemas/NowSource"}
+    Undo:
+      type: object
+      required: [namespace, op]
+      properties:
+        namespace: {type: string}
+        op: {type: string}
+        refusal: {type: string, description: Why the op cannot be undone.}
+        request: {type: object, description: The OpsRequest to submit.}
+        plan: {$ref: "#/components/schemas/OpPlan"}
     AuditPage:
       type: object
       required: [items, changes, unwatched]
@@ -646,7 +755,7 @@ components:
       type: object
       required: [kind, type, site, seq, time, namespace, cluster, name, uid, actor, verified, changes]
       properties:
-        kind: {type: string, description: "Op, OpEdited, ClusterCreated, ClusterFound, ClusterEdited, ClusterDefaulted, ClusterDeleted or ClaimDeleted."}
+        kind: {type: string, description: "Op, OpEdited, ClusterCreated, ClusterFound, ClusterEdited, ClusterConfigured, ClusterDefaulted, ClusterDeleted or ClaimDeleted."}
         type: {type: string, description: "The type of an op, and otherwise the kind."}
         site: {type: string}
         seq: {$ref: "#/components/schemas/Seq"}
@@ -657,6 +766,7 @@ components:
         uid: {type: string}
         actor: {type: string, description: "An authenticated user if verified, and otherwise a field manager, or empty."}
         verified: {type: boolean}
+        claimedUndoOf: {type: string, description: Whatever its author wrote in opslog.io/undo-of.}
         claimedChangeRef: {type: string, description: Whatever its author wrote in opslog.io/change-ref.}
         changes: {type: array, description: "To the Cluster's spec, or to the op's own in an OpEdited.", items: {$ref: "#/components/schemas/Change"}}
         skipped: {type: integer, description: "Generations that were not seen, and whose changes are among these."}
@@ -685,6 +795,7 @@ components:
         seq: {$ref: "#/components/schemas/Seq"}
         time: {$ref: "#/components/schemas/Time"}
         type: {type: string, description: "An entry's type, or a command's verb."}
+        value: {type: string, description: "The reason of an override, or the controls that were set."}
         actor: {type: string}
         verified: {type: boolean}
         op: {type: string}

@@ -107,6 +107,8 @@ type Item struct {
 	Before  map[string]string `json:"before,omitempty"`
 	// Commands are what was asked of it after it was submitted.
 	Commands []Link `json:"commands,omitempty"`
+	// UndoOf is whatever its author wrote in opslog.io/undo-of.
+	UndoOf string `json:"claimedUndoOf,omitempty"`
 	// Deleted says that the OpsRequest no longer exists.
 	Deleted bool `json:"deleted,omitempty"`
 }
@@ -119,6 +121,8 @@ type Link struct {
 	Type     string `json:"type"`
 	Actor    string `json:"actor"`
 	Verified bool   `json:"verified"`
+	// Value is the reason of an override, or the controls that were set.
+	Value string `json:"value,omitempty"`
 	// Op is the name of an op.
 	Op string `json:"op,omitempty"`
 }

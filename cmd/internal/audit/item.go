@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/replay"
@@ -114,6 +115,7 @@ func (t trail) addOp(item *Item, row store.AuditRow) error {
 	if err != nil {
 		return err
 	}
+	item.UndoOf = request.Annotations[apis.AnnotationUndoOf]
 	item.Phase, item.Request = string(row.Phase), map[string]string{}
 	for _, c := range fields.SpecChanges(nil, request) {
 		item.Request[c.Field] = explain.Shown(c.Field, c.To, "").From
@@ -129,7 +131,7 @@ func (t trail) addOp(item *Item, row store.AuditRow) error {
 		if err != nil {
 			return err
 		}
-		item.Commands = append(item.Commands, Link{Seq: seq, Time: r.Time, Type: string(r.Command.Verb), Actor: r.Command.Actor.Name, Verified: r.Command.Actor.Verified})
+		item.Commands = append(item.Commands, Link{Seq: seq, Time: r.Time, Type: string(r.Command.Verb), Value: explain.Setting(r.Command), Actor: r.Command.Actor.Name, Verified: r.Command.Actor.Verified})
 	}
 	op, _ := t.tx.Op(row.Cluster, row.UID)
 	return t.addResult(item, op)

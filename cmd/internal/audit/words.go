@@ -67,7 +67,10 @@ func (i Item) Notes() (notes []string) {
 		notes = append(notes, "includes "+explain.Count(int(i.Skipped), "unseen edit"))
 	}
 	for _, l := range i.Commands {
-		notes = append(notes, fmt.Sprintf("%s by %s", l.Type, who(l.Actor, l.Verified)))
+		notes = append(notes, join(": ", fmt.Sprintf("%s by %s", l.Type, who(l.Actor, l.Verified)), l.Value))
+	}
+	if i.UndoOf != "" {
+		notes = append(notes, "submitted to undo op "+i.UndoOf)
 	}
 	for _, l := range i.Reverts {
 		if l.Op != "" {

@@ -30,7 +30,7 @@ var (
 		record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition, record.KindShardingDefinition,
 		record.KindServiceDescriptor, record.KindClaim, record.KindService, record.KindEvent,
 	}
-	explainingKinds = []record.Kind{record.KindStorageClass, record.KindQuota}
+	explainingKinds = []record.Kind{record.KindStorageClass, record.KindQuota, record.KindNode}
 	kubeblocksKinds = []record.Kind{record.KindComponent, record.KindInstanceSet}
 	// Only some types of op need these.
 	delegatedKinds = []record.Kind{record.KindParameter, record.KindBackup, record.KindBackupPolicy}

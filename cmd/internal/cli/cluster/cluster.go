@@ -1,7 +1,9 @@
 // Package cluster is the "opslog cluster" commands: kbcli's verbs, with its
 // flags and columns.
 //
-// The verbs talk only to Kubernetes, so they work whichever engine runs the
+// It also has the top-level commands that plan, steer and reverse one op.
+//
+// But for a plan, the verbs talk only to Kubernetes, so they work whichever engine runs the
 // ops. A verb checks all that it can before it creates anything.
 package cluster
 
@@ -34,7 +36,7 @@ func Command() *cobra.Command {
 		}
 	}
 	addGroup("operate", "Operations:", vscaleCommand, scaleOutCommand, scaleInCommand, stopCommand, startCommand,
-		restartCommand, volumeExpandCommand, upgradeCommand, promoteCommand, exposeCommand, cancelOpsCommand)
+		restartCommand, volumeExpandCommand, upgradeCommand, promoteCommand, exposeCommand, cancelOpsCommand, controlsCommand)
 	addGroup("inspect", "Inspection:", listCommand, listInstancesCommand, listOpsCommand, describeOpsCommand)
 	return cmd
 }

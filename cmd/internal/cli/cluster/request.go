@@ -16,6 +16,8 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/cmd/internal/cli/source"
+	"github.com/opslog/opslog/events/record"
 )
 
 // An object is a piece of an OpsRequest. Requests are built from maps, not
@@ -70,6 +72,8 @@ type requestFlags struct {
 	name, dryRun, output     string
 	force, autoApprove, edit bool
 	ttl                      int32
+	plan                     bool
+	source                   *source.Flags
 }
 
 // attach makes cmd run the verb.
@@ -87,11 +91,15 @@ func (v verb) attach(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *c
 	flags.StringVarP(&f.output, "output", "o", "", "print the OpsRequest as yaml, json or name")
 	flags.BoolVar(&f.edit, "edit", false, "open the OpsRequest in $KUBE_EDITOR or $EDITOR first")
 	flags.BoolVar(&f.autoApprove, "auto-approve", false, "do not ask for confirmation")
+	flags.BoolVar(&f.plan, "plan", false, "show what the op would do, and create nothing; -o json prints the plan")
 	f.addTo(cmd)
+	f.source = source.Beside(cmd, kube)
+	controls := addControlFlags(cmd, record.KindOpsRequest)
 
 	cmd.Args = oneName("cluster")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := f.check(); err != nil {
+		annotations, err := controls()
+		if err = cmp.Or(err, f.check()); err != nil {
 			return err
 		}
 		r, err := v.load(cmd, kube, args[0], f.components)
@@ -103,6 +111,9 @@ func (v verb) attach(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *c
 			return err
 		}
 		op := v.newOp(r.cluster, &f, body)
+		if len(annotations) > 0 {
+			op.SetAnnotations(annotations)
+		}
 		if f.edit {
 			if op, err = editOp(cmd, op); err != nil {
 				return err
@@ -121,6 +132,8 @@ func (f *requestFlags) check() error {
 		return fmt.Errorf("--output %q is not yaml, json or name", f.output)
 	case f.wait && f.dryRun != "none":
 		return errors.New("--wait and --dry-run exclude each other: a dry run creates nothing to wait for")
+	case f.plan && (f.wait || f.dryRun != "none" || f.output != "" && f.output != "json"):
+		return errors.New("--plan goes with neither --wait nor --dry-run, and with no -o but json")
 	case f.ttl < 0:
 		return errors.New("--ttlSecondsAfterSucceed must not be negative")
 	}
@@ -186,6 +199,9 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 	}
 	if typed.Spec.ClusterName != r.cluster.Name || typed.Spec.Type != v.opsType {
 		return errors.New("an edit may not change clusterName or type; nothing was created")
+	}
+	if f.plan {
+		return f.showPlan(r, op)
 	}
 	if err := announceDeletedClaims(r, typed); err != nil {
 		return err

@@ -22,7 +22,7 @@ import (
 
 // clusterKinds is what a diagnosis can use.
 var clusterKinds = []record.Kind{record.KindCluster, record.KindOpsRequest, record.KindComponent, record.KindInstanceSet,
-	record.KindPod, record.KindClaim, record.KindService, record.KindEvent, record.KindQuota, record.KindStorageClass,
+	record.KindPod, record.KindClaim, record.KindService, record.KindEvent, record.KindQuota, record.KindStorageClass, record.KindNode,
 	record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition, record.KindShardingDefinition}
 
 // OrCluster lets a command that needs only the present read Kubernetes when no engine runs.

@@ -1,0 +1,79 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/cmd/internal/preview"
+)
+
+func (s *server) planOp(q *query) (any, error) {
+	clock := q.clock(s)
+	if q.err != nil {
+		return nil, q.err
+	}
+	return preview.OfOp(q.request.Context(), s.Views, q.subject(), clock)
+}
+
+func (s *server) planRequest(q *query) (any, error) { return s.planBody(q, false) }
+
+func (s *server) tenantPlanRequest(q *query) (any, error) { return s.planBody(q, true) }
+
+func (s *server) planBody(q *query, tenant bool) (any, error) {
+	body, err := io.ReadAll(io.LimitReader(q.request.Body, preview.MaxRequestBytes+1))
+	q.check("the body", err)
+	clock, namespace := q.clock(s), q.subject().Namespace
+	if q.err != nil {
+		return nil, q.err
+	}
+	// The plan of a restore tells of its Backup. A body that cannot be read is refused below.
+	var op opsv1.OpsRequest
+	_ = kjson.Unmarshal(body, &op)
+	if restore := op.Spec.Restore; tenant && restore != nil && restore.BackupNamespace != "" && restore.BackupNamespace != namespace {
+		return nil, fmt.Errorf("%w: a restore from another namespace is planned only for those who may list OpsRequests in every namespace", errForbidden)
+	}
+	return preview.OfRequest(q.request.Context(), s.Views, namespace, body, clock)
+}
+
+func (s *server) undo(q *query) (any, error) {
+	clock, options := q.clock(s), preview.UndoOptions{Force: q.flag("force"), Annotations: map[string]string{}}
+	for _, pair := range q.values["annotation"] {
+		key, value, _ := strings.Cut(pair, "=")
+		options.Annotations[key] = value
+	}
+	if q.err != nil {
+		return nil, q.err
+	}
+	return preview.Reverse(q.request.Context(), s.Views, q.subject(), options, clock)
+}
+
+// PlanOp plans what is left of an unfinished op.
+func (c *Client) PlanOp(ctx context.Context, subject explain.Subject) (preview.Plan, error) {
+	return call[preview.Plan](ctx, c, "plan", c.about(subject), nil)
+}
+
+// PlanRequest plans an OpsRequest that has not been submitted.
+func (c *Client) PlanRequest(ctx context.Context, namespace string, manifest map[string]any) (preview.Plan, error) {
+	body, err := json.Marshal(manifest)
+	if err != nil {
+		return preview.Plan{}, err
+	}
+	return call[preview.Plan](ctx, c, "plan", c.about(explain.Subject{Namespace: namespace}), body)
+}
+
+// Undo returns the op that would reverse another. It submits nothing.
+func (c *Client) Undo(ctx context.Context, subject explain.Subject, force bool, annotations map[string]string) (preview.Undo, error) {
+	values := c.about(subject)
+	set(values, "force", force)
+	for key, value := range annotations {
+		values.Add("annotation", key+"="+value)
+	}
+	return call[preview.Undo](ctx, c, "undo", values, nil)
+}

@@ -1,0 +1,120 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/cmd/internal/cli/source"
+	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/cmd/internal/preview"
+	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/events/record"
+)
+
+type undoFlags struct {
+	waitFlags
+	source                   *source.Flags
+	controls                 func() (map[string]string, error)
+	name                     string
+	plan, force, autoApprove bool
+}
+
+func undoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "undo OP",
+		Short:   "Submit the op that reverses another, after showing its plan",
+		Example: "  opslog undo orders-verticalscaling-x7k2p --wait",
+		Args:    oneName("op"),
+	}
+	f := &undoFlags{source: source.AddFlags(cmd), controls: addControlFlags(cmd, record.KindOpsRequest)}
+	cmd.Flags().StringVar(&f.name, "name", "", "name of the new OpsRequest (default generated)")
+	cmd.Flags().BoolVar(&f.plan, "plan", false, "only show the plan")
+	cmd.Flags().BoolVar(&f.force, "force", false, "skip the queue and the check of the cluster's phase")
+	cmd.Flags().BoolVar(&f.autoApprove, "auto-approve", false, "do not ask for confirmation")
+	f.addTo(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return f.run(cmd, opName(args[0])) }
+	return cmd
+}
+
+func (f *undoFlags) run(cmd *cobra.Command, name string) error {
+	annotations, err := f.controls()
+	switch err = cmp.Or(err, f.check()); {
+	case err != nil:
+		return err
+	case !f.plan && (f.source.From != "" || f.source.Output != ""):
+		return errors.New("--from and -o go only with --plan, which submits nothing")
+	case f.plan && f.wait:
+		return errors.New("--wait and --plan exclude each other: a plan creates nothing to wait for")
+	}
+	s, err := f.source.Open(cmd)
+	if err != nil {
+		return err
+	}
+	ask := func(namespace string) (preview.Undo, error) {
+		return s.Undo(cmd.Context(), explain.Subject{Namespace: namespace, Op: name}, f.force, annotations)
+	}
+	u, err := source.Ask(s, nil, ask)
+	switch {
+	case err != nil:
+	case f.source.Output == "json":
+		err = source.PrintJSON(cmd.OutOrStdout(), u)
+	case u.Refusal == "":
+		err = printPlan(cmd.OutOrStdout(), *u.Plan)
+	}
+	if err = cmp.Or(err, refused(u)); err != nil || f.plan {
+		return err
+	}
+
+	c, err := connect(f.source.Kube())
+	if err != nil {
+		return err
+	}
+	c.namespace = u.Namespace
+	cluster, err := clusterKind.get(cmd.Context(), c, u.Plan.Cluster)
+	if err != nil {
+		return err
+	}
+	if err := sameCluster(*u.Plan, cluster.UID); err != nil {
+		return err
+	}
+	if !f.autoApprove {
+		if err := confirm(cmd, fmt.Sprintf("Undo %s on cluster %s in namespace %s", u.Op, cluster.Name, cluster.Namespace), cluster.Name); err != nil {
+			return err
+		}
+		// The Cluster may have changed while the user read.
+		again, err := ask(u.Namespace)
+		if err = cmp.Or(err, refused(again)); err != nil {
+			return err
+		}
+		if !reflect.DeepEqual(again.Request, u.Request) || !reflect.DeepEqual(again.Plan.DeletedClaims, u.Plan.DeletedClaims) {
+			return term.Failed(errors.New("the plan has changed meanwhile, so nothing was submitted; run undo again"))
+		}
+	}
+	return f.submit(cmd, c, &unstructured.Unstructured{Object: u.Request})
+}
+
+func refused(u preview.Undo) error {
+	if u.Refusal == "" {
+		return nil
+	}
+	return term.Failed(fmt.Errorf("op %s cannot be undone: %s", u.Op, u.Refusal))
+}
+
+func (f *undoFlags) submit(cmd *cobra.Command, c *client, op *unstructured.Unstructured) error {
+	op.SetName(f.name)
+	op, err := opsKind.in(c).Create(cmd.Context(), op, metav1.CreateOptions{FieldManager: fieldManager})
+	if err != nil {
+		return opsKind.explain(c, err)
+	}
+	if _, err := fmt.Fprintf(cmd.OutOrStdout(), "\nOpsRequest %s created\n", op.GetName()); err != nil || !f.wait {
+		return err
+	}
+	return f.await(cmd, c, op, opsv1.OpsSucceed)
+}
