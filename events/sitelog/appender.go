@@ -198,6 +198,9 @@ func (a *Appender) Err() error {
 	}
 }
 
+// Abort stops at once, whatever is queued or in flight.
+func (a *Appender) Abort() { a.cancel() }
+
 // Close stores what is queued and stops. It returns an error if the appender
 // had failed, or if the bus would not take the rest.
 func (a *Appender) Close() error {

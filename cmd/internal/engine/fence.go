@@ -83,6 +83,8 @@ func (t *term) keepWatch(ctx context.Context) {
 		}
 		if unfit != nil {
 			t.end(fmt.Errorf("%w: %w", errSteppedDown, unfit))
+			// Draining cannot succeed, and would keep the lease from a standby.
+			t.appender.Abort()
 		}
 	}
 }
