@@ -808,7 +808,7 @@ components:
         seq: {$ref: "#/components/schemas/Seq"}
         since: {$ref: "#/components/schemas/Time"}
         until: {$ref: "#/components/schemas/Time"}
-        reason: {type: string, description: "BeforeLog, EngineDown, WatchFailed or OtherNamespaces."}
+        reason: {type: string, description: "BeforeLog, LogReplaced, EngineDown, WatchFailed or OtherNamespaces."}
         watched: {type: array, items: {type: string}, description: The namespaces that were watched all the same.}
         words: {type: string, description: Only if words was asked for.}
     SignedHead:
