@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/opslog/opslog/test/sandbox"
 )
 
 func demoCommand() *cobra.Command {
-	var opts siteOptions
+	opts := siteOptions{elsewhere: func(pod *corev1.Pod) bool { return pod.Namespace == realNamespace }}
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Run three kinds of operation, explain a stuck one, replay the log and exit",
@@ -51,6 +52,7 @@ func (d *demo) play(ctx context.Context) error {
 		{"Take the last Kafka broker offline and bring it back", d.offlineAndBack},
 		{"Stop MySQL and start it on the same volume", d.stopAndStart},
 		{"Make an op stick, and ask why", d.explainStuckOp},
+		{"Restart a real etcd, whose pods run as local processes", d.realEtcd},
 		{"Recompute every decision from the log", func(ctx context.Context) error { return d.opslog(ctx, "replay -A") }},
 	} {
 		fmt.Fprintf(d.out, "\n== %d. %s\n", i+1, scene.title)
@@ -58,7 +60,7 @@ func (d *demo) play(ctx context.Context) error {
 			return fmt.Errorf("scene %d: %w", i+1, err)
 		}
 	}
-	fmt.Fprintln(d.out, "\nDone, on a simulated node. For a sandbox that stays up: make sandbox, or opslog-sandbox up.")
+	fmt.Fprintln(d.out, "\nDone. For a sandbox that stays up: make sandbox, or opslog-sandbox up.")
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/opslog/opslog/deploy"
 	"github.com/opslog/opslog/test/sandbox"
@@ -25,6 +27,8 @@ type siteOptions struct {
 	listen     string
 	noEngine   bool
 	startDelay time.Duration
+	// elsewhere picks the pods that the simulated node does not run.
+	elsewhere func(*corev1.Pod) bool
 }
 
 func (o *siteOptions) addFlags(flags *pflag.FlagSet, startDelay time.Duration) {
@@ -43,14 +47,14 @@ type site struct {
 func startSite(ctx context.Context, out io.Writer, opts siteOptions) (_ *site, err error) {
 	s := &site{}
 	if !opts.noEngine {
-		if s.binary, err = findOpslog(opts.binary); err != nil {
+		if s.binary, err = findProgram(cmp.Or(opts.binary, "opslog")); err != nil {
 			return nil, usageError{fmt.Errorf("find opslog (name it with --opslog): %w", err)}
 		}
 	}
 	fmt.Fprintf(out, "Starting the sandbox.\n%s\n", disclosure)
 	s.Sandbox, err = sandbox.Start(ctx, sandbox.Options{
 		Definitions: true,
-		Node:        node.Options{StartDelay: opts.startDelay},
+		Node:        node.Options{StartDelay: opts.startDelay, Elsewhere: opts.elsewhere},
 		Logf:        func(format string, args ...any) { fmt.Fprintf(out, format+"\n", args...) },
 	})
 	if err != nil {
@@ -77,16 +81,14 @@ func (s *site) stop() error {
 	return errors.Join(err, s.Stop())
 }
 
-func findOpslog(named string) (string, error) {
-	if named == "" {
-		named = "opslog"
-		if self, err := os.Executable(); err == nil {
-			if beside, err := exec.LookPath(filepath.Join(filepath.Dir(self), named)); err == nil {
-				return beside, nil
-			}
+// findProgram looks for a bare name beside this program, and then on PATH.
+func findProgram(name string) (string, error) {
+	if self, err := os.Executable(); err == nil && filepath.Base(name) == name {
+		if beside, err := exec.LookPath(filepath.Join(filepath.Dir(self), name)); err == nil {
+			return beside, nil
 		}
 	}
-	path, err := exec.LookPath(named)
+	path, err := exec.LookPath(name)
 	if err != nil {
 		return "", err
 	}

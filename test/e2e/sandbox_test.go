@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/opslog/opslog/test/harness"
+	"github.com/opslog/opslog/test/sandbox/process"
 )
 
 func TestDemo(t *testing.T) {
@@ -21,6 +22,12 @@ func TestDemo(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	mentions(t, string(out), "The node is simulated", "Unschedulable", "$ opslog replay -A", "Done")
+	t.Run("real etcd", func(t *testing.T) {
+		if _, err := process.Install(t.Context(), t.Logf, "", "etcd"); err != nil {
+			t.Skip(err)
+		}
+		mentions(t, string(out), "real etcd has kept its data")
+	})
 }
 
 func TestSandboxUp(t *testing.T) {

@@ -9,6 +9,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,6 +49,8 @@ type Env struct {
 	*site
 	T         *testing.T
 	Namespace string
+	// Patience, if set, replaces sandbox.Patience in waits.
+	Patience time.Duration
 
 	parallel bool
 	nowhere  string
@@ -174,7 +178,7 @@ func (e *Env) Eventually(what string, check func() error) {
 	if engine != nil && e.stopped == engine {
 		engine = nil
 	}
-	sandbox.Eventually(e.T, what, func() error {
+	sandbox.Within(e.T, cmp.Or(e.Patience, sandbox.Patience), what, func() error {
 		e.T.Helper()
 		if engine != nil && !engine.Running() {
 			e.T.Fatalf("the engine exited while waiting for %s: %v", what, engine.Err())

@@ -16,7 +16,7 @@ func (e *Env) Submit(verb string, db Database, flags ...string) string {
 	e.T.Helper()
 	name := fmt.Sprintf("%s-%d", verb, submitted.Add(1))
 	args := append([]string{"cluster", verb, db.Cluster, "--name", name}, flags...)
-	if verb != "start" && verb != "stop" {
+	if verb != "start" && verb != "stop" && verb != "promote" {
 		args = append(args, "--components", db.Component)
 	}
 	if verb != "start" {

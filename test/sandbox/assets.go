@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -29,50 +30,76 @@ func Assets(ctx context.Context, logf func(string, ...any)) (string, error) {
 		}
 		return filepath.Abs(dir)
 	}
+	bin, err := cached(ctx, "control-plane-"+kubernetesVersion, logf, func(prefix string) (string, error) {
+		bin, err := installControlPlane(ctx, prefix)
+		if err == nil {
+			err = checkAssets(bin)
+		}
+		return bin, err
+	})
+	if err != nil {
+		return "", fmt.Errorf("install the control plane (or set KUBEBUILDER_ASSETS): %w", err)
+	}
+	return bin, nil
+}
+
+// Packaged returns the folder with the programs of conda-forge packages, each
+// given as NAME=VERSION. They are installed in the user's cache on first use.
+func Packaged(ctx context.Context, logf func(string, ...any), packages ...string) (string, error) {
+	bin, err := cached(ctx, strings.ReplaceAll(packages[0], "=", "-"), logf, func(prefix string) (string, error) {
+		return micromamba(ctx, prefix, packages...)
+	})
+	if err != nil {
+		return "", fmt.Errorf("install %s: %w", packages[0], err)
+	}
+	return filepath.EvalSymlinks(bin)
+}
+
+func cached(ctx context.Context, name string, logf func(string, ...any), install func(prefix string) (bin string, err error)) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
-		return "", fmt.Errorf("find a place for the control plane (or set KUBEBUILDER_ASSETS): %w", err)
+		return "", err
 	}
-	root := filepath.Join(cache, "opslog", fmt.Sprintf("control-plane-%s-%s-%s", kubernetesVersion, runtime.GOOS, runtime.GOARCH))
+	root := filepath.Join(cache, "opslog", fmt.Sprintf("%s-%s-%s", name, runtime.GOOS, runtime.GOARCH))
 	if err := os.MkdirAll(root, 0o755); err != nil {
 		return "", err
 	}
 	lock := flock.New(filepath.Join(root, "lock"))
 	if _, err := lock.TryLockContext(ctx, 200*time.Millisecond); err != nil {
-		return "", fmt.Errorf("wait for another install of the control plane: %w", err)
+		return "", fmt.Errorf("wait for another install: %w", err)
 	}
 	defer func() { _ = lock.Unlock() }()
 
 	// The link is made last, so an interrupted install is never taken for a whole one.
 	link := filepath.Join(root, "bin")
-	if checkAssets(link) == nil {
+	if _, err := os.Stat(link); err == nil {
 		return link, nil
 	}
 	if logf != nil {
-		logf("installing etcd, kube-apiserver and kubectl in %s (once)", root)
+		logf("installing %s in %s (once)", name, root)
 	}
 	prefix := filepath.Join(root, "install")
 	if err := errors.Join(os.RemoveAll(link), os.RemoveAll(prefix)); err != nil {
 		return "", err
 	}
-	bin, err := install(ctx, prefix)
-	if err == nil {
-		err = checkAssets(bin)
-	}
+	bin, err := install(prefix)
 	if err != nil {
-		return "", fmt.Errorf("install the control plane (or set KUBEBUILDER_ASSETS): %w", err)
+		return "", err
 	}
 	return link, os.Symlink(bin, link)
 }
 
-func install(ctx context.Context, prefix string) (bin string, err error) {
+func installControlPlane(ctx context.Context, prefix string) (bin string, err error) {
 	if _, err := exec.LookPath("micromamba"); err == nil {
-		_, err := output(exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
-			"--override-channels", "--channel", "conda-forge",
-			"kubernetes-server="+kubernetesVersion, "kubernetes-client="+kubernetesVersion, "etcd"))
-		return filepath.Join(prefix, "bin"), err
+		return micromamba(ctx, prefix, "kubernetes-server="+kubernetesVersion, "kubernetes-client="+kubernetesVersion, "etcd")
 	}
 	return output(exec.CommandContext(ctx, "go", "run", setupEnvtest, "use", envtestVersion, "--bin-dir", prefix, "--print", "path"))
+}
+
+func micromamba(ctx context.Context, prefix string, packages ...string) (bin string, err error) {
+	args := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+	_, err = output(exec.CommandContext(ctx, "micromamba", append(args, packages...)...))
+	return filepath.Join(prefix, "bin"), err
 }
 
 func output(cmd *exec.Cmd) (string, error) {

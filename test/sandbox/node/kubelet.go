@@ -24,6 +24,8 @@ func (n *Node) syncPod(ctx context.Context, t task) error {
 	n.mu.Unlock()
 
 	switch {
+	case pod.Spec.NodeName != "" && n.opts.Elsewhere != nil && n.opts.Elsewhere(pod):
+		return nil
 	case pod.DeletionTimestamp != nil:
 		return n.finishDeletion(ctx, pod)
 	case pod.Spec.NodeName == "":

@@ -40,6 +40,8 @@ type Options struct {
 	StartDelay  time.Duration // from scheduled to running
 	// LabelRoles writes role labels itself, instead of reporting roles in Events.
 	LabelRoles bool
+	// Elsewhere picks the pods that are only scheduled, for something else to run and to remove.
+	Elsewhere func(*corev1.Pod) bool
 }
 
 // A Node is a running simulation.

@@ -1,0 +1,171 @@
+// Package process runs pods' containers as local processes, so that the sandbox
+// can hold real databases. Each pod has its own loopback address, host names and
+// mounts. It isolates nothing that matters to security and enforces no resource
+// limit: run only definitions that you trust. It is not a supported API.
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/opslog/opslog/test/sandbox"
+)
+
+// A Node is the kubelet of one namespace. The sandbox's simulated node must leave
+// those pods to it (node.Options.Elsewhere), and still schedules them and binds claims.
+type Node struct {
+	box      *sandbox.Sandbox
+	programs Programs
+	dir      string
+	stop     func()
+	held     sync.RWMutex
+
+	mu   sync.Mutex
+	pods map[types.UID]*pod
+	// last is the latest address given out. None is used twice.
+	last netip.Addr
+}
+
+// Start runs the pods of a namespace until Stop.
+func Start(box *sandbox.Sandbox, programs Programs, namespace string) (*Node, error) {
+	dir, err := os.MkdirTemp(box.Dir, "node-")
+	if err != nil {
+		return nil, err
+	}
+	// The first address is random, so that sandboxes can run side by side.
+	n := &Node{box: box, programs: programs, dir: dir, pods: map[types.UID]*pod{}, last: netip.AddrFrom4([4]byte{127, byte(1 + rand.IntN(253)), byte(rand.IntN(256)), 0})}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	seen := func(obj any, gone bool) {
+		if missed, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+			obj = missed.Obj
+		}
+		if p := n.podChanged(obj.(*corev1.Pod), gone); p != nil {
+			running.Go(func() { p.run(ctx) })
+		}
+	}
+	factory := informers.NewSharedInformerFactoryWithOptions(box.Clientset, 0, informers.WithNamespace(namespace))
+	_, err = factory.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(obj any) { seen(obj, false) },
+		UpdateFunc: func(_, obj any) { seen(obj, false) },
+		DeleteFunc: func(obj any) { seen(obj, true) },
+	})
+	factory.Start(ctx.Done())
+	n.stop = func() {
+		cancel()
+		factory.Shutdown()
+		running.Wait()
+	}
+	if err != nil {
+		n.stop()
+	}
+	return n, err
+}
+
+// Stop kills every container, and leaves the objects as they are.
+func (n *Node) Stop() { n.stop() }
+
+// podChanged returns a pod that is new to the node, or nil.
+func (n *Node) podChanged(object *corev1.Pod, gone bool) (fresh *pod) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if object.Spec.NodeName == "" {
+		return nil
+	}
+	p := n.pods[object.UID]
+	if p == nil {
+		localhost := n.last.Next()
+		n.last = localhost.Next()
+		p = newPod(n, object, n.last.String(), localhost.String())
+		n.pods[object.UID], fresh = p, p
+	}
+	p.object.Store(object)
+	if gone || object.DeletionTimestamp != nil {
+		p.terminate()
+	}
+	if gone {
+		delete(n.pods, object.UID)
+	}
+	if fresh != nil || gone {
+		if err := n.writeHosts(); err != nil {
+			slog.Warn("the process node cannot write host names", "error", err)
+		}
+	}
+	return fresh
+}
+
+// writeHosts stands in for DNS. A pod's localhost is an address of its own, since all pods share one network.
+func (n *Node) writeHosts() (err error) {
+	var hosts strings.Builder
+	for _, p := range n.pods {
+		fmt.Fprintln(&hosts, p.ip, p.fullName(), p.object.Load().Name)
+	}
+	for _, p := range n.pods {
+		err = errors.Join(err, writeFiles(filepath.Join(p.dir, "etc"), 0o644, map[string][]byte{
+			"hosts": []byte(p.localhost + " localhost\n" + hosts.String()), "nsswitch.conf": []byte("hosts: files\n"),
+		}))
+	}
+	return err
+}
+
+// Resolve returns the address of the pod with this name, short or full.
+func (n *Node) Resolve(host string) (string, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, p := range n.pods {
+		if host == p.fullName() || host == p.object.Load().Name {
+			return p.ip, nil
+		}
+	}
+	return "", fmt.Errorf("no pod has the name %s", host)
+}
+
+// Hold keeps the node from reporting, and so from starting or removing a pod, until release. Containers go on running.
+func (n *Node) Hold() (release func()) {
+	n.held.Lock()
+	return sync.OnceFunc(n.held.Unlock)
+}
+
+// Signal signals a container's first process. If that ends, the container is started again.
+func (n *Node) Signal(pod, container string, signal os.Signal) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, p := range n.pods {
+		i := slices.IndexFunc(p.containers, func(c *runner) bool { return c.spec.Name == container })
+		if p.object.Load().Name == pod && i >= 0 {
+			return p.containers[i].signal(signal)
+		}
+	}
+	return fmt.Errorf("pod %s has no container %s", pod, container)
+}
+
+// Logs returns the end of what each container has printed, in pods past and present.
+func (n *Node) Logs(bytesEach int) string {
+	files, _ := filepath.Glob(filepath.Join(n.dir, "pods", "*", "*.log")) // The pattern is well formed.
+	var all strings.Builder
+	for _, file := range files {
+		if text := tail(file, 0, bytesEach); text != "" {
+			fmt.Fprintf(&all, "== %s %s\n%s\n", filepath.Base(filepath.Dir(file)), filepath.Base(file), text)
+		}
+	}
+	return all.String()
+}
+
+func tail(file string, from, most int) string {
+	text, _ := os.ReadFile(file) // No file is no output.
+	return string(text[min(len(text), max(from, len(text)-most)):])
+}
