@@ -1,0 +1,32 @@
+package project
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+// Vouch returns the annotations that name sender as the author of what the engine writes
+// for them: u, over old. They stand beside the stamps, which name the engine, and outrank those.
+func (v *Vault) Vouch(kind record.Kind, old, u *unstructured.Unstructured, sender string, at time.Time) (map[string]string, error) {
+	stamped, err := v.Stamp(kind, unstamped(old), unstamped(u), sender, at)
+	vouched := map[string]string{}
+	for _, a := range acts {
+		if stamped[a.stamp] == sender {
+			key := a.stamp + record.SenderSuffix
+			vouched[key], vouched[key+record.SealSuffix] = sender, stamped[a.stamp+record.SealSuffix]
+		}
+	}
+	return vouched, err
+}
+
+func unstamped(u *unstructured.Unstructured) *unstructured.Unstructured {
+	if u = u.DeepCopy(); u != nil {
+		for _, a := range acts {
+			unstructured.RemoveNestedField(u.Object, "metadata", "annotations", a.stamp)
+		}
+	}
+	return u
+}

@@ -1,0 +1,41 @@
+package sitelog
+
+import (
+	"log/slog"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// MaxPayload is the largest message of an embedded server, and so the least that a hub's bus must take.
+const MaxPayload = embeddedMaxPayload
+
+// Server is an embedded server for a hub's mirrors, as durable as a site's own.
+type Server struct{ *embedded }
+
+// StartServer adds JetStream in dir to options, and starts a server. A port of -1 is replaced by the one that was chosen.
+func StartServer(options *server.Options, dir string, logger *slog.Logger) (Server, error) {
+	options.NoSigs, options.JetStream, options.SyncAlways, options.StoreDir = true, true, true, dir
+	options.JetStreamMaxStore, options.MaxPayload = embeddedMaxStore, embeddedMaxPayload
+	s := Server{&embedded{options: options, logger: logger}}
+	err := s.start()
+	var bound *server.Varz
+	if err == nil {
+		bound, err = s.current().Varz(nil)
+	}
+	if err != nil {
+		s.close()
+		return s, err
+	}
+	options.Port, options.LeafNode.Port = bound.Port, bound.LeafNode.Port
+	return s, nil
+}
+
+// Revive restarts the server if a full disk has made it give up JetStream.
+func (s Server) Revive() {
+	if !s.current().JetStreamEnabled() {
+		s.revive("")
+	}
+}
+
+// Close stops the server.
+func (s Server) Close() { s.close() }
