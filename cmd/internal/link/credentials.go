@@ -107,3 +107,24 @@ func ParseHub(list string) (hub []*url.URL, err error) {
 	}
 	return hub, nil
 }
+
+const leafConfig = `leafnodes {
+  remotes: [{
+    urls: [%s]
+    credentials: %q
+    tls { ca_file: %[2]q, timeout: %d }
+    deny_imports: [%s]
+    ignore_discovered_servers: true
+  }]
+}
+`
+
+// LeafConfig is Leaf for the configuration file of an external server, which finds the credentials at path.
+func LeafConfig(hub []*url.URL, path string) string {
+	var urls []string
+	for _, u := range hub {
+		urls = append(urls, u.String())
+	}
+	list := func(items []string) string { return `"` + strings.Join(items, `", "`) + `"` }
+	return fmt.Sprintf(leafConfig, list(urls), path, int(Patience.Seconds()), list(Private))
+}

@@ -1,0 +1,89 @@
+package hub
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/opslog/opslog/cmd/internal/link"
+)
+
+const (
+	queueStream  = "OPSLOG_COMMANDS"
+	queueSubject = "opslog.hub.commands"
+	maxQueued    = 1000
+	// queueAge is past any command's expiry, so that a site that comes back records what it missed.
+	queueAge = 7 * link.MaxLifetime
+)
+
+// A queue holds a site's commands until the site has recorded what became of them.
+type queue struct {
+	*siteLog
+	added chan struct{}
+}
+
+func newQueue(l *siteLog) *queue { return &queue{l, make(chan struct{}, 1)} }
+
+// send stores a command for a site, and returns the name of its parcel.
+func (h *Hub) send(ctx context.Context, site string, signed []byte) (parcel string, err error) {
+	l := h.find(site)
+	if l == nil || l.queue == nil {
+		return "", fmt.Errorf("site %s has no queue at present", site)
+	}
+	_, err = ensureStream(ctx, l.js, jetstream.StreamConfig{
+		Name: queueStream, Subjects: []string{queueSubject}, Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, MaxMsgs: maxQueued, MaxAge: queueAge,
+	})
+	if parcel = rand.Text(); err == nil {
+		_, err = l.js.PublishMsg(ctx, &nats.Msg{Subject: queueSubject, Data: signed, Header: nats.Header{link.HeaderParcel: {parcel}}})
+	}
+	select {
+	case l.queue.added <- struct{}{}:
+	default:
+	}
+	if err != nil {
+		return "", fmt.Errorf("the command may or may not be queued: %w", err)
+	}
+	return parcel, nil
+}
+
+// run delivers the commands in order.
+func (q *queue) run(ctx context.Context) {
+	for said := ""; ; {
+		var retry <-chan time.Time
+		err := q.drain(ctx)
+		if err != nil {
+			retry = time.After(retryPause)
+			if !errors.Is(err, errSilent) && ctx.Err() == nil && q.js.Conn().IsConnected() && said != err.Error() {
+				said = err.Error()
+				q.logger.Warn("a command is not yet delivered", "cause", err)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-q.added:
+		case <-retry:
+		}
+	}
+}
+
+func (q *queue) drain(ctx context.Context) error {
+	stream, err := q.js.Stream(ctx, queueStream)
+	for err == nil {
+		var next *jetstream.RawStreamMsg
+		if next, err = stream.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(queueSubject)); err != nil {
+			break
+		}
+		request := &nats.Msg{Subject: link.Subjects(q.site).Command(), Data: next.Data, Header: nats.Header{link.HeaderParcel: {next.Header.Get(link.HeaderParcel)}}}
+		if _, err = q.ask(ctx, request, link.Patience); err == nil {
+			// The request may hold secrets, so its bytes are overwritten.
+			err = stream.SecureDeleteMsg(ctx, next.Sequence)
+		}
+	}
+	return ignoring(ignoring(err, jetstream.ErrMsgNotFound), jetstream.ErrStreamNotFound)
+}
