@@ -1,0 +1,115 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/url"
+
+	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/cmd/internal/link"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+)
+
+// Sent names a command that a hub has queued.
+type Sent struct {
+	Command string `json:"command"`
+	Parcel  string `json:"parcel"`
+}
+
+// Objects are the latest versions that a log has.
+type Objects struct {
+	Items []*record.Object `json:"items"`
+}
+
+func (s *server) commandRoutes() []route {
+	return []route{
+		{"POST", "/api/v1/commands", s.json(func(*query) (any, error) {
+			return nil, explain.Invalid("this is an engine; only a hub takes commands")
+		})},
+		{"GET", "/api/v1/delivery", s.json(s.delivery)},
+		{"GET", "/api/v1/objects", s.json(s.objects)},
+	}
+}
+
+// send checks no signature. The site does, and records what it refuses.
+func (h *hub) send(q *query) (any, error) {
+	if len(q.list("site")) != 1 {
+		return nil, explain.Invalid("a command goes to one site; name it")
+	}
+	l, err := h.one(q)
+	if err != nil {
+		return nil, err
+	}
+	signed, err := io.ReadAll(io.LimitReader(q.request.Body, link.MaxCommandBytes+1))
+	switch {
+	case err != nil:
+		return nil, explain.Invalid("read the command: %s", err)
+	case len(signed) > link.MaxCommandBytes:
+		return nil, explain.Invalid("a command has at most %d KiB", link.MaxCommandBytes>>10)
+	case !l.followed():
+		return nil, explain.Invalid("site %s takes no commands: %s", l.Name, l.Summary)
+	}
+	parcel, err := h.fleet.Send(q.request.Context(), l.Name, signed)
+	return Sent{link.CommandID(signed), parcel}, err
+}
+
+func (s *server) delivery(q *query) (any, error) {
+	var last *record.Record
+	err := s.Views.Read(func(tx *store.Tx) (err error) {
+		last, err = tx.Delivery(q.values.Get("command"), q.values.Get("parcel"))
+		return err
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case last == nil:
+		return nil, fmt.Errorf("the command is %w in the log of site %s", explain.ErrNotFound, s.Site)
+	}
+	return last.Delivery, nil
+}
+
+// objects lists those of a kind that exist. One that is asked for by name is given even if it is gone.
+func (s *server) objects(q *query) (any, error) {
+	ref := record.Ref{Kind: record.Kind(q.values.Get("kind")), Namespace: q.values.Get("namespace"), Name: q.values.Get("name")}
+	if ref.Kind == "" {
+		return nil, explain.Invalid("kind is missing")
+	}
+	found := Objects{Items: []*record.Object{}}
+	err := s.Views.Read(func(tx *store.Tx) error {
+		var rows []store.ObjectRow
+		if ref.Name == "" {
+			rows = tx.Objects(ref.Kind)
+		} else if row, known := tx.Object(ref); known {
+			rows = append(rows, row)
+		}
+		for _, row := range rows {
+			if ref.Name == "" && (row.Gone || ref.Namespace != "" && row.Ref.Namespace != ref.Namespace) {
+				continue
+			}
+			r, err := tx.Record(row.Seq)
+			if err != nil {
+				return err
+			}
+			found.Items = append(found.Items, r.Object())
+		}
+		return nil
+	})
+	return found, err
+}
+
+// Send has a hub queue a signed command for the client's site.
+func (c *Client) Send(ctx context.Context, signed []byte) (Sent, error) {
+	return call[Sent](ctx, c, "commands", nil, signed)
+}
+
+// Delivery says what the site has recorded of a command.
+func (c *Client) Delivery(ctx context.Context, sent Sent) (record.Delivery, error) {
+	return call[record.Delivery](ctx, c, "delivery", url.Values{"command": {sent.Command}, "parcel": {sent.Parcel}}, nil)
+}
+
+// Objects returns one object, or without a name all of a kind.
+func (c *Client) Objects(ctx context.Context, ref record.Ref) (Objects, error) {
+	return call[Objects](ctx, c, "objects", url.Values{"kind": {string(ref.Kind)}, "namespace": {ref.Namespace}, "name": {ref.Name}}, nil)
+}

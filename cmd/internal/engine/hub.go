@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/opslog/opslog/cmd/internal/link"
+	"github.com/opslog/opslog/cmd/internal/uplink"
+	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/events/sitelog"
+)
+
+// Hub is the engine's link to a hub.
+type Hub struct {
+	// Leaf is how an embedded server dials it. An external bus has that in its own configuration.
+	Leaf server.LeafNodeOpts
+	// Senders is the file of those whose commands the site runs, or empty.
+	Senders string
+}
+
+// startUplink answers the hub until ctx ends. The function that it returns waits for that.
+func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
+	if t.Hub == nil {
+		return func() {}, nil
+	}
+	config := t.leasedConfig()
+	config.Timeout = link.Patience
+	kube, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	u := &uplink.Uplink{
+		Site: t.Site, Epoch: t.epoch, Log: t.log, Views: t.store, Notary: t.notary, Active: t.lease.Held, Logger: t.Logger,
+		Inbox: &uplink.Inbox{
+			Site: t.Site, Senders: t.Hub.Senders, Namespaces: t.Namespaces, Views: t.store, Append: t.appender.Append, Kube: kube, Vault: t.vault, Logger: t.Logger,
+		},
+	}
+	if err := uplink.Hold(ctx, t.log); err != nil {
+		return nil, fmt.Errorf("keep the log for the hub: %w", err)
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := u.Run(ctx); err != nil {
+			t.end(errors.Join(errSteppedDown, err))
+		}
+	}()
+	return func() { <-done }, nil
+}
+
+// LeaveHub lets a log be trimmed that a hub will no longer mirror.
+func LeaveHub(ctx context.Context, folder Folder, logger *slog.Logger) error {
+	return folder.visit(ctx, logger, func(log *sitelog.Log, _ *proof.Keys) error { return log.Unmirror(ctx) })
+}
