@@ -39,3 +39,6 @@ func (s Server) Revive() {
 
 // Close stops the server.
 func (s Server) Close() { s.close() }
+
+// Current returns the server that is running now.
+func (s Server) Current() *server.Server { return s.current() }
