@@ -51,14 +51,14 @@ func NewHubHandler(options HubOptions) http.Handler {
 	own := map[string]http.Handler{
 		"/readyz":              http.HandlerFunc(h.readyz),
 		"/api/v1/openapi.yaml": http.HandlerFunc(serveOpenAPI),
-		"/api/v1/status":       h.answer(h.status),
-		"/api/v1/viewer":       h.answer(h.viewer),
-		"/api/v1/sites":        h.answer(h.sites),
-		"/api/v1/clusters":     h.answer(h.clusters),
-		"/api/v1/why":          h.answer(h.why),
-		"/api/v1/timeline":     h.answer(h.timeline),
-		"/api/v1/replay":       h.answer(h.replay),
-		"/api/v1/commands":     http.NewCrossOriginProtection().Handler(h.answer(h.send)),
+		"/api/v1/status":       h.anySite(h.status),
+		"/api/v1/viewer":       h.anySite(h.viewer),
+		"/api/v1/sites":        h.anySite(h.sites),
+		"/api/v1/clusters":     h.anySite(h.clusters),
+		"/api/v1/why":          h.anySite(h.why),
+		"/api/v1/timeline":     h.anySite(h.timeline),
+		"/api/v1/replay":       h.anySite(h.replay),
+		"/api/v1/commands":     http.NewCrossOriginProtection().Handler(h.anySite(h.send)),
 		"/api/v1/audit":        h.audit("/api/v1/audit"),
 		"/api/v1/audit.csv":    h.audit("/api/v1/audit.csv"),
 	}
@@ -68,14 +68,7 @@ func NewHubHandler(options HubOptions) http.Handler {
 			routes[i].handler = h.atOneSite(r.path)
 		}
 	}
-	return h.handler(routes, map[string]http.Handler{"/readyz": own["/readyz"]})
-}
-
-// answer is json without its check of the site.
-func (h *hub) answer(answer func(*query) (any, error)) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		h.reply(w, &query{request: r, values: r.URL.Query()}, answer)
-	})
+	return h.handler(routes, map[string]http.Handler{"GET /readyz": own["/readyz"]})
 }
 
 // asked returns the logs that a query names, or all.
