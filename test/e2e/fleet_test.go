@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +17,7 @@ import (
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
+	"k8s.io/client-go/rest"
 
 	opsv1alpha1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
@@ -145,8 +145,8 @@ func TestCommandsFromAHub(t *testing.T) {
 
 	exits(f.Env, 2, "has not opted in", f.via("alice", grow...)...)
 	equal(t, "a command for a site that has not opted in", f.post(f.sign("alice", "uninvited", nil))().Reason, record.DeliveryNotOptedIn)
-	// With the webhook, which would name the engine as the author.
-	startWebhook(f.Env, f.linkArgs...)
+	f.StopEngine()
+	f.StartEngine(f.linkArgs...)
 	f.awaitHub(true)
 
 	mark, leader := f.Node.Mark(), f.Leader(db)
@@ -156,16 +156,6 @@ func TestCommandsFromAHub(t *testing.T) {
 	equal(t, "who asked", awaitEntry(f.Env, append(atHub, "--type", "VerticalScaling")...).who(), "hub:alice true")
 	exits(f.Env, 0, "hub:alice", append([]string{"timeline", "grow", "-n", f.Namespace}, atHub...)...)
 	exits(f.Env, 0, "3/3", "cluster", "describe-ops", "grow", "-n", f.Namespace, "--site", fleetSite, "--hub", f.hub.URL)
-
-	cure := f.Fault(node.Fault{Kind: node.Unschedulable, Name: db.Pod(3)})
-	exits(f.Env, 0, "created", f.via("alice", "scale-out", db.Cluster, "--components", db.Component, "--replicas", "1", "--name", "more", "--auto-approve")...)
-	f.AwaitWait("more", "Unschedulable", "")
-	f.awaitHub(true)
-	exits(f.Env, 0, "Unschedulable", append([]string{"why", "-n", f.Namespace}, atHub...)...)
-	exits(f.Env, 0, "Cancelled", f.via("alice", "cancel-ops", "more", "--auto-approve", "--wait")...)
-	cure()
-	equal(t, "pods after the cancellation", len(f.Pods(db)), 3)
-	equal(t, "who cancelled", awaitEntry(f.Env, append(atHub, "--type", "HorizontalScaling")...).Commands[0].who(), "hub:alice true")
 
 	// These read pods, claims and definitions from the hub, and must build what they build from Kubernetes.
 	f.awaitHub(true)
@@ -189,7 +179,7 @@ func TestCommandsFromAHub(t *testing.T) {
 	f.AwaitSucceed("once", "3/3")
 	f.Kubectl("delete", "opsrequests", "once")
 	f.KillEngine()
-	f.StartEngine(append(f.linkArgs, f.Engine.Args...)...)
+	f.StartEngine(f.linkArgs...)
 	mark = f.Node.Mark()
 	text, _, _ := bytes.Cut(f.sign("alice", "unsigned", nil), []byte("\n\n"))
 	want := []string{"NotOptedIn"}
@@ -217,7 +207,7 @@ func TestCommandsFromAHub(t *testing.T) {
 		}
 	}
 	exits(f.Env, 1, "refused the command: UnknownSender", f.via("carol", grow...)...)
-	equal(t, "ops", f.opNames(), "grow more")
+	equal(t, "ops", f.opNames(), "grow")
 	equal(t, "pods that were touched", len(f.Journal(mark).Kind(node.PodDeleted, node.PodResized)), 0)
 	var refused struct{ Changes []struct{ Cause string } }
 	f.Must(json.Unmarshal([]byte(f.TryOpslog("audit", "-A", "--type", "CommandRefused", "--limit", "13", "-o", "json", "--server", f.hub.URL).Stdout), &refused))
@@ -227,10 +217,47 @@ func TestCommandsFromAHub(t *testing.T) {
 	}
 	equal(t, "refusals in the audit", fmt.Sprint(got), fmt.Sprint(append(want, "UnknownSender")))
 
+	// The webhook names the engine as the author of what it writes for a sender.
+	startWebhook(f.Env, f.linkArgs...)
+	f.awaitHub(true)
+	cure := f.Fault(node.Fault{Kind: node.Unschedulable, Name: db.Pod(3)})
+	exits(f.Env, 0, "created", f.via("alice", "scale-out", db.Cluster, "--components", db.Component, "--replicas", "1", "--name", "more", "--auto-approve")...)
+	f.AwaitWait("more", "Unschedulable", "")
+	f.awaitHub(true)
+	exits(f.Env, 0, "Unschedulable", append([]string{"why", "-n", f.Namespace}, atHub...)...)
+	exits(f.Env, 0, "Cancelled", f.via("alice", "cancel-ops", "more", "--auto-approve", "--wait")...)
+	cure()
+	equal(t, "pods after the cancellation", len(f.Pods(db)), 3)
+	equal(t, "who cancelled", awaitEntry(f.Env, append(atHub, "--type", "HorizontalScaling")...).Commands[0].who(), "hub:alice true")
+	equal(t, "who asked, past the webhook", awaitEntry(f.Env, append(atHub, "--type", "HorizontalScaling")...).who(), "hub:alice true")
+
 	if f.Replay(append([]string{"-n", f.Namespace}, atHub...)...) == 0 {
 		t.Error("the hub replayed nothing")
 	}
 	exits(f.Env, 0, fleetSite+": verified", "verify", "--server", f.hub.URL)
+}
+
+// withholdAnswers returns a kubeconfig through which an OpsRequest is created or read, but the answer is lost.
+func (f *fleet) withholdAnswers() string {
+	target, err := url.Parse(f.Config.Host)
+	f.Must(err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.Transport, err = rest.TransportFor(f.Config)
+	f.Must(err)
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+	proxy.ModifyResponse = func(answer *http.Response) error {
+		r := answer.Request
+		if strings.Contains(r.URL.Path, f.Namespace+"/opsrequests") && r.Method != http.MethodPatch && !r.URL.Query().Has("dryRun") {
+			return http.ErrAbortHandler
+		}
+		return nil
+	}
+	server := httptest.NewServer(proxy)
+	f.T.Cleanup(server.Close)
+	path := filepath.Join(f.dir, "kubeconfig")
+	f.Must(os.WriteFile(path, fmt.Appendf(nil, `{"kind": "Config", "apiVersion": "v1", "current-context": "c",
+		"contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [{"name": "c", "cluster": {"server": %q}}]}`, server.URL), 0o600))
+	return path
 }
 
 // The engine dies after it has made the op and before it has recorded that, and the hub dies holding the command.
@@ -251,9 +278,8 @@ func TestACommandRunsOnceThroughCrashes(t *testing.T) {
 	f.hub.Kill()
 	f.Must(f.hub.Restart(t.Context()))
 
-	created := make(chan struct{})
-	f.StartEngine(append(f.linkArgs, "--server", f.withholdCreations(created))...)
-	<-created
+	f.StartEngine(append(f.linkArgs, "--kubeconfig", f.withholdAnswers())...)
+	f.Eventually("the op", func() error { return f.Get("once", &opsv1alpha1.OpsRequest{}) })
 	// The op runs to its end and is deleted, so only the log can tell that it was made.
 	f.AwaitOp("once", opsv1alpha1.OpsSucceed)
 	f.KillEngine()

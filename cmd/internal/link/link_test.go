@@ -1,0 +1,79 @@
+package link
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+func file(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func signedBy(t *testing.T, private, namespace string) []byte {
+	t.Helper()
+	signer, err := ReadSender(file(t, private))
+	if err != nil {
+		t.Fatal(err)
+	}
+	signed, err := Command{Verb: record.CommandCancel, Cluster: record.Key{Namespace: namespace, Name: "meta"}, Op: "op", UID: "1"}.Sign(signer)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return signed
+}
+
+func TestKeysAsPeopleSaveThem(t *testing.T) {
+	private, public, err := NewSender("zoë@example.com")
+	if err != nil {
+		t.Fatal(err)
+	}
+	senders, err := ReadSenders(file(t, "\ufeff# on call\r\n\r\n  "+public+"\tshop, bank # until May\r\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for namespace, want := range map[string]string{"bank": "<nil>", "other": "Forbidden", "../bank": "Malformed"} {
+		_, sender, refusal := senders.Open(signedBy(t, "\ufeff"+private+"\r\n", namespace))
+		if !strings.HasPrefix(fmt.Sprint(refusal), want) || sender != (record.Actor{Name: "hub:zoë@example.com", Verified: true}) {
+			t.Errorf("%s: got %v from %v, want %s", namespace, refusal, sender, want)
+		}
+	}
+	for text, want := range map[string]string{private: "line 1", public + "\n" + public: "twice", public + " " + private: "only names of namespaces"} {
+		if _, err := ReadSenders(file(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "PRIVATE") {
+			t.Errorf("got %v, want %q and no key", err, want)
+		}
+	}
+	if _, err := ReadSender(file(t, public)); err == nil {
+		t.Error("a public key passed for a private one")
+	}
+}
+
+// A command with another signature added must still be known for a replay.
+func TestACommandIsNamedByWhatWasSigned(t *testing.T) {
+	private, _, _ := NewSender("alice")
+	one, other := signedBy(t, private, "shop"), signedBy(t, private, "shop")
+	_, signature, _ := bytes.Cut(other, []byte("\n\n"))
+	if CommandID(one) == CommandID(other) || CommandID(one) != CommandID(append(bytes.Clone(one), signature...)) {
+		t.Error("the name depends on more or less than the text")
+	}
+}
+
+func TestParseHub(t *testing.T) {
+	for text, want := range map[string]string{
+		"hub": "[tls://hub:7422]", " TLS://a:1 , nats://b/": "[tls://a:1 tls://b:7422]", "[::1]": "[tls://[::1]:7422]",
+		"": "[]", "https://hub:7070": "[]", "tls://user:secret@hub": "[]",
+	} {
+		if got, err := ParseHub(text); fmt.Sprint(got) != want || (err != nil) != (want == "[]") {
+			t.Errorf("%q: got %v, %v, want %s", text, got, err, want)
+		}
+	}
+}
