@@ -11,7 +11,7 @@ RELEASE = opslog-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 DIST ?= dist
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
-.PHONY: build run sandbox test test-install lint generate dist clean help
+.PHONY: build run fleet sandbox test test-install lint generate dist clean help
 
 build: ## Build the programs into bin/
 	go build -o bin/ ./cmd/...
@@ -19,6 +19,9 @@ build: ## Build the programs into bin/
 
 run: build ## Play the demo on a sandbox, then exit
 	bin/opslog-sandbox demo
+
+fleet: build ## Run an op at each of three sandbox sites from a hub, and audit them
+	bin/opslog-sandbox fleet
 
 sandbox: build ## Keep a sandbox and the engine up for your own kubectl
 	bin/opslog-sandbox up

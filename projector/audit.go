@@ -40,6 +40,9 @@ func (f *fold) audit(r *record.Record) error {
 		return f.auditWatchList(r)
 	case r.Decision != nil:
 		f.auditStates(r.Decision)
+	case r.Delivery != nil && r.Delivery.Result == record.DeliveryRefused:
+		d := r.Delivery
+		f.tx.PutAudit(store.AuditRow{Seq: r.Seq, Kind: store.AuditCommandRefused, Time: second(r.Time), Cluster: d.Cluster, Name: d.Op, Actor: d.Sender})
 	case o == nil:
 	case o.Kind == record.KindOpsRequest:
 		err := f.auditOp(o)
@@ -75,6 +78,9 @@ func link(links []uint64, seq uint64) []uint64 {
 // actor believes a stamp once. One that was made for a new object cannot name its UID, so it fits an exact copy too.
 func (f *fold) actor(o *record.Object, stamp string) record.Actor {
 	actor := o.Actor(stamp)
+	if o.Annotations[stamp+record.SenderSuffix] == actor.Name {
+		stamp += record.SenderSuffix
+	}
 	if seal := o.Annotations[stamp+record.SealSuffix]; actor.Verified {
 		if f.tx.AuditMark(markSeal, seal) != 0 {
 			return record.Actor{Name: o.Writer}

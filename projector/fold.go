@@ -43,6 +43,8 @@ func (f *fold) record(r *record.Record) (err error) {
 		if r.Epoch.Mode != record.ModeObserve && observed {
 			return f.reopenOps()
 		}
+	case r.Delivery != nil:
+		f.tx.PutDelivery(r)
 	case r.Command != nil:
 		f.tx.PutCommand(r)
 	case r.Decision != nil:

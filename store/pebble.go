@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -14,9 +15,27 @@ import (
 
 // Open opens or creates the views in dir. It returns ErrDamaged if they must
 // be rebuilt; so does any later call that meets damage.
-func Open(dir string) (*Store, error) {
+func Open(dir string) (*Store, error) { return open(dir, nil, 0, cachedRecords) }
+
+// What each of many stores in one process keeps in memory, and the block cache that they share.
+const (
+	smallMemTable = 1 << 20
+	smallRecords  = 128
+	sharedBlocks  = 128 << 20
+)
+
+var sharedCache = sync.OnceValue(func() *pebble.Cache { return pebble.NewCache(sharedBlocks) })
+
+// OpenOneOfMany is Open for a process that has a store for each site.
+func OpenOneOfMany(dir string) (*Store, error) {
+	return open(dir, sharedCache(), smallMemTable, smallRecords)
+}
+
+func open(dir string, blocks *pebble.Cache, memTable uint64, records int) (*Store, error) {
 	b := &pebbleBackend{}
 	db, err := pebble.Open(dir, &pebble.Options{
+		Cache:              blocks,
+		MemTableSize:       memTable,
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		FS:                 patientFS(dir),
 		Logger:             pebbleLogger{},
@@ -27,7 +46,7 @@ func Open(dir string) (*Store, error) {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	b.db = db
-	s := &Store{backend: b, records: lru.New(cachedRecords)}
+	s := &Store{backend: b, records: lru.New(records)}
 	err = s.Read(func(tx *Tx) error {
 		if c := tx.Cursor(); c.Seq > 0 && c.Schema != schema {
 			return fmt.Errorf("%w: they have schema %d and this release uses %d", ErrDamaged, c.Schema, schema)

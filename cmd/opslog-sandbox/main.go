@@ -39,7 +39,7 @@ func run(ctx context.Context, args []string) int {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		PersistentPreRun:  func(*cobra.Command, []string) { parsed = true },
 	}
-	root.AddCommand(upCommand(), demoCommand(), faultCommand())
+	root.AddCommand(upCommand(), demoCommand(), fleetCommand(), faultCommand())
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	switch {

@@ -14,7 +14,8 @@ func (v *Vault) Vouch(kind record.Kind, old, u *unstructured.Unstructured, sende
 	stamped, err := v.Stamp(kind, unstamped(old), unstamped(u), sender, at)
 	vouched := map[string]string{}
 	for _, a := range acts {
-		if stamped[a.stamp] == sender {
+		// A control can be set again by someone else, and the old seal would fit.
+		if stamped[a.stamp] == sender && a.trigger == nil {
 			key := a.stamp + record.SenderSuffix
 			vouched[key], vouched[key+record.SealSuffix] = sender, stamped[a.stamp+record.SealSuffix]
 		}

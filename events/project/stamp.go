@@ -121,24 +121,24 @@ func (v *Vault) Stamp(kind record.Kind, old, u *unstructured.Unstructured, user 
 func (v *Vault) verifiedStamps(kind record.Kind, u *unstructured.Unstructured) (users map[string]string) {
 	annotations := u.GetAnnotations()
 	for _, a := range acts {
-		user := annotations[a.stamp]
-		if a.kind != kind || user == "" {
-			continue
-		}
-		at, binding, ours := v.openSeal(a.stamp, user, annotations[a.stamp+record.SealSuffix])
-		if !ours {
-			continue
-		}
-		young := at.Sub(u.GetCreationTimestamp().Time).Abs() <= creationSkew
-		if binding == v.binding(a, u, string(u.GetUID()), u.GetName()) ||
-			young && (binding == v.binding(a, u, "", u.GetName()) || binding == v.binding(a, u, "", "")) {
-			if users == nil {
-				users = map[string]string{}
+		// A sender comes last, and so outranks the engine that wrote for them.
+		for _, key := range []string{a.stamp, a.stamp + record.SenderSuffix} {
+			if user := annotations[key]; a.kind == kind && user != "" && v.fits(a, u, user, annotations[key+record.SealSuffix]) {
+				if users == nil {
+					users = map[string]string{}
+				}
+				users[a.stamp] = user
 			}
-			users[a.stamp] = user
 		}
 	}
 	return users
+}
+
+func (v *Vault) fits(a act, u *unstructured.Unstructured, user, seal string) bool {
+	at, binding, ours := v.openSeal(a.stamp, user, seal)
+	young := at.Sub(u.GetCreationTimestamp().Time).Abs() <= creationSkew
+	return ours && (binding == v.binding(a, u, string(u.GetUID()), u.GetName()) ||
+		young && (binding == v.binding(a, u, "", u.GetName()) || binding == v.binding(a, u, "", "")))
 }
 
 // binding ties a seal to one object and subject. A name that is yet to be generated is empty.

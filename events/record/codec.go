@@ -63,6 +63,7 @@ func (r *Record) bodyType() (found Type) {
 		{TypeOutcome, r.Outcome != nil},
 		{TypeEpoch, r.Epoch != nil},
 		{TypeCheckpoint, r.Checkpoint != nil},
+		{TypeDelivery, r.Delivery != nil},
 	} {
 		if !body.set {
 			continue

@@ -22,6 +22,7 @@ const (
 	TypeOutcome     Type = "outcome"
 	TypeEpoch       Type = "epoch"
 	TypeCheckpoint  Type = "checkpoint"
+	TypeDelivery    Type = "delivery"
 )
 
 // Record is one entry of a site's log. The appender fills in everything but
@@ -46,6 +47,7 @@ type Record struct {
 	Outcome     *Outcome    `json:"outcome,omitempty"`
 	Epoch       *Epoch      `json:"epoch,omitempty"`
 	Checkpoint  *Checkpoint `json:"checkpoint,omitempty"`
+	Delivery    *Delivery   `json:"delivery,omitempty"`
 
 	// Raw holds the stored bytes and Hash their hash. Decode sets both.
 	Raw  []byte `json:"-"`

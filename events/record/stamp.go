@@ -19,6 +19,9 @@ func (v CommandVerb) Stamp() string {
 // SealSuffix after a stamp is the annotation that shows the webhook wrote it.
 const SealSuffix = ".seal"
 
+// SenderSuffix after a stamp names the sender of a command from the hub, for whom the engine wrote.
+const SenderSuffix = ".sender"
+
 // Actor returns the user of a verified stamp, or else the field manager. What
 // the annotation itself says counts for nothing, since anyone may have written it.
 func (o *Object) Actor(stamp string) Actor {

@@ -38,6 +38,7 @@ func embed(opts Options, logger *slog.Logger) (_ *bus, err error) {
 		StoreDir:          opts.Dir,
 		SyncAlways:        true,
 		MaxPayload:        embeddedMaxPayload,
+		LeafNode:          opts.Leaf,
 	}}}
 	if b.folder, err = openFolder(opts.Dir, opts.Site); err != nil {
 		return nil, err

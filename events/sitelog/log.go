@@ -57,6 +57,8 @@ type Options struct {
 	Dir string
 	// URL names an external server, to be used instead of an embedded one.
 	URL string
+	// Leaf is how the embedded server dials a hub.
+	Leaf server.LeafNodeOpts
 	// Shared says that another process has Dir, and has called Share.
 	Shared bool
 	// Archive is the folder of the segments, if the log may have any.
@@ -175,12 +177,17 @@ func (l *Log) create(ctx context.Context, opts Options) (jetstream.Stream, error
 	if opts.First > 1 {
 		config.FirstSeq = opts.First
 	}
+	return CreateStream(ctx, l.js, config)
+}
+
+// CreateStream makes a stream with three replicas on a cluster, and one otherwise.
+func CreateStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
 	// Only trying tells a cluster from a lone server that has a cluster's name, as a leaf does.
 	config.Replicas = clusteredReplicas
-	stream, err := l.js.CreateStream(ctx, config)
+	stream, err := js.CreateStream(ctx, config)
 	if refusedWith(err, jetstream.ErrorCode(server.JSStreamReplicasNotSupportedErr)) {
 		config.Replicas = 1
-		return l.js.CreateStream(ctx, config)
+		return js.CreateStream(ctx, config)
 	}
 	return stream, err
 }

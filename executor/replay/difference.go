@@ -13,6 +13,8 @@ import (
 
 // Difference compares the Cluster edit that another controller made for an op with our own.
 type Difference struct {
+	// Site is set only by a hub.
+	Site    string        `json:"site,omitempty"`
 	Cluster record.Key    `json:"cluster"`
 	Op      string        `json:"op"`
 	Type    opsv1.OpsType `json:"type"`

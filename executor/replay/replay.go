@@ -32,6 +32,8 @@ type Planner struct {
 
 // Verdict is how a recorded decision compares with its replay.
 type Verdict struct {
+	// Site is set only by a hub.
+	Site    string     `json:"site,omitempty"`
 	Seq     uint64     `json:"seq"`
 	Time    time.Time  `json:"time"`
 	Cluster record.Key `json:"cluster"`

@@ -62,13 +62,13 @@ func exits(e *harness.Env, status int, says string, args ...string) {
 }
 
 // startWebhook restarts the engine with its webhook, and applies the shipped manifests until the test ends.
-func startWebhook(e *harness.Env) {
+func startWebhook(e *harness.Env, args ...string) {
 	e.T.Helper()
 	dir := e.T.TempDir()
 	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	e.Must(errors.Join(err, os.WriteFile(filepath.Join(dir, "tls.crt"), certificate, 0o600), os.WriteFile(filepath.Join(dir, "tls.key"), key, 0o600)))
 	e.StopEngine()
-	e.StartEngine("--webhook-listen", "127.0.0.1:0", "--webhook-certs", dir, "--webhook-any-client")
+	e.StartEngine(append(args, "--webhook-listen", "127.0.0.1:0", "--webhook-certs", dir, "--webhook-any-client")...)
 	address := regexp.MustCompile(`"webhook listening","address":"([^"]+)"`).FindSubmatch(e.Engine.Log())[1]
 	webhook, err := os.ReadFile("../../deploy/admission/webhook.yaml")
 	e.Must(err)

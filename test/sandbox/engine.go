@@ -41,15 +41,19 @@ type Engine struct {
 // StartEngine runs the engine against the sandbox and waits until it is ready.
 // If it exits first, the error holds an *exec.ExitError and the engine's output.
 func (s *Sandbox) StartEngine(ctx context.Context, opts EngineOptions) (*Engine, error) {
+	args := append([]string{
+		"run", "--mode", cmp.Or(opts.Mode, "standalone"), "--data", opts.Data,
+		"--listen", cmp.Or(opts.Listen, "127.0.0.1:0"), "--kubeconfig", cmp.Or(opts.Kubeconfig, s.Kubeconfig),
+	}, opts.Args...)
+	return s.startServer(ctx, opts, args)
+}
+
+func (s *Sandbox) startServer(ctx context.Context, opts EngineOptions, args []string) (*Engine, error) {
 	log, err := os.CreateTemp(s.Dir, "engine-*.log")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }() // the child has its own descriptor
-	args := append([]string{
-		"run", "--mode", cmp.Or(opts.Mode, "standalone"), "--data", opts.Data,
-		"--listen", cmp.Or(opts.Listen, "127.0.0.1:0"), "--kubeconfig", cmp.Or(opts.Kubeconfig, s.Kubeconfig),
-	}, opts.Args...)
 	e := &Engine{LogFile: log.Name(), client: cmp.Or(opts.Client, http.DefaultClient), cmd: s.Command(context.WithoutCancel(ctx), opts.Binary, args...), exited: make(chan struct{})}
 	e.cmd.Stdout, e.cmd.Stderr = log, log
 	if err := e.cmd.Start(); err != nil {

@@ -49,7 +49,7 @@ func (h *Hub) Restart(ctx context.Context) error {
 
 func (h *Hub) start(ctx context.Context, listen string) error {
 	args := []string{"hub", "--data", h.Data, "--listen", listen, "--leaf-listen", cmp.Or(h.LeafAddress, "127.0.0.1:0")}
-	process, err := h.box.startServer(ctx, h.opts.Binary, append(args, h.opts.Args...))
+	process, err := h.box.startServer(ctx, EngineOptions{Binary: h.opts.Binary}, append(args, h.opts.Args...))
 	if err != nil {
 		return err
 	}

@@ -267,6 +267,9 @@ func (s *server) shows(q *query, r *record.Record) (bool, error) {
 			namespaces = append(namespaces, o.Event.About.Namespace)
 		}
 	}
+	if r.Delivery != nil {
+		namespaces = append(namespaces, r.Delivery.Cluster.Namespace)
+	}
 	if r.Epoch != nil {
 		namespaces = append(namespaces, r.Epoch.Namespaces...)
 	}

@@ -124,7 +124,7 @@ func TestAnswersAreDescribed(t *testing.T) {
 	d := describe(t)
 	for name, answer := range map[string]any{"Status": Status{}, "Error": Error{}, "Clusters": explain.Clusters{}, "Answer": explain.Answer{},
 		"Timeline": explain.Timeline{}, "Report": explain.Report{}, "Moment": explain.Moment{},
-		"OpPlan": preview.Plan{}, "Undo": preview.Undo{}, "Viewer": Viewer{}, "Lanes": explain.Lanes{}, "AuditPage": audit.Page{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
+		"OpPlan": preview.Plan{}, "Undo": preview.Undo{}, "Sent": Sent{}, "Objects": Objects{}, "Viewer": Viewer{}, "Lanes": explain.Lanes{}, "AuditPage": audit.Page{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
 		for _, fault := range d.compare(name, &schema{Ref: name}, reflect.TypeOf(answer)) {
 			t.Error(fault)
 		}

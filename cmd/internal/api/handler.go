@@ -1,4 +1,4 @@
-// Package api is the read-only HTTP API of an engine, and its client.
+// Package api is the HTTP API of an engine or a hub, and its client.
 //
 // To add a route, write a method of server, list it in routes and describe it
 // in openapi.yaml. A test holds the list and the description together. Behind a
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,7 +64,7 @@ type route struct {
 }
 
 func (s *server) routes() []route {
-	return append([]route{
+	return slices.Concat([]route{
 		{"GET", "/readyz", http.HandlerFunc(s.readyz)},
 		{"GET", "/api/v1/openapi.yaml", http.HandlerFunc(serveOpenAPI)},
 		{"GET", "/api/v1/status", s.json(s.status)},
@@ -80,12 +81,17 @@ func (s *server) routes() []route {
 		{"POST", "/api/v1/plan", s.json(s.planRequest)},
 		{"GET", "/api/v1/undo", s.json(s.undo)},
 		{"GET", "/api/v1/records/{seq}", s.json(s.record)},
-	}, auditor{s, everyNamespace}.routes()...)
+	}, auditor{s, everyNamespace}.routes(), s.commandRoutes())
 }
 
 // NewHandler returns the API. It answers only requests that carry an access.User
 // or are addressed to a loopback name, so it stays closed if it is served unguarded.
 func NewHandler(options Options) http.Handler {
+	s := newServer(options)
+	return s.handler(s.routes(), s.forTenants())
+}
+
+func newServer(options Options) *server {
 	s := &server{options}
 	s.NowSource = cmp.Or(s.NowSource, explain.NowEngine)
 	if s.Now == nil {
@@ -100,9 +106,12 @@ func NewHandler(options Options) http.Handler {
 	if s.Planner.Plan == nil {
 		s.Planner = replay.Current()
 	}
+	return s
+}
+
+func (s *server) handler(routes []route, forTenants map[string]http.Handler) http.Handler {
 	mux, methods := http.NewServeMux(), map[string][]string{}
-	forTenants := s.forTenants()
-	for _, r := range s.routes() {
+	for _, r := range routes {
 		mux.Handle(r.method+" "+r.path, s.authorize(r, forTenants[r.method+" "+r.path]))
 		methods[r.path] = append(methods[r.path], r.method)
 	}
@@ -128,6 +137,15 @@ func NewHandler(options Options) http.Handler {
 
 // json serves what answer returns, or its error.
 func (s *server) json(answer func(*query) (any, error)) http.Handler {
+	return s.anySite(func(q *query) (any, error) {
+		if err := s.checkSite(q); err != nil {
+			return nil, err
+		}
+		return answer(q)
+	})
+}
+
+func (s *server) anySite(answer func(*query) (any, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := s.Ready(); err != nil {
 			w.Header().Set(headerNotReady, url.QueryEscape(err.Error()))
@@ -135,12 +153,7 @@ func (s *server) json(answer func(*query) (any, error)) http.Handler {
 		if s.Yielded() != "" {
 			w.Header().Set(headerYielded, "true")
 		}
-		q := &query{request: r, values: r.URL.Query()}
-		if err := s.checkSite(q); err != nil {
-			s.fail(w, err)
-			return
-		}
-		body, err := answer(q)
+		body, err := answer(&query{request: r, values: r.URL.Query()})
 		if err != nil {
 			s.fail(w, err)
 			return
@@ -157,7 +170,7 @@ func (s *server) fail(w http.ResponseWriter, err error) {
 		if s.Damaged != nil {
 			s.Damaged(err)
 		}
-	case errors.Is(err, access.ErrUnchecked):
+	case errors.Is(err, access.ErrUnchecked), errors.Is(err, errUnavailable):
 		status = http.StatusServiceUnavailable
 	case errors.Is(err, audit.ErrForbidden):
 		status = http.StatusForbidden

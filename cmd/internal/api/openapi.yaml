@@ -322,6 +322,17 @@ components:
       properties:
         hub: {type: boolean}
         items: {type: array, items: {$ref: "#/components/schemas/Site"}}
+    Objects:
+      type: object
+      required: [items]
+      properties:
+        items: {type: array, items: {type: object}}
+    Sent:
+      type: object
+      required: [command, parcel]
+      properties:
+        command: {type: string, description: The hash of what was signed.}
+        parcel: {type: string, description: The name of this sending of it.}
     Site:
       type: object
       required: [name, state, summary, log, head, mirrored, folded, lag, signed, commands]
@@ -394,6 +405,7 @@ components:
             type: object
             required: [namespace, name, exists, phase, unfinished, last]
             properties:
+              site: {type: string, description: Set only by a hub.}
               namespace: {type: string}
               name: {type: string}
               exists: {type: boolean, description: "False for one that was deleted, or that only an op names."}
@@ -513,6 +525,7 @@ components:
       type: object
       required: [cluster, entries, waits, earlier, more, through, now, nowSource]
       properties:
+        site: {$ref: "#/components/schemas/Site"}
         cluster: {$ref: "#/components/schemas/Key"}
         op: {$ref: "#/components/schemas/Op"}
         entries: {type: array, items: {$ref: "#/components/schemas/Entry"}}
@@ -606,6 +619,7 @@ components:
       type: object
       required: [seq, time, cluster, planner, otherPlanner]
       properties:
+        site: {type: string, description: Set only by a hub.}
         seq: {$ref: "#/components/schemas/Seq"}
         time: {$ref: "#/components/schemas/Time"}
         cluster: {$ref: "#/components/schemas/Key"}
@@ -616,6 +630,7 @@ components:
       type: object
       required: [cluster, op, type, seq, time, generation, edit, fields]
       properties:
+        site: {type: string, description: Set only by a hub.}
         cluster: {$ref: "#/components/schemas/Key"}
         op: {type: string}
         type: {type: string}
@@ -755,7 +770,7 @@ components:
       type: object
       required: [kind, type, site, seq, time, namespace, cluster, name, uid, actor, verified, changes]
       properties:
-        kind: {type: string, description: "Op, OpEdited, ClusterCreated, ClusterFound, ClusterEdited, ClusterConfigured, ClusterDefaulted, ClusterDeleted or ClaimDeleted."}
+        kind: {type: string, description: "Op, OpEdited, CommandRefused, ClusterCreated, ClusterFound, ClusterEdited, ClusterConfigured, ClusterDefaulted, ClusterDeleted or ClaimDeleted."}
         type: {type: string, description: "The type of an op, and otherwise the kind."}
         site: {type: string}
         seq: {$ref: "#/components/schemas/Seq"}

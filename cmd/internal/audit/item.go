@@ -32,6 +32,8 @@ func (t trail) item(row store.AuditRow) (Item, error) {
 	switch {
 	case row.Kind == store.AuditOp:
 		err = t.addOp(&item, row)
+	case row.Kind == store.AuditCommandRefused:
+		err = t.addRefusal(&item)
 	case row.Kind == store.AuditConfigured:
 		err = t.addControls(&item, row)
 	case row.Before != 0, row.Kind == store.AuditClusterCreated, row.Kind == store.AuditClusterFound:
@@ -51,6 +53,14 @@ func (t trail) object(seq uint64) (*record.Object, error) {
 		return nil, err
 	}
 	return r.Object(), nil
+}
+
+func (t trail) addRefusal(item *Item) error {
+	r, err := t.tx.Record(item.Seq)
+	if err == nil {
+		item.Cause = join(": ", string(r.Delivery.Reason), r.Delivery.Detail)
+	}
+	return err
 }
 
 func (t trail) addEdit(item *Item, edit store.AuditRow) error {

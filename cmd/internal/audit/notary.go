@@ -17,6 +17,8 @@ import (
 type Notary struct {
 	// Keys returns the site's keys as they are now. Public ones are enough to verify.
 	Keys func() *proof.Keys
+	// Kept is the site's latest signed head, for a notary that cannot sign.
+	Kept string
 	// Log yields the stored records, from the first on.
 	Log func(context.Context) iter.Seq2[[]byte, error]
 }
@@ -24,7 +26,7 @@ type Notary struct {
 // SignedHead is the head of the views, signed when it was asked for.
 type SignedHead struct {
 	proof.Head
-	// Checkpoint is empty where there is no private key.
+	// Checkpoint may be of fewer records where there is no private key, or empty.
 	Checkpoint string   `json:"checkpoint"`
 	Keys       []string `json:"keys"`
 }
@@ -36,7 +38,7 @@ func (n *Notary) Head(views *store.Store) (signed SignedHead, err error) {
 		return err
 	})
 	keys := n.Keys()
-	if signed.Keys = keys.Public(); err == nil && keys.CanSign() {
+	if signed.Keys, signed.Checkpoint = keys.Public(), n.Kept; err == nil && keys.CanSign() {
 		signed.Checkpoint, err = keys.Checkpoint(signed.Head)
 	}
 	return signed, err

@@ -58,6 +58,8 @@ func (i Item) Notes() (notes []string) {
 	switch {
 	case i.Kind == string(store.AuditDefaulted):
 		notes = append(notes, "a controller's defaulting")
+	case i.Kind == string(store.AuditCommandRefused):
+		notes = append(notes, i.Cause)
 	case i.Kind == string(store.AuditClusterFound):
 		notes = append(notes, "first seen; it had been edited before")
 	case i.Kind == string(store.AuditClaimDeleted) && i.Op != "":

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"os"
 	"time"
 
@@ -53,7 +52,11 @@ func Archive(ctx context.Context, folder Folder, before time.Time, logger *slog.
 }
 
 func (f Folder) archive(ctx context.Context, log *sitelog.Log, keys *proof.Keys, before time.Time) (sitelog.Archived, error) {
-	return log.Archive(ctx, keys, before, math.MaxUint64)
+	mirrored, err := log.Mirrored(ctx)
+	if err != nil {
+		return sitelog.Archived{}, err
+	}
+	return log.Archive(ctx, keys, before, mirrored)
 }
 
 // keepArchived archives what has passed ArchiveAfter, in whole days so that segments are not tiny.

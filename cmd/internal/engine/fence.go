@@ -25,6 +25,12 @@ func (t *term) newActor() (executor.Actor, error) {
 	if t.lease == nil {
 		return kube.New(t.Kube, t.vault)
 	}
+	actor, err := kube.New(t.leasedConfig(), t.vault)
+	return leasedActor{actor, t.lease}, err
+}
+
+// leasedConfig returns a way to Kubernetes that sends nothing without the lease.
+func (t *term) leasedConfig() *rest.Config {
 	config, dialer := rest.CopyConfig(t.Kube), &net.Dialer{Timeout: 5 * time.Second}
 	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dialer.DialContext(ctx, network, address)
@@ -33,8 +39,7 @@ func (t *term) newActor() (executor.Actor, error) {
 		}
 		return leasedConn{conn, t.lease}, nil
 	}
-	actor, err := kube.New(config, t.vault)
-	return leasedActor{actor, t.lease}, err
+	return config
 }
 
 // leasedActor holds steps back while the lease is in doubt.

@@ -24,6 +24,8 @@ type Folder struct {
 	Site string
 	// Bus names an external server for the log, which is otherwise in Dir.
 	Bus string
+	// Hub is nil unless the site is one of a fleet.
+	Hub *Hub
 	// Archive, SigningKey and DigestKey are in Dir unless they are set.
 	Archive, SigningKey, DigestKey string
 }
@@ -71,7 +73,11 @@ func (f Folder) openLog(ctx context.Context, logger *slog.Logger) (*sitelog.Log,
 
 func (f Folder) logOptions(logger *slog.Logger) sitelog.Options {
 	room := func() error { return store.CheckRoom(f.Dir) }
-	return sitelog.Options{Site: f.Site, Dir: f.logDir(), URL: f.Bus, Archive: f.segments(), Room: room, Logger: logger}
+	options := sitelog.Options{Site: f.Site, Dir: f.logDir(), URL: f.Bus, Archive: f.segments(), Room: room, Logger: logger}
+	if f.Hub != nil {
+		options.Leaf = f.Hub.Leaf
+	}
+	return options
 }
 
 const digestKeyLength = 32

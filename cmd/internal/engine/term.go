@@ -107,6 +107,11 @@ func (t *term) work(ctx context.Context) error {
 	if err := gate.Flush(ctx); err != nil && !errors.Is(err, sitelog.ErrTooLarge) {
 		return err
 	}
+	awaitUplink, err := t.startUplink(ctx)
+	if err != nil {
+		return err
+	}
+	defer awaitUplink()
 	t.informers.Store(informers)
 	t.established = true
 	defer t.keepSigned(ctx)()

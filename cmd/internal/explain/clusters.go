@@ -13,6 +13,8 @@ type Clusters struct {
 
 // Cluster is the heading of a Cluster.
 type Cluster struct {
+	// Site is set only by a hub.
+	Site string `json:"site,omitempty"`
 	record.Key
 	// Exists is false for one that was deleted, or that only an op names.
 	Exists bool   `json:"exists"`

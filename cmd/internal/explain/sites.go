@@ -6,6 +6,7 @@ import (
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/replay"
 )
 
 // Site is what a hub knows of one site's log.
@@ -76,4 +77,18 @@ func (a *Answer) At(site Site) {
 		item.Verdict = item.verdict(a.Now)
 	}
 	a.Sites = []Site{site}
+}
+
+// At says whose report r is.
+func (r *Report) At(site string) {
+	for _, verdict := range []*replay.Verdict{r.First, r.FirstOtherPlanner} {
+		if verdict != nil {
+			verdict.Site = site
+		}
+	}
+	for _, edits := range [][]replay.Difference{r.Differences, r.Agreements} {
+		for i := range edits {
+			edits[i].Site = site
+		}
+	}
 }

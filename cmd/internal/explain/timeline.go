@@ -11,6 +11,8 @@ import (
 
 // Timeline is the story of an op or a Cluster, or one page of it.
 type Timeline struct {
+	// Site is set only by a hub.
+	Site    *Site      `json:"site,omitempty"`
 	Cluster record.Key `json:"cluster"`
 	// Op is absent in a Cluster's timeline.
 	Op      *Op     `json:"op,omitempty"`

@@ -83,7 +83,14 @@ func (v *verification) run(cmd *cobra.Command) (err error) {
 	case cmd.Flags().Changed("data"):
 		result.Report, err = v.ofFolder(cmd)
 	default:
-		result.Report, err = v.ofEngine(cmd)
+		var s *source.Source
+		if s, err = v.from.Open(cmd); err != nil {
+			return err
+		}
+		if all, err := v.ofHub(cmd, s); all {
+			return err
+		}
+		result.Report, err = v.ofLog(cmd, s)
 	}
 	if err != nil {
 		return err
@@ -102,19 +109,16 @@ func (v *verification) run(cmd *cobra.Command) (err error) {
 	return err
 }
 
-func (v *verification) ofEngine(cmd *cobra.Command) (proof.Report, error) {
-	s, err := v.from.Open(cmd)
-	if err != nil {
-		return proof.Report{}, err
-	}
+func (v *verification) ofLog(cmd *cobra.Command, s *source.Source) (proof.Report, error) {
+	keys := v.keys
 	head, err := s.Checkpoint(cmd.Context())
-	if err == nil && v.keys == nil {
-		v.keys, err = proof.ParseKeys(strings.Join(head.Keys, "\n"))
+	if err == nil && keys == nil {
+		keys, err = proof.ParseKeys(strings.Join(head.Keys, "\n"))
 	}
 	if err != nil {
 		return proof.Report{}, err
 	}
-	return proof.Verify(s.Log(cmd.Context()), v.keys, proof.Held{Current: head.Checkpoint, Earlier: v.earlier})
+	return proof.Verify(s.Log(cmd.Context()), keys, proof.Held{Current: head.Checkpoint, Earlier: v.earlier})
 }
 
 func (v *verification) ofFolder(cmd *cobra.Command) (_ proof.Report, err error) {

@@ -23,11 +23,12 @@ func cancelOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&autoApprove, "auto-approve", false, "do not ask for confirmation")
 	f.addTo(cmd)
+	addSiteFlags(cmd, true)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := f.check(); err != nil {
 			return err
 		}
-		c, err := connect(kube)
+		c, err := connectFor(cmd, kube)
 		if err != nil {
 			return err
 		}

@@ -48,6 +48,8 @@ type client struct {
 	api       dynamic.Interface
 	host      string
 	namespace string
+	// site is set if the client goes through a hub.
+	site string
 }
 
 func connect(kube *genericclioptions.ConfigFlags) (*client, error) {

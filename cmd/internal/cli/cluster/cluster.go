@@ -3,7 +3,7 @@
 //
 // It also has the top-level commands that plan, steer and reverse one op.
 //
-// But for a plan, the verbs talk only to Kubernetes, so they work whichever engine runs the
+// But for a plan and --site, the verbs talk only to Kubernetes, so they work whichever engine runs the
 // ops. A verb checks all that it can before it creates anything.
 package cluster
 

@@ -23,7 +23,7 @@ import (
 )
 
 func describeOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "describe-ops OP...",
 		Aliases: []string{"desc-ops"},
 		Short:   "Show what ops asked for, how far they are and what they wait for",
@@ -32,7 +32,7 @@ func describeOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 			if len(names) == 0 {
 				return errors.New("describe-ops needs the name of an OpsRequest; list-ops shows them")
 			}
-			c, err := connect(kube)
+			c, err := connectFor(cmd, kube)
 			if err != nil {
 				return err
 			}
@@ -49,6 +49,8 @@ func describeOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 			return err
 		},
 	}
+	addSiteFlags(cmd, false)
+	return cmd
 }
 
 // A page is a description being written. All that enters it is cleaned.

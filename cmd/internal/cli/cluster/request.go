@@ -95,6 +95,7 @@ func (v verb) attach(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *c
 	f.addTo(cmd)
 	f.source = source.Beside(cmd, kube)
 	controls := addControlFlags(cmd, record.KindOpsRequest)
+	addSiteFlags(cmd, true)
 
 	cmd.Args = oneName("cluster")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -145,7 +146,7 @@ func (v verb) load(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, name
 	if cmd.Flags().Changed("components") && len(components) == 0 {
 		return nil, errors.New("--components is empty")
 	}
-	c, err := connect(kube)
+	c, err := connectFor(cmd, kube)
 	if err != nil {
 		return nil, err
 	}
@@ -208,6 +209,9 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 	}
 	if f.dryRun == "none" && !f.autoApprove && !v.neverAsks {
 		what := fmt.Sprintf("%s of cluster %s in namespace %s", v.opsType, r.cluster.Name, r.cluster.Namespace)
+		if r.client.site != "" {
+			what += " at site " + r.client.site
+		}
 		if err := confirm(r.cmd, what, r.cluster.Name); err != nil {
 			return err
 		}
@@ -228,8 +232,8 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 		op.SetManagedFields(nil)
 		err = objectPrinter(cmp.Or(f.output, "yaml")).PrintObj(op, out)
 	} else {
-		_, err = fmt.Fprintf(out, "OpsRequest %[1]s created successfully, you can view the progress:\n\topslog cluster describe-ops %[1]s -n %[2]s\n",
-			op.GetName(), op.GetNamespace())
+		_, err = fmt.Fprintf(out, "OpsRequest %[1]s created successfully, you can view the progress:\n\topslog cluster describe-ops %[1]s -n %[2]s%[3]s\n",
+			op.GetName(), op.GetNamespace(), r.client.siteFlag())
 	}
 	if err != nil || !f.wait {
 		return err

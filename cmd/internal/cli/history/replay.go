@@ -110,7 +110,7 @@ func (p printer) report(r explain.Report, src *source.Source, again string) {
 			}
 			p.hang(alarm, labelled("DIFFERS"), fmt.Sprintf("KubeBlocks left %s at %s; opslog would have set %s", field, cmp.Or(f.Recorded, "(none)"), cmp.Or(f.Opslog, "(none)")))
 		}
-		p.command("view", fmt.Sprintf("opslog replay -n %s --at %d%s", d.Cluster.Namespace, d.Seq, again))
+		p.command("view", fmt.Sprintf("opslog replay -n %s --at %d%s", d.Cluster.Namespace, d.Seq, siteFlag(d.Site)+again))
 	}
 }
 
@@ -131,7 +131,7 @@ func (p printer) verdict(lead string, v *replay.Verdict, again string) {
 	p.blank()
 	p.linef("%s is record %d, about Cluster %s, at %s:", lead, v.Seq, v.Cluster, stamp(v.Time))
 	p.block("  ", v.Diff)
-	p.linef("To see its inputs: opslog replay -n %s --at %d%s", v.Cluster.Namespace, v.Seq, again)
+	p.linef("To see its inputs: opslog replay -n %s --at %d%s", v.Cluster.Namespace, v.Seq, siteFlag(v.Site)+again)
 }
 
 // readWhatIf reads and checks the file here, so that the message can name it.

@@ -28,9 +28,9 @@ func siteNotes(sites []explain.Site, now time.Time) (notes []string) {
 }
 
 // siteFlag returns the flag with which a suggested command asks about the same site, after a space, or nothing.
-func siteFlag(op explain.Op) string {
-	if op.Site == "" {
+func siteFlag(site string) string {
+	if site == "" {
 		return ""
 	}
-	return " --site " + op.Site
+	return " --site " + site
 }

@@ -126,7 +126,11 @@ func (t *telling) run(ctx context.Context) error {
 		if slices.ContainsFunc(t.story.Waits, func(s explain.Span) bool { return s.Ongoing }) {
 			ages = clockNote(t.story.Clock)
 		}
-		t.footnotes(t.src.Caveat, ages)
+		notes := []string{t.src.Caveat, ages}
+		if site := t.story.Site; site != nil {
+			notes = append(notes, siteNotes([]explain.Site{*site}, t.story.Now)...)
+		}
+		t.footnotes(notes...)
 	}
 	if op := t.story.Op; t.follow && op.Phase != "Succeed" {
 		return term.Failed(fmt.Errorf("op %s ended %s", op.Name, op.Phase))

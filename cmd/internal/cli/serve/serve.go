@@ -2,6 +2,7 @@
 package serve
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -21,13 +22,13 @@ import (
 
 // Commands returns run and the commands that tend its data folder.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{runCommand(), rebuildCommand(), archiveCommand(), backupCommand(), restoreCommand(), recoverCommand()}
+	return []*cobra.Command{runCommand(), hubCommand(), rebuildCommand(), archiveCommand(), backupCommand(), restoreCommand(), recoverCommand()}
 }
 
 func runCommand() *cobra.Command {
 	var options engine.Options
 	var mode string
-	var checkKeeping func() error
+	var checkKeeping, checkHub func() error
 	kube := genericclioptions.NewConfigFlags(true)
 	cmd := &cobra.Command{
 		Use:   "run",
@@ -46,7 +47,7 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 			if options.InstallCRDs && options.Mode != record.ModeStandalone {
 				return fmt.Errorf("--install-crds needs --mode standalone: in %s mode the CRDs are KubeBlocks'", options.Mode)
 			}
-			if err := checkKeeping(); err != nil {
+			if err := cmp.Or(checkKeeping(), checkHub()); err != nil {
 				return err
 			}
 			if options.Kube, err = kubeconfig.Load(kube); err != nil {
@@ -65,7 +66,7 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 	flags.StringSliceVar(&options.Namespaces, "namespaces", nil, "watch only these namespaces")
 	flags.StringVar(&options.ClusterDomain, "cluster-domain", "cluster.local", "the Kubernetes cluster's DNS domain")
 	addSigningKeyFlag(cmd, &options.Folder)
-	checkKeeping = addKeepingFlags(cmd, &options)
+	checkKeeping, checkHub = addKeepingFlags(cmd, &options), addHubFlags(cmd, &options)
 	addWebhookFlags(cmd, &options.Webhook)
 	flags.StringVar(&options.AgentImage, "agent-image", "opslog", "an image with opslog-agent on its PATH, for the pods of standalone mode")
 	kube.Namespace = nil

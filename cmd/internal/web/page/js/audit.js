@@ -6,7 +6,7 @@ import { card, count, downloadButton, empty, notice, opTypes, phases } from "./p
 import { pager, readTrail, trailTable } from "./trail.js";
 
 const pageSize = 50;
-const otherTypes = ["Op", "ClusterCreated", "ClusterFound", "ClusterEdited", "ClusterDefaulted", "ClusterDeleted", "ClaimDeleted", "OpEdited"];
+const otherTypes = ["Op", "ClusterCreated", "ClusterFound", "ClusterEdited", "ClusterDefaulted", "ClusterDeleted", "ClaimDeleted", "OpEdited", "CommandRefused"];
 /** Verifying reads the whole log, so a longer one is verified only when asked. */
 const shortLog = 20_000;
 
