@@ -146,11 +146,11 @@ func OpenMirror(ctx context.Context, opts MirrorOptions) (*Mirror, error) {
 }
 
 // MirrorConfig describes a new mirror, which begins wherever its feed does. Its requests
-// go to subjects under control, and each record that it stores is announced on stored.
+// go to subjects under control, and each record that it stores is announced under stored, which ends in ">".
 func MirrorConfig(site, id, feed, control, stored string) jetstream.StreamConfig {
 	config := streamConfig(site)
 	config.Subjects, config.AllowAtomicPublish, config.Metadata[metadataMirror] = nil, false, id
-	config.RePublish = &jetstream.RePublish{Source: ">", Destination: stored, HeadersOnly: true}
+	config.RePublish = &jetstream.RePublish{Source: "ops.>", Destination: stored, HeadersOnly: true}
 	config.Mirror = &jetstream.StreamSource{
 		Name:     config.Name,
 		External: &jetstream.ExternalStream{APIPrefix: control},

@@ -286,6 +286,40 @@ paths:
       responses:
         "200": {description: "A bundle, as the Go package events/bundle reads it.", content: {application/jsonl: {schema: {type: string}}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/objects:
+    get:
+      operationId: objects
+      summary: The latest recorded version of each object of a kind
+      parameters:
+        - $ref: "#/components/parameters/site"
+        - $ref: "#/components/parameters/namespace"
+        - {name: kind, in: query, required: true, description: "Such as Cluster or Pod.", schema: {type: string}}
+        - {name: name, in: query, description: "Only this one, even if it is gone. It needs the namespace, if the kind has one.", schema: {type: string}}
+      responses:
+        "200": {description: Objects as records hold them., content: {application/json: {schema: {$ref: "#/components/schemas/Objects"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/commands:
+    post:
+      operationId: send
+      summary: Have a hub queue a signed command for a site
+      description: The hub checks no signature. The site does, and records what it refuses.
+      parameters:
+        - $ref: "#/components/parameters/site"
+      requestBody: {required: true, description: A signed note of at most 256 KiB., content: {text/plain: {schema: {type: string}}}}
+      responses:
+        "200": {description: It is stored., content: {application/json: {schema: {$ref: "#/components/schemas/Sent"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/delivery:
+    get:
+      operationId: delivery
+      summary: What a site has recorded of a command that was sent; 404 until it has
+      parameters:
+        - $ref: "#/components/parameters/site"
+        - {name: command, in: query, required: true, schema: {type: string}}
+        - {name: parcel, in: query, required: true, schema: {type: string}}
+      responses:
+        "200": {description: The body of the latest delivery record., content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Error"}
 components:
   securitySchemes:
     kubernetesToken: {type: http, scheme: bearer}

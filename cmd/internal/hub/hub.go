@@ -164,19 +164,18 @@ func (h *Hub) keepMembers(ctx context.Context) {
 }
 
 func (h *Hub) apply(ctx context.Context, known members) error {
+	err := h.bus.healthy()
+	for account, revoked := range known.revocations() {
+		if err == nil {
+			err = h.bus.announce(ctx, account, revoked)
+		}
+	}
 	// History is served even while the bus is down.
 	for name, site := range known.Sites {
-		if err := h.applySite(ctx, name, site); err != nil {
-			return err
-		}
+		err = cmp.Or(err, h.applySite(ctx, name, site))
 	}
-	if err := h.bus.healthy(); err != nil {
+	if err != nil {
 		return err
-	}
-	for account, revoked := range known.revocations() {
-		if err := h.bus.announce(ctx, account, revoked); err != nil {
-			return err
-		}
 	}
 	if err := h.events.ensureStream(ctx); err != nil {
 		return err

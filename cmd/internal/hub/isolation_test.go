@@ -37,7 +37,7 @@ func (h *testHub) stream(site, name string) jetstream.StreamState {
 
 // theirs are subjects of site b, at the hub and at the site.
 var theirs = []string{
-	"ops.b.observation.-.-", "opslog.site.b.poll", "opslog.site.b.records", "opslog.site.b.command", queueSubject, storedSubject,
+	"ops.b.observation.-.-", "opslog.site.b.poll", "opslog.site.b.records", "opslog.site.b.command", queueSubject, "opslog.hub.stored.b",
 	"opslog.ops.b.default.meta.succeeded", "$JS.API.STREAM.INFO.OPSLOG_b", "$JS.API.STREAM.MSG.GET.OPSLOG_b", "$JS.API.STREAM.MSG.GET." + queueStream,
 	"$JS.API.STREAM.PURGE.OPSLOG_b", "$JS.API.STREAM.DELETE.OPSLOG_b", "$JS.API.STREAM.DELETE." + queueStream, "$JS.API.CONSUMER.CREATE.OPSLOG_b",
 	"$JS.API.STREAM.DELETE.OPSLOG_a", "$SYS.REQ.SERVER.PING",

@@ -23,7 +23,7 @@ import (
 const (
 	sitesDir = "sites"
 	// storedSubject carries a mirror's word of each record that it stores.
-	storedSubject = "opslog.hub.stored"
+	storedSubject = "opslog.hub.stored.>"
 	// retryPause follows a failure that may pass.
 	retryPause = time.Second
 )
@@ -166,14 +166,14 @@ func (l *siteLog) borrow() (views *store.Store, giveBack func()) {
 
 // setAside moves a site's log into segments, and its folder to a new name. It can be repeated after a crash.
 func (h *Hub) setAside(ctx context.Context, site string, enrolment member) error {
+	if err := h.bus.healthy(); err != nil {
+		return err
+	}
 	if running := h.find(site); running != nil {
 		running.stop()
 		h.mu.Lock()
 		delete(h.logs, site)
 		h.mu.Unlock()
-	}
-	if err := h.bus.announce(ctx, siteAccount(site), enrolment.Revoked); err != nil {
-		return err
 	}
 	l, err := h.newLog(site, site, enrolment)
 	if err != nil {
