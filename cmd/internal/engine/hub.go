@@ -12,6 +12,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/link"
 	"github.com/opslog/opslog/cmd/internal/uplink"
 	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/sitelog"
 )
 
@@ -39,6 +40,10 @@ func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
 		Inbox: &uplink.Inbox{
 			Site: t.Site, Senders: t.Hub.Senders, Namespaces: t.Namespaces, Views: t.store, Append: t.appender.Append, Kube: kube, Vault: t.vault, Logger: t.Logger,
 		},
+	}
+	// One that has yielded to KubeBlocks writes nothing.
+	if t.mode() == record.ModeObserve {
+		u.Inbox.Senders = ""
 	}
 	if err := uplink.Hold(ctx, t.log); err != nil {
 		return nil, fmt.Errorf("keep the log for the hub: %w", err)

@@ -70,7 +70,7 @@ func (in *Inbox) take(ctx context.Context, request *nats.Msg) ([]byte, error) {
 	command, sender, refusal := senders.Open(request.Data)
 	d.Sender, d.Verb, d.Cluster, d.Op, d.Expires = sender, command.Verb, command.Cluster, command.Op, command.Expires
 	if in.Senders == "" {
-		refusal = link.Refuse(record.DeliveryNotOptedIn, "the site takes no commands: its engine has no --hub-senders")
+		refusal = link.Refuse(record.DeliveryNotOptedIn, "the site takes no commands: its engine has no --hub-senders, or only observes")
 	} else if refusal == nil {
 		refusal = in.judge(command, known)
 	}
@@ -122,8 +122,8 @@ func (in *Inbox) conclude(ctx context.Context, d record.Delivery, refusal *link.
 	return in.record(ctx, d)
 }
 
-// record outwaits the request. A record that was given up on could still be stored, unknown to the next delivery.
+// record has no time limit: a record that was given up on could still be stored, unknown to the next delivery.
 func (in *Inbox) record(ctx context.Context, d record.Delivery) error {
-	_, err := in.Append(context.WithoutCancel(ctx), &record.Record{Delivery: &d})
+	_, err := in.Append(ctx, &record.Record{Delivery: &d})
 	return err
 }

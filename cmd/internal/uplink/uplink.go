@@ -97,10 +97,8 @@ func (u *Uplink) serve(ctx context.Context, requests <-chan *nats.Msg, answer an
 		if u.Active() != nil || !slices.ContainsFunc(subjects.Replies(), func(replies string) bool { return server.SubjectMatchesFilter(request.Reply, replies) }) {
 			continue
 		}
-		limited, cancel := context.WithTimeout(ctx, link.Patience)
 		reply, err := nats.NewMsg(request.Reply), error(nil)
-		reply.Data, err = answer(limited, request)
-		cancel()
+		reply.Data, err = answer(ctx, request)
 		if err == nil {
 			said = ""
 		} else if reply.Header.Set(link.HeaderError, "1"); ctx.Err() == nil && said != err.Error() {
@@ -120,10 +118,14 @@ func (u *Uplink) serve(ctx context.Context, requests <-chan *nats.Msg, answer an
 }
 
 func (u *Uplink) resume(ctx context.Context, request *nats.Msg) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, link.Patience)
+	defer cancel()
 	return u.Log.Resume(ctx, strings.TrimPrefix(request.Subject, link.Subjects(u.Site).Control()+"."))
 }
 
 func (u *Uplink) report(ctx context.Context, request *nats.Msg) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, link.Patience)
+	defer cancel()
 	var poll link.Poll
 	if err := json.Unmarshal(request.Data, &poll); err != nil || poll.Mirror != "" && !mirrorID.MatchString(poll.Mirror) {
 		return nil, errors.New("the poll cannot be read")

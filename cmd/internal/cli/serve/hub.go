@@ -83,7 +83,7 @@ func serveHub(ctx context.Context, options hub.Options, listener *access.Listene
 	defer running.Close()
 	server := &http.Server{Handler: listener.Guard(web.Handler(web.About{Login: listener.Login()}, running.Handler())), ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	options.Logger.Info("listening", "address", listener.Addr().String())
+	options.Logger.Info("listening", "address", listener.Addr().String(), "url", listener.URL)
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return errors.Join(err, server.Close())
 	}
