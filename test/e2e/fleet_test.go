@@ -169,6 +169,7 @@ func TestCommandsFromAHub(t *testing.T) {
 		verb = append(verb, "--dry-run")
 		equal(t, verb[0], f.TryOpslog(f.via("alice", verb...)...).Stdout, f.Opslog(append([]string{"cluster"}, verb...)...))
 	}
+	exits(f.Env, 0, f.Leader(db), f.via("nobody", "restart", db.Cluster, "--plan")...)
 	exits(f.Env, 2, "cannot shrink", f.via("alice", "volume-expand", db.Cluster, "--components", db.Component, "--volume-claim-templates", "data", "--storage", "1Gi")...)
 	exits(f.Env, 2, "not found", f.via("alice", "stop", "nothing")...)
 	exits(f.Env, 2, "--site is empty", append(f.via("alice", grow...), "--site", "")...)

@@ -65,7 +65,7 @@ func NewHubHandler(options HubOptions) http.Handler {
 	routes := h.routes()
 	for i, r := range routes {
 		if routes[i].handler = own[r.path]; routes[i].handler == nil {
-			routes[i].handler = h.atOneSite(r.path)
+			routes[i].handler = h.atOneSite(i)
 		}
 	}
 	return h.handler(routes, map[string]http.Handler{"GET /readyz": own["/readyz"]})
@@ -156,17 +156,13 @@ func (h *hub) having(logs []HubLog, subject explain.Subject) (found []HubLog, er
 	return found, err
 }
 
-func serveRoute(routes []route, path string, w http.ResponseWriter, r *http.Request) {
-	routes[slices.IndexFunc(routes, func(r route) bool { return r.path == path })].handler.ServeHTTP(w, r)
-}
-
-// atOneSite answers as the site's engine would. So a route that is added there is served here too.
-func (h *hub) atOneSite(path string) http.Handler {
+// atOneSite answers the route with this index as the site's engine would. So a route that is added there is served here too.
+func (h *hub) atOneSite(route int) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		l, err := h.one(&query{request: r, values: r.URL.Query()})
 		if err == nil {
 			err = h.use(l, func(s *server) error {
-				serveRoute(s.routes(), path, w, r)
+				s.routes()[route].handler.ServeHTTP(w, r)
 				return nil
 			})
 		}
@@ -202,6 +198,6 @@ func (h *hub) audit(path string) http.Handler {
 		r = r.Clone(r.Context())
 		values.Del("site")
 		r.URL.RawQuery = values.Encode()
-		serveRoute(auditor{all, everyNamespace}.routes(), path, w, r)
+		auditor{all, everyNamespace}.byPath()[path].ServeHTTP(w, r)
 	})
 }

@@ -20,6 +20,7 @@ import (
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/cmd/internal/api"
 	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 )
 
@@ -48,8 +49,8 @@ type client struct {
 	api       dynamic.Interface
 	host      string
 	namespace string
-	// site is set if the client goes through a hub.
-	site string
+	// hub is set if the client goes through one.
+	hub *api.Client
 }
 
 func connect(kube *genericclioptions.ConfigFlags) (*client, error) {

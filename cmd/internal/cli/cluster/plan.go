@@ -102,11 +102,15 @@ func readOp(cmd *cobra.Command, path string) (op *unstructured.Unstructured, err
 
 // showPlan shows what the op of a verb would do.
 func (f *requestFlags) showPlan(r *request, op *unstructured.Unstructured) error {
-	s, err := f.source.Open(r.cmd)
-	if err != nil {
-		return err
+	planner := r.client.hub
+	if planner == nil {
+		s, err := f.source.Open(r.cmd)
+		if err != nil {
+			return err
+		}
+		planner = s.Client
 	}
-	p, err := s.PlanRequest(r.cmd.Context(), r.cluster.Namespace, op.Object)
+	p, err := planner.PlanRequest(r.cmd.Context(), r.cluster.Namespace, op.Object)
 	if err = cmp.Or(err, sameCluster(p, r.cluster.UID)); err != nil {
 		return err
 	}

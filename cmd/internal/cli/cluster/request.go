@@ -209,8 +209,8 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 	}
 	if f.dryRun == "none" && !f.autoApprove && !v.neverAsks {
 		what := fmt.Sprintf("%s of cluster %s in namespace %s", v.opsType, r.cluster.Name, r.cluster.Namespace)
-		if r.client.site != "" {
-			what += " at site " + r.client.site
+		if r.client.hub != nil {
+			what += " at site " + r.client.hub.Site
 		}
 		if err := confirm(r.cmd, what, r.cluster.Name); err != nil {
 			return err

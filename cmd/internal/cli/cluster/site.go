@@ -59,7 +59,12 @@ func connectFor(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) (*clien
 		}
 		return connect(kube)
 	}
-	text := func(name string) string { return flags.Lookup(name).Value.String() }
+	text := func(name string) string {
+		if flag := flags.Lookup(name); flag != nil {
+			return flag.Value.String()
+		}
+		return ""
+	}
 	// An unset shell variable must not send the op to the cluster of the kubeconfig.
 	if text("site") == "" {
 		return nil, errors.New("--site is empty")
@@ -80,7 +85,7 @@ func connectFor(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) (*clien
 		return nil, errors.New("--site needs a hub, and that is an engine; name the hub with --hub")
 	}
 	site := &remote{cmd: cmd, hub: hub, site: sites.Items[0]}
-	if dryRun := flags.Lookup("dry-run"); flags.Lookup("sender-key") != nil && (dryRun == nil || text("dry-run") != "client") {
+	if flags.Lookup("sender-key") != nil && text("dry-run") != "client" && text("plan") != "true" {
 		if site.lifetime, _ = flags.GetDuration("expires"); site.lifetime < time.Second || site.lifetime > link.MaxLifetime {
 			return nil, fmt.Errorf("--expires must be from 1s to %s", link.MaxLifetime)
 		}
@@ -92,7 +97,7 @@ func connectFor(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) (*clien
 		notef(cmd, "Site %s is %s (%s), so what the hub knows of it may be stale.", hub.Site, site.site.State, site.site.Summary)
 	}
 	// The kubeconfig is of some other cluster, so its namespace means nothing here.
-	return &client{api: site, host: "the hub", namespace: cmp.Or(*kube.Namespace, metav1.NamespaceDefault), site: hub.Site}, nil
+	return &client{api: site, host: "the hub", namespace: cmp.Or(*kube.Namespace, metav1.NamespaceDefault), hub: hub}, nil
 }
 
 // remote stands in for a site's API server. Reads come from the hub's copy of its log, and writes become commands.
@@ -214,8 +219,8 @@ func (r remoteResource) send(ctx context.Context, op *unstructured.Unstructured,
 
 // siteFlag returns the flag with which a suggested command goes the same way, after a space, or nothing.
 func (c *client) siteFlag() string {
-	if c.site == "" {
+	if c.hub == nil {
 		return ""
 	}
-	return " --site " + c.site
+	return " --site " + c.hub.Site
 }
