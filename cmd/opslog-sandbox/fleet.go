@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,7 +43,7 @@ func fleetCommand() *cobra.Command {
 		Short: "Start a hub and three sites, run an op at each from the hub, and audit them",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if opts.binary, err = findOpslog(opts.binary); err != nil {
+			if opts.binary, err = findProgram(cmp.Or(opts.binary, "opslog")); err != nil {
 				return usageError{fmt.Errorf("find opslog (name it with --opslog): %w", err)}
 			}
 			f := &fleet{opts: opts, out: cmd.OutOrStdout()}

@@ -294,3 +294,12 @@ func TestACommandRunsOnceThroughCrashes(t *testing.T) {
 	equal(t, "pods that were restarted", len(f.Journal(mark).Kind(node.PodDeleted)), 3)
 	equal(t, "who asked", awaitEntry(f.Env, "--server", f.hub.URL, "--type", "Restart").who(), "hub:alice true")
 }
+
+func TestFleetDemo(t *testing.T) {
+	e := harness.Parallel(t)
+	out, err := e.Command(t.Context(), harness.Built(t, "opslog-sandbox"), "fleet", "--opslog", harness.Binary(t), "--start-delay", "0").CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	mentions(t, string(out), "checked: that is one op at each site", "none diverged", "eu-1: verified", "us-1: verified", "ap-1: verified")
+}

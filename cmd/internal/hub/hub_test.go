@@ -164,6 +164,14 @@ func TestARestartOfEitherSideLosesNothing(t *testing.T) {
 	}
 }
 
+// More than the feed's window must pass, which takes the mirror's acknowledgements.
+func TestALongLogComesThroughTheMirror(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	h.awaitCopy(h.site("a").start().observe("many", 2200))
+	equal(t, "segments, which only a mirror that fails calls for", len(h.segments("a")), 0)
+}
+
 func TestWhatTheMirrorLacksIsFetched(t *testing.T) {
 	t.Parallel()
 	h := startHub(t)

@@ -26,10 +26,13 @@ func leafOf(t *testing.T, s *testSite, edit func(*server.RemoteLeafOpts)) (*serv
 	plain := get(server.NewServer(&server.Options{DontListen: true, NoSigs: true, LeafNode: leaf}))(t)
 	plain.Start()
 	t.Cleanup(plain.Shutdown)
-	conn := get(nats.Connect("", nats.InProcessServer(plain), nats.Timeout(sandbox.Patience)))(t)
+	conn := get(nats.Connect("", nats.InProcessServer(plain), nats.Timeout(sandbox.Patience),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})))(t)
 	t.Cleanup(conn.Close)
 	return plain, conn
 }
+
+func unchanged(*server.RemoteLeafOpts) {}
 
 func (h *testHub) stream(site, name string) jetstream.StreamState {
 	return get(h.find(site).js.Stream(h.t.Context(), name))(h.t).CachedInfo().State
@@ -52,12 +55,13 @@ func TestOneSiteCannotReachAnother(t *testing.T) {
 	a.stop()
 	subjects := append([]string{link.Subjects("b").Feed(h.find("b").snapshot.Load().mirror.ID)}, theirs...)
 
-	_, conn := leafOf(t, a, func(*server.RemoteLeafOpts) {})
+	_, conn := leafOf(t, a, unchanged)
 	heard := make(chan *nats.Msg, 10000)
 	for _, subject := range append([]string{">", "opslog.>", "ops.b.>", "_INBOX_hub.>", "$JS.>"}, subjects...) {
 		get(conn.ChanSubscribe(subject, heard))(t)
 	}
 	// What a may answer, it answers with each of b's subjects as the reply subject. That shows too that the link is up.
+	// Its own server already refuses the JetStream API as one; the others reach the hub.
 	polls := get(conn.SubscribeSync(link.Subjects("a").Poll()))(t)
 	ownFeed := link.Subjects("a").Feed(h.find("a").snapshot.Load().mirror.ID)
 	const marker = `{"seq": 1, "stream_name": "OPSLOG_b", "config": {"deliver_subject": "opslog.site.a.poll"}}`
@@ -202,7 +206,7 @@ func (c complaints) Errorf(format string, v ...any) {
 
 func TestRevokingCutsASiteOff(t *testing.T) {
 	t.Parallel()
-	h, unchanged := startHub(t), func(*server.RemoteLeafOpts) {}
+	h := startHub(t)
 	a := h.site("a").start().observe("before", 3)
 	h.awaitCopy(a)
 	held := a.head()
@@ -231,7 +235,7 @@ func TestLinksUseTLS(t *testing.T) {
 	h, other := startHub(t), startHub(t)
 	a := h.site("a")
 	a.hub = other.LeafListen
-	awaitRefusal(t, a, "certificate signed by unknown authority", func(*server.RemoteLeafOpts) {})
+	awaitRefusal(t, a, "certificate signed by unknown authority", unchanged)
 	awaitRefusal(t, a, "Authorization Violation", func(remote *server.RemoteLeafOpts) {
 		remote.TLSConfig = get(link.ReadCredentials(other.site("b").credentials))(t).Leaf(nil).Remotes[0].TLSConfig
 	})
