@@ -138,14 +138,24 @@ func (c *component) update(pod *record.Object) {
 	if !c.mayUpdate(pod) || c.resize(pod) {
 		return
 	}
-	if c.Group.Spec.PodUpdatePolicy == appsv1.StrictInPlace && !c.restarted(pod) && pod.Pod.Phase != corev1.PodFailed {
-		c.wait(diagnose.About(pod, record.ReasonSpecMismatch, time.Time{}, "the change needs a new pod, and podUpdatePolicy is StrictInPlace",
+	if field, policy := c.policy(pod); policy == appsv1.StrictInPlace && !c.restarted(pod) && pod.Pod.Phase != corev1.PodFailed {
+		c.wait(diagnose.About(pod, record.ReasonSpecMismatch, time.Time{}, "the change needs a new pod, and "+field+" is StrictInPlace",
 			fmt.Sprintf("continues once the policy is PreferInPlace, or with kubectl delete pod -n %s %s", pod.Namespace, pod.Name)))
 		return
 	}
 	if c.handOver(pod) {
 		c.try(draft.Delete(pod, "replace it with one that has the new spec"))
 	}
+}
+
+// policy returns the field that governs a pod's update, and its value.
+func (c *component) policy(pod *record.Object) (string, appsv1.PodUpdatePolicy) {
+	g := c.Group
+	upgraded := pod.Labels[apis.LabelServiceVersion] != g.Version || pod.Labels[apis.LabelDefinition] != g.Def.Name
+	if upgraded && g.Spec.PodUpgradePolicy != "" {
+		return "podUpgradePolicy", g.Spec.PodUpgradePolicy
+	}
+	return "podUpdatePolicy", g.Spec.PodUpdatePolicy
 }
 
 // restarted reports whether a restart was asked for since the pod was made.
