@@ -6,7 +6,6 @@
 package plan
 
 import (
-	"bytes"
 	"time"
 
 	"github.com/opslog/opslog/events/record"
@@ -59,7 +58,7 @@ func Plan(v *view.View, now time.Time) Result {
 	result.Ops = requests.Finish()
 	result.Steps, result.Memory.Attempts, result.Wake = d.Steps, d.Attempts(), d.Wake
 	// Until a decision takes their place, outcomes would be read again as news.
-	result.Changed = len(result.Steps) > 0 || len(result.Ops) > 0 || !bytes.Equal(draft.JSON(result.Memory), draft.JSON(v.Memory)) || len(v.Results) > 0
+	result.Changed = len(result.Steps) > 0 || len(result.Ops) > 0 || len(v.Results) > 0 || !draft.Same(result.Memory, v.Memory)
 	return result
 }
 

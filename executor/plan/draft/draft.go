@@ -3,8 +3,10 @@
 package draft
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/opslog/opslog/events/record"
@@ -78,3 +80,6 @@ func JSON(value any) json.RawMessage {
 	}
 	return raw
 }
+
+// Same reports whether two values would be recorded alike. Most turns change nothing, which shows without encoding.
+func Same(a, b any) bool { return reflect.DeepEqual(a, b) || bytes.Equal(JSON(a), JSON(b)) }

@@ -69,8 +69,11 @@ func (o *op) lastEdit() record.Step {
 
 // recoverFromMarker picks up an op whose edit was made and whose record of it is lost.
 func (o *op) recoverFromMarker() {
+	if !o.pending() && o.before != nil {
+		return
+	}
 	m := o.marker()
-	if m == nil || !o.pending() && o.before != nil {
+	if m == nil {
 		return
 	}
 	if o.pending() {

@@ -4,7 +4,6 @@
 package ops
 
 import (
-	"bytes"
 	"cmp"
 	"maps"
 	"slices"
@@ -157,7 +156,7 @@ func (p *Planner) Finish() []record.OpState {
 		}
 		o.showControls()
 		o.settleWaits()
-		if o.before == nil || !bytes.Equal(draft.JSON(o.before), draft.JSON(&o.state)) {
+		if o.before == nil || !draft.Same(o.before, &o.state) {
 			changed = append(changed, o.state)
 		}
 	}
