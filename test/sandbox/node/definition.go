@@ -44,5 +44,11 @@ func (n *Node) definitionOf(ctx context.Context, pod *corev1.Pod) (*definition, 
 		return nil, err
 	}
 	slices.SortStableFunc(object.Spec.Roles, func(a, b role) int { return b.UpdatePriority - a.UpdatePriority })
+	// A sharding's actions are not in that definition. The pod tells its sidecar of them.
+	for _, c := range pod.Spec.Containers {
+		if i := slices.IndexFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == "OPSLOG_ACTIONS" }); i >= 0 {
+			return &object.Spec, json.Unmarshal([]byte(c.Env[i].Value), &object.Spec.LifecycleActions)
+		}
+	}
 	return &object.Spec, nil
 }
