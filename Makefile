@@ -11,7 +11,7 @@ RELEASE = opslog-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 DIST ?= dist
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
-.PHONY: build run fleet sandbox test test-install lint generate dist clean help
+.PHONY: build run fleet sandbox test test-install simulate lint generate dist clean help
 
 build: ## Build the programs into bin/
 	go build -o bin/ ./cmd/...
@@ -28,6 +28,10 @@ sandbox: build ## Keep a sandbox and the engine up for your own kubectl
 
 test: ## Run every test
 	go test -timeout 15m ./...
+
+simulate: ## Play RUNS seeds from FIRST, or as many as fit in FOR, or tell of one SEED
+	go test ./test/simulation -run '^TestSimulation$$' -v -count 1 -timeout 0 \
+		-runs $(or $(RUNS),$(if $(FOR),0,100000)) -for $(or $(FOR),0) -first $(or $(FIRST),0) -seed $(or $(SEED),-1)
 
 test-install: ## Run the incident tests on a go install of HEAD and on the archive
 	test/install.sh

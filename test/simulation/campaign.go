@@ -21,6 +21,8 @@ type campaign struct {
 	deadline    time.Time
 	workers     int
 	plan        planner
+	// report hears of a failure at once, since a campaign may run for hours.
+	report func(seed uint64, b *breach)
 }
 
 // tally is what a campaign found.
@@ -48,6 +50,9 @@ func (c campaign) play() tally {
 						return
 					}
 					r := play(generate(c.first+n), &k, c.plan)
+					if r.breach != nil {
+						c.report(c.first+n, r.breach)
+					}
 					mu.Lock()
 					total.add(c.first+n, r)
 					mu.Unlock()

@@ -21,7 +21,7 @@ type script struct {
 	fresh bool
 	// decode reads every record back from its bytes, which is slower.
 	decode bool
-	cues  []cue
+	cues   []cue
 }
 
 // cue is a move and its moment. The move picks its target only when it is

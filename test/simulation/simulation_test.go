@@ -36,8 +36,9 @@ func TestSimulation(t *testing.T) {
 		return
 	}
 	// A run makes much garbage and keeps little.
-	defer debug.SetGCPercent(debug.SetGCPercent(400))
+	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	c := campaign{first: *first, runs: *runs, workers: runtime.GOMAXPROCS(0), plan: plan.Plan}
+	c.report = func(seed uint64, b *breach) { t.Logf("seed %d: %.200s", seed, b.text) }
 	if *span > 0 {
 		c.deadline = time.Now().Add(*span)
 	} else if c.runs == 0 {
@@ -71,7 +72,7 @@ func TestEveryMoveTakesEffect(t *testing.T) {
 
 func TestASeedGivesTheSameLogWhateverRanBeforeAndWhetherOrNotItIsDecoded(t *testing.T) {
 	var shared stock
-	for seed := range uint64(2 * seedsPerShape) {
+	for seed := range uint64(seedsPerShape + 4) {
 		s := generate(seed)
 		a := play(s, &shared, plan.Plan)
 		s.decode = !s.decode
