@@ -112,6 +112,14 @@ func (r *run) notServing(pod string) string {
 	return ""
 }
 
+// notStarted lets a pod pass that is being resized in place. That counts against the update strategy, but the pod serves.
+func (r *run) notStarted(pod string) string {
+	if m := r.members[pod]; m != nil && m.present && !m.pod.Terminating() && !m.resized.Before(r.horizon) {
+		return ""
+	}
+	return r.notServing(pod)
+}
+
 func (r *run) lacksCPU(pod string, cpu resource.Quantity) string {
 	if m := r.members[pod]; m != nil && m.up {
 		if has := m.pod.Pod.Containers[0].RunningResources.Limits.Cpu(); has.Cmp(cpu) != 0 {
@@ -195,7 +203,7 @@ func askHorizontalScaling(r *run, d dice, g group) (any, unmet) {
 			if before.wants(workload, i.Name) {
 				return ""
 			}
-			return r.notServing(i.Name)
+			return r.notStarted(i.Name)
 		}), r.everyPod(before, func(workload string, i apis.Instance) string {
 			if m := r.members[i.Name]; m != nil && m.present && !after.wants(workload, i.Name) {
 				return "is still there"
@@ -226,7 +234,7 @@ func askStop(r *run, _ dice, g group) (any, unmet) {
 
 func askStart(r *run, _ dice, g group) (any, unmet) {
 	return entry(g, fields{}), func(_ *op, g group) string {
-		return r.everyPod(g, func(_ string, i apis.Instance) string { return r.notServing(i.Name) })
+		return r.everyPod(g, func(_ string, i apis.Instance) string { return r.notStarted(i.Name) })
 	}
 }
 

@@ -59,6 +59,9 @@ type member struct {
 	ours bool
 	// rolled says that it was serving when the engine took it down for an update.
 	rolled bool
+	// resizing says that it serves during a resize in place, and resized when it was last seen to.
+	resizing bool
+	resized  time.Time
 }
 
 type shard struct {
@@ -122,6 +125,12 @@ func (t *truth) sample() {
 		// A pod that is Ready again has a role label that no probe has had the time to correct.
 		if up := t.world.Serving(pod.Ref) && pod.Pod.Resize == nil; up != m.up || pod.Pod.Ready != m.pod.Pod.Ready {
 			m.up, m.since = up, now
+		}
+		if m.resizing {
+			m.resized = now
+		}
+		if m.resizing = t.world.Serving(pod.Ref) && pod.Pod.Resize != nil; m.resizing {
+			m.resized = now
 		}
 		m.pod, m.present, m.ours, m.rolled = pod, true, m.ours && !m.up, m.rolled && !m.up
 		if t.world.Leader(clusterKey, pod.Labels[apis.LabelComponent]) == pod.Name {
