@@ -39,9 +39,12 @@ type hubProcess struct {
 }
 
 func startHubProcess(b *testing.B) *hubProcess {
-	binary, listen := filepath.Join(b.TempDir(), "opslog"), freeAddress(b)
-	if out, err := exec.Command("go", "build", "-o", binary, "../../opslog").CombinedOutput(); err != nil {
-		b.Fatalf("%v\n%s", err, out)
+	binary, listen := os.Getenv("OPSLOG_BIN"), freeAddress(b)
+	if binary == "" {
+		binary = filepath.Join(b.TempDir(), "opslog")
+		if out, err := exec.Command("go", "build", "-o", binary, "../../opslog").CombinedOutput(); err != nil {
+			b.Fatalf("%v\n%s", err, out)
+		}
 	}
 	h := &hubProcess{Client: get(api.NewClient(listen, sandbox.Patience))(b), b: b, folder: Folder(b.TempDir()), leaf: freeAddress(b)}
 	must(b, h.folder.create())
