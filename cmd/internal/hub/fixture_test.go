@@ -231,7 +231,7 @@ func (s *testSite) start() *testSite {
 		Site: s.name, Epoch: epoch, Log: s.log, Views: s.views, Notary: s.notary, Active: func() error { return nil }, Logger: options.Logger,
 		Inbox: &uplink.Inbox{Site: s.name, Views: s.views, Append: s.appender.Append, Logger: options.Logger},
 	}
-	must(t, uplink.Hold(ctx, s.log))
+	sandbox.Eventually(t, "the log to be held", func() error { return uplink.Hold(ctx, s.log) })
 	ctx, cancel := context.WithCancel(ctx)
 	ended := make(chan error)
 	go func() { ended <- u.Run(ctx) }()

@@ -94,10 +94,11 @@ func BenchmarkFleet(b *testing.B) {
 		s := newSite(b, h.folder, h.leaf, fmt.Sprint("site-", i))
 		s.script, sites[s.name] = script, s
 	}
-	h.start()
 	for _, s := range sites {
 		s.start()
 	}
+	// So all sites dial at once, as after a restart of the hub.
+	h.start()
 	h.awaitAll("connected", func(s explain.Site) bool { return s.Signed == 1 })
 	idle := h.mebibytes("VmRSS")
 
