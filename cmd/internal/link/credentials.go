@@ -84,6 +84,7 @@ func (c *Credentials) Leaf(hub []*url.URL) server.LeafNodeOpts {
 				signature, err := c.key.Sign(nonce)
 				return c.token, signature, err
 			},
+			DialTimeout:             Patience,
 			FirstInfoTimeout:        Patience,
 			IgnoreDiscoveredServers: true,
 		}},
