@@ -11,7 +11,7 @@ RELEASE = opslog-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 DIST ?= dist
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
-.PHONY: build run fleet sandbox test test-install simulate lint generate dist clean help
+.PHONY: build run fleet sandbox test test-install test-kubeblocks simulate lint generate dist clean help
 
 build: ## Build the programs into bin/
 	go build -o bin/ ./cmd/...
@@ -32,6 +32,9 @@ test: ## Run every test
 simulate: ## Play RUNS seeds from FIRST, or as many as fit in FOR, or tell of one SEED
 	go test ./test/simulation -run '^TestSimulation$$' -v -count 1 -timeout 0 \
 		-runs $(or $(RUNS),$(if $(FOR),0,100000)) -for $(or $(FOR),0) -first $(or $(FIRST),0) -seed $(or $(SEED),-1)
+
+test-kubeblocks: ## Test with the real programs in KB_MANAGER, KB_CRDS and KBCLI; skips without them
+	go test -v -count=1 -timeout 60m -parallel 4 ./test/kubeblocks
 
 test-install: ## Run the incident tests on a go install of HEAD and on the archive
 	test/install.sh

@@ -20,7 +20,9 @@ import (
 // Sub gives a subtest a namespace of its own on the same site.
 func (e *Env) Sub(t *testing.T) *Env {
 	t.Helper()
-	return newEnv(t, e.site)
+	sub := newEnv(t, e.site)
+	sub.Patience = e.Patience
+	return sub
 }
 
 // With returns the same site and namespace, reporting to another test.
