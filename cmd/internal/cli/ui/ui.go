@@ -52,9 +52,15 @@ Otherwise it relays to an engine, which also serves the same page itself.`,
 		} else if about.File != "" {
 			about.File = filepath.Base(about.File)
 		}
-		page := listener.URL + "/"
+		page, filters := listener.URL+"/", url.Values{}
 		if cmd.Flags().Changed("namespace") && src.Namespace != "" {
-			page += "#/?namespace=" + url.QueryEscape(src.Namespace)
+			filters.Set("namespace", src.Namespace)
+		}
+		if src.Site != "" {
+			filters.Set("site", src.Site)
+		}
+		if len(filters) > 0 {
+			page += "#/?" + filters.Encode()
 		}
 		if flags.Output == "json" {
 			if err := source.PrintJSONLine(cmd.OutOrStdout(), map[string]string{"url": page}); err != nil {

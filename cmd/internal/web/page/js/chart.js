@@ -14,7 +14,7 @@ export class Chart {
   /** The times in view, or null for all. @type {[number, number] | null} */
   window = null;
   /** @type {ReturnType<typeof import("./rows.js").arrange>} */
-  #model = { rows: [], moments: [], start: 0, end: 0 };
+  #model = { rows: [], moments: [], start: 0, end: 0, lastBegun: 0 };
   #scale = new Scale([], 0, 0, false);
   /** @type {number | undefined} */
   #playing;
@@ -54,6 +54,7 @@ export class Chart {
   show(model) {
     this.#model = model;
     this.#scale = new Scale(model.moments, model.start, model.end, this.#folding.checked);
+    this.#scale.leaveRoomAfter(model.lastBegun);
     this.#redraw();
   }
 
@@ -179,4 +180,4 @@ const markKey = (look, d, text) => h("li", {}, svg("svg", { width: 12, height: 1
 
 export const legend = () => h("ul", { class: "legend", "aria-label": "Legend" },
   barKey("ok", "ready"), barKey("ok leader", "★ leads"), barKey("busy", "changing"), barKey("fault", "fault"), barKey("gone", "absent"), barKey("wait", "wait"),
-  markKey("replaced", "M1 2h10l-5 8z", "replaced"), markKey("step", "M6 0l6 6-6 6-6-6z", "decision with steps"), markKey("decision", "M6 2l4 4-4 4-4-4z", "without"));
+  markKey("awaited", "M0 5h12v3H0z", "awaited"), markKey("replaced", "M1 2h10l-5 8z", "replaced"), markKey("step", "M6 0l6 6-6 6-6-6z", "decision with steps"), markKey("decision", "M6 2l4 4-4 4-4-4z", "without"));

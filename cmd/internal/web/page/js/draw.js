@@ -1,5 +1,6 @@
 // Draws rows as SVG. What is drawn is bounded by the pixels, however many records there are.
 import { svg } from "./dom.js";
+import { overhang } from "./scale.js";
 import { duration, stamp, timeOfDay } from "./time.js";
 
 /**
@@ -58,9 +59,9 @@ export function draw(rows, pieces, frame) {
 function name({ kind, name }, frame, narrow) {
   const indent = narrow ? kind.length * letterWidth + (kind ? 6 : 0) : kind ? 72 : 0;
   const [x, y] = narrow ? [frame.left, -5] : [0, 14];
-  return svg("g", { "data-tip": kind && `${kind} ${name}` },
-    svg("text", { class: "kind", x, y }, kind),
-    svg("text", { class: kind ? "object" : "heading", x: x + indent, y }, fitName(name, (narrow ? frame.right : frame.left - 12) - indent)));
+  return svg("text", { x, y, "data-tip": kind && `${kind} ${name}` },
+    kind && svg("tspan", { class: "kind" }, `${kind} `),
+    svg("tspan", { class: kind ? "object" : "heading", x: !narrow && indent }, fitName(name, (narrow ? frame.right : frame.left - 12) - indent)));
 }
 
 const severity = ["gone", "idle", "ok", "busy", "wait", "fault"];
@@ -122,7 +123,7 @@ function axis(pieces, frame, height) {
   for (const piece of pieces) {
     const x = Math.max(frame.x(piece.start), frame.left);
     const width = Math.min(frame.x(piece.end), frame.right) - x;
-    if (width < 0) continue;
+    if (width < 0 || piece.end - piece.start <= overhang) continue;
     const length = duration(piece.end - piece.start);
     if (piece.folded && width >= 4) {
       parts.push(svg("g", { class: "fold", "data-tip": `${length} without a change, folded` },

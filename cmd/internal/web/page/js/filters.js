@@ -53,7 +53,9 @@ export class Filters {
   /** @param {URLSearchParams} params */
   show(params) {
     const before = this.values;
-    this.values = {};
+    // Only a hub has the field. Any other server must still hear of the site, to refuse one that is not its own.
+    const site = params.get("site");
+    this.values = site ? { site } : {};
     for (const [name, input] of this.#inputs) {
       const value = params.get(name) ?? "";
       if (value) this.values[name] = value;

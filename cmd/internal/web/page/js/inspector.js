@@ -1,7 +1,7 @@
 // One record: what it changed, the decision then in force, and the Cluster as the engine saw it.
 import { get, messageOf } from "./api.js";
 import { fill, h } from "./dom.js";
-import { badge, card, evidence, notice, phaseBadge, recordLink, sub, table } from "./parts.js";
+import { badge, card, count, evidence, notice, phaseBadge, recordLink, sub, table } from "./parts.js";
 import { kindAndName } from "./rows.js";
 import { entryText } from "./story.js";
 import { stamp } from "./time.js";
@@ -111,9 +111,16 @@ function decisionText({ moment, entries }) {
   ];
 }
 
-/** A report of a role shows as the pod's role. @param {Moment} moment */
-const objects = (moment) =>
-  table("objects", ["Object", "State", "Record"], moment.objects.filter(({ object }) => object.event?.role === undefined).map(({ seq, summary, object }) => {
+const kindsFirst = ["Cluster", "OpsRequest", "Component", "InstanceSet", "Pod", "Event", "PersistentVolumeClaim"];
+
+/** A report of a role shows as the pod's role. Definitions and other fixtures are folded away. @param {Moment} moment */
+function objects(moment) {
+  const shown = moment.objects.filter(({ object }) => object.event?.role === undefined);
+  const main = kindsFirst.flatMap((kind) => shown.filter(({ object }) => object.kind === kind));
+  const rest = shown.filter(({ object }) => !kindsFirst.includes(object.kind));
+  const list = (/** @type {Seen[]} */ some) => table("objects", ["Object", "State", "Record"], some.map(({ seq, summary, object }) => {
     const { kind, name } = kindAndName(`${object.kind}/${object.name}`);
     return [[h("span", { class: "sub" }, kind), " ", !object.event && name], summary, seq === moment.seq ? h("mark", {}, "this one") : recordLink(seq)];
   }));
+  return [list(main), rest.length > 0 && h("details", { class: "others" }, h("summary", {}, count(rest.length, "other object")), list(rest))];
+}

@@ -1,4 +1,5 @@
 // Arranges a history into the rows of the chart.
+import { overhang } from "./scale.js";
 import { naturally } from "./sorted.js";
 import { duration } from "./time.js";
 
@@ -75,9 +76,10 @@ export function arrange(history, { op, until, edits = [] }) {
   const start = history.earlier ? first : bands.reduce((least, band) => Math.min(least, band.start), first);
   const last = history.records.at(-1)?.at ?? start;
   const end = history.more ? last : bands.reduce((most, band) => Math.max(most, band.end), Math.max(last, until ?? 0));
+  const beyond = end + overhang;
 
   /** @type {Bar[]} */
-  const waits = bands.map((band) => ({ start: band.start, end: band.end, look: "wait", about: band.object,
+  const waits = bands.map((band) => ({ start: band.start, end: band.ongoing ? beyond : band.end, look: "wait", about: band.object,
     text: `${band.reason} · ${kindAndName(band.object).name} · ${duration(band.end - band.start)}${band.ongoing ? " so far" : ""}` }));
   /** @type {Mark[]} */
   const decisions = history.records.filter(({ type }) => type === "decision")
@@ -91,16 +93,16 @@ export function arrange(history, { op, until, edits = [] }) {
   const objects = new Map();
   for (const [object, states] of history.states) {
     const { kind, name } = kindAndName(object);
-    if (kind === "Op" && name === op?.name) own.push(row(kind, name, barsOf(states, end)));
-    else if (kind === "Op") otherOps.push(...opBars(states, end));
-    else if (states.some((state) => state.health !== "gone" || state.at >= start)) objects.set(object, row(kind, name, barsOf(states, end), replacements(states)));
+    if (kind === "Op" && name === op?.name) own.push(row(kind, name, barsOf(states, beyond)));
+    else if (kind === "Op") otherOps.push(...opBars(states, beyond));
+    else if (states.some((state) => state.health !== "gone" || state.at >= start)) objects.set(object, row(kind, name, barsOf(states, beyond), replacements(states)));
   }
-  for (const wait of waits) {
-    const { kind, name } = kindAndName(wait.about);
-    // A pod that never comes has no states, and its empty row is the point.
-    if (kind === "Pod" && !objects.has(wait.about)) objects.set(wait.about, row(kind, name, [{ start, end, look: "gone", text: "not seen", about: wait.about }]));
-    objects.get(wait.about)?.awaited.push(wait);
+  // A pod that never comes has no states, and its empty row is the point.
+  for (const { object: about } of [...bands, ...(op?.waits ?? [])]) {
+    const { kind, name } = kindAndName(about);
+    if (kind === "Pod" && !objects.has(about)) objects.set(about, row(kind, name, [{ start, end: beyond, look: "gone", text: "absent", about }]));
   }
+  for (const wait of waits) objects.get(wait.about)?.awaited.push(wait);
   /** @type {Mark[]} */
   const editMarks = edits.flatMap(({ seq, type, words }) => {
     const at = history.records.find((record) => record.seq === seq)?.at;
@@ -110,5 +112,6 @@ export function arrange(history, { op, until, edits = [] }) {
   const rows = [...own, ...stacked(op ? "Other ops" : "Ops", otherOps), ...stacked("Waits", waits),
     ...(op ? [] : [row("", "Direct edits", [], editMarks.reverse())]), row("", "Decisions", [], decisions), ...inOrder([...objects.values()])];
   const moments = [...rows.flatMap(({ bars }) => bars.flatMap((bar) => [bar.start, bar.end])), ...history.entries.map(({ at }) => at)];
-  return { rows, moments, start, end };
+  const lastBegun = rows.reduce((most, { bars }) => Math.max(most, bars.at(-1)?.start ?? 0), start);
+  return { rows, moments, start, end, lastBegun };
 }

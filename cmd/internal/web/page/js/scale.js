@@ -6,6 +6,10 @@ import { clamp, leading } from "./sorted.js";
 /** A silence is a gap 20 times the median one, but at least 2 s. One of a minute always is. */
 const silence = { factor: 20, least: 2000, most: 60_000 };
 
+/** What still holds at the end is drawn this many milliseconds past it, in a margin that gives it room for a label. */
+export const overhang = 0.25;
+const leastLastShare = 0.1;
+
 export class Scale {
   /** @type {Piece[]} */
   pieces = [];
@@ -38,6 +42,14 @@ export class Scale {
       p.left = left;
       p.right = left += p.folded ? (foldedShare * weight(p)) / foldedWeight : ((1 - foldedShare) * weight(p)) / evenWeight;
     }
+  }
+
+  /** Adds the margin, as wide as what began at that time needs. @param {number} began */
+  leaveRoomAfter(began) {
+    const [margin, end = 0] = [leastLastShare - (1 - this.place(began)), this.pieces.at(-1)?.end];
+    if (margin <= 0) return;
+    for (const p of this.pieces) [p.left, p.right] = [p.left * (1 - margin), p.right * (1 - margin)];
+    this.pieces.push({ start: end, end: end + overhang, left: 1 - margin, right: 1, folded: false });
   }
 
   /** @param {number} time */

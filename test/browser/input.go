@@ -1,0 +1,84 @@
+package browser
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+)
+
+// Keys that type no text.
+const (
+	Left  = kb.ArrowLeft
+	Right = kb.ArrowRight
+	Home  = kb.Home
+	End   = kb.End
+	Enter = kb.Enter
+	Tab   = kb.Tab
+)
+
+type box struct{ X, Y, Width, Height float64 }
+
+// reveal scrolls to an element, and waits until it has come to rest with nothing over it.
+func (p *Page) reveal(selector, text string) box {
+	p.t.Helper()
+	p.Await(`await (async (e) => {
+		if (!e) return false;
+		e.scrollIntoView({block: "center"});
+		const r = e.getClientRects()[0];
+		await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+		return e.isConnected && e.getClientRects()[0]?.y === r.y && e.contains(document.elementFromPoint(r.x + r.width / 2, r.y + r.height / 2));
+	})($($1, $2))`, selector, text)
+	return Eval[box](p, "$($1, $2).getClientRects()[0].toJSON()", selector, text)
+}
+
+// Click clicks the first element that fits the selector and holds the text.
+func (p *Page) Click(selector, text string) {
+	p.t.Helper()
+	b := p.reveal(selector, text)
+	run(p, chromedp.MouseClickXY(b.X+b.Width/2, b.Y+b.Height/2))
+}
+
+// Drag drags along an element, between two fractions of its width.
+func (p *Page) Drag(selector string, from, to float64) {
+	p.t.Helper()
+	b := p.reveal(selector, "")
+	y := b.Y + b.Height/2
+	run(p, chromedp.DragAndDropXY(b.X+b.Width*from, y, b.X+b.Width*to, y, 4))
+}
+
+// Type presses keys.
+func (p *Page) Type(keys string) {
+	p.t.Helper()
+	run(p, chromedp.KeyEvent(keys))
+}
+
+// TypeShifted presses keys with Shift held.
+func (p *Page) TypeShifted(keys string) {
+	p.t.Helper()
+	run(p, chromedp.KeyEvent(keys, chromedp.KeyModifiers(kb.ModifierShift)))
+}
+
+// Paste puts text into the field that has the focus.
+func (p *Page) Paste(text string) {
+	p.t.Helper()
+	p.Run(`document.execCommand("insertText", false, $1)`, text)
+}
+
+// Download clicks a button, and returns the path of the file of that name once it is saved.
+func (p *Page) Download(button, name string) string {
+	p.t.Helper()
+	dir := p.t.TempDir()
+	if _, err := chromedp.CallBrowser(p.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir}); err != nil {
+		p.t.Fatal(err)
+	}
+	p.Click("button", button)
+	path := filepath.Join(dir, name)
+	p.until(name+" to be saved", func() bool {
+		_, err := os.Stat(path)
+		return err == nil
+	})
+	return path
+}
