@@ -180,6 +180,18 @@ func TestATenantGetsNothingOfAnother(t *testing.T) {
 	refused(t, mine.Run(login[1:], harness.Binary(t), "why"), "OPSLOG_TOKEN")
 }
 
+func TestATenantLearnsNoWatchedNamespace(t *testing.T) {
+	mine, theirs := harness.Serial(t), harness.Serial(t)
+	mine.Create(harness.MySQL)
+	tenant := tokenOf(mine, "tenant", "rolebinding")
+	g := guard(mine, "--namespaces", mine.Namespace+","+theirs.Namespace)
+	for path, want := range map[string]int{"/api/v1/audit": http.StatusOK, "/api/v1/export": http.StatusForbidden} {
+		if status, answer := g.ask(tenant, "GET", path); status != want || strings.Contains(answer, theirs.Namespace) {
+			t.Errorf("%s: %d %.1000s", path, status, answer)
+		}
+	}
+}
+
 func TestATokenIsForItsAudience(t *testing.T) {
 	e := harness.Serial(t)
 	plain := tokenOf(e, "sre", "rolebinding")

@@ -141,7 +141,7 @@ func TestScreenshot(t *testing.T) {
 	if path == "" {
 		t.Skip("make screenshot runs it")
 	}
-	e, db := harness.Private(t, sandbox.Options{Definitions: true, Node: node.Options{StartDelay: 1500 * time.Millisecond}}), harness.Etcd
+	e, db := harness.Private(t, sandbox.Options{Definitions: true, Audit: true, Node: node.Options{StartDelay: 1500 * time.Millisecond}}), harness.Etcd
 	e.Namespace = "prod"
 	e.Kubectl("create", "namespace", e.Namespace)
 	e.StartEngine()

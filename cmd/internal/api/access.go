@@ -88,6 +88,17 @@ func (s *server) authorize(r route, forTenants http.Handler) http.Handler {
 	})
 }
 
+// Unavailable answers every request with 503. Only those who read every namespace are told the cause.
+func Unavailable(cause func() error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		told := errNotReady
+		if all, _ := readsAll(r); all {
+			told = cause()
+		}
+		writeError(w, http.StatusServiceUnavailable, told.Error())
+	})
+}
+
 func readsAll(r *http.Request) (bool, error) {
 	if user := access.UserOf(r.Context()); user != nil {
 		return user.Reads(r.Context(), "")
@@ -260,20 +271,7 @@ func (s *server) checkRecord(q *query, seq uint64) error {
 
 // shows reports whether a tenant may see a record. One of no namespace, such as a definition, is for every tenant.
 func (s *server) shows(q *query, r *record.Record) (bool, error) {
-	namespaces := []string{r.Key().Namespace}
-	if o := r.Object(); o != nil {
-		namespaces = append(namespaces, o.Namespace)
-		if o.Event != nil {
-			namespaces = append(namespaces, o.Event.About.Namespace)
-		}
-	}
-	if r.Delivery != nil {
-		namespaces = append(namespaces, r.Delivery.Cluster.Namespace)
-	}
-	if r.Epoch != nil {
-		namespaces = append(namespaces, r.Epoch.Namespaces...)
-	}
-	namespaces = slices.DeleteFunc(namespaces, func(namespace string) bool { return namespace == "" })
+	namespaces := audit.NamespacesIn(r)
 	if len(namespaces) == 0 {
 		readable, err := s.readable(q)
 		return len(readable) > 0, err

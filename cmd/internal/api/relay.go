@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httputil"
@@ -37,4 +38,10 @@ func (c *Client) Relay() http.Handler {
 			writeError(w, http.StatusBadGateway, fmt.Sprintf("%s at %s (%s)", ErrUnreachable, c.base.Redacted(), err))
 		},
 	}
+}
+
+// IsForbidden reports whether the user may not see what was asked for.
+func IsForbidden(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Status == http.StatusForbidden
 }

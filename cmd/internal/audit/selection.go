@@ -107,19 +107,30 @@ func (s *selection) addReferences(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if namespace := namespaceOf(r); namespace != "" && !s.visible.Has(namespace) {
-			return fmt.Errorf("the bundle needs record %d, which is of another namespace: %w", seq, ErrForbidden)
+		if slices.ContainsFunc(NamespacesIn(r), func(namespace string) bool { return !s.visible.Has(namespace) }) {
+			return fmt.Errorf("the bundle needs record %d, which tells of another namespace: %w", seq, ErrForbidden)
 		}
 		s.follow(r)
 	}
 	return ctx.Err()
 }
 
-func namespaceOf(r *record.Record) string {
-	if o := r.Object(); o != nil && o.Namespace != "" {
-		return o.Namespace
+// NamespacesIn returns those that a record tells of. Whoever is shown it must be allowed them all.
+func NamespacesIn(r *record.Record) []string {
+	namespaces := []string{r.Key().Namespace}
+	if o := r.Object(); o != nil {
+		namespaces = append(namespaces, o.Namespace)
+		if o.Event != nil {
+			namespaces = append(namespaces, o.Event.About.Namespace)
+		}
 	}
-	return r.Key().Namespace
+	if r.Delivery != nil {
+		namespaces = append(namespaces, r.Delivery.Cluster.Namespace)
+	}
+	if r.Epoch != nil {
+		namespaces = append(namespaces, r.Epoch.Namespaces...)
+	}
+	return slices.DeleteFunc(namespaces, func(namespace string) bool { return namespace == "" })
 }
 
 func (s *selection) follow(r *record.Record) {

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -121,9 +120,5 @@ func (e *engine) show(handler http.Handler) {
 
 // excuse answers every request with why there are no views to serve.
 func (e *engine) excuse(cause error) {
-	e.show(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusServiceUnavailable)
-		_ = json.NewEncoder(w).Encode(api.Error{Status: http.StatusServiceUnavailable, Message: cmp.Or(store.CheckRoom(e.Dir), cause).Error()})
-	}))
+	e.show(api.Unavailable(func() error { return cmp.Or(store.CheckRoom(e.Dir), cause) }))
 }

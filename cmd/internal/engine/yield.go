@@ -96,9 +96,10 @@ func (t *term) settleMode(epoch record.Epoch) record.Epoch {
 		t.closeQueues()
 		t.end(errModeChanged)
 	}
-	if epoch.Yielded = t.rival.causeLocked(); epoch.Yielded != "" {
-		epoch.Mode = record.ModeObserve
-		t.Logger.Error("only observing, though asked to operate", "cause", epoch.Yielded)
+	if cause := t.rival.causeLocked(); cause != "" {
+		// Every namespace's bundles hold the epoch, so it names no op or pod.
+		epoch.Mode, epoch.Yielded = record.ModeObserve, "KubeBlocks' ops controller is on"
+		t.Logger.Error("only observing, though asked to operate", "cause", cause)
 	}
 	t.settled.Store(&epoch)
 	return epoch

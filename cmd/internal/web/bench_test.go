@@ -10,8 +10,6 @@ import (
 	"github.com/opslog/opslog/cmd/internal/api"
 	"github.com/opslog/opslog/cmd/internal/web"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/trace"
-	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/test/browser"
@@ -19,14 +17,10 @@ import (
 
 // serveFromDisk folds a stream into Pebble, and serves it as an engine does.
 func serveFromDisk(b *testing.B, s *stream) string {
-	t, err := trace.Read(s.Bytes())
-	must(b, err)
-	played, err := replay.Play(b.Context(), t)
-	must(b, err)
 	views, err := store.Open(b.TempDir())
 	must(b, err)
 	b.Cleanup(func() { must(b, views.Close()) })
-	must(b, played.Read(func(tx *store.Tx) error {
+	must(b, s.play(b).Read(func(tx *store.Tx) error {
 		var batch []*record.Record
 		for seq, head := uint64(1), tx.Cursor().Seq; seq <= head; seq++ {
 			r, err := tx.Record(seq)

@@ -126,8 +126,8 @@ func TestScrubbingAndZooming(t *testing.T) {
 	p.Await(inspected, last)
 	p.Drag(".chart", 0.9, 0.1)
 	p.Await(inspected, firstDecision)
-	p.Click(".story .entry", "Unschedulable")
-	p.Shows(".inspector .diff ins", "no room")
+	p.Click(".story .entry", "meta-db-1 Unschedulable")
+	p.Shows(".inspector .diff ins", "no room either")
 
 	p.Type("++")
 	p.Await(`location.hash.includes("from=") && $(".chart.zoomed")`)

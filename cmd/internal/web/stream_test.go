@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/cmd/internal/cli/ui"
+	"github.com/opslog/opslog/events/trace"
+	"github.com/opslog/opslog/executor/replay"
+	"github.com/opslog/opslog/store"
 )
 
 func must(t testing.TB, err error) {
@@ -44,6 +47,14 @@ type stream struct {
 var apiVersions = map[string]string{"Pod": "v1", "Cluster": "apps.kubeblocks.io/v1", "OpsRequest": "operations.kubeblocks.io/v1alpha1"}
 
 func newStream() *stream { return &stream{now: time.Date(2026, 1, 31, 9, 0, 0, 0, time.UTC)} }
+
+func (s *stream) play(t testing.TB) *store.Store {
+	read, err := trace.Read(s.Bytes())
+	must(t, err)
+	views, err := replay.Play(t.Context(), read)
+	must(t, err)
+	return views
+}
 
 func (s *stream) stamp() string { return s.now.Format(time.RFC3339) }
 

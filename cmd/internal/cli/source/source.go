@@ -182,10 +182,10 @@ func Local(options api.Options) *Source {
 }
 
 // Ask puts a question to the source's namespace. If the user named none and
-// that one has nothing to say, it asks all, and the source stays so widened.
+// that one has nothing to say or is not theirs, it asks all, and the source stays so widened.
 func Ask[T any](s *Source, empty func(T) bool, ask func(namespace string) (T, error)) (T, error) {
 	answer, err := ask(s.Namespace)
-	if !s.guessed || !api.IsNotFound(err) && (err != nil || empty == nil || !empty(answer)) {
+	if !s.guessed || !api.IsNotFound(err) && !api.IsForbidden(err) && (err != nil || empty == nil || !empty(answer)) {
 		return answer, err
 	}
 	first := s.Namespace

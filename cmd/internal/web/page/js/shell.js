@@ -43,13 +43,14 @@ export class Shell {
     fill(this.#nav, source && [tab("Ops", [], "op"), tab("Clusters", ["clusters"], "cluster"), tab("Audit", ["audit"], "audit"), source.sites.hub && tab("Sites", ["sites"], "sites")]);
     this.#logOut.hidden = !viewer;
     fill(this.#source,
-      source && h("span", { class: "sub" }, source.about.file || (source.sites.hub ? "hub" : `site ${source.status.site} · ${source.status.mode}`)),
+      source && h("span", { class: "sub" }, source.about.file || (source.sites.hub ? "hub" : `site ${source.status.site} · ${source.status.mode}${source.status.role === "standby" ? " · standby" : ""}`)),
       viewer && h("span", { class: "sub" }, viewer.user),
       lost ? badge("failed", "Disconnected") : source && (source.about.file ? badge("info", `As of ${stamp(now())}`) : h("span", { class: "badge done live" }, "Live")));
     fill(this.#alerts,
       lost && notice("failed", h("strong", {}, "Disconnected: "), `${lost}. Trying again`, source ? `; this is as it was at ${stamp(now())}.` : "."),
       !lost && notReady && notice("alarm", `The engine is not ready, so this may be stale: ${notReady}`));
     fill(this.#notes,
+      source?.status.yielded && notice("alarm", `The engine only observes, though asked to operate: ${source.status.yielded}`),
       source?.about.notes?.map((note) => notice("info", note)),
       viewer && !viewer.allNamespaces && notice("info", viewer.namespaces.length > 0
         ? `You see the namespaces in which you may list OpsRequests: ${viewer.namespaces.join(", ")}.`

@@ -1,7 +1,7 @@
 // The parts of the HTTP API's answers that the page reads. /api/v1/openapi.yaml describes them.
 
 interface About { file: string; notes?: string[]; login: boolean }
-interface Status { head: number; log: string; site: string; mode: string; version: string }
+interface Status { head: number; log: string; site: string; mode: string; version: string; role?: string; yielded?: string }
 interface Viewer extends Clock { user: string; allNamespaces: boolean; namespaces: string[] }
 interface Clock { now: string; nowSource: string }
 interface Site { name: string; state: string; summary: string; lastContact?: string; lag: number; folded: number; signed: number; mode?: string; version?: string }
