@@ -2,6 +2,7 @@
 # Build flags stay at their defaults so that all targets share one build cache.
 
 GOLANGCI_LINT_VERSION := v2.15.0
+TYPESCRIPT_VERSION := 5.9.3
 TOOLS := $(CURDIR)/bin/tools
 PINNED_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 GOLANGCI_LINT ?= $(PINNED_LINT)
@@ -11,6 +12,7 @@ RELEASE = opslog-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 DIST ?= dist
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
+.PHONY: typecheck screenshot bench-page
 .PHONY: build run fleet sandbox test test-install test-kubeblocks simulate lint generate dist clean help
 
 build: ## Build the programs into bin/
@@ -44,6 +46,16 @@ lint: $(filter $(PINNED_LINT),$(GOLANGCI_LINT)) ## Lint; set GOLANGCI_LINT to us
 
 $(PINNED_LINT):
 	GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+typecheck: ## Check the types of the page's code; needs Node.js
+	npx --yes --package typescript@$(TYPESCRIPT_VERSION) tsc --project cmd/internal/web
+
+screenshot: ## Remake docs/page.png, and save every view in bin/screenshots; needs Chromium
+	OPSLOG_BROWSER="$${OPSLOG_BROWSER:-chromium}" OPSLOG_SCREENSHOTS="$(CURDIR)/bin/screenshots" OPSLOG_README_SCREENSHOT="$(CURDIR)/docs/page.png" \
+		go test -count 1 -run 'TestScreenshot|TestPage|TestHub$$|TestIncidents|TestScrubbing|TestLists' ./test/e2e ./cmd/internal/web
+
+bench-page: ## Time the page on a long op and a long list; needs Chromium
+	OPSLOG_BROWSER="$${OPSLOG_BROWSER:-chromium}" go test -run '^$$' -bench . -benchtime 5x -timeout 30m ./cmd/internal/web
 
 generate: ## Regenerate deep copies and CRDs
 	go generate ./...
