@@ -10,6 +10,8 @@ GOLANGCI_LINT ?= $(PINNED_LINT)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 RELEASE = opslog-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 DIST ?= dist
+DATABASES ?= etcd mongodb mysql
+ROLLS ?= 3
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
 .PHONY: typecheck screenshot bench-page
@@ -40,6 +42,13 @@ test-kubeblocks: ## Test with the real programs in KB_MANAGER, KB_CRDS and KBCLI
 
 test-install: ## Run the incident tests on a go install of HEAD and on the archive
 	test/install.sh
+
+.PHONY: test-databases write-gaps
+test-databases: ## Run every op on real databases; DATABASES picks some
+	OPSLOG_DATABASES="$(DATABASES)" go test -count 1 -timeout 90m -v ./test/databases
+
+write-gaps: ## Measure the longest gap in writes during a rolling vscale
+	OPSLOG_DATABASES="$(DATABASES)" OPSLOG_GAP_ROLLS=$(ROLLS) go test -count 1 -timeout 90m -v -run WriteGaps ./test/databases
 
 lint: $(filter $(PINNED_LINT),$(GOLANGCI_LINT)) ## Lint; set GOLANGCI_LINT to use your own copy
 	$(GOLANGCI_LINT) run ./...
@@ -73,4 +82,4 @@ clean: ## Remove bin/ and dist/
 	rm -rf bin dist
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "%-14s%s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "%-16s%s\n", $$1, $$2}'

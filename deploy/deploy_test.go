@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -95,7 +96,7 @@ func readAll(t *testing.T, files fs.FS) []map[string]any {
 // and decode into our types; if modelled, with no field left over.
 func checkKept(t *testing.T, s *sandbox.Sandbox, objects []map[string]any, modelled bool) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(appsv1.AddToScheme(scheme), opsv1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), opsv1.AddToScheme(scheme)); err != nil {
 		t.Fatal(err)
 	}
 	var stream bytes.Buffer

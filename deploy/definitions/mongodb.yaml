@@ -1,6 +1,5 @@
-# A MongoDB replica set on the official image. This has run only on the simulated
-# node: its commands have not been run on the real database. Traffic is neither
-# encrypted nor authenticated.
+# A MongoDB replica set on the official image. Clients and members authenticate.
+# Traffic is not encrypted.
 apiVersion: apps.kubeblocks.io/v1
 kind: ComponentDefinition
 metadata:
@@ -23,91 +22,70 @@ spec:
       spec:
         ports:
           - {name: mongodb, port: 27017, targetPort: mongodb}
+  systemAccounts:
+    # The key that members share. The scripts log in with it too.
+    - name: keyfile
+      initAccount: true
+      passwordGenerationPolicy: {length: 48}
+    - name: root
+      statement: {create: '{"roles": ["root"]}'}
+      passwordGenerationPolicy: {length: 24}
   vars:
     - name: REPLICA_SET
       valueFrom: {componentVarRef: {componentName: Required}}
     - name: MEMBERS
       valueFrom: {componentVarRef: {podFQDNs: Required}}
+    - name: MEMBER_KEY
+      valueFrom: {credentialVarRef: {name: keyfile, password: Required}}
+  scripts:
+    - {name: scripts, template: opslog-mongodb-scripts, namespace: default, volumeName: scripts}
+  configs:
+    - {name: config, template: opslog-mongodb-config, namespace: default, volumeName: config, restartOnFileChange: true}
   runtime:
+    securityContext: {runAsUser: 999, runAsGroup: 999, fsGroup: 999}
     containers:
       - name: mongodb
         image: mongo:8.0.12
-        command:
-          - sh
-          - -ec
-          - |
-            # The first member forms the set. This is refused, harmlessly, if a set exists.
-            if [ "${MEMBERS%%.*}" = "$POD_NAME" ]; then
-              until mongosh --quiet --eval '
-                if (!db.hello().setName) rs.initiate({
-                  _id: process.env.REPLICA_SET,
-                  members: process.env.MEMBERS.split(",").map((host, _id) => ({_id, host: host + ":27017"})),
-                })'; do sleep 2; done &
-            fi
-            exec docker-entrypoint.sh mongod --replSet "$REPLICA_SET" --bind_ip_all
+        command: [sh, /scripts/member.sh, start]
         env:
-          - name: POD_NAME
-            valueFrom: {fieldRef: {fieldPath: metadata.name}}
+          - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+          - {name: JOINING, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['opslog.io/joining']"}}}
         ports:
           - {name: mongodb, containerPort: 27017}
         readinessProbe:
           tcpSocket: {port: mongodb}
+          periodSeconds: 2
         volumeMounts:
           - {name: data, mountPath: /data/db}
+          - {name: scripts, mountPath: /scripts}
+          - {name: config, mountPath: /config}
   lifecycleActions:
     roleProbe:
-      periodSeconds: 2
+      periodSeconds: 3
       exec:
         image: mongo:8.0.12
         container: mongodb
-        command:
-          - mongosh
-          - --quiet
-          - --eval
-          - |
-            const hello = db.hello();
-            print(hello.isWritablePrimary ? "primary" : hello.secondary ? "secondary" : "none");
+        command: [sh, /scripts/member.sh, role]
     switchover:
+      timeoutSeconds: 60
       exec:
-        image: mongo:8.0.12
-        container: mongodb
-        command:
-          - mongosh
-          - --quiet
-          - --eval
-          - |
-            if (db.hello().isWritablePrimary) {
-              const candidate = process.env.KB_SWITCHOVER_CANDIDATE_FQDN;
-              // A frozen member does not stand for election, which leaves the candidate.
-              for (const m of candidate ? rs.status().members : []) {
-                if (m.stateStr == "SECONDARY" && m.name != candidate + ":27017") connect(m.name + "/admin").runCommand({replSetFreeze: 30});
-              }
-              rs.stepDown(30);
-            }
+        command: [sh, /scripts/member.sh, switchover]
     memberJoin:
       exec:
-        image: mongo:8.0.12
-        container: mongodb
-        command:
-          - mongosh
-          - --quiet
-          - --eval
-          - |
-            db = connect("mongodb://" + process.env.MEMBERS + "/admin?replicaSet=" + process.env.REPLICA_SET);
-            const host = process.env.KB_JOIN_MEMBER_POD_FQDN + ":27017";
-            if (!rs.conf().members.some(m => m.host == host)) rs.add(host);
+        targetPodSelector: Role
+        matchingKey: primary
+        command: [sh, /scripts/member.sh, join]
     memberLeave:
       exec:
-        image: mongo:8.0.12
-        container: mongodb
-        command:
-          - mongosh
-          - --quiet
-          - --eval
-          - |
-            db = connect("mongodb://" + process.env.MEMBERS + "/admin?replicaSet=" + process.env.REPLICA_SET);
-            const host = process.env.KB_LEAVE_MEMBER_POD_FQDN + ":27017";
-            if (rs.conf().members.some(m => m.host == host)) rs.remove(host);
+        targetPodSelector: Role
+        matchingKey: primary
+        command: [sh, /scripts/member.sh, leave]
+    accountProvision:
+      exec:
+        targetPodSelector: Role
+        matchingKey: primary
+        command: [sh, /scripts/member.sh, account]
 ---
 apiVersion: apps.kubeblocks.io/v1
 kind: ComponentVersion
@@ -125,14 +103,135 @@ spec:
       images:
         mongodb: mongo:7.0.22
         roleProbe: mongo:7.0.22
-        switchover: mongo:7.0.22
-        memberJoin: mongo:7.0.22
-        memberLeave: mongo:7.0.22
     - name: 8.0.12
       serviceVersion: 8.0.12
       images:
         mongodb: mongo:8.0.12
         roleProbe: mongo:8.0.12
-        switchover: mongo:8.0.12
-        memberJoin: mongo:8.0.12
-        memberLeave: mongo:8.0.12
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: opslog-mongodb-config
+  namespace: default
+data:
+  mongod.conf: |
+    systemLog:
+      quiet: true
+    setParameter:
+      # How long a member that is told to stop lets running reads finish.
+      shutdownTimeoutMillisForSignaledShutdown: 3000
+    {{- with index . "CACHE_GB" }}
+    storage:
+      wiredTiger: {engineConfig: {cacheSizeGB: {{ . }} } }
+    {{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: opslog-mongodb-scripts
+  namespace: default
+data:
+  member.sh: |
+    set -eu
+    # Images before 5.0 have only the older shell. Both print errors to standard output.
+    js() {
+      said=$(HOME=/tmp TASK=$1 "$(command -v mongosh || echo mongo)" --nodb --norc --quiet /scripts/member.js) || { echo "$said" >&2; return 1; }
+      echo "$said"
+    }
+    if [ "$1" != start ]; then js "$1"; exit; fi
+
+    if [ "${MEMBERS%%.*}" = "$POD_NAME" ] && [ -z "$JOINING" ]; then
+      until sleep 1 && js found; do :; done &
+    fi
+    (umask 077; printf %s "$MEMBER_KEY" >/tmp/keyfile)
+    case $POD_IP in *:*) ipv6=--ipv6 ;; *) ipv6= ;; esac
+    exec mongod --config /config/mongod.conf --dbpath /data/db --replSet "$REPLICA_SET" --keyFile /tmp/keyfile --bind_ip "localhost,$POD_IP" $ipv6
+  member.js: |
+    const env = name => typeof process == "undefined" ? _getEnv(name) : process.env[name];
+    const address = host => host + ":27017";
+
+    function open(host) {
+      const connection = new Mongo(host);
+      connection.getDB("local").auth("__system", env("MEMBER_KEY"));
+      return connection.getDB("admin");
+    }
+
+    function run(db, command) {
+      const reply = db.runCommand(command);
+      if (!reply.ok) throw Object.assign(new Error(reply.errmsg), {code: reply.code});
+      return reply;
+    }
+
+    const hello = () => run(new Mongo(address("localhost")).getDB("admin"), {hello: 1});
+
+    function reconfigure(change) {
+      const here = open(address("localhost"));
+      const config = run(here, {replSetGetConfig: 1}).config;
+      const members = change(config.members);
+      if (members.length == config.members.length) return;
+      delete config.term;
+      run(here, {replSetReconfig: Object.assign(config, {members, version: config.version + 1})});
+    }
+
+    const tasks = {
+      // MongoDB refuses to form a set while any of its members is away or has data.
+      found() {
+        const here = open(address("localhost")), notYetInitialized = 94;
+        try {
+          run(here, {replSetGetConfig: 1});
+        } catch (error) {
+          if (error.code != notYetInitialized) throw error;
+          const members = env("MEMBERS").split(",").map((host, _id) => ({_id, host: address(host)}));
+          run(here, {replSetInitiate: {_id: env("REPLICA_SET"), members}});
+        }
+      },
+
+      role() {
+        const self = hello();
+        print(self.isWritablePrimary ? "primary" : self.secondary ? "secondary" : "none");
+      },
+
+      switchover() {
+        if (!hello().isWritablePrimary) return;
+        const here = open(address("localhost")), wanted = env("KB_SWITCHOVER_CANDIDATE_FQDN");
+        const secondaries = run(here, {replSetGetStatus: 1}).members.filter(m => m.stateStr == "SECONDARY").map(m => m.name);
+        const name = wanted ? address(wanted) : secondaries[0];
+        if (!secondaries.includes(name)) throw new Error("no such secondary can take over");
+        // A frozen member does not stand for election, which leaves the heir.
+        const heir = open(name), frozen = [here];
+        try {
+          for (const other of secondaries) {
+            if (other == name) continue;
+            frozen.push(open(other));
+            run(frozen[frozen.length - 1], {replSetFreeze: 30});
+          }
+          run(here, {replSetStepDown: 30, secondaryCatchUpPeriodSecs: 10});
+          for (const deadline = Date.now() + 15000; !run(heir, {hello: 1}).isWritablePrimary; sleep(100)) {
+            if (Date.now() > deadline) throw new Error(name + " was not elected");
+            try { run(heir, {replSetStepUp: 1}); } catch (notCaughtUp) {}
+          }
+        } finally {
+          for (const member of frozen) {
+            try { run(member, {replSetFreeze: 0}); } catch (thawsByItself) {}
+          }
+        }
+      },
+
+      join() {
+        const host = address(env("KB_JOIN_MEMBER_POD_FQDN"));
+        reconfigure(all => all.some(m => m.host == host) ? all : all.concat({_id: Math.max(...all.map(m => m._id)) + 1, host}));
+      },
+
+      leave() {
+        const host = address(env("KB_LEAVE_MEMBER_POD_FQDN"));
+        reconfigure(all => all.filter(m => m.host != host));
+      },
+
+      account() {
+        const here = open(address("localhost")), name = env("KB_ACCOUNT_NAME");
+        const verb = run(here, {usersInfo: name}).users.length ? "updateUser" : "createUser";
+        run(here, Object.assign({[verb]: name, pwd: env("KB_ACCOUNT_PASSWORD")}, JSON.parse(env("KB_ACCOUNT_STATEMENT"))));
+      },
+    };
+    tasks[env("TASK")]();

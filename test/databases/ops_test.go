@@ -1,0 +1,173 @@
+package databases
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/opslog/opslog/apis"
+	opsv1alpha1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/test/harness"
+	"github.com/opslog/opslog/test/sandbox"
+)
+
+// everyOp runs each op under a writing client. Submit starts an op, and returns its name.
+func everyOp(s *site, submit func(verb string, db harness.Database, flags ...string) string) {
+	w, db := s.create(), s.Database
+	run := func(members int, verb string, flags ...string) {
+		s.T.Helper()
+		start := time.Now()
+		op := submit(verb, db, flags...)
+		s.AwaitOp(op, opsv1alpha1.OpsSucceed)
+		took := time.Since(start).Round(time.Second)
+		if members > 0 {
+			s.check(w, members)
+		}
+		writes, gap := w.since(start)
+		s.T.Logf("%-12s took %s; %d writes, longest gap %s", op, took, writes, gap)
+	}
+	roll := func(verb string, flags ...string) {
+		s.T.Helper()
+		before := s.PodUIDs(db)
+		run(3, verb, flags...)
+		s.Must(s.replaced(before))
+	}
+	promote := func(members int, candidate string) {
+		s.T.Helper()
+		if run(members, "promote", "--candidate", candidate); s.leader() != candidate {
+			s.T.Errorf("%s leads, not %s", s.leader(), candidate)
+		}
+	}
+
+	roll("vscale", "--cpu", "200m", "--memory", "1Gi")
+	s.Must(sandbox.CheckResources(s.Env.Pods(db), "200m", "1Gi"))
+	roll("restart")
+	promote(3, s.follower())
+	run(4, "scale-out", "--replicas", "1")
+	// The newcomer leads, so that the scale-in has to hand over first.
+	promote(4, db.Pod(3))
+	run(3, "scale-in", "--replicas", "1")
+	run(2, "scale-in", "--offline-instances", db.Pod(2))
+	run(3, "scale-out", "--online-instances", db.Pod(2))
+
+	claims := s.ClaimUIDs(db)
+	if run(0, "stop"); len(s.Env.Pods(db)) > 0 {
+		s.T.Error("pods remain after the stop")
+	}
+	if run(3, "start"); !maps.Equal(s.ClaimUIDs(db), claims) {
+		s.T.Error("the claims have changed")
+	}
+	s.T.Logf("read back %d acknowledged writes", len(w.awaitWrite()))
+	s.check(w, 3)
+}
+
+func (s *site) follower() string {
+	leader, pods := s.leader(), s.Database.Pods(3)
+	return pods[slices.IndexFunc(pods, func(name string) bool { return name != leader })]
+}
+
+func TestEveryOp(t *testing.T) {
+	each(t, func(s *site) { everyOp(s, s.Submit) })
+}
+
+func TestEveryOpWithTheEngineKilled(t *testing.T) {
+	each(t, func(s *site) { everyOp(s, s.submitAndKill) }, "etcd")
+}
+
+// submitAndKill kills the engine at an op's first change to a pod, and again whenever
+// another pod is labelled leader. Until the first kill, the op is kept from finishing.
+func (s *site) submitAndKill(verb string, db harness.Database, flags ...string) string {
+	release := s.node.Hold()
+	defer release()
+	signalCandidate := func(signal syscall.Signal) {
+		if verb == "promote" {
+			s.Must(s.node.Signal(flags[1], apis.AgentContainer, signal))
+		}
+	}
+	signalCandidate(syscall.SIGSTOP)
+	kills := 0
+	pods := func() (text string) {
+		for _, pod := range s.Env.Pods(db) {
+			if role := pod.Labels[apis.LabelRole]; kills == 0 {
+				text += fmt.Sprintln(pod.UID, pod.DeletionTimestamp, role)
+			} else if role == s.leaderRole {
+				text += pod.Name
+			}
+		}
+		return text
+	}
+	seen := pods()
+	op := s.Submit(verb, db, flags...)
+	for ended := false; !ended; {
+		s.Eventually(op+" to go on", func() error {
+			if ended = s.Op(op).Status.Phase.Final(); !ended && pods() == seen {
+				return errors.New("no pod has changed")
+			}
+			return nil
+		})
+		if !ended {
+			s.KillEngine()
+			release()
+			signalCandidate(syscall.SIGCONT)
+			kills++
+			seen = pods()
+			s.StartEngineIn("standalone")
+		}
+	}
+	if s.T.Logf("%-12s engine kills: %d", op, kills); kills == 0 {
+		s.T.Errorf("%s ended before the engine was killed", op)
+	}
+	return op
+}
+
+// TestWriteGaps measures, and asserts only that no write is lost.
+func TestWriteGaps(t *testing.T) {
+	asked := os.Getenv("OPSLOG_GAP_ROLLS")
+	if asked == "" {
+		t.Skip("run by make write-gaps")
+	}
+	rolls, err := strconv.Atoi(asked)
+	if err != nil || rolls < 1 {
+		t.Fatalf("OPSLOG_GAP_ROLLS=%s is not a count", asked)
+	}
+	each(t, func(s *site) {
+		w, cpu := s.create(), 100
+		measure := func(how string) {
+			var gaps []time.Duration
+			for range rolls {
+				cpu += 100
+				start := time.Now()
+				s.AwaitOp(s.Submit("vscale", s.Database, "--cpu", fmt.Sprint(cpu, "m")), opsv1alpha1.OpsSucceed)
+				s.check(w, 3)
+				_, gap := w.since(start)
+				gaps = append(gaps, gap)
+			}
+			load, _ := os.ReadFile("/proc/loadavg") // It is only shown.
+			s.T.Logf("longest gap of each roll, %s the switchover: %v (load %.14s)", how, gaps, load)
+		}
+		measure("with")
+		// The sidecar changes with its actions, so this rolls the pods once.
+		before, definition := s.PodUIDs(s.Database), s.Env.Pods(s.Database)[0].Labels[apis.LabelDefinition]
+		s.Kubectl("patch", "componentdefinition", definition, "--type", "json", "-p", `[{"op": "remove", "path": "/spec/lifecycleActions/switchover"}]`)
+		s.Eventually("every pod to be replaced", func() error { return s.replaced(before) })
+		s.check(w, 3)
+		measure("without")
+	})
+}
+
+func (s *site) replaced(before map[string]types.UID) error {
+	for name, uid := range s.PodUIDs(s.Database) {
+		if before[name] == uid {
+			return fmt.Errorf("%s is as it was", name)
+		}
+	}
+	return nil
+}
