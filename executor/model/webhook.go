@@ -19,7 +19,7 @@ func (w *World) admitWhole(ref record.Ref, old, content map[string]any, user str
 	}
 	// The merge copies the metadata, which other versions share.
 	u := &unstructured.Unstructured{Object: merge(content, map[string]any{"metadata": map[string]any{"namespace": ref.Namespace}})}
-	annotations, err := w.Vault.Stamp(ref.Kind, before, u, user, w.now)
+	annotations, err := w.slim.Stamp(ref.Kind, before, u, user, w.now)
 	if err != nil || maps.Equal(annotations, u.GetAnnotations()) {
 		return content, err
 	}

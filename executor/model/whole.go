@@ -153,6 +153,13 @@ func (w *World) projectWhole(ref record.Ref, u *unstructured.Unstructured) (o *r
 		o.Cluster = o.Name
 	case record.KindOpsRequest:
 		o.Cluster, _, _ = unstructured.NestedString(u.Object, "spec", "clusterName")
+		if o.Annotations[record.StampSubmitted] != "" {
+			sealed, err := w.slim.Object(u)
+			if err != nil {
+				return nil, err
+			}
+			o.Stamps = sealed.Stamps
+		}
 	}
 	o.Manifest, err = json.Marshal(u.Object)
 	o.Parse()

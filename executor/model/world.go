@@ -41,7 +41,7 @@ type Options struct {
 	Start time.Time
 	// Vault puts digests in place of secrets, as the informers do. With none, values are recorded as they are.
 	Vault *project.Vault
-	// Webhook stamps each write of an op or a Cluster with its writer, as a user. It needs a Vault, and may be switched at any time.
+	// Webhook stamps each write of an op or a Cluster with its writer, as a user. It may be switched at any time.
 	Webhook bool
 	// NodeCPU is the most that one pod can request and still fit a node; default no limit.
 	NodeCPU resource.Quantity

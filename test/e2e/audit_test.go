@@ -62,7 +62,8 @@ func exits(e *harness.Env, status int, says string, args ...string) {
 }
 
 // startWebhook restarts the engine with its webhook, and applies the shipped manifests until the test ends.
-func startWebhook(e *harness.Env, args ...string) {
+// It returns the flags with which a later engine answers at the same address.
+func startWebhook(e *harness.Env, args ...string) []string {
 	e.T.Helper()
 	dir := e.T.TempDir()
 	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
@@ -80,6 +81,7 @@ func startWebhook(e *harness.Env, args ...string) {
 	manifests = strings.Replace(manifests, "timeoutSeconds: 2", "timeoutSeconds: 30", 1)
 	e.KubectlWith(manifests, "apply", "-f", "-")
 	e.T.Cleanup(func() { e.KubectlWith(manifests, "delete", "-f", "-") })
+	return []string{"--webhook-listen", string(address), "--webhook-certs", dir, "--webhook-any-client"}
 }
 
 func TestAuditNamesEachUser(t *testing.T) {

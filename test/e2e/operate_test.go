@@ -35,7 +35,7 @@ func TestOperate(t *testing.T) {
 		name string
 		run  func(*harness.Env)
 	}{
-		{"reconfigure", reconfigure}, {"backup", backUp}, {"restore", restore}, {"limits", declines},
+		{"reconfigure", reconfigure}, {"backup", backUp}, {"restore", restore}, {"limits", declines}, {"controls", refusesControls},
 		{"ready to hand back", readyToHandBack}, {"take over", takeOver}, {"yield to a pod", yieldToPod}, {"yield to a write", yieldToWrite},
 	}
 	// Standalone mode makes the pods that KubeBlocks would have.
@@ -92,7 +92,7 @@ func keptOut(e *harness.Env, secret string) {
 
 func reconfigure(e *harness.Env) {
 	const request = `type: Reconfiguring, reconfigures: [{componentName: mysql, parameters: [%s]}]`
-	e.Request("tune", "orders", fmt.Sprintf(request, `{key: max_connections, value: "500"}, {key: report_password, value: hunter2-tune}, {key: sql_mode}`))
+	requestAsPlanned(e, "tune", "orders", fmt.Sprintf(request, `{key: max_connections, value: "500"}, {key: report_password, value: hunter2-tune}, {key: sql_mode}`))
 	holds(e, e.AwaitObject(record.KindParameter, "tune"), "spec",
 		`{clusterName: orders, componentParameters: [{componentName: mysql, parameters: {max_connections: "500", report_password: hunter2-tune, sql_mode: null}}]}`)
 	e.AwaitWait("tune", "ControllerSilent", "Parameter/tune")
@@ -123,7 +123,7 @@ metadata:
   annotations: {dataprotection.kubeblocks.io/is-default-policy: "true"}
 spec: {backupMethods: [{name: dump}, {name: snapshot, snapshotVolumes: true}]}`)
 	e.SetStatus(stock, record.KindBackupPolicy, "policy", "{phase: Available}")
-	e.Request("full", "orders", "type: Backup, backup: {backupName: monday, retentionPeriod: 7d}")
+	requestAsPlanned(e, "full", "orders", "type: Backup, backup: {backupName: monday, retentionPeriod: 7d}")
 	holds(e, e.AwaitObject(record.KindBackup, "monday"), "spec", "{backupMethod: snapshot, backupPolicyName: policy, deletionPolicy: Delete, retentionPeriod: 7d}")
 	for name, c := range map[string][2]string{
 		"same-name":  {"backupName: monday", "exists already"},
@@ -174,7 +174,7 @@ metadata:
 
 	// The second restore takes the name of a Cluster that was deleted.
 	for _, op := range []string{"first", "second"} {
-		e.Request(op, "copy", `type: Restore, restore: {backupName: monday, env: [{name: KEY, value: 'swordfish"3'}]}`)
+		requestAsPlanned(e, op, "copy", `type: Restore, restore: {backupName: monday, env: [{name: KEY, value: 'swordfish"3'}]}`)
 		cluster := e.AwaitObject(record.KindCluster, "copy")
 		spec, annotations := e.Cluster(harness.Database{Cluster: "copy"}).Spec, cluster.GetAnnotations()
 		equal(e.T, "env", spec.ComponentSpecs[0].Env[0].Value, `swordfish"1`)

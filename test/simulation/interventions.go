@@ -82,5 +82,5 @@ func (r *run) unblock() bool {
 			return true
 		}
 	}
-	return false
+	return r.release()
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan"
@@ -50,6 +51,13 @@ var bugs = []bug{
 		pod := *o.Pod
 		pod.Ready, o.Pod = pod.Ready || o.Labels["kubeblocks.io/role"] != "", &pod
 	}), checkSafety, "down already"},
+
+	{"a pause is ignored", moves{"pause"}, changeOps(func(o *record.Object) { delete(o.Annotations, apis.AnnotationPaused) }), checkSafety, "is paused"},
+	{"an approval is believed without its seal", moves{"require-approval", "false-approval"}, changeOps(func(o *record.Object) {
+		o.Stamps = map[string]string{record.StampSubmitted: user, record.StampApproved: o.Annotations[record.StampApproved]}
+	}), checkSafety, "without approval"},
+	{"a window is ignored", moves{"window"}, ignoring(apis.AnnotationWindow), checkSafety, "outside the window"},
+	{"a soak is ignored", moves{"soak"}, ignoring(apis.AnnotationSoak), checkSafety, "within the soak"},
 
 	{"an edit with no answer is sent again", moves{"lost-reply"}, mislead(record.KindCluster, func(o *record.Object) {
 		o.Annotations = maps.Clone(o.Annotations)
@@ -142,6 +150,27 @@ func mislead(kind record.Kind, change func(*record.Object)) planner {
 			change(objects[i])
 		}
 		return plan.Plan(v, now)
+	}
+}
+
+func ignoring(annotation string) planner {
+	return mislead(record.KindCluster, func(o *record.Object) {
+		o.Annotations = maps.Clone(o.Annotations)
+		delete(o.Annotations, annotation)
+	})
+}
+
+// changeOps is mislead for ops.
+func changeOps(change func(*record.Object)) planner {
+	return func(v *view.View, now time.Time) plan.Result {
+		misled := *v
+		misled.Ops = slices.Clone(v.Ops)
+		for i, op := range misled.Ops {
+			o := *op.Object
+			o.Annotations, misled.Ops[i].Object = maps.Clone(o.Annotations), &o
+			change(&o)
+		}
+		return plan.Plan(&misled, now)
 	}
 }
 

@@ -42,6 +42,7 @@ type run struct {
 	script
 	truth
 	weather
+	steering
 	engine *model.Engine
 	plan   planner
 	start  time.Time
@@ -80,6 +81,8 @@ func play(s script, k *stock, p planner) *run {
 		return r
 	}
 	r.engine, r.truth, r.start = e, newTruth(e.World), e.World.Now()
+	r.steering = steering{paused: map[string]time.Time{}, approved: map[string]bool{}}
+	e.World.Webhook = slices.ContainsFunc(s.cues, func(c cue) bool { return slices.Contains(controls, c.move) })
 	e.SkipDecoding = !s.decode
 	e.Hooks = model.Hooks{Crash: r.crashes, Watch: r.watch, Do: r.step, Plan: p, Recorded: r.recorded}
 	for _, c := range s.cues {
@@ -147,6 +150,7 @@ func (r *run) recover() {
 	r.world.ClearFaults("", "")
 	r.disturbed = r.now()
 	r.tell("faults stop")
+	r.liftWindow()
 	for again := true; again && r.breach == nil; again = r.unblock() {
 		if !r.runUntil(recovery, r.engine.Quiet) {
 			r.fail(checkEnds, "the engine is still at work %s after the faults stopped", recovery)
@@ -169,6 +173,7 @@ func (r *run) step(ctx context.Context, step record.Step) (*record.Object, *reco
 		}
 	}
 	r.look()
+	r.checkControls(step)
 	r.checkStep(step)
 	object, failure := r.send(ctx, step)
 	if r.acted = r.now(); step.Action != nil && failure == nil {
@@ -189,7 +194,7 @@ func (r *run) recorded(recorded *record.Record) {
 	if d := recorded.Decision; d != nil {
 		r.look()
 		r.decide(d.Now)
-		r.decisions++
+		r.decisions, r.decided = r.decisions+1, d.Now
 		for _, state := range d.Ops {
 			if i := slices.IndexFunc(r.ops, func(o *op) bool { return o.uid == state.UID }); i >= 0 {
 				if phase := state.Status.Phase; phase != r.ops[i].claimed.Status.Phase {

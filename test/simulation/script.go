@@ -91,6 +91,7 @@ func generate(seed uint64) script {
 			s.cues = append(s.cues, c)
 		}
 	}
+	s.cues = append(s.cues, controlCues(seed, starts)...)
 	slices.SortStableFunc(s.cues, func(a, b cue) int { return cmp.Compare(a.at, b.at) })
 	return s
 }
