@@ -23,7 +23,7 @@ func (g *Gate) controlCommands(o *record.Object, known *version) (records []*rec
 			return nil, err
 		}
 		value, was, verb, previous := control.Value(o.Annotations), "", control.Set, set
-		if set != nil && (cleared == nil || !later(cleared, set)) {
+		if set != nil && (cleared == nil || control.Clear == control.Set || !later(cleared, set)) {
 			was = set.Value
 		}
 		if value == was {

@@ -117,7 +117,9 @@ func TestControlsSurviveAKill(t *testing.T) {
 	}
 	equal(t, "commands", commands("guarded"), []string{"configure alice true", "approve kubectl-annotate false", "approve bob true"})
 	equal(t, "commands", commands("paced"), []string{"override alice true", "pause bob true", "resume alice true"})
-	equal(t, "changes of the Cluster's controls", len(audit(e, "--type", "ClusterConfigured", "--actor", "bob").Changes), 2)
+	do("alice", "cluster", "controls", db.Cluster, "--window", "none", "--soak", "none")
+	equal(t, "the removal", fmt.Sprint(awaitEntry(e, "--type", "ClusterConfigured", "--actor", "alice").Changes), "[{opslog.io/window 00:00-24:00 UTC } {opslog.io/soak 1h }]")
+	equal(t, "changes of the Cluster's controls", len(audit(e, "--type", "ClusterConfigured").Changes), 3)
 	mentions(t, e.Opslog("timeline", "paced"), "override of window and soak set by alice: INC-7", "pause asked for by bob", "resumed by alice", "controls set by bob")
 	mentions(t, e.Opslog("audit"), "submitted to undo op paced", "override by alice: INC-7")
 }
