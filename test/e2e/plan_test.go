@@ -156,6 +156,6 @@ func TestPlanEqualsTheRun(t *testing.T) {
 	t.Log("\n" + e.Opslog("cluster", "scale-in", db.Cluster, "--components", db.Component, "--replicas", "1", "--plan"))
 	t.Log("\n" + e.Opslog("cluster", "vscale", db.Cluster, "--components", db.Component, "--cpu", "1", "--memory", "1Gi", "--plan", "--require-approval", "before-leader"))
 
-	rebuild := requestAsPlanned(e, "rebuild", db.Cluster, "type: RebuildInstance, force: true, rebuildFrom: [{componentName: etcd, instances: [{name: "+followerOf(e, db)+"}]}]")
+	rebuild := requestAsPlanned(e, "rebuild", db.Cluster, "type: RebuildInstance, force: true, rebuildFrom: [{componentName: etcd, inPlace: false, instances: [{name: "+followerOf(e, db)+"}]}]")
 	e.AwaitSucceed(rebuild, "1/1")
 }
