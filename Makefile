@@ -15,7 +15,7 @@ ROLLS ?= 3
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
 .PHONY: typecheck screenshot bench-page
-.PHONY: build run fleet sandbox test test-install test-kubeblocks simulate lint generate dist clean help
+.PHONY: build run fleet sandbox test test-faults test-install test-kubeblocks simulate lint generate dist clean help
 
 build: ## Build the programs into bin/
 	go build -o bin/ ./cmd/...
@@ -39,6 +39,9 @@ simulate: ## Play RUNS seeds from FIRST, or as many as fit in FOR, or tell of on
 
 test-kubeblocks: ## Test with the real programs in KB_MANAGER, KB_CRDS and KBCLI; skips without them
 	go test -v -count=1 -timeout 60m -parallel 4 ./test/kubeblocks
+
+test-faults: ## Inject over 200 faults into real processes while ops run
+	go test -timeout 40m -count 1 -v ./test/faults -full
 
 test-install: ## Run the incident tests on a go install of HEAD and on the archive
 	test/install.sh
