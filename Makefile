@@ -53,6 +53,11 @@ test-databases: ## Run every op on real databases; DATABASES picks some
 write-gaps: ## Measure the longest gap in writes during a rolling vscale
 	OPSLOG_DATABASES="$(DATABASES)" OPSLOG_GAP_ROLLS=$(ROLLS) go test -count 1 -timeout 90m -v -run WriteGaps ./test/databases
 
+BENCH ?= ops
+.PHONY: bench
+bench: build ## Measure; BENCH takes flags and the suites ops, fleet and history
+	go run ./test/bench $(BENCH)
+
 lint: $(filter $(PINNED_LINT),$(GOLANGCI_LINT)) ## Lint; set GOLANGCI_LINT to use your own copy
 	$(GOLANGCI_LINT) run ./...
 

@@ -111,6 +111,9 @@ func (e *Engine) Log() []byte {
 	return text
 }
 
+// PID returns the id of the process.
+func (e *Engine) PID() int { return e.cmd.Process.Pid }
+
 // Exited is closed when the process has ended.
 func (e *Engine) Exited() <-chan struct{} { return e.exited }
 

@@ -22,7 +22,7 @@ import (
 
 // Commands returns run and the commands that tend its data folder.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{runCommand(), hubCommand(), rebuildCommand(), archiveCommand(), backupCommand(), restoreCommand(), recoverCommand()}
+	return []*cobra.Command{profiled(runCommand()), hubCommand(), profiled(rebuildCommand()), archiveCommand(), backupCommand(), restoreCommand(), recoverCommand()}
 }
 
 func runCommand() *cobra.Command {
