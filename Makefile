@@ -83,7 +83,7 @@ dist: ## Build an archive and its checksum into dist/; honours GOOS and GOARCH
 	go build -ldflags "-X $(shell go list -m)/cmd/internal/release.stamped=$(VERSION)" -o "$(DIST)/$(RELEASE)/" ./cmd/...
 	ln -s opslog "$(DIST)/$(RELEASE)/kubectl-opslog"
 	cp -R $(wildcard README.md LICENSE) docs "$(DIST)/$(RELEASE)/"
-	cp -R deploy/crds deploy/definitions deploy/examples "$(DIST)/$(RELEASE)/deploy/"
+	cp -R deploy/admission deploy/chart deploy/crds deploy/definitions deploy/examples "$(DIST)/$(RELEASE)/deploy/"
 	cd "$(DIST)" && tar -czf $(RELEASE).tar.gz $(RELEASE) && rm -r $(RELEASE) && $(SHA256) *.tar.gz > SHA256SUMS
 
 clean: ## Remove bin/ and dist/

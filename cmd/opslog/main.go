@@ -19,6 +19,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/cli/history"
 	"github.com/opslog/opslog/cmd/internal/cli/serve"
 	"github.com/opslog/opslog/cmd/internal/cli/ui"
+	"github.com/opslog/opslog/cmd/internal/cli/uninstall"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/cmd/internal/term"
 )
@@ -62,6 +63,6 @@ func root() *cobra.Command {
 	group("Explain", ui.Command())
 	group("Audit", auditor.Commands()...)
 	group("Serve", serve.Commands()...)
-	group("Serve", doctor.Command())
+	group("Serve", doctor.Command(), uninstall.Command())
 	return cmd
 }

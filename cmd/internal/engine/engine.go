@@ -14,6 +14,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/access"
 	"github.com/opslog/opslog/cmd/internal/admission"
 	"github.com/opslog/opslog/cmd/internal/audit"
+	"github.com/opslog/opslog/cmd/internal/metrics"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
@@ -26,6 +27,7 @@ type Options struct {
 	Folder
 	Mode          record.Mode
 	Listen        string
+	MetricsListen string
 	Access        access.Options
 	Kube          *rest.Config
 	InstallCRDs   bool
@@ -45,12 +47,13 @@ type Options struct {
 // engine holds what outlives a term.
 type engine struct {
 	Options
-	epoch  record.Epoch
-	log    *sitelog.Log
-	vault  *project.Vault
-	front  *front
-	notary *audit.Notary
-	rival  rival
+	epoch   record.Epoch
+	log     *sitelog.Log
+	vault   *project.Vault
+	front   *front
+	metrics *metrics.Metrics
+	notary  *audit.Notary
+	rival   rival
 
 	// withdraw takes back what is in front.
 	withdraw func()
@@ -97,6 +100,12 @@ func (e *engine) run(ctx context.Context) error {
 		return err
 	}
 	defer e.front.close()
+	e.metrics = metrics.New(e.front)
+	stopMetrics, err := e.metrics.Serve(e.MetricsListen, e.Logger)
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
 	if e.epoch, err = e.survey(ctx); err != nil {
 		return err
 	}
@@ -123,6 +132,7 @@ func (e *engine) run(ctx context.Context) error {
 		return err
 	}
 	defer e.log.Close()
+	e.metrics.WatchLog(e.log.Extent)
 	e.notary = &audit.Notary{Keys: keys, Log: audit.Stored(e.log)}
 
 	if stop, err := e.log.Share(); err != nil {

@@ -119,7 +119,7 @@ func (t *term) work(ctx context.Context) error {
 
 	steps, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
-	decider := &executor.Executor{Views: t.store, Log: gate, Actor: actor, Now: time.Now, Logger: t.Logger}
+	decider := &executor.Executor{Views: t.store, Log: t.metrics.Timed(gate), Actor: actor, Now: time.Now, Logger: t.Logger}
 	mirror := &executor.Mirror{Views: t.store, Log: gate, Actor: actor, Now: time.Now}
 	var running sync.WaitGroup
 	running.Go(func() { t.decisions.Run(steps, t.inScope(decider.Turn), t.failed) })
@@ -162,7 +162,10 @@ func (t *term) fold(records []*record.Record) error {
 	if t.mode() != record.ModeObserve {
 		t.statuses.Add(touched...)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return t.metrics.Folded(t.store, records)
 }
 
 // largeManifest is far below what any bus accepts.

@@ -62,6 +62,7 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 	flags.StringVar(&mode, "mode", string(record.ModeObserve), "observe, operate or standalone")
 	flags.StringVar(&options.Listen, "listen", "127.0.0.1:7070", "address of the page and the HTTP API")
 	options.Access.AddFlags(flags)
+	addMetricsFlag(cmd, &options.MetricsListen)
 	flags.BoolVar(&options.InstallCRDs, "install-crds", false, "install the CRDs that are missing, and upgrade those that opslog installed")
 	flags.StringSliceVar(&options.Namespaces, "namespaces", nil, "watch only these namespaces")
 	flags.StringVar(&options.ClusterDomain, "cluster-domain", "cluster.local", "the Kubernetes cluster's DNS domain")
@@ -97,6 +98,10 @@ func addFolderFlags(cmd *cobra.Command, folder *engine.Folder) {
 	cmd.Flags().StringVar(&folder.Site, "site", "default", "name of this Kubernetes cluster in the log")
 	cmd.Flags().StringVar(&folder.Bus, "bus", "", "URL of a NATS server that holds the log, in place of the embedded one")
 	cmd.Flags().StringVar(&folder.Archive, "archive", "", "folder for archived records (default archive in the data folder)")
+}
+
+func addMetricsFlag(cmd *cobra.Command, address *string) {
+	cmd.Flags().StringVar(address, "metrics-listen", "", "address of /metrics and the probes /readyz and /livez, with no login (default none)")
 }
 
 func addWebhookFlags(cmd *cobra.Command, webhook *admission.Options) {

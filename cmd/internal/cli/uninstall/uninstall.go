@@ -1,0 +1,149 @@
+// Package uninstall is the command that lets go of what a removed engine held.
+package uninstall
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/cmd/internal/kubeconfig"
+	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/kube"
+)
+
+// Command returns `opslog uninstall`.
+func Command() *cobra.Command {
+	var mode string
+	var namespaces []string
+	flags := genericclioptions.NewConfigFlags(true)
+	cmd := &cobra.Command{
+		Use:   "uninstall --mode MODE",
+		Short: "Take the engine's finalizers off ops and Clusters, once it has stopped",
+		Long: `Take the engine's finalizers off ops and Clusters, so that they can be deleted
+without it. Stop the engine first. This deletes nothing, and an engine that
+is started again puts the finalizers back.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			kinds, known := held[record.Mode(strings.ToLower(mode))]
+			if !known {
+				return fmt.Errorf("--mode takes the mode that the engine ran in: observe, operate or standalone, not %q", mode)
+			}
+			config, err := kubeconfig.Load(flags)
+			if err != nil {
+				return err
+			}
+			config.QPS = -1
+			r := releaser{out: cmd.OutOrStdout()}
+			if r.client, err = dynamic.NewForConfig(config); err != nil {
+				return err
+			}
+			if len(namespaces) == 0 {
+				namespaces = []string{metav1.NamespaceAll}
+			}
+			for _, kind := range kinds {
+				for _, namespace := range namespaces {
+					err = errors.Join(err, r.releaseAll(cmd.Context(), kind, namespace))
+				}
+			}
+			fmt.Fprintf(r.out, "Finalizers taken off: %d.\n", r.released)
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&mode, "mode", "", "the mode that the engine ran in")
+	cmd.Flags().StringSliceVar(&namespaces, "namespaces", nil, "only these namespaces")
+	flags.Namespace = nil
+	flags.AddFlags(cmd.Flags())
+	return cmd
+}
+
+// The finalizers have KubeBlocks' names, so only the mode says whose they are.
+var (
+	held = map[record.Mode][]record.Kind{
+		record.ModeObserve:    nil,
+		record.ModeOperate:    {record.KindOpsRequest},
+		record.ModeStandalone: {record.KindOpsRequest, record.KindCluster},
+	}
+	finalizers = map[record.Kind]string{record.KindOpsRequest: apis.FinalizerOps, record.KindCluster: apis.FinalizerCluster}
+)
+
+type releaser struct {
+	client   dynamic.Interface
+	out      io.Writer
+	released int
+}
+
+func (r *releaser) list(ctx context.Context, kind record.Kind, namespace string) ([]unstructured.Unstructured, error) {
+	gvr, _ := project.Resource(kind)
+	list, err := r.client.Resource(gvr).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+func (r *releaser) releaseAll(ctx context.Context, kind record.Kind, namespace string) error {
+	if kind == record.KindCluster {
+		components, err := r.list(ctx, record.KindComponent, namespace)
+		if err != nil {
+			return err
+		}
+		if len(components) > 0 {
+			fmt.Fprintln(r.out, "KubeBlocks manages the Clusters here, so they keep their finalizers.")
+			return nil
+		}
+	}
+	objects, err := r.list(ctx, kind, namespace)
+	for _, o := range objects {
+		if slices.Contains(o.GetFinalizers(), finalizers[kind]) {
+			err = errors.Join(err, retry.RetryOnConflict(retry.DefaultBackoff, func() error { return r.release(ctx, kind, o.GetNamespace(), o.GetName()) }))
+		}
+	}
+	return err
+}
+
+func (r *releaser) release(ctx context.Context, kind record.Kind, namespace, name string) error {
+	gvr, _ := project.Resource(kind)
+	objects := r.client.Resource(gvr).Namespace(namespace)
+	o, err := objects.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// Here the finalizer is all that keeps a protected database's pods running.
+	if policy, _, _ := unstructured.NestedString(o.Object, "spec", "terminationPolicy"); o.GetDeletionTimestamp() != nil && policy == string(appsv1.DoNotTerminate) {
+		fmt.Fprintf(r.out, "Cluster %s/%s keeps its finalizer: it was deleted, and its terminationPolicy is DoNotTerminate.\n", namespace, name)
+		return nil
+	}
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{
+		"resourceVersion": o.GetResourceVersion(),
+		"finalizers":      slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return f == finalizers[kind] }),
+	}})
+	if err != nil {
+		return err
+	}
+	if _, err = objects.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.Manager}); err == nil {
+		r.released++
+	}
+	return err
+}

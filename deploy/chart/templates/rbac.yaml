@@ -1,0 +1,10 @@
+{{- $rules := .Files.Get "generated/permissions.yaml" | fromYaml }}
+{{- $global := $rules.login }}
+{{- $local := list }}
+{{- if eq .Values.role "site" }}
+{{- $mode := get $rules.modes .Values.mode }}
+{{- $global = concat $global $mode.global }}
+{{- $local = $mode.local }}
+{{- if .Values.installCRDs }}{{ $global = concat $global $rules.installCRDs }}{{ end }}
+{{- end }}
+{{- include "opslog.account" (dict "root" . "suffix" "" "annotations" dict "global" $global "local" $local) }}

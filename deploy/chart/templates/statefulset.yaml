@@ -1,0 +1,125 @@
+{{- $name := include "opslog.name" . }}
+{{- $clientCA := and .Values.webhook.enabled .Values.webhook.clientCA }}
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "opslog.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  serviceName: {{ $name }}
+  podManagementPolicy: Parallel
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}
+  selector:
+    matchLabels: {{- include "opslog.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "opslog.labels" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ $name }}
+      {{- include "opslog.pod" . | nindent 6 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "opslog.labels" . | nindent 14 }}
+      containers:
+        - name: opslog
+          {{- include "opslog.container" . | nindent 10 }}
+          args:
+            {{- if eq .Values.role "hub" }}
+            - hub
+            - --leaf-listen=:7422
+            {{- range .Values.tls.extraNames }}
+            - {{ printf "--host=%s" . | quote }}
+            {{- end }}
+            {{- else }}
+            - run
+            - --site={{ .Values.site }}
+            - --agent-image={{ include "opslog.image" . }}
+            - --mode={{ .Values.mode }}
+            {{- end }}
+            - --data=/var/lib/opslog/data
+            - --listen=:7070
+            - --metrics-listen=:7071
+            - --tls-cert=/etc/opslog/tls/tls.crt
+            - --tls-key=/etc/opslog/tls/tls.key
+            {{- with .Values.namespaces }}
+            - --namespaces={{ join "," . }}
+            {{- end }}
+            {{- if .Values.installCRDs }}
+            - --install-crds
+            {{- end }}
+            {{- if .Values.bus.secretName }}
+            - --bus=$(BUS_URL)
+            {{- end }}
+            {{- if .Values.keys.secretName }}
+            - --signing-key=/etc/opslog/keys/signing.key
+            - --digest-key=/etc/opslog/keys/digest.key
+            {{- end }}
+            {{- with .Values.hub.url }}
+            - {{ printf "--hub=%s" . | quote }}
+            {{- end }}
+            {{- if .Values.hub.secretName }}
+            - --hub-credentials=/etc/opslog/hub/site.creds
+            {{- end }}
+            {{- if .Values.hub.acceptCommands }}
+            - --hub-senders=/etc/opslog/hub/senders
+            {{- end }}
+            {{- if .Values.webhook.enabled }}
+            - --webhook-listen=:9443
+            - --webhook-certs=/etc/opslog/tls
+            - {{ if $clientCA }}--webhook-client-ca=/etc/opslog/client-ca/ca.crt{{ else }}--webhook-any-client{{ end }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.bus.secretName }}
+          env:
+            - name: BUS_URL
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: url}}
+          {{- end }}
+          ports:
+            - {name: https, containerPort: 7070}
+            - {name: metrics, containerPort: 7071}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: 9443}
+            {{- end }}
+            {{- if eq .Values.role "hub" }}
+            - {name: sites, containerPort: 7422}
+            {{- end }}
+          readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 5, timeoutSeconds: 3}
+          livenessProbe: {httpGet: {path: /livez, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/opslog}
+            - {name: tls, mountPath: /etc/opslog/tls, readOnly: true}
+            {{- if .Values.keys.secretName }}
+            - {name: keys, mountPath: /etc/opslog/keys, readOnly: true}
+            {{- end }}
+            {{- if .Values.hub.secretName }}
+            - {name: hub, mountPath: /etc/opslog/hub, readOnly: true}
+            {{- end }}
+            {{- if $clientCA }}
+            - {name: client-ca, mountPath: /etc/opslog/client-ca, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- range $volume, $secret := dict "tls" (.Values.tls.secretName | default (printf "%s-tls" $name)) "keys" .Values.keys.secretName "hub" .Values.hub.secretName }}
+        {{- if $secret }}
+        - {name: {{ $volume }}, secret: {secretName: {{ quote $secret }}, defaultMode: 288}}
+        {{- end }}
+        {{- end }}
+        {{- if $clientCA }}
+        - {name: client-ca, configMap: {name: {{ $name }}-client-ca}}
+        {{- end }}
+  volumeClaimTemplates:
+    - metadata:
+        name: data
+        annotations: {{- include "opslog.keep" . | nindent 10 }}
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with .Values.storage.className }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources: {requests: {storage: {{ .Values.storage.size }}}}

@@ -1,0 +1,33 @@
+{{- if and (eq .Values.role "site") (ne .Values.mode "observe") }}
+{{- /* After the deletion, the engine has lost its permissions and cannot put a finalizer back. */}}
+{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $rules := list (dict "apiGroups" (list "operations.kubeblocks.io") "resources" (list "opsrequests") "verbs" (list "get" "list" "patch")) }}
+{{- if eq .Values.mode "standalone" }}
+{{- $rules = append $rules (dict "apiGroups" (list "apps.kubeblocks.io") "resources" (list "clusters") "verbs" (list "get" "list" "patch")) }}
+{{- $rules = append $rules (dict "apiGroups" (list "apps.kubeblocks.io") "resources" (list "components") "verbs" (list "list")) }}
+{{- end }}
+{{- include "opslog.account" (dict "root" . "suffix" "-uninstall" "annotations" $hook "global" list "local" $rules) }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ include "opslog.name" . }}-uninstall
+  namespace: {{ .Release.Namespace | quote }}
+  annotations: {{ merge (dict "helm.sh/hook-weight" "1") $hook | toJson }}
+spec:
+  backoffLimit: 3
+  template:
+    spec:
+      restartPolicy: Never
+      serviceAccountName: {{ include "opslog.name" . }}-uninstall
+      {{- include "opslog.pod" . | nindent 6 }}
+      containers:
+        - name: uninstall
+          {{- include "opslog.container" . | nindent 10 }}
+          args:
+            - uninstall
+            - --mode={{ .Values.mode }}
+            {{- with .Values.namespaces }}
+            - --namespaces={{ join "," . }}
+            {{- end }}
+{{- end }}

@@ -1,0 +1,259 @@
+// Package chart installs the Helm chart on a real API server. With no kubelet
+// at hand, it runs each pod's command as a process, under the pod's account.
+package chart
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/opslog/opslog/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+func helmProgram(t *testing.T) string { return harness.Packaged(t, "helm", "kubernetes-helm=4") }
+
+func chartFolder(t *testing.T) string {
+	folder, err := filepath.Abs("../../deploy/chart")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return folder
+}
+
+// A release is named opslog, in a namespace that admits only restricted pods.
+type release struct {
+	*harness.Env
+	// volume outlives the release, as its claim would.
+	volume string
+}
+
+func newRelease(e *harness.Env) release {
+	r := release{Env: e.Sub(e.T), volume: e.T.TempDir()}
+	r.Kubectl("label", "namespace", r.Namespace, "pod-security.kubernetes.io/enforce=restricted")
+	return r
+}
+
+func (r release) helm(args ...string) *exec.Cmd {
+	cmd := r.Command(r.T.Context(), helmProgram(r.T), append(args, "--kubeconfig", r.Kubeconfig, "--namespace", r.Namespace)...)
+	cmd.Env = append(cmd.Env, "HOME="+r.Dir)
+	return cmd
+}
+
+func (r release) install(values ...string) {
+	r.T.Helper()
+	args := []string{"upgrade", "--install", "opslog", chartFolder(r.T)}
+	for _, value := range values {
+		args = append(args, "--set", value)
+	}
+	if out, err := r.helm(args...).CombinedOutput(); err != nil {
+		r.T.Fatalf("helm %v: %v\n%s", args, err, out)
+	}
+}
+
+// uninstall ends the engine as a kubelet would, and plays the Job controller if the chart has a Job.
+func (r release) uninstall(engine *process, withJob bool) {
+	r.T.Helper()
+	var out bytes.Buffer
+	helm := r.helm("uninstall", "opslog", "--wait=hookOnly")
+	helm.Stdout, helm.Stderr = &out, &out
+	r.Must(helm.Start())
+	r.Eventually("the StatefulSet to go", func() error {
+		if err := r.Get("opslog", &appsv1.StatefulSet{}); err == nil || client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("reading it gives %w", err)
+		}
+		return nil
+	})
+	engine.stop()
+	if withJob {
+		job := &batchv1.Job{}
+		r.Eventually("the Job", func() error { return r.Get("opslog-uninstall", job) })
+		r.Eventually("the Job to succeed", func() error {
+			if out, err := r.command(job.Spec.Template).CombinedOutput(); err != nil {
+				return fmt.Errorf("%w: %s", err, out)
+			}
+			return nil
+		})
+		now := metav1.NewTime(time.Now())
+		job.Status = batchv1.JobStatus{StartTime: &now, CompletionTime: &now, Succeeded: 1, Conditions: []batchv1.JobCondition{
+			{Type: batchv1.JobSuccessCriteriaMet, Status: corev1.ConditionTrue}, {Type: batchv1.JobComplete, Status: corev1.ConditionTrue},
+		}}
+		r.Must(r.Client.Status().Update(r.T.Context(), job))
+	}
+	if err := helm.Wait(); err != nil {
+		r.T.Fatalf("helm uninstall: %v\n%s", err, &out)
+	}
+	left := r.Kubectl("get", "-A", "-o", "name", "mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings,"+
+		"clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,services,statefulsets")
+	for name := range strings.Lines(left) {
+		if strings.Contains(name, "opslog") {
+			r.T.Errorf("the uninstall left %s", name)
+		}
+	}
+	r.Must(r.Get("opslog-tls", &corev1.Secret{}))
+}
+
+var anyAddress = regexp.MustCompile(`^(--[a-z-]*listen)=:\d+$`)
+
+// command is what a pod would run, with its mounts as folders and its ports on loopback.
+func (r release) command(template corev1.PodTemplateSpec) *exec.Cmd {
+	r.T.Helper()
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: "admitted"}, Spec: *template.Spec.DeepCopy()}
+	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "data"})
+	r.Must(r.Client.Create(r.T.Context(), pod, client.DryRunAll))
+
+	container, folders := template.Spec.Containers[0], map[string]string{"data": r.volume}
+	for _, volume := range template.Spec.Volumes {
+		secret := &corev1.Secret{}
+		r.Must(r.Get(volume.Secret.SecretName, secret))
+		folders[volume.Name] = r.T.TempDir()
+		for name, content := range secret.Data {
+			r.Must(os.WriteFile(filepath.Join(folders[volume.Name], name), content, 0o440))
+		}
+	}
+	var args []string
+	for _, arg := range container.Args {
+		for _, mount := range container.VolumeMounts {
+			arg = strings.Replace(arg, "="+mount.MountPath, "="+folders[mount.Name], 1)
+		}
+		if strings.HasPrefix(arg, "--listen=") {
+			args = append(args, "--require-login")
+		}
+		args = append(args, anyAddress.ReplaceAllString(arg, "$1=127.0.0.1:0"))
+	}
+	config, err := clientcmd.LoadFromFile(r.Kubeconfig)
+	r.Must(err)
+	config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] = &api.AuthInfo{Token: r.token(template.Spec.ServiceAccountName)}
+	kubeconfig := filepath.Join(r.T.TempDir(), "kubeconfig")
+	r.Must(clientcmd.WriteToFile(*config, kubeconfig))
+	cmd := r.Command(context.Background(), harness.Binary(r.T), args...)
+	cmd.Env = append(cmd.Env, "KUBECONFIG="+kubeconfig, "HOME=/nonexistent")
+	return cmd
+}
+
+func (r release) token(account string) string {
+	return strings.TrimSpace(r.Kubectl("create", "token", account))
+}
+
+type process struct {
+	release
+	cmd     *exec.Cmd
+	logFile string
+}
+
+// start runs the StatefulSet's pod until both its probes pass.
+func (r release) start() *process {
+	r.T.Helper()
+	set := &appsv1.StatefulSet{}
+	r.Must(r.Get("opslog", set))
+	if policy := set.Spec.PersistentVolumeClaimRetentionPolicy; policy.WhenDeleted != "Retain" || policy.WhenScaled != "Retain" {
+		r.T.Errorf("the log's claim is not retained: %+v", policy)
+	}
+	log, err := os.CreateTemp(r.Dir, "pod-*.log")
+	r.Must(err)
+	defer log.Close()
+	p := &process{release: r, cmd: r.command(set.Spec.Template), logFile: log.Name()}
+	p.cmd.Stdout, p.cmd.Stderr = log, log
+	r.Must(p.cmd.Start())
+	r.T.Cleanup(func() {
+		if p.stop(); r.T.Failed() {
+			r.T.Logf("the pod's log:\n%s", p.log())
+		}
+	})
+	container := set.Spec.Template.Spec.Containers[0]
+	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
+		r.Eventually(probe.HTTPGet.Path, func() error {
+			_, err := p.get(probe.HTTPGet.Path)
+			return err
+		})
+	}
+	return p
+}
+
+func (p *process) log() []byte {
+	text, err := os.ReadFile(p.logFile)
+	p.Must(err)
+	return text
+}
+
+// address returns the one that was logged with a message.
+func (p *process) address(message string) (address string) {
+	p.T.Helper()
+	p.Eventually(message, func() error {
+		for line := range bytes.Lines(p.log()) {
+			var entry struct{ Msg, Address string }
+			if json.Unmarshal(line, &entry) == nil && entry.Msg == message {
+				address = entry.Address
+				return nil
+			}
+		}
+		return errors.New(string(p.log()))
+	})
+	return address
+}
+
+// get asks the port of the metrics and the probes.
+func (p *process) get(path string) (string, error) {
+	return fetch(p.T.Context(), http.DefaultClient, "http://"+p.address("metrics listening")+path, "")
+}
+
+func fetch(ctx context.Context, client *http.Client, url, token string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", response.Status, body)
+	}
+	return string(body), err
+}
+
+func (p *process) awaitMetric(line string) {
+	p.T.Helper()
+	p.Eventually(line, func() error {
+		text, err := p.get("/metrics")
+		if err == nil && !strings.Contains(text, "\n"+line) {
+			err = errors.New(strings.Join(regexp.MustCompile(`(?m)^opslog_.*`).FindAllString(text, -1), "\n"))
+		}
+		return err
+	})
+}
+
+func (p *process) stop() {
+	if p.cmd.ProcessState == nil {
+		_ = p.cmd.Process.Signal(syscall.SIGTERM)
+		if err := p.cmd.Wait(); err != nil {
+			p.T.Errorf("the pod's process: %v", err)
+		}
+	}
+}
