@@ -17,13 +17,14 @@ import (
 	"github.com/opslog/opslog/cmd/internal/hub"
 	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/link"
+	"github.com/opslog/opslog/cmd/internal/metrics"
 	"github.com/opslog/opslog/cmd/internal/web"
 )
 
 func hubCommand() *cobra.Command {
 	var options hub.Options
 	var protection access.Options
-	var address string
+	var address, metricsAddress string
 	kube := genericclioptions.NewConfigFlags(true)
 	cmd := &cobra.Command{
 		Use:   "hub",
@@ -54,7 +55,7 @@ check logins, which it asks for on any --listen but loopback.`,
 			}
 			defer listener.Close()
 			options.Logger = processLogger(cmd)
-			return serveHub(cmd.Context(), options, listener)
+			return serveHub(cmd.Context(), options, listener, metricsAddress)
 		},
 	}
 	flags := cmd.Flags()
@@ -69,18 +70,24 @@ check logins, which it asks for on any --listen but loopback.`,
 		cmd.MarkFlagsMutuallyExclusive("bus", embedded)
 	}
 	protection.AddFlags(flags)
+	addMetricsFlag(cmd, &metricsAddress)
 	flags.StringVar(kube.KubeConfig, "kubeconfig", "", "kubeconfig of the Kubernetes cluster that checks logins")
 	flags.StringVar(kube.Context, "context", "", "context of that kubeconfig")
 	cmd.AddCommand(append(fleet.Commands(), leaveCommand())...)
 	return cmd
 }
 
-func serveHub(ctx context.Context, options hub.Options, listener *access.Listener) error {
+func serveHub(ctx context.Context, options hub.Options, listener *access.Listener, metricsAddress string) error {
 	running, err := hub.Start(ctx, options)
 	if err != nil {
 		return err
 	}
 	defer running.Close()
+	stopMetrics, err := metrics.New(running.Handler()).Serve(metricsAddress, options.Logger)
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
 	server := &http.Server{Handler: listener.Guard(web.Handler(web.About{Login: listener.Login()}, running.Handler())), ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	options.Logger.Info("listening", "address", listener.Addr().String(), "url", listener.URL)
