@@ -1,5 +1,8 @@
 # Every target does its own set-up. Go, git and make are all that is needed.
-# Build flags stay at their defaults so that all targets share one build cache.
+# All targets build with the same flags, so that they share one build cache.
+
+# Static programs need no C compiler, and link several times faster.
+export CGO_ENABLED ?= 0
 
 GOLANGCI_LINT_VERSION := v2.15.0
 TYPESCRIPT_VERSION := 5.9.3
@@ -30,8 +33,8 @@ fleet: build ## Run an op at each of three sandbox sites from a hub, and audit t
 sandbox: build ## Keep a sandbox and the engine up for your own kubectl
 	bin/opslog-sandbox up
 
-test: ## Run every test
-	go test -timeout 15m ./...
+test: build ## Run every test; vet is part of lint
+	OPSLOG_PROGRAMS="$(CURDIR)/bin" go test -vet=off -timeout 15m ./...
 
 simulate: ## Play RUNS seeds from FIRST, or as many as fit in FOR, or tell of one SEED
 	go test ./test/simulation -run '^TestSimulation$$' -v -count 1 -timeout 0 \
@@ -64,7 +67,8 @@ lint: $(filter $(PINNED_LINT),$(GOLANGCI_LINT)) ## Lint; set GOLANGCI_LINT to us
 $(PINNED_LINT):
 	GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
-typecheck: ## Check the types of the page's code; needs Node.js
+typecheck: ## Check the types of the Go source and of the page's code; needs Node.js
+	go build ./...
 	npx --yes --package typescript@$(TYPESCRIPT_VERSION) tsc --project cmd/internal/web
 
 screenshot: ## Remake docs/page.png, and save every view in bin/screenshots; needs Chromium

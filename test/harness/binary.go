@@ -24,9 +24,17 @@ func Binary(t *testing.T) string {
 	return Built(t, "opslog")
 }
 
-// Built returns a program of cmd/, built from the checkout.
+// Built returns a program of cmd/, built from the checkout. make test builds
+// them once for all packages, and names their folder in OPSLOG_PROGRAMS.
 func Built(t *testing.T, name string) string {
 	t.Helper()
+	if folder := os.Getenv("OPSLOG_PROGRAMS"); folder != "" {
+		path := filepath.Join(folder, name)
+		if _, err := os.Stat(path); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
 	if err := build(); err != nil {
 		t.Fatal(err)
 	}
