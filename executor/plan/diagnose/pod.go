@@ -45,9 +45,12 @@ func Pod(d *draft.Draft, c *layout.Component, pod *record.Object) []record.Wait 
 		}
 		return []record.Wait{w}
 	case len(c.Roles) > 0 && layout.Role(pod) == "":
-		// A pod that has had a role lost it at its last report, not when it became Ready.
-		if micros, err := strconv.ParseInt(pod.Annotations[apis.AnnotationRoleVersion], 10, 64); err == nil {
-			since = latest(since, time.UnixMicro(micros).UTC())
+		// A pod that has had a role lost it at its last report, or at that of the pod that took it, not when it became Ready.
+		for _, other := range c.Pods {
+			micros, err := strconv.ParseInt(other.Annotations[apis.AnnotationRoleVersion], 10, 64)
+			if err == nil && (other.Name == pod.Name || c.Leads(other) && pod.Annotations[apis.AnnotationRoleVersion] != "") {
+				since = latest(since, time.UnixMicro(micros).UTC())
+			}
 		}
 		w := About(pod, record.ReasonNoRole, since, "the pod is Ready but has reported no role ("+strings.Join(c.Roles, ", ")+")",
 			fmt.Sprintf("continues once its role probe reports one; see kubectl logs -n %s %s --all-containers", pod.Namespace, pod.Name))
