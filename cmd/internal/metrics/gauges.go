@@ -20,6 +20,7 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 
 var (
 	ready        = gauge("ready", "1 if /readyz answers 200.")
+	yielded      = gauge("yielded", "1 if an engine that was asked to operate only observes, since KubeBlocks' ops controller is on.")
 	projectorLag = gauge("projector_lag_records", "Records in the log, or in a hub's mirror of it, that the views lack.", "site")
 	waiting      = gauge("ops_waiting", "Unfinished ops, by the reason of their root cause.", "site", "reason")
 	stuck        = gauge("ops_needing_person", "Unfinished ops that need a person, by the reason of their root cause.", "site", "reason")
@@ -49,6 +50,9 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	}
 	if err != nil {
 		return
+	}
+	if status.Yielded != "" {
+		set(yielded, 1)
 	}
 	if answer, err := g.api.Why(ctx, explain.Subject{}); err != nil {
 		out <- prometheus.NewInvalidMetric(waiting, err)
