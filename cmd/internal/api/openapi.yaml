@@ -883,6 +883,7 @@ components:
         otherKeys: {type: integer, description: Those of them that no trusted key signed.}
         keys: {type: array, items: {type: string}}
         fault: {$ref: "#/components/schemas/Fault"}
+        break: {type: object, additionalProperties: true, description: "The damaged log that this one replaced, as its first epoch records it."}
     Fault:
       type: object
       description: The first bad record lies from first to last. Both are 0 for a bad signature.

@@ -33,6 +33,14 @@ modes:
   observe:
     global:
     - apiGroups:
+      - ""
+      resources:
+      - nodes
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
       - storage.k8s.io
       resources:
       - storageclasses
@@ -113,6 +121,14 @@ modes:
       - watch
   operate:
     global:
+    - apiGroups:
+      - ""
+      resources:
+      - nodes
+      verbs:
+      - get
+      - list
+      - watch
     - apiGroups:
       - storage.k8s.io
       resources:
@@ -251,6 +267,14 @@ modes:
       - create
   standalone:
     global:
+    - apiGroups:
+      - ""
+      resources:
+      - nodes
+      verbs:
+      - get
+      - list
+      - watch
     - apiGroups:
       - storage.k8s.io
       resources:
