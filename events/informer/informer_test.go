@@ -274,7 +274,7 @@ func testEvents(w world) {
 
 func testRefusals(w world) {
 	w.refused(w.options(&sink{}, record.KindInstanceSet), "InstanceSet is not installed")
-	w.refused(w.options(&sink{}, "Secret"), "not a recorded kind")
+	w.refused(w.options(&sink{}, "Ingress"), "not a recorded kind")
 
 	user, err := w.box.AddUser("tenant")
 	w.check(err)

@@ -175,6 +175,9 @@ func TestCorpus(t *testing.T) {
 func projectFolder(t *testing.T, root string) {
 	counts := map[record.Kind]int{}
 	err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Base(path) == "chart" {
+			return filepath.SkipDir // Templates are no manifests.
+		}
 		if ext := filepath.Ext(path); err != nil || ext != ".yaml" && ext != ".jsonl" {
 			return err
 		}

@@ -26,8 +26,10 @@ func TestReleasedLeaseIsFreeAtOnce(t *testing.T) {
 	address := external(t, server.Options{})
 	first := win(t, open(t, Options{URL: address}).Candidate(Holder{Name: "a", Patience: time.Hour}))
 	second := open(t, Options{URL: address}).Candidate(Holder{Name: "b", Patience: time.Nanosecond})
-	if must(second.Try(t.Context())) != nil || must(second.Try(t.Context())) != nil {
-		t.Fatal("a lease was taken within its holder's patience")
+	for range 2 {
+		if must(second.Try(t.Context())) != nil {
+			t.Fatal("a lease was taken within its holder's patience")
+		}
 	}
 	check(t, first.Held())
 	first.Release(t.Context())

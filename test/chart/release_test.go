@@ -28,11 +28,22 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/opslog/opslog/test/harness"
+	"github.com/opslog/opslog/test/sandbox"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func helmProgram(t *testing.T) string { return harness.Packaged(t, "helm", "kubernetes-helm=4") }
+func helmProgram(t *testing.T) string {
+	t.Helper()
+	if _, err := exec.LookPath("micromamba"); err != nil {
+		t.Skip("Helm 4 is installed with micromamba, which is not on PATH")
+	}
+	bin, err := sandbox.Packaged(t.Context(), t.Logf, "kubernetes-helm=4")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return filepath.Join(bin, "helm")
+}
 
 func chartFolder(t *testing.T) string {
 	folder, err := filepath.Abs("../../deploy/chart")

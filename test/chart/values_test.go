@@ -4,8 +4,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-
-	"github.com/opslog/opslog/test/harness"
 )
 
 func TestValues(t *testing.T) {
@@ -31,7 +29,10 @@ func TestValues(t *testing.T) {
 }
 
 func TestAlerts(t *testing.T) {
-	if out, err := exec.CommandContext(t.Context(), harness.Packaged(t, "promtool", "prometheus=2"), "test", "rules", "testdata/alerts.yaml").CombinedOutput(); err != nil {
+	if _, err := exec.LookPath("promtool"); err != nil {
+		t.Skip("promtool is not on PATH")
+	}
+	if out, err := exec.CommandContext(t.Context(), "promtool", "test", "rules", "testdata/alerts.yaml").CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)
 	}
 }

@@ -197,7 +197,7 @@ func (s *site) check(w *writer, count int) {
 		if slices.Sort(members); err != nil || !slices.Equal(members, want) {
 			return fmt.Errorf("its members are %v, not %v (%w)", members, want, err)
 		}
-		pods := s.Env.Pods(s.Database)
+		pods := s.Pods(s.Database)
 		if len(pods) != count {
 			return fmt.Errorf("there are %d pods", len(pods))
 		}

@@ -69,7 +69,7 @@ func (m mySQL) keys(ctx context.Context, pod string) ([]int, error) {
 // members are the one writable server, and the replicas that it lists.
 func (m mySQL) members(ctx context.Context) (pods []string, leader string, err error) {
 	var writable []string
-	for _, pod := range m.site.Env.Pods(m.site.Database) {
+	for _, pod := range m.site.Pods(m.site.Database) {
 		hosts, err := query[string](ctx, m, pod.Name, "SELECT @@report_host FROM DUAL WHERE NOT @@read_only", 0)
 		if err != nil {
 			return nil, "", err

@@ -48,7 +48,7 @@ func everyOp(s *site, submit func(verb string, db harness.Database, flags ...str
 	}
 
 	roll("vscale", "--cpu", "200m", "--memory", "1Gi")
-	s.Must(sandbox.CheckResources(s.Env.Pods(db), "200m", "1Gi"))
+	s.Must(sandbox.CheckResources(s.Pods(db), "200m", "1Gi"))
 	roll("restart")
 	promote(3, s.follower())
 	run(4, "scale-out", "--replicas", "1")
@@ -59,7 +59,7 @@ func everyOp(s *site, submit func(verb string, db harness.Database, flags ...str
 	run(3, "scale-out", "--online-instances", db.Pod(2))
 
 	claims := s.ClaimUIDs(db)
-	if run(0, "stop"); len(s.Env.Pods(db)) > 0 {
+	if run(0, "stop"); len(s.Pods(db)) > 0 {
 		s.T.Error("pods remain after the stop")
 	}
 	if run(3, "start"); !maps.Equal(s.ClaimUIDs(db), claims) {
@@ -95,7 +95,7 @@ func (s *site) submitAndKill(verb string, db harness.Database, flags ...string) 
 	signalCandidate(syscall.SIGSTOP)
 	kills := 0
 	pods := func() (text string) {
-		for _, pod := range s.Env.Pods(db) {
+		for _, pod := range s.Pods(db) {
 			if role := pod.Labels[apis.LabelRole]; kills == 0 {
 				text += fmt.Sprintln(pod.UID, pod.DeletionTimestamp, role)
 			} else if role == s.leaderRole {
@@ -155,7 +155,7 @@ func TestWriteGaps(t *testing.T) {
 		}
 		measure("with")
 		// The sidecar changes with its actions, so this rolls the pods once.
-		before, definition := s.PodUIDs(s.Database), s.Env.Pods(s.Database)[0].Labels[apis.LabelDefinition]
+		before, definition := s.PodUIDs(s.Database), s.Pods(s.Database)[0].Labels[apis.LabelDefinition]
 		s.Kubectl("patch", "componentdefinition", definition, "--type", "json", "-p", `[{"op": "remove", "path": "/spec/lifecycleActions/switchover"}]`)
 		s.Eventually("every pod to be replaced", func() error { return s.replaced(before) })
 		s.check(w, 3)

@@ -97,7 +97,7 @@ func takeOver(e *harness.Env) {
 
 	e.Eventually("the old op to go at its TTL", func() error {
 		if _, err := e.Object(record.KindOpsRequest, "old"); !apierrors.IsNotFound(err) {
-			return fmt.Errorf("reading it gives %v", err)
+			return fmt.Errorf("reading it gives %w", err)
 		}
 		return nil
 	})

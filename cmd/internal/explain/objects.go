@@ -178,9 +178,9 @@ func podNews(before, o *record.Object) string {
 	if is := podCondition(o.Pod); is != podCondition(before.Pod) && (is != notReady || before.Pod.Ready) {
 		parts = append(parts, is)
 	}
-	switch was, is := layout.Role(before), layout.Role(o); {
-	case was == is:
-	case was == "":
+	switch was, is := layout.Role(before), layout.Role(o); was {
+	case is:
+	case "":
 		parts = append(parts, "role "+is)
 	default:
 		parts = append(parts, "role "+was+" → "+cmp.Or(is, "(none)"))

@@ -97,8 +97,9 @@ func (u *Uplink) serve(ctx context.Context, requests <-chan *nats.Msg, answer an
 		if u.Active() != nil || !slices.ContainsFunc(subjects.Replies(), func(replies string) bool { return server.SubjectMatchesFilter(request.Reply, replies) }) {
 			continue
 		}
-		reply, err := nats.NewMsg(request.Reply), error(nil)
-		reply.Data, err = answer(ctx, request)
+		data, err := answer(ctx, request)
+		reply := nats.NewMsg(request.Reply)
+		reply.Data = data
 		if err == nil {
 			said = ""
 		} else if reply.Header.Set(link.HeaderError, "1"); ctx.Err() == nil && said != err.Error() {

@@ -60,6 +60,8 @@ func TestIncidents(t *testing.T) {
 
 			t.Log("evidence leads to its record")
 			p.Type(browser.End)
+			p.Await(`!location.hash.includes($1)`, "at="+at)
+			scrubbed(p)
 			evidence := browser.Eval[[]string](p, `[...document.querySelectorAll(".why .seq")].map((a) => a.textContent)`)
 			for _, link := range evidence {
 				p.Click(".why .seq", link)

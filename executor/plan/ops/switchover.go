@@ -130,7 +130,7 @@ func switched(o *op, s opsv1.Switchover) target {
 		return holds(pod) && pod != from && (s.CandidateName == "" || pod.Name == s.CandidateName)
 	})
 	// The next op finds a settled Cluster only once the old holder has its new role.
-	if heir >= 0 && (from == nil || !from.Pod.Ready || layout.Role(from) != "" && !(holds(from) && c.Leads(from))) {
+	if heir >= 0 && (from == nil || !from.Pod.Ready || layout.Role(from) != "" && (!holds(from) || !c.Leads(from))) {
 		return t.is(opsv1.ProgressSucceed, fmt.Sprintf("%s has the role %s.", c.Pods[heir].Name, t.group))
 	}
 	if o.overdue(switchoverDeadline) && !o.state.Observed {

@@ -97,7 +97,7 @@ var verticalScaling = kind{
 		each(o, o.spec.VerticalScaling, scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
 			for _, c := range staying(g) {
 				for _, instance := range c.Instances {
-					if rescales(o, g, s, instance.Template) && !(o.cancelling() && g.Spec.Stop) {
+					if rescales(o, g, s, instance.Template) && (!o.cancelling() || !g.Spec.Stop) {
 						targets = append(targets, rescaled(o, c, instance, s)...)
 					}
 				}

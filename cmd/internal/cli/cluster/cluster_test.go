@@ -182,7 +182,7 @@ func TestExamplesParse(t *testing.T) {
 		}
 		for line := range strings.Lines(verb.Example) {
 			if args, ok := strings.CutPrefix(line, "  opslog cluster "); ok {
-				cmd, rest, err := Command().Find(strings.Fields(args))
+				cmd, rest, err := Command().Find(regexp.MustCompile(`"[^"]*"|\S+`).FindAllString(args, -1))
 				if err != nil || cmd.Name() != verb.Name() || cmd.ParseFlags(rest) != nil || cmd.ValidateArgs(cmd.Flags().Args()) != nil {
 					t.Errorf("cannot parse the example %q", line)
 				}

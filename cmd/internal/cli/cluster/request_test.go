@@ -124,7 +124,7 @@ func testDeletedClaims(t *testing.T, w world) {
 		"db --replicas 2":                            "data-c-db-2 data-c-db-3",
 		"db --offline-instances c-db-0":              "data-c-db-0",
 		"db --offline-instances c-db-0 --replicas 2": "data-c-db-0 data-c-db-3",
-		"db --offline-instances c-db-big-0":          "scratch-c-db-big-0 data-c-db-big-0",
+		"db --offline-instances c-db-big-0":          "data-c-db-big-0 scratch-c-db-big-0",
 		"shard --replicas 1":                         "data-c-shard-abc-1",
 		"kept --replicas 1":                          "",
 	} {
