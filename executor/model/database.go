@@ -147,7 +147,7 @@ func (w *World) promote(db *database, pod *object) {
 
 // runDatabase fails over, and plays the sidecars, which report a role only when it changes.
 func (w *World) runDatabase(db *database) {
-	if db.leader == nil || !w.canLead(db.leader) {
+	if l := db.leader; l == nil || !w.canLead(l) && (l.member.condition.stage != SidecarCrash || l.Terminating() || layout.Ended(l.Object)) {
 		w.promote(db, w.successor(db))
 	}
 	for _, pod := range db.pods {

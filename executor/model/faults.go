@@ -15,6 +15,7 @@ const (
 	Unschedulable    FaultKind = "unschedulable"     // a new pod fits no node
 	ImagePull        FaultKind = "image-pull"        // a new pod is in ImagePullBackOff
 	CrashLoop        FaultKind = "crash-loop"        // its first container does not stay up
+	SidecarCrash     FaultKind = "sidecar-crash"     // its last container does not stay up, and the first serves on
 	NeverReady       FaultKind = "never-ready"       // it runs and is not Ready
 	NoRole           FaultKind = "no-role"           // it is Ready and has no role
 	NoLeader         FaultKind = "no-leader"         // it follows and cannot lead
@@ -48,7 +49,7 @@ const (
 
 // FaultKinds lists every kind of fault.
 var FaultKinds = []FaultKind{
-	Unschedulable, ImagePull, CrashLoop, NeverReady, NoRole, NoLeader, StuckTerminating, ResizeDeferred, MemoryRounding,
+	Unschedulable, ImagePull, CrashLoop, SidecarCrash, NeverReady, NoRole, NoLeader, StuckTerminating, ResizeDeferred, MemoryRounding,
 	ActionFails, ActionHangs, ActionIgnored, ClaimPending, ResizePending, GrowsOnlyMounted, CapacityRounding, NoAddress,
 	WriteRefused, WriteConflicts, Unreachable,
 }

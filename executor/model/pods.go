@@ -86,6 +86,8 @@ func (w *World) stage(pod *object) FaultKind {
 		return starting
 	case w.fault(CrashLoop, pod.Object) != nil:
 		return CrashLoop
+	case w.fault(SidecarCrash, pod.Object) != nil:
+		return SidecarCrash
 	case w.fault(NeverReady, pod.Object) != nil:
 		return NeverReady
 	}
@@ -153,9 +155,15 @@ func (w *World) status(o *object, now condition) *record.Pod {
 		main.Waiting = &record.Notice{Reason: "ContainerCreating"}
 	case ImagePull:
 		main.Waiting = &record.Notice{Reason: "ImagePullBackOff", Message: fmt.Sprintf("Back-off pulling image %q", main.Image)}
-	case CrashLoop:
-		main.Waiting, main.Crash = &record.Notice{Reason: "CrashLoopBackOff"}, &record.Notice{Reason: "Error", Since: w.stamp()}
-		main.ExitCode, main.Restarts = 1, main.Restarts+1
+	case CrashLoop, SidecarCrash:
+		crashed := main
+		for i := range pod.Containers {
+			if now.stage == SidecarCrash && !pod.Containers[i].Init {
+				crashed = &pod.Containers[i]
+			}
+		}
+		crashed.Waiting, crashed.Crash = &record.Notice{Reason: "CrashLoopBackOff"}, &record.Notice{Reason: "Error", Since: w.stamp()}
+		crashed.ExitCode, crashed.Restarts = 1, crashed.Restarts+1
 	case NeverReady:
 		w.emit(o, record.Event{Reason: "Unhealthy", Message: "Readiness probe failed", Last: w.stamp()})
 	}

@@ -173,6 +173,7 @@ func (s *scenario) remember() {
 }
 
 func (s *scenario) restartEngine(d *datadriven.TestData) {
+	s.engine.Epoch.Mode = cmp.Or(record.Mode(arg(d, "mode")), s.engine.Epoch.Mode)
 	if word(d, 0) == "lose-log" {
 		s.rules.checkReplay()
 		s.engine.LoseLog(s.duration(d, "down"))

@@ -33,4 +33,11 @@ func (s *scenario) annotate(d *datadriven.TestData) {
 	}
 }
 
+// setStatus merges the input into an op's status, as another controller would.
+func (s *scenario) setStatus(d *datadriven.TestData) {
+	var status standard.Fields
+	s.must(yaml.Unmarshal([]byte(d.Input), &status))
+	s.must(s.world.Write(user, record.Step{Verb: record.VerbStatus, Target: model.Ref(record.KindOpsRequest, word(d, 0)), Body: s.json(standard.Fields{"status": status})}))
+}
+
 func (s *scenario) webhook(d *datadriven.TestData) { s.world.Webhook = word(d, 0) == "on" }

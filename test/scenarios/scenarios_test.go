@@ -57,7 +57,7 @@ var actions = map[string]func(*scenario, *datadriven.TestData){
 	"op": (*scenario).submit, "cancel": (*scenario).cancel, "apply": (*scenario).apply, "patch": (*scenario).patch,
 	"delete": (*scenario).delete, "fault": (*scenario).fault, "clear": (*scenario).clear, "report": (*scenario).report,
 	"fail-over": (*scenario).failOver, "evict": (*scenario).evict, "restart-engine": (*scenario).restartEngine,
-	"annotate": (*scenario).annotate, "webhook": (*scenario).webhook,
+	"annotate": (*scenario).annotate, "webhook": (*scenario).webhook, "set-status": (*scenario).setStatus,
 	"run": func(*scenario, *datadriven.TestData) {},
 }
 

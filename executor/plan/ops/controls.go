@@ -102,12 +102,37 @@ func (o *op) pacing() (closed []record.Wait, soak time.Duration) {
 
 // holds returns the waits that keep the op from its own next step: its start, its edit or its action.
 func (o *op) holds() []record.Wait {
-	waits := o.halts()
+	waits := append(o.halts(), o.unapprovedAdoption()...)
 	if o.disruptive() {
 		closed, _ := o.pacing()
 		waits = append(waits, closed...)
 	}
 	return waits
+}
+
+// unapprovedAdoption holds an adopted op under before-leader. It may never have
+// passed checkControls, and once KubeBlocks has its edit nothing stops before the leader.
+func (o *op) unapprovedAdoption() []record.Wait {
+	if !o.adopted() || o.steersPods() {
+		return nil
+	}
+	return o.unapproved(apis.ApprovalBeforeLeader)
+}
+
+// mayEditAgain is asked before an op that has begun edits the Cluster, and waits if it may not.
+// Only its marker shows that it passed its approval: a status says what its last writer likes.
+func (o *op) mayEditAgain() bool {
+	if o.marker() != nil {
+		return true
+	}
+	waits := append(o.unapproved(apis.ApprovalBeforeStart), o.unapprovedAdoption()...)
+	if len(waits) == 0 {
+		return true
+	}
+	o.wait(waits...)
+	o.editHeld = true
+	o.abandoned()
+	return false
 }
 
 // held reports whether the op has to wait for a control, and waits for it.
@@ -232,7 +257,7 @@ func (o *op) showLateControls(beyondReach bool) {
 	if err == nil && len(o.unapproved(apis.ApprovalBeforeStart)) > 0 {
 		err = errors.New("in operate mode KubeBlocks does the work of a running op, so opslog cannot hold it for approval")
 	}
-	if beyondReach && err != nil {
+	if beyondReach && err != nil && !slices.ContainsFunc(o.waits, control.Holding) {
 		o.setCondition(opsv1.ConditionControlRefused, true, "AlreadyRunning", fmt.Sprintf("The op goes on: %v.", err))
 	} else {
 		meta.RemoveStatusCondition(&o.state.Status.Conditions, opsv1.ConditionControlRefused)

@@ -42,15 +42,21 @@ func (o *op) marker() *marker {
 	return &m
 }
 
-// editStep makes changes, writes the op's marker, and clears away those of ops that are over.
-func (o *op) editStep(changes []draft.Change, why string) record.Step {
-	m := marker{Op: o.state.Name, Started: o.state.Started, Replaced: *o.state.Status.LastConfiguration.DeepCopy(), Notes: o.state.Notes, Undone: o.cancelling()}
-	for _, last := range m.Replaced.Components {
+// replaced returns what a marker keeps of the op's lastConfiguration.
+func (o *op) replaced() opsv1.LastConfiguration {
+	replaced := *o.state.Status.LastConfiguration.DeepCopy()
+	for _, last := range replaced.Components {
 		// An annotation is no place for a template's env, and no edit or undo needs it.
 		for i, t := range last.Instances {
 			last.Instances[i] = appsv1.InstanceTemplate{Name: t.Name, Replicas: t.Replicas, Ordinals: t.Ordinals, Resources: t.Resources}
 		}
 	}
+	return replaced
+}
+
+// editStep makes changes, writes the op's marker, and clears away those of ops that are over.
+func (o *op) editStep(changes []draft.Change, why string) record.Step {
+	m := marker{Op: o.state.Name, Started: o.state.Started, Replaced: o.replaced(), Notes: o.state.Notes, Undone: o.cancelling()}
 	annotations := o.l.Object.Annotations
 	spent := slices.DeleteFunc(slices.Sorted(maps.Keys(annotations)), func(key string) bool {
 		uid, isMarker := strings.CutPrefix(key, MarkerPrefix)
@@ -69,6 +75,10 @@ func (o *op) lastEdit() record.Step {
 
 // recoverFromMarker picks up an op whose edit was made and whose record of it is lost.
 func (o *op) recoverFromMarker() {
+	// What an approved edit replaced is not for a writer of the op's status to say.
+	if m := o.marker(); m != nil && !o.pending() && o.approvalNeeded() != "" && !draft.Same(m.Replaced, o.replaced()) {
+		o.state.Status.LastConfiguration = m.Replaced
+	}
 	if !o.pending() && o.before != nil {
 		return
 	}
@@ -138,6 +148,9 @@ func (o *op) makeUndo() bool {
 	if m := o.marker(); o.state.Held || m != nil && m.Undone || o.before != nil && o.before.Status.Phase == opsv1.OpsCancelling && o.d.Succeeded(o.lastEdit()) {
 		o.state.Held = true
 		return true
+	}
+	if !o.mayEditAgain() {
+		return false
 	}
 	if o.d.Edited {
 		o.queuedBehind(o.l.Object, "it is being edited for another op")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/utils/ptr"
 
@@ -69,7 +70,7 @@ var horizontalScaling = kind{
 			last := opsv1.LastComponentConfiguration{Replicas: ptr.To(g.Spec.Replicas)}
 			if s.Shards != nil {
 				last.Shards = ptr.To(g.Sharding.Shards)
-				noteShards(o, g)
+				noteShards(o, g, *s.Shards)
 			} else {
 				last.Instances, last.OfflineInstances = g.Spec.Instances, g.Spec.OfflineInstances
 			}
@@ -112,6 +113,24 @@ var horizontalScaling = kind{
 			}
 		})
 		return changes, possible
+	},
+
+	removes: func(o *op, c *layout.Component, member string) bool {
+		return slices.ContainsFunc(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool {
+			switch g := c.Group; {
+			case s.ComponentName != g.Name:
+				return false
+			case member == "":
+				return s.Shards != nil && *s.Shards == g.Sharding.Shards
+			case slices.Contains(strings.Split(o.state.Notes[surplusNote(c)], ","), member):
+				return true
+			case s.Shards != nil:
+				return false
+			}
+			from, to := journey(o, c.Group, s)
+			_, going := from.difference(to, c.Workload)
+			return slices.Contains(going, member)
+		})
 	},
 
 	expect: func(o *op) (targets []target) {

@@ -24,6 +24,9 @@ func checkShards(g *layout.Group, shards int32) error {
 	if shards < least || shards > most {
 		return fmt.Errorf("sharding %s would have %d shards, and must have from %d to %d", g.Name, shards, least, most)
 	}
+	if keep, _ := g.Retention(); shards == 0 && len(g.Spec.VolumeClaimTemplates) > 0 && !keep {
+		return fmt.Errorf("scaling sharding %s to 0 would delete all its data; stop it instead", g.Name)
+	}
 	return nil
 }
 
@@ -38,8 +41,15 @@ func shardNote(g *layout.Group) string { return "shards/" + g.Name }
 
 func shardName(c *layout.Component) string { return c.Name }
 
-func noteShards(o *op, g *layout.Group) {
-	o.note(shardNote(g), strings.Join(names(staying(g), shardName), ","))
+// noteShards counts in a shard whose removal was held until this op asked for it.
+func noteShards(o *op, g *layout.Group, shards int32) {
+	before := staying(g)
+	for _, c := range g.Components {
+		if c.Surplus && shards <= g.Sharding.Shards && o.p.workload != nil && o.p.workload.Standing(c, "") == record.StandingMember {
+			before = append(before, c)
+		}
+	}
+	o.note(shardNote(g), strings.Join(names(before, shardName), ","))
 }
 
 // shardsBefore returns the shards that the op started from. For an op that we

@@ -68,6 +68,8 @@ type kind struct {
 	lacks func(*op) []draft.Change
 	// undo returns what restores the saved spec, and whether this op can be cancelled.
 	undo func(*op) ([]draft.Change, bool)
+	// removes reports whether the op asks for the removal of a member or, with an empty name, of the shard.
+	removes func(o *op, c *layout.Component, member string) bool
 	// expect returns the objects on which the result, or the way back, must be seen.
 	expect func(*op) []target
 }

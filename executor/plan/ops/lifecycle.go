@@ -37,7 +37,7 @@ func (o *op) advance() {
 		if o.phase() == opsv1.OpsRunning && o.spec.Cancel && !o.paused() {
 			o.beginCancel()
 		}
-		o.tracking = o.phase() == opsv1.OpsRunning || o.cancelling() && o.makeUndo()
+		o.tracking = o.phase() == opsv1.OpsRunning && !o.editHeld || o.cancelling() && o.makeUndo()
 	}
 	if o.finished() {
 		o.tidy()

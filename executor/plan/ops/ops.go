@@ -49,6 +49,8 @@ type op struct {
 	tracking, tracked bool
 	// undone says that the spec has since lost it, so a pod that matches the spec is not the op's result.
 	undone bool
+	// editHeld says that an edit is due and lacks approval, so there is nothing to track yet.
+	editHeld bool
 }
 
 // New lines up the view's ops.
@@ -122,6 +124,11 @@ func (p *Planner) Admit() {
 // Demand returns what the running ops ask of a group.
 func (p *Planner) Demand(g *layout.Group) (demand workload.Demand) {
 	demand.Gate = p.gate(g)
+	demand.Removes = func(c *layout.Component, member string) bool {
+		return slices.ContainsFunc(p.ops, func(o *op) bool {
+			return o.tracking && !o.finished() && o.kind.removes != nil && o.kind.removes(o, c, member)
+		})
+	}
 	for _, o := range p.ops {
 		if !o.tracking || o.finished() || !slices.Contains(o.componentNames(), g.Name) {
 			continue

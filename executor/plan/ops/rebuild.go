@@ -50,10 +50,14 @@ var rebuild = kind{
 	edit: func(o *op) []draft.Change { return rebuildChanges(o, false) },
 
 	proceed: func(o *op) {
-		if changes := rebuildChanges(o, true); len(changes) > 0 && (!o.begun() || len(rebuildChanges(o, false)) == 0) {
+		if changes := rebuildChanges(o, true); len(changes) > 0 && (!o.begun() || len(rebuildChanges(o, false)) == 0) && o.mayEditAgain() {
 			o.note(noteEdit, draft.Describe(changes))
 			o.try(o.editStep(changes, "set "+draft.Describe(changes)))
 		}
+	},
+
+	removes: func(o *op, _ *layout.Component, member string) bool {
+		return slices.ContainsFunc(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) bool { return slices.Contains(broken(r), member) })
 	},
 
 	expect: func(o *op) (targets []target) {

@@ -156,7 +156,8 @@ func (o *op) succeed(targets []target) {
 		return
 	}
 	message := fmt.Sprintf("The result was seen on %d of %d objects.", len(targets), len(targets))
-	if edit, made := o.state.Notes[noteEdit]; made && edit == "" && len(o.surplus(o.deleted)) == 0 {
+	settled := len(o.surplus(o.deleted)) > 0 || o.kind.movesMembers && len(targets) > 0
+	if edit, made := o.state.Notes[noteEdit]; made && edit == "" && !settled {
 		message = "The op changed nothing: the Cluster's spec already was as it asks. " + message
 	}
 	o.end(opsv1.OpsSucceed, "Succeed", "OpsRequestProcessedSuccessfully", message)

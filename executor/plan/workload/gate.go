@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -76,6 +77,10 @@ func (c *component) mayDisturb(pod *record.Object) bool {
 	if pod == nil || len(c.Roles) > 1 && !c.Leads(pod) {
 		gate.Leader = nil
 	}
+	// It may well serve, but it is not Ready, so no soak could end.
+	if pod != nil && sidecarFails(pod) {
+		return c.pass(gate.Any, gate.Member, gate.Leader, gate.Serving)
+	}
 	if !c.Available(c.d, pod) {
 		return c.pass(gate.Any, gate.Member, gate.Leader)
 	}
@@ -96,7 +101,47 @@ func (c *component) heldFromShutdown() bool {
 	return false
 }
 
-// mayShutDown is asked before the component as a whole is stopped, drained or deleted.
+// removalAllowed is asked before a member or, with an empty name, the shard begins to go.
+// An approval is for what its op asks, and not for whatever else has been put in the spec.
+func (c *component) removalAllowed(member string) bool {
+	cluster := c.p.l.Object
+	if control.Read(cluster.Annotations).Approval == "" || c.demand.Removes(c.Component, member) {
+		return true
+	}
+	c.heldRemovals = append(c.heldRemovals, diagnose.About(cluster, record.ReasonAwaitingApproval, time.Time{},
+		fmt.Sprintf("the spec no longer yields %s, the Cluster requires approval, and no op asks for that removal", cmp.Or(member, "shard "+c.Name)),
+		"put it back in the spec, and remove it with a HorizontalScaling op"))
+	return false
+}
+
+// mayRemoveShard is asked before a shard is drained or, with no action for that, deleted.
+func (c *component) mayRemoveShard() bool {
+	if keep, _ := c.Group.Retention(); c.Group.Sharding.Shards == 0 && len(c.Claims) > 0 && !keep {
+		c.wait(c.p.mismatch(fmt.Sprintf("sharding %s has shards: 0, which would delete all its data; stop it, or set persistentVolumeClaimRetentionPolicy.whenScaled: Retain", c.Group.Name)))
+		return false
+	}
+	gate := c.demand.Gate
+	return c.removalAllowed("") && c.pass(gate.Any, gate.Member, gate.Leader, gate.Serving)
+}
+
+// mayDismantleStray is asked before the pods or claims of a component that has left the spec are deleted.
+// No op can name it, so none can bring an approval or an override.
+func (c *component) mayDismantleStray() bool {
+	if len(c.Pods) == 0 && (c.memory.KeepClaims || len(c.Claims) == 0) {
+		return true
+	}
+	cluster := c.p.l.Object
+	if control.Read(cluster.Annotations).Approval != "" {
+		c.heldRemovals = append(c.heldRemovals, diagnose.About(cluster, record.ReasonAwaitingApproval, time.Time{},
+			fmt.Sprintf("component %s has left the spec, and the Cluster requires approval, which only an op can have", c.Name),
+			fmt.Sprintf("put it back in the spec, or let it be deleted with opslog cluster controls -n %s %s --require-approval none", cluster.Namespace, cluster.Name)))
+	}
+	closed, _ := control.Pacing(c.d, cluster, "")
+	c.heldRemovals = append(c.heldRemovals, closed...)
+	return len(c.heldRemovals) == 0
+}
+
+// mayShutDown is asked before the component as a whole is stopped or deleted.
 // A window does not keep it half down.
 func (c *component) mayShutDown() bool {
 	gate := c.demand.Gate

@@ -164,6 +164,10 @@ func (c *component) removeMembers() {
 	slices.SortFunc(surplus, func(a, b apis.Instance) int {
 		return cmp.Or(cmp.Compare(c.removalRank(a.Name), c.removalRank(b.Name)), layout.CompareInstances(b, a))
 	})
+	surplus = slices.DeleteFunc(surplus, func(i apis.Instance) bool {
+		standing := c.memory.Members[i.Name]
+		return standing != record.StandingLeaving && standing != record.StandingLeft && !c.removalAllowed(i.Name)
+	})
 	for _, instance := range surplus {
 		if busy := c.removeMember(instance.Name, keepClaims); busy {
 			return

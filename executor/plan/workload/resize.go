@@ -13,7 +13,7 @@ import (
 func (c *component) resize(pod *record.Object) bool {
 	policy, main, wanted := c.Group.Spec.PodUpdatePolicy, layout.MainContainer(pod), c.blueprintOf(pod.Name).resources
 	asked := (policy == appsv1.PreferInPlace || policy == appsv1.StrictInPlace) && c.Group.Def.Spec.PodUpdatePolicy != appsv1.ReCreate
-	if !asked || !c.d.View.Epoch.InPlaceResize || c.difference(pod) != otherResources || stuck(pod) || main.RunningResources == nil {
+	if !asked || !c.d.View.Epoch.InPlaceResize || c.difference(pod) != otherResources || broken(pod) || main.RunningResources == nil {
 		return false
 	}
 	// The API server fills in requests only when a pod is made.

@@ -57,7 +57,7 @@ func (c *component) roll() {
 				underWay++
 			}
 		case down >= budget || c.Leads(pod) && (down > 0 || len(outdated) > 1):
-		case len(c.Pods) > len(c.Instances) || len(c.leaderless()) > 0 || c.behind(updateOrder) || c.otherShardRolls():
+		case c.shrinking() || len(c.leaderless()) > 0 || c.behind(updateOrder) || c.otherShardRolls():
 			return
 		default:
 			c.update(pod)
@@ -73,15 +73,41 @@ func (c *component) replacing() bool {
 	})
 }
 
-func stuck(pod *record.Object) bool {
+// shrinking reports whether a roll has to wait for surplus pods. It goes past those whose removal is held, while they serve.
+func (c *component) shrinking() bool {
+	if len(c.Pods) <= len(c.Instances) {
+		return false
+	}
+	if len(c.heldRemovals) > 0 && !slices.ContainsFunc(c.Pods, func(pod *record.Object) bool {
+		return !c.Wants(pod.Name) && (!c.Available(c.d, pod) || c.memory.Members[pod.Name] != record.StandingMember || c.demand.Removes(c.Component, pod.Name))
+	}) {
+		return false
+	}
+	c.waits, c.heldRemovals = append(c.waits, c.heldRemovals...), nil
+	return true
+}
+
+// stuck reports whether a pod's main container is down, and will not come up by itself or has yet to.
+func stuck(pod *record.Object) bool { return broken(pod) && !sidecarFails(pod) }
+
+func broken(pod *record.Object) bool {
 	_, failing := diagnose.Failing(pod)
 	return failing || !pod.Pod.Ready && pod.Pod.Phase != corev1.PodRunning
 }
 
+// sidecarFails reports whether a pod is broken while its main container runs.
+func sidecarFails(pod *record.Object) bool {
+	main := layout.MainContainer(pod)
+	return pod.Pod.Phase == corev1.PodRunning && main.Waiting == nil && main.Crash == nil && broken(pod)
+}
+
 func (c *component) inRollOrder(pods []*record.Object) []*record.Object {
 	rank := func(pod *record.Object) int {
-		if !c.Available(c.d, pod) || layout.Resizing(pod) {
+		if sidecarFails(pod) && c.Leads(pod) {
 			return -1
+		}
+		if !c.Available(c.d, pod) || layout.Resizing(pod) {
+			return -2
 		}
 		if i := slices.Index(c.Roles, layout.Role(pod)); i >= 0 {
 			return len(c.Roles) - i

@@ -55,10 +55,17 @@ func (p *Planner) planServices(demand func(*layout.Group) Demand) {
 		p.applyService(s)
 	}
 	for _, o := range p.d.View.All(record.KindService) {
-		if whole && !names[o.Name] && o.Annotations[annotationApplied] != "" && !o.Terminating() {
+		if whole && !names[o.Name] && !p.ofHeldStray(o) && o.Annotations[annotationApplied] != "" && !o.Terminating() {
 			p.serviceWaits = append(p.serviceWaits, p.d.Try(draft.Delete(o, "the spec no longer yields it"))...)
 		}
 	}
+}
+
+// ofHeldStray reports whether a Service belongs to a component that has left the spec and may not go yet.
+func (p *Planner) ofHeldStray(s *record.Object) bool {
+	return slices.ContainsFunc(p.l.Strays, func(c *layout.Component) bool {
+		return len(p.components[c.Name].heldRemovals) > 0 && (s.Labels[apis.LabelComponent] == c.Name || s.Name == apis.HeadlessServiceName(c.Workload))
+	})
 }
 
 // ServiceWaits returns the failures to write Services.

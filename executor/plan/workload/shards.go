@@ -34,10 +34,18 @@ func (c *component) shardAttendance() {
 		m.Shard = record.StandingJoining
 	}
 	switch {
-	case c.Surplus && (actions.ShardRemove == nil || m.Shard == record.StandingNew):
+	case c.Surplus && m.Shard == record.StandingNew:
 		m.Shard = record.StandingLeft
 	case !c.Surplus && actions.ShardAdd == nil && m.Shard != record.StandingLeft:
 		m.Shard = record.StandingMember
+	}
+}
+
+// releaseShard lets go of a surplus shard that has no action to drain it. There is no way back from StandingLeft.
+func (c *component) releaseShard() {
+	if c.Surplus && c.memory.Shard != record.StandingLeft && shardActions(c.Group).ShardRemove == nil &&
+		c.Group.Problem == nil && !c.Group.Spec.Stop && c.mayRemoveShard() {
+		c.memory.Shard = record.StandingLeft
 	}
 }
 
@@ -56,7 +64,8 @@ func (c *component) settleShard() {
 	}
 	actions := shardActions(c.Group)
 	switch {
-	case c.Surplus && c.memory.Shard != record.StandingLeaving && !c.mayShutDown(), !c.Surplus && !c.mayProceed():
+	case c.Surplus && actions.ShardRemove == nil:
+	case c.Surplus && c.memory.Shard != record.StandingLeaving && !c.mayRemoveShard(), !c.Surplus && !c.mayProceed():
 	case c.Surplus:
 		if c.call(actions.ShardRemove, record.Action{Name: layout.ActionShardRemove, Subject: c.Workload}, "move the data off the shard") {
 			c.memory.Shard = record.StandingLeaving

@@ -35,6 +35,8 @@ type Demand struct {
 	Op string
 	// Scaling says that a horizontal scaling is under way.
 	Scaling bool
+	// Removes reports whether an op asks for the removal of a member or, with an empty name, of the shard.
+	Removes func(c *layout.Component, member string) bool
 	Gate    control.Gate
 }
 
@@ -53,7 +55,9 @@ type component struct {
 	supplies   []supply
 	// volumeWaits concern claims that should grow, and hold up nothing else.
 	waits, volumeWaits []record.Wait
-	owed               []string
+	// heldRemovals are the removals that lack approval. An op waits for them only if they are in its way.
+	heldRemovals []record.Wait
+	owed         []string
 }
 
 // New takes stock, and sets the layout's phases and problems. It takes no step.
@@ -104,6 +108,7 @@ func (p *Planner) Act(demand func(*layout.Group) Demand) {
 		for _, c := range p.of(g) {
 			c.demand = demand(g)
 			c.closeGate()
+			c.releaseShard()
 			c.act()
 		}
 	}
@@ -112,8 +117,9 @@ func (p *Planner) Act(demand func(*layout.Group) Demand) {
 		return
 	}
 	for _, stray := range p.l.Strays {
-		c := p.components[stray.Name]
-		c.dismantle(c.memory.KeepClaims, "its component has left the spec")
+		if c := p.components[stray.Name]; c.mayDismantleStray() {
+			c.dismantle(c.memory.KeepClaims, "its component has left the spec")
+		}
 	}
 	p.planServices(demand)
 }
@@ -214,7 +220,7 @@ func (p *Planner) Waits(g *layout.Group) []record.Wait {
 	if slices.ContainsFunc(waits, func(w record.Wait) bool { return w.Reason == record.ReasonQueued }) {
 		for _, earlier := range slices.Concat(p.l.Before(g, provisionOrder), p.l.Before(g, updateOrder)) {
 			for _, c := range p.of(earlier) {
-				waits = append(waits, c.waits...)
+				waits = slices.Concat(waits, c.waits, c.heldRemovals)
 			}
 		}
 	}
@@ -246,7 +252,7 @@ func (p *Planner) Finish(acted bool) record.Memory {
 	waits := slices.Concat(p.waits, p.serviceWaits)
 	for _, name := range slices.Sorted(maps.Keys(p.components)) {
 		c := p.components[name]
-		waits = slices.Concat(waits, c.waits, c.volumeWaits)
+		waits = slices.Concat(waits, c.waits, c.heldRemovals, c.volumeWaits)
 		if !c.forgotten && c.memory.Members != nil {
 			memory.Components[name] = c.memory
 		}
