@@ -17,7 +17,6 @@ import (
 	"golang.org/x/text/transform"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
@@ -63,10 +62,10 @@ func Read(file []byte) (*Trace, error) {
 	// Only someone who has the file, and with it the secrets, can test a guess against a digest.
 	key := sha256.Sum256(text)
 	r := reader{vault: project.NewVault(key[:]), kinds: sets.New[record.Kind](), others: sets.New[string]()}
-	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), 4096)
+	next := Documents(text)
 	for n := 1; ; n++ {
-		var raw json.RawMessage
-		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
+		raw, err := next()
+		if errors.Is(err, io.EOF) {
 			return r.finish()
 		} else if err != nil {
 			return nil, unparsed(text, n, err)
@@ -75,7 +74,7 @@ func Read(file []byte) (*Trace, error) {
 		if len(raw) > 0 {
 			err = kjson.Unmarshal(raw, &document)
 		}
-		if err = cmp.Or(err, r.document(document)); err != nil {
+		if err = cmp.Or(err, r.document(wholeNumbers(document))); err != nil {
 			return nil, fmt.Errorf("document %d: %w", n, err)
 		}
 	}
@@ -89,13 +88,10 @@ func unparsed(text []byte, n int, err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("line %d: the file is cut short, in the middle of document %d", lineAt(int64(len(text))), n)
 	}
-	if syntax, ok := errors.AsType[yaml.JSONSyntaxError](err); ok {
-		return fmt.Errorf("line %d: document %d is not JSON: %w", lineAt(syntax.Offset), n, syntax.Err)
-	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("line %d: document %d is not JSON: %w", lineAt(syntax.Offset), n, syntax)
 	}
-	return fmt.Errorf("document %d is cut short, or is neither YAML nor JSON (%s); %s", n, strings.TrimPrefix(err.Error(), "error converting YAML to JSON: yaml: "), expected)
+	return fmt.Errorf("document %d is cut short, or is neither YAML nor JSON (%s); %s", n, strings.TrimPrefix(strings.TrimPrefix(err.Error(), "error converting YAML to JSON: "), "yaml: "), expected)
 }
 
 func (r *reader) document(document any) error {

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/opslog/opslog/events/trace"
 	"github.com/opslog/opslog/store/fields"
 )
 
@@ -36,11 +36,14 @@ func ParsePatches(text []byte) ([]Patch, error) {
 	if len(text) > MaxPatchBytes {
 		return nil, fmt.Errorf("%w: it is larger than the limit of 1 MiB", ErrBadPatch)
 	}
-	decoder := yaml.NewYAMLOrJSONDecoder(transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(transform.Nop)), 4096)
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrBadPatch, err)
+	}
+	next := trace.Documents(text)
 	var patches []Patch
 	for n := 1; ; n++ {
-		var raw json.RawMessage
-		err := decoder.Decode(&raw)
+		raw, err := next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
