@@ -162,14 +162,14 @@ func testWatch(w world) {
 	w.check(differs(s, "fast:+ orders:+ orders-0:+"))
 
 	body := fmt.Appendf(nil, "%q", opts.Vault.Digest("hunter2"))
-	_, err := opts.Vault.Fill(body)
+	_, err := opts.Vault.Fill(record.Step{Target: record.Ref{Namespace: w.namespace}}, body)
 	w.check(err)
 	w.pod("orders-1", "kubeblocks")
 	w.remove(pod)
 	w.remove(cluster)
 	w.await(s, "fast:+ orders:+- orders-0:+- orders-1:+")
 	sandbox.Eventually(w, "the password is forgotten", func() error {
-		if _, err := opts.Vault.Fill(body); err == nil {
+		if _, err := opts.Vault.Fill(record.Step{Target: record.Ref{Namespace: w.namespace}}, body); err == nil {
 			return errors.New("it is still known")
 		}
 		return nil

@@ -12,7 +12,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-// ErrUnknownDigest means that no live object holds the value of a digest.
+// ErrUnknownDigest means that no live object that a step may draw on holds the value of a digest.
 var ErrUnknownDigest = errors.New("no live object holds the value")
 
 var digestPattern = regexp.MustCompile(fmt.Sprintf("%s[0-9a-f]{%d}", regexp.QuoteMeta(record.DigestPrefix), digestLength))
@@ -22,12 +22,13 @@ func wholeDigest(text string) bool {
 }
 
 // Fill returns a JSON body with the values back in place of their digests,
-// whether a digest is a whole string or part of one.
+// whether a digest is a whole string or part of one. Anyone can type a digest,
+// so it knows only the values that the step may draw on.
 //
 // Digests stay in opslog.io/ annotations and in the text of messages: those are
 // recorded as they are, so a value put there would come back into the log.
-func (v *Vault) Fill(body []byte) ([]byte, error) {
-	filled, unknown, err := v.fill(body)
+func (v *Vault) Fill(step record.Step, body []byte) ([]byte, error) {
+	filled, unknown, err := v.fill(step, body)
 	if err != nil {
 		return nil, err
 	}
@@ -38,8 +39,8 @@ func (v *Vault) Fill(body []byte) ([]byte, error) {
 }
 
 // FillKnown is Fill that leaves what it cannot fill.
-func (v *Vault) FillKnown(body []byte) []byte {
-	filled, _, err := v.fill(body)
+func (v *Vault) FillKnown(step record.Step, body []byte) []byte {
+	filled, _, err := v.fill(step, body)
 	if err != nil {
 		return body
 	}
@@ -47,7 +48,7 @@ func (v *Vault) FillKnown(body []byte) []byte {
 }
 
 // fill also returns the lowest digest that it does not know.
-func (v *Vault) fill(body []byte) (filled []byte, unknown string, err error) {
+func (v *Vault) fill(step record.Step, body []byte) (filled []byte, unknown string, err error) {
 	if !bytes.Contains(body, []byte(record.DigestPrefix)) {
 		return body, "", nil
 	}
@@ -60,13 +61,14 @@ func (v *Vault) fill(body []byte) (filled []byte, unknown string, err error) {
 	if err := decoder.Decode(&document); err != nil {
 		return nil, "", fmt.Errorf("fill in secrets: %w", err)
 	}
-	f := &filler{vault: v}
+	f := &filler{vault: v, scopes: scopesOfStep(step)}
 	filled, err = json.Marshal(f.value(document))
 	return filled, f.unknown, err
 }
 
 type filler struct {
 	vault   *Vault
+	scopes  []scope
 	unknown string
 }
 
@@ -104,13 +106,13 @@ func (f *filler) text(text string) any {
 	if !strings.Contains(text, record.DigestPrefix) {
 		return text
 	}
-	if s, known := f.vault.lookUp(text); known && s.number {
+	if s, known := f.vault.lookUpIn(f.scopes, text); known && s.number {
 		return json.Number(s.value)
 	}
 	// A sidecar is given its actions as JSON inside a variable.
 	holdsJSON := json.Valid([]byte(text))
 	return digestPattern.ReplaceAllStringFunc(text, func(digest string) string {
-		s, known := f.vault.lookUp(digest)
+		s, known := f.vault.lookUpIn(f.scopes, digest)
 		switch {
 		case !known:
 			if f.unknown == "" || digest < f.unknown {

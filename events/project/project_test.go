@@ -204,7 +204,7 @@ func projectFolder(t *testing.T, root string) {
 				continue
 			}
 			u.SetManagedFields(nil)
-			if o.Typed == nil || !sameJSON(must(v.Fill(o.Manifest)), must(json.Marshal(document))) {
+			if o.Typed == nil || !sameJSON(must(v.Fill(record.Step{Target: o.Ref}, o.Manifest)), must(json.Marshal(document))) {
 				t.Errorf("%s: %s does not decode, or fill back: %v", path, o.Ref, o.Unreadable)
 			}
 		}

@@ -126,7 +126,7 @@ func TestPlantedSecrets(t *testing.T) {
 			if got, want := bytes.Count(o.Manifest, []byte("KEEP")), strings.Count(manifest, "KEEP"); got != want {
 				t.Errorf("%d of %d references are left: %s", got, want, o.Manifest)
 			}
-			if filled := must(v.Fill(o.Manifest)); !sameJSON(filled, must(yaml.YAMLToJSON([]byte(manifest)))) {
+			if filled := must(v.Fill(record.Step{Target: o.Ref}, o.Manifest)); !sameJSON(filled, must(yaml.YAMLToJSON([]byte(manifest)))) {
 				t.Errorf("filled, it is not the original: %s", filled)
 			}
 		})
@@ -152,7 +152,7 @@ func TestVaultHoldsLiveValuesOnly(t *testing.T) {
 		t.Helper()
 		var got []string
 		for _, value := range []string{"first", "second", "third", "reborn"} {
-			if _, err := v.Fill(must(json.Marshal(v.Digest(value)))); err == nil {
+			if _, err := v.Fill(record.Step{}, must(json.Marshal(v.Digest(value)))); err == nil {
 				got = append(got, value)
 			} else if !errors.Is(err, ErrUnknownDigest) || strings.Contains(err.Error(), value) {
 				t.Fatal(err)
@@ -194,7 +194,7 @@ func TestFill(t *testing.T) {
 		if want == "" {
 			want = body
 		}
-		if got := string(v.FillKnown([]byte(expand(body)))); got != expand(want) {
+		if got := string(v.FillKnown(record.Step{}, []byte(expand(body)))); got != expand(want) {
 			t.Errorf("%s became %s", body, got)
 		}
 	}
@@ -204,7 +204,7 @@ func TestTypedDigestIsNotFilled(t *testing.T) {
 	v := NewVault(nil)
 	cluster(v, "a", 1, "hunter2")
 	other := fromYAML(v, record.KindCluster, fmt.Sprintf(`{metadata: {name: other}, spec: {componentSpecs: [{labels: {a: "x %s"}}]}}`, v.Digest("hunter2")))
-	if filled := must(v.Fill(other.Manifest)); bytes.Contains(filled, []byte("hunter2")) {
+	if filled := must(v.Fill(record.Step{}, other.Manifest)); bytes.Contains(filled, []byte("hunter2")) {
 		t.Fatalf("another Cluster got the password: %s", filled)
 	}
 }
@@ -237,7 +237,7 @@ func TestConcurrentUse(t *testing.T) {
 		wg.Go(func() {
 			for generation := range 50 {
 				password := fmt.Sprintf("pw-%d-%d.", worker, generation)
-				filled, err := v.Fill(cluster(v, fmt.Sprint(worker), generation+1, password).Manifest)
+				filled, err := v.Fill(record.Step{}, cluster(v, fmt.Sprint(worker), generation+1, password).Manifest)
 				if err != nil || !bytes.Contains(filled, []byte(password)) || v.Scrub(password) != redacted {
 					t.Errorf("%s: %s, %v", password, filled, err)
 				}

@@ -39,6 +39,8 @@ type secret struct {
 	value string
 	// number says that the value was a JSON number, not a string.
 	number bool
+	// address says that it is where a ServiceDescriptor's service is, which a Cluster of any namespace may use.
+	address bool
 	// spellings are the texts to scrub from messages on its account.
 	spellings []string
 }
@@ -56,7 +58,7 @@ func (s secrets) spellings() []string {
 
 type heldValue struct {
 	secret
-	holders int
+	holders map[scope]int
 }
 
 // holding keeps an object's previous generation too, because a decision may
@@ -112,8 +114,8 @@ func (v *Vault) Deleted(ref record.Ref, uid string) {
 
 func (v *Vault) drop(ref record.Ref, uid string) {
 	held := v.objects[ref][uid]
-	v.count(held.current.secrets, -1)
-	v.count(held.previous.secrets, -1)
+	v.count(ref, held.current.secrets, -1)
+	v.count(ref, held.previous.secrets, -1)
 	if delete(v.objects[ref], uid); len(v.objects[ref]) == 0 {
 		delete(v.objects, ref)
 	}
@@ -150,16 +152,22 @@ func (v *Vault) remember(o *record.Object, found secrets) {
 	default:
 		return
 	}
-	v.count(found, +1)
-	v.count(replaced.secrets, -1)
+	v.count(o.Ref, found, +1)
+	v.count(o.Ref, replaced.secrets, -1)
 }
 
-func (v *Vault) count(set secrets, change int) {
+func (v *Vault) count(holder record.Ref, set secrets, change int) {
 	for digest, s := range set {
 		if v.values[digest] == nil {
-			v.values[digest] = &heldValue{secret: s}
+			v.values[digest] = &heldValue{secret: s, holders: map[scope]int{}}
 		}
-		if v.values[digest].holders += change; v.values[digest].holders == 0 {
+		holders := v.values[digest].holders
+		for _, in := range scopesOfValue(holder, s) {
+			if holders[in] += change; holders[in] == 0 {
+				delete(holders, in)
+			}
+		}
+		if len(holders) == 0 {
 			delete(v.values, digest)
 		}
 		for _, text := range s.spellings {
@@ -168,6 +176,16 @@ func (v *Vault) count(set secrets, change int) {
 			}
 		}
 	}
+}
+
+// lookUpIn knows only the values that are held in one of the scopes.
+func (v *Vault) lookUpIn(scopes []scope, digest string) (secret, bool) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if held := v.values[digest]; held != nil && slices.ContainsFunc(scopes, func(in scope) bool { return held.holders[in] > 0 }) {
+		return held.secret, true
+	}
+	return secret{}, false
 }
 
 func (v *Vault) lookUp(digest string) (secret, bool) {

@@ -30,6 +30,9 @@ func (v *Vault) whole(kind record.Kind, u *unstructured.Unstructured) (*record.O
 	}
 	r := &redactor{vault: v, kind: kind, found: secrets{}}
 	redacted := &unstructured.Unstructured{Object: r.manifest(content)}
+	if kind == record.KindServiceDescriptor {
+		r.found.markAddresses(redacted)
+	}
 	v.remember(o, r.found)
 	// Only now are all of the object's own secrets known.
 	for _, message := range r.messages {

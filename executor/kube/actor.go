@@ -117,10 +117,10 @@ func (a *Actor) write(ctx context.Context, step record.Step) (*rest.Request, err
 		options, err := json.Marshal(metav1.NewPreconditionDeleteOptions(step.UID))
 		return a.request(http.MethodDelete, step.Target).Name(step.Target.Name).SetHeader("Content-Type", "application/json").Body(options), err
 	}
-	body, err := a.vault.Fill(step.Body)
+	body, err := a.vault.Fill(step, step.Body)
 	if step.Verb == record.VerbStatus {
 		// A status may speak of a value that no object holds any more.
-		body, err = a.vault.FillKnown(step.Body), nil
+		body, err = a.vault.FillKnown(step, step.Body), nil
 	}
 	if err == nil && step.Content != nil {
 		body, err = a.withContent(ctx, step, body)

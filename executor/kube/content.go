@@ -43,7 +43,7 @@ func (a *Actor) withContent(ctx context.Context, step record.Step, body []byte) 
 }
 
 func (a *Actor) addFiles(ctx context.Context, step record.Step, manifest *unstructured.Unstructured) error {
-	files, err := a.render(ctx, step.Content)
+	files, err := a.render(ctx, step)
 	if err != nil {
 		return err
 	}
@@ -68,14 +68,15 @@ func (a *Actor) addFiles(ctx context.Context, step record.Step, manifest *unstru
 	return unstructured.SetNestedField(manifest.Object, strconv.Itoa(edition), "metadata", "annotations", record.AnnotationEdition)
 }
 
-func (a *Actor) render(ctx context.Context, content *record.Content) (map[string]string, error) {
+func (a *Actor) render(ctx context.Context, step record.Step) (map[string]string, error) {
+	content := step.Content
 	var source corev1.ConfigMap
 	if err := a.get(ctx, *content.Template, &source); apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("its template, ConfigMap %s in namespace %s, does not exist", content.Template.Name, content.Template.Namespace)
 	} else if err != nil {
 		return nil, err
 	}
-	variables, err := a.filled(content.Variables)
+	variables, err := a.filled(step, content.Variables)
 	if err != nil {
 		return nil, err
 	}
@@ -83,10 +84,10 @@ func (a *Actor) render(ctx context.Context, content *record.Content) (map[string
 }
 
 // filled returns a copy of values with what their digests stand for.
-func (a *Actor) filled(values map[string]string) (result map[string]string, err error) {
+func (a *Actor) filled(step record.Step, values map[string]string) (result map[string]string, err error) {
 	raw, err := json.Marshal(values)
 	if err == nil {
-		raw, err = a.vault.Fill(raw)
+		raw, err = a.vault.Fill(step, raw)
 	}
 	if err != nil {
 		return nil, err

@@ -50,7 +50,7 @@ func (a *Actor) call(ctx context.Context, step record.Step) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout+replyMargin)
 	defer cancel()
-	given, err := a.filled(parameters(action))
+	given, err := a.filled(step, parameters(action))
 	if err != nil {
 		return err
 	}

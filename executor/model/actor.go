@@ -54,9 +54,9 @@ func (w *World) engineWrite(step record.Step, target *record.Object) (o *object,
 	}
 	body := []byte(step.Body)
 	if w.Vault != nil && step.Verb == record.VerbStatus {
-		body = w.Vault.FillKnown(body)
+		body = w.Vault.FillKnown(step, body)
 	} else if w.Vault != nil {
-		if body, err = w.Vault.Fill(body); err != nil {
+		if body, err = w.Vault.Fill(step, body); err != nil {
 			return nil, err
 		}
 	}
