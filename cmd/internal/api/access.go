@@ -52,7 +52,7 @@ func (s *server) forTenants() map[string]http.Handler {
 		"GET /api/v1/lanes":         t.json(t.inNamespace(t.lanes)),
 		"GET /api/v1/replay":        t.json(t.inNamespace(t.replay)),
 		"GET /api/v1/moment":        t.json(t.inNamespace(t.tenantMoment)),
-		"GET /api/v1/plan":          t.json(t.inNamespace(t.planOp)),
+		"GET /api/v1/plan":          t.json(t.inNamespace(t.tenantPlanOp)),
 		"POST /api/v1/plan":         t.json(t.inNamespace(t.tenantPlanRequest)),
 		"GET /api/v1/undo":          t.json(t.inNamespace(t.undo)),
 		"GET /api/v1/records/{seq}": t.json(t.tenantRecord),

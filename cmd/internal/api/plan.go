@@ -7,39 +7,43 @@ import (
 	"io"
 	"strings"
 
-	kjson "k8s.io/apimachinery/pkg/util/json"
-
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/cmd/internal/preview"
 )
 
-func (s *server) planOp(q *query) (any, error) {
+func (s *server) planOp(q *query) (any, error) { return s.planNamed(q) }
+
+func (s *server) planRequest(q *query) (any, error) { return s.planBody(q) }
+
+func (s *server) tenantPlanOp(q *query) (any, error) { return s.planNamed(q, staysInNamespace) }
+
+func (s *server) tenantPlanRequest(q *query) (any, error) { return s.planBody(q, staysInNamespace) }
+
+// staysInNamespace refuses a restore from elsewhere, since its plan tells of the Backup.
+func staysInNamespace(op *opsv1.OpsRequest) error {
+	if restore := op.Spec.Restore; restore != nil && restore.BackupNamespace != "" && restore.BackupNamespace != op.Namespace {
+		return fmt.Errorf("%w: a restore from another namespace is planned only for those who may list OpsRequests in every namespace", errForbidden)
+	}
+	return nil
+}
+
+func (s *server) planNamed(q *query, checks ...preview.Check) (any, error) {
 	clock := q.clock(s)
 	if q.err != nil {
 		return nil, q.err
 	}
-	return preview.OfOp(q.request.Context(), s.Views, q.subject(), clock)
+	return preview.OfOp(q.request.Context(), s.Views, q.subject(), clock, checks...)
 }
 
-func (s *server) planRequest(q *query) (any, error) { return s.planBody(q, false) }
-
-func (s *server) tenantPlanRequest(q *query) (any, error) { return s.planBody(q, true) }
-
-func (s *server) planBody(q *query, tenant bool) (any, error) {
+func (s *server) planBody(q *query, checks ...preview.Check) (any, error) {
 	body, err := io.ReadAll(io.LimitReader(q.request.Body, preview.MaxRequestBytes+1))
 	q.check("the body", err)
 	clock, namespace := q.clock(s), q.subject().Namespace
 	if q.err != nil {
 		return nil, q.err
 	}
-	// The plan of a restore tells of its Backup. A body that cannot be read is refused below.
-	var op opsv1.OpsRequest
-	_ = kjson.Unmarshal(body, &op)
-	if restore := op.Spec.Restore; tenant && restore != nil && restore.BackupNamespace != "" && restore.BackupNamespace != namespace {
-		return nil, fmt.Errorf("%w: a restore from another namespace is planned only for those who may list OpsRequests in every namespace", errForbidden)
-	}
-	return preview.OfRequest(q.request.Context(), s.Views, namespace, body, clock)
+	return preview.OfRequest(q.request.Context(), s.Views, namespace, body, clock, checks...)
 }
 
 func (s *server) undo(q *query) (any, error) {

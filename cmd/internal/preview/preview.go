@@ -99,14 +99,17 @@ func (p *Plan) warnf(kind, format string, args ...any) {
 	}
 }
 
+// A Check can refuse the op, as it would be planned, before anything that it names is read.
+type Check func(*opsv1.OpsRequest) error
+
 // OfRequest plans an op that has not been submitted, given as JSON. A namespace that is given must be the op's.
-func OfRequest(ctx context.Context, views *store.Store, namespace string, manifest []byte, clock explain.Clock) (Plan, error) {
-	return of(ctx, views, clock, func(tx *store.Tx) (*record.Object, error) { return newOp(tx, namespace, manifest, clock.Now) })
+func OfRequest(ctx context.Context, views *store.Store, namespace string, manifest []byte, clock explain.Clock, checks ...Check) (Plan, error) {
+	return of(ctx, views, clock, checks, func(tx *store.Tx) (*record.Object, error) { return newOp(tx, namespace, manifest, clock.Now) })
 }
 
 // OfOp plans what is left of an op that is unfinished.
-func OfOp(ctx context.Context, views *store.Store, subject explain.Subject, clock explain.Clock) (Plan, error) {
-	return of(ctx, views, clock, func(tx *store.Tx) (*record.Object, error) {
+func OfOp(ctx context.Context, views *store.Store, subject explain.Subject, clock explain.Clock, checks ...Check) (Plan, error) {
+	return of(ctx, views, clock, checks, func(tx *store.Tx) (*record.Object, error) {
 		row, request, err := findOp(tx, subject)
 		if err == nil && (row.Phase.Final() || row.Gone) {
 			err = explain.Invalid("op %s has ended; opslog timeline shows what it did", row.Name)
@@ -133,10 +136,15 @@ func findOp(tx *store.Tx, subject explain.Subject) (*store.OpRow, *record.Object
 	return row, r.Object(), nil
 }
 
-func of(ctx context.Context, views *store.Store, clock explain.Clock, find func(*store.Tx) (*record.Object, error)) (Plan, error) {
+func of(ctx context.Context, views *store.Store, clock explain.Clock, checks []Check, find func(*store.Tx) (*record.Object, error)) (Plan, error) {
 	var s *scene
 	err := views.Read(func(tx *store.Tx) error {
 		op, err := find(tx)
+		for _, check := range checks {
+			if err == nil {
+				err = check(record.As[opsv1.OpsRequest](op))
+			}
+		}
 		if err == nil {
 			s, err = load(tx, op)
 		}
