@@ -39,8 +39,8 @@ type Options struct {
 	AnyClient bool
 }
 
-// Serve starts the webhook. It runs until stop is called.
-func Serve(ctx context.Context, options Options, mode record.Mode, vault *project.Vault, logger *slog.Logger) (stop func(), err error) {
+// Serve starts the webhook. It runs until stop is called, and asks for the mode at each write.
+func Serve(ctx context.Context, options Options, mode func() record.Mode, vault *project.Vault, logger *slog.Logger) (stop func(), err error) {
 	config, err := options.clients()
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func Serve(ctx context.Context, options Options, mode record.Mode, vault *projec
 }
 
 type stamper struct {
-	mode  record.Mode
+	mode  func() record.Mode
 	vault *project.Vault
 }
 
@@ -101,7 +101,7 @@ func (s stamper) Handle(_ context.Context, request admission.Request) admission.
 	}
 	kind := record.Kind(request.Kind.Kind)
 	annotations, err := s.vault.Stamp(kind, old, object, request.UserInfo.Username, now)
-	if err = cmp.Or(err, checkControls(s.mode, kind, old, object)); err != nil {
+	if err = cmp.Or(err, checkControls(s.mode(), kind, old, object)); err != nil {
 		return admission.Denied(err.Error())
 	}
 	if maps.Equal(annotations, object.GetAnnotations()) {

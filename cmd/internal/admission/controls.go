@@ -30,7 +30,7 @@ func checkControls(mode record.Mode, kind record.Kind, old, u *unstructured.Unst
 	running := old != nil && (phase == string(opsv1.OpsRunning) || phase == string(opsv1.OpsCancelling))
 	switch {
 	case mode == record.ModeObserve && slices.ContainsFunc(record.Controls(kind), func(c record.Control) bool { return c.Value(set) != "" }):
-		return errors.New("opslog only observes here, and KubeBlocks' own ops controller ignores pauses, approvals, windows and soaks; they need --mode operate or standalone")
+		return errors.New("opslog only observes here, and KubeBlocks' own ops controller ignores pauses, approvals, windows and soaks; they need --mode operate or standalone, with that controller off")
 	case mode == record.ModeOperate && record.Paused(set) && running && opsType != string(opsv1.TypeSwitchover):
 		return fmt.Errorf("%s cannot be honoured: in operate mode KubeBlocks does the work of a running op, so only one that has not started can be paused", apis.AnnotationPaused)
 	}

@@ -118,7 +118,7 @@ func (e *engine) run(ctx context.Context) error {
 	}
 	e.vault = project.NewVault(key)
 	if e.Webhook.Listen != "" {
-		stop, err := admission.Serve(ctx, e.Webhook, e.Mode, e.vault, e.Logger)
+		stop, err := admission.Serve(ctx, e.Webhook, e.currentMode, e.vault, e.Logger)
 		if err != nil {
 			return err
 		}

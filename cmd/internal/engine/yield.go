@@ -88,6 +88,14 @@ func (e *engine) watchManagers(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// currentMode is the mode that is safe now. Unlike a term's, it is known between terms and in a standby.
+func (e *engine) currentMode() record.Mode {
+	if e.rival.cause() != "" {
+		return record.ModeObserve
+	}
+	return e.Mode
+}
+
 // settleMode returns the epoch in the mode that is safe now, and has the term end once that changes.
 func (t *term) settleMode(epoch record.Epoch) record.Epoch {
 	t.rival.mu.Lock()

@@ -1,0 +1,23 @@
+package engine
+
+import (
+	"testing"
+
+	"github.com/opslog/opslog/cmd/internal/stock"
+	"github.com/opslog/opslog/events/record"
+)
+
+func TestCurrentModeFollowsTheRival(t *testing.T) {
+	e := &engine{Options: Options{Mode: record.ModeOperate}}
+	is := func(when string, want record.Mode) {
+		if got := e.currentMode(); got != want {
+			t.Errorf("%s: %s, want %s", when, got, want)
+		}
+	}
+	e.rival.sawPods(stock.Managers{On: []string{"manager"}})
+	is("with the ops controller on", record.ModeObserve)
+	e.rival.sawPods(stock.Managers{})
+	is("once it has gone", record.ModeOperate)
+	e.rival.update(func() { e.rival.wrote = "prod/restart" })
+	is("once it has written an op", record.ModeObserve)
+}
