@@ -55,8 +55,8 @@ func (v *Vault) checkApproval(old, u *unstructured.Unstructured, user string) er
 		return fmt.Errorf("%s must be the op's UID, %s", apis.AnnotationApprove, old.GetUID())
 	case requester == "":
 		return fmt.Errorf("op %s cannot be approved: it was submitted without the webhook or edited since, so its requester is not verified; submit it again", old.GetName())
-	case requester == user:
-		return fmt.Errorf("%s submitted op %s, so another user has to approve it", user, old.GetName())
+	case record.SameUser(requester, user):
+		return fmt.Errorf("%s submitted op %s, so another user has to approve it", requester, old.GetName())
 	}
 	return nil
 }

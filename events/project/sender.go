@@ -1,6 +1,7 @@
 package project
 
 import (
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,10 +15,10 @@ func (v *Vault) Vouch(kind record.Kind, old, u *unstructured.Unstructured, sende
 	stamped, err := v.Stamp(kind, unstamped(old), unstamped(u), sender, at)
 	vouched := map[string]string{}
 	for _, a := range acts {
-		// A control can be set again by someone else, and the old seal would fit.
-		if stamped[a.stamp] == sender && a.trigger == nil {
+		sealed, binding, ours := v.openSeal(a.stamp, sender, stamped[a.stamp+record.SealSuffix])
+		if ours && stamped[a.stamp] == sender && a.vouched() {
 			key := a.stamp + record.SenderSuffix
-			vouched[key], vouched[key+record.SealSuffix] = sender, stamped[a.stamp+record.SealSuffix]
+			vouched[key], vouched[key+record.SealSuffix] = sender, v.seal(key, sender, strconv.FormatInt(sealed.UnixNano(), 10), binding)
 		}
 	}
 	return vouched, err

@@ -31,6 +31,10 @@ type act struct {
 	trigger func(u *unstructured.Unstructured) any
 }
 
+// vouched reports whether a sender can be the act's author. Not of a control:
+// that can be set again by someone else, and the old seal would fit.
+func (a act) vouched() bool { return a.trigger == nil }
+
 // done reports whether writing u over old, which may be nil, is the act.
 func (a act) done(old, u *unstructured.Unstructured) bool {
 	switch {
@@ -121,9 +125,13 @@ func (v *Vault) Stamp(kind record.Kind, old, u *unstructured.Unstructured, user 
 func (v *Vault) verifiedStamps(kind record.Kind, u *unstructured.Unstructured) (users map[string]string) {
 	annotations := u.GetAnnotations()
 	for _, a := range acts {
-		// A sender comes last, and so outranks the engine that wrote for them.
-		for _, key := range []string{a.stamp, a.stamp + record.SenderSuffix} {
-			if user := annotations[key]; a.kind == kind && user != "" && v.fits(a, u, user, annotations[key+record.SealSuffix]) {
+		keys := []string{a.stamp}
+		if a.vouched() {
+			// A sender comes last, and so outranks the engine that wrote for them.
+			keys = append(keys, a.stamp+record.SenderSuffix)
+		}
+		for _, key := range keys {
+			if user := annotations[key]; a.kind == kind && user != "" && v.fits(a, u, key, user, annotations[key+record.SealSuffix]) {
 				if users == nil {
 					users = map[string]string{}
 				}
@@ -134,8 +142,8 @@ func (v *Vault) verifiedStamps(kind record.Kind, u *unstructured.Unstructured) (
 	return users
 }
 
-func (v *Vault) fits(a act, u *unstructured.Unstructured, user, seal string) bool {
-	at, binding, ours := v.openSeal(a.stamp, user, seal)
+func (v *Vault) fits(a act, u *unstructured.Unstructured, key, user, seal string) bool {
+	at, binding, ours := v.openSeal(key, user, seal)
 	young := at.Sub(u.GetCreationTimestamp().Time).Abs() <= creationSkew
 	return ours && (binding == v.binding(a, u, string(u.GetUID()), u.GetName()) ||
 		young && (binding == v.binding(a, u, "", u.GetName()) || binding == v.binding(a, u, "", "")))
@@ -146,15 +154,16 @@ func (v *Vault) binding(a act, u *unstructured.Unstructured, uid, name string) s
 	return v.mac("binding", a.kind, u.GetNamespace(), u.GetGenerateName(), name, uid, a.subject(u))
 }
 
-func (v *Vault) seal(stamp, user, at, binding string) string {
-	return at + "." + binding + "." + v.mac("seal", stamp, user, at, binding)
+// seal covers the annotation that names the user, so that it fits under no other.
+func (v *Vault) seal(key, user, at, binding string) string {
+	return at + "." + binding + "." + v.mac("seal", key, user, at, binding)
 }
 
-func (v *Vault) openSeal(stamp, user, seal string) (at time.Time, binding string, ours bool) {
+func (v *Vault) openSeal(key, user, seal string) (at time.Time, binding string, ours bool) {
 	nanos, rest, _ := strings.Cut(seal, ".")
 	binding, _, _ = strings.Cut(rest, ".")
 	n, _ := strconv.ParseInt(nanos, 10, 64)
-	return time.Unix(0, n), binding, hmac.Equal([]byte(seal), []byte(v.seal(stamp, user, nanos, binding)))
+	return time.Unix(0, n), binding, hmac.Equal([]byte(seal), []byte(v.seal(key, user, nanos, binding)))
 }
 
 func (v *Vault) mac(parts ...any) string {

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -61,6 +62,54 @@ func TestStampFitsOnlyWhatItsAuthorWrote(t *testing.T) {
 		c.after(u)
 		if got := vault.verifiedStamps(record.KindOpsRequest, u); !maps.Equal(got, c.want) {
 			t.Errorf("%s: verified %v, want %v", name, got, c.want)
+		}
+	}
+}
+
+func TestOnlyVouchNamesASender(t *testing.T) {
+	type object = *unstructured.Unstructured
+	vault, now := NewVault([]byte("key")), time.Date(2026, 1, 31, 9, 0, 0, 0, time.UTC)
+	write := func(old object, user string, set map[string]string) (object, error) {
+		u := &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"name": "stop"}, "spec": map[string]any{"type": "Stop"}}}
+		if old != nil {
+			u = old.DeepCopy()
+		}
+		annotations := map[string]string{}
+		maps.Copy(annotations, u.GetAnnotations())
+		maps.Copy(annotations, set)
+		u.SetAnnotations(annotations)
+		annotations, err := vault.Stamp(record.KindOpsRequest, old, u, user, now)
+		u.SetAnnotations(annotations)
+		u.SetUID("uid")
+		u.SetGeneration(1)
+		u.SetCreationTimestamp(metav1.NewTime(now))
+		return u, err
+	}
+	asSender := func(u object, stamp string) map[string]string {
+		key, from := stamp+record.SenderSuffix, u.GetAnnotations()
+		return map[string]string{key: from[stamp], key + record.SealSuffix: from[stamp+record.SealSuffix]}
+	}
+	author := func(u object, stamp string) string { return vault.verifiedStamps(record.KindOpsRequest, u)[stamp] }
+	approve := map[string]string{apis.AnnotationApprove: "uid"}
+
+	alices := must(write(nil, "alice", nil))
+	if got := author(must(write(nil, "bob", asSender(alices, record.StampSubmitted))), record.StampSubmitted); got != "bob" {
+		t.Errorf("bob's copy of alice's op counts as that of %q", got)
+	}
+	approved := must(write(alices, "carol", approve))
+	revoked := must(write(approved, "carol", map[string]string{apis.AnnotationApprove: ""}))
+	again := must(write(must(write(revoked, "bob", approve)), "bob", asSender(approved, record.StampApproved)))
+	if got := author(again, record.StampApproved); got != "bob" {
+		t.Errorf("after carol's revocation, the approval counts as that of %q", got)
+	}
+
+	sent := must(write(nil, "engine", must(vault.Vouch(record.KindOpsRequest, nil, alices, "hub:alice", now))))
+	if got := author(sent, record.StampSubmitted); got != "hub:alice" {
+		t.Errorf("the op that hub:alice sent counts as that of %q", got)
+	}
+	for user, allowed := range map[string]bool{"alice": false, "bob": true} {
+		if _, err := write(sent, user, approve); (err == nil) != allowed {
+			t.Errorf("%s approves what hub:alice sent: %v", user, err)
 		}
 	}
 }

@@ -1,5 +1,7 @@
 package record
 
+import "strings"
+
 // The stamps: annotations in which the admission webhook names the authenticated user.
 const (
 	StampSubmitted = "opslog.io/submitted-by"
@@ -21,6 +23,16 @@ const SealSuffix = ".seal"
 
 // SenderSuffix after a stamp names the sender of a command from the hub, for whom the engine wrote.
 const SenderSuffix = ".sender"
+
+// SenderPrefix sets a sender's name apart from the users of the site's Kubernetes.
+const SenderPrefix = "hub:"
+
+// SameUser reports whether two verified names are taken for one person's. The sender hub:alice is taken for the user alice.
+func SameUser(a, b string) bool {
+	a, aSent := strings.CutPrefix(a, SenderPrefix)
+	b, bSent := strings.CutPrefix(b, SenderPrefix)
+	return a == b || (aSent || bSent) && strings.EqualFold(a, b)
+}
 
 // Actor returns the user of a verified stamp, or else the field manager. What
 // the annotation itself says counts for nothing, since anyone may have written it.

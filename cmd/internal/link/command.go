@@ -79,14 +79,14 @@ func (s Senders) Open(signed []byte) (Command, record.Actor, *Refusal) {
 	opened, err := note.Open(signed, s)
 	if stranger, ok := errors.AsType[*note.UnverifiedNoteError](err); ok {
 		claim := stranger.Note.UnverifiedSigs[0]
-		return Command{}, record.Actor{Name: fmt.Sprintf("%s%.253s", ActorPrefix, claim.Name)},
+		return Command{}, record.Actor{Name: fmt.Sprintf("%s%.253s", record.SenderPrefix, claim.Name)},
 			Refuse(record.DeliveryUnknownSender, "the site does not list the key %08x that signed it", claim.Hash)
 	}
 	if err != nil {
 		return Command{}, record.Actor{}, Refuse(record.DeliveryUnsigned, "it has no signature, or was changed after it was signed")
 	}
 	signature, command := opened.Sigs[0], Command{}
-	sender := record.Actor{Name: ActorPrefix + signature.Name, Verified: true}
+	sender := record.Actor{Name: record.SenderPrefix + signature.Name, Verified: true}
 	body, ours := strings.CutPrefix(opened.Text, commandHeading)
 	if !ours || json.Unmarshal([]byte(body), &command) != nil || !command.whole() {
 		return Command{}, sender, Refuse(record.DeliveryMalformed, "it is no command that this release knows")

@@ -13,9 +13,6 @@ import (
 	"github.com/opslog/opslog/events/proof"
 )
 
-// ActorPrefix sets a sender's name apart from the users of the site's Kubernetes.
-const ActorPrefix = "hub:"
-
 var senderName = regexp.MustCompile(`^[\pL\pN][\pL\pN._@:/-]{0,252}$`)
 
 // NewSender returns a private key that signs commands under a name, and its line for a site's list.

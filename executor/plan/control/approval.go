@@ -28,7 +28,7 @@ func Approver(op *record.Object) (string, error) {
 		return "", fmt.Errorf("%s does not name its UID, %s", apis.AnnotationApprove, op.UID)
 	case approver == "":
 		return "", errors.New("its approval does not count, as the webhook did not seal it for this op and spec")
-	case approver == requester:
+	case record.SameUser(approver, requester):
 		return "", fmt.Errorf("its approval does not count, as %s also submitted it", approver)
 	}
 	return approver, nil
