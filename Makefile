@@ -18,7 +18,7 @@ ROLLS ?= 3
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
 .PHONY: typecheck screenshot bench-page
-.PHONY: build run fleet sandbox test test-faults test-install test-kubeblocks simulate lint generate dist clean help
+.PHONY: build run fleet sandbox test test-all test-faults test-install test-kubeblocks simulate lint generate dist clean help
 
 build: ## Build the programs into bin/
 	go build -o bin/ ./cmd/...
@@ -33,15 +33,24 @@ fleet: build ## Run an op at each of three sandbox sites from a hub, and audit t
 sandbox: build ## Keep a sandbox and the engine up for your own kubectl
 	bin/opslog-sandbox up
 
-test: build ## Run every test; vet is part of lint
-	OPSLOG_PROGRAMS="$(CURDIR)/bin" go test -vet=off -timeout 15m ./...
+# Collecting garbage less often saves much of the time to compile, lint and test.
+test test-all test-databases typecheck lint: export GOGC ?= 400
+test test-all test-databases typecheck lint: export GOMEMLIMIT ?= 3GiB
+# vet is part of lint. Most tests wait more than they compute.
+GO_TEST = OPSLOG_PROGRAMS="$(CURDIR)/bin" go test -vet=off -parallel 4
+
+test: build ## Run the tests, less the longest
+	$(GO_TEST) -short -timeout 15m ./...
+
+test-all: build ## Run the longest too
+	$(GO_TEST) -timeout 45m ./...
 
 simulate: ## Play RUNS seeds from FIRST, or as many as fit in FOR, or tell of one SEED
-	go test ./test/simulation -run '^TestSimulation$$' -v -count 1 -timeout 0 \
+	go test -vet=off ./test/simulation -run '^TestSimulation$$' -v -count 1 -timeout 0 \
 		-runs $(or $(RUNS),$(if $(FOR),0,100000)) -for $(or $(FOR),0) -first $(or $(FIRST),0) -seed $(or $(SEED),-1)
 
-test-kubeblocks: ## Test with the real programs in KB_MANAGER, KB_CRDS and KBCLI; skips without them
-	go test -v -count=1 -timeout 60m -parallel 4 ./test/kubeblocks
+test-kubeblocks: build ## Test with the real programs in KB_MANAGER, KB_CRDS and KBCLI; skips without them
+	$(GO_TEST) -v -count=1 -timeout 60m ./test/kubeblocks
 
 test-faults: ## Inject over 200 faults into real processes while ops run
 	go test -timeout 40m -count 1 -v ./test/faults -full
@@ -50,8 +59,8 @@ test-install: ## Run the incident tests on a go install of HEAD and on the archi
 	test/install.sh
 
 .PHONY: test-databases write-gaps
-test-databases: ## Run every op on real databases; DATABASES picks some
-	OPSLOG_DATABASES="$(DATABASES)" go test -count 1 -timeout 90m -v ./test/databases
+test-databases: build ## Run every op on real databases; DATABASES picks some
+	OPSLOG_DATABASES="$(DATABASES)" $(GO_TEST) -count 1 -timeout 90m -v ./test/databases
 
 write-gaps: ## Measure the longest gap in writes during a rolling vscale
 	OPSLOG_DATABASES="$(DATABASES)" OPSLOG_GAP_ROLLS=$(ROLLS) go test -count 1 -timeout 90m -v -run WriteGaps ./test/databases

@@ -80,7 +80,7 @@ func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) error {
 		row.ChangeRef, state.ChangeRef = ref, ref
 	}
 	own, err := f.ownEdit(before, o)
-	if own == 0 && byController(o) && !slices.ContainsFunc(changes, chosen) {
+	if own == 0 && (byController(o) || o.Writer == "opslog") && !slices.ContainsFunc(changes, chosen) {
 		row.Kind = store.AuditDefaulted
 	}
 	f.linkReverts(state, &row, changes)

@@ -16,7 +16,7 @@ import (
 )
 
 // schema is raised whenever the fold or a key changes. Views of another schema are rebuilt.
-const schema = 5
+const schema = 6
 
 // cachedRecords bounds the decoded records held in memory.
 const cachedRecords = 4096

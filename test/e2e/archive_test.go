@@ -13,6 +13,9 @@ import (
 
 // The other tests read the shared log's files, so this one has its own.
 func TestOldOpOutlivesArchivingAndARestore(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	t.Parallel()
 	e, db := harness.Private(t, sandbox.Options{Audit: true, Definitions: true}), harness.Etcd
 	dir := t.TempDir()

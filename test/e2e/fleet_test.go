@@ -296,6 +296,9 @@ func TestACommandRunsOnceThroughCrashes(t *testing.T) {
 }
 
 func TestFleetDemo(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	e := harness.Parallel(t)
 	out, err := e.Command(t.Context(), harness.Built(t, "opslog-sandbox"), "fleet", "--opslog", harness.Binary(t), "--start-delay", "0").CombinedOutput()
 	if err != nil {

@@ -16,6 +16,9 @@ import (
 )
 
 func TestDemo(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	e := harness.Parallel(t)
 	out, err := e.Command(t.Context(), harness.Built(t, "opslog-sandbox"), "demo", "--opslog", harness.Binary(t), "--start-delay", "0").CombinedOutput()
 	if err != nil {
@@ -31,6 +34,9 @@ func TestDemo(t *testing.T) {
 }
 
 func TestSandboxUp(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	e := harness.Parallel(t)
 	up := e.Command(t.Context(), harness.Built(t, "opslog-sandbox"), "up", "--opslog", harness.Binary(t), "--start-delay", "0")
 	up.Stderr = t.Output()

@@ -11,6 +11,9 @@ import (
 )
 
 func TestSiteWithAHub(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	s, ctx := newSite(t), t.Context()
 	hub := must(s.StartHub(ctx, sandbox.HubOptions{Binary: harness.Binary(t)}))
 	uplink := link.New(t, hub.LeafAddress)

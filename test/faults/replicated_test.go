@@ -68,6 +68,9 @@ func onBus(en *engine, do func(*link.Link)) {
 }
 
 func TestReplicatedLog(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	s := newSite(t)
 	bus := s.startCluster()
 	s.startPair(bus)

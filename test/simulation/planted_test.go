@@ -175,6 +175,9 @@ func changeOps(change func(*record.Object)) planner {
 }
 
 func TestEachCheckCatchesAPlantedBug(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
 			var k stock
@@ -201,6 +204,9 @@ func TestEachCheckCatchesAPlantedBug(t *testing.T) {
 }
 
 func TestAFailureShrinksToWhatItNeeds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	planted := alsoDelete(record.KindClaim)
 	for seed := uint64(0); ; seed++ {
 		s := generate(seed)

@@ -42,7 +42,9 @@ func TestSimulation(t *testing.T) {
 	if *span > 0 {
 		c.deadline = time.Now().Add(*span)
 	} else if c.runs == 0 {
-		c.runs = quickRuns
+		if c.runs = quickRuns; testing.Short() {
+			c.runs /= 5
+		}
 	}
 	total := c.play()
 	t.Log("\n" + total.String())

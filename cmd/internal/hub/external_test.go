@@ -37,6 +37,9 @@ func startCluster(t *testing.T, name string, more func(dir string) string) (serv
 }
 
 func TestBothSidesOnExternalClusters(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	t.Parallel()
 	folder := Folder(t.TempDir())
 	var leafPorts []string
