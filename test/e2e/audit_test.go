@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -151,7 +152,9 @@ func TestAuditNamesEachUser(t *testing.T) {
 	awaitEntry(e, "--type", "ClusterDeleted")
 	equal(t, "who stopped", awaitEntry(e, "--type", "Stop").who(), "kubectl-create false")
 	equal(t, "after the deletion", awaitEntry(e, "--actor", "alice", "--where", "item.deleted").Changes, grow.Changes)
-	equal(t, "the latest gap", audit(e).Unwatched[0].Reason, "EngineDown")
+	// Another test may have run this engine on some namespaces only.
+	gaps := slices.DeleteFunc(audit(e).Unwatched, func(gap struct{ Reason string }) bool { return gap.Reason == "OtherNamespaces" })
+	equal(t, "the latest gap", gaps[0].Reason, "EngineDown")
 	t.Log("\n" + e.Opslog("audit"))
 }
 
