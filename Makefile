@@ -36,11 +36,11 @@ sandbox: build ## Keep a sandbox and the engine up for your own kubectl
 # Collecting garbage less often saves much of the time to compile, lint and test.
 test test-all test-databases typecheck lint: export GOGC ?= 400
 test test-all test-databases typecheck lint: export GOMEMLIMIT ?= 3GiB
-# vet is part of lint. Most tests wait more than they compute.
+# vet is part of lint. Most tests wait more than they compute, and test/e2e waits longest, so it goes first.
 GO_TEST = OPSLOG_PROGRAMS="$(CURDIR)/bin" go test -vet=off -parallel 4
 
 test: build ## Run the tests, less the longest
-	$(GO_TEST) -short -timeout 15m ./...
+	$(GO_TEST) -p 3 -short -timeout 15m ./test/e2e ./...
 
 test-all: build ## Run the longest too
 	$(GO_TEST) -timeout 45m ./...

@@ -9,7 +9,7 @@ commit=$(git rev-parse HEAD)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-incidents() { OPSLOG_BIN=$1 go test -count=1 -run '^TestIncident' ./test/e2e; }
+incidents() { OPSLOG_BIN=$1 go test -vet=off -count=1 -run '^TestIncident' ./test/e2e; }
 
 echo "== go install $module/cmd/opslog@$commit"
 (
