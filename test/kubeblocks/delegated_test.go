@@ -87,7 +87,7 @@ metadata:
   name: policy
   labels: {app.kubernetes.io/instance: shop}
   annotations: {dataprotection.kubeblocks.io/is-default-policy: "true"}
-spec: {backupMethods: [{name: dump}, {name: snapshot, snapshotVolumes: true}]}`)
+spec: {target: {podSelector: {matchLabels: {app.kubernetes.io/instance: shop}}}, backupMethods: [{name: dump}, {name: snapshot, snapshotVolumes: true}]}`)
 	e.SetStatus(dataProtection, record.KindBackupPolicy, "policy", "{phase: Available}")
 	e.Request("full", db.Cluster, "type: Backup, backup: {backupName: monday, retentionPeriod: 7d, parameters: [{name: level, value: fast}]}")
 	e.AwaitOp("full", opsv1.OpsRunning)
