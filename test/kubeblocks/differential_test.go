@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,7 +23,11 @@ import (
 )
 
 // documented lists every difference that is meant, with words from its row in docs/adoption.md.
-var documented = []struct{ difference, row string }{}
+var documented = []struct{ difference, row string }{
+	{`\S+ spec\.\S+\.podUpdatePolicy: stock "PreferInPlace", operate "PreferInPlace", standalone ""`, "`podUpdatePolicy` left out"},
+	{`\S+/upgrade new pods: stock "", operate "", standalone ".+"`, "An upgrade's pods"},
+	{`\S+ spec\.\S+\.nodePort: stock "\d+", operate "\d+", standalone ""`, "An exposed Service's node port"},
+}
 
 // facts maps "script/step fact" to its value.
 type facts map[string]string
@@ -106,7 +111,8 @@ func inspect(e *harness.Env, before map[string]types.UID) facts {
 	for _, pod := range e.Pods(db) {
 		c := pod.Spec.Containers[0]
 		add("pods", pod.Name)
-		add("images", pod.Name, c.Image)
+		// KubeBlocks spells out the registry that a short name implies.
+		add("images", pod.Name, path.Base(c.Image))
 		add("resources", pod.Name, c.Resources.Requests.Cpu(), c.Resources.Requests.Memory(), c.Resources.Limits.Cpu(), c.Resources.Limits.Memory())
 		if before[pod.Name] != pod.UID {
 			add("new pods", pod.Name)
