@@ -62,7 +62,9 @@ func TestObserveNamesTheCause(t *testing.T) {
 			e.Put("apiVersion: v1\nkind: ResourceQuota\nmetadata: {name: team}\nspec: {hard: {pods: 3}}")
 			e.SetStatus("kube-controller-manager", record.KindQuota, "team", "{hard: {pods: 3}, used: {pods: 3}}")
 			awaitCause(e, e.Request("add", db.Cluster, scaleOut), "Refused", "Pod/"+db.Pod(3), "team")
-			awaitCause(e, e.Request("grow", db.Cluster, vscale), "Queued", "OpsRequest/add", "queue")
+			// The root cause comes first, and the queue after it.
+			awaitCause(e, e.Request("grow", db.Cluster, vscale), "Refused", "Pod/"+db.Pod(3), "team")
+			e.AwaitWait("grow", "Queued", "OpsRequest/add")
 		},
 	})
 	t.Run("dead manager", func(t *testing.T) {
