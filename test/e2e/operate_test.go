@@ -23,6 +23,9 @@ const stock = "KubeBlocks 1.0.2"
 // TestOperate runs operate mode with the test in the part of KubeBlocks'
 // controllers. test/kubeblocks runs it beside the real ones.
 func TestOperate(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	t.Parallel()
 	e := harness.Private(t, sandbox.Options{Definitions: true, Audit: true})
 	t.Run("doctor without KubeBlocks", func(t *testing.T) { doctorAlone(e.With(t)) })

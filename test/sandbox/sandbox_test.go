@@ -24,6 +24,9 @@ import (
 )
 
 func TestUsersKubectlAndAudit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	s := sandbox.StartT(t, sandbox.Options{Definitions: true, Audit: true})
 
 	out, err := s.Command(t.Context(), s.Kubectl, "get", "componentdefinitions,nodes", "-o", "name").CombinedOutput()
@@ -58,6 +61,9 @@ func TestBadAssetsAreNamed(t *testing.T) {
 }
 
 func TestNothingOutlivesAKilledParent(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	const asParent = "SANDBOX_TEST_PARENT"
 	if os.Getenv(asParent) != "" {
 		s, err := sandbox.Start(context.Background(), sandbox.Options{NoNode: true})

@@ -32,6 +32,9 @@ func runAll(t *testing.T, opts node.Options, tests map[string]func(fixture)) {
 }
 
 func TestNode(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	runAll(t, node.Options{}, map[string]func(fixture){
 		"database": testDatabase, "action-faults": testActionFaults, "start-faults": testStartFaults,
 		"in-place": testInPlace, "volumes": testVolumes, "load-balancer": testLoadBalancer,
@@ -39,6 +42,9 @@ func TestNode(t *testing.T) {
 }
 
 func TestOptions(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
 	const delay = 300 * time.Millisecond
 	runAll(t, node.Options{Machines: 1, CPU: "3", LabelRoles: true, StartDelay: delay}, map[string]func(fixture){
 		"small": func(f fixture) {
