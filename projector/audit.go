@@ -9,6 +9,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/fields"
+	"github.com/opslog/opslog/store/view"
 )
 
 // annotationChangeRef is a ticket or a commit, in the user's own words.
@@ -204,7 +205,7 @@ func (f *fold) auditClaim(o *record.Object) error {
 	step, err := f.stepFor(row.Cluster, record.VerbDelete, o.UID)
 	if step != nil {
 		op, _ := f.opEntry(row.Cluster, step.Op)
-		row.Op, row.Actor = op.Seq, record.Actor{Name: engineName}
+		row.Op, row.Actor = op.Seq, record.Actor{Name: view.Engine}
 	}
 	f.tx.PutAuditMark(markClaim, o.UID, o.Seq)
 	f.tx.PutAudit(row)

@@ -12,10 +12,8 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/fields"
+	"github.com/opslog/opslog/store/view"
 )
-
-// engineName is opslog's own field manager.
-const engineName = "opslog"
 
 func generationName(clusterUID string, generation int64) string {
 	return clusterUID + "/" + strconv.FormatInt(generation, 10)
@@ -80,7 +78,7 @@ func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) error {
 		row.ChangeRef, state.ChangeRef = ref, ref
 	}
 	own, err := f.ownEdit(before, o)
-	if own == 0 && (byController(o) || o.Writer == "opslog") && !slices.ContainsFunc(changes, chosen) {
+	if own == 0 && (byController(o) || o.Writer == view.Engine) && !slices.ContainsFunc(changes, chosen) {
 		row.Kind = store.AuditDefaulted
 	}
 	f.linkReverts(state, &row, changes)

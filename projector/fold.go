@@ -12,9 +12,13 @@ type fold struct {
 	tx      *store.Tx
 	touched []record.Key
 	seen    sets.Set[record.Key]
-	// A shared object changed that any Cluster may use, or any open op of these namespaces ("" is all).
+	// A shared object changed that any Cluster may use, or any unfinished op of these namespaces ("" is all).
 	everyCluster bool
-	openOpsIn    []string
+	opsIn        []string
+	// epoch is the latest, once it has been asked for.
+	epoch *record.Epoch
+	// endedIn holds the namespaces in which an op has ended.
+	endedIn []string
 }
 
 func (f *fold) record(r *record.Record) (err error) {
@@ -23,6 +27,7 @@ func (f *fold) record(r *record.Record) (err error) {
 		if observed, err = f.observing(); err != nil {
 			return err
 		}
+		f.epoch = r.Epoch
 	}
 	if o := r.Object(); o != nil {
 		var owner record.Key
@@ -83,7 +88,7 @@ func (f *fold) object(o *record.Object) (record.Key, error) {
 	case o.Kind == record.KindOpsRequest:
 		return row.Key(), f.opObject(o, row.Key())
 	case o.Kind == record.KindQuota, o.Kind == record.KindStorageClass, o.Kind.Delegated():
-		f.openOpsIn = append(f.openOpsIn, o.Namespace)
+		f.opsIn = append(f.opsIn, o.Namespace)
 	case store.Shared(o.Kind):
 		f.everyCluster = true
 	}
@@ -120,15 +125,21 @@ func (f *fold) touch(key record.Key) {
 func (f *fold) touchDependents() {
 	if f.everyCluster {
 		for _, cluster := range f.tx.Objects(record.KindCluster) {
-			if !cluster.Gone {
-				f.touch(cluster.Key())
-			}
+			f.touch(cluster.Key())
 		}
-		f.openOpsIn = []string{""}
+		f.touchClustersOf(f.tx.OpenOps(""))
+		return
 	}
-	for _, namespace := range sets.List(sets.New(f.openOpsIn...)) {
-		for _, op := range f.tx.OpenOps(namespace) {
-			f.touch(op.Cluster)
-		}
+	for _, namespace := range sets.List(sets.New(f.opsIn...)) {
+		f.touchClustersOf(f.tx.UnfinishedOps(namespace))
+	}
+	for _, namespace := range sets.List(sets.New(f.endedIn...)) {
+		f.touchClustersOf(f.tx.DependentOps(namespace))
+	}
+}
+
+func (f *fold) touchClustersOf(ops []store.OpRow) {
+	for _, op := range ops {
+		f.touch(op.Cluster)
 	}
 }

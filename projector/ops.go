@@ -7,11 +7,13 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/view"
 )
 
 // opObject folds a version of an OpsRequest into the op's row.
 func (f *fold) opObject(o *record.Object, cluster record.Key) error {
-	row, known := f.tx.Op(cluster, o.UID)
+	old, known := f.tx.Op(cluster, o.UID)
+	row := old
 	if !known {
 		if o.Gone && o.Manifest == nil || cluster == (record.Key{}) {
 			return nil
@@ -25,27 +27,29 @@ func (f *fold) opObject(o *record.Object, cluster record.Key) error {
 	if request := record.As[opsv1.OpsRequest](o); request != nil {
 		row.Type = request.Spec.Type
 	}
-	return f.putOp(row, o)
+	row.Depends = len(view.Dependencies(o)) > 0
+	return f.putOp(old, row, o)
 }
 
 // opStates folds the op states of a decision into their rows.
 func (f *fold) opStates(r *record.Record) error {
 	for _, state := range r.Decision.Ops {
-		row, known := f.tx.Op(r.Decision.Cluster, state.UID)
+		old, known := f.tx.Op(r.Decision.Cluster, state.UID)
 		if !known {
 			continue
 		}
+		row := old
 		row.State, row.Phase = r.Seq, state.Status.Phase
 		if row.Phase.Final() && row.Last == 0 {
 			row.Last = r.Seq
 			// An op of another Cluster may depend on this one.
-			f.openOpsIn = append(f.openOpsIn, row.Cluster.Namespace)
+			f.endedIn = append(f.endedIn, row.Cluster.Namespace)
 		}
 		latest, err := f.tx.Record(row.Object)
 		if err != nil {
 			return err
 		}
-		if err := f.putOp(row, latest.Object()); err != nil {
+		if err := f.putOp(old, row, latest.Object()); err != nil {
 			return err
 		}
 	}
@@ -55,12 +59,12 @@ func (f *fold) opStates(r *record.Record) error {
 // reopenOps brings back the finished ops whose finalizer or TTL was another controller's to see to.
 func (f *fold) reopenOps() error {
 	for _, object := range f.tx.Objects(record.KindOpsRequest) {
-		if row, known := f.tx.Op(object.Key(), object.UID); known && !row.Open && !row.Gone {
+		if row, known := f.tx.Op(object.Key(), object.UID); known && !row.Open {
 			latest, err := f.tx.Record(row.Object)
 			if err != nil {
 				return err
 			}
-			if err := f.putOp(row, latest.Object()); err != nil {
+			if err := f.putOp(row, row, latest.Object()); err != nil {
 				return err
 			}
 		}
@@ -69,30 +73,35 @@ func (f *fold) reopenOps() error {
 }
 
 func (f *fold) observing() (bool, error) {
-	seq := f.tx.LastEpoch()
-	if seq == 0 {
-		return false, nil
+	if f.epoch == nil {
+		seq := f.tx.LastEpoch()
+		if seq == 0 {
+			return false, nil
+		}
+		r, err := f.tx.Record(seq)
+		if err != nil {
+			return false, err
+		}
+		f.epoch = r.Epoch
 	}
-	r, err := f.tx.Record(seq)
-	return err == nil && r.Epoch.Mode == record.ModeObserve, err
+	return f.epoch.Mode == record.ModeObserve, nil
 }
 
-func (f *fold) putOp(row store.OpRow, o *record.Object) error {
+func (f *fold) putOp(old, row store.OpRow, o *record.Object) error {
 	observing, err := f.observing()
 	if err != nil {
 		return err
 	}
-	row.Open = !row.Phase.Final() || !o.Gone && (o.Terminating() || !observing && untidy(o))
-	f.tx.PutOp(row)
+	row.Open = !row.Phase.Final() || !o.Gone && (o.Terminating() || !observing && untidy(o, row.Phase))
+	f.tx.PutOp(old, row)
 	return nil
 }
 
 // untidy reports whether a finished op's OpsRequest still needs a write.
-func untidy(o *record.Object) bool {
+func untidy(o *record.Object, phase opsv1.OpsPhase) bool {
 	request := record.As[opsv1.OpsRequest](o)
 	if request == nil {
 		return false
 	}
-	return !request.Status.Phase.Final() || slices.Contains(o.Finalizers, apis.FinalizerOps) ||
-		request.Spec.TTLSecondsAfterSucceed > 0 || request.Spec.TTLSecondsAfterUnsuccessfulCompletion > 0
+	return !request.Status.Phase.Final() || slices.Contains(o.Finalizers, apis.FinalizerOps) || view.TTL(&request.Spec, phase) > 0
 }

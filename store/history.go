@@ -35,6 +35,7 @@ func (tx *Tx) PutRecord(r *record.Record, about record.Key) {
 	tx.written[r.Seq] = r
 	if r.Epoch != nil {
 		tx.setSeq(key(tableEpochs, seqPart(r.Seq)), r.Seq)
+		tx.setSeq(key(tableLastEpoch), r.Seq)
 	}
 	if about == (record.Key{}) {
 		return
@@ -91,17 +92,33 @@ func (tx *Tx) Clusters(namespace string) []record.Key {
 	return rows[record.Key](tx, namespacePrefix(tableClusters, namespace))
 }
 
+// HasHistory reports whether Clusters lists a Cluster.
+func (tx *Tx) HasHistory(cluster record.Key) bool {
+	return tx.get(key(tableClusters, cluster.Namespace, cluster.Name)) != nil
+}
+
+// Namespaces returns, in order, the namespaces of all that Clusters lists. It reads one row of each.
+func (tx *Tx) Namespaces() []string {
+	namespaces := []string{}
+	for from := key(tableClusters); from != ""; {
+		low := from
+		from = ""
+		tx.check(tx.table.scan(low, prefixEnd(key(tableClusters)), false, func(_ string, value []byte) bool {
+			namespace := parseRow[record.Key](tx, value).Namespace
+			if next := prefixEnd(key(tableClusters, namespace)); next > low {
+				namespaces, from = append(namespaces, namespace), next
+			}
+			return false
+		}))
+	}
+	return namespaces
+}
+
 // Epochs returns the sequences of the epoch records, in order.
 func (tx *Tx) Epochs() []uint64 { return tx.seqs(key(tableEpochs)) }
 
 // LastEpoch returns the sequence of the latest epoch record, or 0.
-func (tx *Tx) LastEpoch() (seq uint64) {
-	tx.scanBackwards(key(tableEpochs), func(_ string, value []byte) bool {
-		seq = tx.parseSeq(value)
-		return false
-	})
-	return seq
-}
+func (tx *Tx) LastEpoch() uint64 { return tx.parseSeq(tx.get(key(tableLastEpoch))) }
 
 // Decided is a Cluster's latest decision, with the outcomes recorded for it.
 type Decided struct {

@@ -9,20 +9,24 @@ import (
 
 // The first part of a key names its table. The parts that follow are in the comments.
 const (
-	tableCursor   = "cursor"
-	tableEpochs   = "epoch"    // seq
-	tableRecords  = "record"   // seq
-	tableHistory  = "history"  // namespace, cluster, seq
-	tableObjects  = "object"   // kind, namespace, name
-	tableMembers  = "member"   // namespace, cluster, kind, name
-	tableShared   = "shared"   // kind, namespace, name
-	tableEvents   = "event"    // UID of the object it is about, reason
-	tableOps      = "op"       // namespace, cluster, UID
-	tableOpNames  = "op-name"  // namespace, name, seq of its first record
-	tableOpenOps  = "op-open"  // namespace, cluster, UID
-	tableCommands = "command"  // UID of the op, verb
-	tableDecided  = "decided"  // namespace, cluster
-	tableClusters = "clusters" // namespace, cluster
+	tableCursor    = "cursor"
+	tableEpochs    = "epoch" // seq
+	tableLastEpoch = "last-epoch"
+	tableRecords   = "record"      // seq
+	tableHistory   = "history"     // namespace, cluster, seq
+	tableObjects   = "object"      // kind, namespace, name
+	tableLive      = "live"        // the same, of objects that exist
+	tableMembers   = "member"      // namespace, cluster, kind, name
+	tableShared    = "shared"      // kind, namespace, name
+	tableEvents    = "event"       // UID of the object it is about, reason
+	tableOps       = "op"          // namespace, cluster, UID
+	tableOpNames   = "op-name"     // namespace, name, seq of its first record
+	tableOpenOps   = "op-open"     // namespace, cluster, UID
+	tableOngoing   = "op-ongoing"  // the same, of unfinished ops
+	tableAwaiting  = "op-awaiting" // the same, of unfinished ops that depend on others
+	tableCommands  = "command"     // UID of the op, verb
+	tableDecided   = "decided"     // namespace, cluster
+	tableClusters  = "clusters"    // namespace, cluster
 )
 
 // separator ends every part of a key, so that a key is also the prefix of its own rows only.
@@ -35,7 +39,7 @@ func key(parts ...string) string {
 	var b strings.Builder
 	b.Grow(96)
 	for _, part := range parts {
-		if strings.ContainsAny(part, "\x00\x01") {
+		if strings.IndexByte(part, 0) >= 0 || strings.IndexByte(part, 1) >= 0 {
 			part = escaper.Replace(part)
 		}
 		b.WriteString(part)

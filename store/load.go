@@ -21,8 +21,7 @@ func (s *Store) View(cluster record.Key) (v *view.View, err error) {
 // View returns the current view of a Cluster. What it reads depends on the
 // size of that Cluster, not on the length of the log or on other Clusters.
 func (tx *Tx) View(cluster record.Key) (*view.View, error) {
-	decided := tx.Decided(cluster)
-	l := loader{tx: tx, basis: record.Basis{Epoch: tx.LastEpoch(), Previous: decided.Seq, Outcomes: decided.Outcomes}}
+	l := newLoader(tx, cluster)
 	var owner *record.Object
 	for _, seq := range tx.seqs(key(tableMembers, cluster.Namespace, cluster.Name)) {
 		o := l.add(seq)
@@ -38,12 +37,20 @@ func (tx *Tx) View(cluster record.Key) (*view.View, error) {
 	if spec := record.As[appsv1.Cluster](owner); spec != nil {
 		l.addDefinitions(spec)
 	}
-	for _, seqs := range []*[]uint64{&l.basis.Objects, &l.basis.States} {
-		slices.Sort(*seqs)
-		*seqs = slices.Compact(*seqs)
-	}
-	v, err := view.Build(cluster, l.basis, tx.Record)
-	tx.check(err)
+	return l.build(cluster)
+}
+
+// OpsView returns a view of just the Cluster and its open ops. No planner may be given it.
+func (s *Store) OpsView(cluster record.Key) (v *view.View, err error) {
+	err = s.Read(func(tx *Tx) error {
+		l := newLoader(tx, cluster)
+		for _, op := range tx.openOps(cluster) {
+			l.addOp(op)
+		}
+		l.add(tx.parseSeq(tx.get(key(tableMembers, cluster.Namespace, cluster.Name, string(record.KindCluster), cluster.Name))))
+		v, err = l.build(cluster)
+		return err
+	})
 	return v, err
 }
 
@@ -51,6 +58,21 @@ func (tx *Tx) View(cluster record.Key) (*view.View, error) {
 type loader struct {
 	tx    *Tx
 	basis record.Basis
+}
+
+func newLoader(tx *Tx, cluster record.Key) *loader {
+	decided := tx.Decided(cluster)
+	return &loader{tx: tx, basis: record.Basis{Epoch: tx.LastEpoch(), Previous: decided.Seq, Outcomes: decided.Outcomes}}
+}
+
+func (l *loader) build(cluster record.Key) (*view.View, error) {
+	for _, seqs := range []*[]uint64{&l.basis.Objects, &l.basis.States} {
+		slices.Sort(*seqs)
+		*seqs = slices.Compact(*seqs)
+	}
+	v, err := view.Build(cluster, l.basis, l.tx.Record)
+	l.tx.check(err)
+	return v, err
 }
 
 func (l *loader) add(seq uint64) *record.Object {
@@ -69,21 +91,22 @@ func (l *loader) addShared(kind record.Kind, namespace, name string) *record.Obj
 	return l.add(l.tx.parseSeq(l.tx.get(key(tableShared, string(kind), namespace, name))))
 }
 
+func (l *loader) addOp(op OpRow) *record.Object {
+	if op.State != 0 {
+		l.basis.States = append(l.basis.States, op.State)
+	}
+	return l.add(op.Object)
+}
+
 // addOps adds the open ops and those they depend on; for a Cluster that is being deleted, all that exist.
 func (l *loader) addOps(cluster record.Key, all bool) {
-	ops := rows[OpRow](l.tx, key(tableOpenOps, cluster.Namespace, cluster.Name))
+	ops := l.tx.openOps(cluster)
 	if all {
 		ops = slices.DeleteFunc(l.tx.ClusterOps(cluster), func(op OpRow) bool { return op.Gone && !op.Open })
 	}
-	add := func(op OpRow) *record.Object {
-		if op.State != 0 {
-			l.basis.States = append(l.basis.States, op.State)
-		}
-		return l.add(op.Object)
-	}
 	unfinished := false
 	for _, op := range ops {
-		o := add(op)
+		o := l.addOp(op)
 		if o == nil || op.Phase.Final() {
 			continue
 		}
@@ -93,7 +116,7 @@ func (l *loader) addOps(cluster record.Key, all bool) {
 		l.addComponentDefinitions(view.RequestedDefinitions(o))
 		for _, name := range view.Dependencies(o) {
 			if dependency, found := l.tx.OpNamed(cluster.Namespace, name); found {
-				add(dependency)
+				l.addOp(dependency)
 			}
 		}
 	}

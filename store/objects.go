@@ -42,15 +42,16 @@ func (tx *Tx) Object(ref record.Ref) (ObjectRow, bool) {
 	return getRow[ObjectRow](tx, refKey(tableObjects, ref))
 }
 
-// Objects returns the rows of a kind, deletions included.
+// Objects returns the rows of the objects of a kind that exist.
 func (tx *Tx) Objects(kind record.Kind) []ObjectRow {
-	return rows[ObjectRow](tx, key(tableObjects, string(kind)))
+	return indexed[ObjectRow](tx, key(tableLive, string(kind)))
 }
 
 // PutObject replaces the row old, which may be zero, and moves the object to the views it belongs in.
 func (tx *Tx) PutObject(old, row ObjectRow) {
 	ref := row.Ref
 	tx.setRow(refKey(tableObjects, ref), row)
+	tx.index(refKey(tableLive, ref), refKey(tableObjects, ref), old.Seq != 0 && !old.Gone, !row.Gone)
 	memberKey := func(cluster string) string {
 		return key(tableMembers, ref.Namespace, cluster, string(ref.Kind), ref.Name)
 	}

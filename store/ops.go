@@ -28,6 +28,8 @@ type OpRow struct {
 	Gone    bool   `json:",omitempty"`
 	// Open keeps the op in its Cluster's view: it is unfinished, or has something left to tidy.
 	Open bool `json:",omitempty"`
+	// Depends says that the op names others that must succeed first.
+	Depends bool `json:",omitempty"`
 }
 
 // Op returns an op by its Cluster and UID.
@@ -35,18 +37,22 @@ func (tx *Tx) Op(cluster record.Key, uid string) (OpRow, bool) {
 	return getRow[OpRow](tx, key(tableOps, cluster.Namespace, cluster.Name, uid))
 }
 
-// PutOp stores an op's row.
-func (tx *Tx) PutOp(row OpRow) {
+// PutOp replaces the row old, which may be zero.
+func (tx *Tx) PutOp(old, row OpRow) {
 	primary := key(tableOps, row.Cluster.Namespace, row.Cluster.Name, row.UID)
 	tx.setRow(primary, row)
-	tx.check(tx.table.set(key(tableOpNames, row.Cluster.Namespace, row.Name, seqPart(row.First)), []byte(primary)))
-	open := key(tableOpenOps, row.Cluster.Namespace, row.Cluster.Name, row.UID)
-	if row.Open {
-		tx.setRow(open, row)
-	} else {
-		tx.delete(open)
+	if old.UID == "" {
+		tx.check(tx.table.set(key(tableOpNames, row.Cluster.Namespace, row.Name, seqPart(row.First)), []byte(primary)))
 	}
+	index := func(table string, was, is bool) {
+		tx.index(key(table, row.Cluster.Namespace, row.Cluster.Name, row.UID), primary, was, is)
+	}
+	index(tableOpenOps, old.Open, row.Open)
+	index(tableOngoing, old.unfinished(), row.unfinished())
+	index(tableAwaiting, old.unfinished() && old.Depends, row.unfinished() && row.Depends)
 }
+
+func (r OpRow) unfinished() bool { return r.UID != "" && !r.Phase.Final() }
 
 // OpNamed returns the latest op that had a name.
 func (tx *Tx) OpNamed(namespace, name string) (row OpRow, found bool) {
@@ -59,7 +65,26 @@ func (tx *Tx) OpNamed(namespace, name string) (row OpRow, found bool) {
 
 // OpenOps returns the open ops of one namespace, or of all if it is empty.
 func (tx *Tx) OpenOps(namespace string) []OpRow {
-	return rows[OpRow](tx, namespacePrefix(tableOpenOps, namespace))
+	return indexed[OpRow](tx, namespacePrefix(tableOpenOps, namespace))
+}
+
+func (tx *Tx) openOps(cluster record.Key) []OpRow {
+	return indexed[OpRow](tx, key(tableOpenOps, cluster.Namespace, cluster.Name))
+}
+
+// UnfinishedOps returns the unfinished ops of one namespace, or of all if it is empty.
+func (tx *Tx) UnfinishedOps(namespace string) []OpRow {
+	return indexed[OpRow](tx, namespacePrefix(tableOngoing, namespace))
+}
+
+// UnfinishedOpsOf returns those of one Cluster.
+func (tx *Tx) UnfinishedOpsOf(cluster record.Key) []OpRow {
+	return indexed[OpRow](tx, key(tableOngoing, cluster.Namespace, cluster.Name))
+}
+
+// DependentOps returns the unfinished ops of a namespace that depend on others.
+func (tx *Tx) DependentOps(namespace string) []OpRow {
+	return indexed[OpRow](tx, key(tableAwaiting, namespace))
 }
 
 // ClusterOps returns every op that a Cluster ever had, by UID.

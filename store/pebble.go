@@ -6,47 +6,63 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
 	"k8s.io/utils/lru"
 )
 
+// A budget is what a store keeps in memory. Pebble takes two memtables out of the cache.
+type budget struct {
+	memTable uint64
+	cache    int64
+	records  int
+	// bulk gives up the write-ahead log, so that only Close makes all writes last.
+	bulk bool
+}
+
 // Open opens or creates the views in dir. It returns ErrDamaged if they must
 // be rebuilt; so does any later call that meets damage.
-func Open(dir string) (*Store, error) { return open(dir, nil, 0, cachedRecords) }
-
-// What each of many stores in one process keeps in memory, and the block cache that they share.
-const (
-	smallMemTable = 1 << 20
-	smallRecords  = 128
-	sharedBlocks  = 128 << 20
-)
-
-var sharedCache = sync.OnceValue(func() *pebble.Cache { return pebble.NewCache(sharedBlocks) })
+func Open(dir string) (*Store, error) {
+	return open(dir, budget{memTable: 4 << 20, cache: 16 << 20, records: cachedRecords})
+}
 
 // OpenOneOfMany is Open for a process that has a store for each site.
 func OpenOneOfMany(dir string) (*Store, error) {
-	return open(dir, sharedCache(), smallMemTable, smallRecords)
+	return open(dir, budget{memTable: 1 << 20, cache: 4 << 20, records: 128})
 }
 
-func open(dir string, blocks *pebble.Cache, memTable uint64, records int) (*Store, error) {
-	b := &pebbleBackend{}
-	db, err := pebble.Open(dir, &pebble.Options{
-		Cache:              blocks,
-		MemTableSize:       memTable,
+// OpenForRebuild is Open for folding a whole log at once, in more memory.
+func OpenForRebuild(dir string) (*Store, error) {
+	return open(dir, budget{memTable: 32 << 20, cache: 96 << 20, records: cachedRecords, bulk: true})
+}
+
+func open(dir string, memory budget) (*Store, error) {
+	b := &pebbleBackend{bulk: memory.bulk}
+	options := &pebble.Options{
+		// Many reads are of keys that do not exist. Each level inherits the filter.
+		Levels:             [7]pebble.LevelOptions{{FilterPolicy: bloom.FilterPolicy(10)}},
+		CacheSize:          memory.cache,
+		MemTableSize:       memory.memTable,
+		DisableWAL:         memory.bulk,
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		FS:                 patientFS(dir),
 		Logger:             pebbleLogger{},
 		// The default listener ends the process, and a restart would meet the same block.
 		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) { b.damaged.Store(true) }},
-	})
+	}
+	if memory.bulk {
+		// Records rise in key order, so in files of their own they are not rewritten along with the indexes.
+		records := pebble.KeyRange{Start: []byte(key(tableRecords)), End: []byte(prefixEnd(key(tableRecords)))}
+		options.Experimental.SpanPolicyFunc = pebble.MakeStaticSpanPolicyFunc(bytes.Compare, records, pebble.SpanPolicy{})
+	}
+	db, err := pebble.Open(dir, options)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	b.db = db
-	s := &Store{backend: b, records: lru.New(records)}
+	s := &Store{backend: b, records: lru.New(memory.records)}
 	err = s.Read(func(tx *Tx) error {
 		if c := tx.Cursor(); c.Seq > 0 && c.Schema != schema {
 			return fmt.Errorf("%w: they have schema %d and this release uses %d", ErrDamaged, c.Schema, schema)
@@ -61,6 +77,7 @@ func open(dir string, blocks *pebble.Cache, memTable uint64, records int) (*Stor
 
 type pebbleBackend struct {
 	db      *pebble.DB
+	bulk    bool
 	damaged atomic.Bool
 }
 
@@ -82,7 +99,12 @@ func (b *pebbleBackend) write() (table, func(bool) error) {
 	}
 }
 
-func (b *pebbleBackend) close() error { return b.db.Close() }
+func (b *pebbleBackend) close() (err error) {
+	if b.bulk {
+		err = b.db.Flush()
+	}
+	return errors.Join(err, b.db.Close())
+}
 
 type pebbleTable struct {
 	reader pebble.Reader
@@ -110,12 +132,19 @@ func (t pebbleTable) scan(low, high string, reverse bool, visit func(string, []b
 	if err != nil {
 		return err
 	}
-	first, next := it.First, it.Next
+	// NextPrefix seeks past a key's older versions, where Next steps over each.
+	first, next := it.First, it.NextPrefix
 	if reverse {
 		first, next = it.Last, it.Prev
 	}
-	for ok := first(); ok && visit(string(it.Key()), it.Value()); {
-		ok = next()
+	for ok := first(); ok; ok = next() {
+		value, err := it.ValueAndErr()
+		if err != nil {
+			return errors.Join(err, it.Close())
+		}
+		if !visit(string(it.Key()), value) {
+			break
+		}
 	}
 	return it.Close()
 }

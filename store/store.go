@@ -16,10 +16,10 @@ import (
 )
 
 // schema is raised whenever the fold or a key changes. Views of another schema are rebuilt.
-const schema = 6
+const schema = 7
 
 // cachedRecords bounds the decoded records held in memory.
-const cachedRecords = 4096
+const cachedRecords = 1024
 
 // ErrDamaged means that the views must be rebuilt from the log.
 var ErrDamaged = errors.New("the views cannot be used")

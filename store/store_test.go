@@ -44,6 +44,26 @@ func TestViewsOfAnotherSchemaMustBeRebuilt(t *testing.T) {
 	}
 }
 
+func TestARebuildKeepsItsLastWrite(t *testing.T) {
+	dir := t.TempDir()
+	s, err := OpenForRebuild(dir)
+	check(t, err)
+	check(t, s.Update(func(tx *Tx) error {
+		tx.SetCursor(&record.Record{Seq: 7})
+		return nil
+	}))
+	check(t, s.Close())
+	s, err = Open(dir)
+	check(t, err)
+	check(t, s.Read(func(tx *Tx) error {
+		if c := tx.Cursor(); c.Seq != 7 {
+			t.Errorf("the views end at %+v", c)
+		}
+		return nil
+	}))
+	check(t, s.Close())
+}
+
 func TestAReaderKeepsItsSnapshot(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *Store) {
 		check(t, s.Read(func(reader *Tx) error {

@@ -1,10 +1,10 @@
 package store
 
 import (
-	"encoding/json"
 	"fmt"
 	"strconv"
 
+	"github.com/goccy/go-json"
 	"k8s.io/utils/lru"
 
 	"github.com/opslog/opslog/events/record"
@@ -94,6 +94,26 @@ func rows[T any](tx *Tx, prefix string) []T {
 	var all []T
 	tx.scan(prefix, func(_ string, value []byte) bool {
 		all = append(all, parseRow[T](tx, value))
+		return true
+	})
+	return all
+}
+
+// index keeps an entry that points to a row. It writes only a change, since
+// a scan steps over every write that Pebble has not compacted.
+func (tx *Tx) index(entry, row string, was, is bool) {
+	if is && !was {
+		tx.check(tx.table.set(entry, []byte(row)))
+	} else if was && !is {
+		tx.delete(entry)
+	}
+}
+
+// indexed returns the rows that the entries under prefix point to.
+func indexed[T any](tx *Tx, prefix string) (all []T) {
+	tx.scan(prefix, func(_ string, primary []byte) bool {
+		row, _ := getRow[T](tx, string(primary))
+		all = append(all, row)
 		return true
 	})
 	return all

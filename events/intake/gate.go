@@ -84,6 +84,9 @@ func (g *Gate) Observe(ctx context.Context, o *record.Object) error {
 
 // Append stores the executor's records, and returns them once they are durable and folded.
 func (g *Gate) Append(ctx context.Context, records ...*record.Record) ([]*record.Record, error) {
+	if g.repeats(records) {
+		return records, g.Flush(ctx)
+	}
 	stored, first, err := g.admit(ctx, records)
 	if err != nil {
 		return nil, err
@@ -93,6 +96,18 @@ func (g *Gate) Append(ctx context.Context, records ...*record.Record) ([]*record
 		return nil, err
 	}
 	return all[first : first+len(records)], nil
+}
+
+// repeats reports whether records are just an observation that an informer has made first.
+func (g *Gate) repeats(records []*record.Record) bool {
+	if len(records) != 1 || records[0].Observation == nil {
+		return false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	o := records[0].Observation
+	known, err := g.known(o.Ref)
+	return err == nil && known.row.ResourceVersion == o.ResourceVersion && known.after(o).digest == known.digest
 }
 
 // admit puts records in line among the observations that they call for, and says where they begin.
@@ -150,9 +165,7 @@ func (g *Gate) Flush(ctx context.Context) (err error) {
 func (g *Gate) Known(kind record.Kind) (objects []*record.Object, err error) {
 	err = g.views.Read(func(tx *store.Tx) error {
 		for _, row := range tx.Objects(kind) {
-			if !row.Gone {
-				objects = append(objects, &record.Object{Ref: row.Ref, UID: row.UID, Cluster: row.Cluster})
-			}
+			objects = append(objects, &record.Object{Ref: row.Ref, UID: row.UID, Cluster: row.Cluster})
 		}
 		return nil
 	})

@@ -2,7 +2,8 @@ package intake
 
 import (
 	"crypto/sha256"
-	"encoding/json"
+
+	"github.com/goccy/go-json"
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
@@ -34,9 +35,9 @@ func (v *version) skippedAfter(o *record.Object) bool {
 func (v *version) after(o *record.Object) *version {
 	// A manifest holds its own version, so that still counts where writes name it.
 	projection := *o
-	projection.ResourceVersion, projection.Found = "", false
+	projection.ResourceVersion, projection.Found, projection.Manifest = "", false, nil
 	encoded, _ := json.Marshal(&projection) // It is made of JSON.
-	next := &version{row: projector.RowAfter(o, v.row), digest: sha256.Sum256(encoded), role: o.Labels[apis.LabelRole]}
+	next := &version{row: projector.RowAfter(o, v.row), digest: sha256.Sum256(append(encoded, o.Manifest...)), role: o.Labels[apis.LabelRole]}
 	if v.skippedAfter(o) {
 		next.skipped = v.skipped
 	}

@@ -66,6 +66,16 @@ func Resource(kind record.Kind) (gvr schema.GroupVersionResource, namespaced boo
 	return resources[kind].gvr, resources[kind].namespaced
 }
 
+// KindNamed returns the recorded kind of that name in any letter case, or else the name as it is.
+func KindNamed(name string) record.Kind {
+	for kind := range resources {
+		if strings.EqualFold(string(kind), name) {
+			return kind
+		}
+	}
+	return record.Kind(name)
+}
+
 // NewTyped returns an empty object of a kind that is built into Kubernetes, or nil.
 func NewTyped(kind record.Kind) runtime.Object {
 	switch kind {

@@ -1,10 +1,10 @@
 package project
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 
+	"github.com/goccy/go-json"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/opslog/opslog/events/record"

@@ -3,9 +3,10 @@ package record
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/goccy/go-json"
 )
 
 // ErrNewerFormat is returned for a record that a later release wrote.

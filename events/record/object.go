@@ -4,7 +4,8 @@ import (
 	"encoding/json"
 	"time"
 
-	kjson "k8s.io/apimachinery/pkg/util/json"
+	fastjson "github.com/goccy/go-json"
+	jsonv2 "github.com/goccy/go-json/v2"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -117,6 +118,9 @@ func (o *Object) Key() Key {
 // Terminating reports whether the object is being deleted.
 func (o *Object) Terminating() bool { return !o.Deleting.IsZero() }
 
+// asAPIServer is case-sensitive: "Stop" is an unknown field, not "stop".
+var asAPIServer = jsonv2.JoinOptions(fastjson.DefaultOptionsV1(), jsonv2.MatchCaseInsensitiveNames(false))
+
 // Parse sets Typed or Unreadable from Manifest. Decode calls it. One user's
 // malformed object is no reason to stop reading a log, so it returns no error.
 func (o *Object) Parse() {
@@ -141,8 +145,7 @@ func (o *Object) Parse() {
 	if typed == nil || len(o.Manifest) == 0 {
 		return
 	}
-	// Case-sensitive, as the API server is: "Stop" is an unknown field, not "stop".
-	if o.Unreadable = kjson.Unmarshal(o.Manifest, typed); o.Unreadable == nil {
+	if o.Unreadable = jsonv2.Unmarshal(o.Manifest, typed, asAPIServer); o.Unreadable == nil {
 		o.Typed = typed
 	}
 }

@@ -23,7 +23,7 @@ func must[T any](value T, err error) T {
 
 func newKeys() *proof.Keys { return must(proof.ParseKeys(must(proof.Rotated(nil)))) }
 
-func sealed(t *testing.T, keys *proof.Keys) []byte {
+func sealed(t testing.TB, keys *proof.Keys) []byte {
 	var file bytes.Buffer
 	w := NewWriter(&file)
 	for seq := range uint64(3) {
@@ -36,6 +36,30 @@ func sealed(t *testing.T, keys *proof.Keys) []byte {
 		t.Fatal(err)
 	}
 	return file.Bytes()
+}
+
+func unzipped(file []byte) string {
+	return string(must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(file))))))
+}
+
+func zipped(text string) io.Reader {
+	var file bytes.Buffer
+	zip := must(gzip.NewWriterLevel(&file, gzip.NoCompression))
+	must(io.WriteString(zip, text))
+	must(0, zip.Close())
+	return &file
+}
+
+// FuzzReader changes the text, since gzip's own sum would turn away nearly every change to the file.
+func FuzzReader(f *testing.F) {
+	text := unzipped(sealed(f, newKeys()))
+	want := must(Each(zipped(text), nil, nil))
+	f.Add(text)
+	f.Fuzz(func(t *testing.T, text string) {
+		if got, err := Each(zipped(text), nil, nil); err == nil && got != want {
+			t.Errorf("read %+v", got)
+		}
+	})
 }
 
 func TestNoFlippedBitChangesWhatIsRead(t *testing.T) {
@@ -57,7 +81,7 @@ func TestNoFlippedBitChangesWhatIsRead(t *testing.T) {
 
 func TestRewrittenSegmentIsRefused(t *testing.T) {
 	keys := newKeys()
-	text := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(sealed(t, keys))))))
+	text := unzipped(sealed(t, keys))
 	edit := func(line int, old, new string) func([]string) []string {
 		return func(lines []string) []string {
 			lines[line] = strings.Replace(lines[line], old, new, 1)
@@ -73,11 +97,8 @@ func TestRewrittenSegmentIsRefused(t *testing.T) {
 		"it has no header":                              func(lines []string) []string { return lines[1:] },
 		"has format 2":                                  edit(0, `"opslogSegment":1`, `"opslogSegment":2`),
 	} {
-		var file bytes.Buffer
-		zip := gzip.NewWriter(&file)
-		must(io.WriteString(zip, strings.Join(change(slices.Collect(strings.Lines(string(text)))), "")))
-		must(0, zip.Close())
-		if _, err := Each(&file, keys, nil); err == nil || !strings.Contains(err.Error(), want) {
+		file := zipped(strings.Join(change(slices.Collect(strings.Lines(text))), ""))
+		if _, err := Each(file, keys, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

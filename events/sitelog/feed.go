@@ -63,7 +63,7 @@ func (f *feed) nextStored(ctx context.Context, seq uint64) ([]byte, error) {
 // one without a word, which shows as a gap or as silence, and so does a change of server.
 func (f *feed) fromStream(ctx context.Context, seq uint64) ([]byte, error) {
 	if f.messages == nil {
-		if f.last-seq < fewRecords {
+		if f.last-seq < fewRecords || f.log.leaderOnly && f.log.Replicated() {
 			return f.log.getMessage(ctx, seq)
 		}
 		if err := f.subscribe(ctx, seq); err != nil {

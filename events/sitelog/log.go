@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"regexp"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
@@ -65,6 +66,9 @@ type Options struct {
 	Archive string
 	// Existing makes Open fail with ErrNoLog where it would create the log.
 	Existing bool
+	// LeaderOnly reads a replicated log from its leader's copy, one request a record. Otherwise
+	// a long read is served by a replica that NATS picks at random.
+	LeaderOnly bool
 	// First is the record at which a new stream begins, for a log that is being restored.
 	First uint64
 	// Room, if set, holds commits back for as long as it returns an error.
@@ -74,12 +78,13 @@ type Options struct {
 
 // Log is an open log. It is safe for concurrent use.
 type Log struct {
-	site    string
-	archive string
-	room    func() error
-	logger  *slog.Logger
-	bus     *bus
-	js      jetstream.JetStream
+	site       string
+	archive    string
+	leaderOnly bool
+	room       func() error
+	logger     *slog.Logger
+	bus        *bus
+	js         jetstream.JetStream
 	// stream is never asked for Info, which would write to the shared handle.
 	stream jetstream.Stream
 }
@@ -97,7 +102,7 @@ func Open(ctx context.Context, opts Options) (*Log, error) {
 	if err := ValidateSite(opts.Site); err != nil {
 		return nil, err
 	}
-	l := &Log{site: opts.Site, archive: opts.Archive, room: opts.Room, logger: opts.Logger}
+	l := &Log{site: opts.Site, archive: opts.Archive, leaderOnly: opts.LeaderOnly, room: opts.Room, logger: opts.Logger}
 	if l.room == nil {
 		l.room = func() error { return nil }
 	}
@@ -183,8 +188,10 @@ func (l *Log) create(ctx context.Context, opts Options) (jetstream.Stream, error
 // CreateStream makes a stream with three replicas on a cluster, and one otherwise.
 func CreateStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
 	// Only trying tells a cluster from a lone server that has a cluster's name, as a leaf does.
-	config.Replicas = clusteredReplicas
-	stream, err := js.CreateStream(ctx, config)
+	replicated := config
+	// A killed replica rewinds its store, and NATS before 2.15.4 then appends to a compressed block and ruins it.
+	replicated.Replicas, replicated.Compression = clusteredReplicas, jetstream.NoCompression
+	stream, err := js.CreateStream(ctx, replicated)
 	if refusedWith(err, jetstream.ErrorCode(server.JSStreamReplicasNotSupportedErr)) {
 		config.Replicas = 1
 		return js.CreateStream(ctx, config)
@@ -194,12 +201,14 @@ func CreateStream(ctx context.Context, js jetstream.JetStream, config jetstream.
 
 func streamConfig(site string) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
-		Name:               streamPrefix + site,
-		Subjects:           []string{"ops." + site + ".>"},
-		Storage:            jetstream.FileStorage,
-		Discard:            jetstream.DiscardNew,
-		Compression:        jetstream.S2Compression,
-		DenyDelete:         true,
+		Name:        streamPrefix + site,
+		Subjects:    []string{"ops." + site + ".>"},
+		Storage:     jetstream.FileStorage,
+		Discard:     jetstream.DiscardNew,
+		Compression: jetstream.S2Compression,
+		DenyDelete:  true,
+		// No record has a message ID, yet a server that starts reads all that lie within this window. It allows none shorter.
+		Duplicates:         100 * time.Millisecond,
 		AllowAtomicPublish: true,
 		Metadata:           map[string]string{metadataSite: site, metadataFormat: strconv.Itoa(record.Format)},
 	}

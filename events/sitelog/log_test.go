@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
@@ -161,7 +162,7 @@ func TestOpenRefuses(t *testing.T) {
 func TestEmbeddedServer(t *testing.T) {
 	l := open(t, Options{})
 	config := must(l.info(t.Context())).Config
-	if !l.bus.embedded.current().JetStreamConfig().SyncAlways || !config.DenyDelete || config.DenyPurge {
+	if !l.bus.embedded.current().JetStreamConfig().SyncAlways || !config.DenyDelete || config.DenyPurge || config.Duplicates > time.Second {
 		t.Errorf("server %+v, stream %+v", l.bus.embedded.current().JetStreamConfig(), config)
 	}
 	descriptors, err := filepath.Glob("/proc/self/fd/*")

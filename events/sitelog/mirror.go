@@ -150,6 +150,7 @@ func OpenMirror(ctx context.Context, opts MirrorOptions) (*Mirror, error) {
 func MirrorConfig(site, id, feed, control, stored string) jetstream.StreamConfig {
 	config := streamConfig(site)
 	config.Subjects, config.AllowAtomicPublish, config.Metadata[metadataMirror] = nil, false, id
+	config.Duplicates = 0 // For a mirror that means none.
 	config.RePublish = &jetstream.RePublish{Source: "ops.>", Destination: stored, HeadersOnly: true}
 	config.Mirror = &jetstream.StreamSource{
 		Name:     config.Name,

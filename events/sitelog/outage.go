@@ -47,8 +47,17 @@ func refusedWith(err error, codes ...jetstream.ErrorCode) bool {
 // Replicated reports whether more than one server holds the log.
 func (l *Log) Replicated() bool { return l.stream.CachedInfo().Config.Replicas > 1 }
 
-// ChangeReplica asks the stream's leader to step down. Reads are answered by
-// the leader, so this gets round damage to its copy.
+// Leader names the server whose copy of a replicated log is read by number.
+func (l *Log) Leader(ctx context.Context) (string, error) {
+	info, err := l.info(ctx)
+	if err != nil || info.Cluster == nil {
+		return "", err
+	}
+	return info.Cluster.Leader, nil
+}
+
+// ChangeReplica asks the stream's leader to step down. Only the leader says
+// that a record is missing, so this gets round damage to its copy.
 func (l *Log) ChangeReplica(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, firstAttemptTimeout)
 	defer cancel()

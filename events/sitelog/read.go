@@ -3,6 +3,8 @@ package sitelog
 import (
 	"context"
 	"fmt"
+	"iter"
+	"sync"
 	"time"
 
 	"github.com/opslog/opslog/events/record"
@@ -49,8 +51,7 @@ func (l *Log) Read(ctx context.Context, after Cursor, fn func([]*record.Record) 
 	feed := l.feed(info.State.FirstSeq, head)
 	defer feed.stop(ctx)
 
-	for after.Seq < head {
-		batch, readErr := feed.batch(ctx, after, head)
+	for batch, readErr := range feed.batches(ctx, after, head) {
 		if len(batch) > 0 {
 			end := CursorAt(batch[len(batch)-1])
 			if err := fn(batch); err != nil {
@@ -85,6 +86,27 @@ func (l *Log) locate(ctx context.Context, c Cursor, head uint64) (*record.Record
 		return nil, fmt.Errorf("%w: record %d has another hash", ErrForeignCursor, c.Seq)
 	}
 	return r, nil
+}
+
+// batches reads each batch while the one before it is being used, since decoding costs as much as folding.
+func (f *feed) batches(ctx context.Context, at Cursor, head uint64) iter.Seq2[[]*record.Record, error] {
+	return func(yield func([]*record.Record, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		var ahead sync.WaitGroup
+		defer ahead.Wait()
+		defer cancel()
+		next, nextErr := f.batch(ctx, at, head)
+		for more := true; more; ahead.Wait() {
+			batch, err := next, nextErr
+			if more = err == nil && batch[len(batch)-1].Seq < head; more {
+				from := CursorAt(batch[len(batch)-1])
+				ahead.Go(func() { next, nextErr = f.batch(ctx, from, head) })
+			}
+			if !yield(batch, err) {
+				return
+			}
+		}
+	}
 }
 
 // batch returns the next records that are linked to at, and why it stopped short, if it did.

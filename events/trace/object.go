@@ -20,10 +20,12 @@ func (r *reader) object(content fields, at time.Time, gone bool) error {
 	if u.GetKind() == "" {
 		return errors.New("it has no kind, so it is not a Kubernetes object; " + expected)
 	}
+	kind := project.KindNamed(u.GetKind())
+	u.SetKind(string(kind))
 	if u.GetAPIVersion() == "events.k8s.io/v1" {
 		asCoreEvent(u)
 	}
-	kind, group := record.Kind(u.GetKind()), u.GroupVersionKind().Group
+	group := u.GroupVersionKind().Group
 	gvr, namespaced := project.Resource(kind)
 	// Other operators have a Cluster too, and KubeBlocks has moved kinds between its own groups.
 	if gvr.Empty() || u.GetAPIVersion() != "" && group != gvr.Group && (!ofKubeBlocks(group) || !ofKubeBlocks(gvr.Group)) {
@@ -40,7 +42,7 @@ func (r *reader) object(content fields, at time.Time, gone bool) error {
 	if kind != record.KindEvent && len(validation.IsDNS1123Subdomain(u.GetName()))+len(validation.IsDNS1123Label(cmp.Or(u.GetNamespace(), "default"))) > 0 {
 		return fmt.Errorf("no API server accepts a %s named %.80q in namespace %.80q", kind, u.GetName(), u.GetNamespace())
 	}
-	own := ownTime(content)
+	own := readTimes(content)
 	o, err := r.vault.Object(u)
 	if err != nil {
 		return err

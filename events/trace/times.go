@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // ParseTime reads a date and time. One without a zone is UTC, as in all our output.
@@ -49,21 +51,26 @@ var pastFields = []string{"creationTimestamp", "time", "eventTime", "firstTimest
 // usersFields hold whatever a user wrote.
 var usersFields = []string{"spec", "annotations", "labels", "fieldsV1"}
 
-// ownTime returns the latest time that an object tells of. It was written then or later.
-func ownTime(value any) (latest time.Time) {
+// readTimes spells an object's times as Kubernetes does, and returns the latest that is past. The object was written then or later.
+func readTimes(value any) (latest time.Time) {
 	switch value := value.(type) {
 	case []any:
 		for _, item := range value {
-			latest = later(latest, ownTime(item))
+			latest = later(latest, readTimes(item))
 		}
 	case fields:
 		for name, field := range value {
-			if text, isText := field.(string); isText && slices.Contains(pastFields, name) {
-				if t, err := time.Parse(time.RFC3339, text); err == nil && plausible(t) {
-					latest = later(latest, t.UTC())
+			switch text, isText := field.(string); {
+			case !isText && !slices.Contains(usersFields, name):
+				latest = later(latest, readTimes(field))
+			case isText && (slices.Contains(pastFields, name) || name == "deletionTimestamp"):
+				t, err := ParseTime(text)
+				if err != nil {
+					continue
 				}
-			} else if !isText && !slices.Contains(usersFields, name) {
-				latest = later(latest, ownTime(field))
+				if value[name] = t.Format(metav1.RFC3339Micro); name != "deletionTimestamp" {
+					latest = later(latest, t)
+				}
 			}
 		}
 	}

@@ -14,6 +14,9 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
+// Engine is the field manager of all that the engine writes.
+const Engine = "opslog"
+
 // View is one Cluster with its ops, pods, claims and definitions. It shares
 // its objects with other views, so none may be changed.
 type View struct {

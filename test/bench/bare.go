@@ -48,7 +48,8 @@ func withBareStream(ctx context.Context, data string, fn func(*nats.Conn, jetstr
 // bareRebuild copies each message, unread, into Pebble under its sequence.
 func bareRebuild(ctx context.Context, data, scratch string) (time.Duration, error) {
 	began := time.Now()
-	db, err := pebble.Open(scratch, &pebble.Options{})
+	// These are the settings of opslog rebuild.
+	db, err := pebble.Open(scratch, &pebble.Options{MemTableSize: 32 << 20, CacheSize: 96 << 20, DisableWAL: true})
 	if err != nil {
 		return 0, err
 	}
@@ -75,7 +76,7 @@ func bareRebuild(ctx context.Context, data, scratch string) (time.Duration, erro
 		}
 		return err
 	})
-	err = errors.Join(err, db.Close())
+	err = errors.Join(err, db.Flush(), db.Close())
 	took := time.Since(began)
 	return took, errors.Join(err, os.RemoveAll(scratch))
 }

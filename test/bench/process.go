@@ -37,7 +37,7 @@ func (p process) peakMiB() float64 {
 
 // awaitQuiet waits for the work that trails an op, so that it counts and disturbs no other contender.
 func (p process) awaitQuiet(ctx context.Context) error {
-	const window, most = 150 * time.Millisecond, 2 * time.Millisecond
+	const window, most = 300 * time.Millisecond, 2 * time.Millisecond
 	last := p.cpu()
 	return wait.PollUntilContextTimeout(ctx, window, patience, false, func(context.Context) (bool, error) {
 		before := last
