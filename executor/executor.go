@@ -41,6 +41,10 @@ type Executor struct {
 	Logger *slog.Logger
 	// Plan is plan.Plan unless a test plants another.
 	Plan func(*view.View, time.Time) plan.Result
+	// Linger is how long a decision that only describes a running op may wait for the next to replace it.
+	Linger time.Duration
+
+	lingering lingering
 }
 
 // Turn makes at most one decision for a Cluster and carries it out. It returns
@@ -57,6 +61,9 @@ func (e *Executor) Turn(ctx context.Context, key record.Key) (wake time.Time, er
 	// Exactly what the record will hold, with no monotonic reading.
 	now := e.Now().UTC().Round(0)
 	result, err := e.plan(v, now)
+	if until := e.lingering.until(v, result, now, e.Linger); !until.IsZero() {
+		return until, nil
+	}
 	if err != nil || !result.Changed {
 		return result.Wake, err
 	}
@@ -129,10 +136,8 @@ func (e *Executor) report(v *view.View, r *record.Record) {
 		return
 	}
 	for _, state := range r.Decision.Ops {
-		for _, op := range v.Ops {
-			if op.Object.UID == state.UID && (op.State == nil || op.State.Status.Phase != state.Status.Phase) {
-				e.Logger.Info("op", "cluster", v.Key.String(), "name", state.Name, "phase", state.Status.Phase, "record", r.Seq)
-			}
+		if changesPhase(v, state) {
+			e.Logger.Info("op", "cluster", v.Key.String(), "name", state.Name, "phase", state.Status.Phase, "record", r.Seq)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,10 +36,18 @@ type mirrored struct {
 	body, version string
 }
 
+// ConcernMirror reports whether records could make a write of the mirror's due.
+func ConcernMirror(records []*record.Record) bool {
+	return slices.ContainsFunc(records, func(r *record.Record) bool {
+		o := r.Observation
+		return o == nil || o.Kind == record.KindOpsRequest || o.Kind == record.KindCluster
+	})
+}
+
 // Turn makes the writes that are due for a Cluster's ops, and returns when the
 // next is, or zero. Turns of one Cluster must not overlap.
 func (m *Mirror) Turn(ctx context.Context, key record.Key) (wake time.Time, err error) {
-	v, err := m.Views.View(key)
+	v, err := m.Views.OpsView(key)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -54,8 +63,6 @@ func (m *Mirror) Turn(ctx context.Context, key record.Key) (wake time.Time, err 
 			state.due = m.Now().Add(coalesce)
 		}
 		switch {
-		// The object did not keep all of that write, and would not keep it now.
-		case state.body == string(next.Step.Body) && state.version == op.Object.ResourceVersion:
 		case next.Urgent || !m.Now().Before(state.due):
 			err = errors.Join(err, m.write(ctx, op.Object, next, &state))
 		case wake.IsZero() || state.due.Before(wake):
@@ -70,12 +77,17 @@ func (m *Mirror) Turn(ctx context.Context, key record.Key) (wake time.Time, err 
 }
 
 func (m *Mirror) write(ctx context.Context, op *record.Object, next *ops.Reflection, state *mirrored) error {
+	step := next.Step()
+	// The object did not keep all of that write, and would not keep it now.
+	if state.body == string(step.Body) && state.version == op.ResourceVersion {
+		return nil
+	}
 	var warned error
 	// The warning goes first: once the status is written, nothing says that it is owed.
 	if next.Warning != nil {
 		warned = m.Actor.Warn(ctx, op, next.Warning.Reason, next.Warning.Message)
 	}
-	object, failure := m.Actor.Do(ctx, next.Step)
+	object, failure := m.Actor.Do(ctx, step)
 	// An answer that the fold would ignore must not be recorded: that would bring this turn round again, for ever.
 	moved := object != nil && (object.Gone || object.ResourceVersion != op.ResourceVersion) &&
 		projector.Supersedes(object, projector.RowAfter(op, store.ObjectRow{}))
@@ -86,8 +98,8 @@ func (m *Mirror) write(ctx context.Context, op *record.Object, next *ops.Reflect
 	}
 	switch {
 	case failure == nil && object != nil:
-		state.body, state.version = string(next.Step.Body), object.ResourceVersion
-		if next.Step.Verb == record.VerbStatus {
+		state.body, state.version = string(step.Body), object.ResourceVersion
+		if step.Verb == record.VerbStatus {
 			state.due = time.Time{}
 		}
 	case failure != nil && (failure.Class != record.FailureStale || !moved):

@@ -13,17 +13,23 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store/view"
 )
 
 const (
 	// Manager is the field manager and the reporter of all that the engine writes.
-	Manager = "opslog"
+	Manager = view.Engine
 
 	requestTimeout = 30 * time.Second
 	// inFlight bounds the load on the API server, however many Clusters have work.
@@ -33,7 +39,9 @@ const (
 
 // Actor implements executor.Actor.
 type Actor struct {
-	api      rest.Interface
+	api rest.Interface
+	// builtIn asks for protobuf, which is far cheaper at both ends.
+	builtIn  rest.Interface
 	sidecars *http.Client
 	vault    *project.Vault
 	slots    chan struct{}
@@ -47,7 +55,13 @@ func New(config *rest.Config, vault *project.Vault) (*Actor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Actor{api: api, sidecars: sidecarClient(config.Dial), vault: vault, slots: make(chan struct{}, inFlight)}, nil
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
+	builtIn, err := rest.UnversionedRESTClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Actor{api: api, builtIn: builtIn, sidecars: sidecarClient(config.Dial), vault: vault, slots: make(chan struct{}, inFlight)}, nil
 }
 
 // Do takes one step. A write that fails is followed by a live read.
@@ -109,7 +123,11 @@ func (a *Actor) request(method string, target record.Ref) *rest.Request {
 	if gvr.Group == "" {
 		root = "/api"
 	}
-	return a.api.Verb(method).AbsPath(root, gvr.Group, gvr.Version).NamespaceIfScoped(target.Namespace, namespaced).Resource(gvr.Resource)
+	client := a.api
+	if project.NewTyped(target.Kind) != nil {
+		client = a.builtIn
+	}
+	return client.Verb(method).AbsPath(root, gvr.Group, gvr.Version).NamespaceIfScoped(target.Namespace, namespaced).Resource(gvr.Resource)
 }
 
 func (a *Actor) write(ctx context.Context, step record.Step) (*rest.Request, error) {
@@ -157,24 +175,38 @@ func (a *Actor) send(ctx context.Context, request *rest.Request, step record.Ste
 	if err := result.Error(); err != nil {
 		return nil, err
 	}
-	raw, _ := result.Raw()
-	var answer metav1.PartialObjectMetadata
-	if err := json.Unmarshal(raw, &answer); err != nil {
+	decoded, err := decode(result, step.Target.Kind)
+	if err != nil {
 		return nil, err
 	}
-	if answer.Kind == "Status" {
+	answer, isObject := decoded.(metav1.Object)
+	if !isObject {
+		// It is a Status, which says that the object was removed.
 		return &record.Object{Ref: step.Target, UID: step.UID, Gone: true}, nil
 	}
-	object, err := a.vault.JSON(step.Target.Kind, raw)
+	object, err := a.vault.Object(decoded)
 	if err != nil || step.Verb == record.VerbRead {
 		return object, err
 	}
 	// The server also answers with the object when it has just removed it.
-	lingers := len(answer.Finalizers) > 0 || answer.DeletionGracePeriodSeconds != nil && *answer.DeletionGracePeriodSeconds > 0
+	lingers := len(answer.GetFinalizers()) > 0 || ptr.Deref(answer.GetDeletionGracePeriodSeconds(), 0) > 0
 	if terminating := object.Terminating(); terminating && !lingers || !terminating && step.Verb == record.VerbDelete {
 		object.Gone, object.ResourceVersion = true, ""
 	}
 	return object, nil
+}
+
+func decode(result rest.Result, kind record.Kind) (runtime.Object, error) {
+	if project.NewTyped(kind) != nil {
+		return result.Get()
+	}
+	// The client's own decoder would read the bytes three times.
+	raw, _ := result.Raw()
+	u := &unstructured.Unstructured{}
+	if err := kjson.Unmarshal(raw, &u.Object); err != nil || u.GetKind() == "Status" {
+		return &metav1.Status{}, err
+	}
+	return u, nil
 }
 
 // refusal is an error after which the step is known not to have taken effect.

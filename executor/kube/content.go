@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -123,13 +124,8 @@ func (t *boundedText) Write(p []byte) (int, error) {
 }
 
 // get reads an object whole. Nothing of it may reach a record.
-func (a *Actor) get(ctx context.Context, ref record.Ref, into any) error {
-	result := a.request(http.MethodGet, ref).Name(ref.Name).Do(ctx)
-	if err := result.Error(); err != nil {
-		return err
-	}
-	raw, _ := result.Raw()
-	return json.Unmarshal(raw, into)
+func (a *Actor) get(ctx context.Context, ref record.Ref, into runtime.Object) error {
+	return a.request(http.MethodGet, ref).Name(ref.Name).Do(ctx).Into(into)
 }
 
 // password follows a policy that the planner has checked.

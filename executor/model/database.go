@@ -145,6 +145,9 @@ func (w *World) promote(db *database, pod *object) {
 	}
 }
 
+// probeFailed is no role's name.
+const probeFailed = "(failed)"
+
 // runDatabase fails over, and plays the sidecars, which report a role only when it changes.
 func (w *World) runDatabase(db *database) {
 	if l := db.leader; l == nil || !w.canLead(l) && (l.member.condition.stage != SidecarCrash || l.Terminating() || layout.Ended(l.Object)) {
@@ -158,7 +161,10 @@ func (w *World) runDatabase(db *database) {
 		case pod != db.leader:
 			m.role = m.roles[min(1, len(m.roles)-1)]
 		}
-		// A probe of a database that is down fails, which leaves the label as it was.
+		// A probe of a database that is down fails, which leaves the label as it was. The next that works is news.
+		if m.condition.stage == CrashLoop && m.reported != "" {
+			m.reported = probeFailed
+		}
 		if m.role == m.reported || pod.Terminating() || m.condition.stage == CrashLoop || pod.Pod.Phase != corev1.PodRunning {
 			m.reportDue = time.Time{}
 		} else if w.elapsed(&m.reportDue, w.Probe) {

@@ -60,6 +60,8 @@ type Engine struct {
 	Views *store.Store
 	// SkipDecoding folds each record as it was given, and not as it reads back. That saves time and must change nothing.
 	SkipDecoding bool
+	// Linger is the executor's. It takes effect at the next start.
+	Linger time.Duration
 	// Log holds every record; Log[0] has sequence 1.
 	Log []*record.Record
 
@@ -112,7 +114,7 @@ func (e *Engine) start() error {
 		return func(context.Context) ([]*record.Record, error) { return stored, nil }, err
 	}, e.Views)
 	actor := &guardedActor{e, t}
-	decider := &executor.Executor{Views: e.Views, Log: t.gate, Actor: actor, Now: e.World.Now, Plan: e.plan}
+	decider := &executor.Executor{Views: e.Views, Log: t.gate, Actor: actor, Now: e.World.Now, Plan: e.plan, Linger: e.Linger}
 	mirror := &executor.Mirror{Views: e.Views, Log: t.gate, Actor: actor, Now: e.World.Now}
 	t.queues = [2]queue{{turn: decider.Turn}, {turn: mirror.Turn}}
 	e.term, e.terms = t, e.terms+1
@@ -151,9 +153,11 @@ func (e *Engine) append(t *term, records []*record.Record) ([]*record.Record, er
 	if err != nil {
 		return nil, err
 	}
-	for i := range t.queues {
-		for _, key := range touched {
-			t.queues[i].add(key, e.World.now)
+	mirrored := executor.ConcernMirror(stored)
+	for _, key := range touched {
+		t.queues[0].add(key, e.World.now)
+		if mirrored {
+			t.queues[1].add(key, e.World.now)
 		}
 	}
 	if e.dies(t, AfterRecord) {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store/view"
 )
 
 const (
@@ -32,7 +33,7 @@ const (
 	DefaultClass = "standard"
 	FixedClass   = "fixed"
 	// EngineWriter is the writer of all that comes through Do.
-	EngineWriter = "opslog"
+	EngineWriter = view.Engine
 )
 
 // Options shape a World. The zero value will do.

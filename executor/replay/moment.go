@@ -81,7 +81,7 @@ func (e *excerpt) fold() (*store.Store, error) {
 	}
 	for _, kind := range sharedKinds {
 		for _, row := range e.tx.Objects(kind) {
-			if !row.Gone && (kind != record.KindQuota || row.Ref.Namespace == e.cluster.Namespace) {
+			if kind != record.KindQuota || row.Ref.Namespace == e.cluster.Namespace {
 				e.seqs.Insert(row.Seq)
 			}
 		}

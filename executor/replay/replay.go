@@ -5,12 +5,12 @@ package replay
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/goccy/go-json"
 	"github.com/pmezard/go-difflib/difflib"
 	"sigs.k8s.io/yaml"
 

@@ -147,7 +147,8 @@ func (r *run) checkEdit(o *op, e model.Entry) {
 	}
 	if last := len(r.specs) - 1; o.edits == 1 {
 		o.spec, o.before, o.edited = last, r.specs[last], e.Time
-		if e.Kind == model.SpecChanged {
+		// A revert may make the very change that a scaling has begun to make.
+		if e.Kind == model.SpecChanged || r.reverted && o.kind == opsv1.TypeHorizontalScaling {
 			o.before = r.specs[last-1]
 		}
 	}
@@ -194,7 +195,7 @@ func (r *run) checkWaits() {
 
 // resting reports whether the engine has nothing to do until time passes, and is not backing off.
 func (r *run) resting() bool {
-	return !r.busy && r.engine.Idle() && r.now().Sub(r.disturbed) > 31*time.Second
+	return !r.busy && r.engine.Idle() && r.now().Sub(r.acted) >= r.engine.Linger && r.now().Sub(r.disturbed) > 31*time.Second
 }
 
 // checkEnd applies once the engine is quiet: every op has ended, and the World is as the spec says.

@@ -8,6 +8,7 @@ import (
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/plan"
 	"github.com/opslog/opslog/store/view"
@@ -84,6 +85,9 @@ func play(s script, k *stock, p planner) *run {
 	r.steering = steering{paused: map[string]time.Time{}, approved: map[string]bool{}}
 	e.World.Webhook = slices.ContainsFunc(s.cues, func(c cue) bool { return slices.Contains(controls, c.move) })
 	e.SkipDecoding = !s.decode
+	if s.linger {
+		e.Linger = executor.Linger
+	}
 	e.Hooks = model.Hooks{Crash: r.crashes, Watch: r.watch, Do: r.step, Plan: p, Recorded: r.recorded}
 	for _, c := range s.cues {
 		r.after(c.at, func() {
@@ -153,7 +157,11 @@ func (r *run) recover() {
 	r.liftWindow()
 	for again := true; again && r.breach == nil; again = r.unblock() {
 		if !r.runUntil(recovery, r.engine.Quiet) {
-			r.fail(checkEnds, "the engine is still at work %s after the faults stopped", recovery)
+			var waits []record.Wait
+			for _, o := range r.unfinished() {
+				waits = append(waits, o.claimed.Waits...)
+			}
+			r.fail(checkEnds, "the engine is still at work %s after the faults stopped, and the ops wait for %v", recovery, waits)
 		}
 		r.world.Advance(r.now().Add(2 * silence))
 		r.look()

@@ -21,6 +21,8 @@ type script struct {
 	fresh bool
 	// decode reads every record back from its bytes, which is slower.
 	decode bool
+	// linger lets decisions linger as in the real engine, which takes more turns.
+	linger bool
 	cues   []cue
 }
 
@@ -72,7 +74,7 @@ func (d dice) move(moves []*move) *move {
 
 func generate(seed uint64) script {
 	d := newDice(seed, 1)
-	s := script{shape: generateShape(newDice(seed/seedsPerShape, 2)), fresh: d.oneIn(16), decode: seed%8 == 0}
+	s := script{shape: generateShape(newDice(seed/seedsPerShape, 2)), fresh: d.oneIn(16), decode: seed%8 == 0, linger: seed%4 == 1}
 	var starts []time.Duration
 	var at time.Duration
 	for range pick(d, 1, 1, 2, 2, 2, 3, 4) {

@@ -1,12 +1,12 @@
 package simulation
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"time"
 
+	"github.com/goccy/go-json"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"

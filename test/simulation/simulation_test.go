@@ -17,7 +17,7 @@ import (
 const (
 	quickRuns = 300
 	// plenty is a number of runs in which even the rarest fault bites.
-	plenty = 5000
+	plenty = 20_000
 )
 
 var (

@@ -62,6 +62,8 @@ type member struct {
 	// resizing says that it serves during a resize in place, and resized when it was last seen to.
 	resizing bool
 	resized  time.Time
+	// struck says that a fault stopped it from serving, before or during that resize.
+	struck bool
 }
 
 type shard struct {
@@ -89,6 +91,8 @@ func (t *truth) note(e model.Entry) {
 	switch {
 	case e.Ref == clusterRef && (e.Kind == model.SpecChanged || e.Kind == model.Deleted):
 		t.specs = append(t.specs, spec{record.As[appsv1.Cluster](e.Object), e.Time})
+	case e.Kind == model.Created && e.Claim != nil:
+		t.meetShard(e.Object)
 	case e.Kind == model.Elected:
 		t.led[e.Name] = t.world.Now()
 	case e.Kind == model.Action && e.Error == "":
@@ -96,7 +100,8 @@ func (t *truth) note(e model.Entry) {
 			s.holdsData = e.Step.Action.Name == layout.ActionShardAdd
 		}
 	case e.Pod != nil && e.Step != nil && (e.Kind == model.Deleted || e.Kind == model.Resized):
-		t.members[e.Name].ours = true
+		m := t.members[e.Name]
+		m.struck, m.ours = e.Kind == model.Resized && (m.struck || !m.up && !m.ours), true
 	}
 }
 
@@ -129,6 +134,13 @@ func (t *truth) sample() {
 		if m.resizing {
 			m.resized = now
 		}
+		if m.resizing && !t.world.Serving(pod.Ref) && !pod.Terminating() {
+			m.struck, m.since = true, now
+		}
+		// Once the resize is done, only the fault keeps it down, and that takes time to become news.
+		if m.struck && pod.Pod.Resize == nil {
+			m.struck, m.ours, m.rolled = false, m.ours && pod.Terminating(), false
+		}
 		if m.resizing = t.world.Serving(pod.Ref) && pod.Pod.Resize != nil; m.resizing {
 			m.resized = now
 		}
@@ -136,9 +148,14 @@ func (t *truth) sample() {
 		if t.world.Leader(clusterKey, pod.Labels[apis.LabelComponent]) == pod.Name {
 			t.led[pod.Name] = now
 		}
-		if name := workloadOf(pod); pod.Labels[apis.LabelSharding] != "" && t.shards[name] == nil {
-			t.shards[name] = &shard{holdsData: !t.shardsEver(func(from, to int32) bool { return to != from })}
-		}
+		t.meetShard(pod)
+	}
+}
+
+// meetShard notes the shard of a pod or a claim, whichever comes first.
+func (t *truth) meetShard(o *record.Object) {
+	if name := workloadOf(o); o.Labels[apis.LabelSharding] != "" && t.shards[name] == nil {
+		t.shards[name] = &shard{holdsData: !t.shardsEver(func(from, to int32) bool { return to != from })}
 	}
 }
 

@@ -1,6 +1,9 @@
 package v1
 
 import (
+	"cmp"
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -43,6 +46,11 @@ type Probe struct {
 	PeriodSeconds       int32 `json:"periodSeconds,omitempty"`
 	SuccessThreshold    int32 `json:"successThreshold,omitempty"`
 	FailureThreshold    int32 `json:"failureThreshold,omitempty"`
+}
+
+// Period returns the time between two runs of the probe.
+func (p *Probe) Period() time.Duration {
+	return cmp.Or(max(0, time.Duration(p.PeriodSeconds)*time.Second), time.Minute)
 }
 
 // ExecAction is a command run inside the sidecar.

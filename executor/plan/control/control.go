@@ -46,9 +46,7 @@ const maxSoak = 30 * day
 
 // Read returns the policy that annotations set.
 func Read(annotations map[string]string) (p Policy) {
-	if p.Approval = strings.ToLower(strings.TrimSpace(annotations[apis.AnnotationRequireApproval])); p.Approval != "" && p.Approval != apis.ApprovalBeforeLeader {
-		p.Approval = apis.ApprovalBeforeStart
-	}
+	p.Approval = Stage(annotations)
 	var err error
 	if text := strings.TrimSpace(annotations[apis.AnnotationWindow]); text != "" {
 		if p.Window, err = ParseWindow(text); err != nil {
@@ -61,6 +59,15 @@ func Read(annotations map[string]string) (p Policy) {
 		}
 	}
 	return p
+}
+
+// Stage returns the stage for which annotations require approval, if any.
+func Stage(annotations map[string]string) string {
+	stage := strings.ToLower(strings.TrimSpace(annotations[apis.AnnotationRequireApproval]))
+	if stage != "" && stage != apis.ApprovalBeforeLeader {
+		return apis.ApprovalBeforeStart
+	}
+	return stage
 }
 
 // Check refuses annotations that are misspelt, or that mean nothing on this kind of object.

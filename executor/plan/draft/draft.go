@@ -4,10 +4,11 @@ package draft
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"time"
+
+	"github.com/goccy/go-json"
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store/view"

@@ -2,27 +2,30 @@ package draft
 
 import (
 	"bytes"
-	"encoding/json"
 	"reflect"
 	"regexp"
 	"strings"
 
+	"github.com/goccy/go-json"
+
 	"github.com/opslog/opslog/events/record"
 )
 
-// Status returns the step that turns o's status from was into wanted, and
-// whether they differ. Only the fields that the two model are written.
-func Status(o *record.Object, was, wanted any, why string) (record.Step, bool) {
+// Status returns what makes the step that turns o's status from was into wanted,
+// or nil if they are the same. Only the fields that the two model are written.
+func Status(o *record.Object, was, wanted any, why string) func() record.Step {
 	// Most turns change nothing, and this costs far less than encoding.
 	if reflect.DeepEqual(was, wanted) {
-		return record.Step{}, false
+		return nil
 	}
 	before, after := JSON(was), JSON(wanted)
 	if sameOnceRedacted(before, after) {
-		return record.Step{}, false
+		return nil
 	}
-	// All of wanted is sent, so the write is right even if was is stale.
-	return Patch(record.VerbStatus, o, Fields{"status": withRemovals(AsFields(before), AsFields(after))}, why), true
+	return func() record.Step {
+		// All of wanted is sent, so the write is right even if was is stale.
+		return Patch(record.VerbStatus, o, Fields{"status": withRemovals(AsFields(before), AsFields(after))}, why)
+	}
 }
 
 // sameOnceRedacted reports whether recorded could be the projection of wanted.

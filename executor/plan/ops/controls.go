@@ -43,10 +43,10 @@ func (o *op) governors() []*record.Object {
 
 // approvalNeeded returns the stage that the op may not pass without approval, or "".
 func (o *op) approvalNeeded() string {
-	if own := control.Stricter(o.state.Notes[noteApproval], control.Read(o.object.Annotations).Approval); own != "" {
+	if own := control.Stricter(o.state.Notes[noteApproval], control.Stage(o.object.Annotations)); own != "" {
 		o.note(noteApproval, own)
 	}
-	stage := control.Stricter(o.state.Notes[noteApproval], control.Read(o.governors()[0].Annotations).Approval)
+	stage := control.Stricter(o.state.Notes[noteApproval], control.Stage(o.governors()[0].Annotations))
 	// Neither has a half that leaves the leader serving.
 	if stage != "" && (o.spec.Type == opsv1.TypeStop || o.spec.Type == opsv1.TypeSwitchover) {
 		return apis.ApprovalBeforeStart
@@ -191,7 +191,9 @@ func (p *Planner) gate(g *layout.Group) (gate control.Gate) {
 
 // overdue reports whether the op has run for so long, not counting the time for which a control held it.
 func (o *op) overdue(limit time.Duration) bool {
-	return !slices.ContainsFunc(o.waits, control.Holding) && o.d.Reached(o.state.Started.Add(limit+o.halted()))
+	// While its clock is stopped, the deadline would move on with each turn.
+	running := o.state.HaltedSince.IsZero() && !slices.ContainsFunc(o.waits, control.Holding)
+	return running && o.d.Reached(o.state.Started.Add(limit+o.state.Halted))
 }
 
 func (o *op) halted() time.Duration {

@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/store/view"
 )
 
 // specHolds reports whether the spec can still yield the op's result. If
@@ -36,7 +38,12 @@ func (o *op) specHolds() bool {
 		o.state.Held = true
 		return o.podsWanted()
 	}
-	c := lacking[0]
+	if other := o.undoneBy(); other != nil {
+		o.end(opsv1.OpsAborted, "Aborted", "Aborted", fmt.Sprintf("Overridden by the %s op %s, which undid its edit: the spec lacks %s.", other.spec.Type, other.state.Name, draft.Describe(lacking)))
+		return false
+	}
+	// A change with no field only makes room for the next.
+	c := lacking[max(0, slices.IndexFunc(lacking, func(c draft.Change) bool { return c.Field != "" }))]
 	o.undone = !o.state.Observed
 	w := diagnose.About(cluster, record.ReasonSpecMismatch, o.state.Started, fmt.Sprintf("the spec has %s: %s and the op needs %s", c.Field, c.Was, c),
 		o.orGiveUp(fmt.Sprintf("%s would end it: kubectl edit cluster -n %s %s", draft.Describe(lacking), cluster.Namespace, cluster.Name)))
@@ -54,6 +61,28 @@ func (o *op) specHolds() bool {
 	}
 	o.wait(w)
 	return false
+}
+
+// undoneBy returns the op whose edit or rollback has taken o's edit out of the spec, or nil if another writer did.
+func (o *op) undoneBy() (last *op) {
+	if !o.state.Held || o.state.Observed || o.l.Object.Writer != view.Engine || slices.ContainsFunc(o.state.Waits, reverted) {
+		return nil
+	}
+	for _, other := range o.p.ops {
+		if other != o && other.spec.Type == o.spec.Type && other.marker() != nil && (last == nil || other.edited().After(last.edited())) {
+			last = other
+		}
+	}
+	return last
+}
+
+// edited returns when the op began its edit, or its rollback.
+func (o *op) edited() time.Time {
+	if cancelled := o.state.Status.CancelTimestamp; cancelled != nil {
+		// The timestamp has whole seconds.
+		return cancelled.Add(time.Second)
+	}
+	return o.state.Started
 }
 
 // nameUnreachable points a mismatch at the first pod that the op awaits and the spec does not yield.

@@ -2,17 +2,19 @@ package ops
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/goccy/go-json"
+
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/store/view"
 )
 
 // MarkerPrefix and an op's UID make the key of the Cluster annotation that goes with the op's edit.
@@ -76,8 +78,10 @@ func (o *op) lastEdit() record.Step {
 // recoverFromMarker picks up an op whose edit was made and whose record of it is lost.
 func (o *op) recoverFromMarker() {
 	// What an approved edit replaced is not for a writer of the op's status to say.
-	if m := o.marker(); m != nil && !o.pending() && o.approvalNeeded() != "" && !draft.Same(m.Replaced, o.replaced()) {
-		o.state.Status.LastConfiguration = m.Replaced
+	if !o.pending() && o.approvalNeeded() != "" {
+		if m := o.marker(); m != nil && !draft.Same(m.Replaced, o.replaced()) {
+			o.state.Status.LastConfiguration = m.Replaced
+		}
 	}
 	if !o.pending() && o.before != nil {
 		return
@@ -103,9 +107,12 @@ func (o *op) makeEdit() {
 	case o.kind.edit == nil || o.marker() != nil || o.d.Succeeded(o.lastEdit()):
 		o.state.Status.Phase, o.state.Status.ClusterGeneration = opsv1.OpsRunning, o.l.Object.Generation
 		o.state.Held = true
+		o.overrideLaterOps()
 		return
 	case o.spec.Cancel && o.d.Refused(o.lastEdit()) != nil:
 		o.end(opsv1.OpsCancelled, "Cancelled", "CancelSucceed", "The op was cancelled before its edit was accepted. Nothing was changed.")
+		return
+	case o.deletedWhileRefused("edit"):
 		return
 	case o.held():
 		o.abandoned()
@@ -114,8 +121,8 @@ func (o *op) makeEdit() {
 		o.queuedBehind(o.l.Object, "it is being edited for another op")
 		return
 	}
-	// The spec may have moved since an earlier try. If it already holds the edit, the saved values stand.
-	if o.before != nil && o.before.Status.Phase == opsv1.OpsCreating && len(o.kind.edit(o)) > 0 {
+	// The spec may have moved since an earlier try. If it already holds the edit, the saved values stand, unless that was another op's.
+	if o.before != nil && o.before.Status.Phase == opsv1.OpsCreating && (len(o.kind.edit(o)) > 0 || o.lastEditedByAnOp()) {
 		if err := o.revalidate(); err != nil {
 			o.rejectOnceConfirmed("ValidateFailed", err)
 			return
@@ -136,8 +143,13 @@ func (o *op) makeEdit() {
 	o.timedOutWaiting()
 }
 
+func (o *op) lastEditedByAnOp() bool {
+	isMarker := func(key string) bool { return strings.HasPrefix(key, MarkerPrefix) }
+	return o.l.Object.Writer == view.Engine && slices.ContainsFunc(slices.Sorted(maps.Keys(o.l.Object.Annotations)), isMarker)
+}
+
 func (o *op) revalidate() error {
-	if err := o.checkRequest(); err != nil || o.kind.validate == nil {
+	if err := cmp.Or(o.checkRequest(), o.checkNotStopped()); err != nil || o.kind.validate == nil {
 		return err
 	}
 	return o.kind.validate(o)
@@ -149,17 +161,32 @@ func (o *op) makeUndo() bool {
 		o.state.Held = true
 		return true
 	}
-	if !o.mayEditAgain() {
+	if o.deletedWhileRefused("rollback") || !o.mayEditAgain() {
 		return false
 	}
 	if o.d.Edited {
 		o.queuedBehind(o.l.Object, "it is being edited for another op")
 		return false
 	}
+	if o.kind.checkUndo != nil {
+		if err := o.kind.checkUndo(o); err != nil {
+			o.abort(fmt.Sprintf("The op was cancelled and is not rolled back: %v.", err))
+			return false
+		}
+	}
 	changes, _ := o.kind.undo(o)
 	o.try(o.editStep(changes, "roll back: "+cmp.Or(draft.Describe(changes), "nothing differs")))
 	o.timedOutWaiting()
 	return false
+}
+
+// deletedWhileRefused aborts a deleted op that would otherwise edit the Cluster whenever the refusal is lifted.
+func (o *op) deletedWhileRefused(what string) bool {
+	if !o.object.Terminating() || o.d.Refused(o.lastEdit()) == nil {
+		return false
+	}
+	o.abort(fmt.Sprintf("The OpsRequest was deleted before its %s was accepted.", what))
+	return true
 }
 
 // timedOutWaiting applies the timeout to an op whose edit keeps failing, but not while one is being sent.

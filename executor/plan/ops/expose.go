@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -49,28 +52,26 @@ var expose = kind{
 		for _, g := range o.groups() {
 			o.saveLast(g, opsv1.LastComponentConfiguration{Services: g.Spec.Services})
 		}
-	},
-
-	edit: func(o *op) (changes []draft.Change) {
-		services := o.l.Cluster.Spec.Services
-		// From the back, so that one removal does not move the next.
-		for i, existing := range slices.Backward(services) {
-			for _, e := range o.spec.Expose {
-				if e.Switch == opsv1.ExposeDisable && slices.ContainsFunc(e.Services, func(s opsv1.OpsService) bool { return exposedName(e, s) == existing.Name }) {
-					changes = append(changes, set("", fmt.Sprintf("/spec/services/%d", i), "services["+existing.Name+"]", nil, "present", "absent")...)
+		// Once an entry is gone, nothing else tells what it called its Service.
+		for _, e := range o.spec.Expose {
+			for _, s := range e.Services {
+				if existing := exposed(o, e, s); existing != nil && existing.ServiceName != existing.Name {
+					o.note(serviceNote(e, s), existing.ServiceName)
 				}
 			}
 		}
-		listed := len(services) > 0
+	},
+
+	edit: exposeEdit,
+
+	// Another writer may have given the name to another Service.
+	lacks: func(o *op) []draft.Change {
+		changes := exposeEdit(o)
 		for _, e := range o.spec.Expose {
 			for _, s := range e.Services {
-				if e.Switch != opsv1.ExposeEnable || exposed(o, e, s) != nil {
-					continue
+				if existing := exposed(o, e, s); existing != nil && e.Switch == opsv1.ExposeEnable {
+					changes = append(changes, unlike(o, existing, s)...)
 				}
-				if !listed {
-					changes, listed = append(changes, draft.Change{Path: "/spec/services", Value: []any{}}), true
-				}
-				changes = append(changes, set("", "/spec/services/-", "services["+exposedName(e, s)+"]", clusterService(o, e, s), "absent", "present")...)
 			}
 		}
 		return changes
@@ -85,6 +86,70 @@ var expose = kind{
 		return targets
 	},
 }
+
+func exposeEdit(o *op) (changes []draft.Change) {
+	services := o.l.Cluster.Spec.Services
+	// From the back, so that one removal does not move the next.
+	for i, existing := range slices.Backward(services) {
+		for _, e := range o.spec.Expose {
+			if e.Switch == opsv1.ExposeDisable && slices.ContainsFunc(e.Services, func(s opsv1.OpsService) bool { return exposedName(e, s) == existing.Name }) {
+				changes = append(changes, set("", fmt.Sprintf("/spec/services/%d", i), "services["+existing.Name+"]", nil, "present", "absent")...)
+			}
+		}
+	}
+	listed := len(services) > 0
+	for _, e := range o.spec.Expose {
+		for _, s := range e.Services {
+			if e.Switch != opsv1.ExposeEnable || exposed(o, e, s) != nil {
+				continue
+			}
+			if !listed {
+				changes, listed = append(changes, draft.Change{Path: "/spec/services", Value: []any{}}), true
+			}
+			changes = append(changes, set("", "/spec/services/-", "services["+exposedName(e, s)+"]", clusterService(o, e, s), "absent", "present")...)
+		}
+	}
+	return changes
+}
+
+// unlike returns how an entry of the spec differs from the service that is asked for. These are never written.
+func unlike(o *op, existing *appsv1.ClusterService, s opsv1.OpsService) (changes []draft.Change) {
+	compare := func(field, has, asked string) {
+		changes = append(changes, set("", "", "services["+existing.Name+"]."+field, asked, cmp.Or(has, "none"), cmp.Or(asked, "none"))...)
+	}
+	// KubeBlocks fills in the rest by rules of its own.
+	if compare("type", serviceType(existing.Spec.Type), serviceType(s.ServiceType)); o.state.Observed || o.adopted() {
+		return changes
+	}
+	compare("roleSelector", existing.RoleSelector, s.RoleSelector)
+	compare("selector", labels.Set(existing.Spec.Selector).String(), labels.Set(s.PodSelector).String())
+	if len(s.Ports) > 0 {
+		compare("ports", describePorts(existing.Spec.Ports), describePorts(s.Ports))
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Annotations)) {
+		compare("annotations["+key+"]", existing.Annotations[key], s.Annotations[key])
+	}
+	return changes
+}
+
+func describePorts(ports []corev1.ServicePort) string {
+	described := names(ports, func(p corev1.ServicePort) string {
+		text := fmt.Sprintf("%d/%s", p.Port, cmp.Or(p.Protocol, corev1.ProtocolTCP))
+		if target := p.TargetPort.String(); target != "0" && target != fmt.Sprint(p.Port) {
+			text += " to " + target
+		}
+		if p.NodePort != 0 {
+			text += fmt.Sprintf(" on node port %d", p.NodePort)
+		}
+		return text
+	})
+	slices.Sort(described)
+	return strings.Join(described, ", ")
+}
+
+func serviceNote(e opsv1.Expose, s opsv1.OpsService) string { return "service/" + exposedName(e, s) }
+
+func serviceType(t corev1.ServiceType) string { return string(cmp.Or(t, corev1.ServiceTypeClusterIP)) }
 
 func exposedName(e opsv1.Expose, s opsv1.OpsService) string {
 	if e.ComponentName == "" {
@@ -160,8 +225,8 @@ func checkExposure(o *op, e opsv1.Expose, s opsv1.OpsService) error {
 		return cmp.Or(layout.CheckName("Service", name), fmt.Errorf("%s cannot name a Service: %s", name, problems[0]))
 	}
 	if existing := exposed(o, e, s); existing != nil {
-		if has, asked := cmp.Or(existing.Spec.Type, corev1.ServiceTypeClusterIP), cmp.Or(s.ServiceType, corev1.ServiceTypeClusterIP); has != asked {
-			return fmt.Errorf("it is already exposed as a %s; disable it first", has)
+		if differs := unlike(o, existing, s); len(differs) > 0 {
+			return fmt.Errorf("it is already exposed, with %s: %s; disable it first", differs[0].Field, differs[0].Was)
 		}
 		return nil
 	}
@@ -177,9 +242,11 @@ func checkExposure(o *op, e opsv1.Expose, s opsv1.OpsService) error {
 }
 
 func exposure(o *op, e opsv1.Expose, s opsv1.OpsService) target {
-	serviceName := exposedName(e, s)
+	serviceName, noted := o.state.Notes[serviceNote(e, s)]
 	if existing := exposed(o, e, s); existing != nil {
 		serviceName = existing.ServiceName
+	} else if !noted {
+		serviceName = exposedName(e, s)
 	}
 	name := layout.ServiceName(o.l.Cluster.Name, serviceName)
 	t := target{component: cmp.Or(e.ComponentName, o.l.Cluster.Name), object: "Service/" + name}
@@ -190,7 +257,7 @@ func exposure(o *op, e opsv1.Expose, s opsv1.OpsService) target {
 	switch {
 	case e.Switch == opsv1.ExposeDisable && service == nil:
 		return t.is(opsv1.ProgressSucceed, "Removed.")
-	case e.Switch == opsv1.ExposeEnable && service != nil && len(t.waits) == 0:
+	case e.Switch == opsv1.ExposeEnable && service != nil && len(t.waits) == 0 && serviceType(service.Service.Type) == serviceType(s.ServiceType):
 		return t.is(opsv1.ProgressSucceed, "Can be reached.")
 	case o.p.workload != nil:
 		t.waits = slices.Concat(t.waits, o.p.workload.ServiceWaits())

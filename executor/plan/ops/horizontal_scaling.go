@@ -115,6 +115,29 @@ var horizontalScaling = kind{
 		return changes, possible
 	},
 
+	// The saved counts know nothing of the members that another op or writer has added since.
+	checkUndo: func(o *op) error {
+		return firstError(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) error {
+			g := o.l.Group(s.ComponentName)
+			if g == nil {
+				return nil
+			}
+			after, before := journey(o, g, s)
+			now := currentMembership(g)
+			return firstError(staying(g), func(c *layout.Component) error {
+				added, _ := before.difference(after, c.Workload)
+				_, going := now.difference(before.over(now, after), c.Workload)
+				others := slices.DeleteFunc(going, func(name string) bool {
+					return slices.Contains(added, name) || c.Pod(name) == nil && len(c.ClaimsOf(name)) == 0
+				})
+				if len(others) > 0 {
+					return fmt.Errorf("that would remove %s, which it did not add", strings.Join(others, ", "))
+				}
+				return nil
+			})
+		})
+	},
+
 	removes: func(o *op, c *layout.Component, member string) bool {
 		return slices.ContainsFunc(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool {
 			switch g := c.Group; {

@@ -54,23 +54,11 @@ func (m membership) scaled(o *op, g *layout.Group, s opsv1.HorizontalScaling) (m
 	return m.after(apis.WorkloadName(o.l.Cluster.Name, g.Name), s, o.object.Annotations)
 }
 
-// DeletedClaims returns the claims of one component or shard that a scaling
-// would delete. The annotations are the op's.
-func DeletedClaims(workload string, spec *appsv1.ClusterComponentSpec, s opsv1.HorizontalScaling, annotations map[string]string) (claims []string, err error) {
-	g := &layout.Group{Spec: spec}
-	before := currentMembership(g)
-	after, err := before.after(workload, s, annotations)
-	if keep, _ := g.Retention(); keep || err != nil {
-		return nil, err
-	}
-	_, going := before.difference(after, workload)
-	for _, pod := range going {
-		instance, _ := apis.ParseInstance(workload, pod)
-		for _, template := range g.ClaimTemplates(instance.Template) {
-			claims = append(claims, apis.ClaimName(template.Name, pod))
-		}
-	}
-	return claims, nil
+// Scaled returns the spec of a component or shard after a scaling. The annotations are the op's.
+func Scaled(workload string, spec appsv1.ClusterComponentSpec, s opsv1.HorizontalScaling, annotations map[string]string) (appsv1.ClusterComponentSpec, error) {
+	after, err := currentMembership(&layout.Group{Spec: &spec}).after(workload, s, annotations)
+	spec.Replicas, spec.Instances, spec.OfflineInstances = after.replicas, after.templates, after.offline
+	return spec, err
 }
 
 func (m membership) after(workload string, s opsv1.HorizontalScaling, annotations map[string]string) (membership, error) {
@@ -179,11 +167,29 @@ func moved(what string, count int32, by int64) (int32, error) {
 	return int32(result), nil
 }
 
+// over returns what changes would make of now.
+func (m membership) over(now, other membership) membership {
+	result := membership{replicas: m.replicas, offline: m.offline}
+	for _, t := range now.templates {
+		switch wanted := m.template(t.Name); {
+		case wanted >= 0:
+			t.Replicas = m.templates[wanted].Replicas
+		case other.template(t.Name) >= 0:
+			continue
+		default:
+			// A template that came after both stays, and so its pods still count.
+			result.replicas += t.ReplicaCount()
+		}
+		result.templates = append(result.templates, t)
+	}
+	return result
+}
+
 // changes returns what makes a group's spec m, coming from other. It touches
 // only the templates in which the two differ, and of those only the counts.
 func (m membership) changes(g *layout.Group, other membership) []draft.Change {
 	now := currentMembership(g)
-	changes := setCount(g.Name, g.Path+"/replicas", "replicas", now.replicas, m.replicas)
+	changes := setCount(g.Name, g.Path+"/replicas", "replicas", now.replicas, m.over(now, other).replicas)
 	if !sets.New(now.offline...).Equal(sets.New(m.offline...)) {
 		var value any
 		if len(m.offline) > 0 {

@@ -88,7 +88,8 @@ func shardTargets(o *op, g *layout.Group, shards int32) (targets []target) {
 		switch t.of = c; {
 		case c.Surplus:
 			targets = append(targets, t.is(opsv1.ProgressProcessing, "Being removed."))
-		case slices.Contains(before, c.Name):
+		// An earlier op may have left a shard that has yet to be added.
+		case slices.Contains(before, c.Name) && (o.p.workload == nil || o.p.workload.Standing(c, "") == record.StandingMember):
 		case shardServes(o, c):
 			targets = append(targets, t.is(opsv1.ProgressSucceed, "Added, and serving."))
 		default:

@@ -68,6 +68,8 @@ type kind struct {
 	lacks func(*op) []draft.Change
 	// undo returns what restores the saved spec, and whether this op can be cancelled.
 	undo func(*op) ([]draft.Change, bool)
+	// checkUndo refuses a rollback that would do harm to the Cluster as it now is.
+	checkUndo func(*op) error
 	// removes reports whether the op asks for the removal of a member or, with an empty name, of the shard.
 	removes func(o *op, c *layout.Component, member string) bool
 	// expect returns the objects on which the result, or the way back, must be seen.

@@ -10,6 +10,7 @@ import (
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store/view"
 )
 
 // noteCluster holds the UID of the Cluster that the op started on.
@@ -118,10 +119,7 @@ func (o *op) beginCancel() {
 
 // tidy deletes a finished op whose TTL has passed or whose Cluster is going.
 func (o *op) tidy() {
-	ttl := o.spec.TTLSecondsAfterUnsuccessfulCompletion
-	if o.phase() == opsv1.OpsSucceed {
-		ttl = o.spec.TTLSecondsAfterSucceed
-	}
+	ttl := view.TTL(o.spec, o.phase())
 	completed := o.state.Status.CompletionTimestamp
 	switch {
 	case o.object.Gone || o.object.Terminating():

@@ -18,7 +18,8 @@ import (
 
 // Reflection is the next write that brings an OpsRequest in line with its recorded state.
 type Reflection struct {
-	Step record.Step
+	// Step makes the write. Most reflections are replaced before they are due.
+	Step func() record.Step
 	// Urgent says that the write is made once only, so holding it back would save nothing.
 	Urgent bool
 	// Warning is set if the write shows a fault or a failure that deserves a Warning Event.
@@ -55,7 +56,7 @@ func Reflect(v *view.View, op view.Op) *Reflection {
 		return &Reflection{Step: metadataStep(op.Object, marks), Urgent: true}
 	}
 	shown := request.Status.Phase.Final() || op.Object.Unreadable != nil && op.Object.Seq > op.Decision
-	if step, differs := draft.Status(op.Object, &request.Status, &state.Status, "show the op's state"); differs && !shown {
+	if step := draft.Status(op.Object, &request.Status, &state.Status, "show the op's state"); step != nil && !shown {
 		return &Reflection{Step: step, Urgent: final || beside && !showsStart(&request.Status, &state.Status, state.Status.Phase), Warning: warning(&request.Status, state)}
 	}
 	if final && held {
@@ -66,9 +67,11 @@ func Reflect(v *view.View, op view.Op) *Reflection {
 }
 
 // metadataStep replaces whole lists, so it is meant for exactly the version that it saw.
-func metadataStep(o *record.Object, metadata draft.Fields) record.Step {
+func metadataStep(o *record.Object, metadata draft.Fields) func() record.Step {
 	metadata["resourceVersion"] = o.ResourceVersion
-	return draft.Patch(record.VerbPatch, o, draft.Fields{"metadata": metadata}, "mark the op")
+	return func() record.Step {
+		return draft.Patch(record.VerbPatch, o, draft.Fields{"metadata": metadata}, "mark the op")
+	}
 }
 
 // metadataFor returns the labels and the owner that the OpsRequest lacks.

@@ -72,6 +72,16 @@ func (o *op) queue() {
 	}
 }
 
+// overrideLaterOps aborts the ops that overtook o while its edit was held up, and that the edit now overrides.
+func (o *op) overrideLaterOps() {
+	for _, other := range o.p.ops {
+		edited := other.phase() == opsv1.OpsRunning || other.cancelling()
+		if edited && other.state.Ticket > o.state.Ticket && !other.state.Observed && other.kind != nil && o.kind.overrides != nil && o.kind.overrides(o, other) {
+			other.overriddenBy(o)
+		}
+	}
+}
+
 func (o *op) forced() bool { return o.spec.Force && !o.kind.ignoresForce }
 
 // earlier returns the unfinished ops that arrived before o.

@@ -130,7 +130,7 @@ func switched(o *op, s opsv1.Switchover) target {
 		return holds(pod) && pod != from && (s.CandidateName == "" || pod.Name == s.CandidateName)
 	})
 	// The next op finds a settled Cluster only once the old holder has its new role.
-	if heir >= 0 && (from == nil || !from.Pod.Ready || layout.Role(from) != "" && (!holds(from) || !c.Leads(from))) {
+	if heir >= 0 && c.Pods[heir].Pod.Ready && probedSinceReturn(o, c, c.Pods[heir]) && (from == nil || !from.Pod.Ready || layout.Role(from) != "" && (!holds(from) || !c.Leads(from))) {
 		return t.is(opsv1.ProgressSucceed, fmt.Sprintf("%s has the role %s.", c.Pods[heir].Name, t.group))
 	}
 	if o.overdue(switchoverDeadline) && !o.state.Observed {
@@ -151,6 +151,13 @@ func switched(o *op, s opsv1.Switchover) target {
 	t.waits = append(t.waits, diagnose.About(subject, record.ReasonNoRole, time.Time{}, fmt.Sprintf("the role %s has not been seen to move from %s", t.group, s.InstanceName),
 		fmt.Sprintf("continues once the pods report their new roles, and fails %s after its start", switchoverDeadline)))
 	return t
+}
+
+// probedSinceReturn gives a pod that became Ready during the op the time to report: it kept its label while it was down.
+func probedSinceReturn(o *op, c *layout.Component, pod *record.Object) bool {
+	probe, back := c.Group.Actions().RoleProbe, pod.Pod.ReadyChanged
+	// Kubernetes cuts that time to the second.
+	return probe == nil || !back.After(o.state.Started) || o.d.Reached(back.Add(time.Second+probe.Period()))
 }
 
 // callSwitchover calls the action until it has answered, and returns its refusal if it gave one.

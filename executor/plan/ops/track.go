@@ -84,6 +84,8 @@ func (o *op) awaitTargets(targets []target) bool {
 // settled reports whether a group as a whole is done with the op, beyond its targets.
 func (o *op) settled(g *layout.Group) bool {
 	switch {
+	case o.p.workload != nil && (o.kind.needsPods || o.kind.awaitsPhase) && !g.Spec.Stop && slices.ContainsFunc(g.Components, o.p.workload.LosingRole):
+		return false
 	case !o.kind.awaitsPhase:
 		return true
 	case o.p.workload != nil && g.Spec.Stop:

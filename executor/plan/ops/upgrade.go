@@ -97,15 +97,19 @@ func runsVersion(g *layout.Group, pod *record.Object) bool {
 	}
 	for _, c := range pod.Pod.Containers {
 		image, versioned := g.Images[c.Name]
-		if versioned && !sameImage(c.Image, image) || !c.Init && c.RunningImage != "" && !sameImage(c.RunningImage, c.Image) {
+		if versioned && !sameImage(c.Image, image) || !c.Init && c.RunningImage != "" && !mayRun(c.RunningImage, c.Image) {
 			return false
 		}
 	}
 	return true
 }
 
-// sameImage ignores the registry, which mirrors and runtimes rewrite, and trusts a digest that it cannot compare.
+// sameImage ignores the registry, which mirrors and runtimes rewrite.
 func sameImage(a, b string) bool {
-	byDigest := func(image string) bool { return strings.Contains(image, "sha256:") }
-	return strings.TrimSuffix(path.Base(a), ":latest") == strings.TrimSuffix(path.Base(b), ":latest") || byDigest(a) != byDigest(b)
+	return strings.TrimSuffix(path.Base(a), ":latest") == strings.TrimSuffix(path.Base(b), ":latest")
+}
+
+// mayRun trusts a runtime that reports a tag for a digest, or a digest for a tag.
+func mayRun(reported, image string) bool {
+	return sameImage(reported, image) || strings.Contains(reported, "sha256:") != strings.Contains(image, "sha256:")
 }

@@ -34,8 +34,7 @@ func (o *op) checkRequest() error {
 	return nil
 }
 
-// validate finds what can never work on the Cluster as it now is.
-func (o *op) validate() error {
+func (o *op) checkNotStopped() error {
 	for _, g := range o.groups() {
 		switch stopped := o.kind.needsPods && g.Spec.Stop; {
 		case stopped && o.l.Phase == appsv1.ClusterStopped:
@@ -43,6 +42,14 @@ func (o *op) validate() error {
 		case stopped:
 			return fmt.Errorf("component %s is stopped: start it first", g.Name)
 		}
+	}
+	return nil
+}
+
+// validate finds what can never work on the Cluster as it now is.
+func (o *op) validate() error {
+	if err := o.checkNotStopped(); err != nil {
+		return err
 	}
 	if !o.phaseAllowed() {
 		return o.wrongPhase()

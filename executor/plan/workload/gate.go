@@ -44,7 +44,7 @@ func (c *component) closeGate() {
 	if m.Hold != nil {
 		hold(m.Hold.LeaderOnly, m.Hold.Reason, fmt.Sprintf("the op %s ended while it was held", m.Hold.Op))
 	}
-	if stage := control.Read(cluster.Annotations).Approval; stage != "" {
+	if stage := control.Stage(cluster.Annotations); stage != "" {
 		hold(stage == apis.ApprovalBeforeLeader, record.ReasonAwaitingApproval, "the Cluster requires approval, which only an op can have")
 	}
 }
@@ -105,7 +105,7 @@ func (c *component) heldFromShutdown() bool {
 // An approval is for what its op asks, and not for whatever else has been put in the spec.
 func (c *component) removalAllowed(member string) bool {
 	cluster := c.p.l.Object
-	if control.Read(cluster.Annotations).Approval == "" || c.demand.Removes(c.Component, member) {
+	if control.Stage(cluster.Annotations) == "" || c.demand.Removes(c.Component, member) {
 		return true
 	}
 	c.heldRemovals = append(c.heldRemovals, diagnose.About(cluster, record.ReasonAwaitingApproval, time.Time{},
@@ -131,7 +131,7 @@ func (c *component) mayDismantleStray() bool {
 		return true
 	}
 	cluster := c.p.l.Object
-	if control.Read(cluster.Annotations).Approval != "" {
+	if control.Stage(cluster.Annotations) != "" {
 		c.heldRemovals = append(c.heldRemovals, diagnose.About(cluster, record.ReasonAwaitingApproval, time.Time{},
 			fmt.Sprintf("component %s has left the spec, and the Cluster requires approval, which only an op can have", c.Name),
 			fmt.Sprintf("put it back in the spec, or let it be deleted with opslog cluster controls -n %s %s --require-approval none", cluster.Namespace, cluster.Name)))

@@ -47,6 +47,8 @@ func (c *component) labelRoles() (changing bool) {
 		var label any
 		if r.role != "" {
 			label = r.role
+		} else {
+			c.losingRole = true
 		}
 		c.try(draft.Patch(record.VerbPatch, r.pod, draft.Fields{"metadata": draft.Fields{
 			"labels":      draft.Fields{apis.LabelRole: label},

@@ -55,7 +55,9 @@ func (p *Planner) planServices(demand func(*layout.Group) Demand) {
 		p.applyService(s)
 	}
 	for _, o := range p.d.View.All(record.KindService) {
-		if whole && !names[o.Name] && !p.ofHeldStray(o) && o.Annotations[annotationApplied] != "" && !o.Terminating() {
+		// A component with a problem yields no names, and its Services must not go for that.
+		ofCluster := o.Labels[apis.LabelComponent] == "" && o.Labels[apis.LabelWorkloadInstance] == ""
+		if (whole || ofCluster) && !names[o.Name] && !p.ofHeldStray(o) && o.Annotations[annotationApplied] != "" && !o.Terminating() {
 			p.serviceWaits = append(p.serviceWaits, p.d.Try(draft.Delete(o, "the spec no longer yields it"))...)
 		}
 	}

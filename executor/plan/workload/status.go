@@ -22,6 +22,16 @@ const (
 	conditionDeletionHeld = "DeletionHeld"
 )
 
+// Owed reads from a Cluster's status the members whose removal the next horizontal scaling completes.
+func Owed(cluster *appsv1.Cluster) []string {
+	condition := meta.FindStatusCondition(cluster.Status.Conditions, conditionRemovalOwed)
+	if condition == nil {
+		return nil
+	}
+	members, _, _ := strings.Cut(condition.Message, ":")
+	return strings.Split(members, ", ")
+}
+
 // writeStatus writes the Cluster's status if it has changed.
 func (p *Planner) writeStatus(waits []record.Wait) []record.Wait {
 	// The status that goes with an edit is written from the Cluster that the edit returns.
@@ -94,8 +104,8 @@ func (p *Planner) writeStatus(waits []record.Wait) []record.Wait {
 		meta.RemoveStatusCondition(&status.Conditions, conditionDeletionHeld)
 	}
 
-	if step, changed := draft.Status(p.l.Object, was, status, "the Cluster is "+string(status.Phase)); changed {
-		return p.d.Try(step)
+	if step := draft.Status(p.l.Object, was, status, "the Cluster is "+string(status.Phase)); step != nil {
+		return p.d.Try(step())
 	}
 	return nil
 }

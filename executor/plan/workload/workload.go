@@ -58,6 +58,8 @@ type component struct {
 	// heldRemovals are the removals that lack approval. An op waits for them only if they are in its way.
 	heldRemovals []record.Wait
 	owed         []string
+	// losingRole says that a pod has reported no role, and still has the label.
+	losingRole bool
 }
 
 // New takes stock, and sets the layout's phases and problems. It takes no step.
@@ -270,6 +272,9 @@ func (p *Planner) Finish(acted bool) record.Memory {
 func (p *Planner) Leaderless(c *layout.Component) bool {
 	return len(p.components[c.Name].leaderless()) > 0
 }
+
+// LosingRole reports whether a pod only seems to serve, since its role label is about to go.
+func (p *Planner) LosingRole(c *layout.Component) bool { return p.components[c.Name].losingRole }
 
 // HasResources reports whether a pod has, or was made with, the resources that the spec gives it.
 func (p *Planner) HasResources(c *layout.Component, pod *record.Object) bool {

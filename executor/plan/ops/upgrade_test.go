@@ -1,0 +1,29 @@
+package ops
+
+import (
+	"testing"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+func TestRunsVersion(t *testing.T) {
+	for _, c := range []struct {
+		wanted, given, running string
+		want                   bool
+	}{
+		{"db:2", "mirror.example/db:2", "db@sha256:2", true},
+		{"db@sha256:2", "db@sha256:2", "db:2", true},
+		{"db@sha256:2", "db:1", "db:1", false},
+		{"db:2", "db@sha256:1", "db@sha256:1", false},
+		{"db:2", "db:2", "db:1", false},
+	} {
+		g := &layout.Group{Spec: &appsv1.ClusterComponentSpec{}}
+		g.Images = map[string]string{"db": c.wanted}
+		pod := &record.Object{Pod: &record.Pod{Containers: []record.Container{{Name: "db", Image: c.given, RunningImage: c.running}}}}
+		if got := runsVersion(g, pod); got != c.want {
+			t.Errorf("%+v: got %t", c, got)
+		}
+	}
+}
