@@ -8,7 +8,7 @@ groups:
         annotations:
           summary: "An op at site {{ $labels.site }} is stuck: {{ $labels.reason }}. Run opslog why -A."
       - alert: OpslogSiteSilent
-        expr: time() - max by (site) (opslog_site_last_contact_timestamp_seconds unless on (site) opslog_site_state{state="Revoked"}) > 120
+        expr: time() - max by (site) (opslog_site_last_contact_timestamp_seconds unless on (site) opslog_site_state{state=~"Revoked|SetAside"}) > 120
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -17,7 +17,13 @@ groups:
         expr: max by (site) (opslog_site_state{state="Alarm"}) > 0
         labels: {severity: critical}
         annotations:
-          summary: "The log of site {{ $labels.site }} was rewritten or recreated."
+          summary: "The log of site {{ $labels.site }} no longer continues the hub's copy. Run opslog hub sites."
+      - alert: OpslogYielded
+        expr: opslog_yielded > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "opslog at {{ $labels.instance }} runs no op, since KubeBlocks' ops controller is on."
       - alert: OpslogNotReady
         expr: opslog_ready == 0
         for: 5m

@@ -43,16 +43,16 @@ func TestEmbeddedLog(t *testing.T) {
 		free()
 		s.time(s.awaitWork)
 	}})...))
-	t.Logf("of the flipped bits, %d were harmless and %d were named by verify; recover saved %d records and reported %d as lost",
-		damage.harmless, damage.named, damage.saved, damage.lost)
+	t.Logf("of the flipped bits, %d were harmless and %d were named by verify, %d of them only after a crash; recover saved %d records and reported %d as lost",
+		damage.harmless, damage.named, damage.latent, damage.saved, damage.lost)
 }
 
 // damage does what the docs tell the owner of a log that may be damaged.
 type damage struct {
 	*site
-	engine          *engine
-	harmless, named int
-	saved, lost     uint64
+	engine                  *engine
+	harmless, named, latent int
+	saved, lost             uint64
 }
 
 func (d *damage) inject() {
@@ -74,6 +74,15 @@ func (d *damage) inject() {
 	d.time(func() {
 		defer d.start(d.engine)
 		verdict := d.TryOpslog("verify", "--data", data)
+		if verdict.Status == 0 {
+			// The server checks trimmed records only after a crash, when it has no index to go by.
+			for _, index := range must(filepath.Glob(filepath.Join(data, "log", "jetstream", "*", "streams", "*", "msgs", "index.db"))) {
+				d.Must(os.Remove(index))
+			}
+			if verdict = d.TryOpslog("verify", "--data", data); verdict.Status != 0 {
+				d.latent++
+			}
+		}
 		// A log that was killed in its first seconds has no checkpoint yet.
 		if verdict.Status == 0 || strings.Contains(verdict.Output(), "nothing is signed") {
 			// The checks of the ledger show whether that was so.

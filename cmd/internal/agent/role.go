@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -14,7 +13,6 @@ import (
 )
 
 const (
-	defaultPeriod = time.Minute
 	firstRepeat   = 2 * time.Second
 	slowestRepeat = time.Minute
 	maxRole       = 256
@@ -30,10 +28,9 @@ type Report struct {
 // watchRole reports each change of role. It says nothing more, unless the pod's
 // label goes on disagreeing: Events expire, and the engine may have been away.
 func (a *agent) watchRole(ctx context.Context, probe appsv1.Probe) {
-	period := cmp.Or(max(0, time.Duration(probe.PeriodSeconds)*time.Second), defaultPeriod)
 	var last Report
 	var gap time.Duration
-	for pause := time.Duration(probe.InitialDelaySeconds) * time.Second; ; pause = period {
+	for pause := time.Duration(probe.InitialDelaySeconds) * time.Second; ; pause = probe.Period() {
 		select {
 		case <-ctx.Done():
 			return

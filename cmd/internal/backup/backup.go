@@ -34,6 +34,8 @@ type Manifest struct {
 	Time    time.Time `json:"time"`
 	// Archived is the last record that had been trimmed from the stream. A segment ends there.
 	Archived uint64 `json:"archived"`
+	// FileNames is here because no checksum covers the names in a zip file.
+	FileNames []string `json:"files,omitempty"`
 }
 
 // Writer writes one backup: files first, then records.
@@ -61,6 +63,7 @@ func (w *Writer) AddFile(name string, content []byte) error {
 	if err == nil {
 		_, err = entry.Write(content)
 	}
+	w.FileNames = append(w.FileNames, name)
 	return err
 }
 

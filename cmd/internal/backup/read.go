@@ -84,6 +84,11 @@ func (b *Backup) check(file *zip.Reader) error {
 			return fmt.Errorf("%s: %w", entry.Name, err)
 		}
 	}
+	for _, name := range b.FileNames {
+		if _, held := b.Files[name]; !held {
+			return fmt.Errorf("it is damaged: it lacks the file %q", name)
+		}
+	}
 	if !cut || end.Last == 0 || end.Last != b.Records || end.Hash != b.Hash || end.Site != b.Site {
 		return fmt.Errorf("its manifest, of %d records, does not describe the %d that it holds", b.Records, end.Last)
 	}

@@ -39,7 +39,7 @@ func Recover(ctx context.Context, folder Folder, force bool, logger *slog.Logger
 		return Recovered{}, folder.finished()
 	}
 	options := folder.logOptions(logger)
-	options.Existing = true
+	options.Existing, options.LeaderOnly = true, true
 	// old stays nil if there is not even a stream to open.
 	old, unopened := sitelog.Open(ctx, options)
 	switch {
@@ -55,6 +55,20 @@ func Recover(ctx context.Context, folder Folder, force bool, logger *slog.Logger
 		}
 		defer lease.Release(ctx)
 	}
+	replaced := false
+	if work != nil && old != nil {
+		// A damaged log may have no first record to tell of a break.
+		broke, _ := old.Break(ctx)
+		if replaced = reflect.DeepEqual(broke, work.Epoch.Break); !replaced {
+			moved, err := movedOn(ctx, old, work.Epoch.Break)
+			if err != nil {
+				return Recovered{}, err
+			}
+			if moved {
+				work = nil
+			}
+		}
+	}
 	if work == nil {
 		if work, err = folder.salvage(ctx, old, unopened, force); err != nil {
 			return Recovered{}, err
@@ -63,14 +77,27 @@ func Recover(ctx context.Context, folder Folder, force bool, logger *slog.Logger
 			return Recovered{}, err
 		}
 	}
-	if err := folder.replaceLog(ctx, old, work, logger); err != nil {
-		return Recovered{}, err
+	if !replaced {
+		if err := folder.replaceLog(ctx, old, work, logger); err != nil {
+			return Recovered{}, err
+		}
 	}
 	done := Recovered{Break: *work.Epoch.Break, Aside: filepath.Join(folder.Dir, work.Aside)}
 	if done.Salvaged > 0 {
 		done.Salvage = filepath.Join(done.Aside, salvageFile)
 	}
 	return done, folder.finish()
+}
+
+// movedOn reports whether log has records that an earlier attempt did not see, since another engine wrote them.
+func movedOn(ctx context.Context, log *sitelog.Log, saved *record.Break) (bool, error) {
+	_, last, err := log.Extent(ctx)
+	if err != nil || last > saved.Head {
+		return true, err
+	}
+	raw, _ := log.Loose(ctx, last)
+	head, err := record.Decode(raw)
+	return err == nil && saved.Log != "" && head.Log != saved.Log, nil
 }
 
 // takeIdleLease fails if an engine is at work on the log.
@@ -89,9 +116,6 @@ func takeIdleLease(ctx context.Context, log *sitelog.Log) (*sitelog.Lease, error
 // replaceLog skips whatever an earlier attempt has done.
 func (f Folder) replaceLog(ctx context.Context, old *sitelog.Log, work *unfinished, logger *slog.Logger) error {
 	if old != nil {
-		if broke, _ := old.Break(ctx); reflect.DeepEqual(broke, work.Epoch.Break) {
-			return nil
-		}
 		release := old.Close
 		if f.Bus != "" {
 			release = func() error { return old.Delete(ctx) }

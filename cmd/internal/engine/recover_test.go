@@ -118,3 +118,17 @@ func TestNewerLogIsLeftUntouched(t *testing.T) {
 		}
 	}
 }
+
+func TestAResumedRecoverSavesWhatWasAppendedMeanwhile(t *testing.T) {
+	ctx, folder := t.Context(), Folder{Dir: t.TempDir(), Site: "default", Bus: externalBus(t)}
+	must(Restore(ctx, folder, backUp(t, golden(t)), nil))
+	log := must(folder.openLog(ctx, nil))
+	defer log.Close()
+	check(t, folder.begin(*must(folder.salvage(ctx, log, nil, true))))
+	ignore := func([]*record.Record) error { return nil }
+	check(t, must(log.Appender(ctx, must(log.Read(ctx, sitelog.Cursor{}, ignore)), record.Epoch{}, ignore)).Close())
+
+	if done := must(Recover(ctx, folder, true, nil)); done.Head != goldenRecords+1 || done.Salvaged != goldenRecords+1 {
+		t.Errorf("%+v, want all %d records saved", done, goldenRecords+1)
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/opslog/opslog/cmd/internal/backup"
 	"github.com/opslog/opslog/cmd/internal/release"
@@ -49,6 +50,18 @@ func (f Folder) salvage(ctx context.Context, log *sitelog.Log, problem error, fo
 			return nil, err
 		}
 		problem = r.diagnose(ctx)
+	}
+	if log != nil && damage(problem) && !errors.Is(problem, sitelog.ErrNotArchived) && log.Replicated() {
+		damaged, err := log.Leader(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if problem = r.diagnoseReplicas(ctx); problem == nil && !force {
+			return nil, fmt.Errorf("the copy of the log on server %s is damaged, and a sound one now leads; start the engines, and empty that server's store", damaged)
+		}
+		if r.first, r.last, err = log.Extent(ctx); err != nil {
+			return nil, err
+		}
 	}
 	switch {
 	case problem == nil && !force:
@@ -103,6 +116,23 @@ func (r remains) diagnose(ctx context.Context) error {
 		return fmt.Errorf("the views hold records that the log does not: %w", err)
 	}
 	return err
+}
+
+// diagnoseReplicas returns nil once a sound copy leads. The leader's successor cannot be chosen.
+func (r remains) diagnoseReplicas(ctx context.Context) (problem error) {
+	for range maxDoubts {
+		if err := r.log.ChangeReplica(ctx); err != nil {
+			return err
+		}
+		err := wait.PollUntilContextCancel(ctx, retryPause, false, func(ctx context.Context) (bool, error) {
+			problem = r.diagnose(ctx)
+			return !sitelog.Unavailable(problem), nil
+		})
+		if err != nil || !damage(problem) {
+			return cmp.Or(err, problem)
+		}
+	}
+	return problem
 }
 
 // chain saves the longest unbroken chain. Where one copy lacks a record, the other may have it.

@@ -119,7 +119,7 @@ func (t *term) work(ctx context.Context) error {
 
 	steps, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
-	decider := &executor.Executor{Views: t.store, Log: t.metrics.Timed(gate), Actor: actor, Now: time.Now, Logger: t.Logger}
+	decider := &executor.Executor{Views: t.store, Log: t.metrics.Timed(gate), Actor: actor, Now: time.Now, Logger: t.Logger, Linger: executor.Linger}
 	mirror := &executor.Mirror{Views: t.store, Log: gate, Actor: actor, Now: time.Now}
 	var running sync.WaitGroup
 	running.Go(func() { t.decisions.Run(steps, t.inScope(decider.Turn), t.failed) })
@@ -159,7 +159,7 @@ func (t *term) fold(records []*record.Record) error {
 	}
 	touched, err := projector.Apply(t.store, records)
 	t.decisions.Add(touched...)
-	if t.mode() != record.ModeObserve {
+	if t.mode() != record.ModeObserve && executor.ConcernMirror(records) {
 		t.statuses.Add(touched...)
 	}
 	if err != nil {

@@ -45,7 +45,7 @@ func Rebuild(ctx context.Context, folder Folder, logger *slog.Logger) (uint64, e
 
 // openViews opens the views in dir, and folds into them what they lack of the log.
 func openViews(ctx context.Context, dir string, log *sitelog.Log) (*store.Store, sitelog.Cursor, error) {
-	views, err := store.Open(dir)
+	views, err := store.OpenForRebuild(dir)
 	if err != nil {
 		return nil, sitelog.Cursor{}, err
 	}

@@ -190,6 +190,8 @@ type testSite struct {
 	hub, bus string
 	keys     *proof.Keys
 	script   []*record.Record
+	// active makes the site ignore a request by returning an error.
+	active func() error
 
 	log      *sitelog.Log
 	views    *store.Store
@@ -199,7 +201,7 @@ type testSite struct {
 }
 
 func newSite(t testing.TB, folder Folder, address, name string) *testSite {
-	s := &testSite{t: t, name: name, dir: t.TempDir(), hub: address, script: get(twoOps())(t), stop: func() {}}
+	s := &testSite{t: t, name: name, dir: t.TempDir(), hub: address, script: get(twoOps())(t), active: func() error { return nil }, stop: func() {}}
 	s.credentials = enrol(t, folder, Member{Name: name})
 	s.keys = get(proof.RotateFile(filepath.Join(t.TempDir(), "signing.key")))(t)
 	t.Cleanup(func() { s.stop() })
@@ -228,7 +230,7 @@ func (s *testSite) start() *testSite {
 	s.appender = get(s.log.Appender(ctx, get(s.log.Read(ctx, sitelog.Cursor{}, fold))(t), epoch, fold))(t)
 	s.notary = &audit.Notary{Keys: func() *proof.Keys { return s.keys }}
 	u := &uplink.Uplink{
-		Site: s.name, Epoch: epoch, Log: s.log, Views: s.views, Notary: s.notary, Active: func() error { return nil }, Logger: options.Logger,
+		Site: s.name, Epoch: epoch, Log: s.log, Views: s.views, Notary: s.notary, Active: s.active, Logger: options.Logger,
 		Inbox: &uplink.Inbox{Site: s.name, Views: s.views, Append: s.appender.Append, Logger: options.Logger},
 	}
 	sandbox.Eventually(t, "the log to be held", func() error { return uplink.Hold(ctx, s.log) })

@@ -81,6 +81,7 @@ func (f *follower) follow(ctx context.Context) error {
 		if poll = more; more {
 			continue
 		}
+		f.offer(f.store)
 		f.opened.Store(true)
 		select {
 		case <-ctx.Done():

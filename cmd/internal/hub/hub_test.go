@@ -2,6 +2,7 @@ package hub
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -201,6 +202,33 @@ func TestWhatTheMirrorLacksIsFetched(t *testing.T) {
 	h.awaitCopy(a.observe("after a segment was damaged", 3))
 	archived := explain.Subject{Op: "grow-1"}
 	equal(t, "the replay of an archived op", counts(get(h.client("").Replay(t.Context(), archived))(t)), counts(a.replay(archived)))
+}
+
+// The site may trim whatever the hub's views have, so a fetch that breaks off must leave that on disk.
+func TestAFetchThatBreaksOffIsKept(t *testing.T) {
+	t.Parallel()
+	h := startHub(t)
+	a := h.site("a")
+	a.hub = ""
+	a.start().observe(strings.Repeat("long", 250), 600)
+	must(t, a.log.Unmirror(t.Context()))
+	head := a.archive().First
+	a.stop()
+	h.awaitState("a", explain.SiteSilent)
+	folded := func() uint64 { return h.find("a").snapshot.Load().folded }
+	a.hub, a.active = h.LeafListen, func() error {
+		if folded() > 0 {
+			return errors.New("silent after the first batch")
+		}
+		return nil
+	}
+	a.start()
+	sandbox.Eventually(t, "the first batch to be filed", func() error {
+		if files := h.segments("a"); len(files) != 1 || files[0].Last != folded() || folded() >= head {
+			return fmt.Errorf("%d of %d records are folded, and the segments are %v", folded(), head, files)
+		}
+		return nil
+	})
 }
 
 func TestAHubFromABackupCatchesUp(t *testing.T) {

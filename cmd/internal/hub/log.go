@@ -143,7 +143,10 @@ func (l *siteLog) withViews(use func(*follower) error) (err error) {
 	if err := f.readCursor(); err != nil {
 		return err
 	}
-	l.offer(f.store)
+	// Views that are being rebuilt would give part of an answer for the whole.
+	if f.at.Seq > 0 || f.Log == "" {
+		l.offer(f.store)
+	}
 	return use(f)
 }
 

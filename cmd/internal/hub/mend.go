@@ -31,8 +31,13 @@ const segmentBatch = 256
 func (f *follower) mend(ctx context.Context, report link.Report) error {
 	if !f.absent || f.at.Seq > 0 || report.First > 1 {
 		f.logger.Info("fetching from the site what the mirror lacks", "after", f.at.Seq, "through", f.Head)
-		for f.at.Seq < f.Head && f.Alarm == nil {
-			if err := f.fetch(ctx); err != nil {
+		for from := f.at.Seq; f.at.Seq < f.Head && f.Alarm == nil; {
+			err := f.fetch(ctx)
+			// The next poll lets the site trim what the views have, so it must be on disk.
+			if err != nil && f.at.Seq > from {
+				err = errors.Join(err, f.file())
+			}
+			if err != nil {
 				return err
 			}
 		}

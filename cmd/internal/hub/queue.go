@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/opslog/opslog/cmd/internal/link"
+	"github.com/opslog/opslog/store"
 )
 
 const (
@@ -34,6 +35,10 @@ func (h *Hub) send(ctx context.Context, site string, signed []byte) (parcel stri
 	l := h.find(site)
 	if l == nil || l.queue == nil {
 		return "", fmt.Errorf("site %s has no queue at present", site)
+	}
+	// A stream that has met a full disk refuses every write until its server restarts.
+	if err := store.CheckRoom(l.dir); err != nil {
+		return "", fmt.Errorf("the command is not queued: %w", err)
 	}
 	_, err = ensureStream(ctx, l.js, jetstream.StreamConfig{
 		Name: queueStream, Subjects: []string{queueSubject}, Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, MaxMsgs: maxQueued, MaxAge: queueAge,

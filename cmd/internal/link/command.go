@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/opslog/opslog/events/record"
@@ -91,10 +93,21 @@ func (s Senders) Open(signed []byte) (Command, record.Actor, *Refusal) {
 	if !ours || json.Unmarshal([]byte(body), &command) != nil || !command.whole() {
 		return Command{}, sender, Refuse(record.DeliveryMalformed, "it is no command that this release knows")
 	}
-	if !s.find(signature.Name, signature.Hash).allows(command.Cluster.Namespace) {
-		return command, sender, Refuse(record.DeliveryForbidden, "the site does not list namespace %q for this sender", command.Cluster.Namespace)
+	for _, namespace := range command.namespaces() {
+		if !s.find(signature.Name, signature.Hash).allows(namespace) {
+			return command, sender, Refuse(record.DeliveryForbidden, "the site does not list namespace %.63q for this sender", namespace)
+		}
 	}
 	return command, sender, nil
+}
+
+// namespaces returns the op's own, and that of a Backup whose data it would read.
+func (c Command) namespaces() []string {
+	// It is decoded as it will be submitted, where a struct would also take other spellings.
+	var request map[string]any
+	_ = json.Unmarshal(c.Request, &request) // One that does not decode is refused later.
+	backup, _, _ := unstructured.NestedString(request, "spec", "restore", "backupNamespace")
+	return []string{c.Cluster.Namespace, cmp.Or(backup, c.Cluster.Namespace)}
 }
 
 func (c Command) whole() bool {

@@ -77,3 +77,19 @@ func TestParseHub(t *testing.T) {
 		}
 	}
 }
+
+func TestAConfinedSenderRestoresOnlyFromItsNamespaces(t *testing.T) {
+	private, public, _ := NewSender("oncall")
+	signer, _ := ReadSender(file(t, private))
+	senders, _ := ReadSenders(file(t, public+" shop staging"))
+	for restore, want := range map[string]string{
+		``: "<nil>", `"backupNamespace": "staging"`: "<nil>", `"backupNamespace": "bank"`: "Forbidden",
+		`"backupNamespace": "bank", "BackupNamespace": "shop"`: "Forbidden",
+	} {
+		request := fmt.Appendf(nil, `{"spec": {"restore": {%s}}}`, restore)
+		signed, _ := Command{Verb: record.CommandSubmit, Cluster: record.Key{Namespace: "shop", Name: "copy"}, Op: "op", Request: request}.Sign(signer)
+		if _, _, refusal := senders.Open(signed); !strings.HasPrefix(fmt.Sprint(refusal), want) {
+			t.Errorf("%s: got %v, want %s", restore, refusal, want)
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/mod/sumdb/note"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -13,11 +14,12 @@ import (
 	"github.com/opslog/opslog/events/proof"
 )
 
-var senderName = regexp.MustCompile(`^[\pL\pN][\pL\pN._@:/-]{0,252}$`)
+// A bound on the length here would cost 10 MB and 50 ms at each start.
+var senderName = regexp.MustCompile(`^[\pL\pN][\pL\pN._@:/-]*$`)
 
 // NewSender returns a private key that signs commands under a name, and its line for a site's list.
 func NewSender(name string) (private, public string, err error) {
-	if !senderName.MatchString(name) {
+	if !senderName.MatchString(name) || utf8.RuneCountInString(name) > 253 {
 		return "", "", fmt.Errorf("sender %q: use letters, digits and . _ @ : / -", name)
 	}
 	return note.GenerateKey(rand.Reader, name)

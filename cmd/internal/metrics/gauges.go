@@ -3,6 +3,7 @@ package metrics
 import (
 	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -31,12 +32,16 @@ var (
 )
 
 // gauges asks the API, so a metric says what `opslog why` says.
-type gauges struct{ api *api.Client }
+type gauges struct {
+	api *api.Client
+	// extent is set once an engine has opened its log.
+	extent atomic.Pointer[func(context.Context) (first, last uint64, err error)]
+}
 
 // Describe names nothing, which spares the registry a scrape before there is an API.
-func (gauges) Describe(chan<- *prometheus.Desc) {}
+func (*gauges) Describe(chan<- *prometheus.Desc) {}
 
-func (g gauges) Collect(out chan<- prometheus.Metric) {
+func (g *gauges) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	set := func(desc *prometheus.Desc, value float64, labels ...string) {
@@ -72,21 +77,11 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 			set(lastContact, float64(site.LastContact.Unix()), site.Name)
 		}
 	}
-}
-
-type logLag struct {
-	api    *api.Client
-	extent func(context.Context) (first, last uint64, err error)
-}
-
-func (logLag) Describe(chan<- *prometheus.Desc) {}
-
-func (l logLag) Collect(out chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
-	defer cancel()
-	_, last, unreachable := l.extent(ctx)
-	if status, err := l.api.Status(ctx); err == nil && unreachable == nil {
-		out <- prometheus.MustNewConstMetric(projectorLag, prometheus.GaugeValue, behind(last, status.Head), status.Site)
+	// This comes last, since a lost bus takes the rest of the time.
+	if extent := g.extent.Load(); extent != nil {
+		if _, last, err := (*extent)(ctx); err == nil {
+			set(projectorLag, behind(last, status.Head), status.Site)
+		}
 	}
 }
 

@@ -25,17 +25,17 @@ import (
 // Metrics outlive any one opening of the views.
 type Metrics struct {
 	registry  *prometheus.Registry
-	api       http.Handler
+	gauges    *gauges
 	opSeconds *prometheus.HistogramVec
 	appends   prometheus.Histogram
 }
 
 // New returns the metrics of one process. Its gauges ask own, the process's API with no login before it.
 func New(own http.Handler) *Metrics {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), gauges{api.InProcess(own)})
+	registry, g := prometheus.NewRegistry(), &gauges{api: api.InProcess(own)}
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), g)
 	return &Metrics{
-		registry: registry, api: own,
+		registry: registry, gauges: g,
 		opSeconds: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
 			Name: "opslog_op_duration_seconds", Help: "Time from an op's creation to its end.",
 			Buckets: []float64{1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600},
@@ -49,7 +49,7 @@ func New(own http.Handler) *Metrics {
 
 // WatchLog adds the lag of an engine's views behind its log.
 func (m *Metrics) WatchLog(extent func(context.Context) (first, last uint64, err error)) {
-	m.registry.MustRegister(logLag{api.InProcess(m.api), extent})
+	m.gauges.extent.Store(&extent)
 }
 
 // Serve answers /metrics and the probes /readyz and /livez until stop is called. With no address it serves nothing.
@@ -72,7 +72,7 @@ func (m *Metrics) handler() http.Handler {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4}))
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		// A probe comes by the pod's address, and a cause may name a namespace.
-		if status, err := api.InProcess(m.api).Status(r.Context()); err != nil || !status.Ready {
+		if status, err := m.gauges.api.Status(r.Context()); err != nil || !status.Ready {
 			http.Error(w, "not ready; /readyz on the API's port gives the cause", http.StatusServiceUnavailable)
 		}
 	})
