@@ -35,9 +35,21 @@ func TestVerticalScaleWritesLittle(t *testing.T) {
 	}
 	t.Logf("%d writes, and %d role labels:\n%s", len(writes), len(all)-len(writes), &list)
 	// The Cluster, the three pods and the op's status must each be written.
-	if len(writes) < 5 || len(writes) > most {
+	if len(writes) < 5 || len(writes)-slowStatusWrites(writes) > most {
 		t.Errorf("%d writes, want 5 to %d", len(writes), most)
 	}
+}
+
+// slowStatusWrites counts the op's status writes after its first seconds, but for the last.
+// A status is at most a second stale, so a slow machine pays for them.
+func slowStatusWrites(writes []sandbox.Write) (n int) {
+	const brisk = 4 * time.Second
+	for _, w := range writes {
+		if w.Resource == "opsrequests" && w.Subresource == "status" && w.Time.Sub(writes[0].Time) > brisk {
+			n++
+		}
+	}
+	return max(n-1, 0)
 }
 
 // setsRoleLabel reports whether a write is a patch of a pod's metadata that

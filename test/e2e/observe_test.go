@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -64,11 +65,14 @@ func playController(e *harness.Env, manifest string) *unstructured.Unstructured 
 	u.SetNamespace(e.Namespace)
 	u.SetLabels(map[string]string{"app.kubernetes.io/managed-by": "kubeblocks", "app.kubernetes.io/instance": "meta", "apps.kubeblocks.io/component-name": "etcd"})
 	status := u.Object["status"]
-	if err := e.Client.Create(e.T.Context(), u); apierrors.IsAlreadyExists(err) {
-		e.Must(e.Client.Patch(e.T.Context(), u, client.Merge))
-	} else {
-		e.Must(err)
-	}
+	// Admission goes by a cache, which may still hold a quota that was just deleted.
+	e.Eventually(u.GetName()+" to be written", func() error {
+		err := e.Client.Create(e.T.Context(), u)
+		if apierrors.IsAlreadyExists(err) {
+			return e.Client.Patch(e.T.Context(), u, client.Merge)
+		}
+		return err
+	})
 	if status != nil {
 		u.Object["status"] = status
 		e.Must(e.Client.Status().Patch(e.T.Context(), u, client.Merge))
@@ -121,7 +125,14 @@ func TestObserveWithReadOnlyRoles(t *testing.T) {
 		t.Helper()
 		for _, e.Engine = range engines {
 			e.AwaitWait("grow", reason, object)
-			mentions(t, e.Opslog("why", "grow"), words...)
+			// The wait may have stood already, behind another and in other words.
+			e.Eventually(fmt.Sprint("why to say ", words), func() error {
+				why := e.Opslog("why", "grow")
+				if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(why, word) }) {
+					return errors.New(why)
+				}
+				return nil
+			})
 		}
 	}
 

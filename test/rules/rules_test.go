@@ -16,7 +16,7 @@ var (
 	pure = []string{"apis", "events/record", "store/view", "executor/plan"}
 	// pureLibraries are all that they may take from other modules. API types
 	// link net/http and os themselves, so the rule cannot follow imports there.
-	pureLibraries = []string{"k8s.io/api", "k8s.io/apimachinery", "k8s.io/utils/ptr"}
+	pureLibraries = []string{"k8s.io/api", "k8s.io/apimachinery", "k8s.io/utils/ptr", "github.com/goccy/go-json"}
 	impure        = []string{
 		"os", "syscall", "net", "log", "io/ioutil", "path/filepath", "runtime", "math/rand", "crypto/rand", "hash/maphash",
 		"k8s.io/apimachinery/pkg/util/rand", "k8s.io/apimachinery/pkg/util/uuid", "k8s.io/apimachinery/pkg/util/wait",

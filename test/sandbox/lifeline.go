@@ -22,9 +22,9 @@ type lifeline struct {
 
 // guardScript runs its arguments, after the FIFO's path, under the lifeline.
 // Opening the FIFO for writing first keeps the open for reading from blocking
-// if the parent has already gone.
+// if the parent has already gone. envtest sends SIGTERM to the whole group.
 const guardScript = `fifo=$1; shift
-(exec 3<>"$fifo" 4<"$fifo" 3>&-; read -r _ <&4; kill -s KILL -- -$$) >/dev/null 2>&1 &
+(trap '' TERM; exec 3<>"$fifo" 4<"$fifo" 3>&-; read -r _ <&4; kill -s KILL -- -$$) >/dev/null 2>&1 &
 exec "$@"`
 
 // janitorScript removes the folder of a sandbox that was never stopped.

@@ -106,22 +106,34 @@ func (r *reviewer) authenticate(ctx context.Context, token string) (*User, error
 }
 
 type grant struct {
-	token     [sha256.Size]byte
-	namespace string
+	token [sha256.Size]byte
+	right authorizationv1.ResourceAttributes
 }
 
 // Reads reports whether the user may list OpsRequests in a namespace, or in all if it is empty.
 func (u *User) Reads(ctx context.Context, namespace string) (bool, error) {
-	if u.reviewer == nil || namespace != "" && validation.IsDNS1123Label(namespace) != nil {
+	if namespace != "" && validation.IsDNS1123Label(namespace) != nil {
 		return false, nil
 	}
-	key := grant{u.token, namespace}
+	return u.may(ctx, authorizationv1.ResourceAttributes{Verb: "list", Group: opsv1.GroupVersion.Group, Resource: "opsrequests", Namespace: namespace})
+}
+
+// Sends reports whether the user may post commands to a hub. The resource exists only in RBAC.
+func (u *User) Sends(ctx context.Context) (bool, error) {
+	return u.may(ctx, authorizationv1.ResourceAttributes{Verb: "create", Group: "opslog.io", Resource: "commands"})
+}
+
+func (u *User) may(ctx context.Context, right authorizationv1.ResourceAttributes) (bool, error) {
+	if u.reviewer == nil {
+		return false, nil
+	}
+	key := grant{u.token, right}
 	if allowed, found := u.reviewer.grants.Get(key); found {
 		return allowed.(bool), nil
 	}
 	spec := authorizationv1.SubjectAccessReviewSpec{
 		User: u.info.Username, UID: u.info.UID, Groups: u.info.Groups, Extra: map[string]authorizationv1.ExtraValue{},
-		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "list", Group: opsv1.GroupVersion.Group, Resource: "opsrequests", Namespace: namespace},
+		ResourceAttributes: &right,
 	}
 	for name, values := range u.info.Extra {
 		spec.Extra[name] = authorizationv1.ExtraValue(values)

@@ -131,14 +131,12 @@ func (s *server) viewer(q *query) (any, error) {
 func (q *query) user() *access.User { return access.UserOf(q.request.Context()) }
 
 func (s *server) namespaces() ([]string, error) {
-	namespaces := []string{}
+	var namespaces []string
 	err := s.Views.Read(func(tx *store.Tx) error {
-		for _, cluster := range tx.Clusters("") {
-			namespaces = append(namespaces, cluster.Namespace)
-		}
+		namespaces = tx.Namespaces()
 		return nil
 	})
-	return slices.Compact(namespaces), err
+	return namespaces, err
 }
 
 func (s *server) readable(q *query) ([]string, error) {

@@ -35,6 +35,14 @@ func (s *server) commandRoutes() []route {
 
 // send checks no signature. The site does, and records what it refuses.
 func (h *hub) send(q *query) (any, error) {
+	// Even a command that is refused takes a place in the queue, and a record of the site's log.
+	if user := q.user(); user != nil {
+		if allowed, err := user.Sends(q.request.Context()); err != nil {
+			return nil, err
+		} else if !allowed {
+			return nil, fmt.Errorf("%w: %s may not create commands.opslog.io", errForbidden, user.Name())
+		}
+	}
 	if len(q.list("site")) != 1 {
 		return nil, explain.Invalid("a command goes to one site; name it")
 	}
@@ -85,7 +93,7 @@ func (s *server) objects(q *query) (any, error) {
 			rows = append(rows, row)
 		}
 		for _, row := range rows {
-			if ref.Name == "" && (row.Gone || ref.Namespace != "" && row.Ref.Namespace != ref.Namespace) {
+			if ref.Namespace != "" && row.Ref.Namespace != ref.Namespace {
 				continue
 			}
 			r, err := tx.Record(row.Seq)

@@ -3,7 +3,7 @@ info:
   title: opslog
   version: v1
   description: >-
-    The read-only API of an engine. No route changes anything. Within v1, routes, parameters and fields are only
+    The API of an engine or a hub. No route changes anything but a hub's /commands. Within v1, routes, parameters and fields are only
     added, and a list is never null. On loopback a request must be addressed to localhost or a loopback address.
     Elsewhere it needs a Kubernetes token, and gets only the namespaces in which that may list OpsRequests. While the
     engine has not caught up, answers carry the header Opslog-Not-Ready with the query-escaped reason.
@@ -302,7 +302,7 @@ paths:
     post:
       operationId: send
       summary: Have a hub queue a signed command for a site
-      description: The hub checks no signature. The site does, and records what it refuses.
+      description: The hub checks no signature. The site does, and records what it refuses. A login needs create on commands.opslog.io.
       parameters:
         - $ref: "#/components/parameters/site"
       requestBody: {required: true, description: A signed note of at most 256 KiB., content: {text/plain: {schema: {type: string}}}}

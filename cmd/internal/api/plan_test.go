@@ -28,7 +28,7 @@ func asTenant(t *testing.T, namespace string, handler http.Handler) http.Handler
 			t.Error(err)
 		}
 		asked := review.Spec.ResourceAttributes
-		writeJSON(w, http.StatusCreated, map[string]any{"status": map[string]any{"authenticated": true, "allowed": asked != nil && asked.Namespace == namespace}})
+		writeJSON(w, http.StatusCreated, map[string]any{"status": map[string]any{"authenticated": true, "allowed": asked != nil && asked.Verb == "list" && asked.Namespace == namespace}})
 	}))
 	t.Cleanup(kube.Close)
 	file := filepath.Join(t.TempDir(), "pem")

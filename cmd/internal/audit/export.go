@@ -62,6 +62,9 @@ func (s *selection) choose(ctx context.Context, e Export) error {
 		}
 	}
 	clusters := slices.DeleteFunc(s.tx.Clusters(e.Namespace), func(c record.Key) bool { return !namespaces.Has(c.Namespace) })
+	if len(clusters) == 0 && e.Namespace != "" {
+		return fmt.Errorf("namespace %q is %w in the log; a bundle takes one namespace, or all", e.Namespace, explain.ErrNotFound)
+	}
 	what := "the whole site"
 	switch {
 	case e.Op != "" || e.Cluster != "":

@@ -30,10 +30,8 @@ func ListClusters(views *store.Store, namespace string) (Clusters, error) {
 	list := Clusters{Items: []Cluster{}}
 	err := views.Read(func(tx *store.Tx) error {
 		unfinished := map[record.Key]int{}
-		for _, op := range tx.OpenOps(namespace) {
-			if !op.Phase.Final() {
-				unfinished[op.Cluster]++
-			}
+		for _, op := range tx.UnfinishedOps(namespace) {
+			unfinished[op.Cluster]++
 		}
 		head := tx.Cursor().Seq
 		for _, key := range tx.Clusters(namespace) {

@@ -1,8 +1,10 @@
 package explain
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -79,7 +81,32 @@ func stateBefore(tx *store.Tx, decision *record.Record, uid string) (*record.OpS
 const (
 	recentOfCluster = 200
 	recentInAll     = 2000
+	recentFailures  = 200
 )
+
+// latelyFailing returns the subject's Clusters that had one of the log's latest failed or aborted ops.
+func (s Subject) latelyFailing(tx *store.Tx) (clusters []record.Key) {
+	if s.Cluster != "" {
+		cluster, _ := s.findCluster(tx) // The subject has been resolved.
+		return []record.Key{cluster}
+	}
+	for _, phase := range []opsv1.OpsPhase{opsv1.OpsFailed, opsv1.OpsAborted} {
+		term, below := store.Term{Field: store.FieldPhase, Value: strings.ToLower(string(phase))}, store.PositionEnd
+		for range recentFailures {
+			var entry uint64
+			if entry, below = tx.AuditBelow(term, below); entry == 0 {
+				break
+			}
+			if row, _ := tx.Audit(entry); s.Namespace == "" || row.Cluster.Namespace == s.Namespace {
+				clusters = append(clusters, row.Cluster)
+			}
+		}
+	}
+	slices.SortFunc(clusters, func(a, b record.Key) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return slices.Compact(clusters)
+}
 
 // justFailed returns, of each Cluster, the op that ended last, if that was lately and it failed or was aborted.
 func justFailed(tx *store.Tx, clusters []record.Key) (failed []Op, err error) {

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -123,20 +122,20 @@ func (s Subject) Resolve(tx *store.Tx) (*store.OpRow, record.Key, error) {
 	return &op, op.Cluster, err
 }
 
+func (s Subject) namespaces(tx *store.Tx) []string {
+	if s.Namespace == "" {
+		return tx.Namespaces()
+	}
+	return []string{s.Namespace}
+}
+
 func (s Subject) findOp(tx *store.Tx) (op store.OpRow, err error) {
 	// With its Cluster, a UID finds an op whose name a later one has taken.
 	if row, found := tx.Op(record.Key{Namespace: s.Namespace, Name: s.Cluster}, s.Op); found {
 		return row, nil
 	}
-	namespaces := []string{s.Namespace}
-	if s.Namespace == "" {
-		namespaces = nil
-		for _, cluster := range tx.Clusters("") {
-			namespaces = append(namespaces, cluster.Namespace)
-		}
-	}
 	var foundIn []string
-	for _, namespace := range slices.Compact(namespaces) {
+	for _, namespace := range s.namespaces(tx) {
 		if row, found := tx.OpNamed(namespace, s.Op); found {
 			op, foundIn = row, append(foundIn, namespace)
 		}
@@ -151,8 +150,8 @@ func (s Subject) findOp(tx *store.Tx) (op store.OpRow, err error) {
 
 func (s Subject) findCluster(tx *store.Tx) (cluster record.Key, err error) {
 	var foundIn []string
-	for _, key := range tx.Clusters(s.Namespace) {
-		if key.Name == s.Cluster {
+	for _, namespace := range s.namespaces(tx) {
+		if key := (record.Key{Namespace: namespace, Name: s.Cluster}); tx.HasHistory(key) {
 			cluster, foundIn = key, append(foundIn, key.Namespace)
 		}
 	}

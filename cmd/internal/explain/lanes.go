@@ -68,23 +68,10 @@ func Chart(views *store.Store, subject Subject, window Window) (Lanes, error) {
 		if err != nil {
 			return err
 		}
-		first, last := uint64(1), tx.Cursor().Seq
-		if op != nil {
-			first, last = op.First, cmp.Or(op.Last, last)
-		}
-		from := max(first, window.start(tx, cluster, last))
-		page.Earlier, page.Through = tx.Latest(cluster, from-1) >= first, max(last, from-1)
-		var seqs []uint64
-		tx.History(cluster, from, func(seq uint64) bool {
-			if page.More = seq <= last && len(seqs) == window.Limit; page.More {
-				page.Through = seq - 1
-			} else if seq <= last {
-				seqs = append(seqs, seq)
-			}
-			return seq < last && !page.More
-		})
+		s := window.stretch(tx, cluster, op)
+		page.Earlier, page.Through, page.More = s.earlier, s.through, s.more
 		c := charter{teller: teller{tx: tx, page: &Timeline{Cluster: cluster}, op: op}, lanes: &page, latest: map[string]State{}}
-		return c.chart(seqs)
+		return c.chart(s.seqs)
 	})
 	return page, err
 }

@@ -83,6 +83,33 @@ type Window struct {
 	Verbose bool
 }
 
+// A stretch is the records of a subject that a window covers.
+type stretch struct {
+	seqs          []uint64
+	from, through uint64
+	// earlier and more say that the subject has records before and after.
+	earlier, more bool
+}
+
+// stretch covers the life of op or, if that is nil, the Cluster's.
+func (w Window) stretch(tx *store.Tx, cluster record.Key, op *store.OpRow) (s stretch) {
+	first, last := uint64(1), tx.Cursor().Seq
+	if op != nil {
+		first, last = op.First, cmp.Or(op.Last, last)
+	}
+	s.from = max(first, w.start(tx, cluster, last))
+	s.earlier, s.through = tx.Latest(cluster, s.from-1) >= first, max(last, s.from-1)
+	tx.History(cluster, s.from, func(seq uint64) bool {
+		if s.more = seq <= last && len(s.seqs) == w.Limit; s.more {
+			s.through = seq - 1
+		} else if seq <= last {
+			s.seqs = append(s.seqs, seq)
+		}
+		return seq < last && !s.more
+	})
+	return s
+}
+
 // Tell returns one page of a subject's timeline. The cost depends on the window, not on the log.
 func Tell(views *store.Store, subject Subject, window Window, clock Clock) (Timeline, error) {
 	page := Timeline{Entries: []Entry{}, Waits: []Span{}, Clock: clock}
@@ -99,26 +126,16 @@ func Tell(views *store.Store, subject Subject, window Window, clock Clock) (Time
 			return err
 		}
 		page.Cluster = cluster
-		first, last := uint64(1), tx.Cursor().Seq
 		if op != nil {
 			head, err := Heading(tx, *op)
 			if err != nil {
 				return err
 			}
-			page.Op, first, last = &head, op.First, cmp.Or(op.Last, last)
+			page.Op = &head
 		}
-		from := max(first, window.start(tx, cluster, last))
-		page.Earlier, page.Through = tx.Latest(cluster, from-1) >= first, max(last, from-1)
-
-		var seqs []uint64
-		tx.History(cluster, from, func(seq uint64) bool {
-			if page.More = seq <= last && len(seqs) == window.Limit; page.More {
-				page.Through = seq - 1
-			} else if seq <= last {
-				seqs = append(seqs, seq)
-			}
-			return seq < last && !page.More
-		})
+		s := window.stretch(tx, cluster, op)
+		page.Earlier, page.Through, page.More = s.earlier, s.through, s.more
+		from, seqs := s.from, s.seqs
 		for _, epoch := range tx.Epochs() {
 			if from <= epoch && epoch <= page.Through && tx.Latest(cluster, epoch) != 0 {
 				seqs = append(seqs, epoch)
@@ -205,8 +222,8 @@ func (t *teller) span(decision *record.Record, state *record.OpState, until time
 }
 
 func (t *teller) ongoing() error {
-	for _, op := range t.tx.OpenOps(t.page.Cluster.Namespace) {
-		if op.Cluster != t.page.Cluster || op.Phase.Final() || !t.concerns(op.UID) {
+	for _, op := range t.tx.UnfinishedOpsOf(t.page.Cluster) {
+		if !t.concerns(op.UID) {
 			continue
 		}
 		state, decision, err := stateOf(t.tx, op)

@@ -84,9 +84,7 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 			answer.Items = append(answer.Items, item)
 		}
 		if len(rows) == 0 {
-			answer.Failed, err = justFailed(tx, slices.DeleteFunc(tx.Clusters(subject.Namespace), func(cluster record.Key) bool {
-				return subject.Cluster != "" && cluster.Name != subject.Cluster
-			}))
+			answer.Failed, err = justFailed(tx, subject.latelyFailing(tx))
 		}
 		return err
 	})
@@ -132,11 +130,9 @@ func (s Subject) unfinished(tx *store.Tx) ([]store.OpRow, error) {
 		if op != nil {
 			return []store.OpRow{*op}, nil
 		}
-		s.Namespace = cluster.Namespace
+		return tx.UnfinishedOpsOf(cluster), nil
 	}
-	return slices.DeleteFunc(tx.OpenOps(s.Namespace), func(row store.OpRow) bool {
-		return row.Phase.Final() || s.Cluster != "" && row.Cluster.Name != s.Cluster
-	}), nil
+	return tx.UnfinishedOps(s.Namespace), nil
 }
 
 type asker struct {

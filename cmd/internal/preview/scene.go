@@ -157,9 +157,6 @@ func (s *scene) loadDependencies(tx *store.Tx) {
 
 func (s *scene) loadNodes(tx *store.Tx) error {
 	for _, row := range tx.Objects(record.KindNode) {
-		if row.Gone {
-			continue
-		}
 		r, err := tx.Record(row.Seq)
 		if err != nil {
 			return err

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,9 +38,7 @@ func cancelOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		if err := checkCancellable(op); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(op.Spec.HorizontalScaling, func(h opsv1.HorizontalScaling) bool { return h.ScaleOut != nil }) {
-			notef(cmd, "This removes any pods that the op has added, and their claims unless the component retains them.")
-		}
+		announceRollback(cmd, c, op)
 		if !autoApprove {
 			if err := confirm(cmd, fmt.Sprintf("Cancel the %s of cluster %s", op.Spec.Type, op.Spec.ClusterName), op.Name); err != nil {
 				return err

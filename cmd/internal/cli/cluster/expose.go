@@ -56,8 +56,6 @@ func (f *exposeFlags) body(r *request) (any, error) {
 		return nil, errors.New("--sub-type NodePort needs --type intranet")
 	case len(r.components) != 1:
 		return nil, errors.New("expose works on one component; name it with --components")
-	case r.components[0].sharded:
-		return nil, fmt.Errorf("sharding %q cannot be exposed", r.components[0].Name)
 	}
 	return r.perComponent(func(c component) (object, error) {
 		service := object{"name": f.network, "serviceType": f.serviceType}

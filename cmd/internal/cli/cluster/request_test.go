@@ -30,6 +30,8 @@ func testRequests(t *testing.T, w world) {
 			"[{componentName: db, volumeClaimTemplates: [{name: data, storage: 30Gi}]}]"},
 		{"upgrade c --components db --service-version 8.0.12", "upgrade", "{components: [{componentName: db, serviceVersion: 8.0.12}]}"},
 		{"promote c --candidate c-db-2", "switchover", "[{componentObjectName: c-db, instanceName: c-db-0, candidateName: c-db-2}]"},
+		{"volume-expand c --components db -t scratch --storage 1Gi", "volumeExpansion", "[{componentName: db, volumeClaimTemplates: [{name: scratch, storage: 1Gi}]}]"},
+		{"expose c --components shard --enable=false", "expose", "[{componentName: shard, switch: Disable, services: [{name: internet, serviceType: LoadBalancer}]}]"},
 		{"expose c --components db --enable true --role-selector primary", "expose",
 			"[{componentName: db, switch: Enable, services: [{name: internet, serviceType: LoadBalancer, roleSelector: primary}]}]"},
 		{"expose c --components db --enable=false --type intranet --sub-type NodePort", "expose",
@@ -97,6 +99,7 @@ func testBadInput(t *testing.T, w world) {
 		"promote c --candidate c-db-0":                                              "already primary",
 		"promote c --candidate c-db-9":                                              "not found",
 		"promote c --candidate c-db-2 --instance c-db-9":                            "not an instance",
+		"volume-expand c --components db -t data --storage 10Gi":                    "below the 20Gi that the Cluster asks for",
 		"expose c --enable=true":                                                    "one component",
 		"expose c --components db":                                                  "needs --enable",
 		"expose c --components db --enable=true":                                    "which has primary, secondary",
@@ -120,6 +123,13 @@ func testConfirmation(t *testing.T, w world) {
 }
 
 func testDeletedClaims(t *testing.T, w world) {
+	names := func(line, want string) {
+		t.Helper()
+		r := w.run(line)
+		if got := strings.Join(regexp.MustCompile(`\w+-c-\S+`).FindAllString(r.stderr, -1), " "); got != want {
+			t.Errorf("%s: named %q, want %q; %v", line, got, want, r.err)
+		}
+	}
 	for flags, want := range map[string]string{
 		"db --replicas 2":                            "data-c-db-2 data-c-db-3",
 		"db --offline-instances c-db-0":              "data-c-db-0",
@@ -128,13 +138,35 @@ func testDeletedClaims(t *testing.T, w world) {
 		"shard --replicas 1":                         "data-c-shard-abc-1",
 		"kept --replicas 1":                          "",
 	} {
-		for _, approval := range []string{"", " --auto-approve"} {
-			r := w.run("scale-in c --components " + flags + approval)
-			if got := strings.Join(regexp.MustCompile(`\w+-c-\S+`).FindAllString(r.stderr, -1), " "); got != want {
-				t.Errorf("%s%s: named %q, want %q", flags, approval, got, want)
-			}
+		for _, approval := range []string{"", " --auto-approve --dry-run"} {
+			names("scale-in c --components "+flags+approval, want)
 		}
 	}
+
+	t.Setenv("KUBE_EDITOR", `sed -i.old -e 's/scaleOut:/shards: 0/' -e /replicaChanges/d`)
+	t.Setenv("TMPDIR", t.TempDir())
+	names("scale-out c --components shard --replicas 1 --edit", "data-c-shard-abc-0 data-c-shard-abc-1")
+
+	w.setStatus("cluster", "c", `conditions: [{type: MemberRemovalOwed, status: "True", reason: PodAbsent, lastTransitionTime: "2026-01-01T00:00:00Z",
+		message: "c-db-4, c-db-5: scaled in without having left the database"}]`)
+	names("scale-in c --components db --replicas 1", "data-c-db-3 data-c-db-4 data-c-db-5")
+	names("scale-out c --components db --replicas 1", "data-c-db-5")
+	w.setStatus("cluster", "c", "conditions: []")
+
+	names("scale-in c --components db --replicas 1 --name first --auto-approve", "data-c-db-3")
+	// The second list is for the case that the first op is cancelled.
+	names("scale-in c --components db --replicas 1", "data-c-db-2 data-c-db-3")
+	names("scale-in c --components db --replicas 1 --force", "data-c-db-3")
+	if r := w.run("scale-in c --components db --offline-instances c-db-3 --dry-run"); r.err != nil || !strings.Contains(r.stderr, "(first) this will fail") {
+		t.Errorf("an op that the queue makes invalid: %v, %s", r.err, r.stderr)
+	}
+	w.setStatus("ops", "first", "phase: Cancelled")
+	names("scale-in c --components db --replicas 1", "data-c-db-3")
+
+	names("scale-out c --components db --replicas 2 --name out --auto-approve", "")
+	names("cancel-ops out", "")
+	w.setStatus("ops", "out", "phase: Running, lastConfiguration: {components: {db: {replicas: 1}}}")
+	names("cancel-ops out", "data-c-db-1 data-c-db-2")
 }
 
 func testDryRunAndEdit(t *testing.T, w world) {

@@ -49,12 +49,18 @@ func volumeExpandCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 }
 
 func checkGrowth(r *request, c component, template string, size resource.Quantity) error {
+	declared := slices.Clone(c.VolumeClaimTemplates)
+	for _, instances := range c.Instances {
+		declared = append(declared, instances.VolumeClaimTemplates...)
+	}
 	var known []string
-	for _, t := range c.VolumeClaimTemplates {
+	for _, t := range declared {
 		known = append(known, t.Name)
 	}
-	if !slices.Contains(known, template) {
-		return fmt.Errorf("component %q has no claim template %q; it has %s", c.Name, template, listOrNone(known))
+	first := slices.Index(known, template)
+	if first < 0 {
+		slices.Sort(known)
+		return fmt.Errorf("component %q has no claim template %q; it has %s", c.Name, template, listOrNone(slices.Compact(known)))
 	}
 	selector := c.selector(r.cluster.Name)
 	selector[apis.LabelClaimTemplate] = template
@@ -70,9 +76,10 @@ func checkGrowth(r *request, c component, template string, size resource.Quantit
 		if capacity := claim.Status.Capacity.Storage(); size.Cmp(*capacity) < 0 {
 			return fmt.Errorf("--storage %s is below the %s that claim %s has; a volume cannot shrink", formatAmount(size), formatAmount(*capacity), claim.Name)
 		}
-		if asked := claim.Spec.Resources.Requests.Storage(); size.Cmp(*asked) < 0 {
-			notef(r.cmd, "Warning: this lowers the request of claim %s, which is still growing to %s.", claim.Name, formatAmount(*asked))
-		}
+	}
+	if asked := declared[first].Spec.Resources.Requests.Storage(); size.Cmp(*asked) < 0 {
+		return fmt.Errorf("--storage %s is below the %s that the Cluster asks for; if that was a mistake, lower it there with kubectl edit",
+			formatAmount(size), formatAmount(*asked))
 	}
 	return nil
 }

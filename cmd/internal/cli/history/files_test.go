@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -77,11 +78,13 @@ func TestVariantsGiveTheSameAnswer(t *testing.T) {
 		documents []any
 	}{"dump": {s.dump(), list.Items}, "stream": {s.stream, events}} {
 		variants := map[string][]byte{
-			"indented JSON":     joinEach(t, source.documents, indentedJSON, "\n"),
-			"key order":         joinEach(t, source.documents, keysBackwards, "\n"),
-			"several documents": joinEach(t, source.documents, yaml.Marshal, "---\n# nothing\n---\n"),
-			"a JSON List":       joinEach(t, []any{map[string]any{"kind": "List", "items": source.documents}}, indentedJSON, "\n"),
-			"a JSON array":      joinEach(t, []any{source.documents}, json.Marshal, "\n"),
+			"indented JSON":               joinEach(t, source.documents, indentedJSON, "\n"),
+			"key order":                   joinEach(t, source.documents, keysBackwards, "\n"),
+			"several documents":           joinEach(t, source.documents, yaml.Marshal, "---\n# nothing\n---\n"),
+			"a JSON List":                 joinEach(t, []any{map[string]any{"kind": "List", "items": source.documents}}, indentedJSON, "\n"),
+			"a JSON array":                joinEach(t, []any{source.documents}, json.Marshal, "\n"),
+			"times as Python writes them": regexp.MustCompile(`(\d{4}-\d\d-\d\d)T([\d:.]+)Z`).ReplaceAll(source.clean, []byte("$1 $2+00:00")),
+			"kinds in lower case":         regexp.MustCompile(`kind"?: ?"?(Cluster|OpsRequest)\b`).ReplaceAllFunc(source.clean, bytes.ToLower),
 		}
 		for form, save := range savedForms {
 			variants[form] = save(source.clean)

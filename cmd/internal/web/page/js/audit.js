@@ -9,6 +9,7 @@ const pageSize = 50;
 const otherTypes = ["Op", "ClusterCreated", "ClusterFound", "ClusterEdited", "ClusterDefaulted", "ClusterDeleted", "ClaimDeleted", "OpEdited", "CommandRefused"];
 /** Verifying reads the whole log, so a longer one is verified only when asked. */
 const shortLog = 20_000;
+const bundleScope = "Every record of one namespace or Cluster, or of all, between Since and Until. The other filters do not narrow a bundle.";
 
 /** @param {Source} source @returns {View} */
 export function auditView(source) {
@@ -33,7 +34,7 @@ export function auditView(source) {
     title: "Audit",
     head: h("div", { class: "stack" },
       h("div", { class: "title" }, h("h1", {}, "Audit"),
-        h("div", { class: "actions" }, downloadButton("CSV", "audit.csv", query, "opslog-audit.csv"), signs && downloadButton("Bundle", "export", scope, "opslog.bundle"))),
+        h("div", { class: "actions" }, downloadButton("CSV", "audit.csv", query, "opslog-audit.csv"), signs && Object.assign(downloadButton("Bundle", "export", scope, "opslog.bundle"), { title: bundleScope }))),
       filters.element),
     body: h("div", { class: "stack" }, proof, results),
     show(params) {

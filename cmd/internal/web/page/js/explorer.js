@@ -5,7 +5,7 @@ import { History } from "./history.js";
 import { icon } from "./icons.js";
 import { Inspector } from "./inspector.js";
 import { card, copy, count, empty, notice } from "./parts.js";
-import { here } from "./route.js";
+import { current, here } from "./route.js";
 import { arrange } from "./rows.js";
 import { clamp, leading } from "./sorted.js";
 import { Story } from "./story.js";
@@ -92,12 +92,14 @@ export class Explorer {
   #paintNotes(loading) {
     const { records, earlier, more } = this.#history;
     const [first = 0, last = 0] = [records[0]?.seq, records.at(-1)?.seq];
+    // The stretch before the first record may hold none of this subject's.
+    const start = Math.min(first, Number(current().params.get("since")) || first);
     const from = (/** @type {number} */ since, /** @type {string} */ text) => h("a", { href: here({ since, from: null, to: null }) }, text);
     this.element.classList.toggle("bare", records.length === 0);
     fill(this.#notes,
       records.length === 0 && empty("info", "No record", "The log has none in this stretch."),
       earlier && records.length > 0 && notice("info", `This timeline starts at record ${first}. `,
-        this.#at > 0 && this.#at < first ? from(this.#at, `Start it at record ${this.#at}`) : from(Math.max(first - earlierStep, 1), "Start earlier")),
+        this.#at > 0 && this.#at < first ? from(this.#at, `Start it at record ${this.#at}`) : from(Math.max(start - earlierStep, 1), "Start earlier")),
       loading ? notice("working", `Reading on after ${count(records.length, "record")}…`)
         : more && notice("info", `It stops after ${count(records.length, "record")}. `, from(last + 1, "Show the next")));
   }

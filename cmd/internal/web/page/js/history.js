@@ -48,7 +48,7 @@ export class History {
     this.#next = { lanes: String(lanes.through + 1), story: String(story.through + 1) };
     this.#addLanes(lanes);
     this.#addStory(story);
-    this.more = lanes.more || story.more;
+    this.more = lanes.more || story.more || this.full;
     return this.more && !this.full;
   }
 

@@ -121,8 +121,8 @@ async function run() {
       if (!(error instanceof Refusal)) console.error(error);
       else if (error.status === 401) return askForToken(error.message);
       else if (error.unreachable) lost = error.message;
-      // What was last known stays in view while the server is away.
-      if (!lost || shell.main.dataset.state !== "ready") showFailure(error);
+      // What was last known stays in view while the server is away, unless it was for other filters.
+      if (!lost || shell.main.dataset.state !== "ready" || shell.main.ariaBusy === "true") showFailure(error);
     }
     shell.main.ariaBusy = "false";
     shell.paint(source, viewer, lost);

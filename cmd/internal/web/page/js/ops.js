@@ -26,17 +26,17 @@ export function opsView(source) {
     async load(signal) {
       const { site, namespace, cluster, type, phase, name } = filters.values;
       const ended = finalPhases.filter((final) => fits(phase, final));
+      const older = current().params.has("cursor");
       const [answer, trail] = await Promise.all([
-        get("why", { site, namespace }, signal),
+        older ? undefined : get("why", { site, namespace }, signal),
         ended.length > 0 && readTrail(source, { site, namespace, cluster, type, phase: ended, name }, pageSize, signal),
       ]);
-      setClock(answer);
-      const open = answer.items.filter((op) => fits(cluster, op.cluster) && fits(type, op.type) && fits(phase, op.phase) && op.name.includes(name?.toLowerCase() ?? ""));
-      const older = current().params.has("cursor");
+      if (answer) setClock(answer);
+      const open = (answer?.items ?? []).filter((op) => fits(cluster, op.cluster) && fits(type, op.type) && fits(phase, op.phase) && op.name.includes(name?.toLowerCase() ?? ""));
       fill(body,
         source.sites.hub && siteStrip(source.sites.items),
         !older && unfinished(open, filters.active),
-        !older && open.length > 0 && answer.note && notice("info", answer.note),
+        open.length > 0 && answer?.note && notice("info", answer.note),
         trail && (older || trail.entries.length > 0 || !!trail.next) && card("Ended", null, trail.entries.length > 0 && endedTable(trail.entries), pager(trail)));
     },
   };

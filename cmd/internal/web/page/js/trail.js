@@ -10,6 +10,8 @@ import { stamp } from "./time.js";
 
 /** How long a search goes on before it shows what it has, in milliseconds. */
 const searchTime = 2000;
+/** A refresh searches as far as the last did, so that no match vanishes. */
+const reached = { search: "", pages: 0 };
 
 /**
  * Reads one screenful from the address's cursor on. The API bounds its work for each
@@ -20,13 +22,18 @@ export async function readTrail(source, query, size, signal) {
   /** @type {Trail} */
   const trail = { entries: [], unwatched: [], next: current().params.get("cursor") ?? undefined, short: false };
   const deadline = performance.now() + searchTime;
+  const search = JSON.stringify([query, trail.next]);
+  const least = search === reached.search ? reached.pages : 0;
+  let pages = 0;
   do {
     const page = await get("audit", { ...query, cursor: trail.next, limit: size - trail.entries.length, words: true }, signal);
     trail.entries.push(...page.items, ...page.changes);
     trail.unwatched.push(...page.unwatched);
     trail.next = page.next;
+    pages++;
     trail.short = !!trail.next && trail.entries.length < size;
-  } while (trail.short && performance.now() < deadline);
+  } while (trail.short && (pages < least || performance.now() < deadline));
+  Object.assign(reached, { search, pages });
   if (!source.sites.hub) for (const entry of trail.entries) entry.site = "";
   trail.entries.sort((a, b) => Date.parse(b.time) - Date.parse(a.time) || b.seq - a.seq);
   return trail;
