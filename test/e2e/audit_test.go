@@ -74,15 +74,38 @@ func startWebhook(e *harness.Env, args ...string) []string {
 	address := regexp.MustCompile(`"webhook listening","address":"([^"]+)"`).FindSubmatch(e.Engine.Log())[1]
 	webhook, err := os.ReadFile("../../deploy/admission/webhook.yaml")
 	e.Must(err)
-	policy, err := os.ReadFile("../../deploy/admission/policy.yaml")
-	e.Must(err)
+	enforcePolicy(e)
 	local := fmt.Sprintf("url: https://%s/stamp\n      caBundle: %s", address, base64.StdEncoding.EncodeToString(certificate))
-	manifests := regexp.MustCompile(`service: .*`).ReplaceAllString(string(webhook), local) + "---\n" + string(policy)
+	manifests := regexp.MustCompile(`service: .*`).ReplaceAllString(string(webhook), local)
 	// On a busy machine the webhook would fail open.
 	manifests = strings.Replace(manifests, "timeoutSeconds: 2", "timeoutSeconds: 30", 1)
 	e.KubectlWith(manifests, "apply", "-f", "-")
 	e.T.Cleanup(func() { e.KubectlWith(manifests, "delete", "-f", "-") })
+	awaitAdmission(e, "", "opslog.io/submitted-by")
 	return []string{"--webhook-listen", string(address), "--webhook-certs", dir, "--webhook-any-client"}
+}
+
+// enforcePolicy installs the admission policy and waits for it: the API server loads policies only once a second.
+func enforcePolicy(e *harness.Env) {
+	e.T.Helper()
+	policy, err := os.ReadFile("../../deploy/admission/policy.yaml")
+	e.Must(err)
+	e.KubectlWith(string(policy), "apply", "-f", "-")
+	e.T.Cleanup(func() { e.KubectlWith(string(policy), "delete", "-f", "-") })
+	awaitAdmission(e, "opslog.io/submitted-by: another", "ValidatingAdmissionPolicy")
+}
+
+// awaitAdmission submits an op with these annotations, as a dry run, until the answer holds the text.
+func awaitAdmission(e *harness.Env, annotations, text string) {
+	e.T.Helper()
+	probe := filepath.Join(e.T.TempDir(), "probe.yaml")
+	e.Must(os.WriteFile(probe, fmt.Appendf(nil, "{apiVersion: operations.kubeblocks.io/v1alpha1, kind: OpsRequest, metadata: {name: probe, annotations: {%s}}, spec: {clusterName: none, type: Stop}}", annotations), 0o600))
+	e.Eventually("admission to answer with "+text, func() error {
+		if r := e.Run(nil, e.Sandbox.Kubectl, "create", "-n", e.Namespace, "--dry-run=server", "-o", "yaml", "-f", probe); !strings.Contains(r.Output(), text) {
+			return errors.New(r.Output())
+		}
+		return nil
+	})
 }
 
 func TestAuditNamesEachUser(t *testing.T) {
@@ -113,12 +136,6 @@ func TestAuditNamesEachUser(t *testing.T) {
 	}
 	restart := "type: Restart, restart: [{componentName: " + db.Component + "}]"
 	forged := manifest("name: forged, annotations: {opslog.io/submitted-by: alice}", restart)
-	e.Eventually("the API server to call the webhook", func() error {
-		if r := as("alice", "create", "--dry-run=server", "-o", "yaml", "-f", manifest("name: probe", restart)); !strings.Contains(r.Stdout, "submitted-by: alice") {
-			return errors.New(r.Output())
-		}
-		return nil
-	})
 
 	do("alice", "apply", "-f", manifest("name: grow, annotations: {opslog.io/change-ref: CHG-1}",
 		"type: HorizontalScaling, horizontalScaling: [{componentName: "+db.Component+", scaleOut: {replicaChanges: 1}}]"))

@@ -57,7 +57,6 @@ func TestControlsSurviveAKill(t *testing.T) {
 			t.Fatalf("%s replaced a pod while it waited for %s", op, reason)
 		}
 	}
-	webhookUp()
 
 	leader, mark := e.Leader(db), e.Node.Mark()
 	do("alice", "cluster", "restart", db.Cluster, "--components", db.Component, "--name", "guarded", "--auto-approve", "--force", "--require-approval", "before-leader")
