@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/opslog/opslog/events/record"
 )
@@ -140,18 +139,6 @@ func (v *Vault) Object(obj runtime.Object) (*record.Object, error) {
 		return v.content(record.Kind(obj.GetKind()), obj)
 	}
 	return nil, fmt.Errorf("project a %T: it is not a recorded kind", obj)
-}
-
-// JSON is Object for the JSON of an object of the given kind.
-func (v *Vault) JSON(kind record.Kind, raw []byte) (*record.Object, error) {
-	u := &unstructured.Unstructured{}
-	if err := kjson.Unmarshal(raw, &u.Object); err != nil {
-		return nil, fmt.Errorf("project a %s: %w", kind, err)
-	}
-	if got := u.GetKind(); got != "" && got != string(kind) {
-		return nil, fmt.Errorf("project a %s: the object is a %q", kind, got)
-	}
-	return v.content(kind, u)
 }
 
 func (v *Vault) content(kind record.Kind, u *unstructured.Unstructured) (*record.Object, error) {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -22,6 +23,18 @@ import (
 
 	"github.com/opslog/opslog/events/record"
 )
+
+// JSON is Object for the JSON of an object of the given kind.
+func (v *Vault) JSON(kind record.Kind, raw []byte) (*record.Object, error) {
+	u := &unstructured.Unstructured{}
+	if err := kjson.Unmarshal(raw, &u.Object); err != nil {
+		return nil, fmt.Errorf("project a %s: %w", kind, err)
+	}
+	if got := u.GetKind(); got != "" && got != string(kind) {
+		return nil, fmt.Errorf("project a %s: the object is a %q", kind, got)
+	}
+	return v.content(kind, u)
+}
 
 // everyWay projects an object from JSON, unstructured and typed, and expects one result.
 func everyWay(t *testing.T, v *Vault, kind record.Kind, raw []byte) *record.Object {
