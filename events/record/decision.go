@@ -188,9 +188,21 @@ type ComponentMemory struct {
 	// Accounts lists the system accounts that the database was told to create.
 	Accounts []string `json:"accounts,omitempty"`
 	Hold     *Hold    `json:"hold,omitempty"`
+	// Repairs is keyed by the name of a pod that has ended lately.
+	Repairs map[string]Repair `json:"repairs,omitempty"`
 	// Steady is since when every member has served, and Unsteady says that one does not. Both are kept only under a soak.
 	Steady   time.Time `json:"steady,omitzero"`
 	Unsteady bool      `json:"unsteady,omitempty"`
+}
+
+// Repair counts the replacements of a pod that ended, since it last stayed well.
+type Repair struct {
+	// UID is the pod that ended, until another is seen under its name.
+	UID   string `json:"uid,omitempty"`
+	Count int    `json:"count"`
+	// Since and At are the times of the first replacement and of the latest.
+	Since time.Time `json:"since"`
+	At    time.Time `json:"at"`
 }
 
 // Standing says whether the database counts a pod or a shard as its own.

@@ -16,6 +16,8 @@ const (
 	ImagePull        FaultKind = "image-pull"        // a new pod is in ImagePullBackOff
 	CrashLoop        FaultKind = "crash-loop"        // its first container does not stay up
 	SidecarCrash     FaultKind = "sidecar-crash"     // its last container does not stay up, and the first serves on
+	EndsFailed       FaultKind = "ends-failed"       // it goes to phase Failed as soon as it has a node
+	EndsSucceeded    FaultKind = "ends-succeeded"    // it goes to phase Succeeded as soon as it has a node
 	NeverReady       FaultKind = "never-ready"       // it runs and is not Ready
 	NoRole           FaultKind = "no-role"           // it is Ready and has no role
 	NoLeader         FaultKind = "no-leader"         // it follows and cannot lead
@@ -50,6 +52,7 @@ const (
 // FaultKinds lists every kind of fault.
 var FaultKinds = []FaultKind{
 	Unschedulable, ImagePull, CrashLoop, SidecarCrash, NeverReady, NoRole, NoLeader, StuckTerminating, ResizeDeferred, MemoryRounding,
+	EndsFailed, EndsSucceeded,
 	ActionFails, ActionHangs, ActionIgnored, ClaimPending, ResizePending, GrowsOnlyMounted, CapacityRounding, NoAddress,
 	WriteRefused, WriteConflicts, Unreachable,
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 // condition is all that decides a pod's status, beside its spec.
@@ -34,7 +35,14 @@ func (w *World) runPod(o *object) {
 		}
 		return
 	}
-	if o.Pod.Phase == corev1.PodFailed {
+	switch {
+	case layout.Ended(o.Object):
+		return
+	case o.Pod.Node != "" && w.fault(EndsFailed, o.Object) != nil:
+		w.end(o, corev1.PodFailed)
+		return
+	case o.Pod.Node != "" && w.fault(EndsSucceeded, o.Object) != nil:
+		w.end(o, corev1.PodSucceeded)
 		return
 	}
 	var now condition
@@ -171,14 +179,19 @@ func (w *World) status(o *object, now condition) *record.Pod {
 }
 
 // Evict puts a pod in phase Failed, as a node under pressure does.
-func (w *World) Evict(ref record.Ref) {
-	o := w.objects[ref]
-	if o == nil || o.Pod == nil || o.Pod.Node == "" {
-		return
+func (w *World) Evict(ref record.Ref) { w.End(ref, corev1.PodFailed) }
+
+// End puts a pod that has a node in phase Failed or, as a node's graceful shutdown does, Succeeded.
+func (w *World) End(ref record.Ref, phase corev1.PodPhase) {
+	if o := w.objects[ref]; o != nil && o.Pod != nil && o.Pod.Node != "" && !layout.Ended(o.Object) {
+		w.end(o, phase)
+		w.settle()
 	}
+}
+
+func (w *World) end(o *object, phase corev1.PodPhase) {
 	next, pod := *o.Object, *o.Pod
-	pod.Phase, pod.Ready, pod.ReadyChanged, next.Pod = corev1.PodFailed, false, w.stamp(), &pod
+	pod.Phase, pod.Ready, pod.ReadyChanged, next.Pod = phase, false, w.stamp(), &pod
 	w.commit(o, next)
 	w.note(o, Entry{Kind: NotReady})
-	w.settle()
 }

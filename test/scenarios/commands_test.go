@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/datadriven"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
 
@@ -131,6 +132,10 @@ func (s *scenario) ref(text string) record.Ref {
 func (s *scenario) delete(d *datadriven.TestData) { s.must(s.world.Delete(user, s.ref(word(d, 0)))) }
 
 func (s *scenario) evict(d *datadriven.TestData) { s.world.Evict(s.ref("Pod/" + word(d, 0))) }
+
+func (s *scenario) shutDown(d *datadriven.TestData) {
+	s.world.End(s.ref("Pod/"+word(d, 0)), corev1.PodSucceeded)
+}
 
 func (s *scenario) failOver(d *datadriven.TestData) { s.world.FailOver(s.ref("Pod/" + word(d, 0))) }
 

@@ -29,9 +29,9 @@ func Pod(d *draft.Draft, c *layout.Component, pod *record.Object) []record.Wait 
 	switch {
 	case pod.Terminating():
 		return []record.Wait{Terminating(pod)}
-	case p.Node == "" && !p.Ready:
+	case p.Node == "" && !p.Ready && !layout.Ended(pod):
 		return unscheduled(d.View, c, pod)
-	case !p.Ready:
+	case !p.Ready || layout.Ended(pod):
 		if w, failing := Failing(pod); failing {
 			return []record.Wait{w}
 		}
@@ -70,10 +70,10 @@ func Pod(d *draft.Draft, c *layout.Component, pod *record.Object) []record.Wait 
 	return nil
 }
 
-// Failing returns the wait of a pod whose containers cannot be pulled, cannot start or crash.
+// Failing returns the wait of a pod whose containers cannot be pulled, cannot start or crash, or that has ended.
 func Failing(pod *record.Object) (record.Wait, bool) {
 	since := latest(pod.Created, pod.Pod.ReadyChanged)
-	if pod.Pod.Ready {
+	if pod.Pod.Ready && !layout.Ended(pod) {
 		return record.Wait{}, false
 	}
 	for _, c := range pod.Pod.Containers {
@@ -97,8 +97,8 @@ func Failing(pod *record.Object) (record.Wait, bool) {
 				fmt.Sprintf("continues once it stays up; see kubectl logs -n %s %s -c %s --previous", pod.Namespace, pod.Name, c.Name)), true
 		}
 	}
-	if pod.Pod.Phase == corev1.PodFailed {
-		return About(pod, record.ReasonCrashLoop, since, "the pod is in phase Failed", "continues once it is replaced; see "+describe(pod)), true
+	if layout.Ended(pod) {
+		return About(pod, record.ReasonCrashLoop, since, "the pod is in phase "+string(pod.Pod.Phase), "continues once it is replaced; see "+describe(pod)), true
 	}
 	return record.Wait{}, false
 }

@@ -69,7 +69,7 @@ func Ended(pod *record.Object) bool {
 
 // Available reports whether a pod, which may be nil, is serving.
 func (c *Component) Available(d *draft.Draft, pod *record.Object) bool {
-	if pod == nil || pod.Terminating() || !pod.Pod.Ready || len(c.Roles) > 0 && Role(pod) == "" {
+	if pod == nil || pod.Terminating() || Ended(pod) || !pod.Pod.Ready || len(c.Roles) > 0 && Role(pod) == "" {
 		return false
 	}
 	if def := c.Group.Def; def != nil && def.Spec.MinReadySeconds > 0 {

@@ -142,7 +142,7 @@ const (
 
 func (c *component) difference(pod *record.Object) difference {
 	b := c.blueprintOf(pod.Name)
-	if pod.Labels[apis.LabelRevision] != b.revision || pod.Pod.Phase == corev1.PodFailed {
+	if pod.Labels[apis.LabelRevision] != b.revision {
 		return otherRevision
 	}
 	// A pod made from this very spec has the env it asks for, whatever admission did to it.

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
@@ -61,10 +59,7 @@ func (c *component) mayProceed() bool { return c.pass(c.demand.Gate.Any) }
 
 // mayUpdate is asked before a pod is replaced or resized.
 func (c *component) mayUpdate(pod *record.Object) bool {
-	switch {
-	case pod.Pod.Phase == corev1.PodFailed:
-		return true
-	case stuck(pod):
+	if stuck(pod) {
 		return c.mayProceed()
 	}
 	return c.mayDisturb(pod)
@@ -145,7 +140,11 @@ func (c *component) mayDismantleStray() bool {
 // A window does not keep it half down.
 func (c *component) mayShutDown() bool {
 	gate := c.demand.Gate
-	if slices.ContainsFunc(c.Instances, func(i apis.Instance) bool { return c.Pod(i.Name) == nil || c.Pod(i.Name).Terminating() }) {
+	down := func(i apis.Instance) bool {
+		pod := c.Pod(i.Name)
+		return (pod == nil || pod.Terminating()) && !c.repairing(i.Name)
+	}
+	if slices.ContainsFunc(c.Instances, down) {
 		gate.Serving = nil
 	}
 	return c.pass(gate.Any, gate.Member, gate.Leader, gate.Serving)

@@ -218,7 +218,7 @@ func (c *component) leave(name string, def *appsv1.Action) (busy bool) {
 	selector, _ := layout.Selector(def)
 	// No roll reaches a pod that the spec does not yield, and this one cannot leave as it is.
 	if pod := c.Pod(name); selector == "" && pod != nil && !pod.Terminating() && layout.Ended(pod) {
-		c.try(draft.Delete(pod, "it has ended, and has to run in order to leave the database"))
+		c.deleteEnded(pod, "it has ended, and has to run in order to leave the database")
 		return true
 	}
 	if c.Pod(name) == nil {

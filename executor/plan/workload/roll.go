@@ -29,6 +29,10 @@ func (c *component) roll() {
 	down, underWay := 0, 0
 	for _, instance := range c.Instances {
 		pod := c.Pod(instance.Name)
+		if pod != nil && !pod.Terminating() && layout.Ended(pod) {
+			down++ // Its repair brings it up to date.
+			continue
+		}
 		stale := pod != nil && !pod.Terminating() && c.difference(pod) != same
 		if stale {
 			outdated = append(outdated, pod)
@@ -164,7 +168,7 @@ func (c *component) update(pod *record.Object) {
 	if !c.mayUpdate(pod) || c.resize(pod) {
 		return
 	}
-	if field, policy := c.policy(pod); policy == appsv1.StrictInPlace && !c.restarted(pod) && pod.Pod.Phase != corev1.PodFailed {
+	if field, policy := c.policy(pod); policy == appsv1.StrictInPlace && !c.restarted(pod) {
 		c.wait(diagnose.About(pod, record.ReasonSpecMismatch, time.Time{}, "the change needs a new pod, and "+field+" is StrictInPlace",
 			fmt.Sprintf("continues once the policy is PreferInPlace, or with kubectl delete pod -n %s %s", pod.Namespace, pod.Name)))
 		return
@@ -225,6 +229,7 @@ func (c *component) handOver(pod *record.Object) bool {
 
 // stop deletes the pods and nothing else, the leader last.
 func (c *component) stop() {
+	c.memory.Repairs = nil
 	pods, going := c.inRollOrder(c.Pods), 0
 	for _, pod := range pods {
 		if pod.Terminating() {

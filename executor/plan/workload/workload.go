@@ -85,6 +85,7 @@ func (p *Planner) prepare(g *layout.Group) error {
 			return err
 		}
 		c.takeAttendance()
+		c.recallRepairs()
 	}
 	return nil
 }
@@ -132,6 +133,7 @@ func (c *component) act() {
 		c.wait(c.p.mismatch(fmt.Sprintf("component %s cannot be run as written: %v", c.Group.Name, c.Group.Problem)))
 	case c.heldFromShutdown():
 		c.labelRoles()
+		c.repair()
 	case c.memory.Shard == record.StandingLeft && !c.Group.Spec.Stop:
 		keep, _ := c.Group.Retention()
 		c.dismantle(keep, "its shard was removed")
@@ -140,7 +142,8 @@ func (c *component) act() {
 		c.growClaims()
 	default:
 		relabelled := c.labelRoles()
-		if c.supply() {
+		usable := c.supply()
+		if usable {
 			c.createPods()
 		}
 		c.growClaims()
@@ -154,6 +157,9 @@ func (c *component) act() {
 			}
 			c.provisionAccounts()
 			c.settleShard()
+		}
+		if usable {
+			c.repair()
 		}
 		c.diagnosePods()
 	}
