@@ -2,6 +2,7 @@ package access
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"encoding/pem"
 	"errors"
@@ -50,7 +51,8 @@ func through(l *Listener, host, path, token string) int {
 	request, got := httptest.NewRequest(http.MethodGet, path, nil), httptest.NewRecorder()
 	request.Host = host
 	request.Header.Set("Authorization", token)
-	l.Guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(got, request)
+	own := context.WithValue(request.Context(), peerKey{}, func() error { return nil })
+	l.guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(got, request.WithContext(own))
 	return got.Code
 }
 

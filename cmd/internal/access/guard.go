@@ -26,17 +26,12 @@ func public(path string) bool {
 	return path == "/" || path == "/readyz" || strings.HasPrefix(path, "/page/")
 }
 
-// Guard lets through the requests that may reach next. Behind a login, each carries a User.
-func (l *Listener) Guard(next http.Handler) http.Handler {
+// guard lets through the requests that may reach next. Each carries a User, unless it is from the server's own.
+func (l *Listener) guard(next http.Handler) http.Handler {
+	if l.reviewer == nil {
+		return guardLoopback(next)
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if l.reviewer == nil {
-			if LoopbackHost(r.Host) {
-				next.ServeHTTP(w, r)
-			} else {
-				refuse(w, http.StatusForbidden, WrongHost)
-			}
-			return
-		}
 		user, err := &User{}, error(nil)
 		if !public(r.URL.Path) {
 			user, err = l.reviewer.authenticate(r.Context(), bearer(r))
@@ -49,6 +44,27 @@ func (l *Listener) Guard(next http.Handler) http.Handler {
 			refuse(w, http.StatusUnauthorized, err.Error())
 		default:
 			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, user)))
+		}
+	})
+}
+
+func guardLoopback(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !LoopbackHost(r.Host) {
+			refuse(w, http.StatusForbidden, WrongHost)
+			return
+		}
+		switch err := r.Context().Value(peerKey{}).(func() error)(); {
+		case err == nil:
+			next.ServeHTTP(w, r)
+		// A supervisor may run as anyone. A User without rights is told no cause.
+		case r.URL.Path == "/readyz":
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, &User{})))
+		case errors.Is(err, ErrUnchecked):
+			w.Header().Set("Connection", "close")
+			refuse(w, http.StatusServiceUnavailable, err.Error())
+		default:
+			refuse(w, http.StatusForbidden, err.Error())
 		}
 	})
 }

@@ -1,5 +1,5 @@
 // Package access decides who may reach an HTTP server. On loopback that is
-// anyone who addresses it as loopback. Elsewhere it takes TLS and a Kubernetes token.
+// the user who runs it. Elsewhere it takes TLS and a Kubernetes token.
 package access
 
 import (
@@ -48,7 +48,7 @@ func (o Options) login(ip net.IP, kube *rest.Config) (bool, error) {
 	return login, nil
 }
 
-// A Listener is a port, and the rule for who may use it. Serve it through Guard.
+// A Listener is a port, and the rule for who may use it. Serve it with its Server.
 type Listener struct {
 	net.Listener
 	URL string
@@ -76,9 +76,11 @@ func Listen(address string, options Options, kube *rest.Config) (*Listener, erro
 	if err != nil {
 		return nil, err
 	}
-	if l.Listener, err = net.ListenTCP("tcp", resolved); err != nil {
+	port, err := net.ListenTCP("tcp", resolved)
+	if err != nil {
 		return nil, err
 	}
+	l.Listener = stallListener{port, stallTimeout}
 	l.URL = "http://" + l.Addr().String()
 	if secure != nil {
 		l.Listener, l.URL = tls.NewListener(l.Listener, secure), "https://"+l.Addr().String()

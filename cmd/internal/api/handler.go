@@ -110,9 +110,9 @@ func newServer(options Options) *server {
 }
 
 func (s *server) handler(routes []route, forTenants map[string]http.Handler) http.Handler {
-	mux, methods := http.NewServeMux(), map[string][]string{}
+	mux, methods, limits := http.NewServeMux(), map[string][]string{}, newLimits()
 	for _, r := range routes {
-		mux.Handle(r.method+" "+r.path, s.authorize(r, forTenants[r.method+" "+r.path]))
+		mux.Handle(r.method+" "+r.path, limits.limit(r.path, s.authorize(r, forTenants[r.method+" "+r.path])))
 		methods[r.path] = append(methods[r.path], r.method)
 	}
 	for path, allowed := range methods {

@@ -42,7 +42,7 @@ func asTenant(t *testing.T, namespace string, handler http.Handler) http.Handler
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = listener.Close() })
-	return listener.Guard(handler)
+	return listener.Server(handler).Handler
 }
 
 func TestATenantPlansOnlyInTheirNamespace(t *testing.T) {

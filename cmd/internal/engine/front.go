@@ -30,7 +30,7 @@ func listen(options Options) (*front, error) {
 		return nil, fmt.Errorf("--listen %s: %w", options.Listen, err)
 	}
 	f := &front{}
-	f.server = &http.Server{Handler: listener.Guard(web.Handler(web.About{Login: listener.Login()}, f)), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	f.server = listener.Server(web.Handler(web.About{Login: listener.Login()}, f))
 	go func() { _ = f.server.Serve(listener) }() // It returns once closed.
 	options.Logger.Info("listening", "address", listener.Addr().String(), "url", listener.URL)
 	return f, nil

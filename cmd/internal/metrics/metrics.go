@@ -61,7 +61,7 @@ func (m *Metrics) Serve(address string, logger *slog.Logger) (stop func(), err e
 	if err != nil {
 		return nil, fmt.Errorf("--metrics-listen: %w", err)
 	}
-	server := &http.Server{Handler: m.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{Handler: m.handler(), ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
 	go func() { _ = server.Serve(listener) }() // It returns once closed.
 	logger.Info("metrics listening", "address", listener.Addr().String())
 	return func() { _ = server.Close() }, nil

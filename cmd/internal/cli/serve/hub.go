@@ -88,7 +88,7 @@ func serveHub(ctx context.Context, options hub.Options, listener *access.Listene
 		return err
 	}
 	defer stopMetrics()
-	server := &http.Server{Handler: listener.Guard(web.Handler(web.About{Login: listener.Login()}, running.Handler())), ReadHeaderTimeout: 10 * time.Second}
+	server := listener.Server(web.Handler(web.About{Login: listener.Login()}, running.Handler()))
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	options.Logger.Info("listening", "address", listener.Addr().String(), "url", listener.URL)
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"path/filepath"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -69,7 +68,7 @@ Otherwise it relays to an engine, which also serves the same page itself.`,
 		} else {
 			fmt.Fprintf(cmd.OutOrStdout(), "Open %s\nCtrl-C stops it.\n", page)
 		}
-		server := &http.Server{Handler: listener.Guard(web.Handler(about, src.Relay())), ReadHeaderTimeout: 10 * time.Second}
+		server := listener.Server(web.Handler(about, src.Relay()))
 		defer context.AfterFunc(cmd.Context(), func() { _ = server.Close() })()
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
