@@ -8,6 +8,10 @@ import (
 	"path/filepath"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/test/sandbox"
 )
 
@@ -91,6 +95,10 @@ func (h *history) compareRebuild(ctx context.Context, c *contender, t *table) er
 
 // sampleReads starts an engine and asks about the log's first op, the one that really ran.
 func (h *history) sampleReads(ctx context.Context, c *contender, t *table) error {
+	// The folder is a copy, which would first wait to see whether the original's engine still runs.
+	if err := c.Clientset.CoordinationV1().Leases(apis.LeaseNamespaceForAll).Delete(ctx, apis.LeaseName, metav1.DeleteOptions{}); client.IgnoreNotFound(err) != nil {
+		return err
+	}
 	began := time.Now()
 	engine, err := c.StartEngine(ctx, sandbox.EngineOptions{Binary: *program, Data: h.data})
 	if err != nil {

@@ -53,7 +53,7 @@ func stepsTaken(e *harness.Env, since time.Time) (all []string) {
 			verb = "edit"
 		}
 		bookkeeping := verb == "status" || w.Resource == "opsrequests" || w.Resource == "events" || verb == "patch" && (w.Resource == "pods" || w.Resource == "clusters")
-		if byEngine && !bookkeeping && w.Namespace == e.Namespace && w.Code < 300 {
+		if byEngine && !bookkeeping && !w.OnLease() && w.Namespace == e.Namespace && w.Code < 300 {
 			calls = append(calls, call{w.Time, verb + " " + cmp.Or(kindOfResource[w.Resource], w.Resource) + "/" + w.Name})
 		}
 	}

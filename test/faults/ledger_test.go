@@ -117,8 +117,8 @@ func (s *site) checkWrites() (matched int) {
 	}
 	for _, w := range must(s.Writes()) {
 		c := call{w.Verb, strings.TrimSuffix(w.Resource+"/"+w.Subresource, "/"), w.Name}
-		// What the mirror writes to an OpsRequest, and Events, are copies of the log and not steps.
-		if w.User != engineUser || w.Code >= http.StatusMultipleChoices || w.Resource == "opsrequests" || w.Resource == "events" {
+		// What the mirror writes to an OpsRequest, and Events, are copies of the log and not steps. Nor is a renewal.
+		if w.User != engineUser || w.Code >= http.StatusMultipleChoices || w.Resource == "opsrequests" || w.Resource == "events" || w.OnLease() {
 			continue
 		}
 		if decided[c]--; decided[c] < 0 {

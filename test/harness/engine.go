@@ -69,12 +69,12 @@ func (e *Env) Head() uint64 {
 	return status.Head
 }
 
-// EngineWrites returns every write that an engine has sent to the API server.
+// EngineWrites returns every write that an engine has sent to the API server, but for those to its Lease.
 func (e *Env) EngineWrites() []sandbox.Write {
 	e.T.Helper()
 	writes, err := e.Writes()
 	e.Must(err)
-	return slices.DeleteFunc(writes, func(w sandbox.Write) bool { return w.User != engineUser })
+	return slices.DeleteFunc(writes, func(w sandbox.Write) bool { return w.User != engineUser || w.OnLease() })
 }
 
 // Settle waits until the engine has stopped writing, to the log and to Kubernetes.

@@ -154,7 +154,7 @@ func TestOperateYieldsToTheStockController(t *testing.T) {
 	ours := func() int {
 		writes, err := k.Writes()
 		k.Must(err)
-		return len(slices.DeleteFunc(writes, func(w sandbox.Write) bool { return w.User != "operate" }))
+		return len(slices.DeleteFunc(writes, func(w sandbox.Write) bool { return w.User != "operate" || w.OnLease() }))
 	}
 	written := ours()
 	awaitRest(k.Env)

@@ -83,6 +83,9 @@ func TestObserveNamesTheCause(t *testing.T) {
 	k.Replay("-A")
 	writes, err := k.Writes()
 	k.Must(err)
+	if i := slices.IndexFunc(writes, func(w sandbox.Write) bool { return w.OnLease() && strings.HasPrefix(w.UserAgent, "opslog") }); i >= 0 {
+		t.Errorf("the engine wrote %v", writes[i])
+	}
 	theirs := slices.DeleteFunc(writes, func(w sandbox.Write) bool { return !strings.HasPrefix(w.UserAgent, "KubeBlocks") })
 	t.Logf("the audit log has %d writes of KubeBlocks, and %d of opslog", len(theirs), len(k.EngineWrites()))
 	if len(theirs) == 0 || len(k.EngineWrites()) > 0 {

@@ -35,6 +35,9 @@ func (w Write) String() string {
 	return fmt.Sprintf("%s %s %s (%d)", w.Verb, path.Join(w.Resource, w.Subresource), path.Join(w.Namespace, w.Name), w.Code)
 }
 
+// OnLease reports whether the write is to a Lease, which an engine renews by the clock whatever else it does.
+func (w Write) OnLease() bool { return w.Resource == "leases" }
+
 // Writes reads the audit log, which leaves out the node and the API server
 // itself. It needs Options.Audit. A request is logged just after its response.
 func (s *Sandbox) Writes() ([]Write, error) {

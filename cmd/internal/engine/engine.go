@@ -34,6 +34,8 @@ type Options struct {
 	Namespaces    []string
 	ClusterDomain string
 	AgentImage    string
+	// TakeOver holds the ids of the logs whose Leases the engine may take.
+	TakeOver []string
 	// Name and FailoverAfter matter only on an external bus, which engines can share.
 	Name          string
 	FailoverAfter time.Duration

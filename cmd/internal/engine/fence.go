@@ -19,50 +19,67 @@ import (
 // errSteppedDown ends a term that cannot go on, so that another engine, or a later term, can.
 var errSteppedDown = errors.New("stepping down")
 
-// newActor returns an actor that does nothing without the lease. The log's fence
-// cannot stop a step that was recorded before this process was paused.
+// newActor returns an actor that does nothing without the leases. The log's fence
+// cannot stop a step that was recorded before this process was paused or displaced.
 func (t *term) newActor() (executor.Actor, error) {
-	if t.lease == nil {
-		return kube.New(t.Kube, t.vault)
-	}
-	actor, err := kube.New(t.leasedConfig(), t.vault)
-	return leasedActor{actor, t.lease}, err
+	actor, err := kube.New(t.guardedConfig(t.mayAct), t.vault)
+	return guardedActor{actor, t}, err
 }
 
-// leasedConfig returns a way to Kubernetes that sends nothing without the lease.
-func (t *term) leasedConfig() *rest.Config {
+// guardedConfig returns a way to Kubernetes that sends nothing while guard fails.
+func (t *term) guardedConfig(guard func() error) *rest.Config {
 	config, dialer := rest.CopyConfig(t.Kube), &net.Dialer{Timeout: 5 * time.Second}
 	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dialer.DialContext(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
-		return leasedConn{conn, t.lease}, nil
+		return guardedConn{conn, guard}, nil
 	}
 	return config
 }
 
-// leasedActor holds steps back while the lease is in doubt.
-type leasedActor struct {
+// guardedActor holds steps back while a lease is in doubt.
+type guardedActor struct {
 	*kube.Actor
-	lease *sitelog.Lease
+	term *term
 }
 
-func (a leasedActor) Do(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
-	if err := a.lease.Await(ctx); err != nil {
+func (a guardedActor) Do(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
+	if err := a.await(ctx, step.Target.Namespace); err != nil {
 		return nil, &record.Failure{Class: record.FailureInterrupted, Message: err.Error()}
 	}
 	return a.Actor.Do(ctx, step)
 }
 
-// leasedConn asks again at the last moment, since a pause can come in the middle of a step.
-type leasedConn struct {
-	net.Conn
-	lease *sitelog.Lease
+func (a guardedActor) await(ctx context.Context, namespace string) error {
+	for {
+		if err := a.term.lease.Await(ctx); err != nil {
+			return err
+		}
+		if a.term.mayAct() == nil {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(followTick):
+		}
+	}
+	if namespace != "" && !a.term.holds(namespace) {
+		return errors.New("another log has taken the namespace over")
+	}
+	return nil
 }
 
-func (c leasedConn) Write(p []byte) (int, error) {
-	if err := c.lease.Held(); err != nil {
+// guardedConn asks again at the last moment, since a pause can come in the middle of a step.
+type guardedConn struct {
+	net.Conn
+	guard func() error
+}
+
+func (c guardedConn) Write(p []byte) (int, error) {
+	if err := c.guard(); err != nil {
 		return 0, errors.Join(err, c.Close())
 	}
 	return c.Conn.Write(p)

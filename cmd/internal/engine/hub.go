@@ -29,7 +29,7 @@ func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
 	if t.Hub == nil {
 		return func() {}, nil
 	}
-	config := t.leasedConfig()
+	config := t.guardedConfig(t.mayAct)
 	config.Timeout = link.Patience
 	kube, err := dynamic.NewForConfig(config)
 	if err != nil {

@@ -36,6 +36,8 @@ func (e *engine) runTerms(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil, errors.Is(err, record.ErrNewerFormat), errors.Is(err, sitelog.ErrOtherSite), errors.Is(err, sitelog.ErrNotArchived):
 			return err
+		case displaced(err):
+			return err
 		case errors.Is(err, store.ErrDamaged):
 			if time.Since(rebuilt) < rebuildPause {
 				return err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/kubelease"
 	"github.com/opslog/opslog/events/informer"
 	"github.com/opslog/opslog/events/intake"
 	"github.com/opslog/opslog/events/record"
@@ -40,6 +41,8 @@ type term struct {
 	active  atomic.Bool
 	waiting atomic.Pointer[error]
 	lease   *sitelog.Lease
+	// claim holds the Kubernetes Leases of a term that acts.
+	claim   atomic.Pointer[kubelease.Claim]
 	serving bool
 	// following is the engine that this one stands by for.
 	following string
@@ -91,6 +94,11 @@ func (t *term) serveViews() {
 }
 
 func (t *term) work(ctx context.Context) error {
+	release, err := t.claimNamespaces(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
 	actor, err := t.newActor()
 	if err != nil {
 		return err
@@ -128,7 +136,7 @@ func (t *term) work(ctx context.Context) error {
 
 	<-ctx.Done()
 	t.closeQueues()
-	if t.appender.Healthy() != nil || t.lease.Held() != nil {
+	if t.appender.Healthy() != nil || t.mayAct() != nil {
 		abandon()
 	}
 	defer time.AfterFunc(shutdownPatience, abandon).Stop()
@@ -138,11 +146,15 @@ func (t *term) work(ctx context.Context) error {
 
 type turn = func(context.Context, record.Key) (time.Time, error)
 
-// inScope leaves alone what an earlier term recorded of a namespace that is no longer watched.
+// inScope leaves alone what an earlier term recorded of a namespace that is no longer watched,
+// and puts off a turn while another engine may be acting there.
 func (t *term) inScope(next turn) turn {
 	return func(ctx context.Context, key record.Key) (time.Time, error) {
 		if len(t.Namespaces) > 0 && !slices.Contains(t.Namespaces, key.Namespace) {
 			return time.Time{}, nil
+		}
+		if t.mayAct() != nil || !t.holds(key.Namespace) {
+			return time.Now().Add(kubelease.PollPeriod), nil
 		}
 		return next(ctx, key)
 	}
@@ -204,7 +216,7 @@ func (t *term) ready() error {
 	if informers == nil {
 		return cmp.Or(t.appender.Healthy(), errCatchingUp)
 	}
-	return cmp.Or(t.appender.Healthy(), t.lease.Held(), informers.Healthy())
+	return cmp.Or(t.appender.Healthy(), t.mayAct(), informers.Healthy())
 }
 
 // sink ends the term on damage, which an informer would only retry.

@@ -6,7 +6,10 @@
 {{- $rules = append $rules (dict "apiGroups" (list "apps.kubeblocks.io") "resources" (list "clusters") "verbs" (list "get" "list" "patch")) }}
 {{- $rules = append $rules (dict "apiGroups" (list "apps.kubeblocks.io") "resources" (list "components") "verbs" (list "list")) }}
 {{- end }}
-{{- include "opslog.account" (dict "root" . "suffix" "-uninstall" "annotations" $hook "global" list "local" $rules) }}
+{{- $lease := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list "opslog") }}
+{{- $rules = append $rules (merge (dict "verbs" (list "update" "delete")) $lease) }}
+{{- $global := list (merge (dict "verbs" (list "list")) $lease) }}
+{{- include "opslog.account" (dict "root" . "suffix" "-uninstall" "annotations" $hook "global" $global "local" $rules) }}
 ---
 apiVersion: batch/v1
 kind: Job

@@ -43,7 +43,7 @@ func generate() (files map[string][]byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	files["permissions.yaml"], err = yaml.Marshal(map[string]any{"modes": modeRules(), "installCRDs": crds, "login": []rbacv1.PolicyRule{
+	files["permissions.yaml"], err = yaml.Marshal(map[string]any{"modes": modeRules(), "installCRDs": crds, "clients": permissions.ClientRules(), "login": []rbacv1.PolicyRule{
 		{APIGroups: []string{"authentication.k8s.io"}, Resources: []string{"tokenreviews"}, Verbs: []string{"create"}},
 		{APIGroups: []string{"authorization.k8s.io"}, Resources: []string{"subjectaccessreviews"}, Verbs: []string{"create"}},
 	}})

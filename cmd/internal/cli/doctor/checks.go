@@ -163,7 +163,9 @@ func (e *examiner) denied(ctx context.Context, grant permissions.Grant) (denied 
 		for _, namespace := range namespaces {
 			var verbs []string
 			for _, verb := range grant.Verbs {
-				allowed, err := e.may(ctx, authorizationv1.ResourceAttributes{Namespace: namespace, Verb: verb, Group: grant.Group, Resource: resource, Subresource: subresource})
+				allowed, err := e.may(ctx, authorizationv1.ResourceAttributes{
+					Namespace: namespace, Verb: verb, Group: grant.Group, Resource: resource, Subresource: subresource, Name: grant.Name,
+				})
 				if err != nil {
 					return nil, err
 				}

@@ -3,6 +3,7 @@ package serve
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -47,6 +48,9 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 			if options.InstallCRDs && options.Mode != record.ModeStandalone {
 				return fmt.Errorf("--install-crds needs --mode standalone: in %s mode the CRDs are KubeBlocks'", options.Mode)
 			}
+			if len(options.TakeOver) > 0 && options.Mode == record.ModeObserve {
+				return errors.New("--take-over needs --mode operate or standalone: an engine that observes needs no Lease")
+			}
 			if err := cmp.Or(checkKeeping(), checkHub()); err != nil {
 				return err
 			}
@@ -65,6 +69,7 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 	addMetricsFlag(cmd, &options.MetricsListen)
 	flags.BoolVar(&options.InstallCRDs, "install-crds", false, "install the CRDs that are missing, and upgrade those that opslog installed")
 	flags.StringSliceVar(&options.Namespaces, "namespaces", nil, "watch only these namespaces")
+	flags.StringSliceVar(&options.TakeOver, "take-over", nil, "id of a log to displace, if a Lease gives it these namespaces")
 	flags.StringVar(&options.ClusterDomain, "cluster-domain", "cluster.local", "the Kubernetes cluster's DNS domain")
 	addSigningKeyFlag(cmd, &options.Folder)
 	checkKeeping, checkHub = addKeepingFlags(cmd, &options), addHubFlags(cmd, &options)

@@ -17,11 +17,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/dynamic"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/cmd/internal/kubeconfig"
+	"github.com/opslog/opslog/cmd/internal/kubelease"
 	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/kube"
@@ -36,8 +39,9 @@ func Command() *cobra.Command {
 		Use:   "uninstall --mode MODE",
 		Short: "Take the engine's finalizers off ops and Clusters, once it has stopped",
 		Long: `Take the engine's finalizers off ops and Clusters, so that they can be deleted
-without it. Stop the engine first. This deletes nothing, and an engine that
-is started again puts the finalizers back.`,
+without it, and delete its Lease, so that an engine on any log may start. Stop
+the engine first. This deletes nothing else, and an engine that is started
+again puts the finalizers and the Lease back.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			kinds, known := held[record.Mode(strings.ToLower(mode))]
@@ -52,6 +56,11 @@ is started again puts the finalizers back.`,
 			r := releaser{out: cmd.OutOrStdout()}
 			if r.client, err = dynamic.NewForConfig(config); err != nil {
 				return err
+			}
+			if len(kinds) > 0 {
+				if r.running, err = vacate(cmd.Context(), config, namespaces); err != nil {
+					return err
+				}
 			}
 			if len(namespaces) == 0 {
 				namespaces = []string{metav1.NamespaceAll}
@@ -82,7 +91,29 @@ var (
 	finalizers = map[record.Kind]string{record.KindOpsRequest: apis.FinalizerOps, record.KindCluster: apis.FinalizerCluster}
 )
 
+// vacate deletes the engine's Leases, and returns those of other engines, whose namespaces are to be left alone.
+func vacate(ctx context.Context, config *rest.Config, namespaces []string) (kubelease.Leases, error) {
+	client, err := coordinationclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	running, err := kubelease.Vacate(ctx, client, namespaces)
+	if err != nil {
+		return nil, err
+	}
+	if len(namespaces) == 0 {
+		namespaces = []string{metav1.NamespaceAll}
+	}
+	for _, namespace := range namespaces {
+		if l := running.For(namespace); l != nil {
+			return nil, fmt.Errorf("an engine still runs in %s, on the log kept at %s; stop it first", l.Scope(), l.Holder().Location)
+		}
+	}
+	return running, nil
+}
+
 type releaser struct {
+	running  kubelease.Leases
 	client   dynamic.Interface
 	out      io.Writer
 	released int
@@ -113,7 +144,7 @@ func (r *releaser) releaseAll(ctx context.Context, kind record.Kind, namespace s
 	}
 	objects, err := r.list(ctx, kind, namespace)
 	for _, o := range objects {
-		if slices.Contains(o.GetFinalizers(), finalizers[kind]) {
+		if r.running[o.GetNamespace()] == nil && slices.Contains(o.GetFinalizers(), finalizers[kind]) {
 			err = errors.Join(err, retry.RetryOnConflict(retry.DefaultBackoff, func() error { return r.release(ctx, kind, o.GetNamespace(), o.GetName()) }))
 		}
 	}

@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+
+	"github.com/opslog/opslog/cmd/internal/kubelease"
+	"github.com/opslog/opslog/events/record"
+)
+
+const releaseTimeout = 2 * time.Second
+
+// claimNamespaces returns once the Kubernetes Leases name this log, and ends the term if they cease to.
+// An engine that only observes needs none.
+func (t *term) claimNamespaces(ctx context.Context) (release func(), err error) {
+	if t.mode() == record.ModeObserve {
+		return func() {}, nil
+	}
+	options, err := t.claimOptions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	claim, err := kubelease.Acquire(ctx, options)
+	if apierrors.IsForbidden(err) {
+		return nil, fmt.Errorf("%s mode needs its Lease; opslog doctor names the permissions that are missing: %w", t.Mode, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	t.claim.Store(claim)
+	t.TakeOver = nil // A later term must not take back what a person has since given to another log.
+
+	// Steps that are under way at a shutdown still need the Leases.
+	keeping, stop := context.WithCancel(context.WithoutCancel(ctx))
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		if err := claim.Keep(keeping); err != nil {
+			t.end(fmt.Errorf("this engine has been displaced: %w", err))
+		}
+	}()
+	return func() {
+		stop()
+		<-stopped
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+		defer cancel()
+		if err := claim.Release(last); err != nil {
+			t.Logger.Warn("the Lease says that this engine runs until its renewal is overdue", "error", err)
+		}
+	}, nil
+}
+
+func (t *term) claimOptions(ctx context.Context) (options kubelease.Options, err error) {
+	options = kubelease.Options{Namespaces: t.Namespaces, TakeOver: t.TakeOver, Logger: t.Logger}
+	config := t.guardedConfig(t.lease.Held)
+	config.QPS, config.Timeout = -1, cmp.Or(config.Timeout, surveyTimeout)
+	if options.Client, err = coordinationclient.NewForConfig(config); err != nil {
+		return options, err
+	}
+	head, err := cursorOf(t.store)
+	if err != nil {
+		return options, err
+	}
+	created, err := t.log.Created(ctx)
+	if err != nil {
+		return options, err
+	}
+	self := kubelease.Holder{Log: head.Log, Mode: t.mode(), Location: t.location(), Stream: created.UTC().Format(time.RFC3339Nano), Process: rand.Text()}
+	options.Self = self
+	// If the first record is out of reach, the log inherits nothing.
+	if broke, _ := t.log.Break(ctx); broke != nil {
+		options.Replaces = func(h kubelease.Holder) bool {
+			// Damage may have hidden the id of the log that was in this folder.
+			return h.Log == broke.Log || t.Bus == "" && h.Location == self.Location
+		}
+	}
+	return options, nil
+}
+
+// location says where the log is kept, in the same words for every engine that shares it. A bus's URL may hold a password.
+func (e *engine) location() string {
+	if e.Bus != "" {
+		return "the bus of site " + e.Site
+	}
+	// Without either, a restart is only slower.
+	host, _ := os.Hostname()
+	dir, _ := filepath.Abs(e.Dir)
+	return host + ":" + dir
+}
+
+// displaced reports whether err says that another log has the engine's namespaces.
+func displaced(err error) bool {
+	_, held := errors.AsType[*kubelease.HeldError](err)
+	return held
+}
+
+// mayAct returns nil if no other engine, on this log or another, can be acting in this one's place.
+func (t *term) mayAct() error {
+	if claim := t.claim.Load(); claim != nil {
+		return cmp.Or(t.lease.Held(), claim.Confirmed())
+	}
+	return t.lease.Held()
+}
+
+// holds reports whether the Leases leave a namespace to this log.
+func (t *term) holds(namespace string) bool {
+	claim := t.claim.Load()
+	return claim == nil || claim.Holds(namespace)
+}
