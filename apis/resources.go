@@ -1,6 +1,7 @@
 package apis
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -32,14 +33,15 @@ func SameResource(name corev1.ResourceName, a, b resource.Quantity) bool {
 	return a.Cmp(b) == 0
 }
 
-// CheckResources returns the first reason why r cannot be a component's
-// resources: a name other than cpu, memory or hugepages-*, a negative amount,
-// or a request above its limit.
+// CheckResources returns the first reason why an op cannot ask for r: a name
+// other than cpu, memory or hugepages-*, or what CheckAmounts finds.
 func CheckResources(r corev1.ResourceRequirements) error {
-	if err := checkAmounts("request", r.Requests); err != nil {
-		return err
-	}
-	if err := checkAmounts("limit", r.Limits); err != nil {
+	return cmp.Or(checkNames("request", r.Requests), checkNames("limit", r.Limits), CheckAmounts(r))
+}
+
+// CheckAmounts refuses a negative amount, and a request above its limit.
+func CheckAmounts(r corev1.ResourceRequirements) error {
+	if err := cmp.Or(checkSigns("request", r.Requests), checkSigns("limit", r.Limits)); err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Requests)) {
@@ -51,11 +53,22 @@ func CheckResources(r corev1.ResourceRequirements) error {
 	return nil
 }
 
-func checkAmounts(what string, list corev1.ResourceList) error {
+// scalable reports whether a VerticalScaling may ask for a resource.
+func scalable(name corev1.ResourceName) bool {
+	return name == corev1.ResourceCPU || name == corev1.ResourceMemory || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
+}
+
+func checkNames(what string, list corev1.ResourceList) error {
 	for _, name := range slices.Sorted(maps.Keys(list)) {
-		if name != corev1.ResourceCPU && name != corev1.ResourceMemory && !strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
+		if !scalable(name) {
 			return fmt.Errorf("%s %q is not cpu, memory or hugepages-*", what, name)
 		}
+	}
+	return nil
+}
+
+func checkSigns(what string, list corev1.ResourceList) error {
+	for _, name := range slices.Sorted(maps.Keys(list)) {
 		if amount := list[name]; amount.Sign() < 0 {
 			return fmt.Errorf("%s %s %s is negative", name, what, &amount)
 		}

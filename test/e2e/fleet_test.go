@@ -164,7 +164,7 @@ func TestCommandsFromAHub(t *testing.T) {
 		{"promote", db.Cluster, "--candidate", follower},
 		{"volume-expand", db.Cluster, "--components", db.Component, "--volume-claim-templates", "data", "--storage", "30Gi"},
 		{"scale-in", db.Cluster, "--components", db.Component, "--replicas", "1"},
-		{"expose", db.Cluster, "--components", db.Component, "--type", "intranet", "--enable", "true", "--role-selector", "leader"},
+		{"expose", db.Cluster, "--components", db.Component, "--type", "internet", "--enable", "true", "--role-selector", "leader"},
 	} {
 		verb = append(verb, "--dry-run")
 		equal(t, verb[0], f.TryOpslog(f.via("alice", verb...)...).Stdout, f.Opslog(append([]string{"cluster"}, verb...)...))

@@ -88,7 +88,8 @@ func podAsAsked(request *opsv1.OpsRequest, component string, pod *record.Object)
 			} else if template != "" {
 				continue // Its template may have values of its own.
 			}
-			for name, limit := range asked.Limits {
+			filled, _ := apis.ReadFilledIn(request.Annotations)
+			for name, limit := range filled.Asked(apis.ResourceOwner(s.ComponentName, template), asked).Limits {
 				if s.ComponentName == component && !apis.SameResource(name, limit, main.RunningResources.Limits[name]) {
 					return false
 				}

@@ -13,6 +13,7 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/plan/ops"
 )
 
 // inverses fill in the body of the op that reverses one of each type.
@@ -50,17 +51,24 @@ func specIn(o *record.Object, name string) (appsv1.ClusterComponentSpec, int32) 
 }
 
 func (p *past) scaleBack(spec *opsv1.OpsRequestSpec) error {
+	// Only what the op changed goes back. The rest may change again before the inverse starts.
+	p.filled.Resources = map[string]corev1.ResourceRequirements{}
 	for _, s := range p.spec.VerticalScaling {
 		was, _ := specIn(p.before, s.ComponentName)
+		is, _ := specIn(p.after, s.ComponentName)
 		back := opsv1.VerticalScaling{ComponentName: s.ComponentName}
 		if !layout.EmptyResources(s.ResourceRequirements) {
+			p.filled.Resources[s.ComponentName] = is.Resources
 			if back.ResourceRequirements = was.Resources; layout.EmptyResources(was.Resources) {
 				return refuse("component %s had no resources before, and no op can remove them; edit the Cluster", s.ComponentName)
 			}
 		}
 		for _, t := range s.Instances {
-			own := (&layout.Group{Spec: &was}).Template(t.Name).Resources
-			back.Instances = append(back.Instances, opsv1.InstanceResources{Name: t.Name, ResourceRequirements: ptr.Deref(own, corev1.ResourceRequirements{})})
+			own := func(spec *appsv1.ClusterComponentSpec) corev1.ResourceRequirements {
+				return ptr.Deref((&layout.Group{Spec: spec}).Template(t.Name).Resources, corev1.ResourceRequirements{})
+			}
+			p.filled.Resources[apis.ResourceOwner(s.ComponentName, t.Name)] = own(&is)
+			back.Instances = append(back.Instances, opsv1.InstanceResources{Name: t.Name, ResourceRequirements: own(&was)})
 		}
 		spec.VerticalScaling = append(spec.VerticalScaling, back)
 	}
@@ -149,7 +157,7 @@ func (p *past) switchBack(spec *opsv1.OpsRequestSpec) error {
 	if p.row.Phase != opsv1.OpsSucceed {
 		return refuse("it ended %s, so the role is not known to have moved", p.row.Phase)
 	}
-	for _, s := range p.spec.Switchover {
+	for _, s := range ops.Switchovers(p.spec, p.state) {
 		components := p.now.Components()
 		i := slices.IndexFunc(components, func(c *layout.Component) bool { return c.Wants(s.InstanceName) && len(c.Roles) > 0 })
 		if i < 0 {
@@ -164,6 +172,9 @@ func (p *past) switchBack(spec *opsv1.OpsRequestSpec) error {
 			return refuse("a later change conflicts: the role %s is no longer with %s", role, cmp.Or(s.CandidateName, "another pod than "+s.InstanceName))
 		}
 		s.InstanceName, s.CandidateName = c.Pods[holder].Name, s.InstanceName
+		if role == c.Roles[0] && len(p.spec.Switchover) == 1 {
+			p.filled.Leader = s.InstanceName
+		}
 		spec.Switchover = append(spec.Switchover, s)
 	}
 	return nil

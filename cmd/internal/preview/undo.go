@@ -44,6 +44,8 @@ type past struct {
 	// before and after are the Cluster around the op's edit, and nil if it made none. now is the Cluster as it is.
 	before, after *record.Object
 	now           *layout.Layout
+	// filled is what the inverse holds only because the API needs it.
+	filled apis.FilledIn
 }
 
 // A refusal is an answer, and no failure to give one.
@@ -162,10 +164,12 @@ func (p *past) inverse(tx *store.Tx, options UndoOptions) ([]byte, error) {
 	if err := reverse(p, &spec); err != nil {
 		return nil, err
 	}
+	annotations := labels.Merge(options.Annotations, p.filled.Annotations())
+	annotations[apis.AnnotationUndoOf] = p.row.Name
 	manifest, err := json.Marshal(&opsv1.OpsRequest{
 		TypeMeta: metav1.TypeMeta{APIVersion: opsv1.GroupVersion.String(), Kind: string(record.KindOpsRequest)},
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.row.Cluster.Namespace, GenerateName: fmt.Sprintf("undo-%.50s-", strings.ReplaceAll(p.row.Name, ".", "-")),
-			Labels: map[string]string{apis.LabelInstance: spec.ClusterName, apis.LabelManagedBy: apis.ManagedBy}, Annotations: labels.Merge(options.Annotations, labels.Set{apis.AnnotationUndoOf: p.row.Name})},
+			Labels: map[string]string{apis.LabelInstance: spec.ClusterName, apis.LabelManagedBy: apis.ManagedBy}, Annotations: annotations},
 		Spec: spec,
 	})
 	if digest.Match(manifest) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/diagnose"
@@ -30,6 +31,11 @@ var switchover = kind{
 		})
 	},
 
+	check: func(o *op) error {
+		_, err := apis.ReadFilledIn(o.object.Annotations)
+		return err
+	},
+
 	validate: func(o *op) error {
 		return firstError(o.spec.Switchover, func(s opsv1.Switchover) error {
 			c := switchedComponent(o, s)
@@ -38,6 +44,11 @@ var switchover = kind{
 			}
 			if c.Group.Actions().Switchover == nil || len(c.Roles) == 0 {
 				return fmt.Errorf("the definition of component %s has no roles, or no switchover action", c.Group.Name)
+			}
+			if leader := leaderInPlaceOf(o, s); leader != "" {
+				if s.InstanceName = leader; leader == s.CandidateName {
+					return nil // What was ahead of it has done its work.
+				}
 			}
 			if err := checkPod(o, c, "instance", s.InstanceName); err != nil {
 				return err
@@ -63,18 +74,50 @@ var switchover = kind{
 
 	save: func(o *op) {
 		for _, s := range o.spec.Switchover {
-			o.note("role/"+s.InstanceName, layout.Role(switchedComponent(o, s).Pod(s.InstanceName)))
+			c := switchedComponent(o, s)
+			leader := leaderInPlaceOf(o, s)
+			holder := cmp.Or(leader, s.InstanceName)
+			if leader != "" && leader != s.CandidateName {
+				o.note(noteLeader+s.InstanceName, leader)
+				s.InstanceName = leader
+			}
+			o.note("role/"+s.InstanceName, layout.Role(c.Pod(holder)))
 		}
 	},
 
 	expect: func(o *op) (targets []target) {
-		for _, s := range o.spec.Switchover {
+		for _, s := range Switchovers(o.spec, &o.state) {
 			if !o.finished() {
 				targets = append(targets, switched(o, s))
 			}
 		}
 		return targets
 	},
+}
+
+// noteLeader, before a filled-in instanceName, holds the pod that led when the op started.
+const noteLeader = "leader/"
+
+// leaderInPlaceOf returns the pod that leads now, if the entry's instance was filled in as the leader and no longer is.
+func leaderInPlaceOf(o *op, s opsv1.Switchover) string {
+	filled, _ := apis.ReadFilledIn(o.object.Annotations) // check has refused one that cannot be read.
+	c := switchedComponent(o, s)
+	if named := c.Pod(s.InstanceName); filled.Leader != s.InstanceName || named != nil && c.Leads(named) {
+		return ""
+	}
+	if i := slices.IndexFunc(c.Pods, c.Leads); i >= 0 {
+		return c.Pods[i].Name
+	}
+	return ""
+}
+
+// Switchovers returns the entries of an op that has started, each with the pod that was to hand over its role.
+func Switchovers(spec *opsv1.OpsRequestSpec, state *record.OpState) []opsv1.Switchover {
+	entries := slices.Clone(spec.Switchover)
+	for i, s := range entries {
+		entries[i].InstanceName = cmp.Or(state.Notes[noteLeader+s.InstanceName], s.InstanceName)
+	}
+	return entries
 }
 
 // switchedComponent returns the component or shard that an entry is about, or nil.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/goccy/go-json"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/opslog/opslog/apis"
@@ -26,21 +27,31 @@ var verticalScaling = kind{
 	overrides:  sameTypeAndComponent,
 
 	check: func(o *op) error {
+		filled, err := apis.ReadFilledIn(o.object.Annotations)
+		if err != nil {
+			return err
+		}
 		return firstError(o.spec.VerticalScaling, func(s opsv1.VerticalScaling) error {
 			if layout.EmptyResources(s.ResourceRequirements) && len(s.Instances) == 0 {
 				return fmt.Errorf("the request gives component %s no requests and no limits", s.ComponentName)
 			}
-			return cmp.Or(apis.CheckResources(s.ResourceRequirements),
-				firstError(s.Instances, func(t opsv1.InstanceResources) error { return apis.CheckResources(t.ResourceRequirements) }))
+			check := func(template string, r corev1.ResourceRequirements) error {
+				return apis.CheckResources(filled.Asked(apis.ResourceOwner(s.ComponentName, template), r))
+			}
+			return cmp.Or(check("", s.ResourceRequirements),
+				firstError(s.Instances, func(t opsv1.InstanceResources) error { return check(t.Name, t.ResourceRequirements) }))
 		})
 	},
 
 	validate: func(o *op) error {
-		return firstError(o.spec.VerticalScaling, func(s opsv1.VerticalScaling) error {
+		return firstError(completeScalings(o), func(s opsv1.VerticalScaling) error {
 			g := o.l.Group(s.ComponentName)
 			after, spec := *g, g.Spec.DeepCopy()
 			if after.Spec = spec; !layout.EmptyResources(s.ResourceRequirements) {
 				spec.Resources = s.ResourceRequirements
+			}
+			if err := apis.CheckAmounts(spec.Resources); err != nil {
+				return fmt.Errorf("the pods of component %s would be invalid: %w", g.Name, err)
 			}
 			for _, t := range s.Instances {
 				i := g.TemplateIndex(t.Name)
@@ -51,7 +62,7 @@ var verticalScaling = kind{
 			}
 			// A template's values lie over the component's, and together may put a request above its limit.
 			return firstError(spec.Instances, func(t appsv1.InstanceTemplate) error {
-				if err := apis.CheckResources(after.Resources(t.Name)); err != nil {
+				if err := apis.CheckAmounts(after.Resources(t.Name)); err != nil {
 					return fmt.Errorf("the pods of instance template %s would be invalid: %w", t.Name, err)
 				}
 				return nil
@@ -60,6 +71,10 @@ var verticalScaling = kind{
 	},
 
 	save: func(o *op) {
+		delete(o.state.Notes, noteScalings)
+		if complete := completeScalings(o); !draft.Same(complete, o.spec.VerticalScaling) {
+			o.note(noteScalings, string(draft.JSON(complete)))
+		}
 		each(o, o.spec.VerticalScaling, scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
 			last := opsv1.LastComponentConfiguration{ResourceRequirements: g.Spec.Resources}
 			for _, t := range s.Instances {
@@ -70,7 +85,7 @@ var verticalScaling = kind{
 	},
 
 	edit: func(o *op) (changes []draft.Change) {
-		each(o, o.spec.VerticalScaling, scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
+		each(o, scalings(o), scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
 			if !layout.EmptyResources(s.ResourceRequirements) {
 				changes = append(changes, setResources(g, "", s.ResourceRequirements)...)
 			}
@@ -94,7 +109,7 @@ var verticalScaling = kind{
 	},
 
 	expect: func(o *op) (targets []target) {
-		each(o, o.spec.VerticalScaling, scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
+		each(o, scalings(o), scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
 			for _, c := range staying(g) {
 				for _, instance := range c.Instances {
 					if rescales(o, g, s, instance.Template) && (!o.cancelling() || !g.Spec.Stop) {
@@ -108,6 +123,34 @@ var verticalScaling = kind{
 }
 
 func scaledComponent(s opsv1.VerticalScaling) string { return s.ComponentName }
+
+// noteScalings holds the request as it was completed at the op's start, if that changed it.
+const noteScalings = "scalings"
+
+// completeScalings returns the request, with all that it does not ask for as the spec has it now.
+func completeScalings(o *op) (complete []opsv1.VerticalScaling) {
+	filled, _ := apis.ReadFilledIn(o.object.Annotations) // check has refused one that cannot be read.
+	each(o, o.spec.VerticalScaling, scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
+		if !layout.EmptyResources(s.ResourceRequirements) {
+			s.ResourceRequirements = filled.Complete(g.Name, s.ResourceRequirements, g.Spec.Resources)
+		}
+		s.Instances = slices.Clone(s.Instances)
+		for i, t := range s.Instances {
+			current := cmp.Or(g.Template(t.Name).Resources, &corev1.ResourceRequirements{})
+			s.Instances[i].ResourceRequirements = filled.Complete(apis.ResourceOwner(g.Name, t.Name), t.ResourceRequirements, *current)
+		}
+		complete = append(complete, s)
+	})
+	return complete
+}
+
+// scalings returns the resources that a started op gives.
+func scalings(o *op) (complete []opsv1.VerticalScaling) {
+	if text, noted := o.state.Notes[noteScalings]; noted && json.Unmarshal([]byte(text), &complete) == nil {
+		return complete
+	}
+	return o.spec.VerticalScaling
+}
 
 // rescales reports whether the request reaches a template's pods: by its name,
 // or through a value of the component that the template does not set itself.

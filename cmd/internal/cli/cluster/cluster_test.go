@@ -28,6 +28,8 @@ func TestCommands(t *testing.T) {
 	s := sandbox.StartT(t, sandbox.Options{Definitions: true, NoNode: true})
 	for name, test := range map[string]func(*testing.T, world){
 		"requests":     testRequests,
+		"queued":       testQueued,
+		"intranet":     testIntranet,
 		"bad-input":    testBadInput,
 		"confirmation": testConfirmation,
 		"claims":       testDeletedClaims,

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -41,6 +42,7 @@ var plainWord = regexp.MustCompile(`^[A-Za-z0-9_.,:=/+-]+$`)
 
 // commandArgs returns a verb and its flags for each entry, or nil in its place.
 func commandArgs(op *opsv1.OpsRequest) (all [][]string) {
+	filled, _ := apis.ReadFilledIn(op.Annotations)
 	switch spec := op.Spec; spec.Type {
 	case opsv1.TypeStop, opsv1.TypeStart, opsv1.TypeRestart:
 		var names []string
@@ -51,10 +53,11 @@ func commandArgs(op *opsv1.OpsRequest) (all [][]string) {
 	case opsv1.TypeVerticalScaling:
 		for _, e := range spec.VerticalScaling {
 			if len(e.Requests)+len(e.Limits) > 0 {
-				all = append(all, vscaleArgs(e.ComponentName, "", e.ResourceRequirements))
+				all = append(all, vscaleArgs(e.ComponentName, "", filled.Asked(e.ComponentName, e.ResourceRequirements)))
 			}
 			for _, t := range e.Instances {
-				all = append(all, vscaleArgs(e.ComponentName, t.Name, t.ResourceRequirements))
+				asked := filled.Asked(apis.ResourceOwner(e.ComponentName, t.Name), t.ResourceRequirements)
+				all = append(all, vscaleArgs(e.ComponentName, t.Name, asked))
 			}
 		}
 	case opsv1.TypeHorizontalScaling:
@@ -77,7 +80,11 @@ func commandArgs(op *opsv1.OpsRequest) (all [][]string) {
 			if e.CandidateName == "" {
 				return nil
 			}
-			all = append(all, []string{"promote", "--instance=" + e.InstanceName, "--candidate=" + e.CandidateName})
+			args := []string{"promote", "--candidate=" + e.CandidateName}
+			if e.InstanceName != filled.Leader {
+				args = withFlag(args, "instance", e.InstanceName)
+			}
+			all = append(all, args)
 		}
 	case opsv1.TypeExpose:
 		for _, e := range spec.Expose {
@@ -119,6 +126,9 @@ func exposeArgs(e opsv1.Expose, s opsv1.OpsService) []string {
 		return nil
 	}
 	args := []string{"expose", "--components=" + e.ComponentName, "--type=" + s.Name, "--enable=" + strconv.FormatBool(e.Switch == opsv1.ExposeEnable)}
+	for _, key := range slices.Sorted(maps.Keys(s.Annotations)) {
+		args = withFlag(args, "annotation", key+"="+s.Annotations[key])
+	}
 	return withFlag(withFlag(args, "sub-type", string(s.ServiceType)), "role-selector", s.RoleSelector)
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -76,20 +75,11 @@ func scalingsAhead(r *request, op *opsv1.OpsRequest) (ahead []*opsv1.OpsRequest,
 	if op.Spec.Force && !op.Spec.EnqueueOnForce || !slices.ContainsFunc(op.Spec.HorizontalScaling, func(h opsv1.HorizontalScaling) bool { return h.ScaleIn != nil }) {
 		return nil, nil
 	}
-	all, err := opsKind.list(r.cmd.Context(), r.client, metav1.ListOptions{})
+	ahead, err = r.queued(opsv1.TypeHorizontalScaling)
 	if apierrors.IsForbidden(err) {
 		notef(r.cmd, "Warning: you may not list ops, and a scaling that is queued ahead changes which claims this deletes.")
 		return nil, nil
 	}
-	for _, listed := range all {
-		other := listed.object
-		_, edited := r.cluster.Annotations[ops.MarkerPrefix+string(other.UID)]
-		waiting := slices.Contains([]opsv1.OpsPhase{"", opsv1.OpsPending, opsv1.OpsCreating}, other.Status.Phase)
-		if waiting && !edited && !other.Spec.Cancel && other.Spec.ClusterName == r.cluster.Name && other.Spec.Type == opsv1.TypeHorizontalScaling {
-			ahead = append(ahead, other)
-		}
-	}
-	slices.SortStableFunc(ahead, func(a, b *opsv1.OpsRequest) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	return ahead, err
 }
 

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -21,7 +19,10 @@ const (
 	intranet = "intranet"
 )
 
-type exposeFlags struct{ enable, network, serviceType, role string }
+type exposeFlags struct {
+	enable, network, serviceType, role string
+	annotations                        []string
+}
 
 func exposeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	var f exposeFlags
@@ -33,9 +34,10 @@ func exposeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
   opslog cluster expose orders --type intranet --enable=false`,
 	}
 	cmd.Flags().StringVar(&f.enable, "enable", "", "true to add the Service, false to remove it")
-	cmd.Flags().StringVar(&f.network, "type", internet, "who can reach it: internet or intranet")
+	cmd.Flags().StringVar(&f.network, "type", "", "who can reach it: internet or intranet (required)")
 	cmd.Flags().StringVar(&f.serviceType, "sub-type", string(corev1.ServiceTypeLoadBalancer), "LoadBalancer, or NodePort for intranet")
 	cmd.Flags().StringVar(&f.role, "role-selector", "", "the role of the pods that it reaches")
+	cmd.Flags().StringArrayVar(&f.annotations, "annotation", nil, "KEY=VALUE for the Service, such as what makes your provider's load balancer internal")
 	return verb{opsType: opsv1.TypeExpose, field: "expose", body: f.body, components: componentsOptional}.attach(cmd, kube)
 }
 
@@ -48,6 +50,8 @@ func (f *exposeFlags) body(r *request) (any, error) {
 	switch {
 	case err != nil:
 		return nil, errors.New("expose needs --enable=true or --enable=false")
+	case f.network == "":
+		return nil, errors.New("expose needs --type intranet or --type internet")
 	case f.network != internet && f.network != intranet:
 		return nil, fmt.Errorf("--type %q is not internet or intranet", f.network)
 	case !nodePort && f.serviceType != string(corev1.ServiceTypeLoadBalancer):
@@ -68,14 +72,12 @@ func (f *exposeFlags) body(r *request) (any, error) {
 		if f.role != "" {
 			service["roleSelector"] = f.role
 		}
-		if !nodePort {
-			annotations, err := balancerAnnotations(r, f.network)
-			if err != nil {
-				return nil, err
-			}
-			if annotations != nil {
-				service["annotations"] = annotations
-			}
+		annotations, err := f.serviceAnnotations(r)
+		if err != nil {
+			return nil, err
+		}
+		if len(annotations) > 0 {
+			service["annotations"] = annotations
 		}
 		return object{"switch": string(opsv1.ExposeEnable), "services": []any{service}}, nil
 	})
@@ -97,33 +99,4 @@ func checkRole(r *request, c component, role string) error {
 		return fmt.Errorf("--role-selector must be a role of component %q, which has %s", c.Name, listOrNone(roles))
 	}
 	return nil
-}
-
-// providerAnnotations choose the network of a load balancer, by the scheme of a Node's providerID.
-var providerAnnotations = map[string]map[string]object{
-	"aws": {
-		intranet: {"service.beta.kubernetes.io/aws-load-balancer-type": "nlb", "service.beta.kubernetes.io/aws-load-balancer-internal": "true"},
-		internet: {"service.beta.kubernetes.io/aws-load-balancer-type": "nlb", "service.beta.kubernetes.io/aws-load-balancer-internal": "false"},
-	},
-	"gce":   {intranet: {"networking.gke.io/load-balancer-type": "Internal"}},
-	"azure": {intranet: {"service.beta.kubernetes.io/azure-load-balancer-internal": "true"}},
-}
-
-func balancerAnnotations(r *request, network string) (object, error) {
-	nodes, err := nodeKind.list(r.cmd.Context(), r.client, metav1.ListOptions{Limit: 1})
-	if err != nil && !apierrors.IsForbidden(err) {
-		return nil, err
-	}
-	var provider string
-	if len(nodes) > 0 {
-		provider, _, _ = strings.Cut(nodes[0].object.Spec.ProviderID, "://")
-	}
-	local := provider == "kind" || provider == "k3s"
-	if local && network == internet {
-		return nil, fmt.Errorf("a %s cluster has no internet load balancer; use --type intranet", provider)
-	}
-	if !local && network == intranet && providerAnnotations[provider] == nil {
-		notef(r.cmd, "Warning: the cloud provider is unknown, so nothing marks the load balancer as internal and it may be public. Add your provider's annotation with --edit.")
-	}
-	return providerAnnotations[provider][network], nil
 }

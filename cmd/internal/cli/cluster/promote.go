@@ -49,17 +49,35 @@ func switchover(r *request, candidateName, instanceName string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch has := candidate.Labels[apis.LabelRole]; has {
-	case "":
-		return nil, fmt.Errorf("candidate %q has no role yet", candidateName)
-	case holder.Labels[apis.LabelRole]:
-		return nil, fmt.Errorf("candidate %q is already %s", candidateName, has)
+	workload, from := apis.WorkloadName(r.cluster.Name, member), holder.Name
+	if instanceName == "" {
+		if from, err = leaderAfterQueue(r, workload, from); err != nil {
+			return nil, err
+		}
+		r.filled.Leader = from
 	}
-	return []any{object{
-		"componentObjectName": apis.WorkloadName(r.cluster.Name, member),
-		"instanceName":        holder.Name,
-		"candidateName":       candidateName,
-	}}, nil
+	switch has := candidate.Labels[apis.LabelRole]; {
+	case has == "":
+		return nil, fmt.Errorf("candidate %q has no role yet", candidateName)
+	case from == holder.Name && has == holder.Labels[apis.LabelRole]:
+		return nil, fmt.Errorf("candidate %q is already %s", candidateName, has)
+	case from == candidateName:
+		return nil, fmt.Errorf("an op that is queued already makes %q %s", candidateName, role)
+	}
+	return []any{object{"componentObjectName": workload, "instanceName": from, "candidateName": candidateName}}, nil
+}
+
+// leaderAfterQueue returns the pod that leads once the switchovers that are ahead are done.
+func leaderAfterQueue(r *request, workload, leader string) (string, error) {
+	ahead, err := r.ahead(opsv1.TypeSwitchover)
+	for _, op := range ahead {
+		for _, s := range op.Spec.Switchover {
+			if _, ours := apis.ParseInstance(workload, s.CandidateName); ours && s.InstanceName == leader {
+				leader = s.CandidateName
+			}
+		}
+	}
+	return leader, err
 }
 
 // leadingRole returns the highest role that pod's definition can hand over.

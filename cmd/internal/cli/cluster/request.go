@@ -49,6 +49,9 @@ type request struct {
 	client     *client
 	cluster    *appsv1.Cluster
 	components []component
+	force      bool
+	// filled collects what the body copies from the Cluster.
+	filled apis.FilledIn
 }
 
 // perComponent builds a list with one entry for each component.
@@ -107,12 +110,13 @@ func (v verb) attach(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *c
 		if err != nil {
 			return err
 		}
+		r.force = f.force
 		body, err := v.body(r)
 		if err != nil {
 			return err
 		}
 		op := v.newOp(r.cluster, &f, body)
-		if len(annotations) > 0 {
+		if annotations := labels.Merge(annotations, r.filled.Annotations()); len(annotations) > 0 {
 			op.SetAnnotations(annotations)
 		}
 		if f.edit {

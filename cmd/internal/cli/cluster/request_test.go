@@ -31,8 +31,8 @@ func testRequests(t *testing.T, w world) {
 		{"upgrade c --components db --service-version 8.0.12", "upgrade", "{components: [{componentName: db, serviceVersion: 8.0.12}]}"},
 		{"promote c --candidate c-db-2", "switchover", "[{componentObjectName: c-db, instanceName: c-db-0, candidateName: c-db-2}]"},
 		{"volume-expand c --components db -t scratch --storage 1Gi", "volumeExpansion", "[{componentName: db, volumeClaimTemplates: [{name: scratch, storage: 1Gi}]}]"},
-		{"expose c --components shard --enable=false", "expose", "[{componentName: shard, switch: Disable, services: [{name: internet, serviceType: LoadBalancer}]}]"},
-		{"expose c --components db --enable true --role-selector primary", "expose",
+		{"expose c --components shard --type internet --enable=false", "expose", "[{componentName: shard, switch: Disable, services: [{name: internet, serviceType: LoadBalancer}]}]"},
+		{"expose c --components db --type internet --enable true --role-selector primary", "expose",
 			"[{componentName: db, switch: Enable, services: [{name: internet, serviceType: LoadBalancer, roleSelector: primary}]}]"},
 		{"expose c --components db --enable=false --type intranet --sub-type NodePort", "expose",
 			"[{componentName: db, switch: Disable, services: [{name: intranet, serviceType: NodePort}]}]"},
@@ -46,7 +46,9 @@ func testRequests(t *testing.T, w world) {
 		if got := w.specs()[name][c.field]; fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Errorf("%s:\n got %v\nwant %v", c.line, got, want)
 		}
-		for line := range strings.Lines(w.must("describe-ops " + name).stdout) {
+		described := w.must("describe-ops " + name).stdout
+		w.kubectl("delete", "ops", name) // The next would be queued behind it.
+		for line := range strings.Lines(described) {
 			if rebuilt, ok := strings.CutPrefix(line, "  opslog cluster "); ok {
 				w.must(rebuilt + " --dry-run=server")
 			}
@@ -55,8 +57,58 @@ func testRequests(t *testing.T, w world) {
 
 	wantText(t, w.must("start c --force --ttlSecondsAfterSucceed 60 -o yaml").stdout,
 		"name: c-start-", "force: true", "ttlSecondsAfterSucceed: 60", "app.kubernetes.io/instance: c", "type: Start")
-	wantText(t, w.must("vscale c --components kept --memory 1Gi --dry-run").stderr, "kept loses its ephemeral-storage limit")
-	wantText(t, w.must("expose c --components kept --enable=true --type intranet --dry-run").stderr, "may be public")
+}
+
+// No engine runs, so all that is submitted stays queued.
+func testQueued(t *testing.T, w world) {
+	for i, c := range []struct{ line, want string }{
+		{"vscale c --components db --memory 4Gi", "limits:map[cpu:200m memory:4Gi]"},
+		{"vscale c --components db --cpu 2", "limits:map[cpu:2 memory:4Gi]"},
+		{"vscale c --components db --cpu 3 --force", "limits:map[cpu:3 memory:1Gi]"},
+		{"vscale c --components db --instance-tpl big --cpu 2", "limits:map[cpu:2 memory:4Gi]"},
+		{"vscale c --components db --instance-tpl big --memory 8Gi", "limits:map[cpu:2 memory:8Gi]"},
+		{"vscale c --components kept --memory 1Gi", "limits:map[ephemeral-storage:1Gi memory:1Gi]"},
+		{"promote c --candidate c-db-2", "instanceName:c-db-0"},
+		{"promote c --candidate c-db-0", "instanceName:c-db-2"},
+		{"upgrade c --components db --service-version 8.0.12", "8.0.12"},
+		{"upgrade c --components db --service-version 7.0.22", "7.0.22"},
+		{"scale-in c --components db --offline-instances c-db-2", "c-db-2"},
+		{"scale-out c --components db --online-instances c-db-2", "c-db-2"},
+	} {
+		name := fmt.Sprint("op-", i)
+		w.must(c.line + " --auto-approve --name " + name)
+		wantText(t, fmt.Sprint(w.specs()[name]), c.want)
+	}
+}
+
+func testIntranet(t *testing.T, w world) {
+	const expose = "expose c --components kept --enable=true --type intranet --dry-run"
+	const nodePort = expose + " --sub-type NodePort"
+	node := func(name, provider, address string) {
+		t.Helper()
+		manifest := fmt.Sprintf("{apiVersion: v1, kind: Node, metadata: {name: %s}, spec: {providerID: %q}}", name, provider)
+		if _, err := w.sandbox.Apply(t.Context(), "", []byte("---\n"+manifest)); err != nil {
+			t.Fatal(err)
+		}
+		w.setStatus("node", name, "addresses: [{type: InternalIP, address: "+address+"}]")
+	}
+	defer w.kubectl("delete", "nodes", "--all")
+
+	wantError(t, w.run(expose), 2, "might be public")
+	wantError(t, w.run(nodePort), 2, "none can be listed")
+	wantError(t, w.run(expose+" --annotation internal"), 2, "not KEY=VALUE")
+	wantText(t, w.must(expose+" --annotation lb.example/internal=yes,really").stdout, "lb.example/internal: yes,really")
+
+	node("a", "gce://a", "10.0.0.1")
+	wantText(t, w.must(expose).stdout, "networking.gke.io/load-balancer-type: Internal")
+	wantText(t, w.must(nodePort).stdout, "serviceType: NodePort")
+	wantError(t, w.run(expose+" --annotation networking.gke.io/load-balancer-type=External"), 2, "needs the annotation")
+
+	node("b", "k3s://b", "203.0.113.7")
+	wantError(t, w.run(expose), 2, "might be public")
+	wantError(t, w.run(nodePort), 2, "b has the public address 203.0.113.7")
+	w.kubectl("delete", "node", "a")
+	wantError(t, w.run(expose), 2, "b has the public address 203.0.113.7")
 }
 
 func testBadInput(t *testing.T, w world) {
@@ -88,22 +140,24 @@ func testBadInput(t *testing.T, w world) {
 		"scale-in c --components db --replicas 4":               "instance templates take 1",
 		"scale-in c --components shard --replicas 3":            "only 2 replicas",
 		"scale-in c --components db --offline-instances c-db-1": "not among the online instances: c-db-0, c-db-2, c-db-3, c-db-big-0",
-		"scale-in c --components db --offline-instances c-db-0,c-db-2 --replicas 1": "fewer than the 2",
-		"scale-in c --components db,kept --offline-instances c-db-0":                `no instance of component "kept"`,
-		"scale-in c --components shard --offline-instances c-shard-abc-0":           "does not apply to sharding",
-		"scale-out c --components db --online-instances c-db-0":                     "not among the offline instances: c-db-1",
-		"scale-out c --components db --replicas 2147483647":                         "past 16384",
-		"volume-expand c --components db -t logs --storage 30Gi":                    `no claim template "logs"`,
-		"volume-expand c --components shard -t data --storage 10Gi":                 "cannot shrink",
-		"upgrade c --components db --service-version 7.0.22":                        "already has",
-		"promote c --candidate c-db-0":                                              "already primary",
-		"promote c --candidate c-db-9":                                              "not found",
-		"promote c --candidate c-db-2 --instance c-db-9":                            "not an instance",
-		"volume-expand c --components db -t data --storage 10Gi":                    "below the 20Gi that the Cluster asks for",
-		"expose c --enable=true":                                                    "one component",
-		"expose c --components db":                                                  "needs --enable",
-		"expose c --components db --enable=true":                                    "which has primary, secondary",
-		"expose c --components db --enable=true --sub-type NodePort":                "needs --type intranet",
+		"scale-in c --components db --offline-instances c-db-0,c-db-2 --replicas 1":  "fewer than the 2",
+		"scale-in c --components db,kept --offline-instances c-db-0":                 `no instance of component "kept"`,
+		"scale-in c --components shard --offline-instances c-shard-abc-0":            "does not apply to sharding",
+		"scale-out c --components db --online-instances c-db-0":                      "not among the offline instances: c-db-1",
+		"scale-out c --components db --replicas 2147483647":                          "past 16384",
+		"volume-expand c --components db -t logs --storage 30Gi":                     `no claim template "logs"`,
+		"volume-expand c --components shard -t data --storage 10Gi":                  "cannot shrink",
+		"upgrade c --components db --service-version 7.0.22":                         "already has",
+		"promote c --candidate c-db-0":                                               "already primary",
+		"promote c --candidate c-db-9":                                               "not found",
+		"promote c --candidate c-db-2 --instance c-db-9":                             "not an instance",
+		"volume-expand c --components db -t data --storage 10Gi":                     "below the 20Gi that the Cluster asks for",
+		"expose c --components db --enable=true --role-selector primary":             "needs --type",
+		"expose c --components db --enable=false":                                    "needs --type",
+		"expose c --type internet --enable=true":                                     "one component",
+		"expose c --components db":                                                   "needs --enable",
+		"expose c --components db --type internet --enable=true":                     "which has primary, secondary",
+		"expose c --components db --type internet --enable=true --sub-type NodePort": "needs --type intranet",
 	} {
 		wantError(t, w.run(line+" --auto-approve"), 2, want)
 	}

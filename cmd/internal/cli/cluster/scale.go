@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -107,6 +108,10 @@ func (d *direction) namesByComponent(r *request) (map[string][]string, error) {
 	if err := refuseRepeats(d.namesFlag, d.names); err != nil {
 		return nil, err
 	}
+	ahead, err := r.ahead(opsv1.TypeHorizontalScaling)
+	if err != nil {
+		return nil, err
+	}
 	owner := map[string]string{}
 	var choices []string
 	for _, c := range r.components {
@@ -117,10 +122,16 @@ func (d *direction) namesByComponent(r *request) (map[string][]string, error) {
 		if err != nil {
 			return nil, fmt.Errorf("component %q: %w", c.Name, err)
 		}
-		for _, name := range names {
-			owner[name] = c.Name
+		// What is queued ahead may make others eligible. It may also be cancelled, so these stay.
+		for _, op := range ahead {
+			c, _ = c.scaled(r, op)
 		}
-		choices = append(choices, names...)
+		later, _ := d.eligible(r.cluster.Name, c)
+		for _, name := range slices.Concat(names, later) {
+			if owner[name] == "" {
+				owner[name], choices = c.Name, append(choices, name)
+			}
+		}
 	}
 	named := map[string][]string{}
 	for _, name := range d.names {

@@ -25,8 +25,13 @@ func upgradeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		if !setDefinition && !setVersion {
 			return nil, errors.New("upgrade needs --component-def or --service-version")
 		}
+		ahead, err := r.ahead(opsv1.TypeUpgrade)
+		if err != nil {
+			return nil, err
+		}
 		entries, err := r.perComponent(func(c component) (object, error) {
-			if (!setDefinition || definition == c.ComponentDef) && (!setVersion || version == c.ServiceVersion) {
+			unchanged := (!setDefinition || definition == c.ComponentDef) && (!setVersion || version == c.ServiceVersion)
+			if unchanged && len(ahead) == 0 {
 				return nil, fmt.Errorf("component %q already has definition %q and version %q", c.Name, c.ComponentDef, c.ServiceVersion)
 			}
 			entry := object{}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 func vscaleCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -22,7 +23,8 @@ func vscaleCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		Use:   "vscale CLUSTER",
 		Short: "Change the cpu and memory of components",
 		Long: `Change the cpu and memory of components. A value becomes both the request and
-the limit. A resource that you do not name keeps its current values.`,
+the limit. A resource that you do not name keeps the values that it has
+when the op starts.`,
 		Example: `  opslog cluster vscale meta --components etcd --cpu 200m --memory 0.6Gi --wait
 
   # Only the pods of the instance template "large"
@@ -48,50 +50,73 @@ the limit. A resource that you do not name keeps its current values.`,
 		if err := refuseRepeats("instance-tpl", templates); err != nil {
 			return nil, err
 		}
+		ahead, err := r.ahead(opsv1.TypeVerticalScaling)
+		if err != nil {
+			return nil, err
+		}
+		r.filled.Resources = map[string]corev1.ResourceRequirements{}
 		return r.perComponent(func(c component) (object, error) {
 			if len(templates) == 0 {
-				return resized(cmd, c.Name, c.Resources, typed)
+				return resized(r, c.Name, resourcesAfter(ahead, c, ""), typed)
 			}
-			return resizedTemplates(cmd, c, templates, typed)
+			var entries []any
+			for _, name := range templates {
+				if c.template(name) < 0 {
+					return nil, fmt.Errorf("component %q has no instance template %q", c.Name, name)
+				}
+				entry, err := resized(r, apis.ResourceOwner(c.Name, name), resourcesAfter(ahead, c, name), typed)
+				if err != nil {
+					return nil, err
+				}
+				entry["name"] = name
+				entries = append(entries, entry)
+			}
+			return object{"instances": entries}, nil
 		})
 	}
 	return verb{opsType: opsv1.TypeVerticalScaling, field: "verticalScaling", body: body}.attach(cmd, kube)
 }
 
-func resizedTemplates(cmd *cobra.Command, c component, names []string, typed map[corev1.ResourceName]string) (object, error) {
-	var entries []any
-	for _, name := range names {
-		i := c.template(name)
-		if i < 0 {
-			return nil, fmt.Errorf("component %q has no instance template %q", c.Name, name)
-		}
-		// What a template does not set, it goes on taking from the component.
-		current := cmp.Or(c.Instances[i].Resources, &corev1.ResourceRequirements{})
-		entry, err := resized(cmd, c.Name+"/"+name, *current, typed)
-		if err != nil {
-			return nil, err
-		}
-		entry["name"] = name
-		entries = append(entries, entry)
+// resourcesAfter returns the resources of a component, or a template's own, once the ops that are ahead are done.
+func resourcesAfter(ahead []*opsv1.OpsRequest, c component, template string) corev1.ResourceRequirements {
+	current := c.Resources
+	if template != "" {
+		current = *cmp.Or(c.Instances[c.template(template)].Resources, &corev1.ResourceRequirements{})
 	}
-	return object{"instances": entries}, nil
+	owner := apis.ResourceOwner(c.Name, template)
+	for _, op := range ahead {
+		filled, _ := apis.ReadFilledIn(op.Annotations)
+		for _, s := range op.Spec.VerticalScaling {
+			if s.ComponentName == owner && len(s.Requests)+len(s.Limits) > 0 {
+				current = filled.Complete(owner, s.ResourceRequirements, current)
+			}
+			for _, t := range s.Instances {
+				if apis.ResourceOwner(s.ComponentName, t.Name) == owner {
+					current = filled.Complete(owner, t.ResourceRequirements, current)
+				}
+			}
+		}
+	}
+	return current
 }
 
-// resized lays the typed values over the current ones, because the op replaces
-// resources whole: a request that held only cpu would drop the memory limit.
-func resized(cmd *cobra.Command, owner string, current corev1.ResourceRequirements, typed map[corev1.ResourceName]string) (object, error) {
-	want := corev1.ResourceRequirements{
-		Requests: carriedOver(cmd, owner, "request", current.Requests),
-		Limits:   carriedOver(cmd, owner, "limit", current.Limits),
-	}
+// resized lays the typed values over the current ones, and notes the rest as filled in. Our engine
+// reads those again at the op's start. KubeBlocks takes the request whole, and would drop what it lacks.
+func resized(r *request, owner string, current corev1.ResourceRequirements, typed map[corev1.ResourceName]string) (object, error) {
+	copied := corev1.ResourceRequirements{Requests: maps.Clone(current.Requests), Limits: maps.Clone(current.Limits)}
+	asked := corev1.ResourceList{}
 	for _, name := range slices.Sorted(maps.Keys(typed)) {
 		q, err := parseAmount(name, typed[name])
 		if err != nil {
 			return nil, err
 		}
-		want.Requests[name], want.Limits[name] = q, q
+		asked[name] = q
+		delete(copied.Requests, name)
+		delete(copied.Limits, name)
 	}
-	if err := apis.CheckResources(want); err != nil {
+	r.filled.Resources[owner] = copied
+	want := corev1.ResourceRequirements{Requests: layout.Overlay(copied.Requests, asked), Limits: layout.Overlay(copied.Limits, asked)}
+	if err := apis.CheckAmounts(want); err != nil {
 		return nil, fmt.Errorf("%s: %w", owner, err)
 	}
 	spell := func(list corev1.ResourceList) object {
@@ -106,17 +131,4 @@ func resized(cmd *cobra.Command, owner string, current corev1.ResourceRequiremen
 		entry["claims"] = current.Claims
 	}
 	return entry, nil
-}
-
-// carriedOver returns the part of list that an op may hold, and owns up to the rest.
-func carriedOver(cmd *cobra.Command, owner, what string, list corev1.ResourceList) corev1.ResourceList {
-	kept := corev1.ResourceList{}
-	for _, name := range slices.Sorted(maps.Keys(list)) {
-		if apis.CheckResources(corev1.ResourceRequirements{Limits: corev1.ResourceList{name: {}}}) != nil {
-			notef(cmd, "Warning: %s loses its %s %s, which a VerticalScaling cannot hold.", owner, name, what)
-			continue
-		}
-		kept[name] = list[name]
-	}
-	return kept
 }
