@@ -113,6 +113,9 @@ func (r *Reader) open(header pack.Header, keys *proof.Keys) error {
 	if body, titled := strings.CutPrefix(text, pack.ManifestTitle); !titled || json.Unmarshal([]byte(body), &m) != nil {
 		return proof.Faultf(0, "what the bundle gives as its manifest is none")
 	}
+	if _, err := keys.Of(m.Site).Open(header.Manifest); err != nil {
+		return proof.Faultf(0, "the bundle's manifest cannot be trusted for site %s: %s", m.Site, err)
+	}
 	if r.head, err = keys.OpenCheckpoint(header.Checkpoint); err != nil {
 		return proof.Faultf(0, "the bundle's checkpoint cannot be trusted: %s", err)
 	}

@@ -42,6 +42,9 @@ func (k *Keys) OpenCheckpoint(checkpoint string) (Head, error) {
 		size, badSize := strconv.ParseUint(lines[1], 10, 62)
 		root, badRoot := tlog.ParseHash(lines[2])
 		if ours && named && badSize == nil && badRoot == nil && size > 0 {
+			if own := k.Of(site); untrusted == nil && len(own.public) < len(k.public) {
+				_, untrusted = own.Open(checkpoint)
+			}
 			return Head{Site: site, Log: log, Size: size, Root: root}, untrusted
 		}
 	}

@@ -22,12 +22,19 @@ var ErrUntrusted = errors.New("it is signed by none of the keys")
 
 // Keys are a site's public keys and, for the site itself, the private ones that sign.
 type Keys struct {
-	public    []string
-	verifiers []note.Verifier
-	signers   []note.Signer
+	public  []publicKey
+	signers []note.Signer
+}
+
+type publicKey struct {
+	text string
+	// site is the only one for which the key counts, or empty.
+	site     string
+	verifier note.Verifier
 }
 
 // ParseKeys reads one key a line, in the format of sumdb/note. Lines that begin with # are skipped.
+// A key that follows the name of a site counts for that site alone.
 func ParseKeys(text string) (*Keys, error) {
 	k := &Keys{}
 	for i, line := range strings.Split(text, "\n") {
@@ -46,6 +53,10 @@ func ParseKeys(text string) (*Keys, error) {
 }
 
 func (k *Keys) add(key string) error {
+	site := ""
+	if fields := strings.Fields(key); len(fields) == 2 && !strings.Contains(fields[0], "+") {
+		site, key = fields[0], fields[1]
+	}
 	if strings.HasPrefix(key, privatePrefix) {
 		signer, err := note.NewSigner(key)
 		if err != nil {
@@ -59,8 +70,8 @@ func (k *Keys) add(key string) error {
 		k.signers = append(k.signers, signer)
 	}
 	verifier, err := note.NewVerifier(key)
-	if err == nil && !slices.Contains(k.public, key) {
-		k.public, k.verifiers = append(k.public, key), append(k.verifiers, verifier)
+	if err == nil && !slices.ContainsFunc(k.public, func(p publicKey) bool { return p.text == key && p.site == site }) {
+		k.public = append(k.public, publicKey{key, site, verifier})
 	}
 	return err
 }
@@ -71,13 +82,51 @@ func Rotated(old *Keys) (string, error) {
 	private, _, err := note.GenerateKey(rand.Reader, keyName)
 	lines := []string{private}
 	if old != nil {
-		lines = append(lines, old.public...)
+		lines = append(lines, old.Lines()...)
 	}
 	return strings.Join(lines, "\n") + "\n", err
 }
 
 // Public returns every public key.
-func (k *Keys) Public() []string { return slices.Clone(k.public) }
+func (k *Keys) Public() []string {
+	texts := []string{}
+	for _, key := range k.public {
+		if !slices.Contains(texts, key.text) {
+			texts = append(texts, key.text)
+		}
+	}
+	return texts
+}
+
+// Lines returns the public keys as a file has them, each with any site that it is for.
+func (k *Keys) Lines() (lines []string) {
+	for _, key := range k.public {
+		lines = append(lines, strings.TrimSpace(key.site+" "+key.text))
+	}
+	return lines
+}
+
+// Of returns the keys that count for a site.
+func (k *Keys) Of(site string) *Keys {
+	return k.without(func(key publicKey) bool { return key.site != "" && key.site != site })
+}
+
+// Unassigned reports whether a key names no site.
+func (k *Keys) Unassigned() bool {
+	return slices.ContainsFunc(k.public, func(key publicKey) bool { return key.site == "" })
+}
+
+// Except drops the keys that name no site and are among others.
+func (k *Keys) Except(others []string) *Keys {
+	return k.without(func(key publicKey) bool { return key.site == "" && slices.Contains(others, key.text) })
+}
+
+func (k *Keys) without(drop func(publicKey) bool) *Keys {
+	if k == nil {
+		return nil
+	}
+	return &Keys{public: slices.DeleteFunc(slices.Clone(k.public), drop), signers: k.signers}
+}
 
 // CanSign reports whether there is a private key.
 func (k *Keys) CanSign() bool { return len(k.signers) > 0 }
@@ -96,7 +145,12 @@ func (k *Keys) Sign(text string) (string, error) {
 func (k *Keys) Open(signed string) (string, error) {
 	var verifiers []note.Verifier
 	if k != nil {
-		verifiers = k.verifiers
+		for i, key := range k.public {
+			// A key that is listed twice would be ambiguous.
+			if slices.IndexFunc(k.public, func(p publicKey) bool { return p.text == key.text }) == i {
+				verifiers = append(verifiers, key.verifier)
+			}
+		}
 	}
 	n, err := note.Open([]byte(signed), note.VerifierList(verifiers...))
 	if unknown, ok := errors.AsType[*note.UnverifiedNoteError](err); ok {

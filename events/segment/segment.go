@@ -150,7 +150,7 @@ func (r *Reader) checkSeal(line []byte) error {
 	if err := json.Unmarshal(line, &s); err != nil {
 		return r.damaged("its seal cannot be read")
 	}
-	switch text, err := r.keys.Open(s.Seal); {
+	switch text, err := r.keys.Of(r.Site).Open(s.Seal); {
 	case text != r.sealText():
 		return r.damaged("its seal is of other records")
 	case err != nil && r.keys != nil:

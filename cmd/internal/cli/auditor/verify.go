@@ -34,6 +34,8 @@ type verification struct {
 	// keys is nil without --key.
 	keys    *proof.Keys
 	earlier string
+	// claims holds the keys that a hub lists for each of its logs.
+	claims map[string][]string
 }
 
 func verifyCommand() *cobra.Command {
@@ -110,7 +112,10 @@ func (v *verification) run(cmd *cobra.Command) (err error) {
 }
 
 func (v *verification) ofLog(cmd *cobra.Command, s *source.Source) (proof.Report, error) {
-	keys := v.keys
+	keys, err := v.keysOf(cmd, s)
+	if err != nil {
+		return proof.Report{}, err
+	}
 	head, err := s.Checkpoint(cmd.Context())
 	if err == nil && keys == nil {
 		keys, err = proof.ParseKeys(strings.Join(head.Keys, "\n"))
@@ -118,7 +123,14 @@ func (v *verification) ofLog(cmd *cobra.Command, s *source.Source) (proof.Report
 	if err != nil {
 		return proof.Report{}, err
 	}
-	return proof.Verify(s.Log(cmd.Context()), keys, proof.Held{Current: head.Checkpoint, Earlier: v.earlier})
+	report, err := proof.Verify(s.Log(cmd.Context()), keys, proof.Held{Current: head.Checkpoint, Earlier: v.earlier})
+	switch {
+	case report.Fault == nil && s.Site != "" && report.Site != siteOf(s.Site):
+		report.Fault = proof.Faultf(1, "what was given as the log of site %s is of site %s", s.Site, report.Site)
+	case report.Fault != nil && v.sharesKey(s.Site):
+		report.Fault.Problem += "; it has signed with a key of another site, which counts only after this site's name in --key"
+	}
+	return report, err
 }
 
 func (v *verification) ofFolder(cmd *cobra.Command) (_ proof.Report, err error) {
@@ -145,7 +157,7 @@ func (v *verification) ofFile(in io.Reader) (proof.Report, string, error) {
 	}
 	trust := bundle.Trust{Checkpoint: v.earlier}
 	if v.keys != nil {
-		trust.Keys = v.keys.Public()
+		trust.Keys = v.keys.Lines()
 	}
 	report, scope, err := verifyBundle(in, trust)
 	if err != nil {

@@ -3,6 +3,7 @@ package auditor
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/events/proof"
 )
 
 // fleetVerdict is the JSON of verify at a hub, with no site named.
@@ -74,4 +76,59 @@ func (v *verification) ofHub(cmd *cobra.Command, s *source.Source) (bool, error)
 		err = term.Failed(fmt.Errorf("these logs do not verify: %s", strings.Join(failed, ", ")))
 	}
 	return true, err
+}
+
+// siteOf returns the site of one of a hub's logs. One that was set aside is named SITE.N.
+func siteOf(log string) string {
+	site, _, _ := strings.Cut(log, ".")
+	return site
+}
+
+// keysOf returns the keys of --key that count for the log that s names. At a hub, that file
+// holds every site's. One that does not say whose it is does not count if another site has it.
+func (v *verification) keysOf(cmd *cobra.Command, s *source.Source) (*proof.Keys, error) {
+	if v.keys == nil || s.Site == "" {
+		return v.keys, nil
+	}
+	if v.claims == nil && v.keys.Unassigned() {
+		if err := v.readClaims(cmd, s); err != nil {
+			return nil, fmt.Errorf("cannot tell whose keys those of --key are; put its site's name before each: %w", err)
+		}
+	}
+	return v.keys.Of(siteOf(s.Site)).Except(v.claimedByOthers(s.Site)), nil
+}
+
+func (v *verification) readClaims(cmd *cobra.Command, s *source.Source) error {
+	defer func(asked string) { s.Site = asked }(s.Site)
+	s.Site, v.claims = "", map[string][]string{}
+	sites, err := s.Sites(cmd.Context())
+	if err != nil || !sites.Hub {
+		return err
+	}
+	for _, site := range sites.Items {
+		if site.Log == "" {
+			continue
+		}
+		s.Site = site.Name
+		head, err := s.Checkpoint(cmd.Context())
+		if err != nil {
+			return fmt.Errorf("site %s: %w", site.Name, err)
+		}
+		v.claims[site.Name] = head.Keys
+	}
+	return nil
+}
+
+func (v *verification) claimedByOthers(log string) (keys []string) {
+	for name, claimed := range v.claims {
+		if siteOf(name) != siteOf(log) {
+			keys = append(keys, claimed...)
+		}
+	}
+	return keys
+}
+
+func (v *verification) sharesKey(log string) bool {
+	others := v.claimedByOthers(log)
+	return slices.ContainsFunc(v.claims[log], func(key string) bool { return slices.Contains(others, key) })
 }
