@@ -38,6 +38,9 @@ func apply(views *store.Store, records []*record.Record, chained bool) ([]record
 			if chained && (r.Seq != cursor.Seq+1 || r.Prev != cursor.Hash) {
 				return fmt.Errorf("%w: record %d does not follow record %d, where they end", store.ErrDamaged, r.Seq, cursor.Seq)
 			}
+			if err := noteSetback(tx, cursor.Seq, r); err != nil {
+				return err
+			}
 			if err := f.record(r); err != nil {
 				return fmt.Errorf("fold record %d: %w", r.Seq, err)
 			}
@@ -56,4 +59,16 @@ func apply(views *store.Store, records []*record.Record, chained bool) ([]record
 		return nil
 	})
 	return f.touched, err
+}
+
+// noteSetback indexes r if a clock was set back since the record that was folded before it.
+func noteSetback(tx *store.Tx, previous uint64, r *record.Record) error {
+	if previous == 0 {
+		return nil
+	}
+	before, err := tx.Record(previous)
+	if err == nil && r.Time.Before(before.Time) {
+		tx.PutSetback(r.Seq)
+	}
+	return err
 }

@@ -87,7 +87,9 @@ func (l *Log) Appender(ctx context.Context, head Cursor, epoch record.Epoch, com
 	if last != nil {
 		a.tip = tip{Cursor: head, term: last.Term + 1, time: last.Time}
 	}
-	epoch.UnwatchedSince = a.tip.time
+	if epoch.UnwatchedSince = a.tip.time; time.Until(a.tip.time) > maxSkew {
+		epoch.UnwatchedSince = l.lastPastTime(ctx, head.Seq)
+	}
 
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	a.cancel = cancel
@@ -105,6 +107,21 @@ func (l *Log) Appender(ctx context.Context, head Cursor, epoch record.Epoch, com
 		return nil, fmt.Errorf("append the epoch record: %w", err)
 	}
 	return a, nil
+}
+
+// lastPastTime returns the time of the record before those that a wrong clock
+// dated in the future. An earlier one, or none, only makes the gap longer.
+func (l *Log) lastPastTime(ctx context.Context, head uint64) time.Time {
+	for back := uint64(1); back < head; back = min(2*back, max(head-1, back+1)) {
+		r, err := l.get(ctx, head-back)
+		if err != nil {
+			break
+		}
+		if r.Time.Before(time.Now()) {
+			return r.Time
+		}
+	}
+	return time.Time{}
 }
 
 // Enqueue queues records to be stored next to each other, after those of every

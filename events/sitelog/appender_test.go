@@ -53,12 +53,12 @@ func TestChainAcrossRestart(t *testing.T) {
 	}
 }
 
-func TestTimeNeverGoesBack(t *testing.T) {
-	l := open(t, Options{})
-	future := time.Now().Add(time.Hour).UTC()
-	plant(t, l, &record.Record{Log: "x", Site: "eu-1", Seq: 1, Term: 1, Time: future, Epoch: &record.Epoch{}})
-	if got := must(takeOver(t, l, ignore).Append(t.Context(), pod("a")))[0].Time; !got.Equal(future) {
-		t.Fatalf("time is %v after %v", got, future)
+func TestTimeDoesNotGoBackForJitter(t *testing.T) {
+	a := &Appender{log: open(t, Options{})}
+	ahead := time.Now().Add(maxSkew).UTC()
+	a.tip = tip{Cursor: Cursor{Log: "x"}, term: 1, time: ahead}
+	if got := must(a.seal(pods(1)))[0].Time; got.Before(ahead) {
+		t.Fatalf("time is %v after %v", got, ahead)
 	}
 }
 

@@ -62,7 +62,8 @@ func (l *Log) Archive(ctx context.Context, keys *proof.Keys, before time.Time, l
 	through := end.Seq
 	_, err = l.Read(ctx, end, func(batch []*record.Record) error {
 		for _, r := range batch {
-			if r.Seq >= last || !r.Time.Before(before) {
+			// A record that a wrong clock dated in the future must not hold up those behind it.
+			if r.Seq >= last || !r.Time.Before(before) && time.Until(r.Time) <= maxSkew {
 				return errEnough
 			}
 			if done.HeldBack = r.Seq > limit; done.HeldBack {
@@ -91,6 +92,25 @@ func (l *Log) Archive(ctx context.Context, keys *proof.Keys, before time.Time, l
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	return done, l.stream.Purge(ctx, jetstream.WithPurgeSequence(done.First))
+}
+
+// CheckArchived fails unless the archive has a segment for every record that was trimmed. It reads only their names.
+func (l *Log) CheckArchived(ctx context.Context) error {
+	first, _, err := l.Extent(ctx)
+	if err != nil {
+		return err
+	}
+	files, err := segment.List(l.archive)
+	next := uint64(1)
+	for _, file := range files {
+		if file.First <= next {
+			next = max(next, file.Last+1)
+		}
+	}
+	if err == nil && next < first {
+		return fmt.Errorf("%w: record %d is no longer in the stream, and no segment in %q holds it", ErrNotArchived, next, l.archive)
+	}
+	return err
 }
 
 // checkArchive returns where the segments end. It reads the last, and any whose

@@ -17,6 +17,9 @@ const (
 	maxBatchBytes   = 16 << 20
 	// headerRoom is kept free for the headers, which count as payload.
 	headerRoom = 512
+	// maxSkew is how far the clock may lag the last record and be taken for jitter. Past
+	// that, it was wrong when that record was written, and the log follows it back.
+	maxSkew = 5 * time.Second
 )
 
 // tip is the last record that was sealed, stored or not.
@@ -112,7 +115,7 @@ func (a *Appender) seal(recs []*record.Record) ([]*record.Record, error) {
 	limit -= headerRoom
 
 	at := a.tip
-	if now := time.Now().UTC(); now.After(at.time) {
+	if now := time.Now().UTC(); now.After(at.time) || at.time.Sub(now) > maxSkew {
 		at.time = now
 	}
 	sealed := make([]*record.Record, len(recs))

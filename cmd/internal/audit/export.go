@@ -120,22 +120,29 @@ func (s *selection) resolve(e Export) (*store.OpRow, record.Key, error) {
 	return e.Resolve(s.tx)
 }
 
-// bound finds the records of a range of time. The log's times never go back.
+// bound finds the first and the last record of a range of time. Where a clock was set back, others may lie between them.
 func (s *selection) bound(since, until time.Time) (err error) {
-	before := func(t time.Time) uint64 {
-		return uint64(sort.Search(int(s.Size), func(i int) bool {
-			r, failure := s.tx.Record(uint64(i) + 1)
+	firstFrom := func(run store.Run, t time.Time) uint64 {
+		return run.First + uint64(sort.Search(int(run.Last+1-run.First), func(i int) bool {
+			r, failure := s.tx.Record(run.First + uint64(i))
 			err = cmp.Or(err, failure)
 			return failure != nil || !r.Time.Before(t)
 		}))
 	}
-	s.From, s.Through = before(since)+1, s.Size
-	if !until.IsZero() {
-		if s.Through = before(until); until.Before(s.AsOf) {
-			s.AsOf = until
+	s.From, s.Through = 0, 0
+	for _, run := range s.tx.Runs() {
+		from, through := firstFrom(run, since), run.Last
+		if !until.IsZero() {
+			through = firstFrom(run, until) - 1
+		}
+		if from <= through {
+			s.From, s.Through = cmp.Or(s.From, from), through
 		}
 	}
-	if err == nil && s.From > s.Through {
+	if !until.IsZero() && until.Before(s.AsOf) {
+		s.AsOf = until
+	}
+	if err == nil && s.From == 0 {
 		return explain.Invalid("the log has no record in that range of time")
 	}
 	return err
