@@ -20,6 +20,8 @@ type budget struct {
 	records  int
 	// bulk gives up the write-ahead log, so that only Close makes all writes last.
 	bulk bool
+	// salvage only reads, and takes any schema.
+	salvage bool
 }
 
 // Open opens or creates the views in dir. It returns ErrDamaged if they must
@@ -38,7 +40,15 @@ func OpenForRebuild(dir string) (*Store, error) {
 	return open(dir, budget{memTable: 32 << 20, cache: 96 << 20, records: cachedRecords, bulk: true})
 }
 
+// OpenToSalvage opens views of any schema, to read their cursor and their copies of records.
+func OpenToSalvage(dir string) (*Store, error) {
+	return open(dir, budget{memTable: 4 << 20, cache: 16 << 20, records: cachedRecords, salvage: true})
+}
+
 func open(dir string, memory budget) (*Store, error) {
+	if err := settle(dir); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
 	b := &pebbleBackend{bulk: memory.bulk}
 	options := &pebble.Options{
 		// Many reads are of keys that do not exist. Each level inherits the filter.
@@ -46,6 +56,7 @@ func open(dir string, memory budget) (*Store, error) {
 		CacheSize:          memory.cache,
 		MemTableSize:       memory.memTable,
 		DisableWAL:         memory.bulk,
+		ReadOnly:           memory.salvage,
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		FS:                 patientFS(dir),
 		Logger:             pebbleLogger{},
@@ -59,12 +70,12 @@ func open(dir string, memory budget) (*Store, error) {
 	}
 	db, err := pebble.Open(dir, options)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+		return nil, classify(err)
 	}
 	b.db = db
 	s := &Store{backend: b, records: lru.New(memory.records)}
 	err = s.Read(func(tx *Tx) error {
-		if c := tx.Cursor(); c.Seq > 0 && c.Schema != schema {
+		if c := tx.Cursor(); c.Seq > 0 && c.Schema != schema && !memory.salvage {
 			return fmt.Errorf("%w: they have schema %d and this release uses %d", ErrDamaged, c.Schema, schema)
 		}
 		return nil

@@ -21,7 +21,7 @@ func CheckRoom(dir string) error {
 
 // patientFS makes a write that finds the disk full wait for room. Pebble would end the process.
 func patientFS(dir string) vfs.FS {
-	return vfs.OnDiskFull(vfs.Default, func() {
+	return vfs.OnDiskFull(ownFS{vfs.Default}, func() {
 		for CheckRoom(dir) != nil {
 			time.Sleep(100 * time.Millisecond)
 		}

@@ -1,7 +1,7 @@
 // Package store keeps the views and the history in Pebble.
 //
 // Everything here is derived from the log, so the folder is never migrated or
-// repaired: when it cannot be trusted it is thrown away and folded again.
+// repaired: when it cannot be trusted, Rebuild folds another to take its place.
 // It is not a supported API.
 package store
 
@@ -23,6 +23,9 @@ const cachedRecords = 1024
 
 // ErrDamaged means that the views must be rebuilt from the log.
 var ErrDamaged = errors.New("the views cannot be used")
+
+// ErrUnavailable means that the views may be sound, but cannot be reached at present.
+var ErrUnavailable = errors.New("the views are out of reach")
 
 // Store holds the views of one log. It takes one writer and any number of readers.
 type Store struct {

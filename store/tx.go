@@ -1,7 +1,6 @@
 package store
 
 import (
-	"fmt"
 	"strconv"
 
 	"github.com/goccy/go-json"
@@ -30,7 +29,7 @@ func (tx *Tx) run(fn func(*Tx) error) error {
 
 func (tx *Tx) check(err error) {
 	if err != nil && tx.err == nil {
-		tx.err = fmt.Errorf("%w: %w", ErrDamaged, err)
+		tx.err = classify(err)
 	}
 }
 

@@ -7,9 +7,10 @@ import (
 	"os"
 	"strings"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/opslog/opslog/events/disk"
 )
 
 // maxFileBytes bounds a file of keys, or a checkpoint.
@@ -62,7 +63,7 @@ func RotateFile(path string) (*Keys, error) {
 		return nil, err
 	}
 	// A running engine may read the file at any moment.
-	if err := renameio.WriteFile(path, []byte(text), 0o600); err != nil {
+	if err := disk.WriteFile(path, []byte(text)); err != nil {
 		return nil, err
 	}
 	return ParseKeys(text)

@@ -9,5 +9,7 @@ type Break struct {
 	// Salvaged is the last record of the unbroken chain that was saved of it, and Hash is that record's.
 	Salvaged uint64 `json:"salvaged"`
 	Hash     string `json:"hash,omitempty"`
-	Problem  string `json:"problem"`
+	// Loose counts the later records that were saved too, behind a gap.
+	Loose   uint64 `json:"loose,omitempty"`
+	Problem string `json:"problem"`
 }

@@ -8,8 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
-
+	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
 )
@@ -103,7 +102,7 @@ func (f *Filer) Seal() error {
 		return err
 	}
 	f.Filed = append(f.Filed, filed)
-	return errors.Join(syncFolder(f.Dir), syncFolder(filepath.Dir(f.Dir)))
+	return errors.Join(disk.SyncFolder(f.Dir), disk.SyncFolder(filepath.Dir(f.Dir)))
 }
 
 // Discard drops the segment under way, if there is one.
@@ -124,13 +123,8 @@ func Place(dir string, span Span, content io.Reader) error {
 		return err
 	}
 	path := filepath.Join(dir, fmt.Sprintf(nameFormat, span.First, span.Last))
-	return errors.Join(renameio.WriteFile(path, sealed, 0o400, renameio.WithTempDir(dir)), syncFolder(dir))
-}
-
-func syncFolder(dir string) error {
-	folder, err := os.Open(dir)
-	if err != nil {
+	if err := disk.WriteFile(path, sealed); err != nil {
 		return err
 	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return os.Chmod(path, 0o400)
 }

@@ -39,7 +39,7 @@ func (b *bus) close() {
 		if b.embedded != nil {
 			b.embedded.close()
 		}
-		if b.folder != nil {
+		if b.folder != nil && b.folder.mark != nil {
 			_ = b.folder.mark.Close() // A mark that lags is still true.
 		}
 	})

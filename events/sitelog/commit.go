@@ -145,7 +145,7 @@ func (l *Log) countStored(ctx context.Context, recs []*record.Record) (int, erro
 	msg, err := l.stream.GetMsg(ctx, ours.Seq)
 	switch {
 	case errors.Is(err, jetstream.ErrMsgNotFound):
-		return 0, missing(ours.Seq)
+		return 0, l.notFound(ctx, ours.Seq)
 	case err != nil:
 		return 0, err
 	case record.Hash(msg.Data) != ours.Hash:

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -19,17 +21,21 @@ const embeddedMaxStore = 1 << 55
 type embedded struct {
 	options *server.Options
 	logger  *slog.Logger
+	// room says whether a write could succeed, and prepare, if set, runs before each start.
+	room, prepare func() error
+	// failure is the last write that the server has failed at.
+	failure atomic.Pointer[writeFailure]
 
 	mu     sync.Mutex
 	server *server.Server
 	closed bool
 }
 
-func embed(opts Options, logger *slog.Logger) (_ *bus, err error) {
+func embed(opts Options, room func() error, logger *slog.Logger) (_ *bus, err error) {
 	if opts.Dir == "" {
 		return nil, errors.New("it needs a folder or the URL of a NATS server")
 	}
-	b := &bus{where: opts.Dir, embedded: &embedded{logger: logger, options: &server.Options{
+	b := &bus{where: opts.Dir, embedded: &embedded{room: room, logger: logger, options: &server.Options{
 		ServerName:        "opslog-" + opts.Site,
 		DontListen:        true,
 		NoSigs:            true,
@@ -43,7 +49,9 @@ func embed(opts Options, logger *slog.Logger) (_ *bus, err error) {
 	if b.folder, err = openFolder(opts.Dir, opts.Site); err != nil {
 		return nil, err
 	}
+	b.embedded.prepare = b.folder.saveDamaged
 	if err = b.embedded.start(); err == nil {
+		go b.embedded.keepWritable()
 		b.conn, err = nats.Connect("", nats.InProcessServer(b.embedded), nats.Timeout(openTimeout),
 			nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond), nats.ReconnectBufSize(-1), logErrors(logger))
 	}
@@ -55,11 +63,16 @@ func embed(opts Options, logger *slog.Logger) (_ *bus, err error) {
 }
 
 func (e *embedded) start() error {
+	if e.prepare != nil {
+		if err := e.prepare(); err != nil {
+			return err
+		}
+	}
 	s, err := server.NewServer(e.options.Clone())
 	if err != nil {
 		return err
 	}
-	messages := &serverLogger{logger: e.logger.With("component", "nats"), fatal: make(chan error, 1)}
+	messages := &serverLogger{logger: e.logger.With("component", "nats"), fatal: make(chan error, 1), failure: &e.failure}
 	s.SetLogger(messages, false, false)
 	// With nothing to listen on, Start returns once the streams are recovered.
 	s.Start()
@@ -93,37 +106,27 @@ func (e *embedded) current() *server.Server {
 
 func (e *embedded) InProcessConn() (net.Conn, error) { return e.current().InProcessConn() }
 
-// revive restarts a server that has met a write error, after which it refuses every write for good.
-func (e *embedded) revive(stream string) (restarted bool) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.closed {
-		return false
-	}
-	health := e.server.Healthz(&server.HealthzOptions{Account: server.DEFAULT_GLOBAL_ACCOUNT, Stream: stream})
-	if health.Error == "" && e.server.JetStreamEnabled() {
-		return false
-	}
-	e.logger.Warn("restarting the embedded server", "cause", health.Error)
-	e.stop()
-	if err := e.start(); err != nil {
-		e.logger.Error("the embedded server did not start", "error", err)
-	}
-	return true
-}
-
 // serverLogger passes on the embedded server's messages, and keeps a fatal one
 // from ending the process.
 type serverLogger struct {
-	logger *slog.Logger
-	fatal  chan error
+	logger  *slog.Logger
+	fatal   chan error
+	failure *atomic.Pointer[writeFailure]
 }
 
 func (s *serverLogger) Noticef(format string, v ...any) { s.logger.Debug(fmt.Sprintf(format, v...)) }
 func (s *serverLogger) Warnf(format string, v ...any)   { s.logger.Warn(fmt.Sprintf(format, v...)) }
-func (s *serverLogger) Errorf(format string, v ...any)  { s.logger.Error(fmt.Sprintf(format, v...)) }
 func (s *serverLogger) Debugf(string, ...any)           {}
 func (s *serverLogger) Tracef(string, ...any)           {}
+
+func (s *serverLogger) Errorf(format string, v ...any) {
+	message := fmt.Sprintf(format, v...)
+	s.logger.Error(message)
+	// The server answers no request with this, and its health check waits for the very disk that failed.
+	if strings.Contains(strings.ToLower(message), "critical write error") {
+		s.failure.Store(&writeFailure{message: message})
+	}
+}
 
 func (s *serverLogger) Fatalf(format string, v ...any) {
 	s.Errorf(format, v...)

@@ -48,10 +48,18 @@ func (f *feed) nextStored(ctx context.Context, seq uint64) ([]byte, error) {
 			return nil, err
 		}
 		if f.first = info.State.FirstSeq; seq >= f.first {
+			// Damaged files may not show that it was.
+			if raw, err := f.fromShelf(seq); err == nil {
+				return raw, nil
+			}
 			return nil, missed
 		}
 		f.unsubscribe(ctx)
 	}
+	return f.fromShelf(seq)
+}
+
+func (f *feed) fromShelf(seq uint64) ([]byte, error) {
 	r, err := f.shelf.get(seq)
 	if err != nil {
 		return nil, err
@@ -63,7 +71,7 @@ func (f *feed) nextStored(ctx context.Context, seq uint64) ([]byte, error) {
 // one without a word, which shows as a gap or as silence, and so does a change of server.
 func (f *feed) fromStream(ctx context.Context, seq uint64) ([]byte, error) {
 	if f.messages == nil {
-		if f.last-seq < fewRecords || f.log.leaderOnly && f.log.Replicated() {
+		if f.log.files != nil || f.last-seq < fewRecords || f.log.leaderOnly && f.log.Replicated() {
 			return f.log.getMessage(ctx, seq)
 		}
 		if err := f.subscribe(ctx, seq); err != nil {

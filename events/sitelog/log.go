@@ -26,6 +26,9 @@ import (
 var (
 	// ErrBroken means that a record is missing, damaged or out of the chain.
 	ErrBroken = errors.New("the log is broken")
+	// ErrUnreadable means that a server counts a record and does not deliver it. It says no more
+	// for a damaged file than for one that it failed to open.
+	ErrUnreadable = fmt.Errorf("%w, or the bus cannot read its store", ErrBroken)
 	// ErrForeignCursor means that a cursor is not a point of this log.
 	ErrForeignCursor = errors.New("the cursor is not a point of this log")
 	// ErrOtherSite means that the log belongs to another site.
@@ -66,11 +69,16 @@ type Options struct {
 	Archive string
 	// Existing makes Open fail with ErrNoLog where it would create the log.
 	Existing bool
+	// ReadOnly implies Existing, and reads the files in Dir with no server, so that nothing there changes.
+	// Such a log can only be read and closed.
+	ReadOnly bool
 	// LeaderOnly reads a replicated log from its leader's copy, one request a record. Otherwise
 	// a long read is served by a replica that NATS picks at random.
 	LeaderOnly bool
 	// First is the record at which a new stream begins, for a log that is being restored.
 	First uint64
+	// Largest is the size of a record that the bus must be able to take.
+	Largest int
 	// Room, if set, holds commits back for as long as it returns an error.
 	Room   func() error
 	Logger *slog.Logger
@@ -87,6 +95,8 @@ type Log struct {
 	js         jetstream.JetStream
 	// stream is never asked for Info, which would write to the shared handle.
 	stream jetstream.Stream
+	// files takes the place of js and stream in an embedded log that is ReadOnly.
+	files *files
 }
 
 // ValidateSite reports why a name cannot be a site's.
@@ -115,8 +125,10 @@ func Open(ctx context.Context, opts Options) (*Log, error) {
 		l.bus, err = dial(opts.URL, opts.Site, l.logger)
 	case opts.Shared:
 		l.bus, err = join(opts.Dir)
+	case opts.ReadOnly:
+		err = l.readFiles(opts.Dir)
 	default:
-		l.bus, err = embed(opts, l.logger)
+		l.bus, err = embed(opts, l.room, l.logger)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the log: %w", err)
@@ -135,6 +147,12 @@ func (l *Log) Close() error {
 }
 
 func (l *Log) attach(ctx context.Context, opts Options) (err error) {
+	if l.files != nil {
+		return l.checkFormat(ctx, l.files.last)
+	}
+	if err := checkLimit("the bus has a max_payload", l.bus.conn.MaxPayload(), opts.Largest); err != nil {
+		return err
+	}
 	if l.js, err = jetstream.New(l.bus.conn); err != nil {
 		return err
 	}
@@ -151,17 +169,30 @@ func (l *Log) attach(ctx context.Context, opts Options) (err error) {
 	if err := checkConfig(info.Config, l.site); err != nil {
 		return err
 	}
-	if l.bus.folder != nil {
-		if err := l.bus.folder.recovered(info.State.LastSeq); err != nil {
-			return fmt.Errorf("save a damaged block: %w", err)
-		}
+	if err := checkLimit("the stream has a max_msg_size", int64(info.Config.MaxMsgSize), opts.Largest); err != nil {
+		return err
 	}
 	if info.State.Msgs == 0 {
 		return nil
 	}
-	// A format never goes down, so the last record has the newest. Damage is
-	// left to Read, which can name the first bad record.
-	if _, err := l.get(ctx, info.State.LastSeq); !errors.Is(err, ErrBroken) {
+	return l.checkFormat(ctx, info.State.LastSeq)
+}
+
+// checkLimit takes a limit below 1 for none, as NATS does.
+func checkLimit(setting string, limit int64, largest int) error {
+	if need := int64(largest + headerRoom); largest > 0 && limit > 0 && limit < need {
+		return fmt.Errorf("%s of %d bytes, and needs %d, or it would refuse a record", setting, limit, need)
+	}
+	return nil
+}
+
+// checkFormat reads the last record, which has the newest format, since that never
+// goes down. Damage is left to Read, which can name the first bad record.
+func (l *Log) checkFormat(ctx context.Context, last uint64) error {
+	if last == 0 {
+		return nil
+	}
+	if _, err := l.get(ctx, last); !errors.Is(err, ErrBroken) {
 		return err
 	}
 	return nil
@@ -171,11 +202,11 @@ func (l *Log) create(ctx context.Context, opts Options) (jetstream.Stream, error
 	switch segments, err := segment.List(l.archive); {
 	case err != nil:
 		return nil, err
-	case l.bus.folder != nil && l.bus.folder.heldRecords():
+	case l.bus.folder != nil && l.bus.folder.heldRecords:
 		return nil, fmt.Errorf("%w: the folder has held records, but the stream could not be loaded", ErrBroken)
 	case len(segments) > 0 && opts.First == 0:
 		return nil, fmt.Errorf("%w: %s holds its old records, but the stream is gone", ErrBroken, l.archive)
-	case opts.Existing:
+	case opts.Existing, opts.ReadOnly:
 		return nil, ErrNoLog
 	}
 	config := streamConfig(l.site)
@@ -226,12 +257,17 @@ func checkConfig(cfg jetstream.StreamConfig, site string) error {
 	case cfg.MaxAge > 0 || cfg.MaxMsgsPerSubject > 0 || cfg.Discard != jetstream.DiscardNew ||
 		cfg.Retention != jetstream.LimitsPolicy || cfg.Storage != jetstream.FileStorage:
 		return fmt.Errorf("stream %s is set to drop records: it needs file storage, limits retention, discard new, and no age or per-subject limit", cfg.Name)
+	case cfg.PersistMode == jetstream.AsyncPersistMode:
+		return fmt.Errorf("stream %s acknowledges records before it syncs them: it needs the default persist mode", cfg.Name)
 	}
 	return nil
 }
 
 // info returns the stream's present configuration and state.
 func (l *Log) info(ctx context.Context) (*jetstream.StreamInfo, error) {
+	if l.files != nil {
+		return &jetstream.StreamInfo{State: jetstream.StreamState{FirstSeq: l.files.first, LastSeq: l.files.last}}, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	stream, err := l.js.Stream(ctx, streamPrefix+l.site)

@@ -89,7 +89,7 @@ func (l *Log) Mirrored(ctx context.Context) (uint64, error) {
 		entry, err = bucket.Get(ctx, mirroredKey)
 	}
 	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrKeyNotFound) {
-		return math.MaxUint64, nil
+		return l.unmirrored(ctx)
 	}
 	var held Cursor
 	if err == nil {
@@ -106,6 +106,47 @@ func (l *Log) Mirrored(ctx context.Context) (uint64, error) {
 		return 0, nil
 	}
 	return held.Seq, err
+}
+
+// unmirrored makes sure that there is no hub, since NATS also finds no key in a bucket that it cannot read.
+func (l *Log) unmirrored(ctx context.Context) (uint64, error) {
+	fed, names := false, l.stream.ConsumerNames(ctx)
+	for name := range names.Name() {
+		fed = fed || strings.HasPrefix(name, feederPrefix)
+	}
+	err := names.Err()
+	if err == nil {
+		err = l.confirmAbsent(ctx, mirroredKey)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("ask how much the hub has mirrored: %w", err)
+	}
+	if fed {
+		return 0, nil
+	}
+	return math.MaxUint64, nil
+}
+
+// confirmAbsent fails if the bucket counts an entry for a key and cannot deliver it.
+func (l *Log) confirmAbsent(ctx context.Context, key string) error {
+	bucket := bucketPrefix + l.site
+	stream, err := l.js.Stream(ctx, "KV_"+bucket)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	subject := "$KV." + bucket + "." + key
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(subject))
+	if err != nil || info.State.Subjects[subject] == 0 {
+		return err
+	}
+	entry, err := stream.GetLastMsgForSubject(ctx, subject)
+	if err != nil || entry.Header.Get("KV-Operation") == "" {
+		return errors.Join(fmt.Errorf("the bus has %s in the bucket %s, and did not deliver it", key, bucket), err)
+	}
+	return nil
 }
 
 // Unmirror forgets the hub.

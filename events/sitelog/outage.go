@@ -14,7 +14,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-var errNoLeader = errors.New("the stream's replicas have no leader")
+var (
+	errNoLeader = errors.New("the stream's replicas have no leader")
+	errStore    = errors.New("the embedded server cannot read its store")
+)
 
 // Unavailable reports whether err is an outage of the bus, which waiting can cure.
 func Unavailable(err error) bool {
@@ -26,17 +29,23 @@ func Unavailable(err error) bool {
 		return true
 	}
 	return slices.ContainsFunc([]error{
-		errNoLeader, io.EOF, context.DeadlineExceeded,
+		errNoLeader, errStore, io.EOF, context.DeadlineExceeded,
 		nats.ErrNoServers, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting,
 	}, func(outage error) bool { return errors.Is(err, outage) })
 }
 
 // Healthy returns nil, or what can be told without trying of why a commit would fail.
 func (l *Log) Healthy() error {
-	if err := l.room(); err != nil || l.bus.conn.IsConnected() {
+	if err := l.room(); err != nil {
 		return err
 	}
-	return fmt.Errorf("the bus at %s is unreachable", l.bus.where)
+	if !l.bus.conn.IsConnected() {
+		return fmt.Errorf("the bus at %s is unreachable", l.bus.where)
+	}
+	if l.bus.embedded != nil {
+		return l.bus.embedded.refusing()
+	}
+	return nil
 }
 
 func refusedWith(err error, codes ...jetstream.ErrorCode) bool {
@@ -45,7 +54,7 @@ func refusedWith(err error, codes ...jetstream.ErrorCode) bool {
 }
 
 // Replicated reports whether more than one server holds the log.
-func (l *Log) Replicated() bool { return l.stream.CachedInfo().Config.Replicas > 1 }
+func (l *Log) Replicated() bool { return l.files == nil && l.stream.CachedInfo().Config.Replicas > 1 }
 
 // Leader names the server whose copy of a replicated log is read by number.
 func (l *Log) Leader(ctx context.Context) (string, error) {

@@ -22,7 +22,10 @@ func (l *Log) Put(ctx context.Context, records []*record.Record) error {
 	}
 	a := &Appender{log: l, maxBatch: maxBatchRecords}
 	for records = records[n:]; len(records) > 0; records = records[n:] {
-		if n, err = a.commit(ctx, records); err != nil {
+		// A person is waiting, and can mend the bus and run the restore again.
+		patient, cancel := context.WithTimeout(ctx, openTimeout)
+		n, err = a.commit(patient, records)
+		if cancel(); err != nil {
 			return err
 		}
 		l.acknowledge(records[n-1].Seq)
@@ -40,9 +43,13 @@ func (l *Log) Break(ctx context.Context) (*record.Break, error) {
 }
 
 // Loose returns whatever the stream has at seq, unchecked, or nil if it has lost that message.
+// It fails with ErrUnreadable if that is not known.
 func (l *Log) Loose(ctx context.Context, seq uint64) ([]byte, error) {
 	raw, err := l.getMessage(ctx, seq)
-	if errors.Is(err, ErrBroken) {
+	if errors.Is(err, ErrBroken) && l.files != nil {
+		raw, err = l.files.get(l.files.spares, seq)
+	}
+	if errors.Is(err, ErrBroken) && !errors.Is(err, ErrUnreadable) {
 		return nil, nil
 	}
 	return raw, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -39,14 +40,42 @@ func (l *Log) getStored(ctx context.Context, seq uint64) ([]byte, error) {
 
 // getMessage asks the stream alone.
 func (l *Log) getMessage(ctx context.Context, seq uint64) ([]byte, error) {
+	if l.files != nil {
+		return l.files.get(l.files.blocks, seq)
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	msg, err := l.stream.GetMsg(ctx, seq)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, missing(seq)
+		return nil, l.notFound(ctx, seq)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read record %d: %w", seq, err)
 	}
 	return msg.Data, nil
+}
+
+// notFound works out what "no message found" meant. NATS answers that for every error of its store.
+func (l *Log) notFound(ctx context.Context, seq uint64) error {
+	stream, err := l.js.Stream(ctx, streamPrefix+l.site)
+	var info *jetstream.StreamInfo
+	if err == nil {
+		info, err = stream.Info(ctx, jetstream.WithDeletedDetails(true))
+	}
+	if err != nil {
+		return fmt.Errorf("read record %d: %w", seq, err)
+	}
+	if seq < info.State.FirstSeq || seq > info.State.LastSeq || slices.Contains(info.State.Deleted, seq) {
+		return missing(seq)
+	}
+	if l.bus.folder == nil {
+		return fmt.Errorf("%w: it counts record %d and does not deliver it; see its server's log", ErrUnreadable, seq)
+	}
+	switch sound, err := l.bus.folder.holds(seq); {
+	case err != nil:
+		return fmt.Errorf("read record %d: %w: %w", seq, errStore, err)
+	case sound:
+		return fmt.Errorf("read record %d, which is sound: %w", seq, errStore)
+	}
+	return missing(seq)
 }

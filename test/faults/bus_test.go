@@ -25,6 +25,7 @@ const busConfig = `
 server_name: %s
 listen: %s
 http: %s
+max_payload: 8MB
 jetstream { store_dir: %q, sync_interval: always }
 cluster { name: site, listen: %s, no_advertise: true, routes: [nats://%s] }
 `

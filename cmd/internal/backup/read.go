@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/segment"
 )
@@ -22,6 +23,8 @@ type Backup struct {
 	Manifest
 	Files    map[string][]byte
 	Segments []Segment
+	// Largest is the size of the largest record that was not archived.
+	Largest int
 	io.Closer
 }
 
@@ -75,7 +78,7 @@ func (b *Backup) check(file *zip.Reader) error {
 			b.Files[name], err = readSmall(file, entry.Name)
 		} else if strings.HasPrefix(entry.Name, logFolder) {
 			s := Segment{File: entry}
-			if s.Span, err = s.Each(nil); err == nil && !s.Follows(end) {
+			if s.Span, err = s.Each(b.measure); err == nil && !s.Follows(end) {
 				err = fmt.Errorf("it does not follow record %d", end.Last)
 			}
 			b.Segments, end, cut = append(b.Segments, s), s.Span, cut || s.Last == b.Archived
@@ -93,6 +96,24 @@ func (b *Backup) check(file *zip.Reader) error {
 		return fmt.Errorf("its manifest, of %d records, does not describe the %d that it holds", b.Records, end.Last)
 	}
 	return nil
+}
+
+func (b *Backup) measure(r *record.Record) error {
+	if r.Seq > b.Archived {
+		b.Largest = max(b.Largest, len(r.Raw))
+	}
+	return nil
+}
+
+// WriteFile gives path the backup that write writes, once that has been read back whole.
+func WriteFile(path string, write func(io.Writer) error) error {
+	return disk.Write(path, write, func(draft string) error {
+		b, err := Open(draft)
+		if err != nil {
+			return fmt.Errorf("the backup does not read back: %w", err)
+		}
+		return b.Close()
+	})
 }
 
 func readSmall(file fs.FS, name string) ([]byte, error) {

@@ -14,8 +14,14 @@ import (
 
 const archiveEvery = time.Hour
 
+type visitor = func(*sitelog.Log, *proof.Keys) error
+
 // visit opens the folder's log and keys, whether or not its engine is running.
-func (f Folder) visit(ctx context.Context, logger *slog.Logger, use func(*sitelog.Log, *proof.Keys) error) error {
+func (f Folder) visit(ctx context.Context, logger *slog.Logger, use visitor) error {
+	return f.visitWith(ctx, f.logOptions(logger), use)
+}
+
+func (f Folder) visitWith(ctx context.Context, options sitelog.Options, use visitor) error {
 	if _, err := os.Stat(f.Dir); err != nil {
 		return fmt.Errorf("no data folder: %w", err)
 	}
@@ -23,7 +29,6 @@ func (f Folder) visit(ctx context.Context, logger *slog.Logger, use func(*sitelo
 	if err != nil {
 		return fmt.Errorf("the signing key: %w", err)
 	}
-	options := f.logOptions(logger)
 	options.Existing = true
 	unlock, err := f.lock()
 	if options.Shared = errors.Is(err, errInUse); err == nil {

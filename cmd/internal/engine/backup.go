@@ -11,9 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/opslog/opslog/cmd/internal/backup"
+	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/segment"
@@ -25,7 +24,9 @@ const restoreBatch = 512
 
 // Backup writes the whole log, and the files at the top of the folder, to w. The engine may be running.
 func Backup(ctx context.Context, folder Folder, w io.Writer, logger *slog.Logger) (made backup.Manifest, err error) {
-	err = folder.visit(ctx, logger, func(log *sitelog.Log, keys *proof.Keys) error {
+	options := folder.logOptions(logger)
+	options.ReadOnly = true
+	err = folder.visitWith(ctx, options, func(log *sitelog.Log, keys *proof.Keys) error {
 		first, last, err := log.Extent(ctx)
 		if err != nil {
 			return err
@@ -89,7 +90,7 @@ func Restore(ctx context.Context, folder Folder, path string, logger *slog.Logge
 	case err != nil:
 		return from.Manifest, err
 	case work == nil:
-		err = folder.vacant(ctx, logger)
+		err = folder.vacant(ctx, from, logger)
 		if err == nil {
 			err = folder.begin(unfinished{Command: "restore", Hash: from.Hash})
 		}
@@ -105,8 +106,8 @@ func Restore(ctx context.Context, folder Folder, path string, logger *slog.Logge
 	return from.Manifest, folder.finish()
 }
 
-// vacant returns an error if a restore would replace anything.
-func (f Folder) vacant(ctx context.Context, logger *slog.Logger) error {
+// vacant returns an error if a restore would replace anything, or the bus could not take it.
+func (f Folder) vacant(ctx context.Context, from *backup.Backup, logger *slog.Logger) error {
 	for _, path := range []string{f.logDir(), f.views(), f.segments(), f.KeyFile(), filepath.Join(f.Dir, digestKeyFile)} {
 		if _, err := os.Stat(path); err == nil {
 			return fmt.Errorf("%s exists, and a restore replaces nothing: move it away, or name a new folder", path)
@@ -116,7 +117,7 @@ func (f Folder) vacant(ctx context.Context, logger *slog.Logger) error {
 		return nil
 	}
 	options := f.logOptions(logger)
-	options.Existing = true
+	options.Existing, options.Largest = true, from.Largest
 	log, err := sitelog.Open(ctx, options)
 	if errors.Is(err, sitelog.ErrNoLog) {
 		return nil
@@ -132,12 +133,12 @@ func (f Folder) restore(ctx context.Context, from *backup.Backup, logger *slog.L
 		if name == lockFile || name == unfinishedFile {
 			continue
 		}
-		if err := renameio.WriteFile(filepath.Join(f.Dir, name), content, 0o600); err != nil {
+		if err := disk.WriteFile(filepath.Join(f.Dir, name), content); err != nil {
 			return err
 		}
 	}
 	options := f.logOptions(logger)
-	options.First = from.Archived + 1
+	options.First, options.Largest = from.Archived+1, from.Largest
 	log, err := sitelog.Open(ctx, options)
 	if err != nil {
 		return err

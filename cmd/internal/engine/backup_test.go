@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"maps"
 	"os"
@@ -10,19 +11,25 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/opslog/opslog/cmd/internal/backup"
 )
 
 func backUp(t *testing.T, folder Folder) string {
 	path := filepath.Join(t.TempDir(), "backup.zip")
-	check(t, WriteFile(path, func(w io.Writer) error {
+	check(t, backup.WriteFile(path, func(w io.Writer) error {
 		_, err := Backup(t.Context(), folder, w, nil)
 		return err
 	}))
 	return path
 }
 
-func externalBus(t *testing.T) string {
-	s := must(server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true}))
+func externalBus(t *testing.T) string { return busWithPayload(t, 8<<20) }
+
+func busWithPayload(t *testing.T, limit int32) string {
+	s := must(server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true, MaxPayload: limit,
+	}))
 	s.Start()
 	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
 	if !s.ReadyForConnections(time.Minute) {
@@ -62,6 +69,21 @@ func TestRestoreGivesBackEveryRecordAndKey(t *testing.T) {
 func withoutLock(files map[string]string) map[string]string {
 	delete(files, ".lock")
 	return files
+}
+
+func TestABusThatTakesTooLittleIsRefused(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	to := Folder{Dir: t.TempDir(), Site: "default", Bus: busWithPayload(t, 2048)}
+	_, err := Restore(ctx, to, backUp(t, golden(t)), nil)
+	wantError(t, err, "max_payload of 2048")
+	if left := filesOf(t, to.Dir); len(left) > 1 {
+		t.Errorf("the restore left %d files", len(left))
+	}
+
+	to.Bus = busWithPayload(t, server.MAX_PAYLOAD_SIZE)
+	_, err = to.openLog(ctx, nil)
+	wantError(t, err, "needs 8388608")
 }
 
 func TestBadBackupRestoresNothing(t *testing.T) {

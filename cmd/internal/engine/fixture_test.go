@@ -34,7 +34,9 @@ func TestDataFolderOfFormat1IsReadWholeAndContinued(t *testing.T) {
 	log, err := folder.openLog(t.Context(), nil)
 	check(err)
 	defer log.Close()
-	views, end, err := openViews(t.Context(), folder.views(), log)
+	end, err := folder.rebuildViews(t.Context(), log, store.Open)
+	check(err)
+	views, err := store.Open(folder.views())
 	check(err)
 	defer views.Close()
 	if end.Seq != records || end.Hash != head {

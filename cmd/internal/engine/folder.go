@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 
+	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/store"
 )
@@ -50,11 +50,26 @@ func (f Folder) lock() (unlock func(), err error) {
 	if err := sitelog.ValidateSite(f.Site); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(f.Dir, 0o700); err != nil {
+	if err := f.makePrivate(); err != nil {
 		return nil, fmt.Errorf("cannot make the data folder: %w", err)
 	}
 	lock := flock.New(filepath.Join(f.Dir, lockFile))
-	locked, err := lock.TryLock()
+	return f.hold(lock, lock.TryLock)
+}
+
+// lockToRead keeps writers out of the folder, and changes nothing in it.
+func (f Folder) lockToRead() (unlock func(), err error) {
+	lock := flock.New(filepath.Join(f.Dir, lockFile), flock.SetFlag(os.O_RDONLY))
+	unlock, err = f.hold(lock, lock.TryRLock)
+	// A process that had the folder would have made the file.
+	if errors.Is(err, fs.ErrNotExist) {
+		return func() {}, nil
+	}
+	return unlock, err
+}
+
+func (f Folder) hold(lock *flock.Flock, try func() (bool, error)) (unlock func(), err error) {
+	locked, err := try()
 	if err != nil {
 		return nil, fmt.Errorf("cannot lock the data folder: %w", err)
 	}
@@ -64,11 +79,32 @@ func (f Folder) lock() (unlock func(), err error) {
 	return func() { _ = lock.Close() }, nil
 }
 
+// makePrivate creates the folder, and closes to other users whatever an earlier release or a copy left open.
+func (f Folder) makePrivate() error {
+	// These may be mounted read-only, with modes that are not ours to choose.
+	disk.NarrowAll(f.segments())
+	_, _ = disk.Narrow(f.SigningKey), disk.Narrow(f.DigestKey)
+	return disk.MakePrivate(f.Dir, "log", "views", "views.*", "archive", asidePrefix+"*", "*.key", lockFile, unfinishedFile)
+}
+
+// readLog opens the log without changing it. A server that starts on damaged files would cut them short.
+func (f Folder) readLog(ctx context.Context, logger *slog.Logger) (*sitelog.Log, error) {
+	if err := f.finished(); err != nil {
+		return nil, err
+	}
+	options := f.logOptions(logger)
+	options.ReadOnly = true
+	return sitelog.Open(ctx, options)
+}
+
+// openLog opens the log for an engine, and creates it if there is none.
 func (f Folder) openLog(ctx context.Context, logger *slog.Logger) (*sitelog.Log, error) {
 	if err := f.finished(); err != nil {
 		return nil, err
 	}
-	return sitelog.Open(ctx, f.logOptions(logger))
+	options := f.logOptions(logger)
+	options.Largest = sitelog.MaxRecord
+	return sitelog.Open(ctx, options)
 }
 
 func (f Folder) logOptions(logger *slog.Logger) sitelog.Options {
@@ -89,7 +125,7 @@ func (f Folder) digestKey() ([]byte, error) {
 	if errors.Is(err, fs.ErrNotExist) && f.DigestKey == "" {
 		key = make([]byte, digestKeyLength)
 		_, _ = rand.Read(key) // It never fails.
-		err = renameio.WriteFile(path, key, 0o600)
+		err = disk.WriteFile(path, key)
 	}
 	if err == nil && len(key) != digestKeyLength {
 		err = fmt.Errorf("%s is damaged: it must hold exactly %d bytes; restore it, or delete it to have a new one made", path, digestKeyLength)

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
-	"os"
 	"path/filepath"
 	"sync"
 
@@ -56,18 +54,17 @@ func (e *engine) signingKeys() (func() *proof.Keys, error) {
 	}, nil
 }
 
-// Verify checks the log of a stopped engine, which may be too damaged for an engine to start on.
+// Verify checks the log of a stopped engine, which may be too damaged for an engine to start on. It writes nothing.
 func Verify(ctx context.Context, folder Folder, keys *proof.Keys, earlier string) (proof.Report, error) {
-	// Opening a log makes one where there is none.
-	if _, err := os.Stat(folder.logDir()); err != nil {
-		return proof.Report{}, fmt.Errorf("%s holds no log: %w", folder.Dir, err)
-	}
-	unlock, err := folder.lock()
+	unlock, err := folder.lockToRead()
 	if err != nil {
 		return proof.Report{}, err
 	}
 	defer unlock()
-	log, err := folder.openLog(ctx, slog.New(slog.DiscardHandler))
+	log, err := folder.readLog(ctx, nil)
+	if errors.Is(err, sitelog.ErrNoLog) {
+		return proof.Report{}, fmt.Errorf("%s holds no log: %w", folder.Dir, err)
+	}
 	if errors.Is(err, sitelog.ErrBroken) {
 		return proof.Report{Keys: keys.Public(), Fault: proof.Faultf(0, "%s", err)}, nil
 	}
@@ -75,5 +72,9 @@ func Verify(ctx context.Context, folder Folder, keys *proof.Keys, earlier string
 		return proof.Report{}, err
 	}
 	defer log.Close()
-	return proof.Verify(audit.Stored(log)(ctx), keys, proof.Held{Earlier: earlier})
+	report, err := proof.Verify(audit.Stored(log)(ctx), keys, proof.Held{Earlier: earlier})
+	if err == nil && report.Fault == nil && log.Fault() != nil {
+		report.Fault = proof.Faultf(0, "%s", log.Fault())
+	}
+	return report, err
 }

@@ -21,6 +21,8 @@ type Recovered struct {
 	// Aside is the folder of the damaged log, and Salvage a backup there of what could be saved.
 	Aside   string `json:"aside"`
 	Salvage string `json:"salvage,omitempty"`
+	// LooseFile holds the records that were saved behind a gap.
+	LooseFile string `json:"looseFile,omitempty"`
 }
 
 // Recover sets a damaged log aside, and starts one that records the break. With
@@ -39,7 +41,7 @@ func Recover(ctx context.Context, folder Folder, force bool, logger *slog.Logger
 		return Recovered{}, folder.finished()
 	}
 	options := folder.logOptions(logger)
-	options.Existing, options.LeaderOnly = true, true
+	options.ReadOnly, options.LeaderOnly = true, true
 	// old stays nil if there is not even a stream to open.
 	old, unopened := sitelog.Open(ctx, options)
 	switch {
@@ -85,6 +87,9 @@ func Recover(ctx context.Context, folder Folder, force bool, logger *slog.Logger
 	done := Recovered{Break: *work.Epoch.Break, Aside: filepath.Join(folder.Dir, work.Aside)}
 	if done.Salvaged > 0 {
 		done.Salvage = filepath.Join(done.Aside, salvageFile)
+	}
+	if done.Loose > 0 {
+		done.LooseFile = filepath.Join(done.Aside, looseFile)
 	}
 	return done, folder.finish()
 }

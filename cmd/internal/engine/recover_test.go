@@ -29,8 +29,9 @@ func TestRecoverSavesWhatEitherCopyHas(t *testing.T) {
 		"a flipped bit, with views":      {flip, true, goldenRecords},
 		"and a crash":                    {crash, false, 59},
 		"and a crash, with views":        {crash, true, goldenRecords},
-		"no description":                 {undescribe, false, 0},
+		"no description":                 {undescribe, false, goldenRecords},
 		"no description, with the views": {undescribe, true, goldenRecords},
+		"no first record":                {func(t *testing.T, f Folder) { flipBit(t, streamFile(f, "msgs/1.blk"), sound[0].Raw) }, false, 0},
 		"no log, with views":             {func(t *testing.T, f Folder) { check(t, os.RemoveAll(f.logDir())) }, true, goldenRecords},
 	} {
 		t.Run(name, func(t *testing.T) {

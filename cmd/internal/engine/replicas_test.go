@@ -30,7 +30,8 @@ func threeServers(t *testing.T) (servers []*server.Server, urls string) {
 	for i, route := range all {
 		s := must(server.NewServer(&server.Options{
 			ServerName: fmt.Sprint("n", i), Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true,
-			Routes: all, Cluster: server.ClusterOpts{Name: "site", Host: "127.0.0.1", Port: must(net.LookupPort("tcp", route.Port()))},
+			MaxPayload: sitelog.MaxPayload,
+			Routes:     all, Cluster: server.ClusterOpts{Name: "site", Host: "127.0.0.1", Port: must(net.LookupPort("tcp", route.Port()))},
 		}))
 		s.Start()
 		t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -11,20 +10,23 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/opslog/opslog/cmd/internal/backup"
 	"github.com/opslog/opslog/cmd/internal/release"
+	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/store"
 )
 
 const (
+	asidePrefix = "damaged-"
 	salvageFile = "salvage.zip"
 	looseFile   = "loose.jsonl"
 )
+
+var errNoChain = errors.New("not even the first record is left")
 
 // remains are the two copies of a damaged log. Either may be nil.
 type remains struct {
@@ -33,17 +35,20 @@ type remains struct {
 	// first and last bound the stream, and folded is where the views end.
 	first, last uint64
 	folded      sitelog.Cursor
+	// force gives up what the bus counts and does not deliver.
+	force bool
 }
 
 // salvage saves what it can of the log in a new folder, and changes nothing else.
 func (f Folder) salvage(ctx context.Context, log *sitelog.Log, problem error, force bool) (_ *unfinished, err error) {
-	r := remains{log: log, first: 1}
-	if _, err := os.Stat(f.views()); err == nil {
-		// Views that do not open are merely no help.
-		if r.views, _ = store.Open(f.views()); r.views != nil {
-			defer r.views.Close()
-			r.folded, _ = cursorOf(r.views)
-		}
+	r := remains{log: log, first: 1, force: force}
+	// Views that are damaged are merely no help. Those that are out of reach may be the only copy.
+	if r.views, err = store.OpenToSalvage(f.views()); err == nil {
+		defer r.views.Close()
+		r.folded, err = cursorOf(r.views)
+	}
+	if errors.Is(err, store.ErrUnavailable) {
+		return nil, err
 	}
 	if log != nil {
 		if r.first, r.last, err = log.Extent(ctx); err != nil {
@@ -78,24 +83,34 @@ func (f Folder) salvage(ctx context.Context, log *sitelog.Log, problem error, fo
 	if err != nil {
 		return nil, fmt.Errorf("the signing key: %w", err)
 	}
-	aside, err := os.MkdirTemp(f.Dir, "damaged-"+time.Now().UTC().Format("20060102T150405Z")+"-")
+	aside, err := os.MkdirTemp(f.Dir, asidePrefix+time.Now().UTC().Format("20060102T150405Z")+"-")
 	if err != nil {
 		return nil, err
 	}
 	var saved *backup.Writer
-	err = WriteFile(filepath.Join(aside, salvageFile), func(w io.Writer) error {
+	err = backup.WriteFile(filepath.Join(aside, salvageFile), func(w io.Writer) error {
 		saved = backup.NewWriter(w, keys, r.first-1)
-		return cmp.Or(f.addFiles(saved), r.chain(ctx, saved), saved.Close())
+		if err := cmp.Or(f.addFiles(saved), r.chain(ctx, saved), saved.Close()); err != nil || saved.Records > 0 {
+			return err
+		}
+		return errNoChain
 	})
-	if err == nil && saved.Records < r.last {
-		err = WriteFile(filepath.Join(aside, looseFile), func(w io.Writer) error { return r.loose(ctx, w, saved.Records+1) })
+	if errors.Is(err, errNoChain) {
+		err = nil
+	}
+	var loose uint64
+	if err == nil && saved.Records < max(r.last, r.folded.Seq) {
+		err = disk.Write(filepath.Join(aside, looseFile), func(w io.Writer) (err error) {
+			loose, err = r.loose(ctx, w, saved.Records+1)
+			return err
+		}, nil)
 	}
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(aside))
 	}
 	broke := &record.Break{
 		Log: cmp.Or(saved.Log, r.folded.Log), Head: max(r.last, r.folded.Seq, saved.Records, sitelog.Acknowledged(f.logDir())),
-		Salvaged: saved.Records, Hash: saved.Hash, Problem: problem.Error(),
+		Salvaged: saved.Records, Hash: saved.Hash, Loose: loose, Problem: problem.Error(),
 	}
 	epoch := &record.Epoch{Mode: record.ModeObserve, Version: release.Version(), Break: broke}
 	return &unfinished{Command: "recover", Aside: filepath.Base(aside), Epoch: epoch}, nil
@@ -115,7 +130,7 @@ func (r remains) diagnose(ctx context.Context) error {
 	if errors.Is(err, sitelog.ErrForeignCursor) {
 		return fmt.Errorf("the views hold records that the log does not: %w", err)
 	}
-	return err
+	return cmp.Or(err, r.log.Fault())
 }
 
 // diagnoseReplicas returns nil once a sound copy leads. The leader's successor cannot be chosen.
@@ -157,11 +172,11 @@ func (r remains) chain(ctx context.Context, saved *backup.Writer) error {
 				return err
 			}
 		}
-		if r.log != nil {
-			// Read cannot go on from a record that only the views have.
-			raw, err := r.log.Loose(ctx, saved.Records+1)
+		// Read cannot go on from a record that only the views have, nor into the copy of a block that was cut.
+		for more := true; more; {
+			raw, err := r.inStream(ctx, saved.Records+1)
 			if err == nil {
-				_, err = add(raw)
+				more, err = add(raw)
 			}
 			if err != nil {
 				return err
@@ -184,30 +199,35 @@ func (r remains) inViews(seq uint64) (raw []byte) {
 	return raw
 }
 
-// loose writes the messages that lie behind the damage.
-func (r remains) loose(ctx context.Context, w io.Writer, from uint64) error {
-	for seq := max(from, r.first); seq <= r.last; seq++ {
-		raw, err := r.log.Loose(ctx, seq)
-		if raw != nil {
-			_, err = fmt.Fprintf(w, "%s\n", raw)
-		}
-		if err != nil {
-			return err
-		}
+// inStream returns the stream's copy of a record, or nil if that is known to be lost.
+func (r remains) inStream(ctx context.Context, seq uint64) ([]byte, error) {
+	if r.log == nil || seq > r.last {
+		return nil, nil
 	}
-	return nil
+	raw, err := r.log.Loose(ctx, seq)
+	switch {
+	case !errors.Is(err, sitelog.ErrUnreadable):
+		return raw, cmp.Or(err, ctx.Err())
+	case r.force, r.inViews(seq) != nil:
+		return nil, nil
+	}
+	return nil, fmt.Errorf("%w; if that server's files are damaged for good, --force gives the record up", err)
 }
 
-// WriteFile gives path what write writes, all of it and synced, or leaves it alone.
-func WriteFile(path string, write func(io.Writer) error) error {
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
-	if err != nil {
-		return err
+// loose writes the records that lie behind the damage, and counts them. Those that are archived stay in their segments.
+func (r remains) loose(ctx context.Context, w io.Writer, from uint64) (count uint64, err error) {
+	for seq := from; seq <= max(r.last, r.folded.Seq) && err == nil; seq++ {
+		var raw []byte
+		if seq >= r.first {
+			raw, err = r.inStream(ctx, seq)
+		}
+		if raw == nil && err == nil {
+			raw = r.inViews(seq)
+		}
+		if raw != nil {
+			count++
+			_, err = fmt.Fprintf(w, "%s\n", raw)
+		}
 	}
-	defer func() { _ = file.Cleanup() }()
-	buffered := bufio.NewWriter(file)
-	if err := cmp.Or(write(buffered), buffered.Flush()); err != nil {
-		return err
-	}
-	return file.CloseAtomicallyReplace()
+	return count, err
 }

@@ -77,7 +77,7 @@ func (t *term) follow(ctx context.Context) (head sitelog.Cursor, err error) {
 
 // foreignViews tells views that a recovery left behind, which have no more use, from the only copy of lost records.
 func (t *term) foreignViews(ctx context.Context, at sitelog.Cursor, cause error) error {
-	if broke, _ := t.log.Break(ctx); broke != nil && broke.Log == at.Log && at.Seq <= broke.Salvaged {
+	if recovered(ctx, t.log, at.Log, at.Seq) {
 		return fmt.Errorf("%w: they are of log %s, which opslog recover has replaced", store.ErrDamaged, at.Log)
 	}
 	return foreignViews(t.views(), cause)

@@ -8,8 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
-
+	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -31,7 +30,7 @@ func (f Folder) begin(work unfinished) error {
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(filepath.Join(f.Dir, unfinishedFile), text, 0o600)
+	return disk.WriteFile(filepath.Join(f.Dir, unfinishedFile), text)
 }
 
 func (f Folder) finish() error { return os.Remove(filepath.Join(f.Dir, unfinishedFile)) }

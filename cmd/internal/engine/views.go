@@ -23,44 +23,44 @@ func Rebuild(ctx context.Context, folder Folder, logger *slog.Logger) (uint64, e
 		return 0, err
 	}
 	defer unlock()
-	log, err := folder.openLog(ctx, logger)
+	log, err := folder.readLog(ctx, logger)
 	if err != nil {
 		return 0, err
 	}
 	defer log.Close()
-	// If the log turns out broken, the old views may be the only copy of its records.
-	next := folder.views() + ".new"
-	if err := os.RemoveAll(next); err != nil {
-		return 0, err
-	}
-	views, head, err := openViews(ctx, next, log)
-	if err != nil {
-		return 0, err
-	}
-	if err := errors.Join(views.Close(), os.RemoveAll(folder.views())); err != nil {
-		return 0, err
-	}
-	return head.Seq, os.Rename(next, folder.views())
+	head, err := folder.rebuildViews(ctx, log, store.OpenForRebuild)
+	return head.Seq, advise(err)
 }
 
-// openViews opens the views in dir, and folds into them what they lack of the log.
-func openViews(ctx context.Context, dir string, log *sitelog.Log) (*store.Store, sitelog.Cursor, error) {
-	views, err := store.OpenForRebuild(dir)
-	if err != nil {
-		return nil, sitelog.Cursor{}, err
+// rebuildViews replaces the views with a fold of the whole log, unless that would lose a record.
+func (f Folder) rebuildViews(ctx context.Context, log *sitelog.Log, open opener) (head sitelog.Cursor, err error) {
+	err = store.Rebuild{
+		Dir: f.views(), Open: open,
+		Fill: func(next *store.Store) (err error) {
+			head, err = catchUp(ctx, next, log)
+			return err
+		},
+		SetAside: func(old store.Cursor) bool { return recovered(ctx, log, old.Log, old.Seq) },
+	}.Run()
+	if errors.Is(err, store.ErrOnlyCopy) {
+		err = fmt.Errorf("%w; %s", err, onlyCopyAdvice)
 	}
-	head, err := catchUp(ctx, views, log)
-	if errors.Is(err, sitelog.ErrForeignCursor) {
-		err = foreignViews(dir, err)
-	}
-	if err != nil {
-		return nil, head, errors.Join(err, views.Close())
-	}
-	return views, head, nil
+	return head, err
 }
+
+type opener = func(dir string) (*store.Store, error)
+
+// recovered reports whether opslog recover has replaced an earlier log with this one, and saved it through a record.
+func recovered(ctx context.Context, log *sitelog.Log, earlier string, through uint64) bool {
+	broke, _ := log.Break(ctx) // A log that cannot say vouches for nothing.
+	return broke != nil && broke.Log == earlier && through <= broke.Salvaged
+}
+
+const onlyCopyAdvice = `save those records with "opslog recover", or give them up by moving the views away`
 
 func foreignViews(dir string, cause error) error {
-	return fmt.Errorf("the views in %s hold records that the log does not, so the log was replaced or cut short: %w; save those records with \"opslog recover\", or give them up with \"opslog rebuild\"", dir, cause)
+	return fmt.Errorf("the views in %s hold records that the log does not, so the log was replaced or cut short: %w; %s",
+		dir, cause, onlyCopyAdvice)
 }
 
 func cursorOf(views *store.Store) (head sitelog.Cursor, err error) {

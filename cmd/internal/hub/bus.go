@@ -10,6 +10,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/jwt/v2"
@@ -19,7 +20,10 @@ import (
 
 	"github.com/opslog/opslog/cmd/internal/link"
 	"github.com/opslog/opslog/events/sitelog"
+	"github.com/opslog/opslog/store"
 )
+
+const busDir = "bus"
 
 // bus is the hub's NATS: a server in this process, or a cluster that trusts the hub as its operator.
 type bus struct {
@@ -32,6 +36,8 @@ type bus struct {
 	// announced holds the revocations with which each account was last given to the bus.
 	announced  map[string][]string
 	reconnects uint64
+	// writeFailure is what an external server last said of a stream that takes no writes.
+	writeFailure atomic.Pointer[string]
 }
 
 func openBus(o Options, id *identity, known members) (b *bus, err error) {
@@ -96,7 +102,8 @@ func (b *bus) embed(o Options, known members) error {
 			return fmt.Errorf("--events-listen: %w", err)
 		}
 	}
-	embedded, err := sitelog.StartServer(options, o.Folder.path("bus"), o.Logger)
+	room := func() error { return store.CheckRoom(string(o.Folder)) }
+	embedded, err := sitelog.StartServer(options, o.Folder.path(busDir), room, o.Logger)
 	if err != nil {
 		return err
 	}

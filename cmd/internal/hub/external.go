@@ -7,9 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/opslog/opslog/cmd/internal/link"
+	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/sitelog"
 )
 
@@ -75,7 +74,7 @@ func (f Folder) WriteServerConfig(e External) (string, error) {
 		config: fmt.Appendf(nil, serverConfig, operator, id.account(systemAccount).public, e.Accounts, system, sitelog.MaxPayload,
 			certFile, keyFile, e.LeafListen, int(link.Patience.Seconds())),
 	} {
-		if err := renameio.WriteFile(path, content, 0o600); err != nil {
+		if err := disk.WriteFile(path, content); err != nil {
 			return "", err
 		}
 	}

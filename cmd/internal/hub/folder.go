@@ -9,7 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
+
+	"github.com/opslog/opslog/events/disk"
 )
 
 // format is that of the files in a hub's folder.
@@ -77,5 +78,5 @@ func save[T any](path string, data T) error {
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, append(raw, '\n'), 0o600, renameio.WithTempDir(filepath.Dir(path)))
+	return disk.WriteFile(path, append(raw, '\n'))
 }

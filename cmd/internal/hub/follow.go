@@ -190,7 +190,7 @@ func ignoring(err, expected error) error {
 // foldHeld folds all that the hub has stored.
 func (f *follower) foldHeld(ctx context.Context) error {
 	err := f.foldSegments(ctx)
-	for more := err == nil; more; more = errors.Is(err, errSpellOver) {
+	for more := err == nil && f.js != nil; more; more = errors.Is(err, errSpellOver) {
 		err = f.foldMirror(ctx)
 	}
 	return err

@@ -73,6 +73,7 @@ func Start(ctx context.Context, options Options) (_ *Hub, err error) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	h.running.Go(func() { h.keepMembers(ctx) })
+	h.running.Go(func() { h.bus.watchWrites(ctx) })
 	h.stop = sync.OnceFunc(func() {
 		cancel()
 		h.running.Wait()
@@ -110,7 +111,7 @@ func (h *Hub) Handler() http.Handler {
 }
 
 func (h *Hub) ready() error {
-	if err := cmp.Or(store.CheckRoom(string(h.Folder)), h.bus.healthy(), *h.trouble.Load()); err != nil {
+	if err := cmp.Or(store.CheckRoom(string(h.Folder)), h.bus.refusing(), h.bus.healthy(), *h.trouble.Load()); err != nil {
 		return err
 	}
 	for _, l := range h.all() {
@@ -137,9 +138,6 @@ func (h *Hub) find(name string) *siteLog {
 func (h *Hub) keepMembers(ctx context.Context) {
 	applied := -1
 	for ticks := time.Tick(membersTick); ; {
-		if h.bus.embedded != nil && store.CheckRoom(string(h.Folder)) == nil {
-			h.bus.embedded.Revive()
-		}
 		// A cluster that comes back may have lost its accounts.
 		if h.bus.forgetIfReconnected() {
 			applied = -1
@@ -165,6 +163,9 @@ func (h *Hub) keepMembers(ctx context.Context) {
 
 func (h *Hub) apply(ctx context.Context, known members) error {
 	err := h.bus.healthy()
+	if err == nil {
+		err = h.bus.checkSettings(ctx)
+	}
 	for account, revoked := range known.revocations() {
 		if err == nil {
 			err = h.bus.announce(ctx, account, revoked)

@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/opslog/opslog/cmd/internal/link"
+	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/proof"
 )
 
@@ -47,7 +48,7 @@ type identity struct {
 
 // create makes the folder and its keys, unless it has them.
 func (f Folder) create() error {
-	if err := os.MkdirAll(string(f), 0o700); err != nil {
+	if err := disk.MakePrivate(string(f), busDir, sitesDir, keysFile, membersFile, appliedFile, "lock", "edit.lock"); err != nil {
 		return fmt.Errorf("cannot make the data folder: %w", err)
 	}
 	return f.edit(func() error {

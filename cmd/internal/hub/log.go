@@ -83,6 +83,8 @@ func (h *Hub) newLog(site, name string, enrolment member) (*siteLog, error) {
 
 func (l *siteLog) segments() string { return filepath.Join(l.dir, "segments") }
 
+func (l *siteLog) viewsDir() string { return filepath.Join(l.dir, "views") }
+
 func (l *siteLog) mirrorOptions() sitelog.MirrorOptions {
 	return sitelog.MirrorOptions{Site: l.site, Archive: l.segments(), JetStream: l.js}
 }
@@ -103,15 +105,15 @@ func (l *siteLog) run(ctx context.Context) {
 			return
 		}
 		if errors.Is(err, store.ErrDamaged) {
-			l.logger.Warn("rebuilding the views from the hub's copy of the log", "cause", err)
-			err = errors.Join(err, os.RemoveAll(filepath.Join(l.dir, "views")))
-		} else {
-			l.logger.Error("the log cannot be followed", "error", err)
+			err = l.rebuildViews(ctx, err)
 		}
-		failed := *l.snapshot.Load()
-		failed.breakDown(err)
-		l.snapshot.Store(&failed)
-		l.opened.Store(true)
+		if err != nil && ctx.Err() == nil {
+			l.logger.Error("the log cannot be followed", "error", err)
+			failed := *l.snapshot.Load()
+			failed.breakDown(err)
+			l.snapshot.Store(&failed)
+			l.opened.Store(true)
+		}
 		select {
 		case <-ctx.Done():
 			return
@@ -122,20 +124,15 @@ func (l *siteLog) run(ctx context.Context) {
 
 // withViews opens the views for use, and lends them to requests meanwhile.
 func (l *siteLog) withViews(use func(*follower) error) (err error) {
-	f := &follower{siteLog: l}
-	if f.ledger, err = load[ledger](filepath.Join(l.dir, ledgerFile)); err != nil {
+	f, err := l.newFollower()
+	if err != nil {
 		return err
 	}
-	f.saved = f.ledger
 	f.show()
-	if f.store, err = store.OpenOneOfMany(filepath.Join(l.dir, "views")); err != nil {
+	if f.store, err = store.OpenOneOfMany(l.viewsDir()); err != nil {
 		return err
 	}
 	defer func() {
-		// What one site sends must not end the hub for all.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a record cannot be folded: %v", cause)
-		}
 		l.offer(nil)
 		l.borrowers.Wait()
 		err = errors.Join(err, f.store.Close())
@@ -147,7 +144,22 @@ func (l *siteLog) withViews(use func(*follower) error) (err error) {
 	if f.at.Seq > 0 || f.Log == "" {
 		l.offer(f.store)
 	}
-	return use(f)
+	return contained(func() error { return use(f) })
+}
+
+func (l *siteLog) newFollower() (*follower, error) {
+	saved, err := load[ledger](filepath.Join(l.dir, ledgerFile))
+	return &follower{siteLog: l, ledger: saved, saved: saved}, err
+}
+
+// contained keeps what one site sends from ending the hub for all.
+func contained(fold func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a record cannot be folded: %v", cause)
+		}
+	}()
+	return fold()
 }
 
 func (l *siteLog) offer(views *store.Store) {
@@ -187,10 +199,10 @@ func (h *Hub) setAside(ctx context.Context, site string, enrolment member) error
 		if err := f.foldHeld(ctx); err != nil {
 			return err
 		}
-		return f.file()
+		return errors.Join(f.file(), f.saveLoose(ctx))
 	})
 	if errors.Is(err, store.ErrDamaged) {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(l.dir, "views")))
+		err = errors.Join(err, l.rebuildViews(ctx, err))
 	}
 	if err != nil {
 		return err

@@ -90,5 +90,13 @@ func (q *queue) drain(ctx context.Context) error {
 			err = stream.SecureDeleteMsg(ctx, next.Sequence)
 		}
 	}
-	return ignoring(ignoring(err, jetstream.ErrMsgNotFound), jetstream.ErrStreamNotFound)
+	if !errors.Is(err, jetstream.ErrMsgNotFound) {
+		return ignoring(err, jetstream.ErrStreamNotFound)
+	}
+	// NATS gives the same answer for a store that it cannot read.
+	info, err := stream.Info(ctx)
+	if err == nil && info.State.Msgs > 0 {
+		err = errors.New("the bus counts a command and did not deliver it")
+	}
+	return err
 }

@@ -34,7 +34,7 @@ engine may be running. The file holds private keys. This backs up no database.`,
 			case "-":
 				report, err = cmd.ErrOrStderr(), write(cmd.OutOrStdout())
 			default:
-				err = engine.WriteFile(to, write)
+				err = backup.WriteFile(to, write)
 			}
 			if err == nil {
 				say(report, "Saved log %s of site %s, through record %d.", made.Log, made.Site, made.Records)

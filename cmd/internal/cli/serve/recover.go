@@ -30,6 +30,9 @@ one starts again, it adopts the running ops from their status.`,
 			if done.Salvaged < done.Head {
 				say(out, "Records %d to %d are lost from the chain.", done.Salvaged+1, done.Head)
 			}
+			if done.Loose > 0 {
+				say(out, "Saved %d of those, from behind the damage, in %s.", done.Loose, done.LooseFile)
+			}
 			say(out, "Started a new log that records this. Start the engine: it adopts the running ops.")
 			return nil
 		},
