@@ -44,6 +44,7 @@ func (v *Vault) delegated(kind record.Kind, u *unstructured.Unstructured) (*reco
 	}
 	o := slimHeader(kind, u)
 	o.Cluster = o.Labels[apis.LabelInstance]
+	r := &redactor{vault: v, kind: record.KindOpsRequest, found: secrets{}}
 	switch kind {
 	case record.KindBackupPolicy:
 		o.BackupPolicy = &record.BackupPolicy{Default: u.GetAnnotations()[annotationDefaultPolicy] == "true", Available: d.Status.Phase == "Available"}
@@ -58,11 +59,10 @@ func (v *Vault) delegated(kind record.Kind, u *unstructured.Unstructured) (*reco
 		o.Backup.From, o.Backup.Until = d.Status.TimeRange.Start.UTC(), d.Status.TimeRange.End.UTC()
 	case record.KindParameter:
 		// Its controller quotes the values that it turns down, and the op that held them may be gone.
-		r := &redactor{vault: v, kind: record.KindOpsRequest, found: secrets{}}
 		r.value(u.Object["spec"], place{})
 		v.remember(o, r.found)
 	}
-	o.Task = &record.Task{Phase: d.Status.Phase, Message: clip(v.Scrub(cmp.Or(d.Status.FailureReason, d.Status.Message)))}
+	o.Task = &record.Task{Phase: d.Status.Phase, Message: clip(r.scrub(cmp.Or(d.Status.FailureReason, d.Status.Message)))}
 	return o, nil
 }
 
@@ -81,10 +81,11 @@ func (v *Vault) backup(o *record.Object, annotations map[string]string) *record.
 
 // restoreAnnotation fills the one text that holds JSON within JSON, where a value must be escaped twice.
 func (f *filler) restoreAnnotation(text string) any {
+	hidden := place{hidden: true}
 	var document any
 	if json.Unmarshal([]byte(text), &document) != nil {
-		return f.text(text)
+		return f.text(text, hidden)
 	}
-	filled, _ := json.Marshal(f.value(document)) // It is made of JSON.
+	filled, _ := json.Marshal(f.value(document, hidden)) // It is made of JSON.
 	return string(filled)
 }

@@ -110,6 +110,14 @@ func NewTyped(kind record.Kind) runtime.Object {
 // any recorded kind. It returns nil for an Event that is neither a Warning nor
 // a report of a role.
 func (v *Vault) Object(obj runtime.Object) (*record.Object, error) {
+	o, err := v.object(obj)
+	if o != nil {
+		v.scrubHeader(o)
+	}
+	return o, err
+}
+
+func (v *Vault) object(obj runtime.Object) (*record.Object, error) {
 	switch obj := obj.(type) {
 	case *corev1.Pod:
 		return v.pod(obj), nil
@@ -163,7 +171,7 @@ func (v *Vault) content(kind record.Kind, u *unstructured.Unstructured) (*record
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, typed); err != nil {
 		return nil, fmt.Errorf("project %s/%s: %w", kind, u.GetName(), err)
 	}
-	return v.Object(typed)
+	return v.object(typed)
 }
 
 func inDomain(name, domain string) bool {

@@ -1,7 +1,11 @@
 package project
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +20,8 @@ type redactor struct {
 	found secrets
 	// messages are the free texts of the status, still to be scrubbed in the copy.
 	messages []statusMessage
+	// settings are the hidden values of parameters and variables, which the object's own messages may quote.
+	settings []string
 }
 
 type statusMessage struct {
@@ -23,44 +29,8 @@ type statusMessage struct {
 	key, text string
 }
 
-// place is what the path to a value says of it.
-type place struct {
-	// field is the nearest key; the elements of a list share the list's.
-	field string
-	// hidden values are digested. Secret ones are scrubbed from messages too.
-	hidden, secret bool
-	// named says that the value's own name is secret-looking, so a number counts.
-	named     bool
-	reference bool
-	status    bool
-	// listed says that the value is an element of a list.
-	listed bool
-}
-
 func (r *redactor) manifest(content map[string]any) map[string]any {
-	out := make(map[string]any, len(content))
-	for key, value := range content {
-		if metadata, ok := value.(map[string]any); ok && key == "metadata" {
-			out[key] = r.metadata(metadata)
-		} else {
-			out[key] = r.value(value, r.descend(place{status: key == "status"}, content, key))
-		}
-	}
-	return out
-}
-
-func (r *redactor) metadata(metadata map[string]any) map[string]any {
-	out := r.object(metadata, place{field: "metadata"})
-	if annotations, ok := metadata["annotations"].(map[string]any); ok {
-		kept := make(map[string]any, len(annotations))
-		for key, value := range annotations {
-			if kept[key] = value; !harmlessAnnotation(key) {
-				kept[key] = r.value(value, place{hidden: true, secret: secretName(key)})
-			}
-		}
-		out["annotations"] = kept
-	}
-	return out
+	return r.object(content, place{root: true})
 }
 
 func (r *redactor) value(value any, at place) any {
@@ -68,12 +38,7 @@ func (r *redactor) value(value any, at place) any {
 	case map[string]any:
 		return r.object(value, at)
 	case []any:
-		at.listed = true
-		out := make([]any, len(value))
-		for i, element := range value {
-			out[i] = r.value(element, at)
-		}
-		return out
+		return r.list(value, at)
 	case string:
 		return r.text(value, at)
 	case int64, float64:
@@ -84,15 +49,41 @@ func (r *redactor) value(value any, at place) any {
 	return value
 }
 
+// list reads a list of strings as a command line too, where one argument can say what the next is.
+func (r *redactor) list(list []any, at place) []any {
+	at.listed = true
+	line, starts := at.command, make([]int, len(list))
+	for i, element := range list {
+		if text, isText := element.(string); isText && !at.hidden && !at.reference {
+			line, starts[i] = line+" "+text, len(line)+1
+		}
+	}
+	var found []span
+	if len(list) > 1 || at.command != "" {
+		found = r.credentials(line)
+	}
+	out := make([]any, len(list))
+	for i, element := range list {
+		text, _ := element.(string)
+		at.credentials = nil
+		for _, s := range found {
+			if s = (span{max(s.from-starts[i], 0), min(s.to-starts[i], len(text))}); starts[i] > 0 && s.from < s.to {
+				at.credentials = append(at.credentials, s)
+			}
+		}
+		out[i] = r.value(element, at)
+	}
+	return out
+}
+
 func (r *redactor) object(object map[string]any, at place) map[string]any {
 	out := make(map[string]any, len(object))
 	for key, value := range object {
 		text, isText := value.(string)
 		switch {
-		// A Cluster's marker holds digests, which Fill leaves alone there.
-		case isText && strings.HasPrefix(key, ownPrefix):
-			out[key] = text
-		case isText && at.status && (key == "message" || at.field == "message"):
+		case isText && strings.HasPrefix(key, ownPrefix) && !r.definition():
+			out[key] = r.ownAnnotation(text)
+		case isText && at.holdsMessage(key):
 			r.messages = append(r.messages, statusMessage{out, key, text})
 		default:
 			out[key] = r.value(value, r.descend(at, object, key))
@@ -101,57 +92,53 @@ func (r *redactor) object(object map[string]any, at place) map[string]any {
 	return out
 }
 
-// descend returns the place of object[key].
-func (r *redactor) descend(parent place, object map[string]any, key string) place {
-	at := place{field: key, hidden: parent.hidden, secret: parent.secret, reference: parent.reference, status: parent.status}
-	plain := place{field: key, status: parent.status}
-	_, isObject := object[key].(map[string]any)
-	_, isList := object[key].([]any)
-	// The keys of these maps are the user's, and say nothing of the structure.
-	userKey := !parent.listed && (parent.field == "annotations" || parent.field == "variables" || envField(parent.field))
-
-	switch {
-	case userKey:
-		at.named = secretName(key)
-		at.hidden = at.hidden || strings.Contains(key, "last-applied")
-	case envField(key) && !r.definition() && (isObject || isList || !parent.reference):
-		plain.hidden = true
-		return plain
-	case parent.reference || referenceField(key):
-		plain.reference = true
-		return plain
-	// A component may well be called token-store.
-	case parent.status && !parent.listed && (parent.field == "components" || parent.field == "shardings"):
-		return plain
-	case key == "passwordGenerationPolicy" || key == "passwordConfig":
-		return plain
-	case key == "auth" && r.kind == record.KindServiceDescriptor:
-		at.hidden = true
-	case key == "value":
-		name, _ := object["name"].(string)
-		pairKey, _ := object["key"].(string)
-		at.named = secretName(name) || secretName(pairKey)
-	case !isObject && namingField(key), key == "key" && keyNamesSomething(parent, object):
-		return plain
-	default:
-		at.named = secretName(key)
+// ownAnnotation keeps one of ours readable, since planners and the audit need it. Users write reasons there, and can write
+// a marker. The values of live objects are not cut out: that would change a control when another object does.
+func (r *redactor) ownAnnotation(text string) string {
+	var marker map[string]any
+	if !strings.HasPrefix(text, "{") || json.Unmarshal([]byte(text), &marker) != nil {
+		return scrub(text, nil)
 	}
-	if at.named {
-		at.hidden, at.secret = true, true
+	// Like a status, a marker holds digests that we wrote, and Fill leaves them alone there.
+	before, _ := json.Marshal(marker) // It is made of JSON.
+	if after, _ := json.Marshal(r.markerValue(marker, place{status: true})); string(after) != string(before) {
+		return string(after)
 	}
-	return at
+	return text
 }
 
-// keyNamesSomething reports whether an object's field "key" is a name, not key material.
-func keyNamesSomething(parent place, object map[string]any) bool {
-	_, paired := object["value"]
-	_, named := object["name"]
-	return paired || parent.field == "parameters" && parent.listed || parent.field == "items" ||
-		named && strings.Contains(strings.ToLower(parent.field), "secret")
+func (r *redactor) markerValue(marker map[string]any, at place) map[string]any {
+	inner := &redactor{vault: r.vault, kind: r.kind, found: r.found}
+	notes, hasNotes := marker["notes"].(map[string]any)
+	out := inner.object(marker, at)
+	for _, message := range inner.messages {
+		message.holder[message.key] = scrub(message.text, nil)
+	}
+	// Notes are words, which may quote a digest.
+	if hasNotes {
+		notes = maps.Clone(notes)
+		for key, note := range notes {
+			if text, isText := note.(string); isText {
+				notes[key] = scrub(text, nil)
+			} else {
+				notes[key] = inner.value(note, place{hidden: true})
+			}
+		}
+		out["notes"] = notes
+	}
+	return out
 }
 
 func (r *redactor) definition() bool {
 	return r.kind != record.KindCluster && r.kind != record.KindOpsRequest && r.kind != record.KindServiceDescriptor
+}
+
+// expansion matches a word of a script that a shell, the kubelet or a template has yet to fill in.
+var expansion = regexp.MustCompile("^[\\\\\"'`]*(\\$|%[sqv])|\\$[({]|\\{\\{|[:\"]\\$")
+
+// credentials leaves out the variables of a definition's scripts.
+func (r *redactor) credentials(text string) []span {
+	return slices.DeleteFunc(findCredentials(text), func(s span) bool { return r.definition() && expansion.MatchString(text[s.from:s.to]) })
 }
 
 func (r *redactor) text(text string, at place) string {
@@ -159,7 +146,10 @@ func (r *redactor) text(text string, at place) string {
 	if text == "" || at.status && wholeDigest(text) {
 		return text
 	}
-	embedded := embeddedSecrets(text)
+	embedded, credentials := embeddedSecrets(text), at.credentials
+	if !at.image {
+		credentials = slices.Concat(credentials, r.credentials(text))
+	}
 	if r.definition() {
 		// Planners expand a definition's variables, so they have to see them.
 		embedded = slices.DeleteFunc(embedded, variable.MatchString)
@@ -169,11 +159,21 @@ func (r *redactor) text(text string, at place) string {
 	}
 	// Text that looks like a digest is digested in turn, or Fill would trade it
 	// for someone else's secret.
-	if !at.hidden && len(embedded) == 0 && (at.status || !strings.Contains(text, record.DigestPrefix)) {
+	hidden := at.hidden || len(embedded) > 0 || !at.status && strings.Contains(text, record.DigestPrefix)
+	if !hidden && len(credentials) == 0 {
 		return text
 	}
-	if at.secret {
+	if at.secret || at.quotable && looksRandom(text) {
 		embedded = append(embedded, text)
+	}
+	if at.setting && scrubbable(text) {
+		r.settings = append(r.settings, spellings(text)...)
+	}
+	for _, c := range credentials {
+		// A rule may have taken an ordinary word, which must not vanish from every message.
+		if value := strings.Trim(text[c.from:c.to], "\\\"'`,;"); !r.definition() || looksRandom(value) {
+			embedded = append(embedded, value)
+		}
 	}
 	s := secret{value: text}
 	for _, sensitive := range embedded {
@@ -181,7 +181,11 @@ func (r *redactor) text(text string, at place) string {
 			s.spellings = append(s.spellings, spellings(sensitive)...)
 		}
 	}
-	return r.hide(s)
+	if hidden {
+		return r.hide(s)
+	}
+	outline := sha256.Sum256([]byte(cut(text, credentials)))
+	return r.hide(s) + record.OutlineMark + hex.EncodeToString(outline[:8])
 }
 
 func (r *redactor) hide(s secret) string {
@@ -194,4 +198,9 @@ func (r *redactor) hide(s secret) string {
 		r.found[digest] = s
 	}
 	return digest
+}
+
+// scrub is for a message of the object that has been redacted and remembered.
+func (r *redactor) scrub(message string) string {
+	return r.vault.scrub(message, slices.Concat(r.found.spellings(), r.settings))
 }

@@ -28,7 +28,7 @@ func TestAStepDrawsOnlyOnItsScope(t *testing.T) {
 		step := record.Step{Verb: verb, Target: record.Ref{Kind: kind, Namespace: namespace}, Body: restore}
 		var got []string
 		for _, value := range strings.Fields("banks shops common defined x://u:p@h login monday friday") {
-			body := must(json.Marshal(v.Digest(value)))
+			body := must(json.Marshal(map[string]any{"env": []string{v.Digest(value)}}))
 			_, err := v.Fill(step, body)
 			if left := string(v.FillKnown(step, body)) == string(body); left != errors.Is(err, ErrUnknownDigest) {
 				t.Errorf("Fill and FillKnown differ on %s: %v", value, err)

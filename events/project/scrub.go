@@ -1,7 +1,8 @@
 package project
 
 import (
-	"regexp"
+	"encoding/base64"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,23 +16,22 @@ const (
 	minScrubbed = 4
 )
 
-var urlUserinfo = regexp.MustCompile(`://[^\s/"']+@`)
+// Scrub removes from free text the secret values of live objects, and whatever has the form of a credential.
+func (v *Vault) Scrub(text string) string { return v.scrub(text, nil) }
 
-// Scrub removes from free text the secret-named values of live objects, and the
-// userinfo of any URL.
-func (v *Vault) Scrub(text string) string {
+// scrub is Scrub with more values to remove.
+func (v *Vault) scrub(text string, more []string) string {
 	if len(text) < minScrubbed {
 		return text
 	}
-	var present []string
 	v.mu.RLock()
 	for sensitive := range v.sensitive {
 		if strings.Contains(text, sensitive) {
-			present = append(present, sensitive)
+			more = append(more, sensitive)
 		}
 	}
 	v.mu.RUnlock()
-	return scrub(text, present)
+	return scrub(text, more)
 }
 
 // ScrubFilled is Scrub that also removes every value that Fill puts into body,
@@ -39,7 +39,7 @@ func (v *Vault) Scrub(text string) string {
 func (v *Vault) ScrubFilled(text string, body []byte) string {
 	var long []string
 	var short []string
-	for _, digest := range digestPattern.FindAll(body, -1) {
+	for _, digest := range record.DigestPattern.FindAll(body, -1) {
 		switch s, known := v.lookUp(string(digest)); {
 		case !known:
 		case len(s.value) < minScrubbed:
@@ -54,43 +54,59 @@ func (v *Vault) ScrubFilled(text string, body []byte) string {
 			long = append(long, `"`+spelling+`"`, `"`+spelling+`\"`)
 		}
 	}
-	return v.Scrub(scrub(text, long))
+	return v.scrub(text, long)
 }
 
-// scrub replaces each run of text that any of the secrets covers, so that
-// neither their order nor their overlaps matter.
+// scrubHeader cleans the texts that a client chooses and that no redactor has seen. It goes by form
+// alone, so that an object's projection does not change when another object's secrets do.
+func (v *Vault) scrubHeader(o *record.Object) {
+	o.Writer = scrub(o.Writer, nil)
+	for verb, manager := range o.Setters {
+		o.Setters[verb] = scrub(manager, nil)
+	}
+	if o.Manifest != nil {
+		return
+	}
+	for key, value := range o.Annotations {
+		o.Annotations[key] = scrub(value, nil)
+	}
+	for key, value := range o.Labels {
+		if credentialName(key) {
+			o.Labels[key] = v.Digest(value)
+		}
+	}
+}
+
+// scrub removes the given secrets, and whatever has the form of a credential.
 func scrub(text string, secrets []string) string {
-	var covered []bool
+	found := findCredentials(text)
 	for _, secret := range secrets {
-		for from, marked := 0, 0; ; from++ {
+		for from := 0; ; from++ {
 			i := strings.Index(text[from:], secret)
 			if i < 0 {
 				break
 			}
-			if covered == nil {
-				covered = make([]bool, len(text))
-			}
 			from += i
-			for marked = max(marked, from); marked < from+len(secret); marked++ {
-				covered[marked] = true
-			}
+			found = append(found, span{from, from + len(secret)})
 		}
 	}
-	if covered != nil {
-		var b strings.Builder
-		for i, secret := range covered {
-			if !secret {
-				b.WriteByte(text[i])
-			} else if i == 0 || !covered[i-1] {
-				b.WriteString(redacted)
-			}
-		}
-		text = b.String()
-	}
-	if !strings.Contains(text, "@") {
+	return cut(text, found)
+}
+
+// cut replaces each run of text that any span covers, so that neither their order nor their overlaps matter.
+func cut(text string, spans []span) string {
+	if len(spans) == 0 {
 		return text
 	}
-	return urlUserinfo.ReplaceAllLiteralString(text, "://"+redacted+"@")
+	var b strings.Builder
+	end := 0
+	for i, s := range slices.SortedFunc(slices.Values(spans), func(a, b span) int { return a.from - b.from }) {
+		if i == 0 || s.from > end {
+			b.WriteString(text[end:s.from] + redacted)
+		}
+		end = max(end, s.to)
+	}
+	return b.String() + text[end:]
 }
 
 // scrubbable reports whether a value can be told from the ordinary words of a message.
@@ -99,8 +115,8 @@ func scrubbable(value string) bool {
 		!slices.Contains([]string{"true", "false", "none", "null", "enabled", "disabled"}, strings.ToLower(value))
 }
 
-// spellings returns the ways in which a message may write a value: bare, or
-// escaped once or twice for Go or JSON.
+// spellings returns the ways in which a message may write a value: bare,
+// escaped once or twice for Go or JSON, escaped for a URL, or in base64.
 func spellings(value string) []string {
 	all := []string{value}
 	for range 2 {
@@ -111,5 +127,7 @@ func spellings(value string) []string {
 		slices.Sort(all)
 		all = slices.Compact(all)
 	}
-	return all
+	all = append(all, url.QueryEscape(value), base64.RawStdEncoding.EncodeToString([]byte(value)))
+	slices.Sort(all)
+	return slices.Compact(all)
 }

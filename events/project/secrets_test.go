@@ -38,7 +38,7 @@ var planted = map[record.Kind]string{
 	record.KindCluster: `
 metadata:
   name: orders
-  labels: {secret-tier: KEEP}
+  labels: {secret-tier: KEEP, db-password: HIDE}
   annotations:
     kubectl.kubernetes.io/last-applied-configuration: '{"env":"HIDE"}'
     kapp.k14s.io/original: HIDE
@@ -51,14 +51,14 @@ spec:
   componentSpecs:
   - name: token-KEEP
     replicas: 1
-    annotations: {db/api-token: HIDE, db/url: "mysql://root:HIDE@db", db/dsn2: "root:HIDE@tcp(db)", db/q: "jdbc:x?password=HIDE", team: KEEP, message: "x://HIDE@y"}
+    annotations: {db/api-token: HIDE, db/url: "mysql://root:HIDE@db", db/dsn2: "root:HIDE@tcp(db)", db/q: "jdbc:x?password=HIDE", team: KEEP, note: "password: HIDE", message: "x://HIDE@y"}
     resources: {limits: {example.com/token: "1"}}
     env:
     - {name: PLAIN, value: "HIDE \"quoted\" <&>\n"}
     - {name: EMPTY, value: ""}
     - {name: PASSWORD_KEEP, valueFrom: {secretKeyRef: {name: KEEP, key: KEEP}}}
     instances: [{name: a, env: [{name: B, value: HIDE}]}]
-    configs: [{name: KEEP, variables: {requirepass: HIDE, passwordFile: HIDE, maxmemory: KEEP}}]
+    configs: [{name: KEEP, variables: {requirepass: HIDE, passwordFile: HIDE, KEEP_init: HIDE}}]
     systemAccounts: [{name: KEEP, secretRef: {name: KEEP, password: KEEP}, passwordConfig: {length: 16, letterCase: KEEP, seed: HIDE}}]
     serviceRefs: [{name: KEEP, clusterServiceSelector: {cluster: KEEP, credential: {component: KEEP, name: KEEP}}}]
     volumes:
@@ -75,10 +75,10 @@ status:
 metadata: {name: op}
 spec:
   clusterName: KEEP
-  reconfigures: [{componentName: c, parameters: [{key: masterauth, value: HIDE}, {key: key_buffer_KEEP}, {key: max_connections, value: KEEP}]}]
+  reconfigures: [{componentName: c, parameters: [{key: masterauth, value: HIDE}, {key: key_buffer_KEEP}, {key: KEEP_connect, value: HIDE}]}]
   restore: {backupName: KEEP, env: [{name: A, value: HIDE}], parameters: [{name: s3SecretAccessKey, value: HIDE}]}
   horizontalScaling: [{componentName: c, scaleOut: {fromBackup: {name: b, restoreEnv: [{name: A, value: HIDE}]}}}]
-  custom: {components: [{componentName: c, parameters: [{name: DB_PWD, value: HIDE}, {name: topic, value: KEEP}]}]}
+  custom: {components: [{componentName: c, parameters: [{name: DB_PWD, value: HIDE}, {name: KEEP, value: HIDE}]}]}
 status:
   lastConfiguration: {components: {c: {instances: [{name: a, env: [{name: A, value: HIDE}]}]}}}
   components: {secrets: {preCheck: {pass: true}, progressDetails: [{objectKey: KEEP, startTime: "2026-01-01T00:00:00Z"}]}}
@@ -96,7 +96,8 @@ spec:
   vars:
   - {name: ROOT_PASSWORD, value: HIDE}
   - {name: OTHER_PASSWORD, value: $(KEEP)}
-  - {name: PORT, value: KEEP}
+  - {name: KEEP, value: HIDE}
+  - {name: URL, value: "http://$(KEEP)"}
   - {name: P, valueFrom: {credentialVarRef: {name: KEEP, password: KEEP}}}
   systemAccounts: [{name: root, passwordGenerationPolicy: {length: 16, numDigits: 4, letterCase: KEEP}}]
   lifecycleActions: {switchover: {matchingKey: KEEP, exec: {command: [sh, "mongosh mongodb://$USER:$PASSWORD@KEEP --password=${PASSWORD}"]}}}
@@ -105,7 +106,8 @@ spec:
     containers:
     - name: mysql
       image: KEEP:8.0@sha256:abc
-      args: [--password=HIDE]
+      command: [sh, -c, "redis-server --requirepass HIDE", redis-cli]
+      args: [-a, HIDE, KEEP, --password=HIDE, --masterauth, HIDE, --pass, $(KEEP)]
       env: [{name: MODE, value: KEEP}, {name: API_KEY, value: HIDE}]
       readinessProbe: {httpGet: {port: 80, httpHeaders: [{name: Authorization, value: HIDE}]}}
 `,
@@ -130,6 +132,61 @@ func TestPlantedSecrets(t *testing.T) {
 				t.Errorf("filled, it is not the original: %s", filled)
 			}
 		})
+	}
+}
+
+func TestTheAuditKeepsSettingsThatCannotBeSecret(t *testing.T) {
+	for setting, shown := range map[[2]string]bool{
+		{"max_connections", "500"}: true, {"innodb_buffer_pool_size", "134217728"}: true, {"maxmemory", "2gb"}: true, {"fsync", "'off'"}: true,
+		{"statement_timeout", "30s"}: true, {"binlog_format", "ROW"}: true, {"key_buffer_size", "268435456"}: true, {"password_history", "5"}: true,
+		{"requirepass", "123456"}: false, {"masterauth", "on"}: false, {"password_two", "123456"}: false, {"init_connect", "swordfish"}: false,
+	} {
+		o := fromYAML(NewVault(nil), record.KindOpsRequest,
+			fmt.Sprintf(`{metadata: {name: op}, spec: {reconfigures: [{parameters: [{key: %q, value: %q}]}]}}`, setting[0], setting[1]))
+		if bytes.Contains(o.Manifest, []byte(record.DigestPrefix)) == shown {
+			t.Errorf("%v became %s", setting, o.Manifest)
+		}
+	}
+}
+
+// Whoever may annotate a Cluster can write a marker, and with it have any digest copied to these places.
+func TestAValueIsFilledOnlyWhereItIsHiddenAgain(t *testing.T) {
+	v := NewVault(nil)
+	cluster(v, "a", 1, "hunter2")
+	last := `{"status":{"lastConfiguration":{"components":{"c":%s}}}}`
+	for body, filled := range map[string]bool{
+		fmt.Sprintf(last, `{"serviceVersion":"DIGEST"}`):                                                  false,
+		fmt.Sprintf(last, `{"offlineInstances":["a DIGEST"]}`):                                            false,
+		fmt.Sprintf(last, `{"services":[{"annotations":{"note":"DIGEST"}}]}`):                             false,
+		fmt.Sprintf(last, `{"services":[{"annotations":{"token":"DIGEST"}}]}`):                            true,
+		fmt.Sprintf(last, `{"instances":[{"env":[{"name":"A","value":"DIGEST"}]}]}`):                      true,
+		`{"status":{"conditions":[{"message":"DIGEST"}]}}`:                                                false,
+		`[{"op":"add","path":"/spec/componentSpecs/0/serviceVersion","value":"DIGEST"}]`:                  false,
+		`[{"op":"add","path":"/spec/componentSpecs/0/offlineInstances/-","value":"DIGEST"}]`:              false,
+		`[{"op":"add","path":"/spec/componentSpecs/0/instances/-","value":{"name":"DIGEST"}}]`:            false,
+		`[{"op":"add","path":"/spec/componentSpecs/0/instances/-","value":{"env":[{"value":"DIGEST"}]}}]`: true,
+		`[{"op":"add","path":"/spec/services/0/annotations/a~1token","value":"DIGEST"}]`:                  true,
+	} {
+		step := record.Step{Target: record.Ref{Kind: record.KindOpsRequest}}
+		text := []byte(strings.Replace(body, "DIGEST", v.Digest("hunter2"), 1))
+		if _, err := v.Fill(step, text); bytes.Contains(v.FillKnown(step, text), []byte("hunter2")) != filled || (err == nil) != filled {
+			t.Errorf("%s became %s: %v", body, v.FillKnown(step, text), err)
+		}
+	}
+}
+
+func TestAMarkerKeepsItsDigestsAndNoSecret(t *testing.T) {
+	v := NewVault(nil)
+	recorded := func(marker string) string {
+		manifest := fmt.Sprintf(`{metadata: {name: a, annotations: {opslog.io/edit.1: %q}}}`, marker)
+		return fromYAML(v, record.KindCluster, manifest).Annotations["opslog.io/edit.1"]
+	}
+	const marker = `{"op":"rotate-password","replaced":{"components":{"token":{"services":[{"annotations":{"password":"%s"}}]}}},"notes":{"edit":"password: %[1]s"}}`
+	if ours := fmt.Sprintf(marker, v.Digest("HIDE")); recorded(ours) != ours {
+		t.Errorf("ours became %s", recorded(ours))
+	}
+	if got := recorded(fmt.Sprintf(marker, "HIDE")); strings.Contains(got, "HIDE") || !json.Valid([]byte(got)) {
+		t.Errorf("a forged one became %s", got)
 	}
 }
 
@@ -182,13 +239,15 @@ func TestVaultHoldsLiveValuesOnly(t *testing.T) {
 func TestFill(t *testing.T) {
 	v := NewVault(nil)
 	cluster(v, "a", 1, `p"w`)
-	expand := strings.NewReplacer("KNOWN", v.Digest(`p"w`), "OTHER", v.Digest("other")).Replace
+	cluster(v, "b", 1, "echo $(A) $$")
+	expand := strings.NewReplacer("SCRIPT", v.Digest("echo $(A) $$"), "KNOWN", v.Digest(`p"w`), "OTHER", v.Digest("other")).Replace
 	for body, want := range map[string]string{
-		`{"a":"KNOWN","n":9007199254740993}`: `{"a":"p\"w","n":9007199254740993}`,
-		`["root:KNOWN","OTHER"]`:             `["root:p\"w","OTHER"]`,
-		`["[{\"env\":\"KNOWN\"}]"]`:          `["[{\"env\":\"p\\\"w\"}]"]`,
-		`{"message":"it is KNOWN"}`:          "",
-		`{"opslog.io/op":"KNOWN"}`:           "",
+		`{"a":"KNOWN","n":9007199254740993}`:               `{"a":"p\"w","n":9007199254740993}`,
+		`["root:KNOWN","OTHER"]`:                           `["root:p\"w","OTHER"]`,
+		`["[{\"env\":\"KNOWN\"}]"]`:                        `["[{\"env\":\"p\\\"w\"}]"]`,
+		`{"name":"OPSLOG_ACTIONS","value":"[\"SCRIPT\"]"}`: `{"name":"OPSLOG_ACTIONS","value":"[\"echo $$(A) $$$$\"]"}`,
+		`{"message":"it is KNOWN"}`:                        "",
+		`{"opslog.io/op":"KNOWN"}`:                         "",
 		`[{"op":"add","path":"/metadata/annotations/opslog.io~1op","value":"[\"KNOWN\"]"}]`: "",
 	} {
 		if want == "" {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -180,6 +181,7 @@ func (v *Vault) count(holder record.Ref, set secrets, change int) {
 
 // lookUpIn knows only the values that are held in one of the scopes.
 func (v *Vault) lookUpIn(scopes []scope, digest string) (secret, bool) {
+	digest, _, _ = strings.Cut(digest, record.OutlineMark)
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if held := v.values[digest]; held != nil && slices.ContainsFunc(scopes, func(in scope) bool { return held.holders[in] > 0 }) {
@@ -189,6 +191,7 @@ func (v *Vault) lookUpIn(scopes []scope, digest string) (secret, bool) {
 }
 
 func (v *Vault) lookUp(digest string) (secret, bool) {
+	digest, _, _ = strings.Cut(digest, record.OutlineMark)
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if held := v.values[digest]; held != nil {

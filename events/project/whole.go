@@ -36,7 +36,7 @@ func (v *Vault) whole(kind record.Kind, u *unstructured.Unstructured) (*record.O
 	v.remember(o, r.found)
 	// Only now are all of the object's own secrets known.
 	for _, message := range r.messages {
-		message.holder[message.key] = scrub(v.Scrub(message.text), r.found.spellings())
+		message.holder[message.key] = r.scrub(message.text)
 	}
 
 	var err error

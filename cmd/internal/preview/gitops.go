@@ -2,7 +2,6 @@ package preview
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -30,7 +29,7 @@ func trackedBy(cluster *record.Object) string {
 	return ""
 }
 
-var digest = regexp.MustCompile(record.DigestPrefix + "[0-9a-f]+")
+var digest = record.DigestPattern
 
 func (s *scene) warnOfGitOps(p *Plan, cluster *record.Object, edits []record.Step) {
 	tool := trackedBy(cluster)
