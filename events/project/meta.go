@@ -56,6 +56,7 @@ func owningCluster(m metav1.Object) string {
 // slimHeader is header with the labels and annotations that planners read.
 func slimHeader(kind record.Kind, m metav1.Object) *record.Object {
 	o := header(kind, m)
+	o.Ownerless = (kind == record.KindPod || kind == record.KindService) && len(m.GetOwnerReferences()) == 0
 	o.Labels = filter(m.GetLabels(), func(key string) bool {
 		domain, _, qualified := strings.Cut(key, "/")
 		return key == apis.LabelRevision ||

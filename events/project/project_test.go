@@ -74,6 +74,7 @@ metadata:
   deletionGracePeriodSeconds: 30
   labels: {app.kubernetes.io/managed-by: kubeblocks, app.kubernetes.io/instance: orders, kubeblocks.io/role: leader, notkubeblocks.io/a: b, team: x}
   annotations: {opslog.io/env: "A, B,C", other: x}
+  ownerReferences: [{kind: Cluster, name: orders}]
 spec:
   nodeName: n1
   initContainers: [{name: init}]

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 )
 
@@ -168,6 +170,8 @@ type Memory struct {
 	Attempts map[string]Attempt `json:"attempts,omitempty"`
 	// Waits are the workload's, whether or not an op shares them.
 	Waits []Wait `json:"waits,omitempty"`
+	// Propagation says, once it is known, whether the Cluster's deletion takes along what it owns.
+	Propagation metav1.DeletionPropagation `json:"propagation,omitempty"`
 }
 
 // IsZero makes an empty map encode as a missing one does.
@@ -185,6 +189,18 @@ type ComponentMemory struct {
 	// Shard is the standing of a shard in its sharding.
 	Shard   Standing            `json:"shard,omitempty"`
 	Members map[string]Standing `json:"members,omitempty"`
+	// Drained says that a shard which has left holds no data that the others lack.
+	Drained bool `json:"drained,omitempty"`
+	// Removals is keyed by the members that the spec no longer yields, and Newcomers had not joined when one of those began.
+	Removals  map[string]Removal `json:"removals,omitempty"`
+	Newcomers []string           `json:"newcomers,omitempty"`
+	// Led lists the members that may hold writes which no other has, and HandingOver is the one that was asked for a switchover.
+	Led         []string `json:"led,omitempty"`
+	HandingOver string   `json:"handingOver,omitempty"`
+	// Unvetted says that there may be data from before our time, so that no password can be made.
+	// UnlabelledClaim is a claim of such data that is in no view.
+	Unvetted        bool   `json:"unvetted,omitempty"`
+	UnlabelledClaim string `json:"unlabelledClaim,omitempty"`
 	// Accounts lists the system accounts that the database was told to create.
 	Accounts []string `json:"accounts,omitempty"`
 	Hold     *Hold    `json:"hold,omitempty"`

@@ -74,6 +74,8 @@ type Object struct {
 	Finalizers  []string          `json:"finalizers,omitempty"`
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
+	// Ownerless marks a pod or a Service with no owner reference.
+	Ownerless bool `json:"ownerless,omitempty"`
 	// Writer is the field manager that last wrote the spec of a whole object.
 	Writer string `json:"writer,omitempty"`
 	// StockWrote is when KubeBlocks' own ops controller last wrote an OpsRequest.

@@ -44,5 +44,6 @@ const (
 	ReasonAwaitingApproval Reason = "AwaitingApproval"
 	ReasonOutsideWindow    Reason = "OutsideWindow"
 	ReasonSoaking          Reason = "Soaking"
+	ReasonClaimKept        Reason = "ClaimKept"
 	ReasonSiteSilent       Reason = "SiteSilent"
 )

@@ -59,6 +59,7 @@ type builtInPatch struct {
 		ResourceVersion     string
 		Labels, Annotations map[string]*string
 		Finalizers          *[]string
+		OwnerReferences     []metav1.OwnerReference
 	}
 	Spec json.RawMessage
 }
@@ -105,6 +106,10 @@ func (w *World) patchBuiltIn(o *object, verb record.Verb, body []byte, by Entry)
 	next.Labels, next.Annotations = kept.Labels, kept.Annotations
 	if patch.Metadata.Finalizers != nil {
 		next.Finalizers = *patch.Metadata.Finalizers
+	}
+	if owners := patch.Metadata.OwnerReferences; len(owners) > 0 {
+		meta.SetOwnerReferences(owners)
+		next.Ownerless = false
 	}
 	if slices.Equal(next.Finalizers, o.Finalizers) && reflect.DeepEqual(typed, o.typed) {
 		return nil

@@ -17,7 +17,7 @@ import (
 )
 
 // Version is raised by every release in which some view gives another plan.
-const Version = 1
+const Version = 2
 
 // Result is a plan, with what the executor needs to know and the log does not.
 type Result struct {

@@ -129,7 +129,13 @@ func (s *scenario) ref(text string) record.Ref {
 	return model.Ref(record.Kind(kind), name)
 }
 
-func (s *scenario) delete(d *datadriven.TestData) { s.must(s.world.Delete(user, s.ref(word(d, 0)))) }
+func (s *scenario) delete(d *datadriven.TestData) {
+	remove := s.world.Delete
+	if arg(d, "cascade") == "orphan" {
+		remove = s.world.Orphan
+	}
+	s.must(remove(user, s.ref(word(d, 0))))
+}
 
 func (s *scenario) evict(d *datadriven.TestData) { s.world.Evict(s.ref("Pod/" + word(d, 0))) }
 

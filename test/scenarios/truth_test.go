@@ -66,7 +66,7 @@ func (r *rules) achieved(request *opsv1.OpsRequest, component string, detail ops
 	}
 	// A shard is there with all its pods serving, or it is gone.
 	pods := slices.DeleteFunc(r.world.List(record.KindPod), func(pod *record.Object) bool { return !strings.HasPrefix(pod.Name, name+"-") })
-	return (len(pods) == 0) == (detail.Message == "Removed.") && !slices.ContainsFunc(pods, func(pod *record.Object) bool { return !r.world.Serving(pod.Ref) })
+	return (len(pods) == 0) == strings.HasPrefix(detail.Message, "Removed.") && !slices.ContainsFunc(pods, func(pod *record.Object) bool { return !r.world.Serving(pod.Ref) })
 }
 
 func podAsAsked(request *opsv1.OpsRequest, component string, pod *record.Object) bool {
@@ -173,6 +173,9 @@ func leaving(cluster *appsv1.Cluster, e model.Entry) bool {
 
 func (r *rules) checkClaim(cluster *appsv1.Cluster, spec *appsv1.ClusterComponentSpec, wanted bool, e model.Entry) {
 	if spec == nil {
+		if !leaving(cluster, e) {
+			r.report(5, "claim %s was deleted, only because its component left the spec", e.Name)
+		}
 		return
 	}
 	var policy appsv1.PersistentVolumeClaimRetentionPolicy

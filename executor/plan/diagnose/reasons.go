@@ -54,6 +54,7 @@ var Rules = []Rule{
 	{record.ReasonInProgress, time.Hour, true},
 	{record.ReasonNotFollowed, time.Hour, true},
 	{record.ReasonQueued, Never, false},
+	{record.ReasonClaimKept, 0, false},
 }
 
 func rank(reason record.Reason) int {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -88,6 +89,22 @@ func (d *Draft) Succeeded(s record.Step) bool {
 		}
 	}
 	return false
+}
+
+// AllSucceeded reports whether the previous decision took all these steps, with success.
+func (d *Draft) AllSucceeded(steps []record.Step) bool {
+	return !slices.ContainsFunc(steps, func(s record.Step) bool { return !d.Succeeded(s) })
+}
+
+// TryTogether takes all the steps or none, so that one which keeps failing does not make the others spin.
+func (d *Draft) TryTogether(steps []record.Step) (waits []record.Wait) {
+	if i := slices.IndexFunc(steps, d.BackingOff); i >= 0 {
+		steps = steps[i : i+1]
+	}
+	for _, s := range steps {
+		waits = append(waits, d.Try(s)...)
+	}
+	return waits
 }
 
 // KeepAttempts forgets nothing, for a decision in which some planner did not run.

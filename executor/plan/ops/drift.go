@@ -12,6 +12,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/store/view"
 )
 
@@ -111,8 +112,19 @@ func (o *op) podsWanted() bool {
 				o.orGiveUp("continues once stop is removed from the spec")))
 			return false
 		}
+		if o.kind.needsPods && o.emptiedByAnother(g) {
+			o.wait(diagnose.About(o.l.Object, record.ReasonSpecMismatch, time.Time{}, fmt.Sprintf("sharding %s has shards: 0, so it yields no pods", g.Name),
+				o.orGiveUp("continues once it has a shard")))
+			return false
+		}
 	}
 	return true
+}
+
+// emptiedByAnother reports whether a sharding has a count of 0 that the op did not ask for.
+func (o *op) emptiedByAnother(g *layout.Group) bool {
+	asks := func(s opsv1.HorizontalScaling) bool { return s.ComponentName == g.Name && s.Shards != nil }
+	return g.Sharding != nil && g.Sharding.Shards == 0 && len(g.Components) > 0 && !slices.ContainsFunc(o.spec.HorizontalScaling, asks)
 }
 
 func (o *op) orGiveUp(next string) string {

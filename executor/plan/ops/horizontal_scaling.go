@@ -95,7 +95,12 @@ var horizontalScaling = kind{
 			for _, c := range staying(g) {
 				coming, going := from.difference(to, c.Workload)
 				if slices.ContainsFunc(coming, func(name string) bool { return !c.Wants(name) }) || slices.ContainsFunc(going, c.Wants) {
-					changes = append(changes, to.changes(g, from)...)
+					lacking := to.changes(g, from)
+					// The counts are as the op left them, so another writer has changed which pods they yield.
+					if len(lacking) == 0 {
+						lacking = set(g.Name, g.Path+"/instances", "instances", to.templates, "other templates", "the templates that it left")
+					}
+					changes = append(changes, lacking...)
 					return
 				}
 			}
@@ -189,6 +194,17 @@ func (o *op) removed(c *layout.Component, name string) target {
 	if t.status == opsv1.ProgressSucceed && o.p.workload != nil && o.p.workload.Standing(c, name) != "" {
 		return t.is(opsv1.ProgressProcessing, "Being deleted.")
 	}
+	return o.withKept(t, c.Name, name)
+}
+
+// withKept adds to a finished removal the claims that outlast it.
+func (o *op) withKept(t target, component, pod string) target {
+	if t.status != opsv1.ProgressSucceed || o.p.workload == nil {
+		return t
+	}
+	if kept := o.p.workload.KeptClaims(component, pod); len(kept) > 0 {
+		t.message += " Its claims may hold the last copy of some data, and are kept: " + strings.Join(kept, ", ") + "."
+	}
 	return t
 }
 
@@ -245,6 +261,9 @@ func checkMembership(o *op, g *layout.Group, s opsv1.HorizontalScaling) error {
 			return err
 		}
 		coming, going := before.difference(after, c.Workload)
+		if err := checkDataMoves(o, g, going, before); len(coming) > 0 && err != nil {
+			return err
+		}
 		for _, other := range o.p.ops {
 			if err := checkNoClash(other, c, coming, going); other != o && err != nil {
 				return err
@@ -252,6 +271,18 @@ func checkMembership(o *op, g *layout.Group, s opsv1.HorizontalScaling) error {
 		}
 	}
 	return nil
+}
+
+// checkDataMoves refuses to replace every member at once, unless the old ones can be made to hand their data on.
+// KubeBlocks does not wait for that.
+func checkDataMoves(o *op, g *layout.Group, going []string, before membership) error {
+	if len(going) == 0 || len(going) < int(before.replicas) || len(g.Spec.VolumeClaimTemplates) == 0 {
+		return nil
+	}
+	if actions := g.Actions(); o.p.workload != nil && (actions.MemberJoin != nil || actions.Switchover != nil) {
+		return nil
+	}
+	return fmt.Errorf("it would replace every member of component %s, and nothing would move the data to the new ones; scale out first, and scale in once they have it", g.Name)
 }
 
 // checkNewTemplate refuses a template whose pods the API server would never accept.

@@ -79,7 +79,7 @@ func shardTargets(o *op, g *layout.Group, shards int32) (targets []target) {
 	removed := before[min(len(before), max(0, int(shards))):]
 	for _, name := range removed {
 		if !slices.ContainsFunc(g.Components, func(c *layout.Component) bool { return c.Name == name }) {
-			targets = append(targets, shard(name).is(opsv1.ProgressSucceed, "Removed."))
+			targets = append(targets, o.withKept(shard(name).is(opsv1.ProgressSucceed, "Removed."), name, ""))
 		}
 	}
 	missing := int(shards) - len(staying(g))

@@ -123,7 +123,7 @@ func (o *op) tidy() {
 	completed := o.state.Status.CompletionTimestamp
 	switch {
 	case o.object.Gone || o.object.Terminating():
-	case o.l != nil && o.l.Deleting() && o.d.Mode() == record.ModeStandalone:
+	case o.p.workload != nil && o.l.Deleting() && o.p.workload.Cascades():
 		o.try(draft.Delete(o.object, "its Cluster is being deleted"))
 	// The timestamp has whole seconds, and the op must not go early.
 	case ttl > 0 && completed != nil && o.d.Reached(completed.Add(time.Duration(ttl)*time.Second+time.Second)):

@@ -86,16 +86,10 @@ func (o *op) confirmed(cause error) bool {
 			reads = append(reads, record.Step{Verb: record.VerbRead, Target: ref, Op: o.state.UID, Why: "confirm that " + cause.Error()})
 		}
 	}
-	if !slices.ContainsFunc(reads, func(read record.Step) bool { return !o.d.Succeeded(read) }) {
+	if o.d.AllSucceeded(reads) {
 		return true
 	}
-	// A read that keeps failing must not make the others spin, so they go together or not at all.
-	if i := slices.IndexFunc(reads, o.d.BackingOff); i >= 0 {
-		reads = reads[i : i+1]
-	}
-	for _, read := range reads {
-		o.try(read)
-	}
+	o.wait(o.d.TryTogether(reads)...)
 	return false
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -52,17 +53,60 @@ func statement(account appsv1.SystemAccount) string {
 	return account.Statement.Create
 }
 
-// passwordLost reports whether an account's Secret was deleted from under its
-// data. A new password would not be the one that the database knows.
+// passwordLost reports whether the database may know another password for an account than one made now.
 func (c *component) passwordLost(s supply) bool {
-	deletion := c.d.View.Deletion(s.kind, s.name)
-	if deletion == nil || len(c.Claims) == 0 {
+	lost := func(evidence *record.Object, since time.Time, detail string) bool {
+		c.wait(diagnose.About(evidence, record.ReasonSpecMismatch, since, detail,
+			fmt.Sprintf("continues once the Secret %s is restored, with the labels %s=%s and %s=%s", s.name, apis.LabelManagedBy, apis.ManagedBy, apis.LabelInstance, c.p.l.Cluster.Name)))
+		return true
+	}
+	if deletion := c.d.View.Deletion(s.kind, s.name); deletion != nil && len(c.Claims) > 0 {
+		return lost(deletion, deletion.Seen, fmt.Sprintf("the Secret of the account %s was deleted, and the database still has that password", s.account))
+	}
+	if !c.memory.Unvetted {
 		return false
 	}
-	c.wait(diagnose.About(deletion, record.ReasonSpecMismatch, deletion.Seen,
-		fmt.Sprintf("the Secret of the account %s was deleted, and the database still has that password", s.account),
-		fmt.Sprintf("continues once it is restored, with the labels %s=%s and %s=%s", apis.LabelManagedBy, apis.ManagedBy, apis.LabelInstance, c.p.l.Cluster.Name)))
-	return true
+	claim := c.memory.UnlabelledClaim
+	if len(c.Claims) > 0 {
+		claim = c.Claims[0].Name
+	}
+	if claim != "" {
+		return lost(c.p.l.Object, time.Time{}, fmt.Sprintf("the account %s has no Secret, and the data on the claim %s may have a password already", s.account, claim))
+	}
+	return true // Until vetClaims has its answers.
+}
+
+// vettedPods is how many pods' claims are looked for. A restored database has its first ones.
+const vettedPods = 5
+
+// vetClaims finds out whether a component that we have not run before has data already.
+// It reads the claims, since one that was restored by hand has no labels and is in no view.
+func (c *component) vetClaims() {
+	m := &c.memory
+	m.Unvetted = m.Unvetted && slices.ContainsFunc(c.supplies, func(s supply) bool { return s.account != "" && c.outdated(s) })
+	if !m.Unvetted {
+		m.UnlabelledClaim = ""
+	}
+	if !m.Unvetted || len(c.Claims) > 0 || m.UnlabelledClaim != "" {
+		return
+	}
+	var reads []record.Step
+	for _, instance := range c.Instances[:min(len(c.Instances), vettedPods)] {
+		for _, volume := range c.volumesOf(instance.Name) {
+			target := c.d.Ref(record.KindClaim, apis.ClaimName(volume, instance.Name))
+			reads = append(reads, record.Step{Verb: record.VerbRead, Target: target, Why: "confirm that there is no data, before a password is made"})
+		}
+	}
+	for _, r := range c.d.View.Results {
+		asked := slices.ContainsFunc(reads, func(read record.Step) bool { return read.Target == r.Step.Target })
+		if asked && r.Outcome != nil && r.Outcome.Object != nil && !r.Outcome.Object.Gone {
+			m.UnlabelledClaim = r.Step.Target.Name
+			return
+		}
+	}
+	if m.Unvetted = !c.d.AllSucceeded(reads); m.Unvetted {
+		c.wait(c.d.TryTogether(reads)...)
+	}
 }
 
 // unprovisioned returns the first account that the database has yet to be told of, or nil.

@@ -119,10 +119,10 @@ func (c *component) mayRemoveShard() bool {
 	return c.removalAllowed("") && c.pass(gate.Any, gate.Member, gate.Leader, gate.Serving)
 }
 
-// mayDismantleStray is asked before the pods or claims of a component that has left the spec are deleted.
+// mayDismantleStray is asked before the pods of a component that has left the spec are deleted.
 // No op can name it, so none can bring an approval or an override.
 func (c *component) mayDismantleStray() bool {
-	if len(c.Pods) == 0 && (c.memory.KeepClaims || len(c.Claims) == 0) {
+	if len(c.Pods) == 0 {
 		return true
 	}
 	cluster := c.p.l.Object

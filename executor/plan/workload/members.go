@@ -29,10 +29,14 @@ func (c *component) recall() {
 	maps.Copy(c.memory.Members, memory.Members)
 	for _, r := range c.d.View.Results {
 		action := r.Step.Action
-		if action == nil || r.Outcome == nil || r.Outcome.Failure != nil {
+		if action == nil || r.Outcome == nil || r.Outcome.Failure != nil && r.Outcome.Failure.Class == record.FailureRefused {
 			continue
 		}
 		switch _, own := c.memory.Members[action.Subject]; {
+		// With no answer it may have run. What counts is that another pod then leads.
+		case own && action.Name == layout.ActionSwitchover:
+			c.memory.HandingOver = action.Subject
+		case r.Outcome.Failure != nil:
 		case own && action.Name == layout.ActionMemberJoin:
 			c.memory.Members[action.Subject] = record.StandingMember
 		case own && action.Name == layout.ActionMemberLeave:
@@ -42,13 +46,13 @@ func (c *component) recall() {
 		case action.Subject == c.Workload && action.Name == layout.ActionShardAdd:
 			c.memory.Shard = record.StandingMember
 		case action.Subject == c.Workload && action.Name == layout.ActionShardRemove:
-			c.memory.Shard = record.StandingLeft
+			c.memory.Shard, c.memory.Drained = record.StandingLeft, true
 		}
 	}
 }
 
 // takeAttendance gives a standing to each pod that the spec yields or that exists.
-func (c *component) takeAttendance() {
+func (c *component) takeAttendance() error {
 	g, m := c.Group, &c.memory
 	if m.Members == nil {
 		c.adopt()
@@ -59,20 +63,28 @@ func (c *component) takeAttendance() {
 	for _, standing := range m.Members {
 		founding = founding && standing == record.StandingLeft
 	}
-	complete := true
+	if err := c.checkVolumes(); err != nil {
+		return err
+	}
+	if founding {
+		if err := c.checkFounders(); err != nil {
+			return err
+		}
+	}
+	// Beside members that have data, one that has none joins them.
+	anyFounds := g.Phase == appsv1.ComponentCreating || !slices.ContainsFunc(c.Instances, c.hasClaims)
+	complete, arrived := true, false
 	for _, instance := range c.Instances {
 		pod := c.Pod(instance.Name)
-		complete = complete && pod != nil
+		_, back := m.Removals[instance.Name]
+		complete, arrived = complete && pod != nil, arrived || back || m.Members[instance.Name] == ""
 		switch standing := m.Members[instance.Name]; {
-		case founding:
+		case founding && (anyFounds || c.hasClaims(instance)):
 			m.Members[instance.Name], m.Booting = record.StandingMember, true
 		case standing == "", standing == record.StandingLeft:
 			m.Members[instance.Name] = record.StandingNew
 		case standing == record.StandingLeaving:
 			m.Members[instance.Name] = record.StandingJoining
-		}
-		if !joins && pod != nil && started(pod) {
-			m.Members[instance.Name] = record.StandingMember
 		}
 	}
 	for _, pod := range c.Pods {
@@ -80,15 +92,23 @@ func (c *component) takeAttendance() {
 			m.Members[pod.Name] = record.StandingMember
 		}
 	}
+	c.noteRemovals(arrived)
+	for _, instance := range c.Instances {
+		if pod := c.Pod(instance.Name); !joins && pod != nil && started(pod) {
+			m.Members[instance.Name] = record.StandingMember
+		}
+	}
 	m.Booting = g.Spec.Stop || m.Booting && !complete
+	c.noteLeaders()
 	c.shardAttendance()
+	return nil
 }
 
 // adopt works out the members of a component that is new, or whose log was lost.
 func (c *component) adopt() {
 	m := &c.memory
 	m.Members = map[string]record.Standing{}
-	m.Booting = len(c.Pods) == 0
+	m.Booting, m.Unvetted = len(c.Pods) == 0, true
 	if c.Group.Phase == appsv1.ComponentCreating {
 		return
 	}
@@ -155,8 +175,13 @@ func (c *component) removeMembers() {
 	if len(surplus) == 0 {
 		return
 	}
-	keepClaims, _ := c.Group.Retention()
-	if len(c.Instances) == 0 && len(c.Claims) > 0 && !keepClaims {
+	for _, instance := range surplus {
+		if removal := c.memory.Removals[instance.Name]; c.demand.Removes(c.Component, instance.Name) {
+			removal.Requested = true
+			c.memory.Removals[instance.Name] = removal
+		}
+	}
+	if retain, _ := c.Group.Retention(); len(c.Instances) == 0 && len(c.Claims) > 0 && !retain {
 		c.wait(c.p.mismatch(fmt.Sprintf("component %s has replicas: 0, which would delete all its data; stop it, or set persistentVolumeClaimRetentionPolicy.whenScaled: Retain", c.Name)))
 		return
 	}
@@ -164,12 +189,15 @@ func (c *component) removeMembers() {
 	slices.SortFunc(surplus, func(a, b apis.Instance) int {
 		return cmp.Or(cmp.Compare(c.removalRank(a.Name), c.removalRank(b.Name)), layout.CompareInstances(b, a))
 	})
+	if c.handsOnData(surplus) {
+		return
+	}
 	surplus = slices.DeleteFunc(surplus, func(i apis.Instance) bool {
 		standing := c.memory.Members[i.Name]
 		return standing != record.StandingLeaving && standing != record.StandingLeft && !c.removalAllowed(i.Name)
 	})
 	for _, instance := range surplus {
-		if busy := c.removeMember(instance.Name, keepClaims); busy {
+		if busy := c.removeMember(instance.Name); busy {
 			return
 		}
 	}
@@ -187,7 +215,7 @@ func (c *component) removalRank(name string) int {
 	return 3
 }
 
-func (c *component) removeMember(name string, keepClaims bool) (busy bool) {
+func (c *component) removeMember(name string) (busy bool) {
 	pod, leave := c.Pod(name), c.Group.Actions().MemberLeave
 	if standing := c.memory.Members[name]; standing != record.StandingLeft {
 		serves := c.Available(c.d, pod) && standing == record.StandingMember
@@ -205,13 +233,31 @@ func (c *component) removeMember(name string, keepClaims bool) (busy bool) {
 		}
 		return true
 	}
-	if !keepClaims && len(c.ClaimsOf(name)) > 0 && !c.mayProceed() {
+	claims := c.ClaimsOf(name)
+	if c.deletesAny(claims) && !c.mayProceed() {
 		return true
 	}
-	if keepClaims || !c.deleteAll(c.ClaimsOf(name), "its pod was scaled in") {
-		delete(c.memory.Members, name)
+	if c.releaseClaims(claims, "its pod was scaled in") {
+		c.forget(name)
 	}
 	return false
+}
+
+// handsOnData reports whether the surplus members are all that have the data, and keeps them running until a new one has joined.
+func (c *component) handsOnData(surplus []apis.Instance) (waiting bool) {
+	member := func(i apis.Instance) bool { return c.memory.Members[i.Name] == record.StandingMember }
+	if len(c.Instances) == 0 || slices.ContainsFunc(c.Instances, member) {
+		return false
+	}
+	for _, instance := range surplus {
+		if !member(instance) || !c.hasClaims(instance) {
+			continue
+		}
+		if waiting = true; c.Pod(instance.Name) == nil && c.supplied() && c.ensureClaims(instance.Name) {
+			c.try(c.createPod(instance.Name, "it has the data, and no new member has joined yet"))
+		}
+	}
+	return waiting
 }
 
 func (c *component) leave(name string, def *appsv1.Action) (busy bool) {

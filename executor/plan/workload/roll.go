@@ -21,6 +21,9 @@ import (
 // report its new role. A probe may run only once a minute.
 const handOverGrace = 10 * time.Second
 
+// handOverRetry is when a leader that is to be removed, and still leads, is asked again. It never goes for lack of time.
+const handOverRetry = 2 * time.Minute
+
 // roll brings outdated pods up to date: broken ones first, then followers
 // from the highest ordinal, and the leader last, after a switchover.
 func (c *component) roll() {
@@ -214,13 +217,19 @@ func (c *component) handOver(pod *record.Object) bool {
 	why := "hand leadership to " + candidate.Name + " first"
 	if step, err := c.p.l.ActionStep(c.Component, def, action, why); err == nil {
 		if a, tried := c.d.Attempt(step); tried && a.Failure == nil {
-			if c.d.Reached(a.Last.Add(handOverGrace)) {
+			grace, then := handOverGrace, "or after %s"
+			if !c.Wants(pod.Name) {
+				grace, then = handOverRetry, "and it is asked again after %s"
+			}
+			if !c.d.Reached(a.Last.Add(grace)) {
+				c.wait(record.Wait{Reason: record.ReasonNoRole, Object: pod.String(), Since: a.Last, Evidence: []uint64{a.Outcome},
+					Detail: "the switchover succeeded, and the pod has not reported its new role yet",
+					Next:   "continues once it does, " + fmt.Sprintf(then, grace)})
+				return false
+			}
+			if c.Wants(pod.Name) {
 				return true
 			}
-			c.wait(record.Wait{Reason: record.ReasonNoRole, Object: pod.String(), Since: a.Last, Evidence: []uint64{a.Outcome},
-				Detail: "the switchover succeeded, and the pod has not reported its new role yet",
-				Next:   fmt.Sprintf("continues once it does, or after %s", handOverGrace)})
-			return false
 		}
 	}
 	c.call(def, action, why)

@@ -35,7 +35,7 @@ func (c *component) shardAttendance() {
 	}
 	switch {
 	case c.Surplus && m.Shard == record.StandingNew:
-		m.Shard = record.StandingLeft
+		m.Shard, m.Drained = record.StandingLeft, true
 	case !c.Surplus && actions.ShardAdd == nil && m.Shard != record.StandingLeft:
 		m.Shard = record.StandingMember
 	}

@@ -19,6 +19,7 @@ import (
 // The conditions that we add to KubeBlocks'. Each is there only while it is true.
 const (
 	conditionRemovalOwed  = "MemberRemovalOwed"
+	conditionClaimsKept   = "ClaimsKept"
 	conditionDeletionHeld = "DeletionHeld"
 )
 
@@ -44,7 +45,7 @@ func (p *Planner) writeStatus(waits []record.Wait) []record.Wait {
 		status.Message = diagnose.Sentence(*w)
 	}
 	problem := p.l.Problem
-	var notReady, owed, refused []string
+	var notReady, owed, refused, kept []string
 	for _, g := range p.l.Groups {
 		entry := appsv1.ClusterComponentStatus{Phase: g.Phase, ObservedGeneration: generation, UpToDate: g.Problem == nil}
 		entries := &status.Components
@@ -69,6 +70,10 @@ func (p *Planner) writeStatus(waits []record.Wait) []record.Wait {
 		if w.Reason == record.ReasonRefused {
 			refused = append(refused, w.Object+": "+w.Detail)
 		}
+	}
+
+	for _, w := range p.keptWaits() {
+		kept = append(kept, w.Detail+". To settle it, "+w.Next)
 	}
 
 	set := func(kind string, holds bool, reason, message string) {
@@ -97,6 +102,11 @@ func (p *Planner) writeStatus(waits []record.Wait) []record.Wait {
 		set(conditionRemovalOwed, true, "PodAbsent", strings.Join(owed, ", ")+": scaled in without having left the database, so the claims are kept. The next horizontal scaling settles it.")
 	} else {
 		meta.RemoveStatusCondition(&status.Conditions, conditionRemovalOwed)
+	}
+	if len(kept) > 0 {
+		set(conditionClaimsKept, true, string(record.ReasonClaimKept), strings.Join(kept[:min(len(kept), namesAtMost)], "\n"))
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, conditionClaimsKept)
 	}
 	if p.l.Object.Terminating() && !p.l.Deleting() {
 		set(conditionDeletionHeld, true, string(appsv1.DoNotTerminate), "The Cluster goes once terminationPolicy is Delete or WipeOut.")

@@ -3,6 +3,8 @@ package workload
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/diagnose"
@@ -10,22 +12,29 @@ import (
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-// terminate deletes what a Cluster owns, and then lets the Cluster go. It needs no definition.
+// terminate deletes what a Cluster owns, unless that is orphaned, and then lets the Cluster go. It needs no definition.
 func (p *Planner) terminate() {
 	o := p.l.Object
 	if !slices.Contains(o.Finalizers, apis.FinalizerCluster) {
 		return
 	}
+	switch p.propagation {
+	case "":
+		p.readDependent()
+	case metav1.DeletePropagationOrphan:
+		p.release()
+	default:
+		p.cascade()
+	}
+}
+
+func (p *Planner) cascade() {
 	const why = "its Cluster is being deleted"
 	done := true
 	for _, each := range slices.Concat(p.l.Components(), p.l.Strays) {
 		c := p.components[each.Name]
-		keepClaims := c.memory.KeepClaims
-		if c.Group != nil {
-			_, keepClaims = c.Group.Retention()
-		}
 		if c.Group == nil || !slices.ContainsFunc(p.l.Before(c.Group, terminateOrder), hasPods) {
-			c.dismantle(keepClaims, why)
+			c.dismantle(why)
 		}
 		done = done && c.forgotten
 	}
@@ -45,23 +54,35 @@ func (p *Planner) terminate() {
 	}
 	// Once the Cluster is gone its finished ops are in no view, so they go first.
 	for _, op := range p.d.View.Ops {
-		if op.Object.Cluster == o.Name && !op.Object.Gone && !op.Object.Terminating() {
+		if op.Object.Cluster == p.l.Object.Name && !op.Object.Gone && !op.Object.Terminating() {
 			done = false
 		}
 	}
 	if done {
-		others := slices.DeleteFunc(slices.Clone(o.Finalizers), func(f string) bool { return f == apis.FinalizerCluster })
-		release := []draft.Change{{Path: "/metadata/finalizers", Value: others}}
-		p.waits = append(p.waits, p.d.Try(draft.Edit(o, release, "let the Cluster go"))...)
+		p.release()
 	}
+}
+
+func (p *Planner) release() {
+	o := p.l.Object
+	others := slices.DeleteFunc(slices.Clone(o.Finalizers), func(f string) bool { return f == apis.FinalizerCluster })
+	release := []draft.Change{{Path: "/metadata/finalizers", Value: others}}
+	p.waits = append(p.waits, p.d.Try(draft.Edit(o, release, "let the Cluster go"))...)
 }
 
 func hasPods(g *layout.Group) bool {
 	return slices.ContainsFunc(g.Components, func(c *layout.Component) bool { return len(c.Pods) > 0 })
 }
 
-// dismantle deletes a component's pods, its claims and its supplies in turn, and then
-// forgets it. Claims that are kept keep their accounts' Secrets.
-func (c *component) dismantle(keepClaims bool, why string) {
-	c.forgotten = !c.deleteAll(c.Pods, why) && (keepClaims || !c.deleteAll(c.Claims, why)) && !c.deleteAll(c.ownSupplies(keepClaims), why)
+// dismantle deletes a component's pods, releases its claims and deletes its supplies in turn, and
+// then forgets it. Claims that stay keep their accounts' Secrets.
+func (c *component) dismantle(why string) {
+	if c.deleteAll(c.Pods, why) || !c.releaseClaims(c.Claims, why) {
+		return
+	}
+	c.forgotten = !c.deleteAll(c.ownSupplies(len(c.Claims) > 0), why)
+	// It may come back, and until then its policy says what the Cluster's deletion does to its claims.
+	if c.forgotten && c.Group == nil && len(c.Claims) > 0 && !c.p.l.Deleting() {
+		c.forgotten, c.memory.Booting = false, true
+	}
 }

@@ -11,6 +11,8 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/control"
@@ -27,6 +29,7 @@ type Planner struct {
 	components map[string]*component
 	// waits are the Cluster's own. A component keeps its own.
 	waits, serviceWaits []record.Wait
+	propagation         metav1.DeletionPropagation
 }
 
 // Demand is what the running ops ask of one group.
@@ -75,6 +78,7 @@ func New(d *draft.Draft, l *layout.Layout) *Planner {
 			g.Problem = cmp.Or(Unsupported(g), p.prepare(g))
 		}
 	}
+	p.notePropagation()
 	p.setPhases()
 	return p
 }
@@ -84,7 +88,9 @@ func (p *Planner) prepare(g *layout.Group) error {
 		if err := c.drawBlueprints(); err != nil {
 			return err
 		}
-		c.takeAttendance()
+		if err := c.takeAttendance(); err != nil {
+			return err
+		}
 		c.recallRepairs()
 	}
 	return nil
@@ -107,6 +113,7 @@ func (p *Planner) Act(demand func(*layout.Group) Demand) {
 	if !p.writeBack() {
 		return
 	}
+	p.adoptOrphans()
 	for _, g := range p.l.Groups {
 		for _, c := range p.of(g) {
 			c.demand = demand(g)
@@ -121,7 +128,7 @@ func (p *Planner) Act(demand func(*layout.Group) Demand) {
 	}
 	for _, stray := range p.l.Strays {
 		if c := p.components[stray.Name]; c.mayDismantleStray() {
-			c.dismantle(c.memory.KeepClaims, "its component has left the spec")
+			c.dismantle("its component has left the spec")
 		}
 	}
 	p.planServices(demand)
@@ -135,18 +142,19 @@ func (c *component) act() {
 		c.labelRoles()
 		c.repair()
 	case c.memory.Shard == record.StandingLeft && !c.Group.Spec.Stop:
-		keep, _ := c.Group.Retention()
-		c.dismantle(keep, "its shard was removed")
+		c.dismantle("its shard was removed")
 	case c.Group.Spec.Stop:
 		c.stop()
 		c.growClaims()
 	default:
 		relabelled := c.labelRoles()
+		c.vetClaims()
 		usable := c.supply()
 		if usable {
 			c.createPods()
 		}
 		c.growClaims()
+		c.unmarkClaims()
 		c.labelPods()
 		// What follows picks pods by role, and would pick by the old labels.
 		if !relabelled {
@@ -257,7 +265,8 @@ func (p *Planner) Standing(c *layout.Component, pod string) record.Standing {
 // Finish writes the Cluster's status, and returns what the next decision should remember.
 func (p *Planner) Finish(acted bool) record.Memory {
 	memory := record.Memory{ClusterUID: p.l.Object.UID, Components: map[string]record.ComponentMemory{}, Waits: p.d.View.Memory.Waits}
-	waits := slices.Concat(p.waits, p.serviceWaits)
+	memory.Propagation = p.propagation
+	waits := slices.Concat(p.waits, p.serviceWaits, p.keptWaits())
 	for _, name := range slices.Sorted(maps.Keys(p.components)) {
 		c := p.components[name]
 		waits = slices.Concat(waits, c.waits, c.heldRemovals, c.volumeWaits)

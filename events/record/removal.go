@@ -1,0 +1,9 @@
+package record
+
+// Removal is what was true of a member when the spec stopped yielding it.
+type Removal struct {
+	// Requested says that an op asks for it, or that the edit names or counts the member.
+	Requested bool `json:"requested,omitempty"`
+	// Unjoined says that it had never been asked to join.
+	Unjoined bool `json:"unjoined,omitempty"`
+}

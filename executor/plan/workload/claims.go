@@ -1,0 +1,243 @@
+package workload
+
+// A claim goes only if a person's request names or counts it, its member has
+// left, and a member that held the data before still does; or if its Cluster is
+// deleted under a policy that says so. Every deletion of a claim is decided here.
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// fate is what becomes of a claim that the spec no longer yields.
+type fate int
+
+const (
+	// retained stays in silence, since a policy asks for that.
+	retained fate = iota
+	// kept stays, marked and with a wait, since it may be the last copy of some data.
+	kept
+	// deferred is a copy of what another member holds, and stays until that member is seen to serve.
+	deferred
+	deleted
+)
+
+// Why a claim is kept. The mark on the claim holds one of these, so that the wait outlives the log.
+const (
+	keptComponentGone = "ComponentRemoved"
+	keptNotDrained    = "ShardNotDrained"
+	keptTemplateGone  = "ClaimTemplateRemoved"
+	keptNotRequested  = "NotRequested"
+	keptNoHandOver    = "NoHandOver"
+	keptNoOlderMember = "NoOlderMember"
+)
+
+var keptBecause = map[string]string{
+	keptComponentGone: "the component has left the spec",
+	keptNotDrained:    "the shard was removed, and no shardRemove action moved its data",
+	keptTemplateGone:  "the claim template has left the spec",
+	keptNotRequested:  "an edit put other members in the place of theirs, and neither named nor counted it",
+	keptNoHandOver:    "their member led, or may have, and left with no hand-over",
+	keptNoOlderMember: "no member that held the data before the request remains",
+}
+
+// fateOf is the guard. The reason goes with kept.
+func (c *component) fateOf(claim *record.Object) (_ fate, reason string) {
+	if c.p.l.Deleting() {
+		return c.fateWithCluster(), ""
+	}
+	if reason := claim.Annotations[apis.AnnotationKept]; reason != "" {
+		return kept, reason
+	}
+	if c.Group == nil {
+		// A shard that is gone had its claims judged when it left.
+		if c.p.l.Group(claim.Labels[apis.LabelSharding]) != nil {
+			return retained, ""
+		}
+		return kept, keptComponentGone
+	}
+	if retain, _ := c.Group.Retention(); retain {
+		return retained, ""
+	}
+	if c.memory.Shard == record.StandingLeft {
+		if !c.memory.Drained {
+			return kept, keptNotDrained
+		}
+		return deleted, ""
+	}
+	return c.fateWithMember(claim)
+}
+
+func (c *component) fateWithCluster() fate {
+	retain := c.memory.KeepClaims
+	if c.Group != nil {
+		_, retain = c.Group.Retention()
+	}
+	policy := c.p.l.Cluster.Spec.TerminationPolicy
+	if !retain && c.p.Cascades() && (policy == appsv1.Delete || policy == appsv1.WipeOut) {
+		return deleted
+	}
+	return retained
+}
+
+func (c *component) fateWithMember(claim *record.Object) (_ fate, reason string) {
+	member := layout.PodOfClaim(claim)
+	removal, holders := c.memory.Removals[member], c.holders()
+	switch {
+	case c.memory.Members[member] != record.StandingLeft:
+		return retained, ""
+	case !removal.Requested:
+		return kept, keptNotRequested
+	case !slices.Contains(c.volumesOf(member), claim.Labels[apis.LabelClaimTemplate]):
+		return kept, keptTemplateGone
+	case slices.Contains(c.memory.Led, member):
+		return kept, keptNoHandOver
+	case len(holders) == 0:
+		return kept, keptNoOlderMember
+	case !removal.Unjoined && !slices.ContainsFunc(holders, c.serving):
+		return deferred, ""
+	}
+	return deleted, ""
+}
+
+// holders returns the members that stay, and had joined before any removal that is under way was asked for.
+func (c *component) holders() (names []string) {
+	for _, instance := range c.Instances {
+		if name := instance.Name; c.memory.Members[name] == record.StandingMember && !slices.Contains(c.memory.Newcomers, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// releaseClaims gives each claim its fate, and reports whether that is done.
+func (c *component) releaseClaims(claims []*record.Object, why string) (done bool) {
+	var going []*record.Object
+	done = true
+	for _, claim := range claims {
+		switch fate, reason := c.fateOf(claim); {
+		case fate == deleted:
+			going = append(going, claim)
+		case claim.Terminating():
+		case fate == kept && claim.Annotations[apis.AnnotationKept] == "":
+			c.mark(claim, reason, "keep the claim: "+keptBecause[reason])
+			done = false
+		case fate == deferred:
+			c.wait(diagnose.About(claim, record.ReasonNotReady, time.Time{}, "no member that stays is serving, so this may be the last good copy of the data",
+				fmt.Sprintf("is deleted once one serves, or with kubectl delete pvc -n %s %s", claim.Namespace, claim.Name)))
+			done = false
+		}
+	}
+	return !c.deleteAll(going, why) && done
+}
+
+// deletesAny reports whether releaseClaims would delete one of the claims.
+func (c *component) deletesAny(claims []*record.Object) bool {
+	return slices.ContainsFunc(claims, func(claim *record.Object) bool {
+		fate, _ := c.fateOf(claim)
+		return fate == deleted
+	})
+}
+
+// mark sets why a claim is kept or, with nil, takes the mark off.
+func (c *component) mark(claim *record.Object, reason any, why string) {
+	c.try(draft.Patch(record.VerbPatch, claim, draft.Fields{"metadata": draft.Fields{"annotations": draft.Fields{apis.AnnotationKept: reason}}}, why))
+}
+
+// unmarkClaims takes the mark off the kept claims whose member is back and serves. One that cannot rejoin stays protected.
+func (c *component) unmarkClaims() {
+	if c.Surplus || c.Group.Sharding != nil && c.memory.Shard != record.StandingMember {
+		return
+	}
+	for _, claim := range c.Claims {
+		if claim.Annotations[apis.AnnotationKept] != "" && c.yields(claim) && c.serving(layout.PodOfClaim(claim)) {
+			c.mark(claim, nil, "its member serves again")
+		}
+	}
+}
+
+// yields reports whether the spec has the claim's pod, and gives it that claim.
+func (c *component) yields(claim *record.Object) bool {
+	pod := layout.PodOfClaim(claim)
+	if c.Group == nil || c.Surplus || !c.Wants(pod) {
+		return false
+	}
+	return slices.Contains(c.volumesOf(pod), claim.Labels[apis.LabelClaimTemplate])
+}
+
+// volumesOf names the claim templates of a pod.
+func (c *component) volumesOf(pod string) (names []string) {
+	instance, _ := apis.ParseInstance(c.Workload, pod)
+	for _, template := range c.Group.ClaimTemplates(instance.Template) {
+		names = append(names, template.Name)
+	}
+	return names
+}
+
+// namesAtMost bounds the claims that one wait names. The rest follow as those go.
+const namesAtMost = 12
+
+// keptWaits are the Cluster's own, and hold up no op.
+func (p *Planner) keptWaits() (waits []record.Wait) {
+	if p.l.Deleting() {
+		return nil
+	}
+	for _, c := range slices.Concat(p.l.Components(), p.l.Strays) {
+		waits = append(waits, p.components[c.Name].keptWaits()...)
+	}
+	return waits
+}
+
+// keptWaits says, once for each reason, which claims are kept and how to delete them on purpose.
+func (c *component) keptWaits() (waits []record.Wait) {
+	var reasons []string
+	byReason := map[string][]*record.Object{}
+	for _, claim := range c.Claims {
+		reason := claim.Annotations[apis.AnnotationKept]
+		if reason == "" || claim.Terminating() || c.yields(claim) {
+			continue
+		}
+		if byReason[reason] == nil {
+			reasons = append(reasons, reason)
+		}
+		byReason[reason] = append(byReason[reason], claim)
+	}
+	for _, reason := range reasons {
+		claims := byReason[reason]
+		var names []string
+		for _, claim := range claims[:min(len(claims), namesAtMost)] {
+			names = append(names, claim.Name)
+		}
+		because, known := keptBecause[reason]
+		if !known {
+			because = "they have the annotation " + apis.AnnotationKept
+		}
+		waits = append(waits, diagnose.About(claims[0], record.ReasonClaimKept, time.Time{},
+			fmt.Sprintf("claims of %s are kept, since they may hold the last copy of some data: %s", c.Name, because),
+			fmt.Sprintf("put their members back in the spec; or delete the data on purpose with kubectl delete pvc -n %s %s", claims[0].Namespace, strings.Join(names, " "))))
+	}
+	return waits
+}
+
+// KeptClaims names the claims of a pod, or with an empty name of the component, that outlast its removal against the policy.
+func (p *Planner) KeptClaims(component, pod string) (names []string) {
+	c := p.components[component]
+	if c == nil {
+		return nil
+	}
+	for _, claim := range c.Claims {
+		if claim.Annotations[apis.AnnotationKept] != "" && (pod == "" || layout.PodOfClaim(claim) == pod) {
+			names = append(names, claim.Name)
+		}
+	}
+	return names
+}
