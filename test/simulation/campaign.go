@@ -80,7 +80,7 @@ func (t tally) missing() (names []string) {
 	for _, m := range requests {
 		wanted = append(wanted, fmt.Sprintf("op/%s/%s", m.name, opsv1.OpsSucceed))
 	}
-	for _, m := range slices.Concat(interventions, controls) {
+	for _, m := range slices.Concat(interventions, controls, edits) {
 		wanted = append(wanted, "intervention/"+m.name)
 	}
 	for _, m := range faults {

@@ -45,10 +45,11 @@ func (r *run) checkAction(action *record.Action) {
 		r.fail(checkOnce, "%s runs again for %s, and its success is in the log", action.Name, action.Subject)
 	}
 	delete(r.done, action.Subject)
-	if s := r.shards[action.Subject]; action.Name != layout.ActionShardRemove || s == nil || !s.holdsData {
+	s := r.shards[action.Subject]
+	if action.Name != layout.ActionShardRemove || s == nil || !s.holdsData {
 		return
 	}
-	if holding := r.holding(); holding == 1 || !r.shardsEver(func(from, to int32) bool { return to < from }) {
+	if holding := r.holding(s.sharding); holding == 1 || !r.shardsEver(func(from, to int32) bool { return to < from }) {
 		r.fail(checkSafety, "shard %s is drained unasked, or as the last of %d that hold data", action.Subject, holding)
 	}
 }
@@ -208,12 +209,13 @@ func (r *run) checkEnd() {
 	}
 	c := r.cluster()
 	if c == nil {
-		if pods := r.world.List(record.KindPod); len(pods) > 0 {
+		if pods := r.world.List(record.KindPod); len(pods) > 0 && !r.orphaned {
 			r.fail(checkEnds, "the Cluster is gone, and has left %s", pods[0].Name)
 		}
 		return
 	}
 	r.horizon = r.now()
+	r.checkKept(spec{Cluster: c})
 	for _, g := range groups(c) {
 		text, wanted := "", 0
 		if !g.Stop {

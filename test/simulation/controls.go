@@ -70,16 +70,9 @@ var controls = []*move{
 }
 
 // controlCues draws from dice of its own, for one script in three.
-func controlCues(seed uint64, starts []time.Duration) (cues []cue) {
+func controlCues(seed uint64, starts []time.Duration) []cue {
 	d := newDice(seed, 4)
-	for range pick(d, 0, 0, 0, 0, 0, 0, 1, 2, 4) {
-		c := cue{move: d.move(controls), at: pick(d, starts...) + pick(d, 0, d.span(30*time.Second)), dice: d.Uint64()}
-		if d.oneIn(3) {
-			c.steps = 1 + d.IntN(8)
-		}
-		cues = append(cues, c)
-	}
-	return cues
+	return d.cues(controls, pick(d, 0, 0, 0, 0, 0, 0, 1, 2, 4), starts)
 }
 
 func onOp(name string, weight int, play func(*run, dice, *op)) *move {

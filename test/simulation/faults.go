@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/model"
 )
@@ -31,6 +33,8 @@ var faults = []*move{
 	podFault(model.NeverReady, 1), podFault(model.StuckTerminating, 1), podFault(model.ResizeDeferred, 1),
 	podFault(model.ActionFails, 6), podFault(model.ActionHangs, 3),
 	podEvent("eviction", func(r *run, pod record.Ref) { r.world.Evict(pod) }),
+	podEvent("pod-succeeded", func(r *run, pod record.Ref) { r.world.End(pod, corev1.PodSucceeded) }),
+	podFault(model.EndsFailed, 1), podFault(model.EndsSucceeded, 1),
 	podEvent("pod-deleted", func(r *run, pod record.Ref) { r.must(r.world.Delete(user, pod)) }),
 	podEvent("fail-over", func(r *run, pod record.Ref) { r.world.FailOver(pod) }),
 	providerFault(model.ClaimPending), providerFault(model.ResizePending), providerFault(model.NoAddress),

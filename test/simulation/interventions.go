@@ -34,8 +34,7 @@ var interventions = []*move{
 		if len(r.specs) < 2 {
 			return ""
 		}
-		r.reverted = true
-		r.must(r.world.Patch("argocd", clusterRef, encode([]fields{{"op": "replace", "path": "/spec", "value": r.specs[len(r.specs)-2].Spec}})))
+		r.rewrite(r.specs[len(r.specs)-2].Spec)
 		return "the last edit"
 	}),
 }
@@ -82,5 +81,5 @@ func (r *run) unblock() bool {
 			return true
 		}
 	}
-	return r.release()
+	return r.release() || r.mendCounts() || r.giveUpData()
 }

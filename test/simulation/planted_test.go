@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
@@ -51,6 +53,18 @@ var bugs = []bug{
 		pod := *o.Pod
 		pod.Ready, o.Pod = pod.Ready || o.Labels["kubeblocks.io/role"] != "", &pod
 	}), checkSafety, "down already"},
+
+	{"a renamed component loses its claims", moves{"edit-name"}, deleteKept("ComponentRemoved"), checkLastCopy, "the last copy of the data"},
+	{"a shard that nothing drains loses its claims", moves{"edit-definition", "HorizontalScaling"},
+		deleteKept("ShardNotDrained"), checkLastCopy, "the last copy of the data"},
+	{"a leader that never handed over loses its claim", moves{"edit-offline"}, deleteKept("NoHandOver"), checkLastCopy, "never handed over"},
+	{"an orphaning is taken for a deletion", moves{"orphan-cluster"}, func(v *view.View, now time.Time) plan.Result {
+		misled := *v
+		misled.Memory.Propagation = metav1.DeletePropagationBackground
+		return mislead(record.KindCluster, func(o *record.Object) {
+			o.Finalizers = slices.DeleteFunc(slices.Clone(o.Finalizers), func(f string) bool { return f == metav1.FinalizerOrphanDependents })
+		})(&misled, now)
+	}, checkLastCopy, "orphans it"},
 
 	{"a pause is ignored", moves{"pause"}, changeOps(func(o *record.Object) { delete(o.Annotations, apis.AnnotationPaused) }), checkSafety, "is paused"},
 	{"an approval is believed without its seal", moves{"require-approval", "false-approval"}, changeOps(func(o *record.Object) {
@@ -138,6 +152,19 @@ func alsoDelete(kind record.Kind) planner {
 			}
 		}
 	})
+}
+
+// deleteKept deletes each claim that the guard would keep for a reason.
+func deleteKept(reason string) planner {
+	return func(v *view.View, now time.Time) plan.Result {
+		result := plan.Plan(v, now)
+		for i, step := range result.Steps {
+			if step.Target.Kind == record.KindClaim && bytes.Contains(step.Body, []byte(reason)) {
+				result.Steps[i].Verb, result.Steps[i].Body = record.VerbDelete, nil
+			}
+		}
+		return result
+	}
 }
 
 // mislead shows the planner changed copies of the objects of a kind.

@@ -169,7 +169,7 @@ func askVerticalScaling(r *run, d dice, g group) (any, unmet) {
 }
 
 func askHorizontalScaling(r *run, d dice, g group) (any, unmet) {
-	if g.shards > 0 && d.oneIn(2) {
+	if g.sharded && d.oneIn(2) {
 		return askShards(r, d, g)
 	}
 	side, sign := "scaleOut", int32(1)
@@ -179,10 +179,10 @@ func askHorizontalScaling(r *run, d dice, g group) (any, unmet) {
 	by, named := pick[int32](d, 1, 1, 1, 2), ""
 	body := fields{"replicaChanges": by}
 	switch way := d.IntN(4); {
-	case g.shards == 0 && sign > 0 && len(g.OfflineInstances) > 0 && way > 0:
+	case !g.sharded && sign > 0 && len(g.OfflineInstances) > 0 && way > 0:
 		by, named = 1, pick(d, g.OfflineInstances...)
 		body = fields{"offlineInstancesToOnline": []string{named}}
-	case g.shards == 0 && sign < 0 && way < 2:
+	case !g.sharded && sign < 0 && way < 2:
 		by, named = 1, pick(d, g.instances(r.workloads(g)[0])...).Name
 		body = fields{"onlineInstancesToOffline": []string{named}}
 	case len(g.Instances) > 0 && way == 2:
@@ -216,7 +216,7 @@ func askHorizontalScaling(r *run, d dice, g group) (any, unmet) {
 func askShards(r *run, d dice, g group) (any, unmet) {
 	shards := max(1, g.shards+pick(d, -1, 1))
 	return entry(g, fields{"shards": shards}), func(*op, group) string {
-		if holding := r.holding(); holding != shards {
+		if holding := r.holding(g.name); holding != shards {
 			return fmt.Sprintf("%d shards hold data, not %d", holding, shards)
 		}
 		return ""
@@ -261,7 +261,7 @@ func askUpgrade(r *run, d dice, g group) (any, unmet) {
 func askVolumeExpansion(r *run, d dice, g group) (any, unmet) {
 	size := pick(d, "10Gi", "22Gi", "30Gi", "30Gi", "45G")
 	return entry(g, fields{"volumeClaimTemplates": []fields{{"name": "data", "storage": size}}}), func(_ *op, g group) string {
-		if g.Stop && g.shards > 0 {
+		if g.Stop && g.sharded {
 			g.shards = 1 // A stopped sharding makes no shard that it lacks.
 		}
 		return r.everyPod(g, func(_ string, i apis.Instance) string {

@@ -21,12 +21,13 @@ const recovery = 30 * time.Minute
 type check string
 
 const (
-	checkSafety  check = "safety"
-	checkOnce    check = "once and true"
-	checkWaits   check = "step or wait"
-	checkEnds    check = "ends"
-	checkReplay  check = "replay"
-	checkHarness check = "the simulation itself"
+	checkSafety   check = "safety"
+	checkLastCopy check = "last copy"
+	checkOnce     check = "once and true"
+	checkWaits    check = "step or wait"
+	checkEnds     check = "ends"
+	checkReplay   check = "replay"
+	checkHarness  check = "the simulation itself"
 )
 
 // breach is the first check that a run broke.
@@ -42,6 +43,7 @@ type planner func(*view.View, time.Time) plan.Result
 type run struct {
 	script
 	truth
+	ledger
 	weather
 	steering
 	engine *model.Engine
@@ -51,8 +53,10 @@ type run struct {
 	agenda []appointment
 	held   []cue
 	ops    []*op
-	// reverted says that another writer has undone an edit.
+	// reverted says that another writer has changed the spec, and may have undone an edit.
 	reverted bool
+	// orphaned says that the Cluster was deleted without its dependents.
+	orphaned bool
 	// busy holds within a turn.
 	busy bool
 
@@ -82,6 +86,8 @@ func play(s script, k *stock, p planner) *run {
 		return r
 	}
 	r.engine, r.truth, r.start = e, newTruth(e.World), e.World.Now()
+	r.ledger = ledger{copies: map[string]*dataCopy{}, founded: map[string]bool{}}
+	r.replicate()
 	r.steering = steering{paused: map[string]time.Time{}, approved: map[string]bool{}}
 	e.World.Webhook = slices.ContainsFunc(s.cues, func(c cue) bool { return slices.Contains(controls, c.move) })
 	e.SkipDecoding = !s.decode
@@ -219,8 +225,10 @@ func (r *run) look() {
 	for _, e := range r.news() {
 		r.note(e)
 		r.checkEntry(e)
+		r.checkData(e)
 	}
 	r.sample()
+	r.replicate()
 	r.checkWaits()
 }
 

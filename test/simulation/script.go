@@ -72,6 +72,18 @@ func (d dice) move(moves []*move) *move {
 	return moves[slices.IndexFunc(moves, func(m *move) bool { n -= m.weight; return n < 0 })]
 }
 
+// cues draws moves that come at, or soon after, one of the starts.
+func (d dice) cues(moves []*move, count int, starts []time.Duration) (cues []cue) {
+	for range count {
+		c := cue{move: d.move(moves), at: pick(d, starts...) + pick(d, 0, d.span(30*time.Second)), dice: d.Uint64()}
+		if d.oneIn(3) {
+			c.steps = 1 + d.IntN(8)
+		}
+		cues = append(cues, c)
+	}
+	return cues
+}
+
 func generate(seed uint64) script {
 	d := newDice(seed, 1)
 	s := script{shape: generateShape(newDice(seed/seedsPerShape, 2)), fresh: d.oneIn(16), decode: seed%8 == 0, linger: seed%4 == 1}
@@ -81,19 +93,8 @@ func generate(seed uint64) script {
 		s.cues, starts = append(s.cues, cue{move: d.move(requests), at: at, dice: d.Uint64()}), append(starts, at)
 		at += pick(d, d.span(20*time.Second), d.span(20*time.Second), time.Minute)
 	}
-	for _, part := range []struct {
-		moves []*move
-		count int
-	}{{interventions, pick(d, 0, 0, 1, 1, 2)}, {faults, d.IntN(6)}} {
-		for range part.count {
-			c := cue{move: d.move(part.moves), at: pick(d, starts...) + pick(d, 0, d.span(30*time.Second)), dice: d.Uint64()}
-			if d.oneIn(3) {
-				c.steps = 1 + d.IntN(8)
-			}
-			s.cues = append(s.cues, c)
-		}
-	}
-	s.cues = append(s.cues, controlCues(seed, starts)...)
+	people, mishaps := pick(d, 0, 0, 1, 1, 2), d.IntN(6)
+	s.cues = slices.Concat(s.cues, d.cues(interventions, people, starts), d.cues(faults, mishaps, starts), controlCues(seed, starts), editCues(seed, starts))
 	slices.SortStableFunc(s.cues, func(a, b cue) int { return cmp.Compare(a.at, b.at) })
 	return s
 }

@@ -28,6 +28,9 @@ type truth struct {
 	// led holds when each pod was last seen to lead.
 	led map[string]time.Time
 
+	// noDrain says that the definition has lost its shardRemove action.
+	noDrain bool
+
 	horizon time.Time
 	late    []interval
 	// acted is the engine's last step, and disturbed when it was last down, blind or cut off.
@@ -37,7 +40,7 @@ type truth struct {
 	done     map[string]string
 }
 
-// spec is a version of the Cluster, and when it came into force.
+// spec is a version of the Cluster or of its definition, and when it came into force.
 type spec struct {
 	*appsv1.Cluster
 	since time.Time
@@ -67,6 +70,7 @@ type member struct {
 }
 
 type shard struct {
+	sharding string
 	// holdsData runs from the founding or shardAdd to shardRemove.
 	holdsData bool
 }
@@ -91,6 +95,8 @@ func (t *truth) note(e model.Entry) {
 	switch {
 	case e.Ref == clusterRef && (e.Kind == model.SpecChanged || e.Kind == model.Deleted):
 		t.specs = append(t.specs, spec{record.As[appsv1.Cluster](e.Object), e.Time})
+	case e.Ref.Kind == record.KindComponentDefinition && e.Kind == model.SpecChanged:
+		t.specs = append(t.specs, spec{t.specs[len(t.specs)-1].Cluster, e.Time})
 	case e.Kind == model.Created && e.Claim != nil:
 		t.meetShard(e.Object)
 	case e.Kind == model.Elected:
@@ -155,7 +161,7 @@ func (t *truth) sample() {
 // meetShard notes the shard of a pod or a claim, whichever comes first.
 func (t *truth) meetShard(o *record.Object) {
 	if name := workloadOf(o); o.Labels[apis.LabelSharding] != "" && t.shards[name] == nil {
-		t.shards[name] = &shard{holdsData: !t.shardsEver(func(from, to int32) bool { return to != from })}
+		t.shards[name] = &shard{sharding: groupOf(o), holdsData: !t.shardsEver(func(from, to int32) bool { return to != from })}
 	}
 }
 
@@ -219,13 +225,13 @@ func (t *truth) shardsEver(changed func(from, to int32) bool) bool {
 // shardMayGo reports whether a workload is a shard that holds no data, of a sharding that was once cut.
 func (t *truth) shardMayGo(workload string) bool {
 	s := t.shards[workload]
-	return (s == nil || !s.holdsData) && strings.HasPrefix(workload, clusterName+"-s-") && t.shardsEver(func(from, to int32) bool { return to < from })
+	return (s == nil || !s.holdsData || t.noDrain) && strings.HasPrefix(workload, clusterName+"-s") && t.shardsEver(func(from, to int32) bool { return to < from })
 }
 
-// holding counts the shards that hold data.
-func (t *truth) holding() (n int) {
+// holding counts the shards of a sharding that hold data.
+func (t *truth) holding(sharding string) (n int) {
 	for _, s := range t.shards {
-		if s.holdsData {
+		if s.holdsData && s.sharding == sharding {
 			n++
 		}
 	}
@@ -237,22 +243,29 @@ type group struct {
 	name string
 	*appsv1.ClusterComponentSpec
 	// shards is 0 for a component.
-	shards int
+	shards  int
+	sharded bool
+	// gone marks one that has left the spec. It yields no pod.
+	gone bool
 }
 
 func groups(c *appsv1.Cluster) (all []group) {
 	for i, s := range c.Spec.Shardings {
-		all = append(all, group{s.Name, &c.Spec.Shardings[i].Template, int(s.Shards)})
+		all = append(all, group{name: s.Name, ClusterComponentSpec: &c.Spec.Shardings[i].Template, shards: int(s.Shards), sharded: true})
 	}
 	for i, s := range c.Spec.ComponentSpecs {
-		all = append(all, group{s.Name, &c.Spec.ComponentSpecs[i], 0})
+		all = append(all, group{name: s.Name, ClusterComponentSpec: &c.Spec.ComponentSpecs[i]})
 	}
 	return all
 }
 
 func (s spec) group(name string) group {
-	all := groups(s.Cluster)
-	return all[slices.IndexFunc(all, func(g group) bool { return g.name == name })]
+	for _, g := range groups(s.Cluster) {
+		if g.name == name {
+			return g
+		}
+	}
+	return group{name: name, ClusterComponentSpec: &appsv1.ClusterComponentSpec{Stop: true}, gone: true}
 }
 
 func groupOf(o *record.Object) string {
@@ -277,8 +290,8 @@ func (g group) wants(workload, pod string) bool {
 
 // workloads returns a component, or every shard that there has been.
 func (t *truth) workloads(g group) []string {
-	if g.shards > 0 {
-		return slices.Sorted(maps.Keys(t.shards))
+	if g.sharded {
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(t.shards)), func(name string) bool { return t.shards[name].sharding != g.name })
 	}
 	return []string{apis.WorkloadName(clusterName, g.name)}
 }
