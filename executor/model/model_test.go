@@ -39,8 +39,10 @@ func settle(t testing.TB, e *model.Engine) {
 	}
 }
 
-func etcd(t testing.TB) *model.Engine {
-	e := model.NewEngine(model.New(model.Options{}))
+func etcd(t testing.TB) *model.Engine { return etcdWith(t, model.Options{}) }
+
+func etcdWith(t testing.TB, options model.Options) *model.Engine {
+	e := model.NewEngine(model.New(options))
 	for _, folder := range []fs.FS{deploy.Definitions, deploy.Examples} {
 		manifest, err := fs.ReadFile(folder, "etcd.yaml")
 		must(t, err)

@@ -13,8 +13,9 @@ import (
 	"github.com/opslog/opslog/test/sandbox/node"
 )
 
-func TestVerticalScaleWritesLittle(t *testing.T) {
-	const most = 16
+// TestVerticalScaleWritesLittle in executor/model counts all writes on a virtual clock, since those of a status depend on the pace.
+// This test shows in the API server's audit log that a real engine makes no others.
+func TestVerticalScaleMakesOnlyTheWritesThatItNeeds(t *testing.T) {
 	e, db := harness.Serial(t), harness.Etcd
 	e.Create(db)
 	e.Settle()
@@ -34,22 +35,13 @@ func TestVerticalScaleWritesLittle(t *testing.T) {
 		}
 	}
 	t.Logf("%d writes, and %d role labels:\n%s", len(writes), len(all)-len(writes), &list)
-	// The Cluster, the three pods and the op's status must each be written.
-	if len(writes) < 5 || len(writes)-slowStatusWrites(writes) > most {
-		t.Errorf("%d writes, want 5 to %d", len(writes), most)
-	}
-}
-
-// slowStatusWrites counts the op's status writes after its first seconds, but for the last.
-// A status is at most a second stale, so a slow machine pays for them.
-func slowStatusWrites(writes []sandbox.Write) (n int) {
-	const brisk = 4 * time.Second
+	counts := map[string]int{}
 	for _, w := range writes {
-		if w.Resource == "opsrequests" && w.Subresource == "status" && w.Time.Sub(writes[0].Time) > brisk {
-			n++
+		if w.Subresource != "status" {
+			counts[w.Verb+" "+w.Resource]++
 		}
 	}
-	return max(n-1, 0)
+	equal(t, "the writes", fmt.Sprint(counts), "map[create pods:3 delete pods:3 patch clusters:1 patch opsrequests:2]")
 }
 
 // setsRoleLabel reports whether a write is a patch of a pod's metadata that
