@@ -10,18 +10,30 @@ const (
 	AgentPort = 3501
 	// AgentFolder holds the agent's binary, in every container of the pod.
 	AgentFolder = "/opslog"
-	// AgentInputFolder holds the files AgentTokenKey and AgentRoleFile, in the sidecar alone.
+	// AgentInputFolder holds the next four files, in the sidecar alone.
 	AgentInputFolder = "/var/run/opslog"
 	// AgentTokenKey is the token's key in its Secret.
 	AgentTokenKey = "token"
-	// AgentRoleFile holds the pod's role label.
-	AgentRoleFile = "role"
+	// AgentPrivateKey, in the same Secret, is the random text that the pod's key is derived from.
+	AgentPrivateKey = "agent-key"
+	// AgentRoleFile holds the pod's role label, and AgentReportFile its AnnotationReportNumber.
+	AgentRoleFile   = "role"
+	AgentReportFile = "report"
+	// AgentKeyFlag, in the sidecar's command, says that the pod has a key of its own.
+	// A pod's command cannot be changed, so nobody can talk a caller out of using the key.
+	AgentKeyFlag = "--keyed"
+	// AgentVarsEnv, in the sidecar, lists the definition's vars that a call may set.
+	AgentVarsEnv = "OPSLOG_VARS"
 	// AgentEpochHeader carries the time at which the caller's epoch began, in Unix microseconds.
 	AgentEpochHeader = "Opslog-Epoch"
 )
 
-// AgentName returns the name of the Secret, ServiceAccount, Role and RoleBinding of a workload's sidecars.
+// AgentName returns the name of the ServiceAccount, Role and RoleBinding of a workload's
+// sidecars, and of the Secret with the token of those that have no key.
 func AgentName(workload string) string { return workload + "-agent" }
+
+// AgentKeyName returns the name of the Secret with one pod's key and token.
+func AgentKeyName(pod string) string { return pod + "-agent-key" }
 
 // AccountSecretName returns the name of the Secret that holds a system account.
 func AccountSecretName(workload, account string) string {

@@ -46,6 +46,10 @@ const (
 	AnnotationAPIVersion = "kubeblocks.io/crd-api-version"
 	// AnnotationRoleVersion, on a pod, dates the report that its role label came from.
 	AnnotationRoleVersion = "apps.kubeblocks.io/last-role-snapshot-version"
+	// AnnotationReportNumber and AnnotationReportVersion, on a pod, are the number of
+	// the last report of its role that the engine took, and the version of that Event.
+	AnnotationReportNumber  = "opslog.io/report-number"
+	AnnotationReportVersion = "opslog.io/report-version"
 )
 
 // Finalizers.

@@ -95,8 +95,8 @@ func (f *fold) object(o *record.Object) (record.Key, error) {
 	return row.Key(), nil
 }
 
-// event keeps the latest Event of each reason about an object, by the time of
-// the report and not of its arrival. It may arrive before the object does.
+// event keeps the latest Event of each reason and signer about an object, which
+// need not be the last to arrive. It may arrive before the object does.
 func (f *fold) event(o *record.Object) record.Key {
 	if o.Event == nil {
 		return record.Key{}
@@ -105,10 +105,20 @@ func (f *fold) event(o *record.Object) record.Key {
 	if subject.Gone && subject.UID == o.Event.AboutUID {
 		return subject.Key()
 	}
-	if old := f.tx.Event(o.Event.AboutUID, o.Event.Reason); old == nil || !o.Event.Last.Before(old.Event.Last) {
+	if old := f.tx.Event(o.Event); old == nil || replacesEvent(o, old) {
 		f.tx.PutEvent(o)
 	}
 	return subject.Key()
+}
+
+func replacesEvent(o, old *record.Object) bool {
+	switch {
+	case o.Event.Signer != "":
+		return record.CompareReports(o, old) > 0
+	case o.Event.Role != nil:
+		return record.CompareReports(o, old) >= 0
+	}
+	return !o.Event.Last.Before(old.Event.Last)
 }
 
 func (f *fold) touch(key record.Key) {

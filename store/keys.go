@@ -18,7 +18,7 @@ const (
 	tableLive      = "live"        // the same, of objects that exist
 	tableMembers   = "member"      // namespace, cluster, kind, name
 	tableShared    = "shared"      // kind, namespace, name
-	tableEvents    = "event"       // UID of the object it is about, reason
+	tableEvents    = "event"       // UID of the object it is about, reason, and the signer if there is one
 	tableOps       = "op"          // namespace, cluster, UID
 	tableOpNames   = "op-name"     // namespace, name, seq of its first record
 	tableOpenOps   = "op-open"     // namespace, cluster, UID

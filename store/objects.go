@@ -71,17 +71,23 @@ func (tx *Tx) PutObject(old, row ObjectRow) {
 	}
 }
 
-// Event returns the latest Event with a reason about the object with a UID, or nil.
-func (tx *Tx) Event(aboutUID, reason string) *record.Object {
-	if seq := tx.parseSeq(tx.get(key(tableEvents, aboutUID, reason))); seq != 0 {
+// Event returns the latest Event with the subject, reason and signer of like, or nil.
+func (tx *Tx) Event(like *record.Event) *record.Object {
+	if seq := tx.parseSeq(tx.get(eventKey(like))); seq != 0 {
 		return tx.object(seq)
 	}
 	return nil
 }
 
-// PutEvent makes o the latest Event of its reason about its object.
-func (tx *Tx) PutEvent(o *record.Object) {
-	tx.setSeq(key(tableEvents, o.Event.AboutUID, o.Event.Reason), o.Seq)
+// PutEvent makes o the latest Event of its subject, reason and signer.
+func (tx *Tx) PutEvent(o *record.Object) { tx.setSeq(eventKey(o.Event), o.Seq) }
+
+// eventKey keeps signers apart, so that a forged report never displaces a pod's own.
+func eventKey(e *record.Event) string {
+	if e.Signer == "" {
+		return key(tableEvents, e.AboutUID, e.Reason)
+	}
+	return key(tableEvents, e.AboutUID, e.Reason, e.Signer)
 }
 
 // DropEvents takes the Events about an object out of the views. They stay in the history.

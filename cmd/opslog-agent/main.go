@@ -47,17 +47,19 @@ func main() {
 
 func serveCommand() *cobra.Command {
 	var port uint16
+	var keyed bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Answer the engine on the pod's address",
 		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), port) },
+		RunE:  func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), port, keyed) },
 	}
 	cmd.Flags().Uint16Var(&port, "port", apis.AgentPort, "the port to listen on")
+	cmd.Flags().BoolVar(&keyed, strings.TrimPrefix(apis.AgentKeyFlag, "--"), false, "serve TLS and sign reports with the pod's own key")
 	return cmd
 }
 
-func serve(ctx context.Context, port uint16) error {
+func serve(ctx context.Context, port uint16, keyed bool) error {
 	for _, name := range []string{"KB_AGENT_POD_IP", "OPSLOG_ACTIONS"} {
 		if os.Getenv(name) == "" {
 			return fmt.Errorf("%s is not set: serve runs only in a pod that opslog made", name)
@@ -69,6 +71,7 @@ func serve(ctx context.Context, port uint16) error {
 	}
 	return agent.Serve(ctx, listener, agent.Options{
 		Actions: os.Getenv("OPSLOG_ACTIONS"), Roles: strings.Split(os.Getenv("OPSLOG_ROLES"), ","),
+		Vars: strings.Split(os.Getenv(apis.AgentVarsEnv), ","), Keyed: keyed,
 		Inputs: apis.AgentInputFolder, State: apis.AgentFolder,
 		Report: reporter(), Logger: slog.New(slog.NewJSONHandler(os.Stderr, nil)),
 	})

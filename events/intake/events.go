@@ -5,30 +5,33 @@ import (
 	"context"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/resourceversion"
-
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
 )
 
 // topic is what the views keep one Event of.
-type topic struct{ aboutUID, reason string }
+type topic struct{ aboutUID, reason, signer string }
 
 func (g *Gate) observeEvent(ctx context.Context, o *record.Object) error {
-	e, key := o.Event, topic{o.Event.AboutUID, o.Event.Reason}
+	e, key := o.Event, topic{o.Event.AboutUID, o.Event.Reason, o.Event.Signer}
 	subject, err := g.known(e.About)
 	if err != nil {
 		return err
 	}
+	happened := e.Last
+	if e.Role != nil {
+		// The API server's date holds however far behind the node's clock is.
+		happened = cmp.Or(o.Created, e.Last)
+	}
 	// Events outlive their objects, and every start lists them again.
-	if same := subject.row.UID == e.AboutUID; same && subject.row.Gone || !same && e.Last.Before(subject.row.Created) {
+	if same := subject.row.UID == e.AboutUID; same && subject.row.Gone || !same && happened.Before(subject.row.Created) {
 		return nil
 	}
-	before, err := g.knownEvent(key)
+	before, err := g.knownEvent(key, e)
 	if err != nil || before != nil && earlier(o, before) {
 		return err
 	}
-	if before == nil || news(e, before.Event, subject.role) {
+	if before == nil || news(o, before, subject.role) {
 		if err := g.send(ctx, &record.Record{Observation: o}); err != nil {
 			return err
 		}
@@ -38,26 +41,33 @@ func (g *Gate) observeEvent(ctx context.Context, o *record.Object) error {
 	return nil
 }
 
-// earlier orders Events by their time, which may be in whole seconds, and then by version.
+// earlier orders Warnings by their time, which may be in whole seconds, and then by version.
 func earlier(a, b *record.Object) bool {
-	byVersion, _ := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion) // Without versions it is 0.
-	return cmp.Or(a.Event.Last.Compare(b.Event.Last), byVersion) < 0
+	if a.Event.Role != nil || a.Event.Signer != "" {
+		return record.CompareReports(a, b) < 0
+	}
+	return cmp.Or(a.Event.Last.Compare(b.Event.Last), cmp.Compare(a.Version(), b.Version())) < 0
 }
 
-func news(e, before *record.Event, label string) bool {
-	if e.Role == nil || before.Role == nil {
-		return e.Last.After(before.Last) || e.Message != before.Message
+func news(o, before *record.Object, label string) bool {
+	e, was := o.Event, before.Event
+	switch {
+	case e.Signer != "":
+		// Each number is recorded, or a copy of one that was left out could pass for news later.
+		return e.Number > was.Number
+	case e.Role == nil || was.Role == nil:
+		return e.Last.After(was.Last) || e.Message != was.Message
 	}
 	// A sidecar repeats its role now and then. That matters only where the label disagrees.
-	return *e.Role != *before.Role || e.Last.After(before.Last) && !strings.EqualFold(*e.Role, label)
+	return *e.Role != *was.Role || record.CompareReports(o, before) > 0 && !strings.EqualFold(*e.Role, label)
 }
 
-func (g *Gate) knownEvent(key topic) (o *record.Object, err error) {
+func (g *Gate) knownEvent(key topic, like *record.Event) (o *record.Object, err error) {
 	if o, ok := g.latest.Get(key); ok {
 		return o.(*record.Object), nil
 	}
 	err = g.views.Read(func(tx *store.Tx) error {
-		o = tx.Event(key.aboutUID, key.reason)
+		o = tx.Event(like)
 		return nil
 	})
 	return o, err

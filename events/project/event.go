@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/opslog/opslog/events/podkey"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -33,6 +34,7 @@ func (v *Vault) event(event *corev1.Event) *record.Object {
 	e.First, e.Last = eventTimes(event)
 	message := event.Message
 	if event.Reason == ReasonRoleProbe {
+		e.Signer, e.Number = podkey.Verify(event)
 		if e.Role, message = readProbe(event.Message); e.Role == nil {
 			e.Reason = ReasonRoleProbeFailed
 		}
@@ -59,7 +61,7 @@ func readProbe(message string) (role *string, failure string) {
 	return new(clip(strings.ToLower(strings.TrimSpace(string(report.Output))))), ""
 }
 
-// eventTimes prefers eventTime, whose microseconds order two reports of a role.
+// eventTimes prefers eventTime, which has microseconds.
 func eventTimes(event *corev1.Event) (first, last time.Time) {
 	first = cmp.Or(event.EventTime.UTC(), event.FirstTimestamp.UTC(), event.LastTimestamp.UTC(), event.CreationTimestamp.UTC())
 	last = latest(first, event.LastTimestamp.Time)

@@ -19,11 +19,12 @@ const (
 
 func (v *Vault) pod(pod *corev1.Pod) *record.Object {
 	p := &record.Pod{
-		Phase:     pod.Status.Phase,
-		Node:      pod.Spec.NodeName,
-		IP:        pod.Status.PodIP,
-		AgentPort: agentPort(pod),
-		Env:       v.podEnv(pod),
+		Phase:      pod.Status.Phase,
+		Node:       pod.Spec.NodeName,
+		IP:         pod.Status.PodIP,
+		AgentPort:  agentPort(pod),
+		AgentKeyed: AgentKeyed(pod),
+		Env:        v.podEnv(pod),
 	}
 	for _, c := range pod.Status.Conditions {
 		switch {
@@ -77,6 +78,14 @@ func (v *Vault) container(spec *corev1.Container, isInit bool, statuses []corev1
 		}
 	}
 	return c
+}
+
+// AgentKeyed reports whether a pod was made with a key of its own.
+func AgentKeyed(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+		// A webhook that wraps a command moves it to the arguments.
+		return c.Name == apis.AgentContainer && slices.Contains(slices.Concat(c.Command, c.Args), apis.AgentKeyFlag)
+	})
 }
 
 func agentPort(pod *corev1.Pod) int32 {

@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/podkey"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -16,6 +18,9 @@ func (v *Vault) secret(s *corev1.Secret) *record.Object {
 			// The key is no digest, so Fill can never write the value anywhere.
 			found[o.UID+"/"+key+"@"+o.ResourceVersion] = secret{spellings: spellings(value)}
 		}
+	}
+	if key, err := podkey.New(s.Data[apis.AgentPrivateKey]); err == nil {
+		o.PublicKey = key.Public()
 	}
 	v.remember(o, found)
 	return o

@@ -84,6 +84,8 @@ type Object struct {
 	Stamps map[string]string `json:"stamps,omitempty"`
 	// Setters holds the field manager that last wrote each control, by the command that sets it.
 	Setters map[CommandVerb]string `json:"setters,omitempty"`
+	// PublicKey is that of the pod's key that a Secret holds.
+	PublicKey string `json:"publicKey,omitempty"`
 
 	// Manifest is the whole object, less managedFields, with digests for secrets.
 	Manifest json.RawMessage `json:"manifest,omitempty"`

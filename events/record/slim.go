@@ -21,7 +21,9 @@ type Pod struct {
 	IP    string          `json:"ip,omitempty"`
 	// AgentPort is the sidecar's port, if the pod declares one.
 	AgentPort int32 `json:"agentPort,omitempty"`
-	Ready     bool  `json:"ready,omitempty"`
+	// AgentKeyed says that the sidecar was made to serve TLS and sign its reports with the pod's own key.
+	AgentKeyed bool `json:"agentKeyed,omitempty"`
+	Ready      bool `json:"ready,omitempty"`
 	// ReadyChanged is when Ready last changed, either way.
 	ReadyChanged  time.Time `json:"readyChanged,omitzero"`
 	Unschedulable *Notice   `json:"unschedulable,omitempty"`
@@ -78,6 +80,10 @@ type Event struct {
 	// Role is the output of a role probe that succeeded, trimmed and in lower
 	// case. It is nil in any other Event.
 	Role *string `json:"role,omitempty"`
+	// Signer is the public key whose signature a sidecar's report was found to have,
+	// and Number the report's place among those of its pod. Anyone can make a key.
+	Signer string `json:"signer,omitempty"`
+	Number uint64 `json:"number,omitempty"`
 }
 
 // StorageClass is the projection of a StorageClass.

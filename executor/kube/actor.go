@@ -41,10 +41,10 @@ const (
 type Actor struct {
 	api rest.Interface
 	// builtIn asks for protobuf, which is far cheaper at both ends.
-	builtIn  rest.Interface
-	sidecars *http.Client
-	vault    *project.Vault
-	slots    chan struct{}
+	builtIn rest.Interface
+	dial    dialer
+	vault   *project.Vault
+	slots   chan struct{}
 }
 
 // New returns an actor that fills in secrets from vault. It reaches sidecars too through config.Dial.
@@ -61,7 +61,7 @@ func New(config *rest.Config, vault *project.Vault) (*Actor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Actor{api: api, builtIn: builtIn, sidecars: sidecarClient(config.Dial), vault: vault, slots: make(chan struct{}, inFlight)}, nil
+	return &Actor{api: api, builtIn: builtIn, dial: config.Dial, vault: vault, slots: make(chan struct{}, inFlight)}, nil
 }
 
 // Do takes one step. A write that fails is followed by a live read.

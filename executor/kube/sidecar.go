@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,14 +12,17 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/podkey"
+	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 const (
@@ -30,14 +34,16 @@ const (
 	maxReply    = 1 << 20
 )
 
+type dialer = func(ctx context.Context, network, address string) (net.Conn, error)
+
 // sidecarClient goes straight to the pod: by no proxy, on no connection to an
 // earlier owner of its address, and to nowhere that the pod redirects it.
-func sidecarClient(dial func(context.Context, string, string) (net.Conn, error)) *http.Client {
+func sidecarClient(dial dialer, pin *tls.Config) *http.Client {
 	if dial == nil {
 		dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
 	}
 	return &http.Client{
-		Transport:     &http.Transport{DisableKeepAlives: true, DialContext: dial},
+		Transport:     &http.Transport{DisableKeepAlives: true, DialContext: dial, TLSClientConfig: pin},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 }
@@ -48,33 +54,13 @@ func (a *Actor) call(ctx context.Context, step record.Step) error {
 	if timeout < 0 {
 		timeout = longestActionTimeout
 	}
+	request, pin, err := a.actionRequest(ctx, step)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout+replyMargin)
 	defer cancel()
-	given, err := a.filled(step, parameters(action))
-	if err != nil {
-		return err
-	}
-	if err := a.addAccount(ctx, step, given); err != nil {
-		return err
-	}
-	body, err := json.Marshal(map[string]any{"action": action.Name, "parameters": given})
-	if err != nil {
-		return err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+action.Address+"/v1.0/action", bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	if action.TokenSecret != "" {
-		secret, err := a.secret(ctx, step, action.TokenSecret)
-		if err != nil {
-			return err
-		}
-		request.Header.Set("Authorization", "Bearer "+string(secret[apis.AgentTokenKey]))
-		request.Header.Set(apis.AgentEpochHeader, strconv.FormatInt(action.Epoch.UnixMicro(), 10))
-	}
-	response, err := a.sidecars.Do(request)
+	response, err := sidecarClient(a.dial, pin).Do(request.WithContext(ctx))
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
 		return fmt.Errorf("the sidecar did not answer within %s", timeout)
 	}
@@ -96,50 +82,83 @@ func (a *Actor) call(ctx context.Context, step record.Step) error {
 	return nil
 }
 
+// actionRequest returns a call, and for a pod with a key the only server that it may go to.
+// The pod's own spec chooses the protocol: nothing that a server says makes it fall back.
+func (a *Actor) actionRequest(ctx context.Context, step record.Step) (*http.Request, *tls.Config, error) {
+	action := step.Action
+	given, err := a.arguments(ctx, step)
+	if err != nil {
+		return nil, nil, err
+	}
+	var secret map[string][]byte
+	if action.TokenSecret != "" {
+		if secret, err = a.secret(ctx, step, action.TokenSecret); err != nil {
+			return nil, nil, err
+		}
+	}
+	pod, err := a.host(ctx, step)
+	if err != nil {
+		return nil, nil, err
+	}
+	scheme := "http"
+	var pin *tls.Config
+	if project.AgentKeyed(pod) {
+		key, err := podkey.New(secret[apis.AgentPrivateKey])
+		if err != nil {
+			return nil, nil, refusal{fmt.Errorf("read %s in Secret %s: %w", apis.AgentPrivateKey, apis.AgentKeyName(pod.Name), err)}
+		}
+		scheme, pin = "https", key.ClientTLS()
+		// The definition may have gained a var since the pod was made.
+		vars := declaredVars(pod)
+		maps.DeleteFunc(given, func(name, _ string) bool { return !apis.ActionTakes(action.Name, vars, name) })
+	} else if action.TokenSecret != "" {
+		maps.DeleteFunc(given, func(name, _ string) bool { return apis.LoadsCode(name) })
+	}
+	body, err := json.Marshal(map[string]any{"action": action.Name, "parameters": given})
+	if err != nil {
+		return nil, nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, scheme+"://"+action.Address+"/v1.0/action", bytes.NewReader(body))
+	if err != nil {
+		return nil, nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if action.TokenSecret != "" {
+		request.Header.Set("Authorization", "Bearer "+string(secret[apis.AgentTokenKey]))
+		request.Header.Set(apis.AgentEpochHeader, strconv.FormatInt(action.Epoch.UnixMicro(), 10))
+	}
+	return request, pin, nil
+}
+
+// host reads the pod that a step calls, and makes sure that the address is still
+// its own. No error is a refusal: the call is planned again from a newer view.
+func (a *Actor) host(ctx context.Context, step record.Step) (*corev1.Pod, error) {
+	var pod corev1.Pod
+	if err := a.get(ctx, step.Target, &pod); err != nil {
+		return nil, errors.New("confirm the pod's address: " + err.Error())
+	}
+	ip, _, _ := net.SplitHostPort(step.Action.Address)
+	ending := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+	if string(pod.UID) != step.UID || ending || !net.ParseIP(ip).Equal(net.ParseIP(pod.Status.PodIP)) {
+		return nil, fmt.Errorf("the pod no longer runs at %s", ip)
+	}
+	return &pod, nil
+}
+
+// declaredVars names the vars that a pod's sidecar was told to take.
+func declaredVars(pod *corev1.Pod) []string {
+	for _, c := range pod.Spec.Containers {
+		if i := slices.IndexFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == apis.AgentVarsEnv }); i >= 0 && c.Name == apis.AgentContainer {
+			return strings.Split(c.Env[i].Value, ",")
+		}
+	}
+	return nil
+}
+
 func (a *Actor) secret(ctx context.Context, step record.Step, name string) (map[string][]byte, error) {
 	var secret corev1.Secret
 	if err := a.get(ctx, record.Ref{Kind: record.KindSecret, Namespace: step.Target.Namespace, Name: name}, &secret); err != nil {
 		return nil, fmt.Errorf("read Secret %s: %w", name, err)
 	}
 	return secret.Data, nil
-}
-
-func (a *Actor) addAccount(ctx context.Context, step record.Step, parameters map[string]string) error {
-	action := step.Action
-	if action.Account == "" {
-		return nil
-	}
-	secret, err := a.secret(ctx, step, apis.AccountSecretName(action.Subject, action.Account))
-	if err != nil {
-		return err
-	}
-	parameters["KB_ACCOUNT_NAME"], parameters["KB_ACCOUNT_PASSWORD"] = string(secret[corev1.BasicAuthUsernameKey]), string(secret[corev1.BasicAuthPasswordKey])
-	return nil
-}
-
-func parameters(action *record.Action) map[string]string {
-	all := map[string]string{}
-	maps.Copy(all, action.Vars)
-	pod := func(prefix, name string) {
-		if name != "" {
-			all[prefix+"_NAME"], all[prefix+"_FQDN"] = name, name+"."+action.Domain
-		}
-	}
-	switch action.Name {
-	case layout.ActionSwitchover:
-		pod("KB_SWITCHOVER_CURRENT", action.Subject)
-		pod("KB_SWITCHOVER_CANDIDATE", action.Candidate)
-		all["KB_SWITCHOVER_ROLE"] = action.Role
-	case layout.ActionMemberJoin:
-		pod("KB_JOIN_MEMBER_POD", action.Subject)
-	case layout.ActionMemberLeave:
-		pod("KB_LEAVE_MEMBER_POD", action.Subject)
-	case layout.ActionAccountProvision:
-		all["KB_ACCOUNT_STATEMENT"] = action.Statement
-	case layout.ActionShardAdd:
-		all["KB_ADD_SHARD_NAME"] = action.Subject
-	case layout.ActionShardRemove:
-		all["KB_REMOVE_SHARD_NAME"] = action.Subject
-	}
-	return all
 }

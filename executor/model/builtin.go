@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
 )
@@ -36,6 +37,10 @@ func (w *World) createBuiltIn(ref record.Ref, body []byte, by Entry) (*object, e
 	case *corev1.PersistentVolumeClaim:
 		typed.Finalizers, typed.Status.Phase = append(typed.Finalizers, claimProtection), corev1.ClaimPending
 		typed.Spec.StorageClassName = cmp.Or(typed.Spec.StorageClassName, ptr.To(DefaultClass))
+	case *corev1.Secret:
+		if by.Step != nil && by.Step.Content != nil && by.Step.Content.Generate[apis.AgentPrivateKey].Length > 0 {
+			typed.Data = map[string][]byte{apis.AgentPrivateKey: []byte("the key of " + typed.UID)}
+		}
 	case *corev1.Service:
 		typed.Spec.Type = cmp.Or(typed.Spec.Type, corev1.ServiceTypeClusterIP)
 	}

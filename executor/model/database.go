@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -45,6 +46,8 @@ type member struct {
 	// role is its true role. reported is what its sidecar last said, and reportDue when it will say otherwise.
 	role, reported string
 	reportDue      time.Time
+	// signer is the key of its last report.
+	signer string
 }
 
 func (w *World) database(cluster record.Key, component string) *database {
@@ -165,21 +168,52 @@ func (w *World) runDatabase(db *database) {
 		if m.condition.stage == CrashLoop && m.reported != "" {
 			m.reported = probeFailed
 		}
-		if m.role == m.reported || pod.Terminating() || m.condition.stage == CrashLoop || pod.Pod.Phase != corev1.PodRunning {
+		signer := w.signer(pod)
+		// A report that a lost key signed does not count, so it is repeated until the label agrees.
+		told := m.role == m.reported && (signer == m.signer || m.role == layout.Role(pod.Object))
+		lacksKey := pod.Pod.AgentKeyed && signer == ""
+		if told || lacksKey || pod.Terminating() || m.condition.stage == CrashLoop || pod.Pod.Phase != corev1.PodRunning {
 			m.reportDue = time.Time{}
 		} else if w.elapsed(&m.reportDue, w.Probe) {
 			// No two reports have the same time, as with real clocks.
 			w.now = w.now.Add(time.Microsecond)
-			m.reported, m.reportDue = m.role, time.Time{}
+			m.reported, m.signer, m.reportDue = m.role, signer, time.Time{}
 			w.ReportRole(pod.Ref, m.role, w.now)
 		}
 	}
 }
 
-// ReportRole leaves a sidecar's report, true or not, dated as given.
+// signer returns the public key of a pod that has one.
+func (w *World) signer(pod *object) string {
+	if !pod.Pod.AgentKeyed {
+		return ""
+	}
+	if secret := w.Get(record.Ref{Kind: record.KindSecret, Namespace: pod.Namespace, Name: apis.AgentKeyName(pod.Name)}); secret != nil {
+		return secret.PublicKey
+	}
+	return ""
+}
+
+// ReportRole leaves a sidecar's report, true or not, dated as given. One dated in the
+// past was made then and arrives late. One dated ahead is from a node whose clock is wrong.
 func (w *World) ReportRole(pod record.Ref, role string, at time.Time) {
 	if o := w.objects[pod]; o != nil {
-		w.emit(o, record.Event{Reason: project.ReasonRoleProbe, Role: &role, Last: at.Truncate(time.Microsecond)})
+		e := record.Event{Reason: project.ReasonRoleProbe, Role: &role, Last: at.Truncate(time.Microsecond), Signer: w.signer(o)}
+		if e.Signer != "" {
+			e.Number = uint64(sooner(at, w.now).UnixMicro()) //nolint:gosec // It is after 1970.
+		}
+		w.emit(o, e)
+	}
+}
+
+// ForgeRole leaves a report about a pod that another pod signed or, if there is no such pod, that nobody did.
+func (w *World) ForgeRole(pod, by record.Ref, role string, at time.Time) {
+	e := record.Event{Reason: project.ReasonRoleProbe, Role: &role, Last: at}
+	if forger := w.objects[by]; forger != nil {
+		e.Signer, e.Number = w.signer(forger), math.MaxInt64
+	}
+	if o := w.objects[pod]; o != nil {
+		w.emit(o, e)
 	}
 }
 
@@ -188,6 +222,9 @@ func (w *World) call(step record.Step) error {
 	host := w.objects[step.Target]
 	if host == nil || host.UID != step.UID || host.Pod.Phase != corev1.PodRunning {
 		return fmt.Errorf("dial the sidecar: %w", errUnreachable)
+	}
+	if host.Pod.AgentKeyed && (step.Action.TokenSecret != apis.AgentKeyName(host.Name) || w.signer(host) == "") {
+		return errors.New("the caller lacks the pod's key")
 	}
 	err := w.act(host, step)
 	entry := Entry{Kind: Action, Writer: EngineWriter, Step: &step}

@@ -238,7 +238,13 @@ func (w *World) emit(about *object, e record.Event) {
 		UID: uid, ResourceVersion: w.nextVersion(), Created: w.stamp(), Event: &e,
 	}
 	about.events = append(slices.DeleteFunc(about.events, func(old *record.Object) bool {
-		return old.Event.Reason == e.Reason && !old.Event.Last.After(e.Last)
+		switch {
+		case old.Event.Reason != e.Reason || old.Event.Signer != e.Signer:
+			return false
+		case e.Role != nil:
+			return record.CompareReports(event, old) > 0
+		}
+		return !old.Event.Last.After(e.Last)
 	}), event)
 	w.sightings = append(w.sightings, event)
 }

@@ -47,7 +47,7 @@ func (a *agent) serveAction(w http.ResponseWriter, r *http.Request) {
 // answer refuses a caller with an HTTP status. All else is told under status 200, as the protocol has it.
 func (a *agent) answer(r *http.Request) (int, reply) {
 	if !a.authorised(r) {
-		return http.StatusUnauthorized, failure("preconditionFailed", "the caller does not have this component's token")
+		return http.StatusUnauthorized, failure("preconditionFailed", "the caller does not have this pod's token")
 	}
 	epoch, err := strconv.ParseInt(r.Header.Get(apis.AgentEpochHeader), 10, 64)
 	if err != nil {
@@ -72,6 +72,9 @@ func (a *agent) answer(r *http.Request) (int, reply) {
 		if name == "" || strings.Contains(name, "=") || strings.Contains(name+value, "\x00") {
 			return http.StatusOK, failure("badRequest", "the parameter %q cannot be an environment variable", name)
 		}
+		if !a.takes(asked.Action, name) {
+			return http.StatusOK, failure("badRequest", "the action %s takes no parameter %q", asked.Action, name)
+		}
 		env = append(env, name+"="+value)
 	}
 
@@ -95,6 +98,14 @@ func (a *agent) answer(r *http.Request) (int, reply) {
 	default:
 	}
 	return http.StatusOK, answer
+}
+
+// takes reports whether a call may set a variable. A pod without a key was never told the names of its vars.
+func (a *agent) takes(action, name string) bool {
+	if !a.Keyed {
+		return !apis.LoadsCode(name)
+	}
+	return apis.ActionTakes(action, a.Vars, name)
 }
 
 // authorised reads the token each time, since the kubelet replaces the file when the Secret changes.

@@ -4,16 +4,21 @@ package agent
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/podkey"
 )
 
 const roleProbe = "roleProbe"
@@ -24,7 +29,11 @@ type Options struct {
 	Actions string
 	// Roles are those that the definition declares.
 	Roles []string
-	// Inputs is the folder with the token and the pod's role label, and State one that outlives the container.
+	// Vars name the definition's vars, which a call may set beside its action's own parameters.
+	Vars []string
+	// Keyed is false in a pod that was made without a key, and has since pulled a newer agent.
+	Keyed bool
+	// Inputs is the folder with the pod's token, key and role label, and State one that outlives the container.
 	Inputs, State string
 	// Report publishes the result of a role probe.
 	Report func(context.Context, Report) error
@@ -51,9 +60,15 @@ func Serve(ctx context.Context, listener net.Listener, options Options) error {
 	if a.fence, err = openFence(options.State); err != nil {
 		return err
 	}
+	if options.Keyed {
+		if _, err := a.key(); err != nil {
+			return err
+		}
+		listener = tls.NewListener(listener, podkey.ServerTLS(a.key))
+	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1.0/action", a.serveAction)
-	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second}
+	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(a.Logger.Handler(), slog.LevelWarn)}
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -70,4 +85,13 @@ func Serve(ctx context.Context, listener net.Listener, options Options) error {
 		return err
 	}
 	return nil
+}
+
+// key reads the pod's key each time, since the kubelet replaces the file when the Secret changes.
+func (a *agent) key() (podkey.Key, error) {
+	text, err := os.ReadFile(filepath.Join(a.Inputs, apis.AgentPrivateKey))
+	if err != nil {
+		return podkey.Key{}, fmt.Errorf("read the pod's key: %w", err)
+	}
+	return podkey.New(text)
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/cmd/internal/agent"
+	"github.com/opslog/opslog/events/podkey"
 )
 
 // A pod is an agent whose actions are shell scripts that run in its folder.
@@ -23,6 +24,7 @@ type pod struct {
 	t       *testing.T
 	dir     string
 	url     string
+	client  *http.Client
 	reports chan agent.Report
 	stop    func()
 }
@@ -58,19 +60,28 @@ func restart(t *testing.T, dir string, scripts map[string]string) *pod {
 	must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	p := &pod{t: t, dir: dir, url: "http://" + listener.Addr().String() + "/v1.0/action", reports: make(chan agent.Report, 100)}
+	p := &pod{t: t, dir: dir, url: "https://" + listener.Addr().String() + "/v1.0/action", reports: make(chan agent.Report, 100)}
 	p.write("token", "right")
+	p.write("agent-key", "first")
+	p.client = pinnedTo(t, "first")
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() {
 		done <- agent.Serve(ctx, listener, agent.Options{
 			Actions: string(text), Roles: []string{"leader", "follower"}, Inputs: dir, State: dir, Logger: slog.New(slog.DiscardHandler),
+			Keyed: true, Vars: []string{"A", "LD_PRELOAD"},
 			Report: func(_ context.Context, r agent.Report) error { p.reports <- r; return nil },
 		})
 	}()
 	p.stop = sync.OnceFunc(func() { cancel(); must(t, <-done) })
 	t.Cleanup(p.stop)
 	return p
+}
+
+func pinnedTo(t *testing.T, text string) *http.Client {
+	key, err := podkey.New([]byte(text))
+	must(t, err)
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: key.ClientTLS(), DisableKeepAlives: true}}
 }
 
 func (p *pod) write(name, text string) {
@@ -97,7 +108,7 @@ func (p *pod) post(ctx context.Context, token, epoch, body string) (r reply) {
 	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, p.url, strings.NewReader(body))
 	request.Header.Set("Authorization", "Bearer "+token)
 	request.Header.Set("Opslog-Epoch", epoch)
-	response, err := http.DefaultClient.Do(request)
+	response, err := p.client.Do(request)
 	if err != nil {
 		return reply{Error: err.Error()}
 	}
@@ -137,6 +148,40 @@ func TestOnlyTheCurrentEngineIsServed(t *testing.T) {
 	expect("new", "6", http.StatusOK)
 	p.write("token", "")
 	expect("", "6", http.StatusUnauthorized)
+}
+
+func TestOnlyTLSWithThePodsKeyIsServed(t *testing.T) {
+	p := start(t, t.TempDir(), map[string]string{"mark": "printf x >>marks"})
+	plain, err := http.NewRequestWithContext(t.Context(), http.MethodPost, strings.Replace(p.url, "https", "http", 1), strings.NewReader(`{"action": "mark"}`))
+	must(t, err)
+	plain.Header = http.Header{"Authorization": {"Bearer right"}, "Opslog-Epoch": {"5"}}
+	// The server may hang up before its refusal is read.
+	if response, err := http.DefaultClient.Do(plain); err == nil {
+		must(t, response.Body.Close())
+	}
+	p.write("agent-key", "second")
+	if r := p.call(`{"action": "mark"}`); !strings.Contains(r.Error, podkey.ErrStranger.Error()) {
+		t.Errorf("with the old key pinned: got %+v", r)
+	}
+	p.client = pinnedTo(t, "second")
+	if r := p.call(`{"action": "mark"}`); r.Error != "" || p.read("marks") != "x" {
+		t.Errorf("got %+v, and the runs were %q; want only the last to run", r, p.read("marks"))
+	}
+}
+
+func TestOnlyDeclaredParametersAreSet(t *testing.T) {
+	p := start(t, t.TempDir(), map[string]string{"memberJoin": "printf x >>marks"})
+	for name, taken := range map[string]bool{
+		"A": true, "KB_JOIN_MEMBER_POD_NAME": true,
+		"B": false, "BASH_ENV": false, "PATH": false, "KB_ACCOUNT_STATEMENT": false, "OPSLOG_ACTIONS": false,
+		"LD_PRELOAD": false, // though the definition declares it
+	} {
+		before := p.read("marks")
+		r := p.call(fmt.Sprintf(`{"action": "memberJoin", "parameters": {%q: "/bin"}}`, name))
+		if ran := p.read("marks") != before; ran != taken || (r.Error == "badRequest") == taken {
+			t.Errorf("%s: got %+v, and it ran: %t", name, r, ran)
+		}
+	}
 }
 
 func TestAnswers(t *testing.T) {
@@ -223,4 +268,36 @@ func TestRoleIsReportedUntilTheLabelAgrees(t *testing.T) {
 	p.await("longer than the next repeat would take", func() bool { return len(p.read("probes")) > probes+5 })
 	p.write("truth", "follower")
 	expect("follower")
+}
+
+func TestReportsAreNumberedWithoutAClock(t *testing.T) {
+	scripts := map[string]string{"roleProbe": "cat truth 2>/dev/null || echo leader"}
+	p := start(t, t.TempDir(), scripts)
+	// Repeats of earlier reports may still be on their way.
+	next := func(after uint64) (r agent.Report) {
+		t.Helper()
+		for r.Number <= after {
+			select {
+			case r = <-p.reports:
+			case <-time.After(time.Minute):
+				t.Fatalf("no report came after number %d", after)
+			}
+		}
+		return r
+	}
+	expect := func(r agent.Report, number uint64, output string) {
+		t.Helper()
+		if r.Number != number || r.Output != output || r.Key == nil {
+			t.Fatalf("got %+v, want %s signed as number %d", r, output, number)
+		}
+	}
+	expect(next(0), 1, "leader")
+	expect(next(0), 1, "leader") // The engine has not taken it.
+	p.write("truth", "follower")
+	expect(next(1), 2, "follower")
+	p.write("report", "2")
+	expect(next(2), 3, "follower") // It was taken, and the label still disagrees.
+	p.stop()
+	p = restart(t, p.dir, scripts)
+	expect(next(0), 4, "follower")
 }

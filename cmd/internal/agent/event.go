@@ -71,7 +71,7 @@ func (p Pod) event(report Report) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(corev1.Event{
+	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: fmt.Sprintf("%s.%x", p.Name, report.Time.UnixNano())},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: types.UID(p.UID), FieldPath: "spec.containers{" + apis.AgentContainer + "}",
@@ -79,5 +79,9 @@ func (p Pod) event(report Report) ([]byte, error) {
 		Type: corev1.EventTypeNormal, Reason: roleProbe, Action: roleProbe, Message: string(message), EventTime: metav1.NewMicroTime(report.Time),
 		Source:              corev1.EventSource{Component: apis.AgentContainer, Host: p.Node},
 		ReportingController: apis.AgentContainer, ReportingInstance: p.Name,
-	})
+	}
+	if report.Key != nil {
+		report.Key.Sign(event, report.Number)
+	}
+	return json.Marshal(event)
 }

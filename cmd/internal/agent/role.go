@@ -5,17 +5,21 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/podkey"
 )
 
 const (
 	firstRepeat   = 2 * time.Second
 	slowestRepeat = time.Minute
 	maxRole       = 256
+	// numberFile holds the number of the last report, for the container's next run.
+	numberFile = "reported"
 )
 
 // A Report is the result of one role probe.
@@ -23,6 +27,9 @@ type Report struct {
 	Time time.Time
 	// Output is the role. Failure, if set, says why there is none.
 	Output, Failure string
+	// Number orders the pod's reports. Key signs this one, unless the pod has none.
+	Number uint64
+	Key    *podkey.Key
 }
 
 // watchRole reports each change of role. It says nothing more, unless the pod's
@@ -30,6 +37,7 @@ type Report struct {
 func (a *agent) watchRole(ctx context.Context, probe appsv1.Probe) {
 	var last Report
 	var gap time.Duration
+	number := readNumber(a.State, numberFile)
 	for pause := time.Duration(probe.InitialDelaySeconds) * time.Second; ; pause = probe.Period() {
 		select {
 		case <-ctx.Done():
@@ -42,7 +50,7 @@ func (a *agent) watchRole(ctx context.Context, probe appsv1.Probe) {
 		report.Output, report.Failure = strings.TrimSpace(string(result.Output)), result.Message
 		report.Output = report.Output[:min(len(report.Output), maxRole)]
 
-		next, due := firstRepeat, report.Time.Sub(last.Time) >= gap
+		next, due, repeat := firstRepeat, report.Time.Sub(last.Time) >= gap, false
 		switch {
 		case ctx.Err() != nil:
 			return
@@ -50,17 +58,43 @@ func (a *agent) watchRole(ctx context.Context, probe appsv1.Probe) {
 		case due && report.Failure != last.Failure:
 			next = 2 * gap // The words may differ only by a time, so they come ever more rarely.
 		case due && report.Failure == "" && !a.labelled(report.Output):
-			next = min(2*gap, slowestRepeat)
+			next, repeat = min(2*gap, slowestRepeat), true
 		default:
 			continue
 		}
-		if err := a.Report(ctx, report); err != nil {
+		// Until the engine has taken a report, its repeats keep its number, so that no copy of one is ever news.
+		if taken := readNumber(a.Inputs, apis.AgentReportFile); !repeat || taken >= number || number != last.Number {
+			number = max(number, taken) + 1
+			if err := replaceFile(filepath.Join(a.State, numberFile), strconv.AppendUint(nil, number, 10), 0o600); err != nil {
+				a.Logger.Error("cannot note the report's number", "error", err)
+			}
+		}
+		report.Number = number
+		if err := a.publish(ctx, report); err != nil {
 			a.Logger.Error("cannot report the role", "error", err)
 			continue
 		}
 		a.Logger.Info("reported", "role", report.Output, "failure", report.Failure)
 		last, gap = report, next
 	}
+}
+
+func (a *agent) publish(ctx context.Context, report Report) error {
+	if a.Keyed {
+		key, err := a.key()
+		if err != nil {
+			return err
+		}
+		report.Key = &key
+	}
+	return a.Report(ctx, report)
+}
+
+// readNumber returns 0 for a file that is missing or empty.
+func readNumber(folder, name string) uint64 {
+	text, _ := os.ReadFile(filepath.Join(folder, name))
+	number, _ := strconv.ParseUint(string(text), 10, 64)
+	return number
 }
 
 // labelled reports whether the pod has the label that a probe's output calls for.

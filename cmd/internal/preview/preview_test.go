@@ -50,10 +50,21 @@ func TestPlanShowsTheOpAndChangesNothing(t *testing.T) {
 func TestPlanOfShardsBesideKubeBlocks(t *testing.T) {
 	s := newSite(t, "{shards: 2, component: {replicas: 1}}")
 	// Only opslog's pods have its agent.
-	want := strings.ReplaceAll(steps(s.plan("horizontalScaling: {shards: 1}")), "delete c-s-cd8-agent, ", "")
+	ours := strings.NewReplacer("delete c-s-cd8-agent, ", "", "delete c-s-cd8-0-agent-key, ", "")
+	want := ours.Replace(steps(s.plan("horizontalScaling: {shards: 1}")))
 	contains(t, "steps", want, "shardRemove")
 	s.restartIn(record.ModeObserve)
 	equal(t, "steps", steps(s.plan("horizontalScaling: {shards: 1}")), want)
+}
+
+func TestPlanBesideKubeBlocksWithNoActionButTheProbe(t *testing.T) {
+	s := newSite(t, "")
+	s.patch("alice", record.KindComponentDefinition, "db", "spec: {lifecycleActions: {switchover: null, memberJoin: null, memberLeave: null}}")
+	s.settle()
+	want := steps(s.plan("restart: {}"))
+	contains(t, "steps", want, "create c-db-0")
+	s.restartIn(record.ModeObserve)
+	equal(t, "steps", steps(s.plan("restart: {}")), want)
 }
 
 func TestPlanComesAfterTheQueue(t *testing.T) {

@@ -160,6 +160,10 @@ func bareDefinition(o *record.Object) *record.Object {
 		UpdateStrategy: was.UpdateStrategy, PodManagementPolicy: was.PodManagementPolicy,
 		LifecycleActions: &appsv1.LifecycleActions{Switchover: bareAction(actions.Switchover), MemberJoin: bareAction(actions.MemberJoin), MemberLeave: bareAction(actions.MemberLeave)},
 	}
+	// Only a pod with a sidecar can report a role.
+	if len(was.Roles) > 0 {
+		spec.LifecycleActions.RoleProbe = &appsv1.Probe{Action: *bareAction(&appsv1.Action{}), PeriodSeconds: 1}
+	}
 	for _, c := range was.Runtime.Containers {
 		spec.Runtime.Containers = append(spec.Runtime.Containers, corev1.Container{Name: c.Name, Image: cmp.Or(c.Image, c.Name), Resources: c.Resources})
 	}

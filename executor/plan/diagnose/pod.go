@@ -55,8 +55,14 @@ func Pod(d *draft.Draft, c *layout.Component, pod *record.Object) []record.Wait 
 		w := About(pod, record.ReasonNoRole, since, "the pod is Ready but has reported no role ("+strings.Join(c.Roles, ", ")+")",
 			fmt.Sprintf("continues once its role probe reports one; see kubectl logs -n %s %s --all-containers", pod.Namespace, pod.Name))
 		for _, e := range d.View.Events(pod) {
-			if e.Event.Reason == "roleProbeFailed" {
+			switch {
+			case e.Event.Reason == "roleProbeFailed" && (!p.AgentKeyed || layout.Authentic(d.View, pod, e.Event)):
 				w.Detail, w.Evidence = w.Detail+"; the probe failed: "+e.Event.Message, append(w.Evidence, e.Seq)
+			case e.Event.Role != nil && layout.Authentic(d.View, pod, e.Event) && strings.EqualFold(*e.Event.Role, c.Roles[0]):
+				if i := slices.IndexFunc(c.Pods, c.Leads); i >= 0 {
+					w.Detail = fmt.Sprintf("the pod reports the role %s, which %s has; it may hold a database of its own", c.Roles[0], c.Pods[i].Name)
+					w.Evidence = append(w.Evidence, e.Seq)
+				}
 			}
 		}
 		return []record.Wait{w}

@@ -64,8 +64,12 @@ func (l *Layout) ActionStep(c *Component, def *appsv1.Action, action record.Acti
 	}
 	action.Address = netip.AddrPortFrom(ip, uint16(cmp.Or(host.Pod.AgentPort, apis.AgentPort))).String() //nolint:gosec // A container port fits.
 	action.TimeoutSeconds, action.Domain = def.TimeoutSeconds, l.Domain(c)
-	if l.View.Epoch.Mode == record.ModeStandalone {
-		action.TokenSecret, action.Epoch, action.Vars = apis.AgentName(c.Workload), l.View.EpochBegan, c.Vars
+	action.Vars = c.Vars
+	switch {
+	case host.Pod.AgentKeyed:
+		action.TokenSecret, action.Epoch = apis.AgentKeyName(host.Name), l.View.EpochBegan
+	case l.View.Epoch.Mode == record.ModeStandalone:
+		action.TokenSecret, action.Epoch = apis.AgentName(c.Workload), l.View.EpochBegan
 	}
 	return record.Step{Verb: record.VerbAction, Target: host.Ref, UID: host.UID, Why: why, Action: &action}, nil
 }

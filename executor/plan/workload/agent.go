@@ -22,7 +22,6 @@ const (
 	agentProgram     = "opslog-agent"
 	agentVolume      = "opslog-agent"
 	agentInputVolume = "opslog-agent-input"
-	tokenLength      = 43 // letters, for over 240 bits
 )
 
 // agentActions returns what the sidecar can be asked to run, by name.
@@ -107,16 +106,15 @@ func (c *component) serviceAccount() string {
 	return cmp.Or(c.Group.Spec.ServiceAccountName, c.Group.Def.Spec.Runtime.ServiceAccountName)
 }
 
-// agentSupplies returns the token that callers must show, and the right to report roles.
-func (c *component) agentSupplies() []supply {
+// agentSupplies returns the right to report roles, and the token of the pods that were made without a key.
+func (c *component) agentSupplies() (all []supply) {
 	if c.agent == nil {
 		return nil
 	}
 	name := apis.AgentName(c.Workload)
-	all := []supply{{
-		kind: record.KindSecret, name: name, why: "a token for calls to the sidecars", fields: draft.Fields{},
-		content: &record.Content{Generate: map[string]appsv1.PasswordGenerationPolicy{apis.AgentTokenKey: {Length: tokenLength}}},
-	}}
+	if slices.ContainsFunc(c.Pods, func(pod *record.Object) bool { return keyless(pod.Pod) }) {
+		all = append(all, randomSecret(name, "a token for calls to the sidecars", apis.AgentTokenKey))
+	}
 	if c.Group.Actions().RoleProbe == nil {
 		return all
 	}
@@ -144,7 +142,7 @@ func (c *component) addAgent(spec *corev1.PodSpec, b *blueprint) {
 	port := freePort(spec.Containers)
 	sidecar := corev1.Container{
 		Name: apis.AgentContainer, Image: cmp.Or(c.agent.Image, host.Image), ImagePullPolicy: host.ImagePullPolicy,
-		Command:         []string{apis.AgentFolder + "/" + agentProgram, "serve", "--port", strconv.Itoa(int(port))},
+		Command:         []string{apis.AgentFolder + "/" + agentProgram, "serve", "--port", strconv.Itoa(int(port)), apis.AgentKeyFlag},
 		Ports:           []corev1.ContainerPort{{Name: "http", ContainerPort: port}},
 		Env:             withEnv(withEnv(withEnv(b.vars, c.agent.Env), b.env), c.agentEnv()),
 		VolumeMounts:    append(slices.Clone(host.VolumeMounts), folder, corev1.VolumeMount{Name: agentInputVolume, MountPath: apis.AgentInputFolder, ReadOnly: true}),
@@ -158,9 +156,12 @@ func (c *component) addAgent(spec *corev1.PodSpec, b *blueprint) {
 		Name: "init-" + apis.AgentContainer, Image: cmp.Or(c.d.View.Epoch.AgentImage, "opslog"),
 		Command: []string{agentProgram, "install", apis.AgentFolder}, VolumeMounts: []corev1.VolumeMount{folder}, SecurityContext: host.SecurityContext,
 	})
-	token := &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: apis.AgentName(c.Workload)}}
-	role := corev1.DownwardAPIVolumeFile{Path: apis.AgentRoleFile, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + apis.LabelRole + "']"}}
-	input := []corev1.VolumeProjection{{Secret: token}, {DownwardAPI: &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{role}}}}
+	key := &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: apis.AgentKeyName(spec.Hostname)}}
+	files := []corev1.DownwardAPIVolumeFile{
+		{Path: apis.AgentRoleFile, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + apis.LabelRole + "']"}},
+		{Path: apis.AgentReportFile, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + apis.AnnotationReportNumber + "']"}},
+	}
+	input := []corev1.VolumeProjection{{Secret: key}, {DownwardAPI: &corev1.DownwardAPIProjection{Items: files}}}
 	spec.Volumes = append(spec.Volumes,
 		corev1.Volume{Name: agentVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
 		corev1.Volume{Name: agentInputVolume, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: input}}})
@@ -175,9 +176,20 @@ func (c *component) agentEnv() []corev1.EnvVar {
 		field("KB_AGENT_POD_IP", "status.podIP"), field("KB_AGENT_NODE_NAME", "spec.nodeName"),
 		{Name: "OPSLOG_COMPONENT", Value: c.Name},
 		{Name: "OPSLOG_ROLES", Value: strings.Join(c.Roles, ",")},
+		{Name: apis.AgentVarsEnv, Value: strings.Join(c.settableVars(), ",")},
 		// The kubelet would expand $(NAME) and $$ inside the commands.
 		{Name: "OPSLOG_ACTIONS", Value: strings.ReplaceAll(string(draft.JSON(c.agent.Commands)), "$", "$$")},
 	}
+}
+
+// settableVars names the vars whose current values a call may bring. Only the kubelet reads Secrets and ConfigMaps.
+func (c *component) settableVars() (names []string) {
+	for _, v := range c.Group.Def.Spec.Vars {
+		if from := v.ValueFrom; from == nil || from.SecretKeyRef == nil && from.ConfigMapKeyRef == nil && from.CredentialVarRef == nil {
+			names = append(names, v.Name)
+		}
+	}
+	return names
 }
 
 func freePort(containers []corev1.Container) int32 {

@@ -52,7 +52,7 @@ func (c *component) createPods() {
 				continue
 			}
 		}
-		if created < stepsAtOnce && c.ensureClaims(name) {
+		if created < stepsAtOnce && c.ensureClaims(name) && c.ensureKey(name) {
 			c.try(c.createPod(name, why))
 			starting, created = starting+1, created+1
 		}

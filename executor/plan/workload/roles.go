@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
@@ -12,36 +13,46 @@ import (
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-// report is the role that a pod should carry, and when it said so, in microseconds.
+// report is the role that a pod should carry.
+//
+// No node's clock orders reports. Those of one pod are ordered by their signed
+// numbers, and those of two pods by when the API server stored them. The pod's
+// annotations hold both for the last report taken, so that a copy of an old
+// report is no news even if the log is lost.
 type report struct {
 	pod  *record.Object
 	role string
-	at   int64
+	// version is that of the Event that first brought the report.
+	version uint64
+	// event is nil if the report has been taken, and role is then the pod's label.
+	event *record.Object
 }
 
 // labelRoles writes the role that each pod last reported, and reports whether it is changing any.
 func (c *component) labelRoles() (changing bool) {
 	var reports []report
-	var leader report
 	for _, pod := range c.Pods {
-		if pod.Terminating() {
-			continue
+		if !pod.Terminating() {
+			reports = append(reports, c.latestReport(pod))
 		}
-		r := c.latestReport(pod)
-		if len(c.Roles) > 1 && r.role == c.Roles[0] && r.at > leader.at {
-			leader = r
-		}
-		reports = append(reports, r)
 	}
+	leader := c.believedLeader(reports)
 	for _, r := range reports {
 		why := "it reported its role: " + cmp.Or(r.role, "none")
-		// Of two that claim to lead, the later is believed. Only the other's claim is void: its
-		// report that it follows may be older than the leader's, and still on its way.
-		void := c.Group.Actions().Switchover != nil && r.role == leader.role && r.at < leader.at
-		if void {
+		notes := r.receipt()
+		switch rival := leader != nil && r.pod != leader.pod && r.role == leader.role; {
+		case rival && r.version < leader.version:
+			// Only its claim is void: its report that it follows may be older than the leader's, and still on its way.
 			r.role, why = "", "its report of the role "+leader.role+" is ignored: "+leader.pod.Name+" has reported that since"
-		}
-		if !void && r.role == layout.Role(r.pod) {
+		case rival && layout.Role(r.pod) == "":
+			// The report is not taken, so it counts once the leader's no longer stands. Its date says that it was seen.
+			date := notes[apis.AnnotationRoleVersion]
+			if date == r.pod.Annotations[apis.AnnotationRoleVersion] {
+				continue
+			}
+			notes = draft.Fields{apis.AnnotationRoleVersion: date}
+			r.role, why = "", "its report of the role "+leader.role+" is ignored: it has not been seen to follow, and "+leader.pod.Name+" still leads"
+		case r.role == layout.Role(r.pod) && (r.event == nil || !r.pod.Pod.AgentKeyed):
 			continue
 		}
 		var label any
@@ -51,26 +62,64 @@ func (c *component) labelRoles() (changing bool) {
 			c.losingRole = true
 		}
 		c.try(draft.Patch(record.VerbPatch, r.pod, draft.Fields{"metadata": draft.Fields{
-			"labels":      draft.Fields{apis.LabelRole: label},
-			"annotations": draft.Fields{apis.AnnotationRoleVersion: strconv.FormatInt(r.at, 10)},
+			"labels": draft.Fields{apis.LabelRole: label}, "annotations": notes,
 		}}, why))
 		changing = true
 	}
 	return changing
 }
 
-// latestReport prefers an Event to the label only if the Event is the newer.
+// believedLeader returns the latest claim to lead, or nil. It applies only where
+// leadership can be handed over, and so is known to be one pod's.
+func (c *component) believedLeader(reports []report) (leader *report) {
+	if len(c.Roles) < 2 || c.Group.Actions().Switchover == nil {
+		return nil
+	}
+	claims := slices.DeleteFunc(slices.Clone(reports), func(r report) bool { return r.role != c.Roles[0] })
+	led := slices.ContainsFunc(claims, func(r report) bool { return r.pod.Pod.Ready && c.Leads(r.pod) })
+	for _, r := range claims {
+		// A pod that has never been seen to follow may have founded a second database.
+		doubted := led && layout.Role(r.pod) == ""
+		if !doubted && (leader == nil || r.version > leader.version) {
+			leader = &r
+		}
+	}
+	return leader
+}
+
+// latestReport prefers an Event to the label only if it is the pod's own, and newer than the last report taken.
 func (c *component) latestReport(pod *record.Object) report {
 	r := report{pod: pod, role: layout.Role(pod)}
-	r.at, _ = strconv.ParseInt(pod.Annotations[apis.AnnotationRoleVersion], 10, 64)
+	number, _ := strconv.ParseUint(pod.Annotations[apis.AnnotationReportNumber], 10, 64)
+	r.version, _ = strconv.ParseUint(pod.Annotations[apis.AnnotationReportVersion], 10, 64)
 	for _, e := range c.d.View.Events(pod) {
-		if e.Event.Role == nil || e.Event.Last.UnixMicro() <= r.at {
-			continue
-		}
-		r.role, r.at = "", e.Event.Last.UnixMicro()
-		if i := slices.IndexFunc(c.Roles, func(role string) bool { return strings.EqualFold(role, *e.Event.Role) }); i >= 0 {
-			r.role = c.Roles[i]
+		switch {
+		case e.Event.Role == nil || !layout.Authentic(c.d.View, pod, e.Event):
+		case pod.Pod.AgentKeyed && e.Event.Number <= number:
+		case !pod.Pod.AgentKeyed && e.Version() <= r.version:
+		case r.version == 0 && !pod.Pod.AgentKeyed && pod.Annotations[apis.AnnotationRoleVersion] == micros(e.Event.Last):
+			// An earlier release took it, and noted only its date.
+			r.version = e.Version()
+		default:
+			r.role, r.version, r.event = "", e.Version(), e
+			if i := slices.IndexFunc(c.Roles, func(role string) bool { return strings.EqualFold(role, *e.Event.Role) }); i >= 0 {
+				r.role = c.Roles[i]
+			}
 		}
 	}
 	return r
 }
+
+// receipt returns the annotations that say that the report was taken.
+func (r report) receipt() draft.Fields {
+	notes := draft.Fields{apis.AnnotationReportVersion: strconv.FormatUint(r.version, 10)}
+	if r.event != nil {
+		notes[apis.AnnotationRoleVersion] = micros(r.event.Seen)
+	}
+	if r.event != nil && r.pod.Pod.AgentKeyed {
+		notes[apis.AnnotationReportNumber] = strconv.FormatUint(r.event.Event.Number, 10)
+	}
+	return notes
+}
+
+func micros(t time.Time) string { return strconv.FormatInt(t.UnixMicro(), 10) }

@@ -66,6 +66,11 @@ func (c *component) supply() (usable bool) {
 		}
 		usable = usable && o != nil && len(c.waits) > before
 	}
+	for _, pod := range c.Pods {
+		if pod.Pod.AgentKeyed && !pod.Terminating() {
+			c.ensureKey(pod.Name)
+		}
+	}
 	// A pod that has yet to be replaced may still mount what the spec no longer yields.
 	if surplus := slices.DeleteFunc(c.ownSupplies(true), c.wantsSupply); len(surplus) > 0 && c.upToDate() {
 		c.deleteAll(surplus, "the spec no longer yields it")
@@ -74,7 +79,7 @@ func (c *component) supply() (usable bool) {
 }
 
 func (c *component) wantsSupply(o *record.Object) bool {
-	return slices.ContainsFunc(c.supplies, func(s supply) bool { return s.kind == o.Kind && s.name == o.Name })
+	return c.wantsKey(o) || slices.ContainsFunc(c.supplies, func(s supply) bool { return s.kind == o.Kind && s.name == o.Name })
 }
 
 func (c *component) supplyStep(s supply, o *record.Object) record.Step {

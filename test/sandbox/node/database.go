@@ -46,6 +46,7 @@ type member struct {
 	startAt   time.Time
 	ip        string
 	sidecar   *http.Server
+	number    uint64 // of the last report
 	report    probeReport
 	reportDue time.Time
 	reportGap time.Duration

@@ -3,7 +3,9 @@ package node
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,7 +49,15 @@ func (n *Node) reportRole(ctx context.Context, m *member, pod *corev1.Pod) error
 		n.queue.AddAfter(m.task(), untilDue)
 		return nil
 	}
-	if err := n.sendProbeEvent(ctx, pod, report); err != nil {
+	// A repeat gets a new number only once the old one was taken.
+	taken, _ := strconv.ParseUint(pod.Annotations[takenAnnotation], 10, 64)
+	n.mu.Lock()
+	if changed || taken >= m.number {
+		m.number = max(m.number, taken) + 1
+	}
+	number := m.number
+	n.mu.Unlock()
+	if err := n.sendProbeEvent(ctx, pod, report, number); err != nil {
 		return err
 	}
 
@@ -62,7 +72,7 @@ func (n *Node) reportRole(ctx context.Context, m *member, pod *corev1.Pod) error
 	return nil
 }
 
-func (n *Node) sendProbeEvent(ctx context.Context, pod *corev1.Pod, report probeReport) error {
+func (n *Node) sendProbeEvent(ctx context.Context, pod *corev1.Pod, report probeReport, number uint64) error {
 	body := struct {
 		Instance string `json:"instance"`
 		Probe    string `json:"probe"`
@@ -81,6 +91,13 @@ func (n *Node) sendProbeEvent(ctx context.Context, pod *corev1.Pod, report probe
 	event.Type, event.Action, event.EventTime = corev1.EventTypeNormal, roleProbe, metav1.NowMicro()
 	event.ReportingInstance, event.Source.Host = pod.Name, pod.Spec.NodeName
 	event.InvolvedObject.FieldPath = "spec.containers{" + sidecarName + "}"
+	if secret := keySecret(pod); secret != "" {
+		key, err := n.keyReader(pod.Namespace, secret)()
+		if err != nil {
+			return errors.New("sign a report: " + err.Error()) // A NotFound would not be tried again.
+		}
+		key.Sign(event, number)
+	}
 	_, err = n.client.CoreV1().Events(pod.Namespace).Create(ctx, event, metav1.CreateOptions{})
 	return err
 }

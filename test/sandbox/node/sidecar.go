@@ -3,11 +3,16 @@ package node
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/opslog/opslog/events/podkey"
 )
 
 const (
@@ -56,12 +61,20 @@ func (n *Node) connect(m *member) error {
 			n.addresses.release(ip) // the retry takes the next one
 			return err
 		}
+		if secret := keySecret(m.pod); secret != "" {
+			listener = tls.NewListener(listener, podkey.ServerTLS(n.keyReader(m.pod.Namespace, secret)))
+		}
+		pod := m.pod
 		mux := http.NewServeMux()
 		mux.HandleFunc("POST /v1.0/action", func(w http.ResponseWriter, r *http.Request) {
+			if !n.authorised(pod, r) {
+				w.WriteHeader(http.StatusUnauthorized)
+				return
+			}
 			w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(n.serveAction(m, r)) // the caller may have gone
 		})
-		server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
+		server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 		go func() { _ = server.Serve(listener) }()
 		m.sidecar = server
 	}
@@ -81,6 +94,10 @@ func (n *Node) serveAction(m *member, r *http.Request) actionReply {
 		return actionReply{Error: "badRequest", Message: err.Error()}
 	}
 	n.mu.Lock()
+	if name := undeclared(m.pod, req); name != "" {
+		n.mu.Unlock()
+		return actionReply{Error: "badRequest", Message: fmt.Sprintf("the action %s takes no parameter %q", req.Action, name)}
+	}
 	n.record(m, Entry{Kind: ActionCalled, Action: req.Action, Parameters: req.Parameters})
 	n.mu.Unlock()
 
