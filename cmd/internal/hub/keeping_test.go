@@ -2,9 +2,7 @@ package hub
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/http/httptest"
 	"os"
@@ -95,12 +93,7 @@ func TestAStreamThatFailedAWriteShowsAndRecovers(t *testing.T) {
 	// A server opens a block at the first write, and cannot open a link to itself.
 	must(t, errors.Join(os.Rename(block, block+".away"), os.Symlink(block, block)))
 	must(t, h.find("a").js.Conn().Publish(queueSubject, []byte("a command")))
-	sandbox.Eventually(t, "the hub to say that it cannot write", func() error {
-		if err := h.ready(); err == nil || !strings.Contains(err.Error(), "failed to write") {
-			return fmt.Errorf("it says %w", cmp.Or(err, errors.New("that it is ready")))
-		}
-		return nil
-	})
+	h.awaitUnready("failed to write")
 
 	must(t, os.Rename(block+".away", block))
 	sandbox.Eventually(t, "a command to be queued", func() error {

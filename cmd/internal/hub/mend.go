@@ -6,13 +6,17 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/opslog/opslog/cmd/internal/link"
 	"github.com/opslog/opslog/events/record"
@@ -58,8 +62,22 @@ func (f *follower) mend(ctx context.Context, report link.Report) error {
 	if _, err := f.report(ctx, link.Poll{Held: f.at, Mirror: id}); err != nil {
 		return err
 	}
-	_, err := sitelog.CreateStream(ctx, f.js, sitelog.MirrorConfig(f.site, id, subjects.Feed(id), subjects.Control(), storedSubject))
+	config := sitelog.MirrorConfig(f.site, id, subjects.Feed(id), subjects.Control(), storedSubject)
+	_, err := sitelog.CreateStream(ctx, f.js, config)
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && server.ErrorIdentifier(refusal.ErrorCode) == server.JSStreamCreateErrF {
+		err = errors.Join(err, f.moveUnloaded(config.Name))
+	}
 	return err
+}
+
+// moveUnloaded moves away the files of a mirror that the embedded server could not load, since they block a new one.
+func (f *follower) moveUnloaded(stream string) error {
+	if f.hub.bus.embedded == nil || !f.absent {
+		return nil
+	}
+	from := f.hub.Folder.path(busDir, server.JetStreamStoreDir, f.hub.id.account(siteAccount(f.site)).public, "streams", stream)
+	to := filepath.Join(f.dir, "mirror.kept-"+time.Now().UTC().Format("20060102T150405.000Z"))
+	return ignoring(os.Rename(from, to), fs.ErrNotExist)
 }
 
 // fetch folds the next records from the site itself.
