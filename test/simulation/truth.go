@@ -222,10 +222,12 @@ func (t *truth) shardsEver(changed func(from, to int32) bool) bool {
 	return false
 }
 
-// shardMayGo reports whether a workload is a shard that holds no data, of a sharding that was once cut.
+// shardMayGo reports whether a workload is a shard that holds no data or cannot be drained, of a sharding that was once cut.
 func (t *truth) shardMayGo(workload string) bool {
 	s := t.shards[workload]
-	return (s == nil || !s.holdsData || t.noDrain) && strings.HasPrefix(workload, clusterName+"-s") && t.shardsEver(func(from, to int32) bool { return to < from })
+	undrained := t.noDrain || t.shardsEver(func(_, to int32) bool { return to == 0 })
+	return (s == nil || !s.holdsData || undrained) && strings.HasPrefix(workload, clusterName+"-s") &&
+		t.shardsEver(func(from, to int32) bool { return to < from })
 }
 
 // holding counts the shards of a sharding that hold data.

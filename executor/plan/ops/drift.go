@@ -112,7 +112,7 @@ func (o *op) podsWanted() bool {
 				o.orGiveUp("continues once stop is removed from the spec")))
 			return false
 		}
-		if o.kind.needsPods && o.emptiedByAnother(g) {
+		if o.spec.Type != opsv1.TypeStop && o.emptiedByAnother(g) {
 			o.wait(diagnose.About(o.l.Object, record.ReasonSpecMismatch, time.Time{}, fmt.Sprintf("sharding %s has shards: 0, so it yields no pods", g.Name),
 				o.orGiveUp("continues once it has a shard")))
 			return false

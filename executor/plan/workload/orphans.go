@@ -67,14 +67,25 @@ func (p *Planner) readDependent() {
 }
 
 // adoptOrphans takes over what an earlier Cluster of this name left behind.
+// An object may lose its owner before we hear that this Cluster is deleted, so a live read comes first.
 func (p *Planner) adoptOrphans() {
 	if p.l.Object.Terminating() {
 		return
 	}
+	var steps []record.Step
+	due := false
 	for _, o := range p.dependents() {
 		if o.Ownerless {
 			step := draft.Patch(record.VerbPatch, o, draft.Fields{"metadata": draft.Fields{"ownerReferences": p.owner()}}, "adopt it")
-			p.serviceWaits = append(p.serviceWaits, p.d.Try(step)...)
+			steps, due = append(steps, step), due || !p.d.BackingOff(step)
 		}
+	}
+	cluster := p.l.Object
+	read := record.Step{Verb: record.VerbRead, Target: cluster.Ref, UID: cluster.UID, Why: "confirm that it is not being deleted, before it adopts"}
+	if due && !p.d.Succeeded(read) {
+		steps = []record.Step{read}
+	}
+	for _, step := range steps[:min(len(steps), stepsAtOnce)] {
+		p.serviceWaits = append(p.serviceWaits, p.d.Try(step)...)
 	}
 }

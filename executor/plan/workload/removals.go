@@ -39,7 +39,10 @@ func (c *component) noteRemovals(arrived bool) {
 		return
 	}
 	for _, instance := range c.Instances {
-		if name := instance.Name; m.Members[name] != record.StandingMember && !slices.Contains(m.Newcomers, name) {
+		// A founder counts as a member from the start, and has no data until it has served.
+		name := instance.Name
+		empty := m.Members[name] != record.StandingMember || c.Group.Phase == appsv1.ComponentCreating && !c.serving(name)
+		if empty && !slices.Contains(m.Newcomers, name) {
 			m.Newcomers = append(slices.Clip(m.Newcomers), name)
 		}
 	}
@@ -59,7 +62,7 @@ func (c *component) forget(name string) {
 // A member leaves it by following a leader, or by handing over to one.
 func (c *component) noteLeaders() {
 	m := &c.memory
-	if handing := c.Pod(m.HandingOver); handing == nil || !handing.Pod.Ready {
+	if handing := c.Pod(m.HandingOver); handing == nil || !handing.Pod.Ready || c.handOverLapsed() {
 		m.HandingOver = ""
 	}
 	if !slices.ContainsFunc(c.Pods, c.Leads) {
@@ -80,6 +83,18 @@ func (c *component) noteLeaders() {
 		}
 	}
 	m.Led = led
+}
+
+// handOverLapsed reports whether the role probes have had the time to show what the last switchover did.
+func (c *component) handOverLapsed() bool {
+	probe := c.Group.Actions().RoleProbe
+	for _, runner := range c.Pods {
+		step := record.Step{UID: runner.UID, Action: &record.Action{Name: layout.ActionSwitchover, Subject: c.memory.HandingOver}}
+		if a, tried := c.d.Attempt(step); tried && probe != nil && !c.d.Reached(a.Last.Add(probe.Period()+handOverGrace)) {
+			return false
+		}
+	}
+	return true
 }
 
 // checkFounders refuses to start a second database beside the claims of the first.

@@ -198,6 +198,11 @@ func (c *component) restarted(pod *record.Object) bool {
 
 // handOver moves leadership off a pod, and reports whether the pod can go now.
 func (c *component) handOver(pod *record.Object) bool {
+	if other := c.Pod(c.memory.HandingOver); other != nil && other != pod && !c.Wants(pod.Name) {
+		c.wait(diagnose.About(other, record.ReasonNoRole, time.Time{}, "it was asked for a switchover, so "+pod.Name+" may lead by now",
+			"continues once the pods report their roles"))
+		return false
+	}
 	def := c.Group.Actions().Switchover
 	if def == nil || !c.Leads(pod) || !pod.Pod.Ready || pod.Pod.IP == "" {
 		return true

@@ -16,6 +16,9 @@ func shardActions(g *layout.Group) appsv1.ShardingLifecycleActions {
 	return *g.ShardingDef.Spec.LifecycleActions
 }
 
+// drains reports whether a surplus shard's data can be moved, which takes an action and a shard that stays.
+func drains(g *layout.Group) bool { return shardActions(g).ShardRemove != nil && g.Sharding.Shards > 0 }
+
 // shardAttendance gives a shard its standing in its sharding.
 func (c *component) shardAttendance() {
 	g, m := c.Group, &c.memory
@@ -41,9 +44,9 @@ func (c *component) shardAttendance() {
 	}
 }
 
-// releaseShard lets go of a surplus shard that has no action to drain it. There is no way back from StandingLeft.
+// releaseShard lets go of a surplus shard that cannot be drained. There is no way back from StandingLeft.
 func (c *component) releaseShard() {
-	if c.Surplus && c.memory.Shard != record.StandingLeft && shardActions(c.Group).ShardRemove == nil &&
+	if c.Surplus && c.memory.Shard != record.StandingLeft && !drains(c.Group) &&
 		c.Group.Problem == nil && !c.Group.Spec.Stop && c.mayRemoveShard() {
 		c.memory.Shard = record.StandingLeft
 	}
@@ -64,7 +67,7 @@ func (c *component) settleShard() {
 	}
 	actions := shardActions(c.Group)
 	switch {
-	case c.Surplus && actions.ShardRemove == nil:
+	case c.Surplus && !drains(c.Group):
 	case c.Surplus && c.memory.Shard != record.StandingLeaving && !c.mayRemoveShard(), !c.Surplus && !c.mayProceed():
 	case c.Surplus:
 		if c.call(actions.ShardRemove, record.Action{Name: layout.ActionShardRemove, Subject: c.Workload}, "move the data off the shard") {
