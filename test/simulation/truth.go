@@ -161,7 +161,7 @@ func (t *truth) sample() {
 // meetShard notes the shard of a pod or a claim, whichever comes first.
 func (t *truth) meetShard(o *record.Object) {
 	if name := workloadOf(o); o.Labels[apis.LabelSharding] != "" && t.shards[name] == nil {
-		t.shards[name] = &shard{sharding: groupOf(o), holdsData: !t.shardsEver(func(from, to int32) bool { return to != from })}
+		t.shards[name] = &shard{sharding: groupOf(o), holdsData: !t.recounted(groupOf(o))}
 	}
 }
 
@@ -216,6 +216,16 @@ func objection(specs []spec, judge func(spec) string) (text string) {
 func (t *truth) shardsEver(changed func(from, to int32) bool) bool {
 	for i, s := range t.specs[1:] {
 		if len(s.Spec.Shardings) > 0 && changed(t.specs[i].Spec.Shardings[0].Shards, s.Spec.Shardings[0].Shards) {
+			return true
+		}
+	}
+	return false
+}
+
+// recounted reports whether a sharding's count has changed under that name. Until then its shards are founders.
+func (t *truth) recounted(sharding string) bool {
+	for i, s := range t.specs[1:] {
+		if from, to := t.specs[i].group(sharding), s.group(sharding); !from.gone && !to.gone && from.shards != to.shards {
 			return true
 		}
 	}
