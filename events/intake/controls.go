@@ -4,6 +4,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/fields"
 )
 
 // controlCommands returns a command for each control that o sets otherwise than the log's last command for it did.
@@ -26,7 +27,7 @@ func (g *Gate) controlCommands(o *record.Object, known *version) (records []*rec
 		if set != nil && (cleared == nil || control.Clear == control.Set || !later(cleared, set)) {
 			was = set.Value
 		}
-		if value == was {
+		if value == was || was != "" && fields.Redacted(set.Object, o, was, value) {
 			continue
 		}
 		if value == "" {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 	"time"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -29,13 +30,13 @@ func (v *Vault) event(event *corev1.Event) *record.Object {
 	e := &record.Event{
 		About:    record.Ref{Kind: record.Kind(about.Kind), Namespace: about.Namespace, Name: about.Name},
 		AboutUID: string(about.UID),
-		Reason:   clip(event.Reason),
+		Reason:   clip(scrub(event.Reason, nil)),
 	}
 	e.First, e.Last = eventTimes(event)
 	message := event.Message
 	if event.Reason == ReasonRoleProbe {
 		e.Signer, e.Number = podkey.Verify(event)
-		if e.Role, message = readProbe(event.Message); e.Role == nil {
+		if e.Role, message = v.readProbe(event.Message); e.Role == nil {
 			e.Reason = ReasonRoleProbeFailed
 		}
 	}
@@ -46,7 +47,7 @@ func (v *Vault) event(event *corev1.Event) *record.Object {
 }
 
 // readProbe returns the role that a sidecar reported, or why there is none.
-func readProbe(message string) (role *string, failure string) {
+func (v *Vault) readProbe(message string) (role *string, failure string) {
 	var report *struct {
 		Code    int    `json:"code"`
 		Output  []byte `json:"output"`
@@ -58,7 +59,12 @@ func readProbe(message string) (role *string, failure string) {
 	if report.Code != 0 {
 		return nil, report.Message
 	}
-	return new(clip(strings.ToLower(strings.TrimSpace(string(report.Output))))), ""
+	// A probe can print anything. A plain word stays even if it is somebody's password, or that would take a role away.
+	output := strings.TrimSpace(string(report.Output))
+	if strings.ContainsFunc(output, func(r rune) bool { return !unicode.IsLetter(r) && r != '-' }) {
+		output = v.Scrub(output)
+	}
+	return new(clip(strings.ToLower(output))), ""
 }
 
 // eventTimes prefers eventTime, which has microseconds.

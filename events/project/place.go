@@ -26,7 +26,7 @@ type place struct {
 	image     bool
 	// listed says that the value is an element of a list.
 	listed bool
-	// command is what precedes a list of arguments, and credentials are those that the list shows in one of them.
+	// command is what precedes a list of arguments, and credentials are those that the place gives away in a text.
 	command     string
 	credentials []span
 }
@@ -43,7 +43,7 @@ func (r *redactor) descend(parent place, object map[string]any, key string) plac
 	}
 	at := plain
 	at.hidden, at.secret, at.quotable, at.reference = parent.hidden, parent.secret, parent.quotable, parent.reference
-	text, isText := object[key].(string)
+	text, _ := object[key].(string)
 	_, isObject := object[key].(map[string]any)
 	_, isList := object[key].([]any)
 	// The keys of a map under such a field are the user's, and say nothing of the structure.
@@ -61,12 +61,14 @@ func (r *redactor) descend(parent place, object map[string]any, key string) plac
 		return at.ofSetting(key, object[key])
 	case entryOf(parent.field == "annotations"):
 		at.named = secretName(key)
-		at.hidden = at.hidden || strings.Contains(key, "last-applied") ||
-			isText && !r.definition() && !at.service && !strings.Contains(key, kubeblocksDomain+"/") && looksRandom(text)
+		at.hidden = at.hidden || strings.Contains(key, "last-applied")
+		if !r.definition() && !at.service && !strings.Contains(key, kubeblocksDomain+"/") && looksRandom(text) {
+			at.credentials = []span{{0, len(text)}}
+		}
 	case entryOf(parent.field == "variables" || envField(parent.field)):
 		at.named = secretName(key)
 	case entryOf(parent.field == "labels") && credentialName(key):
-		at.named = true
+		at.credentials = []span{{0, len(text)}}
 	case envField(key) && !r.definition() && (isObject || isList || !parent.reference):
 		plain.hidden, plain.quotable = true, true
 		return plain

@@ -135,7 +135,7 @@ metadata:
   - {manager: creator, time: "2026-01-01T00:00:00Z", fieldsV1: {"f:spec": {}}}
   - {manager: labeller, time: "2026-01-03T00:00:00Z", fieldsV1: {"f:metadata": {}}}
 spec: {clusterName: orders}`,
-			`{cluster: orders, writer: editor, manifest: {kind: OpsRequest, metadata: {name: a}, spec: {clusterName: orders}}}`},
+			`{cluster: orders, writer: editor, redaction: 1, manifest: {kind: OpsRequest, metadata: {name: a}, spec: {clusterName: orders}}}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := must(json.Marshal(everyWay(t, v, c.kind, must(yaml.YAMLToJSON([]byte(c.in))))))

@@ -147,7 +147,7 @@ func (r *redactor) text(text string, at place) string {
 		return text
 	}
 	embedded, credentials := embeddedSecrets(text), at.credentials
-	if !at.image {
+	if !at.image || strings.ContainsAny(text, " =") {
 		credentials = slices.Concat(credentials, r.credentials(text))
 	}
 	if r.definition() {

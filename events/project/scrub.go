@@ -64,6 +64,16 @@ func (v *Vault) scrubHeader(o *record.Object) {
 	for verb, manager := range o.Setters {
 		o.Setters[verb] = scrub(manager, nil)
 	}
+	if e := o.Event; e != nil {
+		e.AboutUID = scrub(e.AboutUID, nil)
+		e.About = record.Ref{Kind: record.Kind(scrub(string(e.About.Kind), nil)), Namespace: scrub(e.About.Namespace, nil), Name: scrub(e.About.Name, nil)}
+	}
+	if p := o.Pod; p != nil {
+		scrubReasons(p.Unschedulable, p.Resize)
+		for _, c := range p.Containers {
+			scrubReasons(c.Waiting, c.Crash)
+		}
+	}
 	if o.Manifest != nil {
 		return
 	}
@@ -73,6 +83,14 @@ func (v *Vault) scrubHeader(o *record.Object) {
 	for key, value := range o.Labels {
 		if credentialName(key) {
 			o.Labels[key] = v.Digest(value)
+		}
+	}
+}
+
+func scrubReasons(notices ...*record.Notice) {
+	for _, n := range notices {
+		if n != nil {
+			n.Reason = scrub(n.Reason, nil)
 		}
 	}
 }

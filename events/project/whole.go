@@ -10,15 +10,17 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
+// redaction is raised when a value that was recorded as it is becomes a digest, or the reverse.
+const redaction = 1
+
 func (v *Vault) whole(kind record.Kind, u *unstructured.Unstructured) (*record.Object, error) {
 	o := header(kind, u)
-	o.Writer = SpecWriter(u.GetManagedFields())
+	o.Writer, o.Redaction = SpecWriter(u.GetManagedFields()), redaction
 	o.Stamps, o.Setters = v.verifiedStamps(kind, u), setters(kind, u.GetManagedFields())
 	switch kind {
 	case record.KindCluster:
 		o.Cluster = o.Name
 	case record.KindOpsRequest:
-		o.Cluster, _, _ = unstructured.NestedString(u.Object, "spec", "clusterName")
 		o.StockWrote = stockWrote(u.GetManagedFields())
 	}
 
@@ -30,7 +32,10 @@ func (v *Vault) whole(kind record.Kind, u *unstructured.Unstructured) (*record.O
 	}
 	r := &redactor{vault: v, kind: kind, found: secrets{}}
 	redacted := &unstructured.Unstructured{Object: r.manifest(content)}
-	if kind == record.KindServiceDescriptor {
+	switch kind {
+	case record.KindOpsRequest:
+		o.Cluster, _, _ = unstructured.NestedString(redacted.Object, "spec", "clusterName")
+	case record.KindServiceDescriptor:
 		r.found.markAddresses(redacted)
 	}
 	v.remember(o, r.found)

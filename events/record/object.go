@@ -89,6 +89,8 @@ type Object struct {
 
 	// Manifest is the whole object, less managedFields, with digests for secrets.
 	Manifest json.RawMessage `json:"manifest,omitempty"`
+	// Redaction numbers the rules that chose those secrets. Under other rules the same value can look different.
+	Redaction int `json:"redaction,omitempty"`
 
 	Pod          *Pod          `json:"pod,omitempty"`
 	Claim        *Claim        `json:"claim,omitempty"`

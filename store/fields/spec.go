@@ -27,8 +27,24 @@ func SpecChanges(before, after *record.Object) (changes []Change) {
 			changes = append(changes, Change{Field: field, From: from[path], To: value})
 		}
 	}
+	// A new generation has changed something, and these are then all that it can be.
+	certain := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return Redacted(before, after, c.From, c.To) })
+	if len(certain) > 0 || len(changes) > 0 && before.Generation == after.Generation {
+		changes = certain
+	}
 	slices.SortFunc(changes, func(a, b Change) int { return cmp.Compare(a.Field, b.Field) })
 	return changes
+}
+
+// Redacted reports whether a field's two values may differ only because one version was recorded under other rules for secrets.
+func Redacted(before, after *record.Object, from, to string) bool {
+	if before == nil || after == nil || before.Redaction == after.Redaction || from == "" || to == "" {
+		return false
+	}
+	hidden := func(value string) int {
+		return strings.Count(value, record.DigestPrefix) + strings.Count(value, record.Redacted) + strings.Count(value, "(secret)")
+	}
+	return hidden(from) != hidden(to)
 }
 
 // plainQuantity has no exponent, which could make a comparison take for ever.

@@ -41,7 +41,7 @@ func allChanges(before, after *record.Object) (changes []Change) {
 	names := slices.Concat(slices.Collect(maps.Keys(from)), slices.Collect(maps.Keys(to)))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		if from[name] != to[name] && !slices.Contains(bookkeeping, name) {
+		if from[name] != to[name] && !slices.Contains(bookkeeping, name) && !fields.Redacted(before, after, from[name], to[name]) {
 			changes = append(changes, Shown(name, from[name], to[name]))
 		}
 	}
