@@ -2,7 +2,11 @@ package hub
 
 import (
 	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
@@ -26,9 +30,25 @@ const (
 type queue struct {
 	*siteLog
 	added chan struct{}
+	// cipher keeps a request's secrets from the bus's disks, where a command may wait for days.
+	cipher cipher.AEAD
 }
 
-func newQueue(l *siteLog) *queue { return &queue{l, make(chan struct{}, 1)} }
+func newQueue(l *siteLog) *queue {
+	// None of these fails with a key of 32 bytes.
+	key, _ := hkdf.Key(sha256.New, l.hub.id.seed, nil, "opslog command queue", 32)
+	block, _ := aes.NewCipher(key)
+	aead, _ := cipher.NewGCMWithRandomNonce(block)
+	return &queue{l, make(chan struct{}, 1), aead}
+}
+
+// decrypted returns a queued command. One that does not decrypt goes to the site as it is, which checks its signature.
+func (q *queue) decrypted(stored []byte) []byte {
+	if signed, err := q.cipher.Open(nil, nil, stored, nil); err == nil {
+		return signed
+	}
+	return stored
+}
 
 // send stores a command for a site, and returns the name of its parcel.
 func (h *Hub) send(ctx context.Context, site string, signed []byte) (parcel string, err error) {
@@ -44,7 +64,8 @@ func (h *Hub) send(ctx context.Context, site string, signed []byte) (parcel stri
 		Name: queueStream, Subjects: []string{queueSubject}, Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, MaxMsgs: maxQueued, MaxAge: queueAge,
 	})
 	if parcel = rand.Text(); err == nil {
-		_, err = l.js.PublishMsg(ctx, &nats.Msg{Subject: queueSubject, Data: signed, Header: nats.Header{link.HeaderParcel: {parcel}}})
+		encrypted := l.queue.cipher.Seal(nil, nil, signed, nil)
+		_, err = l.js.PublishMsg(ctx, &nats.Msg{Subject: queueSubject, Data: encrypted, Header: nats.Header{link.HeaderParcel: {parcel}}})
 	}
 	select {
 	case l.queue.added <- struct{}{}:
@@ -84,7 +105,8 @@ func (q *queue) drain(ctx context.Context) error {
 		if next, err = stream.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(queueSubject)); err != nil {
 			break
 		}
-		request := &nats.Msg{Subject: link.Subjects(q.site).Command(), Data: next.Data, Header: nats.Header{link.HeaderParcel: {next.Header.Get(link.HeaderParcel)}}}
+		header := nats.Header{link.HeaderParcel: {next.Header.Get(link.HeaderParcel)}}
+		request := &nats.Msg{Subject: link.Subjects(q.site).Command(), Data: q.decrypted(next.Data), Header: header}
 		if _, err = q.ask(ctx, request, link.Patience); err == nil {
 			// The request may hold secrets, so its bytes are overwritten.
 			err = stream.SecureDeleteMsg(ctx, next.Sequence)
