@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/opslog/opslog/events/record"
 )
@@ -81,7 +82,8 @@ func (tx *Tx) object(seq uint64) *record.Object {
 // a Cluster, until visit returns false.
 func (tx *Tx) History(cluster record.Key, from uint64, visit func(seq uint64) bool) {
 	prefix := key(tableHistory, cluster.Namespace, cluster.Name)
-	tx.check(tx.table.scan(prefix+seqPart(from), prefixEnd(prefix), false, func(_ string, value []byte) bool {
+	first, visit := tx.shown(cluster, visit)
+	tx.check(tx.table.scan(prefix+seqPart(max(from, first)), prefixEnd(prefix), false, func(_ string, value []byte) bool {
 		return visit(tx.parseSeq(value))
 	}))
 }
@@ -89,12 +91,12 @@ func (tx *Tx) History(cluster record.Key, from uint64, visit func(seq uint64) bo
 // Clusters returns every Cluster that has a history, deleted ones too, in one
 // namespace or in all if it is empty.
 func (tx *Tx) Clusters(namespace string) []record.Key {
-	return rows[record.Key](tx, namespacePrefix(tableClusters, namespace))
+	return slices.DeleteFunc(rows[record.Key](tx, namespacePrefix(tableClusters, namespace)), tx.hidesCluster)
 }
 
 // HasHistory reports whether Clusters lists a Cluster.
 func (tx *Tx) HasHistory(cluster record.Key) bool {
-	return tx.get(key(tableClusters, cluster.Namespace, cluster.Name)) != nil
+	return tx.get(key(tableClusters, cluster.Namespace, cluster.Name)) != nil && !tx.hidesCluster(cluster)
 }
 
 // Namespaces returns, in order, the namespaces of all that Clusters lists. It reads one row of each.

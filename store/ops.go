@@ -34,7 +34,10 @@ type OpRow struct {
 
 // Op returns an op by its Cluster and UID.
 func (tx *Tx) Op(cluster record.Key, uid string) (OpRow, bool) {
-	return getRow[OpRow](tx, key(tableOps, cluster.Namespace, cluster.Name, uid))
+	if row, found := getRow[OpRow](tx, key(tableOps, cluster.Namespace, cluster.Name, uid)); found && !tx.hidesOp(row) {
+		return row, true
+	}
+	return OpRow{}, false
 }
 
 // PutOp replaces the row old, which may be zero.
@@ -60,6 +63,9 @@ func (tx *Tx) OpNamed(namespace, name string) (row OpRow, found bool) {
 		row, found = getRow[OpRow](tx, string(primary))
 		return false
 	})
+	if found && tx.hidesOp(row) {
+		return OpRow{}, false
+	}
 	return row, found
 }
 
@@ -74,12 +80,12 @@ func (tx *Tx) openOps(cluster record.Key) []OpRow {
 
 // UnfinishedOps returns the unfinished ops of one namespace, or of all if it is empty.
 func (tx *Tx) UnfinishedOps(namespace string) []OpRow {
-	return indexed[OpRow](tx, namespacePrefix(tableOngoing, namespace))
+	return tx.shownOps(indexed[OpRow](tx, namespacePrefix(tableOngoing, namespace)))
 }
 
 // UnfinishedOpsOf returns those of one Cluster.
 func (tx *Tx) UnfinishedOpsOf(cluster record.Key) []OpRow {
-	return indexed[OpRow](tx, key(tableOngoing, cluster.Namespace, cluster.Name))
+	return tx.shownOps(indexed[OpRow](tx, key(tableOngoing, cluster.Namespace, cluster.Name)))
 }
 
 // DependentOps returns the unfinished ops of a namespace that depend on others.
@@ -89,7 +95,7 @@ func (tx *Tx) DependentOps(namespace string) []OpRow {
 
 // ClusterOps returns every op that a Cluster ever had, by UID.
 func (tx *Tx) ClusterOps(cluster record.Key) []OpRow {
-	return rows[OpRow](tx, key(tableOps, cluster.Namespace, cluster.Name))
+	return tx.shownOps(rows[OpRow](tx, key(tableOps, cluster.Namespace, cluster.Name)))
 }
 
 // PutCommand makes r the latest command of its verb for its op.

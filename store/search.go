@@ -14,7 +14,11 @@ const tableSetbacks = "setback" // seq
 // `through` of the records about a Cluster, until visit returns false.
 func (tx *Tx) HistoryBackwards(cluster record.Key, through uint64, visit func(seq uint64) bool) {
 	prefix := key(tableHistory, cluster.Namespace, cluster.Name)
-	tx.check(tx.table.scan(prefix, prefixEnd(prefix+seqPart(through)), true, func(_ string, value []byte) bool {
+	first, visit := tx.shown(cluster, visit)
+	if through < first {
+		return
+	}
+	tx.check(tx.table.scan(prefix+seqPart(first), prefixEnd(prefix+seqPart(through)), true, func(_ string, value []byte) bool {
 		return visit(tx.parseSeq(value))
 	}))
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"k8s.io/utils/lru"
 
@@ -31,6 +32,8 @@ var ErrUnavailable = errors.New("the views are out of reach")
 type Store struct {
 	backend backend
 	records *lru.Cache
+	// created is set by Since.
+	created func(namespace string) time.Time
 }
 
 type backend interface {
@@ -52,7 +55,7 @@ type table interface {
 func (s *Store) Read(fn func(*Tx) error) error {
 	t, release := s.backend.read()
 	defer release()
-	return (&Tx{table: t, records: s.records}).run(fn)
+	return (&Tx{table: t, records: s.records, created: s.created}).run(fn)
 }
 
 // Update runs fn and commits its writes together, without waiting for the

@@ -2,6 +2,7 @@ package store
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/goccy/go-json"
 	"k8s.io/utils/lru"
@@ -14,6 +15,7 @@ import (
 type Tx struct {
 	table   table
 	records *lru.Cache
+	created func(namespace string) time.Time
 	// written stays out of the shared cache until it is committed.
 	written map[uint64]*record.Record
 	err     error

@@ -169,7 +169,7 @@ func (l *listing) take(t trail, entry uint64) (bool, error) {
 		}
 		return true, l.addGap(t, row.Seq)
 	}
-	if !t.scope.Holds(row.Seq) || !strings.Contains(row.Name, l.Name) {
+	if !t.scope.Holds(row.Seq) || t.tx.Hides(row.Seq) || !strings.Contains(row.Name, l.Name) {
 		return true, nil
 	}
 	item, err := t.item(row)

@@ -107,7 +107,7 @@ func (s *selection) addReferences(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(NamespacesIn(r), func(namespace string) bool { return !s.visible.Has(namespace) }) {
+		if slices.ContainsFunc(NamespacesIn(r), func(namespace string) bool { return !s.visible.Has(namespace) }) || s.tx.Hides(seq) {
 			return fmt.Errorf("the bundle needs record %d, which tells of another namespace: %w", seq, ErrForbidden)
 		}
 		s.follow(r)
