@@ -143,6 +143,9 @@ func (a *Actor) write(ctx context.Context, step record.Step) (*rest.Request, err
 	if err == nil && step.Content != nil {
 		body, err = a.withContent(ctx, step, body)
 	}
+	if err == nil && step.Target.Kind == record.KindPod && step.Verb == record.VerbPatch {
+		body, err = a.withRevisionChecked(step, body)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -216,7 +219,9 @@ func (a *Actor) failure(step record.Step, err error) *record.Failure {
 	if err == nil {
 		return nil
 	}
-	message := a.vault.ScrubFilled(err.Error(), step.Body)
+	// An action's vars and a template's variables are filled in as a body is.
+	sent, _ := json.Marshal(step) // It was recorded as JSON.
+	message := a.vault.ScrubFilled(err.Error(), sent)
 	failure := &record.Failure{Class: record.FailureUnreachable, Message: strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")}
 	_, refused := errors.AsType[refusal](err)
 	status, answered := errors.AsType[*apierrors.StatusError](err)

@@ -2,8 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"regexp"
@@ -46,6 +44,8 @@ type blueprint struct {
 	annotations map[string]string
 	// revision covers all that takes a new pod, but for resources and env values.
 	revision, applied string
+	// inputs is what revision is the hash of.
+	inputs []byte
 }
 
 func (c *component) drawBlueprints() error {
@@ -76,7 +76,8 @@ func (c *component) drawBlueprints() error {
 			labels:      merged(g.Def.Spec.Labels, g.Spec.Labels, template.Labels, c.memberLabels(template.Name)),
 			annotations: merged(g.Def.Spec.Annotations, g.Spec.Annotations, template.Annotations),
 		}
-		b.revision, b.applied = c.revision(b), hash([]any{b.labels, b.annotations})
+		b.inputs = c.revisionInputs(b)
+		b.revision, b.applied = record.ShortHash(digests.ReplaceAll(b.inputs, []byte(record.DigestPrefix))), hash([]any{b.labels, b.annotations})
 		c.blueprints[template.Name] = b
 	}
 	c.Vars = c.actionVars(vars)
@@ -90,9 +91,9 @@ func (c *component) blueprintOf(pod string) *blueprint {
 
 var digests = regexp.MustCompile(record.DigestPrefix + "[0-9a-f]+")
 
-// revision hashes what users wrote and not the pod that we make of it, and
-// leaves digests out, so that neither a new release nor a new key rolls a pod.
-func (c *component) revision(b *blueprint) string {
+// revisionInputs holds what users wrote and not the pod that we make of it, and the
+// revision leaves digests out, so that neither a new release nor a new key rolls a pod.
+func (c *component) revisionInputs(b *blueprint) []byte {
 	g := c.Group
 	inputs := draft.Fields{"runtime": &g.Def.Spec.Runtime, "images": g.Images}
 	note := func(name string, value any, set bool) {
@@ -121,15 +122,10 @@ func (c *component) revision(b *blueprint) string {
 	note("files", c.fileVolumes(), len(c.fileTemplates()) > 0)
 	note("editions", c.fileEditions(), len(c.fileEditions()) > 0)
 	note("without", disabledExporter(g), disabledExporter(g) != "")
-	return hashBytes(digests.ReplaceAll(draft.JSON(inputs), []byte(record.DigestPrefix)))
+	return draft.JSON(inputs)
 }
 
-func hash(value any) string { return hashBytes(draft.JSON(value)) }
-
-func hashBytes(raw []byte) string {
-	sum := sha256.Sum256(raw)
-	return hex.EncodeToString(sum[:8])
-}
+func hash(value any) string { return record.ShortHash(draft.JSON(value)) }
 
 // difference is how far a pod is from its blueprint.
 type difference int
@@ -142,7 +138,7 @@ const (
 
 func (c *component) difference(pod *record.Object) difference {
 	b := c.blueprintOf(pod.Name)
-	if pod.Labels[apis.LabelRevision] != b.revision {
+	if !b.hasRevision(pod) {
 		return otherRevision
 	}
 	// A pod made from this very spec has the env it asks for, whatever admission did to it.

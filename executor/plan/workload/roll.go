@@ -27,6 +27,9 @@ const handOverRetry = 2 * time.Minute
 // roll brings outdated pods up to date: broken ones first, then followers
 // from the highest ordinal, and the leader last, after a switchover.
 func (c *component) roll() {
+	if c.checkRevisions() {
+		return
+	}
 	var outdated []*record.Object
 	// down counts the members that do not serve, and underWay those of them that a roll has already reached.
 	down, underWay := 0, 0
