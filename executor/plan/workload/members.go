@@ -20,6 +20,7 @@ import (
 func (c *component) recall() {
 	memory, known := c.p.l.Memory()[c.Name]
 	c.memory = memory
+	c.memory.Hold = cmp.Or(memory.Hold, c.holdOnCluster())
 	if !known {
 		// Claims that we do not remember may have been retained on purpose.
 		c.memory.KeepClaims = true

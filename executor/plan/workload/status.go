@@ -108,6 +108,11 @@ func (p *Planner) writeStatus(waits []record.Wait) []record.Wait {
 	} else {
 		meta.RemoveStatusCondition(&status.Conditions, conditionClaimsKept)
 	}
+	if holds := p.describeHolds(); holds != "" {
+		set(conditionUpdateHeld, true, "HeldByOp", holds)
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, conditionUpdateHeld)
+	}
 	if p.l.Object.Terminating() && !p.l.Deleting() {
 		set(conditionDeletionHeld, true, string(appsv1.DoNotTerminate), "The Cluster goes once terminationPolicy is Delete or WipeOut.")
 	} else {
