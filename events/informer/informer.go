@@ -53,6 +53,7 @@ type Informers struct {
 	watchers []*watcher
 	clusters *clusterNames
 
+	silence atomic.Pointer[SilenceError]
 	started atomic.Bool
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup
@@ -117,6 +118,11 @@ func (inf *Informers) start(ctx context.Context, opts Options) error {
 			}
 		}
 	}
+	if len(sources) > 0 {
+		// Of the kinds that every mode watches, this one has the fewest objects.
+		beat := max(0, slices.IndexFunc(sources, func(src source) bool { return src.kind == record.KindCluster }))
+		inf.running.Go(func() { inf.heartbeat(ctx, sources[beat]) })
+	}
 	return nil
 }
 
@@ -136,6 +142,9 @@ func stageOf(kind record.Kind) int {
 
 // Healthy returns nil, or why the sink is falling behind Kubernetes.
 func (inf *Informers) Healthy() error {
+	if silence := inf.silence.Load(); silence != nil {
+		return silence
+	}
 	for _, w := range inf.watchers {
 		for _, trouble := range []*error{w.watchTrouble.Load(), w.sinkTrouble.Load()} {
 			if trouble != nil {

@@ -45,5 +45,6 @@ const (
 	ReasonOutsideWindow    Reason = "OutsideWindow"
 	ReasonSoaking          Reason = "Soaking"
 	ReasonClaimKept        Reason = "ClaimKept"
+	ReasonEngineNotReady   Reason = "EngineNotReady"
 	ReasonSiteSilent       Reason = "SiteSilent"
 )

@@ -129,8 +129,15 @@ func refusesControls(e *harness.Env) {
 		e.Opslog(append([]string{"cluster", "restart", "orders", "--components", "mysql", "--auto-approve", "--name", name}, flags...)...)
 		return name
 	}
-	failsWith(e, restart("leader", "--require-approval", "before-leader"), "opslog cannot stop before the leader")
-	failsWith(e, restart("window", "--window", "00:00-24:00 UTC"), "opslog cannot keep to the window")
+	// With no webhook, kubectl gets past the check that the CLI makes.
+	for name, c := range map[string]struct{ control, cause string }{
+		"leader": {"require-approval: before-leader", "opslog cannot stop before the leader"},
+		"window": {"window: 00:00-24:00 UTC", "opslog cannot keep to the window"},
+	} {
+		e.Put(fmt.Sprintf(`{apiVersion: %s, kind: OpsRequest, metadata: {name: %s, annotations: {opslog.io/%s}},
+			spec: {clusterName: orders, type: Restart, restart: [{componentName: mysql}]}}`, opsv1.GroupVersion, name, c.control))
+		failsWith(e, name, c.cause)
+	}
 	generation := e.Cluster(harness.MySQL).Generation
 	e.AwaitWait(restart("paused", "--paused"), "Paused", "")
 	equal(e.T, "edits while paused", e.Cluster(harness.MySQL).Generation, generation)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -97,7 +98,8 @@ func (e *Engine) Get(ctx context.Context, path string, into any) error {
 	}
 	defer func() { _ = resp.Body.Close() }()
 	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("GET %s: %s", path, resp.Status)
+		body, _ := io.ReadAll(resp.Body) // The status is error enough.
+		return fmt.Errorf("GET %s: %s: %s", path, resp.Status, body)
 	}
 	if into == nil {
 		return nil

@@ -7,10 +7,9 @@ import (
 	"syscall"
 )
 
-// RestartAPIServer kills the API server, and returns once a new one answers on the same port.
-func (s *Sandbox) RestartAPIServer() error {
-	server := s.env.ControlPlane.APIServer
-	text, err := os.ReadFile(server.Path + pidSuffix)
+// SignalAPIServer sends a signal to the API server. SIGSTOP makes it hang, until SIGCONT.
+func (s *Sandbox) SignalAPIServer(signal syscall.Signal) error {
+	text, err := os.ReadFile(s.env.ControlPlane.APIServer.Path + pidSuffix)
 	if err != nil {
 		return err
 	}
@@ -18,7 +17,13 @@ func (s *Sandbox) RestartAPIServer() error {
 	if err != nil {
 		return err
 	}
-	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+	return syscall.Kill(pid, signal)
+}
+
+// RestartAPIServer kills the API server, and returns once a new one answers on the same port.
+func (s *Sandbox) RestartAPIServer() error {
+	server := s.env.ControlPlane.APIServer
+	if err := s.SignalAPIServer(syscall.SIGKILL); err != nil {
 		return err
 	}
 	_ = server.Stop() // only waits; the process may be gone already

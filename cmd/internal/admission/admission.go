@@ -39,8 +39,8 @@ type Options struct {
 	AnyClient bool
 }
 
-// Serve starts the webhook. It runs until stop is called, and asks for the mode at each write.
-func Serve(ctx context.Context, options Options, mode func() record.Mode, vault *project.Vault, logger *slog.Logger) (stop func(), err error) {
+// Serve starts the webhook. It runs until stop is called, and asks for the mode whenever a control is set.
+func Serve(ctx context.Context, options Options, mode ModeIn, vault *project.Vault, logger *slog.Logger) (stop func(), err error) {
 	config, err := options.clients()
 	if err != nil {
 		return nil, err
@@ -73,11 +73,11 @@ func Serve(ctx context.Context, options Options, mode func() record.Mode, vault 
 }
 
 type stamper struct {
-	mode  func() record.Mode
+	mode  ModeIn
 	vault *project.Vault
 }
 
-func (s stamper) Handle(_ context.Context, request admission.Request) admission.Response {
+func (s stamper) Handle(ctx context.Context, request admission.Request) admission.Response {
 	if request.SubResource != "" || request.Operation != admissionv1.Create && request.Operation != admissionv1.Update {
 		return admission.Allowed("")
 	}
@@ -101,7 +101,7 @@ func (s stamper) Handle(_ context.Context, request admission.Request) admission.
 	}
 	kind := record.Kind(request.Kind.Kind)
 	annotations, err := s.vault.Stamp(kind, old, object, request.UserInfo.Username, now)
-	if err = cmp.Or(err, checkControls(s.mode(), kind, old, object)); err != nil {
+	if err = cmp.Or(err, s.checkControls(ctx, request.Namespace, kind, old, object)); err != nil {
 		return admission.Denied(err.Error())
 	}
 	if maps.Equal(annotations, object.GetAnnotations()) {

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -14,8 +15,9 @@ import (
 
 func TestControlsAreJudgedByTheCurrentMode(t *testing.T) {
 	var mode record.Mode
-	webhook := stamper{func() record.Mode { return mode }, project.NewVault(nil)}
+	webhook := stamper{func(context.Context, string) record.Mode { return mode }, project.NewVault(nil)}
 	const paused, soak = `"opslog.io/paused": "true"`, `"opslog.io/soak": "1m"`
+	const leader = `"opslog.io/require-approval": "before-leader"`
 	for _, c := range []struct {
 		mode                                   record.Mode
 		opsType, phase, before, after, refusal string
@@ -27,6 +29,13 @@ func TestControlsAreJudgedByTheCurrentMode(t *testing.T) {
 		{record.ModeObserve, "Restart", "Pending", paused, "", ""},
 		{record.ModeOperate, "Restart", "Running", "", paused, "cannot be honoured"},
 		{record.ModeOperate, "Switchover", "Running", "", paused, ""},
+		{record.ModeOperate, "Restart", "Pending", "", soak, "cannot keep to the window or soak"},
+		{record.ModeOperate, "Restart", "Pending", "", soak + `, "opslog.io/ignore-window": "INC-1"`, ""},
+		{record.ModeOperate, "Unheard", "Pending", "", soak, "cannot keep to the window or soak"},
+		{record.ModeOperate, "Start", "Pending", "", soak, ""},
+		{record.ModeOperate, "Restart", "Pending", "", leader, "cannot stop before the leader"},
+		{record.ModeOperate, "Stop", "Pending", "", leader, ""},
+		{record.ModeOperate, "Stop", "Running", "", leader, "cannot be honoured"},
 		{record.ModeStandalone, "Restart", "Running", "", paused, ""},
 	} {
 		op := func(annotations string) []byte {

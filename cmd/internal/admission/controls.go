@@ -1,38 +1,34 @@
 package admission
 
 import (
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
+	"context"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/control"
+	"github.com/opslog/opslog/executor/plan/ops"
 )
 
-// checkControls refuses a control that is misspelt, or that would be ignored. It
-// judges only what this write sets, so that an old mistake blocks no other write.
-func checkControls(mode record.Mode, kind record.Kind, old, u *unstructured.Unstructured) error {
-	set := u.GetAnnotations()
+// ModeIn returns the mode of the engine that acts in a namespace, or observe if none is known to.
+type ModeIn func(ctx context.Context, namespace string) record.Mode
+
+// checkControls refuses a control that is misspelt, or that would not be kept.
+func (s stamper) checkControls(ctx context.Context, namespace string, kind record.Kind, old, u *unstructured.Unstructured) error {
+	change := ops.ControlChange{After: u.GetAnnotations()}
 	if old != nil {
-		before := old.GetAnnotations()
-		maps.DeleteFunc(set, func(key, value string) bool { return before[key] == value })
+		change.Before = old.GetAnnotations()
 	}
-	if err := control.Check(kind, set); err != nil {
-		return err
+	if kind == record.KindOpsRequest {
+		change.Op = ops.ReadRequest(u.Object)
+		// The API server drops the status of a new object.
+		if old == nil {
+			change.Op.Status = opsv1.OpsRequestStatus{}
+		}
 	}
-	phase, _, _ := unstructured.NestedString(u.Object, "status", "phase")
-	opsType, _, _ := unstructured.NestedString(u.Object, "spec", "type")
-	running := old != nil && (phase == string(opsv1.OpsRunning) || phase == string(opsv1.OpsCancelling))
-	switch {
-	case mode == record.ModeObserve && slices.ContainsFunc(record.Controls(kind), func(c record.Control) bool { return c.Value(set) != "" }):
-		return errors.New("opslog only observes here, and KubeBlocks' own ops controller ignores pauses, approvals, windows and soaks; they need --mode operate or standalone, with that controller off")
-	case mode == record.ModeOperate && record.Paused(set) && running && opsType != string(opsv1.TypeSwitchover):
-		return fmt.Errorf("%s cannot be honoured: in operate mode KubeBlocks does the work of a running op, so only one that has not started can be paused", apis.AnnotationPaused)
+	mode := record.ModeObserve
+	if change.SetsControl() {
+		mode = s.mode(ctx, namespace)
 	}
-	return nil
+	return change.Check(mode)
 }

@@ -220,7 +220,7 @@ func (s *server) tenantWhy(q *query) (any, error) {
 	}
 	explain.SortItems(all.Items)
 	all.Note = all.UnknownNote()
-	return all, nil
+	return s.markStale(all), nil
 }
 
 func (s *server) tenantMoment(q *query) (any, error) {

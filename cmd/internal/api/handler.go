@@ -19,6 +19,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/access"
 	"github.com/opslog/opslog/cmd/internal/audit"
 	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
@@ -29,6 +30,10 @@ type Options struct {
 	Views *store.Store
 	// Ready says why the views may lag the cluster, or returns nil.
 	Ready func() error
+	// Stalled, if set, says whether and since when the log's writer has been cut off from Kubernetes or from its log.
+	Stalled func() (since time.Time, stalled bool)
+	// Kubernetes says which Kubernetes cluster an engine watches.
+	Kubernetes kubeconfig.Identity
 	// Role, if set, returns RoleActive or RoleStandby.
 	Role func() string
 	Now  func() time.Time

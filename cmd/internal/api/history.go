@@ -27,7 +27,18 @@ func (s *server) why(q *query) (any, error) {
 	if q.err != nil {
 		return nil, q.err
 	}
-	return explain.Why(s.Views, q.subject(), clock)
+	answer, err := explain.Why(s.Views, q.subject(), clock)
+	return s.markStale(answer), err
+}
+
+// markStale makes an answer say so if the engine is not ready. A standby is not ready either, and its views are current.
+func (s *server) markStale(answer explain.Answer) explain.Answer {
+	if err := s.Ready(); err != nil && s.Stalled != nil {
+		if since, stalled := s.Stalled(); stalled {
+			answer.MarkStale(err.Error(), since)
+		}
+	}
+	return answer
 }
 
 func (s *server) timeline(q *query) (any, error) {

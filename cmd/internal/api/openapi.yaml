@@ -420,6 +420,12 @@ components:
         planner: {type: integer, description: The version of the planner.}
         ready: {type: boolean}
         role: {type: string, description: "Of an engine: active, or standby if it writes nothing."}
+        kubernetes:
+          type: object
+          description: Which Kubernetes cluster an engine watches.
+          properties:
+            uid: {type: string, description: "That of the Namespace kube-system, if the engine may get it."}
+            endpoint: {type: string, description: A digest of the API server's URL and certificate authority.}
     Viewer:
       type: object
       required: [user, allNamespaces, namespaces, now, nowSource]
@@ -478,6 +484,7 @@ components:
         items: {type: array, items: {$ref: "#/components/schemas/Item"}}
         sites: {type: array, items: {$ref: "#/components/schemas/Site"}, description: Those that a hub's answer covers.}
         unknown: {type: array, items: {type: string}, description: Kinds that a diagnosis uses and the source does not hold.}
+        notReady: {type: string, description: "Why the answer may be out of date. Each unfinished op then has one wait, EngineNotReady."}
         note: {type: string, description: "Those of the unknown kinds that could matter, in words."}
         failed:
           type: array

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
 )
@@ -25,6 +26,8 @@ type Status struct {
 	Role    string      `json:"role,omitempty"`
 	// Yielded says why Mode is observe, though the engine was asked to operate.
 	Yielded string `json:"yielded,omitempty"`
+	// Kubernetes is absent at a hub and for a file.
+	Kubernetes kubeconfig.Identity `json:"kubernetes,omitzero"`
 }
 
 // The roles of an engine. A standby serves reads and writes nothing.
@@ -35,6 +38,7 @@ const (
 
 func (s *server) status(*query) (any, error) {
 	status := Status{Site: s.Site, Mode: s.Mode, Version: s.Version, Planner: s.Planner.Version, Ready: s.Ready() == nil}
+	status.Kubernetes = s.Kubernetes
 	if status.Yielded = s.Yielded(); status.Yielded != "" {
 		status.Mode = record.ModeObserve
 	}

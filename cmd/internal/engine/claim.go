@@ -8,16 +8,23 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
 
+	"github.com/opslog/opslog/cmd/internal/admission"
 	"github.com/opslog/opslog/cmd/internal/kubelease"
 	"github.com/opslog/opslog/events/record"
 )
 
-const releaseTimeout = 2 * time.Second
+const (
+	releaseTimeout = 2 * time.Second
+	// lookupTimeout lets the webhook answer before the API server gives up on it, and admits the write.
+	lookupTimeout = 750 * time.Millisecond
+)
 
 // claimNamespaces returns once the Kubernetes Leases name this log, and ends the term if they cease to.
 // An engine that only observes needs none.
@@ -95,6 +102,24 @@ func (e *engine) location() string {
 	host, _ := os.Hostname()
 	dir, _ := filepath.Abs(e.Dir)
 	return host + ":" + dir
+}
+
+// modeIn tells the webhook which controls are kept in a namespace. Where this engine does not act, another may.
+func (e *engine) modeIn() (admission.ModeIn, error) {
+	config := rest.CopyConfig(e.Kube)
+	config.QPS, config.Timeout = -1, lookupTimeout
+	client, err := coordinationclient.NewForConfig(config)
+	return func(ctx context.Context, namespace string) record.Mode {
+		watched := len(e.Namespaces) == 0 || slices.Contains(e.Namespaces, namespace)
+		if mode := e.currentMode(); watched && mode != record.ModeObserve {
+			return mode
+		}
+		// A Lease of this engine's own may not yet say that it has yielded.
+		if mode, err := kubelease.RunningMode(ctx, client, namespace); err == nil && e.rival.cause() == "" {
+			return mode
+		}
+		return record.ModeObserve
+	}, err
 }
 
 // displaced reports whether err says that another log has the engine's namespaces.

@@ -14,6 +14,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/access"
 	"github.com/opslog/opslog/cmd/internal/admission"
 	"github.com/opslog/opslog/cmd/internal/audit"
+	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/metrics"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/events/project"
@@ -56,6 +57,8 @@ type engine struct {
 	metrics *metrics.Metrics
 	notary  *audit.Notary
 	rival   rival
+	// kubernetes lets a command check that it asks the engine of the cluster that it means.
+	kubernetes kubeconfig.Identity
 
 	// withdraw takes back what is in front.
 	withdraw func()
@@ -111,6 +114,9 @@ func (e *engine) run(ctx context.Context) error {
 	if e.epoch, err = e.survey(ctx); err != nil {
 		return err
 	}
+	if e.kubernetes, err = kubeconfig.Identify(ctx, e.Kube); err != nil {
+		e.Logger.Warn("commands will know this engine's Kubernetes cluster only by its URL", "error", err)
+	}
 	if err := e.watchManagers(ctx); err != nil {
 		return err
 	}
@@ -120,7 +126,11 @@ func (e *engine) run(ctx context.Context) error {
 	}
 	e.vault = project.NewVault(key)
 	if e.Webhook.Listen != "" {
-		stop, err := admission.Serve(ctx, e.Webhook, e.currentMode, e.vault, e.Logger)
+		modeIn, err := e.modeIn()
+		if err != nil {
+			return err
+		}
+		stop, err := admission.Serve(ctx, e.Webhook, modeIn, e.vault, e.Logger)
 		if err != nil {
 			return err
 		}

@@ -38,7 +38,8 @@ func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
 	u := &uplink.Uplink{
 		Site: t.Site, Epoch: t.epoch, Log: t.log, Views: t.store, Notary: t.notary, Active: t.lease.Held, Logger: t.Logger,
 		Inbox: &uplink.Inbox{
-			Site: t.Site, Senders: t.Hub.Senders, Namespaces: t.Namespaces, Views: t.store, Append: t.appender.Append, Kube: kube, Vault: t.vault, Logger: t.Logger,
+			Site: t.Site, Mode: t.mode(), Senders: t.Hub.Senders, Namespaces: t.Namespaces,
+			Views: t.store, Append: t.appender.Append, Kube: kube, Vault: t.vault, Logger: t.Logger,
 		},
 	}
 	// One that has yielded to KubeBlocks writes nothing.

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/stock"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/store"
@@ -36,7 +37,7 @@ func (e *engine) runTerms(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil, errors.Is(err, record.ErrNewerFormat), errors.Is(err, sitelog.ErrOtherSite), errors.Is(err, sitelog.ErrNotArchived):
 			return err
-		case displaced(err):
+		case displaced(err), errors.Is(err, stock.ErrUnknownRelease):
 			return err
 		case errors.Is(err, store.ErrDamaged):
 			if time.Since(rebuilt) < rebuildPause {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/cmd/internal/release"
+	"github.com/opslog/opslog/cmd/internal/stock"
 	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
 )
@@ -58,6 +59,9 @@ func (e *engine) survey(ctx context.Context) (record.Epoch, error) {
 	}
 	if epoch.InPlaceResize, err = s.serves(schema.GroupVersionResource{Version: "v1", Resource: "pods/resize"}); err != nil {
 		return epoch, fmt.Errorf("cannot reach the API server at %s: %w", config.Host, err)
+	}
+	if err := stock.CheckVersions(s.discovery); err != nil {
+		return epoch, err
 	}
 	required, optional := slices.Concat(coreKinds, planningKinds), explainingKinds
 	switch e.Mode {

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/opslog/opslog/cmd/internal/api"
 	"github.com/opslog/opslog/cmd/internal/kubelease"
 	"github.com/opslog/opslog/events/informer"
@@ -44,6 +46,8 @@ type term struct {
 	// claim holds the Kubernetes Leases of a term that acts.
 	claim   atomic.Pointer[kubelease.Claim]
 	serving bool
+	// stalledSince is when stalled first found the term so, or nil.
+	stalledSince atomic.Pointer[time.Time]
 	// following is the engine that this one stands by for.
 	following string
 }
@@ -89,11 +93,15 @@ func (t *term) serveViews() {
 		t.serving = true
 		t.show(api.NewHandler(api.Options{
 			Views: t.store, Ready: t.ready, Role: t.role, Site: t.Site, Mode: t.Mode, Yielded: t.yielded, Version: t.epoch.Version, Damaged: t.end, Notary: t.notary,
+			Stalled: t.stalled, Kubernetes: t.kubernetes,
 		}))
 	}
 }
 
 func (t *term) work(ctx context.Context) error {
+	if err := t.watchRelease(ctx); err != nil {
+		return err
+	}
 	release, err := t.claimNamespaces(ctx)
 	if err != nil {
 		return err
@@ -133,6 +141,7 @@ func (t *term) work(ctx context.Context) error {
 	running.Go(func() { t.decisions.Run(steps, t.inScope(decider.Turn), t.failed) })
 	running.Go(func() { t.statuses.Run(steps, t.inScope(mirror.Turn), t.failed) })
 	running.Go(func() { t.keepArchived(ctx) })
+	running.Go(func() { wait.Until(func() { t.stalled() }, time.Second, ctx.Done()) })
 
 	<-ctx.Done()
 	t.closeQueues()
@@ -216,7 +225,27 @@ func (t *term) ready() error {
 	if informers == nil {
 		return cmp.Or(t.appender.Healthy(), errCatchingUp)
 	}
-	return cmp.Or(t.appender.Healthy(), t.mayAct(), informers.Healthy())
+	return cmp.Or(t.appender.Healthy(), informers.Healthy(), t.mayAct())
+}
+
+// stalled reports whether the log's writer has ceased to follow Kubernetes, and since when.
+func (t *term) stalled() (since time.Time, stalled bool) {
+	informers := t.informers.Load()
+	if informers == nil {
+		return since, false
+	}
+	if silence, ok := errors.AsType[*informer.SilenceError](informers.Healthy()); ok {
+		return silence.Since, true
+	}
+	if cmp.Or(t.appender.Healthy(), informers.Healthy(), t.mayAct()) == nil {
+		t.stalledSince.Store(nil)
+		return since, false
+	}
+	since = time.Now()
+	if !t.stalledSince.CompareAndSwap(nil, &since) {
+		since = *cmp.Or(t.stalledSince.Load(), &since)
+	}
+	return since, true
 }
 
 // sink ends the term on damage, which an informer would only retry.

@@ -61,8 +61,9 @@ func (r *rival) update(change func()) {
 func (r *rival) sawPods(now stock.Managers) {
 	r.update(func() {
 		if !slices.Equal(now.On, r.managers.On) || !slices.Equal(now.Off, r.managers.Off) {
-			r.managers, r.wrote = now, ""
+			r.wrote = ""
 		}
+		r.managers = now
 	})
 }
 

@@ -22,6 +22,8 @@ type Answer struct {
 	Note string `json:"note,omitempty"`
 	// Failed is set only if nothing waits. It holds each Cluster's last op, if that has lately failed or been aborted.
 	Failed []Op `json:"failed,omitempty"`
+	// NotReady says why the answer may be out of date.
+	NotReady string `json:"notReady,omitempty"`
 	// Sites are those that a hub's answer covers.
 	Sites []Site `json:"sites,omitempty"`
 	Clock

@@ -141,18 +141,26 @@ func list(ctx context.Context, client Client) (Leases, error) {
 	return leases, nil
 }
 
-// Find returns the Lease that covers a namespace, or nil. It needs only get.
-func Find(ctx context.Context, client Client, namespace string) (*Lease, error) {
+// ErrNoEngine means that the Leases show no engine at work in a namespace.
+var ErrNoEngine = errors.New("no engine is known to run in operate or standalone mode")
+
+// RunningMode returns the mode of the engine that acts in a namespace. It needs only get.
+func RunningMode(ctx context.Context, client Client, namespace string) (record.Mode, error) {
 	for _, in := range []string{namespace, apis.LeaseNamespaceForAll} {
 		found, err := client.Leases(in).Get(ctx, apis.LeaseName, metav1.GetOptions{})
-		if err == nil {
-			return &Lease{*found}, nil
+		if apierrors.IsNotFound(err) {
+			continue
 		}
-		if !apierrors.IsNotFound(err) {
-			return nil, err
+		if err != nil {
+			return "", err
 		}
+		l := &Lease{*found}
+		if !l.Running(time.Now()) {
+			return "", fmt.Errorf("%w in namespace %s: the holder of the %s has stopped", ErrNoEngine, namespace, l)
+		}
+		return l.Holder().Mode, nil
 	}
-	return nil, nil
+	return "", fmt.Errorf("%w in namespace %s", ErrNoEngine, namespace)
 }
 
 // errChanged means that someone else wrote a Lease since it was read.

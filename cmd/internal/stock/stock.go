@@ -1,8 +1,9 @@
-// Package stock tells from the pods of KubeBlocks' manager whether its ops controller is on.
+// Package stock tells which release of KubeBlocks is installed, and whether its ops controller is on.
 package stock
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,12 +25,19 @@ const (
 const SwitchOff = "set the Helm value controllers.operations.enabled=false"
 
 // Managers names the manager's pods that may be running, as namespace/name, by whether they run ops.
-type Managers struct{ On, Off []string }
+type Managers struct {
+	On, Off []string
+	// Unknown says which of them is of a release that opslog does not know, or is empty.
+	Unknown string
+}
 
 func (m *Managers) add(pod *corev1.Pod) {
 	i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == container })
 	if i < 0 || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
 		return
+	}
+	if release := unknownRelease(pod, pod.Spec.Containers[i]); release != "" {
+		m.Unknown = fmt.Sprintf("the pod %s/%s runs %s", pod.Namespace, pod.Name, release)
 	}
 	list := &m.On
 	for _, arg := range slices.Concat(pod.Spec.Containers[i].Command, pod.Spec.Containers[i].Args) {

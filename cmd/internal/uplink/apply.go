@@ -20,6 +20,7 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/link"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/ops"
 	"github.com/opslog/opslog/store"
 )
 
@@ -104,6 +105,9 @@ func (in *Inbox) submit(ctx context.Context, d *record.Delivery, c link.Command)
 	op.SetName(c.Op)
 	op.SetLabels(asked.GetLabels())
 	op.SetAnnotations(asked.GetAnnotations())
+	if err := (ops.ControlChange{Op: ops.ReadRequest(op.Object), After: op.GetAnnotations()}).Check(in.Mode); err != nil {
+		return nil, link.Refuse(record.DeliveryRejected, "%v", err)
+	}
 	// A seal covers the spec as it is stored, with its defaults.
 	stored, err := in.ops(op.GetNamespace()).Create(ctx, op, metav1.CreateOptions{FieldManager: fieldManager, DryRun: []string{metav1.DryRunAll}})
 	if err != nil {

@@ -29,6 +29,8 @@ const (
 // inbox looks for the op that it may have made; and a command that the log
 // knows from another parcel is a replay.
 type Inbox struct {
+	// Mode says which controls the site keeps.
+	Mode record.Mode
 	Site string
 	// Senders is the file of those whose commands are run. Without one, all are refused.
 	Senders string

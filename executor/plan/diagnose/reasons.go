@@ -30,6 +30,7 @@ type Rule struct {
 // Rules lists every wait reason, causes before their symptoms.
 var Rules = []Rule{
 	{record.ReasonSiteSilent, 2 * time.Minute, false},
+	{record.ReasonEngineNotReady, time.Minute, false},
 	// Beside KubeBlocks, the edit of the next op can be seen a moment before the end of this one.
 	{record.ReasonSpecReverted, 10 * time.Second, false},
 	{record.ReasonSpecMismatch, 0, false},

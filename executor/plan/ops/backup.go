@@ -26,7 +26,8 @@ var retentionPeriod = regexp.MustCompile(`^(\d+(y|mo|w|d|h|m))*$`)
 // backup creates a Backup, which KubeBlocks' data protection controller takes.
 var backup = kind{
 	condition: "Backup", reason: "BackupStarted",
-	noLane: true, wholeCluster: true,
+	harmless: always,
+	noLane:   true, wholeCluster: true,
 	phases:     []appsv1.ClusterPhase{appsv1.ClusterRunning, appsv1.ClusterUpdating, appsv1.ClusterAbnormal},
 	components: func(*op) []string { return nil },
 	validate:   buildable,

@@ -19,18 +19,9 @@ import (
 // noteApproval holds the approval that the op itself has asked for, so that it cannot take that back.
 const noteApproval = "approval"
 
-// disruptive reports whether the op is meant to take a serving member away, or to move its role.
-func (o *op) disruptive() bool {
-	switch o.spec.Type {
-	case opsv1.TypeVerticalScaling, opsv1.TypeRestart, opsv1.TypeUpgrade, opsv1.TypeStop, opsv1.TypeSwitchover, opsv1.TypeReconfiguring:
-		return true
-	case opsv1.TypeRebuildInstance:
-		return o.spec.Force
-	}
-	return o.l != nil && slices.ContainsFunc(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool {
-		g := o.l.Group(s.ComponentName)
-		return s.ScaleIn != nil || s.Shards != nil && g != nil && int(*s.Shards) < len(g.Components)
-	})
+// disrupts reports whether a request may take a serving member away, or move its role. Any may, unless its type says otherwise.
+func (k *kind) disrupts(spec *opsv1.OpsRequestSpec, l *layout.Layout) bool {
+	return k == nil || k.harmless == nil || !k.harmless(spec, l)
 }
 
 // governors returns the objects whose policies apply to the op.
@@ -47,11 +38,15 @@ func (o *op) approvalNeeded() string {
 		o.note(noteApproval, own)
 	}
 	stage := control.Stricter(o.state.Notes[noteApproval], control.Stage(o.governors()[0].Annotations))
-	// Neither has a half that leaves the leader serving.
-	if stage != "" && (o.spec.Type == opsv1.TypeStop || o.spec.Type == opsv1.TypeSwitchover) {
+	if stage != "" && beginsWithLeader(o.spec) {
 		return apis.ApprovalBeforeStart
 	}
 	return stage
+}
+
+// beginsWithLeader reports whether a request has no first half that leaves the leader serving.
+func beginsWithLeader(spec *opsv1.OpsRequestSpec) bool {
+	return spec.Type == opsv1.TypeStop || spec.Type == opsv1.TypeSwitchover
 }
 
 // unapproved returns the wait of an op that needs approval at this stage, and has none.
@@ -103,7 +98,7 @@ func (o *op) pacing() (closed []record.Wait, soak time.Duration) {
 // holds returns the waits that keep the op from its own next step: its start, its edit or its action.
 func (o *op) holds() []record.Wait {
 	waits := append(o.halts(), o.unapprovedAdoption()...)
-	if o.disruptive() {
+	if o.typed.disrupts(o.spec, o.l) {
 		closed, _ := o.pacing()
 		waits = append(waits, closed...)
 	}
@@ -150,16 +145,15 @@ func (o *op) paused() bool { return o.steersPods() && record.Paused(o.object.Ann
 
 // checkControls refuses an op under a control that would be broken once KubeBlocks had its edit.
 func (o *op) checkControls() error {
-	if o.steersPods() || !o.disruptive() {
+	if o.steersPods() || !o.typed.disrupts(o.spec, o.l) {
 		return nil
 	}
-	const cause = "in operate mode KubeBlocks rolls the pods, so opslog cannot"
 	if o.approvalNeeded() == apis.ApprovalBeforeLeader {
-		return fmt.Errorf("%s stop before the leader: set %s to %s", cause, apis.AnnotationRequireApproval, apis.ApprovalBeforeStart)
+		return errCannotStopAtLeader
 	}
 	for _, object := range o.governors() {
 		if p := control.Read(object.Annotations); !control.Overridden(o.object) && (p.Window != nil || p.Soak > 0 || p.Problem != nil) {
-			return fmt.Errorf("%s keep to the window or soak of %s: remove it, or give the op a reason in %s", cause, object.Ref, apis.AnnotationIgnoreWindow)
+			return fmt.Errorf("%w of %s: remove it, or give the op a reason in %s", errCannotPace, object.Ref, apis.AnnotationIgnoreWindow)
 		}
 	}
 	return nil

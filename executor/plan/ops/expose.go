@@ -23,7 +23,8 @@ import (
 // expose adds Services to the Cluster's spec, or removes them.
 var expose = kind{
 	condition: "Exposing", reason: "ExposeStarted",
-	ownLane: true,
+	harmless: always,
+	ownLane:  true,
 	components: func(o *op) []string {
 		return names(o.spec.Expose, func(e opsv1.Expose) string { return e.ComponentName })
 	},

@@ -19,7 +19,8 @@ import (
 // horizontalScaling changes which pods a component has, or how many shards a sharding has.
 var horizontalScaling = kind{
 	condition: "HorizontalScaling", reason: "HorizontalScalingStarted",
-	phases: up, needsPods: true, movesMembers: true,
+	harmless: onlyGrows,
+	phases:   up, needsPods: true, movesMembers: true,
 	components: func(o *op) []string { return names(o.spec.HorizontalScaling, resizedComponent) },
 
 	overrides: func(o, earlier *op) bool {
@@ -186,6 +187,16 @@ var horizontalScaling = kind{
 		}
 		return append(targets, o.surplus(o.removed)...)
 	},
+}
+
+// onlyGrows reports whether a request is known to remove no member and no shard.
+func onlyGrows(spec *opsv1.OpsRequestSpec, l *layout.Layout) bool {
+	return !slices.ContainsFunc(spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool {
+		if s.ScaleIn != nil || s.Shards == nil {
+			return s.ScaleIn != nil
+		}
+		return l == nil || l.Group(s.ComponentName) == nil || int(*s.Shards) < len(l.Group(s.ComponentName).Components)
+	})
 }
 
 // removed is the target of a member that should leave the database and go.

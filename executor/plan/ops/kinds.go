@@ -50,6 +50,9 @@ type kind struct {
 
 	// components returns the names that the request lists.
 	components func(*op) []string
+	// harmless reports whether a request takes no serving member away and moves no role. Without it, none is.
+	// The layout is nil if the Cluster is not known.
+	harmless func(*opsv1.OpsRequestSpec, *layout.Layout) bool
 	// check judges the request alone. It runs while the op is queued too.
 	check func(*op) error
 	// validate judges it against the Cluster, when its turn has come.
@@ -75,6 +78,8 @@ type kind struct {
 	// expect returns the objects on which the result, or the way back, must be seen.
 	expect func(*op) []target
 }
+
+func always(*opsv1.OpsRequestSpec, *layout.Layout) bool { return true }
 
 // up holds the phases of a Cluster that is neither changing nor stopped.
 var up = []appsv1.ClusterPhase{appsv1.ClusterRunning, appsv1.ClusterAbnormal, appsv1.ClusterFailed}

@@ -39,6 +39,14 @@ func TestANewTypeNeedsOneFileAndOneLine(t *testing.T) {
 	}
 	then(w.Apply("kubectl", standard.Definitions), put(standard.Cluster("c", standard.Changes{})))
 
+	// A type that does not say that it is harmless keeps to a window.
+	closed := w.Now().UTC().Add(48*time.Hour).Format("Mon") + " 00:00-01:00 UTC"
+	then(w.Patch("kubectl", cluster, fmt.Appendf(nil, `{"metadata": {"annotations": {"opslog.io/window": %q}}}`, closed)),
+		put(standard.Op("early", "c", "", "type: Stamp")))
+	want("early", "Pending -/- OutsideWindow")
+	then(w.Delete("kubectl", model.Ref(record.KindOpsRequest, "early")))
+	then(w.Patch("kubectl", cluster, []byte(`{"metadata": {"annotations": {"opslog.io/window": null}}}`)))
+
 	w.SetFault(model.Fault{Kind: model.ImagePull, Name: "c-db-1"})
 	then(put(standard.Op("a", "c", "", "type: Stamp")), put(standard.Op("b", "c", "", "{type: Stamp, preConditionDeadlineSeconds: 60}")))
 	want("a", "Running 1/3 ImagePull")

@@ -27,7 +27,7 @@ func (o *op) queue() {
 		o.end(opsv1.OpsCancelled, "Cancelled", "CancelSucceed", "The op was cancelled before it started. Nothing was changed.")
 		return
 	}
-	if err := cmp.Or(o.checkRequest(), o.checkControls()); err != nil {
+	if err := cmp.Or(o.checkFields(), o.checkRequest(), o.checkControls()); err != nil {
 		o.rejectOnceConfirmed("ValidateFailed", err)
 		return
 	}

@@ -17,6 +17,8 @@ import (
 // rebuild replaces broken members. It adds a new pod for each, and takes the old one offline once that serves.
 var rebuild = kind{
 	condition: "InstancesRebuilding", reason: "StartToRebuildInstances",
+	// Only force rebuilds a member that serves.
+	harmless:  func(spec *opsv1.OpsRequestSpec, _ *layout.Layout) bool { return !spec.Force && !NeedsStock(spec) },
 	phases:    []appsv1.ClusterPhase{appsv1.ClusterAbnormal, appsv1.ClusterFailed, appsv1.ClusterUpdating},
 	needsPods: true, movesMembers: true,
 	components: func(o *op) []string { return names(o.spec.RebuildFrom, rebuiltComponent) },

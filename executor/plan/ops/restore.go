@@ -27,6 +27,7 @@ const labelBackupType = "dataprotection.kubeblocks.io/backup-type"
 // restore creates a Cluster like the one that a Backup was taken of. KubeBlocks fills its volumes.
 var restore = kind{
 	condition: "Backup", reason: "RestoreStarted",
+	harmless:     always,
 	wholeCluster: true,
 	components:   func(*op) []string { return nil },
 	check:        buildable,

@@ -11,6 +11,7 @@ import (
 // start brings back the pods of stopped components, on their claims. It is no scale-out: nothing joins.
 var start = kind{
 	condition: "Starting", reason: "StartCluster",
+	harmless:       always,
 	phases:         append(slices.Clip(up), appsv1.ClusterUpdating, appsv1.ClusterStopping, appsv1.ClusterStopped),
 	everyByDefault: true, ignoresForce: true, awaitsPhase: true,
 	components: func(o *op) []string { return listed(o.spec.Start) },

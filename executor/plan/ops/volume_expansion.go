@@ -19,6 +19,7 @@ import (
 // volumeExpansion raises the size of claim templates, in a component and in its instance templates.
 var volumeExpansion = kind{
 	condition: "VolumeExpanding", reason: "VolumeExpansionStarted",
+	harmless:   always,
 	ownLane:    true,
 	components: func(o *op) []string { return names(o.spec.VolumeExpansion, expandedComponent) },
 

@@ -17,11 +17,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/dynamic"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/api"
 	"github.com/opslog/opslog/cmd/internal/kubeconfig"
+	"github.com/opslog/opslog/cmd/internal/kubelease"
 )
 
 // defaultRequestTimeout keeps a silent server from hanging a command for ever.
@@ -47,6 +49,7 @@ var (
 // A client is one command's connection to one namespace, or to all if that is empty.
 type client struct {
 	api       dynamic.Interface
+	leases    kubelease.Client
 	host      string
 	namespace string
 	// hub is set if the client goes through one.
@@ -68,7 +71,11 @@ func connect(kube *genericclioptions.ConfigFlags) (*client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
 	}
-	return &client{api: api, host: config.Host, namespace: namespace}, nil
+	leases, err := coordinationclient.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
+	}
+	return &client{api: api, leases: leases, host: config.Host, namespace: namespace}, nil
 }
 
 func (k kind[T]) in(c *client) dynamic.ResourceInterface {
@@ -132,7 +139,7 @@ func (k kind[T]) explain(c *client, err error) error {
 		return err
 	}
 	if details := status.ErrStatus.Details; details == nil || details.Name == "" || apierrors.IsUnexpectedServerError(err) {
-		return fmt.Errorf("the API server at %s has no CRD for %s/%s: install it with \"opslog run --install-crds\"",
+		return fmt.Errorf("the API server at %s has no CRD for %s/%s: \"opslog doctor\" says what to install",
 			c.host, k.resource.GroupResource(), k.resource.Version)
 	}
 	if k.clusterScoped {

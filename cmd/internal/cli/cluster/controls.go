@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -21,6 +23,7 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/term"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/ops"
 )
 
 // Controls returns the top-level commands that plan, steer and reverse one op.
@@ -72,13 +75,26 @@ func (s *steering) annotate(key string, value any) error {
 	if err != nil {
 		return err
 	}
+	if text, set := value.(string); set {
+		change := ops.ControlChange{Op: s.op, Before: s.op.Annotations, After: labels.Merge(s.op.Annotations, labels.Set{key: text})}
+		if err := s.client.checkKept(s.cmd.Context(), change, s.patching(types.MergePatchType, patch)); err != nil {
+			return err
+		}
+	}
 	return s.patch(types.MergePatchType, patch)
 }
 
+func (s *steering) patching(kind types.PatchType, patch []byte) write {
+	return func(dryRun []string) (*unstructured.Unstructured, error) {
+		raw, err := opsKind.in(s.client).Patch(s.cmd.Context(), s.op.Name, kind, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun})
+		return raw, opsKind.explain(s.client, err)
+	}
+}
+
 func (s *steering) patch(kind types.PatchType, patch []byte) error {
-	raw, err := opsKind.in(s.client).Patch(s.cmd.Context(), s.op.Name, kind, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	raw, err := s.patching(kind, patch)(nil)
 	if err != nil {
-		return opsKind.explain(s.client, err)
+		return err
 	}
 	s.op, err = opsKind.decode(raw)
 	return err

@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/term"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/control"
+	"github.com/opslog/opslog/executor/plan/ops"
 )
 
 // The flag of a control has the name of its annotation.
@@ -104,6 +107,11 @@ func controlsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 }
 
 func annotateCluster(cmd *cobra.Command, c *client, name string, annotations map[string]string) error {
+	cluster, err := clusterKind.get(cmd.Context(), c, name)
+	if err != nil {
+		return err
+	}
+	change := ops.ControlChange{Before: cluster.Annotations, After: labels.Merge(cluster.Annotations, annotations)}
 	values := object{}
 	for key, value := range annotations {
 		if values[key] = value; value == "" {
@@ -114,6 +122,14 @@ func annotateCluster(cmd *cobra.Command, c *client, name string, annotations map
 	if err != nil {
 		return err
 	}
-	_, err = clusterKind.in(c).Patch(cmd.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
-	return clusterKind.explain(c, err)
+	annotate := func(dryRun []string) (*unstructured.Unstructured, error) {
+		options := metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun}
+		patched, err := clusterKind.in(c).Patch(cmd.Context(), name, types.MergePatchType, patch, options)
+		return patched, clusterKind.explain(c, err)
+	}
+	if err := c.checkKept(cmd.Context(), change, annotate); err != nil {
+		return err
+	}
+	_, err = annotate(nil)
+	return err
 }

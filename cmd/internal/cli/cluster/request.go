@@ -208,6 +208,12 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 	if f.plan {
 		return f.showPlan(r, op)
 	}
+	change, create := r.client.creation(r.cmd.Context(), op)
+	if f.dryRun != "client" {
+		if err := r.client.checkKept(r.cmd.Context(), change, create); err != nil {
+			return err
+		}
+	}
 	if err := announceDeletedClaims(r, typed); err != nil {
 		return err
 	}
@@ -222,12 +228,12 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 	}
 
 	if f.dryRun != "client" {
-		options := metav1.CreateOptions{FieldManager: fieldManager}
+		var dryRun []string
 		if f.dryRun == "server" {
-			options.DryRun = []string{metav1.DryRunAll}
+			dryRun = []string{metav1.DryRunAll}
 		}
-		if op, err = opsKind.in(r.client).Create(r.cmd.Context(), op, options); err != nil {
-			return opsKind.explain(r.client, err)
+		if op, err = create(dryRun); err != nil {
+			return err
 		}
 	}
 

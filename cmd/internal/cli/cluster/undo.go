@@ -7,7 +7,6 @@ import (
 	"reflect"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -109,9 +108,13 @@ func refused(u preview.Undo) error {
 
 func (f *undoFlags) submit(cmd *cobra.Command, c *client, op *unstructured.Unstructured) error {
 	op.SetName(f.name)
-	op, err := opsKind.in(c).Create(cmd.Context(), op, metav1.CreateOptions{FieldManager: fieldManager})
+	change, create := c.creation(cmd.Context(), op)
+	if err := c.checkKept(cmd.Context(), change, create); err != nil {
+		return err
+	}
+	op, err := create(nil)
 	if err != nil {
-		return opsKind.explain(c, err)
+		return err
 	}
 	if _, err := fmt.Fprintf(cmd.OutOrStdout(), "\nOpsRequest %s created\n", op.GetName()); err != nil || !f.wait {
 		return err

@@ -1,7 +1,9 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/opslog/opslog/cmd/internal/stock"
 	"github.com/opslog/opslog/deploy/permissions"
 	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
@@ -50,7 +53,9 @@ func examine(ctx context.Context, config *rest.Config, namespaces []string) (_ [
 	if e.objects, err = dynamic.NewForConfig(config); err != nil {
 		return nil, err
 	}
-	for _, look := range []func(context.Context) error{e.server, e.crds, e.permissions, e.workloadController, e.opsController} {
+	for _, look := range []func(context.Context) error{
+		e.server, e.crds, e.release, e.permissions, e.workloadController, e.opsController,
+	} {
 		if err := look(ctx); err != nil {
 			return nil, fmt.Errorf("ask the API server at %s: %w", config.Host, err)
 		}
@@ -80,7 +85,35 @@ func (e *examiner) server(context.Context) error {
 	return nil
 }
 
+// release looks for a KubeBlocks that operate mode does not know.
+func (e *examiner) release(ctx context.Context) error {
+	const name = "KubeBlocks release"
+	if !e.served[record.KindCluster] || !e.served[record.KindComponent] {
+		return nil
+	}
+	managers, err := stock.Find(ctx, e.client.CoreV1())
+	if err != nil && !apierrors.IsForbidden(err) {
+		return err
+	}
+	schema := stock.SchemaCheck{Client: e.client.Discovery()}
+	switch err := cmp.Or(managers.CheckRelease(), schema.Run(ctx)); {
+	case err == nil:
+		e.add(name, pass, operate, "nothing shows another release than 1.0")
+	case errors.Is(err, stock.ErrUnknownRelease):
+		e.add(name, fail, operate, "%v", err)
+	default:
+		e.add(name, unknown, operate, "%v", err)
+	}
+	return nil
+}
+
 func (e *examiner) crds(context.Context) error {
+	if err := stock.CheckVersions(e.client.Discovery()); errors.Is(err, stock.ErrUnknownRelease) {
+		e.add("CRDs", fail, permissions.Modes, "%v", err)
+		return nil
+	} else if err != nil {
+		return err
+	}
 	missing := func(kinds ...record.Kind) (names []string, err error) {
 		for _, kind := range kinds {
 			gvr, _ := project.Resource(kind)

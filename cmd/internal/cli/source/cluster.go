@@ -31,19 +31,23 @@ func (f *Flags) OrCluster(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.noEngine, "no-engine", false, "read the cluster through the kubeconfig, even if an engine runs")
 }
 
-// engineOrCluster returns the engine if it answers. One that the user named
-// is replaced only by a cluster that the user named too: it may be another's.
+// engineOrCluster returns the engine if it answers for the cluster that the user means. One that
+// the user named is replaced only by a cluster that the user named too: it may be another's.
 func (f *Flags) engineOrCluster(ctx context.Context, engine *Source, named bool) (*Source, error) {
-	_, silence := engine.Status(ctx)
+	unfit := f.checkEngine(ctx, engine, named)
+	other := errors.Is(unfit, errOtherCluster)
 	switch {
-	case !errors.Is(silence, api.ErrUnreachable):
-		return engine, nil
-	case named && *f.kube.KubeConfig == "" && *f.kube.Context == "":
-		return nil, fmt.Errorf("%w; --no-engine reads the cluster instead", silence)
+	case !other && !errors.Is(unfit, api.ErrUnreachable), other && f.server != "":
+		return engine, unfit
+	case named && !f.namesCluster():
+		return nil, fmt.Errorf("%w; --no-engine reads the cluster instead", unfit)
 	}
 	s, err := f.readCluster(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w; and %w; --from reads a file", silence, err)
+		return nil, fmt.Errorf("%w; and %w; --from reads a file", unfit, err)
+	}
+	if other {
+		s.notes = append(s.notes, fmt.Sprintf("The engine was not asked: %v.", unfit))
 	}
 	return s, nil
 }

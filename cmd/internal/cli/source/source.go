@@ -160,7 +160,7 @@ func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
 	if f.orCluster {
 		return f.engineOrCluster(cmd.Context(), engine, named != "")
 	}
-	return engine, nil
+	return engine, f.checkEngine(cmd.Context(), engine, named != "")
 }
 
 // login never lends the engine the kubeconfig's credentials, with which it could act as the user.

@@ -1,0 +1,71 @@
+package layout
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+)
+
+// CheckFields refuses an object, of the type T, whose spec sets a field that we do not know.
+// Such a field may rename pods or claims, or change what a request means.
+func CheckFields[T any](o *record.Object) error {
+	return refuseUnknown[T](o, func(string) bool { return true })
+}
+
+// laterFields are those of KubeBlocks 1.1 and 1.2 that say which pods and claims a Cluster has, or what is in them.
+var laterFields = []string{"flatInstanceOrdinal", "ordinals", "persistentVolumeClaimName", "shardTemplates", "offline", "restore"}
+
+// CheckLaterFields refuses a Cluster that would get other pods, claims or data than it asks for.
+func CheckLaterFields(cluster *record.Object) error {
+	// Every decision asks, so the manifest is decoded again only if it may hold one.
+	if !slices.ContainsFunc(laterFields, func(name string) bool { return bytes.Contains(cluster.Manifest, []byte(`"`+name+`":`)) }) {
+		return nil
+	}
+	return refuseUnknown[appsv1.Cluster](cluster, func(path string) bool {
+		return slices.Contains(laterFields, path[strings.LastIndex(path, ".")+1:])
+	})
+}
+
+func refuseUnknown[T any](o *record.Object, matters func(path string) bool) error {
+	var manifest struct {
+		Spec map[string]any `json:"spec"`
+	}
+	if err := kjson.Unmarshal(o.Manifest, &manifest); err != nil {
+		return fmt.Errorf("%s cannot be read: %w", o.Ref, err)
+	}
+	dropUnset(manifest.Spec)
+	unknown, err := apis.UnknownFields[T](map[string]any{"spec": manifest.Spec})
+	if err != nil {
+		return fmt.Errorf("%s cannot be read: %w", o.Ref, err)
+	}
+	if unknown = slices.DeleteFunc(unknown, func(path string) bool { return !matters(path) }); len(unknown) > 0 {
+		return fmt.Errorf("%s sets %.300s, which this release of opslog does not know and would ignore", o.Ref, strings.Join(unknown, ", "))
+	}
+	return nil
+}
+
+// dropUnset removes the fields that say nothing, as a CRD's defaults mostly do, and reports whether value is one.
+func dropUnset(value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, field := range value {
+			if dropUnset(field) {
+				delete(value, key)
+			}
+		}
+		return len(value) == 0
+	case []any:
+		for _, element := range value {
+			dropUnset(element)
+		}
+		return len(value) == 0
+	}
+	return value == nil || value == false || value == ""
+}
