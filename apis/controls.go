@@ -14,6 +14,8 @@ const (
 	AnnotationSoak = "opslog.io/soak"
 	// AnnotationIgnoreWindow, on an op, is the reason why neither a window nor a soak holds it.
 	AnnotationIgnoreWindow = "opslog.io/ignore-window"
+	// AnnotationOutOfTurn, on a Cluster, is KIND/NAME@GENERATION of a definition. The Cluster takes that version at once, and holds up no other.
+	AnnotationOutOfTurn = "opslog.io/out-of-turn"
 	// AnnotationUndoOf, on an op, names the op that it reverses.
 	AnnotationUndoOf = "opslog.io/undo-of"
 )

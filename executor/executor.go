@@ -64,41 +64,84 @@ func (e *Executor) Turn(ctx context.Context, key record.Key) (wake time.Time, er
 	if until := e.lingering.until(v, result, now, e.Linger); !until.IsZero() {
 		return until, nil
 	}
-	if err != nil || !result.Changed {
+	var stored *record.Record
+	if err == nil {
+		stored, err = e.decide(ctx, v, now, result)
+	}
+	if errors.Is(err, errPlanner) || errors.Is(err, record.ErrTooLarge) {
+		return e.stall(ctx, v, now, err)
+	}
+	if stored == nil {
 		return result.Wake, err
 	}
-	decision := &record.Decision{Cluster: key, Basis: v.Basis, Now: now, Planner: plan.Version, Plan: result.Plan}
+	return result.Wake, e.act(ctx, v, stored)
+}
+
+// stall records, in place of a decision, that none can be made. The turn still fails, so that it is tried again.
+func (e *Executor) stall(ctx context.Context, v *view.View, now time.Time, cause error) (time.Time, error) {
+	v.Basis.Failure = fmt.Sprintf("%.500s", cause)
+	result, err := safely(plan.Plan, v, now)
+	var stored *record.Record
+	if err == nil {
+		stored, err = e.decide(ctx, v, now, result)
+	}
+	if stored != nil {
+		err = e.act(ctx, v, stored)
+	}
+	if err != nil {
+		return time.Time{}, errors.Join(cause, err)
+	}
+	return result.Wake, shownError{cause}
+}
+
+// decide records a plan, and returns nil if it changes nothing.
+func (e *Executor) decide(ctx context.Context, v *view.View, now time.Time, result plan.Result) (*record.Record, error) {
+	if !result.Changed {
+		return nil, nil
+	}
+	decision := &record.Decision{Cluster: v.Key, Basis: v.Basis, Now: now, Planner: plan.Version, Plan: result.Plan}
 	stored, err := e.Log.Append(ctx, &record.Record{Decision: decision})
 	if err != nil {
-		return time.Time{}, fmt.Errorf("record a decision: %w", err)
+		return nil, fmt.Errorf("record a decision: %w", err)
 	}
-	e.report(v, stored[0])
+	return stored[0], nil
+}
+
+// act takes the steps of a decision that is durable, and records their outcomes.
+func (e *Executor) act(ctx context.Context, v *view.View, decision *record.Record) error {
+	e.report(v, decision)
 	var outcomes []*record.Record
-	for i, step := range result.Steps {
+	for i, step := range decision.Decision.Steps {
 		object, failure := e.Actor.Do(ctx, step)
 		if ctx.Err() != nil {
-			return time.Time{}, ctx.Err()
+			return ctx.Err()
 		}
 		if object != nil && !object.Gone && step.UID == "" && (step.Verb == record.VerbRead || step.Verb == record.VerbCreate && failure != nil) {
 			found := *object
 			object, found.Found = &found, v.Get(object.Kind, object.Name) == nil
 		}
-		outcomes = append(outcomes, &record.Record{Outcome: &record.Outcome{Cluster: key, Decision: stored[0].Seq, Step: i, Object: object, Failure: failure}})
+		outcomes = append(outcomes, &record.Record{Outcome: &record.Outcome{Cluster: v.Key, Decision: decision.Seq, Step: i, Object: object, Failure: failure}})
 	}
-	return result.Wake, e.record(ctx, outcomes)
+	return e.record(ctx, outcomes)
 }
 
-// plan keeps a fault that one Cluster brings out from stopping all the others.
-func (e *Executor) plan(v *view.View, now time.Time) (result plan.Result, err error) {
+func (e *Executor) plan(v *view.View, now time.Time) (plan.Result, error) {
+	if e.Plan != nil {
+		return safely(e.Plan, v, now)
+	}
+	return safely(plan.Plan, v, now)
+}
+
+var errPlanner = errors.New("the planner failed, which is a bug in opslog")
+
+// safely keeps a fault that one Cluster brings out from stopping all the others.
+func safely(planner func(*view.View, time.Time) plan.Result, v *view.View, now time.Time) (result plan.Result, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the planner failed, which is a bug in opslog: %v", cause)
+			err = fmt.Errorf("%w: %v", errPlanner, cause)
 		}
 	}()
-	if e.Plan != nil {
-		return e.Plan(v, now), nil
-	}
-	return plan.Plan(v, now), nil
+	return planner(v, now), nil
 }
 
 // closeInterrupted follows steps that may or may not have run with a live read, never a repeat.

@@ -147,7 +147,11 @@ func TestOpenDecisionIsFollowedByARecordedRead(t *testing.T) {
 func TestPlannerPanicFailsOnlyTheTurn(t *testing.T) {
 	r, a := withPod(t), &actor{do: deleted}
 	err := turn(t.Context(), r, a, func(*view.View, time.Time) plan.Result { panic("planted") })
-	if err == nil || !strings.Contains(err.Error(), "planted") || len(r.Appended()) > 0 {
-		t.Fatalf("got error %v; want the panic, and nothing appended", err)
+	if err == nil || !strings.Contains(err.Error(), "planted") {
+		t.Fatalf("got error %v; want the panic", err)
 	}
+	if records := r.Appended(); len(records) != 1 || records[0].Decision.Memory.Waits[0].Reason != record.ReasonTurnFailing {
+		t.Errorf("appended %v; want only the wait that says so", records)
+	}
+	a.wantVerbs(t)
 }

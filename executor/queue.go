@@ -2,6 +2,8 @@ package executor
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -13,6 +15,30 @@ import (
 // Queue gives turns to the Clusters whose views changed or whose time has come.
 type Queue struct {
 	keys workqueue.TypedRateLimitingInterface[record.Key]
+	// failing holds since when each Cluster's turns have failed with no wait to show for it.
+	failing sync.Map
+}
+
+// shownError is the failure of a turn that has been recorded as a wait.
+type shownError struct{ error }
+
+func (e shownError) Unwrap() error { return e.error }
+
+// failurePatience is how long turns may fail before the engine says that it is not ready.
+const failurePatience = 30 * time.Second
+
+// Healthy returns an error while a Cluster's turns keep failing and not even a wait can be recorded.
+func (q *Queue) Healthy() error {
+	clusters := 0
+	for _, since := range q.failing.Range {
+		if time.Since(since.(time.Time)) >= failurePatience {
+			clusters++
+		}
+	}
+	if clusters > 0 {
+		return fmt.Errorf("turns keep failing, for %d of the Clusters; see the engine's log", clusters)
+	}
+	return nil
 }
 
 // NewQueue returns a queue that collects Clusters until Run is called.
@@ -46,6 +72,11 @@ func (q *Queue) Run(ctx context.Context, turn func(context.Context, record.Key) 
 			wake, err := turn(ctx, key)
 			if !wake.IsZero() {
 				q.keys.AddAfter(key, time.Until(wake))
+			}
+			if _, shown := errors.AsType[shownError](err); shown || err == nil {
+				q.failing.Delete(key)
+			} else {
+				q.failing.LoadOrStore(key, time.Now())
 			}
 			if err == nil {
 				q.keys.Forget(key)

@@ -20,6 +20,7 @@ const (
 	markSeal       = "seal"       // a seal: the entry that first carried it
 	markClaim      = "claim"      // a claim's UID: its deletion
 	markControls   = "controls"   // a Cluster's UID: the latest change of its controls
+	markDefinition = "definition" // a definition's kind and name: its latest version
 	markEdit       = "edit"       // a Cluster's UID and generation: the edit
 	markGeneration = "generation" // the same: the op that another controller made it for
 )
@@ -41,6 +42,7 @@ func (f *fold) audit(r *record.Record) error {
 		return f.auditWatchList(r)
 	case r.Decision != nil:
 		f.auditStates(r.Decision)
+		f.auditTaken(r)
 	case r.Delivery != nil && r.Delivery.Result == record.DeliveryRefused:
 		d := r.Delivery
 		f.tx.PutAudit(store.AuditRow{Seq: r.Seq, Kind: store.AuditCommandRefused, Time: second(r.Time), Cluster: d.Cluster, Name: d.Op, Actor: d.Sender})
@@ -49,6 +51,9 @@ func (f *fold) audit(r *record.Record) error {
 		err := f.auditOp(o)
 		f.auditCommand(r)
 		return err
+	case o.Omitted > 0 && !o.Gone: // What it holds is not known, so neither is what changed.
+	case o.Kind.Definition() && f.current(o):
+		return f.auditDefinition(o)
 	case o.Kind == record.KindCluster && f.current(o):
 		return f.auditCluster(o)
 	case o.Kind == record.KindClaim && (o.Gone || o.Terminating()):

@@ -45,6 +45,7 @@ func (f *fold) record(r *record.Record) (err error) {
 	switch {
 	case r.Epoch != nil:
 		f.everyCluster = true
+		f.dropUnwatched(r.Epoch)
 		if r.Epoch.Mode != record.ModeObserve && observed {
 			return f.reopenOps()
 		}
@@ -54,6 +55,7 @@ func (f *fold) record(r *record.Record) (err error) {
 		f.tx.PutCommand(r)
 	case r.Decision != nil:
 		f.tx.PutDecided(about, store.Decided{Seq: r.Seq})
+		f.rollout(r)
 		return f.opStates(r)
 	case r.Outcome != nil:
 		if decided := f.tx.Decided(about); decided.Seq == r.Outcome.Decision {

@@ -34,7 +34,11 @@ const (
 	AuditOpEdited       AuditKind = "OpEdited"
 	// AuditConfigured is a change of the approval, window or soak that a Cluster requires.
 	AuditConfigured AuditKind = "ClusterConfigured"
-	AuditUnwatched  AuditKind = "Unwatched"
+	// A definition's edit and its deletion are in no namespace. AuditDefinitionTaken is their reaching one Cluster.
+	AuditDefinitionEdited  AuditKind = "DefinitionEdited"
+	AuditDefinitionDeleted AuditKind = "DefinitionDeleted"
+	AuditDefinitionTaken   AuditKind = "DefinitionTaken"
+	AuditUnwatched         AuditKind = "Unwatched"
 )
 
 // AuditRow is one entry of the audit trail. It points at records, and is named by its first.

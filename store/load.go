@@ -37,6 +37,7 @@ func (tx *Tx) View(cluster record.Key) (*view.View, error) {
 	if spec := record.As[appsv1.Cluster](owner); spec != nil {
 		l.addDefinitions(spec)
 	}
+	l.addFormer(cluster)
 	return l.build(cluster)
 }
 

@@ -17,7 +17,7 @@ import (
 )
 
 // schema is raised whenever the fold or a key changes. Views of another schema are rebuilt.
-const schema = 7
+const schema = 8
 
 // cachedRecords bounds the decoded records held in memory.
 const cachedRecords = 1024

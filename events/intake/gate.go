@@ -173,7 +173,7 @@ func (g *Gate) Known(kind record.Kind) (objects []*record.Object, err error) {
 }
 
 func (g *Gate) send(ctx context.Context, records ...*record.Record) error {
-	stored, err := g.enqueue(ctx, records...)
+	stored, err := g.enqueueWithin(ctx, records)
 	if err != nil {
 		return err
 	}

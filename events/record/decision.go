@@ -30,11 +30,17 @@ type Basis struct {
 	// Previous is the Cluster's decision before this one, and Outcomes are those of its steps.
 	Previous uint64   `json:"previous,omitempty"`
 	Outcomes []uint64 `json:"outcomes,omitempty"`
+	// Former holds the definitions that the Cluster last ran with, if those among Objects differ.
+	Former []uint64 `json:"former,omitempty"`
+	// Line is set while the Cluster waits for its turn to take them.
+	Line *Line `json:"line,omitempty"`
+	// Failure says why no decision could be made from the rest.
+	Failure string `json:"failure,omitempty"`
 }
 
 // All returns every record of the basis once, in rising order.
 func (b Basis) All() []uint64 {
-	all := slices.Concat([]uint64{0, b.Epoch, b.Previous}, b.Objects, b.States, b.Outcomes)
+	all := slices.Concat([]uint64{0, b.Epoch, b.Previous}, b.Objects, b.States, b.Outcomes, b.Former)
 	slices.Sort(all)
 	return slices.Compact(all)[1:]
 }
@@ -45,6 +51,8 @@ type Plan struct {
 	// Ops holds the new state of each op whose state changed.
 	Ops    []OpState `json:"ops,omitempty"`
 	Memory Memory    `json:"memory,omitzero"`
+	// Took holds the changes to definitions that apply to the Cluster from this decision on.
+	Took []DefinitionChange `json:"took,omitempty"`
 }
 
 // Verb is the kind of call that a step makes.
@@ -168,6 +176,7 @@ type Memory struct {
 	Components map[string]ComponentMemory `json:"components,omitempty"`
 	// Attempts is keyed by what was attempted.
 	Attempts map[string]Attempt `json:"attempts,omitempty"`
+	Rollout  *Rollout           `json:"rollout,omitempty"`
 	// Waits are the workload's, whether or not an op shares them.
 	Waits []Wait `json:"waits,omitempty"`
 	// Propagation says, once it is known, whether the Cluster's deletion takes along what it owns.

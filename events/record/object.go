@@ -2,6 +2,7 @@ package record
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
 
 	fastjson "github.com/goccy/go-json"
@@ -89,6 +90,8 @@ type Object struct {
 
 	// Manifest is the whole object, less managedFields, with digests for secrets.
 	Manifest json.RawMessage `json:"manifest,omitempty"`
+	// Omitted is the size of a manifest that the log could not take. Such an object is Unreadable.
+	Omitted int `json:"omitted,omitempty"`
 	// Redaction numbers the rules that chose those secrets. Under other rules the same value can look different.
 	Redaction int `json:"redaction,omitempty"`
 
@@ -149,6 +152,10 @@ func (o *Object) Parse() {
 	}
 	o.Typed, o.Unreadable = nil, nil
 	if typed == nil || len(o.Manifest) == 0 {
+		return
+	}
+	if o.Omitted > 0 {
+		o.Unreadable = fmt.Errorf("it has %d bytes, which is more than the bus takes in one record", o.Omitted)
 		return
 	}
 	if o.Unreadable = jsonv2.Unmarshal(o.Manifest, typed, asAPIServer); o.Unreadable == nil {

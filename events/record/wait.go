@@ -46,5 +46,8 @@ const (
 	ReasonSoaking          Reason = "Soaking"
 	ReasonClaimKept        Reason = "ClaimKept"
 	ReasonEngineNotReady   Reason = "EngineNotReady"
+	ReasonRolloutQueued    Reason = "RolloutQueued"
+	ReasonRolloutStopped   Reason = "RolloutStopped"
+	ReasonTurnFailing      Reason = "TurnFailing"
 	ReasonSiteSilent       Reason = "SiteSilent"
 )

@@ -32,7 +32,7 @@ func FromView(v *view.View, options Options, more ...*record.Object) (*Engine, e
 		}
 	}
 	decision := &record.Decision{Cluster: v.Key, Now: w.now, Planner: plan.Version, Plan: record.Plan{Memory: v.Memory}}
-	decision.Memory.Attempts = nil
+	decision.Memory.Attempts, decision.Memory.Rollout = nil, nil
 	for _, op := range v.Ops {
 		if objects = append(objects, op.Object); op.State != nil {
 			decision.Ops = append(decision.Ops, *op.State)

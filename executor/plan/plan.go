@@ -6,12 +6,14 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/executor/plan/ops"
+	"github.com/opslog/opslog/executor/plan/rollout"
 	"github.com/opslog/opslog/executor/plan/workload"
 	"github.com/opslog/opslog/store/view"
 )
@@ -30,9 +32,26 @@ type Result struct {
 
 // Plan returns the next steps for a view, or the reasons for waiting.
 func Plan(v *view.View, now time.Time) Result {
-	d, l := draft.New(v, now), layout.Resolve(v)
+	d := draft.New(v, now)
+	var result Result
+	if v.Basis.Failure != "" {
+		result = stalled(d)
+	} else {
+		result = decide(d)
+	}
+	result.Steps, result.Memory.Attempts, result.Wake = d.Steps, d.Attempts(), d.Wake
+	// Until a decision takes their place, outcomes would be read again as news.
+	result.Changed = len(result.Steps)+len(result.Ops)+len(result.Took)+len(v.Results) > 0 || !draft.Same(result.Memory, v.Memory)
+	return result
+}
+
+func decide(d *draft.Draft) (result Result) {
+	v, l := d.View, layout.Resolve(d.View)
 	var pods *workload.Planner
+	var definitions *rollout.Planner
 	if l != nil && d.Mode() == record.ModeStandalone {
+		definitions = rollout.New(d, l)
+		l = definitions.Layout
 		pods = workload.New(d, l)
 	}
 	requests := ops.New(d, l, pods)
@@ -49,16 +68,15 @@ func Plan(v *view.View, now time.Time) Result {
 		requests.PublishQueue()
 	}
 
-	var result Result
 	if pods != nil {
-		result.Memory = pods.Finish(acting)
+		result.Memory = pods.Finish(acting, definitions.Waits)
+		result.Memory.Rollout, result.Took = definitions.Finish(result.Memory.Waits), definitions.Took
 	} else if v.Cluster() != nil {
 		result.Memory = v.Memory
+		result.Memory.Rollout = rollout.Suspend(v)
+		result.Memory.Waits = slices.DeleteFunc(slices.Clone(v.Memory.Waits), func(w record.Wait) bool { return w.Reason == record.ReasonTurnFailing })
 	}
 	result.Ops = requests.Finish()
-	result.Steps, result.Memory.Attempts, result.Wake = d.Steps, d.Attempts(), d.Wake
-	// Until a decision takes their place, outcomes would be read again as news.
-	result.Changed = len(result.Steps) > 0 || len(result.Ops) > 0 || len(v.Results) > 0 || !draft.Same(result.Memory, v.Memory)
 	return result
 }
 

@@ -32,7 +32,16 @@ func ViewAfter(tx *store.Tx, cluster record.Key, seq uint64) (*view.View, error)
 	if err != nil {
 		return nil, err
 	}
-	return views.View(cluster)
+	v, err := views.View(cluster)
+	if err != nil || v.Basis.Line == nil {
+		return v, err
+	}
+	// The excerpt holds no other Cluster, so the line is the one that was last seen.
+	previous, err := tx.Record(v.Basis.Previous)
+	if err == nil {
+		v.Basis.Line = previous.Decision.Basis.Line
+	}
+	return v, err
 }
 
 // An excerpt chooses the few records whose fold gives the same view as the whole log up to a point.

@@ -62,7 +62,10 @@ func Suppose(tx *store.Tx, v *view.View, now time.Time, patches []Patch) (*view.
 		}
 		supposed = append(supposed, r.Object())
 	}
-	v, err = views.View(v.Key)
+	line := v.Basis.Line
+	if v, err = views.View(v.Key); err == nil {
+		v.Basis.Line = line // The excerpt holds no other Cluster.
+	}
 	return v, supposed, err
 }
 

@@ -30,6 +30,8 @@ type View struct {
 	// Memory and Results come from the previous decision.
 	Memory  record.Memory
 	Results []Result
+	// Former holds the definitions that the Cluster last ran with, unless they are the view's own.
+	Former []*record.Object
 
 	live map[record.Kind][]*record.Object
 	gone map[record.Ref]*record.Object
@@ -62,6 +64,7 @@ func Build(key record.Key, basis record.Basis, get func(seq uint64) (*record.Rec
 	}{
 		{"an epoch", []uint64{basis.Epoch}, v.takeEpoch},
 		{"an object", basis.Objects, v.takeObject},
+		{"an object", basis.Former, v.takeFormer},
 		{"a decision", basis.States, v.takeStates},
 		{"a decision", []uint64{basis.Previous}, v.takePrevious},
 		{"an outcome of the previous decision", basis.Outcomes, v.takeOutcome},

@@ -13,7 +13,7 @@ import (
 
 var (
 	// pure packages import only each other, so what holds for each holds for all of ours that they reach.
-	pure = []string{"apis", "events/record", "store/view", "executor/plan"}
+	pure = []string{"apis", "events/record", "store/view", "store/fields", "executor/plan"}
 	// pureLibraries are all that they may take from other modules. API types
 	// link net/http and os themselves, so the rule cannot follow imports there.
 	pureLibraries = []string{"k8s.io/api", "k8s.io/apimachinery", "k8s.io/utils/ptr", "github.com/goccy/go-json"}

@@ -811,7 +811,7 @@ components:
       type: object
       required: [kind, type, site, seq, time, namespace, cluster, name, uid, actor, verified, changes]
       properties:
-        kind: {type: string, description: "Op, OpEdited, CommandRefused, ClusterCreated, ClusterFound, ClusterEdited, ClusterConfigured, ClusterDefaulted, ClusterDeleted or ClaimDeleted."}
+        kind: {type: string, description: "Op, OpEdited, CommandRefused, ClusterCreated, ClusterFound, ClusterEdited, ClusterConfigured, ClusterDefaulted, ClusterDeleted, ClaimDeleted, DefinitionEdited, DefinitionDeleted or DefinitionTaken."}
         type: {type: string, description: "The type of an op, and otherwise the kind."}
         site: {type: string}
         seq: {$ref: "#/components/schemas/Seq"}

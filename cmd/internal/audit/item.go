@@ -34,6 +34,8 @@ func (t trail) item(row store.AuditRow) (Item, error) {
 		err = t.addOp(&item, row)
 	case row.Kind == store.AuditCommandRefused:
 		err = t.addRefusal(&item)
+	case row.Kind == store.AuditDefinitionTaken:
+		err = t.addTaken(&item)
 	case row.Kind == store.AuditConfigured:
 		err = t.addControls(&item, row)
 	case row.Before != 0, row.Kind == store.AuditClusterCreated, row.Kind == store.AuditClusterFound:
@@ -61,6 +63,24 @@ func (t trail) addRefusal(item *Item) error {
 		item.Cause = join(": ", string(r.Delivery.Reason), r.Delivery.Detail)
 	}
 	return err
+}
+
+func (t trail) addTaken(item *Item) error {
+	r, err := t.tx.Record(item.Seq)
+	if err != nil {
+		return err
+	}
+	for i, taken := range r.Decision.Took {
+		_, changes := explain.DefinitionEdit(t.tx, taken)
+		for _, c := range changes {
+			// The entry has the name of the first.
+			if i > 0 {
+				c.Field = taken.String() + " " + c.Field
+			}
+			item.Changes = append(item.Changes, c)
+		}
+	}
+	return nil
 }
 
 func (t trail) addEdit(item *Item, edit store.AuditRow) error {

@@ -120,7 +120,7 @@ func (t *term) work(ctx context.Context) error {
 	}
 	defer informers.Stop()
 	// No decision is made on views that lack what happened while nobody watched.
-	if err := gate.Flush(ctx); err != nil && !errors.Is(err, sitelog.ErrTooLarge) {
+	if err := gate.Flush(ctx); err != nil {
 		return err
 	}
 	awaitUplink, err := t.startUplink(ctx)
@@ -189,19 +189,10 @@ func (t *term) fold(records []*record.Record) error {
 	return t.metrics.Folded(t.store, records)
 }
 
-// largeManifest is far below what any bus accepts.
-const largeManifest = 64 << 10
-
 func (t *term) enqueue(ctx context.Context, records ...*record.Record) (intake.Stored, error) {
 	pending, err := t.appender.Enqueue(ctx, records...)
 	if err != nil {
 		return nil, err
-	}
-	// Nobody waits for an observation, so nobody else would learn that it was refused.
-	if o := records[0].Object(); o != nil && len(o.Manifest) > largeManifest {
-		if _, err := pending.Wait(ctx); errors.Is(err, sitelog.ErrTooLarge) {
-			t.Logger.Error("an object cannot be recorded", "kind", o.Kind, "namespace", o.Namespace, "name", o.Name, "error", err)
-		}
 	}
 	return pending.Wait, nil
 }
@@ -225,7 +216,7 @@ func (t *term) ready() error {
 	if informers == nil {
 		return cmp.Or(t.appender.Healthy(), errCatchingUp)
 	}
-	return cmp.Or(t.appender.Healthy(), informers.Healthy(), t.mayAct())
+	return cmp.Or(t.appender.Healthy(), informers.Healthy(), t.mayAct(), t.decisions.Healthy())
 }
 
 // stalled reports whether the log's writer has ceased to follow Kubernetes, and since when.

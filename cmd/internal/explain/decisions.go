@@ -22,6 +22,7 @@ func (t *teller) decision(r *record.Record) error {
 	d := r.Decision
 	t.add(Entry{Kind: EntryDecision, Minor: true,
 		Text: fmt.Sprintf("decided from %s: %s", Count(len(d.Basis.All()), "record"), Count(len(d.Steps), "step"))})
+	t.rollout(d)
 	for i := range d.Ops {
 		if err := t.opState(r, &d.Ops[i]); err != nil {
 			return err

@@ -106,6 +106,11 @@ func load(tx *store.Tx, op *record.Object) (*scene, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A Cluster that waits for its turn runs the op with the definitions that it has kept. An Upgrade is judged by the current ones.
+	if v.Memory.Rollout.Is(record.RolloutWaiting, record.RolloutDeferred) && s.spec.Type != opsv1.TypeUpgrade {
+		s.add(v.Former...)
+	}
+	s.memory.Rollout = nil
 	s.add(slices.DeleteFunc(objects, func(o *record.Object) bool { return o.Gone || o.Kind == record.KindOpsRequest })...)
 	s.add(tx.Needs(op)...)
 	var last uint64

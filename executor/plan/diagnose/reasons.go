@@ -31,6 +31,7 @@ type Rule struct {
 var Rules = []Rule{
 	{record.ReasonSiteSilent, 2 * time.Minute, false},
 	{record.ReasonEngineNotReady, time.Minute, false},
+	{record.ReasonTurnFailing, 30 * time.Second, false},
 	// Beside KubeBlocks, the edit of the next op can be seen a moment before the end of this one.
 	{record.ReasonSpecReverted, 10 * time.Second, false},
 	{record.ReasonSpecMismatch, 0, false},
@@ -55,6 +56,8 @@ var Rules = []Rule{
 	{record.ReasonInProgress, time.Hour, true},
 	{record.ReasonNotFollowed, time.Hour, true},
 	{record.ReasonQueued, Never, false},
+	{record.ReasonRolloutStopped, 0, false},
+	{record.ReasonRolloutQueued, Never, false},
 	{record.ReasonClaimKept, 0, false},
 }
 

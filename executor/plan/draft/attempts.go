@@ -117,7 +117,7 @@ func (d *Draft) Attempts() map[string]record.Attempt { return d.kept }
 // Try returns the wait that says so.
 func (d *Draft) Try(s record.Step) []record.Wait {
 	d.noticeFutile(s)
-	if !d.BackingOff(s) {
+	if !d.BackingOff(s) && d.hasRoom(s) {
 		d.take(s)
 	}
 	if a, _ := d.Attempt(s); failing(a) {

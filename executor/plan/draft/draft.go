@@ -26,6 +26,7 @@ type Draft struct {
 
 	// known holds every attempt as of the latest outcomes, and kept those that still matter.
 	known, kept map[string]record.Attempt
+	stepBytes   int
 }
 
 // New starts a decision from the outcomes of the one before.

@@ -27,6 +27,8 @@ type Layout struct {
 	Strays []*Component
 	// Problem is set when the Cluster as a whole cannot be run as written.
 	Problem error
+	// Current is the layout under the current definitions, if this one was resolved with earlier ones.
+	Current *Layout
 	// Defaults writes what was resolved back into the spec.
 	Defaults []draft.Change
 	// Phase is read from the Cluster's status. The workload planner replaces it with its own.

@@ -87,7 +87,8 @@ func resolveUpgrade(o *op, g *layout.Group, u opsv1.UpgradeComponent) (layout.Re
 	if u.ComponentDefinitionName != nil && *u.ComponentDefinitionName == "" {
 		pattern = cmp.Or(o.l.TopologyDefinition(g), pattern)
 	}
-	return o.l.ResolveDefinition(pattern, ptr.Deref(u.ServiceVersion, g.Spec.ServiceVersion))
+	// A Cluster that keeps earlier definitions takes the current ones once its spec needs them.
+	return cmp.Or(o.l.Current, o.l).ResolveDefinition(pattern, ptr.Deref(u.ServiceVersion, g.Spec.ServiceVersion))
 }
 
 // runsVersion judges the containers that the pod has, and not those that its definition lists.

@@ -263,10 +263,11 @@ func (p *Planner) Standing(c *layout.Component, pod string) record.Standing {
 }
 
 // Finish writes the Cluster's status, and returns what the next decision should remember.
-func (p *Planner) Finish(acted bool) record.Memory {
+// Others are waits of the Cluster that hold up none of its ops.
+func (p *Planner) Finish(acted bool, others []record.Wait) record.Memory {
 	memory := record.Memory{ClusterUID: p.l.Object.UID, Components: map[string]record.ComponentMemory{}, Waits: p.d.View.Memory.Waits}
 	memory.Propagation = p.propagation
-	waits := slices.Concat(p.waits, p.serviceWaits, p.keptWaits())
+	waits := slices.Concat(others, p.waits, p.serviceWaits, p.keptWaits())
 	for _, name := range slices.Sorted(maps.Keys(p.components)) {
 		c := p.components[name]
 		waits = slices.Concat(waits, c.waits, c.heldRemovals, c.volumeWaits)

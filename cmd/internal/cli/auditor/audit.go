@@ -34,7 +34,8 @@ objects are gone. A filter may be given several times.`,
 	from, flags := source.AddFlags(cmd, "csv", "wide"), cmd.Flags()
 	// A user's name may hold a comma.
 	flags.StringArrayVar(&q.Actors, "actor", nil, "only this user or field manager")
-	flags.StringSliceVar(&q.Types, "type", nil, "only this type of op, or Op, ClusterCreated, ClusterFound, ClusterEdited, ClusterConfigured, ClusterDefaulted, ClusterDeleted, ClaimDeleted, OpEdited or CommandRefused")
+	flags.StringSliceVar(&q.Types, "type", nil, "only this type of op, or Op, ClusterCreated, ClusterFound, ClusterEdited, ClusterConfigured, ClusterDefaulted, ClusterDeleted, ClaimDeleted, "+
+		"DefinitionEdited, DefinitionDeleted, DefinitionTaken, OpEdited or CommandRefused")
 	flags.StringSliceVar(&q.Clusters, "cluster", nil, "only this Cluster")
 	flags.StringSliceVar(&q.Phases, "phase", nil, "only ops in this phase")
 	if flags.Lookup("site") == nil {

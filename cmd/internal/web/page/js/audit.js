@@ -6,7 +6,8 @@ import { card, count, downloadButton, empty, notice, opTypes, phases } from "./p
 import { pager, readTrail, trailTable } from "./trail.js";
 
 const pageSize = 50;
-const otherTypes = ["Op", "ClusterCreated", "ClusterFound", "ClusterEdited", "ClusterDefaulted", "ClusterDeleted", "ClaimDeleted", "OpEdited", "CommandRefused"];
+const otherTypes = ["Op", "ClusterCreated", "ClusterFound", "ClusterEdited", "ClusterDefaulted", "ClusterDeleted", "ClaimDeleted", "DefinitionEdited", "DefinitionDeleted",
+  "DefinitionTaken", "OpEdited", "CommandRefused"];
 /** Verifying reads the whole log, so a longer one is verified only when asked. */
 const shortLog = 20_000;
 const bundleScope = "Every record of one namespace or Cluster, or of all, between Since and Until. The other filters do not narrow a bundle.";

@@ -1,0 +1,82 @@
+package executor_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/sitelog"
+	"github.com/opslog/opslog/executor"
+	"github.com/opslog/opslog/executor/plan"
+	"github.com/opslog/opslog/executor/replay"
+	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/view"
+	"github.com/opslog/opslog/test/rig"
+)
+
+func TestATurnThatKeepsFailingIsAWaitAndTimeoutsFire(t *testing.T) {
+	huge := json.RawMessage(`"` + strings.Repeat("x", sitelog.MaxPayload) + `"`)
+	for cause, planner := range map[string]func(*view.View, time.Time) plan.Result{
+		"a bug in opslog": func(*view.View, time.Time) plan.Result { panic("oops") },
+		"too large": func(*view.View, time.Time) plan.Result {
+			return plan.Result{Plan: record.Plan{Steps: []record.Step{{Verb: record.VerbCreate, Body: huge}}}, Changed: true}
+		},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			r, a, now := rig.New(t), &actor{do: deleted}, time.Now()
+			timeout := func(op *opsv1.OpsRequest) { op.Spec.TimeoutSeconds = 60 }
+			r.Observe(rig.Op("running", 1, timeout))
+			running := record.OpState{UID: "running", Ticket: 1, Started: now, Status: opsv1.OpsRequestStatus{Phase: opsv1.OpsRunning}}
+			_, err := r.Gate.Append(t.Context(), &record.Record{Decision: &record.Decision{Cluster: rig.Cluster, Plan: record.Plan{Ops: []record.OpState{running}}}})
+			r.Must(err)
+			r.Appended()
+
+			e := &executor.Executor{Views: r.Views, Log: r.Gate, Actor: a, Now: func() time.Time { return now }, Plan: planner}
+			turn := func(after time.Duration) (states []record.OpState) {
+				t.Helper()
+				now = now.Add(after)
+				if _, err := e.Turn(t.Context(), rig.Cluster); err == nil {
+					t.Fatal("the turn did not fail, so it would not be tried again")
+				}
+				for _, made := range r.Appended() {
+					states = append(states, made.Decision.Ops...)
+					r.Must(r.Views.Read(func(tx *store.Tx) error {
+						verdict, err := replay.Current().Check(tx, made)
+						if verdict.Diff != "" {
+							t.Errorf("the decision does not replay:\n%s", verdict.Diff)
+						}
+						return err
+					}))
+				}
+				return states
+			}
+			if s := turn(0); len(s) != 1 || len(s[0].Waits) != 1 || s[0].Waits[0].Reason != "TurnFailing" || !strings.Contains(s[0].Waits[0].Detail, cause) {
+				t.Fatalf("the op's state is %+v", s)
+			}
+			if s := turn(20 * time.Second); len(s) > 0 {
+				t.Errorf("the same failure was recorded again: %+v", s)
+			}
+			if s := turn(41 * time.Second); len(s) != 1 || s[0].Status.Phase != opsv1.OpsAborted {
+				t.Errorf("after its timeout the op's state is %+v", s)
+			}
+			a.wantVerbs(t)
+		})
+	}
+}
+
+func TestAnObjectTooLargeForTheBusIsNotDropped(t *testing.T) {
+	r := rig.New(t)
+	r.Observe(rig.Op("a", 1, func(op *opsv1.OpsRequest) { op.Status.Progress = strings.Repeat("x", sitelog.MaxPayload) }))
+	r.Must(turn(t.Context(), r, &actor{do: deleted}, nil))
+	records := r.Appended()
+	if len(records) != 2 {
+		t.Fatalf("the log gained %d records, want the op and a decision", len(records))
+	}
+	status := records[1].Decision.Ops[0].Status
+	if last := status.Conditions[len(status.Conditions)-1]; status.Phase != opsv1.OpsFailed || !strings.Contains(last.Message, "more than the bus takes") {
+		t.Errorf("the op is %s: %s", status.Phase, last.Message)
+	}
+}
