@@ -22,6 +22,9 @@ replicas: 1
 bus:
   # A Secret whose entry "url" is that of an external NATS cluster, with any password. Empty is the embedded server.
   secretName: ""
+  # Each server's monitoring port, such as nats-0.nats:8222, to check that it syncs always. Without them, vouch for that.
+  monitors: []
+  syncsAlways: false
 keys:
   # A Secret with the entries signing.key and digest.key. Empty keeps them on the volume.
   secretName: ""

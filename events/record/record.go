@@ -144,6 +144,9 @@ type Epoch struct {
 	InPlaceResize bool `json:"inPlaceResize,omitempty"`
 	// Writer names the engine, where several share a log.
 	Writer string `json:"writer,omitempty"`
+	// DigestKeyID is a fingerprint of the key of the digests, and SigningKey the public key that signs.
+	DigestKeyID string `json:"digestKeyID,omitempty"`
+	SigningKey  string `json:"signingKey,omitempty"`
 	// Break is set in the first record of a log that replaces a damaged one.
 	Break *Break `json:"break,omitempty"`
 }

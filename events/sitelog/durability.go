@@ -3,6 +3,7 @@ package sitelog
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -15,40 +16,65 @@ import (
 
 const maxVarz = 1 << 20
 
-// Risks returns a sentence for each way in which an external bus could lose an
-// acknowledged record. A server tells its clients nothing about syncing, so that
-// is read from monitors, the URLs of the servers' monitoring ports.
-func (l *Log) Risks(ctx context.Context, monitors []*url.URL) (risks []string) {
-	if l.bus.embedded != nil {
-		return nil
+var errNoMonitor = errors.New("too few monitoring ports answer to show that the bus syncs always")
+
+// CheckSync fails unless the servers that hold the log sync every write. A server tells its
+// clients nothing about that, so it is read from monitors, the URLs of their monitoring ports.
+// With vouched, a server that no monitor covers is taken to sync.
+func (l *Log) CheckSync(ctx context.Context, monitors []*url.URL, vouched bool) error {
+	holders, err := l.holders(ctx)
+	if err != nil {
+		return err
 	}
-	info := l.stream.CachedInfo()
-	holders := []string{l.bus.conn.ConnectedServerName()}
-	if cluster := info.Cluster; cluster != nil && cluster.Leader != "" {
-		holders = []string{cluster.Leader}
-		for _, replica := range cluster.Replicas {
-			holders = append(holders, replica.Name)
-		}
-		if cluster.RaftGroup != "" && info.Config.Replicas < clusteredReplicas {
-			risks = append(risks, fmt.Sprintf("the stream %s has %d of the %d replicas that outlive a server", info.Config.Name, info.Config.Replicas, clusteredReplicas))
-		}
-	}
-	unknown := slices.Sorted(slices.Values(holders))
+	unknown := slices.Clone(holders)
+	var silent []string
 	for _, monitor := range monitors {
 		varz, err := readVarz(ctx, monitor)
 		if err != nil {
-			risks = append(risks, fmt.Sprintf("the monitoring port at %s cannot be read: %s", monitor.Host, err))
+			silent = append(silent, fmt.Sprintf("%s: %s", monitor.Host, err))
 			continue
 		}
-		if config := varz.JetStream.Config; config != nil && !config.SyncAlways && slices.Contains(unknown, varz.Name) {
-			risks = append(risks, fmt.Sprintf("the server %s does not sync always, so a power cut can erase %s of decisions that were acted on; set sync_interval: always", varz.Name, config.SyncInterval))
+		config := varz.JetStream.Config
+		if config == nil || !slices.Contains(holders, varz.Name) {
+			continue
+		}
+		if !config.SyncAlways {
+			return fmt.Errorf("the server %s does not sync always, so a power cut can erase %s of decisions that were acted on; "+
+				"set sync_interval: always", varz.Name, config.SyncInterval)
 		}
 		unknown = slices.DeleteFunc(unknown, func(name string) bool { return name == varz.Name })
 	}
-	if len(unknown) > 0 {
-		risks = append(risks, fmt.Sprintf("it is not known whether %s sync always, and by default a server does not; set sync_interval: always, and give --bus-monitor to have it checked", strings.Join(unknown, ", ")))
+	switch {
+	case vouched, len(unknown) == 0:
+		return nil
+	case len(unknown) > len(silent):
+		return fmt.Errorf("it is not known whether %s sync always, and by default a server does not; set sync_interval: always, "+
+			"and give each server's monitoring port as --bus-monitor, or vouch for them with --bus-syncs-always", strings.Join(unknown, ", "))
+	// An engine must be able to start while a minority is down. Every commit reaches one of the rest.
+	case 2*len(unknown) < len(holders):
+		return nil
 	}
-	return risks
+	return fmt.Errorf("%w: %s", errNoMonitor, strings.Join(silent, "; "))
+}
+
+// holders names the servers that have a copy of the log.
+func (l *Log) holders(ctx context.Context) ([]string, error) {
+	info, err := l.info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if info.Cluster == nil {
+		return []string{l.bus.conn.ConnectedServerName()}, nil
+	}
+	if info.Cluster.RaftGroup != "" && info.Config.Replicas < clusteredReplicas {
+		l.logger.Warn("the stream has too few replicas to outlive a server", "replicas", info.Config.Replicas)
+	}
+	names := []string{info.Cluster.Leader}
+	for _, replica := range info.Cluster.Replicas {
+		names = append(names, replica.Name)
+	}
+	slices.Sort(names)
+	return names, nil
 }
 
 type varz struct {

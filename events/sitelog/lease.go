@@ -24,8 +24,8 @@ type Holder struct {
 	// ID is of one process. It is empty in a lease that was given up.
 	ID   string `json:"id"`
 	Name string `json:"name"`
-	// Keys is a fingerprint of the keys that all engines of a site should share.
-	Keys string `json:"keys"`
+	// Archive names a file in the holder's archive, if it keeps one.
+	Archive string `json:"archive,omitempty"`
 	// Patience is how long the others must see no renewal before they take over.
 	Patience time.Duration `json:"patience"`
 }
@@ -94,6 +94,21 @@ func (c *Candidate) try(ctx context.Context) (_ *Lease, err error) {
 	lease.stop = stop
 	go lease.keep(renewing)
 	return lease, nil
+}
+
+// Holder returns the engine that has the lease, or had it when it failed. Its ID is empty if there is none.
+func (l *Log) Holder(ctx context.Context) (holder Holder, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	bucket, err := l.js.KeyValue(ctx, bucketPrefix+l.site)
+	var revision uint64
+	if err == nil {
+		holder, revision, err = readLease(ctx, bucket)
+	}
+	if err == nil && revision == 0 || errors.Is(err, jetstream.ErrBucketNotFound) {
+		err = l.confirmAbsent(ctx, leaseKey)
+	}
+	return holder, err
 }
 
 // bucket holds what a site's engines share beside the log.

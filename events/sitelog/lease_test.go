@@ -2,6 +2,7 @@ package sitelog
 
 import (
 	"errors"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
@@ -54,19 +55,28 @@ func TestHolderDoubtsBeforeAnotherTakesOver(t *testing.T) {
 	wantError(t, first.Await(t.Context()), ErrFenced, "went to b")
 }
 
-func TestRisksOfAnExternalBus(t *testing.T) {
+func TestAnExternalBusMustBeKnownToSync(t *testing.T) {
+	closed := httptest.NewServer(nil)
+	closed.Close()
 	for _, test := range []struct {
-		syncs, monitored bool
-		want             string
-	}{{false, true, "does not sync always"}, {true, false, "it is not known whether"}, {true, true, ""}} {
+		syncs, vouched bool
+		monitor, want  string
+	}{
+		{false, false, "own", "does not sync always"},
+		{false, true, "own", "does not sync always"},
+		{true, false, "", "it is not known whether"},
+		{true, false, "closed", "too few monitoring ports answer"},
+		{true, true, "", ""},
+		{true, false, "own", ""},
+	} {
 		s := externalServer(t, server.Options{SyncAlways: test.syncs, HTTPHost: "127.0.0.1", HTTPPort: server.RANDOM_PORT})
-		var monitors []*url.URL
-		if test.monitored {
-			monitors = append(monitors, &url.URL{Scheme: "http", Host: s.MonitorAddr().String()})
+		monitors := map[string][]*url.URL{"own": {{Scheme: "http", Host: s.MonitorAddr().String()}}, "closed": {must(url.Parse(closed.URL))}}
+		err := open(t, Options{URL: s.ClientURL()}).CheckSync(t.Context(), monitors[test.monitor], test.vouched)
+		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%+v: %v", test, err)
 		}
-		risks := strings.Join(open(t, Options{URL: s.ClientURL()}).Risks(t.Context(), monitors), "\n")
-		if !strings.Contains(risks, test.want) || test.want == "" && risks != "" {
-			t.Errorf("%+v: %q", test, risks)
+		if Unavailable(err) != (test.monitor == "closed") {
+			t.Errorf("%+v: waiting cures it: %v", test, Unavailable(err))
 		}
 	}
 }

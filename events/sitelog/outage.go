@@ -29,7 +29,7 @@ func Unavailable(err error) bool {
 		return true
 	}
 	return slices.ContainsFunc([]error{
-		errNoLeader, errStore, io.EOF, context.DeadlineExceeded,
+		errNoLeader, errStore, errNoMonitor, io.EOF, context.DeadlineExceeded,
 		nats.ErrNoServers, nats.ErrTimeout, nats.ErrNoResponders, nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting,
 	}, func(outage error) bool { return errors.Is(err, outage) })
 }

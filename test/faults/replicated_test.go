@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"bytes"
 	"crypto/rand"
 	"fmt"
 	"os"
@@ -32,9 +31,6 @@ func (s *site) startPair(bus *cluster) {
 		}
 		en.options.Args = append(en.options.Args, "--bus", strings.Join(addresses, ","))
 		s.start(en)
-		if bytes.Contains(en.Log(), []byte("may lose records")) {
-			s.T.Errorf("a bus of three that sync always was called a risk:\n%s", en.Log())
-		}
 	}
 }
 

@@ -50,7 +50,9 @@ func (f Folder) visitWith(ctx context.Context, options sitelog.Options, use visi
 // Archive moves the records from before a time into segments, and trims the stream.
 func Archive(ctx context.Context, folder Folder, before time.Time, logger *slog.Logger) (done sitelog.Archived, err error) {
 	err = folder.visit(ctx, logger, func(log *sitelog.Log, keys *proof.Keys) error {
-		done, err = folder.archive(ctx, log, keys, before)
+		if err = folder.checkArchiveShared(ctx, log); err == nil {
+			done, err = folder.archive(ctx, log, keys, before)
+		}
 		return err
 	})
 	return done, err

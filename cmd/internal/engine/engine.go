@@ -41,6 +41,10 @@ type Options struct {
 	Name          string
 	FailoverAfter time.Duration
 	BusMonitors   []*url.URL
+	// BusSyncsAlways vouches for the servers that BusMonitors do not cover.
+	BusSyncsAlways bool
+	// ReplaceKeys lets the engine begin with other keys than the log's.
+	ReplaceKeys bool
 	// ArchiveAfter is zero if the engine archives nothing by itself.
 	ArchiveAfter time.Duration
 	Webhook      admission.Options
@@ -60,6 +64,8 @@ type engine struct {
 	// kubernetes lets a command check that it asks the engine of the cluster that it means.
 	kubernetes kubeconfig.Identity
 
+	// archiveMark is set if the engine keeps an archive of a log on an external bus.
+	archiveMark string
 	// withdraw takes back what is in front.
 	withdraw func()
 	// viewsWhole says that the views have been up with the log, so they may be served while it is out of reach.
@@ -120,11 +126,14 @@ func (e *engine) run(ctx context.Context) error {
 	if err := e.watchManagers(ctx); err != nil {
 		return err
 	}
-	var key []byte
-	if err := e.await(ctx, func() (err error) { key, err = e.digestKey(); return err }); err != nil {
+	if err := e.await(ctx, func() error { return e.makeKeys(ctx) }); err != nil {
 		return err
 	}
-	e.vault = project.NewVault(key)
+	key, err := e.digestKey()
+	if err != nil {
+		return err
+	}
+	e.vault, e.epoch.DigestKeyID = project.NewVault(key), digestKeyID(key)
 	if e.Webhook.Listen != "" {
 		modeIn, err := e.modeIn()
 		if err != nil {
@@ -140,10 +149,14 @@ func (e *engine) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	e.epoch.SigningKey = keys().Public()[0]
 	if err := e.await(ctx, func() (err error) { e.log, err = e.openLog(ctx, e.Logger); return err }); err != nil {
 		return err
 	}
 	defer e.log.Close()
+	if err := e.await(ctx, func() error { return e.checkBus(ctx) }); err != nil {
+		return err
+	}
 	e.metrics.WatchLog(e.log.Extent)
 	e.notary = &audit.Notary{Keys: keys, Log: audit.Stored(e.log)}
 
@@ -151,9 +164,6 @@ func (e *engine) run(ctx context.Context) error {
 		e.Logger.Warn("opslog archive and opslog backup will need this engine stopped", "error", err)
 	} else {
 		defer stop()
-	}
-	for _, risk := range e.log.Risks(ctx, e.BusMonitors) {
-		e.Logger.Warn("the bus may lose records", "risk", risk)
 	}
 	return e.runTerms(ctx)
 }

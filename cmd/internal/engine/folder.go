@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -114,21 +113,4 @@ func (f Folder) logOptions(logger *slog.Logger) sitelog.Options {
 		options.Leaf = f.Hub.Leaf
 	}
 	return options
-}
-
-const digestKeyLength = 32
-
-// digestKey returns the key of the digests that stand for secrets, and makes it on first use.
-func (f Folder) digestKey() ([]byte, error) {
-	path := cmp.Or(f.DigestKey, filepath.Join(f.Dir, digestKeyFile))
-	key, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) && f.DigestKey == "" {
-		key = make([]byte, digestKeyLength)
-		_, _ = rand.Read(key) // It never fails.
-		err = disk.WriteFile(path, key)
-	}
-	if err == nil && len(key) != digestKeyLength {
-		err = fmt.Errorf("%s is damaged: it must hold exactly %d bytes; restore it, or delete it to have a new one made", path, digestKeyLength)
-	}
-	return key, err
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/sitelog"
 )
@@ -42,7 +43,7 @@ func golden(t *testing.T) Folder {
 	defer archive.Close()
 	folder := Folder{Dir: t.TempDir(), Site: "default"}
 	check(t, os.CopyFS(folder.Dir, archive))
-	must(folder.makeSigningKeys())
+	must(proof.RotateFile(folder.KeyFile()))
 	return folder
 }
 

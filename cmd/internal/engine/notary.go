@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"sync"
 
@@ -26,18 +25,9 @@ func (f Folder) readSigningKeys() (*proof.Keys, error) {
 	return keys, err
 }
 
-// makeSigningKeys makes the folder's own keys on first use.
-func (f Folder) makeSigningKeys() (*proof.Keys, error) {
-	keys, err := f.readSigningKeys()
-	if errors.Is(err, fs.ErrNotExist) && f.SigningKey == "" {
-		return proof.RotateFile(f.KeyFile())
-	}
-	return keys, err
-}
-
 // signingKeys returns a function that reads the keys afresh, so that a rotation needs no restart.
 func (e *engine) signingKeys() (func() *proof.Keys, error) {
-	last, err := e.makeSigningKeys()
+	last, err := e.readSigningKeys()
 	if err != nil {
 		return nil, fmt.Errorf("the signing key: %w", err)
 	}

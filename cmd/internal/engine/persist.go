@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
-	"os"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,22 +33,22 @@ func (e *engine) runTerms(ctx context.Context) error {
 	for {
 		e.excuse(errReading)
 		err := e.runTerm(ctx)
+		if errors.Is(err, store.ErrDamaged) && ctx.Err() == nil && time.Since(rebuilt) >= rebuildPause {
+			e.Logger.Warn("rebuilding the views from the log", "cause", err)
+			e.viewsWhole = false
+			if _, err = e.rebuildViews(ctx, e.log, store.Open); err == nil {
+				rebuilt = time.Now()
+				continue
+			}
+		}
 		broken := damage(err)
 		switch {
 		case ctx.Err() != nil, errors.Is(err, record.ErrNewerFormat), errors.Is(err, sitelog.ErrOtherSite), errors.Is(err, sitelog.ErrNotArchived):
 			return err
 		case displaced(err), errors.Is(err, stock.ErrUnknownRelease):
 			return err
-		case errors.Is(err, store.ErrDamaged):
-			if time.Since(rebuilt) < rebuildPause {
-				return err
-			}
-			e.Logger.Warn("rebuilding the views from the log", "cause", err)
-			if err := os.RemoveAll(e.views()); err != nil {
-				return err
-			}
-			rebuilt, e.viewsWhole = time.Now(), false
-			continue
+		case errors.Is(err, store.ErrDamaged), errors.Is(err, store.ErrOnlyCopy):
+			return err
 		case errors.Is(err, errModeChanged):
 			continue
 		case errors.Is(err, sitelog.ErrFenced):
@@ -73,12 +73,16 @@ func (e *engine) runTerms(ctx context.Context) error {
 
 // passing reports whether err is an outage and not a mistake in the set-up.
 func passing(err error) bool {
+	if errors.Is(err, store.ErrUnavailable) {
+		return !errors.Is(err, fs.ErrPermission)
+	}
 	return sitelog.Unavailable(err) || errors.Is(err, errSteppedDown) ||
 		apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsTimeout(err)
 }
 
 func advise(err error) error {
-	if errors.Is(err, sitelog.ErrBroken) {
+	// An archive that is elsewhere needs no recovery.
+	if errors.Is(err, sitelog.ErrBroken) && !errors.Is(err, sitelog.ErrNotArchived) {
 		return fmt.Errorf("%w\n\"opslog recover\" sets it aside and starts a new one", err)
 	}
 	return err

@@ -79,7 +79,7 @@ func (f Folder) salvage(ctx context.Context, log *sitelog.Log, problem error, fo
 		return nil, problem
 	}
 
-	keys, err := f.makeSigningKeys()
+	keys, err := f.sealingKeys()
 	if err != nil {
 		return nil, fmt.Errorf("the signing key: %w", err)
 	}
@@ -113,6 +113,11 @@ func (f Folder) salvage(ctx context.Context, log *sitelog.Log, problem error, fo
 		Salvaged: saved.Records, Hash: saved.Hash, Loose: loose, Problem: problem.Error(),
 	}
 	epoch := &record.Epoch{Mode: record.ModeObserve, Version: release.Version(), Break: broke}
+	if r.views != nil {
+		// The new log goes on with the same keys, if the views can still say which.
+		last, _ := lastEpoch(r.views)
+		epoch.DigestKeyID, epoch.SigningKey = last.DigestKeyID, last.SigningKey
+	}
 	return &unfinished{Command: "recover", Aside: filepath.Base(aside), Epoch: epoch}, nil
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/opslog/opslog/cmd/internal/api"
@@ -39,7 +38,11 @@ func (t *term) standBy(ctx context.Context) (sitelog.Cursor, error) {
 			t.waiting.Store(&errCatchingUp)
 			return head, nil
 		case err == nil:
-			err = t.standingBy(candidate.Holder())
+			active, renewing := candidate.Holder()
+			if renewing && active.Archive != "" && !t.seesArchive(active.Archive) {
+				return head, t.otherArchive(active)
+			}
+			err = t.standingBy(active, renewing)
 		case errors.Is(t.lease.Held(), sitelog.ErrFenced):
 			return head, t.lease.Held()
 		case t.log.Healthy() == nil && !sitelog.Unavailable(err):
@@ -64,6 +67,7 @@ func (t *term) follow(ctx context.Context) (head sitelog.Cursor, err error) {
 	}
 	if err == nil {
 		t.viewsWhole, t.doubts = head.Seq > 0, 0
+		err = t.checkKeys()
 	}
 	switch {
 	case t.serving:
@@ -85,8 +89,7 @@ func (t *term) foreignViews(ctx context.Context, at sitelog.Cursor, cause error)
 
 func (e *engine) holder() sitelog.Holder {
 	host, _ := os.Hostname() // The name is only for people.
-	keys := e.vault.Digest(strings.Join(e.notary.Keys().Public(), "\n"))
-	return sitelog.Holder{Name: cmp.Or(e.Name, host), Keys: keys, Patience: e.FailoverAfter}
+	return sitelog.Holder{Name: cmp.Or(e.Name, host), Archive: e.archiveMark, Patience: e.FailoverAfter}
 }
 
 // standingBy returns nil if another engine is seen to be at work.
@@ -97,9 +100,6 @@ func (t *term) standingBy(active sitelog.Holder, renewing bool) error {
 	if t.established = true; t.following != active.ID {
 		t.following = active.ID
 		t.Logger.Info("standing by", "active", active.Name)
-		if active.Keys != t.holder().Keys {
-			t.Logger.Warn("the active engine has other keys; give all engines the same --signing-key and --digest-key", "active", active.Name)
-		}
 	}
 	return nil
 }

@@ -5,6 +5,9 @@
 {{- if and (gt (int .replicas) 1) (not (and .bus.secretName .keys.secretName (eq .role "site"))) }}
 {{- fail "several replicas must be of role site, and share one log and its keys: set bus.secretName and keys.secretName" }}
 {{- end }}
+{{- if and .bus.secretName (eq .role "site") (not (or .bus.monitors .bus.syncsAlways (contains "--bus-" (join " " .extraArgs)))) }}
+{{- fail "an external bus must be known to sync always: set bus.monitors, or vouch for it with bus.syncsAlways" }}
+{{- end }}
 {{- if and .webhook.enabled (eq .role "hub") }}
 {{- fail "the webhook belongs to a site, not to the hub" }}
 {{- end }}

@@ -54,6 +54,12 @@ spec:
             {{- end }}
             {{- if .Values.bus.secretName }}
             - --bus=$(BUS_URL)
+            {{- range .Values.bus.monitors }}
+            - {{ printf "--bus-monitor=%s" . | quote }}
+            {{- end }}
+            {{- if .Values.bus.syncsAlways }}
+            - --bus-syncs-always
+            {{- end }}
             {{- end }}
             {{- if .Values.keys.secretName }}
             - --signing-key=/etc/opslog/keys/signing.key

@@ -19,6 +19,8 @@ func addKeepingFlags(cmd *cobra.Command, options *engine.Options) func() error {
 	var archiveAfter string
 	flags := cmd.Flags()
 	flags.StringSliceVar(&monitors, "bus-monitor", nil, "URLs of the monitoring ports of the bus's servers, to check that they sync always")
+	flags.BoolVar(&options.BusSyncsAlways, "bus-syncs-always", false, "vouch that servers with no --bus-monitor have sync_interval: always")
+	flags.BoolVar(&options.ReplaceKeys, "replace-keys", false, "make keys in place of lost ones, and accept other keys than the log's")
 	flags.DurationVar(&options.FailoverAfter, "failover-after", engine.DefaultFailoverAfter, "with --bus, how long this engine may be silent before another takes over")
 	flags.StringVar(&options.Name, "name", "", "with --bus, what the log and the other engines call this one (default the host name)")
 	flags.StringVar(&options.DigestKey, "digest-key", "", "file of the 32 bytes that key the digests of secrets (default digest.key in the data folder)")
