@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/opslog/opslog/events/disk"
 )
 
 const (
@@ -114,7 +112,11 @@ func settle(dir string) error {
 	case err != nil:
 		return err
 	}
-	if err := disk.SyncFolder(filepath.Dir(dir)); err != nil {
+	parent, err := os.Open(filepath.Dir(dir))
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(parent.Sync(), parent.Close()); err != nil {
 		return err
 	}
 	return os.RemoveAll(replaced)
