@@ -213,6 +213,7 @@ func (s *server) tenantWhy(q *query) (any, error) {
 		if err != nil {
 			return nil, err
 		}
+		all.Clusters = append(all.Clusters, some.Clusters...)
 		all.Items, all.Failed, all.Unknown = append(all.Items, some.Items...), append(all.Failed, some.Failed...), some.Unknown
 	}
 	if len(all.Items) > 0 {

@@ -84,6 +84,7 @@ func (h *hub) why(q *query) (any, error) {
 			return nil, err
 		}
 		some.At(l.Site)
+		all.Clusters = append(all.Clusters, some.Clusters...)
 		for _, op := range some.Failed {
 			op.Site = l.Name
 			all.Failed = append(all.Failed, op)

@@ -58,6 +58,9 @@ type Alarm struct {
 // At says whose answer a is. While the hub gets no news of the site, that is
 // the first cause of every unfinished op: the other waits may be long over.
 func (a *Answer) At(site Site) {
+	for i := range a.Clusters {
+		a.Clusters[i].Site = site.Name
+	}
 	for i := range a.Items {
 		item := &a.Items[i]
 		if item.Site = site.Name; item.Ending != nil || site.State == SiteConnected {

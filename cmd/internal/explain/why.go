@@ -16,6 +16,8 @@ import (
 // Answer says why ops have not finished, those that need a person first.
 type Answer struct {
 	Items []Item `json:"items"`
+	// Clusters holds what Clusters wait for beyond their ops.
+	Clusters []ClusterWaits `json:"clusters,omitempty"`
 	// Unknown lists the kinds that a diagnosis uses and the source does not hold.
 	Unknown []record.Kind `json:"unknown"`
 	// Note words those of them that could matter.
@@ -84,6 +86,9 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 			}
 			item.Verdict = item.verdict(clock.Now)
 			answer.Items = append(answer.Items, item)
+		}
+		if answer.Clusters, err = a.clusterWaits(subject, answer.Items); err != nil {
+			return err
 		}
 		if len(rows) == 0 {
 			answer.Failed, err = justFailed(tx, subject.latelyFailing(tx))

@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -41,7 +42,7 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
 		}
 		var empty func(explain.Answer) bool
 		if subject == (explain.Subject{}) {
-			empty = func(a explain.Answer) bool { return len(a.Items)+len(a.Failed) == 0 }
+			empty = func(a explain.Answer) bool { return len(a.Items)+len(a.Clusters)+len(a.Failed) == 0 }
 		}
 		answer, err := source.Ask(src, empty, func(namespace string) (explain.Answer, error) {
 			return src.Why(cmd.Context(), within(namespace, subject))
@@ -66,7 +67,7 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
 
 func (p printer) answer(a explain.Answer, subject explain.Subject, story func(explain.Op) string) {
 	switch {
-	case len(a.Items) > 0:
+	case len(a.Items)+len(a.Clusters) > 0:
 	case slices.Contains(a.Unknown, record.KindOpsRequest):
 		p.linef("The evidence holds no OpsRequest, so it does not show whether one waits.")
 	case subject.Cluster != "":
@@ -81,6 +82,15 @@ func (p printer) answer(a explain.Answer, subject explain.Subject, story func(ex
 		p.item(item, a.Now)
 		if command := story(item.Op); command != "" {
 			p.command("story", command)
+		}
+	}
+	for i, cluster := range a.Clusters {
+		if i+len(a.Items) > 0 {
+			p.blank()
+		}
+		p.hang(bold, "", fmt.Sprintf("Cluster %s waits, with no op:", path.Join(cluster.Site, cluster.Namespace, cluster.Name)))
+		for i, w := range cluster.Waits {
+			p.wait(w, i, explain.Item{}, a.Now)
 		}
 	}
 	for _, op := range a.Failed {
@@ -133,7 +143,7 @@ func (p printer) item(item explain.Item, now time.Time) {
 // wait prints the root cause in full, and what follows from it in short.
 func (p printer) wait(w explain.Wait, i int, item explain.Item, now time.Time) {
 	age := explain.Duration(now.Sub(w.Since))
-	if i > 0 && w.Reason == "Queued" {
+	if i > 0 && w.Reason == "Queued" && w.Op != "" {
 		p.field("so", "%s is queued behind %s, for %s", w.Op, w.Object, age)
 		return
 	}
