@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -107,12 +108,13 @@ func TestNoPasswordIsMadeOverRestoredClaims(t *testing.T) {
 	e.Must(err)
 	e.KubectlWith(string(example), "create", "-f", "-")
 
-	awaitWhy(e, db, "the data on the claim data-orders-mysql-0 may have a password already")
+	said := awaitWhy(e, db, "the data on the claim data-orders-mysql-0 may have a password already")
 	if err := e.Get(secret, &corev1.Secret{}); !apierrors.IsNotFound(err) || len(e.Pods(db)) > 0 {
 		t.Fatalf("reading the Secret gives %v, and there are %d pods", err, len(e.Pods(db)))
 	}
 
-	for account, name := range map[string]string{"root": secret, "member": "orders-mysql-account-member"} {
+	for _, named := range regexp.MustCompile(`orders-mysql-account-(\w+)`).FindAllStringSubmatch(said, -1) {
+		name, account := named[0], named[1]
 		e.Kubectl("create", "secret", "generic", name, "--from-literal=username="+account, "--from-literal=password=from-the-backup")
 		e.Kubectl("label", "secret", name, "app.kubernetes.io/managed-by=kubeblocks", "app.kubernetes.io/instance=orders")
 	}

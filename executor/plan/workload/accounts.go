@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -56,8 +57,9 @@ func statement(account appsv1.SystemAccount) string {
 // passwordLost reports whether the database may know another password for an account than one made now.
 func (c *component) passwordLost(s supply) bool {
 	lost := func(evidence *record.Object, since time.Time, detail string) bool {
-		c.wait(diagnose.About(evidence, record.ReasonSpecMismatch, since, detail,
-			fmt.Sprintf("continues once the Secret %s is restored, with the labels %s=%s and %s=%s", s.name, apis.LabelManagedBy, apis.ManagedBy, apis.LabelInstance, c.p.l.Cluster.Name)))
+		next := fmt.Sprintf("continues once these Secrets are restored, with the labels %s=%s and %s=%s: %s",
+			apis.LabelManagedBy, apis.ManagedBy, apis.LabelInstance, c.p.l.Cluster.Name, strings.Join(c.missingSecrets(), " "))
+		c.wait(diagnose.About(evidence, record.ReasonSpecMismatch, since, detail, next))
 		return true
 	}
 	if deletion := c.d.View.Deletion(s.kind, s.name); deletion != nil && len(c.Claims) > 0 {
@@ -76,6 +78,16 @@ func (c *component) passwordLost(s supply) bool {
 	return true // Until vetClaims has its answers.
 }
 
+// missingSecrets names those of the accounts.
+func (c *component) missingSecrets() (names []string) {
+	for _, s := range c.supplies {
+		if s.account != "" && c.outdated(s) {
+			names = append(names, s.name)
+		}
+	}
+	return names
+}
+
 // vettedPods is how many pods' claims are looked for. A restored database has its first ones.
 const vettedPods = 5
 
@@ -83,7 +95,7 @@ const vettedPods = 5
 // It reads the claims, since one that was restored by hand has no labels and is in no view.
 func (c *component) vetClaims() {
 	m := &c.memory
-	m.Unvetted = m.Unvetted && slices.ContainsFunc(c.supplies, func(s supply) bool { return s.account != "" && c.outdated(s) })
+	m.Unvetted = m.Unvetted && len(c.missingSecrets()) > 0
 	if !m.Unvetted {
 		m.UnlabelledClaim = ""
 	}
