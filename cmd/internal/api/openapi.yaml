@@ -482,6 +482,17 @@ components:
       required: [items, unknown, now, nowSource]
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Item"}}
+        clusters:
+          type: array
+          description: What Clusters wait for beyond their ops, such as a claim that is kept.
+          items:
+            type: object
+            required: [namespace, name, waits]
+            properties:
+              site: {type: string}
+              namespace: {type: string}
+              name: {type: string}
+              waits: {type: array, items: {$ref: "#/components/schemas/JudgedWait"}}
         sites: {type: array, items: {$ref: "#/components/schemas/Site"}, description: Those that a hub's answer covers.}
         unknown: {type: array, items: {type: string}, description: Kinds that a diagnosis uses and the source does not hold.}
         notReady: {type: string, description: "Why the answer may be out of date. Each unfinished op then has one wait, EngineNotReady."}
