@@ -98,7 +98,7 @@ var rules = []rule{
 		flagStart+`-p(?:=|`+gap+`)?(`+word+`)`),
 	newRule("-u", flagStart+`(?:-u|--user)`, flagStart+`-p(?:`+gap+`(\d*[^\s\d"',-]\S*|`+quoted+`)|([^\s"',]\S*))`),
 	newRule("redis valkey keydb", `(?:redis|valkey|keydb)-(?:cli|benchmark)`, flagStart+`-a`+gap+`(`+word+`)`),
-	newRule("sqlcmd bcp mosquitto", `sqlcmd|bcp |mosquitto_`, flagStart+`(?-i:-P)`+gap+`?(`+word+`)`),
+	newRule("sqlcmd bcp", `sqlcmd|bcp `, flagStart+`(?-i:-P)`+gap+`?(`+word+`)`),
 	newRule("ldap", `ldap[a-z]+ `, flagStart+`-w`+gap+`?(`+word+`)`),
 	newRule("-u", "", flagStart+`(?:-u|--user|--proxy-user)(?:=|`+gap+`)?\\*(?:["'][\w.@-]+:([^"'\n]+)|[\w.@-]+:(\S+))`),
 	newRule("rabbitmqctl", `rabbitmqctl`, `(?:add_user|change_password|authenticate_user) +\S+ +(`+word+`)`),

@@ -41,8 +41,9 @@ func credentialName(name string) bool {
 
 // namedCredentials returns the values that follow a credential's name: in a flag, an assignment, a config file, JSON, YAML, XML or SQL.
 func namedCredentials(text string) (found []span) {
-	for from, to := 0, 0; from < len(text); from = to + 1 {
-		for to = from; to < len(text) && inName(text[to]); {
+	for from := 0; from < len(text); {
+		to := from
+		for to < len(text) && inName(text[to]) {
 			to++
 		}
 		// In "Secret/db-token: ..." the name is an object's.
@@ -51,6 +52,7 @@ func namedCredentials(text string) (found []span) {
 				found, to = append(found, value), max(to, value.to-1)
 			}
 		}
+		from = to + 1
 	}
 	return found
 }

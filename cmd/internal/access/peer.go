@@ -47,6 +47,7 @@ func socketOwner(client, server *net.TCPAddr) (uid int, found bool, err error) {
 		return 0, false, err
 	}
 	// An IPv6 socket can connect to an IPv4 address.
+	//nolint:staticcheck // Netlink is faster, but needs a module that not every kernel or sandbox has.
 	for _, table := range []func() (procfs.NetTCP, error){proc.NetTCP, proc.NetTCP6} {
 		sockets, err := table()
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
