@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +16,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/yaml"
 
@@ -178,6 +182,84 @@ func TestATenantGetsNothingOfAnother(t *testing.T) {
 	}
 	refused(t, mine.Run(login, harness.Binary(t), "why", "-n", theirs.Namespace), "may not list OpsRequests")
 	refused(t, mine.Run(login[1:], harness.Binary(t), "why"), "OPSLOG_TOKEN")
+}
+
+// emptyAndRecreate does the work of the namespace controller, which the sandbox lacks.
+func emptyAndRecreate(e *harness.Env) {
+	e.T.Helper()
+	const kinds = "opsrequests,clusters,pods,pvc,services,secrets,configmaps,serviceaccounts,roles,rolebindings,events"
+	for name := range strings.FieldsSeq(e.Kubectl("get", "opsrequests,clusters,pvc", "-o", "name")) {
+		e.Kubectl("patch", name, "--type", "merge", "-p", `{"metadata":{"finalizers":null}}`)
+	}
+	e.Kubectl("delete", kinds, "--all", "--force", "--grace-period=0")
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Namespace}}
+	e.Must(e.Client.Delete(e.T.Context(), namespace.DeepCopy()))
+	e.KubectlWith(fmt.Sprintf(`{"apiVersion":"v1","kind":"Namespace","metadata":{"name":%q}}`, e.Namespace),
+		"replace", "--raw", "/api/v1/namespaces/"+e.Namespace+"/finalize", "-f", "-")
+	// Kubernetes dates objects in whole seconds, and its controller takes several.
+	emptied := time.Now().Unix()
+	e.Eventually("the name to be free, a second later", func() error {
+		if time.Now().Unix() == emptied {
+			return errors.New("it is the same second")
+		}
+		return e.Client.Create(e.T.Context(), namespace.DeepCopy())
+	})
+}
+
+func TestAReusedNamespaceShowsNothingOfItsFormerTenant(t *testing.T) {
+	e, db := harness.Serial(t), harness.Etcd
+	const formerOp, formerLabel, formerCluster = "payroll", "former-tenant", "ledger"
+	e.Create(db, "      replicas: 3\n", "      replicas: 1\n      labels: {team: "+formerLabel+"}\n")
+	e.Opslog("cluster", "restart", db.Cluster, "--name", formerOp, "--auto-approve")
+	e.AwaitSucceed(formerOp, "1/1")
+	e.AwaitEnd(e.Request(formerOp+"-2", formerCluster, "type: Stop"))
+	cure := e.Fault(node.Fault{Kind: node.Unschedulable, Name: db.Pod(0)})
+	e.Opslog("cluster", "restart", db.Cluster, "--name", formerOp+"-3", "--auto-approve")
+	e.AwaitWait(formerOp+"-3", "Unschedulable", "")
+	former := []string{formerOp, formerLabel, formerCluster, "Unschedulable", string(e.Op(formerOp).UID)}
+
+	t.Log("the engine is down, so it records the end of the old objects after the new namespace began")
+	e.StopEngine()
+	emptyAndRecreate(e)
+	cure()
+	e.StartEngine()
+	e.Create(db, "      replicas: 3\n", "      replicas: 1\n")
+	ownOp := e.AwaitSucceed(e.Submit("restart", db), "1/1").Name
+	head := e.Head()
+	tenant, admin := tokenOf(e, "tenant", "rolebinding"), tokenOf(e, "admin", "clusterrolebinding")
+	g := guard(e)
+
+	var paths []string
+	for _, route := range g.describedRoutes(tenant) {
+		for _, query := range []string{"", "&cluster=" + db.Cluster + "&verbose=true", "&cluster=" + formerCluster, "&op=" + formerOp, "&op=" + ownOp} {
+			if route[0] == "GET" && !strings.Contains(route[1], "{") {
+				paths = append(paths, route[1]+"?namespace="+e.Namespace+query)
+			}
+		}
+	}
+	var story struct{ Entries []struct{ Seq uint64 } }
+	_, answer := g.ask(admin, "GET", "/api/v1/timeline?verbose=true&cluster="+db.Cluster+"&namespace="+e.Namespace)
+	_, body, _ := strings.Cut(answer, "\n")
+	if e.Must(json.Unmarshal([]byte(body), &story)); len(story.Entries) == 0 || !strings.Contains(body, formerOp) {
+		t.Fatalf("one who reads all has lost the history: %.1000s", answer)
+	}
+	for seq := story.Entries[0].Seq; seq <= head; seq++ {
+		paths = append(paths, fmt.Sprint("/api/v1/records/", seq), fmt.Sprintf("/api/v1/moment?namespace=%s&cluster=%s&at=%d", e.Namespace, db.Cluster, seq))
+	}
+	for _, path := range paths {
+		_, answer := g.ask(tenant, "GET", path)
+		for _, word := range former {
+			if at := strings.Index(answer, word); at >= 0 && !strings.Contains(path, word) {
+				t.Errorf("the new tenant got from %s: %.400s", path, answer[max(0, at-200):])
+				break
+			}
+		}
+	}
+	for _, path := range []string{"audit?", "timeline?cluster=" + db.Cluster, "why?op=" + ownOp, "moment?op=" + ownOp} {
+		if status, answer := g.ask(tenant, "GET", "/api/v1/"+path); status != http.StatusOK || !strings.Contains(answer, ownOp) {
+			t.Errorf("the new tenant's own op is missing from %s: %.1000s", path, answer)
+		}
+	}
 }
 
 func TestATenantLearnsNoWatchedNamespace(t *testing.T) {

@@ -11,11 +11,13 @@ import (
 	"golang.org/x/sync/errgroup"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/validation"
 	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -42,6 +44,7 @@ var (
 type reviewer struct {
 	tokens        authenticationclient.TokenReviewInterface
 	rights        authorizationclient.SubjectAccessReviewInterface
+	namespaces    coreclient.NamespaceInterface
 	audiences     []string
 	users, grants *cache.LRUExpireCache
 }
@@ -59,7 +62,11 @@ func newReviewer(kube *rest.Config, audience string) (*reviewer, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &reviewer{tokens: authentication.TokenReviews(), rights: authorization.SubjectAccessReviews(),
+	core, err := coreclient.NewForConfig(kube)
+	if err != nil {
+		return nil, err
+	}
+	r := &reviewer{tokens: authentication.TokenReviews(), rights: authorization.SubjectAccessReviews(), namespaces: core.Namespaces(),
 		users: cache.NewLRUExpireCache(maxRemembered), grants: cache.NewLRUExpireCache(maxRemembered)}
 	if audience != "" {
 		r.audiences = []string{audience}
@@ -110,26 +117,41 @@ type grant struct {
 	right authorizationv1.ResourceAttributes
 }
 
+// verdict is the answer to a grant. For a right in a namespace, since is when that namespace was created.
+type verdict struct {
+	allowed bool
+	since   time.Time
+}
+
 // Reads reports whether the user may list OpsRequests in a namespace, or in all if it is empty.
 func (u *User) Reads(ctx context.Context, namespace string) (bool, error) {
+	_, allowed, err := u.ReadsSince(ctx, namespace)
+	return allowed, err
+}
+
+// ReadsSince is Reads that also says when the namespace was created. The right does not reach an earlier one of its name.
+func (u *User) ReadsSince(ctx context.Context, namespace string) (created time.Time, allowed bool, err error) {
 	if namespace != "" && validation.IsDNS1123Label(namespace) != nil {
-		return false, nil
+		return time.Time{}, false, nil
 	}
-	return u.may(ctx, authorizationv1.ResourceAttributes{Verb: "list", Group: opsv1.GroupVersion.Group, Resource: "opsrequests", Namespace: namespace})
+	right := authorizationv1.ResourceAttributes{Verb: "list", Group: opsv1.GroupVersion.Group, Resource: "opsrequests", Namespace: namespace}
+	v, err := u.may(ctx, right)
+	return v.since, v.allowed, err
 }
 
 // Sends reports whether the user may post commands to a hub. The resource exists only in RBAC.
 func (u *User) Sends(ctx context.Context) (bool, error) {
-	return u.may(ctx, authorizationv1.ResourceAttributes{Verb: "create", Group: "opslog.io", Resource: "commands"})
+	v, err := u.may(ctx, authorizationv1.ResourceAttributes{Verb: "create", Group: "opslog.io", Resource: "commands"})
+	return v.allowed, err
 }
 
-func (u *User) may(ctx context.Context, right authorizationv1.ResourceAttributes) (bool, error) {
+func (u *User) may(ctx context.Context, right authorizationv1.ResourceAttributes) (verdict, error) {
 	if u.reviewer == nil {
-		return false, nil
+		return verdict{}, nil
 	}
 	key := grant{u.token, right}
-	if allowed, found := u.reviewer.grants.Get(key); found {
-		return allowed.(bool), nil
+	if v, found := u.reviewer.grants.Get(key); found {
+		return v.(verdict), nil
 	}
 	spec := authorizationv1.SubjectAccessReviewSpec{
 		User: u.info.Username, UID: u.info.UID, Groups: u.info.Groups, Extra: map[string]authorizationv1.ExtraValue{},
@@ -140,10 +162,22 @@ func (u *User) may(ctx context.Context, right authorizationv1.ResourceAttributes
 	}
 	review, err := u.reviewer.rights.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
 	if err != nil {
-		return false, fmt.Errorf("%w: SubjectAccessReview: %w", ErrUnchecked, err)
+		return verdict{}, fmt.Errorf("%w: SubjectAccessReview: %w", ErrUnchecked, err)
 	}
-	u.reviewer.grants.Add(key, review.Status.Allowed, remembered)
-	return review.Status.Allowed, nil
+	v := verdict{allowed: review.Status.Allowed}
+	// The namespace is read after the review and remembered with it, so a new right never meets an old namespace.
+	if v.allowed && right.Namespace != "" {
+		switch namespace, err := u.reviewer.namespaces.Get(ctx, right.Namespace, metav1.GetOptions{}); {
+		case apierrors.IsNotFound(err):
+			v.allowed = false
+		case err != nil:
+			return verdict{}, fmt.Errorf("%w: get the namespace: %w", ErrUnchecked, err)
+		default:
+			v.since = namespace.CreationTimestamp.Time
+		}
+	}
+	u.reviewer.grants.Add(key, v, remembered)
+	return v, nil
 }
 
 // Readable returns those of the namespaces that the user reads, in order.

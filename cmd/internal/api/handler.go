@@ -93,7 +93,7 @@ func (s *server) routes() []route {
 // or are addressed to a loopback name, so it stays closed if it is served unguarded.
 func NewHandler(options Options) http.Handler {
 	s := newServer(options)
-	return s.handler(s.routes(), s.forTenants())
+	return s.handler(s.routes(), s.forPresentTenants())
 }
 
 func newServer(options Options) *server {

@@ -77,7 +77,11 @@ func (s *server) patchedMoment(q *query, patches []replay.Patch) (any, error) {
 	if q.err != nil {
 		return nil, q.err
 	}
-	return explain.At(s.Views, s.Planner, q.subject(), at, patches)
+	m, err := explain.At(s.Views, s.Planner, q.subject(), at, patches)
+	if err != nil {
+		return nil, err
+	}
+	return s.withoutFormerObjects(m)
 }
 
 func (s *server) record(q *query) (any, error) {
@@ -88,6 +92,9 @@ func (s *server) record(q *query) (any, error) {
 	var raw json.RawMessage
 	err = s.Views.Read(func(tx *store.Tx) error {
 		r, err := tx.Record(seq)
+		if tx.Hides(seq) {
+			return store.ErrNoRecord
+		}
 		if err == nil {
 			raw = r.Raw
 		}

@@ -16,9 +16,13 @@ func (s *server) planOp(q *query) (any, error) { return s.planNamed(q) }
 
 func (s *server) planRequest(q *query) (any, error) { return s.planBody(q) }
 
-func (s *server) tenantPlanOp(q *query) (any, error) { return s.planNamed(q, staysInNamespace) }
+func (s *server) tenantPlanOp(q *query) (any, error) {
+	return s.planNamed(q, staysInNamespace, s.notOfFormerCluster)
+}
 
-func (s *server) tenantPlanRequest(q *query) (any, error) { return s.planBody(q, staysInNamespace) }
+func (s *server) tenantPlanRequest(q *query) (any, error) {
+	return s.planBody(q, staysInNamespace, s.notOfFormerCluster)
+}
 
 // staysInNamespace refuses a restore from elsewhere, since its plan tells of the Backup.
 func staysInNamespace(op *opsv1.OpsRequest) error {

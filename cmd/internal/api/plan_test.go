@@ -23,6 +23,10 @@ import (
 // asTenant puts a login before handler, at which any token may read only the namespace.
 func asTenant(t *testing.T, namespace string, handler http.Handler) http.Handler {
 	kube := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			writeJSON(w, http.StatusOK, map[string]any{"metadata": map[string]any{"name": namespace}})
+			return
+		}
 		var review authorizationv1.SubjectAccessReview
 		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
 			t.Error(err)

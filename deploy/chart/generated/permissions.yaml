@@ -46,6 +46,12 @@ login:
   - subjectaccessreviews
   verbs:
   - create
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
 modes:
   observe:
     global:

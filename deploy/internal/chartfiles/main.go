@@ -46,6 +46,7 @@ func generate() (files map[string][]byte, err error) {
 	files["permissions.yaml"], err = yaml.Marshal(map[string]any{"modes": modeRules(), "installCRDs": crds, "clients": permissions.ClientRules(), "login": []rbacv1.PolicyRule{
 		{APIGroups: []string{"authentication.k8s.io"}, Resources: []string{"tokenreviews"}, Verbs: []string{"create"}},
 		{APIGroups: []string{"authorization.k8s.io"}, Resources: []string{"subjectaccessreviews"}, Verbs: []string{"create"}},
+		{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: []string{"get"}},
 	}})
 	return files, err
 }
