@@ -129,6 +129,10 @@ func (d *Draft) Try(s record.Step) []record.Wait {
 // BackingOff reports whether a step failed too recently to be tried again.
 func (d *Draft) BackingOff(s record.Step) bool {
 	a, _ := d.Attempt(s)
+	// The clock has been set back since, and might take a year to get there again.
+	if a.Last.Sub(d.Now) > longestRetry {
+		return false
+	}
 	return failing(a) && !d.Reached(a.Last.Add(min(max(a.Last.Sub(a.Since)/4, shortestRetry), longestRetry)))
 }
 
