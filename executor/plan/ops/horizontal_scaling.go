@@ -19,8 +19,8 @@ import (
 // horizontalScaling changes which pods a component has, or how many shards a sharding has.
 var horizontalScaling = kind{
 	condition: "HorizontalScaling", reason: "HorizontalScalingStarted",
-	harmless: onlyGrows,
-	phases:   up, needsPods: true, movesMembers: true,
+	harmless: onlyGrows, repairs: takesOnlyTheDeadOffline,
+	phases: up, needsPods: true, movesMembers: true,
 	components: func(o *op) []string { return names(o.spec.HorizontalScaling, resizedComponent) },
 
 	overrides: func(o, earlier *op) bool {
@@ -220,6 +220,27 @@ func (o *op) withKept(t target, component, pod string) target {
 }
 
 func resizedComponent(s opsv1.HorizontalScaling) string { return s.ComponentName }
+
+// takesOnlyTheDeadOffline reports whether all that a request does is to take offline members that do not serve.
+// The others may be waiting for just that. KubeBlocks keeps its own rule.
+func takesOnlyTheDeadOffline(o *op) bool {
+	if o.p.workload == nil {
+		return false
+	}
+	for _, s := range o.spec.HorizontalScaling {
+		g := o.l.Group(s.ComponentName)
+		if g == nil || len(g.Components) != 1 || s.ScaleOut != nil || s.ScaleIn == nil {
+			return false
+		}
+		c, named := g.Components[0], s.ScaleIn.OnlineInstancesToOffline
+		serves := func(name string) bool { return c.Available(o.d, c.Pod(name)) }
+		counted := len(s.ScaleIn.Instances) > 0 || s.ScaleIn.ReplicaChanges != nil && int(*s.ScaleIn.ReplicaChanges) > len(named)
+		if len(named) == 0 || counted || slices.ContainsFunc(named, serves) {
+			return false
+		}
+	}
+	return true
+}
 
 func sides(s opsv1.HorizontalScaling) (*opsv1.ScaleOut, *opsv1.ScaleIn) {
 	return cmp.Or(s.ScaleOut, &opsv1.ScaleOut{}), cmp.Or(s.ScaleIn, &opsv1.ScaleIn{})

@@ -37,6 +37,8 @@ type kind struct {
 	wholeCluster bool
 	// phases are those of the Cluster in which it may start without force. Nil is any.
 	phases []appsv1.ClusterPhase
+	// repairs reports whether a request mends what keeps the Cluster Updating, and so may start in that phase too.
+	repairs func(*op) bool
 	// ignoresForce keeps it in the queue and under the phase check.
 	ignoresForce bool
 	// everyByDefault makes an empty list mean every component.
