@@ -233,6 +233,27 @@ func TestAChangedDefinitionStopsAtTheFirstClusterThatFails(t *testing.T) {
 	}
 }
 
+// The log holds a variable's value as a digest, so a Cluster that waits can only be given the current one.
+func TestAChangedVariableRendersNoFileOutOfTurn(t *testing.T) {
+	f := newFleet(t)
+	f.patch(record.KindComponentDefinition, "db", `spec:
+  vars: [{name: MODE, value: slow}]
+  configs: [{name: conf, template: conf, volumeName: conf, restartOnFileChange: true}]`)
+	f.run()
+	f.mark = len(f.World.Journal())
+	f.setImage("db:broken")
+	f.patch(record.KindComponentDefinition, "db", "spec: {vars: [{name: MODE, value: fast}]}")
+	f.run()
+	f.wantRolled(1)
+	f.Kill(time.Minute)
+	f.World.Evict(model.Ref(record.KindPod, "c5-db-1"))
+	f.run()
+	f.wantServing("c5", "db:1.0.0", "RolloutStopped")
+	if rendered := f.World.Journal()[f.mark:].Of(record.KindConfigMap, model.Patched).Names(); !slices.Equal(rendered, []string{"c0-db-conf"}) {
+		t.Errorf("rendered %v again", rendered)
+	}
+}
+
 func TestALaterFailureStopsAChangedDefinitionToo(t *testing.T) {
 	f := newFleet(t)
 	f.World.SetFault(model.Fault{Kind: model.ImagePull, Name: "c2-db-2", Image: "new"})

@@ -1,15 +1,11 @@
 package rollout
 
 import (
-	"bytes"
-	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
-	"github.com/opslog/opslog/store/fields"
 )
 
 // resolveFormer lays the Cluster out with the definitions that it ran with.
@@ -17,7 +13,11 @@ func resolveFormer(current *layout.Layout) *layout.Layout {
 	v := current.View
 	var definitions []*record.Object
 	for _, o := range v.Former {
-		definitions = append(definitions, withCurrentSecrets(o, v.Get(o.Kind, o.Name)))
+		// A new key or release records the same version in other words.
+		if now := v.Get(o.Kind, o.Name); now != nil && now.UID == o.UID && now.Generation == o.Generation {
+			o = now
+		}
+		definitions = append(definitions, o)
 	}
 	former := layout.Resolve(v.WithDefinitions(definitions))
 	if !lacks(former, current) {
@@ -40,33 +40,6 @@ func lacks(former, current *layout.Layout) bool {
 		}
 	}
 	return former.Problem != nil && current.Problem == nil
-}
-
-var digests = regexp.MustCompile(record.DigestPrefix + "[0-9a-f]+")
-
-// withCurrentSecrets gives an old version of a definition the digests that the current one has in the same fields.
-// The executor fills values in from live objects, so no pod could be made with the old ones.
-func withCurrentSecrets(old, current *record.Object) *record.Object {
-	if current == nil || current.Seq == old.Seq || !bytes.Contains(old.Manifest, []byte(record.DigestPrefix)) {
-		return old
-	}
-	was, is, renewed := fields.Leaves(old), fields.Leaves(current), map[string]string{}
-	for _, path := range slices.Sorted(maps.Keys(was)) {
-		if from, to := digests.FindAllString(was[path], -1), digests.FindAllString(is[path], -1); len(from) == len(to) {
-			for i := range from {
-				renewed[from[i]] = to[i]
-			}
-		}
-	}
-	o := *old
-	o.Manifest = digests.ReplaceAllFunc(old.Manifest, func(digest []byte) []byte {
-		if next, found := renewed[string(digest)]; found {
-			return []byte(next)
-		}
-		return digest
-	})
-	o.Parse()
-	return &o
 }
 
 // sameDefinitions reports whether two layouts of one spec ask for the same. A release that the Cluster does not run is no change to it.

@@ -16,6 +16,7 @@ const firstWatch = 10 * time.Second
 
 // Finish judges a Cluster that has taken a change by its phase and its waits, and returns what to remember.
 func (p *Planner) Finish(waits []record.Wait) *record.Rollout {
+	p.renewDigests()
 	state, l := p.state, p.Layout
 	if !state.Is(record.RolloutRolling, record.RolloutFailed) {
 		return state
