@@ -49,6 +49,9 @@ type blueprint struct {
 }
 
 func (c *component) drawBlueprints() error {
+	if err := layout.CheckLaterFields(c.p.l.Object); err != nil {
+		return err
+	}
 	g := c.Group
 	vars, err := c.vars()
 	if err != nil {
