@@ -42,6 +42,9 @@ func (r Rebuild) Run() error {
 	if err := os.RemoveAll(next); err != nil {
 		return err
 	}
+	if err := checkRoomBeside(r.Dir); err != nil {
+		return err
+	}
 	end, covered, err := r.build(next, old)
 	if err == nil && !covered && (r.SetAside == nil || !r.SetAside(old)) {
 		err = fmt.Errorf("%w: those in %s end at record %d of log %s", ErrOnlyCopy, r.Dir, old.Seq, old.Log)

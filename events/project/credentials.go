@@ -106,6 +106,10 @@ var rules = []rule{
 	newRule("htpasswd", "", `htpasswd +-\w*b\w* +(?:\S+ +){1,2}(`+word+`)`),
 	newRule("etcdctl", `etcdctl`, `user +add +[\w.-]+:(\S+)`),
 
+	// Kafka's JAAS, and a pair in Python or a call.
+	newRule("loginmodule", "", `\buser_[\w.-]+[ \t]*=[ \t]*(`+word+`)`),
+	newRule("passw secret token", "", `(?i)\(\s*\\*["'](?:password|passwd|secret|token)\\*["']\s*,\s*(`+quoted+`)`),
+
 	// SQL, and MongoDB's shell.
 	newRule("identified", "", `(?i)\bidentified\s+(?:(?:with|via)\s+\S+\s+)?(?:by|as|using)\s+(?:password\s*\(?\s*|values\s+)?(`+word+`)`+
 		`(?:\s+replace\s+(`+word+`))?`),

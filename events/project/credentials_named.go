@@ -11,6 +11,9 @@ var (
 	credentialEnding = regexp.MustCompile(`(?:pass(?:word|wd|phrase|code)?|pwd|secret|token|credentials?|creds|auth|authorization|cookie|salt|` +
 		`(?:api|access|secret|private|account|client|license|encryption|master|signing|shared|auth)[_.-]?key|_key|(?:^|[_.-])(?:pw|pin))` +
 		`(?:[_.]?\d+|[_.-]?(?:hash|value|data|string|base64|b64|new|old|root|admin|prod))?$|^passwords?[_.-](?:for|of)[_.-]`)
+	// aboutCredential ends the names that mention a credential and hold something else.
+	aboutCredential = regexp.MustCompile(`(?:file|path|dir|name|names|ref|url|uri|id|type|mode|policy|length|lifetime|history|interval|ttl|` +
+		`timeout|expiry|expired|count|size|enabled|required|encryption|algorithm|plugin|env|stdin|tokens)$`)
 	// directive matches the settings that Redis and its like follow with a space and the value.
 	directive = regexp.MustCompile(`(?:requirepass|masterauth|primaryauth|masterpass|sentinel-pass|key-file-pass)$`)
 
@@ -30,13 +33,19 @@ var (
 // prose holds the words with which a message goes on after "password:" or "token:".
 var prose = strings.Fields(`a access an and authentication bad can cannot connection context could dial does empty error expected expired
 	failed file forbidden found get has in incorrect invalid is mismatch missing must no not open or permission post read required rpc
-	secret secrets serviceaccounts should the timed timeout to too unable unauthorized unexpected unknown value was wrong`)
+	secrets serviceaccounts should the timed timeout to too unable unauthorized unexpected unknown value was wrong`)
 
 // credentialName reports whether a name says that its value is a credential.
 func credentialName(name string) bool {
 	lower := lowerASCII(name)
 	return containsAny(lower, "pass", "pw", "secret", "token", "cred", "auth", "key", "cookie", "salt", "pin") &&
 		credentialEnding.MatchString(lower) && !hasSuffix(lower, "bypass", "nopass", "oauth", "noauth", "wrongpass")
+}
+
+// mentionsCredential reports whether a name such as DB_PASSWORD_REPLICA may hold one. That counts only in an assignment.
+func mentionsCredential(name string) bool {
+	lower := lowerASCII(name)
+	return containsAny(lower, "password", "passwd", "secret", "token") && !aboutCredential.MatchString(lower)
 }
 
 // namedCredentials returns the values that follow a credential's name: in a flag, an assignment, a config file, JSON, YAML, XML or SQL.
@@ -46,11 +55,15 @@ func namedCredentials(text string) (found []span) {
 		for to < len(text) && inName(text[to]) {
 			to++
 		}
+		value, ok := span{}, false
+		switch name := text[from:to]; {
 		// In "Secret/db-token: ..." the name is an object's.
-		if to > from && credentialName(text[from:to]) && !strings.HasSuffix(text[:from], "Secret/") {
-			if value, ok := valueAfter(text, span{from, to}); ok {
-				found, to = append(found, value), max(to, value.to-1)
-			}
+		case name == "" || strings.HasSuffix(text[:from], "Secret/"):
+		case credentialName(name), mentionsCredential(name) && assigned.MatchString(text[to:]):
+			value, ok = valueAfter(text, span{from, to})
+		}
+		if ok {
+			found, to = append(found, value), max(to, value.to-1)
 		}
 		from = to + 1
 	}
@@ -81,7 +94,9 @@ func valueAfter(text string, name span) (span, bool) {
 		return wholeSetting(text, name, at), true
 	}
 	if at, value := match(labelled); value != "" {
-		return wholeSetting(text, name, at), !slices.Contains(prose, lowerASCII(strings.TrimRight(value, ".,:;")))
+		// Kubernetes writes: secret "db" not found.
+		namesObject := strings.HasPrefix(text[at.from:], `secret "`)
+		return wholeSetting(text, name, at), !namesObject && !slices.Contains(prose, lowerASCII(strings.TrimRight(value, ".,:;")))
 	}
 
 	if lower[0] == '-' || directive.MatchString(lower) {

@@ -62,7 +62,8 @@ func (r *redactor) descend(parent place, object map[string]any, key string) plac
 	case entryOf(parent.field == "annotations"):
 		at.named = secretName(key)
 		at.hidden = at.hidden || strings.Contains(key, "last-applied")
-		if !r.definition() && !at.service && !strings.Contains(key, kubeblocksDomain+"/") && looksRandom(text) {
+		random := !at.service && !strings.Contains(key, kubeblocksDomain+"/") && looksRandom(text)
+		if !r.definition() && (random || credentialName(key)) {
 			at.credentials = []span{{0, len(text)}}
 		}
 	case entryOf(parent.field == "variables" || envField(parent.field)):

@@ -51,7 +51,7 @@ spec:
   componentSpecs:
   - name: token-KEEP
     replicas: 1
-    annotations: {db/api-token: HIDE, db/url: "mysql://root:HIDE@db", db/dsn2: "root:HIDE@tcp(db)", db/q: "jdbc:x?password=HIDE", team: KEEP, note: "password: HIDE", message: "x://HIDE@y"}
+    annotations: {db/api-token: HIDE, redis-auth: HIDE, db-pw: HIDE, db/url: "mysql://root:HIDE@db", db/dsn2: "root:HIDE@tcp(db)", db/q: "jdbc:x?password=HIDE", team: KEEP, note: "password: HIDE", message: "x://HIDE@y"}
     resources: {limits: {example.com/token: "1"}}
     env:
     - {name: PLAIN, value: "HIDE \"quoted\" <&>\n"}

@@ -20,7 +20,9 @@ var Forms = []string{
 	`export REDIS_PASSWORD=PW!`, `+ MYSQL_PWD='PW!'`, `PGPASSWORD=PW! psql`, `declare -x DB_PASS="PW!"`, `REDISCLI_AUTH=PW!`,
 	`AWS_SECRET_ACCESS_KEY=PW!`, `ENCRYPTION_KEY=PW!`, `{"name":"ROOT_PASSWORD","value":"PW!"}`, `EnvVar{Name:ROOT_PASSWORD,Value:PW!,}`,
 	"- name: ROOT_PASSWORD\n  value: PW!",
+	`KAFKA_CLIENT_PASSWORDS=PW!`, `DB_PASSWORD_REPLICA=PW!`, `SECRET_KEY_BASE=PW!`,
 	// Configuration.
+	`password_app = PW!`, "PlainLoginModule required\n  user_admin=\"PW!\";", `[('password', 'PW!')]`,
 	`password = PW!`, `password: PW!`, `  adminPassword: "PW!"`, "password: |\n  PW!", `password PW!`, `"password" => "PW!"`,
 	`requirepass PW!`, `>>> 'masterauth "PW!"'`, `sentinel auth-pass main PW!`, `user app on >PW! ~* +@all`, `wsrep_sst_auth=sst:PW!`,
 	`wsrep_sst_auth = "sst:PW!"`, `primary_conninfo = 'host=db user=r password=PW!'`, `ssl.key.password=PW!`, `db:5432:shop:app:PW!`,

@@ -28,7 +28,10 @@ func (e *engine) checkBus(ctx context.Context) (err error) {
 	if err := e.log.CheckArchived(ctx); err != nil {
 		return fmt.Errorf("%w; every engine on a bus needs the same --archive", err)
 	}
-	if e.Archive != "" || e.ArchiveAfter > 0 {
+	if e.Archive == "" && e.ArchiveAfter > 0 {
+		return errors.New("with --bus, --archive-after needs --archive: a folder that every engine on the bus shares")
+	}
+	if e.Archive != "" {
 		e.archiveMark, err = e.markArchive()
 	}
 	return err

@@ -21,6 +21,8 @@ import (
 )
 
 const (
+	podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+
 	releaseTimeout = 2 * time.Second
 	// lookupTimeout lets the webhook answer before the API server gives up on it, and admits the write.
 	lookupTimeout = 750 * time.Millisecond
@@ -101,6 +103,10 @@ func (e *engine) location() string {
 	// Without either, a restart is only slower.
 	host, _ := os.Hostname()
 	dir, _ := filepath.Abs(e.Dir)
+	// A pod's host name is the same in a copy of its namespace.
+	if namespace, err := os.ReadFile(podNamespaceFile); err == nil {
+		host += "." + string(namespace)
+	}
 	return host + ":" + dir
 }
 

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/gofrs/flock"
 
@@ -54,6 +55,22 @@ func (f Folder) lock() (unlock func(), err error) {
 	}
 	lock := flock.New(filepath.Join(f.Dir, lockFile))
 	return f.hold(lock, lock.TryLock)
+}
+
+// lockExisting is lock for a command that needs a site's folder. A mistyped one must not be made private.
+func (f Folder) lockExisting() (unlock func(), err error) {
+	if _, err := os.Stat(f.Dir); err != nil {
+		return nil, fmt.Errorf("no data folder: %w", err)
+	}
+	exists := func(path string) bool {
+		_, err := os.Stat(path)
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	signs := []string{f.views(), f.segments(), filepath.Join(f.logDir(), "jetstream"), filepath.Join(f.Dir, digestKeyFile)}
+	if f.Bus == "" && !slices.ContainsFunc(signs, exists) {
+		return nil, fmt.Errorf("%w in %s", sitelog.ErrNoLog, f.Dir)
+	}
+	return f.lock()
 }
 
 // lockToRead keeps writers out of the folder, and changes nothing in it.

@@ -28,10 +28,7 @@ type Recovered struct {
 // Recover sets a damaged log aside, and starts one that records the break. With
 // force, it does so to a sound log too. If it is cut short, the next call completes it.
 func Recover(ctx context.Context, folder Folder, force bool, logger *slog.Logger) (Recovered, error) {
-	if _, err := os.Stat(folder.Dir); err != nil {
-		return Recovered{}, fmt.Errorf("no data folder: %w", err)
-	}
-	unlock, err := folder.lock()
+	unlock, err := folder.lockExisting()
 	if err != nil {
 		return Recovered{}, err
 	}

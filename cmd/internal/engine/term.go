@@ -216,7 +216,7 @@ func (t *term) ready() error {
 	if informers == nil {
 		return cmp.Or(t.appender.Healthy(), errCatchingUp)
 	}
-	return cmp.Or(t.appender.Healthy(), informers.Healthy(), t.mayAct(), t.decisions.Healthy())
+	return cmp.Or(t.appender.Healthy(), informers.Healthy(), t.mayAct(), t.decisions.Healthy(), t.statuses.Healthy())
 }
 
 // stalled reports whether the log's writer has ceased to follow Kubernetes, and since when.

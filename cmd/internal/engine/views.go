@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/sitelog"
@@ -15,10 +14,7 @@ import (
 
 // Rebuild folds the whole log into new views, and returns its last record.
 func Rebuild(ctx context.Context, folder Folder, logger *slog.Logger) (uint64, error) {
-	if _, err := os.Stat(folder.Dir); err != nil {
-		return 0, fmt.Errorf("no data folder: %w", err)
-	}
-	unlock, err := folder.lock()
+	unlock, err := folder.lockExisting()
 	if err != nil {
 		return 0, err
 	}

@@ -104,6 +104,7 @@ func (c *Claim) rivals(leases Leases) (rivals []*Lease) {
 	settled := func(l *Lease) bool {
 		return l != nil && (c.mine(l) || c.related(l)) && (l.state() != stateStarting || c.inherited[l.Namespace])
 	}
+	contested := func(home string) bool { return !settled(leases[home]) && !c.ceded(leases, home) }
 	all := leases[apis.LeaseNamespaceForAll]
 	for _, namespace := range slices.Sorted(maps.Keys(leases)) {
 		l := leases[namespace]
@@ -113,11 +114,22 @@ func (c *Claim) rivals(leases Leases) (rivals []*Lease) {
 			rivals = append(rivals, l)
 		case c.watchesAll() && (!settled(all) || c.takesOver(l) || c.related(l)):
 			rivals = append(rivals, l)
-		case l == all && slices.ContainsFunc(c.homes, func(home string) bool { return !settled(leases[home]) }):
+		case l == all && slices.ContainsFunc(c.homes, contested):
 			rivals = append(rivals, l)
 		}
 	}
 	return rivals
+}
+
+// ceded reports whether a namespace has lost its Lease while the engine ran, and so has fallen to the engine for all namespaces.
+func (c *Claim) ceded(leases Leases, namespace string) bool {
+	all := leases[apis.LeaseNamespaceForAll]
+	return c.established && leases[namespace] == nil && all != nil && !c.mine(all)
+}
+
+// lostRights reports whether a write failed since one namespace was deleted, and the engine's Role with it. The others go on.
+func (c *Claim) lostRights(err error) bool {
+	return c.established && !c.watchesAll() && apierrors.IsForbidden(err)
 }
 
 func (c *Claim) takesOver(l *Lease) bool {
@@ -185,7 +197,7 @@ func (c *Claim) claim(ctx context.Context, leases Leases, rivals []*Lease) (wrot
 			}
 			continue
 		}
-		if l == nil && time.Now().Before(c.unclaimable[namespace].retry) {
+		if l == nil && time.Now().Before(c.unclaimable[namespace].retry) || c.ceded(leases, namespace) {
 			continue
 		}
 		if l == nil {
@@ -197,7 +209,7 @@ func (c *Claim) claim(ctx context.Context, leases Leases, rivals []*Lease) (wrot
 		err := put(ctx, c.Client, l.heldBy(c.Self, stateStarting))
 		terminating := apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 		switch {
-		case terminating, apierrors.IsNotFound(err) && !c.watchesAll():
+		case terminating, apierrors.IsNotFound(err) && !c.watchesAll(), c.lostRights(err):
 			c.unclaimable[namespace] = absence{terminating: terminating, retry: time.Now().Add(renewPeriod)}
 		case err != nil:
 			return false, err
@@ -224,10 +236,11 @@ func (c *Claim) renew(ctx context.Context, leases Leases) (news bool, err error)
 		if current && !due {
 			continue
 		}
-		if err := put(ctx, c.Client, l.heldBy(c.Self, stateRunning)); err != nil {
+		err := put(ctx, c.Client, l.heldBy(c.Self, stateRunning))
+		if err != nil && !c.lostRights(err) {
 			return false, err
 		}
-		news = news || !current
+		news = news || !current && err == nil
 	}
 	if due {
 		c.renewed = time.Now()

@@ -5,13 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/test/sandbox"
@@ -31,6 +35,7 @@ func TestLeases(t *testing.T) {
 	for name, run := range map[string]func(site){
 		"overlap": overlap, "race": race, "take over": takeOver, "take one namespace": takeOneNamespace, "copies": copies,
 		"change of scope": changeOfScope, "namespaces come and go": namespacesComeAndGo, "vacate": vacate,
+		"one namespace is lost": oneNamespaceIsLost,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := site{t, box}
@@ -254,3 +259,43 @@ func vacate(s site) {
 	}
 	s.acquire(s.options("two", "a"))
 }
+
+func oneNamespaceIsLost(s site) {
+	defer func(was time.Duration) { renewPeriod = was }(renewPeriod)
+	renewPeriod = PollPeriod
+	// A namespace that is deleted takes the engine's Role along.
+	var forbidden atomic.Bool
+	config := rest.CopyConfig(s.box.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			if forbidden.Load() && strings.Contains(r.URL.Path, "/namespaces/b/") {
+				r = r.Clone(r.Context())
+				r.Header.Set("Impersonate-User", "nobody")
+			}
+			return next.RoundTrip(r)
+		})
+	})
+	for _, beside := range []bool{false, true} {
+		s.clear()
+		forbidden.Store(false)
+		options := s.options("one", "a b")
+		options.Client = coordinationclient.NewForConfigOrDie(config)
+		if beside {
+			s.must(s.acquire(s.options("all", "")).Release(s.Context()))
+			options.TakeOver = []string{"all"}
+		}
+		c := s.acquire(options)
+		stop := s.keep(c)
+		forbidden.Store(true)
+		sandbox.Eventually(s, "the Lease to go", func() error { return remove(s.Context(), s.client(), s.leases()["b"]) })
+		s.awaitHolds(c, "b", false)
+		if !acts(c, "a") {
+			s.Errorf("beside another engine: %t; it no longer acts in a: %v", beside, c.Confirmed())
+		}
+		s.must(stop())
+	}
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
