@@ -99,7 +99,7 @@ func (c *component) fateWithMember(claim *record.Object) (_ fate, reason string)
 		return kept, keptNotRequested
 	case !slices.Contains(c.volumesOf(member), claim.Labels[apis.LabelClaimTemplate]):
 		return kept, keptTemplateGone
-	case slices.Contains(c.memory.Led, member):
+	case c.mayHaveLed(member):
 		return kept, keptNoHandOver
 	case len(holders) == 0:
 		return kept, keptNoOlderMember
@@ -107,6 +107,14 @@ func (c *component) fateWithMember(claim *record.Object) (_ fate, reason string)
 		return deferred, ""
 	}
 	return deleted, ""
+}
+
+// mayHaveLed reports whether a member may hold writes that no other has. Until a leader has been seen, any may.
+func (c *component) mayHaveLed(member string) bool {
+	if len(c.memory.Led) == 0 {
+		return len(c.Roles) > 1 && !c.memory.Removals[member].Unjoined
+	}
+	return slices.Contains(c.memory.Led, member)
 }
 
 // holders returns the members that stay, and had joined before any removal that is under way was asked for.

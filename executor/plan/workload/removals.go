@@ -27,6 +27,7 @@ func (c *component) noteRemovals(arrived bool) {
 		removal, known := before[name]
 		if !known {
 			removal.Requested = !arrived || slices.Contains(c.Group.Spec.OfflineInstances, name)
+			removal.Led = c.Available(c.d, c.Pod(name)) && c.Leads(c.Pod(name))
 			removal.Unjoined = m.Members[name] == record.StandingNew
 		}
 		if m.Removals == nil {

@@ -31,12 +31,17 @@ func (c *component) repair() {
 		}
 		switch pod := c.Pod(name); {
 		case pod == nil && c.repairing(name):
-			if c.ensureClaims(name) {
-				c.try(c.createPod(name, "replace a pod that has ended"))
-			}
+			c.makePod(name, "replace a pod that has ended")
 		case pod != nil && !pod.Terminating() && layout.Ended(pod):
 			c.deleteEnded(pod, "it has ended, and will not run again")
 		}
+	}
+}
+
+// makePod makes a member's pod, with what it mounts.
+func (c *component) makePod(name, why string) {
+	if c.ensureClaims(name) && c.ensureKey(name) {
+		c.try(c.createPod(name, why))
 	}
 }
 
