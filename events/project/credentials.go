@@ -42,7 +42,7 @@ const (
 )
 
 // placeholder matches what programs print in place of a credential, and what we do.
-var placeholder = regexp.MustCompile(`(?i)^[\\"'(\[<]*(?:|yes|no|true|false|on|off|null|nil|none|\*+|redacted|` +
+var placeholder = regexp.MustCompile(`(?i)^[\\"'(\[<]*(?:|yes|no|true|false|on|off|null|nil|none|required|requested|\*+|redacted|` +
 	record.DigestPattern.String() + `)[\\"')\]>}.,;]*$`)
 
 // A rule's groups are credentials. Its expression runs only on text that holds one of its keywords.

@@ -133,8 +133,8 @@ func (r *redactor) definition() bool {
 	return r.kind != record.KindCluster && r.kind != record.KindOpsRequest && r.kind != record.KindServiceDescriptor
 }
 
-// expansion matches a word of a script that a shell, the kubelet or a template has yet to fill in.
-var expansion = regexp.MustCompile("^[\\\\\"'`]*(\\$|%[sqv])|\\$[({]|\\{\\{|[:\"]\\$")
+// expansion matches a word of a script that a shell, a call, the kubelet or a template has yet to fill in.
+var expansion = regexp.MustCompile("^[\\\\\"'`]*(\\$|%[sqv])|^[\\w.]+\\(|^process\\.env\\b|\\$[({]|\\{\\{|[:\"]\\$")
 
 // credentials leaves out the variables of a definition's scripts.
 func (r *redactor) credentials(text string) []span {
