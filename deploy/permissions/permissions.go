@@ -84,6 +84,7 @@ var table = []Grant{
 	{modes: list(operate), Group: protection, Resources: list("backups"), Verbs: append(list("create"), read...), Without: "no Backup or Restore op runs"},
 	{modes: list(operate), Group: protection, Resources: list("backuppolicies"), Verbs: read, Without: "no Backup op runs"},
 	{modes: list(operate), Group: apps, Resources: list("clusters"), Verbs: list("create"), Without: "no Restore op runs"},
+	{modes: list(operate), Group: core, Resources: list("configmaps"), Verbs: list("get"), Without: "most Switchover ops fail"},
 
 	{modes: list(standalone), Group: apps, Resources: list("clusters/status"), Verbs: list("patch")},
 	{modes: list(standalone), Group: core, Resources: list("pods", "persistentvolumeclaims", "services"), Verbs: list("create", "patch", "delete")},

@@ -101,23 +101,28 @@ func agentPort(pod *corev1.Pod) int32 {
 	return 0
 }
 
-func (v *Vault) podEnv(pod *corev1.Pod) map[string]string {
-	if pod.Annotations[annotationEnv] == "" || len(pod.Spec.Containers) == 0 {
+// podEnv digests the variables that come from the Cluster. Each of our containers has them
+// all. One that admission added may have some of the names, with values of its own.
+func (v *Vault) podEnv(pod *corev1.Pod) (digests map[string]string) {
+	if pod.Annotations[annotationEnv] == "" {
 		return nil
 	}
-	values := map[string]string{}
-	for _, variable := range pod.Spec.Containers[0].Env {
-		values[variable.Name] = variable.Value
-	}
-	digests := map[string]string{}
-	for name := range strings.SplitSeq(pod.Annotations[annotationEnv], ",") {
-		name = strings.TrimSpace(name)
-		if value, set := values[name]; set {
-			digests[name] = v.Digest(value)
+	names := strings.Split(strings.ReplaceAll(pod.Annotations[annotationEnv], " ", ""), ",")
+	for _, c := range pod.Spec.Containers {
+		found := map[string]string{}
+		for _, variable := range c.Env {
+			if slices.Contains(names, variable.Name) {
+				found[variable.Name] = v.Digest(variable.Value)
+			}
 		}
-	}
-	if len(digests) == 0 {
-		return nil
+		// Most definitions are named after their first container.
+		ours := c.Name == apis.AgentContainer || strings.Contains(pod.Labels[apis.LabelDefinition], c.Name)
+		if ours && len(found) == len(names) {
+			return found
+		}
+		if len(found) > len(digests) {
+			digests = found
+		}
 	}
 	return digests
 }

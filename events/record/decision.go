@@ -103,6 +103,9 @@ type Action struct {
 	Statement string `json:"statement,omitempty"`
 	// Vars are the definition's plain vars as they now resolve.
 	Vars map[string]string `json:"vars,omitempty"`
+	// StockVars name more of them, whose values KubeBlocks keeps in StockConfigMap.
+	StockVars      []string `json:"stockVars,omitempty"`
+	StockConfigMap string   `json:"stockConfigMap,omitempty"`
 	// TokenSecret names the Secret whose token opslog-agent asks for. The agent
 	// refuses an Epoch that began before one that it has seen.
 	TokenSecret string    `json:"tokenSecret,omitempty"`

@@ -2,9 +2,11 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
@@ -17,7 +19,29 @@ func (a *Actor) arguments(ctx context.Context, step record.Step) (map[string]str
 	if err != nil {
 		return nil, err
 	}
+	if err := a.addStockVars(ctx, step, given); err != nil {
+		return nil, err
+	}
 	return given, a.addAccount(ctx, step, given)
+}
+
+// addStockVars leaves out a var that KubeBlocks has no value for. The pod's own copy then holds.
+func (a *Actor) addStockVars(ctx context.Context, step record.Step, parameters map[string]string) error {
+	name := step.Action.StockConfigMap
+	if name == "" {
+		return nil
+	}
+	var resolved corev1.ConfigMap
+	err := a.get(ctx, record.Ref{Kind: record.KindConfigMap, Namespace: step.Target.Namespace, Name: name}, &resolved)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("read the definition's vars in ConfigMap %s: %w", name, err)
+	}
+	for _, key := range step.Action.StockVars {
+		if value, found := resolved.Data[key]; found {
+			parameters[key] = value
+		}
+	}
+	return nil
 }
 
 func (a *Actor) addAccount(ctx context.Context, step record.Step, parameters map[string]string) error {
@@ -29,7 +53,8 @@ func (a *Actor) addAccount(ctx context.Context, step record.Step, parameters map
 	if err != nil {
 		return err
 	}
-	parameters["KB_ACCOUNT_NAME"], parameters["KB_ACCOUNT_PASSWORD"] = string(secret[corev1.BasicAuthUsernameKey]), string(secret[corev1.BasicAuthPasswordKey])
+	parameters["KB_ACCOUNT_NAME"] = string(secret[corev1.BasicAuthUsernameKey])
+	parameters["KB_ACCOUNT_PASSWORD"] = string(secret[corev1.BasicAuthPasswordKey])
 	return nil
 }
 

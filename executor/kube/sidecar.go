@@ -148,7 +148,8 @@ func (a *Actor) host(ctx context.Context, step record.Step) (*corev1.Pod, error)
 // declaredVars names the vars that a pod's sidecar was told to take.
 func declaredVars(pod *corev1.Pod) []string {
 	for _, c := range pod.Spec.Containers {
-		if i := slices.IndexFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == apis.AgentVarsEnv }); i >= 0 && c.Name == apis.AgentContainer {
+		i := slices.IndexFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == apis.AgentVarsEnv })
+		if i >= 0 && c.Name == apis.AgentContainer {
 			return strings.Split(c.Env[i].Value, ",")
 		}
 	}

@@ -37,7 +37,8 @@ func newCall() *call {
 		pod: &corev1.Pod{
 			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}, ObjectMeta: metav1.ObjectMeta{Name: "c-db-0", UID: "first"},
 			Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "proxy"}, {
-				Name: apis.AgentContainer, Command: []string{"serve", apis.AgentKeyFlag}, Env: []corev1.EnvVar{{Name: apis.AgentVarsEnv, Value: "PEERS,PATH"}},
+				Name: apis.AgentContainer, Command: []string{"serve", apis.AgentKeyFlag},
+				Env: []corev1.EnvVar{{Name: apis.AgentVarsEnv, Value: "PEERS,PATH"}},
 			}}},
 			Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: "127.0.0.1"},
 		},
@@ -73,7 +74,8 @@ func (c *call) make(t *testing.T) (received map[string]string, failure *record.F
 	}))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	if c.serverKey != "" {
-		server.Listener = tls.NewListener(server.Listener, podkey.ServerTLS(func() (podkey.Key, error) { return podkey.New([]byte(c.serverKey)) }))
+		key := func() (podkey.Key, error) { return podkey.New([]byte(c.serverKey)) }
+		server.Listener = tls.NewListener(server.Listener, podkey.ServerTLS(key))
 	}
 	server.Start()
 	c.step.Action.Address = server.Listener.Addr().String()
@@ -108,7 +110,8 @@ func TestACallBringsWhatItsPodTakes(t *testing.T) {
 		t.Helper()
 		received, failure := c.make(t)
 		got := strings.Join(slices.Sorted(maps.Keys(received)), " ")
-		if failure != nil || received["KB_ACCOUNT_PASSWORD"] != "hunter2" || got != "KB_ACCOUNT_NAME KB_ACCOUNT_PASSWORD KB_ACCOUNT_STATEMENT "+vars {
+		want := "KB_ACCOUNT_NAME KB_ACCOUNT_PASSWORD KB_ACCOUNT_STATEMENT " + vars
+		if failure != nil || received["KB_ACCOUNT_PASSWORD"] != "hunter2" || got != want {
 			t.Errorf("the server got %v, and the failure is %+v; want the account and %s", received, failure, vars)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -202,17 +201,6 @@ func (w *World) ReportRole(pod record.Ref, role string, at time.Time) {
 		if e.Signer != "" {
 			e.Number = uint64(sooner(at, w.now).UnixMicro()) //nolint:gosec // It is after 1970.
 		}
-		w.emit(o, e)
-	}
-}
-
-// ForgeRole leaves a report about a pod that another pod signed or, if there is no such pod, that nobody did.
-func (w *World) ForgeRole(pod, by record.Ref, role string, at time.Time) {
-	e := record.Event{Reason: project.ReasonRoleProbe, Role: &role, Last: at}
-	if forger := w.objects[by]; forger != nil {
-		e.Signer, e.Number = w.signer(forger), math.MaxInt64
-	}
-	if o := w.objects[pod]; o != nil {
 		w.emit(o, e)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan"
@@ -58,6 +59,10 @@ func FromView(v *view.View, options Options, more ...*record.Object) (*Engine, e
 
 // adopt puts a recorded object in the World as it is.
 func (w *World) adopt(recorded *record.Object) error {
+	if recorded.Pod != nil {
+		def := w.Get(Ref(record.KindComponentDefinition, recorded.Labels[apis.LabelDefinition]))
+		recorded = layout.MainFirst(recorded, record.As[appsv1.ComponentDefinition](def))
+	}
 	first := *recorded
 	if version, err := strconv.ParseUint(first.ResourceVersion, 10, 63); err == nil {
 		w.version = max(w.version, version)

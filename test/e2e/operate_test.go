@@ -50,6 +50,7 @@ func TestOperate(t *testing.T) {
 	}
 	e.StopEngine()
 	e.StartEngineIn("operate")
+	t.Run("KubeBlocks' pods", func(t *testing.T) { withStockPods(e.Sub(t)) })
 	for _, step := range steps {
 		t.Run(step.name, func(t *testing.T) { step.run(envs[step.name].With(t)) })
 	}

@@ -46,7 +46,8 @@ func awaitRoles(e *harness.Env, db harness.Database, leader string) {
 
 func switchOver(e *harness.Env, db harness.Database, to string) {
 	e.T.Helper()
-	request := fmt.Sprintf("type: Switchover, switchover: [{componentName: %s, instanceName: %s, candidateName: %s}]", db.Component, e.Leader(db), to)
+	request := fmt.Sprintf("type: Switchover, switchover: [{componentName: %s, instanceName: %s, candidateName: %s}]",
+		db.Component, e.Leader(db), to)
 	e.AwaitSucceed(e.Request("to-"+to, db.Cluster, request), "1/1")
 	awaitRoles(e, db, to)
 }
@@ -95,7 +96,8 @@ func takeKeysAway(e *harness.Env, db harness.Database) {
 	shared := apis.AgentName(db.Cluster + "-" + db.Component)
 	for _, pod := range e.Pods(db) {
 		e.Kubectl("delete", "pod/"+pod.Name, "secret/"+apis.AgentKeyName(pod.Name))
-		sidecar := &pod.Spec.Containers[slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == apis.AgentContainer })]
+		i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == apis.AgentContainer })
+		sidecar := &pod.Spec.Containers[i]
 		sidecar.Command = slices.DeleteFunc(sidecar.Command, func(word string) bool { return word == apis.AgentKeyFlag })
 		for _, volume := range pod.Spec.Volumes {
 			if strings.HasPrefix(volume.Name, "opslog-agent") && volume.Projected != nil {

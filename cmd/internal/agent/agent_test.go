@@ -152,7 +152,8 @@ func TestOnlyTheCurrentEngineIsServed(t *testing.T) {
 
 func TestOnlyTLSWithThePodsKeyIsServed(t *testing.T) {
 	p := start(t, t.TempDir(), map[string]string{"mark": "printf x >>marks"})
-	plain, err := http.NewRequestWithContext(t.Context(), http.MethodPost, strings.Replace(p.url, "https", "http", 1), strings.NewReader(`{"action": "mark"}`))
+	url := strings.Replace(p.url, "https", "http", 1)
+	plain, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(`{"action": "mark"}`))
 	must(t, err)
 	plain.Header = http.Header{"Authorization": {"Bearer right"}, "Opslog-Epoch": {"5"}}
 	// The server may hang up before its refusal is read.

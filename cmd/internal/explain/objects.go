@@ -32,7 +32,7 @@ func state(o *record.Object) string {
 	case o.Unreadable != nil:
 		return "unreadable: " + o.Unreadable.Error()
 	case o.Pod != nil:
-		main := layout.MainContainer(o)
+		main := layout.MainContainer(layout.MainFirst(o, nil))
 		return joined(", ", podCondition(o.Pod), layout.Role(o), limits(main.Resources), main.Image)
 	case o.Claim != nil:
 		return claimState(o.Claim)
@@ -185,6 +185,7 @@ func podNews(before, o *record.Object) string {
 	default:
 		parts = append(parts, "role "+was+" → "+cmp.Or(is, "(none)"))
 	}
+	before, o = layout.MainFirst(before, nil), layout.MainFirst(o, nil)
 	was, is := layout.MainContainer(before), layout.MainContainer(o)
 	if was.Image != is.Image {
 		parts = append(parts, "image "+was.Image+" → "+is.Image)

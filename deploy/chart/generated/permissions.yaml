@@ -323,6 +323,12 @@ modes:
       - clusters
       verbs:
       - create
+    - apiGroups:
+      - ""
+      resources:
+      - configmaps
+      verbs:
+      - get
   standalone:
     global:
     - apiGroups:

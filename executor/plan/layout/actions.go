@@ -64,7 +64,12 @@ func (l *Layout) ActionStep(c *Component, def *appsv1.Action, action record.Acti
 	}
 	action.Address = netip.AddrPortFrom(ip, uint16(cmp.Or(host.Pod.AgentPort, apis.AgentPort))).String() //nolint:gosec // A container port fits.
 	action.TimeoutSeconds, action.Domain = def.TimeoutSeconds, l.Domain(c)
-	action.Vars = c.Vars
+	if action.Vars = c.Vars; l.View.Epoch.Mode != record.ModeStandalone {
+		action.Vars, action.StockVars = l.stockVars(c)
+	}
+	if len(action.StockVars) > 0 {
+		action.StockConfigMap = c.Workload + "-env"
+	}
 	switch {
 	case host.Pod.AgentKeyed:
 		action.TokenSecret, action.Epoch = apis.AgentKeyName(host.Name), l.View.EpochBegan

@@ -204,7 +204,7 @@ func (l *Layout) sortObjects() {
 		name := pod.Labels[apis.LabelComponent]
 		if _, ok := apis.ParseInstance(apis.WorkloadName(l.Cluster.Name, name), pod.Name); ok {
 			c := owner(name)
-			c.Pods = append(c.Pods, pod)
+			c.Pods = append(c.Pods, MainFirst(pod, cmp.Or(c.Group, &Group{}).Def))
 		}
 	}
 	for _, claim := range l.View.All(record.KindClaim) {

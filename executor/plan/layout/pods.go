@@ -159,14 +159,6 @@ func Resizing(pod *record.Object) bool {
 	return pod.Pod.Resize != nil || main.RunningResources != nil && (lags(corev1.ResourceCPU) || lags(corev1.ResourceMemory))
 }
 
-// MainContainer returns a pod's first container.
-func MainContainer(pod *record.Object) record.Container {
-	if len(pod.Pod.Containers) == 0 {
-		return record.Container{}
-	}
-	return pod.Pod.Containers[0]
-}
-
 // ClaimTemplates returns those of an instance template's pods: its own replace the component's of the same name.
 func (g *Group) ClaimTemplates(template string) []appsv1.VolumeClaimTemplate {
 	all := slices.Clone(g.Spec.VolumeClaimTemplates)

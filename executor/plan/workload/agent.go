@@ -157,10 +157,9 @@ func (c *component) addAgent(spec *corev1.PodSpec, b *blueprint) {
 		Command: []string{agentProgram, "install", apis.AgentFolder}, VolumeMounts: []corev1.VolumeMount{folder}, SecurityContext: host.SecurityContext,
 	})
 	key := &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: apis.AgentKeyName(spec.Hostname)}}
-	files := []corev1.DownwardAPIVolumeFile{
-		{Path: apis.AgentRoleFile, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + apis.LabelRole + "']"}},
-		{Path: apis.AgentReportFile, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + apis.AnnotationReportNumber + "']"}},
-	}
+	role := &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + apis.LabelRole + "']"}
+	taken := &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + apis.AnnotationReportNumber + "']"}
+	files := []corev1.DownwardAPIVolumeFile{{Path: apis.AgentRoleFile, FieldRef: role}, {Path: apis.AgentReportFile, FieldRef: taken}}
 	input := []corev1.VolumeProjection{{Secret: key}, {DownwardAPI: &corev1.DownwardAPIProjection{Items: files}}}
 	spec.Volumes = append(spec.Volumes,
 		corev1.Volume{Name: agentVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},

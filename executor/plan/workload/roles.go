@@ -51,7 +51,8 @@ func (c *component) labelRoles() (changing bool) {
 				continue
 			}
 			notes = draft.Fields{apis.AnnotationRoleVersion: date}
-			r.role, why = "", "its report of the role "+leader.role+" is ignored: it has not been seen to follow, and "+leader.pod.Name+" still leads"
+			r.role, why = "", "its report of the role "+leader.role+" is ignored: "
+			why += "it has not been seen to follow, and " + leader.pod.Name + " still leads"
 		case r.role == layout.Role(r.pod) && (r.event == nil || !r.pod.Pod.AgentKeyed):
 			continue
 		}
