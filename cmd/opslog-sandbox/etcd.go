@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/opslog/opslog/test/sandbox/process"
 )
@@ -33,12 +37,14 @@ func (d *demo) realEtcd(ctx context.Context) error {
 		pods, err := d.Pods(ctx, realNamespace, "meta")
 		var endpoints []string
 		for _, pod := range pods {
-			endpoints = append(endpoints, pod.Status.PodIP+":2379")
+			endpoints = append(endpoints, "https://"+pod.Status.PodIP+":2379")
 		}
 		if err != nil {
 			return "", err
 		}
-		out, err := d.command(ctx, programs.Path("etcd", "etcdctl"), "--endpoints "+strings.Join(endpoints, ",")+" "+line).CombinedOutput()
+		// The certificate names the pods, and their names resolve only inside the node.
+		flags := "--cert tls.crt --key tls.key --insecure-skip-tls-verify --endpoints " + strings.Join(endpoints, ",")
+		out, err := d.command(ctx, programs.Path("etcd", "etcdctl"), flags+" "+line).CombinedOutput()
 		fmt.Fprintf(d.out, "\n$ etcdctl %s\n%s", line, out)
 		return string(out), err
 	}
@@ -48,6 +54,9 @@ func (d *demo) realEtcd(ctx context.Context) error {
 		}
 	}
 	if err := d.verify(ctx, "three etcd processes have formed a cluster", func() error { return d.CheckRunning(ctx, realNamespace, "meta") }); err != nil {
+		return err
+	}
+	if err := d.saveCertificate(ctx); err != nil {
 		return err
 	}
 	if _, err := etcdctl("put greeting kept"); err != nil {
@@ -62,4 +71,18 @@ func (d *demo) realEtcd(ctx context.Context) error {
 	fmt.Fprintln(d.out, "checked: real etcd has kept its data")
 	_, err = etcdctl("member list")
 	return err
+}
+
+// saveCertificate puts what a client of etcd needs where the demo's commands run.
+func (d *demo) saveCertificate(ctx context.Context) error {
+	secret, err := d.Clientset.CoreV1().Secrets(realNamespace).Get(ctx, "meta-etcd-certificate", metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	for name, data := range secret.Data {
+		if err := os.WriteFile(filepath.Join(d.Dir, name), data, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
 }

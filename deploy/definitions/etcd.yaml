@@ -1,10 +1,11 @@
-# etcd on the project's own image. Traffic is neither encrypted nor authenticated.
+# etcd on the project's own image. Members and clients need the component's certificate.
 apiVersion: apps.kubeblocks.io/v1
 kind: ComponentDefinition
 metadata:
   name: etcd-3-1.0.0-alpha.0
   annotations:
     kubeblocks.io/crd-api-version: apps.kubeblocks.io/v1
+    opslog.io/certificate: tls
 spec:
   serviceKind: etcd
   serviceVersion: 3.6.4
@@ -29,22 +30,21 @@ spec:
     volumes:
       - {name: tools, emptyDir: {}}
     initContainers:
-      # The etcd image has no shell. The script is here, and not in a template, so
-      # that the definition needs nothing in any namespace.
+      # The etcd image has no shell. This brings one, and the script.
       - name: tools
         image: busybox:1.37.0-musl
         command:
           - sh
           - -ec
           - |
-            for tool in sh sleep mv rm; do cp -f "$(command -v $tool)" /tools/; done
+            cp -f /bin/sh /bin/sleep /bin/mv /bin/rm /tools/
             printf %s "$0" >/tools/member
           - |
             set -eu
             PATH=$PATH:/tools data=/var/lib/etcd/data first=${MEMBERS%%,*}
-            self=$POD_NAME.${first#*.}
+            self=$POD_NAME.${first#*.} wal=$data/member/wal
             fail() { echo "$*" >&2; exit 1; }
-            ctl() { etcdctl --endpoints "$peer:2379" "$@"; }
+            ctl() { etcdctl --endpoints "https://$peer:2379" --cacert /tls/tls.crt --cert /tls/tls.crt --key /tls/tls.key "$@"; }
 
             # Sets peer to a member, other than $1, that is part of a quorum.
             find_peer() {
@@ -60,35 +60,59 @@ spec:
               list=$(ctl member list)
               id= status= served= learner= cluster=
               while IFS=', ' read -r i s name url client l; do
-                if [ "$url" = "http://$1:2380" ]; then id=$i status=$s served=$client learner=$l name=${1%%.*}; fi
+                if [ "${url#*://}" = "$1:2380" ]; then id=$i status=$s served=$client learner=$l name=${1%%.*}; fi
                 cluster=${cluster:+$cluster,}${name:-$i}=$url
               done <<END
             $list
             END
             }
 
+            # Runs etcd with the peer scheme $1, and the flags that follow. A pod's address need not resolve back to its name.
+            serve() {
+              scheme=$1
+              shift
+              exec etcd --name "$POD_NAME" --data-dir $data \
+                --listen-client-urls "https://$ip:2379,https://localhost:2379" --advertise-client-urls "https://$self:2379" \
+                --listen-peer-urls "$scheme://$ip:2380" --initial-advertise-peer-urls "$scheme://$self:2380" \
+                --cert-file /tls/tls.crt --key-file /tls/tls.key --trusted-ca-file /tls/tls.crt --client-cert-auth \
+                --peer-cert-file /tls/tls.crt --peer-key-file /tls/tls.key --peer-trusted-ca-file /tls/tls.crt --peer-client-cert-auth \
+                --experimental-peer-skip-client-san-verification "$@"
+            }
+
+            # Data that was made without TLS lists an http address for this member. Changing it takes a quorum, at the old addresses.
+            secure_address() {
+              serve http &
+              server=$! peer=localhost
+              until ctl member list >/dev/null 2>&1 && look_up "$self" && ctl member update "$id" --peer-urls "https://$self:2380"; do
+                kill -0 $server
+                sleep 1
+              done
+              kill $server
+              wait $server || :
+            }
+
             start() {
               trap 'exit 0' TERM
+              case $POD_IP in *:*) ip="[$POD_IP]" ;; *) ip=$POD_IP ;; esac
               while :; do
                 if find_peer "$self"; then
                   look_up "$self"
                   state=existing
                   [ -z "$id" ] || break
-                elif [ -d $data ] || [ -z "$JOINING" ]; then
+                elif [ -d $wal ] || [ -n "$FOUNDER" ]; then
                   state=new status= served= cluster=
-                  for m in $(IFS=,; echo $MEMBERS); do cluster=${cluster:+$cluster,}${m%%.*}=http://$m:2380; done
+                  for m in $(IFS=,; echo $MEMBERS); do cluster=${cluster:+$cluster,}${m%%.*}=https://$m:2380; done
                   break
                 fi
-                echo "waiting to be added to the cluster"
+                echo "this member waits to be added to the cluster"
                 sleep 1
               done
               # A retained volume holds the data of a member that was removed.
               if [ "$status" = unstarted ] && [ -d $data ]; then rm -rf $data.removed; mv $data $data.removed; fi
-              [ -d $data ] || [ -z "$served" ] || fail "this member has lost its data: take it offline, and then online"
-              case $POD_IP in *:*) ip="[$POD_IP]" ;; *) ip=$POD_IP ;; esac
-              exec etcd --name "$POD_NAME" --data-dir $data \
-                --listen-client-urls "http://$ip:2379,http://localhost:2379" --advertise-client-urls "http://$self:2379" \
-                --listen-peer-urls "http://$ip:2380" --initial-advertise-peer-urls "http://$self:2380" \
+              [ -d $wal ] || [ -z "$served" ] || fail "this member has lost its data: take it offline, and then online"
+              if [ -d $wal ] && [ ! -e $data.tls ]; then secure_address; fi
+              : >$data.tls
+              serve https --listen-metrics-urls "http://$ip:2381" \
                 --initial-cluster "$cluster" --initial-cluster-state $state --initial-cluster-token "$CLUSTER_UID"
             }
 
@@ -119,7 +143,7 @@ spec:
               for _ in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15; do
                 look_up "$KB_JOIN_MEMBER_POD_FQDN"
                 case $status,$learner in
-                  ,) ctl member add "$KB_JOIN_MEMBER_POD_NAME" --learner --peer-urls "http://$KB_JOIN_MEMBER_POD_FQDN:2380" || : ;;
+                  ,) ctl member add "$KB_JOIN_MEMBER_POD_NAME" --learner --peer-urls "https://$KB_JOIN_MEMBER_POD_FQDN:2380" || : ;;
                   started,true) if ctl member promote "$id"; then return; fi ;;
                   *,false) return ;;
                 esac
@@ -144,16 +168,18 @@ spec:
         env:
           - &name {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-          - {name: JOINING, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['opslog.io/joining']"}}}
+          - {name: FOUNDER, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['opslog.io/founder']"}}}
         ports:
           - {name: client, containerPort: 2379}
           - {name: peer, containerPort: 2380}
+          - {name: metrics, containerPort: 2381}
         readinessProbe:
-          httpGet: {path: /health, port: client}
+          httpGet: {path: /health, port: metrics}
           periodSeconds: 2
           timeoutSeconds: 5
         volumeMounts:
           - {name: data, mountPath: /var/lib/etcd}
+          - {name: tls, mountPath: /tls}
           - {name: tools, mountPath: /tools}
   lifecycleActions:
     roleProbe:

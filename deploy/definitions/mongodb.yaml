@@ -6,6 +6,121 @@ metadata:
   name: mongodb
   annotations:
     kubeblocks.io/crd-api-version: apps.kubeblocks.io/v1
+    opslog.io/template.config.mongod.conf: |
+      systemLog:
+        quiet: true
+      setParameter:
+        # How long a member that is told to stop lets running reads finish.
+        shutdownTimeoutMillisForSignaledShutdown: 3000
+      {{- with index . "CACHE_GB" }}
+      storage:
+        wiredTiger: {engineConfig: {cacheSizeGB: {{ . }} } }
+      {{- end }}
+    opslog.io/template.scripts.member.sh: |
+      set -eu
+      # Images before 5.0 have only the older shell. Both print errors to standard output.
+      js() {
+        said=$(HOME=/tmp TASK=$1 "$(command -v mongosh || echo mongo)" --nodb --norc --quiet /scripts/member.js) || { echo "$said" >&2; return 1; }
+        echo "$said"
+      }
+      if [ "$1" != start ]; then js "$1"; exit; fi
+
+      if [ "${MEMBERS%%.*}" = "$POD_NAME" ] && [ -n "$FOUNDER" ]; then
+        until sleep 1 && js found; do :; done &
+      elif [ ! -e /data/db/WiredTiger ]; then
+        echo "this member has no data, and waits to be added to the set"
+      fi
+      (umask 077; printf %s "$MEMBER_KEY" >/tmp/keyfile)
+      case $POD_IP in *:*) ipv6=--ipv6 ;; *) ipv6= ;; esac
+      exec mongod --config /config/mongod.conf --dbpath /data/db --replSet "$REPLICA_SET" --keyFile /tmp/keyfile --bind_ip "localhost,$POD_IP" $ipv6
+    opslog.io/template.scripts.member.js: |
+      const env = name => typeof process == "undefined" ? _getEnv(name) : process.env[name];
+      const address = host => host + ":27017";
+
+      function open(host) {
+        const connection = new Mongo(host);
+        connection.getDB("local").auth("__system", env("MEMBER_KEY"));
+        return connection.getDB("admin");
+      }
+
+      function run(db, command) {
+        const reply = db.runCommand(command);
+        if (!reply.ok) throw Object.assign(new Error(reply.errmsg), {code: reply.code});
+        return reply;
+      }
+
+      const hello = () => run(new Mongo(address("localhost")).getDB("admin"), {hello: 1});
+
+      function reconfigure(change) {
+        const here = open(address("localhost"));
+        const config = run(here, {replSetGetConfig: 1}).config;
+        const members = change(config.members);
+        if (members.length == config.members.length) return;
+        delete config.term;
+        run(here, {replSetReconfig: Object.assign(config, {members, version: config.version + 1})});
+      }
+
+      const tasks = {
+        // MongoDB refuses to form a set while any of its members is away or has data.
+        found() {
+          const here = open(address("localhost")), notYetInitialized = 94;
+          try {
+            run(here, {replSetGetConfig: 1});
+          } catch (error) {
+            if (error.code != notYetInitialized) throw error;
+            const members = env("MEMBERS").split(",").map((host, _id) => ({_id, host: address(host)}));
+            run(here, {replSetInitiate: {_id: env("REPLICA_SET"), members}});
+          }
+        },
+
+        role() {
+          const self = hello();
+          print(self.isWritablePrimary ? "primary" : self.secondary ? "secondary" : "none");
+        },
+
+        switchover() {
+          if (!hello().isWritablePrimary) return;
+          const here = open(address("localhost")), wanted = env("KB_SWITCHOVER_CANDIDATE_FQDN");
+          const secondaries = run(here, {replSetGetStatus: 1}).members.filter(m => m.stateStr == "SECONDARY").map(m => m.name);
+          const name = wanted ? address(wanted) : secondaries[0];
+          if (!secondaries.includes(name)) throw new Error("no such secondary can take over");
+          // A frozen member does not stand for election, which leaves the heir.
+          const heir = open(name), frozen = [here];
+          try {
+            for (const other of secondaries) {
+              if (other == name) continue;
+              frozen.push(open(other));
+              run(frozen[frozen.length - 1], {replSetFreeze: 30});
+            }
+            run(here, {replSetStepDown: 30, secondaryCatchUpPeriodSecs: 10});
+            for (const deadline = Date.now() + 15000; !run(heir, {hello: 1}).isWritablePrimary; sleep(100)) {
+              if (Date.now() > deadline) throw new Error(name + " was not elected");
+              try { run(heir, {replSetStepUp: 1}); } catch (notCaughtUp) {}
+            }
+          } finally {
+            for (const member of frozen) {
+              try { run(member, {replSetFreeze: 0}); } catch (thawsByItself) {}
+            }
+          }
+        },
+
+        join() {
+          const host = address(env("KB_JOIN_MEMBER_POD_FQDN"));
+          reconfigure(all => all.some(m => m.host == host) ? all : all.concat({_id: Math.max(...all.map(m => m._id)) + 1, host}));
+        },
+
+        leave() {
+          const host = address(env("KB_LEAVE_MEMBER_POD_FQDN"));
+          reconfigure(all => all.filter(m => m.host != host));
+        },
+
+        account() {
+          const here = open(address("localhost")), name = env("KB_ACCOUNT_NAME");
+          const verb = run(here, {usersInfo: name}).users.length ? "updateUser" : "createUser";
+          run(here, Object.assign({[verb]: name, pwd: env("KB_ACCOUNT_PASSWORD")}, JSON.parse(env("KB_ACCOUNT_STATEMENT"))));
+        },
+      };
+      tasks[env("TASK")]();
 spec:
   serviceKind: mongodb
   serviceVersion: 8.0.12
@@ -38,9 +153,9 @@ spec:
     - name: MEMBER_KEY
       valueFrom: {credentialVarRef: {name: keyfile, password: Required}}
   scripts:
-    - {name: scripts, template: opslog-mongodb-scripts, namespace: default, volumeName: scripts}
+    - {name: scripts, volumeName: scripts}
   configs:
-    - {name: config, template: opslog-mongodb-config, namespace: default, volumeName: config, restartOnFileChange: true}
+    - {name: config, volumeName: config, restartOnFileChange: true}
   runtime:
     securityContext: {runAsUser: 999, runAsGroup: 999, fsGroup: 999}
     containers:
@@ -50,7 +165,7 @@ spec:
         env:
           - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-          - {name: JOINING, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['opslog.io/joining']"}}}
+          - {name: FOUNDER, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['opslog.io/founder']"}}}
         ports:
           - {name: mongodb, containerPort: 27017}
         readinessProbe:
@@ -108,130 +223,3 @@ spec:
       images:
         mongodb: mongo:8.0.12
         roleProbe: mongo:8.0.12
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: opslog-mongodb-config
-  namespace: default
-data:
-  mongod.conf: |
-    systemLog:
-      quiet: true
-    setParameter:
-      # How long a member that is told to stop lets running reads finish.
-      shutdownTimeoutMillisForSignaledShutdown: 3000
-    {{- with index . "CACHE_GB" }}
-    storage:
-      wiredTiger: {engineConfig: {cacheSizeGB: {{ . }} } }
-    {{- end }}
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: opslog-mongodb-scripts
-  namespace: default
-data:
-  member.sh: |
-    set -eu
-    # Images before 5.0 have only the older shell. Both print errors to standard output.
-    js() {
-      said=$(HOME=/tmp TASK=$1 "$(command -v mongosh || echo mongo)" --nodb --norc --quiet /scripts/member.js) || { echo "$said" >&2; return 1; }
-      echo "$said"
-    }
-    if [ "$1" != start ]; then js "$1"; exit; fi
-
-    if [ "${MEMBERS%%.*}" = "$POD_NAME" ] && [ -z "$JOINING" ]; then
-      until sleep 1 && js found; do :; done &
-    fi
-    (umask 077; printf %s "$MEMBER_KEY" >/tmp/keyfile)
-    case $POD_IP in *:*) ipv6=--ipv6 ;; *) ipv6= ;; esac
-    exec mongod --config /config/mongod.conf --dbpath /data/db --replSet "$REPLICA_SET" --keyFile /tmp/keyfile --bind_ip "localhost,$POD_IP" $ipv6
-  member.js: |
-    const env = name => typeof process == "undefined" ? _getEnv(name) : process.env[name];
-    const address = host => host + ":27017";
-
-    function open(host) {
-      const connection = new Mongo(host);
-      connection.getDB("local").auth("__system", env("MEMBER_KEY"));
-      return connection.getDB("admin");
-    }
-
-    function run(db, command) {
-      const reply = db.runCommand(command);
-      if (!reply.ok) throw Object.assign(new Error(reply.errmsg), {code: reply.code});
-      return reply;
-    }
-
-    const hello = () => run(new Mongo(address("localhost")).getDB("admin"), {hello: 1});
-
-    function reconfigure(change) {
-      const here = open(address("localhost"));
-      const config = run(here, {replSetGetConfig: 1}).config;
-      const members = change(config.members);
-      if (members.length == config.members.length) return;
-      delete config.term;
-      run(here, {replSetReconfig: Object.assign(config, {members, version: config.version + 1})});
-    }
-
-    const tasks = {
-      // MongoDB refuses to form a set while any of its members is away or has data.
-      found() {
-        const here = open(address("localhost")), notYetInitialized = 94;
-        try {
-          run(here, {replSetGetConfig: 1});
-        } catch (error) {
-          if (error.code != notYetInitialized) throw error;
-          const members = env("MEMBERS").split(",").map((host, _id) => ({_id, host: address(host)}));
-          run(here, {replSetInitiate: {_id: env("REPLICA_SET"), members}});
-        }
-      },
-
-      role() {
-        const self = hello();
-        print(self.isWritablePrimary ? "primary" : self.secondary ? "secondary" : "none");
-      },
-
-      switchover() {
-        if (!hello().isWritablePrimary) return;
-        const here = open(address("localhost")), wanted = env("KB_SWITCHOVER_CANDIDATE_FQDN");
-        const secondaries = run(here, {replSetGetStatus: 1}).members.filter(m => m.stateStr == "SECONDARY").map(m => m.name);
-        const name = wanted ? address(wanted) : secondaries[0];
-        if (!secondaries.includes(name)) throw new Error("no such secondary can take over");
-        // A frozen member does not stand for election, which leaves the heir.
-        const heir = open(name), frozen = [here];
-        try {
-          for (const other of secondaries) {
-            if (other == name) continue;
-            frozen.push(open(other));
-            run(frozen[frozen.length - 1], {replSetFreeze: 30});
-          }
-          run(here, {replSetStepDown: 30, secondaryCatchUpPeriodSecs: 10});
-          for (const deadline = Date.now() + 15000; !run(heir, {hello: 1}).isWritablePrimary; sleep(100)) {
-            if (Date.now() > deadline) throw new Error(name + " was not elected");
-            try { run(heir, {replSetStepUp: 1}); } catch (notCaughtUp) {}
-          }
-        } finally {
-          for (const member of frozen) {
-            try { run(member, {replSetFreeze: 0}); } catch (thawsByItself) {}
-          }
-        }
-      },
-
-      join() {
-        const host = address(env("KB_JOIN_MEMBER_POD_FQDN"));
-        reconfigure(all => all.some(m => m.host == host) ? all : all.concat({_id: Math.max(...all.map(m => m._id)) + 1, host}));
-      },
-
-      leave() {
-        const host = address(env("KB_LEAVE_MEMBER_POD_FQDN"));
-        reconfigure(all => all.filter(m => m.host != host));
-      },
-
-      account() {
-        const here = open(address("localhost")), name = env("KB_ACCOUNT_NAME");
-        const verb = run(here, {usersInfo: name}).users.length ? "updateUser" : "createUser";
-        run(here, Object.assign({[verb]: name, pwd: env("KB_ACCOUNT_PASSWORD")}, JSON.parse(env("KB_ACCOUNT_STATEMENT"))));
-      },
-    };
-    tasks[env("TASK")]();

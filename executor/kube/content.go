@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -16,6 +17,7 @@ import (
 	sprig "github.com/go-task/slim-sprig/v3"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
@@ -35,6 +37,11 @@ func (a *Actor) withContent(ctx context.Context, step record.Step, body []byte) 
 			return nil, err
 		}
 	}
+	if step.Content.Certificate != nil {
+		if err := addCertificate(step.Content.Certificate, &manifest); err != nil {
+			return nil, err
+		}
+	}
 	if step.Content.Template != nil {
 		if err := a.addFiles(ctx, step, &manifest); err != nil {
 			return nil, err
@@ -48,32 +55,59 @@ func (a *Actor) addFiles(ctx context.Context, step record.Step, manifest *unstru
 	if err != nil {
 		return err
 	}
-	var before corev1.ConfigMap
+	var before, annotations map[string]string
 	if step.Verb != record.VerbCreate {
-		if err := a.get(ctx, step.Target, &before); err != nil {
+		if before, annotations, err = a.files(ctx, step.Target, ""); err != nil {
 			return err
 		}
 	}
-	edition, _ := strconv.Atoi(before.Annotations[record.AnnotationEdition]) // A new one has none.
-	if !maps.Equal(files, before.Data) {
+	edition, _ := strconv.Atoi(annotations[record.AnnotationEdition]) // A new one has none.
+	if !maps.Equal(files, before) {
 		edition++
 	}
 	data := map[string]any{}
-	for name := range before.Data {
+	for name := range before {
 		data[name] = nil
 	}
 	for name, text := range files {
+		if step.Target.Kind == record.KindSecret {
+			text = base64.StdEncoding.EncodeToString([]byte(text))
+		}
 		data[name] = text
 	}
 	manifest.Object["data"] = data
 	return unstructured.SetNestedField(manifest.Object, strconv.Itoa(edition), "metadata", "annotations", record.AnnotationEdition)
 }
 
+// files reads those of a ConfigMap, of a Secret, or of one entry of a ComponentDefinition.
+func (a *Actor) files(ctx context.Context, ref record.Ref, entry string) (files, annotations map[string]string, err error) {
+	switch ref.Kind {
+	case record.KindComponentDefinition:
+		var definition metav1.PartialObjectMetadata
+		result := a.request(http.MethodGet, ref).Name(ref.Name).Do(ctx)
+		raw, _ := result.Raw() // Error gives the same, with the server's words.
+		if err = result.Error(); err == nil {
+			err = json.Unmarshal(raw, &definition)
+		}
+		return record.InlineFiles(definition.Annotations, entry), definition.Annotations, err
+	case record.KindSecret:
+		var secret corev1.Secret
+		files, err = map[string]string{}, a.get(ctx, ref, &secret)
+		for name, data := range secret.Data {
+			files[name] = string(data)
+		}
+		return files, secret.Annotations, err
+	}
+	var configMap corev1.ConfigMap
+	err = a.get(ctx, ref, &configMap)
+	return configMap.Data, configMap.Annotations, err
+}
+
 func (a *Actor) render(ctx context.Context, step record.Step) (map[string]string, error) {
-	content := step.Content
-	var source corev1.ConfigMap
-	if err := a.get(ctx, *content.Template, &source); apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("its template, ConfigMap %s in namespace %s, does not exist", content.Template.Name, content.Template.Namespace)
+	content, source := step.Content, *step.Content.Template
+	templates, _, err := a.files(ctx, source, content.Entry)
+	if apierrors.IsNotFound(err) && source.Kind == record.KindConfigMap {
+		return nil, fmt.Errorf("its template, ConfigMap %s in namespace %s, does not exist", source.Name, source.Namespace)
 	} else if err != nil {
 		return nil, err
 	}
@@ -81,7 +115,7 @@ func (a *Actor) render(ctx context.Context, step record.Step) (map[string]string
 	if err != nil {
 		return nil, err
 	}
-	return renderFiles(source.Data, variables)
+	return renderFiles(templates, variables)
 }
 
 // filled returns a copy of values with what their digests stand for.

@@ -3,22 +3,76 @@ package databases
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // etcd is a client of etcd's own JSON gateway. It keeps a connection until a call on it fails.
 type etcd struct {
-	service string
-	client  *http.Client
+	service, scheme string
+	client          *http.Client
 }
 
+// connectEtcd uses the component's certificate, if its definition asks for one.
 func connectEtcd(s *site) database {
-	return etcd{s.workload(), &http.Client{Transport: &http.Transport{DialContext: s.DialContext}}}
+	var secret corev1.Secret
+	transport := &http.Transport{DialContext: s.DialContext}
+	e := etcd{s.workload(), "http", &http.Client{Transport: transport}}
+	err := s.Get(s.workload()+"-certificate", &secret)
+	if apierrors.IsNotFound(err) {
+		return e
+	}
+	s.Must(err)
+	pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
+	s.Must(err)
+	authority := x509.NewCertPool()
+	authority.AddCert(pair.Leaf)
+	e.scheme = "https"
+	transport.TLSClientConfig = &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: authority, ServerName: s.workload()}
+	return e
+}
+
+func TestEtcdRefusesStrangers(t *testing.T) {
+	each(t, func(s *site) {
+		s.create(1)
+		own := s.db.(etcd)
+		withoutCertificate := &http.Transport{DialContext: s.DialContext, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}} //nolint:gosec // A stranger has no authority to check by.
+		get := func(client *http.Client, url string) error {
+			request, err := http.NewRequestWithContext(s.T.Context(), http.MethodGet, url, nil)
+			s.Must(err)
+			response, err := client.Do(request)
+			if err != nil {
+				return err
+			}
+			defer response.Body.Close()
+			if response.StatusCode != http.StatusOK {
+				return errors.New(response.Status)
+			}
+			return nil
+		}
+		for _, port := range []string{"2379", "2380"} {
+			address := "://" + s.Pod(0) + ":" + port + "/version"
+			s.Must(get(own.client, own.scheme+address))
+			for _, scheme := range []string{"http", "https"} {
+				if get(&http.Client{Transport: withoutCertificate}, scheme+address) == nil {
+					s.T.Errorf("%s answers a stranger", scheme+address)
+				}
+			}
+		}
+		if get(&http.Client{Transport: withoutCertificate}, "http://"+s.Pod(0)+":2381/version") == nil {
+			s.T.Error("the port of the probe serves more than health and metrics")
+		}
+	}, "etcd")
 }
 
 func (e etcd) call(ctx context.Context, host, path string, fields map[string]any, into any) error {
@@ -26,7 +80,7 @@ func (e etcd) call(ctx context.Context, host, path string, fields map[string]any
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+host+":2379/v3/"+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.scheme+"://"+host+":2379/v3/"+path, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}

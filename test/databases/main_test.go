@@ -29,9 +29,9 @@ func TestMain(m *testing.M) { harness.Main(m) }
 type kind struct {
 	harness.Database
 	leaderRole, followerRole string
-	// edits turn the shipped example into three members.
-	edits   []string
-	connect func(*site) database
+	// replicas is the count in the shipped example.
+	replicas int
+	connect  func(*site) database
 	// setting is a field of the component's spec, in JSON. The database answers the bad value with the complaint.
 	setting, good, bad, complaint string
 }
@@ -47,15 +47,15 @@ type database interface {
 
 var kinds = map[string]kind{
 	"etcd": {
-		Database: harness.Etcd, leaderRole: "leader", followerRole: "follower", connect: connectEtcd,
+		Database: harness.Etcd, leaderRole: "leader", followerRole: "follower", replicas: 3, connect: connectEtcd,
 		setting: `"env": [{"name": "ETCD_ELECTION_TIMEOUT", "value": %q}]`, good: "1500", bad: "100", complaint: "should be at least as 5 times",
 	},
 	"mongodb": {
-		Database: harness.MongoDB, leaderRole: "primary", followerRole: "secondary", connect: connectMongoDB,
+		Database: harness.MongoDB, leaderRole: "primary", followerRole: "secondary", replicas: 3, connect: connectMongoDB,
 		setting: `"configs": [{"name": "config", "variables": {"CACHE_GB": %q}}]`, good: "0.5", bad: "lots", complaint: "cacheSizeGB",
 	},
 	"mysql": {
-		Database: harness.MySQL, leaderRole: "primary", followerRole: "secondary", connect: connectMySQL, edits: []string{"replicas: 1", "replicas: 3"},
+		Database: harness.MySQL, leaderRole: "primary", followerRole: "secondary", replicas: 1, connect: connectMySQL,
 		setting: `"configs": [{"name": "config", "variables": {"BUFFER_POOL": %q}}]`, good: "256M", bad: "lots", complaint: "innodb-buffer-pool-size",
 	},
 }
@@ -91,8 +91,9 @@ func each(t *testing.T, test func(*site), names ...string) {
 type site struct {
 	*harness.Env
 	kind
-	node *process.Node
-	db   database
+	programs process.Programs
+	node     *process.Node
+	db       database
 }
 
 func newSite(t *testing.T, name string) *site {
@@ -101,7 +102,7 @@ func newSite(t *testing.T, name string) *site {
 		t.Fatal(err)
 	}
 	all := func(*corev1.Pod) bool { return true }
-	s := &site{kind: kinds[name], Env: harness.Private(t, sandbox.Options{Definitions: true, Node: node.Options{Elsewhere: all}})}
+	s := &site{kind: kinds[name], programs: programs, Env: harness.Private(t, sandbox.Options{Definitions: true, Node: node.Options{Elsewhere: all}})}
 	s.Patience = 3 * sandbox.Patience
 	s.node, err = process.Start(s.Sandbox, programs, s.Namespace)
 	s.Must(err)
@@ -116,13 +117,13 @@ func newSite(t *testing.T, name string) *site {
 	return s
 }
 
-// create makes three members, and returns a client that writes until the test ends.
-func (s *site) create(edits ...string) *writer {
+// create makes the members, and returns a client that writes until the test ends.
+func (s *site) create(members int, edits ...string) *writer {
 	s.T.Helper()
-	s.Create(s.Database, slices.Concat(s.edits, edits)...)
+	s.Create(s.Database, append(edits, fmt.Sprint("replicas: ", s.replicas), fmt.Sprint("replicas: ", members))...)
 	s.db = s.connect(s)
 	w := startWriter(s.T, s.db)
-	s.check(w, 3)
+	s.check(w, members)
 	return w
 }
 
@@ -184,12 +185,18 @@ func (s *site) leader() (leader string) {
 	return leader
 }
 
-// check waits until the database takes writes, has the first count pods as its
-// members, agrees with the role labels, and holds every acknowledged write on each member.
+// check is checkMembers for the first count pods.
 func (s *site) check(w *writer, count int) {
 	s.T.Helper()
+	s.checkMembers(w, s.Database.Pods(count)...)
+}
+
+// checkMembers waits until the database takes writes, has these pods as its members,
+// agrees with the role labels, and holds every acknowledged write on each member.
+func (s *site) checkMembers(w *writer, want ...string) {
+	s.T.Helper()
 	s.AwaitRunning(s.Database)
-	acknowledged, want := w.awaitWrite(), s.Database.Pods(count)
+	acknowledged := w.awaitWrite()
 	s.Eventually("the database to agree, and to hold every write", func() error {
 		ctx, cancel := context.WithTimeout(s.T.Context(), sandbox.Patience/6)
 		defer cancel()
@@ -198,7 +205,7 @@ func (s *site) check(w *writer, count int) {
 			return fmt.Errorf("its members are %v, not %v (%w)", members, want, err)
 		}
 		pods := s.Pods(s.Database)
-		if len(pods) != count {
+		if len(pods) != len(want) {
 			return fmt.Errorf("there are %d pods", len(pods))
 		}
 		for _, pod := range pods {
@@ -213,11 +220,8 @@ func (s *site) check(w *writer, count int) {
 			if err != nil {
 				return fmt.Errorf("read %s: %w", pod.Name, err)
 			}
-			slices.Sort(held)
-			for _, key := range acknowledged {
-				if _, found := slices.BinarySearch(held, key); !found {
-					return fmt.Errorf("%s lacks the acknowledged write %d", pod.Name, key)
-				}
+			if lost := lacking(held, acknowledged); len(lost) > 0 {
+				return fmt.Errorf("%s lacks %d acknowledged writes, from %d", pod.Name, len(lost), lost[0])
 			}
 		}
 		return nil
@@ -227,4 +231,13 @@ func (s *site) check(w *writer, count int) {
 func podOf(address string) string {
 	name, _, _ := strings.Cut(address, ".")
 	return name
+}
+
+// lacking returns the wanted keys that are not held.
+func lacking(held, wanted []int) []int {
+	held = slices.Sorted(slices.Values(held))
+	return slices.DeleteFunc(slices.Clone(wanted), func(key int) bool {
+		_, found := slices.BinarySearch(held, key)
+		return found
+	})
 }

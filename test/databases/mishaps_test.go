@@ -19,7 +19,7 @@ import (
 
 func TestMishaps(t *testing.T) {
 	each(t, func(s *site) {
-		w := s.create("      volumeClaimTemplates:", "      persistentVolumeClaimRetentionPolicy: {whenScaled: Retain}\n      volumeClaimTemplates:")
+		w := s.create(3, "      volumeClaimTemplates:", "      persistentVolumeClaimRetentionPolicy: {whenScaled: Retain}\n      volumeClaimTemplates:")
 		for _, mishap := range []func(*site){killLeader, returnOnOldVolume, rejectedConfig} {
 			mishap(s)
 			s.check(w, 3)

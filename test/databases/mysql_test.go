@@ -21,7 +21,7 @@ func connectMySQL(s *site) database {
 	m := mySQL{site: s, root: s.password("root")}
 	m.service = m.open(s.workload(), "app", s.password("app"))
 	s.T.Cleanup(func() { _ = m.service.Close() })
-	_, err := m.service.ExecContext(s.T.Context(), "CREATE TABLE app.writes (id INT PRIMARY KEY)")
+	_, err := m.service.ExecContext(s.T.Context(), "CREATE TABLE IF NOT EXISTS app.writes (id INT PRIMARY KEY)")
 	s.Must(err)
 	return m
 }

@@ -21,7 +21,7 @@ import (
 
 // everyOp runs each op under a writing client. Submit starts an op, and returns its name.
 func everyOp(s *site, submit func(verb string, db harness.Database, flags ...string) string) {
-	w, db := s.create(), s.Database
+	w, db := s.create(3), s.Database
 	run := func(members int, verb string, flags ...string) {
 		s.T.Helper()
 		start := time.Now()
@@ -139,7 +139,7 @@ func TestWriteGaps(t *testing.T) {
 		t.Fatalf("OPSLOG_GAP_ROLLS=%s is not a count", asked)
 	}
 	each(t, func(s *site) {
-		w, cpu := s.create(), 100
+		w, cpu := s.create(3), 100
 		measure := func(how string) {
 			var gaps []time.Duration
 			for range rolls {

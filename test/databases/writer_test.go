@@ -21,18 +21,22 @@ const (
 type writer struct {
 	t       *testing.T
 	mu      sync.Mutex
+	db      database
 	keys    []int
 	times   []time.Time
 	lastErr error
 }
 
 func startWriter(t *testing.T, db database) *writer {
-	w := &writer{t: t}
+	w := &writer{t: t, db: db}
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
 		for key := 0; t.Context().Err() == nil; key++ {
 			ctx, cancel := context.WithTimeout(t.Context(), writeTimeout)
+			w.mu.Lock()
+			db := w.db
+			w.mu.Unlock()
 			err := db.write(ctx, key)
 			cancel()
 			w.mu.Lock()
@@ -44,6 +48,20 @@ func startWriter(t *testing.T, db database) *writer {
 		}
 	})
 	return w
+}
+
+// use makes the writer go on through another client.
+func (w *writer) use(db database) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.db = db
+}
+
+// acknowledged returns the keys so far.
+func (w *writer) acknowledged() []int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.keys)
 }
 
 // awaitWrite waits for one more acknowledgement, and returns the keys of all.

@@ -153,6 +153,9 @@ func (c *component) labelPods() {
 		if pod.Annotations[annotationJoining] != "" && !c.joining(pod.Name) {
 			annotations[annotationJoining] = nil
 		}
+		if pod.Annotations[annotationFounder] != "" && !c.founding {
+			annotations[annotationFounder] = nil
+		}
 		if len(annotations) > 0 {
 			c.try(draft.Patch(record.VerbPatch, pod, draft.Fields{"metadata": draft.Fields{"labels": labels, "annotations": annotations}}, "update labels and annotations"))
 		}

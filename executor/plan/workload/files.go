@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,9 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 )
+
+// variableUnjoined lists, for a template in a definition, the pods that have yet to join.
+const variableUnjoined = "OPSLOG_UNJOINED"
 
 // configOverride is an entry of a Cluster's configs.
 type configOverride struct {
@@ -30,6 +34,15 @@ func (c *component) fileTemplates() []appsv1.FileTemplate {
 }
 
 func (c *component) filesName(t appsv1.FileTemplate) string { return c.Workload + "-" + t.Name }
+
+// filesKind is a Secret for a template that the definition holds itself. Scripts and
+// settings run code, and whoever may edit Secrets has the database's passwords already.
+func filesKind(t appsv1.FileTemplate) record.Kind {
+	if t.Template == "" {
+		return record.KindSecret
+	}
+	return record.KindConfigMap
+}
 
 func (c *component) configOverrides() (map[string]configOverride, error) {
 	overrides := map[string]configOverride{}
@@ -49,8 +62,8 @@ func (c *component) configOverrides() (map[string]configOverride, error) {
 	return overrides, nil
 }
 
-// fileSupplies returns a ConfigMap for each template. The executor renders it,
-// so no file enters the log, and an edit of a template alone goes unnoticed.
+// fileSupplies returns a ConfigMap or a Secret for each template. The executor renders
+// it, so no file enters the log, and an edit of a template alone goes unnoticed.
 func (c *component) fileSupplies(vars map[string]string) (all []supply, err error) {
 	overrides, err := c.configOverrides()
 	if err != nil {
@@ -58,18 +71,21 @@ func (c *component) fileSupplies(vars map[string]string) (all []supply, err erro
 	}
 	for _, t := range c.fileTemplates() {
 		source := record.Ref{Kind: record.KindConfigMap, Namespace: cmp.Or(t.Namespace, metav1.NamespaceDefault), Name: t.Template}
+		content := &record.Content{Template: &source, Variables: merged(vars, overrides[t.Name].Variables)}
 		if own := overrides[t.Name].ConfigMap; own != nil {
 			source = c.d.Ref(record.KindConfigMap, own.Name)
+		} else if t.Template == "" && len(record.InlineFiles(c.Group.Def.Annotations, t.Name)) > 0 {
+			source = record.Ref{Kind: record.KindComponentDefinition, Name: c.Group.Def.Name}
+			content.Entry, content.Variables[variableUnjoined] = t.Name, strings.Join(c.unjoined(), ",")
 		}
 		switch {
 		case source.Name == "" || t.VolumeName == "":
 			return nil, fmt.Errorf("%s of ComponentDefinition %s needs a template and a volumeName", t.Name, c.Group.Def.Name)
-		case source == c.d.Ref(record.KindConfigMap, c.filesName(t)):
+		case source == c.d.Ref(filesKind(t), c.filesName(t)):
 			return nil, fmt.Errorf("the template %s has the name of the ConfigMap that it is rendered into", source.Name)
 		}
-		content := &record.Content{Template: &source, Variables: merged(vars, overrides[t.Name].Variables)}
 		all = append(all, supply{
-			kind: record.KindConfigMap, name: c.filesName(t), why: "render the template " + source.Name, fields: draft.Fields{}, content: content,
+			kind: filesKind(t), name: c.filesName(t), why: "render the template " + source.Name, fields: draft.Fields{}, content: content,
 			applied: hash([]any{content, c.Group.Def.Name, c.Group.Def.Generation, c.Group.Spec.Annotations[apis.AnnotationRestart]}),
 		})
 	}
@@ -78,9 +94,13 @@ func (c *component) fileSupplies(vars map[string]string) (all []supply, err erro
 
 func (c *component) fileVolumes() (volumes []corev1.Volume) {
 	for _, t := range c.fileTemplates() {
-		volumes = append(volumes, corev1.Volume{Name: t.VolumeName, VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
-			LocalObjectReference: corev1.LocalObjectReference{Name: c.filesName(t)}, DefaultMode: cmp.Or(t.DefaultMode, ptr.To[int32](0o444)),
-		}}})
+		volume, mode := corev1.Volume{Name: t.VolumeName}, cmp.Or(t.DefaultMode, ptr.To[int32](0o444))
+		if filesKind(t) == record.KindSecret {
+			volume.Secret = &corev1.SecretVolumeSource{SecretName: c.filesName(t), DefaultMode: mode}
+		} else {
+			volume.ConfigMap = &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: c.filesName(t)}, DefaultMode: mode}
+		}
+		volumes = append(volumes, volume)
 	}
 	return volumes
 }
@@ -90,7 +110,7 @@ func (c *component) fileEditions() map[string]string {
 	editions := map[string]string{}
 	for _, t := range c.fileTemplates() {
 		// The first edition is left out, so that the ConfigMap's arrival changes no revision.
-		if o := c.d.View.Get(record.KindConfigMap, c.filesName(t)); t.RestartOnFileChange && o != nil && cmp.Or(o.Annotations[record.AnnotationEdition], "1") != "1" {
+		if o := c.d.View.Get(filesKind(t), c.filesName(t)); t.RestartOnFileChange && o != nil && cmp.Or(o.Annotations[record.AnnotationEdition], "1") != "1" {
 			editions[t.Name] = o.Annotations[record.AnnotationEdition]
 		}
 	}

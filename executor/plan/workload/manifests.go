@@ -69,6 +69,9 @@ func (c *component) createClaim(pod string, template appsv1.VolumeClaimTemplate)
 	}
 	annotations := merged(b.annotations, template.Annotations)
 	delete(annotations, apis.AnnotationRestart)
+	if c.founder(pod) {
+		annotations[annotationFounder] = "true"
+	}
 	return c.p.create(record.KindClaim, metav1.ObjectMeta{
 		Name:        apis.ClaimName(template.Name, pod),
 		Labels:      merged(template.Labels, b.labels, map[string]string{apis.LabelPodName: pod, apis.LabelClaimTemplate: template.Name}),
@@ -100,6 +103,9 @@ func (c *component) createPod(name, why string) record.Step {
 	if c.joining(name) {
 		meta.Annotations[annotationJoining] = "true"
 	}
+	if c.founder(name) {
+		meta.Annotations[annotationFounder] = "true"
+	}
 	return c.p.create(record.KindPod, meta, c.podSpec(name, b), why)
 }
 
@@ -122,7 +128,7 @@ func (c *component) podSpec(name string, b *blueprint) *corev1.PodSpec {
 	setVolume := func(volume corev1.Volume) {
 		spec.Volumes = append(slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }), volume)
 	}
-	for _, volume := range append(c.fileVolumes(), g.Spec.Volumes...) {
+	for _, volume := range slices.Concat(c.fileVolumes(), c.certificateVolumes(), g.Spec.Volumes) {
 		setVolume(*volume.DeepCopy())
 	}
 	for _, claim := range b.claims {

@@ -22,7 +22,7 @@ type supply struct {
 	content *record.Content
 	// account is the system account that a Secret holds, if any.
 	account string
-	// applied changes when the object has to be written again. A Secret never is.
+	// applied changes when the object has to be written again. A generated Secret has none, and never is.
 	applied string
 }
 
@@ -35,7 +35,7 @@ func (c *component) listSupplies(vars map[string]string) error {
 	if err != nil {
 		return err
 	}
-	c.supplies = slices.Concat(accounts, c.agentSupplies(), files)
+	c.supplies = slices.Concat(accounts, c.agentSupplies(), c.certificateSupplies(), files)
 	for i, s := range c.supplies {
 		if slices.ContainsFunc(c.supplies[:i], func(other supply) bool { return other.kind == s.kind && other.name == s.name }) {
 			return fmt.Errorf("ComponentDefinition %s yields two %ss named %s", c.Group.Def.Name, s.kind, s.name)
@@ -46,7 +46,7 @@ func (c *component) listSupplies(vars map[string]string) error {
 
 func (c *component) outdated(s supply) bool {
 	o := c.d.View.Get(s.kind, s.name)
-	return o == nil || s.kind != record.KindSecret && o.Annotations[annotationApplied] != s.applied
+	return o == nil || s.applied != "" && o.Annotations[annotationApplied] != s.applied
 }
 
 // supplied reports whether a pod made now would get all that the spec asks for.

@@ -40,10 +40,11 @@ func (c *component) fromComponent(selector appsv1.ObjectSelector, read func(of *
 
 func (c *component) componentVar(ref *appsv1.ComponentVarRef) (corev1.EnvVar, bool, error) {
 	return c.fromComponent(ref.ObjectSelector, func(of *layout.Component) []choice {
+		roster := c.p.components[of.Name].roster()
 		list := func(option appsv1.VarOption, suffix string) choice {
-			names := make([]string, len(of.Instances))
-			for i, instance := range of.Instances {
-				names[i] = instance.Name + suffix
+			names := make([]string, len(roster))
+			for i, name := range roster {
+				names[i] = name + suffix
 			}
 			// A component with no pods has an empty list, which is a value.
 			return choice{option, corev1.EnvVar{Name: "list", Value: strings.Join(names, ",")}}

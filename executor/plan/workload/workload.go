@@ -63,6 +63,8 @@ type component struct {
 	owed         []string
 	// losingRole says that a pod has reported no role, and still has the label.
 	losingRole bool
+	// founding says that the component has yet to have a database.
+	founding bool
 }
 
 // New takes stock, and sets the layout's phases and problems. It takes no step.
@@ -91,6 +93,7 @@ func (p *Planner) prepare(g *layout.Group) error {
 		if err := c.takeAttendance(); err != nil {
 			return err
 		}
+		c.noteFounding()
 		c.recallRepairs()
 	}
 	return nil
@@ -156,6 +159,7 @@ func (c *component) act() {
 		c.growClaims()
 		c.unmarkClaims()
 		c.labelPods()
+		c.endFounding()
 		// What follows picks pods by role, and would pick by the old labels.
 		if !relabelled {
 			c.joinMembers()

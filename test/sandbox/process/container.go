@@ -160,6 +160,9 @@ func (c *runner) stopWhenAsked(alive context.Context) {
 
 func (c *runner) command(ctx context.Context) (*exec.Cmd, error) {
 	p, o := c.pod, c.pod.object.Load()
+	if _, down := p.node.down.Load(o.Name); down {
+		return nil, errors.New("the pod is being kept down")
+	}
 	folders, err := p.node.programs.of(c.spec.Image)
 	if err != nil {
 		return nil, err

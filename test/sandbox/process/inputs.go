@@ -104,6 +104,12 @@ func (p *pod) fillVolumes(ctx context.Context) error {
 				files[name] = []byte(text)
 			}
 			mode = *volume.ConfigMap.DefaultMode
+		case volume.Secret != nil:
+			data, err := p.secret(ctx, volume.Secret.SecretName)
+			if err != nil {
+				return err
+			}
+			files, mode = data, *volume.Secret.DefaultMode
 		case volume.Projected != nil:
 			for _, source := range volume.Projected.Sources {
 				if source.Secret != nil {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"net/netip"
 	"os"
@@ -33,6 +34,8 @@ type Node struct {
 	dir      string
 	stop     func()
 	held     sync.RWMutex
+	// down has the names of the pods whose containers may not start.
+	down sync.Map
 
 	mu   sync.Mutex
 	pods map[types.UID]*pod
@@ -151,6 +154,24 @@ func (n *Node) Signal(pod, container string, signal os.Signal) error {
 		}
 	}
 	return fmt.Errorf("pod %s has no container %s", pod, container)
+}
+
+// Down kills a container, and keeps those of every pod with this name from starting until up.
+func (n *Node) Down(pod, container string) (up func(), err error) {
+	n.down.Store(pod, true)
+	return func() { n.down.Delete(pod) }, n.Signal(pod, container, os.Kill)
+}
+
+// Log returns all that a container has printed in the pod that has this name now.
+func (n *Node) Log(pod, container string) string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, p := range n.pods {
+		if p.object.Load().Name == pod {
+			return tail(filepath.Join(p.dir, container+".log"), 0, math.MaxInt)
+		}
+	}
+	return ""
 }
 
 // Logs returns the end of what each container has printed, in pods past and present.

@@ -1,0 +1,94 @@
+package workload
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// annotationFounder marks a pod that may start an empty database. Its claims have it too, so that it outlives the pod and the log.
+const annotationFounder = "opslog.io/founder"
+
+// noteFounding allows an empty database only where there is none to lose or to rival: in a component
+// that boots with no pod and no claim. Once a member serves, an empty volume is a loss.
+func (c *component) noteFounding() {
+	stays := func(o *record.Object) bool { return !o.Terminating() }
+	serves := func(pod *record.Object) bool { return c.Available(c.d, pod) }
+	if !c.asksForFounders() || slices.ContainsFunc(c.Pods, serves) {
+		return
+	}
+	objects := slices.Concat(c.Pods, c.Claims)
+	ephemeral := len(c.blueprints[""].claims) == 0 && len(c.Claims) == 0
+	if !slices.ContainsFunc(objects, stays) && (c.memory.Booting || ephemeral) {
+		c.founding, c.memory.Accounts = true, nil
+		return
+	}
+	c.founding = slices.ContainsFunc(objects, markedFounder)
+}
+
+func markedFounder(o *record.Object) bool {
+	return !o.Terminating() && o.Annotations[annotationFounder] != ""
+}
+
+// endFounding takes the mark off the claims. labelPods takes it off the pods.
+func (c *component) endFounding() {
+	for _, claim := range c.Claims {
+		if !c.founding && markedFounder(claim) {
+			fields := draft.Fields{"metadata": draft.Fields{"annotations": draft.Fields{annotationFounder: nil}}}
+			c.try(draft.Patch(record.VerbPatch, claim, fields, "the database has been founded"))
+		}
+	}
+}
+
+// asksForFounders reports whether a container reads the annotation. Taking it off costs a write for each pod and claim.
+func (c *component) asksForFounders() bool {
+	reads := func(e corev1.EnvVar) bool {
+		return e.ValueFrom != nil && e.ValueFrom.FieldRef != nil && strings.Contains(e.ValueFrom.FieldRef.FieldPath, annotationFounder)
+	}
+	runtime := &c.Group.Def.Spec.Runtime
+	return slices.ContainsFunc(slices.Concat(runtime.InitContainers, runtime.Containers), func(container corev1.Container) bool {
+		return slices.ContainsFunc(container.Env, reads)
+	})
+}
+
+// founder reports whether a pod made now may start an empty database.
+func (c *component) founder(name string) bool { return c.founding && !c.joining(name) }
+
+// roster names the pods that the spec yields, and the members that have yet to
+// leave: a newcomer may have to copy one of those.
+func (c *component) roster() []string {
+	known := slices.Collect(maps.Keys(c.memory.Members))
+	for _, pod := range c.Pods {
+		if c.memory.Members[pod.Name] == "" && !pod.Terminating() {
+			known = append(known, pod.Name)
+		}
+	}
+	instances := slices.Clone(c.Instances)
+	for _, name := range known {
+		standing := c.memory.Members[name]
+		if instance, ok := apis.ParseInstance(c.Workload, name); ok && !c.Wants(name) && standing != record.StandingNew && standing != record.StandingLeft {
+			instances = append(instances, instance)
+		}
+	}
+	slices.SortFunc(instances, layout.CompareInstances)
+	names := make([]string, len(instances))
+	for i, instance := range instances {
+		names[i] = instance.Name
+	}
+	return names
+}
+
+// unjoined names the pods of the roster that are known not to be members yet.
+func (c *component) unjoined() []string {
+	return slices.DeleteFunc(c.roster(), func(name string) bool {
+		standing := c.memory.Members[name]
+		return len(c.memory.Members) == 0 || standing == record.StandingMember || standing == record.StandingLeaving
+	})
+}

@@ -1,0 +1,60 @@
+package databases
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	opsv1alpha1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/test/harness"
+)
+
+// earlier makes three members from the definitions of an earlier release.
+func earlier(s *site) *writer {
+	folder := os.Getenv("OPSLOG_EARLIER_DEFINITIONS")
+	if folder == "" {
+		s.T.Skip("OPSLOG_EARLIER_DEFINITIONS names no folder")
+	}
+	s.Kubectl("delete", "componentdefinitions", "--all")
+	s.Must(s.ApplyFS(s.T.Context(), os.DirFS(folder)))
+	return s.create(3)
+}
+
+func TestNewDefinitionsWhileStopped(t *testing.T) {
+	each(t, func(s *site) {
+		w := earlier(s)
+		s.AwaitOp(s.Submit("stop", s.Database), opsv1alpha1.OpsSucceed)
+		s.Must(s.InstallDefinitions(s.T.Context()))
+		s.AwaitOp(s.Submit("start", s.Database), opsv1alpha1.OpsSucceed)
+		checkUpgraded(s, w)
+	})
+}
+
+func TestNewDefinitionsWhileRunning(t *testing.T) {
+	each(t, func(s *site) {
+		w := earlier(s)
+		before := s.PodUIDs(s.Database)
+		s.Must(s.InstallDefinitions(s.T.Context()))
+		s.Eventually("every pod to be replaced", func() error {
+			// An etcd leader without TLS cannot hand over to a member with it, and has to be deleted.
+			if s.Database == harness.Etcd && strings.Contains(s.Cluster(s.Database).Status.Message, "switchover action") {
+				for name, uid := range s.PodUIDs(s.Database) {
+					if before[name] == uid {
+						s.Kubectl("delete", "pod", name)
+					}
+				}
+			}
+			return s.replaced(before)
+		})
+		checkUpgraded(s, w)
+	})
+}
+
+func checkUpgraded(s *site, w *writer) {
+	s.AwaitRunning(s.Database)
+	s.db = s.connect(s)
+	w.use(s.db)
+	s.check(w, 3)
+	s.AwaitOp(s.Submit("scale-out", s.Database, "--replicas", "1"), opsv1alpha1.OpsSucceed)
+	s.check(w, 4)
+}
