@@ -66,7 +66,9 @@ func (r *run) checkTakeDown(pod *record.Object) {
 		return
 	}
 	if m.spec == len(r.specs) {
-		r.fail(checkOnce, "%s is updated again, and was made from the current spec", pod.Name)
+		if m.lateRolls++; m.lateRolls > r.definitionEdits {
+			r.fail(checkOnce, "%s is updated again, and was made from the current spec", pod.Name)
+		}
 	}
 	if text := objection(r.recent(), func(s spec) string { return r.overBudget(s.group(groupOf(pod)), workload) }); text != "" {
 		r.fail(checkSafety, "%s is taken down, and %s", pod.Name, text)

@@ -89,10 +89,11 @@ func (r *run) checkData(e model.Entry) {
 	if e.Step == nil {
 		return
 	}
-	if r.orphaned {
+	// A scale-in may have been decided just before the orphaning.
+	if r.orphaned && r.recent()[0].DeletionTimestamp != nil {
 		r.fail(checkLastCopy, "claim %s is deleted, and its Cluster's deletion orphans it", e.Name)
 	}
-	if c := r.specs[len(r.specs)-1]; lost == nil || c.DeletionTimestamp != nil {
+	if c := r.specs[len(r.specs)-1]; lost == nil || c.DeletionTimestamp != nil && !r.orphaned {
 		return
 	}
 	r.counts["claims/a copy deleted"]++

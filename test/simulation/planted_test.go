@@ -60,7 +60,9 @@ var bugs = []bug{
 	{"a leader that never handed over loses its claim", moves{"edit-offline"}, deleteKept("NoHandOver"), checkLastCopy, "never handed over"},
 	{"an orphaning is taken for a deletion", moves{"orphan-cluster"}, func(v *view.View, now time.Time) plan.Result {
 		misled := *v
-		misled.Memory.Propagation = metav1.DeletePropagationBackground
+		if cluster := v.Cluster(); cluster != nil && cluster.Terminating() {
+			misled.Memory.Propagation = metav1.DeletePropagationBackground
+		}
 		return mislead(record.KindCluster, func(o *record.Object) {
 			o.Finalizers = slices.DeleteFunc(slices.Clone(o.Finalizers), func(f string) bool { return f == metav1.FinalizerOrphanDependents })
 		})(&misled, now)

@@ -28,6 +28,7 @@ type truth struct {
 	// led holds when each pod was last seen to lead.
 	led map[string]time.Time
 
+	definitionEdits int
 	// noDrain says that the definition has lost its shardRemove action.
 	noDrain bool
 
@@ -55,9 +56,11 @@ type member struct {
 	born    time.Time
 	present bool
 	// spec counts the versions of the Cluster when the pod was made, if the engine must have known the last.
-	spec  int
-	up    bool
-	since time.Time
+	spec int
+	// lateRolls counts its updates for a definition that was edited before it was made. A Cluster takes one only in its turn.
+	lateRolls int
+	up        bool
+	since     time.Time
 	// ours says that the engine took it down, or has yet to bring it up.
 	ours bool
 	// rolled says that it was serving when the engine took it down for an update.
@@ -95,8 +98,9 @@ func (t *truth) note(e model.Entry) {
 	switch {
 	case e.Ref == clusterRef && (e.Kind == model.SpecChanged || e.Kind == model.Deleted):
 		t.specs = append(t.specs, spec{record.As[appsv1.Cluster](e.Object), e.Time})
-	case e.Ref.Kind == record.KindComponentDefinition && e.Kind == model.SpecChanged:
+	case (e.Ref.Kind == record.KindComponentDefinition || e.Ref.Kind == record.KindShardingDefinition) && e.Kind == model.SpecChanged:
 		t.specs = append(t.specs, spec{t.specs[len(t.specs)-1].Cluster, e.Time})
+		t.definitionEdits++
 	case e.Kind == model.Created && e.Claim != nil:
 		t.meetShard(e.Object)
 	case e.Kind == model.Elected:

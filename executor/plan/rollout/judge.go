@@ -45,6 +45,7 @@ func trouble(w record.Wait) bool {
 	return slices.Contains([]record.Reason{
 		record.ReasonRefused, record.ReasonUnschedulable, record.ReasonImagePull, record.ReasonCrashLoop, record.ReasonActionFailed,
 		record.ReasonTerminating, record.ReasonNotReady, record.ReasonNoRole, record.ReasonPodMissing,
+		record.ReasonVolumePending, record.ReasonResizePending,
 	}, w.Reason)
 }
 

@@ -32,8 +32,8 @@ func (c *component) ensureKey(pod string) bool {
 	return len(c.waits) == before
 }
 
-// wantsKey reports whether o is the key of a pod that exists or should.
+// wantsKey reports whether o is the key of a pod that exists, or may have to be made again.
 func (c *component) wantsKey(o *record.Object) bool {
 	pod, isKey := strings.CutSuffix(o.Name, apis.AgentKeyName(""))
-	return isKey && o.Kind == record.KindSecret && c.agent != nil && (c.Wants(pod) || c.Pod(pod) != nil)
+	return isKey && o.Kind == record.KindSecret && c.agent != nil && (c.Wants(pod) || c.Pod(pod) != nil || c.memory.Members[pod] != "")
 }

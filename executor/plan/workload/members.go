@@ -60,6 +60,10 @@ func (c *component) takeAttendance() error {
 	}
 	_, m.KeepClaims = g.Retention()
 	joins := g.Actions().MemberJoin != nil
+	// Founders that the spec dropped before any of them was made have founded nothing.
+	if g.Phase == appsv1.ComponentCreating && len(c.Pods)+len(c.Claims) == 0 {
+		clear(m.Members)
+	}
 	founding := true
 	for _, standing := range m.Members {
 		founding = founding && standing == record.StandingLeft
