@@ -9,20 +9,21 @@ import (
 	"github.com/opslog/opslog/test/harness"
 )
 
-// earlier makes three members from the definitions of an earlier release.
-func earlier(s *site) *writer {
+// eachEarlier runs a test on three members made from the definitions of an earlier release.
+func eachEarlier(t *testing.T, test func(*site, *writer)) {
 	folder := os.Getenv("OPSLOG_EARLIER_DEFINITIONS")
 	if folder == "" {
-		s.T.Skip("OPSLOG_EARLIER_DEFINITIONS names no folder")
+		t.Skip("OPSLOG_EARLIER_DEFINITIONS names no folder")
 	}
-	s.Kubectl("delete", "componentdefinitions", "--all")
-	s.Must(s.ApplyFS(s.T.Context(), os.DirFS(folder)))
-	return s.create(3)
+	each(t, func(s *site) {
+		s.Kubectl("delete", "componentdefinitions", "--all")
+		s.Must(s.ApplyFS(s.T.Context(), os.DirFS(folder)))
+		test(s, s.create(3))
+	})
 }
 
 func TestNewDefinitionsWhileStopped(t *testing.T) {
-	each(t, func(s *site) {
-		w := earlier(s)
+	eachEarlier(t, func(s *site, w *writer) {
 		s.AwaitOp(s.Submit("stop", s.Database), opsv1alpha1.OpsSucceed)
 		s.Must(s.InstallDefinitions(s.T.Context()))
 		s.AwaitOp(s.Submit("start", s.Database), opsv1alpha1.OpsSucceed)
@@ -31,8 +32,7 @@ func TestNewDefinitionsWhileStopped(t *testing.T) {
 }
 
 func TestNewDefinitionsWhileRunning(t *testing.T) {
-	each(t, func(s *site) {
-		w := earlier(s)
+	eachEarlier(t, func(s *site, w *writer) {
 		before := s.PodUIDs(s.Database)
 		s.Must(s.InstallDefinitions(s.T.Context()))
 		s.Eventually("every pod to be replaced", func() error {
