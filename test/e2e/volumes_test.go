@@ -21,7 +21,7 @@ import (
 func awaitWhy(e *harness.Env, db harness.Database, text string) (said string) {
 	e.T.Helper()
 	e.Eventually("why to say "+text, func() error {
-		if said = strings.Join(strings.Fields(e.TryOpslog("why", "cluster/"+db.Cluster).Output()), " "); !strings.Contains(said, text) {
+		if said = strings.Join(strings.Fields(e.TryOpslog("why", "-n", e.Namespace, "cluster/"+db.Cluster).Output()), " "); !strings.Contains(said, text) {
 			return fmt.Errorf("it says: %s", said)
 		}
 		return nil

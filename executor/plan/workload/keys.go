@@ -35,5 +35,7 @@ func (c *component) ensureKey(pod string) bool {
 // wantsKey reports whether o is the key of a pod that exists, or may have to be made again.
 func (c *component) wantsKey(o *record.Object) bool {
 	pod, isKey := strings.CutSuffix(o.Name, apis.AgentKeyName(""))
-	return isKey && o.Kind == record.KindSecret && c.agent != nil && (c.Wants(pod) || c.Pod(pod) != nil || c.memory.Members[pod] != "")
+	standing := c.memory.Members[pod]
+	inUse := c.Wants(pod) || c.Pod(pod) != nil || standing != "" && standing != record.StandingLeft
+	return isKey && o.Kind == record.KindSecret && c.agent != nil && inUse
 }
