@@ -22,6 +22,8 @@ type ledger struct {
 	copies map[string]*dataCopy
 	// founded holds the workloads that have had data, and is false for a shard whose data was moved off it.
 	founded map[string]bool
+	// ledAtFirst holds the pods that had the leader's label when the run began.
+	ledAtFirst map[string]bool
 }
 
 type dataCopy struct {
@@ -107,7 +109,7 @@ func (r *run) checkData(e model.Entry) {
 
 // reported reports whether a pod has been labelled the leader since then. The engine cannot answer for a lead of which it never heard.
 func (r *run) reported(pod string, since time.Time) bool {
-	if !since.After(r.start) && !r.fresh {
+	if r.ledAtFirst[pod] && !since.After(r.start) {
 		return true
 	}
 	return slices.ContainsFunc(r.world.Journal().Of(record.KindPod, model.Patched), func(e model.Entry) bool {

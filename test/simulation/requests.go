@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/model"
@@ -192,7 +193,10 @@ func askHorizontalScaling(r *run, d dice, g group) (any, unmet) {
 	}
 	return entry(g, fields{side: body}), func(o *op, g group) string {
 		before, after := o.before.group(g.name), r.specs[o.spec].group(g.name)
-		if after.Replicas != before.Replicas+sign*by {
+		// An edit of the templates may take out the very pod that the op is after, and put another in its place.
+		sameName := func(a, b appsv1.InstanceTemplate) bool { return a.Name == b.Name }
+		retemplated := r.reverted && body["newInstances"] == nil && !slices.EqualFunc(after.Instances, before.Instances, sameName)
+		if after.Replicas != before.Replicas+sign*by && !retemplated {
 			return fmt.Sprintf("it took replicas from %d to %d", before.Replicas, after.Replicas)
 		}
 		if workload := r.workloads(g)[0]; named != "" && after.wants(workload, named) != (sign > 0) {
@@ -215,8 +219,17 @@ func askHorizontalScaling(r *run, d dice, g group) (any, unmet) {
 
 func askShards(r *run, d dice, g group) (any, unmet) {
 	shards := max(1, g.shards+pick(d, -1, 1))
-	return entry(g, fields{"shards": shards}), func(*op, group) string {
-		if holding := r.holding(g.name); holding != shards {
+	return entry(g, fields{"shards": shards}), func(_ *op, now group) string {
+		// A shard that could not be drained keeps its data, so then only its pods tell that it has gone.
+		if r.undrained() {
+			running := map[string]bool{}
+			for _, pod := range r.pods(g.name) {
+				running[workloadOf(pod)] = true
+			}
+			if len(running) != shards && now.Replicas > 0 {
+				return fmt.Sprintf("%d shards run, not %d", len(running), shards)
+			}
+		} else if holding := r.holding(g.name); holding != shards {
 			return fmt.Sprintf("%d shards hold data, not %d", holding, shards)
 		}
 		return ""
@@ -288,8 +301,9 @@ func askSwitchover(r *run, d dice, g group) (any, unmet) {
 		if o.claimed.Status.Components[g.name].ProgressDetails[0].Group != "leader" {
 			return ""
 		}
-		for _, i := range g.instances(workload) {
-			if i.Name != from && (candidate == "" || candidate == i.Name) && !r.led[i.Name].Before(r.horizon) {
+		// The heir may be a member that an edit has just taken out of the spec.
+		for pod, led := range r.led {
+			if strings.HasPrefix(pod, workload+"-") && pod != from && (candidate == "" || candidate == pod) && !led.Before(r.horizon) {
 				return ""
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/plan"
+	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/store/view"
 )
 
@@ -86,7 +87,10 @@ func play(s script, k *stock, p planner) *run {
 		return r
 	}
 	r.engine, r.truth, r.start = e, newTruth(e.World), e.World.Now()
-	r.ledger = ledger{copies: map[string]*dataCopy{}, founded: map[string]bool{}}
+	r.ledger = ledger{copies: map[string]*dataCopy{}, founded: map[string]bool{}, ledAtFirst: map[string]bool{}}
+	for _, pod := range e.World.List(record.KindPod) {
+		r.ledAtFirst[pod.Name] = layout.Role(pod) == "leader"
+	}
 	r.replicate()
 	r.steering = steering{paused: map[string]time.Time{}, approved: map[string]bool{}}
 	e.World.Webhook = slices.ContainsFunc(s.cues, func(c cue) bool { return slices.Contains(controls, c.move) })

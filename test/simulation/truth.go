@@ -239,9 +239,13 @@ func (t *truth) recounted(sharding string) bool {
 // shardMayGo reports whether a workload is a shard that holds no data or cannot be drained, of a sharding that was once cut.
 func (t *truth) shardMayGo(workload string) bool {
 	s := t.shards[workload]
-	undrained := t.noDrain || t.shardsEver(func(_, to int32) bool { return to == 0 })
-	return (s == nil || !s.holdsData || undrained) && strings.HasPrefix(workload, clusterName+"-s") &&
+	return (s == nil || !s.holdsData || t.undrained()) && strings.HasPrefix(workload, clusterName+"-s") &&
 		t.shardsEver(func(from, to int32) bool { return to < from })
+}
+
+// undrained reports whether a shard may have had to go with its data on it.
+func (t *truth) undrained() bool {
+	return t.noDrain || t.shardsEver(func(_, to int32) bool { return to == 0 })
 }
 
 // holding counts the shards of a sharding that hold data.
@@ -324,7 +328,7 @@ func (t *truth) everyPod(g group, judge func(workload string, i apis.Instance) s
 			}
 		}
 	}
-	if good >= max(1, g.shards) {
+	if good >= max(1, g.shards) || g.Replicas == 0 {
 		return ""
 	}
 	return text

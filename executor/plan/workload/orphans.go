@@ -26,10 +26,10 @@ func (p *Planner) notePropagation() {
 	case slices.Contains(o.Finalizers, metav1.FinalizerOrphanDependents):
 		p.propagation = metav1.DeletePropagationOrphan
 	case p.propagation != "" || !p.l.Deleting():
+	case slices.ContainsFunc(p.owned(), func(o *record.Object) bool { return o.Ownerless }):
+		p.propagation = metav1.DeletePropagationOrphan
 	case dependent == nil:
 		p.propagation = metav1.DeletePropagationBackground
-	case dependent.Ownerless:
-		p.propagation = metav1.DeletePropagationOrphan
 	default:
 		for _, r := range v.Results {
 			if r.Step.Verb != record.VerbRead || r.Step.Target != dependent.Ref || r.Outcome == nil || r.Outcome.Failure != nil {
@@ -45,11 +45,15 @@ func (p *Planner) notePropagation() {
 // Cascades reports whether the Cluster is known to be deleted with all that it owns.
 func (p *Planner) Cascades() bool { return p.propagation == metav1.DeletePropagationBackground }
 
-// dependents returns the Services and pods that we made.
+// owned returns the Services and pods that we made.
+func (p *Planner) owned() []*record.Object {
+	all := slices.Concat(p.d.View.All(record.KindService), p.d.View.All(record.KindPod))
+	return slices.DeleteFunc(all, func(o *record.Object) bool { return o.Annotations[annotationApplied] == "" })
+}
+
+// dependents returns those of them that are to stay.
 func (p *Planner) dependents() []*record.Object {
-	return slices.DeleteFunc(slices.Concat(p.d.View.All(record.KindService), p.d.View.All(record.KindPod)), func(o *record.Object) bool {
-		return o.Annotations[annotationApplied] == "" || o.Terminating()
-	})
+	return slices.DeleteFunc(p.owned(), (*record.Object).Terminating)
 }
 
 // dependent returns the oldest, which was there when the Cluster was deleted if any was.

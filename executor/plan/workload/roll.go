@@ -201,7 +201,7 @@ func (c *component) restarted(pod *record.Object) bool {
 
 // handOver moves leadership off a pod, and reports whether the pod can go now.
 func (c *component) handOver(pod *record.Object) bool {
-	if other := c.Pod(c.memory.HandingOver); other != nil && other != pod && !c.Wants(pod.Name) {
+	if other := c.Pod(c.memory.HandingOver); other != nil && other != pod && pod.Pod.Ready {
 		c.wait(diagnose.About(other, record.ReasonNoRole, time.Time{}, "it was asked for a switchover, so "+pod.Name+" may lead by now",
 			"continues once the pods report their roles"))
 		return false

@@ -28,6 +28,9 @@ func (c *component) shardAttendance() {
 	m.Sharding = g.Name
 	actions := shardActions(g)
 	founding := !slices.ContainsFunc(g.Components, func(other *layout.Component) bool { return c.p.l.Memory()[other.Name].Shard != "" })
+	// Beside shards that have data, one that has none is added to them.
+	hasData := func(shard *layout.Component) bool { return len(shard.Claims) > 0 }
+	founding = founding && (hasData(c.Component) || g.Phase == appsv1.ComponentCreating || !slices.ContainsFunc(g.Components, hasData))
 	switch {
 	case m.Shard == "" && founding:
 		m.Shard = record.StandingMember
