@@ -63,7 +63,8 @@ func Verify(ctx context.Context, folder Folder, keys *proof.Keys, earlier string
 	}
 	defer log.Close()
 	report, err := proof.Verify(audit.Stored(log)(ctx), keys, proof.Held{Earlier: earlier})
-	if err == nil && report.Fault == nil && log.Fault() != nil {
+	// Damage matters more than a fault that names no record, such as that nothing is signed yet.
+	if err == nil && log.Fault() != nil && (report.Fault == nil || report.Fault.First == 0) {
 		report.Fault = proof.Faultf(0, "%s", log.Fault())
 	}
 	return report, err

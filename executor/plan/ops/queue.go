@@ -150,7 +150,7 @@ func (o *op) awaitsClusterPhase() bool {
 }
 
 func (o *op) phaseAllowed() bool {
-	if o.l.Phase == appsv1.ClusterUpdating && o.kind.repairs != nil && o.kind.repairs(o) {
+	if o.kind.repairs != nil && o.l.Phase == appsv1.ClusterUpdating && o.kind.repairs(o) {
 		return true
 	}
 	return o.forced() || o.kind.phases == nil || slices.Contains(o.kind.phases, o.l.Phase)
