@@ -78,14 +78,14 @@ $(PINNED_LINT):
 
 typecheck: ## Check the types of the Go source and of the page's code; needs Node.js
 	go build ./...
-	npx --yes --package typescript@$(TYPESCRIPT_VERSION) tsc --project cmd/internal/web
+	npx --yes --package typescript@$(TYPESCRIPT_VERSION) tsc --project cmd/internal/server/web
 
 screenshot: ## Remake docs/page.png, and save every view in bin/screenshots; needs Chromium
 	OPSLOG_BROWSER="$${OPSLOG_BROWSER:-chromium}" OPSLOG_SCREENSHOTS="$(CURDIR)/bin/screenshots" OPSLOG_README_SCREENSHOT="$(CURDIR)/docs/page.png" \
-		go test -count 1 -run 'TestScreenshot|TestPage|TestHub$$|TestIncidents|TestScrubbing|TestLists' ./test/e2e ./cmd/internal/web
+		go test -count 1 -run 'TestScreenshot|TestPage|TestHub$$|TestIncidents|TestScrubbing|TestLists' ./test/e2e ./cmd/internal/server/web
 
 bench-page: ## Time the page on a long op and a long list; needs Chromium
-	OPSLOG_BROWSER="$${OPSLOG_BROWSER:-chromium}" go test -run '^$$' -bench . -benchtime 5x -timeout 30m ./cmd/internal/web
+	OPSLOG_BROWSER="$${OPSLOG_BROWSER:-chromium}" go test -run '^$$' -bench . -benchtime 5x -timeout 30m ./cmd/internal/server/web
 
 generate: ## Regenerate deep copies and CRDs
 	go generate ./...

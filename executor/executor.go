@@ -41,10 +41,10 @@ type Executor struct {
 	Logger *slog.Logger
 	// Plan is plan.Plan unless a test plants another.
 	Plan func(*view.View, time.Time) plan.Result
-	// Linger is how long a decision that only describes a running op may wait for the next to replace it.
-	Linger time.Duration
+	// Debounce is how long a decision that only describes a running op may wait for the next to replace it.
+	Debounce time.Duration
 
-	lingering lingering
+	debouncing debouncing
 }
 
 // Turn makes at most one decision for a Cluster and carries it out. It returns
@@ -61,7 +61,7 @@ func (e *Executor) Turn(ctx context.Context, key record.Key) (wake time.Time, er
 	// Exactly what the record will hold, with no monotonic reading.
 	now := e.Now().UTC().Round(0)
 	result, err := e.plan(v, now)
-	if until := e.lingering.until(v, result, now, e.Linger); !until.IsZero() {
+	if until := e.debouncing.until(v, result, now, e.Debounce); !until.IsZero() {
 		return until, nil
 	}
 	var stored *record.Record

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/executor/plan"
 	"github.com/opslog/opslog/store/view"
@@ -100,11 +100,11 @@ func TestNoStepRunsUnlessItsDecisionIsStored(t *testing.T) {
 		result.Steps[0].Why = strings.Repeat("x", 9<<20)
 		return result
 	}
-	if err := turn(t.Context(), r, a, tooLarge); !errors.Is(err, sitelog.ErrTooLarge) {
+	if err := turn(t.Context(), r, a, tooLarge); !errors.Is(err, log.ErrTooLarge) {
 		t.Errorf("with a decision that the log refuses: %v", err)
 	}
 	r.Must(r.Appender.Close())
-	if err := turn(t.Context(), r, a, deletePod); !errors.Is(err, sitelog.ErrClosed) {
+	if err := turn(t.Context(), r, a, deletePod); !errors.Is(err, log.ErrClosed) {
 		t.Errorf("with a closed log: %v", err)
 	}
 	a.wantVerbs(t)

@@ -24,14 +24,14 @@ type shownError struct{ error }
 
 func (e shownError) Unwrap() error { return e.error }
 
-// failurePatience is how long turns may fail before the engine says that it is not ready.
-const failurePatience = 30 * time.Second
+// failureTimeout is how long turns may fail before the engine says that it is not ready.
+const failureTimeout = 30 * time.Second
 
 // Healthy returns an error while a Cluster's turns keep failing and not even a wait can be recorded.
 func (q *Queue) Healthy() error {
 	clusters := 0
 	for _, since := range q.failing.Range {
-		if time.Since(since.(time.Time)) >= failurePatience {
+		if time.Since(since.(time.Time)) >= failureTimeout {
 			clusters++
 		}
 	}

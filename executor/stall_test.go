@@ -7,8 +7,8 @@ import (
 	"time"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/executor/plan"
 	"github.com/opslog/opslog/executor/replay"
@@ -18,7 +18,7 @@ import (
 )
 
 func TestATurnThatKeepsFailingIsAWaitAndTimeoutsFire(t *testing.T) {
-	huge := json.RawMessage(`"` + strings.Repeat("x", sitelog.MaxPayload) + `"`)
+	huge := json.RawMessage(`"` + strings.Repeat("x", log.MaxPayload) + `"`)
 	for cause, planner := range map[string]func(*view.View, time.Time) plan.Result{
 		"a bug in opslog": func(*view.View, time.Time) plan.Result { panic("oops") },
 		"too large": func(*view.View, time.Time) plan.Result {
@@ -69,7 +69,7 @@ func TestATurnThatKeepsFailingIsAWaitAndTimeoutsFire(t *testing.T) {
 
 func TestAnObjectTooLargeForTheBusIsNotDropped(t *testing.T) {
 	r := rig.New(t)
-	r.Observe(rig.Op("a", 1, func(op *opsv1.OpsRequest) { op.Status.Progress = strings.Repeat("x", sitelog.MaxPayload) }))
+	r.Observe(rig.Op("a", 1, func(op *opsv1.OpsRequest) { op.Status.Progress = strings.Repeat("x", log.MaxPayload) }))
 	r.Must(turn(t.Context(), r, &actor{do: deleted}, nil))
 	records := r.Appended()
 	if len(records) != 2 {

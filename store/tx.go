@@ -4,9 +4,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/goccy/go-json"
 	"k8s.io/utils/lru"
 
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 )
 

@@ -72,7 +72,7 @@ func (d *demo) command(ctx context.Context, program, line string) *exec.Cmd {
 }
 
 func (d *demo) show(ctx context.Context, name, program, line string) error {
-	ctx, cancel := context.WithTimeout(ctx, sandbox.Patience)
+	ctx, cancel := context.WithTimeout(ctx, sandbox.Timeout)
 	defer cancel()
 	fmt.Fprintf(d.out, "\n$ %s %s\n", name, line)
 	cmd := d.command(ctx, program, line)
@@ -90,7 +90,7 @@ func (d *demo) opslog(ctx context.Context, format string, args ...any) error {
 // verify waits until check passes, then tells the user what was checked.
 func (d *demo) verify(ctx context.Context, claim string, check func() error) error {
 	var last error
-	if err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, sandbox.Patience, true, func(context.Context) (bool, error) {
+	if err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, sandbox.Timeout, true, func(context.Context) (bool, error) {
 		last = check()
 		return last == nil, nil
 	}); err != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/cli/uninstall"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 func main() {
@@ -31,7 +32,7 @@ func main() {
 	err := root().ExecuteContext(ctx)
 	if err != nil {
 		for line := range strings.Lines("opslog: " + err.Error()) {
-			fmt.Fprintln(os.Stderr, term.Clean(strings.TrimSuffix(line, "\n")))
+			fmt.Fprintln(os.Stderr, printable.Line(strings.TrimSuffix(line, "\n")))
 		}
 	}
 	os.Exit(term.ExitCode(err))

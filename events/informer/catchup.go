@@ -63,7 +63,7 @@ func (w *watcher) confirm(ctx context.Context, known *record.Object) error {
 	if err != nil {
 		return fmt.Errorf("check whether %s still exists: %w", known.Ref, err)
 	}
-	live, err := w.set.vault.Object(obj)
+	live, err := w.set.converter.Object(obj)
 	switch {
 	case err != nil:
 		w.set.logger.Error("an object cannot be recorded", "kind", w.kind, "namespace", known.Namespace, "name", known.Name, "error", err)

@@ -85,7 +85,7 @@ func (inf *Informers) deliverEarlyEvents(ctx context.Context, cluster record.Ref
 		for _, o := range early {
 			// It was projected before the Cluster's secrets were known.
 			scrubbed, event := *o, *o.Event
-			event.Message = inf.vault.Scrub(event.Message)
+			event.Message = inf.converter.Scrub(event.Message)
 			scrubbed.Event = &event
 			w.observe(ctx, scrubbed)
 		}

@@ -19,7 +19,8 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
 
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -40,18 +41,18 @@ type Options struct {
 	Kinds  []record.Kind
 	// Namespaces is empty to watch them all.
 	Namespaces []string
-	Vault      *project.Vault
+	Converter  *convert.Converter
 	Sink       Sink
 	Logger     *slog.Logger
 }
 
 // Informers is a running set of watches.
 type Informers struct {
-	vault    *project.Vault
-	sink     Sink
-	logger   *slog.Logger
-	watchers []*watcher
-	clusters *clusterNames
+	converter *convert.Converter
+	sink      Sink
+	logger    *slog.Logger
+	watchers  []*watcher
+	clusters  *clusterNames
 
 	silence atomic.Pointer[SilenceError]
 	started atomic.Bool
@@ -62,13 +63,13 @@ type Informers struct {
 // Start watches until ctx ends or Stop is called. It returns once the sink has
 // been given every object that exists, and every deletion that it had missed.
 func Start(ctx context.Context, opts Options) (*Informers, error) {
-	if opts.Config == nil || opts.Vault == nil || opts.Sink == nil {
+	if opts.Config == nil || opts.Converter == nil || opts.Sink == nil {
 		return nil, errors.New("start informers: a config, a vault and a sink are required")
 	}
 	if slices.Contains(opts.Kinds, record.KindEvent) && !slices.Contains(opts.Kinds, record.KindCluster) {
 		return nil, errors.New("start informers: Events can be watched only along with Clusters")
 	}
-	inf := &Informers{vault: opts.Vault, sink: opts.Sink, logger: opts.Logger, clusters: &clusterNames{}}
+	inf := &Informers{converter: opts.Converter, sink: opts.Sink, logger: opts.Logger, clusters: &clusterNames{}}
 	if inf.logger == nil {
 		inf.logger = slog.New(slog.DiscardHandler)
 	}
@@ -132,7 +133,7 @@ const stages = 3
 // stages before, and Events are chosen by the names of Clusters.
 func stageOf(kind record.Kind) int {
 	switch {
-	case project.NewTyped(kind) != nil && kind != record.KindSecret:
+	case kinds.NewTyped(kind) != nil && kind != record.KindSecret:
 		return 2
 	case kind == record.KindOpsRequest:
 		return 1

@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/informer"
-	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/test/sandbox"
 )
@@ -108,7 +108,7 @@ func (w world) event(name, eventType, reason, kind, about, source string) client
 }
 
 func (w world) options(s *sink, kinds ...record.Kind) informer.Options {
-	return informer.Options{Config: w.box.Config, Kinds: kinds, Namespaces: []string{w.namespace}, Vault: project.NewVault(nil), Sink: s}
+	return informer.Options{Config: w.box.Config, Kinds: kinds, Namespaces: []string{w.namespace}, Converter: convert.New(nil), Sink: s}
 }
 
 func (w world) start(opts informer.Options) *informer.Informers {
@@ -161,15 +161,15 @@ func testWatch(w world) {
 	w.start(opts)
 	w.check(differs(s, "fast:+ orders:+ orders-0:+"))
 
-	body := fmt.Appendf(nil, "%q", opts.Vault.Digest("hunter2"))
-	_, err := opts.Vault.Fill(record.Step{Target: record.Ref{Namespace: w.namespace}}, body)
+	body := fmt.Appendf(nil, "%q", opts.Converter.Digest("hunter2"))
+	_, err := opts.Converter.Fill(record.Step{Target: record.Ref{Namespace: w.namespace}}, body)
 	w.check(err)
 	w.pod("orders-1", "kubeblocks")
 	w.remove(pod)
 	w.remove(cluster)
 	w.await(s, "fast:+ orders:+- orders-0:+- orders-1:+")
 	sandbox.Eventually(w, "the password is forgotten", func() error {
-		if _, err := opts.Vault.Fill(record.Step{Target: record.Ref{Namespace: w.namespace}}, body); err == nil {
+		if _, err := opts.Converter.Fill(record.Step{Target: record.Ref{Namespace: w.namespace}}, body); err == nil {
 			return errors.New("it is still known")
 		}
 		return nil

@@ -30,7 +30,7 @@ func List(ctx context.Context, opts Options) (Listing, error) {
 	slices.SortStableFunc(sources, func(a, b source) int { return stageOf(a.kind) - stageOf(b.kind) })
 	for _, src := range sources {
 		err := pager.New(src.list).EachListItem(ctx, metav1.ListOptions{}, func(obj runtime.Object) error {
-			o, err := opts.Vault.Object(obj)
+			o, err := opts.Converter.Object(obj)
 			if o != nil && !ownOpEvent(obj) {
 				listing.Objects = append(listing.Objects, o)
 			}

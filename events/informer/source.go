@@ -18,7 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/apis"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -34,7 +35,7 @@ type source struct {
 	custom  dynamic.Interface
 }
 
-func newSources(config *rest.Config, kinds []record.Kind, namespaces []string) ([]source, error) {
+func newSources(config *rest.Config, watched []record.Kind, namespaces []string) ([]source, error) {
 	config = rest.CopyConfig(config)
 	// A timeout would cut every watch, and the default of 5 requests a second would slow the start.
 	config.Timeout = 0
@@ -61,8 +62,8 @@ func newSources(config *rest.Config, kinds []record.Kind, namespaces []string) (
 	}
 
 	var sources []source
-	for _, kind := range distinct(kinds) {
-		gvr, namespaced := project.Resource(kind)
+	for _, kind := range distinct(watched) {
+		gvr, namespaced := kinds.Resource(kind)
 		if gvr.Empty() {
 			return nil, fmt.Errorf("cannot watch %q: it is not a recorded kind", kind)
 		}
@@ -73,7 +74,7 @@ func newSources(config *rest.Config, kinds []record.Kind, namespaces []string) (
 		case record.KindRole, record.KindRoleBinding:
 			src.builtIn, src.labels = rbac.RESTClient(), apis.LabelManagedBy+"="+apis.ManagedBy
 		case record.KindEvent:
-			src.builtIn, fields = core.RESTClient(), []string{"type=Warning", "reason=" + project.ReasonRoleProbe + ",type!=Warning"}
+			src.builtIn, fields = core.RESTClient(), []string{"type=Warning", "reason=" + convert.ReasonRoleProbe + ",type!=Warning"}
 		case record.KindQuota, record.KindNode:
 			src.builtIn = core.RESTClient()
 		case record.KindStorageClass:
@@ -97,7 +98,7 @@ func distinct[T ~string](values []T) []T {
 }
 
 func (s source) String() string {
-	gvr, _ := project.Resource(s.kind)
+	gvr, _ := kinds.Resource(s.kind)
 	if s.namespace == metav1.NamespaceAll {
 		return gvr.GroupResource().String()
 	}
@@ -105,12 +106,12 @@ func (s source) String() string {
 }
 
 func (s source) request(namespace string) *rest.Request {
-	gvr, _ := project.Resource(s.kind)
+	gvr, _ := kinds.Resource(s.kind)
 	return s.builtIn.Get().NamespaceIfScoped(namespace, namespace != "").Resource(gvr.Resource)
 }
 
 func (s source) dynamic(namespace string) dynamic.ResourceInterface {
-	gvr, _ := project.Resource(s.kind)
+	gvr, _ := kinds.Resource(s.kind)
 	return s.custom.Resource(gvr).Namespace(namespace)
 }
 
@@ -165,7 +166,7 @@ func (s source) check(ctx context.Context) error {
 
 func (s source) explain(err error) error {
 	if apierrors.IsNotFound(err) {
-		gvr, _ := project.Resource(s.kind)
+		gvr, _ := kinds.Resource(s.kind)
 		return fmt.Errorf("cannot watch %s: the CRD for %s %s is not installed: %w", s, gvr.GroupVersion(), s.kind, err)
 	}
 	return fmt.Errorf("cannot watch %s: %w", s, err)

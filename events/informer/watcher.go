@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -55,7 +55,7 @@ func newWatcher(ctx context.Context, set *Informers, src source, known []*record
 			w.unseen[o.Ref] = o
 		}
 	}
-	example := project.NewTyped(src.kind)
+	example := kinds.NewTyped(src.kind)
 	if example == nil {
 		example = &unstructured.Unstructured{}
 	}
@@ -121,7 +121,7 @@ func (w *watcher) transform(obj any) (any, error) {
 		return c, nil
 	}
 	// An error here would stop the whole list, so one odd object is only reported.
-	if c.object, err = w.set.vault.Object(full); err != nil {
+	if c.object, err = w.set.converter.Object(full); err != nil {
 		w.set.logger.Error("an object cannot be recorded", "kind", w.kind, "namespace", c.Namespace, "name", c.Name, "error", err)
 	}
 	return c, nil
@@ -193,7 +193,7 @@ func (w *watcher) deliverGone(ctx context.Context, last record.Object, resourceV
 	}
 	last.Gone, last.ResourceVersion = true, resourceVersion
 	w.observe(ctx, last)
-	w.set.vault.Deleted(last.Ref, last.UID)
+	w.set.converter.Deleted(last.Ref, last.UID)
 	if w.kind == record.KindCluster {
 		w.set.clusters.remove(last.Ref)
 	}

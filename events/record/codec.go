@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/goccy/go-json"
+	"github.com/opslog/opslog/events/json"
 )
 
 // ErrNewerFormat is returned for a record that a later release wrote.

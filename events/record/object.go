@@ -1,15 +1,12 @@
 package record
 
 import (
-	"encoding/json"
 	"fmt"
 	"time"
 
-	fastjson "github.com/goccy/go-json"
-	jsonv2 "github.com/goccy/go-json/v2"
-
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/json"
 )
 
 // Kind is the kind of a Kubernetes object.
@@ -127,9 +124,6 @@ func (o *Object) Key() Key {
 // Terminating reports whether the object is being deleted.
 func (o *Object) Terminating() bool { return !o.Deleting.IsZero() }
 
-// asAPIServer is case-sensitive: "Stop" is an unknown field, not "stop".
-var asAPIServer = jsonv2.JoinOptions(fastjson.DefaultOptionsV1(), jsonv2.MatchCaseInsensitiveNames(false))
-
 // Parse sets Typed or Unreadable from Manifest. Decode calls it. One user's
 // malformed object is no reason to stop reading a log, so it returns no error.
 func (o *Object) Parse() {
@@ -158,7 +152,7 @@ func (o *Object) Parse() {
 		o.Unreadable = fmt.Errorf("it has %d bytes, which is more than the bus takes in one record", o.Omitted)
 		return
 	}
-	if o.Unreadable = jsonv2.Unmarshal(o.Manifest, typed, asAPIServer); o.Unreadable == nil {
+	if o.Unreadable = json.UnmarshalCaseSensitive(o.Manifest, typed); o.Unreadable == nil {
 		o.Typed = typed
 	}
 }

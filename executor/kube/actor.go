@@ -22,7 +22,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store/view"
 )
@@ -41,14 +42,14 @@ const (
 type Actor struct {
 	api rest.Interface
 	// builtIn asks for protobuf, which is far cheaper at both ends.
-	builtIn rest.Interface
-	dial    dialer
-	vault   *project.Vault
-	slots   chan struct{}
+	builtIn   rest.Interface
+	dial      dialer
+	converter *convert.Converter
+	slots     chan struct{}
 }
 
 // New returns an actor that fills in secrets from vault. It reaches sidecars too through config.Dial.
-func New(config *rest.Config, vault *project.Vault) (*Actor, error) {
+func New(config *rest.Config, converter *convert.Converter) (*Actor, error) {
 	config = dynamic.ConfigFor(config)
 	config.QPS, config.Timeout = -1, cmp.Or(config.Timeout, requestTimeout)
 	api, err := rest.UnversionedRESTClientFor(config)
@@ -61,7 +62,7 @@ func New(config *rest.Config, vault *project.Vault) (*Actor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Actor{api: api, builtIn: builtIn, dial: config.Dial, vault: vault, slots: make(chan struct{}, inFlight)}, nil
+	return &Actor{api: api, builtIn: builtIn, dial: config.Dial, converter: converter, slots: make(chan struct{}, inFlight)}, nil
 }
 
 // Do takes one step. A write that fails is followed by a live read.
@@ -118,13 +119,13 @@ func (a *Actor) read(ctx context.Context, step record.Step) (*record.Object, err
 }
 
 func (a *Actor) request(method string, target record.Ref) *rest.Request {
-	gvr, namespaced := project.Resource(target.Kind)
+	gvr, namespaced := kinds.Resource(target.Kind)
 	root := "/apis"
 	if gvr.Group == "" {
 		root = "/api"
 	}
 	client := a.api
-	if project.NewTyped(target.Kind) != nil {
+	if kinds.NewTyped(target.Kind) != nil {
 		client = a.builtIn
 	}
 	return client.Verb(method).AbsPath(root, gvr.Group, gvr.Version).NamespaceIfScoped(target.Namespace, namespaced).Resource(gvr.Resource)
@@ -135,10 +136,10 @@ func (a *Actor) write(ctx context.Context, step record.Step) (*rest.Request, err
 		options, err := json.Marshal(metav1.NewPreconditionDeleteOptions(step.UID))
 		return a.request(http.MethodDelete, step.Target).Name(step.Target.Name).SetHeader("Content-Type", "application/json").Body(options), err
 	}
-	body, err := a.vault.Fill(step, step.Body)
+	body, err := a.converter.Fill(step, step.Body)
 	if step.Verb == record.VerbStatus {
 		// A status may speak of a value that no object holds any more.
-		body, err = a.vault.FillKnown(step, step.Body), nil
+		body, err = a.converter.FillKnown(step, step.Body), nil
 	}
 	if err == nil && step.Content != nil {
 		body, err = a.withContent(ctx, step, body)
@@ -187,7 +188,7 @@ func (a *Actor) send(ctx context.Context, request *rest.Request, step record.Ste
 		// It is a Status, which says that the object was removed.
 		return &record.Object{Ref: step.Target, UID: step.UID, Gone: true}, nil
 	}
-	object, err := a.vault.Object(decoded)
+	object, err := a.converter.Object(decoded)
 	if err != nil || step.Verb == record.VerbRead {
 		return object, err
 	}
@@ -200,7 +201,7 @@ func (a *Actor) send(ctx context.Context, request *rest.Request, step record.Ste
 }
 
 func decode(result rest.Result, kind record.Kind) (runtime.Object, error) {
-	if project.NewTyped(kind) != nil {
+	if kinds.NewTyped(kind) != nil {
 		return result.Get()
 	}
 	// The client's own decoder would read the bytes three times.
@@ -221,7 +222,7 @@ func (a *Actor) failure(step record.Step, err error) *record.Failure {
 	}
 	// An action's vars and a template's variables are filled in as a body is.
 	sent, _ := json.Marshal(step) // It was recorded as JSON.
-	message := a.vault.ScrubFilled(err.Error(), sent)
+	message := a.converter.ScrubFilled(err.Error(), sent)
 	failure := &record.Failure{Class: record.FailureUnreachable, Message: strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")}
 	_, refused := errors.AsType[refusal](err)
 	status, answered := errors.AsType[*apierrors.StatusError](err)

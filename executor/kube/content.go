@@ -122,7 +122,7 @@ func (a *Actor) render(ctx context.Context, step record.Step) (map[string]string
 func (a *Actor) filled(step record.Step, values map[string]string) (result map[string]string, err error) {
 	raw, err := json.Marshal(values)
 	if err == nil {
-		raw, err = a.vault.Fill(step, raw)
+		raw, err = a.converter.Fill(step, raw)
 	}
 	if err != nil {
 		return nil, err

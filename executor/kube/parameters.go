@@ -19,14 +19,14 @@ func (a *Actor) arguments(ctx context.Context, step record.Step) (map[string]str
 	if err != nil {
 		return nil, err
 	}
-	if err := a.addStockVars(ctx, step, given); err != nil {
+	if err := a.addKubeBlocksVars(ctx, step, given); err != nil {
 		return nil, err
 	}
 	return given, a.addAccount(ctx, step, given)
 }
 
-// addStockVars leaves out a var that KubeBlocks has no value for. The pod's own copy then holds.
-func (a *Actor) addStockVars(ctx context.Context, step record.Step, parameters map[string]string) error {
+// addKubeBlocksVars leaves out a var that KubeBlocks has no value for. The pod's own copy then holds.
+func (a *Actor) addKubeBlocksVars(ctx context.Context, step record.Step, parameters map[string]string) error {
 	name := step.Action.StockConfigMap
 	if name == "" {
 		return nil

@@ -20,8 +20,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/podkey"
-	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -102,7 +102,7 @@ func (a *Actor) actionRequest(ctx context.Context, step record.Step) (*http.Requ
 	}
 	scheme := "http"
 	var pin *tls.Config
-	if project.AgentKeyed(pod) {
+	if convert.AgentKeyed(pod) {
 		key, err := podkey.New(secret[apis.AgentPrivateKey])
 		if err != nil {
 			return nil, nil, refusal{fmt.Errorf("read %s in Secret %s: %w", apis.AgentPrivateKey, apis.AgentKeyName(pod.Name), err)}

@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/podkey"
-	"github.com/opslog/opslog/events/project"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -79,7 +79,7 @@ func (c *call) make(t *testing.T) (received map[string]string, failure *record.F
 	}
 	server.Start()
 	c.step.Action.Address = server.Listener.Addr().String()
-	actor, err := New(&rest.Config{Host: api.URL}, project.NewVault([]byte("key")))
+	actor, err := New(&rest.Config{Host: api.URL}, convert.New([]byte("key")))
 	if err != nil {
 		t.Fatal(err)
 	}

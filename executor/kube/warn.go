@@ -12,13 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
 // Warn leaves a Warning Event, whose name follows from what it says.
 func (a *Actor) Warn(ctx context.Context, about *record.Object, reason, message string) error {
-	gvr, _ := project.Resource(about.Kind)
+	gvr, _ := kinds.Resource(about.Kind)
 	now, name := metav1.Now(), sha256.Sum256([]byte(about.UID+reason+message))
 	body, err := json.Marshal(&corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", Manager, name[:12])},

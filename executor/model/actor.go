@@ -53,10 +53,10 @@ func (w *World) engineWrite(step record.Step, target *record.Object) (o *object,
 		return nil, errConflict
 	}
 	body := []byte(step.Body)
-	if w.Vault != nil && step.Verb == record.VerbStatus {
-		body = w.Vault.FillKnown(step, body)
-	} else if w.Vault != nil {
-		if body, err = w.Vault.Fill(step, body); err != nil {
+	if w.Converter != nil && step.Verb == record.VerbStatus {
+		body = w.Converter.FillKnown(step, body)
+	} else if w.Converter != nil {
+		if body, err = w.Converter.Fill(step, body); err != nil {
 			return nil, err
 		}
 	}
@@ -77,7 +77,7 @@ func (w *World) write(step record.Step, body []byte, by Entry) (*object, error) 
 	case step.Verb == record.VerbDelete:
 		return o, w.delete(o, by)
 	case o.content != nil:
-		return o, w.patchWhole(o, step.Verb, body, by)
+		return o, w.patchFull(o, step.Verb, body, by)
 	}
 	return o, w.patchBuiltIn(o, step.Verb, body, by)
 }
@@ -88,8 +88,8 @@ func (w *World) create(ref record.Ref, body []byte, by Entry) (*object, error) {
 		return nil, fmt.Errorf("the model cannot hold a %q named %q", ref.Kind, ref.Name)
 	case w.objects[ref] != nil:
 		return nil, errExists
-	case whole(ref.Kind):
-		return w.createWhole(ref, body, by)
+	case full(ref.Kind):
+		return w.createFull(ref, body, by)
 	}
 	return w.createBuiltIn(ref, body, by)
 }

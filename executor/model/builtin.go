@@ -9,19 +9,19 @@ import (
 	"slices"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
-	"github.com/goccy/go-json"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/json"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
 func (w *World) createBuiltIn(ref record.Ref, body []byte, by Entry) (*object, error) {
-	typed := project.NewTyped(ref.Kind)
+	typed := kinds.NewTyped(ref.Kind)
 	if err := json.Unmarshal(body, typed); err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (w *World) createBuiltIn(ref record.Ref, body []byte, by Entry) (*object, e
 	case *corev1.Service:
 		typed.Spec.Type = cmp.Or(typed.Spec.Type, corev1.ServiceTypeClusterIP)
 	}
-	first, err := w.slim.Object(typed)
+	first, err := w.summary.Object(typed)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func (w *World) patchBuiltIn(o *object, verb record.Verb, body []byte, by Entry)
 	meta.SetLabels(mergeStrings(meta.GetLabels(), patch.Metadata.Labels))
 	meta.SetAnnotations(mergeStrings(meta.GetAnnotations(), patch.Metadata.Annotations))
 	// Every built-in kind keeps the same labels and annotations, and a Service is the cheapest to project.
-	kept, err := w.slim.Object(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Labels: meta.GetLabels(), Annotations: meta.GetAnnotations()}})
+	kept, err := w.summary.Object(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Labels: meta.GetLabels(), Annotations: meta.GetAnnotations()}})
 	if err != nil {
 		return err
 	}

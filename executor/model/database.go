@@ -12,7 +12,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -79,7 +79,7 @@ func (w *World) enrol(o *object, pod *corev1.Pod) {
 		m.joins = def.Spec.LifecycleActions != nil && def.Spec.LifecycleActions.MemberJoin != nil
 	}
 	for _, variable := range pod.Spec.Containers[0].Env {
-		if _, listed := o.Pod.Env[variable.Name]; listed && w.Vault == nil {
+		if _, listed := o.Pod.Env[variable.Name]; listed && w.Converter == nil {
 			o.Pod.Env[variable.Name] = variable.Value
 		}
 	}
@@ -197,7 +197,7 @@ func (w *World) signer(pod *object) string {
 // past was made then and arrives late. One dated ahead is from a node whose clock is wrong.
 func (w *World) ReportRole(pod record.Ref, role string, at time.Time) {
 	if o := w.objects[pod]; o != nil {
-		e := record.Event{Reason: project.ReasonRoleProbe, Role: &role, Last: at.Truncate(time.Microsecond), Signer: w.signer(o)}
+		e := record.Event{Reason: convert.ReasonRoleProbe, Role: &role, Last: at.Truncate(time.Microsecond), Signer: w.signer(o)}
 		if e.Signer != "" {
 			e.Number = uint64(sooner(at, w.now).UnixMicro()) //nolint:gosec // It is after 1970.
 		}

@@ -25,7 +25,7 @@ func TestVerticalScaleWritesLittle(t *testing.T) {
 
 func countWrites(t *testing.T, e *model.Engine) {
 	const most = 16
-	e.Linger = executor.Linger
+	e.Debounce = executor.Debounce
 	e.Kill(0)
 	must(t, e.Run(time.Minute))
 

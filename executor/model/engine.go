@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/opslog/opslog/events/intake"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/executor/plan"
 	"github.com/opslog/opslog/projector"
+	"github.com/opslog/opslog/projector/intake"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
 )
@@ -60,8 +60,8 @@ type Engine struct {
 	Views *store.Store
 	// SkipDecoding folds each record as it was given, and not as it reads back. That saves time and must change nothing.
 	SkipDecoding bool
-	// Linger is the executor's. It takes effect at the next start.
-	Linger time.Duration
+	// Debounce is the executor's. It takes effect at the next start.
+	Debounce time.Duration
 	// Log holds every record; Log[0] has sequence 1.
 	Log []*record.Record
 
@@ -78,7 +78,7 @@ type term struct {
 	gate   *intake.Gate
 	queues [2]queue
 	// inbox is in order of arrival, and relist is when the informers list again.
-	inbox  []sighting
+	inbox  []observation
 	relist time.Time
 }
 
@@ -114,8 +114,8 @@ func (e *Engine) start() error {
 		return func(context.Context) ([]*record.Record, error) { return stored, nil }, err
 	}, e.Views)
 	actor := &guardedActor{e, t}
-	decider := &executor.Executor{Views: e.Views, Log: t.gate, Actor: actor, Now: e.World.Now, Plan: e.plan, Linger: e.Linger}
-	mirror := &executor.Mirror{Views: e.Views, Log: t.gate, Actor: actor, Now: e.World.Now}
+	decider := &executor.Executor{Views: e.Views, Log: t.gate, Actor: actor, Now: e.World.Now, Plan: e.plan, Debounce: e.Debounce}
+	mirror := &executor.StatusWriter{Views: e.Views, Log: t.gate, Actor: actor, Now: e.World.Now}
 	t.queues = [2]queue{{turn: decider.Turn}, {turn: mirror.Turn}}
 	e.term, e.terms = t, e.terms+1
 	epoch := e.Epoch
@@ -125,7 +125,7 @@ func (e *Engine) start() error {
 	if _, err := e.append(t, []*record.Record{{Epoch: &epoch}}); err != nil {
 		return err
 	}
-	e.World.sightings = nil
+	e.World.observations = nil
 	return e.list(t)
 }
 
@@ -153,7 +153,7 @@ func (e *Engine) append(t *term, records []*record.Record) ([]*record.Record, er
 	if err != nil {
 		return nil, err
 	}
-	mirrored := executor.ConcernMirror(stored)
+	mirrored := executor.ConcernStatus(stored)
 	for _, key := range touched {
 		t.queues[0].add(key, e.World.now)
 		if mirrored {
@@ -320,7 +320,7 @@ func (e *Engine) next() time.Time {
 	switch {
 	case t == nil:
 		return e.restart
-	case len(e.World.sightings) > 0:
+	case len(e.World.observations) > 0:
 		return e.World.now
 	}
 	next := sooner(e.World.wake, t.relist)

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/replay"
@@ -28,7 +28,7 @@ type fleet struct {
 const fleetSize = 8
 
 func newFleet(t *testing.T) *fleet {
-	f := &fleet{Engine: model.NewEngine(model.New(model.Options{Vault: project.NewVault([]byte("key"))})), t: t}
+	f := &fleet{Engine: model.NewEngine(model.New(model.Options{Converter: convert.New([]byte("key"))})), t: t}
 	must(t, f.World.Apply("kubectl", standard.Definitions))
 	f.setEnv("DB_PASSWORD", "first-password")
 	f.World.SetFault(model.Fault{Kind: model.CrashLoop, Image: "broken"})

@@ -11,7 +11,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -23,7 +23,7 @@ import (
 // Digests stay digests, so options.Vault is not used. A storage class that the
 // view lacks is taken to grow. More adds objects that the view did not need.
 func FromView(v *view.View, options Options, more ...*record.Object) (*Engine, error) {
-	options.Vault = nil
+	options.Converter = nil
 	w := newWorld(options)
 	var objects []*record.Object
 	for _, kind := range Kinds {
@@ -72,8 +72,8 @@ func (w *World) adopt(recorded *record.Object) error {
 		_, _ = fmt.Sscanf(first.UID, "uid-%d", &n) // Any other UID leaves 0.
 		w.uids = max(w.uids, n)
 	}
-	o := w.insert(&object{Object: &first, typed: project.NewTyped(first.Kind)})
-	if whole(first.Kind) {
+	o := w.insert(&object{Object: &first, typed: kinds.NewTyped(first.Kind)})
+	if full(first.Kind) {
 		return kjson.Unmarshal(first.Manifest, &o.content)
 	}
 	meta := o.typed.(metav1.Object)

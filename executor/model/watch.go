@@ -10,8 +10,8 @@ import (
 // relistAfter is how long a watch that lost something goes on before it lists again.
 const relistAfter = 30 * time.Second
 
-// sighting is a version of an object on its way to the engine.
-type sighting struct {
+// observation is a version of an object on its way to the engine.
+type observation struct {
 	object *record.Object
 	at     time.Time
 }
@@ -23,8 +23,8 @@ func (e *Engine) Deliver() (delivered bool, err error) {
 	if t == nil {
 		return false, nil
 	}
-	fresh := e.World.sightings
-	e.World.sightings = nil
+	fresh := e.World.observations
+	e.World.observations = nil
 	for _, o := range fresh {
 		delay, lost := time.Duration(0), false
 		if e.Watch != nil {
@@ -34,7 +34,7 @@ func (e *Engine) Deliver() (delivered bool, err error) {
 			t.relist = sooner(t.relist, now.Add(relistAfter))
 			continue
 		}
-		s, i := sighting{o, now.Add(delay)}, len(t.inbox)
+		s, i := observation{o, now.Add(delay)}, len(t.inbox)
 		for i > 0 && t.inbox[i-1].at.After(s.at) {
 			i--
 		}
@@ -55,7 +55,7 @@ func (e *Engine) Deliver() (delivered bool, err error) {
 }
 
 // Observe shows the engine any version of an object, as a stale cache would.
-func (e *Engine) Observe(o *record.Object) { e.World.sightings = append(e.World.sightings, o) }
+func (e *Engine) Observe(o *record.Object) { e.World.observations = append(e.World.observations, o) }
 
 // list observes all that exists, and the deletion of whatever else the views hold.
 func (e *Engine) list(t *term) error {

@@ -8,8 +8,8 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-// admitWhole plays opslog's webhook, with its real stamps, and returns the manifest to store.
-func (w *World) admitWhole(ref record.Ref, old, content map[string]any, user string) (map[string]any, error) {
+// admitFull plays opslog's webhook, with its real stamps, and returns the manifest to store.
+func (w *World) admitFull(ref record.Ref, old, content map[string]any, user string) (map[string]any, error) {
 	if !w.Webhook || ref.Kind != record.KindOpsRequest && ref.Kind != record.KindCluster {
 		return content, nil
 	}
@@ -19,7 +19,7 @@ func (w *World) admitWhole(ref record.Ref, old, content map[string]any, user str
 	}
 	// The merge copies the metadata, which other versions share.
 	u := &unstructured.Unstructured{Object: merge(content, map[string]any{"metadata": map[string]any{"namespace": ref.Namespace}})}
-	annotations, err := w.slim.Stamp(ref.Kind, before, u, user, w.now)
+	annotations, err := w.summary.Stamp(ref.Kind, before, u, user, w.now)
 	if err != nil || maps.Equal(annotations, u.GetAnnotations()) {
 		return content, err
 	}
@@ -28,7 +28,7 @@ func (w *World) admitWhole(ref record.Ref, old, content map[string]any, user str
 }
 
 func (w *World) admitAndReplace(o *object, next map[string]any, by Entry) error {
-	next, err := w.admitWhole(o.Ref, o.content, next, by.Writer)
+	next, err := w.admitFull(o.Ref, o.content, next, by.Writer)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store/view"
 )
@@ -40,8 +41,8 @@ const (
 type Options struct {
 	// Start is the time at first; default 2026-01-01T00:00:00Z.
 	Start time.Time
-	// Vault puts digests in place of secrets, as the informers do. With none, values are recorded as they are.
-	Vault *project.Vault
+	// Converter puts digests in place of secrets, as the informers do. With none, values are recorded as they are.
+	Converter *convert.Converter
 	// Webhook stamps each write of an op or a Cluster with its writer, as a user. It may be switched at any time.
 	Webhook bool
 	// NodeCPU is the most that one pod can request and still fit a node; default no limit.
@@ -60,8 +61,8 @@ type World struct {
 	wake    time.Time
 	version uint64
 	uids    int
-	// slim projects the kinds that hold no secret, when there is no Vault.
-	slim *project.Vault
+	// summary projects the kinds that hold no secret, when there is no Vault.
+	summary *convert.Converter
 
 	objects map[record.Ref]*object
 	// byKind is in order of creation. Its slices are replaced on removal, so they can be ranged over meanwhile.
@@ -69,8 +70,8 @@ type World struct {
 	databases []*database
 	faults    []Fault
 	journal   Journal
-	// sightings are what a watch has yet to deliver.
-	sightings []*record.Object
+	// observations are what a watch has yet to deliver.
+	observations []*record.Object
 }
 
 // object is the API server's copy of one object.
@@ -101,7 +102,7 @@ func newWorld(o Options) *World {
 	o.PodStart, o.PodStop = cmp.Or(o.PodStart, 5*time.Second), cmp.Or(o.PodStop, 2*time.Second)
 	o.Probe, o.Provider = cmp.Or(o.Probe, time.Second), cmp.Or(o.Provider, 3*time.Second)
 	o.Start = cmp.Or(o.Start, time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)).UTC().Round(0)
-	return &World{Options: o, now: o.Start, slim: cmp.Or(o.Vault, project.NewVault(nil)), objects: map[record.Ref]*object{}, byKind: map[record.Kind][]*object{}}
+	return &World{Options: o, now: o.Start, summary: cmp.Or(o.Converter, convert.New(nil)), objects: map[record.Ref]*object{}, byKind: map[record.Kind][]*object{}}
 }
 
 func (w *World) addClass(name string, expandable bool) {
@@ -111,7 +112,7 @@ func (w *World) addClass(name string, expandable bool) {
 
 // Ref names an object in Namespace, or one of a kind that has no namespace.
 func Ref(kind record.Kind, name string) record.Ref {
-	if _, namespaced := project.Resource(kind); !namespaced {
+	if _, namespaced := kinds.Resource(kind); !namespaced {
 		return record.Ref{Kind: kind, Name: name}
 	}
 	return record.Ref{Kind: kind, Namespace: Namespace, Name: name}
@@ -214,7 +215,7 @@ func (w *World) commit(o *object, next record.Object) {
 }
 
 func (w *World) publish(o *object, next *record.Object) {
-	o.Object, w.sightings = next, append(w.sightings, next)
+	o.Object, w.observations = next, append(w.observations, next)
 }
 
 func (w *World) remove(o *object) {
@@ -246,7 +247,7 @@ func (w *World) emit(about *object, e record.Event) {
 		}
 		return !old.Event.Last.After(e.Last)
 	}), event)
-	w.sightings = append(w.sightings, event)
+	w.observations = append(w.observations, event)
 }
 
 // warnOnce leaves a Warning, unless the object has it already.

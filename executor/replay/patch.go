@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/opslog/opslog/events/trace"
+	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/store/fields"
 )
 
@@ -40,7 +40,7 @@ func ParsePatches(text []byte) ([]Patch, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadPatch, err)
 	}
-	next := trace.Documents(text)
+	next := dump.Documents(text)
 	var patches []Patch
 	for n := 1; ; n++ {
 		raw, err := next()

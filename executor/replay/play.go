@@ -7,16 +7,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/opslog/opslog/events/intake"
+	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/trace"
 	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/projector"
+	"github.com/opslog/opslog/projector/intake"
 	"github.com/opslog/opslog/store"
 )
 
 // Play returns the views that an engine in observe mode would hold had it seen a trace.
-func Play(ctx context.Context, t *trace.Trace) (views *store.Store, err error) {
+func Play(ctx context.Context, t *dump.Trace) (views *store.Store, err error) {
 	defer func() {
 		// A file can hold what no API server would accept.
 		if cause := recover(); cause != nil {

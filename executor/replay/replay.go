@@ -5,15 +5,16 @@ package replay
 
 import (
 	"bytes"
+	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
-	"github.com/goccy/go-json"
 	"github.com/pmezard/go-difflib/difflib"
 	"sigs.k8s.io/yaml"
 
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/store"
@@ -93,7 +94,7 @@ func Diff(fromName string, from record.Plan, toName string, to record.Plan) (str
 		if err != nil {
 			// JSON allows some characters that YAML does not.
 			var indented bytes.Buffer
-			if err := json.Indent(&indented, side, "", "  "); err != nil {
+			if err := stdjson.Indent(&indented, side, "", "  "); err != nil {
 				return "", err
 			}
 			text = indented.Bytes()

@@ -117,12 +117,12 @@ func (p Patch) apply(o record.Object, now time.Time) (*record.Object, error) {
 		o.Gone = true
 		return &o, nil
 	case o.Manifest != nil:
-		return p.applyWhole(o, now)
+		return p.applyFull(o, now)
 	}
-	return p.applySlim(o)
+	return p.applySummary(o)
 }
 
-func (p Patch) applyWhole(o record.Object, now time.Time) (*record.Object, error) {
+func (p Patch) applyFull(o record.Object, now time.Time) (*record.Object, error) {
 	var before jsonObject
 	if err := decode(o.Manifest, &before); err != nil {
 		return nil, err
@@ -149,8 +149,8 @@ func (p Patch) applyWhole(o record.Object, now time.Time) (*record.Object, error
 	return &o, nil
 }
 
-// applySlim patches a projection. The log does not hold the object's own spec and status.
-func (p Patch) applySlim(o record.Object) (*record.Object, error) {
+// applySummary patches a projection. The log does not hold the object's own spec and status.
+func (p Patch) applySummary(o record.Object) (*record.Object, error) {
 	raw, err := json.Marshal(o)
 	if err != nil {
 		return nil, err

@@ -16,8 +16,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 )
 
 // withBareStream opens the stream of a data folder with none of opslog's code between.
@@ -117,12 +117,12 @@ func compareAppends(ctx context.Context, dir string, samples []*record.Record) e
 }
 
 func appendUnderLoad(ctx context.Context, data string, samples []*record.Record) (commits [][][]byte, took time.Duration, err error) {
-	log, err := openLog(ctx, data)
+	siteLog, err := openLog(ctx, data)
 	if err != nil {
 		return nil, 0, err
 	}
-	defer log.Close()
-	appender, err := log.Appender(ctx, sitelog.Cursor{}, record.Epoch{}, func(stored []*record.Record) error {
+	defer siteLog.Close()
+	appender, err := siteLog.Appender(ctx, log.Cursor{}, record.Epoch{}, func(stored []*record.Record) error {
 		commit := make([][]byte, len(stored))
 		for i, r := range stored {
 			commit[i] = r.Raw

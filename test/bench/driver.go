@@ -118,7 +118,7 @@ func (d *driver) awaitPhase(ctx context.Context, name, want string) error {
 	if !d.writesPhase {
 		return nil
 	}
-	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, timeout, true, func(ctx context.Context) (bool, error) {
 		cluster, err := d.custom.Resource(clusterResource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return false, err

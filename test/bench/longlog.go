@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 )
 
 const (
@@ -23,8 +23,8 @@ const (
 	opsInALife = 3 * lifeRounds
 )
 
-func openLog(ctx context.Context, data string) (*sitelog.Log, error) {
-	return sitelog.Open(ctx, sitelog.Options{Site: site, Dir: filepath.Join(data, "log")})
+func openLog(ctx context.Context, data string) (*log.Log, error) {
+	return log.Open(ctx, log.Options{Site: site, Dir: filepath.Join(data, "log")})
 }
 
 // recordLife runs the first Cluster to its deletion, and returns the whole log.
@@ -46,12 +46,12 @@ func (c *contender) recordLife(ctx context.Context) (life []*record.Record, err 
 		return nil, err
 	}
 	c.stopController()
-	log, err := openLog(ctx, c.data())
+	siteLog, err := openLog(ctx, c.data())
 	if err != nil {
 		return nil, err
 	}
-	defer log.Close()
-	_, err = log.Read(ctx, sitelog.Cursor{}, func(batch []*record.Record) error {
+	defer siteLog.Close()
+	_, err = siteLog.Read(ctx, log.Cursor{}, func(batch []*record.Record) error {
 		life = append(life, batch...)
 		return nil
 	})
@@ -72,9 +72,9 @@ type cloner struct {
 	uids, ops [][][]int
 }
 
-func newCloner(log []*record.Record) *cloner {
+func newCloner(siteLog []*record.Record) *cloner {
 	c := &cloner{place: map[uint64]uint64{}}
-	for _, r := range log {
+	for _, r := range siteLog {
 		if r.Key().Name == clusterName(0) {
 			c.place[r.Seq] = uint64(len(c.life))
 			c.life = append(c.life, r)
@@ -123,19 +123,19 @@ func (c *cloner) clone(n int, first uint64) ([]*record.Record, error) {
 }
 
 // lengthen appends clones to the log in data until it has at least length records, and returns its length and ops.
-func (c *cloner) lengthen(ctx context.Context, data string, log []*record.Record, length int) (records uint64, ops int, err error) {
+func (c *cloner) lengthen(ctx context.Context, data string, siteLog []*record.Record, length int) (records uint64, ops int, err error) {
 	l, err := openLog(ctx, data)
 	if err != nil {
 		return 0, 0, err
 	}
 	defer l.Close()
-	head := log[len(log)-1]
-	appender, err := l.Appender(ctx, sitelog.CursorAt(head), *log[0].Epoch, func([]*record.Record) error { return nil })
+	head := siteLog[len(siteLog)-1]
+	appender, err := l.Appender(ctx, log.CursorAt(head), *siteLog[0].Epoch, func([]*record.Record) error { return nil })
 	if err != nil {
 		return 0, 0, err
 	}
 	records, ops = head.Seq+1, opsInALife
-	var pending *sitelog.Pending
+	var pending *log.Pending
 	for n := 1; records < uint64(length) && err == nil; n++ {
 		var clones []*record.Record
 		if clones, err = c.clone(n, records+1); err == nil && pending != nil {

@@ -39,7 +39,7 @@ func (p process) peakMiB() float64 {
 func (p process) awaitQuiet(ctx context.Context) error {
 	const window, most = 300 * time.Millisecond, 2 * time.Millisecond
 	last := p.cpu()
-	return wait.PollUntilContextTimeout(ctx, window, patience, false, func(context.Context) (bool, error) {
+	return wait.PollUntilContextTimeout(ctx, window, timeout, false, func(context.Context) (bool, error) {
 		before := last
 		last = p.cpu()
 		return last-before < most, nil

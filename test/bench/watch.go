@@ -19,7 +19,7 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 )
 
-const patience = 10 * time.Minute
+const timeout = 10 * time.Minute
 
 var (
 	clusterResource = appsv1.GroupVersion.WithResource("clusters")
@@ -89,7 +89,7 @@ func (w *watch) announce(obj any) {
 
 // await returns once done holds. It asks whenever a pod or an op of the Cluster changes.
 func (w *watch) await(ctx context.Context, cluster string, done func() bool) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
 		w.mu.Lock()

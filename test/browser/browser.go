@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	patience = time.Minute
+	timeout = time.Minute
 	// lastWord is written to the console at the end. Once it is read, so is all before it.
 	lastWord = "the test has ended"
 )
@@ -54,7 +54,7 @@ func Find(t testing.TB) string {
 func Open(t testing.TB, url string) *Page {
 	t.Helper()
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
-		chromedp.ExecPath(Find(t)), chromedp.StartTimeout(patience), chromedp.DisableGPU, chromedp.IgnoreCertErrors,
+		chromedp.ExecPath(Find(t)), chromedp.StartTimeout(timeout), chromedp.DisableGPU, chromedp.IgnoreCertErrors,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("hide-scrollbars", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	t.Cleanup(stop)
@@ -109,7 +109,7 @@ func (p *Page) TakeErrors() (taken []string) {
 
 func run[T any](p *Page, action chromedp.Action[T]) T {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, patience)
+	ctx, cancel := context.WithTimeout(p.ctx, timeout)
 	defer cancel()
 	result, err := chromedp.Run(ctx, action)
 	if err != nil {
@@ -155,7 +155,7 @@ func (p *Page) Await(expression string, args ...any) {
 
 func (p *Page) until(what string, done func() bool) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("waited in vain for %s\n%s shows:\n%.1500q", what, p.Address(), Eval[string](p, "document.body.innerText"))
 		}

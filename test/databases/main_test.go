@@ -103,7 +103,7 @@ func newSite(t *testing.T, name string) *site {
 	}
 	all := func(*corev1.Pod) bool { return true }
 	s := &site{kind: kinds[name], programs: programs, Env: harness.Private(t, sandbox.Options{Definitions: true, Node: node.Options{Elsewhere: all}})}
-	s.Patience = 3 * sandbox.Patience
+	s.Timeout = 3 * sandbox.Timeout
 	s.node, err = process.Start(s.Sandbox, programs, s.Namespace)
 	s.Must(err)
 	t.Cleanup(func() {
@@ -198,7 +198,7 @@ func (s *site) checkMembers(w *writer, want ...string) {
 	s.AwaitRunning(s.Database)
 	acknowledged := w.awaitWrite()
 	s.Eventually("the database to agree, and to hold every write", func() error {
-		ctx, cancel := context.WithTimeout(s.T.Context(), sandbox.Patience/6)
+		ctx, cancel := context.WithTimeout(s.T.Context(), sandbox.Timeout/6)
 		defer cancel()
 		members, leader, err := s.db.members(ctx)
 		if slices.Sort(members); err != nil || !slices.Equal(members, want) {

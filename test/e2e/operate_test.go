@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/test/harness"
 	"github.com/opslog/opslog/test/sandbox"
@@ -30,7 +30,7 @@ func TestOperate(t *testing.T) {
 	e := harness.Private(t, sandbox.Options{Definitions: true, Audit: true})
 	t.Run("doctor without KubeBlocks", func(t *testing.T) { doctorAlone(e.With(t)) })
 	for _, kind := range []record.Kind{record.KindComponent, record.KindInstanceSet, record.KindParameter, record.KindBackup, record.KindBackupPolicy} {
-		gvr, _ := project.Resource(kind)
+		gvr, _ := kinds.Resource(kind)
 		e.Put(strings.NewReplacer("PLURAL", gvr.Resource, "GROUP", gvr.Group, "KIND", string(kind),
 			"name: v1,", "name: "+gvr.Version+", subresources: {status: {}},").Replace(workloadCRD))
 	}

@@ -17,7 +17,8 @@ import (
 	"testing"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/test/credentials"
@@ -189,7 +190,7 @@ func (p *planter) plant(mode string) {
 	p.put(fmt.Sprintf(plantedEvent, len(messages), cluster.UID, "TEXT!", "MESSAGE!"))
 	probe, err := json.Marshal(map[string]any{"code": 1, "message": p.witness() + " " + p.print("mysql -pPW!")})
 	p.Must(err)
-	p.put(fmt.Sprintf(plantedEvent, len(messages)+1, cluster.UID, project.ReasonRoleProbe, quote(string(probe))))
+	p.put(fmt.Sprintf(plantedEvent, len(messages)+1, cluster.UID, convert.ReasonRoleProbe, quote(string(probe))))
 
 	p.plantOps(mode)
 	p.awaitWitnesses()
@@ -290,14 +291,14 @@ func (p *planter) readFolder(folder string, places map[string][]byte) {
 	}
 }
 
-// TestPlantedSecretsAreKeptNowhere takes its seed from OPSLOG_SEED. The tests of events/project go through every field of every type.
+// TestPlantedSecretsAreKeptNowhere takes its seed from OPSLOG_SEED. The tests of events/convert go through every field of every type.
 func TestPlantedSecretsAreKeptNowhere(t *testing.T) {
 	t.Parallel()
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("OPSLOG_SEED"), "1"), 10, 64)
 	e := harness.Private(t, sandbox.Options{Definitions: true})
 	e.Must(err)
 	for _, kind := range []record.Kind{record.KindComponent, record.KindInstanceSet, record.KindParameter, record.KindBackup, record.KindBackupPolicy} {
-		gvr, _ := project.Resource(kind)
+		gvr, _ := kinds.Resource(kind)
 		e.Put(strings.NewReplacer("PLURAL", gvr.Resource, "GROUP", gvr.Group, "KIND", string(kind),
 			"name: v1,", "name: "+gvr.Version+", subresources: {status: {}},").Replace(workloadCRD))
 	}

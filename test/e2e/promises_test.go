@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/test/harness"
 	"github.com/opslog/opslog/test/sandbox"
@@ -19,7 +19,7 @@ func TestNoEmptyPromises(t *testing.T) {
 	e.Must(e.InstallCRDs(t.Context()))
 	e.Must(e.InstallDefinitions(t.Context()))
 	for _, kind := range []record.Kind{record.KindComponent, record.KindInstanceSet} {
-		gvr, _ := project.Resource(kind)
+		gvr, _ := kinds.Resource(kind)
 		e.Put(strings.NewReplacer("PLURAL", gvr.Resource, "GROUP", gvr.Group, "KIND", string(kind)).Replace(workloadCRD))
 	}
 	e.Put(`{apiVersion: apps.kubeblocks.io/v1, kind: Cluster, metadata: {name: orders},

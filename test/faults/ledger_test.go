@@ -7,15 +7,15 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/kinds"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 )
 
 // A ledger is kept outside the processes that are attacked.
 type ledger struct {
 	// seen holds records that an engine has served, so they were acknowledged.
-	seen map[sitelog.Cursor]bool
+	seen map[log.Cursor]bool
 	// decisions holds, by hash, every decision that any copy of any log has had.
 	decisions map[string]*record.Decision
 	// replaced holds, by id, what opslog recover said of each log that it set aside.
@@ -23,7 +23,7 @@ type ledger struct {
 }
 
 func newLedger() ledger {
-	return ledger{seen: map[sitelog.Cursor]bool{}, decisions: map[string]*record.Decision{}, replaced: map[string]*record.Break{}}
+	return ledger{seen: map[log.Cursor]bool{}, decisions: map[string]*record.Decision{}, replaced: map[string]*record.Break{}}
 }
 
 // witness asks an engine for its status, and notes its last record. That one's hash covers all before it.
@@ -38,7 +38,7 @@ func (s *site) witness(en *engine) (now status, err error) {
 	r, err := record.Decode(raw)
 	if err == nil {
 		// The API may spell a record otherwise than the log, but not the link in it.
-		s.seen[sitelog.Cursor{Log: r.Log, Seq: r.Seq, Hash: r.Prev}], en.witnessed = true, now.Head
+		s.seen[log.Cursor{Log: r.Log, Seq: r.Seq, Hash: r.Prev}], en.witnessed = true, now.Head
 	}
 	return now, err
 }
@@ -46,12 +46,12 @@ func (s *site) witness(en *engine) (now status, err error) {
 // read returns a log's records, and notes its decisions.
 func (s *site) read(data string) (all []*record.Record) {
 	s.T.Helper()
-	log, err := sitelog.Open(s.T.Context(), sitelog.Options{
+	siteLog, err := log.Open(s.T.Context(), log.Options{
 		Site: siteName, URL: s.bus, Dir: filepath.Join(data, "log"), Archive: filepath.Join(data, "archive", siteName), Existing: true,
 	})
 	s.Must(err)
-	defer log.Close()
-	_, err = log.Read(s.T.Context(), sitelog.Cursor{}, func(batch []*record.Record) error {
+	defer siteLog.Close()
+	_, err = siteLog.Read(s.T.Context(), log.Cursor{}, func(batch []*record.Record) error {
 		all = append(all, batch...)
 		return nil
 	})
@@ -65,11 +65,11 @@ func (s *site) read(data string) (all []*record.Record) {
 }
 
 // checkKept fails unless the log has every record that was seen of it.
-func (s *site) checkKept(log []*record.Record) {
+func (s *site) checkKept(siteLog []*record.Record) {
 	s.T.Helper()
 	for seen := range s.seen {
-		if seen.Log == log[0].Log && (seen.Seq > uint64(len(log)) || log[seen.Seq-1].Prev != seen.Hash) {
-			s.T.Errorf("record %d was acknowledged, and the log of %d records lacks it", seen.Seq, len(log))
+		if seen.Log == siteLog[0].Log && (seen.Seq > uint64(len(siteLog)) || siteLog[seen.Seq-1].Prev != seen.Hash) {
+			s.T.Errorf("record %d was acknowledged, and the log of %d records lacks it", seen.Seq, len(siteLog))
 		}
 	}
 }
@@ -84,16 +84,16 @@ func (s *site) audit() {
 	for _, en := range s.engines {
 		s.Must(en.Stop())
 	}
-	log := s.read(active.options.Data)
-	s.checkKept(log)
+	siteLog := s.read(active.options.Data)
+	s.checkKept(siteLog)
 	for seen := range s.seen {
-		if broke := s.replaced[seen.Log]; seen.Log != log[0].Log && (broke == nil || broke.Head < seen.Seq) {
+		if broke := s.replaced[seen.Log]; seen.Log != siteLog[0].Log && (broke == nil || broke.Head < seen.Seq) {
 			s.T.Errorf("record %d of log %s was acknowledged, and its loss was not reported: %+v", seen.Seq, seen.Log, broke)
 		}
 	}
 	writes := s.checkWrites()
 	s.findings = append(s.findings, fmt.Sprintf("the last log has %d records and replays %d decisions; %d heads were witnessed and %d writes matched to steps",
-		len(log), replayed, len(s.seen), writes))
+		len(siteLog), replayed, len(s.seen), writes))
 }
 
 // checkWrites fails if the API server took a write more often than it was decided.
@@ -102,7 +102,7 @@ func (s *site) checkWrites() (matched int) {
 	decided := map[call]int{}
 	for _, decision := range s.decisions {
 		for _, step := range decision.Steps {
-			resource, _ := project.Resource(step.Target.Kind)
+			resource, _ := kinds.Resource(step.Target.Kind)
 			c := call{"patch", resource.Resource, step.Target.Name}
 			switch step.Verb {
 			case record.VerbRead, record.VerbAction:

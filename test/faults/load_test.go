@@ -95,7 +95,7 @@ func (l *load) retry(ctx context.Context, try func(context.Context) error) error
 		if now := l.faults.Load(); now != faults {
 			since, faults = time.Now(), now
 		}
-		if err := try(ctx); err == nil || ctx.Err() != nil || time.Since(since) > sandbox.Patience {
+		if err := try(ctx); err == nil || ctx.Err() != nil || time.Since(since) > sandbox.Timeout {
 			return err
 		}
 	}

@@ -123,7 +123,7 @@ func (en *engine) get(path string, into any) error {
 // await polls often, since its return is what is timed.
 func (s *site) await(what string, check func() error) {
 	s.T.Helper()
-	for deadline := time.Now().Add(sandbox.Patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(sandbox.Timeout); ; time.Sleep(50 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return

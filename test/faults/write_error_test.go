@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/test/sandbox"
 )
 
@@ -20,16 +20,16 @@ func TestWriteThatMeetsAFullDiskIsRetried(t *testing.T) {
 	}
 	var full atomic.Bool
 	var asked atomic.Int64
-	options := sitelog.Options{Site: siteName, Dir: filepath.Join(disk.dir, "unguarded"), Room: func() error {
+	options := log.Options{Site: siteName, Dir: filepath.Join(disk.dir, "unguarded"), Room: func() error {
 		if full.Load() && asked.Add(1) > 1 {
 			return errors.New("the disk is full")
 		}
 		return nil
 	}}
-	log := must(sitelog.Open(ctx, options))
-	defer log.Close()
+	siteLog := must(log.Open(ctx, options))
+	defer siteLog.Close()
 	ignore := func([]*record.Record) error { return nil }
-	appender := must(log.Appender(ctx, sitelog.Cursor{}, record.Epoch{}, ignore))
+	appender := must(siteLog.Appender(ctx, log.Cursor{}, record.Epoch{}, ignore))
 
 	// The first goes alone and the others as a batch. Each is larger than the room in a page.
 	var last *record.Record
@@ -52,12 +52,12 @@ func TestWriteThatMeetsAFullDiskIsRetried(t *testing.T) {
 		full.Store(false)
 		last = must(pending.Wait(ctx))[count-1]
 	}
-	if err := errors.Join(appender.Close(), log.Close()); err != nil {
+	if err := errors.Join(appender.Close(), siteLog.Close()); err != nil {
 		t.Fatal(err)
 	}
-	again := must(sitelog.Open(ctx, options))
+	again := must(log.Open(ctx, options))
 	defer again.Close()
-	if head, err := again.Read(ctx, sitelog.Cursor{}, ignore); err != nil || head != sitelog.CursorAt(last) {
+	if head, err := again.Read(ctx, log.Cursor{}, ignore); err != nil || head != log.CursorAt(last) {
 		t.Errorf("the log ends at record %d, not %d: %v", head.Seq, last.Seq, err)
 	}
 }

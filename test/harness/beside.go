@@ -13,7 +13,7 @@ import (
 
 	opsv1alpha1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/deploy/permissions"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -21,7 +21,7 @@ import (
 func (e *Env) Sub(t *testing.T) *Env {
 	t.Helper()
 	sub := newEnv(t, e.site)
-	sub.Patience = e.Patience
+	sub.Timeout = e.Timeout
 	return sub
 }
 
@@ -109,7 +109,7 @@ func (e *Env) SetStatus(controller string, kind record.Kind, name, status string
 }
 
 func (e *Env) named(kind record.Kind, name string) *unstructured.Unstructured {
-	gvr, _ := project.Resource(kind)
+	gvr, _ := kinds.Resource(kind)
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(gvr.GroupVersion().WithKind(string(kind)))
 	object.SetNamespace(e.Namespace)

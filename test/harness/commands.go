@@ -22,7 +22,7 @@ func (r Result) Output() string { return r.Stdout + r.Stderr }
 func (e *Env) run(program string, env []string, stdin string, args ...string) Result {
 	e.T.Helper()
 	// Clean-ups run commands too, after the test's context has ended.
-	ctx, cancel := context.WithTimeout(context.Background(), sandbox.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), sandbox.Timeout)
 	defer cancel()
 	server := e.nowhere
 	if e.Engine != nil && e.Engine.Running() {

@@ -49,8 +49,8 @@ type Env struct {
 	*site
 	T         *testing.T
 	Namespace string
-	// Patience, if set, replaces sandbox.Patience in waits.
-	Patience time.Duration
+	// Timeout, if set, replaces sandbox.Patience in waits.
+	Timeout time.Duration
 
 	parallel bool
 	nowhere  string
@@ -178,7 +178,7 @@ func (e *Env) Eventually(what string, check func() error) {
 	if engine != nil && e.stopped == engine {
 		engine = nil
 	}
-	sandbox.Within(e.T, cmp.Or(e.Patience, sandbox.Patience), what, func() error {
+	sandbox.Within(e.T, cmp.Or(e.Timeout, sandbox.Timeout), what, func() error {
 		e.T.Helper()
 		if engine != nil && !engine.Running() {
 			e.T.Fatalf("the engine exited while waiting for %s: %v", what, engine.Err())

@@ -27,8 +27,8 @@ func equal[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
-// patience allows for the many passes over large objects that the manager takes for each pod.
-const patience = 3 * sandbox.Patience
+// timeout allows for the many passes over large objects that the manager takes for each pod.
+const timeout = 3 * sandbox.Timeout
 
 // db is the Cluster that create makes.
 var db = harness.Database{Cluster: "shop", Component: "db"}
@@ -58,7 +58,7 @@ func install(t *testing.T, options sandbox.Options) *installation {
 		t.Skip("set KB_MANAGER to KubeBlocks' manager, and KB_CRDS to the folder of its CRDs")
 	}
 	k := &installation{Env: harness.Private(t, options), kb: kb}
-	k.Patience = patience
+	k.Timeout = timeout
 	// On a busy machine the largest outlasts the API server's own timeout.
 	k.Eventually("KubeBlocks' CRDs", func() error { return k.InstallKubeBlocksCRDs(t.Context(), kb) })
 	t.Cleanup(func() {
@@ -102,7 +102,7 @@ func (k *installation) awaitAvailable(kind, name string) {
 func alone(t *testing.T) *harness.Env {
 	t.Helper()
 	e := harness.Private(t, sandbox.Options{CRDs: true})
-	e.Patience = patience
+	e.Timeout = timeout
 	define(e, "definitions.yaml")
 	e.StartEngineIn("standalone")
 	return e

@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/opslog/opslog/events/intake"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/projector"
+	"github.com/opslog/opslog/projector/intake"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
 )
@@ -20,12 +20,12 @@ import (
 type Rig struct {
 	Gate     *intake.Gate
 	Views    *store.Store
-	Appender *sitelog.Appender
+	Appender *log.Appender
 
 	t    *testing.T
 	dir  string
-	log  *sitelog.Log
-	read sitelog.Cursor
+	log  *log.Log
+	read log.Cursor
 }
 
 // New starts a rig on an empty data folder, until the test ends.
@@ -40,7 +40,7 @@ func New(t *testing.T) *Rig {
 func (r *Rig) start() {
 	r.t.Helper()
 	var err error
-	r.log, err = sitelog.Open(r.t.Context(), sitelog.Options{Site: "rig", Dir: filepath.Join(r.dir, "log")})
+	r.log, err = log.Open(r.t.Context(), log.Options{Site: "rig", Dir: filepath.Join(r.dir, "log")})
 	r.Must(err)
 	r.Views, err = store.Open(filepath.Join(r.dir, "views"))
 	r.Must(err)
@@ -48,7 +48,7 @@ func (r *Rig) start() {
 		_, err := projector.Apply(r.Views, records)
 		return err
 	}
-	head, err := r.log.Read(r.t.Context(), sitelog.Cursor{}, fold)
+	head, err := r.log.Read(r.t.Context(), log.Cursor{}, fold)
 	r.Must(err)
 	r.Appender, err = r.log.Appender(r.t.Context(), head, record.Epoch{Mode: record.ModeStandalone}, fold)
 	r.Must(err)

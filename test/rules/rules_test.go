@@ -13,7 +13,7 @@ import (
 
 var (
 	// pure packages import only each other, so what holds for each holds for all of ours that they reach.
-	pure = []string{"apis", "events/record", "store/view", "store/fields", "executor/plan"}
+	pure = []string{"apis", "events/json", "events/record", "store/view", "store/fields", "executor/plan"}
 	// pureLibraries are all that they may take from other modules. API types
 	// link net/http and os themselves, so the rule cannot follow imports there.
 	pureLibraries = []string{"k8s.io/api", "k8s.io/apimachinery", "k8s.io/utils/ptr", "github.com/goccy/go-json"}
@@ -28,14 +28,15 @@ var (
 		"k8s.io/apimachinery/pkg/apis/meta/v1": {"Now", "NowMicro"},
 	}
 
+	// confined names the one package that may import a library.
+	confined = map[string]string{"github.com/goccy/go-json": "events/json"}
+
 	// mayImport says what a folder may import besides itself. The longest match counts.
 	mayImport = map[string][]string{
-		"apis":   nil,
-		"deploy": nil,
-		"events": {"apis"},
-		// The gate must know what the views hold, and what the fold would make of a sighting.
-		"events/intake":      {"apis", "events", "store", "projector"},
-		"store":              {"apis", "events/record"},
+		"apis":               nil,
+		"deploy":             nil,
+		"events":             {"apis"},
+		"store":              {"apis", "events/json", "events/record"},
 		"projector":          {"apis", "events", "store"},
 		"executor":           {"apis", "events", "store", "projector"},
 		"cmd":                {"apis", "deploy", "events", "store", "projector", "executor"},
@@ -124,9 +125,12 @@ func layering(dir string, p *pkg) (breaches []string) {
 		if !under(imported, room) && !under(imported, mayImport[room]...) {
 			breaches = append(breaches, "may not import "+imported)
 		}
-		// Such a package has wider rights than its neighbours, which must not borrow them.
-		if _, wider := mayImport[imported]; wider && path.Dir(imported) == room {
-			breaches = append(breaches, "may not import "+imported)
+	}
+	for _, imported := range p.others {
+		for library, home := range confined {
+			if under(imported, library) && !under(dir, home) {
+				breaches = append(breaches, "must reach "+library+" through "+home)
+			}
 		}
 	}
 	return breaches
@@ -172,10 +176,11 @@ func TestEachRuleCanFail(t *testing.T) {
 		{"apis/a.go", head + `import "k8s.io/apimachinery/pkg/apis/meta/v1"; var now = v1.Now()`, "uses v1.Now"},
 		{"apis/a.go", head + `import "m/events/record"`, "may not import events/record"},
 		{"events/informer/a.go", head + `import "m/store"`, "may not import store"},
-		{"events/informer/a.go", head + `import "m/events/intake"`, "may not import events/intake"},
-		{"store/a.go", head + `import "m/events/sitelog"`, "may not import events/sitelog"},
+		{"events/informer/a.go", head + `import "m/projector/intake"`, "may not import projector/intake"},
+		{"store/a.go", head + `import "m/events/log"`, "may not import events/log"},
 		{"projector/a.go", head + `import "m/executor"`, "may not import executor"},
 		{"cmd/opslog/a.go", head + `import "m/test/sandbox"`, "may not import test/sandbox"},
+		{"store/a.go", head + `import "github.com/goccy/go-json"`, "through events/json"},
 		{"util/a.go", head, "no known top-level folder"},
 		{"events/inbox/a.go", "package inbox", "must be internal"},
 		{"go.mod", "module m\nreplace example.com/a => ../a", "replaces example.com/a"},

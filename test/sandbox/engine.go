@@ -64,7 +64,7 @@ func (s *Sandbox) startServer(ctx context.Context, opts EngineOptions, args []st
 		_ = e.cmd.Wait() // Err reads the result
 		close(e.exited)
 	}()
-	if err := wait.PollUntilContextTimeout(ctx, 25*time.Millisecond, Patience, true, e.ready); err != nil {
+	if err := wait.PollUntilContextTimeout(ctx, 25*time.Millisecond, Timeout, true, e.ready); err != nil {
 		e.Kill()
 		return nil, fmt.Errorf("the engine did not become ready: %w\n%s", err, e.Log())
 	}
@@ -153,7 +153,7 @@ func (e *Engine) Stop() error {
 	select {
 	case <-e.exited:
 		return e.Err()
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		e.Kill()
 		return errors.New("the engine ignored SIGTERM")
 	}

@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// Patience is how long a test waits for anything. It allows for a loaded machine.
-const Patience = 2 * time.Minute
+// Timeout is how long a test waits for anything. It allows for a loaded machine.
+const Timeout = 2 * time.Minute
 
 // Eventually waits until check returns nil, or fails the test with its last error.
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
-	Within(t, Patience, what, check)
+	Within(t, Timeout, what, check)
 }
 
 // Within is Eventually for what may take longer.

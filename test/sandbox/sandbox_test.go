@@ -96,7 +96,7 @@ func TestNothingOutlivesAKilledParent(t *testing.T) {
 		t.Fatalf("the parent said %q: %v", line, err)
 	}
 
-	if err := stdout.(*os.File).SetReadDeadline(time.Now().Add(sandbox.Patience)); err != nil {
+	if err := stdout.(*os.File).SetReadDeadline(time.Now().Add(sandbox.Timeout)); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := io.Copy(io.Discard, stdout); err != nil {

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/opslog/opslog/deploy"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/test/scenarios/standard"
@@ -31,7 +31,7 @@ func (s *scenario) begin(d *datadriven.TestData) {
 		Definition standard.Fields
 	}
 	s.must(yaml.UnmarshalStrict([]byte(d.Input), &given))
-	options := model.Options{Vault: project.NewVault([]byte("key")), PodStart: s.duration(d, "pod-start"), NodeCPU: resource.MustParse("4")}
+	options := model.Options{Converter: convert.New([]byte("key")), PodStart: s.duration(d, "pod-start"), NodeCPU: resource.MustParse("4")}
 	s.given, s.world = new(*d), model.New(options)
 	s.engine = model.NewEngine(s.world)
 	s.rules, s.told = newRules(s.engine), transcript{}

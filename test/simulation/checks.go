@@ -198,7 +198,7 @@ func (r *run) checkWaits() {
 
 // resting reports whether the engine has nothing to do until time passes, and is not backing off.
 func (r *run) resting() bool {
-	return !r.busy && r.engine.Idle() && r.now().Sub(r.acted) >= r.engine.Linger && r.now().Sub(r.disturbed) > 31*time.Second
+	return !r.busy && r.engine.Idle() && r.now().Sub(r.acted) >= r.engine.Debounce && r.now().Sub(r.disturbed) > 31*time.Second
 }
 
 // checkEnd applies once the engine is quiet: every op has ended, and the World is as the spec says.

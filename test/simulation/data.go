@@ -133,7 +133,7 @@ func (r *run) checkKept(s spec) {
 		if reason != "" {
 			r.counts["claims/kept: "+reason]++
 		}
-		if (reason == "" || !told) && !slices.Contains(workload.Owed(s.Cluster), pod) {
+		if (reason == "" || !told) && !slices.Contains(workload.PendingRemovals(s.Cluster), pod) {
 			r.fail(checkWaits, "claim %s is left, and no wait says so", claim.Name)
 		}
 	}

@@ -95,8 +95,8 @@ func play(s script, k *stock, p planner) *run {
 	r.steering = steering{paused: map[string]time.Time{}, approved: map[string]bool{}}
 	e.World.Webhook = slices.ContainsFunc(s.cues, func(c cue) bool { return slices.Contains(controls, c.move) })
 	e.SkipDecoding = !s.decode
-	if s.linger {
-		e.Linger = executor.Linger
+	if s.debounce {
+		e.Debounce = executor.Debounce
 	}
 	e.Hooks = model.Hooks{Crash: r.crashes, Watch: r.watch, Do: r.step, Plan: p, Recorded: r.recorded}
 	for _, c := range s.cues {

@@ -21,9 +21,9 @@ type script struct {
 	fresh bool
 	// decode reads every record back from its bytes, which is slower.
 	decode bool
-	// linger lets decisions linger as in the real engine, which takes more turns.
-	linger bool
-	cues   []cue
+	// debounce lets decisions linger as in the real engine, which takes more turns.
+	debounce bool
+	cues     []cue
 }
 
 // cue is a move and its moment. The move picks its target only when it is
@@ -86,7 +86,7 @@ func (d dice) cues(moves []*move, count int, starts []time.Duration) (cues []cue
 
 func generate(seed uint64) script {
 	d := newDice(seed, 1)
-	s := script{shape: generateShape(newDice(seed/seedsPerShape, 2)), fresh: d.oneIn(16), decode: seed%8 == 0, linger: seed%4 == 1}
+	s := script{shape: generateShape(newDice(seed/seedsPerShape, 2)), fresh: d.oneIn(16), decode: seed%8 == 0, debounce: seed%4 == 1}
 	var starts []time.Duration
 	var at time.Duration
 	for range pick(d, 1, 1, 2, 2, 2, 3, 4) {

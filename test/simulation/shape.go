@@ -6,10 +6,10 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/goccy/go-json"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/test/scenarios/standard"

@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/opslog/opslog/cmd/internal/access"
-	"github.com/opslog/opslog/cmd/internal/audit"
-	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/cmd/internal/server/auth"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/audit"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/store"
 )
 
@@ -100,7 +100,7 @@ func Unavailable(cause func() error) http.Handler {
 }
 
 func readsAll(r *http.Request) (bool, error) {
-	if user := access.UserOf(r.Context()); user != nil {
+	if user := auth.UserOf(r.Context()); user != nil {
 		return user.Reads(r.Context(), "")
 	}
 	return true, nil
@@ -128,7 +128,7 @@ func (s *server) viewer(q *query) (any, error) {
 	return viewer, cmp.Or(err, q.err)
 }
 
-func (q *query) user() *access.User { return access.UserOf(q.request.Context()) }
+func (q *query) user() *auth.User { return auth.UserOf(q.request.Context()) }
 
 func (s *server) namespaces() ([]string, error) {
 	var namespaces []string

@@ -16,11 +16,11 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 	"sigs.k8s.io/yaml"
 
-	"github.com/opslog/opslog/cmd/internal/audit"
-	"github.com/opslog/opslog/cmd/internal/explain"
-	"github.com/opslog/opslog/cmd/internal/preview"
+	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/events/proof"
-	"github.com/opslog/opslog/events/trace"
+	"github.com/opslog/opslog/executor/audit"
+	"github.com/opslog/opslog/executor/dryrun"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/replay"
 )
 
@@ -124,7 +124,7 @@ func TestAnswersAreDescribed(t *testing.T) {
 	d := describe(t)
 	for name, answer := range map[string]any{"Status": Status{}, "Error": Error{}, "Clusters": explain.Clusters{}, "Answer": explain.Answer{},
 		"Timeline": explain.Timeline{}, "Report": explain.Report{}, "Moment": explain.Moment{},
-		"OpPlan": preview.Plan{}, "Undo": preview.Undo{}, "Sent": Sent{}, "Objects": Objects{}, "Viewer": Viewer{}, "Lanes": explain.Lanes{}, "AuditPage": audit.Page{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
+		"OpPlan": dryrun.Plan{}, "Undo": dryrun.Undo{}, "Sent": Sent{}, "Objects": Objects{}, "Viewer": Viewer{}, "Lanes": explain.Lanes{}, "AuditPage": audit.Page{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
 		for _, fault := range d.compare(name, &schema{Ref: name}, reflect.TypeOf(answer)) {
 			t.Error(fault)
 		}
@@ -141,7 +141,7 @@ const twoNamespaces = `
 `
 
 func TestRequests(t *testing.T) {
-	file, err := trace.Read([]byte(twoNamespaces))
+	file, err := dump.Read([]byte(twoNamespaces))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/audit"
-	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/executor/audit"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 // An auditor answers the auditor's routes for one class of asker.

@@ -8,8 +8,8 @@ import (
 	"iter"
 	"net/url"
 
-	"github.com/opslog/opslog/cmd/internal/audit"
-	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/executor/audit"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 // Audit returns one page of the audit trail.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 // ErrUnreachable means that no engine answered.

@@ -6,9 +6,9 @@ import (
 	"io"
 	"net/url"
 
-	"github.com/opslog/opslog/cmd/internal/explain"
-	"github.com/opslog/opslog/cmd/internal/link"
+	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/store"
 )
 

@@ -16,11 +16,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/access"
-	"github.com/opslog/opslog/cmd/internal/audit"
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/cmd/internal/kubeconfig"
+	"github.com/opslog/opslog/cmd/internal/server/auth"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/audit"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
 )
@@ -48,8 +48,8 @@ type Options struct {
 	Damaged func(error)
 	// Planner is the one that replays. The default is this release's.
 	Planner replay.Planner
-	// Notary signs and verifies the log behind Views. It is nil where there is none, as for a file.
-	Notary *audit.Notary
+	// Signer signs and verifies the log behind Views. It is nil where there is none, as for a file.
+	Signer *audit.Signer
 	// AuditSites returns the sites that audit covers. The default is this one.
 	AuditSites func() []audit.Site
 }
@@ -132,8 +132,8 @@ func (s *server) handler(routes []route, forTenants map[string]http.Handler) htt
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
-		if access.UserOf(r.Context()) == nil && !access.LoopbackHost(r.Host) {
-			writeError(w, http.StatusForbidden, access.WrongHost)
+		if auth.UserOf(r.Context()) == nil && !auth.LoopbackHost(r.Host) {
+			writeError(w, http.StatusForbidden, auth.WrongHost)
 			return
 		}
 		mux.ServeHTTP(w, r)
@@ -175,7 +175,7 @@ func (s *server) fail(w http.ResponseWriter, err error) {
 		if s.Damaged != nil {
 			s.Damaged(err)
 		}
-	case errors.Is(err, access.ErrUnchecked), errors.Is(err, errUnavailable):
+	case errors.Is(err, auth.ErrUnchecked), errors.Is(err, errUnavailable):
 		status = http.StatusServiceUnavailable
 	case errors.Is(err, audit.ErrForbidden):
 		status = http.StatusForbidden

@@ -7,7 +7,7 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
 )

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/opslog/opslog/cmd/internal/audit"
-	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/executor/audit"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/store"
 )
 

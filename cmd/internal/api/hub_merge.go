@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 func (h *hub) sites(q *query) (any, error) {

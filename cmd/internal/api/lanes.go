@@ -1,6 +1,6 @@
 package api
 
-import "github.com/opslog/opslog/cmd/internal/explain"
+import "github.com/opslog/opslog/executor/explain"
 
 func (s *server) lanes(q *query) (any, error) {
 	window := explain.Window{Since: q.point("since"), Tail: q.count("tail", 0, maxPage), Limit: q.count("limit", defaultPage, maxPage)}

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/cmd/internal/explain"
-	"github.com/opslog/opslog/cmd/internal/preview"
+	"github.com/opslog/opslog/executor/dryrun"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 func (s *server) planOp(q *query) (any, error) { return s.planNamed(q) }
@@ -32,26 +32,26 @@ func staysInNamespace(op *opsv1.OpsRequest) error {
 	return nil
 }
 
-func (s *server) planNamed(q *query, checks ...preview.Check) (any, error) {
+func (s *server) planNamed(q *query, checks ...dryrun.Check) (any, error) {
 	clock := q.clock(s)
 	if q.err != nil {
 		return nil, q.err
 	}
-	return preview.OfOp(q.request.Context(), s.Views, q.subject(), clock, checks...)
+	return dryrun.OfOp(q.request.Context(), s.Views, q.subject(), clock, checks...)
 }
 
-func (s *server) planBody(q *query, checks ...preview.Check) (any, error) {
-	body, err := io.ReadAll(io.LimitReader(q.request.Body, preview.MaxRequestBytes+1))
+func (s *server) planBody(q *query, checks ...dryrun.Check) (any, error) {
+	body, err := io.ReadAll(io.LimitReader(q.request.Body, dryrun.MaxRequestBytes+1))
 	q.check("the body", err)
 	clock, namespace := q.clock(s), q.subject().Namespace
 	if q.err != nil {
 		return nil, q.err
 	}
-	return preview.OfRequest(q.request.Context(), s.Views, namespace, body, clock, checks...)
+	return dryrun.OfRequest(q.request.Context(), s.Views, namespace, body, clock, checks...)
 }
 
 func (s *server) undo(q *query) (any, error) {
-	clock, options := q.clock(s), preview.UndoOptions{Force: q.flag("force"), Annotations: map[string]string{}}
+	clock, options := q.clock(s), dryrun.UndoOptions{Force: q.flag("force"), Annotations: map[string]string{}}
 	for _, pair := range q.values["annotation"] {
 		key, value, _ := strings.Cut(pair, "=")
 		options.Annotations[key] = value
@@ -59,29 +59,29 @@ func (s *server) undo(q *query) (any, error) {
 	if q.err != nil {
 		return nil, q.err
 	}
-	return preview.Reverse(q.request.Context(), s.Views, q.subject(), options, clock)
+	return dryrun.Reverse(q.request.Context(), s.Views, q.subject(), options, clock)
 }
 
 // PlanOp plans what is left of an unfinished op.
-func (c *Client) PlanOp(ctx context.Context, subject explain.Subject) (preview.Plan, error) {
-	return call[preview.Plan](ctx, c, "plan", c.about(subject), nil)
+func (c *Client) PlanOp(ctx context.Context, subject explain.Subject) (dryrun.Plan, error) {
+	return call[dryrun.Plan](ctx, c, "plan", c.about(subject), nil)
 }
 
 // PlanRequest plans an OpsRequest that has not been submitted.
-func (c *Client) PlanRequest(ctx context.Context, namespace string, manifest map[string]any) (preview.Plan, error) {
+func (c *Client) PlanRequest(ctx context.Context, namespace string, manifest map[string]any) (dryrun.Plan, error) {
 	body, err := json.Marshal(manifest)
 	if err != nil {
-		return preview.Plan{}, err
+		return dryrun.Plan{}, err
 	}
-	return call[preview.Plan](ctx, c, "plan", c.about(explain.Subject{Namespace: namespace}), body)
+	return call[dryrun.Plan](ctx, c, "plan", c.about(explain.Subject{Namespace: namespace}), body)
 }
 
 // Undo returns the op that would reverse another. It submits nothing.
-func (c *Client) Undo(ctx context.Context, subject explain.Subject, force bool, annotations map[string]string) (preview.Undo, error) {
+func (c *Client) Undo(ctx context.Context, subject explain.Subject, force bool, annotations map[string]string) (dryrun.Undo, error) {
 	values := c.about(subject)
 	set(values, "force", force)
 	for key, value := range annotations {
 		values.Add("annotation", key+"="+value)
 	}
-	return call[preview.Undo](ctx, c, "undo", values, nil)
+	return call[dryrun.Undo](ctx, c, "undo", values, nil)
 }

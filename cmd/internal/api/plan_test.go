@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/opslog/opslog/cmd/internal/access"
-	"github.com/opslog/opslog/events/trace"
+	"github.com/opslog/opslog/cmd/internal/server/auth"
+	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/executor/replay"
 )
 
@@ -40,7 +40,7 @@ func asTenant(t *testing.T, namespace string, handler http.Handler) http.Handler
 	if err := errors.Join(err, os.WriteFile(file, append(certificate, key...), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	listener, err := access.Listen("127.0.0.1:0", access.Options{CertFile: file, KeyFile: file, RequireLogin: true},
+	listener, err := auth.Listen("127.0.0.1:0", auth.Options{CertFile: file, KeyFile: file, RequireLogin: true},
 		&rest.Config{Host: kube.URL, ContentConfig: rest.ContentConfig{ContentType: "application/json"}})
 	if err != nil {
 		t.Fatal(err)
@@ -53,7 +53,7 @@ func TestATenantPlansOnlyInTheirNamespace(t *testing.T) {
 	restore := func(metadata, from string) string {
 		return fmt.Sprintf(`{"kind": "OpsRequest", "metadata": {%s}, "spec": {"clusterName": "copy", "type": "Restore", "restore": {"backupName": "nightly", "backupNamespace": %q}}}`, metadata, from)
 	}
-	file, err := trace.Read([]byte(twoNamespaces + restore(`"namespace": "a", "name": "fetch"`, "b")))
+	file, err := dump.Read([]byte(twoNamespaces + restore(`"namespace": "a", "name": "fetch"`, "b")))
 	if err != nil {
 		t.Fatal(err)
 	}

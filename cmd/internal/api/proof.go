@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/opslog/opslog/cmd/internal/audit"
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/executor/audit"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 var errNoLog = explain.Invalid("there is no log behind this server; ask the site's engine")
@@ -18,14 +18,14 @@ var errNoLog = explain.Invalid("there is no log behind this server; ask the site
 var verifying = make(chan struct{}, 1)
 
 func (a auditor) checkpoint(*query) (any, error) {
-	if a.Notary == nil {
+	if a.Signer == nil {
 		return nil, errNoLog
 	}
-	return a.Notary.Head(a.Views)
+	return a.Signer.Head(a.Views)
 }
 
 func (a auditor) verify(q *query) (any, error) {
-	if a.Notary == nil {
+	if a.Signer == nil {
 		return nil, errNoLog
 	}
 	visible, err := a.visible(q)
@@ -39,7 +39,7 @@ func (a auditor) verify(q *query) (any, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	report, err := a.Notary.Verify(ctx, a.Views, proof.Tidy(q.values.Get("checkpoint")))
+	report, err := a.Signer.Verify(ctx, a.Views, proof.Tidy(q.values.Get("checkpoint")))
 	// The reason why a record cannot be decoded can quote it.
 	if f := report.Fault; f != nil && f.First != 0 && visible != nil {
 		f.Problem = fmt.Sprintf("records %d to %d are not as they were signed", f.First, f.Last)
@@ -60,12 +60,12 @@ func (a auditor) log(w *download, q *query) error {
 		return err
 	case visible != nil:
 		return fmt.Errorf("the whole log holds every namespace: %w", audit.ErrForbidden)
-	case a.Notary == nil:
+	case a.Signer == nil:
 		return errNoLog
 	}
 	buffered := bufio.NewWriterSize(w, 64<<10)
 	lines, last := json.NewEncoder(buffered), logLine{End: true}
-	for raw, err := range a.Notary.Log(q.request.Context()) {
+	for raw, err := range a.Signer.Log(q.request.Context()) {
 		if errors.As(err, &last.Fault) {
 			break
 		}
@@ -80,7 +80,7 @@ func (a auditor) log(w *download, q *query) error {
 }
 
 func (a auditor) export(w *download, q *query) error {
-	if a.Notary == nil {
+	if a.Signer == nil {
 		return errNoLog
 	}
 	visible, err := a.visible(q)
@@ -88,5 +88,5 @@ func (a auditor) export(w *download, q *query) error {
 	if err := cmp.Or(err, q.err); err != nil {
 		return err
 	}
-	return a.Notary.Export(q.request.Context(), w, a.Views, export, a.Now())
+	return a.Signer.Export(q.request.Context(), w, a.Views, export, a.Now())
 }

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"net/url"
 
-	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 // Sites lists what a hub serves. An engine or a file is no hub, and lists none.

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/audit"
+	"github.com/opslog/opslog/executor/audit"
 )
 
 func TestStalledReadersHoldFewFeedsAndShutNobodyOut(t *testing.T) {
@@ -28,7 +28,7 @@ func TestStalledReadersHoldFewFeedsAndShutNobodyOut(t *testing.T) {
 			}
 		}
 	}
-	handler, allArrived := NewHandler(Options{Notary: &audit.Notary{Log: endless}}), make(chan struct{})
+	handler, allArrived := NewHandler(Options{Signer: &audit.Signer{Log: endless}}), make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if arrived.Add(1) == stalled {
 			close(allArrived)

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/cmd/internal/access"
-	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/cmd/internal/server/auth"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/store"
 )
 
@@ -35,7 +35,7 @@ func (s *server) tenantViews(r *http.Request) *store.Store {
 	if s.Views == nil {
 		return nil
 	}
-	user, known := access.UserOf(r.Context()), map[string]time.Time{}
+	user, known := auth.UserOf(r.Context()), map[string]time.Time{}
 	return s.Views.Since(func(namespace string) time.Time {
 		if _, asked := known[namespace]; !asked {
 			// Every route has checked its namespaces by now, and has reported any error.

@@ -8,20 +8,20 @@ import (
 	"os"
 	"time"
 
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/proof"
-	"github.com/opslog/opslog/events/sitelog"
 )
 
 const archiveEvery = time.Hour
 
-type visitor = func(*sitelog.Log, *proof.Keys) error
+type visitor = func(*log.Log, *proof.Keys) error
 
 // visit opens the folder's log and keys, whether or not its engine is running.
 func (f Folder) visit(ctx context.Context, logger *slog.Logger, use visitor) error {
 	return f.visitWith(ctx, f.logOptions(logger), use)
 }
 
-func (f Folder) visitWith(ctx context.Context, options sitelog.Options, use visitor) error {
+func (f Folder) visitWith(ctx context.Context, options log.Options, use visitor) error {
 	if _, err := os.Stat(f.Dir); err != nil {
 		return fmt.Errorf("no data folder: %w", err)
 	}
@@ -39,31 +39,31 @@ func (f Folder) visitWith(ctx context.Context, options sitelog.Options, use visi
 	if err := f.finished(); err != nil {
 		return err
 	}
-	log, err := sitelog.Open(ctx, options)
+	siteLog, err := log.Open(ctx, options)
 	if err != nil {
 		return err
 	}
-	defer log.Close()
-	return use(log, keys)
+	defer siteLog.Close()
+	return use(siteLog, keys)
 }
 
 // Archive moves the records from before a time into segments, and trims the stream.
-func Archive(ctx context.Context, folder Folder, before time.Time, logger *slog.Logger) (done sitelog.Archived, err error) {
-	err = folder.visit(ctx, logger, func(log *sitelog.Log, keys *proof.Keys) error {
-		if err = folder.checkArchiveShared(ctx, log); err == nil {
-			done, err = folder.archive(ctx, log, keys, before)
+func Archive(ctx context.Context, folder Folder, before time.Time, logger *slog.Logger) (done log.Archived, err error) {
+	err = folder.visit(ctx, logger, func(siteLog *log.Log, keys *proof.Keys) error {
+		if err = folder.checkArchiveShared(ctx, siteLog); err == nil {
+			done, err = folder.archive(ctx, siteLog, keys, before)
 		}
 		return err
 	})
 	return done, err
 }
 
-func (f Folder) archive(ctx context.Context, log *sitelog.Log, keys *proof.Keys, before time.Time) (sitelog.Archived, error) {
-	mirrored, err := log.Mirrored(ctx)
+func (f Folder) archive(ctx context.Context, siteLog *log.Log, keys *proof.Keys, before time.Time) (log.Archived, error) {
+	mirrored, err := siteLog.Mirrored(ctx)
 	if err != nil {
-		return sitelog.Archived{}, err
+		return log.Archived{}, err
 	}
-	return log.Archive(ctx, keys, before, mirrored)
+	return siteLog.Archive(ctx, keys, before, mirrored)
 }
 
 // keepArchived archives what has passed ArchiveAfter, in whole days so that segments are not tiny.

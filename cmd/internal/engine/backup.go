@@ -11,12 +11,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/opslog/opslog/cmd/internal/backup"
+	"github.com/opslog/opslog/events/archive/backup"
+	"github.com/opslog/opslog/events/archive/segment"
 	"github.com/opslog/opslog/events/disk"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/segment"
-	"github.com/opslog/opslog/events/sitelog"
 )
 
 // restoreBatch is how many records are held at once.
@@ -26,8 +26,8 @@ const restoreBatch = 512
 func Backup(ctx context.Context, folder Folder, w io.Writer, logger *slog.Logger) (made backup.Manifest, err error) {
 	options := folder.logOptions(logger)
 	options.ReadOnly = true
-	err = folder.visitWith(ctx, options, func(log *sitelog.Log, keys *proof.Keys) error {
-		first, last, err := log.Extent(ctx)
+	err = folder.visitWith(ctx, options, func(siteLog *log.Log, keys *proof.Keys) error {
+		first, last, err := siteLog.Extent(ctx)
 		if err != nil {
 			return err
 		}
@@ -38,7 +38,7 @@ func Backup(ctx context.Context, folder Folder, w io.Writer, logger *slog.Logger
 		if err := folder.addFiles(writer); err != nil {
 			return err
 		}
-		if _, err := log.Read(ctx, sitelog.Cursor{}, writer.Add); err != nil {
+		if _, err := siteLog.Read(ctx, log.Cursor{}, writer.Add); err != nil {
 			return err
 		}
 		made = writer.Manifest
@@ -118,14 +118,14 @@ func (f Folder) vacant(ctx context.Context, from *backup.Backup, logger *slog.Lo
 	}
 	options := f.logOptions(logger)
 	options.Existing, options.Largest = true, from.Largest
-	log, err := sitelog.Open(ctx, options)
-	if errors.Is(err, sitelog.ErrNoLog) {
+	siteLog, err := log.Open(ctx, options)
+	if errors.Is(err, log.ErrNoLog) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	return errors.Join(fmt.Errorf("the bus has a log of site %q, and a restore replaces nothing", f.Site), log.Close())
+	return errors.Join(fmt.Errorf("the bus has a log of site %q, and a restore replaces nothing", f.Site), siteLog.Close())
 }
 
 func (f Folder) restore(ctx context.Context, from *backup.Backup, logger *slog.Logger) error {
@@ -139,16 +139,16 @@ func (f Folder) restore(ctx context.Context, from *backup.Backup, logger *slog.L
 	}
 	options := f.logOptions(logger)
 	options.First, options.Largest = from.Archived+1, from.Largest
-	log, err := sitelog.Open(ctx, options)
+	siteLog, err := log.Open(ctx, options)
 	if err != nil {
 		return err
 	}
-	defer log.Close()
+	defer siteLog.Close()
 	for _, s := range from.Segments {
 		if s.Last <= from.Archived {
 			err = f.shelve(s)
 		} else {
-			err = put(ctx, log, s)
+			err = put(ctx, siteLog, s)
 		}
 		if err != nil {
 			return err
@@ -166,11 +166,11 @@ func (f Folder) shelve(s backup.Segment) error {
 	return segment.Place(f.segments(), s.Span, content)
 }
 
-func put(ctx context.Context, log *sitelog.Log, s backup.Segment) error {
+func put(ctx context.Context, siteLog *log.Log, s backup.Segment) error {
 	var records []*record.Record
 	_, err := s.Each(func(r *record.Record) (err error) {
 		if records = append(records, r); len(records) == restoreBatch || r.Seq == s.Last {
-			err, records = log.Put(ctx, slices.Clip(records)), nil
+			err, records = siteLog.Put(ctx, slices.Clip(records)), nil
 		}
 		return err
 	})

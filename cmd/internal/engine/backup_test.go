@@ -12,7 +12,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/opslog/opslog/cmd/internal/backup"
+	"github.com/opslog/opslog/events/archive/backup"
 )
 
 func backUp(t *testing.T, folder Folder) string {

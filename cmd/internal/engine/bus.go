@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/opslog/opslog/events/disk"
-	"github.com/opslog/opslog/events/sitelog"
+	"github.com/opslog/opslog/events/log"
 )
 
 // archiveMarkPrefix begins the name of an empty file in the archive. An engine
@@ -53,13 +53,13 @@ func (f Folder) seesArchive(mark string) bool {
 	return err == nil
 }
 
-func (f Folder) otherArchive(active sitelog.Holder) error {
+func (f Folder) otherArchive(active log.Holder) error {
 	return fmt.Errorf("the engine %s archives to another folder than %s; give every engine one shared folder as --archive",
 		active.Name, f.segments())
 }
 
 // checkArchiveShared fails unless the engines at work on an external bus will find what is archived here.
-func (f Folder) checkArchiveShared(ctx context.Context, log *sitelog.Log) error {
+func (f Folder) checkArchiveShared(ctx context.Context, log *log.Log) error {
 	if f.Bus == "" {
 		return nil
 	}

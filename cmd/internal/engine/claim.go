@@ -15,8 +15,8 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/opslog/opslog/cmd/internal/admission"
 	"github.com/opslog/opslog/cmd/internal/kubelease"
+	"github.com/opslog/opslog/cmd/internal/server/admission"
 	"github.com/opslog/opslog/events/record"
 )
 

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/opslog/opslog/deploy"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/executor/kube"
 )
 
@@ -50,7 +50,7 @@ func installCRD(ctx context.Context, crds dynamic.ResourceInterface, file string
 	}
 	existing, err := crds.Get(ctx, crd.GetName(), metav1.GetOptions{})
 	switch {
-	case err == nil && project.SpecWriter(existing.GetManagedFields()) != kube.Manager:
+	case err == nil && convert.SpecWriter(existing.GetManagedFields()) != kube.Manager:
 		logger.Info("leaving a CRD that opslog did not install", "name", crd.GetName())
 		return nil
 	case err != nil && !apierrors.IsNotFound(err):

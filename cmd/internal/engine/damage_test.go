@@ -11,16 +11,16 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 )
 
 // longLog returns a folder whose stream fills several blocks, all but the last compressed.
 func longLog(t *testing.T) (Folder, []*record.Record) {
 	folder := golden(t)
-	log := must(folder.openLog(t.Context(), nil))
+	siteLog := must(folder.openLog(t.Context(), nil))
 	ignore := func([]*record.Record) error { return nil }
-	appender := must(log.Appender(t.Context(), must(log.Read(t.Context(), sitelog.Cursor{}, ignore)), record.Epoch{}, ignore))
+	appender := must(siteLog.Appender(t.Context(), must(siteLog.Read(t.Context(), log.Cursor{}, ignore)), record.Epoch{}, ignore))
 	random, noise := rand.NewChaCha8([32]byte{}), make([]byte, 6<<10)
 	var records []*record.Record
 	for range 450 {
@@ -32,7 +32,7 @@ func longLog(t *testing.T) (Folder, []*record.Record) {
 	}
 	must(appender.Append(t.Context(), records...))
 	check(t, appender.Close())
-	check(t, log.Close())
+	check(t, siteLog.Close())
 	return folder, recordsOf(t, folder)
 }
 
@@ -93,8 +93,8 @@ func TestDamageCostsOnlyItsBlock(t *testing.T) {
 			}
 
 			// An engine meets the damage before anyone runs recover.
-			if log, err := folder.openLog(ctx, nil); err == nil {
-				check(t, log.Close())
+			if siteLog, err := folder.openLog(ctx, nil); err == nil {
+				check(t, siteLog.Close())
 			}
 			done := must(Recover(ctx, folder, true, nil))
 			loose, _ := os.ReadFile(filepath.Join(done.Aside, looseFile))
@@ -119,7 +119,7 @@ func TestReadingLeavesTheLogAsItIs(t *testing.T) {
 	ctx, folder := t.Context(), golden(t)
 	check(t, os.Remove(filepath.Join(folder.Dir, lockFile)))
 	check(t, os.Remove(streamFile(folder, "msgs/index.db")))
-	before, log := stateOf(t, folder.Dir), filesOf(t, folder.logDir())
+	before, siteLog := stateOf(t, folder.Dir), filesOf(t, folder.logDir())
 	if report := must(Verify(ctx, folder, must(folder.readSigningKeys()), "")); report.Records != goldenRecords {
 		t.Errorf("%+v", report)
 	}
@@ -130,7 +130,7 @@ func TestReadingLeavesTheLogAsItIs(t *testing.T) {
 	must(Rebuild(ctx, folder, nil))
 	_, err := Recover(ctx, folder, false, nil)
 	wantError(t, err, "the log is sound")
-	if !maps.Equal(log, filesOf(t, folder.logDir())) {
+	if !maps.Equal(siteLog, filesOf(t, folder.logDir())) {
 		t.Error("the log's files have changed")
 	}
 }

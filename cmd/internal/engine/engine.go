@@ -11,15 +11,15 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/opslog/opslog/cmd/internal/access"
-	"github.com/opslog/opslog/cmd/internal/admission"
-	"github.com/opslog/opslog/cmd/internal/audit"
 	"github.com/opslog/opslog/cmd/internal/kubeconfig"
-	"github.com/opslog/opslog/cmd/internal/metrics"
 	"github.com/opslog/opslog/cmd/internal/release"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/cmd/internal/server/admission"
+	"github.com/opslog/opslog/cmd/internal/server/auth"
+	"github.com/opslog/opslog/cmd/internal/server/metrics"
+	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
+	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/kube"
 )
 
@@ -29,7 +29,7 @@ type Options struct {
 	Mode          record.Mode
 	Listen        string
 	MetricsListen string
-	Access        access.Options
+	Access        auth.Options
 	Kube          *rest.Config
 	InstallCRDs   bool
 	Namespaces    []string
@@ -54,13 +54,13 @@ type Options struct {
 // engine holds what outlives a term.
 type engine struct {
 	Options
-	epoch   record.Epoch
-	log     *sitelog.Log
-	vault   *project.Vault
-	front   *front
-	metrics *metrics.Metrics
-	notary  *audit.Notary
-	rival   rival
+	epoch     record.Epoch
+	log       *log.Log
+	converter *convert.Converter
+	front     *front
+	metrics   *metrics.Metrics
+	notary    *audit.Signer
+	rival     rival
 	// kubernetes lets a command check that it asks the engine of the cluster that it means.
 	kubernetes kubeconfig.Identity
 
@@ -133,13 +133,13 @@ func (e *engine) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	e.vault, e.epoch.DigestKeyID = project.NewVault(key), digestKeyID(key)
+	e.converter, e.epoch.DigestKeyID = convert.New(key), digestKeyID(key)
 	if e.Webhook.Listen != "" {
 		modeIn, err := e.modeIn()
 		if err != nil {
 			return err
 		}
-		stop, err := admission.Serve(ctx, e.Webhook, modeIn, e.vault, e.Logger)
+		stop, err := admission.Serve(ctx, e.Webhook, modeIn, e.converter, e.Logger)
 		if err != nil {
 			return err
 		}
@@ -158,7 +158,7 @@ func (e *engine) run(ctx context.Context) error {
 		return err
 	}
 	e.metrics.WatchLog(e.log.Extent)
-	e.notary = &audit.Notary{Keys: keys, Log: audit.Stored(e.log)}
+	e.notary = &audit.Signer{Keys: keys, Log: audit.Stored(e.log)}
 
 	if stop, err := e.log.Share(); err != nil {
 		e.Logger.Warn("opslog archive and opslog backup will need this engine stopped", "error", err)

@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/executor/kube"
 	"github.com/opslog/opslog/store"
@@ -22,7 +22,7 @@ var errSteppedDown = errors.New("stepping down")
 // newActor returns an actor that does nothing without the leases. The log's fence
 // cannot stop a step that was recorded before this process was paused or displaced.
 func (t *term) newActor() (executor.Actor, error) {
-	actor, err := kube.New(t.guardedConfig(t.mayAct), t.vault)
+	actor, err := kube.New(t.guardedConfig(t.mayAct), t.converter)
 	return guardedActor{actor, t}, err
 }
 
@@ -95,7 +95,7 @@ func (t *term) keepWatch(ctx context.Context) {
 			t.end(t.appender.Err())
 		case <-ticks:
 		}
-		if err := t.lease.Held(); errors.Is(err, sitelog.ErrFenced) {
+		if err := t.lease.Held(); errors.Is(err, log.ErrFenced) {
 			t.end(err)
 		}
 		// Informers keep without bound what they cannot hand on. The next term lists afresh.

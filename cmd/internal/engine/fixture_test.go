@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/store"
 )
 
@@ -31,10 +31,10 @@ func TestDataFolderOfFormat1IsReadWholeAndContinued(t *testing.T) {
 	folder := Folder{Dir: t.TempDir(), Site: "default"}
 	check(os.CopyFS(folder.Dir, archive))
 
-	log, err := folder.openLog(t.Context(), nil)
+	siteLog, err := folder.openLog(t.Context(), nil)
 	check(err)
-	defer log.Close()
-	end, err := folder.rebuildViews(t.Context(), log, store.Open)
+	defer siteLog.Close()
+	end, err := folder.rebuildViews(t.Context(), siteLog, store.Open)
 	check(err)
 	views, err := store.Open(folder.views())
 	check(err)
@@ -42,7 +42,7 @@ func TestDataFolderOfFormat1IsReadWholeAndContinued(t *testing.T) {
 	if end.Seq != records || end.Hash != head {
 		t.Errorf("the log ends at record %d with hash %s", end.Seq, end.Hash)
 	}
-	_, err = log.Read(t.Context(), sitelog.Cursor{}, func(batch []*record.Record) error {
+	_, err = siteLog.Read(t.Context(), log.Cursor{}, func(batch []*record.Record) error {
 		for _, r := range batch {
 			strict := json.NewDecoder(bytes.NewReader(r.Raw))
 			strict.DisallowUnknownFields()
@@ -67,13 +67,13 @@ func TestDataFolderOfFormat1IsReadWholeAndContinued(t *testing.T) {
 			t.Errorf("the view has %d pods", len(pods))
 		}
 		// Were a digest to change, an upgrade would roll every pod that has a secret.
-		if digest := project.NewVault(key).Digest("fixture-password"); !bytes.Contains(v.Cluster().Manifest, []byte(digest)) {
+		if digest := convert.New(key).Digest("fixture-password"); !bytes.Contains(v.Cluster().Manifest, []byte(digest)) {
 			t.Errorf("the password now digests to %s, which the Cluster lacks: %s", digest, v.Cluster().Manifest)
 		}
 		return nil
 	}))
 
-	appender, err := log.Appender(t.Context(), end, record.Epoch{Mode: record.ModeStandalone}, func([]*record.Record) error { return nil })
+	appender, err := siteLog.Appender(t.Context(), end, record.Epoch{Mode: record.ModeStandalone}, func([]*record.Record) error { return nil })
 	check(err)
 	check(appender.Close())
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/opslog/opslog/events/disk"
-	"github.com/opslog/opslog/events/sitelog"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/store"
 )
 
@@ -47,7 +47,7 @@ func (f Folder) views() string { return filepath.Join(f.Dir, "views") }
 
 // lock keeps every other process out of the folder. The system releases it when ours ends, however it ends.
 func (f Folder) lock() (unlock func(), err error) {
-	if err := sitelog.ValidateSite(f.Site); err != nil {
+	if err := log.ValidateSite(f.Site); err != nil {
 		return nil, err
 	}
 	if err := f.makePrivate(); err != nil {
@@ -68,7 +68,7 @@ func (f Folder) lockExisting() (unlock func(), err error) {
 	}
 	signs := []string{f.views(), f.segments(), filepath.Join(f.logDir(), "jetstream"), filepath.Join(f.Dir, digestKeyFile)}
 	if f.Bus == "" && !slices.ContainsFunc(signs, exists) {
-		return nil, fmt.Errorf("%w in %s", sitelog.ErrNoLog, f.Dir)
+		return nil, fmt.Errorf("%w in %s", log.ErrNoLog, f.Dir)
 	}
 	return f.lock()
 }
@@ -104,28 +104,28 @@ func (f Folder) makePrivate() error {
 }
 
 // readLog opens the log without changing it. A server that starts on damaged files would cut them short.
-func (f Folder) readLog(ctx context.Context, logger *slog.Logger) (*sitelog.Log, error) {
+func (f Folder) readLog(ctx context.Context, logger *slog.Logger) (*log.Log, error) {
 	if err := f.finished(); err != nil {
 		return nil, err
 	}
 	options := f.logOptions(logger)
 	options.ReadOnly = true
-	return sitelog.Open(ctx, options)
+	return log.Open(ctx, options)
 }
 
 // openLog opens the log for an engine, and creates it if there is none.
-func (f Folder) openLog(ctx context.Context, logger *slog.Logger) (*sitelog.Log, error) {
+func (f Folder) openLog(ctx context.Context, logger *slog.Logger) (*log.Log, error) {
 	if err := f.finished(); err != nil {
 		return nil, err
 	}
 	options := f.logOptions(logger)
-	options.Largest = sitelog.MaxRecord
-	return sitelog.Open(ctx, options)
+	options.Largest = log.MaxRecord
+	return log.Open(ctx, options)
 }
 
-func (f Folder) logOptions(logger *slog.Logger) sitelog.Options {
+func (f Folder) logOptions(logger *slog.Logger) log.Options {
 	room := func() error { return store.CheckRoom(f.Dir) }
-	options := sitelog.Options{Site: f.Site, Dir: f.logDir(), URL: f.Bus, Archive: f.segments(), Room: room, Logger: logger}
+	options := log.Options{Site: f.Site, Dir: f.logDir(), URL: f.Bus, Archive: f.segments(), Room: room, Logger: logger}
 	if f.Hub != nil {
 		options.Leaf = f.Hub.Leaf
 	}

@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/opslog/opslog/events/sitelog"
+	"github.com/opslog/opslog/events/log"
 )
 
 func TestAMistypedFolderIsLeftAlone(t *testing.T) {
@@ -16,7 +16,7 @@ func TestAMistypedFolderIsLeftAlone(t *testing.T) {
 	}
 	_, rebuilding := Rebuild(t.Context(), folder, logger)
 	_, recovering := Recover(t.Context(), folder, false, logger)
-	if !errors.Is(rebuilding, sitelog.ErrNoLog) || !errors.Is(recovering, sitelog.ErrNoLog) {
+	if !errors.Is(rebuilding, log.ErrNoLog) || !errors.Is(recovering, log.ErrNoLog) {
 		t.Errorf("rebuild gives %v, and recover %v", rebuilding, recovering)
 	}
 	entries, _ := os.ReadDir(folder.Dir)

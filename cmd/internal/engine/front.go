@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/access"
 	"github.com/opslog/opslog/cmd/internal/api"
-	"github.com/opslog/opslog/cmd/internal/web"
+	"github.com/opslog/opslog/cmd/internal/server/auth"
+	"github.com/opslog/opslog/cmd/internal/server/web"
 )
 
 // front is the HTTP server. It keeps its port while the views behind it are replaced.
@@ -25,7 +25,7 @@ type front struct {
 }
 
 func listen(options Options) (*front, error) {
-	listener, err := access.Listen(options.Listen, options.Access, options.Kube)
+	listener, err := auth.Listen(options.Listen, options.Access, options.Kube)
 	if err != nil {
 		return nil, fmt.Errorf("--listen %s: %w", options.Listen, err)
 	}

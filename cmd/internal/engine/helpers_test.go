@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 )
 
 const goldenRecords = 95
@@ -49,10 +49,10 @@ func golden(t *testing.T) Folder {
 
 func recordsOf(t *testing.T, folder Folder) (all []*record.Record) {
 	t.Helper()
-	log, err := folder.openLog(t.Context(), nil)
+	siteLog, err := folder.openLog(t.Context(), nil)
 	check(t, err)
-	defer log.Close()
-	_, err = log.Read(t.Context(), sitelog.Cursor{}, func(batch []*record.Record) error {
+	defer siteLog.Close()
+	_, err = siteLog.Read(t.Context(), log.Cursor{}, func(batch []*record.Record) error {
 		all = append(all, batch...)
 		return nil
 	})

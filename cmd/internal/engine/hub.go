@@ -9,11 +9,11 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/opslog/opslog/cmd/internal/link"
-	"github.com/opslog/opslog/cmd/internal/uplink"
+	"github.com/opslog/opslog/cmd/internal/fleet/uplink"
+	"github.com/opslog/opslog/events/link"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 )
 
 // Hub is the engine's link to a hub.
@@ -30,16 +30,16 @@ func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
 		return func() {}, nil
 	}
 	config := t.guardedConfig(t.mayAct)
-	config.Timeout = link.Patience
+	config.Timeout = link.Timeout
 	kube, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
 	u := &uplink.Uplink{
-		Site: t.Site, Epoch: t.epoch, Log: t.log, Views: t.store, Notary: t.notary, Active: t.lease.Held, Logger: t.Logger,
+		Site: t.Site, Epoch: t.epoch, Log: t.log, Views: t.store, Signer: t.notary, Active: t.lease.Held, Logger: t.Logger,
 		Inbox: &uplink.Inbox{
 			Site: t.Site, Mode: t.mode(), Senders: t.Hub.Senders, Namespaces: t.Namespaces,
-			Views: t.store, Append: t.appender.Append, Kube: kube, Vault: t.vault, Logger: t.Logger,
+			Views: t.store, Append: t.appender.Append, Kube: kube, Converter: t.converter, Logger: t.Logger,
 		},
 	}
 	// One that has yielded to KubeBlocks writes nothing.
@@ -61,5 +61,5 @@ func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
 
 // LeaveHub lets a log be trimmed that a hub will no longer mirror.
 func LeaveHub(ctx context.Context, folder Folder, logger *slog.Logger) error {
-	return folder.visit(ctx, logger, func(log *sitelog.Log, _ *proof.Keys) error { return log.Unmirror(ctx) })
+	return folder.visit(ctx, logger, func(log *log.Log, _ *proof.Keys) error { return log.Unmirror(ctx) })
 }

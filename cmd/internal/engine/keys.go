@@ -14,9 +14,9 @@ import (
 	"slices"
 
 	"github.com/opslog/opslog/events/disk"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/store"
 )
 
@@ -83,10 +83,10 @@ var errSigned = errors.New("the log is signed")
 
 // logInUse reports whether the log has a record, and a checkpoint. One that cannot be read through is taken to have both.
 func (f Folder) logInUse(ctx context.Context) (written, signed bool, err error) {
-	log, err := f.readLog(ctx, nil)
+	siteLog, err := f.readLog(ctx, nil)
 	if err == nil {
-		defer log.Close()
-		_, err = log.Read(ctx, sitelog.Cursor{}, func(records []*record.Record) error {
+		defer siteLog.Close()
+		_, err = siteLog.Read(ctx, log.Cursor{}, func(records []*record.Record) error {
 			written = true
 			if slices.ContainsFunc(records, func(r *record.Record) bool { return r.Checkpoint != nil }) {
 				return errSigned
@@ -95,9 +95,9 @@ func (f Folder) logInUse(ctx context.Context) (written, signed bool, err error) 
 		})
 	}
 	switch {
-	case errors.Is(err, errSigned), errors.Is(err, sitelog.ErrBroken):
+	case errors.Is(err, errSigned), errors.Is(err, log.ErrBroken):
 		return true, true, nil
-	case errors.Is(err, sitelog.ErrNoLog):
+	case errors.Is(err, log.ErrNoLog):
 		return false, false, nil
 	}
 	return written, false, err

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
-	"github.com/opslog/opslog/cmd/internal/stock"
+	"github.com/opslog/opslog/cmd/internal/kubeblocks"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -33,17 +33,17 @@ func (t *term) watchRelease(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	schema := &stock.SchemaCheck{Client: client}
+	schema := &kubeblocks.SchemaCheck{Client: client}
 	check := func(ctx context.Context) error {
 		err := cmp.Or(t.rival.checkRelease(), schema.Run(ctx))
-		if errors.Is(err, stock.ErrUnknownRelease) {
+		if errors.Is(err, kubeblocks.ErrUnknownRelease) {
 			return fmt.Errorf("operate mode cannot run: %w; use --mode observe, with KubeBlocks' ops controller on", err)
 		}
 		return err
 	}
 	unanswered := wait.PollUntilContextTimeout(ctx, publishPeriod, establishTimeout, true, func(ctx context.Context) (bool, error) {
 		err = check(ctx)
-		return err == nil || errors.Is(err, stock.ErrUnknownRelease), nil
+		return err == nil || errors.Is(err, kubeblocks.ErrUnknownRelease), nil
 	})
 	if unanswered != nil {
 		return fmt.Errorf("cannot tell which release of KubeBlocks is installed: %w", cmp.Or(err, unanswered))
@@ -52,7 +52,7 @@ func (t *term) watchRelease(ctx context.Context) error {
 		return err
 	}
 	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := check(ctx); errors.Is(err, stock.ErrUnknownRelease) {
+		if err := check(ctx); errors.Is(err, kubeblocks.ErrUnknownRelease) {
 			t.closeQueues()
 			t.end(err)
 		}

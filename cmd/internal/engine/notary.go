@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/opslog/opslog/cmd/internal/audit"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/proof"
-	"github.com/opslog/opslog/events/sitelog"
+	"github.com/opslog/opslog/executor/audit"
 )
 
 // KeyFile is where the site's signing keys are, unless --signing-key names another file.
@@ -51,21 +51,21 @@ func Verify(ctx context.Context, folder Folder, keys *proof.Keys, earlier string
 		return proof.Report{}, err
 	}
 	defer unlock()
-	log, err := folder.readLog(ctx, nil)
-	if errors.Is(err, sitelog.ErrNoLog) {
+	siteLog, err := folder.readLog(ctx, nil)
+	if errors.Is(err, log.ErrNoLog) {
 		return proof.Report{}, fmt.Errorf("%s holds no log: %w", folder.Dir, err)
 	}
-	if errors.Is(err, sitelog.ErrBroken) {
+	if errors.Is(err, log.ErrBroken) {
 		return proof.Report{Keys: keys.Public(), Fault: proof.Faultf(0, "%s", err)}, nil
 	}
 	if err != nil {
 		return proof.Report{}, err
 	}
-	defer log.Close()
-	report, err := proof.Verify(audit.Stored(log)(ctx), keys, proof.Held{Earlier: earlier})
+	defer siteLog.Close()
+	report, err := proof.Verify(audit.Stored(siteLog)(ctx), keys, proof.Held{Earlier: earlier})
 	// Damage matters more than a fault that names no record, such as that nothing is signed yet.
-	if err == nil && log.Fault() != nil && (report.Fault == nil || report.Fault.First == 0) {
-		report.Fault = proof.Faultf(0, "%s", log.Fault())
+	if err == nil && siteLog.Fault() != nil && (report.Fault == nil || report.Fault.First == 0) {
+		report.Fault = proof.Faultf(0, "%s", siteLog.Fault())
 	}
 	return report, err
 }

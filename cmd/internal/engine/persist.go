@@ -12,9 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/opslog/opslog/cmd/internal/api"
-	"github.com/opslog/opslog/cmd/internal/stock"
+	"github.com/opslog/opslog/cmd/internal/kubeblocks"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/store"
 )
 
@@ -43,15 +43,15 @@ func (e *engine) runTerms(ctx context.Context) error {
 		}
 		broken := damage(err)
 		switch {
-		case ctx.Err() != nil, errors.Is(err, record.ErrNewerFormat), errors.Is(err, sitelog.ErrOtherSite), errors.Is(err, sitelog.ErrNotArchived):
+		case ctx.Err() != nil, errors.Is(err, record.ErrNewerFormat), errors.Is(err, log.ErrOtherSite), errors.Is(err, log.ErrNotArchived):
 			return err
-		case displaced(err), errors.Is(err, stock.ErrUnknownRelease):
+		case displaced(err), errors.Is(err, kubeblocks.ErrUnknownRelease):
 			return err
 		case errors.Is(err, store.ErrDamaged), errors.Is(err, store.ErrOnlyCopy):
 			return err
 		case errors.Is(err, errModeChanged):
 			continue
-		case errors.Is(err, sitelog.ErrFenced):
+		case errors.Is(err, log.ErrFenced):
 			e.Logger.Warn("no longer the active engine", "cause", err)
 			continue
 		case broken && (!e.log.Replicated() || e.doubts == maxDoubts):
@@ -76,13 +76,13 @@ func passing(err error) bool {
 	if errors.Is(err, store.ErrUnavailable) {
 		return !errors.Is(err, fs.ErrPermission)
 	}
-	return sitelog.Unavailable(err) || errors.Is(err, errSteppedDown) ||
+	return log.Unavailable(err) || errors.Is(err, errSteppedDown) ||
 		apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsTimeout(err)
 }
 
 func advise(err error) error {
 	// An archive that is elsewhere needs no recovery.
-	if errors.Is(err, sitelog.ErrBroken) && !errors.Is(err, sitelog.ErrNotArchived) {
+	if errors.Is(err, log.ErrBroken) && !errors.Is(err, log.ErrNotArchived) {
 		return fmt.Errorf("%w\n\"opslog recover\" sets it aside and starts a new one", err)
 	}
 	return err
@@ -93,7 +93,7 @@ func (e *engine) await(ctx context.Context, try func() error) error {
 	for said := ""; ; {
 		err := store.CheckRoom(e.Dir)
 		if err == nil {
-			if err = try(); !sitelog.Unavailable(err) {
+			if err = try(); !log.Unavailable(err) {
 				return advise(err)
 			}
 		}

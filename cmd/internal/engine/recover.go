@@ -11,8 +11,8 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 )
 
 // Recovered is what Recover did.
@@ -40,11 +40,11 @@ func Recover(ctx context.Context, folder Folder, force bool, logger *slog.Logger
 	options := folder.logOptions(logger)
 	options.ReadOnly, options.LeaderOnly = true, true
 	// old stays nil if there is not even a stream to open.
-	old, unopened := sitelog.Open(ctx, options)
+	old, unopened := log.Open(ctx, options)
 	switch {
 	case unopened == nil:
 		defer old.Close()
-	case !errors.Is(unopened, sitelog.ErrBroken) && !errors.Is(unopened, sitelog.ErrNoLog):
+	case !errors.Is(unopened, log.ErrBroken) && !errors.Is(unopened, log.ErrNoLog):
 		return Recovered{}, unopened
 	}
 	if old != nil && folder.Bus != "" {
@@ -92,19 +92,19 @@ func Recover(ctx context.Context, folder Folder, force bool, logger *slog.Logger
 }
 
 // movedOn reports whether log has records that an earlier attempt did not see, since another engine wrote them.
-func movedOn(ctx context.Context, log *sitelog.Log, saved *record.Break) (bool, error) {
-	_, last, err := log.Extent(ctx)
+func movedOn(ctx context.Context, siteLog *log.Log, saved *record.Break) (bool, error) {
+	_, last, err := siteLog.Extent(ctx)
 	if err != nil || last > saved.Head {
 		return true, err
 	}
-	raw, _ := log.Loose(ctx, last)
+	raw, _ := siteLog.Loose(ctx, last)
 	head, err := record.Decode(raw)
 	return err == nil && saved.Log != "" && head.Log != saved.Log, nil
 }
 
 // takeIdleLease fails if an engine is at work on the log.
-func takeIdleLease(ctx context.Context, log *sitelog.Log) (*sitelog.Lease, error) {
-	candidate := log.Candidate(sitelog.Holder{Name: "opslog recover", Patience: DefaultFailoverAfter})
+func takeIdleLease(ctx context.Context, siteLog *log.Log) (*log.Lease, error) {
+	candidate := siteLog.Candidate(log.Holder{Name: "opslog recover", Patience: DefaultFailoverAfter})
 	for ticks := time.Tick(followTick); ; <-ticks {
 		if lease, err := candidate.Try(ctx); lease != nil || err != nil {
 			return lease, err
@@ -116,7 +116,7 @@ func takeIdleLease(ctx context.Context, log *sitelog.Log) (*sitelog.Lease, error
 }
 
 // replaceLog skips whatever an earlier attempt has done.
-func (f Folder) replaceLog(ctx context.Context, old *sitelog.Log, work *unfinished, logger *slog.Logger) error {
+func (f Folder) replaceLog(ctx context.Context, old *log.Log, work *unfinished, logger *slog.Logger) error {
 	if old != nil {
 		release := old.Close
 		if f.Bus != "" {
@@ -138,12 +138,12 @@ func (f Folder) replaceLog(ctx context.Context, old *sitelog.Log, work *unfinish
 			return err
 		}
 	}
-	log, err := sitelog.Open(ctx, f.logOptions(logger))
+	siteLog, err := log.Open(ctx, f.logOptions(logger))
 	if err != nil {
 		return err
 	}
-	defer log.Close()
-	appender, err := log.Appender(ctx, sitelog.Cursor{}, *work.Epoch, func([]*record.Record) error { return nil })
+	defer siteLog.Close()
+	appender, err := siteLog.Appender(ctx, log.Cursor{}, *work.Epoch, func([]*record.Record) error { return nil })
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 )
 
 func TestRecoverSavesWhatEitherCopyHas(t *testing.T) {
@@ -71,7 +71,7 @@ func TestRecoverLeavesASoundLogAlone(t *testing.T) {
 	must(Archive(t.Context(), folder, time.Now(), nil))
 	elsewhere := folder
 	elsewhere.Archive = t.TempDir()
-	if _, err = Recover(t.Context(), elsewhere, false, nil); !errors.Is(err, sitelog.ErrNotArchived) {
+	if _, err = Recover(t.Context(), elsewhere, false, nil); !errors.Is(err, log.ErrNotArchived) {
 		t.Errorf("with the wrong --archive: %v", err)
 	}
 	if got := recordsOf(t, folder); len(got) != goldenRecords {
@@ -86,9 +86,9 @@ func TestRecoverOnAnExternalBus(t *testing.T) {
 	defer conn.Close()
 	must(conn.Request("ops.default.stray", []byte("no record"), time.Minute))
 
-	log := must(folder.openLog(t.Context(), nil))
-	defer log.Close()
-	lease := must(log.Candidate(sitelog.Holder{Name: "engine-0", Patience: 10 * time.Second}).Try(t.Context()))
+	siteLog := must(folder.openLog(t.Context(), nil))
+	defer siteLog.Close()
+	lease := must(siteLog.Candidate(log.Holder{Name: "engine-0", Patience: 10 * time.Second}).Try(t.Context()))
 	_, err := Recover(t.Context(), folder, false, nil)
 	wantError(t, err, "engine-0 is at work")
 	lease.Release(t.Context())
@@ -102,10 +102,10 @@ func TestRecoverOnAnExternalBus(t *testing.T) {
 func TestNewerLogIsLeftUntouched(t *testing.T) {
 	ctx, folder := t.Context(), golden(t)
 	must(Rebuild(ctx, folder, nil))
-	log := must(folder.openLog(ctx, nil))
+	siteLog := must(folder.openLog(ctx, nil))
 	newer := []byte(`{"format":2,"seq":96}`)
-	check(t, log.Put(ctx, []*record.Record{{Site: folder.Site, Seq: goldenRecords + 1, Type: record.TypeEpoch, Raw: newer, Hash: record.Hash(newer)}}))
-	check(t, log.Close())
+	check(t, siteLog.Put(ctx, []*record.Record{{Site: folder.Site, Seq: goldenRecords + 1, Type: record.TypeEpoch, Raw: newer, Hash: record.Hash(newer)}}))
+	check(t, siteLog.Close())
 	before := filesOf(t, folder.Dir)
 	for name, try := range map[string]func() (any, error){
 		"run":     func() (any, error) { return folder.openLog(ctx, nil) },
@@ -123,11 +123,11 @@ func TestNewerLogIsLeftUntouched(t *testing.T) {
 func TestAResumedRecoverSavesWhatWasAppendedMeanwhile(t *testing.T) {
 	ctx, folder := t.Context(), Folder{Dir: t.TempDir(), Site: "default", Bus: externalBus(t)}
 	must(Restore(ctx, folder, backUp(t, golden(t)), nil))
-	log := must(folder.openLog(ctx, nil))
-	defer log.Close()
-	check(t, folder.begin(*must(folder.salvage(ctx, log, nil, true))))
+	siteLog := must(folder.openLog(ctx, nil))
+	defer siteLog.Close()
+	check(t, folder.begin(*must(folder.salvage(ctx, siteLog, nil, true))))
 	ignore := func([]*record.Record) error { return nil }
-	check(t, must(log.Appender(ctx, must(log.Read(ctx, sitelog.Cursor{}, ignore)), record.Epoch{}, ignore)).Close())
+	check(t, must(siteLog.Appender(ctx, must(siteLog.Read(ctx, log.Cursor{}, ignore)), record.Epoch{}, ignore)).Close())
 
 	if done := must(Recover(ctx, folder, true, nil)); done.Head != goldenRecords+1 || done.Salvaged != goldenRecords+1 {
 		t.Errorf("%+v, want all %d records saved", done, goldenRecords+1)

@@ -15,8 +15,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 )
 
 func threeServers(t *testing.T) (servers []*server.Server, urls string) {
@@ -30,7 +30,7 @@ func threeServers(t *testing.T) (servers []*server.Server, urls string) {
 	for i, route := range all {
 		s := must(server.NewServer(&server.Options{
 			ServerName: fmt.Sprint("n", i), Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true,
-			MaxPayload: sitelog.MaxPayload,
+			MaxPayload: log.MaxPayload,
 			Routes:     all, Cluster: server.ClusterOpts{Name: "site", Host: "127.0.0.1", Port: must(net.LookupPort("tcp", route.Port()))},
 		}))
 		s.Start()
@@ -55,8 +55,8 @@ func TestRecoverSparesSoundReplicas(t *testing.T) {
 	must(Restore(ctx, folder, backUp(t, golden(t)), nil))
 	options := folder.logOptions(nil)
 	options.LeaderOnly = true
-	log := must(sitelog.Open(ctx, options))
-	defer log.Close()
+	siteLog := must(log.Open(ctx, options))
+	defer siteLog.Close()
 	const account, stream = server.DEFAULT_GLOBAL_ACCOUNT, "OPSLOG_default"
 	conn := must(nats.Connect(urls))
 	defer conn.Close()
@@ -66,7 +66,7 @@ func TestRecoverSparesSoundReplicas(t *testing.T) {
 	leader := servers[slices.IndexFunc(servers, func(s *server.Server) bool { return s.JetStreamIsStreamLeader(account, stream) })]
 	block := filepath.Join(leader.StoreDir(), account, "streams", stream, "msgs", "1.blk")
 	// The server answers from memory until the block has gone unread for 10 s.
-	for err := error(nil); !damage(err); _, err = log.Read(ctx, sitelog.Cursor{}, func([]*record.Record) error { return nil }) {
+	for err := error(nil); !damage(err); _, err = siteLog.Read(ctx, log.Cursor{}, func([]*record.Record) error { return nil }) {
 		time.Sleep(12 * time.Second)
 		check(t, os.WriteFile(block, bytes.Replace(must(os.ReadFile(block)), []byte(`"seq":40,`), []byte(`"seq":41,`), 1), 0o600))
 	}

@@ -12,11 +12,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/opslog/opslog/cmd/internal/backup"
 	"github.com/opslog/opslog/cmd/internal/release"
+	"github.com/opslog/opslog/events/archive/backup"
 	"github.com/opslog/opslog/events/disk"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/store"
 )
 
@@ -30,18 +30,18 @@ var errNoChain = errors.New("not even the first record is left")
 
 // remains are the two copies of a damaged log. Either may be nil.
 type remains struct {
-	log   *sitelog.Log
+	log   *log.Log
 	views *store.Store
 	// first and last bound the stream, and folded is where the views end.
 	first, last uint64
-	folded      sitelog.Cursor
+	folded      log.Cursor
 	// force gives up what the bus counts and does not deliver.
 	force bool
 }
 
 // salvage saves what it can of the log in a new folder, and changes nothing else.
-func (f Folder) salvage(ctx context.Context, log *sitelog.Log, problem error, force bool) (_ *unfinished, err error) {
-	r := remains{log: log, first: 1, force: force}
+func (f Folder) salvage(ctx context.Context, siteLog *log.Log, problem error, force bool) (_ *unfinished, err error) {
+	r := remains{log: siteLog, first: 1, force: force}
 	// Views that are damaged are merely no help. Those that are out of reach may be the only copy.
 	if r.views, err = store.OpenToSalvage(f.views()); err == nil {
 		defer r.views.Close()
@@ -50,21 +50,21 @@ func (f Folder) salvage(ctx context.Context, log *sitelog.Log, problem error, fo
 	if errors.Is(err, store.ErrUnavailable) {
 		return nil, err
 	}
-	if log != nil {
-		if r.first, r.last, err = log.Extent(ctx); err != nil {
+	if siteLog != nil {
+		if r.first, r.last, err = siteLog.Extent(ctx); err != nil {
 			return nil, err
 		}
 		problem = r.diagnose(ctx)
 	}
-	if log != nil && damage(problem) && !errors.Is(problem, sitelog.ErrNotArchived) && log.Replicated() {
-		damaged, err := log.Leader(ctx)
+	if siteLog != nil && damage(problem) && !errors.Is(problem, log.ErrNotArchived) && siteLog.Replicated() {
+		damaged, err := siteLog.Leader(ctx)
 		if err != nil {
 			return nil, err
 		}
 		if problem = r.diagnoseReplicas(ctx); problem == nil && !force {
 			return nil, fmt.Errorf("the copy of the log on server %s is damaged, and a sound one now leads; start the engines, and empty that server's store", damaged)
 		}
-		if r.first, r.last, err = log.Extent(ctx); err != nil {
+		if r.first, r.last, err = siteLog.Extent(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -73,9 +73,9 @@ func (f Folder) salvage(ctx context.Context, log *sitelog.Log, problem error, fo
 		return nil, errors.New("the log is sound, so there is nothing to recover from; --force replaces it all the same")
 	case problem == nil:
 		problem = errors.New("it was sound, and was replaced with --force")
-	case errors.Is(problem, sitelog.ErrNoLog) && r.folded.Seq == 0,
-		errors.Is(problem, sitelog.ErrNotArchived) && !force,
-		!damage(problem) && !errors.Is(problem, sitelog.ErrNoLog):
+	case errors.Is(problem, log.ErrNoLog) && r.folded.Seq == 0,
+		errors.Is(problem, log.ErrNotArchived) && !force,
+		!damage(problem) && !errors.Is(problem, log.ErrNoLog):
 		return nil, problem
 	}
 
@@ -109,7 +109,7 @@ func (f Folder) salvage(ctx context.Context, log *sitelog.Log, problem error, fo
 		return nil, errors.Join(err, os.RemoveAll(aside))
 	}
 	broke := &record.Break{
-		Log: cmp.Or(saved.Log, r.folded.Log), Head: max(r.last, r.folded.Seq, saved.Records, sitelog.Acknowledged(f.logDir())),
+		Log: cmp.Or(saved.Log, r.folded.Log), Head: max(r.last, r.folded.Seq, saved.Records, log.Acknowledged(f.logDir())),
 		Salvaged: saved.Records, Hash: saved.Hash, Loose: loose, Problem: problem.Error(),
 	}
 	epoch := &record.Epoch{Mode: record.ModeObserve, Version: release.Version(), Break: broke}
@@ -122,17 +122,17 @@ func (f Folder) salvage(ctx context.Context, log *sitelog.Log, problem error, fo
 }
 
 func damage(err error) bool {
-	return errors.Is(err, sitelog.ErrBroken) || errors.Is(err, sitelog.ErrForeignCursor)
+	return errors.Is(err, log.ErrBroken) || errors.Is(err, log.ErrForeignCursor)
 }
 
 // diagnose returns what is wrong with the log, or nil.
 func (r remains) diagnose(ctx context.Context) error {
 	ignore := func([]*record.Record) error { return nil }
-	if _, err := r.log.Read(ctx, sitelog.Cursor{}, ignore); err != nil {
+	if _, err := r.log.Read(ctx, log.Cursor{}, ignore); err != nil {
 		return err
 	}
 	_, err := r.log.Read(ctx, r.folded, ignore)
-	if errors.Is(err, sitelog.ErrForeignCursor) {
+	if errors.Is(err, log.ErrForeignCursor) {
 		return fmt.Errorf("the views hold records that the log does not: %w", err)
 	}
 	return cmp.Or(err, r.log.Fault())
@@ -146,7 +146,7 @@ func (r remains) diagnoseReplicas(ctx context.Context) (problem error) {
 		}
 		err := wait.PollUntilContextCancel(ctx, retryPause, false, func(ctx context.Context) (bool, error) {
 			problem = r.diagnose(ctx)
-			return !sitelog.Unavailable(problem), nil
+			return !log.Unavailable(problem), nil
 		})
 		if err != nil || !damage(problem) {
 			return cmp.Or(err, problem)
@@ -166,7 +166,7 @@ func (r remains) chain(ctx context.Context, saved *backup.Writer) error {
 	}
 	for {
 		if r.log != nil {
-			_, err := r.log.Read(ctx, sitelog.Cursor{Log: saved.Log, Seq: saved.Records, Hash: saved.Hash}, saved.Add)
+			_, err := r.log.Read(ctx, log.Cursor{Log: saved.Log, Seq: saved.Records, Hash: saved.Hash}, saved.Add)
 			if err != nil && !damage(err) {
 				return err
 			}
@@ -211,7 +211,7 @@ func (r remains) inStream(ctx context.Context, seq uint64) ([]byte, error) {
 	}
 	raw, err := r.log.Loose(ctx, seq)
 	switch {
-	case !errors.Is(err, sitelog.ErrUnreadable):
+	case !errors.Is(err, log.ErrUnreadable):
 		return raw, cmp.Or(err, ctx.Err())
 	case r.force, r.inViews(seq) != nil:
 		return nil, nil

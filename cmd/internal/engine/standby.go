@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/cmd/internal/api"
-	"github.com/opslog/opslog/events/sitelog"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/store"
 )
 
@@ -20,8 +20,8 @@ var errReading = errors.New("the engine is reading its log; try again shortly")
 
 // standBy keeps the views up with the log until this engine may write, and
 // returns the head. An embedded log has no other engine to wait for.
-func (t *term) standBy(ctx context.Context) (sitelog.Cursor, error) {
-	var candidate *sitelog.Candidate
+func (t *term) standBy(ctx context.Context) (log.Cursor, error) {
+	var candidate *log.Candidate
 	if t.Bus != "" {
 		candidate = t.log.Candidate(t.holder())
 	}
@@ -43,9 +43,9 @@ func (t *term) standBy(ctx context.Context) (sitelog.Cursor, error) {
 				return head, t.otherArchive(active)
 			}
 			err = t.standingBy(active, renewing)
-		case errors.Is(t.lease.Held(), sitelog.ErrFenced):
+		case errors.Is(t.lease.Held(), log.ErrFenced):
 			return head, t.lease.Held()
-		case t.log.Healthy() == nil && !sitelog.Unavailable(err):
+		case t.log.Healthy() == nil && !log.Unavailable(err):
 			return head, err
 		}
 		t.waiting.Store(&err)
@@ -58,11 +58,11 @@ func (t *term) standBy(ctx context.Context) (sitelog.Cursor, error) {
 }
 
 // follow folds what is new, and serves the views once they have been whole.
-func (t *term) follow(ctx context.Context) (head sitelog.Cursor, err error) {
+func (t *term) follow(ctx context.Context) (head log.Cursor, err error) {
 	if err = t.log.Healthy(); err == nil {
 		head, err = catchUp(ctx, t.store, t.log)
 	}
-	if errors.Is(err, sitelog.ErrForeignCursor) {
+	if errors.Is(err, log.ErrForeignCursor) {
 		return head, t.foreignViews(ctx, head, err)
 	}
 	if err == nil {
@@ -80,20 +80,20 @@ func (t *term) follow(ctx context.Context) (head sitelog.Cursor, err error) {
 }
 
 // foreignViews tells views that a recovery left behind, which have no more use, from the only copy of lost records.
-func (t *term) foreignViews(ctx context.Context, at sitelog.Cursor, cause error) error {
+func (t *term) foreignViews(ctx context.Context, at log.Cursor, cause error) error {
 	if recovered(ctx, t.log, at.Log, at.Seq) {
 		return fmt.Errorf("%w: they are of log %s, which opslog recover has replaced", store.ErrDamaged, at.Log)
 	}
 	return foreignViews(t.views(), cause)
 }
 
-func (e *engine) holder() sitelog.Holder {
+func (e *engine) holder() log.Holder {
 	host, _ := os.Hostname() // The name is only for people.
-	return sitelog.Holder{Name: cmp.Or(e.Name, host), Archive: e.archiveMark, Patience: e.FailoverAfter}
+	return log.Holder{Name: cmp.Or(e.Name, host), Archive: e.archiveMark, Patience: e.FailoverAfter}
 }
 
 // standingBy returns nil if another engine is seen to be at work.
-func (t *term) standingBy(active sitelog.Holder, renewing bool) error {
+func (t *term) standingBy(active log.Holder, renewing bool) error {
 	if !renewing || !t.serving {
 		return fmt.Errorf("waiting to see whether %s still acts", cmp.Or(active.Name, "another engine"))
 	}

@@ -15,9 +15,9 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/opslog/opslog/cmd/internal/kubeblocks"
 	"github.com/opslog/opslog/cmd/internal/release"
-	"github.com/opslog/opslog/cmd/internal/stock"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -60,7 +60,7 @@ func (e *engine) survey(ctx context.Context) (record.Epoch, error) {
 	if epoch.InPlaceResize, err = s.serves(schema.GroupVersionResource{Version: "v1", Resource: "pods/resize"}); err != nil {
 		return epoch, fmt.Errorf("cannot reach the API server at %s: %w", config.Host, err)
 	}
-	if err := stock.CheckVersions(s.discovery); err != nil {
+	if err := kubeblocks.CheckVersions(s.discovery); err != nil {
 		return epoch, err
 	}
 	required, optional := slices.Concat(coreKinds, planningKinds), explainingKinds
@@ -108,7 +108,7 @@ func (s surveyor) serves(gvr schema.GroupVersionResource) (bool, error) {
 
 // first returns some object of a kind, or nil, having listed every watched namespace.
 func (s surveyor) first(ctx context.Context, kind record.Kind) (found *unstructured.Unstructured, err error) {
-	gvr, namespaced := project.Resource(kind)
+	gvr, namespaced := kinds.Resource(kind)
 	namespaces := s.namespaces
 	if !namespaced || len(namespaces) == 0 {
 		namespaces = []string{metav1.NamespaceAll}
@@ -128,7 +128,7 @@ func (s surveyor) first(ctx context.Context, kind record.Kind) (found *unstructu
 // refuseKubeBlocks keeps two controllers from fighting over the same pods.
 func (s surveyor) refuseKubeBlocks(ctx context.Context) error {
 	for _, kind := range kubeblocksKinds {
-		gvr, _ := project.Resource(kind)
+		gvr, _ := kinds.Resource(kind)
 		served, err := s.serves(gvr)
 		var found *unstructured.Unstructured
 		if served {

@@ -14,11 +14,11 @@ import (
 	"github.com/opslog/opslog/cmd/internal/api"
 	"github.com/opslog/opslog/cmd/internal/kubelease"
 	"github.com/opslog/opslog/events/informer"
-	"github.com/opslog/opslog/events/intake"
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/projector"
+	"github.com/opslog/opslog/projector/intake"
 	"github.com/opslog/opslog/store"
 )
 
@@ -33,7 +33,7 @@ type term struct {
 	// settled is the term's epoch, once it has one.
 	settled   atomic.Pointer[record.Epoch]
 	store     *store.Store
-	appender  *sitelog.Appender
+	appender  *log.Appender
 	informers atomic.Pointer[informer.Informers]
 	// decisions and statuses hold the Clusters that the executor and the mirror should look at.
 	decisions, statuses *executor.Queue
@@ -42,7 +42,7 @@ type term struct {
 	// active is set once lease and appender are. Until then, waiting says why the engine is not ready.
 	active  atomic.Bool
 	waiting atomic.Pointer[error]
-	lease   *sitelog.Lease
+	lease   *log.Lease
 	// claim holds the Kubernetes Leases of a term that acts.
 	claim   atomic.Pointer[kubelease.Claim]
 	serving bool
@@ -92,7 +92,7 @@ func (t *term) serveViews() {
 	if !t.serving {
 		t.serving = true
 		t.show(api.NewHandler(api.Options{
-			Views: t.store, Ready: t.ready, Role: t.role, Site: t.Site, Mode: t.Mode, Yielded: t.yielded, Version: t.epoch.Version, Damaged: t.end, Notary: t.notary,
+			Views: t.store, Ready: t.ready, Role: t.role, Site: t.Site, Mode: t.Mode, Yielded: t.yielded, Version: t.epoch.Version, Damaged: t.end, Signer: t.notary,
 			Stalled: t.stalled, Kubernetes: t.kubernetes,
 		}))
 	}
@@ -113,7 +113,7 @@ func (t *term) work(ctx context.Context) error {
 	}
 	gate := intake.New(t.enqueue, t.store)
 	informers, err := informer.Start(ctx, informer.Options{
-		Config: t.Kube, Kinds: t.epoch.Kinds, Namespaces: t.Namespaces, Vault: t.vault, Sink: sink{gate, t}, Logger: t.Logger,
+		Config: t.Kube, Kinds: t.epoch.Kinds, Namespaces: t.Namespaces, Converter: t.converter, Sink: sink{gate, t}, Logger: t.Logger,
 	})
 	if err != nil {
 		return err
@@ -135,8 +135,8 @@ func (t *term) work(ctx context.Context) error {
 
 	steps, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
-	decider := &executor.Executor{Views: t.store, Log: t.metrics.Timed(gate), Actor: actor, Now: time.Now, Logger: t.Logger, Linger: executor.Linger}
-	mirror := &executor.Mirror{Views: t.store, Log: gate, Actor: actor, Now: time.Now}
+	decider := &executor.Executor{Views: t.store, Log: t.metrics.Timed(gate), Actor: actor, Now: time.Now, Logger: t.Logger, Debounce: executor.Debounce}
+	mirror := &executor.StatusWriter{Views: t.store, Log: gate, Actor: actor, Now: time.Now}
 	var running sync.WaitGroup
 	running.Go(func() { t.decisions.Run(steps, t.inScope(decider.Turn), t.failed) })
 	running.Go(func() { t.statuses.Run(steps, t.inScope(mirror.Turn), t.failed) })
@@ -180,7 +180,7 @@ func (t *term) fold(records []*record.Record) error {
 	}
 	touched, err := projector.Apply(t.store, records)
 	t.decisions.Add(touched...)
-	if t.mode() != record.ModeObserve && executor.ConcernMirror(records) {
+	if t.mode() != record.ModeObserve && executor.ConcernStatus(records) {
 		t.statuses.Add(touched...)
 	}
 	if err != nil {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/sitelog"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
 )
@@ -29,7 +29,7 @@ func Rebuild(ctx context.Context, folder Folder, logger *slog.Logger) (uint64, e
 }
 
 // rebuildViews replaces the views with a fold of the whole log, unless that would lose a record.
-func (f Folder) rebuildViews(ctx context.Context, log *sitelog.Log, open opener) (head sitelog.Cursor, err error) {
+func (f Folder) rebuildViews(ctx context.Context, log *log.Log, open opener) (head log.Cursor, err error) {
 	err = store.Rebuild{
 		Dir: f.views(), Open: open,
 		Fill: func(next *store.Store) (err error) {
@@ -47,7 +47,7 @@ func (f Folder) rebuildViews(ctx context.Context, log *sitelog.Log, open opener)
 type opener = func(dir string) (*store.Store, error)
 
 // recovered reports whether opslog recover has replaced an earlier log with this one, and saved it through a record.
-func recovered(ctx context.Context, log *sitelog.Log, earlier string, through uint64) bool {
+func recovered(ctx context.Context, log *log.Log, earlier string, through uint64) bool {
 	broke, _ := log.Break(ctx) // A log that cannot say vouches for nothing.
 	return broke != nil && broke.Log == earlier && through <= broke.Salvaged
 }
@@ -59,16 +59,16 @@ func foreignViews(dir string, cause error) error {
 		dir, cause, onlyCopyAdvice)
 }
 
-func cursorOf(views *store.Store) (head sitelog.Cursor, err error) {
+func cursorOf(views *store.Store) (head log.Cursor, err error) {
 	err = views.Read(func(tx *store.Tx) error {
 		cursor := tx.Cursor()
-		head = sitelog.Cursor{Log: cursor.Log, Seq: cursor.Seq, Hash: cursor.Hash}
+		head = log.Cursor{Log: cursor.Log, Seq: cursor.Seq, Hash: cursor.Hash}
 		return nil
 	})
 	return head, err
 }
 
-func catchUp(ctx context.Context, views *store.Store, log *sitelog.Log) (sitelog.Cursor, error) {
+func catchUp(ctx context.Context, views *store.Store, log *log.Log) (log.Cursor, error) {
 	head, err := cursorOf(views)
 	if err != nil {
 		return head, err

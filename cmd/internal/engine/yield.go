@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/opslog/opslog/cmd/internal/stock"
+	"github.com/opslog/opslog/cmd/internal/kubeblocks"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
@@ -24,7 +24,7 @@ var errModeChanged = errors.New("the engine is changing its mode")
 // controller. While that is on, the engine only observes.
 type rival struct {
 	mu       sync.Mutex
-	managers stock.Managers
+	managers kubeblocks.Managers
 	// wrote names an op that it wrote while we operated. Silence does not show
 	// that it has gone, so only a change of the manager's pods clears this.
 	wrote string
@@ -42,7 +42,7 @@ func (r *rival) cause() string {
 func (r *rival) causeLocked() string {
 	switch {
 	case len(r.managers.On) > 0:
-		return fmt.Sprintf("KubeBlocks' ops controller is on in the pod %s; %s, and opslog operates once that pod is gone", r.managers.On[0], stock.SwitchOff)
+		return fmt.Sprintf("KubeBlocks' ops controller is on in the pod %s; %s, and opslog operates once that pod is gone", r.managers.On[0], kubeblocks.SwitchOff)
 	case r.wrote != "":
 		return fmt.Sprintf("KubeBlocks' ops controller wrote the op %s; run its manager with --operations=false, then restart opslog", r.wrote)
 	}
@@ -58,7 +58,7 @@ func (r *rival) update(change func()) {
 	}
 }
 
-func (r *rival) sawPods(now stock.Managers) {
+func (r *rival) sawPods(now kubeblocks.Managers) {
 	r.update(func() {
 		if !slices.Equal(now.On, r.managers.On) || !slices.Equal(now.Off, r.managers.Off) {
 			r.wrote = ""
@@ -78,14 +78,14 @@ func (e *engine) watchManagers(ctx context.Context) error {
 	}
 	probe, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
-	switch _, err := stock.Find(probe, client); {
+	switch _, err := kubeblocks.Find(probe, client); {
 	case apierrors.IsForbidden(err):
 		e.Logger.Warn("KubeBlocks' manager cannot be looked for, so its ops controller will be noticed only when it writes an op", "error", err)
 		return nil
 	case err != nil:
 		return fmt.Errorf("look for KubeBlocks' manager: %w", err)
 	}
-	stock.Watch(ctx, client, e.rival.sawPods)
+	kubeblocks.Watch(ctx, client, e.rival.sawPods)
 	return ctx.Err()
 }
 

@@ -3,7 +3,7 @@ package engine
 import (
 	"testing"
 
-	"github.com/opslog/opslog/cmd/internal/stock"
+	"github.com/opslog/opslog/cmd/internal/kubeblocks"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -14,9 +14,9 @@ func TestCurrentModeFollowsTheRival(t *testing.T) {
 			t.Errorf("%s: %s, want %s", when, got, want)
 		}
 	}
-	e.rival.sawPods(stock.Managers{On: []string{"manager"}})
+	e.rival.sawPods(kubeblocks.Managers{On: []string{"manager"}})
 	is("with the ops controller on", record.ModeObserve)
-	e.rival.sawPods(stock.Managers{})
+	e.rival.sawPods(kubeblocks.Managers{})
 	is("once it has gone", record.ModeOperate)
 	e.rival.update(func() { e.rival.wrote = "prod/restart" })
 	is("once it has written an op", record.ModeObserve)

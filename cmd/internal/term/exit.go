@@ -1,3 +1,4 @@
+// Package term is how commands meet the terminal: tables and exit statuses.
 package term
 
 import "errors"

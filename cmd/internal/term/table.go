@@ -4,6 +4,8 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 // Table prints aligned columns, as kubectl does. Every cell is cleaned.
@@ -24,7 +26,7 @@ func NewTable(w io.Writer, header ...string) *Table {
 func (t *Table) Row(cells ...string) {
 	cleaned := make([]string, len(cells))
 	for i, cell := range cells {
-		cleaned[i] = Clean(cell)
+		cleaned[i] = printable.Line(cell)
 	}
 	// Rows of two cells or more are held until Flush, which reports any failure.
 	_, _ = io.WriteString(t.w, strings.Join(cleaned, "\t")+"\n")

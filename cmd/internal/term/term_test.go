@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 func TestClean(t *testing.T) {
@@ -17,8 +19,8 @@ func TestClean(t *testing.T) {
 		"a\u2028b":          `a\u2028b`,
 		"a\x9b\xffb":        "a\ufffd\ufffdb",
 	} {
-		if got := Clean(in); got != want {
-			t.Errorf("Clean(%q) = %q, want %q", in, got, want)
+		if got := printable.Line(in); got != want {
+			t.Errorf("printable.Line(%q) = %q, want %q", in, got, want)
 		}
 	}
 }

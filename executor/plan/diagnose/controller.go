@@ -21,27 +21,27 @@ import (
 
 // Managed returns what holds up a component whose pods KubeBlocks makes. The
 // work was asked for at started, and last advanced at advanced.
-func Managed(d *draft.Draft, l *layout.Layout, c *layout.Component, started, advanced time.Time) []record.Wait {
-	waits := lagging(l, c, started, advanced)
+func Managed(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, started, advanced time.Time) []record.Wait {
+	waits := lagging(l, its, started, advanced)
 	if !d.View.Knows(record.KindPod) {
 		return waits
 	}
-	for _, pod := range c.Pods {
-		if pod.Terminating() || c.Wants(pod.Name) && !c.Group.Spec.Stop {
-			waits = append(waits, Pod(d, c, pod)...)
+	for _, pod := range its.Pods {
+		if pod.Terminating() || its.Wants(pod.Name) && !its.Component.Spec.Stop {
+			waits = append(waits, Pod(d, its, pod)...)
 		}
 	}
-	if c.Group.Spec.Stop || c.Surplus {
+	if its.Component.Spec.Stop || its.Surplus {
 		return waits
 	}
 	// Pods are made in order, so only the first that is missing is overdue.
 	var unready *record.Object
-	for _, instance := range c.Instances {
-		pod := c.Pod(instance.Name)
+	for _, instance := range its.Instances {
+		pod := its.Pod(instance.Name)
 		if pod == nil {
-			return withMissing(waits, l, c, instance, unready, advanced)
+			return withMissing(waits, l, its, instance, unready, advanced)
 		}
-		if unready == nil && !c.Available(d, pod) {
+		if unready == nil && !its.Available(d, pod) {
 			unready = pod
 		}
 	}
@@ -49,9 +49,9 @@ func Managed(d *draft.Draft, l *layout.Layout, c *layout.Component, started, adv
 }
 
 // withMissing adds the wait for a pod that does not exist, unless waits already explains it.
-func withMissing(waits []record.Wait, l *layout.Layout, c *layout.Component, instance apis.Instance, unready *record.Object, since time.Time) []record.Wait {
-	w, set := missing(l, c, instance, since), l.View.Get(record.KindInstanceSet, c.Workload)
-	unasked := set != nil && int(set.Workload.Replicas) < len(c.Instances)
+func withMissing(waits []record.Wait, l *layout.Layout, its *layout.InstanceSet, instance apis.Instance, unready *record.Object, since time.Time) []record.Wait {
+	w, set := missing(l, its, instance, since), l.View.Get(record.KindInstanceSet, its.Workload)
+	unasked := set != nil && int(set.Workload.Replicas) < len(its.Instances)
 	switch lags := len(waits) > 0 && ofController(waits[0].Reason); {
 	case w.Reason == record.ReasonRefused:
 		// The InstanceSet's error is this very refusal.
@@ -71,9 +71,9 @@ func withMissing(waits []record.Wait, l *layout.Layout, c *layout.Component, ins
 }
 
 // Blocked returns what is known to keep KubeBlocks from a pod that it should replace or remove.
-func Blocked(l *layout.Layout, c *layout.Component, pod *record.Object, started time.Time) []record.Wait {
+func Blocked(l *layout.Layout, its *layout.InstanceSet, pod *record.Object, started time.Time) []record.Wait {
 	for _, kind := range []record.Kind{record.KindInstanceSet, record.KindComponent} {
-		o := l.View.Get(kind, c.Workload)
+		o := l.View.Get(kind, its.Workload)
 		if o == nil {
 			continue
 		}
@@ -86,7 +86,7 @@ func Blocked(l *layout.Layout, c *layout.Component, pod *record.Object, started 
 			}
 		}
 	}
-	if s := c.Group.Spec.InstanceUpdateStrategy; s != nil && s.Type == appsv1.StrategyOnDelete && c.Wants(pod.Name) && !c.Group.Spec.Stop {
+	if s := its.Component.Spec.InstanceUpdateStrategy; s != nil && s.Type == appsv1.StrategyOnDelete && its.Wants(pod.Name) && !its.Component.Spec.Stop {
 		return []record.Wait{About(pod, record.ReasonSpecMismatch, started, "the pod is outdated, and instanceUpdateStrategy has type: OnDelete",
 			fmt.Sprintf("continues once each pod is deleted, one at a time and the leader last; see kubectl get pods -n %s -L %s", pod.Namespace, apis.LabelRole))}
 	}
@@ -101,9 +101,9 @@ func names(e *record.Event, pod string) bool {
 
 // lagging finds the first of Cluster, Component and InstanceSet whose
 // controller has not taken in its spec. A Warning counts only on an object that lags.
-func lagging(l *layout.Layout, c *layout.Component, started, advanced time.Time) (waits []record.Wait) {
+func lagging(l *layout.Layout, its *layout.InstanceSet, started, advanced time.Time) (waits []record.Wait) {
 	v := l.View
-	component, set := v.Get(record.KindComponent, c.Workload), v.Get(record.KindInstanceSet, c.Workload)
+	component, set := v.Get(record.KindComponent, its.Workload), v.Get(record.KindInstanceSet, its.Workload)
 	type link struct {
 		object   *record.Object
 		observed int64
@@ -136,7 +136,7 @@ func lagging(l *layout.Layout, c *layout.Component, started, advanced time.Time)
 	return waits
 }
 
-func missing(l *layout.Layout, c *layout.Component, instance apis.Instance, since time.Time) record.Wait {
+func missing(l *layout.Layout, its *layout.InstanceSet, instance apis.Instance, since time.Time) record.Wait {
 	v, name := l.View, instance.Name
 	w := record.Wait{Reason: record.ReasonPodMissing, Object: "Pod/" + name, Since: since, Evidence: []uint64{l.Object.Seq},
 		Detail: "the spec yields this pod, and it does not exist; the evidence does not show why",
@@ -144,7 +144,7 @@ func missing(l *layout.Layout, c *layout.Component, instance apis.Instance, sinc
 	if gone := v.Deletion(record.KindPod, name); gone != nil {
 		w.Since, w.Evidence = latest(since, gone.Seen), append(w.Evidence, gone.Seq)
 	}
-	if set := v.Get(record.KindInstanceSet, c.Workload); set != nil {
+	if set := v.Get(record.KindInstanceSet, its.Workload); set != nil {
 		for _, e := range v.Events(set) {
 			if refuses(e.Event, name) && !e.Event.Last.Before(w.Since.Add(-watchLag)) {
 				w.Reason, w.Detail = record.ReasonRefused, "the pod could not be made; "+Warning(e.Event)
@@ -154,7 +154,7 @@ func missing(l *layout.Layout, c *layout.Component, instance apis.Instance, sinc
 		}
 	}
 	// Until the old pod's share is given back, a quota is full in any roll, so Refused has some patience.
-	if quota, reason := overQuota(v, c.Group.Resources(instance.Template)); quota != nil {
+	if quota, reason := overQuota(v, its.Component.Resources(instance.Template)); quota != nil {
 		w.Reason, w.Detail = record.ReasonRefused, fmt.Sprintf("the pod does not fit ResourceQuota %s: %s", quota.Name, reason)
 		w.Evidence, w.Next = append(w.Evidence, quota.Seq), "continues once the quota has room; see "+describe(quota)
 	}

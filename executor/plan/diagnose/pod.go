@@ -23,14 +23,14 @@ var (
 )
 
 // Pod returns why a pod is not serving as its spec says, or nothing if it is.
-func Pod(d *draft.Draft, c *layout.Component, pod *record.Object) []record.Wait {
+func Pod(d *draft.Draft, its *layout.InstanceSet, pod *record.Object) []record.Wait {
 	p := pod.Pod
 	since := latest(pod.Created, p.ReadyChanged)
 	switch {
 	case pod.Terminating():
 		return []record.Wait{Terminating(pod)}
 	case p.Node == "" && !p.Ready && !layout.Ended(pod):
-		return unscheduled(d.View, c, pod)
+		return unscheduled(d.View, its, pod)
 	case !p.Ready || layout.Ended(pod):
 		if w, failing := Failing(pod); failing {
 			return []record.Wait{w}
@@ -44,23 +44,23 @@ func Pod(d *draft.Draft, c *layout.Component, pod *record.Object) []record.Wait 
 			w.Reason = record.ReasonVolumePending
 		}
 		return []record.Wait{w}
-	case len(c.Roles) > 0 && layout.Role(pod) == "":
+	case len(its.Roles) > 0 && layout.Role(pod) == "":
 		// A pod that has had a role lost it at its last report, or at that of the pod that took it, not when it became Ready.
-		for _, other := range c.Pods {
+		for _, other := range its.Pods {
 			micros, err := strconv.ParseInt(other.Annotations[apis.AnnotationRoleVersion], 10, 64)
-			if err == nil && (other.Name == pod.Name || c.Leads(other) && pod.Annotations[apis.AnnotationRoleVersion] != "") {
+			if err == nil && (other.Name == pod.Name || its.Leads(other) && pod.Annotations[apis.AnnotationRoleVersion] != "") {
 				since = latest(since, time.UnixMicro(micros).UTC())
 			}
 		}
-		w := About(pod, record.ReasonNoRole, since, "the pod is Ready but has reported no role ("+strings.Join(c.Roles, ", ")+")",
+		w := About(pod, record.ReasonNoRole, since, "the pod is Ready but has reported no role ("+strings.Join(its.Roles, ", ")+")",
 			fmt.Sprintf("continues once its role probe reports one; see kubectl logs -n %s %s --all-containers", pod.Namespace, pod.Name))
 		for _, e := range d.View.Events(pod) {
 			switch {
 			case e.Event.Reason == "roleProbeFailed" && (!p.AgentKeyed || layout.Authentic(d.View, pod, e.Event)):
 				w.Detail, w.Evidence = w.Detail+"; the probe failed: "+e.Event.Message, append(w.Evidence, e.Seq)
-			case e.Event.Role != nil && layout.Authentic(d.View, pod, e.Event) && strings.EqualFold(*e.Event.Role, c.Roles[0]):
-				if i := slices.IndexFunc(c.Pods, c.Leads); i >= 0 {
-					w.Detail = fmt.Sprintf("the pod reports the role %s, which %s has; it may hold a database of its own", c.Roles[0], c.Pods[i].Name)
+			case e.Event.Role != nil && layout.Authentic(d.View, pod, e.Event) && strings.EqualFold(*e.Event.Role, its.Roles[0]):
+				if i := slices.IndexFunc(its.Pods, its.Leads); i >= 0 {
+					w.Detail = fmt.Sprintf("the pod reports the role %s, which %s has; it may hold a database of its own", its.Roles[0], its.Pods[i].Name)
 					w.Evidence = append(w.Evidence, e.Seq)
 				}
 			}
@@ -70,7 +70,7 @@ func Pod(d *draft.Draft, c *layout.Component, pod *record.Object) []record.Wait 
 		notice := cmp.Or(p.Resize, &record.Notice{Reason: "InProgress"})
 		return []record.Wait{About(pod, record.ReasonResizePending, notice.Since, "the node has not applied the resize: "+words(notice),
 			"continues once the container has the new resources; see "+describe(pod))}
-	case !c.Available(d, pod):
+	case !its.Available(d, pod):
 		return []record.Wait{About(pod, record.ReasonNotReady, since, "the pod is Ready, but not yet for minReadySeconds", "continues once it has stayed Ready")}
 	}
 	return nil
@@ -116,11 +116,11 @@ func crashes(c record.Container, down time.Time) bool {
 	return c.Crash != nil && c.Restarts > 1 && c.ExitCode != terminated && (c.Crash.Since.IsZero() || !c.Crash.Since.Before(down.Add(-time.Minute)))
 }
 
-func unscheduled(v *view.View, c *layout.Component, pod *record.Object) []record.Wait {
+func unscheduled(v *view.View, its *layout.InstanceSet, pod *record.Object) []record.Wait {
 	notice := pod.Pod.Unschedulable
 	// A claim that waits for its first consumer is Pending because of the pod, and not the other way round.
 	if notice == nil || strings.Contains(notice.Message, "unbound") || strings.Contains(notice.Message, "VolumeBinding") {
-		for _, claim := range c.ClaimsOf(pod.Name) {
+		for _, claim := range its.ClaimsOf(pod.Name) {
 			if claim.Claim.Phase != corev1.ClaimBound {
 				return Claim(v, claim)
 			}
@@ -145,14 +145,14 @@ func Terminating(o *record.Object) record.Wait {
 }
 
 // Leaderless returns the wait of a component whose pods all serve and none leads.
-func Leaderless(d *draft.Draft, c *layout.Component) []record.Wait {
-	if len(c.Roles) < 2 || len(c.Pods) == 0 {
+func Leaderless(d *draft.Draft, its *layout.InstanceSet) []record.Wait {
+	if len(its.Roles) < 2 || len(its.Pods) == 0 {
 		return nil
 	}
-	w := record.Wait{Reason: record.ReasonNoRole, Object: "Component/" + c.Workload, Detail: "no pod reports the role " + c.Roles[0],
+	w := record.Wait{Reason: record.ReasonNoRole, Object: "Component/" + its.Workload, Detail: "no pod reports the role " + its.Roles[0],
 		Next: fmt.Sprintf("continues once one does; see opslog cluster list-instances -n %s %s", d.View.Key.Namespace, d.View.Key.Name)}
-	for _, pod := range c.Pods {
-		if c.Leads(pod) || !c.Available(d, pod) {
+	for _, pod := range its.Pods {
+		if its.Leads(pod) || !its.Available(d, pod) {
 			return nil
 		}
 		w.Evidence = append(w.Evidence, pod.Seq)

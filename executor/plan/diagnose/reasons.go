@@ -21,8 +21,8 @@ const Never = time.Duration(-1)
 // Rule says how a wait reason is judged.
 type Rule struct {
 	Reason record.Reason
-	// Patience is how long it may last before it needs a person.
-	Patience time.Duration
+	// Timeout is how long it may last before it needs a person.
+	Timeout time.Duration
 	// Routine marks a wait that every healthy op passes through.
 	Routine bool
 }
@@ -75,7 +75,7 @@ func RuleOf(reason record.Reason) Rule {
 
 // NeedsPerson reports whether a wait has outlasted its reason's patience.
 func NeedsPerson(w record.Wait, now time.Time) bool {
-	patience := RuleOf(w.Reason).Patience
+	patience := RuleOf(w.Reason).Timeout
 	return patience == 0 || patience != Never && now.Sub(w.Since) >= patience
 }
 
@@ -170,11 +170,11 @@ func ForStatus(d *draft.Draft, waits []record.Wait) (shown *record.Wait, needsPe
 	for i, w := range waits {
 		rule := RuleOf(w.Reason)
 		if !rule.Routine || d.Reached(w.Since.Add(routineGrace)) {
-			return &waits[i], rule.Patience == 0 || rule.Patience != Never && d.Reached(w.Since.Add(rule.Patience))
+			return &waits[i], rule.Timeout == 0 || rule.Timeout != Never && d.Reached(w.Since.Add(rule.Timeout))
 		}
 	}
 	return nil, false
 }
 
 // Fault reports whether the reason is one that a healthy op never has.
-func (r Rule) Fault() bool { return !r.Routine && r.Patience != Never }
+func (r Rule) Fault() bool { return !r.Routine && r.Timeout != Never }

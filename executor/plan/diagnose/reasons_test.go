@@ -38,14 +38,14 @@ func TestTheManualGivesEveryRule(t *testing.T) {
 		documented = append(documented, row[1])
 	}
 	for _, rule := range Rules {
-		kind, patience := "fault", fmt.Sprintf("%.0f min", rule.Patience.Minutes())
+		kind, patience := "fault", fmt.Sprintf("%.0f min", rule.Timeout.Minutes())
 		switch {
-		case rule.Patience == Never:
+		case rule.Timeout == Never:
 			kind, patience = "hold", "never"
-		case rule.Patience == 0:
+		case rule.Timeout == 0:
 			patience = "at once"
-		case rule.Patience%time.Minute != 0:
-			patience = fmt.Sprintf("%.0f s", rule.Patience.Seconds())
+		case rule.Timeout%time.Minute != 0:
+			patience = fmt.Sprintf("%.0f s", rule.Timeout.Seconds())
 		}
 		if rule.Routine {
 			kind = "routine"

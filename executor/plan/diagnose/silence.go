@@ -24,7 +24,7 @@ func ofController(reason record.Reason) bool {
 // Nothing is overdue while a pod that the op set going is still on its way,
 // since controllers take pods and components in turn. Once it has arrived, the
 // next move is due from then, and not from the start of the op.
-func Weigh(waits, before []record.Wait, components []*layout.Component, started, now time.Time) []record.Wait {
+func Weigh(waits, before []record.Wait, components []*layout.InstanceSet, started, now time.Time) []record.Wait {
 	atWork := !started.IsZero() && slices.ContainsFunc(waits, func(w record.Wait) bool {
 		return RuleOf(w.Reason).Routine && !omission(w.Reason) && w.Reason != record.ReasonNotFollowed && w.Reason != record.ReasonInProgress && !w.Since.Before(started.Truncate(time.Second))
 	})
@@ -55,9 +55,9 @@ func noticed(w record.Wait, before []record.Wait, now time.Time) time.Time {
 	return now
 }
 
-func podsChanged(components []*layout.Component) (changed time.Time) {
-	for _, c := range components {
-		for _, pod := range c.Pods {
+func podsChanged(components []*layout.InstanceSet) (changed time.Time) {
+	for _, its := range components {
+		for _, pod := range its.Pods {
 			if changed = latest(changed, pod.Created); pod.Pod.Ready {
 				changed = latest(changed, pod.Pod.ReadyChanged)
 			}

@@ -8,8 +8,7 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/goccy/go-json"
-
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store/view"
 )

@@ -6,8 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/goccy/go-json"
-
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 )
 

@@ -31,22 +31,22 @@ func Selector(def *appsv1.Action) (appsv1.TargetPodSelector, string) {
 
 // ActionStep returns the step that runs an action in the pod that its
 // definition selects, or why no pod can run it now.
-func (l *Layout) ActionStep(c *Component, def *appsv1.Action, action record.Action, why string) (record.Step, error) {
+func (l *Layout) ActionStep(its *InstanceSet, def *appsv1.Action, action record.Action, why string) (record.Step, error) {
 	selector, role := Selector(def)
-	if action.Subject == c.Workload {
+	if action.Subject == its.Workload {
 		selector = cmp.Or(selector, appsv1.TargetAny)
 	}
 	var host *record.Object
 	// A Ready pod other than the subject knows the membership best, and the leader best of all.
 	rank := func(pod *record.Object) (n int) {
-		for _, good := range []bool{pod.Pod.Ready, pod.Name != action.Subject, c.Leads(pod)} {
+		for _, good := range []bool{pod.Pod.Ready, pod.Name != action.Subject, its.Leads(pod)} {
 			if n *= 2; good {
 				n++
 			}
 		}
 		return n
 	}
-	for _, pod := range c.Pods {
+	for _, pod := range its.Pods {
 		selected := selector == appsv1.TargetAny || selector == appsv1.TargetRole && Role(pod) == role || selector == "" && pod.Name == action.Subject
 		if selected && !pod.Terminating() && !Ended(pod) && pod.Pod.IP != "" && (host == nil || rank(pod) > rank(host)) {
 			host = pod
@@ -63,18 +63,18 @@ func (l *Layout) ActionStep(c *Component, def *appsv1.Action, action record.Acti
 		return record.Step{}, err
 	}
 	action.Address = netip.AddrPortFrom(ip, uint16(cmp.Or(host.Pod.AgentPort, apis.AgentPort))).String() //nolint:gosec // A container port fits.
-	action.TimeoutSeconds, action.Domain = def.TimeoutSeconds, l.Domain(c)
-	if action.Vars = c.Vars; l.View.Epoch.Mode != record.ModeStandalone {
-		action.Vars, action.StockVars = l.stockVars(c)
+	action.TimeoutSeconds, action.Domain = def.TimeoutSeconds, l.Domain(its)
+	if action.Vars = its.Vars; l.View.Epoch.Mode != record.ModeStandalone {
+		action.Vars, action.StockVars = l.kubeBlocksVars(its)
 	}
 	if len(action.StockVars) > 0 {
-		action.StockConfigMap = c.Workload + "-env"
+		action.StockConfigMap = its.Workload + "-env"
 	}
 	switch {
 	case host.Pod.AgentKeyed:
 		action.TokenSecret, action.Epoch = apis.AgentKeyName(host.Name), l.View.EpochBegan
 	case l.View.Epoch.Mode == record.ModeStandalone:
-		action.TokenSecret, action.Epoch = apis.AgentName(c.Workload), l.View.EpochBegan
+		action.TokenSecret, action.Epoch = apis.AgentName(its.Workload), l.View.EpochBegan
 	}
 	return record.Step{Verb: record.VerbAction, Target: host.Ref, UID: host.UID, Why: why, Action: &action}, nil
 }

@@ -44,47 +44,47 @@ func (e AbsentError) Error() string {
 	return fmt.Sprintf("%s %s does not exist", e.Ref.Kind, e.Ref.Name)
 }
 
-func (l *Layout) resolveGroup(g *Group) error {
+func (l *Layout) resolveComponent(c *Component) error {
 	if !l.View.Knows(record.KindComponentDefinition) {
 		return nil
 	}
-	pattern, err := l.definitionPattern(g)
+	pattern, err := l.definitionPattern(c)
 	if err != nil {
 		return err
 	}
 	// A manifest that is applied again loses what was written back. That must not move running pods to the newest version.
-	running := l.runningLabels(g)
+	running := l.runningLabels(c)
 	if name := running[apis.LabelDefinition]; l.View.Get(record.KindComponentDefinition, pattern) == nil &&
 		l.View.Get(record.KindComponentDefinition, name) != nil && apis.Matches(pattern, name) {
-		g.Resolution, _ = l.ResolveDefinition(name, cmp.Or(g.Spec.ServiceVersion, running[apis.LabelServiceVersion]))
+		c.Resolution, _ = l.ResolveDefinition(name, cmp.Or(c.Spec.ServiceVersion, running[apis.LabelServiceVersion]))
 	}
-	if g.Def == nil && g.Spec.ServiceVersion == "" {
-		g.Resolution, _ = l.ResolveDefinition(pattern, running[apis.LabelServiceVersion])
+	if c.Def == nil && c.Spec.ServiceVersion == "" {
+		c.Resolution, _ = l.ResolveDefinition(pattern, running[apis.LabelServiceVersion])
 	}
-	if g.Def == nil {
-		if g.Resolution, err = l.ResolveDefinition(pattern, g.Spec.ServiceVersion); err != nil {
+	if c.Def == nil {
+		if c.Resolution, err = l.ResolveDefinition(pattern, c.Spec.ServiceVersion); err != nil {
 			return err
 		}
 	}
-	if g.Spec.ComponentDef != g.Def.Name {
-		l.Defaults = append(l.Defaults, draft.Change{Path: g.Path + "/componentDef", Value: g.Def.Name})
+	if c.Spec.ComponentDef != c.Def.Name {
+		l.Defaults = append(l.Defaults, draft.Change{Path: c.Path + "/componentDef", Value: c.Def.Name})
 	}
-	if g.Spec.ServiceVersion != g.Version {
-		l.Defaults = append(l.Defaults, draft.Change{Path: g.Path + "/serviceVersion", Value: g.Version})
+	if c.Spec.ServiceVersion != c.Version {
+		l.Defaults = append(l.Defaults, draft.Change{Path: c.Path + "/serviceVersion", Value: c.Version})
 	}
 	return nil
 }
 
 // runningLabels returns the labels of the group's newest pod, or else of its newest claim.
-func (l *Layout) runningLabels(g *Group) map[string]string {
+func (l *Layout) runningLabels(c *Component) map[string]string {
 	label := apis.LabelComponent
-	if g.Sharding != nil {
+	if c.Sharding != nil {
 		label = apis.LabelSharding
 	}
 	for _, kind := range []record.Kind{record.KindPod, record.KindClaim} {
 		var newest *record.Object
 		for _, o := range l.View.All(kind) {
-			if o.Labels[label] == g.Name && (newest == nil || o.Created.After(newest.Created)) {
+			if o.Labels[label] == c.Name && (newest == nil || o.Created.After(newest.Created)) {
 				newest = o
 			}
 		}

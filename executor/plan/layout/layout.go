@@ -21,10 +21,10 @@ type Layout struct {
 	Object  *record.Object
 	Cluster *appsv1.Cluster
 	// Topology is nil without a ClusterDefinition.
-	Topology *appsv1.Topology
-	Groups   []*Group
-	// Strays are components that have left the spec and still have something.
-	Strays []*Component
+	Topology   *appsv1.Topology
+	Components []*Component
+	// Orphans are components that have left the spec and still have something.
+	Orphans []*InstanceSet
 	// Problem is set when the Cluster as a whole cannot be run as written.
 	Problem error
 	// Current is the layout under the current definitions, if this one was resolved with earlier ones.
@@ -35,8 +35,8 @@ type Layout struct {
 	Phase appsv1.ClusterPhase
 }
 
-// Group is an entry of componentSpecs or of shardings: what an op calls a component.
-type Group struct {
+// Component is an entry of componentSpecs or of shardings: what an op calls a component.
+type Component struct {
 	Name string
 	// Path is the JSON pointer of Spec in the Cluster.
 	Path string
@@ -49,17 +49,17 @@ type Group struct {
 	Resolution
 	// Problem is set when the group cannot be run as written.
 	Problem error
-	// Components holds one component, or the shards by name.
-	Components []*Component
-	Phase      appsv1.ComponentPhase
+	// InstanceSets holds one component, or the shards by name.
+	InstanceSets []*InstanceSet
+	Phase        appsv1.ComponentPhase
 }
 
-// Component is one set of pods.
-type Component struct {
-	// Group is nil in a stray.
-	Group    *Group
-	Name     string
-	Workload string
+// InstanceSet is one set of pods.
+type InstanceSet struct {
+	// Component is nil in a stray.
+	Component *Component
+	Name      string
+	Workload  string
 	// Surplus marks a shard that the sharding no longer asks for.
 	Surplus bool
 	// Instances are the pods that the spec yields. Pods and Claims are those that exist.
@@ -81,43 +81,43 @@ func Resolve(v *view.View) *Layout {
 	l := &Layout{View: v, Object: v.Cluster(), Cluster: cluster, Phase: cluster.Status.Phase}
 	for i := range cluster.Spec.ComponentSpecs {
 		spec := &cluster.Spec.ComponentSpecs[i]
-		l.add(&Group{Name: spec.Name, Path: fmt.Sprintf("/spec/componentSpecs/%d", i), Spec: spec, Phase: cluster.Status.Components[spec.Name].Phase})
+		l.add(&Component{Name: spec.Name, Path: fmt.Sprintf("/spec/componentSpecs/%d", i), Spec: spec, Phase: cluster.Status.Components[spec.Name].Phase})
 	}
 	for i := range cluster.Spec.Shardings {
 		s, path := &cluster.Spec.Shardings[i], fmt.Sprintf("/spec/shardings/%d", i)
-		l.add(&Group{Name: s.Name, Path: path + "/template", Spec: &s.Template, Sharding: s, ShardingPath: path, Phase: cluster.Status.Shardings[s.Name].Phase})
+		l.add(&Component{Name: s.Name, Path: path + "/template", Spec: &s.Template, Sharding: s, ShardingPath: path, Phase: cluster.Status.Shardings[s.Name].Phase})
 	}
 	l.Problem = cmp.Or(l.Problem, l.resolveTopology())
-	for _, g := range l.Groups {
-		g.Problem = l.resolveGroup(g)
-		g.Problem = cmp.Or(g.Problem, l.addComponents(g))
+	for _, c := range l.Components {
+		c.Problem = l.resolveComponent(c)
+		c.Problem = cmp.Or(c.Problem, l.addInstanceSets(c))
 	}
 	l.sortObjects()
 	return l
 }
 
-func (l *Layout) add(g *Group) {
-	if l.Group(g.Name) != nil {
-		l.Problem = fmt.Errorf("the spec names component %s twice", g.Name)
+func (l *Layout) add(c *Component) {
+	if l.Component(c.Name) != nil {
+		l.Problem = fmt.Errorf("the spec names component %s twice", c.Name)
 	}
-	l.Groups = append(l.Groups, g)
+	l.Components = append(l.Components, c)
 }
 
-// Group returns the component or sharding of that name, or nil.
-func (l *Layout) Group(name string) *Group {
-	for _, g := range l.Groups {
-		if g.Name == name {
-			return g
+// Component returns the component or sharding of that name, or nil.
+func (l *Layout) Component(name string) *Component {
+	for _, c := range l.Components {
+		if c.Name == name {
+			return c
 		}
 	}
 	return nil
 }
 
-// Components returns the components and shards of every group.
-func (l *Layout) Components() []*Component {
-	var all []*Component
-	for _, g := range l.Groups {
-		all = append(all, g.Components...)
+// InstanceSets returns the components and shards of every group.
+func (l *Layout) InstanceSets() []*InstanceSet {
+	var all []*InstanceSet
+	for _, c := range l.Components {
+		all = append(all, c.InstanceSets...)
 	}
 	return all
 }
@@ -137,29 +137,29 @@ func (l *Layout) Memory() map[string]record.ComponentMemory {
 }
 
 // Domain returns what follows a pod's name in its FQDN.
-func (l *Layout) Domain(c *Component) string {
-	return fmt.Sprintf("%s.%s.svc.%s", apis.HeadlessServiceName(c.Workload), l.Cluster.Namespace, cmp.Or(l.View.Epoch.ClusterDomain, "cluster.local"))
+func (l *Layout) Domain(its *InstanceSet) string {
+	return fmt.Sprintf("%s.%s.svc.%s", apis.HeadlessServiceName(its.Workload), l.Cluster.Namespace, cmp.Or(l.View.Epoch.ClusterDomain, "cluster.local"))
 }
 
-func (l *Layout) addComponents(g *Group) (err error) {
-	names := []string{g.Name}
-	if g.Sharding != nil {
-		if names, err = l.shardNames(g); err != nil {
+func (l *Layout) addInstanceSets(c *Component) (err error) {
+	names := []string{c.Name}
+	if c.Sharding != nil {
+		if names, err = l.shardNames(c); err != nil {
 			return err
 		}
 	}
 	kept := 0
 	for _, name := range names {
-		c := &Component{Group: g, Name: name, Workload: apis.WorkloadName(l.Cluster.Name, name)}
-		if g.Sharding != nil {
-			if c.Surplus = kept >= int(g.Sharding.Shards) || l.Memory()[name].Shard == record.StandingLeft; !c.Surplus {
+		its := &InstanceSet{Component: c, Name: name, Workload: apis.WorkloadName(l.Cluster.Name, name)}
+		if c.Sharding != nil {
+			if its.Surplus = kept >= int(c.Sharding.Shards) || l.Memory()[name].Shard == record.StandingLeft; !its.Surplus {
 				kept++
 			}
 		}
 		var problem error
-		c.Instances, problem = Instances(c.Workload, g.Spec.Replicas, g.Spec.Instances, g.Spec.OfflineInstances)
+		its.Instances, problem = Instances(its.Workload, c.Spec.Replicas, c.Spec.Instances, c.Spec.OfflineInstances)
 		err = cmp.Or(err, problem)
-		g.Components = append(g.Components, c)
+		c.InstanceSets = append(c.InstanceSets, its)
 	}
 	return err
 }
@@ -185,14 +185,14 @@ func CheckName(kind, name string) error {
 }
 
 func (l *Layout) sortObjects() {
-	byName := map[string]*Component{}
-	for _, c := range l.Components() {
-		byName[c.Name] = c
+	byName := map[string]*InstanceSet{}
+	for _, its := range l.InstanceSets() {
+		byName[its.Name] = its
 	}
-	owner := func(name string) *Component {
+	owner := func(name string) *InstanceSet {
 		if byName[name] == nil {
-			byName[name] = &Component{Name: name, Workload: apis.WorkloadName(l.Cluster.Name, name)}
-			l.Strays = append(l.Strays, byName[name])
+			byName[name] = &InstanceSet{Name: name, Workload: apis.WorkloadName(l.Cluster.Name, name)}
+			l.Orphans = append(l.Orphans, byName[name])
 		}
 		return byName[name]
 	}
@@ -203,25 +203,25 @@ func (l *Layout) sortObjects() {
 	for _, pod := range l.View.All(record.KindPod) {
 		name := pod.Labels[apis.LabelComponent]
 		if _, ok := apis.ParseInstance(apis.WorkloadName(l.Cluster.Name, name), pod.Name); ok {
-			c := owner(name)
-			c.Pods = append(c.Pods, MainFirst(pod, cmp.Or(c.Group, &Group{}).Def))
+			its := owner(name)
+			its.Pods = append(its.Pods, MainFirst(pod, cmp.Or(its.Component, &Component{}).Def))
 		}
 	}
 	for _, claim := range l.View.All(record.KindClaim) {
 		if name := claim.Labels[apis.LabelComponent]; name != "" && PodOfClaim(claim) != "" {
-			c := owner(name)
-			c.Claims = append(c.Claims, claim)
+			its := owner(name)
+			its.Claims = append(its.Claims, claim)
 		}
 	}
-	slices.SortFunc(l.Strays, func(a, b *Component) int { return cmp.Compare(a.Name, b.Name) })
-	for _, c := range l.Components() {
-		c.Roles = l.roles(c)
+	slices.SortFunc(l.Orphans, func(a, b *InstanceSet) int { return cmp.Compare(a.Name, b.Name) })
+	for _, its := range l.InstanceSets() {
+		its.Roles = l.roles(its)
 	}
 }
 
 // roles come from the definition or, for a file without one, from what shows them.
-func (l *Layout) roles(c *Component) (names []string) {
-	if def := c.Group.Def; def != nil {
+func (l *Layout) roles(its *InstanceSet) (names []string) {
+	if def := its.Component.Def; def != nil {
 		roles := slices.Clone(def.Spec.Roles)
 		slices.SortStableFunc(roles, func(a, b appsv1.ReplicaRole) int { return cmp.Compare(b.UpdatePriority, a.UpdatePriority) })
 		for _, role := range roles {
@@ -229,10 +229,10 @@ func (l *Layout) roles(c *Component) (names []string) {
 		}
 		return names
 	}
-	if set := l.View.Get(record.KindInstanceSet, c.Workload); set != nil && len(set.Workload.Roles) > 0 {
+	if set := l.View.Get(record.KindInstanceSet, its.Workload); set != nil && len(set.Workload.Roles) > 0 {
 		return set.Workload.Roles
 	}
-	for _, pod := range c.Pods {
+	for _, pod := range its.Pods {
 		switch role := Role(pod); {
 		case role == "" || slices.Contains(names, role):
 		case role == "leader" || role == "primary" || role == "master":

@@ -27,17 +27,17 @@ func PodOfClaim(claim *record.Object) string {
 }
 
 // Pod returns the component's pod of that name, or nil.
-func (c *Component) Pod(name string) *record.Object {
-	i, found := slices.BinarySearchFunc(c.Pods, name, func(o *record.Object, name string) int { return cmp.Compare(o.Name, name) })
+func (its *InstanceSet) Pod(name string) *record.Object {
+	i, found := slices.BinarySearchFunc(its.Pods, name, func(o *record.Object, name string) int { return cmp.Compare(o.Name, name) })
 	if !found {
 		return nil
 	}
-	return c.Pods[i]
+	return its.Pods[i]
 }
 
 // ClaimsOf returns the claims that were made for a pod.
-func (c *Component) ClaimsOf(pod string) (claims []*record.Object) {
-	for _, claim := range c.Claims {
+func (its *InstanceSet) ClaimsOf(pod string) (claims []*record.Object) {
+	for _, claim := range its.Claims {
 		if PodOfClaim(claim) == pod {
 			claims = append(claims, claim)
 		}
@@ -46,9 +46,9 @@ func (c *Component) ClaimsOf(pod string) (claims []*record.Object) {
 }
 
 // Wants reports whether the spec yields a pod of that name.
-func (c *Component) Wants(name string) bool {
-	instance, ok := apis.ParseInstance(c.Workload, name)
-	_, found := slices.BinarySearchFunc(c.Instances, instance, CompareInstances)
+func (its *InstanceSet) Wants(name string) bool {
+	instance, ok := apis.ParseInstance(its.Workload, name)
+	_, found := slices.BinarySearchFunc(its.Instances, instance, CompareInstances)
 	return ok && found
 }
 
@@ -58,8 +58,8 @@ func CompareInstances(a, b apis.Instance) int {
 }
 
 // Leads reports whether a pod has the highest of several roles.
-func (c *Component) Leads(pod *record.Object) bool {
-	return len(c.Roles) > 1 && Role(pod) == c.Roles[0]
+func (its *InstanceSet) Leads(pod *record.Object) bool {
+	return len(its.Roles) > 1 && Role(pod) == its.Roles[0]
 }
 
 // Ended reports whether a pod will never run again, as after an eviction.
@@ -68,36 +68,36 @@ func Ended(pod *record.Object) bool {
 }
 
 // Available reports whether a pod, which may be nil, is serving.
-func (c *Component) Available(d *draft.Draft, pod *record.Object) bool {
-	if pod == nil || pod.Terminating() || Ended(pod) || !pod.Pod.Ready || len(c.Roles) > 0 && Role(pod) == "" {
+func (its *InstanceSet) Available(d *draft.Draft, pod *record.Object) bool {
+	if pod == nil || pod.Terminating() || Ended(pod) || !pod.Pod.Ready || len(its.Roles) > 0 && Role(pod) == "" {
 		return false
 	}
-	if def := c.Group.Def; def != nil && def.Spec.MinReadySeconds > 0 {
+	if def := its.Component.Def; def != nil && def.Spec.MinReadySeconds > 0 {
 		return d.Reached(pod.Pod.ReadyChanged.Add(time.Duration(def.Spec.MinReadySeconds) * time.Second))
 	}
 	return true
 }
 
 // Template returns the instance template of that name, or the zero one.
-func (g *Group) Template(name string) appsv1.InstanceTemplate {
-	if i := g.TemplateIndex(name); i >= 0 {
-		return g.Spec.Instances[i]
+func (c *Component) Template(name string) appsv1.InstanceTemplate {
+	if i := c.TemplateIndex(name); i >= 0 {
+		return c.Spec.Instances[i]
 	}
 	return appsv1.InstanceTemplate{}
 }
 
 // TemplateIndex returns the place of an instance template in the spec, or -1.
-func (g *Group) TemplateIndex(name string) int {
-	return slices.IndexFunc(g.Spec.Instances, func(t appsv1.InstanceTemplate) bool { return t.Name == name })
+func (c *Component) TemplateIndex(name string) int {
+	return slices.IndexFunc(c.Spec.Instances, func(t appsv1.InstanceTemplate) bool { return t.Name == name })
 }
 
 // Resources returns what the main container of a template's pods should have.
-func (g *Group) Resources(template string) corev1.ResourceRequirements {
-	resources := g.Spec.Resources
-	if EmptyResources(resources) && g.Def != nil && len(g.Def.Spec.Runtime.Containers) > 0 {
-		resources = g.Def.Spec.Runtime.Containers[0].Resources
+func (c *Component) Resources(template string) corev1.ResourceRequirements {
+	resources := c.Spec.Resources
+	if EmptyResources(resources) && c.Def != nil && len(c.Def.Spec.Runtime.Containers) > 0 {
+		resources = c.Def.Spec.Runtime.Containers[0].Resources
 	}
-	if own := g.Template(template).Resources; own != nil {
+	if own := c.Template(template).Resources; own != nil {
 		resources.Requests, resources.Limits = Overlay(resources.Requests, own.Requests), Overlay(resources.Limits, own.Limits)
 	}
 	return resources
@@ -160,9 +160,9 @@ func Resizing(pod *record.Object) bool {
 }
 
 // ClaimTemplates returns those of an instance template's pods: its own replace the component's of the same name.
-func (g *Group) ClaimTemplates(template string) []appsv1.VolumeClaimTemplate {
-	all := slices.Clone(g.Spec.VolumeClaimTemplates)
-	for _, own := range g.Template(template).VolumeClaimTemplates {
+func (c *Component) ClaimTemplates(template string) []appsv1.VolumeClaimTemplate {
+	all := slices.Clone(c.Spec.VolumeClaimTemplates)
+	for _, own := range c.Template(template).VolumeClaimTemplates {
 		if i := slices.IndexFunc(all, func(t appsv1.VolumeClaimTemplate) bool { return t.Name == own.Name }); i >= 0 {
 			all[i] = own
 		} else {
@@ -176,8 +176,8 @@ func (g *Group) ClaimTemplates(template string) []appsv1.VolumeClaimTemplate {
 func AtLeast(has, wanted resource.Quantity) bool { return has.Cmp(wanted) >= 0 }
 
 // Retention returns whether claims outlive a scale-in, and the deletion of their component.
-func (g *Group) Retention() (whenScaled, whenDeleted bool) {
-	policy := g.Spec.PersistentVolumeClaimRetentionPolicy
+func (c *Component) Retention() (whenScaled, whenDeleted bool) {
+	policy := c.Spec.PersistentVolumeClaimRetentionPolicy
 	if policy == nil {
 		return false, false
 	}

@@ -15,11 +15,11 @@ const MaxShards = 2048
 
 // shardNames returns the shards of a sharding in string order: those that
 // exist and, where we make them, enough new ones.
-func (l *Layout) shardNames(g *Group) ([]string, error) {
+func (l *Layout) shardNames(c *Component) ([]string, error) {
 	names := sets.New[string]()
 	labelled := func(kind record.Kind) {
 		for _, o := range l.View.All(kind) {
-			if name := o.Labels[apis.LabelComponent]; name != "" && o.Labels[apis.LabelSharding] == g.Name {
+			if name := o.Labels[apis.LabelComponent]; name != "" && o.Labels[apis.LabelSharding] == c.Name {
 				names.Insert(name)
 			}
 		}
@@ -30,10 +30,10 @@ func (l *Layout) shardNames(g *Group) ([]string, error) {
 		return sets.List(names), nil
 	}
 	left := 0
-	for name, c := range l.Memory() {
-		if c.Sharding == g.Name {
+	for name, remembered := range l.Memory() {
+		if remembered.Sharding == c.Name {
 			names.Insert(name)
-			if c.Shard == record.StandingLeft {
+			if remembered.Shard == record.StandingLeft {
 				left++
 			}
 		}
@@ -44,11 +44,11 @@ func (l *Layout) shardNames(g *Group) ([]string, error) {
 			labelled(record.KindClaim)
 		}
 	}
-	if g.Sharding.Shards < 0 || g.Sharding.Shards > MaxShards {
-		return sets.List(names), fmt.Errorf("shards is %d, but must be from 0 to %d", g.Sharding.Shards, MaxShards)
+	if c.Sharding.Shards < 0 || c.Sharding.Shards > MaxShards {
+		return sets.List(names), fmt.Errorf("shards is %d, but must be from 0 to %d", c.Sharding.Shards, MaxShards)
 	}
-	for i := 0; len(names)-left < int(g.Sharding.Shards); i++ {
-		if name := g.Name + "-" + shardSuffix(l.Cluster.Name, g.Name, i); l.Group(name) == nil {
+	for i := 0; len(names)-left < int(c.Sharding.Shards); i++ {
+		if name := c.Name + "-" + shardSuffix(l.Cluster.Name, c.Name, i); l.Component(name) == nil {
 			names.Insert(name)
 		}
 	}

@@ -33,7 +33,7 @@ func (l *Layout) resolveTopology() error {
 	}
 	var absent []draft.Fields
 	for _, c := range l.Topology.Components {
-		if !c.Template && l.Group(c.Name) == nil {
+		if !c.Template && l.Component(c.Name) == nil {
 			absent = append(absent, draft.Fields{"name": c.Name, "replicas": 0})
 		}
 	}
@@ -47,65 +47,65 @@ func (l *Layout) resolveTopology() error {
 }
 
 // topologyEntry returns the name and the definition pattern under which the topology lists a group.
-func (l *Layout) topologyEntry(g *Group) (name, definition string) {
-	if g.Sharding != nil {
+func (l *Layout) topologyEntry(c *Component) (name, definition string) {
+	if c.Sharding != nil {
 		for _, s := range l.Topology.Shardings {
-			if s.Name == g.Name {
+			if s.Name == c.Name {
 				return s.Name, s.ShardingDef
 			}
 		}
 		return "", ""
 	}
-	for _, c := range l.Topology.Components {
-		if c.Name == g.Name {
-			return c.Name, c.CompDef
+	for _, entry := range l.Topology.Components {
+		if entry.Name == c.Name {
+			return entry.Name, entry.CompDef
 		}
-		if c.Template && strings.HasPrefix(g.Name, c.Name) {
-			name, definition = c.Name, c.CompDef
+		if entry.Template && strings.HasPrefix(c.Name, entry.Name) {
+			name, definition = entry.Name, entry.CompDef
 		}
 	}
 	return name, definition
 }
 
 // definitionPattern returns what selects the group's ComponentDefinition.
-func (l *Layout) definitionPattern(g *Group) (string, error) {
+func (l *Layout) definitionPattern(c *Component) (string, error) {
 	var name, inherited string
 	if l.Topology != nil {
-		if name, inherited = l.topologyEntry(g); name == "" {
+		if name, inherited = l.topologyEntry(c); name == "" {
 			return "", fmt.Errorf("topology %s of ClusterDefinition %s has no such component", l.Topology.Name, l.Cluster.Spec.ClusterDef)
 		}
 	}
-	if g.Sharding != nil {
-		if pattern := cmp.Or(g.Sharding.ShardingDef, inherited); pattern != "" {
+	if c.Sharding != nil {
+		if pattern := cmp.Or(c.Sharding.ShardingDef, inherited); pattern != "" {
 			found := l.matching(record.KindShardingDefinition, pattern)
 			if len(found) > 0 {
-				g.ShardingDef = record.As[appsv1.ShardingDefinition](found[len(found)-1])
+				c.ShardingDef = record.As[appsv1.ShardingDefinition](found[len(found)-1])
 			}
-			if g.ShardingDef == nil {
+			if c.ShardingDef == nil {
 				return "", AbsentError{record.Ref{Kind: record.KindShardingDefinition, Name: pattern}}
 			}
-			inherited = g.ShardingDef.Spec.Template.CompDef
+			inherited = c.ShardingDef.Spec.Template.CompDef
 		}
 	}
-	if pattern := cmp.Or(g.Spec.ComponentDef, inherited); pattern != "" {
+	if pattern := cmp.Or(c.Spec.ComponentDef, inherited); pattern != "" {
 		return pattern, nil
 	}
 	return "", errors.New("componentDef is empty, and no topology supplies one")
 }
 
 // Before returns the groups that an order of the topology puts in earlier stages than g.
-func (l *Layout) Before(g *Group, order func(*appsv1.TopologyOrders) []string) (earlier []*Group) {
+func (l *Layout) Before(c *Component, order func(*appsv1.TopologyOrders) []string) (earlier []*Component) {
 	if l.Topology == nil || l.Topology.Orders == nil {
 		return nil
 	}
-	stage := func(g *Group) int {
-		name, _ := l.topologyEntry(g)
+	stage := func(c *Component) int {
+		name, _ := l.topologyEntry(c)
 		return slices.IndexFunc(order(l.Topology.Orders), func(names string) bool {
 			return slices.Contains(strings.Split(strings.ReplaceAll(names, " ", ""), ","), name)
 		})
 	}
-	own := stage(g)
-	for _, other := range l.Groups {
+	own := stage(c)
+	for _, other := range l.Components {
 		if s := stage(other); s >= 0 && s < own {
 			earlier = append(earlier, other)
 		}
@@ -114,10 +114,10 @@ func (l *Layout) Before(g *Group, order func(*appsv1.TopologyOrders) []string) (
 }
 
 // TopologyDefinition returns the pattern by which the topology selects a component's definition, or "".
-func (l *Layout) TopologyDefinition(g *Group) string {
-	if l.Topology == nil || g.Sharding != nil {
+func (l *Layout) TopologyDefinition(c *Component) string {
+	if l.Topology == nil || c.Sharding != nil {
 		return ""
 	}
-	_, definition := l.topologyEntry(g)
+	_, definition := l.topologyEntry(c)
 	return definition
 }

@@ -24,13 +24,13 @@ const backupCompleted = "Completed"
 var retentionPeriod = regexp.MustCompile(`^(\d+(y|mo|w|d|h|m))*$`)
 
 // backup creates a Backup, which KubeBlocks' data protection controller takes.
-var backup = kind{
+var backup = opType{
 	condition: "Backup", reason: "BackupStarted",
 	harmless: always,
-	noLane:   true, wholeCluster: true,
-	phases:     []appsv1.ClusterPhase{appsv1.ClusterRunning, appsv1.ClusterUpdating, appsv1.ClusterAbnormal},
-	components: func(*op) []string { return nil },
-	validate:   buildable,
+	unqueued: true, wholeCluster: true,
+	phases:         []appsv1.ClusterPhase{appsv1.ClusterRunning, appsv1.ClusterUpdating, appsv1.ClusterAbnormal},
+	componentNames: func(*op) []string { return nil },
+	validate:       buildable,
 
 	delegation: &delegation{needs: []record.Kind{record.KindBackup, record.KindBackupPolicy}, made: madeBackup, build: buildBackup},
 

@@ -20,7 +20,7 @@ import (
 const noteApproval = "approval"
 
 // disrupts reports whether a request may take a serving member away, or move its role. Any may, unless its type says otherwise.
-func (k *kind) disrupts(spec *opsv1.OpsRequestSpec, l *layout.Layout) bool {
+func (k *opType) disrupts(spec *opsv1.OpsRequestSpec, l *layout.Layout) bool {
 	return k == nil || k.harmless == nil || !k.harmless(spec, l)
 }
 
@@ -125,7 +125,7 @@ func (o *op) mayEditAgain() bool {
 		return true
 	}
 	o.wait(waits...)
-	o.editHeld = true
+	o.editBlocked = true
 	o.abandoned()
 	return false
 }
@@ -161,10 +161,10 @@ func (o *op) checkControls() error {
 
 // gate returns what the controls of a Cluster, and of the ops under way on a group, hold back there.
 // Any one op's hold stands, since a step cannot be told to be another's; and so does any one's override.
-func (p *Planner) gate(g *layout.Group) (gate control.Gate) {
+func (p *Planner) gate(c *layout.Component) (gate control.Gate) {
 	overridden := false
 	for _, o := range p.ops {
-		if o.pending() || o.finished() || o.state.Observed || o.kind == nil || o.kind.ownLane || !slices.Contains(o.componentNames(), g.Name) {
+		if o.pending() || o.finished() || o.state.Observed || o.opType == nil || o.opType.ownQueue || !slices.Contains(o.componentNames(), c.Name) {
 			continue
 		}
 		halts, leader := o.halts(), o.unapproved(apis.ApprovalBeforeLeader)
@@ -219,7 +219,7 @@ func (o *op) showControls() {
 	} else if o.state.HaltedSince.IsZero() {
 		o.state.HaltedSince = o.d.Now
 	}
-	if o.finished() || o.kind == nil {
+	if o.finished() || o.opType == nil {
 		if meta.IsStatusConditionTrue(*conditions, opsv1.ConditionPaused) {
 			meta.RemoveStatusCondition(conditions, opsv1.ConditionPaused)
 		}

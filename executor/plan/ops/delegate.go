@@ -30,7 +30,7 @@ const noteMade = "made"
 
 // delegate takes an op from Creating to Running, once its object exists.
 func (o *op) delegate() {
-	if made := o.kind.delegation.made(o); made != nil {
+	if made := o.opType.delegation.made(o); made != nil {
 		o.note(noteMade, made.Name)
 		o.state.Status.Phase = opsv1.OpsRunning
 		if o.l != nil {
@@ -39,7 +39,7 @@ func (o *op) delegate() {
 		}
 		return
 	}
-	manifest, ref, err := o.kind.delegation.build(o)
+	manifest, ref, err := o.opType.delegation.build(o)
 	if err != nil {
 		o.rejectOnceConfirmed("ValidateFailed", err)
 		return
@@ -54,10 +54,10 @@ func (o *op) delegate() {
 
 // buildable validates an op by building its object.
 func buildable(o *op) error {
-	if o.kind.delegation.made(o) != nil {
+	if o.opType.delegation.made(o) != nil {
 		return nil
 	}
-	_, _, err := o.kind.delegation.build(o)
+	_, _, err := o.opType.delegation.build(o)
 	return err
 }
 
@@ -80,7 +80,7 @@ const annotationOp = "opslog.io/op"
 
 // task is the target of a Parameter or a Backup, which ends in the phase done or in one of failed.
 func (o *op) task(kind record.Kind, name, done string, failed ...string) []target {
-	object := o.kind.delegation.made(o)
+	object := o.opType.delegation.made(o)
 	t := target{component: o.spec.ClusterName, object: string(kind) + "/" + name, status: opsv1.ProgressProcessing}
 	if object == nil {
 		absent := layout.AbsentError{Ref: o.d.Ref(kind, name)}

@@ -21,16 +21,16 @@ import (
 func (o *op) specHolds() bool {
 	var lacking []draft.Change
 	switch {
-	case o.cancelling() && o.kind.undo != nil && o.kind.lacks == nil:
-		lacking, _ = o.kind.undo(o)
-	case o.kind.lacks != nil:
-		lacking = o.kind.lacks(o)
-	case o.kind.edit != nil:
-		lacking = o.kind.edit(o)
+	case o.cancelling() && o.opType.undo != nil && o.opType.lacks == nil:
+		lacking, _ = o.opType.undo(o)
+	case o.opType.lacks != nil:
+		lacking = o.opType.lacks(o)
+	case o.opType.edit != nil:
+		lacking = o.opType.edit(o)
 	}
 	cluster := o.l.Object
 	for _, name := range o.componentNames() {
-		if name != "" && o.l.Group(name) == nil {
+		if name != "" && o.l.Component(name) == nil {
 			o.wait(diagnose.About(cluster, record.ReasonSpecMismatch, time.Time{}, "the spec no longer has component "+name, o.orGiveUp("continues if it comes back")))
 			return false
 		}
@@ -88,13 +88,13 @@ func (o *op) edited() time.Time {
 
 // nameUnreachable points a mismatch at the first pod that the op awaits and the spec does not yield.
 func (o *op) nameUnreachable(w *record.Wait) {
-	for _, t := range o.kind.expect(o) {
+	for _, t := range o.opType.expect(o) {
 		name, isPod := strings.CutPrefix(t.object, "Pod/")
 		if !isPod || t.of == nil || t.status == opsv1.ProgressSucceed || t.of.Wants(name) || t.of.Pod(name) != nil {
 			continue
 		}
 		w.Object, w.Detail = t.object, "the spec never yields this pod: "+w.Detail
-		for _, template := range t.of.Group.Spec.VolumeClaimTemplates {
+		for _, template := range t.of.Component.Spec.VolumeClaimTemplates {
 			if gone := o.d.View.Deletion(record.KindClaim, apis.ClaimName(template.Name, name)); gone != nil {
 				w.Detail += fmt.Sprintf("; its claim %s was deleted, so it would start empty", gone.Name)
 				w.Evidence = append(w.Evidence, gone.Seq)
@@ -106,14 +106,14 @@ func (o *op) nameUnreachable(w *record.Wait) {
 
 // podsWanted reports whether the components still have the pods on which the result is to be seen.
 func (o *op) podsWanted() bool {
-	for _, g := range o.groups() {
-		if o.kind.needsPods && g.Spec.Stop && !o.cancelling() {
-			o.wait(diagnose.About(o.l.Object, record.ReasonSpecMismatch, time.Time{}, fmt.Sprintf("component %s has stop: true, so it has no pods", g.Name),
+	for _, c := range o.components() {
+		if o.opType.needsPods && c.Spec.Stop && !o.cancelling() {
+			o.wait(diagnose.About(o.l.Object, record.ReasonSpecMismatch, time.Time{}, fmt.Sprintf("component %s has stop: true, so it has no pods", c.Name),
 				o.orGiveUp("continues once stop is removed from the spec")))
 			return false
 		}
-		if o.spec.Type != opsv1.TypeStop && o.emptiedByAnother(g) {
-			o.wait(diagnose.About(o.l.Object, record.ReasonSpecMismatch, time.Time{}, fmt.Sprintf("sharding %s has shards: 0, so it yields no pods", g.Name),
+		if o.spec.Type != opsv1.TypeStop && o.emptiedByAnother(c) {
+			o.wait(diagnose.About(o.l.Object, record.ReasonSpecMismatch, time.Time{}, fmt.Sprintf("sharding %s has shards: 0, so it yields no pods", c.Name),
 				o.orGiveUp("continues once it has a shard")))
 			return false
 		}
@@ -122,13 +122,13 @@ func (o *op) podsWanted() bool {
 }
 
 // emptiedByAnother reports whether a sharding has a count of 0 that the op did not ask for.
-func (o *op) emptiedByAnother(g *layout.Group) bool {
-	asks := func(s opsv1.HorizontalScaling) bool { return s.ComponentName == g.Name && s.Shards != nil }
-	return g.Sharding != nil && g.Sharding.Shards == 0 && len(g.Components) > 0 && !slices.ContainsFunc(o.spec.HorizontalScaling, asks)
+func (o *op) emptiedByAnother(c *layout.Component) bool {
+	asks := func(s opsv1.HorizontalScaling) bool { return s.ComponentName == c.Name && s.Shards != nil }
+	return c.Sharding != nil && c.Sharding.Shards == 0 && len(c.InstanceSets) > 0 && !slices.ContainsFunc(o.spec.HorizontalScaling, asks)
 }
 
 func (o *op) orGiveUp(next string) string {
-	if o.kind.undo != nil && !o.cancelling() {
+	if o.opType.undo != nil && !o.cancelling() {
 		return fmt.Sprintf("%s; or give up with opslog cluster cancel-ops -n %s %s", next, o.object.Namespace, o.state.Name)
 	}
 	if !o.state.Observed {

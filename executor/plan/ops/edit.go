@@ -8,10 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/goccy/go-json"
-
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/store/view"
@@ -104,7 +103,7 @@ func (o *op) recoverFromMarker() {
 // makeEdit takes an op from Creating to Running, once its edit is known to be in the spec.
 func (o *op) makeEdit() {
 	switch {
-	case o.kind.edit == nil || o.marker() != nil || o.d.Succeeded(o.lastEdit()):
+	case o.opType.edit == nil || o.marker() != nil || o.d.Succeeded(o.lastEdit()):
 		o.state.Status.Phase, o.state.Status.ClusterGeneration = opsv1.OpsRunning, o.l.Object.Generation
 		o.state.Held = true
 		o.overrideLaterOps()
@@ -122,7 +121,7 @@ func (o *op) makeEdit() {
 		return
 	}
 	// The spec may have moved since an earlier try. If it already holds the edit, the saved values stand, unless that was another op's.
-	if o.before != nil && o.before.Status.Phase == opsv1.OpsCreating && (len(o.kind.edit(o)) > 0 || o.lastEditedByAnOp()) {
+	if o.before != nil && o.before.Status.Phase == opsv1.OpsCreating && (len(o.opType.edit(o)) > 0 || o.lastEditedByAnOp()) {
 		if err := o.revalidate(); err != nil {
 			o.rejectOnceConfirmed("ValidateFailed", err)
 			return
@@ -133,7 +132,7 @@ func (o *op) makeEdit() {
 		o.timedOut()
 		return
 	}
-	changes := o.kind.edit(o)
+	changes := o.opType.edit(o)
 	o.note(noteEdit, draft.Describe(changes))
 	why := "set " + o.state.Notes[noteEdit]
 	if len(changes) == 0 {
@@ -149,10 +148,10 @@ func (o *op) lastEditedByAnOp() bool {
 }
 
 func (o *op) revalidate() error {
-	if err := cmp.Or(o.checkRequest(), o.checkNotStopped()); err != nil || o.kind.validate == nil {
+	if err := cmp.Or(o.checkRequest(), o.checkNotStopped()); err != nil || o.opType.validate == nil {
 		return err
 	}
-	return o.kind.validate(o)
+	return o.opType.validate(o)
 }
 
 // makeUndo writes the saved spec back, and reports whether that is done.
@@ -168,13 +167,13 @@ func (o *op) makeUndo() bool {
 		o.queuedBehind(o.l.Object, "it is being edited for another op")
 		return false
 	}
-	if o.kind.checkUndo != nil {
-		if err := o.kind.checkUndo(o); err != nil {
+	if o.opType.checkUndo != nil {
+		if err := o.opType.checkUndo(o); err != nil {
 			o.abort(fmt.Sprintf("The op was cancelled and is not rolled back: %v.", err))
 			return false
 		}
 	}
-	changes, _ := o.kind.undo(o)
+	changes, _ := o.opType.undo(o)
 	o.try(o.editStep(changes, "roll back: "+cmp.Or(draft.Describe(changes), "nothing differs")))
 	o.timedOutWaiting()
 	return false

@@ -21,11 +21,11 @@ import (
 )
 
 // expose adds Services to the Cluster's spec, or removes them.
-var expose = kind{
+var expose = opType{
 	condition: "Exposing", reason: "ExposeStarted",
 	harmless: always,
-	ownLane:  true,
-	components: func(o *op) []string {
+	ownQueue: true,
+	componentNames: func(o *op) []string {
 		return names(o.spec.Expose, func(e opsv1.Expose) string { return e.ComponentName })
 	},
 
@@ -50,8 +50,8 @@ var expose = kind{
 	},
 
 	save: func(o *op) {
-		for _, g := range o.groups() {
-			o.saveLast(g, opsv1.LastComponentConfiguration{Services: g.Spec.Services})
+		for _, c := range o.components() {
+			o.saveLast(c, opsv1.LastComponentConfiguration{Services: c.Spec.Services})
 		}
 		// Once an entry is gone, nothing else tells what it called its Service.
 		for _, e := range o.spec.Expose {
@@ -171,8 +171,8 @@ func exposed(o *op, e opsv1.Expose, s opsv1.OpsService) *appsv1.ClusterService {
 
 func clusterService(o *op, e opsv1.Expose, s opsv1.OpsService) appsv1.ClusterService {
 	spec := corev1.ServiceSpec{Type: s.ServiceType, Ports: s.Ports, Selector: s.PodSelector, IPFamilies: s.IPFamilies, IPFamilyPolicy: s.IPFamilyPolicy}
-	if g := o.l.Group(e.ComponentName); len(s.Ports) == 0 && g != nil && g.Def != nil {
-		for _, declared := range g.Def.Spec.Services {
+	if c := o.l.Component(e.ComponentName); len(s.Ports) == 0 && c != nil && c.Def != nil {
+		for _, declared := range c.Def.Spec.Services {
 			for _, port := range declared.Spec.Ports {
 				internal := declared.Spec.Type != corev1.ServiceTypeNodePort && declared.Spec.Type != corev1.ServiceTypeLoadBalancer
 				if internal && !slices.ContainsFunc(spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port.Port || p.Name == port.Name }) {
@@ -234,9 +234,9 @@ func checkExposure(o *op, e opsv1.Expose, s opsv1.OpsService) error {
 	if err := cmp.Or(checkService(clusterService(o, e, s).Spec), checkMetadata(s.PodSelector, s.Annotations)); err != nil {
 		return err
 	}
-	if g := o.l.Group(e.ComponentName); g != nil && len(g.Components) > 0 {
-		if s.RoleSelector != "" && !slices.Contains(g.Components[0].Roles, s.RoleSelector) {
-			return fmt.Errorf("component %s has no role %s", g.Name, s.RoleSelector)
+	if c := o.l.Component(e.ComponentName); c != nil && len(c.InstanceSets) > 0 {
+		if s.RoleSelector != "" && !slices.Contains(c.InstanceSets[0].Roles, s.RoleSelector) {
+			return fmt.Errorf("component %s has no role %s", c.Name, s.RoleSelector)
 		}
 	}
 	return nil

@@ -102,18 +102,18 @@ func (o *op) declined() error {
 
 func inPlace(r opsv1.RebuildInstance) bool { return r.InPlace }
 
-// NeedsStock reports whether a request is one that only KubeBlocks' ops controller runs.
-func NeedsStock(spec *opsv1.OpsRequestSpec) bool {
+// NeedsKubeBlocks reports whether a request is one that only KubeBlocks' ops controller runs.
+func NeedsKubeBlocks(spec *opsv1.OpsRequestSpec) bool {
 	return spec.Type == opsv1.TypeCustom || slices.ContainsFunc(spec.RebuildFrom, inPlace) ||
 		slices.ContainsFunc(spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool { return s.ScaleOut != nil && s.ScaleOut.FromBackup != nil })
 }
 
 // stranded reports whether KubeBlocks began the op and only KubeBlocks can finish it. Failing it would abandon half-done work.
 func (o *op) stranded() bool {
-	return !o.pending() && o.d.Mode() == record.ModeOperate && (o.kind == nil || NeedsStock(o.spec))
+	return !o.pending() && o.d.Mode() == record.ModeOperate && (o.opType == nil || NeedsKubeBlocks(o.spec))
 }
 
-func (o *op) awaitStock() {
+func (o *op) awaitKubeBlocks() {
 	if o.object.Terminating() {
 		o.abort("The OpsRequest was deleted, and opslog could not have finished it.")
 		return
@@ -130,7 +130,7 @@ type queueEntry struct {
 	QueueBySelf bool          `json:"queueBySelf,omitempty"`
 }
 
-func (p *Planner) stockQueue() (queue []queueEntry) {
+func (p *Planner) kubeBlocksQueue() (queue []queueEntry) {
 	if p.l != nil {
 		_ = json.Unmarshal([]byte(p.l.Object.Annotations[apis.AnnotationOpsQueue]), &queue) // No queue is an empty one.
 	}
@@ -139,11 +139,11 @@ func (p *Planner) stockQueue() (queue []queueEntry) {
 
 // queuePlace returns the op's index in KubeBlocks' queue, or -1.
 func (o *op) queuePlace() int {
-	return slices.IndexFunc(o.p.stockQueue(), func(e queueEntry) bool { return e.Name == o.state.Name })
+	return slices.IndexFunc(o.p.kubeBlocksQueue(), func(e queueEntry) bool { return e.Name == o.state.Name })
 }
 
-// byStockQueue orders ops that KubeBlocks has queued as it did, and before those that it has not.
-func byStockQueue(a, b *op) int { return cmp.Compare(uint(a.queuePlace()), uint(b.queuePlace())) } //nolint:gosec // -1 is meant to come last.
+// byKubeBlocksQueue orders ops that KubeBlocks has queued as it did, and before those that it has not.
+func byKubeBlocksQueue(a, b *op) int { return cmp.Compare(uint(a.queuePlace()), uint(b.queuePlace())) } //nolint:gosec // -1 is meant to come last.
 
 // PublishQueue keeps KubeBlocks' queue true. Its controller wakes only the ops
 // that are listed there, and lets any op start if none is.
@@ -154,13 +154,13 @@ func (p *Planner) PublishQueue() {
 	var queue []queueEntry
 	for _, o := range p.ops {
 		// A restore is listed only on a Cluster that it has made.
-		if k := o.typed; k != nil && !k.noLane && !o.finished() && (!o.restoring() || o.queuePlace() >= 0) {
+		if k := o.typed; k != nil && !k.unqueued && !o.finished() && (!o.restoring() || o.queuePlace() >= 0) {
 			// The op whose turn it is must hold its lane, or a returning controller would start whichever it saw first.
-			queued := o.pending() && (o.state.Released.IsZero() || o.kind == nil || len(o.ahead()) > 0)
-			queue = append(queue, queueEntry{Name: o.state.Name, Type: o.spec.Type, InQueue: queued, QueueBySelf: k.ownLane})
+			queued := o.pending() && (o.state.Released.IsZero() || o.opType == nil || len(o.ahead()) > 0)
+			queue = append(queue, queueEntry{Name: o.state.Name, Type: o.spec.Type, InQueue: queued, QueueBySelf: k.ownQueue})
 		}
 	}
-	if slices.Equal(queue, p.stockQueue()) {
+	if slices.Equal(queue, p.kubeBlocksQueue()) {
 		return
 	}
 	var value any

@@ -17,11 +17,11 @@ import (
 )
 
 // horizontalScaling changes which pods a component has, or how many shards a sharding has.
-var horizontalScaling = kind{
+var horizontalScaling = opType{
 	condition: "HorizontalScaling", reason: "HorizontalScalingStarted",
 	harmless: onlyGrows, repairs: takesOnlyTheDeadOffline,
 	phases: up, needsPods: true, movesMembers: true,
-	components: func(o *op) []string { return names(o.spec.HorizontalScaling, resizedComponent) },
+	componentNames: func(o *op) []string { return names(o.spec.HorizontalScaling, resizedComponent) },
 
 	overrides: func(o, earlier *op) bool {
 		if earlier.spec.Type == opsv1.TypeStart {
@@ -37,7 +37,7 @@ var horizontalScaling = kind{
 	check: func(o *op) error {
 		return firstError(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) error {
 			out, in := sides(s)
-			sharded := o.l.Group(s.ComponentName).Sharding != nil
+			sharded := o.l.Component(s.ComponentName).Sharding != nil
 			listed := slices.Concat(out.OfflineInstancesToOnline, in.OnlineInstancesToOffline)
 			switch {
 			case s.Shards == nil && s.ScaleOut == nil && s.ScaleIn == nil:
@@ -57,29 +57,29 @@ var horizontalScaling = kind{
 
 	validate: func(o *op) error {
 		return firstError(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) error {
-			g := o.l.Group(s.ComponentName)
+			c := o.l.Component(s.ComponentName)
 			if s.Shards != nil {
-				return checkShards(g, *s.Shards)
+				return checkShards(c, *s.Shards)
 			}
-			return checkMembership(o, g, s)
+			return checkMembership(o, c, s)
 		})
 	},
 
 	save: func(o *op) {
-		each(o, o.spec.HorizontalScaling, resizedComponent, func(g *layout.Group, s opsv1.HorizontalScaling) {
+		each(o, o.spec.HorizontalScaling, resizedComponent, func(c *layout.Component, s opsv1.HorizontalScaling) {
 			// kbcli reads replicas from every entry.
-			last := opsv1.LastComponentConfiguration{Replicas: ptr.To(g.Spec.Replicas)}
+			last := opsv1.LastComponentConfiguration{Replicas: ptr.To(c.Spec.Replicas)}
 			if s.Shards != nil {
-				last.Shards = ptr.To(g.Sharding.Shards)
-				noteShards(o, g, *s.Shards)
+				last.Shards = ptr.To(c.Sharding.Shards)
+				noteShards(o, c, *s.Shards)
 			} else {
-				last.Instances, last.OfflineInstances = g.Spec.Instances, g.Spec.OfflineInstances
+				last.Instances, last.OfflineInstances = c.Spec.Instances, c.Spec.OfflineInstances
 			}
-			o.saveLast(g, last)
+			o.saveLast(c, last)
 		})
 		// Any scaling settles the removals that an earlier one still owes.
-		o.noteSurplus(func(c *layout.Component, name string) bool {
-			return o.p.workload != nil && c.Pod(name) == nil && o.p.workload.Standing(c, name) != ""
+		o.noteSurplus(func(its *layout.InstanceSet, name string) bool {
+			return o.p.workload != nil && its.Pod(name) == nil && o.p.workload.MemberState(its, name) != ""
 		})
 	},
 
@@ -87,19 +87,19 @@ var horizontalScaling = kind{
 
 	// A forced scaling may rightly move the counts on. What matters is that this op's pods still come and go.
 	lacks: func(o *op) (changes []draft.Change) {
-		each(o, o.spec.HorizontalScaling, resizedComponent, func(g *layout.Group, s opsv1.HorizontalScaling) {
+		each(o, o.spec.HorizontalScaling, resizedComponent, func(c *layout.Component, s opsv1.HorizontalScaling) {
 			if s.Shards != nil {
-				changes = append(changes, setShards(g, *s.Shards)...)
+				changes = append(changes, setShards(c, *s.Shards)...)
 				return
 			}
-			from, to := journey(o, g, s)
-			for _, c := range staying(g) {
-				coming, going := from.difference(to, c.Workload)
-				if slices.ContainsFunc(coming, func(name string) bool { return !c.Wants(name) }) || slices.ContainsFunc(going, c.Wants) {
-					lacking := to.changes(g, from)
+			from, to := journey(o, c, s)
+			for _, its := range staying(c) {
+				coming, going := from.difference(to, its.Workload)
+				if slices.ContainsFunc(coming, func(name string) bool { return !its.Wants(name) }) || slices.ContainsFunc(going, its.Wants) {
+					lacking := to.changes(c, from)
 					// The counts are as the op left them, so another writer has changed which pods they yield.
 					if len(lacking) == 0 {
-						lacking = set(g.Name, g.Path+"/instances", "instances", to.templates, "other templates", "the templates that it left")
+						lacking = set(c.Name, c.Path+"/instances", "instances", to.templates, "other templates", "the templates that it left")
 					}
 					changes = append(changes, lacking...)
 					return
@@ -111,11 +111,11 @@ var horizontalScaling = kind{
 
 	undo: func(o *op) (changes []draft.Change, possible bool) {
 		possible = true
-		each(o, o.spec.HorizontalScaling, resizedComponent, func(g *layout.Group, s opsv1.HorizontalScaling) {
+		each(o, o.spec.HorizontalScaling, resizedComponent, func(c *layout.Component, s opsv1.HorizontalScaling) {
 			if possible = possible && s.Shards == nil; possible {
-				before := savedMembership(o, g)
-				after, _ := before.scaled(o, g, s)
-				changes = append(changes, before.changes(g, after)...)
+				before := savedMembership(o, c)
+				after, _ := before.scaled(o, c, s)
+				changes = append(changes, before.changes(c, after)...)
 			}
 		})
 		return changes, possible
@@ -124,17 +124,17 @@ var horizontalScaling = kind{
 	// The saved counts know nothing of the members that another op or writer has added since.
 	checkUndo: func(o *op) error {
 		return firstError(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) error {
-			g := o.l.Group(s.ComponentName)
-			if g == nil {
+			c := o.l.Component(s.ComponentName)
+			if c == nil {
 				return nil
 			}
-			after, before := journey(o, g, s)
-			now := currentMembership(g)
-			return firstError(staying(g), func(c *layout.Component) error {
-				added, _ := before.difference(after, c.Workload)
-				_, going := now.difference(before.over(now, after), c.Workload)
+			after, before := journey(o, c, s)
+			now := currentMembership(c)
+			return firstError(staying(c), func(its *layout.InstanceSet) error {
+				added, _ := before.difference(after, its.Workload)
+				_, going := now.difference(before.over(now, after), its.Workload)
 				others := slices.DeleteFunc(going, func(name string) bool {
-					return slices.Contains(added, name) || c.Pod(name) == nil && len(c.ClaimsOf(name)) == 0
+					return slices.Contains(added, name) || its.Pod(name) == nil && len(its.ClaimsOf(name)) == 0
 				})
 				if len(others) > 0 {
 					return fmt.Errorf("that would remove %s, which it did not add", strings.Join(others, ", "))
@@ -144,41 +144,41 @@ var horizontalScaling = kind{
 		})
 	},
 
-	removes: func(o *op, c *layout.Component, member string) bool {
+	removes: func(o *op, its *layout.InstanceSet, member string) bool {
 		return slices.ContainsFunc(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool {
-			switch g := c.Group; {
-			case s.ComponentName != g.Name:
+			switch c := its.Component; {
+			case s.ComponentName != c.Name:
 				return false
 			case member == "":
-				return s.Shards != nil && *s.Shards == g.Sharding.Shards
-			case slices.Contains(strings.Split(o.state.Notes[surplusNote(c)], ","), member):
+				return s.Shards != nil && *s.Shards == c.Sharding.Shards
+			case slices.Contains(strings.Split(o.state.Notes[surplusNote(its)], ","), member):
 				return true
 			case s.Shards != nil:
 				return false
 			}
-			from, to := journey(o, c.Group, s)
-			_, going := from.difference(to, c.Workload)
+			from, to := journey(o, its.Component, s)
+			_, going := from.difference(to, its.Workload)
 			return slices.Contains(going, member)
 		})
 	},
 
 	expect: func(o *op) (targets []target) {
-		each(o, o.spec.HorizontalScaling, resizedComponent, func(g *layout.Group, s opsv1.HorizontalScaling) {
+		each(o, o.spec.HorizontalScaling, resizedComponent, func(c *layout.Component, s opsv1.HorizontalScaling) {
 			if s.Shards != nil {
-				targets = append(targets, shardTargets(o, g, *s.Shards)...)
+				targets = append(targets, shardTargets(o, c, *s.Shards)...)
 				return
 			}
-			if o.cancelling() && g.Spec.Stop {
+			if o.cancelling() && c.Spec.Stop {
 				return
 			}
-			from, to := journey(o, g, s)
-			for _, c := range staying(g) {
-				coming, going := from.difference(to, c.Workload)
+			from, to := journey(o, c, s)
+			for _, its := range staying(c) {
+				coming, going := from.difference(to, its.Workload)
 				for _, name := range coming {
-					targets = append(targets, o.created(c, name))
+					targets = append(targets, o.created(its, name))
 				}
 				for _, name := range going {
-					targets = append(targets, o.removed(c, name))
+					targets = append(targets, o.removed(its, name))
 				}
 			}
 		})
@@ -195,17 +195,17 @@ func onlyGrows(spec *opsv1.OpsRequestSpec, l *layout.Layout) bool {
 		if s.ScaleIn != nil || s.Shards == nil {
 			return s.ScaleIn != nil
 		}
-		return l == nil || l.Group(s.ComponentName) == nil || int(*s.Shards) < len(l.Group(s.ComponentName).Components)
+		return l == nil || l.Component(s.ComponentName) == nil || int(*s.Shards) < len(l.Component(s.ComponentName).InstanceSets)
 	})
 }
 
 // removed is the target of a member that should leave the database and go.
-func (o *op) removed(c *layout.Component, name string) target {
-	t := o.deleted(c, name)
-	if t.status == opsv1.ProgressSucceed && o.p.workload != nil && o.p.workload.Standing(c, name) != "" {
+func (o *op) removed(its *layout.InstanceSet, name string) target {
+	t := o.deleted(its, name)
+	if t.status == opsv1.ProgressSucceed && o.p.workload != nil && o.p.workload.MemberState(its, name) != "" {
 		return t.is(opsv1.ProgressProcessing, "Being deleted.")
 	}
-	return o.withKept(t, c.Name, name)
+	return o.withKept(t, its.Name, name)
 }
 
 // withKept adds to a finished removal the claims that outlast it.
@@ -228,12 +228,12 @@ func takesOnlyTheDeadOffline(o *op) bool {
 		return false
 	}
 	for _, s := range o.spec.HorizontalScaling {
-		g := o.l.Group(s.ComponentName)
-		if g == nil || len(g.Components) != 1 || s.ScaleOut != nil || s.ScaleIn == nil {
+		c := o.l.Component(s.ComponentName)
+		if c == nil || len(c.InstanceSets) != 1 || s.ScaleOut != nil || s.ScaleIn == nil {
 			return false
 		}
-		c, named := g.Components[0], s.ScaleIn.OnlineInstancesToOffline
-		serves := func(name string) bool { return c.Available(o.d, c.Pod(name)) }
+		its, named := c.InstanceSets[0], s.ScaleIn.OnlineInstancesToOffline
+		serves := func(name string) bool { return its.Available(o.d, its.Pod(name)) }
 		counted := len(s.ScaleIn.Instances) > 0 || s.ScaleIn.ReplicaChanges != nil && int(*s.ScaleIn.ReplicaChanges) > len(named)
 		if len(named) == 0 || counted || slices.ContainsFunc(named, serves) {
 			return false
@@ -247,57 +247,57 @@ func sides(s opsv1.HorizontalScaling) (*opsv1.ScaleOut, *opsv1.ScaleIn) {
 }
 
 func scalingEdit(o *op) (changes []draft.Change) {
-	each(o, o.spec.HorizontalScaling, resizedComponent, func(g *layout.Group, s opsv1.HorizontalScaling) {
+	each(o, o.spec.HorizontalScaling, resizedComponent, func(c *layout.Component, s opsv1.HorizontalScaling) {
 		if s.Shards != nil {
-			changes = append(changes, setShards(g, *s.Shards)...)
+			changes = append(changes, setShards(c, *s.Shards)...)
 			return
 		}
-		before := savedMembership(o, g)
-		after, _ := before.scaled(o, g, s)
-		changes = append(changes, after.changes(g, before)...)
+		before := savedMembership(o, c)
+		after, _ := before.scaled(o, c, s)
+		changes = append(changes, after.changes(c, before)...)
 	})
 	return changes
 }
 
 // journey returns where the op takes a component from and to; on the way back, the reverse.
-func journey(o *op, g *layout.Group, s opsv1.HorizontalScaling) (from, to membership) {
-	from = savedMembership(o, g)
-	if to, _ = from.scaled(o, g, s); o.cancelling() {
+func journey(o *op, c *layout.Component, s opsv1.HorizontalScaling) (from, to membership) {
+	from = savedMembership(o, c)
+	if to, _ = from.scaled(o, c, s); o.cancelling() {
 		return to, from
 	}
 	return from, to
 }
 
-func checkMembership(o *op, g *layout.Group, s opsv1.HorizontalScaling) error {
-	before := currentMembership(g)
-	after, err := before.scaled(o, g, s)
+func checkMembership(o *op, c *layout.Component, s opsv1.HorizontalScaling) error {
+	before := currentMembership(c)
+	after, err := before.scaled(o, c, s)
 	if err != nil {
 		return err
 	}
 	out, _ := sides(s)
-	if err := firstError(out.NewInstances, func(t appsv1.InstanceTemplate) error { return checkNewTemplate(g, t) }); err != nil {
+	if err := firstError(out.NewInstances, func(t appsv1.InstanceTemplate) error { return checkNewTemplate(c, t) }); err != nil {
 		return err
 	}
 	least, most := int32(1), int32(apis.MaxReplicas)
-	if g.Def != nil && g.Def.Spec.ReplicasLimit != nil {
-		least, most = g.Def.Spec.ReplicasLimit.MinReplicas, g.Def.Spec.ReplicasLimit.MaxReplicas
+	if c.Def != nil && c.Def.Spec.ReplicasLimit != nil {
+		least, most = c.Def.Spec.ReplicasLimit.MinReplicas, c.Def.Spec.ReplicasLimit.MaxReplicas
 	}
 	if after.replicas < least && after.replicas < before.replicas || after.replicas > most && after.replicas > before.replicas {
-		return fmt.Errorf("component %s would have %d replicas, and must have from %d to %d", g.Name, after.replicas, least, most)
+		return fmt.Errorf("component %s would have %d replicas, and must have from %d to %d", c.Name, after.replicas, least, most)
 	}
-	if keep, _ := g.Retention(); after.replicas == 0 && before.replicas > 0 && len(g.Spec.VolumeClaimTemplates) > 0 && !keep {
-		return fmt.Errorf("scaling component %s to 0 would delete all its data; stop it instead", g.Name)
+	if keep, _ := c.Retention(); after.replicas == 0 && before.replicas > 0 && len(c.Spec.VolumeClaimTemplates) > 0 && !keep {
+		return fmt.Errorf("scaling component %s to 0 would delete all its data; stop it instead", c.Name)
 	}
-	for _, c := range staying(g) {
-		if _, err := after.pods(c.Workload); err != nil {
+	for _, its := range staying(c) {
+		if _, err := after.pods(its.Workload); err != nil {
 			return err
 		}
-		coming, going := before.difference(after, c.Workload)
-		if err := checkDataMoves(o, g, going, before); len(coming) > 0 && err != nil {
+		coming, going := before.difference(after, its.Workload)
+		if err := checkDataMoves(o, c, going, before); len(coming) > 0 && err != nil {
 			return err
 		}
 		for _, other := range o.p.ops {
-			if err := checkNoClash(other, c, coming, going); other != o && err != nil {
+			if err := checkNoClash(other, its, coming, going); other != o && err != nil {
 				return err
 			}
 		}
@@ -307,19 +307,19 @@ func checkMembership(o *op, g *layout.Group, s opsv1.HorizontalScaling) error {
 
 // checkDataMoves refuses to replace every member at once, unless the old ones can be made to hand their data on.
 // KubeBlocks does not wait for that.
-func checkDataMoves(o *op, g *layout.Group, going []string, before membership) error {
-	if len(going) == 0 || len(going) < int(before.replicas) || len(g.Spec.VolumeClaimTemplates) == 0 {
+func checkDataMoves(o *op, c *layout.Component, going []string, before membership) error {
+	if len(going) == 0 || len(going) < int(before.replicas) || len(c.Spec.VolumeClaimTemplates) == 0 {
 		return nil
 	}
-	if actions := g.Actions(); o.p.workload != nil && (actions.MemberJoin != nil || actions.Switchover != nil) {
+	if actions := c.Actions(); o.p.workload != nil && (actions.MemberJoin != nil || actions.Switchover != nil) {
 		return nil
 	}
-	return fmt.Errorf("it would replace every member of component %s, and nothing would move the data to the new ones; scale out first, and scale in once they have it", g.Name)
+	return fmt.Errorf("it would replace every member of component %s, and nothing would move the data to the new ones; scale out first, and scale in once they have it", c.Name)
 }
 
 // checkNewTemplate refuses a template whose pods the API server would never accept.
-func checkNewTemplate(g *layout.Group, t appsv1.InstanceTemplate) error {
-	with := layout.Group{Spec: &appsv1.ClusterComponentSpec{Resources: g.Spec.Resources, Instances: []appsv1.InstanceTemplate{t}}}
+func checkNewTemplate(c *layout.Component, t appsv1.InstanceTemplate) error {
+	with := layout.Component{Spec: &appsv1.ClusterComponentSpec{Resources: c.Spec.Resources, Instances: []appsv1.InstanceTemplate{t}}}
 	if err := cmp.Or(checkRequestsFit(with.Resources(t.Name)), checkMetadata(t.Labels, t.Annotations)); err != nil {
 		return fmt.Errorf("the pods of instance template %s would be invalid: %w", t.Name, err)
 	}
@@ -327,16 +327,16 @@ func checkNewTemplate(g *layout.Group, t appsv1.InstanceTemplate) error {
 }
 
 // checkNoClash refuses to undo what a running scaling is still waiting for.
-func checkNoClash(other *op, c *layout.Component, coming, going []string) error {
+func checkNoClash(other *op, its *layout.InstanceSet, coming, going []string) error {
 	if other.pending() || other.finished() {
 		return nil
 	}
 	return firstError(other.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) error {
-		if s.ComponentName != c.Group.Name || s.Shards != nil {
+		if s.ComponentName != its.Component.Name || s.Shards != nil {
 			return nil
 		}
-		from, to := journey(other, c.Group, s)
-		theirsComing, theirsGoing := from.difference(to, c.Workload)
+		from, to := journey(other, its.Component, s)
+		theirsComing, theirsGoing := from.difference(to, its.Workload)
 		for _, name := range slices.Concat(coming, going) {
 			if slices.Contains(theirsComing, name) || slices.Contains(theirsGoing, name) {
 				return fmt.Errorf("the op %s is still adding or removing %s; cancel it first", other.state.Name, name)

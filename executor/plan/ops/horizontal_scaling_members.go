@@ -23,13 +23,13 @@ type membership struct {
 	offline   []string
 }
 
-func currentMembership(g *layout.Group) membership {
-	return membership{g.Spec.Replicas, g.Spec.Instances, g.Spec.OfflineInstances}
+func currentMembership(c *layout.Component) membership {
+	return membership{c.Spec.Replicas, c.Spec.Instances, c.Spec.OfflineInstances}
 }
 
-func savedMembership(o *op, g *layout.Group) membership {
-	last := o.last(g)
-	return membership{ptr.Deref(last.Replicas, g.Spec.Replicas), last.Instances, last.OfflineInstances}
+func savedMembership(o *op, c *layout.Component) membership {
+	last := o.last(c)
+	return membership{ptr.Deref(last.Replicas, c.Spec.Replicas), last.Instances, last.OfflineInstances}
 }
 
 func (m membership) pods(workload string) ([]string, error) {
@@ -50,13 +50,13 @@ func (m membership) template(name string) int {
 }
 
 // scaled returns m after a request. With an error it returns m itself.
-func (m membership) scaled(o *op, g *layout.Group, s opsv1.HorizontalScaling) (membership, error) {
-	return m.after(apis.WorkloadName(o.l.Cluster.Name, g.Name), s, o.object.Annotations)
+func (m membership) scaled(o *op, c *layout.Component, s opsv1.HorizontalScaling) (membership, error) {
+	return m.after(apis.WorkloadName(o.l.Cluster.Name, c.Name), s, o.object.Annotations)
 }
 
 // Scaled returns the spec of a component or shard after a scaling. The annotations are the op's.
 func Scaled(workload string, spec appsv1.ClusterComponentSpec, s opsv1.HorizontalScaling, annotations map[string]string) (appsv1.ClusterComponentSpec, error) {
-	after, err := currentMembership(&layout.Group{Spec: &spec}).after(workload, s, annotations)
+	after, err := currentMembership(&layout.Component{Spec: &spec}).after(workload, s, annotations)
 	spec.Replicas, spec.Instances, spec.OfflineInstances = after.replicas, after.templates, after.offline
 	return spec, err
 }
@@ -187,24 +187,24 @@ func (m membership) over(now, other membership) membership {
 
 // changes returns what makes a group's spec m, coming from other. It touches
 // only the templates in which the two differ, and of those only the counts.
-func (m membership) changes(g *layout.Group, other membership) []draft.Change {
-	now := currentMembership(g)
-	changes := setCount(g.Name, g.Path+"/replicas", "replicas", now.replicas, m.over(now, other).replicas)
+func (m membership) changes(c *layout.Component, other membership) []draft.Change {
+	now := currentMembership(c)
+	changes := setCount(c.Name, c.Path+"/replicas", "replicas", now.replicas, m.over(now, other).replicas)
 	if !sets.New(now.offline...).Equal(sets.New(m.offline...)) {
 		var value any
 		if len(m.offline) > 0 {
 			value = m.offline
 		}
 		list := func(names []string) string { return "[" + strings.Join(names, ", ") + "]" }
-		changes = append(changes, set(g.Name, g.Path+"/offlineInstances", "offlineInstances", value, list(now.offline), list(m.offline))...)
+		changes = append(changes, set(c.Name, c.Path+"/offlineInstances", "offlineInstances", value, list(now.offline), list(m.offline))...)
 	}
 	for i, t := range slices.Backward(now.templates) {
-		path, field := fmt.Sprintf("%s/instances/%d", g.Path, i), "instances["+t.Name+"]"
+		path, field := fmt.Sprintf("%s/instances/%d", c.Path, i), "instances["+t.Name+"]"
 		switch wanted := m.template(t.Name); {
 		case wanted >= 0:
-			changes = append(changes, setCount(g.Name, path+"/replicas", field+".replicas", t.ReplicaCount(), m.templates[wanted].ReplicaCount())...)
+			changes = append(changes, setCount(c.Name, path+"/replicas", field+".replicas", t.ReplicaCount(), m.templates[wanted].ReplicaCount())...)
 		case other.template(t.Name) >= 0:
-			changes = append(changes, set(g.Name, path, field, nil, "present", "absent")...)
+			changes = append(changes, set(c.Name, path, field, nil, "present", "absent")...)
 		}
 	}
 	listed := len(now.templates) > 0
@@ -213,9 +213,9 @@ func (m membership) changes(g *layout.Group, other membership) []draft.Change {
 			continue
 		}
 		if !listed {
-			changes, listed = append(changes, draft.Change{Path: g.Path + "/instances", Value: []any{}}), true
+			changes, listed = append(changes, draft.Change{Path: c.Path + "/instances", Value: []any{}}), true
 		}
-		changes = append(changes, set(g.Name, g.Path+"/instances/-", "instances["+t.Name+"]", t, "absent", fmt.Sprintf("{replicas: %d}", t.ReplicaCount()))...)
+		changes = append(changes, set(c.Name, c.Path+"/instances/-", "instances["+t.Name+"]", t, "absent", fmt.Sprintf("{replicas: %d}", t.ReplicaCount()))...)
 	}
 	return changes
 }

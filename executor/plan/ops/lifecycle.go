@@ -27,18 +27,18 @@ func (o *op) advance() {
 		if o.pending() {
 			o.queue()
 		}
-		if o.phase() == opsv1.OpsCreating && o.kind.delegation != nil {
+		if o.phase() == opsv1.OpsCreating && o.opType.delegation != nil {
 			o.delegate()
 		} else if o.phase() == opsv1.OpsCreating {
 			o.makeEdit()
 		}
-		if o.phase() == opsv1.OpsRunning && o.kind.proceed != nil && !o.d.Edited && !o.paused() {
-			o.kind.proceed(o)
+		if o.phase() == opsv1.OpsRunning && o.opType.proceed != nil && !o.d.Edited && !o.paused() {
+			o.opType.proceed(o)
 		}
 		if o.phase() == opsv1.OpsRunning && o.spec.Cancel && !o.paused() {
 			o.beginCancel()
 		}
-		o.tracking = o.phase() == opsv1.OpsRunning && !o.editHeld || o.cancelling() && o.makeUndo()
+		o.tracking = o.phase() == opsv1.OpsRunning && !o.editBlocked || o.cancelling() && o.makeUndo()
 	}
 	if o.finished() {
 		o.tidy()
@@ -57,8 +57,8 @@ func (o *op) canGoOn() bool {
 	case o.object.Unreadable != nil:
 		o.reject("ValidateFailed", fmt.Errorf("the request cannot be read: %w", o.object.Unreadable))
 	case o.stranded():
-		o.awaitStock()
-	case o.kind == nil:
+		o.awaitKubeBlocks()
+	case o.opType == nil:
 		o.reject("OpsTypeNotSupported", o.declined())
 	case o.restoring() && (o.l == nil || o.pending()):
 		return true
@@ -82,7 +82,7 @@ func (o *op) begin() {
 	o.state.Started = o.d.Now
 	o.state.Status.Phase, o.state.Status.StartTimestamp = opsv1.OpsCreating, o.now()
 	o.setCondition("Validated", true, "ValidateOpsRequestPassed", "The request is valid.")
-	o.setCondition(o.kind.condition, true, o.kind.reason, fmt.Sprintf("%s of Cluster %s has started.", o.spec.Type, o.d.View.Key.Name))
+	o.setCondition(o.opType.condition, true, o.opType.reason, fmt.Sprintf("%s of Cluster %s has started.", o.spec.Type, o.d.View.Key.Name))
 	if o.l != nil {
 		o.note(noteCluster, o.l.Object.UID)
 	}
@@ -90,8 +90,8 @@ func (o *op) begin() {
 
 func (o *op) save() {
 	o.state.Status.LastConfiguration = opsv1.LastConfiguration{}
-	if o.kind.save != nil {
-		o.kind.save(o)
+	if o.opType.save != nil {
+		o.opType.save(o)
 	}
 }
 
@@ -106,8 +106,8 @@ func (o *op) timedOut() bool {
 }
 
 func (o *op) beginCancel() {
-	if o.kind.undo != nil {
-		if _, possible := o.kind.undo(o); possible {
+	if o.opType.undo != nil {
+		if _, possible := o.opType.undo(o); possible {
 			o.state.Status.Phase, o.state.Status.CancelTimestamp = opsv1.OpsCancelling, o.now()
 			o.state.Held = false
 			o.setCondition("Cancelled", false, "Canceling", "The op is being rolled back.")

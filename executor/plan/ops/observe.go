@@ -33,7 +33,7 @@ func (o *op) follow() {
 		o.silent(o.d.View.Cluster(), fmt.Sprintf("opslog cannot read it (%v), so the evidence does not show the cause", o.d.View.Cluster().Unreadable))
 	case o.l == nil:
 		o.silent(o.object, fmt.Sprintf("Cluster %s is not among the evidence, so it does not show the cause", o.d.View.Key.Name))
-	case o.unfollowed() != "" || o.kind == nil || o.phase() != opsv1.OpsRunning && !o.cancelling():
+	case o.unfollowed() != "" || o.opType == nil || o.phase() != opsv1.OpsRunning && !o.cancelling():
 		o.followController()
 	default:
 		if turn := o.turning(); turn != "" {
@@ -62,10 +62,10 @@ func (o *op) followStatus() {
 
 // weighWaits judges the waits of an op whose pods another controller makes.
 func (o *op) weighWaits() {
-	var components []*layout.Component
+	var components []*layout.InstanceSet
 	if o.l != nil && !o.pending() {
-		for _, g := range o.groups() {
-			components = append(components, g.Components...)
+		for _, c := range o.components() {
+			components = append(components, c.InstanceSets...)
 		}
 	}
 	o.waits = diagnose.Weigh(o.waits, o.state.Waits, components, o.state.Started, o.d.Now)
@@ -93,11 +93,11 @@ func (o *op) blocked(targets []target) bool {
 // turning says why the spec may rightly differ from what the op asks, or nothing.
 // KubeBlocks writes the Cluster and the op one after the other, and either may be seen first.
 func (o *op) turning() string {
-	if o.kind.proceed != nil && !o.begun() {
+	if o.opType.proceed != nil && !o.begun() {
 		return "its controller has not made its first edit"
 	}
-	if o.kind.undo != nil && o.spec.Cancel {
-		switch undone, possible := o.kind.undo(o); {
+	if o.opType.undo != nil && o.spec.Cancel {
+		switch undone, possible := o.opType.undo(o); {
 		case !possible:
 		case !o.cancelling():
 			return "it was asked to cancel, and its controller has not begun to"
@@ -106,16 +106,16 @@ func (o *op) turning() string {
 		}
 	}
 	for _, later := range o.p.ops {
-		if later.state.Ticket > o.state.Ticket && later.spec.Type == opsv1.TypeStop && !later.finished() && o.kind.needsPods &&
-			slices.ContainsFunc(o.groups(), func(g *layout.Group) bool { return g.Spec.Stop }) {
+		if later.state.Ticket > o.state.Ticket && later.spec.Type == opsv1.TypeStop && !later.finished() && o.opType.needsPods &&
+			slices.ContainsFunc(o.components(), func(c *layout.Component) bool { return c.Spec.Stop }) {
 			return fmt.Sprintf("the op %s stops its pods, and its controller has not ended it", later.state.Name)
 		}
 	}
-	if o.kind.edit == nil || o.cancelling() || len(o.kind.edit(o)) == 0 {
+	if o.opType.edit == nil || o.cancelling() || len(o.opType.edit(o)) == 0 {
 		return ""
 	}
 	for _, later := range o.p.ops {
-		if later.state.Ticket > o.state.Ticket && later.kind != nil && later.kind.overrides != nil && later.spec.Force && !later.finished() && later.kind.overrides(later, o) {
+		if later.state.Ticket > o.state.Ticket && later.opType != nil && later.opType.overrides != nil && later.spec.Force && !later.finished() && later.opType.overrides(later, o) {
 			return fmt.Sprintf("the op %s overrides it, and its controller has not ended it", later.state.Name)
 		}
 	}
@@ -148,7 +148,7 @@ func (o *op) followQueue() bool {
 	if o.followAnnotation() {
 		return true
 	}
-	if o.kind != nil && !o.phaseAllowed() && o.spec.PreConditionDeadlineSeconds > 0 {
+	if o.opType != nil && !o.phaseAllowed() && o.spec.PreConditionDeadlineSeconds > 0 {
 		o.wait(diagnose.About(o.l.Object, record.ReasonQueued, time.Time{}, o.wrongPhase().Error(), "starts once the phase allows it, or fails at its preConditionDeadlineSeconds"))
 		return true
 	}
@@ -164,7 +164,7 @@ func (o *op) followAnnotation() bool {
 	var queue []entry
 	_ = json.Unmarshal([]byte(o.l.Object.Annotations[apis.AnnotationOpsQueue]), &queue) // No queue is an empty one.
 	own := slices.IndexFunc(queue, func(e entry) bool { return e.Name == o.state.Name })
-	if own < 0 && o.kind != nil {
+	if own < 0 && o.opType != nil {
 		// An opslog that runs the ops keeps no such annotation.
 		if ahead := o.ahead(); len(ahead) > 0 {
 			o.queuedBehind(ahead[0].object, "it is ahead in the Cluster's queue")
@@ -215,10 +215,10 @@ func (o *op) due() time.Time {
 func (o *op) unfollowed() string {
 	switch {
 	case o.phase() != opsv1.OpsRunning:
-	case o.kind == nil:
+	case o.opType == nil:
 		return fmt.Sprintf("the work of a %s op", o.spec.Type)
 	case slices.ContainsFunc(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool { return s.ScaleOut != nil && s.ScaleOut.FromBackup != nil }) &&
-		!o.state.Held && len(o.kind.edit(o)) > 0:
+		!o.state.Held && len(o.opType.edit(o)) > 0:
 		return "the restore of the new members from a backup"
 	}
 	return ""
@@ -245,8 +245,8 @@ func (o *op) followController() {
 		}
 	}
 	if o.wait(w); work != "" {
-		for _, c := range o.l.Components() {
-			o.wait(diagnose.Managed(o.d, o.l, c, o.state.Started, o.advanced())...)
+		for _, its := range o.l.InstanceSets() {
+			o.wait(diagnose.Managed(o.d, o.l, its, o.state.Started, o.advanced())...)
 		}
 	}
 }

@@ -36,10 +36,10 @@ type op struct {
 	l      *layout.Layout
 	object *record.Object
 	// spec is empty if the OpsRequest cannot be read, and kind is nil for a type that we do not run.
-	spec *opsv1.OpsRequestSpec
-	kind *kind
+	spec   *opsv1.OpsRequestSpec
+	opType *opType
 	// typed is the kind of its type, even if this engine cannot run this op.
-	typed *kind
+	typed *opType
 	// before is nil the first time that the op is seen.
 	before *record.OpState
 	state  record.OpState
@@ -49,8 +49,8 @@ type op struct {
 	tracking, tracked bool
 	// undone says that the spec has since lost it, so a pod that matches the spec is not the op's result.
 	undone bool
-	// editHeld says that an edit is due and lacks approval, so there is nothing to track yet.
-	editHeld bool
+	// editBlocked says that an edit is due and lacks approval, so there is nothing to track yet.
+	editBlocked bool
 }
 
 // New lines up the view's ops.
@@ -83,7 +83,7 @@ func byArrival(a, b *op) int {
 	}
 	// After a restart ops are listed by name, and creation times have whole seconds.
 	version, _ := resourceversion.CompareResourceVersion(a.object.ResourceVersion, b.object.ResourceVersion)
-	return cmp.Or(byStockQueue(a, b), a.object.Created.Compare(b.object.Created), version, cmp.Compare(a.object.Seq, b.object.Seq))
+	return cmp.Or(byKubeBlocksQueue(a, b), a.object.Created.Compare(b.object.Created), version, cmp.Compare(a.object.Seq, b.object.Seq))
 }
 
 func (p *Planner) load(entry view.Op) *op {
@@ -97,8 +97,8 @@ func (p *Planner) load(entry view.Op) *op {
 	if request == nil {
 		return o
 	}
-	if o.spec, o.typed = &request.Spec, kinds[request.Spec.Type]; o.declined() == nil {
-		o.kind = o.typed
+	if o.spec, o.typed = &request.Spec, opTypes[request.Spec.Type]; o.declined() == nil {
+		o.opType = o.typed
 	}
 	observing := p.d.Mode() == record.ModeObserve
 	// Another controller's word counts for an op that we never ran, and for one that it has moved on.
@@ -122,21 +122,21 @@ func (p *Planner) Admit() {
 }
 
 // Demand returns what the running ops ask of a group.
-func (p *Planner) Demand(g *layout.Group) (demand workload.Demand) {
-	demand.Gate = p.gate(g)
-	demand.Removes = func(c *layout.Component, member string) bool {
+func (p *Planner) Demand(c *layout.Component) (demand workload.Demand) {
+	demand.Gate = p.gate(c)
+	demand.Removes = func(its *layout.InstanceSet, member string) bool {
 		return slices.ContainsFunc(p.ops, func(o *op) bool {
-			return o.tracking && !o.finished() && o.kind.removes != nil && o.kind.removes(o, c, member)
+			return o.tracking && !o.finished() && o.opType.removes != nil && o.opType.removes(o, its, member)
 		})
 	}
 	for _, o := range p.ops {
-		if !o.tracking || o.finished() || !slices.Contains(o.componentNames(), g.Name) {
+		if !o.tracking || o.finished() || !slices.Contains(o.componentNames(), c.Name) {
 			continue
 		}
-		if demand.Op == "" || !o.kind.ownLane {
+		if demand.Op == "" || !o.opType.ownQueue {
 			demand.Op = o.state.UID
 		}
-		demand.Scaling = demand.Scaling || o.kind.movesMembers
+		demand.Scaling = demand.Scaling || o.opType.movesMembers
 	}
 	return demand
 }
@@ -173,8 +173,8 @@ func (p *Planner) Finish() []record.OpState {
 // Edits returns what the Cluster's spec lacks of the edit that we would make for an op.
 func (p *Planner) Edits(uid string) []draft.Change {
 	for _, o := range p.ops {
-		if o.state.UID == uid && o.kind != nil && o.kind.edit != nil && p.l != nil {
-			return o.kind.edit(o)
+		if o.state.UID == uid && o.opType != nil && o.opType.edit != nil && p.l != nil {
+			return o.opType.edit(o)
 		}
 	}
 	return nil
@@ -205,24 +205,24 @@ func (o *op) note(key, value string) {
 
 // componentNames returns the components that the op is about.
 func (o *op) componentNames() []string {
-	if o.kind == nil {
+	if o.opType == nil {
 		return nil
 	}
-	all := o.kind.components(o)
-	if len(all) == 0 && o.kind.everyByDefault && o.l != nil {
-		return names(o.l.Groups, func(g *layout.Group) string { return g.Name })
+	all := o.opType.componentNames(o)
+	if len(all) == 0 && o.opType.everyByDefault && o.l != nil {
+		return names(o.l.Components, func(c *layout.Component) string { return c.Name })
 	}
 	return all
 }
 
-// groups returns those of the op's components that the Cluster has.
-func (o *op) groups() (groups []*layout.Group) {
+// components returns those of the op's components that the Cluster has.
+func (o *op) components() (components []*layout.Component) {
 	for _, name := range o.componentNames() {
-		if g := o.l.Group(name); g != nil && !slices.Contains(groups, g) {
-			groups = append(groups, g)
+		if c := o.l.Component(name); c != nil && !slices.Contains(components, c) {
+			components = append(components, c)
 		}
 	}
-	return groups
+	return components
 }
 
 func (o *op) sharesComponent(other *op) bool {
@@ -234,23 +234,23 @@ func sameTypeAndComponent(o, earlier *op) bool {
 	return o.spec.Type == earlier.spec.Type && o.sharesComponent(earlier)
 }
 
-func (o *op) last(g *layout.Group) opsv1.LastComponentConfiguration {
-	return o.state.Status.LastConfiguration.Components[g.Name]
+func (o *op) last(c *layout.Component) opsv1.LastComponentConfiguration {
+	return o.state.Status.LastConfiguration.Components[c.Name]
 }
 
-func (o *op) saveLast(g *layout.Group, last opsv1.LastComponentConfiguration) {
+func (o *op) saveLast(c *layout.Component, last opsv1.LastComponentConfiguration) {
 	saved := &o.state.Status.LastConfiguration
 	if saved.Components == nil {
 		saved.Components = map[string]opsv1.LastComponentConfiguration{}
 	}
-	saved.Components[g.Name] = last
+	saved.Components[c.Name] = last
 }
 
 // each calls fn for every entry of a request whose component the Cluster has.
-func each[T any](o *op, entries []T, name func(T) string, fn func(*layout.Group, T)) {
+func each[T any](o *op, entries []T, name func(T) string, fn func(*layout.Component, T)) {
 	for _, entry := range entries {
-		if g := o.l.Group(name(entry)); g != nil {
-			fn(g, entry)
+		if c := o.l.Component(name(entry)); c != nil {
+			fn(c, entry)
 		}
 	}
 }

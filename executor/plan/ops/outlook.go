@@ -25,7 +25,7 @@ type Outlook struct {
 func (p *Planner) Outlook(uid string) (outlook Outlook) {
 	o := p.ops[slices.IndexFunc(p.ops, func(o *op) bool { return o.state.UID == uid })]
 	switch {
-	case o.kind == nil:
+	case o.opType == nil:
 		return Outlook{Declined: o.declined()}
 	case !o.pending():
 		return outlook
@@ -37,7 +37,7 @@ func (p *Planner) Outlook(uid string) (outlook Outlook) {
 	if outlook.Refusal == nil && len(outlook.Behind) == 0 && o.spec.PreConditionDeadlineSeconds <= 0 && !o.phaseAllowed() {
 		outlook.Refusal = cmp.Or(o.validate(), o.wrongPhase())
 	}
-	if delegation := o.kind.delegation; delegation != nil && outlook.Refusal == nil {
+	if delegation := o.opType.delegation; delegation != nil && outlook.Refusal == nil {
 		o.state.Started = o.d.Now
 		_, ref, err := delegation.build(o)
 		outlook.Creates, outlook.Refusal, outlook.Holds = &ref, err, o.holds()

@@ -20,9 +20,9 @@ func (o *op) showProgress(targets []target) {
 		}
 	}
 	components := map[string]opsv1.OpsComponentStatus{}
-	for _, g := range o.groups() {
+	for _, c := range o.components() {
 		if o.spec.Switchover == nil {
-			components[g.Name] = opsv1.OpsComponentStatus{Phase: g.Phase}
+			components[c.Name] = opsv1.OpsComponentStatus{Phase: c.Phase}
 		}
 	}
 	done := 0
@@ -44,8 +44,8 @@ func (o *op) showProgress(targets []target) {
 	o.state.Status.Components, o.state.Status.Progress = components, fmt.Sprintf("%d/%d", done, len(targets))
 }
 
-func podTarget(c *layout.Component, name, group string) target {
-	return target{component: c.Group.Name, of: c, object: "Pod/" + name, group: group}
+func podTarget(its *layout.InstanceSet, name, group string) target {
+	return target{component: its.Component.Name, of: its, object: "Pod/" + name, group: group}
 }
 
 func (t target) is(status opsv1.ProgressStatus, message string) target {
@@ -55,33 +55,33 @@ func (t target) is(status opsv1.ProgressStatus, message string) target {
 
 // rolled is the target of a pod that should serve with a change applied. A
 // pod that crashes stays Processing: it may recover, and its wait says why.
-func (o *op) rolled(c *layout.Component, name string, applied func(*record.Object) bool) target {
-	t, pod := podTarget(c, name, ""), c.Pod(name)
+func (o *op) rolled(its *layout.InstanceSet, name string, applied func(*record.Object) bool) target {
+	t, pod := podTarget(its, name, ""), its.Pod(name)
 	switch {
 	case pod == nil || pod.Terminating():
 	case o.undone || !applied(pod):
 		return t.is(opsv1.ProgressPending, "Waits for its turn.")
-	case c.Available(o.d, pod) && !layout.Resizing(pod):
+	case its.Available(o.d, pod) && !layout.Resizing(pod):
 		return t.is(opsv1.ProgressSucceed, "Updated, and serving.")
 	}
 	return t.is(opsv1.ProgressProcessing, "Being updated.")
 }
 
 // created is the target of a pod that should come to serve.
-func (o *op) created(c *layout.Component, name string) target {
-	t, pod := podTarget(c, name, c.Name+"/Create"), c.Pod(name)
+func (o *op) created(its *layout.InstanceSet, name string) target {
+	t, pod := podTarget(its, name, its.Name+"/Create"), its.Pod(name)
 	switch {
 	case pod == nil:
 		return t.is(opsv1.ProgressPending, "Waits to be created.")
-	case c.Available(o.d, pod) && (o.p.workload == nil || o.p.workload.Standing(c, name) == record.StandingMember):
+	case its.Available(o.d, pod) && (o.p.workload == nil || o.p.workload.MemberState(its, name) == record.StandingMember):
 		return t.is(opsv1.ProgressSucceed, "Created, and serving.")
 	}
 	return t.is(opsv1.ProgressProcessing, "Starting.")
 }
 
 // deleted is the target of a pod that should go.
-func (o *op) deleted(c *layout.Component, name string) target {
-	t, pod := podTarget(c, name, c.Name+"/Delete"), c.Pod(name)
+func (o *op) deleted(its *layout.InstanceSet, name string) target {
+	t, pod := podTarget(its, name, its.Name+"/Delete"), its.Pod(name)
 	switch {
 	case pod == nil:
 		return t.is(opsv1.ProgressSucceed, "Deleted.")
@@ -92,57 +92,57 @@ func (o *op) deleted(c *layout.Component, name string) target {
 }
 
 // everyPod returns a target for each pod that the op's components yield.
-func (o *op) everyPod(judge func(c *layout.Component, name string) target) (targets []target) {
-	for _, g := range o.groups() {
-		if o.state.Notes[sparedNote(g)] != "" {
+func (o *op) everyPod(judge func(its *layout.InstanceSet, name string) target) (targets []target) {
+	for _, c := range o.components() {
+		if o.state.Notes[sparedNote(c)] != "" {
 			continue
 		}
-		for _, c := range staying(g) {
-			for _, instance := range c.Instances {
-				targets = append(targets, judge(c, instance.Name))
+		for _, its := range staying(c) {
+			for _, instance := range its.Instances {
+				targets = append(targets, judge(its, instance.Name))
 			}
 		}
 	}
 	return targets
 }
 
-func sparedNote(g *layout.Group) string { return "spared/" + g.Name }
+func sparedNote(c *layout.Component) string { return "spared/" + c.Name }
 
 // spare leaves out of the op's progress the components that it does not change,
 // unless it changes none: then all that it can do is to see the result.
-func (o *op) spare(unchanged func(*layout.Group) bool) {
-	groups := o.groups()
-	changesSome := slices.ContainsFunc(groups, func(g *layout.Group) bool { return !unchanged(g) })
-	for _, g := range groups {
-		if delete(o.state.Notes, sparedNote(g)); changesSome && unchanged(g) {
-			o.note(sparedNote(g), "true")
+func (o *op) spare(unchanged func(*layout.Component) bool) {
+	components := o.components()
+	changesSome := slices.ContainsFunc(components, func(c *layout.Component) bool { return !unchanged(c) })
+	for _, c := range components {
+		if delete(o.state.Notes, sparedNote(c)); changesSome && unchanged(c) {
+			o.note(sparedNote(c), "true")
 		}
 	}
 }
 
-func surplusNote(c *layout.Component) string { return "surplus/" + c.Name }
+func surplusNote(its *layout.InstanceSet) string { return "surplus/" + its.Name }
 
 // noteSurplus notes the instances that the spec no longer yields and that the op will deal with.
-func (o *op) noteSurplus(concerns func(c *layout.Component, name string) bool) {
-	for _, g := range o.groups() {
-		for _, c := range staying(g) {
-			all := slices.Concat(names(c.Pods, func(pod *record.Object) string { return pod.Name }), names(c.Claims, layout.PodOfClaim))
+func (o *op) noteSurplus(concerns func(its *layout.InstanceSet, name string) bool) {
+	for _, c := range o.components() {
+		for _, its := range staying(c) {
+			all := slices.Concat(names(its.Pods, func(pod *record.Object) string { return pod.Name }), names(its.Claims, layout.PodOfClaim))
 			slices.Sort(all)
-			all = slices.DeleteFunc(slices.Compact(all), func(name string) bool { return name == "" || c.Wants(name) || !concerns(c, name) })
-			if delete(o.state.Notes, surplusNote(c)); len(all) > 0 {
-				o.note(surplusNote(c), strings.Join(all, ","))
+			all = slices.DeleteFunc(slices.Compact(all), func(name string) bool { return name == "" || its.Wants(name) || !concerns(its, name) })
+			if delete(o.state.Notes, surplusNote(its)); len(all) > 0 {
+				o.note(surplusNote(its), strings.Join(all, ","))
 			}
 		}
 	}
 }
 
 // surplus returns a target for each noted instance, unless the spec has come to yield it.
-func (o *op) surplus(judge func(c *layout.Component, name string) target) (targets []target) {
-	for _, g := range o.groups() {
-		for _, c := range staying(g) {
-			for name := range strings.SplitSeq(o.state.Notes[surplusNote(c)], ",") {
-				if name != "" && !c.Wants(name) {
-					targets = append(targets, judge(c, name))
+func (o *op) surplus(judge func(its *layout.InstanceSet, name string) target) (targets []target) {
+	for _, c := range o.components() {
+		for _, its := range staying(c) {
+			for name := range strings.SplitSeq(o.state.Notes[surplusNote(its)], ",") {
+				if name != "" && !its.Wants(name) {
+					targets = append(targets, judge(its, name))
 				}
 			}
 		}
@@ -151,10 +151,10 @@ func (o *op) surplus(judge func(c *layout.Component, name string) target) (targe
 }
 
 // staying returns a group's components, less the shards that are being removed.
-func staying(g *layout.Group) (components []*layout.Component) {
-	for _, c := range g.Components {
-		if !c.Surplus {
-			components = append(components, c)
+func staying(c *layout.Component) (components []*layout.InstanceSet) {
+	for _, its := range c.InstanceSets {
+		if !its.Surplus {
+			components = append(components, its)
 		}
 	}
 	return components

@@ -88,7 +88,7 @@ func (c ControlChange) checkBesideKubeBlocks() error {
 			return errors.New("the control cannot be honoured: in operate mode KubeBlocks does the work of a running op, " +
 				"so it cannot be paused or held for approval")
 		}
-		if !kinds[spec.Type].disrupts(spec, nil) {
+		if !opTypes[spec.Type].disrupts(spec, nil) {
 			return nil
 		}
 		paced = paced && !control.Overridden(&record.Object{Annotations: c.After})

@@ -66,7 +66,7 @@ func (o *op) queue() {
 	o.begin()
 	o.save()
 	for _, earlier := range o.earlier() {
-		if o.kind.overrides != nil && earlier.kind != nil && o.kind.overrides(o, earlier) {
+		if o.opType.overrides != nil && earlier.opType != nil && o.opType.overrides(o, earlier) {
 			earlier.overriddenBy(o)
 		}
 	}
@@ -76,25 +76,25 @@ func (o *op) queue() {
 func (o *op) overrideLaterOps() {
 	for _, other := range o.p.ops {
 		edited := other.phase() == opsv1.OpsRunning || other.cancelling()
-		if edited && other.state.Ticket > o.state.Ticket && !other.state.Observed && other.kind != nil && o.kind.overrides != nil && o.kind.overrides(o, other) {
+		if edited && other.state.Ticket > o.state.Ticket && !other.state.Observed && other.opType != nil && o.opType.overrides != nil && o.opType.overrides(o, other) {
 			other.overriddenBy(o)
 		}
 	}
 }
 
-func (o *op) forced() bool { return o.spec.Force && !o.kind.ignoresForce }
+func (o *op) forced() bool { return o.spec.Force && !o.opType.ignoresForce }
 
 // earlier returns the unfinished ops that arrived before o.
 func (o *op) earlier() []*op {
 	return slices.DeleteFunc(slices.Clone(o.p.ops), func(other *op) bool { return other.finished() || other.state.Ticket >= o.state.Ticket })
 }
 
-func (o *op) sameLane(other *op) bool {
-	theirs := other.kind
+func (o *op) sameQueue(other *op) bool {
+	theirs := other.opType
 	if other.stranded() {
 		theirs = other.typed
 	}
-	return theirs != nil && !o.kind.noLane && !theirs.noLane && (o.spec.Type == other.spec.Type || !o.kind.ownLane && !theirs.ownLane)
+	return theirs != nil && !o.opType.unqueued && !theirs.unqueued && (o.spec.Type == other.spec.Type || !o.opType.ownQueue && !theirs.ownQueue)
 }
 
 // ahead returns the ops that o waits for in its lane, running ones first. One
@@ -106,7 +106,7 @@ func (o *op) ahead() []*op {
 	var running, waiting []*op
 	for _, other := range o.p.ops {
 		switch {
-		case other == o || other.finished() || !o.sameLane(other):
+		case other == o || other.finished() || !o.sameQueue(other):
 		case !other.pending():
 			running = append(running, other)
 		case other.state.Ticket < o.state.Ticket && other.unmetDependency() == "":
@@ -125,11 +125,11 @@ func (o *op) queuedBehind(other *record.Object, detail string) {
 func (o *op) cancelFollowers() {
 	// One that is turned away on arrival was never at the head, and nothing has counted on it.
 	arriving := o.pending() && (o.state.Released.IsZero() || o.state.Notes[noteWaited] == "")
-	if o.kind == nil || arriving || slices.ContainsFunc(o.earlier(), func(other *op) bool { return o.sameLane(other) && other.unmetDependency() == "" }) {
+	if o.opType == nil || arriving || slices.ContainsFunc(o.earlier(), func(other *op) bool { return o.sameQueue(other) && other.unmetDependency() == "" }) {
 		return
 	}
 	for _, other := range o.p.ops {
-		if other != o && other.pending() && o.sameLane(other) {
+		if other != o && other.pending() && o.sameQueue(other) {
 			other.end(opsv1.OpsCancelled, "Cancelled", "CancelByController", fmt.Sprintf("The op %s ahead of it failed. Nothing was changed.", o.state.Name))
 		}
 	}
@@ -150,14 +150,14 @@ func (o *op) awaitsClusterPhase() bool {
 }
 
 func (o *op) phaseAllowed() bool {
-	if o.kind.repairs != nil && o.l.Phase == appsv1.ClusterUpdating && o.kind.repairs(o) {
+	if o.opType.repairs != nil && o.l.Phase == appsv1.ClusterUpdating && o.opType.repairs(o) {
 		return true
 	}
-	return o.forced() || o.kind.phases == nil || slices.Contains(o.kind.phases, o.l.Phase)
+	return o.forced() || o.opType.phases == nil || slices.Contains(o.opType.phases, o.l.Phase)
 }
 
 func (o *op) wrongPhase() error {
-	allowed := strings.Join(names(o.kind.phases, func(p appsv1.ClusterPhase) string { return string(p) }), ", ")
+	allowed := strings.Join(names(o.opType.phases, func(p appsv1.ClusterPhase) string { return string(p) }), ", ")
 	return fmt.Errorf("the phase of Cluster %s is %q, and a %s op needs one of %s", o.l.Cluster.Name, o.l.Phase, o.spec.Type, allowed)
 }
 

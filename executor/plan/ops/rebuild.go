@@ -15,20 +15,20 @@ import (
 )
 
 // rebuild replaces broken members. It adds a new pod for each, and takes the old one offline once that serves.
-var rebuild = kind{
+var rebuild = opType{
 	condition: "InstancesRebuilding", reason: "StartToRebuildInstances",
 	// Only force rebuilds a member that serves.
-	harmless:  func(spec *opsv1.OpsRequestSpec, _ *layout.Layout) bool { return !spec.Force && !NeedsStock(spec) },
+	harmless:  func(spec *opsv1.OpsRequestSpec, _ *layout.Layout) bool { return !spec.Force && !NeedsKubeBlocks(spec) },
 	phases:    []appsv1.ClusterPhase{appsv1.ClusterAbnormal, appsv1.ClusterFailed, appsv1.ClusterUpdating},
 	needsPods: true, movesMembers: true,
-	components: func(o *op) []string { return names(o.spec.RebuildFrom, rebuiltComponent) },
+	componentNames: func(o *op) []string { return names(o.spec.RebuildFrom, rebuiltComponent) },
 
 	check: func(o *op) error {
 		return firstError(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) error {
 			switch {
 			case len(r.Instances) == 0:
 				return fmt.Errorf("the request lists no instance of component %s", r.ComponentName)
-			case o.l.Group(r.ComponentName).Sharding != nil:
+			case o.l.Component(r.ComponentName).Sharding != nil:
 				return fmt.Errorf("%s is a sharding, whose instances can be rebuilt only in place", r.ComponentName)
 			case r.BackupName != "":
 				return errors.New("backupName goes only with an in-place rebuild; a replacement copies its data from the other members")
@@ -40,12 +40,12 @@ var rebuild = kind{
 	},
 
 	validate: func(o *op) error {
-		return firstError(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) error { return checkRebuild(o, o.l.Group(r.ComponentName), r) })
+		return firstError(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) error { return checkRebuild(o, o.l.Component(r.ComponentName), r) })
 	},
 
 	save: func(o *op) {
-		for _, g := range o.groups() {
-			o.saveLast(g, opsv1.LastComponentConfiguration{Replicas: ptr.To(g.Spec.Replicas), Instances: g.Spec.Instances, OfflineInstances: g.Spec.OfflineInstances})
+		for _, c := range o.components() {
+			o.saveLast(c, opsv1.LastComponentConfiguration{Replicas: ptr.To(c.Spec.Replicas), Instances: c.Spec.Instances, OfflineInstances: c.Spec.OfflineInstances})
 		}
 	},
 
@@ -58,19 +58,19 @@ var rebuild = kind{
 		}
 	},
 
-	removes: func(o *op, _ *layout.Component, member string) bool {
+	removes: func(o *op, _ *layout.InstanceSet, member string) bool {
 		return slices.ContainsFunc(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) bool { return slices.Contains(broken(r), member) })
 	},
 
 	expect: func(o *op) (targets []target) {
-		each(o, o.spec.RebuildFrom, rebuiltComponent, func(g *layout.Group, r opsv1.RebuildInstance) {
-			c := g.Components[0]
-			successors, _ := replacements(savedMembership(o, g), c, r)
+		each(o, o.spec.RebuildFrom, rebuiltComponent, func(c *layout.Component, r opsv1.RebuildInstance) {
+			its := c.InstanceSets[0]
+			successors, _ := replacements(savedMembership(o, c), its, r)
 			for _, name := range broken(r) {
-				t, state := podTarget(c, name, ""), "Processing"
+				t, state := podTarget(its, name, ""), "Processing"
 				t.status = opsv1.ProgressProcessing
-				if o.created(c, successors[name]).status == opsv1.ProgressSucceed {
-					if state = "Available"; !c.Wants(name) && c.Pod(name) == nil {
+				if o.created(its, successors[name]).status == opsv1.ProgressSucceed {
+					if state = "Available"; !its.Wants(name) && its.Pod(name) == nil {
 						t.status = opsv1.ProgressSucceed
 					}
 				}
@@ -94,49 +94,49 @@ func broken(r opsv1.RebuildInstance) []string {
 	return slices.Sorted(slices.Values(names(r.Instances, func(i opsv1.RebuildTarget) string { return i.Name })))
 }
 
-func checkRebuild(o *op, g *layout.Group, r opsv1.RebuildInstance) error {
-	c := g.Components[0]
+func checkRebuild(o *op, c *layout.Component, r opsv1.RebuildInstance) error {
+	its := c.InstanceSets[0]
 	for _, name := range broken(r) {
-		if !c.Wants(name) {
-			return fmt.Errorf("the instance %s is not a pod of component %s", name, g.Name)
+		if !its.Wants(name) {
+			return fmt.Errorf("the instance %s is not a pod of component %s", name, c.Name)
 		}
-		if !o.forced() && c.Available(o.d, c.Pod(name)) {
+		if !o.forced() && its.Available(o.d, its.Pod(name)) {
 			return fmt.Errorf("the instance %s is available; set force to replace it all the same", name)
 		}
 	}
-	if !slices.ContainsFunc(c.Instances, func(i apis.Instance) bool {
-		return !slices.Contains(broken(r), i.Name) && c.Available(o.d, c.Pod(i.Name))
+	if !slices.ContainsFunc(its.Instances, func(i apis.Instance) bool {
+		return !slices.Contains(broken(r), i.Name) && its.Available(o.d, its.Pod(i.Name))
 	}) {
-		return fmt.Errorf("no other pod of component %s is available to copy the data from", g.Name)
+		return fmt.Errorf("no other pod of component %s is available to copy the data from", c.Name)
 	}
-	if total := int(g.Spec.Replicas) + len(r.Instances); g.Def != nil && g.Def.Spec.ReplicasLimit != nil && total > int(g.Def.Spec.ReplicasLimit.MaxReplicas) {
-		return fmt.Errorf("component %s would have %d replicas meanwhile, and may have %d", g.Name, total, g.Def.Spec.ReplicasLimit.MaxReplicas)
+	if total := int(c.Spec.Replicas) + len(r.Instances); c.Def != nil && c.Def.Spec.ReplicasLimit != nil && total > int(c.Def.Spec.ReplicasLimit.MaxReplicas) {
+		return fmt.Errorf("component %s would have %d replicas meanwhile, and may have %d", c.Name, total, c.Def.Spec.ReplicasLimit.MaxReplicas)
 	}
-	_, err := replacements(currentMembership(g), c, r)
+	_, err := replacements(currentMembership(c), its, r)
 	return err
 }
 
 // midway returns m with a new pod for each broken one, and without those that are retired.
-func (m membership) midway(c *layout.Component, broken, retired []string) (membership, error) {
+func (m membership) midway(its *layout.InstanceSet, broken, retired []string) (membership, error) {
 	next := membership{m.replicas, slices.Clone(m.templates), slices.Concat(m.offline, retired)}
-	err := next.move(c.Workload, +1, nil, nil, slices.DeleteFunc(slices.Clone(broken), func(name string) bool { return slices.Contains(retired, name) }), 0)
+	err := next.move(its.Workload, +1, nil, nil, slices.DeleteFunc(slices.Clone(broken), func(name string) bool { return slices.Contains(retired, name) }), 0)
 	return next, err
 }
 
 // replacements pairs each broken pod with a new one of its template.
-func replacements(before membership, c *layout.Component, r opsv1.RebuildInstance) (map[string]string, error) {
-	grown, err := before.midway(c, broken(r), nil)
+func replacements(before membership, its *layout.InstanceSet, r opsv1.RebuildInstance) (map[string]string, error) {
+	grown, err := before.midway(its, broken(r), nil)
 	if err == nil {
-		_, err = grown.pods(c.Workload)
+		_, err = grown.pods(its.Workload)
 	}
 	if err != nil {
 		return nil, err
 	}
 	template := func(name string) string {
-		instance, _ := apis.ParseInstance(c.Workload, name)
+		instance, _ := apis.ParseInstance(its.Workload, name)
 		return instance.Template
 	}
-	coming, _ := before.difference(grown, c.Workload)
+	coming, _ := before.difference(grown, its.Workload)
 	pairs := map[string]string{}
 	for _, name := range broken(r) {
 		i := slices.IndexFunc(coming, func(other string) bool { return template(other) == template(name) })
@@ -151,15 +151,15 @@ func replacements(before membership, c *layout.Component, r opsv1.RebuildInstanc
 
 // rebuildChanges returns what the spec lacks for the stage that it is at or, with onward, for the furthest that is safe.
 func rebuildChanges(o *op, onward bool) (changes []draft.Change) {
-	each(o, o.spec.RebuildFrom, rebuiltComponent, func(g *layout.Group, r opsv1.RebuildInstance) {
-		before, c := savedMembership(o, g), g.Components[0]
-		successors, _ := replacements(before, c, r)
+	each(o, o.spec.RebuildFrom, rebuiltComponent, func(c *layout.Component, r opsv1.RebuildInstance) {
+		before, its := savedMembership(o, c), c.InstanceSets[0]
+		successors, _ := replacements(before, its, r)
 		retired := slices.DeleteFunc(broken(r), func(name string) bool {
-			replaced := onward && c.Wants(successors[name]) && o.created(c, successors[name]).status == opsv1.ProgressSucceed
-			return !replaced && !slices.Contains(g.Spec.OfflineInstances, name)
+			replaced := onward && its.Wants(successors[name]) && o.created(its, successors[name]).status == opsv1.ProgressSucceed
+			return !replaced && !slices.Contains(c.Spec.OfflineInstances, name)
 		})
-		if wanted, err := before.midway(c, broken(r), retired); err == nil {
-			changes = append(changes, wanted.changes(g, before)...)
+		if wanted, err := before.midway(its, broken(r), retired); err == nil {
+			changes = append(changes, wanted.changes(c, before)...)
 		}
 	})
 	return changes

@@ -15,10 +15,10 @@ import (
 )
 
 // reconfigure changes database parameters through a Parameter, which KubeBlocks' parameters controller applies.
-var reconfigure = kind{
+var reconfigure = opType{
 	condition: "Reconfigure", reason: "ReconfigureStarted",
 	phases: append(slices.Clip(up), appsv1.ClusterUpdating),
-	components: func(o *op) []string {
+	componentNames: func(o *op) []string {
 		return names(o.spec.Reconfigures, func(r opsv1.Reconfigure) string { return r.ComponentName })
 	},
 

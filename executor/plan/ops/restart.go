@@ -14,11 +14,11 @@ import (
 const noteStamp = "stamp"
 
 // restart replaces every pod of components, by giving them a later restart annotation.
-var restart = kind{
+var restart = opType{
 	condition: "Restarting", reason: "RestartStarted",
 	phases: up, needsPods: true, awaitsPhase: true,
-	components: func(o *op) []string { return listed(o.spec.Restart) },
-	overrides:  sameTypeAndComponent,
+	componentNames: func(o *op) []string { return listed(o.spec.Restart) },
+	overrides:      sameTypeAndComponent,
 
 	// The annotation has whole seconds, and a second restart within one must still differ from the first.
 	save: func(o *op) {
@@ -28,10 +28,10 @@ var restart = kind{
 				stamp = last.Truncate(time.Second).Add(time.Second)
 			}
 		}
-		for _, g := range o.groups() {
-			later(g.Spec.Annotations)
-			for _, c := range g.Components {
-				for _, pod := range c.Pods {
+		for _, c := range o.components() {
+			later(c.Spec.Annotations)
+			for _, its := range c.InstanceSets {
+				for _, pod := range its.Pods {
 					later(pod.Annotations)
 				}
 			}
@@ -41,11 +41,11 @@ var restart = kind{
 
 	edit: func(o *op) (changes []draft.Change) {
 		stamp := restartStamp(o)
-		for _, g := range o.groups() {
-			if restartedAt(g.Spec.Annotations).Before(stamp) {
+		for _, c := range o.components() {
+			if restartedAt(c.Spec.Annotations).Before(stamp) {
 				text := stamp.UTC().Format(time.RFC3339)
-				c := draft.MapEntries(g.Path+"/annotations", g.Spec.Annotations, apis.AnnotationRestart, text)[0]
-				changes = append(changes, set(g.Name, c.Path, "annotations["+apis.AnnotationRestart+"]", c.Value, cmp.Or(g.Spec.Annotations[apis.AnnotationRestart], "unset"), text)...)
+				change := draft.MapEntries(c.Path+"/annotations", c.Spec.Annotations, apis.AnnotationRestart, text)[0]
+				changes = append(changes, set(c.Name, change.Path, "annotations["+apis.AnnotationRestart+"]", change.Value, cmp.Or(c.Spec.Annotations[apis.AnnotationRestart], "unset"), text)...)
 			}
 		}
 		return changes
@@ -53,8 +53,8 @@ var restart = kind{
 
 	expect: func(o *op) []target {
 		stamp := restartStamp(o)
-		return o.everyPod(func(c *layout.Component, name string) target {
-			return o.rolled(c, name, func(pod *record.Object) bool { return !restartedAt(pod.Annotations).Before(stamp) })
+		return o.everyPod(func(its *layout.InstanceSet, name string) target {
+			return o.rolled(its, name, func(pod *record.Object) bool { return !restartedAt(pod.Annotations).Before(stamp) })
 		})
 	},
 }

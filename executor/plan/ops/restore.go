@@ -25,12 +25,12 @@ import (
 const labelBackupType = "dataprotection.kubeblocks.io/backup-type"
 
 // restore creates a Cluster like the one that a Backup was taken of. KubeBlocks fills its volumes.
-var restore = kind{
+var restore = opType{
 	condition: "Backup", reason: "RestoreStarted",
-	harmless:     always,
-	wholeCluster: true,
-	components:   func(*op) []string { return nil },
-	check:        buildable,
+	harmless:       always,
+	wholeCluster:   true,
+	componentNames: func(*op) []string { return nil },
+	check:          buildable,
 
 	delegation: &delegation{
 		needs: []record.Kind{record.KindBackup},
@@ -52,10 +52,10 @@ var restore = kind{
 		case o.l.Phase == appsv1.ClusterFailed && !o.state.Observed:
 			o.fail(fmt.Sprintf("The restored Cluster %s is Failed. It is left for you to look at.", o.spec.ClusterName))
 		}
-		for _, c := range o.l.Components() {
+		for _, its := range o.l.InstanceSets() {
 			// A pod is made only once its volumes are filled.
-			if len(c.Pods) > 0 {
-				t.waits = append(t.waits, diagnose.Managed(o.d, o.l, c, o.state.Started, o.advanced())...)
+			if len(its.Pods) > 0 {
+				t.waits = append(t.waits, diagnose.Managed(o.d, o.l, its, o.state.Started, o.advanced())...)
 			}
 		}
 		w := diagnose.About(o.l.Object, record.ReasonInProgress, o.l.Object.Created, "its phase is "+string(o.l.Phase),
@@ -69,7 +69,7 @@ var restore = kind{
 
 // restoring reports whether the op is yet to make its Cluster, and so needs none.
 func (o *op) restoring() bool {
-	return o.kind != nil && o.spec.Type == opsv1.TypeRestore && (o.pending() || o.phase() == opsv1.OpsCreating)
+	return o.opType != nil && o.spec.Type == opsv1.TypeRestore && (o.pending() || o.phase() == opsv1.OpsCreating)
 }
 
 func buildRestored(o *op) (draft.Fields, record.Ref, error) {

@@ -9,21 +9,21 @@ import (
 )
 
 // start brings back the pods of stopped components, on their claims. It is no scale-out: nothing joins.
-var start = kind{
+var start = opType{
 	condition: "Starting", reason: "StartCluster",
 	harmless:       always,
 	phases:         append(slices.Clip(up), appsv1.ClusterUpdating, appsv1.ClusterStopping, appsv1.ClusterStopped),
 	everyByDefault: true, ignoresForce: true, awaitsPhase: true,
-	components: func(o *op) []string { return listed(o.spec.Start) },
+	componentNames: func(o *op) []string { return listed(o.spec.Start) },
 
 	save: func(o *op) {
-		o.spare(func(g *layout.Group) bool { return !g.Spec.Stop && g.Phase == appsv1.ComponentRunning })
+		o.spare(func(c *layout.Component) bool { return !c.Spec.Stop && c.Phase == appsv1.ComponentRunning })
 	},
 
 	edit: func(o *op) (changes []draft.Change) {
-		for _, g := range o.groups() {
-			if g.Spec.Stop {
-				changes = append(changes, set(g.Name, g.Path+"/stop", "stop", nil, "true", "false")...)
+		for _, c := range o.components() {
+			if c.Spec.Stop {
+				changes = append(changes, set(c.Name, c.Path+"/stop", "stop", nil, "true", "false")...)
 			}
 		}
 		return changes

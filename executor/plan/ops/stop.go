@@ -10,27 +10,27 @@ import (
 )
 
 // stop removes the pods of components, and keeps their claims and their counts.
-var stop = kind{
+var stop = opType{
 	condition: "Stopping", reason: "StopStarted",
 	phases:         append(slices.Clip(up), appsv1.ClusterUpdating),
 	everyByDefault: true, awaitsPhase: true,
-	components: func(o *op) []string { return listed(o.spec.Stop) },
+	componentNames: func(o *op) []string { return listed(o.spec.Stop) },
 
 	// Whatever needs the pods could never finish, and would keep a Start in the queue.
 	overrides: func(o, earlier *op) bool {
-		return (earlier.kind.needsPods || earlier.spec.Type == opsv1.TypeStart) && o.sharesComponent(earlier)
+		return (earlier.opType.needsPods || earlier.spec.Type == opsv1.TypeStart) && o.sharesComponent(earlier)
 	},
 
 	save: func(o *op) {
-		o.spare(func(g *layout.Group) bool { return g.Spec.Stop && g.Phase == appsv1.ComponentStopped })
+		o.spare(func(c *layout.Component) bool { return c.Spec.Stop && c.Phase == appsv1.ComponentStopped })
 		// A pod that an unfinished scale-in has left goes too, and so it counts.
-		o.noteSurplus(func(c *layout.Component, name string) bool { return c.Pod(name) != nil })
+		o.noteSurplus(func(its *layout.InstanceSet, name string) bool { return its.Pod(name) != nil })
 	},
 
 	edit: func(o *op) (changes []draft.Change) {
-		for _, g := range o.groups() {
-			if !g.Spec.Stop {
-				changes = append(changes, set(g.Name, g.Path+"/stop", "stop", true, "false", "true")...)
+		for _, c := range o.components() {
+			if !c.Spec.Stop {
+				changes = append(changes, set(c.Name, c.Path+"/stop", "stop", true, "false", "true")...)
 			}
 		}
 		return changes

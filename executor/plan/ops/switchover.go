@@ -18,14 +18,14 @@ import (
 const switchoverDeadline = 5 * time.Minute
 
 // switchover hands one pod's role to another. It makes no edit, and calls the action itself.
-var switchover = kind{
+var switchover = opType{
 	condition: "Switchover", reason: "SwitchoverStarted",
 	phases: up, needsPods: true,
 
-	components: func(o *op) []string {
+	componentNames: func(o *op) []string {
 		return names(o.spec.Switchover, func(s opsv1.Switchover) string {
-			if c := switchedComponent(o, s); c != nil {
-				return c.Group.Name
+			if its := switchedComponent(o, s); its != nil {
+				return its.Component.Name
 			}
 			return cmp.Or(s.ComponentName, s.ComponentObjectName)
 		})
@@ -38,35 +38,35 @@ var switchover = kind{
 
 	validate: func(o *op) error {
 		return firstError(o.spec.Switchover, func(s opsv1.Switchover) error {
-			c := switchedComponent(o, s)
-			if c == nil {
+			its := switchedComponent(o, s)
+			if its == nil {
 				return fmt.Errorf("%s is not a pod of %s", s.InstanceName, s.ComponentName)
 			}
-			if c.Group.Actions().Switchover == nil || len(c.Roles) == 0 {
-				return fmt.Errorf("the definition of component %s has no roles, or no switchover action", c.Group.Name)
+			if its.Component.Actions().Switchover == nil || len(its.Roles) == 0 {
+				return fmt.Errorf("the definition of component %s has no roles, or no switchover action", its.Component.Name)
 			}
 			if leader := leaderInPlaceOf(o, s); leader != "" {
 				if s.InstanceName = leader; leader == s.CandidateName {
 					return nil // What was ahead of it has done its work.
 				}
 			}
-			if err := checkPod(o, c, "instance", s.InstanceName); err != nil {
+			if err := checkPod(o, its, "instance", s.InstanceName); err != nil {
 				return err
 			}
-			role := layout.Role(c.Pod(s.InstanceName))
+			role := layout.Role(its.Pod(s.InstanceName))
 			switch {
 			case role == "":
 				return fmt.Errorf("the instance %s has no role to hand over", s.InstanceName)
-			case len(c.Instances) < 2 && s.CandidateName == "":
-				return fmt.Errorf("component %s has no other pod to hand over to", c.Name)
+			case len(its.Instances) < 2 && s.CandidateName == "":
+				return fmt.Errorf("component %s has no other pod to hand over to", its.Name)
 			case s.CandidateName == s.InstanceName:
 				return errors.New("the candidate is the instance itself")
-			case s.CandidateName == "" && !c.Leads(c.Pod(s.InstanceName)):
-				return fmt.Errorf("the instance %s has the role %s, and not %s; name a candidate to hand that over", s.InstanceName, role, c.Roles[0])
-			case c.Pod(s.CandidateName) != nil && layout.Role(c.Pod(s.CandidateName)) == role:
+			case s.CandidateName == "" && !its.Leads(its.Pod(s.InstanceName)):
+				return fmt.Errorf("the instance %s has the role %s, and not %s; name a candidate to hand that over", s.InstanceName, role, its.Roles[0])
+			case its.Pod(s.CandidateName) != nil && layout.Role(its.Pod(s.CandidateName)) == role:
 				return fmt.Errorf("the candidate %s already has the role %s", s.CandidateName, role)
 			case s.CandidateName != "":
-				return checkPod(o, c, "candidate", s.CandidateName)
+				return checkPod(o, its, "candidate", s.CandidateName)
 			}
 			return nil
 		})
@@ -74,14 +74,14 @@ var switchover = kind{
 
 	save: func(o *op) {
 		for _, s := range o.spec.Switchover {
-			c := switchedComponent(o, s)
+			its := switchedComponent(o, s)
 			leader := leaderInPlaceOf(o, s)
 			holder := cmp.Or(leader, s.InstanceName)
 			if leader != "" && leader != s.CandidateName {
 				o.note(noteLeader+s.InstanceName, leader)
 				s.InstanceName = leader
 			}
-			o.note("role/"+s.InstanceName, layout.Role(c.Pod(holder)))
+			o.note("role/"+s.InstanceName, layout.Role(its.Pod(holder)))
 		}
 	},
 
@@ -101,12 +101,12 @@ const noteLeader = "leader/"
 // leaderInPlaceOf returns the pod that leads now, if the entry's instance was filled in as the leader and no longer is.
 func leaderInPlaceOf(o *op, s opsv1.Switchover) string {
 	filled, _ := apis.ReadFilledIn(o.object.Annotations) // check has refused one that cannot be read.
-	c := switchedComponent(o, s)
-	if named := c.Pod(s.InstanceName); filled.Leader != s.InstanceName || named != nil && c.Leads(named) {
+	its := switchedComponent(o, s)
+	if named := its.Pod(s.InstanceName); filled.Leader != s.InstanceName || named != nil && its.Leads(named) {
 		return ""
 	}
-	if i := slices.IndexFunc(c.Pods, c.Leads); i >= 0 {
-		return c.Pods[i].Name
+	if i := slices.IndexFunc(its.Pods, its.Leads); i >= 0 {
+		return its.Pods[i].Name
 	}
 	return ""
 }
@@ -121,23 +121,23 @@ func Switchovers(spec *opsv1.OpsRequestSpec, state *record.OpState) []opsv1.Swit
 }
 
 // switchedComponent returns the component or shard that an entry is about, or nil.
-func switchedComponent(o *op, s opsv1.Switchover) *layout.Component {
+func switchedComponent(o *op, s opsv1.Switchover) *layout.InstanceSet {
 	if o.l == nil {
 		return nil
 	}
-	for _, c := range o.l.Components() {
-		if c.Workload == s.ComponentObjectName || c.Name == s.ComponentName || c.Group.Name == s.ComponentName && c.Wants(s.InstanceName) {
-			return c
+	for _, its := range o.l.InstanceSets() {
+		if its.Workload == s.ComponentObjectName || its.Name == s.ComponentName || its.Component.Name == s.ComponentName && its.Wants(s.InstanceName) {
+			return its
 		}
 	}
 	return nil
 }
 
-func checkPod(o *op, c *layout.Component, what, name string) error {
-	if !c.Wants(name) {
-		return fmt.Errorf("the %s %s is not a pod of component %s", what, name, c.Name)
+func checkPod(o *op, its *layout.InstanceSet, what, name string) error {
+	if !its.Wants(name) {
+		return fmt.Errorf("the %s %s is not a pod of component %s", what, name, its.Name)
 	}
-	if c.Pod(name) == nil {
+	if its.Pod(name) == nil {
 		return fmt.Errorf("the %s cannot take part: %w", what, layout.AbsentError{Ref: o.d.Ref(record.KindPod, name)})
 	}
 	return nil
@@ -153,8 +153,8 @@ func switched(o *op, s opsv1.Switchover) target {
 		}
 		return t
 	}
-	c := switchedComponent(o, s)
-	if c == nil || s.CandidateName != "" && !c.Wants(s.CandidateName) {
+	its := switchedComponent(o, s)
+	if its == nil || s.CandidateName != "" && !its.Wants(s.CandidateName) {
 		return giveUp(fmt.Sprintf("%s was removed from the component.", cmp.Or(s.CandidateName, s.InstanceName)))
 	}
 	for _, detail := range o.state.Status.Components[key].ProgressDetails {
@@ -163,24 +163,24 @@ func switched(o *op, s opsv1.Switchover) target {
 			o.note("called/"+s.InstanceName, "true")
 		}
 	}
-	if t.group == "" && len(c.Roles) > 0 {
-		t.group = c.Roles[0]
+	if t.group == "" && len(its.Roles) > 0 {
+		t.group = its.Roles[0]
 	}
-	t.of, t.message = c, fmt.Sprintf("Moving the role %s from %s to %s.", t.group, s.InstanceName, cmp.Or(s.CandidateName, "another pod"))
+	t.of, t.message = its, fmt.Sprintf("Moving the role %s from %s to %s.", t.group, s.InstanceName, cmp.Or(s.CandidateName, "another pod"))
 	holds := func(pod *record.Object) bool { return pod != nil && !pod.Terminating() && layout.Role(pod) == t.group }
-	from := c.Pod(s.InstanceName)
-	heir := slices.IndexFunc(c.Pods, func(pod *record.Object) bool {
+	from := its.Pod(s.InstanceName)
+	heir := slices.IndexFunc(its.Pods, func(pod *record.Object) bool {
 		return holds(pod) && pod != from && (s.CandidateName == "" || pod.Name == s.CandidateName)
 	})
 	// The next op finds a settled Cluster only once the old holder has its new role.
-	if heir >= 0 && c.Pods[heir].Pod.Ready && probedSinceReturn(o, c, c.Pods[heir]) && (from == nil || !from.Pod.Ready || layout.Role(from) != "" && (!holds(from) || !c.Leads(from))) {
-		return t.is(opsv1.ProgressSucceed, fmt.Sprintf("%s has the role %s.", c.Pods[heir].Name, t.group))
+	if heir >= 0 && its.Pods[heir].Pod.Ready && probedSinceReturn(o, its, its.Pods[heir]) && (from == nil || !from.Pod.Ready || layout.Role(from) != "" && (!holds(from) || !its.Leads(from))) {
+		return t.is(opsv1.ProgressSucceed, fmt.Sprintf("%s has the role %s.", its.Pods[heir].Name, t.group))
 	}
 	if o.overdue(switchoverDeadline) && !o.state.Observed {
 		return giveUp(fmt.Sprintf("The role %s was not seen to move from %s to %s within %s.", t.group, s.InstanceName, cmp.Or(s.CandidateName, "another pod"), switchoverDeadline))
 	}
 	if heir < 0 && !o.state.Observed && o.state.Notes["called/"+s.InstanceName] == "" {
-		if failure := callSwitchover(o, c, s, &t); failure != nil {
+		if failure := callSwitchover(o, its, s, &t); failure != nil {
 			return giveUp(fmt.Sprintf("The switchover action for %s failed: %s", s.InstanceName, failure.Message))
 		}
 		if o.state.Notes["called/"+s.InstanceName] == "" {
@@ -190,36 +190,36 @@ func switched(o *op, s opsv1.Switchover) target {
 			return t
 		}
 	}
-	subject := cmp.Or(c.Pod(s.CandidateName), from, o.l.Object)
+	subject := cmp.Or(its.Pod(s.CandidateName), from, o.l.Object)
 	t.waits = append(t.waits, diagnose.About(subject, record.ReasonNoRole, time.Time{}, fmt.Sprintf("the role %s has not been seen to move from %s", t.group, s.InstanceName),
 		fmt.Sprintf("continues once the pods report their new roles, and fails %s after its start", switchoverDeadline)))
 	return t
 }
 
 // probedSinceReturn gives a pod that became Ready during the op the time to report: it kept its label while it was down.
-func probedSinceReturn(o *op, c *layout.Component, pod *record.Object) bool {
-	probe, back := c.Group.Actions().RoleProbe, pod.Pod.ReadyChanged
+func probedSinceReturn(o *op, its *layout.InstanceSet, pod *record.Object) bool {
+	probe, back := its.Component.Actions().RoleProbe, pod.Pod.ReadyChanged
 	// Kubernetes cuts that time to the second.
 	return probe == nil || !back.After(o.state.Started) || o.d.Reached(back.Add(time.Second+probe.Period()))
 }
 
 // callSwitchover calls the action until it has answered, and returns its refusal if it gave one.
-func callSwitchover(o *op, c *layout.Component, s opsv1.Switchover, t *target) *record.Failure {
-	def := c.Group.Actions().Switchover
+func callSwitchover(o *op, its *layout.InstanceSet, s opsv1.Switchover, t *target) *record.Failure {
+	def := its.Component.Actions().Switchover
 	if def == nil {
 		return &record.Failure{Message: "the definition no longer has one"}
 	}
 	action := record.Action{Name: layout.ActionSwitchover, Subject: s.InstanceName, Role: t.group, Candidate: s.CandidateName}
-	step, err := o.l.ActionStep(c, def, action, "hand over the role "+t.group)
+	step, err := o.l.ActionStep(its, def, action, "hand over the role "+t.group)
 	switch {
 	case err != nil:
-		t.waits = []record.Wait{diagnose.About(cmp.Or(c.Pod(s.InstanceName), o.l.Object), record.ReasonNotReady, time.Time{}, "the switchover action cannot run: "+err.Error(), "continues once a pod can run it")}
+		t.waits = []record.Wait{diagnose.About(cmp.Or(its.Pod(s.InstanceName), o.l.Object), record.ReasonNotReady, time.Time{}, "the switchover action cannot run: "+err.Error(), "continues once a pod can run it")}
 	case o.before != nil && !o.before.Started.IsZero() && o.d.Succeeded(step):
 		o.note("called/"+s.InstanceName, "true")
 	case o.before != nil && !o.before.Started.IsZero() && o.d.Refused(step) != nil:
 		return o.d.Refused(step)
 	case o.held():
-	case (s.CandidateName == "" || c.Available(o.d, c.Pod(s.CandidateName))) && o.announced(opsv1.OpsRunning):
+	case (s.CandidateName == "" || its.Available(o.d, its.Pod(s.CandidateName))) && o.announced(opsv1.OpsRunning):
 		o.try(step)
 	}
 	return nil

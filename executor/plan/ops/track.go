@@ -28,7 +28,7 @@ func (o *op) track() {
 	}
 	steps := len(o.d.Steps)
 	holds := o.specHolds()
-	targets := o.kind.expect(o)
+	targets := o.opType.expect(o)
 	if o.finished() {
 		return
 	}
@@ -54,7 +54,7 @@ func (o *op) track() {
 // awaitTargets collects the waits of what is not done, and reports whether all is.
 func (o *op) awaitTargets(targets []target) bool {
 	done := true
-	var lagging []*layout.Component
+	var lagging []*layout.InstanceSet
 	for _, t := range targets {
 		if t.status == opsv1.ProgressSucceed {
 			continue
@@ -65,35 +65,35 @@ func (o *op) awaitTargets(targets []target) bool {
 			lagging = append(lagging, t.of)
 		}
 	}
-	for _, g := range o.groups() {
-		if !o.settled(g) {
-			done, lagging = false, append(lagging, g.Components...)
+	for _, c := range o.components() {
+		if !o.settled(c) {
+			done, lagging = false, append(lagging, c.InstanceSets...)
 		}
 	}
-	for i, c := range lagging {
+	for i, its := range lagging {
 		switch {
 		case o.p.workload == nil:
-			o.wait(diagnose.Managed(o.d, o.l, c, o.state.Started, o.advanced())...)
-		case i == 0 || lagging[i-1].Group != c.Group:
-			o.wait(o.p.workload.Waits(c.Group)...)
+			o.wait(diagnose.Managed(o.d, o.l, its, o.state.Started, o.advanced())...)
+		case i == 0 || lagging[i-1].Component != its.Component:
+			o.wait(o.p.workload.Waits(its.Component)...)
 		}
 	}
 	return done
 }
 
 // settled reports whether a group as a whole is done with the op, beyond its targets.
-func (o *op) settled(g *layout.Group) bool {
+func (o *op) settled(c *layout.Component) bool {
 	switch {
-	case o.p.workload != nil && (o.kind.needsPods || o.kind.awaitsPhase) && !g.Spec.Stop && slices.ContainsFunc(g.Components, o.p.workload.LosingRole):
+	case o.p.workload != nil && (o.opType.needsPods || o.opType.awaitsPhase) && !c.Spec.Stop && slices.ContainsFunc(c.InstanceSets, o.p.workload.LosingRole):
 		return false
-	case !o.kind.awaitsPhase:
+	case !o.opType.awaitsPhase:
 		return true
-	case o.p.workload != nil && g.Spec.Stop:
-		return g.Phase == appsv1.ComponentStopped
+	case o.p.workload != nil && c.Spec.Stop:
+		return c.Phase == appsv1.ComponentStopped
 	case o.p.workload != nil:
-		return !slices.ContainsFunc(g.Components, o.p.workload.Leaderless)
+		return !slices.ContainsFunc(c.InstanceSets, o.p.workload.Leaderless)
 	}
-	return o.l.Cluster.Status.ObservedGeneration >= o.state.Status.ClusterGeneration && (g.Phase == appsv1.ComponentRunning || g.Phase == appsv1.ComponentStopped)
+	return o.l.Cluster.Status.ObservedGeneration >= o.state.Status.ClusterGeneration && (c.Phase == appsv1.ComponentRunning || c.Phase == appsv1.ComponentStopped)
 }
 
 // advanced returns when the op last made progress.
@@ -158,7 +158,7 @@ func (o *op) succeed(targets []target) {
 		return
 	}
 	message := fmt.Sprintf("The result was seen on %d of %d objects.", len(targets), len(targets))
-	settled := len(o.surplus(o.deleted)) > 0 || o.kind.movesMembers && len(targets) > 0
+	settled := len(o.surplus(o.deleted)) > 0 || o.opType.movesMembers && len(targets) > 0
 	if edit, made := o.state.Notes[noteEdit]; made && edit == "" && !settled {
 		message = "The op changed nothing: the Cluster's spec already was as it asks. " + message
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 func TestRunsVersion(t *testing.T) {
-	for _, c := range []struct {
+	for _, test := range []struct {
 		wanted, given, running string
 		want                   bool
 	}{
@@ -19,11 +19,11 @@ func TestRunsVersion(t *testing.T) {
 		{"db:2", "db@sha256:1", "db@sha256:1", false},
 		{"db:2", "db:2", "db:1", false},
 	} {
-		g := &layout.Group{Spec: &appsv1.ClusterComponentSpec{}}
-		g.Images = map[string]string{"db": c.wanted}
-		pod := &record.Object{Pod: &record.Pod{Containers: []record.Container{{Name: "db", Image: c.given, RunningImage: c.running}}}}
-		if got := runsVersion(g, pod); got != c.want {
-			t.Errorf("%+v: got %t", c, got)
+		c := &layout.Component{Spec: &appsv1.ClusterComponentSpec{}}
+		c.Images = map[string]string{"db": test.wanted}
+		pod := &record.Object{Pod: &record.Pod{Containers: []record.Container{{Name: "db", Image: test.given, RunningImage: test.running}}}}
+		if got := runsVersion(c, pod); got != test.want {
+			t.Errorf("%+v: got %t", test, got)
 		}
 	}
 }

@@ -17,30 +17,30 @@ import (
 
 // checkRequest finds what no op ahead in the queue could put right.
 func (o *op) checkRequest() error {
-	listed := o.kind.components(o)
-	if len(listed) == 0 && !o.kind.everyByDefault && !o.kind.wholeCluster {
+	listed := o.opType.componentNames(o)
+	if len(listed) == 0 && !o.opType.everyByDefault && !o.opType.wholeCluster {
 		return fmt.Errorf("the %s op lists no component", o.spec.Type)
 	}
 	for _, name := range listed {
 		// Only an Expose op may be about the whole Cluster.
-		if o.l.Group(name) == nil && (name != "" || len(o.spec.Expose) == 0) {
-			known := names(o.l.Groups, func(g *layout.Group) string { return g.Name })
+		if o.l.Component(name) == nil && (name != "" || len(o.spec.Expose) == 0) {
+			known := names(o.l.Components, func(c *layout.Component) string { return c.Name })
 			return fmt.Errorf("the Cluster %s has no component %q, only %s", o.l.Cluster.Name, name, strings.Join(known, ", "))
 		}
 	}
-	if o.kind.check != nil {
-		return o.kind.check(o)
+	if o.opType.check != nil {
+		return o.opType.check(o)
 	}
 	return nil
 }
 
 func (o *op) checkNotStopped() error {
-	for _, g := range o.groups() {
-		switch stopped := o.kind.needsPods && g.Spec.Stop; {
+	for _, c := range o.components() {
+		switch stopped := o.opType.needsPods && c.Spec.Stop; {
 		case stopped && o.l.Phase == appsv1.ClusterStopped:
-			return fmt.Errorf("the cluster is stopped: start component %s first", g.Name)
+			return fmt.Errorf("the cluster is stopped: start component %s first", c.Name)
 		case stopped:
-			return fmt.Errorf("component %s is stopped: start it first", g.Name)
+			return fmt.Errorf("component %s is stopped: start it first", c.Name)
 		}
 	}
 	return nil
@@ -54,14 +54,14 @@ func (o *op) validate() error {
 	if !o.phaseAllowed() {
 		return o.wrongPhase()
 	}
-	for _, g := range o.groups() {
+	for _, c := range o.components() {
 		// An upgrade may be the very cure, and judges the definition that it leads to.
-		if g.Problem != nil && o.p.workload != nil && o.spec.Upgrade == nil {
-			return fmt.Errorf("component %s cannot be run as written: %w", g.Name, g.Problem)
+		if c.Problem != nil && o.p.workload != nil && o.spec.Upgrade == nil {
+			return fmt.Errorf("component %s cannot be run as written: %w", c.Name, c.Problem)
 		}
 	}
-	if o.kind.validate != nil {
-		return o.kind.validate(o)
+	if o.opType.validate != nil {
+		return o.opType.validate(o)
 	}
 	return nil
 }

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-json"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
@@ -20,11 +20,11 @@ import (
 )
 
 // verticalScaling replaces the resources of components and of their instance templates.
-var verticalScaling = kind{
+var verticalScaling = opType{
 	condition: "VerticalScaling", reason: "VerticalScalingStarted",
 	phases: up, needsPods: true, awaitsPhase: true,
-	components: func(o *op) []string { return names(o.spec.VerticalScaling, scaledComponent) },
-	overrides:  sameTypeAndComponent,
+	componentNames: func(o *op) []string { return names(o.spec.VerticalScaling, scaledComponent) },
+	overrides:      sameTypeAndComponent,
 
 	check: func(o *op) error {
 		filled, err := apis.ReadFilledIn(o.object.Annotations)
@@ -45,18 +45,18 @@ var verticalScaling = kind{
 
 	validate: func(o *op) error {
 		return firstError(completeScalings(o), func(s opsv1.VerticalScaling) error {
-			g := o.l.Group(s.ComponentName)
-			after, spec := *g, g.Spec.DeepCopy()
+			c := o.l.Component(s.ComponentName)
+			after, spec := *c, c.Spec.DeepCopy()
 			if after.Spec = spec; !layout.EmptyResources(s.ResourceRequirements) {
 				spec.Resources = s.ResourceRequirements
 			}
 			if err := apis.CheckAmounts(spec.Resources); err != nil {
-				return fmt.Errorf("the pods of component %s would be invalid: %w", g.Name, err)
+				return fmt.Errorf("the pods of component %s would be invalid: %w", c.Name, err)
 			}
 			for _, t := range s.Instances {
-				i := g.TemplateIndex(t.Name)
+				i := c.TemplateIndex(t.Name)
 				if i < 0 {
-					return fmt.Errorf("component %s has no instance template %q", g.Name, t.Name)
+					return fmt.Errorf("component %s has no instance template %q", c.Name, t.Name)
 				}
 				spec.Instances[i].Resources = &t.ResourceRequirements
 			}
@@ -75,45 +75,45 @@ var verticalScaling = kind{
 		if complete := completeScalings(o); !draft.Same(complete, o.spec.VerticalScaling) {
 			o.note(noteScalings, string(draft.JSON(complete)))
 		}
-		each(o, o.spec.VerticalScaling, scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
-			last := opsv1.LastComponentConfiguration{ResourceRequirements: g.Spec.Resources}
+		each(o, o.spec.VerticalScaling, scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
+			last := opsv1.LastComponentConfiguration{ResourceRequirements: c.Spec.Resources}
 			for _, t := range s.Instances {
-				last.Instances = append(last.Instances, appsv1.InstanceTemplate{Name: t.Name, Resources: g.Template(t.Name).Resources})
+				last.Instances = append(last.Instances, appsv1.InstanceTemplate{Name: t.Name, Resources: c.Template(t.Name).Resources})
 			}
-			o.saveLast(g, last)
+			o.saveLast(c, last)
 		})
 	},
 
 	edit: func(o *op) (changes []draft.Change) {
-		each(o, scalings(o), scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
+		each(o, scalings(o), scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
 			if !layout.EmptyResources(s.ResourceRequirements) {
-				changes = append(changes, setResources(g, "", s.ResourceRequirements)...)
+				changes = append(changes, setResources(c, "", s.ResourceRequirements)...)
 			}
 			for _, t := range s.Instances {
-				changes = append(changes, setResources(g, t.Name, t.ResourceRequirements)...)
+				changes = append(changes, setResources(c, t.Name, t.ResourceRequirements)...)
 			}
 		})
 		return changes
 	},
 
 	undo: func(o *op) (changes []draft.Change, _ bool) {
-		each(o, o.spec.VerticalScaling, scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
+		each(o, o.spec.VerticalScaling, scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
 			if !layout.EmptyResources(s.ResourceRequirements) {
-				changes = append(changes, setResources(g, "", o.last(g).ResourceRequirements)...)
+				changes = append(changes, setResources(c, "", o.last(c).ResourceRequirements)...)
 			}
-			for _, t := range o.last(g).Instances {
-				changes = append(changes, setResources(g, t.Name, *cmp.Or(t.Resources, &corev1.ResourceRequirements{}))...)
+			for _, t := range o.last(c).Instances {
+				changes = append(changes, setResources(c, t.Name, *cmp.Or(t.Resources, &corev1.ResourceRequirements{}))...)
 			}
 		})
 		return changes, true
 	},
 
 	expect: func(o *op) (targets []target) {
-		each(o, scalings(o), scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
-			for _, c := range staying(g) {
-				for _, instance := range c.Instances {
-					if rescales(o, g, s, instance.Template) && (!o.cancelling() || !g.Spec.Stop) {
-						targets = append(targets, rescaled(o, c, instance, s)...)
+		each(o, scalings(o), scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
+			for _, its := range staying(c) {
+				for _, instance := range its.Instances {
+					if rescales(o, c, s, instance.Template) && (!o.cancelling() || !c.Spec.Stop) {
+						targets = append(targets, rescaled(o, its, instance, s)...)
 					}
 				}
 			}
@@ -130,14 +130,14 @@ const noteScalings = "scalings"
 // completeScalings returns the request, with all that it does not ask for as the spec has it now.
 func completeScalings(o *op) (complete []opsv1.VerticalScaling) {
 	filled, _ := apis.ReadFilledIn(o.object.Annotations) // check has refused one that cannot be read.
-	each(o, o.spec.VerticalScaling, scaledComponent, func(g *layout.Group, s opsv1.VerticalScaling) {
+	each(o, o.spec.VerticalScaling, scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
 		if !layout.EmptyResources(s.ResourceRequirements) {
-			s.ResourceRequirements = filled.Complete(g.Name, s.ResourceRequirements, g.Spec.Resources)
+			s.ResourceRequirements = filled.Complete(c.Name, s.ResourceRequirements, c.Spec.Resources)
 		}
 		s.Instances = slices.Clone(s.Instances)
 		for i, t := range s.Instances {
-			current := cmp.Or(g.Template(t.Name).Resources, &corev1.ResourceRequirements{})
-			s.Instances[i].ResourceRequirements = filled.Complete(apis.ResourceOwner(g.Name, t.Name), t.ResourceRequirements, *current)
+			current := cmp.Or(c.Template(t.Name).Resources, &corev1.ResourceRequirements{})
+			s.Instances[i].ResourceRequirements = filled.Complete(apis.ResourceOwner(c.Name, t.Name), t.ResourceRequirements, *current)
 		}
 		complete = append(complete, s)
 	})
@@ -154,27 +154,27 @@ func scalings(o *op) (complete []opsv1.VerticalScaling) {
 
 // rescales reports whether the request reaches a template's pods: by its name,
 // or through a value of the component that the template does not set itself.
-func rescales(o *op, g *layout.Group, s opsv1.VerticalScaling, template string) bool {
+func rescales(o *op, c *layout.Component, s opsv1.VerticalScaling, template string) bool {
 	if slices.ContainsFunc(s.Instances, func(t opsv1.InstanceResources) bool { return t.Name == template }) {
 		return true
 	}
 	if layout.EmptyResources(s.ResourceRequirements) {
 		return false
 	}
-	own, last := g.Template(template).Resources, o.last(g)
+	own, last := c.Template(template).Resources, o.last(c)
 	return own == nil || len(layout.Overlay(layout.Overlay(s.Requests, last.Requests), own.Requests)) > len(own.Requests) ||
 		len(layout.Overlay(layout.Overlay(s.Limits, last.Limits), own.Limits)) > len(own.Limits)
 }
 
-func rescaled(o *op, c *layout.Component, instance apis.Instance, s opsv1.VerticalScaling) []target {
-	wanted := c.Group.Resources(instance.Template)
+func rescaled(o *op, its *layout.InstanceSet, instance apis.Instance, s opsv1.VerticalScaling) []target {
+	wanted := its.Component.Resources(instance.Template)
 	if !o.state.Held && instance.Template == "" && !o.cancelling() {
 		wanted = s.ResourceRequirements
 	}
 	has := func(pod *record.Object) bool { return layout.HasResources(layout.MainContainer(pod).Resources, wanted) }
-	ours := func(pod *record.Object) bool { return o.p.workload == nil || o.p.workload.HasResources(c, pod) }
-	t := o.rolled(c, instance.Name, func(pod *record.Object) bool { return has(pod) && ours(pod) })
-	pod := c.Pod(instance.Name)
+	ours := func(pod *record.Object) bool { return o.p.workload == nil || o.p.workload.HasResources(its, pod) }
+	t := o.rolled(its, instance.Name, func(pod *record.Object) bool { return has(pod) && ours(pod) })
+	pod := its.Pod(instance.Name)
 	if t.status == opsv1.ProgressPending && o.p.workload != nil && ours(pod) {
 		t.waits = []record.Wait{diagnose.About(pod, record.ReasonSpecMismatch, pod.Created,
 			fmt.Sprintf("the pod was made with %s and has %s: admission or another writer changed it", resourcesText(wanted), resourcesText(layout.MainContainer(pod).Resources)),
@@ -194,23 +194,23 @@ func (o *op) reached(t target) bool {
 	})
 }
 
-func setResources(g *layout.Group, template string, wanted corev1.ResourceRequirements) []draft.Change {
-	path, field, was := g.Path+"/resources", "resources", g.Spec.Resources
+func setResources(c *layout.Component, template string, wanted corev1.ResourceRequirements) []draft.Change {
+	path, field, was := c.Path+"/resources", "resources", c.Spec.Resources
 	if template != "" {
-		i := g.TemplateIndex(template)
+		i := c.TemplateIndex(template)
 		if i < 0 {
 			return nil
 		}
-		path, field = fmt.Sprintf("%s/instances/%d/resources", g.Path, i), "instances["+template+"].resources"
-		was = *cmp.Or(g.Spec.Instances[i].Resources, &corev1.ResourceRequirements{})
+		path, field = fmt.Sprintf("%s/instances/%d/resources", c.Path, i), "instances["+template+"].resources"
+		was = *cmp.Or(c.Spec.Instances[i].Resources, &corev1.ResourceRequirements{})
 	}
 	switch {
 	case layout.SameResources(was, wanted):
 		return nil
 	case layout.EmptyResources(wanted):
-		return set(g.Name, path, field, nil, resourcesText(was), resourcesText(wanted))
+		return set(c.Name, path, field, nil, resourcesText(was), resourcesText(wanted))
 	}
-	return set(g.Name, path, field, wanted, resourcesText(was), resourcesText(wanted))
+	return set(c.Name, path, field, wanted, resourcesText(was), resourcesText(wanted))
 }
 
 func resourcesText(r corev1.ResourceRequirements) string {

@@ -17,40 +17,40 @@ import (
 )
 
 // volumeExpansion raises the size of claim templates, in a component and in its instance templates.
-var volumeExpansion = kind{
+var volumeExpansion = opType{
 	condition: "VolumeExpanding", reason: "VolumeExpansionStarted",
-	harmless:   always,
-	ownLane:    true,
-	components: func(o *op) []string { return names(o.spec.VolumeExpansion, expandedComponent) },
+	harmless:       always,
+	ownQueue:       true,
+	componentNames: func(o *op) []string { return names(o.spec.VolumeExpansion, expandedComponent) },
 
 	validate: func(o *op) error {
 		return firstError(o.spec.VolumeExpansion, func(e opsv1.VolumeExpansion) error {
 			if len(e.VolumeClaimTemplates) == 0 {
 				return fmt.Errorf("the request lists no claim template of component %s", e.ComponentName)
 			}
-			return firstError(e.VolumeClaimTemplates, func(size opsv1.VolumeSize) error { return checkGrowth(o, o.l.Group(e.ComponentName), size) })
+			return firstError(e.VolumeClaimTemplates, func(size opsv1.VolumeSize) error { return checkGrowth(o, o.l.Component(e.ComponentName), size) })
 		})
 	},
 
 	save: func(o *op) {
-		each(o, o.spec.VolumeExpansion, expandedComponent, func(g *layout.Group, e opsv1.VolumeExpansion) {
+		each(o, o.spec.VolumeExpansion, expandedComponent, func(c *layout.Component, e opsv1.VolumeExpansion) {
 			var last opsv1.LastComponentConfiguration
 			for _, size := range e.VolumeClaimTemplates {
-				if found := claimTemplates(g, size.Name); len(found) > 0 {
+				if found := claimTemplates(c, size.Name); len(found) > 0 {
 					last.VolumeClaimTemplates = append(last.VolumeClaimTemplates, opsv1.VolumeSize{Name: size.Name, Storage: found[0].size})
 				}
 			}
-			o.saveLast(g, last)
+			o.saveLast(c, last)
 		})
 	},
 
 	edit: func(o *op) (changes []draft.Change) {
-		each(o, o.spec.VolumeExpansion, expandedComponent, func(g *layout.Group, e opsv1.VolumeExpansion) {
+		each(o, o.spec.VolumeExpansion, expandedComponent, func(c *layout.Component, e opsv1.VolumeExpansion) {
 			for _, size := range e.VolumeClaimTemplates {
-				for _, t := range claimTemplates(g, size.Name) {
+				for _, t := range claimTemplates(c, size.Name) {
 					// KubeBlocks leaves instance templates alone, so they are no sign of a mismatch in its ops.
 					if t.size.Cmp(size.Storage) < 0 && (t.own || !o.state.Observed) {
-						changes = append(changes, set(g.Name, t.path+"/spec/resources/requests/storage", t.field+".storage", &size.Storage, t.size.String(), size.Storage.String())...)
+						changes = append(changes, set(c.Name, t.path+"/spec/resources/requests/storage", t.field+".storage", &size.Storage, t.size.String(), size.Storage.String())...)
 					}
 				}
 			}
@@ -59,11 +59,11 @@ var volumeExpansion = kind{
 	},
 
 	expect: func(o *op) (targets []target) {
-		each(o, o.spec.VolumeExpansion, expandedComponent, func(g *layout.Group, e opsv1.VolumeExpansion) {
+		each(o, o.spec.VolumeExpansion, expandedComponent, func(c *layout.Component, e opsv1.VolumeExpansion) {
 			for _, size := range e.VolumeClaimTemplates {
-				eachClaim(o, g, size.Name, func(c *layout.Component, name string, claim *record.Object) {
-					if claim != nil || !g.Spec.Stop {
-						targets = append(targets, grown(o, c, name, claim, size))
+				eachClaim(o, c, size.Name, func(its *layout.InstanceSet, name string, claim *record.Object) {
+					if claim != nil || !c.Spec.Stop {
+						targets = append(targets, grown(o, its, name, claim, size))
 					}
 				})
 			}
@@ -82,7 +82,7 @@ type claimTemplate struct {
 	own bool
 }
 
-func claimTemplates(g *layout.Group, name string) (found []claimTemplate) {
+func claimTemplates(c *layout.Component, name string) (found []claimTemplate) {
 	search := func(templates []appsv1.VolumeClaimTemplate, path, field string) {
 		for i, t := range templates {
 			if t.Name == name {
@@ -90,34 +90,34 @@ func claimTemplates(g *layout.Group, name string) (found []claimTemplate) {
 			}
 		}
 	}
-	search(g.Spec.VolumeClaimTemplates, g.Path, "")
-	for i, t := range g.Spec.Instances {
-		search(t.VolumeClaimTemplates, fmt.Sprintf("%s/instances/%d", g.Path, i), "instances["+t.Name+"].")
+	search(c.Spec.VolumeClaimTemplates, c.Path, "")
+	for i, t := range c.Spec.Instances {
+		search(t.VolumeClaimTemplates, fmt.Sprintf("%s/instances/%d", c.Path, i), "instances["+t.Name+"].")
 	}
 	return found
 }
 
 // eachClaim visits the claims that a template yields. One that does not exist is nil.
-func eachClaim(o *op, g *layout.Group, template string, visit func(c *layout.Component, name string, claim *record.Object)) {
-	for _, c := range staying(g) {
-		for _, instance := range c.Instances {
-			if slices.ContainsFunc(g.ClaimTemplates(instance.Template), func(t appsv1.VolumeClaimTemplate) bool { return t.Name == template }) {
+func eachClaim(o *op, c *layout.Component, template string, visit func(its *layout.InstanceSet, name string, claim *record.Object)) {
+	for _, its := range staying(c) {
+		for _, instance := range its.Instances {
+			if slices.ContainsFunc(c.ClaimTemplates(instance.Template), func(t appsv1.VolumeClaimTemplate) bool { return t.Name == template }) {
 				name := apis.ClaimName(template, instance.Name)
-				visit(c, name, o.d.View.Get(record.KindClaim, name))
+				visit(its, name, o.d.View.Get(record.KindClaim, name))
 			}
 		}
 	}
 }
 
-func checkGrowth(o *op, g *layout.Group, size opsv1.VolumeSize) (err error) {
-	templates := claimTemplates(g, size.Name)
+func checkGrowth(o *op, c *layout.Component, size opsv1.VolumeSize) (err error) {
+	templates := claimTemplates(c, size.Name)
 	if len(templates) == 0 {
-		return fmt.Errorf("component %s has no claim template %q", g.Name, size.Name)
+		return fmt.Errorf("component %s has no claim template %q", c.Name, size.Name)
 	}
 	if now := templates[0].size; size.Storage.Cmp(now) < 0 {
 		return fmt.Errorf("claim template %s has %s, and a volume cannot shrink to %s", size.Name, &now, &size.Storage)
 	}
-	eachClaim(o, g, size.Name, func(_ *layout.Component, name string, claim *record.Object) {
+	eachClaim(o, c, size.Name, func(_ *layout.InstanceSet, name string, claim *record.Object) {
 		if err != nil || claim == nil || layout.AtLeast(claim.Claim.Request, size.Storage) {
 			return
 		}
@@ -134,19 +134,19 @@ func checkGrowth(o *op, g *layout.Group, size opsv1.VolumeSize) (err error) {
 }
 
 // grown is done at any capacity from the size asked up, since providers round.
-func grown(o *op, c *layout.Component, name string, claim *record.Object, size opsv1.VolumeSize) target {
-	t := target{component: c.Group.Name, object: "PVC/" + name, group: size.Name}
+func grown(o *op, its *layout.InstanceSet, name string, claim *record.Object, size opsv1.VolumeSize) target {
+	t := target{component: its.Component.Name, object: "PVC/" + name, group: size.Name}
 	if claim != nil && claim.Claim.Phase == corev1.ClaimBound && layout.AtLeast(claim.Claim.Capacity, size.Storage) && layout.AtLeast(claim.Claim.Request, size.Storage) {
 		return t.is(opsv1.ProgressSucceed, "Grown.")
 	}
 	if o.p.workload != nil {
-		t.waits = o.p.workload.VolumeWaits(c)
+		t.waits = o.p.workload.VolumeWaits(its)
 	}
 	if claim != nil {
 		t.waits = append(slices.Clip(t.waits), diagnose.Claim(o.d.View, claim)...)
 	}
 	if len(t.waits) == 0 || claim == nil {
-		t.of = c
+		t.of = its
 	}
 	if claim != nil && layout.AtLeast(claim.Claim.Request, size.Storage) {
 		return t.is(opsv1.ProgressProcessing, "Growing.")

@@ -34,8 +34,8 @@ func resolveFormer(current *layout.Layout) *layout.Layout {
 
 // lacks reports whether a part of the spec resolves only with the current definitions.
 func lacks(former, current *layout.Layout) bool {
-	for i, g := range former.Groups {
-		if g.Problem != nil && current.Groups[i].Problem == nil {
+	for i, c := range former.Components {
+		if c.Problem != nil && current.Components[i].Problem == nil {
 			return true
 		}
 	}
@@ -47,18 +47,18 @@ func sameDefinitions(a, b *layout.Layout) bool { return draft.Same(resolved(a), 
 
 func resolved(l *layout.Layout) []any {
 	all := []any{l.Problem != nil, l.Topology}
-	for _, g := range l.Groups {
-		all = append(all, g.Problem != nil, g.Version, g.Images, g.ActionImages)
-		if g.ShardingDef != nil {
-			all = append(all, &g.ShardingDef.Spec)
+	for _, c := range l.Components {
+		all = append(all, c.Problem != nil, c.Version, c.Images, c.ActionImages)
+		if c.ShardingDef != nil {
+			all = append(all, &c.ShardingDef.Spec)
 		}
-		if g.Def == nil {
+		if c.Def == nil {
 			continue
 		}
-		all = append(all, g.Def.Name, &g.Def.Spec)
+		all = append(all, c.Def.Name, &c.Def.Spec)
 		// A new generation has the files rendered again, from templates that may have changed.
-		if len(g.Def.Spec.Configs)+len(g.Def.Spec.Scripts) > 0 {
-			all = append(all, g.Def.Generation)
+		if len(c.Def.Spec.Configs)+len(c.Def.Spec.Scripts) > 0 {
+			all = append(all, c.Def.Generation)
 		}
 	}
 	return all
@@ -67,8 +67,8 @@ func resolved(l *layout.Layout) []any {
 // changesBetween returns the definitions that differ between two layouts.
 func changesBetween(former, current *layout.Layout) (changes []record.DefinitionChange) {
 	used := func(o *record.Object) bool {
-		return o.Kind != record.KindComponentDefinition || slices.ContainsFunc(slices.Concat(former.Groups, current.Groups), func(g *layout.Group) bool {
-			return g.Def == nil || g.Def.Name == o.Name
+		return o.Kind != record.KindComponentDefinition || slices.ContainsFunc(slices.Concat(former.Components, current.Components), func(c *layout.Component) bool {
+			return c.Def == nil || c.Def.Name == o.Name
 		})
 	}
 	for _, o := range current.View.Definitions() {

@@ -23,7 +23,7 @@ func (p *Planner) Finish(waits []record.Wait) *record.Rollout {
 	}
 	well := state.Well
 	state.Well = time.Time{}
-	unresolved := l.Problem != nil || slices.ContainsFunc(l.Groups, func(g *layout.Group) bool { return g.Problem != nil })
+	unresolved := l.Problem != nil || slices.ContainsFunc(l.Components, func(c *layout.Component) bool { return c.Problem != nil })
 	switch {
 	case p.outOfTurn(state.Changes), !unresolved && !runsPods(l):
 		state.State = record.RolloutReleased
@@ -54,7 +54,7 @@ func (p *Planner) failure(w record.Wait) bool {
 	if w.Reason == record.ReasonCrashLoop || w.Reason == record.ReasonImagePull {
 		return true
 	}
-	return trouble(w) && p.d.Reached(w.Since.Add(diagnose.RuleOf(w.Reason).Patience))
+	return trouble(w) && p.d.Reached(w.Since.Add(diagnose.RuleOf(w.Reason).Timeout))
 }
 
 // heldByUser reports whether a wait is for a control, or for an update strategy or policy that allows no roll.

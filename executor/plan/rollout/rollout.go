@@ -84,8 +84,8 @@ func hasTurn(line *record.Line) bool {
 }
 
 func runsPods(l *layout.Layout) bool {
-	return l.Problem == nil && slices.ContainsFunc(l.Groups, func(g *layout.Group) bool {
-		return g.Problem == nil && !g.Spec.Stop && g.Spec.Replicas > 0
+	return l.Problem == nil && slices.ContainsFunc(l.Components, func(c *layout.Component) bool {
+		return c.Problem == nil && !c.Spec.Stop && c.Spec.Replicas > 0
 	})
 }
 

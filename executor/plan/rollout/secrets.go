@@ -7,8 +7,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/goccy/go-json"
-
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/store/fields"

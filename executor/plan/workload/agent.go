@@ -25,8 +25,8 @@ const (
 )
 
 // agentActions returns what the sidecar can be asked to run, by name.
-func agentActions(g *layout.Group) map[string]*appsv1.Action {
-	own, shard := g.Actions(), shardActions(g)
+func agentActions(c *layout.Component) map[string]*appsv1.Action {
+	own, shard := c.Actions(), shardActions(c)
 	actions := map[string]*appsv1.Action{
 		layout.ActionSwitchover: own.Switchover, layout.ActionMemberJoin: own.MemberJoin, layout.ActionMemberLeave: own.MemberLeave,
 		layout.ActionAccountProvision: own.AccountProvision, layout.ActionShardAdd: shard.ShardAdd, layout.ActionShardRemove: shard.ShardRemove,
@@ -49,44 +49,44 @@ type agent struct {
 }
 
 // drawAgent returns nil for a definition without actions.
-func (c *component) drawAgent() (*agent, error) {
-	g, actions := c.Group, agentActions(c.Group)
+func (its *instanceSet) drawAgent() (*agent, error) {
+	c, actions := its.Component, agentActions(its.Component)
 	if len(actions) == 0 {
 		return nil, nil
 	}
 	a := &agent{Commands: map[string]appsv1.Probe{}}
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
 		action, field := actions[name], "lifecycleActions."+name
-		if err := refuse("ComponentDefinition "+g.Def.Name, use{field + ".http", action.HTTP != nil}, use{field + ".grpc", action.GRPC != nil}); err != nil {
+		if err := refuse("ComponentDefinition "+c.Def.Name, use{field + ".http", action.HTTP != nil}, use{field + ".grpc", action.GRPC != nil}); err != nil {
 			return nil, err
 		}
 		exec := cmp.Or(action.Exec, &appsv1.ExecAction{})
-		image := cmp.Or(g.ActionImages[name], exec.Image)
+		image := cmp.Or(c.ActionImages[name], exec.Image)
 		a.Image, a.Container, a.Env = cmp.Or(a.Image, image), cmp.Or(a.Container, exec.Container), withEnv(a.Env, exec.Env)
 		if cmp.Or(image, a.Image) != a.Image || cmp.Or(exec.Container, a.Container) != a.Container {
-			return nil, fmt.Errorf("the actions of ComponentDefinition %s name more than one image or container, and share one sidecar", g.Def.Name)
+			return nil, fmt.Errorf("the actions of ComponentDefinition %s name more than one image or container, and share one sidecar", c.Def.Name)
 		}
 		command := appsv1.Probe{Action: appsv1.Action{TimeoutSeconds: action.TimeoutSeconds, Exec: &appsv1.ExecAction{Command: slices.Concat(exec.Command, exec.Args)}}}
-		if probe := g.Actions().RoleProbe; name == layout.ActionRoleProbe {
+		if probe := c.Actions().RoleProbe; name == layout.ActionRoleProbe {
 			command.InitialDelaySeconds, command.PeriodSeconds = probe.InitialDelaySeconds, probe.PeriodSeconds
 		}
 		a.Commands[name] = command
 	}
-	containers := g.Def.Spec.Runtime.Containers
+	containers := c.Def.Spec.Runtime.Containers
 	a.Container = cmp.Or(a.Container, containers[0].Name)
-	if a.Container == disabledExporter(g) || !slices.ContainsFunc(containers, named(a.Container)) {
-		return nil, fmt.Errorf("the actions of ComponentDefinition %s name container %s, which its pods lack", g.Def.Name, a.Container)
+	if a.Container == disabledExporter(c) || !slices.ContainsFunc(containers, named(a.Container)) {
+		return nil, fmt.Errorf("the actions of ComponentDefinition %s name container %s, which its pods lack", c.Def.Name, a.Container)
 	}
 	return a, nil
 }
 
 // actionVars leaves out the vars that something overrides in the sidecar's environment.
-func (c *component) actionVars(vars []corev1.EnvVar) map[string]string {
-	if c.agent == nil {
+func (its *instanceSet) actionVars(vars []corev1.EnvVar) map[string]string {
+	if its.agent == nil {
 		return nil
 	}
-	values, overrides := plainVars(vars), slices.Concat(c.agent.Env, c.Group.Spec.Env)
-	for _, template := range c.Group.Spec.Instances {
+	values, overrides := plainVars(vars), slices.Concat(its.agent.Env, its.Component.Spec.Env)
+	for _, template := range its.Component.Spec.Instances {
 		overrides = append(overrides, template.Env...)
 	}
 	for _, e := range overrides {
@@ -102,49 +102,49 @@ func named(name string) func(corev1.Container) bool {
 }
 
 // serviceAccount returns the one that the spec or the definition names, or "".
-func (c *component) serviceAccount() string {
-	return cmp.Or(c.Group.Spec.ServiceAccountName, c.Group.Def.Spec.Runtime.ServiceAccountName)
+func (its *instanceSet) serviceAccount() string {
+	return cmp.Or(its.Component.Spec.ServiceAccountName, its.Component.Def.Spec.Runtime.ServiceAccountName)
 }
 
-// agentSupplies returns the right to report roles, and the token of the pods that were made without a key.
-func (c *component) agentSupplies() (all []supply) {
-	if c.agent == nil {
+// agentResources returns the right to report roles, and the token of the pods that were made without a key.
+func (its *instanceSet) agentResources() (all []ownedResource) {
+	if its.agent == nil {
 		return nil
 	}
-	name := apis.AgentName(c.Workload)
-	if slices.ContainsFunc(c.Pods, func(pod *record.Object) bool { return keyless(pod.Pod) }) {
+	name := apis.AgentName(its.Workload)
+	if slices.ContainsFunc(its.Pods, func(pod *record.Object) bool { return keyless(pod.Pod) }) {
 		all = append(all, randomSecret(name, "a token for calls to the sidecars", apis.AgentTokenKey))
 	}
-	if c.Group.Actions().RoleProbe == nil {
+	if its.Component.Actions().RoleProbe == nil {
 		return all
 	}
 	add := func(kind record.Kind, fields draft.Fields) {
-		all = append(all, supply{kind: kind, name: name, why: "let the sidecars report roles", fields: fields, applied: hash(fields)})
+		all = append(all, ownedResource{kind: kind, name: name, why: "let the sidecars report roles", fields: fields, applied: hash(fields)})
 	}
-	if c.serviceAccount() == "" {
+	if its.serviceAccount() == "" {
 		add(record.KindServiceAccount, draft.Fields{})
 	}
 	add(record.KindRole, draft.Fields{"rules": []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create"}}}})
 	add(record.KindRoleBinding, draft.Fields{
 		"roleRef":  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: string(record.KindRole), Name: name},
-		"subjects": []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: c.p.l.Cluster.Namespace, Name: cmp.Or(c.serviceAccount(), name)}},
+		"subjects": []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: its.p.l.Cluster.Namespace, Name: cmp.Or(its.serviceAccount(), name)}},
 	})
 	return all
 }
 
 // addAgent adds the sidecar, and the init container that copies its binary into the pod.
-func (c *component) addAgent(spec *corev1.PodSpec, b *blueprint) {
-	if c.Group.Actions().RoleProbe != nil {
-		spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, apis.AgentName(c.Workload))
+func (its *instanceSet) addAgent(spec *corev1.PodSpec, b *podTemplate) {
+	if its.Component.Actions().RoleProbe != nil {
+		spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, apis.AgentName(its.Workload))
 	}
-	host := spec.Containers[slices.IndexFunc(spec.Containers, named(c.agent.Container))]
+	host := spec.Containers[slices.IndexFunc(spec.Containers, named(its.agent.Container))]
 	folder := corev1.VolumeMount{Name: agentVolume, MountPath: apis.AgentFolder}
 	port := freePort(spec.Containers)
 	sidecar := corev1.Container{
-		Name: apis.AgentContainer, Image: cmp.Or(c.agent.Image, host.Image), ImagePullPolicy: host.ImagePullPolicy,
+		Name: apis.AgentContainer, Image: cmp.Or(its.agent.Image, host.Image), ImagePullPolicy: host.ImagePullPolicy,
 		Command:         []string{apis.AgentFolder + "/" + agentProgram, "serve", "--port", strconv.Itoa(int(port)), apis.AgentKeyFlag},
 		Ports:           []corev1.ContainerPort{{Name: "http", ContainerPort: port}},
-		Env:             withEnv(withEnv(withEnv(b.vars, c.agent.Env), b.env), c.agentEnv()),
+		Env:             withEnv(withEnv(withEnv(b.vars, its.agent.Env), b.env), its.agentEnv()),
 		VolumeMounts:    append(slices.Clone(host.VolumeMounts), folder, corev1.VolumeMount{Name: agentInputVolume, MountPath: apis.AgentInputFolder, ReadOnly: true}),
 		SecurityContext: host.SecurityContext,
 	}
@@ -153,7 +153,7 @@ func (c *component) addAgent(spec *corev1.PodSpec, b *blueprint) {
 	}
 	spec.Containers = append(spec.Containers, sidecar)
 	spec.InitContainers = append(spec.InitContainers, corev1.Container{
-		Name: "init-" + apis.AgentContainer, Image: cmp.Or(c.d.View.Epoch.AgentImage, "opslog"),
+		Name: "init-" + apis.AgentContainer, Image: cmp.Or(its.d.View.Epoch.AgentImage, "opslog"),
 		Command: []string{agentProgram, "install", apis.AgentFolder}, VolumeMounts: []corev1.VolumeMount{folder}, SecurityContext: host.SecurityContext,
 	})
 	key := &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: apis.AgentKeyName(spec.Hostname)}}
@@ -166,24 +166,24 @@ func (c *component) addAgent(spec *corev1.PodSpec, b *blueprint) {
 		corev1.Volume{Name: agentInputVolume, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: input}}})
 }
 
-func (c *component) agentEnv() []corev1.EnvVar {
+func (its *instanceSet) agentEnv() []corev1.EnvVar {
 	field := func(name, path string) corev1.EnvVar {
 		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
 	}
 	return []corev1.EnvVar{
 		field("KB_AGENT_NAMESPACE", "metadata.namespace"), field("KB_AGENT_POD_NAME", "metadata.name"), field("KB_AGENT_POD_UID", "metadata.uid"),
 		field("KB_AGENT_POD_IP", "status.podIP"), field("KB_AGENT_NODE_NAME", "spec.nodeName"),
-		{Name: "OPSLOG_COMPONENT", Value: c.Name},
-		{Name: "OPSLOG_ROLES", Value: strings.Join(c.Roles, ",")},
-		{Name: apis.AgentVarsEnv, Value: strings.Join(c.settableVars(), ",")},
+		{Name: "OPSLOG_COMPONENT", Value: its.Name},
+		{Name: "OPSLOG_ROLES", Value: strings.Join(its.Roles, ",")},
+		{Name: apis.AgentVarsEnv, Value: strings.Join(its.settableVars(), ",")},
 		// The kubelet would expand $(NAME) and $$ inside the commands.
-		{Name: "OPSLOG_ACTIONS", Value: strings.ReplaceAll(string(draft.JSON(c.agent.Commands)), "$", "$$")},
+		{Name: "OPSLOG_ACTIONS", Value: strings.ReplaceAll(string(draft.JSON(its.agent.Commands)), "$", "$$")},
 	}
 }
 
 // settableVars names the vars whose current values a call may bring. Only the kubelet reads Secrets and ConfigMaps.
-func (c *component) settableVars() (names []string) {
-	for _, v := range c.Group.Def.Spec.Vars {
+func (its *instanceSet) settableVars() (names []string) {
+	for _, v := range its.Component.Def.Spec.Vars {
 		if from := v.ValueFrom; from == nil || from.SecretKeyRef == nil && from.ConfigMapKeyRef == nil && from.CredentialVarRef == nil {
 			names = append(names, v.Name)
 		}

@@ -12,26 +12,26 @@ import (
 // annotationCertificate, on a ComponentDefinition, asks for a certificate that members and clients share, and names its volume.
 const annotationCertificate = "opslog.io/certificate"
 
-func (c *component) certificateName() string { return c.Workload + "-certificate" }
+func (its *instanceSet) certificateName() string { return its.Workload + "-certificate" }
 
-func (c *component) certificateSupplies() []supply {
-	if c.Group.Def.Annotations[annotationCertificate] == "" {
+func (its *instanceSet) certificateResources() []ownedResource {
+	if its.Component.Def.Annotations[annotationCertificate] == "" {
 		return nil
 	}
 	// Nothing but this component trusts the certificate, so it may name every Service of the namespace, present or to come.
-	pods := c.p.l.Domain(c.Component)
+	pods := its.p.l.Domain(its.InstanceSet)
 	_, services, _ := strings.Cut(pods, ".")
-	hosts := []string{"localhost", c.Workload, "*." + pods, "*." + services, "*." + c.p.l.Cluster.Namespace + ".svc"}
-	return []supply{{
-		kind: record.KindSecret, name: c.certificateName(), why: "a certificate by which members and clients know each other",
-		fields: draft.Fields{}, content: &record.Content{Certificate: &record.Certificate{CommonName: c.Workload, Hosts: hosts}},
+	hosts := []string{"localhost", its.Workload, "*." + pods, "*." + services, "*." + its.p.l.Cluster.Namespace + ".svc"}
+	return []ownedResource{{
+		kind: record.KindSecret, name: its.certificateName(), why: "a certificate by which members and clients know each other",
+		fields: draft.Fields{}, content: &record.Content{Certificate: &record.Certificate{CommonName: its.Workload, Hosts: hosts}},
 	}}
 }
 
-func (c *component) certificateVolumes() []corev1.Volume {
-	name := c.Group.Def.Annotations[annotationCertificate]
+func (its *instanceSet) certificateVolumes() []corev1.Volume {
+	name := its.Component.Def.Annotations[annotationCertificate]
 	if name == "" {
 		return nil
 	}
-	return []corev1.Volume{{Name: name, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: c.certificateName()}}}}
+	return []corev1.Volume{{Name: name, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: its.certificateName()}}}}
 }

@@ -51,76 +51,76 @@ var keptBecause = map[string]string{
 }
 
 // fateOf is the guard. The reason goes with kept.
-func (c *component) fateOf(claim *record.Object) (_ fate, reason string) {
-	if c.p.l.Deleting() {
-		return c.fateWithCluster(), ""
+func (its *instanceSet) fateOf(claim *record.Object) (_ fate, reason string) {
+	if its.p.l.Deleting() {
+		return its.fateWithCluster(), ""
 	}
 	if reason := claim.Annotations[apis.AnnotationKept]; reason != "" {
 		return kept, reason
 	}
-	if c.Group == nil {
+	if its.Component == nil {
 		// A shard that is gone had its claims judged when it left.
-		if c.p.l.Group(claim.Labels[apis.LabelSharding]) != nil {
+		if its.p.l.Component(claim.Labels[apis.LabelSharding]) != nil {
 			return retained, ""
 		}
 		return kept, keptComponentGone
 	}
-	if retain, _ := c.Group.Retention(); retain {
+	if retain, _ := its.Component.Retention(); retain {
 		return retained, ""
 	}
-	if c.memory.Shard == record.StandingLeft {
-		if !c.memory.Drained {
+	if its.memory.Shard == record.StandingLeft {
+		if !its.memory.Drained {
 			return kept, keptNotDrained
 		}
 		return deleted, ""
 	}
-	return c.fateWithMember(claim)
+	return its.fateWithMember(claim)
 }
 
-func (c *component) fateWithCluster() fate {
-	retain := c.memory.KeepClaims
-	if c.Group != nil {
-		_, retain = c.Group.Retention()
+func (its *instanceSet) fateWithCluster() fate {
+	retain := its.memory.KeepClaims
+	if its.Component != nil {
+		_, retain = its.Component.Retention()
 	}
-	policy := c.p.l.Cluster.Spec.TerminationPolicy
-	if !retain && c.p.Cascades() && (policy == appsv1.Delete || policy == appsv1.WipeOut) {
+	policy := its.p.l.Cluster.Spec.TerminationPolicy
+	if !retain && its.p.Cascades() && (policy == appsv1.Delete || policy == appsv1.WipeOut) {
 		return deleted
 	}
 	return retained
 }
 
-func (c *component) fateWithMember(claim *record.Object) (_ fate, reason string) {
+func (its *instanceSet) fateWithMember(claim *record.Object) (_ fate, reason string) {
 	member := layout.PodOfClaim(claim)
-	removal, holders := c.memory.Removals[member], c.holders()
+	removal, holders := its.memory.Removals[member], its.holders()
 	switch {
-	case c.memory.Members[member] != record.StandingLeft:
+	case its.memory.Members[member] != record.StandingLeft:
 		return retained, ""
 	case !removal.Requested:
 		return kept, keptNotRequested
-	case !slices.Contains(c.volumesOf(member), claim.Labels[apis.LabelClaimTemplate]):
+	case !slices.Contains(its.volumesOf(member), claim.Labels[apis.LabelClaimTemplate]):
 		return kept, keptTemplateGone
-	case c.mayHaveLed(member):
+	case its.mayHaveLed(member):
 		return kept, keptNoHandOver
 	case len(holders) == 0:
 		return kept, keptNoOlderMember
-	case !removal.Unjoined && !slices.ContainsFunc(holders, c.serving):
+	case !removal.Unjoined && !slices.ContainsFunc(holders, its.serving):
 		return deferred, ""
 	}
 	return deleted, ""
 }
 
 // mayHaveLed reports whether a member may hold writes that no other has. Until a leader has been seen, any may.
-func (c *component) mayHaveLed(member string) bool {
-	if len(c.memory.Led) == 0 {
-		return len(c.Roles) > 1 && !c.memory.Removals[member].Unjoined
+func (its *instanceSet) mayHaveLed(member string) bool {
+	if len(its.memory.Led) == 0 {
+		return len(its.Roles) > 1 && !its.memory.Removals[member].Unjoined
 	}
-	return slices.Contains(c.memory.Led, member)
+	return slices.Contains(its.memory.Led, member)
 }
 
 // holders returns the members that stay, and had joined before any removal that is under way was asked for.
-func (c *component) holders() (names []string) {
-	for _, instance := range c.Instances {
-		if name := instance.Name; c.memory.Members[name] == record.StandingMember && !slices.Contains(c.memory.Newcomers, name) {
+func (its *instanceSet) holders() (names []string) {
+	for _, instance := range its.Instances {
+		if name := instance.Name; its.memory.Members[name] == record.StandingMember && !slices.Contains(its.memory.Newcomers, name) {
 			names = append(names, name)
 		}
 	}
@@ -128,64 +128,64 @@ func (c *component) holders() (names []string) {
 }
 
 // releaseClaims gives each claim its fate, and reports whether that is done.
-func (c *component) releaseClaims(claims []*record.Object, why string) (done bool) {
+func (its *instanceSet) releaseClaims(claims []*record.Object, why string) (done bool) {
 	var going []*record.Object
 	done = true
 	for _, claim := range claims {
-		switch fate, reason := c.fateOf(claim); {
+		switch fate, reason := its.fateOf(claim); {
 		case fate == deleted:
 			going = append(going, claim)
 		case claim.Terminating():
 		case fate == kept && claim.Annotations[apis.AnnotationKept] == "":
-			c.mark(claim, reason, "keep the claim: "+keptBecause[reason])
+			its.mark(claim, reason, "keep the claim: "+keptBecause[reason])
 			done = false
 		case fate == deferred:
-			c.wait(diagnose.About(claim, record.ReasonNotReady, time.Time{}, "no member that stays is serving, so this may be the last good copy of the data",
+			its.wait(diagnose.About(claim, record.ReasonNotReady, time.Time{}, "no member that stays is serving, so this may be the last good copy of the data",
 				fmt.Sprintf("is deleted once one serves, or with kubectl delete pvc -n %s %s", claim.Namespace, claim.Name)))
 			done = false
 		}
 	}
-	return !c.deleteAll(going, why) && done
+	return !its.deleteAll(going, why) && done
 }
 
 // deletesAny reports whether releaseClaims would delete one of the claims.
-func (c *component) deletesAny(claims []*record.Object) bool {
+func (its *instanceSet) deletesAny(claims []*record.Object) bool {
 	return slices.ContainsFunc(claims, func(claim *record.Object) bool {
-		fate, _ := c.fateOf(claim)
+		fate, _ := its.fateOf(claim)
 		return fate == deleted
 	})
 }
 
 // mark sets why a claim is kept or, with nil, takes the mark off.
-func (c *component) mark(claim *record.Object, reason any, why string) {
-	c.try(draft.Patch(record.VerbPatch, claim, draft.Fields{"metadata": draft.Fields{"annotations": draft.Fields{apis.AnnotationKept: reason}}}, why))
+func (its *instanceSet) mark(claim *record.Object, reason any, why string) {
+	its.try(draft.Patch(record.VerbPatch, claim, draft.Fields{"metadata": draft.Fields{"annotations": draft.Fields{apis.AnnotationKept: reason}}}, why))
 }
 
 // unmarkClaims takes the mark off the kept claims whose member is back and serves. One that cannot rejoin stays protected.
-func (c *component) unmarkClaims() {
-	if c.Surplus || c.Group.Sharding != nil && c.memory.Shard != record.StandingMember {
+func (its *instanceSet) unmarkClaims() {
+	if its.Surplus || its.Component.Sharding != nil && its.memory.Shard != record.StandingMember {
 		return
 	}
-	for _, claim := range c.Claims {
-		if claim.Annotations[apis.AnnotationKept] != "" && c.yields(claim) && c.serving(layout.PodOfClaim(claim)) {
-			c.mark(claim, nil, "its member serves again")
+	for _, claim := range its.Claims {
+		if claim.Annotations[apis.AnnotationKept] != "" && its.yields(claim) && its.serving(layout.PodOfClaim(claim)) {
+			its.mark(claim, nil, "its member serves again")
 		}
 	}
 }
 
 // yields reports whether the spec has the claim's pod, and gives it that claim.
-func (c *component) yields(claim *record.Object) bool {
+func (its *instanceSet) yields(claim *record.Object) bool {
 	pod := layout.PodOfClaim(claim)
-	if c.Group == nil || c.Surplus || !c.Wants(pod) {
+	if its.Component == nil || its.Surplus || !its.Wants(pod) {
 		return false
 	}
-	return slices.Contains(c.volumesOf(pod), claim.Labels[apis.LabelClaimTemplate])
+	return slices.Contains(its.volumesOf(pod), claim.Labels[apis.LabelClaimTemplate])
 }
 
 // volumesOf names the claim templates of a pod.
-func (c *component) volumesOf(pod string) (names []string) {
-	instance, _ := apis.ParseInstance(c.Workload, pod)
-	for _, template := range c.Group.ClaimTemplates(instance.Template) {
+func (its *instanceSet) volumesOf(pod string) (names []string) {
+	instance, _ := apis.ParseInstance(its.Workload, pod)
+	for _, template := range its.Component.ClaimTemplates(instance.Template) {
 		names = append(names, template.Name)
 	}
 	return names
@@ -199,19 +199,19 @@ func (p *Planner) keptWaits() (waits []record.Wait) {
 	if p.l.Deleting() {
 		return nil
 	}
-	for _, c := range slices.Concat(p.l.Components(), p.l.Strays) {
-		waits = append(waits, p.components[c.Name].keptWaits()...)
+	for _, its := range slices.Concat(p.l.InstanceSets(), p.l.Orphans) {
+		waits = append(waits, p.instanceSets[its.Name].keptWaits()...)
 	}
 	return waits
 }
 
 // keptWaits says, once for each reason, which claims are kept and how to delete them on purpose.
-func (c *component) keptWaits() (waits []record.Wait) {
+func (its *instanceSet) keptWaits() (waits []record.Wait) {
 	var reasons []string
 	byReason := map[string][]*record.Object{}
-	for _, claim := range c.Claims {
+	for _, claim := range its.Claims {
 		reason := claim.Annotations[apis.AnnotationKept]
-		if reason == "" || claim.Terminating() || c.yields(claim) {
+		if reason == "" || claim.Terminating() || its.yields(claim) {
 			continue
 		}
 		if byReason[reason] == nil {
@@ -230,7 +230,7 @@ func (c *component) keptWaits() (waits []record.Wait) {
 			because = "they have the annotation " + apis.AnnotationKept
 		}
 		waits = append(waits, diagnose.About(claims[0], record.ReasonClaimKept, time.Time{},
-			fmt.Sprintf("claims of %s are kept, since they may hold the last copy of some data: %s", c.Name, because),
+			fmt.Sprintf("claims of %s are kept, since they may hold the last copy of some data: %s", its.Name, because),
 			fmt.Sprintf("put their members back in the spec; or delete the data on purpose with kubectl delete pvc -n %s %s", claims[0].Namespace, strings.Join(names, " "))))
 	}
 	return waits
@@ -238,11 +238,11 @@ func (c *component) keptWaits() (waits []record.Wait) {
 
 // KeptClaims names the claims of a pod, or with an empty name of the component, that outlast its removal against the policy.
 func (p *Planner) KeptClaims(component, pod string) (names []string) {
-	c := p.components[component]
-	if c == nil {
+	its := p.instanceSets[component]
+	if its == nil {
 		return nil
 	}
-	for _, claim := range c.Claims {
+	for _, claim := range its.Claims {
 		if claim.Annotations[apis.AnnotationKept] != "" && (pod == "" || layout.PodOfClaim(claim) == pod) {
 			names = append(names, claim.Name)
 		}

@@ -24,56 +24,56 @@ func terminateOrder(o *appsv1.TopologyOrders) []string { return o.Terminate }
 
 // createPods makes the pods that are missing. New members and those of a
 // booting component come in order. A lost member is a repair and waits for nothing.
-func (c *component) createPods() {
+func (its *instanceSet) createPods() {
 	starting, created := 0, 0
-	for _, pod := range c.Pods {
-		if !c.Available(c.d, pod) {
+	for _, pod := range its.Pods {
+		if !its.Available(its.d, pod) {
 			starting++
 		}
 	}
-	for i, instance := range c.Instances {
+	for i, instance := range its.Instances {
 		name := instance.Name
-		if pod := c.Pod(name); pod != nil {
+		if pod := its.Pod(name); pod != nil {
 			if !pod.Terminating() {
-				c.ensureClaims(name)
+				its.ensureClaims(name)
 			}
 			continue
 		}
 		why := "replace a pod that is gone"
-		if c.memory.Booting || c.memory.Members[name] == record.StandingNew {
+		if its.memory.Booting || its.memory.Members[name] == record.StandingNew {
 			why = "the spec yields this pod"
-			if c.memory.Booting && c.behind(provisionOrder) {
+			if its.memory.Booting && its.behind(provisionOrder) {
 				return
 			}
-			if c.parallel() && starting >= c.concurrency() || !c.parallel() && i > 0 && !c.serving(c.Instances[i-1].Name) {
+			if its.parallel() && starting >= its.concurrency() || !its.parallel() && i > 0 && !its.serving(its.Instances[i-1].Name) {
 				continue
 			}
-			if !c.mayProceed() {
+			if !its.mayProceed() {
 				continue
 			}
 		}
-		if created < stepsAtOnce && c.ensureClaims(name) && c.ensureKey(name) {
-			c.try(c.createPod(name, why))
+		if created < stepsAtOnce && its.ensureClaims(name) && its.ensureKey(name) {
+			its.try(its.createPod(name, why))
 			starting, created = starting+1, created+1
 		}
 	}
 }
 
-func (c *component) serving(name string) bool {
-	return c.Available(c.d, c.Pod(name)) && !c.joining(name)
+func (its *instanceSet) serving(name string) bool {
+	return its.Available(its.d, its.Pod(name)) && !its.joining(name)
 }
 
-func (c *component) parallel() bool {
-	return c.Group.Def.Spec.PodManagementPolicy == appsv1.PodsParallel
+func (its *instanceSet) parallel() bool {
+	return its.Component.Def.Spec.PodManagementPolicy == appsv1.PodsParallel
 }
 
-func (c *component) concurrency() int {
-	return c.share(c.Group.Spec.ParallelPodManagementConcurrency, max(len(c.Instances), len(c.Pods)))
+func (its *instanceSet) concurrency() int {
+	return its.share(its.Component.Spec.ParallelPodManagementConcurrency, max(len(its.Instances), len(its.Pods)))
 }
 
 // share turns a count or a percentage of the component's pods into a count of at least 1.
-func (c *component) share(value *intstr.IntOrString, unset int) int {
-	n, err := intstr.GetScaledValueFromIntOrPercent(value, len(c.Instances), false)
+func (its *instanceSet) share(value *intstr.IntOrString, unset int) int {
+	n, err := intstr.GetScaledValueFromIntOrPercent(value, len(its.Instances), false)
 	if err != nil {
 		n = unset
 	}
@@ -81,32 +81,32 @@ func (c *component) share(value *intstr.IntOrString, unset int) int {
 }
 
 // behind reports whether an order of the topology puts an unfinished group first, and waits for it.
-func (c *component) behind(order func(*appsv1.TopologyOrders) []string) bool {
-	for _, g := range c.p.l.Before(c.Group, order) {
-		if g.Phase != appsv1.ComponentRunning && g.Phase != appsv1.ComponentStopped {
-			c.queuedBehind(apis.WorkloadName(c.p.l.Cluster.Name, g.Name), "the topology puts it before "+c.Name)
+func (its *instanceSet) behind(order func(*appsv1.TopologyOrders) []string) bool {
+	for _, c := range its.p.l.Before(its.Component, order) {
+		if c.Phase != appsv1.ComponentRunning && c.Phase != appsv1.ComponentStopped {
+			its.queuedBehind(apis.WorkloadName(its.p.l.Cluster.Name, c.Name), "the topology puts it before "+its.Name)
 			return true
 		}
 	}
 	return false
 }
 
-func (c *component) queuedBehind(workload, detail string) {
-	c.wait(record.Wait{Reason: record.ReasonQueued, Object: "Component/" + workload, Detail: detail,
-		Evidence: []uint64{c.p.l.Object.Seq}, Next: "continues once that component is done"})
+func (its *instanceSet) queuedBehind(workload, detail string) {
+	its.wait(record.Wait{Reason: record.ReasonQueued, Object: "Component/" + workload, Detail: detail,
+		Evidence: []uint64{its.p.l.Object.Seq}, Next: "continues once that component is done"})
 }
 
 // ensureClaims makes a pod's claims, and reports whether the pod can use them.
-func (c *component) ensureClaims(pod string) bool {
+func (its *instanceSet) ensureClaims(pod string) bool {
 	usable := true
-	for _, template := range c.blueprintOf(pod).claims {
-		switch claim := c.d.View.Get(record.KindClaim, apis.ClaimName(template.Name, pod)); {
+	for _, template := range its.podTemplateOf(pod).claims {
+		switch claim := its.d.View.Get(record.KindClaim, apis.ClaimName(template.Name, pod)); {
 		case claim == nil:
-			before := len(c.waits)
-			c.try(c.createClaim(pod, template))
-			usable = usable && len(c.waits) == before
-		case claim.Terminating() && c.Pod(pod) == nil:
-			c.wait(diagnose.Terminating(claim))
+			before := len(its.waits)
+			its.try(its.createClaim(pod, template))
+			usable = usable && len(its.waits) == before
+		case claim.Terminating() && its.Pod(pod) == nil:
+			its.wait(diagnose.Terminating(claim))
 			usable = false
 		}
 	}
@@ -114,13 +114,13 @@ func (c *component) ensureClaims(pod string) bool {
 }
 
 // growClaims raises each claim to its template's size. It never lowers one.
-func (c *component) growClaims() {
-	for _, claim := range c.Claims {
+func (its *instanceSet) growClaims() {
+	for _, claim := range its.Claims {
 		pod := layout.PodOfClaim(claim)
-		if !c.Wants(pod) || claim.Terminating() || claim.Claim.Phase != corev1.ClaimBound {
+		if !its.Wants(pod) || claim.Terminating() || claim.Claim.Phase != corev1.ClaimBound {
 			continue
 		}
-		templates := c.blueprintOf(pod).claims
+		templates := its.podTemplateOf(pod).claims
 		i := slices.IndexFunc(templates, func(t appsv1.VolumeClaimTemplate) bool { return apis.ClaimName(t.Name, pod) == claim.Name })
 		if i < 0 {
 			continue
@@ -128,36 +128,36 @@ func (c *component) growClaims() {
 		if size := templates[i].Spec.Resources.Requests.Storage(); size.Cmp(claim.Claim.Request) > 0 {
 			fields := draft.Fields{"spec": draft.Fields{"resources": draft.Fields{"requests": draft.Fields{"storage": size}}}}
 			step := draft.Patch(record.VerbPatch, claim, fields, fmt.Sprintf("grow the claim to %s", size))
-			step.Op = c.demand.Op
-			c.volumeWaits = append(c.volumeWaits, c.d.Try(step)...)
+			step.Op = its.demand.Op
+			its.volumeWaits = append(its.volumeWaits, its.d.Try(step)...)
 		}
-		c.volumeWaits = append(c.volumeWaits, diagnose.Claim(c.d.View, claim)...)
+		its.volumeWaits = append(its.volumeWaits, diagnose.Claim(its.d.View, claim)...)
 	}
 }
 
 // labelPods brings labels and annotations up to date in place. Those that others added stay.
-func (c *component) labelPods() {
-	for _, pod := range c.Pods {
-		if pod.Terminating() || !c.Wants(pod.Name) {
+func (its *instanceSet) labelPods() {
+	for _, pod := range its.Pods {
+		if pod.Terminating() || !its.Wants(pod.Name) {
 			continue
 		}
-		b := c.blueprintOf(pod.Name)
+		b := its.podTemplateOf(pod.Name)
 		labels, annotations := map[string]string{}, draft.Fields{}
 		// A pod that is about to be replaced keeps what says that it is the old one.
-		if pod.Annotations[annotationApplied] != b.applied && c.difference(pod) != otherRevision {
+		if pod.Annotations[annotationApplied] != b.applied && its.difference(pod) != otherRevision {
 			labels, annotations[annotationApplied] = b.labels, b.applied
 			for key, value := range b.annotations {
 				annotations[key] = value
 			}
 		}
-		if pod.Annotations[annotationJoining] != "" && !c.joining(pod.Name) {
+		if pod.Annotations[annotationJoining] != "" && !its.joining(pod.Name) {
 			annotations[annotationJoining] = nil
 		}
-		if pod.Annotations[annotationFounder] != "" && !c.founding {
+		if pod.Annotations[annotationFounder] != "" && !its.founding {
 			annotations[annotationFounder] = nil
 		}
 		if len(annotations) > 0 {
-			c.try(draft.Patch(record.VerbPatch, pod, draft.Fields{"metadata": draft.Fields{"labels": labels, "annotations": annotations}}, "update labels and annotations"))
+			its.try(draft.Patch(record.VerbPatch, pod, draft.Fields{"metadata": draft.Fields{"labels": labels, "annotations": annotations}}, "update labels and annotations"))
 		}
 	}
 }

@@ -29,11 +29,11 @@ type configOverride struct {
 	ExternalManaged bool
 }
 
-func (c *component) fileTemplates() []appsv1.FileTemplate {
-	return slices.Concat(c.Group.Def.Spec.Scripts, c.Group.Def.Spec.Configs)
+func (its *instanceSet) fileTemplates() []appsv1.FileTemplate {
+	return slices.Concat(its.Component.Def.Spec.Scripts, its.Component.Def.Spec.Configs)
 }
 
-func (c *component) filesName(t appsv1.FileTemplate) string { return c.Workload + "-" + t.Name }
+func (its *instanceSet) filesName(t appsv1.FileTemplate) string { return its.Workload + "-" + t.Name }
 
 // filesKind is a Secret for a template that the definition holds itself. Scripts and
 // settings run code, and whoever may edit Secrets has the database's passwords already.
@@ -44,9 +44,9 @@ func filesKind(t appsv1.FileTemplate) record.Kind {
 	return record.KindConfigMap
 }
 
-func (c *component) configOverrides() (map[string]configOverride, error) {
+func (its *instanceSet) configOverrides() (map[string]configOverride, error) {
 	overrides := map[string]configOverride{}
-	for _, raw := range c.Group.Spec.Configs {
+	for _, raw := range its.Component.Spec.Configs {
 		var o configOverride
 		if err := json.Unmarshal(raw.Raw, &o); err != nil {
 			return nil, fmt.Errorf("configs cannot be read: %w", err)
@@ -54,63 +54,63 @@ func (c *component) configOverrides() (map[string]configOverride, error) {
 		if err := refuse("the Cluster", use{"configs.reconfigure", o.Reconfigure != nil}, use{"configs.externalManaged", o.ExternalManaged}); err != nil {
 			return nil, err
 		}
-		if !slices.ContainsFunc(c.Group.Def.Spec.Configs, func(t appsv1.FileTemplate) bool { return t.Name == o.Name }) {
-			return nil, fmt.Errorf("configs names %q, which ComponentDefinition %s does not have", o.Name, c.Group.Def.Name)
+		if !slices.ContainsFunc(its.Component.Def.Spec.Configs, func(t appsv1.FileTemplate) bool { return t.Name == o.Name }) {
+			return nil, fmt.Errorf("configs names %q, which ComponentDefinition %s does not have", o.Name, its.Component.Def.Name)
 		}
 		overrides[o.Name] = o
 	}
 	return overrides, nil
 }
 
-// fileSupplies returns a ConfigMap or a Secret for each template. The executor renders
+// fileResources returns a ConfigMap or a Secret for each template. The executor renders
 // it, so no file enters the log, and an edit of a template alone goes unnoticed.
-func (c *component) fileSupplies(vars map[string]string) (all []supply, err error) {
-	overrides, err := c.configOverrides()
+func (its *instanceSet) fileResources(vars map[string]string) (all []ownedResource, err error) {
+	overrides, err := its.configOverrides()
 	if err != nil {
 		return nil, err
 	}
-	for _, t := range c.fileTemplates() {
+	for _, t := range its.fileTemplates() {
 		source := record.Ref{Kind: record.KindConfigMap, Namespace: cmp.Or(t.Namespace, metav1.NamespaceDefault), Name: t.Template}
 		content := &record.Content{Template: &source, Variables: merged(vars, overrides[t.Name].Variables)}
 		if own := overrides[t.Name].ConfigMap; own != nil {
-			source = c.d.Ref(record.KindConfigMap, own.Name)
-		} else if t.Template == "" && len(record.InlineFiles(c.Group.Def.Annotations, t.Name)) > 0 {
-			source = record.Ref{Kind: record.KindComponentDefinition, Name: c.Group.Def.Name}
-			content.Entry, content.Variables[variableUnjoined] = t.Name, strings.Join(c.unjoined(), ",")
+			source = its.d.Ref(record.KindConfigMap, own.Name)
+		} else if t.Template == "" && len(record.InlineFiles(its.Component.Def.Annotations, t.Name)) > 0 {
+			source = record.Ref{Kind: record.KindComponentDefinition, Name: its.Component.Def.Name}
+			content.Entry, content.Variables[variableUnjoined] = t.Name, strings.Join(its.unjoined(), ",")
 		}
 		switch {
 		case source.Name == "" || t.VolumeName == "":
-			return nil, fmt.Errorf("%s of ComponentDefinition %s needs a template and a volumeName", t.Name, c.Group.Def.Name)
-		case source == c.d.Ref(filesKind(t), c.filesName(t)):
+			return nil, fmt.Errorf("%s of ComponentDefinition %s needs a template and a volumeName", t.Name, its.Component.Def.Name)
+		case source == its.d.Ref(filesKind(t), its.filesName(t)):
 			return nil, fmt.Errorf("the template %s has the name of the ConfigMap that it is rendered into", source.Name)
 		}
-		all = append(all, supply{
-			kind: filesKind(t), name: c.filesName(t), why: "render the template " + source.Name, fields: draft.Fields{}, content: content,
-			applied: hash([]any{content, c.Group.Def.Name, c.Group.Def.Generation, c.Group.Spec.Annotations[apis.AnnotationRestart]}),
+		all = append(all, ownedResource{
+			kind: filesKind(t), name: its.filesName(t), why: "render the template " + source.Name, fields: draft.Fields{}, content: content,
+			applied: hash([]any{content, its.Component.Def.Name, its.Component.Def.Generation, its.Component.Spec.Annotations[apis.AnnotationRestart]}),
 		})
 	}
 	return all, nil
 }
 
-func (c *component) fileVolumes() (volumes []corev1.Volume) {
-	for _, t := range c.fileTemplates() {
+func (its *instanceSet) fileVolumes() (volumes []corev1.Volume) {
+	for _, t := range its.fileTemplates() {
 		volume, mode := corev1.Volume{Name: t.VolumeName}, cmp.Or(t.DefaultMode, ptr.To[int32](0o444))
 		if filesKind(t) == record.KindSecret {
-			volume.Secret = &corev1.SecretVolumeSource{SecretName: c.filesName(t), DefaultMode: mode}
+			volume.Secret = &corev1.SecretVolumeSource{SecretName: its.filesName(t), DefaultMode: mode}
 		} else {
-			volume.ConfigMap = &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: c.filesName(t)}, DefaultMode: mode}
+			volume.ConfigMap = &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: its.filesName(t)}, DefaultMode: mode}
 		}
 		volumes = append(volumes, volume)
 	}
 	return volumes
 }
 
-// fileEditions returns the edition of each set of files whose change takes new pods.
-func (c *component) fileEditions() map[string]string {
+// fileRevisions returns the edition of each set of files whose change takes new pods.
+func (its *instanceSet) fileRevisions() map[string]string {
 	editions := map[string]string{}
-	for _, t := range c.fileTemplates() {
+	for _, t := range its.fileTemplates() {
 		// The first edition is left out, so that the ConfigMap's arrival changes no revision.
-		if o := c.d.View.Get(filesKind(t), c.filesName(t)); t.RestartOnFileChange && o != nil && cmp.Or(o.Annotations[record.AnnotationEdition], "1") != "1" {
+		if o := its.d.View.Get(filesKind(t), its.filesName(t)); t.RestartOnFileChange && o != nil && cmp.Or(o.Annotations[record.AnnotationEdition], "1") != "1" {
 			editions[t.Name] = o.Annotations[record.AnnotationEdition]
 		}
 	}

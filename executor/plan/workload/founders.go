@@ -18,19 +18,19 @@ const annotationFounder = "opslog.io/founder"
 
 // noteFounding allows an empty database only where there is none to lose or to rival: in a component
 // that boots with no pod and no claim. Once a member serves, an empty volume is a loss.
-func (c *component) noteFounding() {
+func (its *instanceSet) noteFounding() {
 	stays := func(o *record.Object) bool { return !o.Terminating() }
-	serves := func(pod *record.Object) bool { return c.Available(c.d, pod) }
-	if !c.asksForFounders() || slices.ContainsFunc(c.Pods, serves) {
+	serves := func(pod *record.Object) bool { return its.Available(its.d, pod) }
+	if !its.asksForFounders() || slices.ContainsFunc(its.Pods, serves) {
 		return
 	}
-	objects := slices.Concat(c.Pods, c.Claims)
-	ephemeral := len(c.blueprints[""].claims) == 0 && len(c.Claims) == 0
-	if !slices.ContainsFunc(objects, stays) && (c.memory.Booting || ephemeral) {
-		c.founding, c.memory.Accounts = true, nil
+	objects := slices.Concat(its.Pods, its.Claims)
+	ephemeral := len(its.podTemplates[""].claims) == 0 && len(its.Claims) == 0
+	if !slices.ContainsFunc(objects, stays) && (its.memory.Booting || ephemeral) {
+		its.founding, its.memory.Accounts = true, nil
 		return
 	}
-	c.founding = slices.ContainsFunc(objects, markedFounder)
+	its.founding = slices.ContainsFunc(objects, markedFounder)
 }
 
 func markedFounder(o *record.Object) bool {
@@ -38,42 +38,42 @@ func markedFounder(o *record.Object) bool {
 }
 
 // endFounding takes the mark off the claims. labelPods takes it off the pods.
-func (c *component) endFounding() {
-	for _, claim := range c.Claims {
-		if !c.founding && markedFounder(claim) {
+func (its *instanceSet) endFounding() {
+	for _, claim := range its.Claims {
+		if !its.founding && markedFounder(claim) {
 			fields := draft.Fields{"metadata": draft.Fields{"annotations": draft.Fields{annotationFounder: nil}}}
-			c.try(draft.Patch(record.VerbPatch, claim, fields, "the database has been founded"))
+			its.try(draft.Patch(record.VerbPatch, claim, fields, "the database has been founded"))
 		}
 	}
 }
 
 // asksForFounders reports whether a container reads the annotation. Taking it off costs a write for each pod and claim.
-func (c *component) asksForFounders() bool {
+func (its *instanceSet) asksForFounders() bool {
 	reads := func(e corev1.EnvVar) bool {
 		return e.ValueFrom != nil && e.ValueFrom.FieldRef != nil && strings.Contains(e.ValueFrom.FieldRef.FieldPath, annotationFounder)
 	}
-	runtime := &c.Group.Def.Spec.Runtime
+	runtime := &its.Component.Def.Spec.Runtime
 	return slices.ContainsFunc(slices.Concat(runtime.InitContainers, runtime.Containers), func(container corev1.Container) bool {
 		return slices.ContainsFunc(container.Env, reads)
 	})
 }
 
 // founder reports whether a pod made now may start an empty database.
-func (c *component) founder(name string) bool { return c.founding && !c.joining(name) }
+func (its *instanceSet) founder(name string) bool { return its.founding && !its.joining(name) }
 
 // roster names the pods that the spec yields, and the members that have yet to
 // leave: a newcomer may have to copy one of those.
-func (c *component) roster() []string {
-	known := slices.Collect(maps.Keys(c.memory.Members))
-	for _, pod := range c.Pods {
-		if c.memory.Members[pod.Name] == "" && !pod.Terminating() {
+func (its *instanceSet) roster() []string {
+	known := slices.Collect(maps.Keys(its.memory.Members))
+	for _, pod := range its.Pods {
+		if its.memory.Members[pod.Name] == "" && !pod.Terminating() {
 			known = append(known, pod.Name)
 		}
 	}
-	instances := slices.Clone(c.Instances)
+	instances := slices.Clone(its.Instances)
 	for _, name := range known {
-		standing := c.memory.Members[name]
-		if instance, ok := apis.ParseInstance(c.Workload, name); ok && !c.Wants(name) && standing != record.StandingNew && standing != record.StandingLeft {
+		standing := its.memory.Members[name]
+		if instance, ok := apis.ParseInstance(its.Workload, name); ok && !its.Wants(name) && standing != record.StandingNew && standing != record.StandingLeft {
 			instances = append(instances, instance)
 		}
 	}
@@ -86,9 +86,9 @@ func (c *component) roster() []string {
 }
 
 // unjoined names the pods of the roster that are known not to be members yet.
-func (c *component) unjoined() []string {
-	return slices.DeleteFunc(c.roster(), func(name string) bool {
-		standing := c.memory.Members[name]
-		return len(c.memory.Members) == 0 || standing == record.StandingMember || standing == record.StandingLeaving
+func (its *instanceSet) unjoined() []string {
+	return slices.DeleteFunc(its.roster(), func(name string) bool {
+		standing := its.memory.Members[name]
+		return len(its.memory.Members) == 0 || standing == record.StandingMember || standing == record.StandingLeaving
 	})
 }

@@ -23,9 +23,9 @@ const (
 // describeHolds returns the message of the condition, which is empty if nothing is held.
 func (p *Planner) describeHolds() string {
 	var lines []string
-	for _, name := range slices.Sorted(maps.Keys(p.components)) {
-		c := p.components[name]
-		if hold := c.memory.Hold; hold != nil && !c.forgotten {
+	for _, name := range slices.Sorted(maps.Keys(p.instanceSets)) {
+		its := p.instanceSets[name]
+		if hold := its.memory.Hold; hold != nil && !its.forgotten {
 			what := heldMembers
 			if hold.LeaderOnly {
 				what = heldLeader
@@ -37,15 +37,15 @@ func (p *Planner) describeHolds() string {
 }
 
 // holdOnCluster returns the component's hold as the Cluster's status has it, or nil.
-func (c *component) holdOnCluster() *record.Hold {
-	condition := meta.FindStatusCondition(c.p.l.Cluster.Status.Conditions, conditionUpdateHeld)
+func (its *instanceSet) holdOnCluster() *record.Hold {
+	condition := meta.FindStatusCondition(its.p.l.Cluster.Status.Conditions, conditionUpdateHeld)
 	if condition == nil {
 		return nil
 	}
 	for line := range strings.SplitSeq(condition.Message, "\n") {
 		var name, what string
 		var hold record.Hold
-		if _, err := fmt.Sscanf(line, holdLine, &name, &what, &hold.Op, &hold.Reason); err == nil && name == c.Name {
+		if _, err := fmt.Sscanf(line, holdLine, &name, &what, &hold.Op, &hold.Reason); err == nil && name == its.Name {
 			hold.LeaderOnly = what == heldLeader
 			return &hold
 		}

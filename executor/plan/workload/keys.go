@@ -11,12 +11,12 @@ import (
 
 const tokenLength = 43 // letters, for over 240 bits
 
-func randomSecret(name, why string, keys ...string) supply {
+func randomSecret(name, why string, keys ...string) ownedResource {
 	content := &record.Content{Generate: map[string]appsv1.PasswordGenerationPolicy{}}
 	for _, key := range keys {
 		content.Generate[key] = appsv1.PasswordGenerationPolicy{Length: tokenLength}
 	}
-	return supply{kind: record.KindSecret, name: name, why: why, fields: draft.Fields{}, content: content}
+	return ownedResource{kind: record.KindSecret, name: name, why: why, fields: draft.Fields{}, content: content}
 }
 
 // keyless reports whether a pod has a sidecar that was made without a key. It keeps it until it is replaced.
@@ -24,18 +24,18 @@ func keyless(pod *record.Pod) bool { return pod.AgentPort != 0 && !pod.AgentKeye
 
 // ensureKey makes the Secret that only one pod's sidecar mounts, and reports whether
 // the pod can use it. Like a claim it outlives the pod, so a roll does not write it.
-func (c *component) ensureKey(pod string) bool {
-	name, before := apis.AgentKeyName(pod), len(c.waits)
-	if c.agent != nil && c.d.View.Get(record.KindSecret, name) == nil {
-		c.try(c.supplyStep(randomSecret(name, "a key for the sidecar of "+pod, apis.AgentPrivateKey, apis.AgentTokenKey), nil))
+func (its *instanceSet) ensureKey(pod string) bool {
+	name, before := apis.AgentKeyName(pod), len(its.waits)
+	if its.agent != nil && its.d.View.Get(record.KindSecret, name) == nil {
+		its.try(its.resourceStep(randomSecret(name, "a key for the sidecar of "+pod, apis.AgentPrivateKey, apis.AgentTokenKey), nil))
 	}
-	return len(c.waits) == before
+	return len(its.waits) == before
 }
 
 // wantsKey reports whether o is the key of a pod that exists, or may have to be made again.
-func (c *component) wantsKey(o *record.Object) bool {
+func (its *instanceSet) wantsKey(o *record.Object) bool {
 	pod, isKey := strings.CutSuffix(o.Name, apis.AgentKeyName(""))
-	standing := c.memory.Members[pod]
-	inUse := c.Wants(pod) || c.Pod(pod) != nil || standing != "" && standing != record.StandingLeft
-	return isKey && o.Kind == record.KindSecret && c.agent != nil && inUse
+	standing := its.memory.Members[pod]
+	inUse := its.Wants(pod) || its.Pod(pod) != nil || standing != "" && standing != record.StandingLeft
+	return isKey && o.Kind == record.KindSecret && its.agent != nil && inUse
 }

@@ -26,17 +26,17 @@ func (p *Planner) clusterLabels() map[string]string {
 	return map[string]string{apis.LabelManagedBy: apis.ManagedBy, apis.LabelInstance: p.l.Cluster.Name}
 }
 
-func (c *component) workloadLabels() map[string]string {
-	return map[string]string{apis.LabelManagedBy: apis.ManagedBy, apis.LabelWorkloadManagedBy: "InstanceSet", apis.LabelWorkloadInstance: c.Workload}
+func (its *instanceSet) workloadLabels() map[string]string {
+	return map[string]string{apis.LabelManagedBy: apis.ManagedBy, apis.LabelWorkloadManagedBy: "InstanceSet", apis.LabelWorkloadInstance: its.Workload}
 }
 
 // memberLabels are those of pods and their claims.
-func (c *component) memberLabels(template string) map[string]string {
-	labels := merged(c.p.clusterLabels(), c.workloadLabels())
-	labels[apis.LabelComponent], labels[apis.LabelReleasePhase] = c.Name, releaseStable
-	labels[apis.LabelDefinition], labels[apis.LabelServiceVersion] = c.Group.Def.Name, c.Group.Version
-	if c.Group.Sharding != nil {
-		labels[apis.LabelSharding] = c.Group.Name
+func (its *instanceSet) memberLabels(template string) map[string]string {
+	labels := merged(its.p.clusterLabels(), its.workloadLabels())
+	labels[apis.LabelComponent], labels[apis.LabelReleasePhase] = its.Name, releaseStable
+	labels[apis.LabelDefinition], labels[apis.LabelServiceVersion] = its.Component.Def.Name, its.Component.Version
+	if its.Component.Sharding != nil {
+		labels[apis.LabelSharding] = its.Component.Name
 	}
 	if template != "" {
 		labels[apis.LabelInstanceTemplate] = template
@@ -58,8 +58,8 @@ func (p *Planner) create(kind record.Kind, meta metav1.ObjectMeta, spec any, why
 	return record.Step{Verb: record.VerbCreate, Target: p.d.Ref(kind, meta.Name), Why: why, Body: draft.JSON(manifest)}
 }
 
-func (c *component) createClaim(pod string, template appsv1.VolumeClaimTemplate) record.Step {
-	b, spec := c.blueprintOf(pod), template.Spec
+func (its *instanceSet) createClaim(pod string, template appsv1.VolumeClaimTemplate) record.Step {
+	b, spec := its.podTemplateOf(pod), template.Spec
 	if len(spec.AccessModes) == 0 {
 		spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	}
@@ -69,26 +69,26 @@ func (c *component) createClaim(pod string, template appsv1.VolumeClaimTemplate)
 	}
 	annotations := merged(b.annotations, template.Annotations)
 	delete(annotations, apis.AnnotationRestart)
-	if c.founder(pod) {
+	if its.founder(pod) {
 		annotations[annotationFounder] = "true"
 	}
-	return c.p.create(record.KindClaim, metav1.ObjectMeta{
+	return its.p.create(record.KindClaim, metav1.ObjectMeta{
 		Name:        apis.ClaimName(template.Name, pod),
 		Labels:      merged(template.Labels, b.labels, map[string]string{apis.LabelPodName: pod, apis.LabelClaimTemplate: template.Name}),
 		Annotations: annotations,
 	}, spec, "storage for "+pod)
 }
 
-func (c *component) createPod(name, why string) record.Step {
-	b := c.blueprintOf(name)
+func (its *instanceSet) createPod(name, why string) record.Step {
+	b := its.podTemplateOf(name)
 	meta := metav1.ObjectMeta{
 		Name:            name,
-		OwnerReferences: c.p.owner(),
+		OwnerReferences: its.p.owner(),
 		Labels:          merged(b.labels, map[string]string{apis.LabelPodName: name, apis.LabelRevision: b.revision}),
 		Annotations: merged(b.annotations, map[string]string{
 			annotationApplied:    b.applied,
 			annotationResources:  resourcesHash(b.resources),
-			annotationGeneration: strconv.FormatInt(c.p.l.Object.Generation, 10),
+			annotationGeneration: strconv.FormatInt(its.p.l.Object.Generation, 10),
 		}),
 	}
 	var names []string
@@ -100,21 +100,21 @@ func (c *component) createPod(name, why string) record.Step {
 	if len(names) > 0 {
 		meta.Annotations[annotationEnv] = strings.Join(names, ",")
 	}
-	if c.joining(name) {
+	if its.joining(name) {
 		meta.Annotations[annotationJoining] = "true"
 	}
-	if c.founder(name) {
+	if its.founder(name) {
 		meta.Annotations[annotationFounder] = "true"
 	}
-	return c.p.create(record.KindPod, meta, c.podSpec(name, b), why)
+	return its.p.create(record.KindPod, meta, its.podSpec(name, b), why)
 }
 
-func (c *component) podSpec(name string, b *blueprint) *corev1.PodSpec {
-	g := c.Group
-	spec := g.Def.Spec.Runtime.DeepCopy()
-	spec.Hostname, spec.Subdomain = name, apis.HeadlessServiceName(c.Workload)
-	spec.ServiceAccountName = c.serviceAccount()
-	spec.RuntimeClassName = cmp.Or(c.p.l.Cluster.Spec.RuntimeClassName, spec.RuntimeClassName)
+func (its *instanceSet) podSpec(name string, b *podTemplate) *corev1.PodSpec {
+	c := its.Component
+	spec := c.Def.Spec.Runtime.DeepCopy()
+	spec.Hostname, spec.Subdomain = name, apis.HeadlessServiceName(its.Workload)
+	spec.ServiceAccountName = its.serviceAccount()
+	spec.RuntimeClassName = cmp.Or(its.p.l.Cluster.Spec.RuntimeClassName, spec.RuntimeClassName)
 	spec.SchedulerName = cmp.Or(b.scheduling.SchedulerName, spec.SchedulerName)
 	spec.NodeName = cmp.Or(b.scheduling.NodeName, spec.NodeName)
 	spec.NodeSelector = merged(spec.NodeSelector, b.scheduling.NodeSelector)
@@ -122,13 +122,13 @@ func (c *component) podSpec(name string, b *blueprint) *corev1.PodSpec {
 	spec.Tolerations = append(spec.Tolerations, b.scheduling.Tolerations...)
 	spec.TopologySpreadConstraints = append(spec.TopologySpreadConstraints, b.scheduling.TopologySpreadConstraints...)
 	spec.Containers[0].Resources = b.resources
-	exporter := disabledExporter(g)
+	exporter := disabledExporter(c)
 	spec.Containers = slices.DeleteFunc(spec.Containers, func(container corev1.Container) bool { return container.Name == exporter })
 
 	setVolume := func(volume corev1.Volume) {
 		spec.Volumes = append(slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }), volume)
 	}
-	for _, volume := range slices.Concat(c.fileVolumes(), c.certificateVolumes(), g.Spec.Volumes) {
+	for _, volume := range slices.Concat(its.fileVolumes(), its.certificateVolumes(), c.Spec.Volumes) {
 		setVolume(*volume.DeepCopy())
 	}
 	for _, claim := range b.claims {
@@ -138,7 +138,7 @@ func (c *component) podSpec(name string, b *blueprint) *corev1.PodSpec {
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i := range containers {
 			container := &containers[i]
-			container.Image = g.Images[container.Name]
+			container.Image = c.Images[container.Name]
 			container.Env = withEnv(withEnv(b.vars, container.Env), b.env)
 			for _, mount := range container.VolumeMounts {
 				if !slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {
@@ -147,8 +147,8 @@ func (c *component) podSpec(name string, b *blueprint) *corev1.PodSpec {
 			}
 		}
 	}
-	if c.agent != nil {
-		c.addAgent(spec, b)
+	if its.agent != nil {
+		its.addAgent(spec, b)
 	}
 	setContainerDefaults(spec)
 	for _, volume := range spec.Volumes {
@@ -175,10 +175,10 @@ func setContainerDefaults(spec *corev1.PodSpec) {
 }
 
 // disabledExporter returns the name of the container that disableExporter leaves out, or "".
-func disabledExporter(g *layout.Group) string {
+func disabledExporter(c *layout.Component) string {
 	var exporter struct{ ContainerName string }
-	if !ptr.Deref(g.Spec.DisableExporter, false) || g.Def.Spec.Exporter == nil || json.Unmarshal(g.Def.Spec.Exporter.Raw, &exporter) != nil ||
-		exporter.ContainerName == g.Def.Spec.Runtime.Containers[0].Name {
+	if !ptr.Deref(c.Spec.DisableExporter, false) || c.Def.Spec.Exporter == nil || json.Unmarshal(c.Def.Spec.Exporter.Raw, &exporter) != nil ||
+		exporter.ContainerName == c.Def.Spec.Runtime.Containers[0].Name {
 		return ""
 	}
 	return exporter.ContainerName

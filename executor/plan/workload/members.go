@@ -17,76 +17,76 @@ import (
 )
 
 // recall starts from the last decision's memory and the actions that have succeeded since.
-func (c *component) recall() {
-	memory, known := c.p.l.Memory()[c.Name]
-	c.memory = memory
-	c.memory.Hold = cmp.Or(memory.Hold, c.holdOnCluster())
+func (its *instanceSet) recall() {
+	memory, known := its.p.l.Memory()[its.Name]
+	its.memory = memory
+	its.memory.Hold = cmp.Or(memory.Hold, its.holdOnCluster())
 	if !known {
 		// Claims that we do not remember may have been retained on purpose.
-		c.memory.KeepClaims = true
+		its.memory.KeepClaims = true
 		return
 	}
-	c.memory.Members = map[string]record.Standing{}
-	maps.Copy(c.memory.Members, memory.Members)
-	for _, r := range c.d.View.Results {
+	its.memory.Members = map[string]record.Standing{}
+	maps.Copy(its.memory.Members, memory.Members)
+	for _, r := range its.d.View.Results {
 		action := r.Step.Action
 		if action == nil || r.Outcome == nil || r.Outcome.Failure != nil && r.Outcome.Failure.Class == record.FailureRefused {
 			continue
 		}
-		switch _, own := c.memory.Members[action.Subject]; {
+		switch _, own := its.memory.Members[action.Subject]; {
 		// With no answer it may have run. What counts is that another pod then leads.
 		case own && action.Name == layout.ActionSwitchover:
-			c.memory.HandingOver = action.Subject
+			its.memory.HandingOver = action.Subject
 		case r.Outcome.Failure != nil:
 		case own && action.Name == layout.ActionMemberJoin:
-			c.memory.Members[action.Subject] = record.StandingMember
+			its.memory.Members[action.Subject] = record.StandingMember
 		case own && action.Name == layout.ActionMemberLeave:
-			c.memory.Members[action.Subject] = record.StandingLeft
-		case action.Subject == c.Workload && action.Name == layout.ActionAccountProvision:
-			c.memory.Accounts = append(slices.Clone(c.memory.Accounts), action.Account)
-		case action.Subject == c.Workload && action.Name == layout.ActionShardAdd:
-			c.memory.Shard = record.StandingMember
-		case action.Subject == c.Workload && action.Name == layout.ActionShardRemove:
-			c.memory.Shard, c.memory.Drained = record.StandingLeft, true
+			its.memory.Members[action.Subject] = record.StandingLeft
+		case action.Subject == its.Workload && action.Name == layout.ActionAccountProvision:
+			its.memory.Accounts = append(slices.Clone(its.memory.Accounts), action.Account)
+		case action.Subject == its.Workload && action.Name == layout.ActionShardAdd:
+			its.memory.Shard = record.StandingMember
+		case action.Subject == its.Workload && action.Name == layout.ActionShardRemove:
+			its.memory.Shard, its.memory.Drained = record.StandingLeft, true
 		}
 	}
 }
 
-// takeAttendance gives a standing to each pod that the spec yields or that exists.
-func (c *component) takeAttendance() error {
-	g, m := c.Group, &c.memory
+// syncMembers gives a standing to each pod that the spec yields or that exists.
+func (its *instanceSet) syncMembers() error {
+	c, m := its.Component, &its.memory
 	if m.Members == nil {
-		c.adopt()
+		its.adopt()
 	}
-	_, m.KeepClaims = g.Retention()
-	joins := g.Actions().MemberJoin != nil
+	_, m.KeepClaims = c.Retention()
+	joins := c.Actions().MemberJoin != nil
 	// Founders that the spec dropped before any of them was made have founded nothing.
-	if g.Phase == appsv1.ComponentCreating && len(c.Pods)+len(c.Claims) == 0 {
+	if c.Phase == appsv1.ComponentCreating && len(its.Pods)+len(its.Claims) == 0 {
 		clear(m.Members)
 	}
 	founding := true
 	for _, standing := range m.Members {
 		founding = founding && standing == record.StandingLeft
 	}
-	if err := c.checkVolumes(); err != nil {
+	if err := its.checkVolumes(); err != nil {
 		return err
 	}
 	if founding {
-		if err := c.checkFounders(); err != nil {
+		if err := its.checkFounders(); err != nil {
 			return err
 		}
 	}
 	// Beside members that have data, one that has none joins them.
-	anyFounds := g.Phase == appsv1.ComponentCreating || !slices.ContainsFunc(c.Instances, c.hasClaims)
+	anyFounds := c.Phase == appsv1.ComponentCreating || !slices.ContainsFunc(its.Instances, its.hasClaims)
 	complete, arrived := true, false
-	for _, instance := range c.Instances {
-		pod := c.Pod(instance.Name)
+	for _, instance := range its.Instances {
+		pod := its.Pod(instance.Name)
 		_, back := m.Removals[instance.Name]
 		complete, arrived = complete && pod != nil, arrived || back || m.Members[instance.Name] == ""
 		switch standing := m.Members[instance.Name]; {
-		case founding && (anyFounds || c.hasClaims(instance)):
+		case founding && (anyFounds || its.hasClaims(instance)):
 			m.Members[instance.Name], m.Booting = record.StandingMember, true
-		case standing == "" && c.neverLeft(instance.Name):
+		case standing == "" && its.neverLeft(instance.Name):
 			m.Members[instance.Name] = record.StandingMember
 		case standing == "", standing == record.StandingLeft:
 			m.Members[instance.Name] = record.StandingNew
@@ -94,44 +94,44 @@ func (c *component) takeAttendance() error {
 			m.Members[instance.Name] = record.StandingJoining
 		}
 	}
-	for _, pod := range c.Pods {
+	for _, pod := range its.Pods {
 		if m.Members[pod.Name] == "" && !pod.Terminating() {
 			m.Members[pod.Name] = record.StandingMember
 		}
 	}
-	c.noteRemovals(arrived)
-	for _, instance := range c.Instances {
-		if pod := c.Pod(instance.Name); !joins && pod != nil && started(pod) {
+	its.noteRemovals(arrived)
+	for _, instance := range its.Instances {
+		if pod := its.Pod(instance.Name); !joins && pod != nil && started(pod) {
 			m.Members[instance.Name] = record.StandingMember
 		}
 	}
-	m.Booting = g.Spec.Stop || m.Booting && !complete
-	c.noteLeaders()
-	c.shardAttendance()
+	m.Booting = c.Spec.Stop || m.Booting && !complete
+	its.noteLeaders()
+	its.syncShard()
 	return nil
 }
 
 // neverLeft reports whether a pod comes back to a leader's claim, in a database that was not told that it had gone.
 // It cannot join, since the others may still be following it.
-func (c *component) neverLeft(name string) bool {
+func (its *instanceSet) neverLeft(name string) bool {
 	led := func(claim *record.Object) bool { return claim.Annotations[apis.AnnotationKept] == keptNoHandOver }
-	return c.Group.Actions().MemberLeave == nil && slices.ContainsFunc(c.ClaimsOf(name), led)
+	return its.Component.Actions().MemberLeave == nil && slices.ContainsFunc(its.ClaimsOf(name), led)
 }
 
 // adopt works out the members of a component that is new, or whose log was lost.
-func (c *component) adopt() {
-	m := &c.memory
+func (its *instanceSet) adopt() {
+	m := &its.memory
 	m.Members = map[string]record.Standing{}
-	m.Booting, m.Unvetted = len(c.Pods) == 0, true
-	if c.Group.Phase == appsv1.ComponentCreating {
+	m.Booting, m.Unvetted = len(its.Pods) == 0, true
+	if its.Component.Phase == appsv1.ComponentCreating {
 		return
 	}
-	for _, instance := range c.Instances {
-		if len(c.ClaimsOf(instance.Name)) > 0 {
+	for _, instance := range its.Instances {
+		if len(its.ClaimsOf(instance.Name)) > 0 {
 			m.Members[instance.Name] = record.StandingMember
 		}
 	}
-	for _, pod := range c.Pods {
+	for _, pod := range its.Pods {
 		m.Members[pod.Name] = record.StandingMember
 		if pod.Annotations[annotationJoining] != "" {
 			m.Members[pod.Name] = record.StandingJoining
@@ -144,17 +144,17 @@ func (c *component) adopt() {
 func started(pod *record.Object) bool { return pod.Pod.Ready || pod.Pod.Phase == corev1.PodRunning }
 
 // joining reports whether a pod has yet to be joined to the database.
-func (c *component) joining(name string) bool {
-	standing := c.memory.Members[name]
-	return c.Group.Actions().MemberJoin != nil && (standing == record.StandingNew || standing == record.StandingJoining)
+func (its *instanceSet) joining(name string) bool {
+	standing := its.memory.Members[name]
+	return its.Component.Actions().MemberJoin != nil && (standing == record.StandingNew || standing == record.StandingJoining)
 }
 
 // joinMembers joins one pod at a time, since a quorum changes one member at a time.
-func (c *component) joinMembers() {
-	for _, instance := range c.Instances {
-		if pod := c.Pod(instance.Name); c.joining(instance.Name) && pod != nil && !pod.Terminating() && started(pod) {
-			if c.call(c.Group.Actions().MemberJoin, record.Action{Name: layout.ActionMemberJoin, Subject: pod.Name}, "join the new member") {
-				c.memory.Members[pod.Name] = record.StandingJoining
+func (its *instanceSet) joinMembers() {
+	for _, instance := range its.Instances {
+		if pod := its.Pod(instance.Name); its.joining(instance.Name) && pod != nil && !pod.Terminating() && started(pod) {
+			if its.call(its.Component.Actions().MemberJoin, record.Action{Name: layout.ActionMemberJoin, Subject: pod.Name}, "join the new member") {
+				its.memory.Members[pod.Name] = record.StandingJoining
 			}
 			return
 		}
@@ -162,28 +162,28 @@ func (c *component) joinMembers() {
 }
 
 // call runs an action, and reports whether any pod can.
-func (c *component) call(def *appsv1.Action, action record.Action, why string) bool {
-	step, err := c.p.l.ActionStep(c.Component, def, action, why)
+func (its *instanceSet) call(def *appsv1.Action, action record.Action, why string) bool {
+	step, err := its.p.l.ActionStep(its.InstanceSet, def, action, why)
 	if err != nil {
 		object := "Pod/" + action.Subject
-		if action.Subject == c.Workload {
+		if action.Subject == its.Workload {
 			object = "Component/" + action.Subject
 		}
-		c.wait(record.Wait{Reason: record.ReasonNotReady, Object: object, Evidence: []uint64{c.p.l.Object.Seq},
+		its.wait(record.Wait{Reason: record.ReasonNotReady, Object: object, Evidence: []uint64{its.p.l.Object.Seq},
 			Detail: fmt.Sprintf("the %s action cannot run: %v", action.Name, err), Next: "continues once a pod can run it"})
 		return false
 	}
-	c.try(step)
+	its.try(step)
 	return true
 }
 
 // deleteAll deletes objects, and reports whether any is still there.
-func (c *component) deleteAll(objects []*record.Object, why string) (remain bool) {
+func (its *instanceSet) deleteAll(objects []*record.Object, why string) (remain bool) {
 	for _, o := range objects[:min(len(objects), stepsAtOnce)] {
 		if o.Terminating() {
-			c.wait(diagnose.Terminating(o))
+			its.wait(diagnose.Terminating(o))
 		} else {
-			c.try(draft.Delete(o, why))
+			its.try(draft.Delete(o, why))
 		}
 	}
 	return len(objects) > 0

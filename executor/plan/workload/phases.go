@@ -19,13 +19,13 @@ const (
 
 func (p *Planner) setPhases() {
 	var all []appsv1.ComponentPhase
-	for _, g := range p.l.Groups {
+	for _, c := range p.l.Components {
 		var phases []appsv1.ComponentPhase
-		for _, c := range p.of(g) {
-			phases = append(phases, c.phase())
+		for _, its := range p.of(c) {
+			phases = append(phases, its.phase())
 		}
-		g.Phase = groupPhase(phases)
-		all = append(all, g.Phase)
+		c.Phase = combinedPhase(phases)
+		all = append(all, c.Phase)
 	}
 	p.l.Phase = clusterPhase(all)
 	if p.l.Deleting() {
@@ -33,20 +33,20 @@ func (p *Planner) setPhases() {
 	}
 }
 
-func (c *component) phase() appsv1.ComponentPhase {
-	before := c.Group.Phase
+func (its *instanceSet) phase() appsv1.ComponentPhase {
+	before := its.Component.Phase
 	switch {
-	case c.p.l.Deleting():
+	case its.p.l.Deleting():
 		return appsv1.ComponentDeleting
-	case c.Group.Problem != nil:
+	case its.Component.Problem != nil:
 		return cmp.Or(before, appsv1.ComponentCreating)
-	case c.Group.Spec.Stop && len(c.Pods) > 0:
+	case its.Component.Spec.Stop && len(its.Pods) > 0:
 		return appsv1.ComponentStopping
-	case c.Group.Spec.Stop:
+	case its.Component.Spec.Stop:
 		return appsv1.ComponentStopped
-	case c.upToDate() && c.complete() && c.supplied() && c.unprovisioned() == nil:
+	case its.upToDate() && its.complete() && its.resourcesExist() && its.unprovisioned() == nil:
 		return appsv1.ComponentRunning
-	case c.failed():
+	case its.failed():
 		return appsv1.ComponentFailed
 	case before == "" || before == appsv1.ComponentCreating:
 		return appsv1.ComponentCreating
@@ -57,9 +57,9 @@ func (c *component) phase() appsv1.ComponentPhase {
 }
 
 // upToDate reports whether every pod that the spec yields is current and serves.
-func (c *component) upToDate() bool {
-	for _, instance := range c.Instances {
-		if pod := c.Pod(instance.Name); !c.serving(instance.Name) || c.difference(pod) != same || layout.Resizing(pod) {
+func (its *instanceSet) upToDate() bool {
+	for _, instance := range its.Instances {
+		if pod := its.Pod(instance.Name); !its.serving(instance.Name) || its.difference(pod) != same || layout.Resizing(pod) {
 			return false
 		}
 	}
@@ -67,24 +67,24 @@ func (c *component) upToDate() bool {
 }
 
 // complete reports whether no work is left beyond the pods that the spec yields.
-func (c *component) complete() bool {
-	growing := slices.ContainsFunc(c.Claims, func(o *record.Object) bool {
-		return c.Wants(layout.PodOfClaim(o)) && !layout.AtLeast(o.Claim.Capacity, o.Claim.Request)
+func (its *instanceSet) complete() bool {
+	growing := slices.ContainsFunc(its.Claims, func(o *record.Object) bool {
+		return its.Wants(layout.PodOfClaim(o)) && !layout.AtLeast(o.Claim.Capacity, o.Claim.Request)
 	})
-	shardSettled := c.Group.Sharding == nil || !c.Surplus && c.memory.Shard == record.StandingMember
-	return !growing && shardSettled && len(c.Pods) == len(c.Instances) && len(c.leaderless()) == 0
+	shardSettled := its.Component.Sharding == nil || !its.Surplus && its.memory.Shard == record.StandingMember
+	return !growing && shardSettled && len(its.Pods) == len(its.Instances) && len(its.leaderless()) == 0
 }
 
-func (c *component) failed() bool {
-	for _, pod := range c.Pods {
-		for _, w := range diagnose.Pod(c.d, c.Component, pod) {
+func (its *instanceSet) failed() bool {
+	for _, pod := range its.Pods {
+		for _, w := range diagnose.Pod(its.d, its.InstanceSet, pod) {
 			switch w.Reason {
 			case record.ReasonCrashLoop, record.ReasonImagePull:
-				if c.d.Reached(w.Since.Add(failingGrace)) {
+				if its.d.Reached(w.Since.Add(failingGrace)) {
 					return true
 				}
 			case record.ReasonNoRole:
-				if c.d.Reached(w.Since.Add(rolelessGrace)) {
+				if its.d.Reached(w.Since.Add(rolelessGrace)) {
 					return true
 				}
 			}
@@ -93,7 +93,7 @@ func (c *component) failed() bool {
 	return false
 }
 
-func groupPhase(shards []appsv1.ComponentPhase) appsv1.ComponentPhase {
+func combinedPhase(shards []appsv1.ComponentPhase) appsv1.ComponentPhase {
 	if len(shards) > 0 && only(shards, shards[0]) {
 		return shards[0]
 	}

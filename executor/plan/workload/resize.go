@@ -10,10 +10,10 @@ import (
 )
 
 // resize changes a pod's resources in place, and reports whether that is the way to update it.
-func (c *component) resize(pod *record.Object) bool {
-	policy, main, wanted := c.Group.Spec.PodUpdatePolicy, layout.MainContainer(pod), c.blueprintOf(pod.Name).resources
-	asked := (policy == appsv1.PreferInPlace || policy == appsv1.StrictInPlace) && c.Group.Def.Spec.PodUpdatePolicy != appsv1.ReCreate
-	if !asked || !c.d.View.Epoch.InPlaceResize || c.difference(pod) != otherResources || broken(pod) || main.RunningResources == nil {
+func (its *instanceSet) resize(pod *record.Object) bool {
+	policy, main, wanted := its.Component.Spec.PodUpdatePolicy, layout.MainContainer(pod), its.podTemplateOf(pod.Name).resources
+	asked := (policy == appsv1.PreferInPlace || policy == appsv1.StrictInPlace) && its.Component.Def.Spec.PodUpdatePolicy != appsv1.ReCreate
+	if !asked || !its.d.View.Epoch.InPlaceResize || its.difference(pod) != otherResources || broken(pod) || main.RunningResources == nil {
 		return false
 	}
 	// The API server fills in requests only when a pod is made.
@@ -24,15 +24,15 @@ func (c *component) resize(pod *record.Object) bool {
 	container := draft.Fields{"name": main.Name, "resources": wanted}
 	step := draft.Patch(record.VerbResize, pod, draft.Fields{"spec": draft.Fields{"containers": []draft.Fields{container}}}, "change its resources in place")
 	switch {
-	case c.d.Refused(step) != nil && policy != appsv1.StrictInPlace:
+	case its.d.Refused(step) != nil && policy != appsv1.StrictInPlace:
 		// The server knows the rest of the rules, such as that the QoS class may not change.
 		return false
 	case pod.Annotations[annotationResources] != "":
 		// The resize subresource cannot change this, and it must never vouch for resources that the pod no longer has.
 		forget := draft.Fields{"metadata": draft.Fields{"annotations": draft.Fields{annotationResources: nil}}}
-		c.try(draft.Patch(record.VerbPatch, pod, forget, "prepare to resize it in place"))
+		its.try(draft.Patch(record.VerbPatch, pod, forget, "prepare to resize it in place"))
 	default:
-		c.try(step)
+		its.try(step)
 	}
 	return true
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/opslog/opslog/executor/plan/draft"
 )
 
-func (b *blueprint) hasRevision(pod *record.Object) bool {
+func (b *podTemplate) hasRevision(pod *record.Object) bool {
 	return pod.Labels[apis.LabelRevision] == b.revision || pod.Annotations[record.AnnotationSameRevision] == b.revision
 }
 
@@ -16,10 +16,10 @@ func (b *blueprint) hasRevision(pod *record.Object) bool {
 //
 // A pod's label may be the hash of a script whose password was not yet known for one. Only the
 // executor can read that script now, so it compares, once for each pod, and notes the answer there.
-func (c *component) checkRevisions() (open bool) {
-	for _, pod := range c.Pods {
-		b := c.blueprintOf(pod.Name)
-		if pod.Terminating() || !c.Wants(pod.Name) || b.hasRevision(pod) || pod.Annotations[record.AnnotationSameRevision] != "" {
+func (its *instanceSet) checkRevisions() (open bool) {
+	for _, pod := range its.Pods {
+		b := its.podTemplateOf(pod.Name)
+		if pod.Terminating() || !its.Wants(pod.Name) || b.hasRevision(pod) || pod.Annotations[record.AnnotationSameRevision] != "" {
 			continue
 		}
 		inputs := record.DigestPattern.ReplaceAllFunc(b.inputs, func(digest []byte) []byte {
@@ -33,7 +33,7 @@ func (c *component) checkRevisions() (open bool) {
 		}
 		check := draft.JSON(record.RevisionCheck{Inputs: string(inputs), Label: pod.Labels[apis.LabelRevision], Current: b.revision})
 		fields := draft.Fields{"metadata": draft.Fields{"annotations": draft.Fields{record.AnnotationSameRevision: string(check)}}}
-		c.try(draft.Patch(record.VerbPatch, pod, fields, "note whether the pod was made from this spec"))
+		its.try(draft.Patch(record.VerbPatch, pod, fields, "note whether the pod was made from this spec"))
 		open = true
 	}
 	return open

@@ -29,14 +29,14 @@ type report struct {
 }
 
 // labelRoles writes the role that each pod last reported, and reports whether it is changing any.
-func (c *component) labelRoles() (changing bool) {
+func (its *instanceSet) labelRoles() (changing bool) {
 	var reports []report
-	for _, pod := range c.Pods {
+	for _, pod := range its.Pods {
 		if !pod.Terminating() {
-			reports = append(reports, c.latestReport(pod))
+			reports = append(reports, its.latestReport(pod))
 		}
 	}
-	leader := c.believedLeader(reports)
+	leader := its.believedLeader(reports)
 	for _, r := range reports {
 		why := "it reported its role: " + cmp.Or(r.role, "none")
 		notes := r.receipt()
@@ -60,9 +60,9 @@ func (c *component) labelRoles() (changing bool) {
 		if r.role != "" {
 			label = r.role
 		} else {
-			c.losingRole = true
+			its.losingRole = true
 		}
-		c.try(draft.Patch(record.VerbPatch, r.pod, draft.Fields{"metadata": draft.Fields{
+		its.try(draft.Patch(record.VerbPatch, r.pod, draft.Fields{"metadata": draft.Fields{
 			"labels": draft.Fields{apis.LabelRole: label}, "annotations": notes,
 		}}, why))
 		changing = true
@@ -72,12 +72,12 @@ func (c *component) labelRoles() (changing bool) {
 
 // believedLeader returns the latest claim to lead, or nil. It applies only where
 // leadership can be handed over, and so is known to be one pod's.
-func (c *component) believedLeader(reports []report) (leader *report) {
-	if len(c.Roles) < 2 || c.Group.Actions().Switchover == nil {
+func (its *instanceSet) believedLeader(reports []report) (leader *report) {
+	if len(its.Roles) < 2 || its.Component.Actions().Switchover == nil {
 		return nil
 	}
-	claims := slices.DeleteFunc(slices.Clone(reports), func(r report) bool { return r.role != c.Roles[0] })
-	led := slices.ContainsFunc(claims, func(r report) bool { return r.pod.Pod.Ready && c.Leads(r.pod) })
+	claims := slices.DeleteFunc(slices.Clone(reports), func(r report) bool { return r.role != its.Roles[0] })
+	led := slices.ContainsFunc(claims, func(r report) bool { return r.pod.Pod.Ready && its.Leads(r.pod) })
 	for _, r := range claims {
 		// A pod that has never been seen to follow may have founded a second database.
 		doubted := led && layout.Role(r.pod) == ""
@@ -89,13 +89,13 @@ func (c *component) believedLeader(reports []report) (leader *report) {
 }
 
 // latestReport prefers an Event to the label only if it is the pod's own, and newer than the last report taken.
-func (c *component) latestReport(pod *record.Object) report {
+func (its *instanceSet) latestReport(pod *record.Object) report {
 	r := report{pod: pod, role: layout.Role(pod)}
 	number, _ := strconv.ParseUint(pod.Annotations[apis.AnnotationReportNumber], 10, 64)
 	r.version, _ = strconv.ParseUint(pod.Annotations[apis.AnnotationReportVersion], 10, 64)
-	for _, e := range c.d.View.Events(pod) {
+	for _, e := range its.d.View.Events(pod) {
 		switch {
-		case e.Event.Role == nil || !layout.Authentic(c.d.View, pod, e.Event):
+		case e.Event.Role == nil || !layout.Authentic(its.d.View, pod, e.Event):
 		case pod.Pod.AgentKeyed && e.Event.Number <= number:
 		case !pod.Pod.AgentKeyed && e.Version() <= r.version:
 		case r.version == 0 && !pod.Pod.AgentKeyed && pod.Annotations[apis.AnnotationRoleVersion] == micros(e.Event.Last):
@@ -103,8 +103,8 @@ func (c *component) latestReport(pod *record.Object) report {
 			r.version = e.Version()
 		default:
 			r.role, r.version, r.event = "", e.Version(), e
-			if i := slices.IndexFunc(c.Roles, func(role string) bool { return strings.EqualFold(role, *e.Event.Role) }); i >= 0 {
-				r.role = c.Roles[i]
+			if i := slices.IndexFunc(its.Roles, func(role string) bool { return strings.EqualFold(role, *e.Event.Role) }); i >= 0 {
+				r.role = its.Roles[i]
 			}
 		}
 	}

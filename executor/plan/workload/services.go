@@ -29,16 +29,16 @@ type service struct {
 }
 
 // planServices makes, updates and deletes Services. A failure holds up no pod.
-func (p *Planner) planServices(demand func(*layout.Group) Demand) {
+func (p *Planner) planServices(demand func(*layout.Component) Demand) {
 	var wanted []service
 	whole := true
-	for _, g := range p.l.Groups {
-		if whole = whole && g.Problem == nil; g.Problem != nil {
+	for _, c := range p.l.Components {
+		if whole = whole && c.Problem == nil; c.Problem != nil {
 			continue
 		}
-		for _, c := range p.of(g) {
-			if !c.forgotten {
-				wanted = append(wanted, c.services()...)
+		for _, its := range p.of(c) {
+			if !its.forgotten {
+				wanted = append(wanted, its.services()...)
 			}
 		}
 	}
@@ -57,16 +57,16 @@ func (p *Planner) planServices(demand func(*layout.Group) Demand) {
 	for _, o := range p.d.View.All(record.KindService) {
 		// A component with a problem yields no names, and its Services must not go for that.
 		ofCluster := o.Labels[apis.LabelComponent] == "" && o.Labels[apis.LabelWorkloadInstance] == ""
-		if (whole || ofCluster) && !names[o.Name] && !p.ofHeldStray(o) && o.Annotations[annotationApplied] != "" && !o.Terminating() {
+		if (whole || ofCluster) && !names[o.Name] && !p.ofBlockedOrphan(o) && o.Annotations[annotationApplied] != "" && !o.Terminating() {
 			p.serviceWaits = append(p.serviceWaits, p.d.Try(draft.Delete(o, "the spec no longer yields it"))...)
 		}
 	}
 }
 
-// ofHeldStray reports whether a Service belongs to a component that has left the spec and may not go yet.
-func (p *Planner) ofHeldStray(s *record.Object) bool {
-	return slices.ContainsFunc(p.l.Strays, func(c *layout.Component) bool {
-		return len(p.components[c.Name].heldRemovals) > 0 && (s.Labels[apis.LabelComponent] == c.Name || s.Name == apis.HeadlessServiceName(c.Workload))
+// ofBlockedOrphan reports whether a Service belongs to a component that has left the spec and may not go yet.
+func (p *Planner) ofBlockedOrphan(s *record.Object) bool {
+	return slices.ContainsFunc(p.l.Orphans, func(its *layout.InstanceSet) bool {
+		return len(p.instanceSets[its.Name].blockedRemovals) > 0 && (s.Labels[apis.LabelComponent] == its.Name || s.Name == apis.HeadlessServiceName(its.Workload))
 	})
 }
 
@@ -110,14 +110,14 @@ func (p *Planner) selecting(declared appsv1.Service, more map[string]string) cor
 	return spec
 }
 
-func (p *Planner) clusterService(s appsv1.ClusterService, demand func(*layout.Group) Demand) service {
+func (p *Planner) clusterService(s appsv1.ClusterService, demand func(*layout.Component) Demand) service {
 	result := service{name: layout.ServiceName(p.l.Cluster.Name, s.ServiceName), labels: p.clusterLabels(), annotations: s.Annotations}
 	selector := map[string]string{}
-	switch g := p.l.Group(s.ComponentSelector); {
-	case g != nil && g.Sharding != nil:
-		selector[apis.LabelSharding], result.op = g.Name, demand(g).Op
-	case g != nil:
-		selector[apis.LabelComponent], result.op = g.Name, demand(g).Op
+	switch c := p.l.Component(s.ComponentSelector); {
+	case c != nil && c.Sharding != nil:
+		selector[apis.LabelSharding], result.op = c.Name, demand(c).Op
+	case c != nil:
+		selector[apis.LabelComponent], result.op = c.Name, demand(c).Op
 	case s.ComponentSelector != "":
 		selector[apis.LabelComponent] = s.ComponentSelector
 	}
@@ -126,11 +126,11 @@ func (p *Planner) clusterService(s appsv1.ClusterService, demand func(*layout.Gr
 }
 
 // declaredServices returns the definition's Services that are switched on, with the Cluster's overrides.
-func declaredServices(g *layout.Group) (all []appsv1.ComponentService) {
-	for _, declared := range g.Def.Spec.Services {
-		i := slices.IndexFunc(g.Spec.Services, func(s appsv1.ClusterComponentService) bool { return s.Name == declared.Name })
+func declaredServices(c *layout.Component) (all []appsv1.ComponentService) {
+	for _, declared := range c.Def.Spec.Services {
+		i := slices.IndexFunc(c.Spec.Services, func(s appsv1.ClusterComponentService) bool { return s.Name == declared.Name })
 		if i >= 0 {
-			override := g.Spec.Services[i]
+			override := c.Spec.Services[i]
 			declared.Spec.Type = cmp.Or(override.ServiceType, declared.Spec.Type)
 			declared.Annotations = merged(declared.Annotations, override.Annotations)
 			declared.PodService = ptr.Deref(override.PodService, declared.PodService)
@@ -142,28 +142,28 @@ func declaredServices(g *layout.Group) (all []appsv1.ComponentService) {
 	return all
 }
 
-func (c *component) services() []service {
-	g := c.Group
-	own := map[string]string{apis.LabelComponent: c.Name}
-	all := []service{c.headlessService()}
-	for _, declared := range declaredServices(g) {
+func (its *instanceSet) services() []service {
+	c := its.Component
+	own := map[string]string{apis.LabelComponent: its.Name}
+	all := []service{its.headlessService()}
+	for _, declared := range declaredServices(c) {
 		s := service{
-			name: layout.ServiceName(c.Workload, declared.ServiceName), op: c.demand.Op,
-			labels: merged(g.Spec.Labels, c.p.clusterLabels(), own), annotations: merged(g.Spec.Annotations, declared.Annotations),
+			name: layout.ServiceName(its.Workload, declared.ServiceName), op: its.demand.Op,
+			labels: merged(c.Spec.Labels, its.p.clusterLabels(), own), annotations: merged(c.Spec.Annotations, declared.Annotations),
 		}
 		delete(s.annotations, apis.AnnotationRestart)
 		if !declared.PodService {
-			s.spec = c.p.selecting(declared.Service, own)
+			s.spec = its.p.selecting(declared.Service, own)
 			all = append(all, s)
 			continue
 		}
 		declared.RoleSelector = ""
 		// A member that is leaving keeps its Service for as long as it has a pod.
-		for _, pod := range slices.Sorted(maps.Keys(c.memory.Members)) {
-			if c.Wants(pod) || c.Pod(pod) != nil {
+		for _, pod := range slices.Sorted(maps.Keys(its.memory.Members)) {
+			if its.Wants(pod) || its.Pod(pod) != nil {
 				each := s
-				each.name += strings.TrimPrefix(pod, c.Workload)
-				each.spec = c.p.selecting(declared.Service, merged(own, map[string]string{apis.LabelPodName: pod}))
+				each.name += strings.TrimPrefix(pod, its.Workload)
+				each.spec = its.p.selecting(declared.Service, merged(own, map[string]string{apis.LabelPodName: pod}))
 				all = append(all, each)
 			}
 		}
@@ -171,10 +171,10 @@ func (c *component) services() []service {
 	return all
 }
 
-func (c *component) headlessService() service {
-	spec := c.p.selecting(appsv1.Service{}, map[string]string{apis.LabelComponent: c.Name})
+func (its *instanceSet) headlessService() service {
+	spec := its.p.selecting(appsv1.Service{}, map[string]string{apis.LabelComponent: its.Name})
 	spec.ClusterIP, spec.PublishNotReadyAddresses = corev1.ClusterIPNone, true
-	for _, container := range c.Group.Def.Spec.Runtime.Containers {
+	for _, container := range its.Component.Def.Spec.Runtime.Containers {
 		for _, port := range container.Ports {
 			protocol := cmp.Or(port.Protocol, corev1.ProtocolTCP)
 			name := cmp.Or(port.Name, fmt.Sprintf("%s-%d", strings.ToLower(string(protocol)), port.ContainerPort))
@@ -185,5 +185,5 @@ func (c *component) headlessService() service {
 			}
 		}
 	}
-	return service{name: apis.HeadlessServiceName(c.Workload), labels: c.workloadLabels(), spec: spec, op: c.demand.Op}
+	return service{name: apis.HeadlessServiceName(its.Workload), labels: its.workloadLabels(), spec: spec, op: its.demand.Op}
 }

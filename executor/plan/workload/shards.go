@@ -9,95 +9,97 @@ import (
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-func shardActions(g *layout.Group) appsv1.ShardingLifecycleActions {
-	if g.ShardingDef == nil || g.ShardingDef.Spec.LifecycleActions == nil {
+func shardActions(c *layout.Component) appsv1.ShardingLifecycleActions {
+	if c.ShardingDef == nil || c.ShardingDef.Spec.LifecycleActions == nil {
 		return appsv1.ShardingLifecycleActions{}
 	}
-	return *g.ShardingDef.Spec.LifecycleActions
+	return *c.ShardingDef.Spec.LifecycleActions
 }
 
 // drains reports whether a surplus shard's data can be moved, which takes an action and a shard that stays.
-func drains(g *layout.Group) bool { return shardActions(g).ShardRemove != nil && g.Sharding.Shards > 0 }
+func drains(c *layout.Component) bool {
+	return shardActions(c).ShardRemove != nil && c.Sharding.Shards > 0
+}
 
-// shardAttendance gives a shard its standing in its sharding.
-func (c *component) shardAttendance() {
-	g, m := c.Group, &c.memory
-	if g.Sharding == nil {
+// syncShard gives a shard its standing in its sharding.
+func (its *instanceSet) syncShard() {
+	c, m := its.Component, &its.memory
+	if c.Sharding == nil {
 		return
 	}
-	m.Sharding = g.Name
-	actions := shardActions(g)
-	founding := !slices.ContainsFunc(g.Components, func(other *layout.Component) bool { return c.p.l.Memory()[other.Name].Shard != "" })
+	m.Sharding = c.Name
+	actions := shardActions(c)
+	founding := !slices.ContainsFunc(c.InstanceSets, func(other *layout.InstanceSet) bool { return its.p.l.Memory()[other.Name].Shard != "" })
 	// Beside shards that have data, one that has none is added to them.
-	hasData := func(shard *layout.Component) bool { return len(shard.Claims) > 0 }
-	founding = founding && (hasData(c.Component) || g.Phase == appsv1.ComponentCreating || !slices.ContainsFunc(g.Components, hasData))
+	hasData := func(shard *layout.InstanceSet) bool { return len(shard.Claims) > 0 }
+	founding = founding && (hasData(its.InstanceSet) || c.Phase == appsv1.ComponentCreating || !slices.ContainsFunc(c.InstanceSets, hasData))
 	switch {
 	case m.Shard == "" && founding:
 		m.Shard = record.StandingMember
 	case m.Shard == "":
 		m.Shard = record.StandingNew
-	case m.Shard == record.StandingLeaving && !c.Surplus:
+	case m.Shard == record.StandingLeaving && !its.Surplus:
 		m.Shard = record.StandingJoining
 	}
 	switch {
-	case c.Surplus && m.Shard == record.StandingNew:
+	case its.Surplus && m.Shard == record.StandingNew:
 		m.Shard, m.Drained = record.StandingLeft, true
-	case !c.Surplus && actions.ShardAdd == nil && m.Shard != record.StandingLeft:
+	case !its.Surplus && actions.ShardAdd == nil && m.Shard != record.StandingLeft:
 		m.Shard = record.StandingMember
 	}
 }
 
 // releaseShard lets go of a surplus shard that cannot be drained. There is no way back from StandingLeft.
-func (c *component) releaseShard() {
-	if c.Surplus && c.memory.Shard != record.StandingLeft && !drains(c.Group) &&
-		c.Group.Problem == nil && !c.Group.Spec.Stop && c.mayRemoveShard() {
-		c.memory.Shard = record.StandingLeft
+func (its *instanceSet) releaseShard() {
+	if its.Surplus && its.memory.Shard != record.StandingLeft && !drains(its.Component) &&
+		its.Component.Problem == nil && !its.Component.Spec.Stop && its.mayRemoveShard() {
+		its.memory.Shard = record.StandingLeft
 	}
 }
 
 // settleShard adds or drains one shard of a sharding at a time. A shard's
 // pods and claims stay until its data has been moved off it.
-func (c *component) settleShard() {
-	unsettled := func(other *component) bool {
+func (its *instanceSet) settleShard() {
+	unsettled := func(other *instanceSet) bool {
 		return other.memory.Shard != record.StandingLeft && (other.Surplus || other.memory.Shard != record.StandingMember)
 	}
-	if c.Group.Sharding == nil || !unsettled(c) {
+	if its.Component.Sharding == nil || !unsettled(its) {
 		return
 	}
-	shards := c.p.of(c.Group)
-	if first := shards[slices.IndexFunc(shards, unsettled)]; first != c {
+	shards := its.p.of(its.Component)
+	if first := shards[slices.IndexFunc(shards, unsettled)]; first != its {
 		return
 	}
-	actions := shardActions(c.Group)
+	actions := shardActions(its.Component)
 	switch {
-	case c.Surplus && !drains(c.Group):
-	case c.Surplus && c.memory.Shard != record.StandingLeaving && !c.mayRemoveShard(), !c.Surplus && !c.mayProceed():
-	case c.Surplus:
-		if c.call(actions.ShardRemove, record.Action{Name: layout.ActionShardRemove, Subject: c.Workload}, "move the data off the shard") {
-			c.memory.Shard = record.StandingLeaving
+	case its.Surplus && !drains(its.Component):
+	case its.Surplus && its.memory.Shard != record.StandingLeaving && !its.mayRemoveShard(), !its.Surplus && !its.mayProceed():
+	case its.Surplus:
+		if its.call(actions.ShardRemove, record.Action{Name: layout.ActionShardRemove, Subject: its.Workload}, "move the data off the shard") {
+			its.memory.Shard = record.StandingLeaving
 		}
-	case !slices.ContainsFunc(c.Instances, func(i apis.Instance) bool { return !c.serving(i.Name) }):
-		if c.call(actions.ShardAdd, record.Action{Name: layout.ActionShardAdd, Subject: c.Workload}, "add the shard to its sharding") {
-			c.memory.Shard = record.StandingJoining
+	case !slices.ContainsFunc(its.Instances, func(i apis.Instance) bool { return !its.serving(i.Name) }):
+		if its.call(actions.ShardAdd, record.Action{Name: layout.ActionShardAdd, Subject: its.Workload}, "add the shard to its sharding") {
+			its.memory.Shard = record.StandingJoining
 		}
 	}
 }
 
 // otherShardRolls reports whether a serial sharding has another shard to finish first, and waits for it:
 // an earlier one that is outdated, or a later one that an update since replaced has left short of a member.
-func (c *component) otherShardRolls() bool {
-	if def := c.Group.ShardingDef; def == nil || def.Spec.UpdateStrategy != appsv1.UpdateSerial {
+func (its *instanceSet) otherShardRolls() bool {
+	if def := its.Component.ShardingDef; def == nil || def.Spec.UpdateStrategy != appsv1.UpdateSerial {
 		return false
 	}
 	earlier := true
-	for _, other := range c.p.of(c.Group) {
-		if earlier = earlier && other != c; other == c || other.memory.Shard == record.StandingLeft {
+	for _, other := range its.p.of(its.Component) {
+		if earlier = earlier && other != its; other == its || other.memory.Shard == record.StandingLeft {
 			continue
 		}
 		if earlier && !other.upToDate() || slices.ContainsFunc(other.Instances, func(i apis.Instance) bool {
 			return !other.serving(i.Name) || layout.Resizing(other.Pod(i.Name))
 		}) {
-			c.queuedBehind(other.Workload, "the ShardingDefinition updates one shard at a time")
+			its.queuedBehind(other.Workload, "the ShardingDefinition updates one shard at a time")
 			return true
 		}
 	}

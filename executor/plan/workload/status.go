@@ -18,14 +18,14 @@ import (
 
 // The conditions that we add to KubeBlocks'. Each is there only while it is true.
 const (
-	conditionRemovalOwed  = "MemberRemovalOwed"
-	conditionClaimsKept   = "ClaimsKept"
-	conditionDeletionHeld = "DeletionHeld"
+	conditionRemovalPending = "MemberRemovalOwed"
+	conditionClaimsKept     = "ClaimsKept"
+	conditionDeletionHeld   = "DeletionHeld"
 )
 
-// Owed reads from a Cluster's status the members whose removal the next horizontal scaling completes.
-func Owed(cluster *appsv1.Cluster) []string {
-	condition := meta.FindStatusCondition(cluster.Status.Conditions, conditionRemovalOwed)
+// PendingRemovals reads from a Cluster's status the members whose removal the next horizontal scaling completes.
+func PendingRemovals(cluster *appsv1.Cluster) []string {
+	condition := meta.FindStatusCondition(cluster.Status.Conditions, conditionRemovalPending)
 	if condition == nil {
 		return nil
 	}
@@ -46,24 +46,24 @@ func (p *Planner) writeStatus(waits []record.Wait) []record.Wait {
 	}
 	problem := p.l.Problem
 	var notReady, owed, refused, kept []string
-	for _, g := range p.l.Groups {
-		entry := appsv1.ClusterComponentStatus{Phase: g.Phase, ObservedGeneration: generation, UpToDate: g.Problem == nil}
+	for _, c := range p.l.Components {
+		entry := appsv1.ClusterComponentStatus{Phase: c.Phase, ObservedGeneration: generation, UpToDate: c.Problem == nil}
 		entries := &status.Components
-		if g.Sharding != nil {
+		if c.Sharding != nil {
 			entries = &status.Shardings
 		}
 		if *entries == nil {
 			*entries = map[string]appsv1.ClusterComponentStatus{}
 		}
-		(*entries)[g.Name] = entry
-		if g.Problem != nil {
-			problem = cmp.Or(problem, fmt.Errorf("component %s: %w", g.Name, g.Problem))
+		(*entries)[c.Name] = entry
+		if c.Problem != nil {
+			problem = cmp.Or(problem, fmt.Errorf("component %s: %w", c.Name, c.Problem))
 		}
-		if g.Phase != appsv1.ComponentRunning {
-			notReady = append(notReady, g.Name)
+		if c.Phase != appsv1.ComponentRunning {
+			notReady = append(notReady, c.Name)
 		}
-		for _, c := range p.of(g) {
-			owed = append(owed, c.owed...)
+		for _, its := range p.of(c) {
+			owed = append(owed, its.pendingRemovals...)
 		}
 	}
 	for _, w := range waits {
@@ -99,9 +99,9 @@ func (p *Planner) writeStatus(waits []record.Wait) []record.Wait {
 		set(appsv1.ConditionReady, false, "ComponentsNotReady", "Not running: "+strings.Join(notReady, ", "))
 	}
 	if len(owed) > 0 {
-		set(conditionRemovalOwed, true, "PodAbsent", strings.Join(owed, ", ")+": scaled in without having left the database, so the claims are kept. The next horizontal scaling settles it.")
+		set(conditionRemovalPending, true, "PodAbsent", strings.Join(owed, ", ")+": scaled in without having left the database, so the claims are kept. The next horizontal scaling settles it.")
 	} else {
-		meta.RemoveStatusCondition(&status.Conditions, conditionRemovalOwed)
+		meta.RemoveStatusCondition(&status.Conditions, conditionRemovalPending)
 	}
 	if len(kept) > 0 {
 		set(conditionClaimsKept, true, string(record.ReasonClaimKept), strings.Join(kept[:min(len(kept), namesAtMost)], "\n"))

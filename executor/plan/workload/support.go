@@ -38,16 +38,16 @@ func unsupportedCluster(cluster *appsv1.Cluster) error {
 }
 
 // Unsupported names a field of a group or its definitions that standalone mode lacks.
-func Unsupported(g *layout.Group) error {
-	spec := g.Spec
+func Unsupported(c *layout.Component) error {
+	spec := c.Spec
 	err := refuse("the Cluster", use{"tls", spec.TLS}, use{"systemAccounts", len(spec.SystemAccounts) > 0})
 	if err != nil {
 		return err
 	}
-	if g.ShardingDef != nil {
-		actions := shardActions(g)
-		err := refuse("ShardingDefinition "+g.ShardingDef.Name,
-			use{"systemAccounts", len(g.ShardingDef.Spec.SystemAccounts) > 0},
+	if c.ShardingDef != nil {
+		actions := shardActions(c)
+		err := refuse("ShardingDefinition "+c.ShardingDef.Name,
+			use{"systemAccounts", len(c.ShardingDef.Spec.SystemAccounts) > 0},
 			use{"lifecycleActions.postProvision", actions.PostProvision != nil},
 			use{"lifecycleActions.preTerminate", actions.PreTerminate != nil},
 			selectorUse(layout.ActionShardAdd, actions.ShardAdd),
@@ -57,7 +57,7 @@ func Unsupported(g *layout.Group) error {
 			return err
 		}
 	}
-	return UnsupportedDefinition(g.Resolution)
+	return UnsupportedDefinition(c.Resolution)
 }
 
 // UnsupportedDefinition names a field of a ComponentDefinition that standalone mode lacks.

@@ -31,12 +31,12 @@ func (p *Planner) terminate() {
 func (p *Planner) cascade() {
 	const why = "its Cluster is being deleted"
 	done := true
-	for _, each := range slices.Concat(p.l.Components(), p.l.Strays) {
-		c := p.components[each.Name]
-		if c.Group == nil || !slices.ContainsFunc(p.l.Before(c.Group, terminateOrder), hasPods) {
-			c.dismantle(why)
+	for _, each := range slices.Concat(p.l.InstanceSets(), p.l.Orphans) {
+		its := p.instanceSets[each.Name]
+		if its.Component == nil || !slices.ContainsFunc(p.l.Before(its.Component, terminateOrder), hasPods) {
+			its.teardown(why)
 		}
-		done = done && c.forgotten
+		done = done && its.forgotten
 	}
 	if !done {
 		return
@@ -70,19 +70,19 @@ func (p *Planner) release() {
 	p.waits = append(p.waits, p.d.Try(draft.Edit(o, release, "let the Cluster go"))...)
 }
 
-func hasPods(g *layout.Group) bool {
-	return slices.ContainsFunc(g.Components, func(c *layout.Component) bool { return len(c.Pods) > 0 })
+func hasPods(c *layout.Component) bool {
+	return slices.ContainsFunc(c.InstanceSets, func(its *layout.InstanceSet) bool { return len(its.Pods) > 0 })
 }
 
-// dismantle deletes a component's pods, releases its claims and deletes its supplies in turn, and
+// teardown deletes a component's pods, releases its claims and deletes its supplies in turn, and
 // then forgets it. Claims that stay keep their accounts' Secrets.
-func (c *component) dismantle(why string) {
-	if c.deleteAll(c.Pods, why) || !c.releaseClaims(c.Claims, why) {
+func (its *instanceSet) teardown(why string) {
+	if its.deleteAll(its.Pods, why) || !its.releaseClaims(its.Claims, why) {
 		return
 	}
-	c.forgotten = !c.deleteAll(c.ownSupplies(len(c.Claims) > 0), why)
+	its.forgotten = !its.deleteAll(its.existingResources(len(its.Claims) > 0), why)
 	// It may come back, and until then its policy says what the Cluster's deletion does to its claims.
-	if c.forgotten && c.Group == nil && len(c.Claims) > 0 && !c.p.l.Deleting() {
-		c.forgotten, c.memory.Booting = false, true
+	if its.forgotten && its.Component == nil && len(its.Claims) > 0 && !its.p.l.Deleting() {
+		its.forgotten, its.memory.Booting = false, true
 	}
 }

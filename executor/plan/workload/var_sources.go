@@ -17,14 +17,14 @@ import (
 )
 
 // fromComponent reads a var from the component that a selector chooses.
-func (c *component) fromComponent(selector appsv1.ObjectSelector, read func(of *layout.Component) []choice) (corev1.EnvVar, bool, error) {
+func (its *instanceSet) fromComponent(selector appsv1.ObjectSelector, read func(of *layout.InstanceSet) []choice) (corev1.EnvVar, bool, error) {
 	if selector.MultipleClusterObjectOption != nil {
 		return corev1.EnvVar{}, true, refuse("it", use{"multipleClusterObjectOption", true})
 	}
-	matches := []*layout.Component{c.Component}
-	if selector.CompDef != "" && !apis.Matches(selector.CompDef, c.Group.Def.Name) {
-		matches = slices.DeleteFunc(c.p.l.Components(), func(other *layout.Component) bool {
-			return other.Group.Def == nil || !apis.Matches(selector.CompDef, other.Group.Def.Name)
+	matches := []*layout.InstanceSet{its.InstanceSet}
+	if selector.CompDef != "" && !apis.Matches(selector.CompDef, its.Component.Def.Name) {
+		matches = slices.DeleteFunc(its.p.l.InstanceSets(), func(other *layout.InstanceSet) bool {
+			return other.Component.Def == nil || !apis.Matches(selector.CompDef, other.Component.Def.Name)
 		})
 	}
 	if len(matches) > 1 {
@@ -38,9 +38,9 @@ func (c *component) fromComponent(selector appsv1.ObjectSelector, read func(of *
 	return corev1.EnvVar{}, !selector.Optional, errNoValue
 }
 
-func (c *component) componentVar(ref *appsv1.ComponentVarRef) (corev1.EnvVar, bool, error) {
-	return c.fromComponent(ref.ObjectSelector, func(of *layout.Component) []choice {
-		roster := c.p.components[of.Name].roster()
+func (its *instanceSet) componentVar(ref *appsv1.ComponentVarRef) (corev1.EnvVar, bool, error) {
+	return its.fromComponent(ref.ObjectSelector, func(of *layout.InstanceSet) []choice {
+		roster := its.p.instanceSets[of.Name].roster()
 		list := func(option appsv1.VarOption, suffix string) choice {
 			names := make([]string, len(roster))
 			for i, name := range roster {
@@ -49,14 +49,14 @@ func (c *component) componentVar(ref *appsv1.ComponentVarRef) (corev1.EnvVar, bo
 			// A component with no pods has an empty list, which is a value.
 			return choice{option, corev1.EnvVar{Name: "list", Value: strings.Join(names, ",")}}
 		}
-		return []choice{list(ref.PodNames, ""), list(ref.PodFQDNs, "."+c.p.l.Domain(of)), plain(ref.ComponentName, of.Workload), plain(ref.ShortName, of.Name),
-			plain(ref.Replicas, strconv.Itoa(int(of.Group.Spec.Replicas))), plain(ref.ServiceVersion, of.Group.Version)}
+		return []choice{list(ref.PodNames, ""), list(ref.PodFQDNs, "."+its.p.l.Domain(of)), plain(ref.ComponentName, of.Workload), plain(ref.ShortName, of.Name),
+			plain(ref.Replicas, strconv.Itoa(int(of.Component.Spec.Replicas))), plain(ref.ServiceVersion, of.Component.Version)}
 	})
 }
 
-func (c *component) credentialVar(ref *appsv1.CredentialVarRef) (corev1.EnvVar, bool, error) {
-	return c.fromComponent(ref.ObjectSelector, func(of *layout.Component) []choice {
-		if !slices.ContainsFunc(of.Group.Def.Spec.SystemAccounts, func(a appsv1.SystemAccount) bool { return a.Name == ref.Name }) {
+func (its *instanceSet) credentialVar(ref *appsv1.CredentialVarRef) (corev1.EnvVar, bool, error) {
+	return its.fromComponent(ref.ObjectSelector, func(of *layout.InstanceSet) []choice {
+		if !slices.ContainsFunc(of.Component.Def.Spec.SystemAccounts, func(a appsv1.SystemAccount) bool { return a.Name == ref.Name }) {
 			return nil
 		}
 		key := func(option appsv1.VarOption, key string) choice {
@@ -67,12 +67,12 @@ func (c *component) credentialVar(ref *appsv1.CredentialVarRef) (corev1.EnvVar, 
 	})
 }
 
-func (c *component) serviceVar(ref *appsv1.ServiceVarRef) (corev1.EnvVar, bool, error) {
-	return c.fromComponent(ref.ObjectSelector, func(of *layout.Component) []choice {
+func (its *instanceSet) serviceVar(ref *appsv1.ServiceVarRef) (corev1.EnvVar, bool, error) {
+	return its.fromComponent(ref.ObjectSelector, func(of *layout.InstanceSet) []choice {
 		if ref.Name == "headless" {
 			return []choice{plain(ref.Host, apis.HeadlessServiceName(of.Workload))}
 		}
-		declared := declaredServices(of.Group)
+		declared := declaredServices(of.Component)
 		i := slices.IndexFunc(declared, func(s appsv1.ComponentService) bool { return s.Name == ref.Name })
 		if i < 0 {
 			return nil
@@ -95,20 +95,20 @@ func (c *component) serviceVar(ref *appsv1.ServiceVarRef) (corev1.EnvVar, bool, 
 	})
 }
 
-func (c *component) resourceVar(ref *appsv1.ResourceVarRef) (corev1.EnvVar, bool, error) {
-	return c.fromComponent(ref.ObjectSelector, func(of *layout.Component) []choice {
+func (its *instanceSet) resourceVar(ref *appsv1.ResourceVarRef) (corev1.EnvVar, bool, error) {
+	return its.fromComponent(ref.ObjectSelector, func(of *layout.InstanceSet) []choice {
 		whole := func(option appsv1.VarOption, amount *resource.Quantity) choice {
 			if amount.IsZero() {
 				return choice{option: option}
 			}
 			return plain(option, strconv.FormatInt(amount.Value(), 10))
 		}
-		r := of.Group.Resources("")
+		r := of.Component.Resources("")
 		requests := layout.Overlay(r.Limits, r.Requests)
 		choices := []choice{whole(ref.CPU, requests.Cpu()), whole(ref.CPULimit, r.Limits.Cpu()), whole(ref.Memory, requests.Memory()), whole(ref.MemoryLimit, r.Limits.Memory())}
 		if ref.Storage != nil {
 			size := &resource.Quantity{}
-			for _, claim := range of.Group.Spec.VolumeClaimTemplates {
+			for _, claim := range of.Component.Spec.VolumeClaimTemplates {
 				if claim.Name == ref.Storage.Name {
 					size = claim.Spec.Resources.Requests.Storage()
 				}

@@ -21,13 +21,13 @@ var errNoValue = errors.New("its source has no value")
 // vars resolves the definition's vars. They go straight into each container's
 // environment, where the kubelet expands $(NAME), and are left out of the
 // revision: a changed value reaches a pod when it is next made.
-func (c *component) vars() ([]corev1.EnvVar, error) {
-	if err := c.checkServiceRefs(); err != nil {
+func (its *instanceSet) vars() ([]corev1.EnvVar, error) {
+	if err := its.checkServiceRefs(); err != nil {
 		return nil, err
 	}
 	var env []corev1.EnvVar
-	for _, v := range c.Group.Def.Spec.Vars {
-		value, required, err := c.resolveVar(v)
+	for _, v := range its.Component.Def.Spec.Vars {
+		value, required, err := its.resolveVar(v)
 		if errors.Is(err, errNoValue) && !required {
 			if v.Value == "" {
 				continue
@@ -35,7 +35,7 @@ func (c *component) vars() ([]corev1.EnvVar, error) {
 			value, err = corev1.EnvVar{Value: v.Value}, nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("var %s of ComponentDefinition %s: %w", v.Name, c.Group.Def.Name, err)
+			return nil, fmt.Errorf("var %s of ComponentDefinition %s: %w", v.Name, its.Component.Def.Name, err)
 		}
 		value.Name = v.Name
 		env = append(env, value)
@@ -66,8 +66,8 @@ func choose(choices ...choice) (corev1.EnvVar, bool, error) {
 	return corev1.EnvVar{}, true, errors.New("it asks for a field that standalone mode does not support")
 }
 
-func (c *component) resolveVar(v appsv1.EnvVar) (value corev1.EnvVar, required bool, err error) {
-	cluster, from := c.p.l.Cluster, v.ValueFrom
+func (its *instanceSet) resolveVar(v appsv1.EnvVar) (value corev1.EnvVar, required bool, err error) {
+	cluster, from := its.p.l.Cluster, v.ValueFrom
 	switch {
 	case from == nil || v.Expression != "":
 		return corev1.EnvVar{Value: v.Value}, true, refuse("it", use{"expression", v.Expression != ""})
@@ -75,24 +75,24 @@ func (c *component) resolveVar(v appsv1.EnvVar) (value corev1.EnvVar, required b
 		return corev1.EnvVar{ValueFrom: &corev1.EnvVarSource{SecretKeyRef: from.SecretKeyRef, ConfigMapKeyRef: from.ConfigMapKeyRef}}, true, nil
 	case from.ClusterVarRef != nil:
 		ref := from.ClusterVarRef
-		return choose(plain(ref.Namespace, cluster.Namespace), plain(ref.ClusterName, cluster.Name), plain(ref.ClusterUID, c.p.l.Object.UID))
+		return choose(plain(ref.Namespace, cluster.Namespace), plain(ref.ClusterName, cluster.Name), plain(ref.ClusterUID, its.p.l.Object.UID))
 	case from.ComponentVarRef != nil:
-		return c.componentVar(from.ComponentVarRef)
+		return its.componentVar(from.ComponentVarRef)
 	case from.CredentialVarRef != nil:
-		return c.credentialVar(from.CredentialVarRef)
+		return its.credentialVar(from.CredentialVarRef)
 	case from.ServiceVarRef != nil:
-		return c.serviceVar(from.ServiceVarRef)
+		return its.serviceVar(from.ServiceVarRef)
 	case from.ResourceVarRef != nil:
-		return c.resourceVar(from.ResourceVarRef)
+		return its.resourceVar(from.ResourceVarRef)
 	case from.ServiceRefVarRef != nil:
-		return c.serviceRefVar(from.ServiceRefVarRef)
+		return its.serviceRefVar(from.ServiceRefVarRef)
 	}
 	// TLS and the host network are refused when switched on, so here they are off.
 	return value, false, errNoValue
 }
 
-func (c *component) serviceRefVar(ref *appsv1.ServiceRefVarRef) (corev1.EnvVar, bool, error) {
-	descriptor, err := c.descriptor(ref.Name)
+func (its *instanceSet) serviceRefVar(ref *appsv1.ServiceRefVarRef) (corev1.EnvVar, bool, error) {
+	descriptor, err := its.descriptor(ref.Name)
 	if descriptor == nil {
 		return corev1.EnvVar{}, !ref.Optional, cmp.Or(err, errNoValue)
 	}
@@ -106,23 +106,23 @@ func (c *component) serviceRefVar(ref *appsv1.ServiceRefVarRef) (corev1.EnvVar, 
 	value, required, err := choose(field(ref.Endpoint, spec.Endpoint), field(ref.Host, spec.Host), field(ref.Port, spec.Port),
 		field(ref.PodFQDNs, spec.PodFQDNs), field(ref.Username, auth.Username), field(ref.Password, auth.Password))
 	// A pod reads only its own namespace's Secrets, and a password must not cross into another's pods.
-	if descriptor.Namespace != c.p.l.Cluster.Namespace && (value.ValueFrom != nil || err == nil && (ref.Username != "" || ref.Password != "")) {
+	if descriptor.Namespace != its.p.l.Cluster.Namespace && (value.ValueFrom != nil || err == nil && (ref.Username != "" || ref.Password != "")) {
 		err = fmt.Errorf("ServiceDescriptor %s is in another namespace, so its credentials and references cannot be used", descriptor.Name)
 	}
 	return value, required, err
 }
 
 // descriptor returns what the Cluster binds a declared service reference to, or nil.
-func (c *component) descriptor(name string) (*appsv1.ServiceDescriptor, error) {
-	for _, ref := range c.Group.Spec.ServiceRefs {
+func (its *instanceSet) descriptor(name string) (*appsv1.ServiceDescriptor, error) {
+	for _, ref := range its.Component.Spec.ServiceRefs {
 		if ref.Name != name {
 			continue
 		}
 		if err := refuse("serviceRef "+name, use{"clusterServiceSelector", ref.ClusterServiceSelector != nil}, use{"cluster", ref.Cluster != ""}); err != nil {
 			return nil, err
 		}
-		wanted := record.Ref{Kind: record.KindServiceDescriptor, Namespace: cmp.Or(ref.Namespace, c.p.l.Cluster.Namespace), Name: ref.ServiceDescriptor}
-		for _, o := range c.d.View.All(record.KindServiceDescriptor) {
+		wanted := record.Ref{Kind: record.KindServiceDescriptor, Namespace: cmp.Or(ref.Namespace, its.p.l.Cluster.Namespace), Name: ref.ServiceDescriptor}
+		for _, o := range its.d.View.All(record.KindServiceDescriptor) {
 			if o.Ref == wanted {
 				return record.As[appsv1.ServiceDescriptor](o), o.Unreadable
 			}
@@ -132,14 +132,14 @@ func (c *component) descriptor(name string) (*appsv1.ServiceDescriptor, error) {
 	return nil, nil
 }
 
-func (c *component) checkServiceRefs() error {
-	for _, declared := range c.Group.Def.Spec.ServiceRefDeclarations {
-		descriptor, err := c.descriptor(declared.Name)
+func (its *instanceSet) checkServiceRefs() error {
+	for _, declared := range its.Component.Def.Spec.ServiceRefDeclarations {
+		descriptor, err := its.descriptor(declared.Name)
 		switch {
 		case err != nil:
 			return err
 		case descriptor == nil && !declared.Optional:
-			return fmt.Errorf("serviceRefs lacks %s, which ComponentDefinition %s requires", declared.Name, c.Group.Def.Name)
+			return fmt.Errorf("serviceRefs lacks %s, which ComponentDefinition %s requires", declared.Name, its.Component.Def.Name)
 		case descriptor == nil:
 		case !slices.ContainsFunc(declared.ServiceRefDeclarationSpecs, func(s appsv1.ServiceRefDeclarationSpec) bool {
 			fits, _ := regexp.MatchString(s.ServiceVersion, descriptor.Spec.ServiceVersion)

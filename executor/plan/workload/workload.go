@@ -25,8 +25,8 @@ import (
 type Planner struct {
 	d *draft.Draft
 	l *layout.Layout
-	// components holds the layout's components, strays included, by name.
-	components map[string]*component
+	// instanceSets holds the layout's components, strays included, by name.
+	instanceSets map[string]*instanceSet
 	// waits are the Cluster's own. A component keeps its own.
 	waits, serviceWaits []record.Wait
 	propagation         metav1.DeletionPropagation
@@ -39,28 +39,28 @@ type Demand struct {
 	// Scaling says that a horizontal scaling is under way.
 	Scaling bool
 	// Removes reports whether an op asks for the removal of a member or, with an empty name, of the shard.
-	Removes func(c *layout.Component, member string) bool
+	Removes func(its *layout.InstanceSet, member string) bool
 	Gate    control.Gate
 }
 
-// component is a layout's component with what this planner knows of it.
-type component struct {
-	*layout.Component
+// instanceSet is a layout's component with what this planner knows of it.
+type instanceSet struct {
+	*layout.InstanceSet
 	p      *Planner
 	d      *draft.Draft
 	demand Demand
 	memory record.ComponentMemory
 	// forgotten drops the memory of a component that has nothing left.
 	forgotten bool
-	// blueprints is keyed by instance template.
-	blueprints map[string]*blueprint
-	agent      *agent
-	supplies   []supply
+	// podTemplates is keyed by instance template.
+	podTemplates map[string]*podTemplate
+	agent        *agent
+	resources    []ownedResource
 	// volumeWaits concern claims that should grow, and hold up nothing else.
 	waits, volumeWaits []record.Wait
-	// heldRemovals are the removals that lack approval. An op waits for them only if they are in its way.
-	heldRemovals []record.Wait
-	owed         []string
+	// blockedRemovals are the removals that lack approval. An op waits for them only if they are in its way.
+	blockedRemovals []record.Wait
+	pendingRemovals []string
 	// losingRole says that a pod has reported no role, and still has the label.
 	losingRole bool
 	// founding says that the component has yet to have a database.
@@ -69,15 +69,15 @@ type component struct {
 
 // New takes stock, and sets the layout's phases and problems. It takes no step.
 func New(d *draft.Draft, l *layout.Layout) *Planner {
-	p := &Planner{d: d, l: l, components: map[string]*component{}}
+	p := &Planner{d: d, l: l, instanceSets: map[string]*instanceSet{}}
 	l.Problem = cmp.Or(l.Problem, unsupportedCluster(l.Cluster))
-	for _, c := range slices.Concat(l.Components(), l.Strays) {
-		p.components[c.Name] = &component{Component: c, p: p, d: d, blueprints: map[string]*blueprint{}}
-		p.components[c.Name].recall()
+	for _, its := range slices.Concat(l.InstanceSets(), l.Orphans) {
+		p.instanceSets[its.Name] = &instanceSet{InstanceSet: its, p: p, d: d, podTemplates: map[string]*podTemplate{}}
+		p.instanceSets[its.Name].recall()
 	}
-	for _, g := range l.Groups {
-		if g.Problem = cmp.Or(l.Problem, g.Problem); g.Problem == nil {
-			g.Problem = cmp.Or(Unsupported(g), p.prepare(g))
+	for _, c := range l.Components {
+		if c.Problem = cmp.Or(l.Problem, c.Problem); c.Problem == nil {
+			c.Problem = cmp.Or(Unsupported(c), p.prepare(c))
 		}
 	}
 	p.notePropagation()
@@ -85,30 +85,30 @@ func New(d *draft.Draft, l *layout.Layout) *Planner {
 	return p
 }
 
-func (p *Planner) prepare(g *layout.Group) error {
-	for _, c := range p.of(g) {
-		if err := c.drawBlueprints(); err != nil {
+func (p *Planner) prepare(c *layout.Component) error {
+	for _, its := range p.of(c) {
+		if err := its.buildPodTemplates(); err != nil {
 			return err
 		}
-		if err := c.takeAttendance(); err != nil {
+		if err := its.syncMembers(); err != nil {
 			return err
 		}
-		c.noteFounding()
-		c.recallRepairs()
+		its.noteFounding()
+		its.recallRepairs()
 	}
 	return nil
 }
 
-func (p *Planner) of(g *layout.Group) []*component {
-	components := make([]*component, len(g.Components))
-	for i, c := range g.Components {
-		components[i] = p.components[c.Name]
+func (p *Planner) of(c *layout.Component) []*instanceSet {
+	components := make([]*instanceSet, len(c.InstanceSets))
+	for i, its := range c.InstanceSets {
+		components[i] = p.instanceSets[its.Name]
 	}
 	return components
 }
 
 // Act takes the steps that bring the Cluster closer to its spec.
-func (p *Planner) Act(demand func(*layout.Group) Demand) {
+func (p *Planner) Act(demand func(*layout.Component) Demand) {
 	if p.l.Deleting() {
 		p.terminate()
 		return
@@ -117,63 +117,63 @@ func (p *Planner) Act(demand func(*layout.Group) Demand) {
 		return
 	}
 	p.adoptOrphans()
-	for _, g := range p.l.Groups {
-		for _, c := range p.of(g) {
-			c.demand = demand(g)
-			c.closeGate()
-			c.releaseShard()
-			c.act()
+	for _, c := range p.l.Components {
+		for _, its := range p.of(c) {
+			its.demand = demand(c)
+			its.closeGate()
+			its.releaseShard()
+			its.act()
 		}
 	}
 	if p.l.Problem != nil {
 		p.waits = append(p.waits, p.mismatch(p.l.Problem.Error()))
 		return
 	}
-	for _, stray := range p.l.Strays {
-		if c := p.components[stray.Name]; c.mayDismantleStray() {
-			c.dismantle("its component has left the spec")
+	for _, stray := range p.l.Orphans {
+		if its := p.instanceSets[stray.Name]; its.mayTearDownOrphan() {
+			its.teardown("its component has left the spec")
 		}
 	}
 	p.planServices(demand)
 }
 
-func (c *component) act() {
+func (its *instanceSet) act() {
 	switch {
-	case c.Group.Problem != nil:
-		c.wait(c.p.mismatch(fmt.Sprintf("component %s cannot be run as written: %v", c.Group.Name, c.Group.Problem)))
-	case c.heldFromShutdown():
-		c.labelRoles()
-		c.repair()
-	case c.memory.Shard == record.StandingLeft && !c.Group.Spec.Stop:
-		c.dismantle("its shard was removed")
-	case c.Group.Spec.Stop:
-		c.stop()
-		c.growClaims()
+	case its.Component.Problem != nil:
+		its.wait(its.p.mismatch(fmt.Sprintf("component %s cannot be run as written: %v", its.Component.Name, its.Component.Problem)))
+	case its.shutdownBlocked():
+		its.labelRoles()
+		its.repair()
+	case its.memory.Shard == record.StandingLeft && !its.Component.Spec.Stop:
+		its.teardown("its shard was removed")
+	case its.Component.Spec.Stop:
+		its.stop()
+		its.growClaims()
 	default:
-		relabelled := c.labelRoles()
-		c.vetClaims()
-		usable := c.supply()
+		relabelled := its.labelRoles()
+		its.vetClaims()
+		usable := its.syncResources()
 		if usable {
-			c.createPods()
+			its.createPods()
 		}
-		c.growClaims()
-		c.unmarkClaims()
-		c.labelPods()
-		c.endFounding()
+		its.growClaims()
+		its.unmarkClaims()
+		its.labelPods()
+		its.endFounding()
 		// What follows picks pods by role, and would pick by the old labels.
 		if !relabelled {
-			c.joinMembers()
-			c.removeMembers()
-			if c.supplied() {
-				c.roll()
+			its.joinMembers()
+			its.removeMembers()
+			if its.resourcesExist() {
+				its.roll()
 			}
-			c.provisionAccounts()
-			c.settleShard()
+			its.provisionAccounts()
+			its.settleShard()
 		}
 		if usable {
-			c.repair()
+			its.repair()
 		}
-		c.diagnosePods()
+		its.diagnosePods()
 	}
 }
 
@@ -204,43 +204,43 @@ func (p *Planner) mismatch(detail string) record.Wait {
 		fmt.Sprintf("continues once the spec or its definitions are corrected: kubectl edit cluster -n %s %s", p.l.Object.Namespace, p.l.Object.Name))
 }
 
-func (c *component) try(step record.Step) {
-	step.Op = c.demand.Op
-	c.wait(c.d.Try(step)...)
+func (its *instanceSet) try(step record.Step) {
+	step.Op = its.demand.Op
+	its.wait(its.d.Try(step)...)
 }
 
-func (c *component) wait(waits ...record.Wait) { c.waits = append(c.waits, waits...) }
+func (its *instanceSet) wait(waits ...record.Wait) { its.waits = append(its.waits, waits...) }
 
-func (c *component) diagnosePods() {
-	for _, pod := range c.Pods {
-		if pod.Terminating() || c.Wants(pod.Name) || c.memory.Members[pod.Name] != record.StandingLeft {
-			c.wait(diagnose.Pod(c.d, c.Component, pod)...)
+func (its *instanceSet) diagnosePods() {
+	for _, pod := range its.Pods {
+		if pod.Terminating() || its.Wants(pod.Name) || its.memory.Members[pod.Name] != record.StandingLeft {
+			its.wait(diagnose.Pod(its.d, its.InstanceSet, pod)...)
 		}
 	}
-	c.wait(c.leaderless()...)
+	its.wait(its.leaderless()...)
 }
 
 // leaderless applies only where leadership can be handed over, and so is known to be one pod's.
-func (c *component) leaderless() []record.Wait {
-	if c.Group.Actions().Switchover == nil || len(c.Pods) < len(c.Instances) {
+func (its *instanceSet) leaderless() []record.Wait {
+	if its.Component.Actions().Switchover == nil || len(its.Pods) < len(its.Instances) {
 		return nil
 	}
-	return diagnose.Leaderless(c.d, c.Component)
+	return diagnose.Leaderless(its.d, its.InstanceSet)
 }
 
 // Waits returns what holds up a group's pods. With a nil group it returns the Cluster's own.
-func (p *Planner) Waits(g *layout.Group) []record.Wait {
+func (p *Planner) Waits(c *layout.Component) []record.Wait {
 	waits := slices.Clone(p.waits)
-	if g == nil {
+	if c == nil {
 		return waits
 	}
-	for _, c := range p.of(g) {
-		waits = append(waits, c.waits...)
+	for _, its := range p.of(c) {
+		waits = append(waits, its.waits...)
 	}
 	if slices.ContainsFunc(waits, func(w record.Wait) bool { return w.Reason == record.ReasonQueued }) {
-		for _, earlier := range slices.Concat(p.l.Before(g, provisionOrder), p.l.Before(g, updateOrder)) {
-			for _, c := range p.of(earlier) {
-				waits = slices.Concat(waits, c.waits, c.heldRemovals)
+		for _, earlier := range slices.Concat(p.l.Before(c, provisionOrder), p.l.Before(c, updateOrder)) {
+			for _, its := range p.of(earlier) {
+				waits = slices.Concat(waits, its.waits, its.blockedRemovals)
 			}
 		}
 	}
@@ -248,22 +248,22 @@ func (p *Planner) Waits(g *layout.Group) []record.Wait {
 }
 
 // VolumeWaits returns what holds up the growth of a component's claims.
-func (p *Planner) VolumeWaits(c *layout.Component) []record.Wait {
-	return p.components[c.Name].volumeWaits
+func (p *Planner) VolumeWaits(its *layout.InstanceSet) []record.Wait {
+	return p.instanceSets[its.Name].volumeWaits
 }
 
 // Current reports whether a pod that the spec yields needs no replacement.
-func (p *Planner) Current(c *layout.Component, pod *record.Object) bool {
-	return c.Group.Problem == nil && p.components[c.Name].difference(pod) == same
+func (p *Planner) Current(its *layout.InstanceSet, pod *record.Object) bool {
+	return its.Component.Problem == nil && p.instanceSets[its.Name].difference(pod) == same
 }
 
-// Standing returns whether the database counts a pod as a member, or with an
+// MemberState returns whether the database counts a pod as a member, or with an
 // empty name the shard. It is empty once nothing is left of it or owed to it.
-func (p *Planner) Standing(c *layout.Component, pod string) record.Standing {
+func (p *Planner) MemberState(its *layout.InstanceSet, pod string) record.Standing {
 	if pod == "" {
-		return p.components[c.Name].memory.Shard
+		return p.instanceSets[its.Name].memory.Shard
 	}
-	return p.components[c.Name].memory.Members[pod]
+	return p.instanceSets[its.Name].memory.Members[pod]
 }
 
 // Finish writes the Cluster's status, and returns what the next decision should remember.
@@ -272,11 +272,11 @@ func (p *Planner) Finish(acted bool, others []record.Wait) record.Memory {
 	memory := record.Memory{ClusterUID: p.l.Object.UID, Components: map[string]record.ComponentMemory{}, Waits: p.d.View.Memory.Waits}
 	memory.Propagation = p.propagation
 	waits := slices.Concat(others, p.waits, p.serviceWaits, p.keptWaits())
-	for _, name := range slices.Sorted(maps.Keys(p.components)) {
-		c := p.components[name]
-		waits = slices.Concat(waits, c.waits, c.heldRemovals, c.volumeWaits)
-		if !c.forgotten && c.memory.Members != nil {
-			memory.Components[name] = c.memory
+	for _, name := range slices.Sorted(maps.Keys(p.instanceSets)) {
+		its := p.instanceSets[name]
+		waits = slices.Concat(waits, its.waits, its.blockedRemovals, its.volumeWaits)
+		if !its.forgotten && its.memory.Members != nil {
+			memory.Components[name] = its.memory
 		}
 	}
 	if acted {
@@ -289,14 +289,16 @@ func (p *Planner) Finish(acted bool, others []record.Wait) record.Memory {
 }
 
 // Leaderless reports whether a component's pods all serve and none leads.
-func (p *Planner) Leaderless(c *layout.Component) bool {
-	return len(p.components[c.Name].leaderless()) > 0
+func (p *Planner) Leaderless(its *layout.InstanceSet) bool {
+	return len(p.instanceSets[its.Name].leaderless()) > 0
 }
 
 // LosingRole reports whether a pod only seems to serve, since its role label is about to go.
-func (p *Planner) LosingRole(c *layout.Component) bool { return p.components[c.Name].losingRole }
+func (p *Planner) LosingRole(its *layout.InstanceSet) bool {
+	return p.instanceSets[its.Name].losingRole
+}
 
 // HasResources reports whether a pod has, or was made with, the resources that the spec gives it.
-func (p *Planner) HasResources(c *layout.Component, pod *record.Object) bool {
-	return c.Group.Problem == nil && p.components[c.Name].hasResources(pod)
+func (p *Planner) HasResources(its *layout.InstanceSet, pod *record.Object) bool {
+	return its.Component.Problem == nil && p.instanceSets[its.Name].hasResources(pod)
 }

@@ -12,10 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/audit"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/executor/audit"
+	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 func auditCommand() *cobra.Command {
@@ -137,7 +138,7 @@ func printTable(w io.Writer, page audit.Page, namespaces, wide bool) error {
 		fmt.Fprintln(w, "\nNot watched:")
 	}
 	for _, gap := range page.Unwatched {
-		fmt.Fprintln(w, " ", term.Clean(strings.TrimSpace(gap.Site+" "+gap.String())))
+		fmt.Fprintln(w, " ", printable.Line(strings.TrimSpace(gap.Site+" "+gap.String())))
 	}
 	return nil
 }

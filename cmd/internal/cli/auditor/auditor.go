@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/cmd/internal/term"
 	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 // Commands returns audit, verify, export and keys.

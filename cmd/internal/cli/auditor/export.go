@@ -9,13 +9,13 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/audit"
 	"github.com/opslog/opslog/cmd/internal/cli/history"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/cmd/internal/term"
 	"github.com/opslog/opslog/events/bundle"
 	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/executor/audit"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 func exportCommand() *cobra.Command {

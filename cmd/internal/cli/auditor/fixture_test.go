@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/audit"
+	"github.com/opslog/opslog/executor/audit"
 )
 
 func answerOf[T any](t *testing.T, args ...string) (answer T) {

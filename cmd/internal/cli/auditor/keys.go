@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/proof"
-	"github.com/opslog/opslog/events/sitelog"
 )
 
 func keysCommand() *cobra.Command {
@@ -27,7 +27,7 @@ func keysCommand() *cobra.Command {
 			RunE: func(cmd *cobra.Command, args []string) error {
 				prefix := ""
 				if cmd.Flags().Changed("site") {
-					if err := sitelog.ValidateSite(site); err != nil {
+					if err := log.ValidateSite(site); err != nil {
 						return err
 					}
 					prefix = site + " "

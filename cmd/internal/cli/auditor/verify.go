@@ -12,10 +12,11 @@ import (
 
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/cmd/internal/engine"
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/cmd/internal/term"
 	"github.com/opslog/opslog/events/bundle"
 	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 // verdict is the JSON of verify.
@@ -183,7 +184,7 @@ func verifyBundle(in io.Reader, trust bundle.Trust) (report proof.Report, scope 
 }
 
 func (v *verification) print(w io.Writer, r verdict) {
-	say := func(format string, args ...any) { fmt.Fprintln(w, term.Clean(fmt.Sprintf(format, args...))) }
+	say := func(format string, args ...any) { fmt.Fprintln(w, printable.Line(fmt.Sprintf(format, args...))) }
 	records := explain.Count(int(r.Records), "record")
 	if r.Scope != "" {
 		say("Verified a bundle of %s: %s, each in log %s of site %s as it was signed at record %d.", r.Scope, records, r.Log, r.Site, r.Signed)

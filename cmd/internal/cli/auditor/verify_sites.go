@@ -9,9 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/cmd/internal/term"
 	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 // fleetVerdict is the JSON of verify at a hub, with no site named.
@@ -41,7 +42,7 @@ func (v *verification) ofHub(cmd *cobra.Command, s *source.Source) (bool, error)
 	all, out := fleetVerdict{Items: []siteVerdict{}}, cmd.OutOrStdout()
 	say := func(format string, args ...any) {
 		if v.from.Output == "" {
-			fmt.Fprintln(out, term.Clean(fmt.Sprintf(format, args...)))
+			fmt.Fprintln(out, printable.Line(fmt.Sprintf(format, args...)))
 		}
 	}
 	var failed []string

@@ -65,7 +65,7 @@ func (c component) template(name string) int {
 
 // claimTemplates returns the claim templates of a pod of the named instance template.
 func (c component) claimTemplates(template string) []appsv1.VolumeClaimTemplate {
-	return (&layout.Group{Spec: &c.ClusterComponentSpec}).ClaimTemplates(template)
+	return (&layout.Component{Spec: &c.ClusterComponentSpec}).ClaimTemplates(template)
 }
 
 func roleNames(definition *appsv1.ComponentDefinition) []string {

@@ -23,6 +23,7 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/term"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain/printable"
 	"github.com/opslog/opslog/executor/plan/ops"
 )
 
@@ -121,7 +122,7 @@ func (s *steering) confirmed(kind string, answers func(metav1.Condition) bool) (
 }
 
 func (s *steering) report(text string) error {
-	_, err := fmt.Fprintln(s.cmd.OutOrStdout(), term.Clean(fmt.Sprintf("OpsRequest %s (%s): %s", s.op.Name, stateOf(s.op), text)))
+	_, err := fmt.Fprintln(s.cmd.OutOrStdout(), printable.Line(fmt.Sprintf("OpsRequest %s (%s): %s", s.op.Name, stateOf(s.op), text)))
 	return err
 }
 

@@ -84,7 +84,7 @@ func scalingsAhead(r *request, op *opsv1.OpsRequest) (ahead []*opsv1.OpsRequest,
 }
 
 func deletedClaims(r *request, op *opsv1.OpsRequest, ahead []*opsv1.OpsRequest) (claims []string, err error) {
-	owed := workload.Owed(r.cluster)
+	owed := workload.PendingRemovals(r.cluster)
 	for _, scaling := range op.Spec.HorizontalScaling {
 		if scaling.ScaleIn == nil && scaling.Shards == nil && len(owed) == 0 {
 			continue
@@ -147,7 +147,7 @@ func (c component) scaled(r *request, op *opsv1.OpsRequest) (_ component, err er
 
 // lostClaims returns the claims of the members, and of the owed ones, that after no longer has. Shards is how many stay, or nil.
 func lostClaims(r *request, before, after component, shards *int32, owed []string) (claims []string, err error) {
-	if keep, _ := (&layout.Group{Spec: &before.ClusterComponentSpec}).Retention(); keep {
+	if keep, _ := (&layout.Component{Spec: &before.ClusterComponentSpec}).Retention(); keep {
 		return nil, nil
 	}
 	members := []string{before.Name}

@@ -20,6 +20,7 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 func describeOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -60,7 +61,7 @@ func (p *page) section(title string) {
 	if p.Len() > 0 {
 		p.WriteString("\n")
 	}
-	p.WriteString(term.Clean(title) + "\n")
+	p.WriteString(printable.Line(title) + "\n")
 }
 
 func (p *page) rows(rows ...[]string) {

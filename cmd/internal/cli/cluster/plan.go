@@ -14,10 +14,10 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/explain"
-	"github.com/opslog/opslog/cmd/internal/preview"
 	"github.com/opslog/opslog/cmd/internal/term"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/dryrun"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 func planCommand() *cobra.Command {
@@ -49,7 +49,7 @@ func planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		p, err := source.Ask(s, nil, func(namespace string) (preview.Plan, error) {
+		p, err := source.Ask(s, nil, func(namespace string) (dryrun.Plan, error) {
 			if op == nil {
 				return s.PlanOp(cmd.Context(), explain.Subject{Namespace: namespace, Op: opName(args[0])})
 			}
@@ -78,8 +78,8 @@ func readOp(cmd *cobra.Command, path string) (op *unstructured.Unstructured, err
 		defer file.Close()
 		in = file
 	}
-	content, err := io.ReadAll(io.LimitReader(in, preview.MaxRequestBytes+1))
-	if err != nil || len(content) > preview.MaxRequestBytes {
+	content, err := io.ReadAll(io.LimitReader(in, dryrun.MaxRequestBytes+1))
+	if err != nil || len(content) > dryrun.MaxRequestBytes {
 		return nil, cmp.Or(err, errors.New("it is larger than the limit of 1 MiB"))
 	}
 	infos, err := resource.NewLocalBuilder().Unstructured().Stream(bytes.NewReader(content), "the file").Flatten().Do().Infos()
@@ -118,7 +118,7 @@ func (f *requestFlags) showPlan(r *request, op *unstructured.Unstructured) error
 }
 
 // sameCluster guards against an engine and a kubeconfig that are of different sites.
-func sameCluster(p preview.Plan, uid types.UID) error {
+func sameCluster(p dryrun.Plan, uid types.UID) error {
 	if p.ClusterUID != string(uid) {
 		return fmt.Errorf("the engine knows another Cluster %s/%s than your kubeconfig reaches; name the engine of this site", p.Namespace, p.Cluster)
 	}
@@ -126,7 +126,7 @@ func sameCluster(p preview.Plan, uid types.UID) error {
 }
 
 // showPlan prints a plan, and fails if the op would.
-func showPlan(cmd *cobra.Command, p preview.Plan, asJSON bool) (err error) {
+func showPlan(cmd *cobra.Command, p dryrun.Plan, asJSON bool) (err error) {
 	if asJSON {
 		err = source.PrintJSON(cmd.OutOrStdout(), p)
 	} else {

@@ -9,14 +9,14 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/opslog/opslog/cmd/internal/explain"
-	"github.com/opslog/opslog/cmd/internal/preview"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/executor/dryrun"
+	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
-func printPlan(w io.Writer, p preview.Plan) error {
+func printPlan(w io.Writer, p dryrun.Plan) error {
 	var b strings.Builder
-	line := func(format string, args ...any) { fmt.Fprintln(&b, term.Clean(fmt.Sprintf(format, args...))) }
+	line := func(format string, args ...any) { fmt.Fprintln(&b, printable.Line(fmt.Sprintf(format, args...))) }
 	section := func(title string, lines ...string) {
 		if len(lines) > 0 {
 			line("")
@@ -31,14 +31,14 @@ func printPlan(w io.Writer, p preview.Plan) error {
 	section("Aborts", p.Aborts...)
 	section("Spec", texts(p.Changes, explain.Change.String)...)
 	section("Steps", stepLines(p.Steps)...)
-	section("Members serving", texts(p.Members, func(m preview.Members) string {
+	section("Members serving", texts(p.Members, func(m dryrun.Members) string {
 		return fmt.Sprintf("%s: %d at first, at least %d throughout, %d at the end", m.Component, m.Before, m.Least, m.After)
 	})...)
 	section("Claims deleted, with their data", p.DeletedClaims...)
 	if p.Failure == "" {
 		section("Duration", estimateText(p))
 	}
-	section("Warnings", texts(p.Warnings, func(w preview.Warning) string { return w.Text })...)
+	section("Warnings", texts(p.Warnings, func(w dryrun.Warning) string { return w.Text })...)
 	if p.GitOps != nil {
 		patch, err := yaml.Marshal(p.GitOps.Patch)
 		if err != nil {
@@ -61,7 +61,7 @@ func texts[T any](items []T, text func(T) string) (all []string) {
 	return all
 }
 
-func stepLines(steps []preview.Step) (lines []string) {
+func stepLines(steps []dryrun.Step) (lines []string) {
 	width, digits := 0, len(strconv.Itoa(len(steps)))
 	for _, s := range steps {
 		width = max(width, len(s.Verb)+1+len(s.Object))
@@ -85,7 +85,7 @@ func stepLines(steps []preview.Step) (lines []string) {
 	return lines
 }
 
-func estimateText(p preview.Plan) string {
+func estimateText(p dryrun.Plan) string {
 	e := p.Estimate
 	if e == nil {
 		return fmt.Sprintf("unknown: the log has no %s that succeeded on this Cluster", p.Type)

@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 // confirm has the user type name.
 func confirm(cmd *cobra.Command, what, name string) error {
-	cmd.PrintErrf("%s. Type %q to go ahead: ", term.Clean(what), name)
+	cmd.PrintErrf("%s. Type %q to go ahead: ", printable.Line(what), name)
 	// A read cannot be interrupted, so it is left behind if the command is.
 	typed := make(chan string, 1)
 	go func() {

@@ -22,10 +22,10 @@ import (
 
 	"github.com/opslog/opslog/cmd/internal/api"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/explain"
-	"github.com/opslog/opslog/cmd/internal/link"
 	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 const (

@@ -11,10 +11,10 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/explain"
-	"github.com/opslog/opslog/cmd/internal/preview"
 	"github.com/opslog/opslog/cmd/internal/term"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/dryrun"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 type undoFlags struct {
@@ -56,7 +56,7 @@ func (f *undoFlags) run(cmd *cobra.Command, name string) error {
 	if err != nil {
 		return err
 	}
-	ask := func(namespace string) (preview.Undo, error) {
+	ask := func(namespace string) (dryrun.Undo, error) {
 		return s.Undo(cmd.Context(), explain.Subject{Namespace: namespace, Op: name}, f.force, annotations)
 	}
 	u, err := source.Ask(s, nil, ask)
@@ -99,7 +99,7 @@ func (f *undoFlags) run(cmd *cobra.Command, name string) error {
 	return f.submit(cmd, c, &unstructured.Unstructured{Object: u.Request})
 }
 
-func refused(u preview.Undo) error {
+func refused(u dryrun.Undo) error {
 	if u.Refusal == "" {
 		return nil
 	}

@@ -18,6 +18,7 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 type waitFlags struct {
@@ -161,7 +162,7 @@ func (w *follower) verdict(want opsv1.OpsPhase, stopped error) error {
 	case op.Status.Phase == want:
 		return nil
 	case op.Status.Phase.Final():
-		return fmt.Errorf("OpsRequest %s ended %s: %s", op.Name, op.Status.Phase, term.Clean(cause(op)))
+		return fmt.Errorf("OpsRequest %s ended %s: %s", op.Name, op.Status.Phase, printable.Line(cause(op)))
 	case w.deleted:
 		return fmt.Errorf("OpsRequest %s was deleted before it ended; last seen: %s", op.Name, stateOf(op))
 	}
@@ -170,7 +171,7 @@ func (w *follower) verdict(want opsv1.OpsPhase, stopped error) error {
 		why = "timed out"
 	}
 	if wait := currentWait(op); wait != "" {
-		state += ", waiting: " + term.Clean(wait)
+		state += ", waiting: " + printable.Line(wait)
 	}
 	return fmt.Errorf("%s, but OpsRequest %s carries on; last seen: %s", why, op.Name, state)
 }

@@ -28,7 +28,7 @@ type running struct {
 func (w world) start(line string) running {
 	r := running{w.t, &output{}, make(chan result, 1)}
 	go func() {
-		ctx, cancel := context.WithTimeout(w.t.Context(), sandbox.Patience)
+		ctx, cancel := context.WithTimeout(w.t.Context(), sandbox.Timeout)
 		defer cancel()
 		r.done <- execute(ctx, w.line(line), "", r.stderr)
 	}()

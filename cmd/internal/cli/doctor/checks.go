@@ -17,9 +17,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/opslog/opslog/cmd/internal/stock"
+	"github.com/opslog/opslog/cmd/internal/kubeblocks"
 	"github.com/opslog/opslog/deploy/permissions"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -91,15 +91,15 @@ func (e *examiner) release(ctx context.Context) error {
 	if !e.served[record.KindCluster] || !e.served[record.KindComponent] {
 		return nil
 	}
-	managers, err := stock.Find(ctx, e.client.CoreV1())
+	managers, err := kubeblocks.Find(ctx, e.client.CoreV1())
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
-	schema := stock.SchemaCheck{Client: e.client.Discovery()}
+	schema := kubeblocks.SchemaCheck{Client: e.client.Discovery()}
 	switch err := cmp.Or(managers.CheckRelease(), schema.Run(ctx)); {
 	case err == nil:
 		e.add(name, pass, operate, "nothing shows another release than 1.0")
-	case errors.Is(err, stock.ErrUnknownRelease):
+	case errors.Is(err, kubeblocks.ErrUnknownRelease):
 		e.add(name, fail, operate, "%v", err)
 	default:
 		e.add(name, unknown, operate, "%v", err)
@@ -108,15 +108,15 @@ func (e *examiner) release(ctx context.Context) error {
 }
 
 func (e *examiner) crds(context.Context) error {
-	if err := stock.CheckVersions(e.client.Discovery()); errors.Is(err, stock.ErrUnknownRelease) {
+	if err := kubeblocks.CheckVersions(e.client.Discovery()); errors.Is(err, kubeblocks.ErrUnknownRelease) {
 		e.add("CRDs", fail, permissions.Modes, "%v", err)
 		return nil
 	} else if err != nil {
 		return err
 	}
-	missing := func(kinds ...record.Kind) (names []string, err error) {
-		for _, kind := range kinds {
-			gvr, _ := project.Resource(kind)
+	missing := func(wanted ...record.Kind) (names []string, err error) {
+		for _, kind := range wanted {
+			gvr, _ := kinds.Resource(kind)
 			list, err := e.client.Discovery().ServerResourcesForGroupVersion(gvr.GroupVersion().String())
 			if err != nil && !apierrors.IsNotFound(err) {
 				return nil, err

@@ -12,8 +12,9 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/cmd/internal/stock"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/cmd/internal/kubeblocks"
+	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	planner "github.com/opslog/opslog/executor/plan/ops"
 )
@@ -22,7 +23,7 @@ import (
 func (e *examiner) workloadController(ctx context.Context) error {
 	const name = "workload controller"
 	for _, kind := range []record.Kind{record.KindComponent, record.KindInstanceSet} {
-		gvr, _ := project.Resource(kind)
+		gvr, _ := kinds.Resource(kind)
 		for _, namespace := range e.namespaces {
 			if !e.served[kind] {
 				break
@@ -39,7 +40,7 @@ func (e *examiner) workloadController(ctx context.Context) error {
 			}
 		}
 	}
-	switch managers, err := stock.Find(ctx, e.client.CoreV1()); {
+	switch managers, err := kubeblocks.Find(ctx, e.client.CoreV1()); {
 	case err != nil && !apierrors.IsForbidden(err):
 		return err
 	case len(managers.On)+len(managers.Off) > 0:
@@ -58,7 +59,7 @@ func (e *examiner) opsController(ctx context.Context) error {
 	if !e.served[record.KindOpsRequest] || !e.served[record.KindComponent] {
 		return nil
 	}
-	managers, err := stock.Find(ctx, e.client.CoreV1())
+	managers, err := kubeblocks.Find(ctx, e.client.CoreV1())
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
@@ -72,13 +73,13 @@ func (e *examiner) opsController(ctx context.Context) error {
 		if !op.StockWrote.IsZero() && (last == nil || op.StockWrote.After(last.StockWrote)) {
 			last = op
 		}
-		if request := record.As[opsv1.OpsRequest](op); request != nil && !request.Status.Phase.Final() && planner.NeedsStock(&request.Spec) {
+		if request := record.As[opsv1.OpsRequest](op); request != nil && !request.Status.Phase.Final() && planner.NeedsKubeBlocks(&request.Spec) {
 			stranded = append(stranded, op.Namespace+"/"+op.Name)
 		}
 	}
 	switch {
 	case len(managers.On) > 0:
-		e.add(name, fail, operate, "KubeBlocks' is on in the pod %s; %s", managers.On[0], stock.SwitchOff)
+		e.add(name, fail, operate, "KubeBlocks' is on in the pod %s; %s", managers.On[0], kubeblocks.SwitchOff)
 	case len(managers.Off) > 0:
 		e.add(name, pass, operate, "KubeBlocks' is off in the pod %s", managers.Off[0])
 	case last != nil:
@@ -94,14 +95,14 @@ func (e *examiner) opsController(ctx context.Context) error {
 }
 
 func (e *examiner) ops(ctx context.Context) (ops []*record.Object, err error) {
-	gvr, _ := project.Resource(record.KindOpsRequest)
-	vault := project.NewVault(nil)
+	gvr, _ := kinds.Resource(record.KindOpsRequest)
+	converter := convert.New(nil)
 	for _, namespace := range e.namespaces {
 		list := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return e.objects.Resource(gvr).Namespace(namespace).List(ctx, options)
 		}
 		if err := pager.New(list).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-			op, err := vault.Object(item)
+			op, err := converter.Object(item)
 			if err == nil {
 				ops = append(ops, op)
 			}

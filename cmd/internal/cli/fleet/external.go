@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/hub"
-	"github.com/opslog/opslog/cmd/internal/link"
+	"github.com/opslog/opslog/cmd/internal/fleet/hub"
+	"github.com/opslog/opslog/events/link"
 )
 
 func busConfigCommand() *cobra.Command {

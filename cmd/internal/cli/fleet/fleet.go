@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/hub"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/fleet/hub"
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 // Commands returns them.
@@ -25,7 +25,7 @@ func AddFolderFlag(cmd *cobra.Command, folder *hub.Folder) {
 
 // notef prints one line on stderr, which keeps stdout for keys.
 func notef(cmd *cobra.Command, format string, args ...any) {
-	cmd.PrintErrln(term.Clean(fmt.Sprintf(format, args...)))
+	cmd.PrintErrln(printable.Line(fmt.Sprintf(format, args...)))
 }
 
 // writeSecret writes to a new file that only its owner can read, or to stdout for "-".

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
 
-	"github.com/opslog/opslog/events/trace"
+	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/executor/replay"
 )
 
@@ -129,10 +129,10 @@ func TestVariantsOfAWhatIf(t *testing.T) {
 
 func TestBadFilesAreNamed(t *testing.T) {
 	s := newScene(t, "healthy", "vscale")
-	dump, lines := s.dump(), slices.Collect(bytes.Lines(s.stream))
+	dumped, lines := s.dump(), slices.Collect(bytes.Lines(s.stream))
 	var zipped bytes.Buffer
 	zipper := gzip.NewWriter(&zipped)
-	_, err := zipper.Write(dump)
+	_, err := zipper.Write(dumped)
 	must(t, err)
 	must(t, zipper.Close())
 	for name, c := range map[string]struct {
@@ -141,7 +141,7 @@ func TestBadFilesAreNamed(t *testing.T) {
 	}{
 		"empty":              {nil, "it holds no object"},
 		"a cut stream":       {slices.Concat(lines[0], lines[1], lines[2][:40]), "line 3: the file is cut short"},
-		"a cut dump":         {dump[:bytes.LastIndex(dump, []byte("- apiVersion"))], "cut short in or after item 7"},
+		"a cut dump":         {dumped[:bytes.LastIndex(dumped, []byte("- apiVersion"))], "cut short in or after item 7"},
 		"a damaged line":     {slices.Concat(lines[0], lines[1], lines[2], []byte("{oops}\n"), lines[3]), "line 4: document 4 is not JSON"},
 		"a table":            {[]byte("NAME   STATUS\ngrow   Running\n"), "plain text"},
 		"compressed":         {zipped.Bytes(), "neither YAML nor JSON"},
@@ -156,15 +156,15 @@ func TestBadFilesAreNamed(t *testing.T) {
 	}
 
 	// A dump that kubectl did not finish must never pass for one in which pods are missing.
-	for cut := len(bytes.TrimSpace(dump)) - 1; cut > 0; cut -= 7 {
-		if _, err := trace.Read(dump[:cut]); err == nil {
+	for cut := len(bytes.TrimSpace(dumped)) - 1; cut > 0; cut -= 7 {
+		if _, err := dump.Read(dumped[:cut]); err == nil {
 			t.Errorf("the first %d bytes of a dump are taken for all of it", cut)
 		}
 	}
 
 	huge := filepath.Join(t.TempDir(), "huge")
 	must(t, os.WriteFile(huge, nil, 0o600))
-	must(t, os.Truncate(huge, trace.MaxBytes+1))
+	must(t, os.Truncate(huge, dump.MaxBytes+1))
 	mentions(t, opslog(t.Context(), nil, "why", "--from", huge).stderr, huge, "limit of 128 MiB")
 }
 
@@ -190,10 +190,10 @@ func TestClusterTextCannotDriveATerminal(t *testing.T) {
 // growingFiles are the ways in which real files get large, by name.
 var growingFiles = map[string]func(t testing.TB, n int) []byte{
 	"a dump of many Clusters": func(t testing.TB, n int) (file []byte) {
-		dump := newScene(t, "healthy", "vscale", "unschedulable").dump()
+		dumped := newScene(t, "healthy", "vscale", "unschedulable").dump()
 		for i := range n {
 			own := strings.NewReplacer("meta-", fmt.Sprintf("db%d-", i), ": meta\n", fmt.Sprintf(": db%d\n", i), "grow", fmt.Sprint("grow-", i), "uid-", fmt.Sprintf("uid%d-", i))
-			file = append(file, own.Replace(string(dump))+"---\n"...)
+			file = append(file, own.Replace(string(dumped))+"---\n"...)
 		}
 		return file
 	},

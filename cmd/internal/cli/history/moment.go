@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 func showMoment(cmd *cobra.Command, src *source.Source, subject explain.Subject, at, whatIf string, asJSON bool) (err error) {

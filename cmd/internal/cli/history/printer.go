@@ -10,10 +10,10 @@ import (
 
 	xterm "golang.org/x/term"
 
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
-// A printer writes lines. All text passes through it, and so through term.Clean.
+// A printer writes lines. All text passes through it, and so through printable.Line.
 type printer struct {
 	w io.Writer
 	// columns is 0 unless w is a terminal. Only there are lines broken, so grep sees them whole.
@@ -45,7 +45,7 @@ const leastRoom = 30
 
 // hang prints text after lead, and breaks it between words so that it stays to the right of lead.
 func (p printer) hang(s style, lead, text string) {
-	lead, text = term.Clean(lead), term.Clean(text)
+	lead, text = printable.Line(lead), printable.Line(text)
 	indent := utf8.RuneCountInString(lead)
 	for room := p.columns - indent; room >= leastRoom && utf8.RuneCountInString(text) > room; {
 		cut := strings.LastIndex(string([]rune(text)[:room+1]), " ")
@@ -67,7 +67,7 @@ func (p printer) write(s style, lead, text string) {
 
 // linef prints one line, which is never broken.
 func (p printer) linef(format string, args ...any) {
-	p.write(plain, "", term.Clean(fmt.Sprintf(format, args...)))
+	p.write(plain, "", printable.Line(fmt.Sprintf(format, args...)))
 }
 
 func (p printer) blank() { fmt.Fprintln(p.w) }

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/cmd/internal/api"
-	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/trace"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
@@ -19,7 +19,7 @@ import (
 
 func played(t testing.TB, file []byte) *store.Store {
 	t.Helper()
-	read, err := trace.Read(file)
+	read, err := dump.Read(file)
 	must(t, err)
 	views, err := replay.Play(t.Context(), read)
 	must(t, err)

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 // listedSites is how many sites in good order are listed one by one.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/opslog/opslog/cmd/internal/api"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 const (

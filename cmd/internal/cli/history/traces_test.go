@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/explain"
+	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/trace"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/replay"
 )
@@ -204,7 +204,7 @@ func FuzzCommands(f *testing.F) {
 	f.Add(s.stream)
 	f.Add(s.dump())
 	f.Fuzz(func(t *testing.T, file []byte) {
-		if _, err := trace.Read(file); err != nil {
+		if _, err := dump.Read(file); err != nil {
 			return
 		}
 		for _, command := range []string{"why", "replay", "timeline -v", "replay --at 2030-01-01"} {

@@ -11,10 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/engine"
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/events/archive/segment"
 	"github.com/opslog/opslog/events/proof"
-	"github.com/opslog/opslog/events/segment"
+	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 func archiveCommand() *cobra.Command {
@@ -115,5 +116,5 @@ func segmentsAt(path string) ([]segment.File, error) {
 }
 
 func say(w io.Writer, format string, args ...any) {
-	fmt.Fprintln(w, term.Clean(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(w, printable.Line(fmt.Sprintf(format, args...)))
 }

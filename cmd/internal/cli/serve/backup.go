@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/backup"
 	"github.com/opslog/opslog/cmd/internal/engine"
+	"github.com/opslog/opslog/events/archive/backup"
 )
 
 func backupCommand() *cobra.Command {

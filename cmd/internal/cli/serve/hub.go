@@ -12,18 +12,18 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 
-	"github.com/opslog/opslog/cmd/internal/access"
 	"github.com/opslog/opslog/cmd/internal/cli/fleet"
-	"github.com/opslog/opslog/cmd/internal/hub"
+	"github.com/opslog/opslog/cmd/internal/fleet/hub"
 	"github.com/opslog/opslog/cmd/internal/kubeconfig"
-	"github.com/opslog/opslog/cmd/internal/link"
-	"github.com/opslog/opslog/cmd/internal/metrics"
-	"github.com/opslog/opslog/cmd/internal/web"
+	"github.com/opslog/opslog/cmd/internal/server/auth"
+	"github.com/opslog/opslog/cmd/internal/server/metrics"
+	"github.com/opslog/opslog/cmd/internal/server/web"
+	"github.com/opslog/opslog/events/link"
 )
 
 func hubCommand() *cobra.Command {
 	var options hub.Options
-	var protection access.Options
+	var protection auth.Options
 	var address, metricsAddress string
 	kube := genericclioptions.NewConfigFlags(true)
 	cmd := &cobra.Command{
@@ -46,9 +46,9 @@ check logins, which it asks for on any --listen but loopback.`,
 					config, err = kubeconfig.Load(kube)
 				}
 			}
-			var listener *access.Listener
+			var listener *auth.Listener
 			if err == nil {
-				listener, err = access.Listen(address, protection, config)
+				listener, err = auth.Listen(address, protection, config)
 			}
 			if err != nil {
 				return fmt.Errorf("--listen %s: %w", address, err)
@@ -77,7 +77,7 @@ check logins, which it asks for on any --listen but loopback.`,
 	return cmd
 }
 
-func serveHub(ctx context.Context, options hub.Options, listener *access.Listener, metricsAddress string) error {
+func serveHub(ctx context.Context, options hub.Options, listener *auth.Listener, metricsAddress string) error {
 	running, err := hub.Start(ctx, options)
 	if err != nil {
 		return err

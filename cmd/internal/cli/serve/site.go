@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/engine"
-	"github.com/opslog/opslog/cmd/internal/link"
+	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/record"
 )
 

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/cmd/internal/api"
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/cmd/internal/term"
 	"github.com/opslog/opslog/events/bundle"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
 )

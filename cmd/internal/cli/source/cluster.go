@@ -12,12 +12,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/opslog/opslog/cmd/internal/api"
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/cmd/internal/kubeconfig"
+	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/events/informer"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/trace"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 // clusterKinds is what a diagnosis can use.
@@ -64,7 +65,7 @@ func (f *Flags) readCluster(ctx context.Context) (*Source, error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(config.Timeout, defaultTimeout))
 	defer cancel()
 	list := func(namespace string) (informer.Listing, error) {
-		return informer.List(ctx, informer.Options{Config: config, Kinds: clusterKinds, Namespaces: []string{namespace}, Vault: project.NewVault([]byte(rand.Text()))})
+		return informer.List(ctx, informer.Options{Config: config, Kinds: clusterKinds, Namespaces: []string{namespace}, Converter: convert.New([]byte(rand.Text()))})
 	}
 	// The op may be in another namespace than the kubeconfig's, so unless one is named, all are read if they may be.
 	scope := *f.kube.Namespace
@@ -82,7 +83,7 @@ func (f *Flags) readCluster(ctx context.Context) (*Source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the cluster at %s cannot be read: %w", config.Host, err)
 	}
-	s, err := play(ctx, trace.Snapshot(listing.Objects, listing.Kinds, time.Now().UTC()), explain.NowEngine)
+	s, err := play(ctx, dump.Snapshot(listing.Objects, listing.Kinds, time.Now().UTC()), explain.NowEngine)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +96,7 @@ func (f *Flags) readCluster(ctx context.Context) (*Source, error) {
 // confined reports whether the user may not list some kind across namespaces.
 func confined(listing informer.Listing) bool {
 	for kind, err := range listing.Unread {
-		if _, namespaced := project.Resource(kind); namespaced && apierrors.IsForbidden(err) {
+		if _, namespaced := kinds.Resource(kind); namespaced && apierrors.IsForbidden(err) {
 			return true
 		}
 	}

@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/api"
-	"github.com/opslog/opslog/cmd/internal/explain"
 	"github.com/opslog/opslog/events/bundle"
+	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/trace"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/replay"
 )
 
@@ -46,14 +46,14 @@ func readFile(path string, in io.Reader) ([]byte, error) {
 			return nil, err
 		}
 		defer file.Close()
-		if info, err := file.Stat(); err == nil && info.Size() > trace.MaxBytes {
-			return nil, trace.ErrTooLarge
+		if info, err := file.Stat(); err == nil && info.Size() > dump.MaxBytes {
+			return nil, dump.ErrTooLarge
 		}
 		in = file
 	}
-	content, err := io.ReadAll(io.LimitReader(in, trace.MaxBytes+1))
-	if len(content) > trace.MaxBytes {
-		return nil, trace.ErrTooLarge
+	content, err := io.ReadAll(io.LimitReader(in, dump.MaxBytes+1))
+	if len(content) > dump.MaxBytes {
+		return nil, dump.ErrTooLarge
 	}
 	return content, err
 }
@@ -63,7 +63,7 @@ func fromContent(ctx context.Context, content []byte) (*Source, error) {
 	if s, err := fromBundle(ctx, content); !errors.Is(err, bundle.ErrNotBundle) {
 		return s, err
 	}
-	t, err := trace.Read(content)
+	t, err := dump.Read(content)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func fromContent(ctx context.Context, content []byte) (*Source, error) {
 	return s, nil
 }
 
-func play(ctx context.Context, t *trace.Trace, nowSource string) (*Source, error) {
+func play(ctx context.Context, t *dump.Trace, nowSource string) (*Source, error) {
 	views, err := replay.Play(ctx, t)
 	if err != nil {
 		return nil, err

@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/opslog/opslog/cmd/internal/api"
-	"github.com/opslog/opslog/cmd/internal/explain"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 const (
@@ -221,7 +221,7 @@ func shellWord(text string) string {
 
 // Notef prints one line on stderr, which keeps stdout for the answer.
 func (s *Source) Notef(format string, args ...any) {
-	fmt.Fprintln(s.stderr, term.Clean(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(s.stderr, printable.Line(fmt.Sprintf(format, args...)))
 }
 
 // PrintJSON writes a value as indented JSON that is safe on a terminal.
@@ -246,7 +246,7 @@ func PrintJSONLine(w io.Writer, value any) error {
 func printEscaped(w io.Writer, raw []byte) error {
 	var b strings.Builder
 	for _, r := range string(raw) {
-		if r >= 0x7f && term.Clean(string(r)) != string(r) {
+		if r >= 0x7f && printable.Line(string(r)) != string(r) {
 			fmt.Fprintf(&b, `\u%04x`, r)
 		} else {
 			b.WriteRune(r)

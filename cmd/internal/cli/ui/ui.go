@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/access"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/web"
+	"github.com/opslog/opslog/cmd/internal/server/auth"
+	"github.com/opslog/opslog/cmd/internal/server/web"
 )
 
 // Command returns opslog ui.
@@ -33,7 +33,7 @@ Otherwise it relays to an engine, which also serves the same page itself.`,
 	flags := source.AddFlags(cmd)
 	address := cmd.Flags().String("listen", "127.0.0.1:0", "loopback address of the page; port 0 takes a free one")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		listener, err := access.Listen(*address, access.Options{}, nil)
+		listener, err := auth.Listen(*address, auth.Options{}, nil)
 		if err != nil {
 			return fmt.Errorf("--listen %s: %w", *address, err)
 		}

@@ -25,7 +25,7 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/kubelease"
-	"github.com/opslog/opslog/events/project"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/kube"
 )
@@ -120,7 +120,7 @@ type releaser struct {
 }
 
 func (r *releaser) list(ctx context.Context, kind record.Kind, namespace string) ([]unstructured.Unstructured, error) {
-	gvr, _ := project.Resource(kind)
+	gvr, _ := kinds.Resource(kind)
 	list, err := r.client.Resource(gvr).Namespace(namespace).List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
@@ -152,7 +152,7 @@ func (r *releaser) releaseAll(ctx context.Context, kind record.Kind, namespace s
 }
 
 func (r *releaser) release(ctx context.Context, kind record.Kind, namespace, name string) error {
-	gvr, _ := project.Resource(kind)
+	gvr, _ := kinds.Resource(kind)
 	objects := r.client.Resource(gvr).Namespace(namespace)
 	o, err := objects.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {

@@ -1,0 +1,195 @@
+package hub
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/opslog/opslog/events/archive/segment"
+	"github.com/opslog/opslog/events/link"
+	"github.com/opslog/opslog/events/log"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+)
+
+// segmentBatch is how many records of a segment are folded at once.
+const segmentBatch = 256
+
+// mend makes a new mirror. A mirror cannot go back for a record that it lacks, so
+// unless it can begin at the first, the hub asks the site for all up to its head and
+// keeps those in segments. That serves a site that archived before it was enrolled,
+// and a mirror that was lost, damaged or left behind.
+func (f *follower) mend(ctx context.Context, report link.Report) error {
+	if !f.absent || f.at.Seq > 0 || report.First > 1 {
+		f.logger.Info("fetching from the site what the mirror lacks", "after", f.at.Seq, "through", f.Head)
+		for from := f.at.Seq; f.at.Seq < f.Head && f.Alarm == nil; {
+			err := f.fetch(ctx)
+			// The next poll lets the site trim what the views have, so it must be on disk.
+			if err != nil && f.at.Seq > from {
+				err = errors.Join(err, f.file())
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if f.Alarm != nil {
+			return nil
+		}
+		if err := f.file(); err != nil {
+			return err
+		}
+		f.mirror = nil
+		if err := log.DeleteMirror(ctx, f.mirrorOptions()); err != nil {
+			return err
+		}
+	}
+	f.broken, f.mirrored = nil, 0
+	id, subjects := strings.ToLower(rand.Text()), link.Subjects(f.site)
+	// The feed comes first: a mirror that finds none waits seconds before it asks again.
+	if _, err := f.report(ctx, link.Poll{Held: f.at, Mirror: id}); err != nil {
+		return err
+	}
+	config := log.MirrorConfig(f.site, id, subjects.Feed(id), subjects.Control(), storedSubject)
+	_, err := log.CreateStream(ctx, f.js, config)
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && server.ErrorIdentifier(refusal.ErrorCode) == server.JSStreamCreateErrF {
+		err = errors.Join(err, f.moveUnloaded(config.Name))
+	}
+	return err
+}
+
+// moveUnloaded moves away the files of a mirror that the embedded server could not load, since they block a new one.
+func (f *follower) moveUnloaded(stream string) error {
+	if f.hub.bus.embedded == nil || !f.absent {
+		return nil
+	}
+	from := f.hub.Folder.path(busDir, server.JetStreamStoreDir, f.hub.id.account(siteAccount(f.site)).public, "streams", stream)
+	to := filepath.Join(f.dir, "mirror.kept-"+time.Now().UTC().Format("20060102T150405.000Z"))
+	return ignoring(os.Rename(from, to), fs.ErrNotExist)
+}
+
+// fetch folds the next records from the site itself.
+func (f *follower) fetch(ctx context.Context) error {
+	from := f.at.Seq + 1
+	lines, err := f.ask(ctx, &nats.Msg{Subject: link.Subjects(f.site).Records(), Data: strconv.AppendUint(nil, from, 10)}, link.Timeout)
+	if err == nil && len(lines) == 0 {
+		err = errors.New("the site sends nothing")
+	}
+	var records []*record.Record
+	for line := range bytes.Lines(lines) {
+		var r *record.Record
+		if r, err = record.Decode(bytes.Clone(bytes.TrimSuffix(line, []byte("\n")))); err != nil {
+			break
+		}
+		records = append(records, r)
+	}
+	if err == nil {
+		err = f.foldLinked(records)
+	}
+	if err != nil {
+		return fmt.Errorf("fetch record %d: %w", from, err)
+	}
+	f.LastContact = time.Now().UTC()
+	f.show()
+	return nil
+}
+
+// foldLinked folds records from anywhere but the mirror, whose reader checks the links itself.
+func (f *follower) foldLinked(records []*record.Record) error {
+	at := f.at
+	for _, r := range records {
+		if r.Site != f.site || r.Seq != at.Seq+1 || r.Prev != at.Hash || at.Seq > 0 && r.Log != at.Log {
+			return fmt.Errorf("%w: record %d of site %.64q does not follow record %d", log.ErrBroken, r.Seq, r.Site, at.Seq)
+		}
+		at = log.CursorAt(r)
+	}
+	return f.fold(records)
+}
+
+// foldSegments folds what the views lack of the segments. It leaves damage for mend to cure.
+func (f *follower) foldSegments(ctx context.Context) error {
+	files, err := segment.List(f.segments())
+	for _, file := range files {
+		if err == nil && file.Last > f.at.Seq {
+			err = f.foldSegment(ctx, file)
+		}
+	}
+	if errors.Is(err, segment.ErrDamaged) || errors.Is(err, log.ErrBroken) {
+		f.broken, f.brokenSince = err, time.Now().UTC()
+		return nil
+	}
+	return err
+}
+
+func (f *follower) foldSegment(ctx context.Context, file segment.File) error {
+	// No later record vouches for the last, so the seal is checked first.
+	if _, err := segment.Check(file.Path, f.hub.id.sealing); err != nil {
+		return err
+	}
+	content, err := os.Open(file.Path)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	var batch []*record.Record
+	_, err = segment.Each(content, nil, func(r *record.Record) error {
+		if r.Seq > f.at.Seq {
+			batch = append(batch, r)
+		}
+		if len(batch) < segmentBatch && r.Seq < file.Last {
+			return ctx.Err()
+		}
+		defer func() { batch = nil }()
+		return f.foldLinked(batch)
+	})
+	return err
+}
+
+// file makes the segments end where the views do.
+func (f *follower) file() error {
+	files, err := segment.List(f.segments())
+	if err != nil {
+		return err
+	}
+	var end uint64
+	sound := slices.IndexFunc(files, func(file segment.File) bool {
+		if _, err := segment.Check(file.Path, f.hub.id.sealing); err != nil || file.First != end+1 || file.Last > f.at.Seq {
+			return true
+		}
+		end = file.Last
+		return false
+	})
+	if sound >= 0 {
+		for _, file := range files[sound:] {
+			if err := os.Rename(file.Path, file.Path+".unused"); err != nil {
+				return err
+			}
+		}
+	}
+	filer := &segment.Filer{Dir: f.segments(), Keys: f.hub.id.sealing}
+	defer filer.Discard()
+	return f.store.Read(func(tx *store.Tx) error {
+		for seq := end + 1; seq <= f.at.Seq; seq++ {
+			r, err := tx.Record(seq)
+			if err == nil {
+				err = filer.Add(r)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return filer.Seal()
+	})
+}

@@ -1,0 +1,102 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/opslog/opslog/events/disk"
+	"github.com/opslog/opslog/events/log"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+)
+
+// looseFile holds what a mirror had behind a gap when its log was set aside.
+const looseFile = "loose.jsonl"
+
+// rebuildViews folds new views beside the old. The site may be gone for good, so
+// the old views fill in what the hub's copy lacks, and are kept if even that falls short.
+func (l *siteLog) rebuildViews(ctx context.Context, cause error) error {
+	l.logger.Warn("rebuilding the views from the hub's copy of the log", "cause", cause)
+	f, err := l.newFollower()
+	if err != nil {
+		return err
+	}
+	return store.Rebuild{
+		Dir: l.viewsDir(), Open: store.OpenOneOfMany, Reached: f.Checked.Size,
+		Fill: func(next *store.Store) error {
+			f.store = next
+			return contained(func() error { return f.refold(ctx) })
+		},
+		SetAside: func(old store.Cursor) bool {
+			l.logger.Error("the new views lack records of the old, which are kept beside them", "new", f.at.Seq, "old", old.Seq)
+			return true
+		},
+	}.Run()
+}
+
+func (f *follower) refold(ctx context.Context) error {
+	if err := f.foldHeld(ctx); err != nil {
+		return err
+	}
+	old, err := store.OpenToSalvage(f.viewsDir())
+	if err != nil {
+		return ignoring(err, store.ErrDamaged)
+	}
+	defer old.Close()
+	held := f.at.Seq
+	for more := true; more && err == nil; {
+		more, err = f.foldFrom(old)
+		err = errors.Join(err, ctx.Err())
+	}
+	if err != nil || f.at.Seq == held {
+		return err
+	}
+	// The views must not be the only copy again.
+	return f.file()
+}
+
+// foldFrom folds the next records of other views, and reports whether there were any that continue these.
+func (f *follower) foldFrom(old *store.Store) (bool, error) {
+	var batch []*record.Record
+	err := old.Read(func(tx *store.Tx) error {
+		for len(batch) < segmentBatch {
+			r, err := tx.Record(f.at.Seq + uint64(len(batch)) + 1)
+			if err != nil {
+				return err
+			}
+			batch = append(batch, r)
+		}
+		return nil
+	})
+	if errors.Is(err, store.ErrUnavailable) || len(batch) == 0 {
+		return false, ignoring(ignoring(err, store.ErrDamaged), store.ErrNoRecord)
+	}
+	err = f.foldLinked(batch)
+	return err == nil, ignoring(err, log.ErrBroken)
+}
+
+// saveLoose saves what the mirror holds past the views, since the mirror is about to go.
+func (f *follower) saveLoose(ctx context.Context) error {
+	if f.mirror == nil {
+		return nil
+	}
+	first, last, err := f.mirror.Extent(ctx)
+	if err != nil || last <= f.at.Seq {
+		return err
+	}
+	return disk.Write(filepath.Join(f.dir, looseFile), func(w io.Writer) error {
+		for seq := max(first, f.at.Seq+1); seq <= last; seq++ {
+			raw, err := f.mirror.Loose(ctx, seq)
+			if raw != nil {
+				_, err = fmt.Fprintf(w, "%s\n", raw)
+			}
+			if err := ignoring(err, log.ErrUnreadable); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, nil)
+}

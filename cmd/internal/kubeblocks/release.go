@@ -1,0 +1,138 @@
+package kubeblocks
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+)
+
+// ErrUnknownRelease means that opslog cannot tell what the installed KubeBlocks would make of its writes.
+var ErrUnknownRelease = errors.New("this is not KubeBlocks 1.0, the only release that opslog knows")
+
+// dateLike is the least first number of a tag that is a date or a build number, and so no release.
+const dateLike = 100
+
+// unknownRelease returns the release of a manager if its pod shows one, and that is not 1.0.
+func unknownRelease(pod *corev1.Pod, manager corev1.Container) string {
+	image, _, _ := strings.Cut(manager.Image, "@")
+	for _, text := range []string{image[strings.LastIndex(image, ":")+1:], pod.Labels["app.kubernetes.io/version"]} {
+		if v, err := version.ParseGeneric(text); err == nil && v.Major() < dateLike {
+			if v.Major() == 1 && v.Minor() == 0 {
+				return ""
+			}
+			return text
+		}
+	}
+	return ""
+}
+
+// CheckRelease refuses a manager of another release than 1.0.
+func (m Managers) CheckRelease() error {
+	if m.Unknown != "" {
+		return fmt.Errorf("%w: %s", ErrUnknownRelease, m.Unknown)
+	}
+	return nil
+}
+
+// CheckVersions refuses a KubeBlocks from before 1.0, which serves its API group without v1. No mode
+// works beside one, and its CRDs only seem to be missing.
+func CheckVersions(client discovery.DiscoveryInterface) error {
+	groups, err := client.ServerGroups()
+	if err != nil {
+		return err
+	}
+	current := func(v metav1.GroupVersionForDiscovery) bool { return v.Version == appsv1.GroupVersion.Version }
+	for _, group := range groups.Groups {
+		if group.Name == appsv1.GroupVersion.Group && !slices.ContainsFunc(group.Versions, current) {
+			return fmt.Errorf("%w: the API server has %s and not %s, as with KubeBlocks 0.9, beside which no mode works",
+				ErrUnknownRelease, group.PreferredVersion.GroupVersion, appsv1.GroupVersion)
+		}
+	}
+	return nil
+}
+
+// A SchemaCheck tells a later release by its Cluster CRD, wherever its manager runs and however its image is tagged.
+// Each release since 1.0 has added fields there, and none of 1.0's patches has.
+type SchemaCheck struct {
+	Client discovery.DiscoveryInterface
+	// passed is the URL, with its hash, of the last schema that passed.
+	passed string
+}
+
+// Run reads the schema that the API server publishes to every user, unless that has not changed.
+func (s *SchemaCheck) Run(ctx context.Context) error {
+	var index struct {
+		Paths map[string]struct{ ServerRelativeURL string }
+	}
+	if err := s.get(ctx, "/openapi/v3", &index); err != nil {
+		return err
+	}
+	url := index.Paths["apis/"+appsv1.GroupVersion.String()].ServerRelativeURL
+	if url == "" {
+		return errors.New("the API server has not published the schema of Clusters")
+	}
+	if url == s.passed {
+		return nil
+	}
+	var document struct {
+		Components struct{ Schemas map[string]schema }
+	}
+	if err := s.get(ctx, url, &document); err != nil {
+		return err
+	}
+	spec := document.Components.Schemas["io.kubeblocks.apps.v1.Cluster"].Properties["spec"]
+	unknown, err := apis.UnknownFields[appsv1.Cluster](map[string]any{"spec": spec.example()})
+	if err != nil {
+		return fmt.Errorf("%w: its Cluster CRD does not fit: %w", ErrUnknownRelease, err)
+	}
+	if len(unknown) > 0 {
+		return fmt.Errorf("%w: its Cluster CRD has %.300s", ErrUnknownRelease, strings.ReplaceAll(strings.Join(unknown, ", "), "[0]", ""))
+	}
+	s.passed = url
+	return nil
+}
+
+func (s *SchemaCheck) get(ctx context.Context, url string, into any) error {
+	path, hash, _ := strings.Cut(url, "?hash=")
+	request := s.Client.RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json")
+	if hash != "" {
+		request.Param("hash", hash)
+	}
+	body, err := request.DoRaw(ctx)
+	if err != nil {
+		return fmt.Errorf("get %s: %w", path, err)
+	}
+	return json.Unmarshal(body, into)
+}
+
+// schema is the part of an OpenAPI schema that names fields.
+type schema struct {
+	Properties map[string]schema
+	Items      *schema
+}
+
+// example returns a value that has every field.
+func (s schema) example() any {
+	if s.Items != nil {
+		return []any{s.Items.example()}
+	}
+	if len(s.Properties) == 0 {
+		return nil
+	}
+	fields := map[string]any{}
+	for name, property := range s.Properties {
+		fields[name] = property.example()
+	}
+	return fields
+}

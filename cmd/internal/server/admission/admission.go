@@ -1,0 +1,122 @@
+// Package admission is the webhook that stamps the authenticated user on ops and Cluster edits.
+package admission
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"path/filepath"
+	"time"
+
+	"github.com/go-logr/logr"
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/record"
+)
+
+// Path is where the webhook answers.
+const Path = "/stamp"
+
+// Options says where the webhook listens, and for whom.
+type Options struct {
+	// Listen is empty for no webhook.
+	Listen string
+	// CertDir holds tls.crt and tls.key, which are read again when they change.
+	CertDir string
+	// ClientCA is a file of the authorities of the API server's client certificate.
+	ClientCA string
+	// AnyClient takes every caller for the API server.
+	AnyClient bool
+}
+
+// Serve starts the webhook. It runs until stop is called, and asks for the mode whenever a control is set.
+func Serve(ctx context.Context, options Options, mode ModeIn, converter *convert.Converter, logger *slog.Logger) (stop func(), err error) {
+	config, err := options.clients()
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := certwatcher.New(filepath.Join(options.CertDir, "tls.crt"), filepath.Join(options.CertDir, "tls.key"))
+	if err != nil {
+		return nil, fmt.Errorf("--webhook-certs: %w", err)
+	}
+	config.GetCertificate = certificate.GetCertificate
+	listener, err := net.Listen("tcp", options.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("--webhook-listen: %w", err)
+	}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		if err := certificate.Start(ctx); err != nil {
+			logger.Error("a renewed webhook certificate will not be noticed", "error", err)
+		}
+	}()
+	log := logr.FromSlogHandler(logger.Handler())
+	mux := http.NewServeMux()
+	mux.Handle("POST "+Path, &admission.Webhook{Handler: stamper{mode, converter}, LogConstructor: func(logr.Logger, *admission.Request) logr.Logger { return log }})
+	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn)}
+	go func() { _ = server.Serve(tls.NewListener(listener, config)) }() // It returns once closed.
+	logger.Info("webhook listening", "address", listener.Addr().String(), "authenticatesCaller", options.ClientCA != "")
+	return func() {
+		cancel()
+		_ = server.Close()
+	}, nil
+}
+
+type stamper struct {
+	mode      ModeIn
+	converter *convert.Converter
+}
+
+func (s stamper) Handle(ctx context.Context, request admission.Request) admission.Response {
+	if request.SubResource != "" || request.Operation != admissionv1.Create && request.Operation != admissionv1.Update {
+		return admission.Allowed("")
+	}
+	// An answer with an error would refuse the write, and the webhook is to fail open.
+	unstamped := func(err error) admission.Response {
+		return admission.Allowed("").WithWarnings("opslog could not stamp this write: " + err.Error())
+	}
+	var old *unstructured.Unstructured
+	object := &unstructured.Unstructured{}
+	err := object.UnmarshalJSON(request.Object.Raw)
+	if err == nil && request.Operation == admissionv1.Update {
+		old = &unstructured.Unstructured{}
+		err = old.UnmarshalJSON(request.OldObject.Raw)
+	}
+	if err != nil {
+		return unstamped(err)
+	}
+	now := time.Now()
+	if request.DryRun != nil && *request.DryRun {
+		now = time.Time{}
+	}
+	kind := record.Kind(request.Kind.Kind)
+	annotations, err := s.converter.Stamp(kind, old, object, request.UserInfo.Username, now)
+	if err = cmp.Or(err, s.checkControls(ctx, request.Namespace, kind, old, object)); err != nil {
+		return admission.Denied(err.Error())
+	}
+	if maps.Equal(annotations, object.GetAnnotations()) {
+		return admission.Allowed("")
+	}
+	// Only the annotations are compared, so the patch can touch nothing else.
+	var versions [2][]byte
+	for i, annotations := range []map[string]string{object.GetAnnotations(), annotations} {
+		metadata := map[string]any{}
+		if annotations != nil {
+			metadata["annotations"] = annotations
+		}
+		if versions[i], err = json.Marshal(map[string]any{"metadata": metadata}); err != nil {
+			return unstamped(err)
+		}
+	}
+	return admission.PatchResponseFromRaw(versions[0], versions[1])
+}

@@ -1,0 +1,114 @@
+// Package auth decides who may reach an HTTP server. On loopback that is
+// the user who runs it. Elsewhere it takes TLS and a Kubernetes token.
+package auth
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
+)
+
+// Options says how a server is protected.
+type Options struct {
+	CertFile, KeyFile string
+	// RequireLogin asks on loopback for what any other address always asks.
+	RequireLogin bool
+	// Audience, if set, is the only one whose tokens are accepted.
+	Audience string
+}
+
+// AddFlags binds the options to flags.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.CertFile, "tls-cert", "", "PEM certificate for --listen; needed on any address but loopback")
+	flags.StringVar(&o.KeyFile, "tls-key", "", "PEM key of --tls-cert")
+	flags.BoolVar(&o.RequireLogin, "require-login", false, "ask for a Kubernetes token on loopback too, as behind a proxy")
+	flags.StringVar(&o.Audience, "token-audience", "", "accept only tokens made for this audience (default: the API server's)")
+}
+
+// login says whether a server on ip asks for a token, or why it may not start.
+func (o Options) login(ip net.IP, kube *rest.Config) (bool, error) {
+	login := o.RequireLogin || !ip.IsLoopback()
+	switch {
+	case login && kube == nil:
+		return false, errors.New("with no Kubernetes to check a login, only loopback is served")
+	case (o.CertFile == "") != (o.KeyFile == ""):
+		return false, errors.New("--tls-cert and --tls-key go together")
+	case o.RequireLogin && o.CertFile == "":
+		return false, errors.New("--require-login needs --tls-cert and --tls-key, since tokens must not travel in the clear")
+	case login && o.CertFile == "":
+		return false, errors.New("an address other than loopback needs --tls-cert and --tls-key, and its users a Kubernetes token")
+	case !login && o.Audience != "":
+		return false, errors.New("--token-audience has no effect on loopback without --require-login")
+	}
+	return login, nil
+}
+
+// A Listener is a port, and the rule for who may use it. Serve it with its Server.
+type Listener struct {
+	net.Listener
+	URL string
+	// reviewer is nil where there is no login.
+	reviewer *reviewer
+}
+
+// Listen opens an address. Without kube, nobody can judge a token, so it must be loopback.
+func Listen(address string, options Options, kube *rest.Config) (*Listener, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	login, err := options.login(resolved.IP, kube)
+	if err != nil {
+		return nil, err
+	}
+	l := &Listener{}
+	if login {
+		if l.reviewer, err = newReviewer(kube, options.Audience); err != nil {
+			return nil, err
+		}
+	}
+	secure, err := options.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	port, err := net.ListenTCP("tcp", resolved)
+	if err != nil {
+		return nil, err
+	}
+	l.Listener = stallListener{port, stallTimeout}
+	l.URL = "http://" + l.Addr().String()
+	if secure != nil {
+		l.Listener, l.URL = tls.NewListener(l.Listener, secure), "https://"+l.Addr().String()
+	}
+	return l, nil
+}
+
+// tlsConfig reads the files at each handshake, so that a renewed certificate needs no restart.
+func (o Options) tlsConfig() (*tls.Config, error) {
+	if o.CertFile == "" {
+		return nil, nil
+	}
+	var latest atomic.Pointer[tls.Certificate]
+	load := func() error {
+		pair, err := tls.LoadX509KeyPair(o.CertFile, o.KeyFile)
+		if err == nil {
+			latest.Store(&pair)
+		}
+		return err
+	}
+	if err := load(); err != nil {
+		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		_ = load() // Halfway through a renewal, the last good pair serves.
+		return latest.Load(), nil
+	}}, nil
+}
+
+// Login reports whether requests need a token.
+func (l *Listener) Login() bool { return l.reviewer != nil }

@@ -1,0 +1,116 @@
+package metrics
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/executor/explain"
+)
+
+// scrapeTimeout is below Prometheus' default, so that a lost bus still gets opslog_ready out.
+const scrapeTimeout = 5 * time.Second
+
+func gauge(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("opslog_"+name, help, labels, nil)
+}
+
+var (
+	ready        = gauge("ready", "1 if /readyz answers 200.")
+	yielded      = gauge("yielded", "1 if an engine that was asked to operate only observes, since KubeBlocks' ops controller is on.")
+	projectorLag = gauge("projector_lag_records", "Records in the log, or in a hub's mirror of it, that the views lack.", "site")
+	waiting      = gauge("ops_waiting", "Unfinished ops, by the reason of their root cause.", "site", "reason")
+	stuck        = gauge("ops_needing_person", "Unfinished ops that need a person, by the reason of their root cause.", "site", "reason")
+	waitAge      = gauge("oldest_wait_seconds", "Age of the oldest root cause with this reason.", "site", "reason")
+	mirrorLag    = gauge("mirror_lag_records", "Records that a site had at its last contact, and the hub lacks.", "site")
+	lastContact  = gauge("site_last_contact_timestamp_seconds", "When the hub last heard from a site.", "site")
+	siteState    = gauge("site_state", "1 for the state that a site is in.", "site", "state")
+)
+
+// gauges asks the API, so a metric says what `opslog why` says.
+type gauges struct {
+	api *api.Client
+	// extent is set once an engine has opened its log.
+	extent atomic.Pointer[func(context.Context) (first, last uint64, err error)]
+}
+
+// Describe names nothing, which spares the registry a scrape before there is an API.
+func (*gauges) Describe(chan<- *prometheus.Desc) {}
+
+func (g *gauges) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
+	defer cancel()
+	set := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	status, err := g.api.Status(ctx)
+	if err == nil && status.Ready {
+		set(ready, 1)
+	} else {
+		set(ready, 0)
+	}
+	if err != nil {
+		return
+	}
+	if status.Yielded != "" {
+		set(yielded, 1)
+	}
+	if answer, err := g.api.Why(ctx, explain.Subject{}); err != nil {
+		out <- prometheus.NewInvalidMetric(waiting, err)
+	} else {
+		for cause, ops := range byCause(answer, status.Site) {
+			set(waiting, ops.waiting, cause.site, cause.reason)
+			set(stuck, ops.stuck, cause.site, cause.reason)
+			set(waitAge, ops.oldest.Seconds(), cause.site, cause.reason)
+		}
+	}
+	sites, _ := g.api.Sites(ctx) // Without them the series are absent, which is what is known.
+	for _, site := range sites.Items {
+		set(siteState, 1, site.Name, string(site.State))
+		set(mirrorLag, behind(site.Head, site.Mirrored), site.Name)
+		set(projectorLag, behind(site.Mirrored, site.Folded), site.Name)
+		if !site.LastContact.IsZero() {
+			set(lastContact, float64(site.LastContact.Unix()), site.Name)
+		}
+	}
+	// This comes last, since a lost bus takes the rest of the time.
+	if extent := g.extent.Load(); extent != nil {
+		if _, last, err := (*extent)(ctx); err == nil {
+			set(projectorLag, behind(last, status.Head), status.Site)
+		}
+	}
+}
+
+func behind(head, reached uint64) float64 { return float64(head - min(head, reached)) }
+
+type cause struct{ site, reason string }
+
+type tally struct {
+	waiting, stuck float64
+	oldest         time.Duration
+}
+
+func byCause(answer explain.Answer, site string) map[cause]tally {
+	all := map[cause]tally{}
+	for _, op := range answer.Items {
+		if len(op.Waits) == 0 {
+			continue
+		}
+		root := op.Waits[0]
+		key := cause{cmp.Or(op.Site, site), string(root.Reason)}
+		t := all[key]
+		t.waiting++
+		if op.NeedsPerson {
+			t.stuck++
+		}
+		if !root.Since.IsZero() {
+			t.oldest = max(t.oldest, answer.Now.Sub(root.Since))
+		}
+		all[key] = t
+	}
+	return all
+}

@@ -1,0 +1,176 @@
+package dump
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/kinds"
+	"github.com/opslog/opslog/events/record"
+)
+
+// MaxBytes is the size of the largest file that is read.
+const MaxBytes = 128 << 20
+
+// ErrTooLarge is returned for a file of more than MaxBytes.
+var ErrTooLarge = errors.New("it is larger than the limit of 128 MiB; narrow it to one namespace, or to one Cluster with -l app.kubernetes.io/instance=NAME")
+
+const expected = "expected the output of kubectl get with -o yaml or -o json"
+
+type fields = map[string]any
+
+// A observation is an entry as the file has it, before it is put in order.
+type observation struct {
+	Entry
+	// own is the latest time that the object itself tells of. Time is zero unless the file gives one.
+	own time.Time
+}
+
+type reader struct {
+	converter    *convert.Converter
+	observations []observation
+	kinds        sets.Set[record.Kind]
+	// others holds the kinds that are not recorded.
+	others        sets.Set[string]
+	latest        time.Time
+	watched       bool
+	interruptions int
+}
+
+// Read reads YAML or JSON documents, each an object, a list or a watch event.
+func Read(file []byte) (*Trace, error) {
+	if len(file) > MaxBytes {
+		return nil, ErrTooLarge
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
+	if err != nil {
+		return nil, err
+	}
+	// Only someone who has the file, and with it the secrets, can test a guess against a digest.
+	key := sha256.Sum256(text)
+	r := reader{converter: convert.New(key[:]), kinds: sets.New[record.Kind](), others: sets.New[string]()}
+	next := Documents(text)
+	for n := 1; ; n++ {
+		raw, err := next()
+		if errors.Is(err, io.EOF) {
+			return r.finish()
+		} else if err != nil {
+			return nil, unparsed(text, n, err)
+		}
+		var document any
+		if len(raw) > 0 {
+			err = kjson.Unmarshal(raw, &document)
+		}
+		if err = cmp.Or(err, r.document(wholeNumbers(document))); err != nil {
+			return nil, fmt.Errorf("document %d: %w", n, err)
+		}
+	}
+}
+
+// unparsed words the failure to parse document n, with its line where that is known.
+func unparsed(text []byte, n int, err error) error {
+	lineAt := func(offset int64) int {
+		return 1 + bytes.Count(bytes.TrimRight(text[:min(offset, int64(len(text)))], "\r\n"), []byte("\n"))
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("line %d: the file is cut short, in the middle of document %d", lineAt(int64(len(text))), n)
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("line %d: document %d is not JSON: %w", lineAt(syntax.Offset), n, syntax)
+	}
+	return fmt.Errorf("document %d is cut short, or is neither YAML nor JSON (%s); %s", n, strings.TrimPrefix(strings.TrimPrefix(err.Error(), "error converting YAML to JSON: "), "yaml: "), expected)
+}
+
+func (r *reader) document(document any) error {
+	switch d := document.(type) {
+	case nil:
+		return nil
+	case []any:
+		return r.items(d, "", "")
+	case fields:
+		kind, _ := d["kind"].(string)
+		items, listed := d["items"]
+		switch list, _ := items.([]any); {
+		case kind == "" && d["object"] != nil:
+			return r.watchEvent(d)
+		// kubectl writes the items first, so this is how a YAML dump shows that it is not whole.
+		case listed && d["apiVersion"] != nil && kind != "List" && strings.HasPrefix("List", kind):
+			return fmt.Errorf("the file is cut short in or after item %d: a list ends with kind: List", len(list))
+		case listed && (kind == "" || strings.HasSuffix(kind, "List")):
+			version, _ := d["apiVersion"].(string)
+			return r.items(list, version, strings.TrimSuffix(kind, "List"))
+		}
+		return r.object(d, time.Time{}, false)
+	}
+	return errors.New("it is plain text, not a Kubernetes object; " + expected)
+}
+
+// items reads a list. In the API server's own, such as a PodList, the items do not repeat their kind.
+func (r *reader) items(items []any, version, kind string) error {
+	if gvr, _ := kinds.Resource(record.Kind(kind)); !gvr.Empty() && len(items) == 0 {
+		r.kinds.Insert(record.Kind(kind))
+	}
+	for i, item := range items {
+		if object, ok := item.(fields); ok && kind != "" && object["kind"] == nil {
+			object["apiVersion"], object["kind"] = version, kind
+		}
+		if _, nested := item.([]any); nested {
+			return fmt.Errorf("item %d is a list within a list; %s", i+1, expected)
+		}
+		if err := r.document(item); err != nil {
+			return fmt.Errorf("item %d: %w", i+1, err)
+		}
+	}
+	return nil
+}
+
+func (r *reader) watchEvent(event fields) error {
+	at, err := seenAt(event["time"])
+	if err != nil {
+		return err
+	}
+	r.watched, r.latest = true, later(r.latest, at)
+	verb, _ := event["type"].(string)
+	switch verb = strings.ToUpper(verb); verb {
+	case "BOOKMARK":
+		return nil
+	case "ERROR":
+		r.interruptions++
+		return nil
+	case "ADDED", "MODIFIED", "DELETED":
+		object, _ := event["object"].(fields)
+		return r.object(object, at, verb == "DELETED")
+	}
+	return fmt.Errorf("the type of a watch event is ADDED, MODIFIED or DELETED, not %.40q", verb)
+}
+
+func (r *reader) finish() (*Trace, error) {
+	if !r.kinds.Has(record.KindCluster) && !r.kinds.Has(record.KindOpsRequest) {
+		held := slices.Collect(maps.Keys(r.others))
+		for kind := range r.kinds {
+			held = append(held, string(kind))
+		}
+		if slices.Sort(held); len(held) == 0 {
+			return nil, errors.New("it holds no object; " + expected)
+		}
+		return nil, fmt.Errorf("it holds no KubeBlocks Cluster or OpsRequest, only %.200s; make one with kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml", strings.Join(held, ", "))
+	}
+	r.attachEvents()
+	t := &Trace{Kinds: sets.List(r.kinds), Latest: r.latest, Interruptions: r.interruptions}
+	t.order(r.observations, r.watched)
+	return t, nil
+}

@@ -1,0 +1,103 @@
+package log
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+const maxVarz = 1 << 20
+
+var errNoMonitor = errors.New("too few monitoring ports answer to show that the bus syncs always")
+
+// CheckSync fails unless the servers that hold the log sync every write. A server tells its
+// clients nothing about that, so it is read from monitors, the URLs of their monitoring ports.
+// With vouched, a server that no monitor covers is taken to sync.
+func (l *Log) CheckSync(ctx context.Context, monitors []*url.URL, vouched bool) error {
+	holders, err := l.holders(ctx)
+	if err != nil {
+		return err
+	}
+	unknown := slices.Clone(holders)
+	var silent []string
+	for _, monitor := range monitors {
+		varz, err := readVarz(ctx, monitor)
+		if err != nil {
+			silent = append(silent, fmt.Sprintf("%s: %s", monitor.Host, err))
+			continue
+		}
+		config := varz.JetStream.Config
+		if config == nil || !slices.Contains(holders, varz.Name) {
+			continue
+		}
+		if !config.SyncAlways {
+			return fmt.Errorf("the server %s does not sync always, so a power cut can erase %s of decisions that were acted on; "+
+				"set sync_interval: always", varz.Name, config.SyncInterval)
+		}
+		unknown = slices.DeleteFunc(unknown, func(name string) bool { return name == varz.Name })
+	}
+	switch {
+	case vouched, len(unknown) == 0:
+		return nil
+	case len(unknown) > len(silent):
+		return fmt.Errorf("it is not known whether %s sync always, and by default a server does not; set sync_interval: always, "+
+			"and give each server's monitoring port as --bus-monitor, or vouch for them with --bus-syncs-always", strings.Join(unknown, ", "))
+	// An engine must be able to start while a minority is down. Every commit reaches one of the rest.
+	case 2*len(unknown) < len(holders):
+		return nil
+	}
+	return fmt.Errorf("%w: %s", errNoMonitor, strings.Join(silent, "; "))
+}
+
+// holders names the servers that have a copy of the log.
+func (l *Log) holders(ctx context.Context) ([]string, error) {
+	info, err := l.info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if info.Cluster == nil {
+		return []string{l.bus.conn.ConnectedServerName()}, nil
+	}
+	if info.Cluster.RaftGroup != "" && info.Config.Replicas < clusteredReplicas {
+		l.logger.Warn("the stream has too few replicas to outlive a server", "replicas", info.Config.Replicas)
+	}
+	names := []string{info.Cluster.Leader}
+	for _, replica := range info.Cluster.Replicas {
+		names = append(names, replica.Name)
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
+type varz struct {
+	Name      string               `json:"server_name"`
+	JetStream server.JetStreamVarz `json:"jetstream"`
+}
+
+func readVarz(ctx context.Context, monitor *url.URL) (v varz, err error) {
+	ctx, cancel := context.WithTimeout(ctx, firstAttemptTimeout)
+	defer cancel()
+	target := *monitor
+	target.Path = strings.TrimSuffix(strings.TrimSuffix(target.Path, "/"), server.VarzPath) + server.VarzPath
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return v, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return v, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return v, fmt.Errorf("it answered %s", response.Status)
+	}
+	return v, json.NewDecoder(io.LimitReader(response.Body, maxVarz)).Decode(&v)
+}

@@ -1,0 +1,154 @@
+package log
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+const (
+	// An atomic batch costs about six synced writes whatever its size, so fewer
+	// records than minBatchRecords are quicker one by one.
+	minBatchRecords = 10
+	maxBatchRecords = 1000
+	maxBatchBytes   = 16 << 20
+	// headerRoom is kept free for the headers, which count as payload.
+	headerRoom = 512
+	// maxSkew is how far the clock may lag the last record and be taken for jitter. Past
+	// that, it was wrong when that record was written, and the log follows it back.
+	maxSkew = 5 * time.Second
+)
+
+// tip is the last record that was sealed, stored or not.
+type tip struct {
+	Cursor
+	term uint64
+	time time.Time
+}
+
+// group is a run of sealed records, and the calls that wait for them.
+type group struct {
+	records []*record.Record
+	bytes   int
+	waiting []*Pending
+}
+
+// run commits what is queued until the queue is closed or a commit fails for good.
+func (a *Appender) run(ctx context.Context) error {
+	for {
+		g, err := a.gather(ctx)
+		if err != nil {
+			return err
+		}
+		for len(g.records) > 0 {
+			n, err := a.commit(ctx, g.records)
+			if err != nil {
+				return err
+			}
+			stored := g.records[n-1].Seq
+			a.log.acknowledge(stored)
+			if err := a.committed(g.records[:n:n]); err != nil {
+				return fmt.Errorf("apply the records up to %d: %w", stored, err)
+			}
+			g.records = g.records[n:]
+			for len(g.waiting) > 0 && g.waiting[0].lastSeq() <= stored {
+				close(g.waiting[0].done)
+				g.waiting = g.waiting[1:]
+			}
+		}
+	}
+}
+
+func (l *Log) acknowledge(seq uint64) {
+	if folder := l.bus.folder; folder != nil {
+		if err := folder.acknowledge(seq); err != nil {
+			l.logger.Warn("the head of the log could not be noted", "error", err)
+		}
+	}
+}
+
+func (p *Pending) lastSeq() uint64 {
+	if len(p.records) == 0 {
+		return 0
+	}
+	return p.records[len(p.records)-1].Seq
+}
+
+// gather waits for one call, and takes with it whatever else is queued.
+func (a *Appender) gather(ctx context.Context) (*group, error) {
+	g := &group{}
+	for len(g.records) == 0 || len(a.queue) > 0 && len(g.records) < maxBatchRecords && g.bytes < maxBatchBytes {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case p, open := <-a.queue:
+			if !open {
+				return nil, ErrClosed
+			}
+			p.records, p.err = a.seal(p.records)
+			// A call without records still waits for those before it.
+			if p.err != nil || len(g.records)+len(p.records) == 0 {
+				close(p.done)
+				continue
+			}
+			g.waiting = append(g.waiting, p)
+			g.records = append(g.records, p.records...)
+			for _, r := range p.records {
+				g.bytes += len(r.Raw)
+			}
+		}
+	}
+	return g, nil
+}
+
+// seal links records to the tip, all of them or none. It returns what their
+// bytes decode to: a record that no reader could decode is never stored, and
+// the live fold sees exactly what a rebuild will.
+func (a *Appender) seal(recs []*record.Record) ([]*record.Record, error) {
+	limit := a.log.bus.conn.MaxPayload()
+	if a.maxMessage > 0 {
+		limit = min(limit, a.maxMessage)
+	}
+	limit -= headerRoom
+
+	at := a.tip
+	if now := time.Now().UTC(); now.After(at.time) || at.time.Sub(now) > maxSkew {
+		at.time = now
+	}
+	sealed := make([]*record.Record, len(recs))
+	for i, body := range recs {
+		if body == nil {
+			return nil, errors.New("encode record: it is nil")
+		}
+		r := *body
+		r.Log, r.Site, r.Seq, r.Term, r.Prev, r.Time = at.Log, a.log.site, at.Seq+1, at.term, at.Hash, at.time
+		raw, err := record.Encode(&r)
+		if err != nil {
+			return nil, err
+		}
+		if int64(len(raw)) > limit {
+			return nil, fmt.Errorf("%w: this %s has %d bytes, and the bus takes %d", ErrTooLarge, r.Type, len(raw), limit)
+		}
+		if sealed[i], err = record.Decode(raw); err != nil {
+			return nil, err
+		}
+		at.Cursor = CursorAt(sealed[i])
+	}
+	a.tip = at
+	return sealed, nil
+}
+
+// nextCommit returns the first records, as many as should go in one commit.
+func (a *Appender) nextCommit(recs []*record.Record) []*record.Record {
+	n := 0
+	for size := 0; n < len(recs) && n < a.maxBatch && size < maxBatchBytes; n++ {
+		size += len(recs[n].Raw)
+	}
+	if n < minBatchRecords {
+		n = 1
+	}
+	return recs[:n]
+}

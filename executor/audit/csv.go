@@ -1,0 +1,46 @@
+package audit
+
+import (
+	"encoding/csv"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/opslog/opslog/executor/explain/printable"
+	"github.com/opslog/opslog/store"
+)
+
+var csvHeader = []string{"time", "ended", "site", "record", "kind", "type", "namespace", "cluster", "name", "actor", "verified",
+	"phase", "cause", "changes", "request", "before", "claimed_change_ref", "notes"}
+
+// formula matches where a spreadsheet would begin one. Some locales start a new cell at a semicolon, quoted or not.
+var formula = regexp.MustCompile(`(^|;)([\s\pZ"]*[-=+@＝＋－＠])`)
+
+// WriteCSV writes a page's entries and then its gaps, under a header if it is the first page.
+func WriteCSV(w io.Writer, page Page, first bool) error {
+	var rows [][]string
+	if first {
+		rows = append(rows, csvHeader)
+	}
+	add := func(cells ...string) {
+		row := make([]string, len(csvHeader))
+		for i, cell := range cells {
+			row[i] = formula.ReplaceAllString(printable.Line(cell), "$1'$2")
+		}
+		rows = append(rows, row)
+	}
+	list := func(lines []string) string { return strings.Join(lines, " | ") }
+	for _, i := range page.Entries() {
+		var changes []string
+		if len(i.Changes) > 0 {
+			changes = i.What()
+		}
+		add(stamp(i.Time), stamp(i.Ended), i.Site, strconv.FormatUint(i.Seq, 10), i.Kind, i.Type, i.Namespace, i.Cluster, i.Name, i.Actor, strconv.FormatBool(i.Verified),
+			i.Phase, i.Cause, list(changes), list(pairs(i.Request)), list(pairs(i.Before)), i.ChangeRef, list(i.Notes()))
+	}
+	for _, g := range page.Unwatched {
+		add(stamp(g.Since), stamp(g.Until), g.Site, strconv.FormatUint(g.Seq, 10), string(store.AuditUnwatched), g.Reason, "", "", "", "", "", "", g.Why())
+	}
+	return csv.NewWriter(w).WriteAll(rows)
+}

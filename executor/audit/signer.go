@@ -1,0 +1,82 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/opslog/opslog/events/archive/segment"
+	"github.com/opslog/opslog/events/log"
+	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/store"
+)
+
+// Signer holds what signing and verifying take beyond the views.
+type Signer struct {
+	// Keys returns the site's keys as they are now. Public ones are enough to verify.
+	Keys func() *proof.Keys
+	// Kept is the site's latest signed head, for a notary that cannot sign.
+	Kept string
+	// Log yields the stored records, from the first on.
+	Log func(context.Context) iter.Seq2[[]byte, error]
+}
+
+// SignedHead is the head of the views, signed when it was asked for.
+type SignedHead struct {
+	proof.Head
+	// Checkpoint may be of fewer records where there is no private key, or empty.
+	Checkpoint string   `json:"checkpoint"`
+	Keys       []string `json:"keys"`
+}
+
+// Head signs the log's head, and writes nothing.
+func (n *Signer) Head(views *store.Store) (signed SignedHead, err error) {
+	err = views.Read(func(tx *store.Tx) error {
+		signed.Head, err = headOf(tx)
+		return err
+	})
+	keys := n.Keys()
+	if signed.Keys, signed.Checkpoint = keys.Public(), n.Kept; err == nil && keys.CanSign() {
+		signed.Checkpoint, err = keys.Checkpoint(signed.Head)
+	}
+	return signed, err
+}
+
+func headOf(tx *store.Tx) (proof.Head, error) {
+	last, err := tx.Record(tx.Cursor().Seq)
+	if err != nil {
+		return proof.Head{}, err
+	}
+	root, err := tlog.TreeHash(int64(last.Seq), tx.Tree())
+	return proof.Head{Site: last.Site, Log: last.Log, Size: last.Seq, Root: root}, err
+}
+
+// Verify checks the whole log against the views' head, and against an earlier checkpoint unless that is empty.
+func (n *Signer) Verify(ctx context.Context, views *store.Store, earlier string) (proof.Report, error) {
+	head, err := n.Head(views)
+	if err != nil {
+		return proof.Report{}, err
+	}
+	return proof.Verify(n.Log(ctx), n.Keys(), proof.Held{Current: head.Checkpoint, Earlier: earlier})
+}
+
+// Stored reads a log for a Notary. A record that the bus has lost is a fault of the log, not a failure to read it.
+func Stored(siteLog *log.Log) func(context.Context) iter.Seq2[[]byte, error] {
+	return func(ctx context.Context) iter.Seq2[[]byte, error] {
+		return func(yield func([]byte, error) bool) {
+			var seq uint64
+			for raw, err := range siteLog.Stored(ctx) {
+				if seq++; errors.Is(err, log.ErrNotArchived) || errors.Is(err, segment.ErrDamaged) {
+					err = proof.Faultf(seq, "%s", err)
+				} else if errors.Is(err, log.ErrBroken) {
+					err = proof.Faultf(seq, "record %d was dropped or damaged: the bus no longer holds it", seq)
+				}
+				if !yield(raw, err) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,325 @@
+package dryrun
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/opslog/opslog/apis"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/executor/plan"
+	"github.com/opslog/opslog/executor/plan/control"
+	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store/fields"
+	"github.com/opslog/opslog/store/view"
+)
+
+// maxMembers bounds the Clusters that are planned. Each decision reads every pod, so the cost grows with the square.
+const maxMembers = 128
+
+var errTooLarge = explain.Invalid("a plan covers a Cluster of at most %d pods", maxMembers)
+
+const (
+	// timeLimit is how long the model may go without a step before the op counts as stuck.
+	timeLimit = 5 * time.Minute
+	// horizon bounds the windows and soaks that are waited out.
+	horizon = 400 * 24 * time.Hour
+)
+
+func size(l *layout.Layout) (n int) {
+	for _, its := range l.InstanceSets() {
+		n += max(len(its.Instances), len(its.Pods), 1)
+	}
+	return n
+}
+
+// A run is the engine at work on the model, with a note of all that it does for one op.
+type run struct {
+	*scene
+	p      *Plan
+	engine *model.Engine
+	// states holds the latest of each op, by UID.
+	states map[string]record.OpState
+	// waited is what the op's next step has waited for, and released what users are taken to have given it.
+	waited   []Hold
+	released map[record.Reason]bool
+	lastStep time.Time
+	tooLarge bool
+	// first and last are the Cluster before the op's edits and after them.
+	first, last *record.Object
+	edits       []record.Step
+	demand      demand
+}
+
+func (s *scene) forward(ctx context.Context, p *Plan, l *layout.Layout, now time.Time) (err error) {
+	staged := s
+	if p.Forecast {
+		if staged, err = s.standIn(ctx, p, l, now); err != nil {
+			return err
+		}
+	}
+	r := &run{scene: staged, p: p, states: map[string]record.OpState{}, released: map[record.Reason]bool{}, lastStep: now}
+	if err := r.start(l, now, s.epoch.Mode); err != nil {
+		return err
+	}
+	_, err = r.engine.RunUntil(horizon, func() bool { return r.over() || ctx.Err() != nil })
+	if r.tooLarge {
+		return errTooLarge
+	}
+	if err = cmp.Or(ctx.Err(), err); err != nil {
+		return err
+	}
+	r.conclude()
+	r.warnOfLimits()
+	s.warnOfGitOps(p, l.Object, r.edits)
+	return nil
+}
+
+func (r *run) start(l *layout.Layout, now time.Time, mode record.Mode) error {
+	objects := slices.Clone(r.objects)
+	for i, o := range objects {
+		if request := record.As[opsv1.OpsRequest](o); request != nil {
+			objects[i] = r.timeless(o, request.DeepCopy(), mode)
+		} else if o.Kind == record.KindCluster && mode == record.ModeOperate {
+			objects[i] = withPolicy(o, l.Object)
+		}
+	}
+	seed := *r.scene
+	seed.objects = objects
+	v, err := seed.view()
+	if err != nil {
+		return err
+	}
+	if r.engine, err = model.FromView(v, model.Options{Start: now, PodStart: r.pace()}); err != nil {
+		return err
+	}
+	// What is to be rebuilt will not recover by itself.
+	for _, entry := range r.spec.RebuildFrom {
+		for _, instance := range entry.Instances {
+			if pod := l.View.Get(record.KindPod, instance.Name); pod == nil || !pod.Pod.Ready {
+				r.engine.World.SetFault(model.Fault{Kind: model.NeverReady, Name: instance.Name})
+			}
+		}
+	}
+	for _, state := range r.scene.states {
+		r.states[state.UID] = state
+	}
+	r.engine.Plan, r.engine.Do = r.decide, r.do
+	return nil
+}
+
+// timeless leaves out of an op what the model's clock and its one Cluster cannot honour.
+func (r *run) timeless(o *record.Object, request *opsv1.OpsRequest, mode record.Mode) *record.Object {
+	request.Spec.TimeoutSeconds = 0
+	delete(request.Annotations, apis.AnnotationDependsOn)
+	if !r.begun(o) {
+		request.Status = opsv1.OpsRequestStatus{}
+	}
+	for _, c := range record.Controls(o.Kind) {
+		for _, key := range c.Annotations {
+			if mode == record.ModeObserve {
+				delete(request.Annotations, key)
+			}
+		}
+	}
+	return rewritten(o, request)
+}
+
+// decide plans as the engine does, with users who resume and approve as soon as they are waited for.
+func (r *run) decide(v *view.View, now time.Time) plan.Result {
+	if l := layout.Resolve(v); l != nil && size(l) > maxMembers {
+		r.tooLarge = true
+		return plan.Result{}
+	}
+	for {
+		for i, op := range v.Ops {
+			v.Ops[i].Object = r.asReleased(op.Object)
+		}
+		result := plan.Plan(v, now)
+		state := r.states[r.op.UID]
+		if i := slices.IndexFunc(result.Ops, func(s record.OpState) bool { return s.UID == r.op.UID }); i >= 0 {
+			state = result.Ops[i]
+		}
+		// While it is queued, the window that it would need is not known yet.
+		queued, again := slices.ContainsFunc(state.Waits, func(w record.Wait) bool { return w.Reason == record.ReasonQueued && state.Started.IsZero() }), false
+		for _, w := range state.Waits {
+			byUser := w.Object == r.op.String() && (w.Reason == record.ReasonPaused || w.Reason == record.ReasonAwaitingApproval)
+			if byUser && !r.released[w.Reason] {
+				r.released[w.Reason], again = true, true
+			}
+			for _, hold := range holds([]record.Wait{w}) {
+				if !slices.Contains(r.waited, hold) && (byUser || !queued) {
+					r.waited = append(r.waited, hold)
+				}
+			}
+		}
+		if !again {
+			for _, state := range result.Ops {
+				r.states[state.UID] = state
+			}
+			return result
+		}
+	}
+}
+
+// asReleased gives back the seals that the model cannot check, and lifts the holds that users are taken to have lifted.
+func (r *run) asReleased(o *record.Object) *record.Object {
+	next, ahead := *o, o.UID != r.op.UID
+	next.Annotations = map[string]string{}
+	maps.Copy(next.Annotations, o.Annotations)
+	if next.Stamps = r.op.Stamps; ahead || r.released[record.ReasonAwaitingApproval] {
+		next.Annotations[apis.AnnotationApprove] = o.UID
+		next.Stamps = map[string]string{record.StampSubmitted: "requester", record.StampApproved: "approver"}
+	}
+	if ahead || r.released[record.ReasonPaused] {
+		delete(next.Annotations, apis.AnnotationPaused)
+	}
+	return &next
+}
+
+func (r *run) over() bool {
+	if r.tooLarge || r.states[r.op.UID].Status.Phase.Final() {
+		return true
+	}
+	for _, state := range r.states {
+		if slices.ContainsFunc(state.Waits, control.Holding) {
+			r.lastStep = r.engine.World.Now()
+		}
+	}
+	return r.engine.World.Now().Sub(r.lastStep) > timeLimit+r.pace()
+}
+
+// do takes a step on the model, and notes it if it is the op's.
+func (r *run) do(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
+	w := r.engine.World
+	if !r.tells(step) {
+		answer, failure := w.Do(ctx, step)
+		if failure == nil && step.Op != "" {
+			r.lastStep = w.Now()
+		}
+		return answer, failure
+	}
+	told := Step{Verb: string(step.Verb), Object: step.Target.String(), Why: step.Why}
+	before, component := w.Get(step.Target), ""
+	if step.Target.Kind == record.KindPod {
+		component = componentOf(before, step.Body)
+		r.countMembers(component)
+	}
+	leader := w.Leader(r.key, component)
+	answer, failure := w.Do(ctx, step)
+	if failure != nil {
+		return answer, failure
+	}
+	if action := step.Action; action != nil {
+		if told.Verb, told.Object = action.Name, "Pod/"+action.Subject; action.Subject == apis.WorkloadName(r.key.Name, component) {
+			told.Object = "Component/" + action.Subject
+		}
+	}
+	if component != "" {
+		told.Up, told.Leadership = new(r.countMembers(component)), r.leadership(step, leader, w.Leader(r.key, component))
+	}
+	switch {
+	case step.Verb == record.VerbEdit:
+		r.first, r.last, r.edits = cmp.Or(r.first, before), answer, append(r.edits, step)
+	case step.Verb == record.VerbDelete && step.Target.Kind == record.KindClaim:
+		r.p.DeletedClaims = append(r.p.DeletedClaims, step.Target.Name)
+	}
+	r.demand.count(step, before, answer)
+	told.After, r.waited, r.lastStep = r.waited, nil, w.Now()
+	r.p.Steps = append(r.p.Steps, told)
+	return answer, nil
+}
+
+// tells reports whether a step belongs in the plan. Labels, statuses and reads follow the timing of a run, and are left out.
+func (r *run) tells(step record.Step) bool {
+	state := r.states[r.op.UID]
+	switch kind := step.Target.Kind; {
+	case step.Verb == record.VerbRead, step.Verb == record.VerbStatus, kind == record.KindOpsRequest, step.Verb == record.VerbPatch && kind == record.KindPod:
+		return false
+	case r.p.Forecast && slices.Contains(record.SupplyKinds, kind):
+		return false
+	case kind == record.KindService && step.Op == "":
+		return !state.Started.IsZero()
+	}
+	return step.Op == r.op.UID
+}
+
+func componentOf(object *record.Object, manifest []byte) string {
+	if object != nil {
+		return object.Labels[apis.LabelComponent]
+	}
+	var made metav1.PartialObjectMetadata
+	_ = json.Unmarshal(manifest, &made) // The planner has just encoded it.
+	return made.Labels[apis.LabelComponent]
+}
+
+func (r *run) countMembers(component string) (up int) {
+	for _, pod := range r.engine.World.List(record.KindPod) {
+		if pod.Labels[apis.LabelComponent] == component && r.engine.World.Serving(pod.Ref) {
+			up++
+		}
+	}
+	i := slices.IndexFunc(r.p.Members, func(m Members) bool { return m.Component == component })
+	if i < 0 {
+		i, r.p.Members = len(r.p.Members), append(r.p.Members, Members{Component: component, Before: up, Least: up})
+	}
+	r.p.Members[i].Least, r.p.Members[i].After = min(r.p.Members[i].Least, up), up
+	return up
+}
+
+func (r *run) leadership(step record.Step, was, is string) string {
+	switch {
+	case was == is || was == "":
+		return ""
+	case step.Action != nil && step.Action.Candidate != "":
+		return fmt.Sprintf("moves from %s to %s", was, is)
+	case step.Action != nil:
+		return fmt.Sprintf("moves from %s to a member that the database picks", was)
+	case is == "" || r.spec.Type == opsv1.TypeStop:
+		return "ends: no member is left to take it"
+	}
+	return "is lost with no switchover, and the database has to fail over"
+}
+
+// conclude says how the op ended, or what it was left waiting for.
+func (r *run) conclude() {
+	for _, m := range r.p.Members {
+		r.countMembers(m.Component)
+	}
+	if r.last != nil {
+		for _, c := range fields.SpecChanges(r.first, r.last) {
+			r.p.Changes = append(r.p.Changes, explain.Shown(c.Field, c.From, c.To))
+		}
+	}
+	state := r.states[r.op.UID]
+	switch conditions := state.Status.Conditions; {
+	case state.Status.Phase == opsv1.OpsSucceed, state.Status.Phase == opsv1.OpsCancelled && r.spec.Cancel:
+		r.estimate(r.p, targets(state.Status.Progress), state.Halted)
+	case state.Status.Phase.Final():
+		r.p.Failure = strings.TrimSuffix(strings.TrimSuffix(conditions[len(conditions)-1].Message, " Nothing was changed."), ".")
+	case len(state.Waits) == 0:
+		r.p.Failure = "it does not end in the model"
+	default:
+		w := state.Waits[0]
+		r.p.Failure = fmt.Sprintf("it would be stuck on %s (%s): %s", w.Object, w.Reason, w.Detail)
+		if strings.Contains(w.Detail, "exceeded quota") {
+			r.p.warnf(WarnQuota, "%s", w.Detail[strings.Index(w.Detail, "exceeded quota"):])
+		}
+	}
+	for uid, other := range r.states {
+		if conditions := other.Status.Conditions; uid != r.op.UID && other.Status.Phase == opsv1.OpsAborted && strings.Contains(conditions[len(conditions)-1].Message, " op "+r.op.Name+".") {
+			r.p.Aborts = append(r.p.Aborts, other.Name)
+		}
+	}
+	slices.Sort(r.p.Aborts)
+}

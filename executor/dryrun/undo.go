@@ -1,0 +1,249 @@
+package dryrun
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/replay"
+	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/fields"
+)
+
+// Undo is the op that reverses another, or the reason why there is none.
+type Undo struct {
+	Namespace string `json:"namespace"`
+	Op        string `json:"op"`
+	// Refusal is empty if Request can be submitted.
+	Refusal string `json:"refusal,omitempty"`
+	// Request is the manifest of an OpsRequest, and Plan is its plan.
+	Request map[string]any `json:"request,omitempty"`
+	Plan    *Plan          `json:"plan,omitempty"`
+}
+
+// A past is what the log holds of an op that is to be reversed.
+type past struct {
+	row   *store.OpRow
+	spec  *opsv1.OpsRequestSpec
+	state *record.OpState
+	// before and after are the Cluster around the op's edit, and nil if it made none. now is the Cluster as it is.
+	before, after *record.Object
+	now           *layout.Layout
+	// filled is what the inverse holds only because the API needs it.
+	filled apis.FilledIn
+}
+
+// A refusal is an answer, and no failure to give one.
+type refusal struct{ error }
+
+func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+// UndoOptions is what a user may add to the inverse.
+type UndoOptions struct {
+	Force       bool
+	Annotations map[string]string
+}
+
+// Reverse works out the inverse of an op, and plans it.
+func Reverse(ctx context.Context, views *store.Store, subject explain.Subject, options UndoOptions, clock explain.Clock) (u Undo, err error) {
+	var was past
+	var s *scene
+	err = views.Read(func(tx *store.Tx) error {
+		row, request, err := findOp(tx, subject)
+		if err != nil {
+			return err
+		}
+		u.Namespace, u.Op = row.Cluster.Namespace, row.Name
+		was = past{row: row, spec: &record.As[opsv1.OpsRequest](request).Spec}
+		if err := was.load(tx); err != nil {
+			return err
+		}
+		manifest, err := was.inverse(tx, options)
+		if err != nil {
+			return err
+		}
+		op, err := newOp(tx, u.Namespace, manifest, clock.Now)
+		if err != nil {
+			return err
+		}
+		u.Request = draft.AsFields(manifest)
+		s, err = load(tx, op)
+		return err
+	})
+	if err == nil {
+		u.Plan = &Plan{}
+		if *u.Plan, err = s.plan(ctx, clock); err == nil {
+			err = was.check(u.Plan)
+		}
+	}
+	if no, refused := errors.AsType[refusal](err); refused {
+		u.Refusal, u.Request, err = no.Error(), nil, nil
+	}
+	return u, err
+}
+
+func (p *past) load(tx *store.Tx) error {
+	v, err := tx.View(p.row.Cluster)
+	if err != nil {
+		return err
+	}
+	if p.now = layout.Resolve(v); p.now == nil || p.now.Deleting() {
+		return refuse("Cluster %s no longer exists", p.row.Cluster.Name)
+	}
+	if p.row.State != 0 {
+		r, err := tx.Record(p.row.State)
+		if err != nil {
+			return err
+		}
+		p.state = replay.StateIn(r, p.row.UID)
+	}
+	if p.now.Object.Created.After(p.row.Created) && !p.row.Created.IsZero() {
+		return refuse("it ran on an earlier Cluster of the name %s", p.row.Cluster.Name)
+	}
+	entry, _ := tx.Audit(p.row.First)
+	if len(entry.Edits) == 0 {
+		return nil
+	}
+	edit, _ := tx.Audit(entry.Edits[0])
+	before, err := tx.Record(edit.Before)
+	if err != nil {
+		return err
+	}
+	after, err := tx.Record(entry.Edits[len(entry.Edits)-1])
+	if err != nil {
+		return err
+	}
+	if p.before, p.after = before.Object(), after.Object(); p.after.UID != p.now.Object.UID {
+		return refuse("it ran on an earlier Cluster of the name %s", p.row.Cluster.Name)
+	}
+	if p.before.Unreadable != nil {
+		return refuse("the Cluster as it was cannot be read: %w", p.before.Unreadable)
+	}
+	return nil
+}
+
+// inverse returns the manifest of the op that reverses this one.
+func (p *past) inverse(tx *store.Tx, options UndoOptions) ([]byte, error) {
+	reverse, reversible := inverses[p.spec.Type]
+	overrides := p.spec.Type == opsv1.TypeVerticalScaling || p.spec.Type == opsv1.TypeUpgrade
+	switch phase := p.row.Phase; {
+	case !reversible:
+		return nil, refuse("%s", cmp.Or(irreversible[p.spec.Type], "opslog knows no inverse of a "+string(p.spec.Type)+" op"))
+	case phase == "" || phase == opsv1.OpsPending || phase == opsv1.OpsCreating:
+		return nil, refuse("it has not changed anything yet; delete it instead")
+	case phase == opsv1.OpsCancelled || phase == opsv1.OpsCancelling:
+		return nil, refuse("it is %s, which rolls it back", phase)
+	case phase == opsv1.OpsRunning && !overrides:
+		return nil, refuse("it is still running; wait for its end or, if it is a scaling, cancel it")
+	case p.spec.Type == opsv1.TypeSwitchover:
+	case p.after == nil:
+		return nil, refuse("the log holds no edit of the Cluster by it: it changed nothing, or no engine watched when it ran")
+	default:
+		if err := p.conflict(tx); err != nil {
+			return nil, err
+		}
+	}
+	// An op that did not succeed has left the Cluster Updating, in which no other would start.
+	unfinished := p.row.Phase != opsv1.OpsSucceed
+	spec := opsv1.OpsRequestSpec{ClusterName: p.row.Cluster.Name, Type: p.spec.Type, Force: options.Force || unfinished, EnqueueOnForce: !options.Force && unfinished && p.row.Phase.Final()}
+	if err := reverse(p, &spec); err != nil {
+		return nil, err
+	}
+	annotations := labels.Merge(options.Annotations, p.filled.Annotations())
+	annotations[apis.AnnotationUndoOf] = p.row.Name
+	manifest, err := json.Marshal(&opsv1.OpsRequest{
+		TypeMeta: metav1.TypeMeta{APIVersion: opsv1.GroupVersion.String(), Kind: string(record.KindOpsRequest)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.row.Cluster.Namespace, GenerateName: fmt.Sprintf("undo-%.50s-", strings.ReplaceAll(p.row.Name, ".", "-")),
+			Labels: map[string]string{apis.LabelInstance: spec.ClusterName, apis.LabelManagedBy: apis.ManagedBy}, Annotations: annotations},
+		Spec: spec,
+	})
+	if digest.Match(manifest) {
+		return nil, refuse("it would need a value that looked like a secret, and so is not in the log")
+	}
+	return manifest, err
+}
+
+// editable matches the fields that ops edit. KubeBlocks may fill in others with the same write.
+var editable = regexp.MustCompile(`^services\[|\.resources\.|\.(replicas|offlineInstances|shards|stop|serviceVersion|componentDef)$`)
+
+func (p *past) changes() []fields.Change {
+	return slices.DeleteFunc(fields.SpecChanges(p.before, p.after), func(c fields.Change) bool { return !editable.MatchString(c.Field) })
+}
+
+// conflict refuses to overwrite what someone has changed since.
+func (p *past) conflict(tx *store.Tx) error {
+	now := fields.Leaves(p.now.Object)
+	for _, c := range p.changes() {
+		value := now["spec."+c.Field]
+		if fields.Same(c.Field, value, c.To) {
+			continue
+		}
+		edit, _ := tx.Audit(tx.AuditedCluster(p.row.Cluster).Fields[c.Field].Entry)
+		who := "an edit by " + cmp.Or(edit.Actor.Name, "someone")
+		if op, found := tx.Audit(edit.Op); found {
+			who = "the op " + op.Name
+		}
+		return refuse("a later change conflicts: %s made %s", who, explain.Shown(c.Field, c.To, value))
+	}
+	return nil
+}
+
+// check holds the inverse to its plan, which has to put back each field that the op changed, and touch no other.
+func (p *past) check(plan *Plan) error {
+	if plan.Failure != "" {
+		return refuse("its inverse would fail: %s", plan.Failure)
+	}
+	// Shards go in order of name, not of age.
+	for _, name := range plan.DeletedClaims {
+		if claim := p.now.View.Get(record.KindClaim, name); claim != nil && claim.Created.Before(p.row.Created) {
+			return refuse("its inverse would delete the claim %s, which is older than the op", name)
+		}
+	}
+	if p.spec.Type == opsv1.TypeUpgrade {
+		plan.warnf(WarnData, "opslog cannot tell whether the older version can read what the newer one has written")
+	}
+	if p.spec.Type == opsv1.TypeSwitchover {
+		return nil
+	}
+	var wanted []explain.Change
+	for _, c := range p.changes() {
+		// No op removes an instance template, so one that this op added stays, with no replicas.
+		if !p.addedTemplate(c.Field) {
+			wanted = append(wanted, explain.Shown(c.Field, c.To, c.From))
+		}
+	}
+	planned := slices.DeleteFunc(slices.Clone(plan.Changes), func(c explain.Change) bool { return !editable.MatchString(c.Field) || p.addedTemplate(c.Field) })
+	if !slices.EqualFunc(wanted, planned, func(a, b explain.Change) bool {
+		return a.Field == b.Field && fields.Same(a.Field, a.From, b.From) && fields.Same(a.Field, a.To, b.To)
+	}) {
+		if len(plan.Behind) > 0 {
+			return refuse("a later change conflicts: the op %s is unfinished, and changes the same fields", strings.Join(plan.Behind, ", "))
+		}
+		return refuse("no op puts the spec back as it was: that takes %v, and its inverse would make %v", wanted, planned)
+	}
+	return nil
+}
+
+func (p *past) addedTemplate(field string) bool {
+	for _, s := range p.spec.HorizontalScaling {
+		if s.ScaleOut != nil && slices.ContainsFunc(s.ScaleOut.NewInstances, func(t appsv1.InstanceTemplate) bool { return strings.Contains(field, ".instances["+t.Name+"]") }) {
+			return true
+		}
+	}
+	return false
+}

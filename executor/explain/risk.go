@@ -1,0 +1,116 @@
+package explain
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/replay"
+	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/view"
+)
+
+// Risk is what is at stake while an op is unfinished.
+type Risk struct {
+	// Components is empty if the Cluster or its pods are unknown.
+	Components    []Members      `json:"components"`
+	DeletedClaims []DeletedClaim `json:"deletedClaims"`
+}
+
+// Members counts the pods of one component or shard.
+type Members struct {
+	Name string `json:"name"`
+	// Up counts the pods that are Ready and not being deleted.
+	Up      int  `json:"up"`
+	Wanted  int  `json:"wanted"`
+	Stopped bool `json:"stopped"`
+	// LeaderRole is empty in a component that has no leader by design.
+	LeaderRole string   `json:"leaderRole,omitempty"`
+	Leaders    []string `json:"leaders"`
+	Text       string   `json:"text"`
+}
+
+// DeletedClaim is a claim whose data may be lost.
+type DeletedClaim struct {
+	Name string    `json:"name"`
+	Time time.Time `json:"time"`
+	Seq  uint64    `json:"seq"`
+	// BeforeOp marks the claim of a pod that the op waits for, deleted before the op began.
+	BeforeOp bool `json:"beforeOp"`
+	// Terminating says that the claim still exists.
+	Terminating bool   `json:"terminating"`
+	Text        string `json:"text"`
+}
+
+func risk(tx *store.Tx, v *view.View, op store.OpRow, waits []Wait) (Risk, error) {
+	claims, err := deletedClaims(tx, v, op, waits)
+	for i, claim := range claims {
+		claims[i].Text = claim.text()
+	}
+	return Risk{Components: members(v), DeletedClaims: claims}, err
+}
+
+func members(v *view.View) []Members {
+	all := []Members{}
+	l := layout.Resolve(v)
+	if l == nil || !v.Knows(record.KindPod) {
+		return all
+	}
+	for _, its := range l.InstanceSets() {
+		m := Members{Name: its.Name, Wanted: len(its.Instances), Stopped: its.Component.Spec.Stop, Leaders: []string{}}
+		if len(its.Roles) > 1 {
+			m.LeaderRole = its.Roles[0]
+		}
+		for _, pod := range its.Pods {
+			if !pod.Pod.Ready || pod.Terminating() {
+				continue
+			}
+			m.Up++
+			if its.Leads(pod) {
+				m.Leaders = append(m.Leaders, pod.Name)
+			}
+		}
+		m.Text = m.text()
+		all = append(all, m)
+	}
+	return all
+}
+
+func deletedClaims(tx *store.Tx, v *view.View, op store.OpRow, waits []Wait) ([]DeletedClaim, error) {
+	objects, err := replay.Objects(v, tx.Record)
+	if err != nil {
+		return nil, err
+	}
+	claims := []DeletedClaim{}
+	// remade holds the claims that are younger than the op: the view forgets a deletion once the name is taken.
+	remade := map[string]*record.Object{}
+	var lastRemade uint64
+	for _, o := range objects {
+		if o.Kind != record.KindClaim {
+			continue
+		}
+		awaited := slices.ContainsFunc(waits, func(w Wait) bool {
+			pod, isPod := strings.CutPrefix(w.Object, "Pod/")
+			return isPod && strings.HasSuffix(o.Name, "-"+pod)
+		})
+		switch {
+		case o.Gone && (o.Seq > op.First || awaited):
+			claims = append(claims, DeletedClaim{Name: o.Name, Time: o.Seen, Seq: o.Seq, BeforeOp: o.Seq < op.First})
+		case o.Gone:
+		case o.Terminating():
+			claims = append(claims, DeletedClaim{Name: o.Name, Time: o.Deleting, Seq: o.Seq, BeforeOp: o.Deleting.Before(op.Created), Terminating: true})
+		case !o.Created.Before(op.Created):
+			remade[o.Name], lastRemade = o, max(lastRemade, o.Seq)
+		}
+	}
+	err = replay.Walk(tx, op.Cluster, op.First, func(r *record.Record) (bool, error) {
+		if o := r.Object(); o != nil && o.Kind == record.KindClaim && o.Gone && remade[o.Name] != nil && o.UID != remade[o.Name].UID {
+			claims = append(claims, DeletedClaim{Name: o.Name, Time: o.Seen, Seq: o.Seq})
+			delete(remade, o.Name)
+		}
+		return r.Seq < lastRemade, nil
+	})
+	return claims, err
+}

@@ -1,0 +1,299 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/view"
+)
+
+// Answer says why ops have not finished, those that need a person first.
+type Answer struct {
+	Items []Item `json:"items"`
+	// Clusters holds what Clusters wait for beyond their ops.
+	Clusters []ClusterWaits `json:"clusters,omitempty"`
+	// Unknown lists the kinds that a diagnosis uses and the source does not hold.
+	Unknown []record.Kind `json:"unknown"`
+	// Note words those of them that could matter.
+	Note string `json:"note,omitempty"`
+	// Failed is set only if nothing waits. It holds each Cluster's last op, if that has lately failed or been aborted.
+	Failed []Op `json:"failed,omitempty"`
+	// NotReady says why the answer may be out of date.
+	NotReady string `json:"notReady,omitempty"`
+	// Sites are those that a hub's answer covers.
+	Sites []Site `json:"sites,omitempty"`
+	Clock
+}
+
+// Item is the answer for one op.
+type Item struct {
+	Op
+	NeedsPerson bool `json:"needsPerson"`
+	// Summary is the answer in one line.
+	Summary string `json:"summary"`
+	// Verdict says whether someone must act, or how soon.
+	Verdict string `json:"verdict"`
+	// Waits holds the root cause first, and the op's own waits last.
+	Waits []Wait `json:"waits"`
+	// Steps are under way: decided, with no outcome yet.
+	Steps []Step `json:"steps"`
+	Risk  Risk   `json:"risk"`
+}
+
+// Wait is one link in the chain from the root cause to the op.
+type Wait struct {
+	record.Wait
+	// Op is the op that waits so. It is empty in a wait of the Cluster itself.
+	Op          string `json:"op,omitempty"`
+	NeedsPerson bool   `json:"needsPerson"`
+	// NeedsPersonAt is absent if the wait never will.
+	NeedsPersonAt time.Time `json:"needsPersonAt,omitzero"`
+}
+
+// Step is a step that has no outcome yet.
+type Step struct {
+	Object   string    `json:"object"`
+	Text     string    `json:"text"`
+	Since    time.Time `json:"since"`
+	Decision uint64    `json:"decision"`
+}
+
+// maxQueueLinks bounds what is shown of a long queue. The root cause is always kept.
+const maxQueueLinks = 5
+
+// Why answers for one op, or for every unfinished op of a Cluster or namespace.
+func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
+	answer := Answer{Items: []Item{}, Unknown: []record.Kind{}, Clock: clock}
+	err := views.Read(func(tx *store.Tx) error {
+		rows, err := subject.unfinished(tx)
+		if err != nil {
+			return err
+		}
+		if answer.Unknown, err = unknownKinds(tx); err != nil {
+			return err
+		}
+		a := asker{tx: tx, now: clock.Now}
+		for _, row := range rows {
+			item, err := a.item(row)
+			if err != nil {
+				return err
+			}
+			item.Verdict = item.verdict(clock.Now)
+			answer.Items = append(answer.Items, item)
+		}
+		if answer.Clusters, err = a.clusterWaits(subject, answer.Items); err != nil {
+			return err
+		}
+		if len(rows) == 0 {
+			answer.Failed, err = justFailed(tx, subject.latelyFailing(tx))
+		}
+		return err
+	})
+	SortItems(answer.Items)
+	answer.Note = answer.UnknownNote()
+	return answer, err
+}
+
+// SortItems puts those that need a person first, and then the oldest.
+func SortItems(items []Item) {
+	slices.SortStableFunc(items, func(a, b Item) int {
+		if a.NeedsPerson != b.NeedsPerson {
+			if a.NeedsPerson {
+				return -1
+			}
+			return 1
+		}
+		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(len(a.Waits), len(b.Waits)), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+func unknownKinds(tx *store.Tx) ([]record.Kind, error) {
+	if tx.LastEpoch() == 0 {
+		return []record.Kind{}, nil
+	}
+	r, err := tx.Record(tx.LastEpoch())
+	if err != nil {
+		return nil, err
+	}
+	used := []record.Kind{record.KindOpsRequest, record.KindCluster, record.KindPod, record.KindClaim, record.KindEvent}
+	if r.Epoch.Mode != record.ModeStandalone {
+		used = append(used, record.KindComponent, record.KindInstanceSet, record.KindQuota)
+	}
+	return slices.DeleteFunc(used, func(kind record.Kind) bool { return slices.Contains(r.Epoch.Kinds, kind) }), nil
+}
+
+func (s Subject) unfinished(tx *store.Tx) ([]store.OpRow, error) {
+	if s.Op != "" || s.Cluster != "" {
+		op, cluster, err := s.Resolve(tx)
+		if err != nil {
+			return nil, err
+		}
+		if op != nil {
+			return []store.OpRow{*op}, nil
+		}
+		return tx.UnfinishedOpsOf(cluster), nil
+	}
+	return tx.UnfinishedOps(s.Namespace), nil
+}
+
+type asker struct {
+	tx  *store.Tx
+	now time.Time
+	// view is the last one loaded. Ops come grouped by Cluster.
+	view *view.View
+}
+
+func (a *asker) viewOf(cluster record.Key) (v *view.View, err error) {
+	if a.view == nil || a.view.Key != cluster {
+		a.view, err = a.tx.View(cluster)
+	}
+	return a.view, err
+}
+
+func (a *asker) item(row store.OpRow) (Item, error) {
+	op, err := Heading(a.tx, row)
+	item := Item{Op: op, Waits: []Wait{}, Steps: []Step{}, Risk: Risk{Components: []Members{}, DeletedClaims: []DeletedClaim{}}}
+	if err != nil {
+		return item, err
+	}
+	if op.Ending != nil {
+		item.Summary = joined(": ", "ended "+string(op.Phase), cmp.Or(op.Ending.Message, op.Ending.Reason))
+		return item, nil
+	}
+	circular, err := a.follow(row, &item)
+	if err != nil {
+		return item, err
+	}
+	v, err := a.viewOf(row.Cluster)
+	if err != nil {
+		return item, err
+	}
+	if item.Steps, err = underWay(a.tx, v, row.UID); err != nil {
+		return item, err
+	}
+	if item.Risk, err = risk(a.tx, v, row, item.Waits); err != nil {
+		return item, err
+	}
+	item.NeedsPerson = circular || slices.ContainsFunc(item.Waits, func(w Wait) bool { return w.NeedsPerson })
+	switch {
+	case circular:
+		item.Summary = "waits in a circle of ops that each wait for the next; cancel or delete one of them"
+	case len(item.Waits) > 0:
+		item.Summary = fmt.Sprintf("%s: %s: %s", item.Waits[0].Object, item.Waits[0].Reason, item.Waits[0].Detail)
+	case len(item.Steps) > 0:
+		item.Summary = "a step is under way: " + item.Steps[0].Text
+	default:
+		err = a.idle(row, v, &item)
+	}
+	return item, err
+}
+
+// idle explains an op with neither a wait nor a step, which should last only a moment.
+func (a *asker) idle(row store.OpRow, v *view.View, item *Item) error {
+	last, err := a.tx.Record(max(row.First, v.Basis.Previous))
+	if err != nil {
+		return err
+	}
+	item.Summary = "nothing waits, and the next decision is due"
+	if row.State == 0 {
+		item.Summary = "the op is recorded and has not been planned yet"
+	}
+	if diagnose.NeedsPerson(record.Wait{Reason: record.ReasonControllerSilent, Since: last.Time}, a.now) {
+		item.NeedsPerson = true
+		item.Summary += fmt.Sprintf("; that was %s ago, and the evidence does not show why: see the engine's log", Duration(a.now.Sub(last.Time)))
+	}
+	return nil
+}
+
+// follow walks from an op to whatever it is queued behind, and so on to the root cause.
+func (a *asker) follow(row store.OpRow, item *Item) (circular bool, err error) {
+	var links [][]Wait
+	for seen := map[string]bool{}; ; {
+		seen[row.UID] = true
+		state, _, err := stateOf(a.tx, row)
+		if err != nil {
+			return false, err
+		}
+		if state == nil || row.Phase.Final() {
+			break
+		}
+		links = append(links, a.judge(state.Waits, row.Name))
+		i := slices.IndexFunc(state.Waits, func(w record.Wait) bool { return w.Reason == record.ReasonQueued })
+		if i < 0 {
+			break
+		}
+		kind, name, _ := strings.Cut(state.Waits[i].Object, "/")
+		if kind == string(record.KindCluster) {
+			v, err := a.viewOf(row.Cluster)
+			if err != nil {
+				return false, err
+			}
+			links = append(links, a.judge(v.Memory.Waits, ""))
+			break
+		}
+		ahead, found := a.tx.OpNamed(row.Cluster.Namespace, name)
+		if circular = found && seen[ahead.UID]; circular || !found {
+			break
+		}
+		row = ahead
+	}
+	for i, link := range slices.Backward(links) {
+		if i < maxQueueLinks || i == len(links)-1 || slices.ContainsFunc(link, func(w Wait) bool { return w.NeedsPerson }) {
+			item.Waits = append(item.Waits, link...)
+		}
+	}
+	return circular, nil
+}
+
+func (a *asker) judge(waits []record.Wait, op string) (judged []Wait) {
+	for _, w := range waits {
+		w.Evidence, w.Since, w.Detail, w.Next = orEmpty(w.Evidence), w.Since.UTC(), readable(w.Detail), readable(w.Next)
+		wait := Wait{Wait: w, Op: op, NeedsPerson: diagnose.NeedsPerson(w, a.now)}
+		if patience := diagnose.RuleOf(w.Reason).Timeout; patience != diagnose.Never {
+			wait.NeedsPersonAt = w.Since.Add(patience)
+		}
+		judged = append(judged, wait)
+	}
+	return judged
+}
+
+// underWay returns the steps without an outcome that serve an op or no op, or all if uid is empty.
+func underWay(tx *store.Tx, v *view.View, uid string) ([]Step, error) {
+	steps := []Step{}
+	for _, result := range v.Results {
+		if result.Outcome != nil || uid != "" && result.Step.Op != "" && result.Step.Op != uid {
+			continue
+		}
+		decision, err := tx.Record(v.Basis.Previous)
+		if err != nil {
+			return nil, err
+		}
+		steps = append(steps, Step{Object: result.Step.Target.String(), Text: StepText(result.Step), Since: decision.Time, Decision: decision.Seq})
+	}
+	return steps, nil
+}
+
+// StepText puts a step on one line.
+func StepText(s record.Step) string { return joined(": ", stepName(s), s.Why) }
+
+func stepName(s record.Step) string {
+	switch {
+	case s.Action != nil && s.Action.Candidate != "":
+		return fmt.Sprintf("%s from %s to %s", s.Action.Name, s.Action.Subject, s.Action.Candidate)
+	case s.Action != nil:
+		return s.Action.Name + " of " + s.Action.Subject
+	case s.Verb == record.VerbStatus:
+		return "write the status of " + s.Target.String()
+	}
+	return string(s.Verb) + " " + s.Target.String()
+}
+
+func joined(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}

@@ -1,0 +1,186 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"time"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/opslog/opslog/events/json"
+	"github.com/opslog/opslog/events/kinds"
+	"github.com/opslog/opslog/events/record"
+)
+
+func full(kind record.Kind) bool { return kinds.NewTyped(kind) == nil }
+
+func (w *World) stampText() string { return w.stamp().Format(time.RFC3339) }
+
+func (w *World) createFull(ref record.Ref, body []byte, by Entry) (*object, error) {
+	var content map[string]any
+	if err := kjson.Unmarshal(body, &content); err != nil {
+		return nil, err
+	}
+	content, err := w.admitFull(ref, nil, content, by.Writer)
+	if err != nil {
+		return nil, err
+	}
+	metadata := map[string]any{"uid": w.newUID(), "generation": int64(1), "creationTimestamp": w.stampText(), "namespace": nil}
+	if ref.Namespace != "" {
+		metadata["namespace"] = ref.Namespace
+	}
+	o := &object{Object: &record.Object{Ref: ref, Writer: by.Writer}}
+	if err := w.store(o, merge(content, map[string]any{"metadata": metadata, "status": nil}), by.Writer); err != nil {
+		return nil, err
+	}
+	by.Kind = Created
+	w.note(w.insert(o), by)
+	return o, nil
+}
+
+func (w *World) patchFull(o *object, verb record.Verb, body []byte, by Entry) error {
+	var patch, next map[string]any
+	switch verb {
+	case record.VerbEdit:
+		edited, err := applyJSONPatch(o.content, body)
+		if err == nil {
+			err = kjson.Unmarshal(edited, &next)
+		}
+		if err != nil {
+			return cmp.Or(staleEdit(o, body), err)
+		}
+	case record.VerbPatch, record.VerbStatus:
+		if err := kjson.Unmarshal(body, &patch); err != nil {
+			return err
+		}
+		next = merge(o.content, patch)
+	default:
+		return fmt.Errorf("a %s has no %s", o.Kind, verb)
+	}
+	if (&unstructured.Unstructured{Object: next}).GetResourceVersion() != o.ResourceVersion {
+		return errConflict
+	}
+	// The status is a subresource: a write changes it alone, or all but it.
+	status := o.content["status"]
+	if verb == record.VerbStatus {
+		status, next = next["status"], maps.Clone(o.content)
+	}
+	if next["status"] = status; status == nil {
+		delete(next, "status")
+	}
+	return w.admitAndReplace(o, next, by)
+}
+
+func applyJSONPatch(content map[string]any, body []byte) ([]byte, error) {
+	patch, err := jsonpatch.DecodePatch(body)
+	if err != nil {
+		return nil, err
+	}
+	before, err := json.Marshal(content)
+	if err != nil {
+		return nil, err
+	}
+	return patch.Apply(before)
+}
+
+// staleEdit returns a conflict for an edit that begins by naming another version.
+func staleEdit(o *object, body []byte) error {
+	var edit []struct {
+		Path  string
+		Value any
+	}
+	if json.Unmarshal(body, &edit) == nil && len(edit) > 0 && edit[0].Path == "/metadata/resourceVersion" && edit[0].Value != o.ResourceVersion {
+		return errConflict
+	}
+	return nil
+}
+
+// replace gives a custom resource a new manifest, unless that changes nothing.
+func (w *World) replace(o *object, next map[string]any, by Entry) error {
+	if reflect.DeepEqual(o.content, next) {
+		return nil
+	}
+	u, writer := unstructured.Unstructured{Object: next}, o.Writer
+	if o.Terminating() && len(u.GetFinalizers()) > len(o.Finalizers) {
+		return errors.New("no new finalizers can be added if the object is being deleted")
+	}
+	if !reflect.DeepEqual(o.content["spec"], next["spec"]) {
+		by.Kind, writer = SpecChanged, by.Writer
+	}
+	if by.Kind != "" {
+		next = merge(next, map[string]any{"metadata": map[string]any{"generation": o.Generation + 1}})
+	}
+	if err := w.store(o, next, writer); err != nil {
+		return err
+	}
+	by.Kind = cmp.Or(by.Kind, Patched)
+	w.note(o, by)
+	if o.Terminating() && len(o.Finalizers) == 0 {
+		w.remove(o)
+	}
+	return nil
+}
+
+func (w *World) store(o *object, content map[string]any, writer string) error {
+	content = merge(content, map[string]any{"metadata": map[string]any{"resourceVersion": w.nextVersion()}})
+	next, err := w.convertFull(o.Ref, &unstructured.Unstructured{Object: content})
+	if err != nil {
+		return err
+	}
+	next.Writer, o.content = writer, content
+	w.publish(o, next)
+	return nil
+}
+
+func (w *World) convertFull(ref record.Ref, u *unstructured.Unstructured) (o *record.Object, err error) {
+	if w.Converter != nil {
+		return w.Converter.Object(u)
+	}
+	o = &record.Object{
+		Ref: ref, UID: string(u.GetUID()), ResourceVersion: u.GetResourceVersion(), Generation: u.GetGeneration(),
+		Created: u.GetCreationTimestamp().UTC(), Finalizers: u.GetFinalizers(), Labels: u.GetLabels(), Annotations: u.GetAnnotations(),
+	}
+	if deleting := u.GetDeletionTimestamp(); deleting != nil {
+		o.Deleting = deleting.UTC()
+	}
+	switch ref.Kind {
+	case record.KindCluster:
+		o.Cluster = o.Name
+	case record.KindOpsRequest:
+		o.Cluster, _, _ = unstructured.NestedString(u.Object, "spec", "clusterName")
+		if o.Annotations[record.StampSubmitted] != "" {
+			sealed, err := w.summary.Object(u)
+			if err != nil {
+				return nil, err
+			}
+			o.Stamps = sealed.Stamps
+		}
+	}
+	o.Manifest, err = json.Marshal(u.Object)
+	o.Parse()
+	return o, err
+}
+
+// merge is a JSON merge patch that shares what it does not change. Most writes
+// are such patches, and a library would encode and decode the object for each.
+func merge(base, patch map[string]any) map[string]any {
+	merged := make(map[string]any, len(base)+len(patch))
+	maps.Copy(merged, base)
+	for key, value := range patch {
+		switch value := value.(type) {
+		case nil:
+			delete(merged, key)
+		case map[string]any:
+			inner, _ := merged[key].(map[string]any)
+			merged[key] = merge(inner, value)
+		default:
+			merged[key] = value
+		}
+	}
+	return merged
+}

@@ -1,0 +1,112 @@
+package ops
+
+import (
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// opTypes registers the types of op. Each has a file of its own.
+var opTypes = map[opsv1.OpsType]*opType{
+	opsv1.TypeVerticalScaling:   &verticalScaling,
+	opsv1.TypeHorizontalScaling: &horizontalScaling,
+	opsv1.TypeStop:              &stop,
+	opsv1.TypeStart:             &start,
+	opsv1.TypeRestart:           &restart,
+	opsv1.TypeUpgrade:           &upgrade,
+	opsv1.TypeVolumeExpansion:   &volumeExpansion,
+	opsv1.TypeSwitchover:        &switchover,
+	opsv1.TypeExpose:            &expose,
+	opsv1.TypeRebuildInstance:   &rebuild,
+	opsv1.TypeReconfiguring:     &reconfigure,
+	opsv1.TypeBackup:            &backup,
+	opsv1.TypeRestore:           &restore,
+}
+
+// opType is all that sets one type of op apart. Only components and expect are required.
+type opType struct {
+	// condition and reason mark the start in the op's status.
+	condition, reason string
+	// ownQueue queues it behind its own type only, and not behind whatever disrupts the Cluster.
+	ownQueue bool
+	// unqueued neither waits for another op nor holds one up.
+	unqueued bool
+	// wholeCluster is about no component in particular.
+	wholeCluster bool
+	// phases are those of the Cluster in which it may start without force. Nil is any.
+	phases []appsv1.ClusterPhase
+	// repairs reports whether a request mends what keeps the Cluster Updating, and so may start in that phase too.
+	repairs func(*op) bool
+	// ignoresForce keeps it in the queue and under the phase check.
+	ignoresForce bool
+	// everyByDefault makes an empty list mean every component.
+	everyByDefault bool
+	// needsPods refuses a stopped component, where the result could never be seen.
+	needsPods bool
+	// movesMembers lets the workload planner settle the removal of a member whose pod is gone.
+	movesMembers bool
+	// awaitsPhase also waits for KubeBlocks to call each component settled.
+	awaitsPhase bool
+
+	// componentNames returns the names that the request lists.
+	componentNames func(*op) []string
+	// harmless reports whether a request takes no serving member away and moves no role. Without it, none is.
+	// The layout is nil if the Cluster is not known.
+	harmless func(*opsv1.OpsRequestSpec, *layout.Layout) bool
+	// check judges the request alone. It runs while the op is queued too.
+	check func(*op) error
+	// validate judges it against the Cluster, when its turn has come.
+	validate func(*op) error
+	// overrides reports whether it aborts an earlier op that is unfinished.
+	overrides func(o, earlier *op) bool
+	// save notes what the edit will replace.
+	save func(*op)
+	// edit returns what the spec still lacks, from the request and what was saved. So it is harmless to repeat.
+	edit func(*op) []draft.Change
+	// proceed makes a later edit of a running op, if one is due.
+	proceed func(*op)
+	// delegation takes the place of edit.
+	delegation *delegation
+	// lacks replaces edit as the test of whether the spec can still yield the result.
+	lacks func(*op) []draft.Change
+	// undo returns what restores the saved spec, and whether this op can be cancelled.
+	undo func(*op) ([]draft.Change, bool)
+	// checkUndo refuses a rollback that would do harm to the Cluster as it now is.
+	checkUndo func(*op) error
+	// removes reports whether the op asks for the removal of a member or, with an empty name, of the shard.
+	removes func(o *op, its *layout.InstanceSet, member string) bool
+	// expect returns the objects on which the result, or the way back, must be seen.
+	expect func(*op) []target
+}
+
+func always(*opsv1.OpsRequestSpec, *layout.Layout) bool { return true }
+
+// up holds the phases of a Cluster that is neither changing nor stopped.
+var up = []appsv1.ClusterPhase{appsv1.ClusterRunning, appsv1.ClusterAbnormal, appsv1.ClusterFailed}
+
+// target is one object whose state counts toward an op's progress.
+type target struct {
+	// component is the key in the op's status, and of is nil for what belongs to no one set of pods.
+	component string
+	of        *layout.InstanceSet
+	// object and group are the key and the group of its progress detail.
+	object, group string
+	status        opsv1.ProgressStatus
+	message       string
+	// waits are its own. A target on a pod leaves them to its component.
+	waits []record.Wait
+}
+
+func names[T any](entries []T, name func(T) string) []string {
+	all := make([]string, len(entries))
+	for i, entry := range entries {
+		all[i] = name(entry)
+	}
+	return all
+}
+
+func listed(entries []opsv1.ComponentOps) []string {
+	return names(entries, func(e opsv1.ComponentOps) string { return e.ComponentName })
+}

@@ -1,0 +1,198 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// What we note on the objects that we make.
+const (
+	// annotationApplied is a hash of the labels and annotations, or the Service, last written.
+	annotationApplied = "opslog.io/applied"
+	// annotationResources is a hash of the resources that a pod was made with.
+	// Admission may change them, and that must not look like work to do.
+	annotationResources = "opslog.io/resources"
+	// annotationEnv names the variables whose values come from the Cluster.
+	annotationEnv = "opslog.io/env"
+	// annotationGeneration is the Cluster's generation when the pod was made.
+	annotationGeneration = "opslog.io/generation"
+	// annotationJoining marks a pod until it has joined, in case the log is lost.
+	annotationJoining = "opslog.io/joining"
+)
+
+// podTemplate is what the pods of one instance template should be.
+type podTemplate struct {
+	template    appsv1.InstanceTemplate
+	vars, env   []corev1.EnvVar
+	resources   corev1.ResourceRequirements
+	scheduling  appsv1.SchedulingPolicy
+	claims      []appsv1.VolumeClaimTemplate
+	labels      map[string]string
+	annotations map[string]string
+	// revision covers all that takes a new pod, but for resources and env values.
+	revision, applied string
+	// inputs is what revision is the hash of.
+	inputs []byte
+}
+
+func (its *instanceSet) buildPodTemplates() error {
+	if err := layout.CheckLaterFields(its.p.l.Object); err != nil {
+		return err
+	}
+	c := its.Component
+	vars, err := its.vars()
+	if err != nil {
+		return err
+	}
+	for i, e := range c.Spec.Env {
+		if slices.ContainsFunc(c.Spec.Env[:i], func(other corev1.EnvVar) bool { return other.Name == e.Name }) {
+			return fmt.Errorf("env names %s twice", e.Name)
+		}
+	}
+	if err := layout.CheckName("Service", apis.HeadlessServiceName(its.Workload)); err != nil {
+		return err
+	}
+	if its.agent, err = its.drawAgent(); err != nil {
+		return err
+	}
+	if err := its.listResources(plainVars(vars)); err != nil {
+		return err
+	}
+	for _, template := range append([]appsv1.InstanceTemplate{{}}, c.Spec.Instances...) {
+		b := &podTemplate{
+			template: template, vars: vars, env: withEnv(c.Spec.Env, template.Env),
+			resources: c.Resources(template.Name), claims: c.ClaimTemplates(template.Name),
+			scheduling:  *cmp.Or(template.SchedulingPolicy, c.Spec.SchedulingPolicy, its.p.l.Cluster.Spec.SchedulingPolicy, &appsv1.SchedulingPolicy{}),
+			labels:      merged(c.Def.Spec.Labels, c.Spec.Labels, template.Labels, its.memberLabels(template.Name)),
+			annotations: merged(c.Def.Spec.Annotations, c.Spec.Annotations, template.Annotations),
+		}
+		b.inputs = its.revisionInputs(b)
+		b.revision, b.applied = record.ShortHash(digests.ReplaceAll(b.inputs, []byte(record.DigestPrefix))), hash([]any{b.labels, b.annotations})
+		its.podTemplates[template.Name] = b
+	}
+	its.Vars = its.actionVars(vars)
+	return nil
+}
+
+func (its *instanceSet) podTemplateOf(pod string) *podTemplate {
+	instance, _ := apis.ParseInstance(its.Workload, pod)
+	return cmp.Or(its.podTemplates[instance.Template], its.podTemplates[""])
+}
+
+var digests = regexp.MustCompile(record.DigestPrefix + "[0-9a-f]+")
+
+// revisionInputs holds what users wrote and not the pod that we make of it, and the
+// revision leaves digests out, so that neither a new release nor a new key rolls a pod.
+func (its *instanceSet) revisionInputs(b *podTemplate) []byte {
+	c := its.Component
+	inputs := draft.Fields{"runtime": &c.Def.Spec.Runtime, "images": c.Images}
+	note := func(name string, value any, set bool) {
+		if set {
+			inputs[name] = value
+		}
+	}
+	var claims []string
+	for _, claim := range b.claims {
+		claims = append(claims, claim.Name)
+	}
+	restarts := maps.Clone(b.annotations)
+	maps.DeleteFunc(restarts, func(key, _ string) bool {
+		return key != apis.AnnotationRestart && !strings.HasPrefix(key, "config.kubeblocks.io/restart")
+	})
+	scheduling := b.scheduling
+	scheduling.Tolerations = nil
+	note("env", b.env, len(b.env) > 0)
+	note("claims", claims, len(claims) > 0)
+	note("restarts", restarts, len(restarts) > 0)
+	note("scheduling", scheduling, true)
+	note("volumes", c.Spec.Volumes, len(c.Spec.Volumes) > 0)
+	note("serviceAccount", c.Spec.ServiceAccountName, c.Spec.ServiceAccountName != "")
+	note("runtimeClass", its.p.l.Cluster.Spec.RuntimeClassName, its.p.l.Cluster.Spec.RuntimeClassName != nil)
+	note("agent", its.agent, its.agent != nil)
+	note("files", its.fileVolumes(), len(its.fileTemplates()) > 0)
+	note("editions", its.fileRevisions(), len(its.fileRevisions()) > 0)
+	note("without", disabledExporter(c), disabledExporter(c) != "")
+	return draft.JSON(inputs)
+}
+
+func hash(value any) string { return record.ShortHash(draft.JSON(value)) }
+
+// difference is how far a pod is from its blueprint.
+type difference int
+
+const (
+	same difference = iota
+	otherResources
+	otherRevision
+)
+
+func (its *instanceSet) difference(pod *record.Object) difference {
+	b := its.podTemplateOf(pod.Name)
+	if !b.hasRevision(pod) {
+		return otherRevision
+	}
+	// A pod made from this very spec has the env it asks for, whatever admission did to it.
+	if pod.Annotations[annotationGeneration] != strconv.FormatInt(its.p.l.Object.Generation, 10) {
+		for _, e := range b.env {
+			if digest, known := pod.Pod.Env[e.Name]; known && digest != e.Value {
+				return otherRevision
+			}
+		}
+	}
+	if !its.hasResources(pod) {
+		return otherResources
+	}
+	return same
+}
+
+func (its *instanceSet) hasResources(pod *record.Object) bool {
+	wanted := its.podTemplateOf(pod.Name).resources
+	return layout.SameResources(layout.MainContainer(pod).Resources, wanted) || pod.Annotations[annotationResources] == resourcesHash(wanted)
+}
+
+// resourcesHash is the same for every spelling of the same quantities.
+func resourcesHash(r corev1.ResourceRequirements) string {
+	values := map[string]int64{}
+	for name, limit := range r.Limits {
+		values["limits."+string(name)], values[string(name)] = limit.MilliValue(), limit.MilliValue()
+	}
+	for name, request := range r.Requests {
+		values[string(name)] = request.MilliValue()
+	}
+	return hash(values)
+}
+
+// withEnv returns base with more in force. A value takes the place of the one
+// it overrides, so that later references to it still expand.
+func withEnv(base, more []corev1.EnvVar) []corev1.EnvVar {
+	env := slices.Clone(base)
+	for _, e := range more {
+		if i := slices.IndexFunc(env, func(old corev1.EnvVar) bool { return old.Name == e.Name }); i >= 0 {
+			env[i] = e
+		} else {
+			env = append(env, e)
+		}
+	}
+	return env
+}
+
+func merged(all ...map[string]string) map[string]string {
+	result := map[string]string{}
+	for _, m := range all {
+		maps.Copy(result, m)
+	}
+	return result
+}

@@ -1,0 +1,109 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/ops"
+	"github.com/opslog/opslog/projector"
+	"github.com/opslog/opslog/store"
+)
+
+// coalesce is how long a change of status waits for the next. With the write
+// itself, an OpsRequest is at most a second behind the log.
+const coalesce = 900 * time.Millisecond
+
+// StatusWriter copies recorded op states onto their OpsRequests. It decides nothing,
+// and runs beside the executor so that a slow action holds up no status.
+type StatusWriter struct {
+	Views *store.Store
+	Log   Log
+	Actor Actor
+	Now   func() time.Time
+
+	// progress holds a map from UID to mirrored for each Cluster that has an op to mirror.
+	progress sync.Map
+}
+
+type writtenStatus struct {
+	due time.Time
+	// body and version are those of the last write, and of what it left.
+	body, version string
+}
+
+// ConcernStatus reports whether records could make a write of the mirror's due.
+func ConcernStatus(records []*record.Record) bool {
+	return slices.ContainsFunc(records, func(r *record.Record) bool {
+		o := r.Observation
+		return o == nil || o.Kind == record.KindOpsRequest || o.Kind == record.KindCluster
+	})
+}
+
+// Turn makes the writes that are due for a Cluster's ops, and returns when the
+// next is, or zero. Turns of one Cluster must not overlap.
+func (m *StatusWriter) Turn(ctx context.Context, key record.Key) (wake time.Time, err error) {
+	v, err := m.Views.OpsView(key)
+	if err != nil {
+		return time.Time{}, err
+	}
+	loaded, _ := m.progress.LoadAndDelete(key)
+	before, _ := loaded.(map[string]writtenStatus)
+	after := map[string]writtenStatus{}
+	for _, op := range v.Ops {
+		next, state := ops.Reflect(v, op), before[op.Object.UID]
+		if next == nil {
+			continue
+		}
+		if state.due.IsZero() {
+			state.due = m.Now().Add(coalesce)
+		}
+		switch {
+		case next.Urgent || !m.Now().Before(state.due):
+			err = errors.Join(err, m.write(ctx, op.Object, next, &state))
+		case wake.IsZero() || state.due.Before(wake):
+			wake = state.due
+		}
+		after[op.Object.UID] = state
+	}
+	if len(after) > 0 {
+		m.progress.Store(key, after)
+	}
+	return wake, err
+}
+
+func (m *StatusWriter) write(ctx context.Context, op *record.Object, next *ops.Reflection, state *writtenStatus) error {
+	step := next.Step()
+	// The object did not keep all of that write, and would not keep it now.
+	if state.body == string(step.Body) && state.version == op.ResourceVersion {
+		return nil
+	}
+	var warned error
+	// The warning goes first: once the status is written, nothing says that it is owed.
+	if next.Warning != nil {
+		warned = m.Actor.Warn(ctx, op, next.Warning.Reason, next.Warning.Message)
+	}
+	object, failure := m.Actor.Do(ctx, step)
+	// An answer that the fold would ignore must not be recorded: that would bring this turn round again, for ever.
+	moved := object != nil && (object.Gone || object.ResourceVersion != op.ResourceVersion) &&
+		projector.Supersedes(object, projector.RowAfter(op, store.ObjectRow{}))
+	if moved {
+		if _, err := m.Log.Append(ctx, &record.Record{Observation: object}); err != nil {
+			return err
+		}
+	}
+	switch {
+	case failure == nil && object != nil:
+		state.body, state.version = string(step.Body), object.ResourceVersion
+		if step.Verb == record.VerbStatus {
+			state.due = time.Time{}
+		}
+	case failure != nil && (failure.Class != record.FailureStale || !moved):
+		return fmt.Errorf("write %s: %s", op.Ref, failure.Message)
+	}
+	return warned
+}
