@@ -28,6 +28,9 @@ const (
 	AgentEpochHeader = "Opslog-Epoch"
 )
 
+// ReasonRoleProbe is the reason of the Event in which a sidecar reports a role.
+const ReasonRoleProbe = "roleProbe"
+
 // AgentName returns the name of the ServiceAccount, Role and RoleBinding of a workload's
 // sidecars, and of the Secret with the token of those that have no key.
 func AgentName(workload string) string { return workload + "-agent" }

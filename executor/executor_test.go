@@ -46,7 +46,7 @@ func (a *actor) wantVerbs(t *testing.T, want ...record.Verb) {
 
 var pod = rig.Pod("a", 1, "leader")
 
-func deleted(record.Step) (*record.Object, *record.Failure) { return rig.Buried(pod), nil }
+func deleted(record.Step) (*record.Object, *record.Failure) { return rig.GoneUnversioned(pod), nil }
 
 // deletePod would repeat its step for as long as the view shows the pod.
 func deletePod(v *view.View, _ time.Time) (result plan.Result) {

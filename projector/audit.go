@@ -45,7 +45,9 @@ func (f *fold) audit(r *record.Record) error {
 		f.auditTaken(r)
 	case r.Delivery != nil && r.Delivery.Result == record.DeliveryRefused:
 		d := r.Delivery
-		f.tx.PutAudit(store.AuditRow{Seq: r.Seq, Kind: store.AuditCommandRefused, Time: second(r.Time), Cluster: d.Cluster, Name: d.Op, Actor: d.Sender})
+		f.tx.PutAudit(store.AuditRow{
+			Seq: r.Seq, Kind: store.AuditCommandRefused, Time: second(r.Time), Cluster: d.Cluster, Name: d.Op, Actor: d.Sender,
+		})
 	case o == nil:
 	case o.Kind == record.KindOpsRequest:
 		err := f.auditOp(o)

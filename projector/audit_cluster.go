@@ -135,7 +135,9 @@ func chosen(c fields.Change) bool {
 // generation. An op that edits nothing names the generation that it found.
 func (f *fold) pair(opSeq, editSeq uint64) {
 	op, known := f.tx.Audit(opSeq)
-	if edit, seen := f.tx.Audit(editSeq); known && seen && op.Type != opsv1.TypeSwitchover && (edit.Seq > op.Seq || !edit.Time.Before(op.Time)) {
+	edit, seen := f.tx.Audit(editSeq)
+	editFollowsOp := edit.Seq > op.Seq || !edit.Time.Before(op.Time)
+	if known && seen && op.Type != opsv1.TypeSwitchover && editFollowsOp {
 		f.attach(opSeq, editSeq)
 	}
 }

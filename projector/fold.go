@@ -3,6 +3,7 @@ package projector
 import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
 )
@@ -86,12 +87,13 @@ func (f *fold) object(o *record.Object) (record.Key, error) {
 	f.touch(old.Key())
 	f.touch(row.Key())
 
-	switch {
-	case o.Kind == record.KindOpsRequest:
+	if o.Kind == record.KindOpsRequest {
 		return row.Key(), f.opObject(o, row.Key())
-	case o.Kind == record.KindQuota, o.Kind == record.KindStorageClass, o.Kind.Delegated():
+	}
+	switch kinds.Get(o.Kind).View {
+	case kinds.ByScope, kinds.ByOpReference:
 		f.opsIn = append(f.opsIn, o.Namespace)
-	case store.Shared(o.Kind):
+	case kinds.ByClusterReference:
 		f.everyCluster = true
 	}
 	return row.Key(), nil

@@ -84,7 +84,7 @@ func seeded(random *rand.Rand, length int) (c chain) {
 			decision = c.add(record.Record{Decision: &record.Decision{Cluster: rig.Cluster, Plan: record.Plan{Steps: []record.Step{{}}, Ops: []record.OpState{state}}}})
 		case 4:
 			if decision > 0 {
-				c.add(record.Record{Outcome: &record.Outcome{Cluster: rig.Cluster, Decision: decision, Object: rig.Buried(o)}})
+				c.add(record.Record{Outcome: &record.Outcome{Cluster: rig.Cluster, Decision: decision, Object: rig.GoneUnversioned(o)}})
 			}
 		case 5:
 			c.add(record.Record{Observation: rig.Gone(o)})
@@ -176,7 +176,7 @@ func permutations[T any](items []T, visit func([]T), chosen ...T) {
 
 func TestANameEndsWithItsLatestOwnerInAnyOrder(t *testing.T) {
 	old, next := rig.Pod("old", 1, ""), rig.Pod("next", 5, "follower")
-	objects := []*record.Object{old, rig.Pod("old", 2, "leader"), rig.Buried(old), rig.Gone(rig.Pod("old", 3, "")), rig.Pod("next", 4, ""), next}
+	objects := []*record.Object{old, rig.Pod("old", 2, "leader"), rig.GoneUnversioned(old), rig.Gone(rig.Pod("old", 3, "")), rig.Pod("next", 4, ""), next}
 	permutations(objects, func(order []*record.Object) {
 		log := observed(order...)
 		pods := must(folded(log).View(rig.Cluster)).All(record.KindPod)

@@ -42,7 +42,9 @@ func (tx *Tx) PutRecord(r *record.Record, about record.Key) {
 		return
 	}
 	tx.setSeq(key(tableHistory, about.Namespace, about.Name, seqPart(r.Seq)), r.Seq)
-	if o := r.Object(); r.Decision != nil || o != nil && (o.Kind == record.KindCluster || o.Kind == record.KindOpsRequest) {
+	o := r.Object()
+	isClusterOrOp := o != nil && (o.Kind == record.KindCluster || o.Kind == record.KindOpsRequest)
+	if r.Decision != nil || isClusterOrOp {
 		tx.setRow(key(tableClusters, about.Namespace, about.Name), about)
 	}
 }

@@ -122,7 +122,7 @@ func (l *loader) addOps(cluster record.Key, all bool) {
 		}
 	}
 	if unfinished {
-		l.addLimits(cluster.Namespace)
+		l.addByScope(cluster.Namespace)
 	}
 }
 

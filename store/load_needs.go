@@ -1,6 +1,7 @@
 package store
 
 import (
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store/view"
 )
@@ -10,7 +11,7 @@ func (tx *Tx) Needs(op *record.Object) (objects []*record.Object) {
 	l := loader{tx: tx}
 	l.addDelegated(op)
 	l.addComponentDefinitions(view.RequestedDefinitions(op))
-	l.addLimits(op.Namespace)
+	l.addByScope(op.Namespace)
 	for _, seq := range l.basis.Objects {
 		if o := tx.object(seq); o != nil {
 			objects = append(objects, o)
@@ -19,8 +20,16 @@ func (tx *Tx) Needs(op *record.Object) (objects []*record.Object) {
 	return objects
 }
 
-// addLimits adds what can keep an op from getting its pods or volumes.
-func (l *loader) addLimits(namespace string) {
-	l.basis.Objects = append(l.basis.Objects, l.tx.seqs(key(tableShared, string(record.KindStorageClass)))...)
-	l.basis.Objects = append(l.basis.Objects, l.tx.seqs(key(tableShared, string(record.KindQuota), namespace))...)
+// addByScope adds what any op of a namespace may depend on, such as its quotas and the storage classes.
+func (l *loader) addByScope(namespace string) {
+	for _, row := range kinds.All() {
+		if row.View != kinds.ByScope {
+			continue
+		}
+		scope := namespace
+		if row.ClusterScoped {
+			scope = ""
+		}
+		l.basis.Objects = append(l.basis.Objects, l.tx.seqs(key(tableShared, string(row.Kind), scope))...)
+	}
 }

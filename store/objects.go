@@ -3,6 +3,7 @@ package store
 import (
 	"time"
 
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -15,8 +16,8 @@ type ObjectRow struct {
 	Created         time.Time `json:",omitzero"`
 	Cluster         string    `json:",omitempty"`
 	Gone            bool      `json:",omitempty"`
-	// Buried marks a deletion of unknown version, which nothing of that UID supersedes.
-	Buried bool `json:",omitempty"`
+	// Unversioned marks a deletion of unknown version, which nothing of that UID supersedes.
+	Unversioned bool `json:"Buried,omitempty"`
 }
 
 // Key returns the Cluster that the object belongs to, or the zero Key.
@@ -25,16 +26,6 @@ func (r ObjectRow) Key() record.Key {
 		return record.Key{}
 	}
 	return record.Key{Namespace: r.Ref.Namespace, Name: r.Cluster}
-}
-
-// Shared reports whether objects of a kind serve many Clusters, or join a view only when an op needs them.
-func Shared(kind record.Kind) bool {
-	switch kind {
-	case record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition,
-		record.KindShardingDefinition, record.KindServiceDescriptor, record.KindStorageClass, record.KindQuota:
-		return true
-	}
-	return kind.Delegated()
 }
 
 // Object returns the row under a name.
@@ -55,11 +46,11 @@ func (tx *Tx) PutObject(old, row ObjectRow) {
 	memberKey := func(cluster string) string {
 		return key(tableMembers, ref.Namespace, cluster, string(ref.Kind), ref.Name)
 	}
-	switch {
-	case ref.Kind == record.KindOpsRequest: // Ops are listed by UID, in their own table.
-	case Shared(ref.Kind) && row.Gone:
+	switch placement := kinds.Get(ref.Kind).View; {
+	case placement == kinds.OwnTable, placement == kinds.InNoView:
+	case placement.Shared() && row.Gone:
 		tx.delete(refKey(tableShared, ref))
-	case Shared(ref.Kind):
+	case placement.Shared():
 		tx.setSeq(refKey(tableShared, ref), row.Seq)
 	default:
 		if old.Cluster != "" && old.Cluster != row.Cluster {

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/opslog/opslog/events/disk"
 )
 
 const (
@@ -115,11 +117,7 @@ func settle(dir string) error {
 	case err != nil:
 		return err
 	}
-	parent, err := os.Open(filepath.Dir(dir))
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(parent.Sync(), parent.Close()); err != nil {
+	if err := disk.SyncFolder(filepath.Dir(dir)); err != nil {
 		return err
 	}
 	return os.RemoveAll(replaced)

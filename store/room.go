@@ -16,7 +16,8 @@ const reserve = 64 << 20
 func CheckRoom(dir string) error {
 	// A file system that reports no size has no limit that could be kept to.
 	if usage, err := vfs.Default.GetDiskUsage(dir); err == nil && usage.TotalBytes > 0 && usage.AvailBytes < reserve {
-		return fmt.Errorf("the disk of %s is full: it has less than %d MiB free", dir, reserve>>20)
+		return fmt.Errorf("the disk of %s is full: it has less than %d MiB free",
+			dir, reserve>>20)
 	}
 	return nil
 }

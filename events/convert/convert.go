@@ -1,94 +1,81 @@
-// Package convert turns a Kubernetes object into what the log holds of it.
-//
-// The log is for ever, so this is where secrets stop: a Vault puts keyed
-// digests in their place, and holds the values in memory only. Nothing here
-// does I/O or reads a clock, and no argument is changed.
+// Package convert turns a Kubernetes object into what the log holds of it: the
+// full manifest or a summary, as its row in events/kinds says. Nothing here does
+// I/O or reads a clock, and no argument is changed.
 //
 // It is not a supported API.
 package convert
 
 import (
 	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/attest"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/redact"
 )
 
-// Object projects a typed object of a built-in kind, or an unstructured one of
+// ReasonRoleProbe is the reason of the Event in which a sidecar reports a role.
+const ReasonRoleProbe = apis.ReasonRoleProbe
+
+// Converter makes records of objects. Its Redactor learns their secrets on the way, and its Stamper
+// checks who wrote them. It is safe for concurrent use.
+type Converter struct {
+	*redact.Redactor
+	*attest.Stamper
+}
+
+// New returns a Converter that makes digests and checks seals with key.
+func New(key []byte) *Converter { return &Converter{redact.New(key), attest.New(key)} }
+
+// Object converts a typed object of a built-in kind, or an unstructured one of
 // any recorded kind. It returns nil for an Event that is neither a Warning nor
 // a report of a role.
 func (cv *Converter) Object(obj runtime.Object) (*record.Object, error) {
-	o, err := cv.object(obj)
-	if o != nil {
-		cv.scrubHeader(o)
+	if u, ok := obj.(*unstructured.Unstructured); ok {
+		return cv.unstructured(u)
 	}
-	return o, err
+	row, recorded := kinds.OfTyped(obj)
+	if !recorded {
+		return nil, fmt.Errorf("convert a %T: it is not a recorded kind", obj)
+	}
+	return cv.summary(row, obj)
 }
 
-func (cv *Converter) object(obj runtime.Object) (*record.Object, error) {
-	switch obj := obj.(type) {
-	case *corev1.Pod:
-		return cv.pod(obj), nil
-	case *corev1.PersistentVolumeClaim:
-		return cv.claim(obj), nil
-	case *corev1.Service:
-		return service(obj), nil
-	case *corev1.Event:
-		return cv.event(obj), nil
-	case *corev1.Node:
-		return node(obj), nil
-	case *corev1.ResourceQuota:
-		return quota(obj), nil
-	case *storagev1.StorageClass:
-		return storageClass(obj), nil
-	case *corev1.Secret:
-		return cv.secret(obj), nil
-	case *corev1.ConfigMap:
-		return summaryHeader(record.KindConfigMap, obj), nil
-	case *corev1.ServiceAccount:
-		return summaryHeader(record.KindServiceAccount, obj), nil
-	case *rbacv1.Role:
-		return summaryHeader(record.KindRole, obj), nil
-	case *rbacv1.RoleBinding:
-		return summaryHeader(record.KindRoleBinding, obj), nil
-	case *unstructured.Unstructured:
-		return cv.content(record.Kind(obj.GetKind()), obj)
-	}
-	return nil, fmt.Errorf("project a %T: it is not a recorded kind", obj)
-}
-
-func (cv *Converter) content(kind record.Kind, u *unstructured.Unstructured) (*record.Object, error) {
-	gvr, _ := kinds.Resource(kind)
-	switch group := u.GroupVersionKind().Group; {
-	case gvr.Empty():
-		return nil, fmt.Errorf("project a %q: it is not a recorded kind", kind)
-	// Other operators have a Cluster too. KubeBlocks has moved kinds between its own groups.
-	case u.GetAPIVersion() != "" && group != gvr.Group && (!inDomain(group, kubeblocksDomain) || !inDomain(gvr.Group, kubeblocksDomain)):
-		return nil, fmt.Errorf("project a %s of %q: only that of %s is recorded", kind, u.GetAPIVersion(), gvr.GroupVersion())
+func (cv *Converter) unstructured(u *unstructured.Unstructured) (*record.Object, error) {
+	row, recorded := kinds.Find(u.GetAPIVersion(), u.GetKind())
+	switch {
+	case !recorded:
+		return nil, fmt.Errorf("convert a %q of %q: it is not a recorded kind", u.GetKind(), u.GetAPIVersion())
 	case u.GetName() == "" && u.GetGenerateName() == "":
-		return nil, fmt.Errorf("project a %s: it has no name", kind)
-	case kind == record.KindComponent || kind == record.KindInstanceSet:
-		return workload(kind, u)
-	case kind.Delegated():
-		return cv.delegated(kind, u)
+		return nil, fmt.Errorf("convert a %s: it has no name", row.Kind)
+	case row.Conversion.Full:
+		return cv.manifest(row, u)
+	case !row.BuiltIn():
+		return cv.summary(row, u)
 	}
-	typed := kinds.NewTyped(kind)
-	if typed == nil {
-		return cv.full(kind, u)
-	}
+	typed := kinds.NewTyped(row.Kind)
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, typed); err != nil {
-		return nil, fmt.Errorf("project %s/%s: %w", kind, u.GetName(), err)
+		return nil, fmt.Errorf("convert %s/%s: %w", row.Kind, u.GetName(), err)
 	}
-	return cv.object(typed)
+	return cv.summary(row, typed)
 }
 
-func inDomain(name, domain string) bool {
-	return name == domain || strings.HasSuffix(name, "."+domain)
+func (cv *Converter) summary(row kinds.Row, obj runtime.Object) (*record.Object, error) {
+	if event, ok := obj.(*corev1.Event); ok && event.Type != corev1.EventTypeWarning && event.Reason != apis.ReasonRoleProbe {
+		return nil, nil
+	}
+	m := obj.(metav1.Object)
+	o := metadata(row, m)
+	o.Labels, o.Annotations = filter(m.GetLabels(), plannersReadLabel), filter(m.GetAnnotations(), plannersReadAnnotation)
+	cv.Metadata(o)
+	if err := row.Conversion.Summarize(cv.Redactor, obj, o); err != nil {
+		return nil, fmt.Errorf("convert %s: %w", o.Ref, err)
+	}
+	return o, nil
 }

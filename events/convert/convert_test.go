@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -25,27 +24,48 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-// JSON is Object for the JSON of an object of the given kind.
-func (cv *Converter) JSON(kind record.Kind, raw []byte) (*record.Object, error) {
+// fromJSON is Object for the JSON of an object, which need not name its kind.
+func fromJSON(cv *Converter, kind record.Kind, raw []byte) (*record.Object, error) {
 	u := &unstructured.Unstructured{}
 	if err := kjson.Unmarshal(raw, &u.Object); err != nil {
-		return nil, fmt.Errorf("project a %s: %w", kind, err)
+		return nil, err
 	}
-	if got := u.GetKind(); got != "" && got != string(kind) {
-		return nil, fmt.Errorf("project a %s: the object is a %q", kind, got)
+	if u.GetKind() == "" {
+		u.SetKind(kind.Name())
 	}
-	return cv.content(kind, u)
+	return cv.Object(u)
 }
 
-// everyWay projects an object from JSON, unstructured and typed, and expects one result.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func fromYAML(cv *Converter, kind record.Kind, manifest string) *record.Object {
+	return must(fromJSON(cv, kind, must(yaml.YAMLToJSON([]byte(manifest)))))
+}
+
+func sameJSON(a, b []byte) bool {
+	var x, y any
+	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+}
+
+// rememberPassword has the Converter see a Cluster whose password is hunter2.
+func rememberPassword(cv *Converter) {
+	fromYAML(cv, record.KindCluster, `{metadata: {name: orders}, spec: {componentSpecs: [{env: [{name: PASSWORD, value: hunter2}]}]}}`)
+}
+
+// everyWay converts an object from JSON, unstructured and typed, and expects one result.
 func everyWay(t *testing.T, cv *Converter, kind record.Kind, raw []byte) *record.Object {
 	t.Helper()
-	o := must(cv.JSON(kind, raw))
+	o := must(fromJSON(cv, kind, raw))
 	u := &unstructured.Unstructured{}
 	if err := kjson.Unmarshal(raw, &u.Object); err != nil {
 		t.Fatal(err)
 	}
-	u.SetKind(string(kind))
+	u.SetKind(kind.Name())
 	before := u.DeepCopy()
 	if other := must(cv.Object(u)); !reflect.DeepEqual(o, other) || !reflect.DeepEqual(u, before) {
 		t.Fatalf("unstructured gives %+v, JSON %+v", other, o)
@@ -61,9 +81,9 @@ func everyWay(t *testing.T, cv *Converter, kind record.Kind, raw []byte) *record
 	return o
 }
 
-func TestProjections(t *testing.T) {
+func TestSummaries(t *testing.T) {
 	cv := New(nil)
-	cluster(cv, "a", 1, "hunter2")
+	rememberPassword(cv)
 	for name, c := range map[string]struct {
 		kind     record.Kind
 		in, want string
@@ -150,7 +170,7 @@ spec: {clusterName: orders}`,
 
 func TestEventMessages(t *testing.T) {
 	cv := New(nil)
-	cluster(cv, "a", 1, "hunter2")
+	rememberPassword(cv)
 	if o := must(cv.Object(&corev1.Event{Type: corev1.EventTypeNormal})); o != nil {
 		t.Errorf("a Normal Event gave %+v", o)
 	}
@@ -163,31 +183,52 @@ func TestEventMessages(t *testing.T) {
 	}
 }
 
+func TestAnotherGroupsKindIsNotTakenForOurs(t *testing.T) {
+	for reference, want := range map[string]record.Kind{
+		`apiVersion: apps.kubeblocks.io/v1, kind: Cluster`:          record.KindCluster,
+		`apiVersion: postgresql.cnpg.io/v1, kind: Cluster`:          "Cluster.postgresql.cnpg.io",
+		`apiVersion: cluster.x-k8s.io/v1beta1, kind: Cluster`:       "Cluster.cluster.x-k8s.io",
+		`apiVersion: notkubeblocks.io/v1, kind: Cluster`:            "Cluster.notkubeblocks.io",
+		`apiVersion: velero.io/v1, kind: Backup`:                    "Backup.velero.io",
+		`apiVersion: serving.knative.dev/v1, kind: Service`:         "Service.serving.knative.dev",
+		`apiVersion: apps.kubeblocks.io/v1alpha1, kind: OpsRequest`: record.KindOpsRequest,
+	} {
+		event := fromYAML(New(nil), record.KindEvent, `{metadata: {name: e}, type: Warning, involvedObject: {name: orders, `+reference+`}}`)
+		if got := event.Event.About.Kind; got != want {
+			t.Errorf("an Event about {%s} is about a %s", reference, got)
+		}
+		owned := fromYAML(New(nil), record.KindService, `{metadata: {name: s, ownerReferences: [{name: orders, `+reference+`}]}}`)
+		if (owned.Cluster == "orders") != (want == record.KindCluster) {
+			t.Errorf("a Service of {%s} belongs to %q", reference, owned.Cluster)
+		}
+	}
+}
+
 func TestBadInput(t *testing.T) {
 	for _, raw := range []string{``, `null`, `[]`, `{}`, `{"kind":"Status"}`, `{"apiVersion":"cluster.x-k8s.io/v1","metadata":{"name":"a"}}`} {
-		if o, err := New(nil).JSON(record.KindCluster, []byte(raw)); err == nil {
+		if o, err := fromJSON(New(nil), record.KindCluster, []byte(raw)); err == nil {
 			t.Errorf("%s gave %+v", raw, o)
 		}
 	}
 	if _, err := New(nil).Object(&corev1.Namespace{}); err == nil {
-		t.Error("a Namespace was projected")
+		t.Error("a Namespace was converted")
 	}
 	if o := fromYAML(New(nil), record.KindCluster, `{metadata: {name: a}, spec: {componentSpecs: 7}}`); o.Unreadable == nil {
 		t.Error("a malformed Cluster is not marked unreadable")
 	}
 }
 
-func TestShippedManifests(t *testing.T) { projectFolder(t, "../../deploy") }
+func TestShippedManifests(t *testing.T) { convertFolder(t, "../../deploy") }
 
 func TestCorpus(t *testing.T) {
 	const corpus = "../../../shared/corpus"
 	if _, err := os.Stat(corpus); err != nil {
 		t.Skip("the corpus is not beside the repository")
 	}
-	projectFolder(t, corpus)
+	convertFolder(t, corpus)
 }
 
-func projectFolder(t *testing.T, root string) {
+func convertFolder(t *testing.T, root string) {
 	counts := map[record.Kind]int{}
 	err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 		if filepath.Base(path) == "chart" {
@@ -209,10 +250,11 @@ func projectFolder(t *testing.T, root string) {
 				document = watched
 			}
 			u := &unstructured.Unstructured{Object: document}
-			kind := record.Kind(u.GetKind())
-			if gvr, _ := kinds.Resource(kind); gvr.Empty() {
+			row, recorded := kinds.Find(u.GetAPIVersion(), u.GetKind())
+			if !recorded {
 				continue
 			}
+			kind := row.Kind
 			counts[kind]++
 			o := everyWay(t, cv, kind, must(json.Marshal(document)))
 			if o == nil || o.Manifest == nil {
@@ -225,7 +267,7 @@ func projectFolder(t *testing.T, root string) {
 		}
 	})
 	if err != nil || counts[record.KindCluster] == 0 {
-		t.Fatalf("projected %v: %v", counts, err)
+		t.Fatalf("converted %v: %v", counts, err)
 	}
-	t.Logf("projected %v", counts)
+	t.Logf("converted %v", counts)
 }

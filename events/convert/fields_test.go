@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/kinds"
@@ -67,16 +68,20 @@ func plantEverywhere(v reflect.Value, path string, plant func(path string) strin
 
 func TestNoFieldOfAnyKindKeepsACredential(t *testing.T) {
 	const seeds = 4
-	whole := map[record.Kind]any{
+	full := map[record.Kind]any{
 		record.KindCluster: appsv1.Cluster{}, record.KindOpsRequest: opsv1.OpsRequest{}, record.KindServiceDescriptor: appsv1.ServiceDescriptor{},
 		record.KindComponentDefinition: appsv1.ComponentDefinition{}, record.KindComponentVersion: appsv1.ComponentVersion{},
 		record.KindClusterDefinition: appsv1.ClusterDefinition{}, record.KindShardingDefinition: appsv1.ShardingDefinition{},
 	}
-	for _, kind := range kinds.All() {
-		example, isWhole := whole[kind]
+	for _, row := range kinds.All() {
+		kind := row.Kind
+		example, isFull := full[kind]
+		if isFull != row.Conversion.Full {
+			t.Fatalf("the API type of %s must be listed here if, and only if, it is recorded in full", kind)
+		}
 		if typed := kinds.NewTyped(kind); typed != nil {
 			example = reflect.ValueOf(typed).Elem().Interface()
-		} else if !isWhole {
+		} else if !isFull {
 			example = struct {
 				metav1.ObjectMeta `json:"metadata"`
 				Status            struct {
@@ -89,7 +94,7 @@ func TestNoFieldOfAnyKindKeepsACredential(t *testing.T) {
 			random, paths := rand.New(rand.NewPCG(seed, 0)), map[string]string{}
 			value := reflect.New(reflect.TypeOf(example))
 			plantEverywhere(value.Elem(), "", func(path string) string {
-				if identifiers.MatchString(path) || !isWhole && builtInIdentifiers.MatchString(path) {
+				if identifiers.MatchString(path) || !isFull && builtInIdentifiers.MatchString(path) {
 					return "a"
 				}
 				secret, form := fmt.Sprintf("z7x%dq%08d", len(paths), random.IntN(1e8)), credentials.Forms[random.IntN(len(credentials.Forms))]
@@ -113,7 +118,7 @@ func variants(kind record.Kind, value any) []runtime.Object {
 		object.Type = corev1.EventTypeWarning
 		probe := func(report map[string]any) runtime.Object {
 			event := object.DeepCopy()
-			event.Reason, event.Message = ReasonRoleProbe, string(must(json.Marshal(report)))
+			event.Reason, event.Message = apis.ReasonRoleProbe, string(must(json.Marshal(report)))
 			return event
 		}
 		return []runtime.Object{object, probe(map[string]any{"output": []byte(object.Message)}), probe(map[string]any{"code": 1, "message": object.Message})}
@@ -134,6 +139,6 @@ func variants(kind record.Kind, value any) []runtime.Object {
 		panic(err)
 	}
 	u.SetAPIVersion("")
-	u.SetKind(string(kind))
+	u.SetKind(kind.Name())
 	return []runtime.Object{u}
 }

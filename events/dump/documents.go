@@ -51,7 +51,8 @@ func Documents(text []byte) (next func() (json.RawMessage, error)) {
 // checkOneValue refuses a YAML document in which something follows the first value.
 func checkOneValue(document []byte) error {
 	// Only a marker ends a mapping that starts in the first column, so kubectl's output is not parsed twice.
-	if first := document[0]; 'a' <= first && first <= 'z' && !bytes.Contains(document, []byte("\n...")) && !bytes.Contains(document, []byte("\n%")) {
+	hasMarker := bytes.Contains(document, []byte("\n...")) || bytes.Contains(document, []byte("\n%"))
+	if first := document[0]; 'a' <= first && first <= 'z' && !hasMarker {
 		return nil
 	}
 	decoder := goyaml.NewDecoder(bytes.NewReader(document))
@@ -65,16 +66,16 @@ func checkOneValue(document []byte) error {
 	return err
 }
 
-// wholeNumbers turns 3.0 into 3, as reading YAML does. Left a float, a count would be taken for absent.
-func wholeNumbers(value any) any {
+// asIntegers turns 3.0 into 3, as reading YAML does. Left a float, a count would be taken for absent.
+func asIntegers(value any) any {
 	switch v := value.(type) {
 	case fields:
 		for key, child := range v {
-			v[key] = wholeNumbers(child)
+			v[key] = asIntegers(child)
 		}
 	case []any:
 		for i, element := range v {
-			v[i] = wholeNumbers(element)
+			v[i] = asIntegers(element)
 		}
 	case float64:
 		if v == math.Trunc(v) && math.Abs(v) < math.MaxInt64 {

@@ -14,32 +14,32 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-// object projects one object, unless its kind is not recorded.
+// object converts one object, unless its kind is not recorded.
 func (r *reader) object(content fields, at time.Time, gone bool) error {
 	u := &unstructured.Unstructured{Object: content}
 	if u.GetKind() == "" {
 		return errors.New("it has no kind, so it is not a Kubernetes object; " + expected)
 	}
-	kind := kinds.Named(u.GetKind())
-	u.SetKind(string(kind))
 	if u.GetAPIVersion() == "events.k8s.io/v1" {
 		asCoreEvent(u)
 	}
-	group := u.GroupVersionKind().Group
-	gvr, namespaced := kinds.Resource(kind)
-	// Other operators have a Cluster too, and KubeBlocks has moved kinds between its own groups.
-	if gvr.Empty() || u.GetAPIVersion() != "" && group != gvr.Group && (!ofKubeBlocks(group) || !ofKubeBlocks(gvr.Group)) {
+	row, recorded := kinds.Find(u.GetAPIVersion(), u.GetKind())
+	if !recorded {
 		r.others.Insert(u.GroupVersionKind().GroupKind().String())
 		return nil
 	}
+	kind := row.Kind
+	u.SetKind(kind.Name())
 	if u.SetName(cmp.Or(u.GetName(), strings.TrimRight(u.GetGenerateName(), "-."))); u.GetName() == "" {
 		return fmt.Errorf("the %s has no metadata.name; is the file cut short?", kind)
 	}
-	if namespaced && u.GetNamespace() == "" {
+	if !row.ClusterScoped && u.GetNamespace() == "" {
 		u.SetNamespace("default")
 	}
 	// Names go into the commands that an answer suggests.
-	if kind != record.KindEvent && len(validation.IsDNS1123Subdomain(u.GetName()))+len(validation.IsDNS1123Label(cmp.Or(u.GetNamespace(), "default"))) > 0 {
+	badName := len(validation.IsDNS1123Subdomain(u.GetName())) > 0
+	badNamespace := len(validation.IsDNS1123Label(cmp.Or(u.GetNamespace(), "default"))) > 0
+	if kind != record.KindEvent && (badName || badNamespace) {
 		return fmt.Errorf("no API server accepts a %s named %.80q in namespace %.80q", kind, u.GetName(), u.GetNamespace())
 	}
 	own := readTimes(content)
@@ -56,8 +56,6 @@ func (r *reader) object(content fields, at time.Time, gone bool) error {
 	r.latest = later(r.latest, own)
 	return nil
 }
-
-func ofKubeBlocks(group string) bool { return strings.HasSuffix(group, ".kubeblocks.io") }
 
 // asCoreEvent renames the fields of what `kubectl get events.events.k8s.io` prints.
 func asCoreEvent(u *unstructured.Unstructured) {

@@ -27,13 +27,14 @@ import (
 const MaxBytes = 128 << 20
 
 // ErrTooLarge is returned for a file of more than MaxBytes.
-var ErrTooLarge = errors.New("it is larger than the limit of 128 MiB; narrow it to one namespace, or to one Cluster with -l app.kubernetes.io/instance=NAME")
+var ErrTooLarge = errors.New("it is larger than the limit of 128 MiB; " +
+	"narrow it to one namespace, or to one Cluster with -l app.kubernetes.io/instance=NAME")
 
 const expected = "expected the output of kubectl get with -o yaml or -o json"
 
 type fields = map[string]any
 
-// A observation is an entry as the file has it, before it is put in order.
+// An observation is an entry as the file has it, before it is put in order.
 type observation struct {
 	Entry
 	// own is the latest time that the object itself tells of. Time is zero unless the file gives one.
@@ -75,7 +76,7 @@ func Read(file []byte) (*Trace, error) {
 		if len(raw) > 0 {
 			err = kjson.Unmarshal(raw, &document)
 		}
-		if err = cmp.Or(err, r.document(wholeNumbers(document))); err != nil {
+		if err = cmp.Or(err, r.document(asIntegers(document))); err != nil {
 			return nil, fmt.Errorf("document %d: %w", n, err)
 		}
 	}
@@ -92,7 +93,8 @@ func unparsed(text []byte, n int, err error) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("line %d: document %d is not JSON: %w", lineAt(syntax.Offset), n, syntax)
 	}
-	return fmt.Errorf("document %d is cut short, or is neither YAML nor JSON (%s); %s", n, strings.TrimPrefix(strings.TrimPrefix(err.Error(), "error converting YAML to JSON: "), "yaml: "), expected)
+	reason := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "error converting YAML to JSON: "), "yaml: ")
+	return fmt.Errorf("document %d is cut short, or is neither YAML nor JSON (%s); %s", n, reason, expected)
 }
 
 func (r *reader) document(document any) error {
@@ -107,7 +109,7 @@ func (r *reader) document(document any) error {
 		switch list, _ := items.([]any); {
 		case kind == "" && d["object"] != nil:
 			return r.watchEvent(d)
-		// kubectl writes the items first, so this is how a YAML dump shows that it is not whole.
+		// kubectl writes the items first, so this is how a YAML dump shows that it is cut short.
 		case listed && d["apiVersion"] != nil && kind != "List" && strings.HasPrefix("List", kind):
 			return fmt.Errorf("the file is cut short in or after item %d: a list ends with kind: List", len(list))
 		case listed && (kind == "" || strings.HasSuffix(kind, "List")):
@@ -121,8 +123,8 @@ func (r *reader) document(document any) error {
 
 // items reads a list. In the API server's own, such as a PodList, the items do not repeat their kind.
 func (r *reader) items(items []any, version, kind string) error {
-	if gvr, _ := kinds.Resource(record.Kind(kind)); !gvr.Empty() && len(items) == 0 {
-		r.kinds.Insert(record.Kind(kind))
+	if row, recorded := kinds.Find(version, kind); recorded && len(items) == 0 {
+		r.kinds.Insert(row.Kind)
 	}
 	for i, item := range items {
 		if object, ok := item.(fields); ok && kind != "" && object["kind"] == nil {
@@ -160,14 +162,15 @@ func (r *reader) watchEvent(event fields) error {
 
 func (r *reader) finish() (*Trace, error) {
 	if !r.kinds.Has(record.KindCluster) && !r.kinds.Has(record.KindOpsRequest) {
-		held := slices.Collect(maps.Keys(r.others))
+		found := slices.Collect(maps.Keys(r.others))
 		for kind := range r.kinds {
-			held = append(held, string(kind))
+			found = append(found, string(kind))
 		}
-		if slices.Sort(held); len(held) == 0 {
+		if slices.Sort(found); len(found) == 0 {
 			return nil, errors.New("it holds no object; " + expected)
 		}
-		return nil, fmt.Errorf("it holds no KubeBlocks Cluster or OpsRequest, only %.200s; make one with kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml", strings.Join(held, ", "))
+		return nil, fmt.Errorf("it holds no KubeBlocks Cluster or OpsRequest, only %.200s; "+
+			"make one with kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml", strings.Join(found, ", "))
 	}
 	r.attachEvents()
 	t := &Trace{Kinds: sets.List(r.kinds), Latest: r.latest, Interruptions: r.interruptions}

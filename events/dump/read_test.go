@@ -1,9 +1,12 @@
 package dump
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/opslog/opslog/events/record"
 )
 
 func FuzzRead(f *testing.F) {
@@ -65,5 +68,34 @@ func TestWholeNumbersMayHaveAPoint(t *testing.T) {
 		if err != nil || got.Entries[0].Object.Generation != 3 {
 			t.Errorf("%s: %+v, %v", three, got, err)
 		}
+	}
+}
+
+func TestAnotherOperatorsKindsAreNotTakenForOurs(t *testing.T) {
+	got, err := Read([]byte(`
+{apiVersion: apps.kubeblocks.io/v1, kind: Cluster, metadata: {name: orders}}
+---
+{apiVersion: postgresql.cnpg.io/v1, kind: Cluster, metadata: {name: billing}}
+---
+{apiVersion: velero.io/v1, kind: BackupList, items: []}
+---
+{apiVersion: v1, kind: PodList, items: []}
+---
+{kind: Event, metadata: {name: ours}, type: Warning, involvedObject: {apiVersion: apps.kubeblocks.io/v1, kind: Cluster, name: orders}}
+---
+{kind: Event, metadata: {name: theirs}, type: Warning, involvedObject: {apiVersion: postgresql.cnpg.io/v1, kind: Cluster, name: orders}}
+`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	clusters := map[string]string{}
+	for _, e := range got.Entries {
+		clusters[e.Object.Name] = e.Object.Cluster
+	}
+	if want := map[string]string{"orders": "orders", "ours": "orders", "theirs": ""}; !maps.Equal(clusters, want) {
+		t.Errorf("the objects belong to %v, want %v", clusters, want)
+	}
+	if want := []record.Kind{record.KindCluster, record.KindEvent, record.KindPod}; !slices.Equal(got.Kinds, want) {
+		t.Errorf("it knows %v, want %v", got.Kinds, want)
 	}
 }

@@ -66,7 +66,7 @@ func (w *watcher) confirm(ctx context.Context, known *record.Object) error {
 	live, err := w.set.converter.Object(obj)
 	switch {
 	case err != nil:
-		w.set.logger.Error("an object cannot be recorded", "kind", w.kind, "namespace", known.Namespace, "name", known.Name, "error", err)
+		w.set.logger.Error("an object cannot be recorded", "kind", w.Kind, "namespace", known.Namespace, "name", known.Name, "error", err)
 	case live.UID == known.UID:
 		w.deliverLive(ctx, live)
 	default:

@@ -19,8 +19,10 @@ const reporter = "opslog"
 // ownOpEvent reports whether obj only repeats what a decision already says.
 func ownOpEvent(obj runtime.Object) bool {
 	event, ok := obj.(*corev1.Event)
-	return ok && event.InvolvedObject.Kind == string(record.KindOpsRequest) &&
-		(event.ReportingController == reporter || event.Source.Component == reporter)
+	if !ok || record.KindOf(event.InvolvedObject.APIVersion, event.InvolvedObject.Kind) != record.KindOpsRequest {
+		return false
+	}
+	return event.ReportingController == reporter || event.Source.Component == reporter
 }
 
 // clusterNames holds the names of the live Clusters, by namespace.
@@ -69,7 +71,7 @@ func (c *clusterNames) concern(event *record.Object) bool {
 // A sidecar reports a role only when it changes, so none may be dropped.
 func (inf *Informers) deliverEarlyEvents(ctx context.Context, cluster record.Ref) {
 	for _, w := range inf.watchers {
-		if w.kind != record.KindEvent {
+		if w.Kind != record.KindEvent {
 			continue
 		}
 		w.mu.Lock()
@@ -77,13 +79,13 @@ func (inf *Informers) deliverEarlyEvents(ctx context.Context, cluster record.Ref
 		objs, _ := w.informer.GetIndexer().ByIndex(cache.NamespaceIndex, cluster.Namespace)
 		var early []*record.Object
 		for _, obj := range objs {
-			if o := projection(obj); o != nil && strings.Contains(o.Event.About.Name, cluster.Name) {
+			if o := recordOf(obj); o != nil && strings.Contains(o.Event.About.Name, cluster.Name) {
 				early = append(early, o)
 			}
 		}
 		slices.SortFunc(early, byAge)
 		for _, o := range early {
-			// It was projected before the Cluster's secrets were known.
+			// It was converted before the Cluster's secrets were known.
 			scrubbed, event := *o, *o.Event
 			event.Message = inf.converter.Scrub(event.Message)
 			scrubbed.Event = &event

@@ -1,4 +1,4 @@
-// Package informer watches Kubernetes, and hands projections of what it sees to a sink.
+// Package informer watches Kubernetes, and hands records of what it sees to a sink.
 //
 // An informer may skip states, and promises no order between kinds. What it
 // does promise: the sink learns the latest state of every watched object, and
@@ -20,17 +20,16 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/events/convert"
-	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
 // Sink receives what the informers see. It is called from several goroutines.
 type Sink interface {
-	// Observe is given every projection, changed or not, and every deletion. The
+	// Observe is given every object, changed or not, and every deletion. The
 	// object's maps and bodies are shared and must not be changed. An error
 	// fails Start; after Start, the call is repeated until it succeeds.
 	Observe(ctx context.Context, o *record.Object) error
-	// Known returns the objects of a kind that the sink holds to be live. Only
+	// Known returns the objects of a kind that the sink takes to be live. Only
 	// Ref, UID and Cluster are read. It is called before any Observe.
 	Known(kind record.Kind) ([]*record.Object, error)
 }
@@ -64,7 +63,7 @@ type Informers struct {
 // been given every object that exists, and every deletion that it had missed.
 func Start(ctx context.Context, opts Options) (*Informers, error) {
 	if opts.Config == nil || opts.Converter == nil || opts.Sink == nil {
-		return nil, errors.New("start informers: a config, a vault and a sink are required")
+		return nil, errors.New("start informers: a config, a converter and a sink are required")
 	}
 	if slices.Contains(opts.Kinds, record.KindEvent) && !slices.Contains(opts.Kinds, record.KindCluster) {
 		return nil, errors.New("start informers: Events can be watched only along with Clusters")
@@ -97,19 +96,19 @@ func (inf *Informers) start(ctx context.Context, opts Options) error {
 		if err := src.check(ctx); err != nil {
 			return err
 		}
-		if _, asked := known[src.kind]; !asked {
-			if known[src.kind], err = inf.sink.Known(src.kind); err != nil {
-				return fmt.Errorf("list the known objects of kind %s: %w", src.kind, err)
+		if _, asked := known[src.Kind]; !asked {
+			if known[src.Kind], err = inf.sink.Known(src.Kind); err != nil {
+				return fmt.Errorf("list the known objects of kind %s: %w", src.Kind, err)
 			}
 		}
-		w, err := newWatcher(ctx, inf, src, known[src.kind])
+		w, err := newWatcher(ctx, inf, src, known[src.Kind])
 		if err != nil {
 			return err
 		}
 		inf.watchers = append(inf.watchers, w)
 	}
 	for stage := range stages {
-		watchers := slices.DeleteFunc(slices.Clone(inf.watchers), func(w *watcher) bool { return stageOf(w.kind) != stage })
+		watchers := slices.DeleteFunc(slices.Clone(inf.watchers), func(w *watcher) bool { return w.stage() != stage })
 		for _, w := range watchers {
 			inf.running.Go(func() { w.informer.RunWithContext(ctx) })
 		}
@@ -121,7 +120,7 @@ func (inf *Informers) start(ctx context.Context, opts Options) error {
 	}
 	if len(sources) > 0 {
 		// Of the kinds that every mode watches, this one has the fewest objects.
-		beat := max(0, slices.IndexFunc(sources, func(src source) bool { return src.kind == record.KindCluster }))
+		beat := max(0, slices.IndexFunc(sources, func(src source) bool { return src.Kind == record.KindCluster }))
 		inf.running.Go(func() { inf.heartbeat(ctx, sources[beat]) })
 	}
 	return nil
@@ -129,16 +128,16 @@ func (inf *Informers) start(ctx context.Context, opts Options) error {
 
 const stages = 3
 
-// stageOf orders the first lists. Messages are scrubbed of the secrets of the
+// stage orders the first lists. Messages are scrubbed of the secrets of the
 // stages before, and Events are chosen by the names of Clusters.
-func stageOf(kind record.Kind) int {
+func (s source) stage() int {
 	switch {
-	case kinds.NewTyped(kind) != nil && kind != record.KindSecret:
-		return 2
-	case kind == record.KindOpsRequest:
+	case s.Kind == record.KindOpsRequest:
 		return 1
+	case s.Conversion.Full, s.HasSecrets:
+		return 0
 	}
-	return 0
+	return 2
 }
 
 // Healthy returns nil, or why the sink is falling behind Kubernetes.

@@ -27,7 +27,7 @@ func List(ctx context.Context, opts Options) (Listing, error) {
 	if err != nil {
 		return listing, err
 	}
-	slices.SortStableFunc(sources, func(a, b source) int { return stageOf(a.kind) - stageOf(b.kind) })
+	slices.SortStableFunc(sources, func(a, b source) int { return a.stage() - b.stage() })
 	for _, src := range sources {
 		err := pager.New(src.list).EachListItem(ctx, metav1.ListOptions{}, func(obj runtime.Object) error {
 			o, err := opts.Converter.Object(obj)
@@ -37,7 +37,7 @@ func List(ctx context.Context, opts Options) (Listing, error) {
 			return err
 		})
 		if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-			listing.Unread[src.kind] = err
+			listing.Unread[src.Kind] = err
 		} else if err != nil {
 			return listing, err
 		}

@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,13 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	rbacv1client "k8s.io/client-go/kubernetes/typed/rbac/v1"
-	storagev1client "k8s.io/client-go/kubernetes/typed/storage/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
-	"github.com/opslog/opslog/apis"
-	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
@@ -27,9 +25,10 @@ const requestTimeout = 30 * time.Second
 
 // source is the objects of one kind, in one namespace or all, that match a selector.
 type source struct {
-	kind           record.Kind
-	namespace      string
-	labels, fields string
+	kinds.Row
+	namespace string
+	// fields is one of the row's field selectors.
+	fields string
 	// builtIn speaks protobuf. It is nil for a custom resource.
 	builtIn rest.Interface
 	custom  dynamic.Interface
@@ -42,46 +41,34 @@ func newSources(config *rest.Config, watched []record.Kind, namespaces []string)
 	if config.QPS == 0 {
 		config.QPS = -1
 	}
-	custom, err := dynamic.NewForConfig(config)
+	config.UserAgent = cmp.Or(config.UserAgent, rest.DefaultKubernetesUserAgent())
+	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
 	}
-	config.ContentType = runtime.ContentTypeProtobuf
-	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	core, err := corev1client.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	storage, err := storagev1client.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	rbac, err := rbacv1client.NewForConfig(config)
+	custom, err := dynamic.NewForConfigAndClient(config, httpClient)
 	if err != nil {
 		return nil, err
 	}
 
 	var sources []source
 	for _, kind := range distinct(watched) {
-		gvr, namespaced := kinds.Resource(kind)
-		if gvr.Empty() {
+		src := source{Row: kinds.Get(kind), custom: custom}
+		if src.Kind == "" {
 			return nil, fmt.Errorf("cannot watch %q: it is not a recorded kind", kind)
 		}
-		src, fields := source{kind: kind, custom: custom}, []string{""}
-		switch kind {
-		case record.KindPod, record.KindClaim, record.KindService, record.KindSecret, record.KindConfigMap, record.KindServiceAccount:
-			src.builtIn, src.labels = core.RESTClient(), apis.LabelManagedBy+"="+apis.ManagedBy
-		case record.KindRole, record.KindRoleBinding:
-			src.builtIn, src.labels = rbac.RESTClient(), apis.LabelManagedBy+"="+apis.ManagedBy
-		case record.KindEvent:
-			src.builtIn, fields = core.RESTClient(), []string{"type=Warning", "reason=" + convert.ReasonRoleProbe + ",type!=Warning"}
-		case record.KindQuota, record.KindNode:
-			src.builtIn = core.RESTClient()
-		case record.KindStorageClass:
-			src.builtIn = storage.RESTClient()
+		if src.BuiltIn() {
+			gvk := kind.GroupKind().WithVersion(src.Version)
+			if src.builtIn, err = apiutil.RESTClientForGVK(gvk, false, false, config, scheme.Codecs, httpClient); err != nil {
+				return nil, err
+			}
+		}
+		fields := src.Fields
+		if len(fields) == 0 {
+			fields = []string{""}
 		}
 		scopes := distinct(namespaces)
-		if !namespaced || len(scopes) == 0 || scopes[0] == metav1.NamespaceAll {
+		if src.ClusterScoped || len(scopes) == 0 || scopes[0] == metav1.NamespaceAll {
 			scopes = []string{metav1.NamespaceAll}
 		}
 		for _, src.namespace = range scopes {
@@ -98,25 +85,22 @@ func distinct[T ~string](values []T) []T {
 }
 
 func (s source) String() string {
-	gvr, _ := kinds.Resource(s.kind)
 	if s.namespace == metav1.NamespaceAll {
-		return gvr.GroupResource().String()
+		return s.GVR().GroupResource().String()
 	}
-	return fmt.Sprintf("%s in namespace %s", gvr.GroupResource(), s.namespace)
+	return fmt.Sprintf("%s in namespace %s", s.GVR().GroupResource(), s.namespace)
 }
 
 func (s source) request(namespace string) *rest.Request {
-	gvr, _ := kinds.Resource(s.kind)
-	return s.builtIn.Get().NamespaceIfScoped(namespace, namespace != "").Resource(gvr.Resource)
+	return s.builtIn.Get().NamespaceIfScoped(namespace, namespace != "").Resource(s.Resource)
 }
 
 func (s source) dynamic(namespace string) dynamic.ResourceInterface {
-	gvr, _ := kinds.Resource(s.kind)
-	return s.custom.Resource(gvr).Namespace(namespace)
+	return s.custom.Resource(s.GVR()).Namespace(namespace)
 }
 
 func (s source) list(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-	opts.LabelSelector, opts.FieldSelector = s.labels, s.fields
+	opts.LabelSelector, opts.FieldSelector = s.Labels, s.fields
 	// Version 0 allows a list older than the log, which would undo what the log knows.
 	if opts.ResourceVersion == "0" {
 		opts.ResourceVersion, opts.ResourceVersionMatch = "", ""
@@ -128,7 +112,7 @@ func (s source) list(ctx context.Context, opts metav1.ListOptions) (runtime.Obje
 }
 
 func (s source) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-	opts.LabelSelector, opts.FieldSelector, opts.Watch = s.labels, s.fields, true
+	opts.LabelSelector, opts.FieldSelector, opts.Watch = s.Labels, s.fields, true
 	if s.builtIn == nil {
 		return s.dynamic(s.namespace).Watch(ctx, opts)
 	}
@@ -166,8 +150,7 @@ func (s source) check(ctx context.Context) error {
 
 func (s source) explain(err error) error {
 	if apierrors.IsNotFound(err) {
-		gvr, _ := kinds.Resource(s.kind)
-		return fmt.Errorf("cannot watch %s: the CRD for %s %s is not installed: %w", s, gvr.GroupVersion(), s.kind, err)
+		return fmt.Errorf("cannot watch %s: the CRD for %s %s is not installed: %w", s, s.GVR().GroupVersion(), s.Kind.Name(), err)
 	}
 	return fmt.Errorf("cannot watch %s: %w", s, err)
 }

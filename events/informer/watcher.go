@@ -3,6 +3,7 @@ package informer
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
@@ -19,10 +21,8 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-const (
-	firstBackoff = 50 * time.Millisecond
-	maxBackoff   = 5 * time.Second
-)
+// sinkBackoff paces the calls to a sink that fails.
+var sinkBackoff = wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Cap: 5 * time.Second, Steps: math.MaxInt}
 
 // watcher delivers one source to the sink.
 type watcher struct {
@@ -33,7 +33,7 @@ type watcher struct {
 
 	watchTrouble, sinkTrouble atomic.Pointer[error]
 
-	// mu is held around every delivery, so that those of one name keep their order.
+	// mu is locked around every delivery, so that those of one name keep their order.
 	mu sync.Mutex
 	// initial holds the first list until it is complete.
 	initial []*record.Object
@@ -55,12 +55,12 @@ func newWatcher(ctx context.Context, set *Informers, src source, known []*record
 			w.unseen[o.Ref] = o
 		}
 	}
-	example := kinds.NewTyped(src.kind)
+	example := kinds.NewTyped(src.Kind)
 	if example == nil {
 		example = &unstructured.Unstructured{}
 	}
 	options := cache.SharedIndexInformerOptions{ObjectDescription: src.String()}
-	if src.kind == record.KindEvent {
+	if src.Kind == record.KindEvent {
 		options.Indexers = cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
 	}
 	w.informer = cache.NewSharedIndexInformerWithOptions(&cache.ListWatch{
@@ -68,7 +68,8 @@ func newWatcher(ctx context.Context, set *Informers, src source, known []*record
 		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 			stream, err := src.watch(ctx, opts)
 			// A server may refuse to stream a list, and the informer then lists instead.
-			if opts.SendInitialEvents == nil || !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
+			refusedToStream := opts.SendInitialEvents != nil && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err))
+			if !refusedToStream {
 				w.noteWatch(ctx, err)
 			}
 			return stream, err
@@ -82,8 +83,8 @@ func newWatcher(ctx context.Context, set *Informers, src source, known []*record
 		return nil, err
 	}
 	w.registration, err = w.informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
-		AddFunc:    func(obj any, initial bool) { w.added(ctx, projection(obj), initial) },
-		UpdateFunc: func(old, obj any) { w.updated(ctx, projection(old), projection(obj)) },
+		AddFunc:    func(obj any, initial bool) { w.added(ctx, recordOf(obj), initial) },
+		UpdateFunc: func(old, obj any) { w.updated(ctx, recordOf(old), recordOf(obj)) },
 		DeleteFunc: func(obj any) { w.deleted(ctx, obj) },
 	})
 	return w, err
@@ -122,12 +123,12 @@ func (w *watcher) transform(obj any) (any, error) {
 	}
 	// An error here would stop the whole list, so one odd object is only reported.
 	if c.object, err = w.set.converter.Object(full); err != nil {
-		w.set.logger.Error("an object cannot be recorded", "kind", w.kind, "namespace", c.Namespace, "name", c.Name, "error", err)
+		w.set.logger.Error("an object cannot be recorded", "kind", w.Kind, "namespace", c.Namespace, "name", c.Name, "error", err)
 	}
 	return c, nil
 }
 
-func projection(obj any) *record.Object {
+func recordOf(obj any) *record.Object {
 	if c, ok := obj.(*cached); ok {
 		return c.object
 	}
@@ -162,10 +163,10 @@ func (w *watcher) deleted(ctx context.Context, obj any) {
 	defer w.mu.Unlock()
 	w.flushInitial(ctx)
 	if missed, ok := obj.(cache.DeletedFinalStateUnknown); ok {
-		if o := projection(missed.Obj); o != nil {
+		if o := recordOf(missed.Obj); o != nil {
 			w.deliverGone(ctx, *o, "")
 		}
-	} else if o := projection(obj); o != nil {
+	} else if o := recordOf(obj); o != nil {
 		w.deliverGone(ctx, *o, o.ResourceVersion)
 	}
 }
@@ -177,31 +178,31 @@ func (w *watcher) deliverLive(ctx context.Context, o *record.Object) {
 			w.deliverGone(ctx, identity(known), "")
 		}
 	}
-	if w.kind == record.KindEvent && !w.set.clusters.concern(o) {
+	if w.Kind == record.KindEvent && !w.set.clusters.concern(o) {
 		return
 	}
 	w.observe(ctx, *o)
-	if w.kind == record.KindCluster && w.set.clusters.add(o.Ref) {
+	if w.Kind == record.KindCluster && w.set.clusters.add(o.Ref) {
 		w.set.deliverEarlyEvents(ctx, o.Ref)
 	}
 }
 
 // deliverGone takes the version of the deletion, or "" if that is not known.
 func (w *watcher) deliverGone(ctx context.Context, last record.Object, resourceVersion string) {
-	if w.kind == record.KindEvent {
+	if w.Kind == record.KindEvent {
 		return
 	}
 	last.Gone, last.ResourceVersion = true, resourceVersion
 	w.observe(ctx, last)
 	w.set.converter.Deleted(last.Ref, last.UID)
-	if w.kind == record.KindCluster {
+	if w.Kind == record.KindCluster {
 		w.set.clusters.remove(last.Ref)
 	}
 }
 
 // observe gives the sink a copy, so that it cannot change the cached one's own fields.
 func (w *watcher) observe(ctx context.Context, o record.Object) {
-	for backoff := firstBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
+	for backoff := sinkBackoff; ctx.Err() == nil; {
 		err := w.set.sink.Observe(ctx, new(o))
 		if err == nil || ctx.Err() != nil {
 			w.sinkTrouble.Store(nil)
@@ -216,7 +217,7 @@ func (w *watcher) observe(ctx context.Context, o record.Object) {
 			w.set.logger.Warn("an observation was not recorded; retrying", "namespace", o.Namespace, "error", err)
 		}
 		select {
-		case <-time.After(backoff):
+		case <-time.After(backoff.Step()):
 		case <-ctx.Done():
 		}
 	}

@@ -1,105 +1,178 @@
-// Package kinds says where the API server serves each kind that opslog watches.
+// Package kinds is the one table of the Kubernetes kinds that opslog watches.
+//
+// Informers, the start of an engine, views, dumps, doctor, uninstall and the
+// chart's permissions all read it, and keep no list of their own.
+//
 // It is not a supported API.
 package kinds
 
 import (
-	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/redact"
 )
 
-var (
-	appsAPI       = schema.GroupVersion{Group: "apps.kubeblocks.io", Version: "v1"}
-	opsAPI        = schema.GroupVersion{Group: "operations.kubeblocks.io", Version: "v1alpha1"}
-	workloadsAPI  = schema.GroupVersion{Group: "workloads.kubeblocks.io", Version: "v1"}
-	parametersAPI = schema.GroupVersion{Group: "parameters.kubeblocks.io", Version: "v1alpha1"}
-	protectionAPI = schema.GroupVersion{Group: "dataprotection.kubeblocks.io", Version: "v1alpha1"}
+// Row is all that opslog's plumbing knows of one kind.
+type Row struct {
+	// Kind includes the API group.
+	Kind              record.Kind
+	Version, Resource string
+	ClusterScoped     bool
+
+	// Labels selects the objects to watch. Fields does so too, with one watch for each entry.
+	Labels string
+	Fields []string
+
+	Conversion Conversion
+	// HasSecrets says that its summary function gives the Redactor values to scrub, so it must be listed early.
+	HasSecrets bool
+
+	View Placement
+	// Access says in which modes the kind is watched, and what else the engine does with it.
+	Access []Access
+	// Finalizer is the one that the engine puts on such objects, in the modes of FinalizedIn.
+	Finalizer   string
+	FinalizedIn []record.Mode
+}
+
+// Conversion says what the log holds of an object.
+type Conversion struct {
+	// Full says that it is the manifest, with digests for secrets.
+	Full bool
+	// Summarize is set otherwise. It adds to a record that has the object's metadata.
+	Summarize func(*redact.Redactor, runtime.Object, *record.Object) error
+	// builtIn is the Go type of a kind that is built into Kubernetes. Any other is read as Unstructured.
+	builtIn reflect.Type
+}
+
+// Placement says how objects get into the views of Clusters.
+type Placement int
+
+// The placements.
+const (
+	// ByLabel is in the view of the Cluster that its labels or its owner reference name.
+	ByLabel Placement = iota + 1
+	// ByScope is in the view of every Cluster with an unfinished op: in its namespace, or in any if it is cluster-scoped.
+	ByScope
+	// ByClusterReference and ByOpReference are in the view of a Cluster whose spec, or whose unfinished op, refers
+	// to them. The store's loader follows those references.
+	ByClusterReference
+	ByOpReference
+	// OwnTable is for ops and Events, which the store lists by UID.
+	OwnTable
+	// InNoView is for what only a query reads.
+	InNoView
 )
 
-var resources = map[record.Kind]struct {
-	gvr        schema.GroupVersionResource
-	namespaced bool
-}{
-	record.KindCluster:             {appsAPI.WithResource("clusters"), true},
-	record.KindOpsRequest:          {opsAPI.WithResource("opsrequests"), true},
-	record.KindComponentDefinition: {appsAPI.WithResource("componentdefinitions"), false},
-	record.KindComponentVersion:    {appsAPI.WithResource("componentversions"), false},
-	record.KindClusterDefinition:   {appsAPI.WithResource("clusterdefinitions"), false},
-	record.KindShardingDefinition:  {appsAPI.WithResource("shardingdefinitions"), false},
-	record.KindServiceDescriptor:   {appsAPI.WithResource("servicedescriptors"), true},
-	record.KindComponent:           {appsAPI.WithResource("components"), true},
-	record.KindInstanceSet:         {workloadsAPI.WithResource("instancesets"), true},
-	record.KindParameter:           {parametersAPI.WithResource("parameters"), true},
-	record.KindBackup:              {protectionAPI.WithResource("backups"), true},
-	record.KindBackupPolicy:        {protectionAPI.WithResource("backuppolicies"), true},
-	record.KindPod:                 {corev1.SchemeGroupVersion.WithResource("pods"), true},
-	record.KindClaim:               {corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), true},
-	record.KindService:             {corev1.SchemeGroupVersion.WithResource("services"), true},
-	record.KindEvent:               {corev1.SchemeGroupVersion.WithResource("events"), true},
-	record.KindNode:                {corev1.SchemeGroupVersion.WithResource("nodes"), false},
-	record.KindQuota:               {corev1.SchemeGroupVersion.WithResource("resourcequotas"), true},
-	record.KindSecret:              {corev1.SchemeGroupVersion.WithResource("secrets"), true},
-	record.KindConfigMap:           {corev1.SchemeGroupVersion.WithResource("configmaps"), true},
-	record.KindServiceAccount:      {corev1.SchemeGroupVersion.WithResource("serviceaccounts"), true},
-	record.KindRole:                {rbacv1.SchemeGroupVersion.WithResource("roles"), true},
-	record.KindRoleBinding:         {rbacv1.SchemeGroupVersion.WithResource("rolebindings"), true},
-	record.KindStorageClass:        {storagev1.SchemeGroupVersion.WithResource("storageclasses"), false},
+// Shared reports whether one object can serve many Clusters, or joins a view only while an op needs it.
+func (p Placement) Shared() bool {
+	return p == ByScope || p == ByClusterReference || p == ByOpReference
 }
 
-// Resource returns where the API server serves a kind. The result is empty for
-// a kind that is not recorded.
-func Resource(kind record.Kind) (gvr schema.GroupVersionResource, namespaced bool) {
-	return resources[kind].gvr, resources[kind].namespaced
+// Access is something that the engine does with a kind in some modes.
+type Access struct {
+	Modes       []record.Mode
+	Verbs       []string
+	Subresource string
+	// Watch says that the kind is watched and recorded.
+	Watch bool
+	// Without says what is lost if this is forbidden or the CRD is absent. If it is empty, the mode cannot run so.
+	Without string
 }
 
-// Named returns the recorded kind of that name in any letter case, or else the name as it is.
-func Named(name string) record.Kind {
-	for kind := range resources {
-		if strings.EqualFold(string(kind), name) {
-			return kind
+var byKind = func() map[record.Kind]*Row {
+	rows := map[record.Kind]*Row{}
+	for i := range table {
+		rows[table[i].Kind] = &table[i]
+	}
+	return rows
+}()
+
+// All returns the table, which must not be changed.
+func All() []Row { return table }
+
+// Get returns the row of a kind. It is the zero Row if the kind is not recorded.
+func Get(kind record.Kind) Row {
+	if row := byKind[kind]; row != nil {
+		return *row
+	}
+	return Row{}
+}
+
+// Find returns the row for a manifest's apiVersion and kind. In a file that was typed by
+// hand, the first may be missing and the second in any letter case.
+func Find(apiVersion, kind string) (Row, bool) {
+	for i := range table {
+		name := table[i].Kind.Name()
+		if !strings.EqualFold(name, kind) {
+			continue
+		}
+		if apiVersion == "" || record.KindOf(apiVersion, name) == table[i].Kind {
+			return table[i], true
 		}
 	}
-	return record.Kind(name)
+	return Row{}, false
+}
+
+// OfTyped returns the row for an object of a kind that is built into Kubernetes.
+func OfTyped(obj runtime.Object) (Row, bool) {
+	for i := range table {
+		if builtIn := table[i].Conversion.builtIn; builtIn != nil && builtIn == reflect.TypeOf(obj) {
+			return table[i], true
+		}
+	}
+	return Row{}, false
+}
+
+// Watched returns the kinds that an engine watches in a mode, where it can.
+func Watched(mode record.Mode) (watched []record.Kind) {
+	for _, row := range table {
+		if row.Watched(mode) {
+			watched = append(watched, row.Kind)
+		}
+	}
+	return watched
+}
+
+// Resource returns where the API server serves a kind. The result is empty for a kind that is not recorded.
+func Resource(kind record.Kind) (gvr schema.GroupVersionResource, namespaced bool) {
+	row := byKind[kind]
+	if row == nil {
+		return gvr, false
+	}
+	return row.GVR(), !row.ClusterScoped
 }
 
 // NewTyped returns an empty object of a kind that is built into Kubernetes, or nil.
 func NewTyped(kind record.Kind) runtime.Object {
-	switch kind {
-	case record.KindPod:
-		return &corev1.Pod{}
-	case record.KindClaim:
-		return &corev1.PersistentVolumeClaim{}
-	case record.KindService:
-		return &corev1.Service{}
-	case record.KindEvent:
-		return &corev1.Event{}
-	case record.KindNode:
-		return &corev1.Node{}
-	case record.KindQuota:
-		return &corev1.ResourceQuota{}
-	case record.KindStorageClass:
-		return &storagev1.StorageClass{}
-	case record.KindSecret:
-		return &corev1.Secret{}
-	case record.KindConfigMap:
-		return &corev1.ConfigMap{}
-	case record.KindServiceAccount:
-		return &corev1.ServiceAccount{}
-	case record.KindRole:
-		return &rbacv1.Role{}
-	case record.KindRoleBinding:
-		return &rbacv1.RoleBinding{}
+	if row := byKind[kind]; row != nil && row.BuiltIn() {
+		return reflect.New(row.Conversion.builtIn.Elem()).Interface().(runtime.Object)
 	}
 	return nil
 }
 
-// All returns every watched kind.
-func All() []record.Kind { return slices.Sorted(maps.Keys(resources)) }
+// GVR returns where the API server serves the kind.
+func (r Row) GVR() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: r.Kind.GroupKind().Group, Version: r.Version, Resource: r.Resource}
+}
+
+// BuiltIn reports whether the kind is Kubernetes' own, and so has no CRD and can be read as protobuf.
+func (r Row) BuiltIn() bool { return r.Conversion.builtIn != nil }
+
+// Watched reports whether an engine watches the kind in a mode, where it can.
+func (r Row) Watched(mode record.Mode) bool {
+	return slices.ContainsFunc(r.Access, func(a Access) bool { return a.watches(mode) })
+}
+
+// Required reports whether a mode cannot run without watching the kind.
+func (r Row) Required(mode record.Mode) bool {
+	return slices.ContainsFunc(r.Access, func(a Access) bool { return a.watches(mode) && a.Without == "" })
+}
+
+func (a Access) watches(mode record.Mode) bool { return a.Watch && slices.Contains(a.Modes, mode) }

@@ -49,7 +49,7 @@ type Appender struct {
 // Pending is the future result of one call to Enqueue.
 type Pending struct {
 	appender *Appender
-	// records are the caller's until they are sealed, and then the stored ones.
+	// records are the caller's until they are linked, and then the stored ones.
 	records []*record.Record
 	err     error
 	done    chan struct{}

@@ -57,7 +57,7 @@ func TestTimeDoesNotGoBackForJitter(t *testing.T) {
 	a := &Appender{log: open(t, Options{})}
 	ahead := time.Now().Add(maxSkew).UTC()
 	a.tip = tip{Cursor: Cursor{Log: "x"}, term: 1, time: ahead}
-	if got := must(a.seal(pods(1)))[0].Time; got.Before(ahead) {
+	if got := must(a.link(pods(1)))[0].Time; got.Before(ahead) {
 		t.Fatalf("time is %v after %v", got, ahead)
 	}
 }

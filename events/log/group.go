@@ -22,14 +22,14 @@ const (
 	maxSkew = 5 * time.Second
 )
 
-// tip is the last record that was sealed, stored or not.
+// tip is the last record that was linked, stored or not.
 type tip struct {
 	Cursor
 	term uint64
 	time time.Time
 }
 
-// group is a run of sealed records, and the calls that wait for them.
+// group is a run of linked records, and the calls that wait for them.
 type group struct {
 	records []*record.Record
 	bytes   int
@@ -88,7 +88,7 @@ func (a *Appender) gather(ctx context.Context) (*group, error) {
 			if !open {
 				return nil, ErrClosed
 			}
-			p.records, p.err = a.seal(p.records)
+			p.records, p.err = a.link(p.records)
 			// A call without records still waits for those before it.
 			if p.err != nil || len(g.records)+len(p.records) == 0 {
 				close(p.done)
@@ -104,10 +104,10 @@ func (a *Appender) gather(ctx context.Context) (*group, error) {
 	return g, nil
 }
 
-// seal links records to the tip, all of them or none. It returns what their
+// link chains records to the tip, all of them or none. It returns what their
 // bytes decode to: a record that no reader could decode is never stored, and
 // the live fold sees exactly what a rebuild will.
-func (a *Appender) seal(recs []*record.Record) ([]*record.Record, error) {
+func (a *Appender) link(recs []*record.Record) ([]*record.Record, error) {
 	limit := a.log.bus.conn.MaxPayload()
 	if a.maxMessage > 0 {
 		limit = min(limit, a.maxMessage)
@@ -118,7 +118,7 @@ func (a *Appender) seal(recs []*record.Record) ([]*record.Record, error) {
 	if now := time.Now().UTC(); now.After(at.time) || at.time.Sub(now) > maxSkew {
 		at.time = now
 	}
-	sealed := make([]*record.Record, len(recs))
+	linked := make([]*record.Record, len(recs))
 	for i, body := range recs {
 		if body == nil {
 			return nil, errors.New("encode record: it is nil")
@@ -132,13 +132,13 @@ func (a *Appender) seal(recs []*record.Record) ([]*record.Record, error) {
 		if int64(len(raw)) > limit {
 			return nil, fmt.Errorf("%w: this %s has %d bytes, and the bus takes %d", ErrTooLarge, r.Type, len(raw), limit)
 		}
-		if sealed[i], err = record.Decode(raw); err != nil {
+		if linked[i], err = record.Decode(raw); err != nil {
 			return nil, err
 		}
-		at.Cursor = CursorAt(sealed[i])
+		at.Cursor = CursorAt(linked[i])
 	}
 	a.tip = at
-	return sealed, nil
+	return linked, nil
 }
 
 // nextCommit returns the first records, as many as should go in one commit.

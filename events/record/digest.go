@@ -6,6 +6,12 @@ import (
 	"regexp"
 )
 
+// DigestPrefix begins every string that stands in for a secret value.
+const DigestPrefix = "opslog-digest:"
+
+// Redacted stands where a secret was cut out of a message.
+const Redacted = "[redacted]"
+
 // OutlineMark follows the digest of a text that is secret only in part, such as a script with a password. After it comes
 // a hash of the rest of the text, which no key affects.
 const OutlineMark = "~"

@@ -4,15 +4,15 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/json"
 )
 
-// Kind is the kind of a Kubernetes object.
-type Kind string
-
-// The kinds that are recorded whole, in Object.Manifest.
+// The kinds that are recorded in full, in Object.Manifest.
 const (
 	KindCluster             Kind = "Cluster"
 	KindOpsRequest          Kind = "OpsRequest"
@@ -23,7 +23,7 @@ const (
 	KindServiceDescriptor   Kind = "ServiceDescriptor"
 )
 
-// The kinds that are recorded as slim projections.
+// The kinds that are recorded as summaries.
 const (
 	KindPod          Kind = "Pod"
 	KindClaim        Kind = "PersistentVolumeClaim"
@@ -36,21 +36,27 @@ const (
 	KindInstanceSet  Kind = "InstanceSet"
 )
 
-// DigestPrefix begins every string that stands in for a secret value.
-const DigestPrefix = "opslog-digest:"
+// The kinds through which KubeBlocks' other controllers do an op's work. They are recorded as summaries.
+const (
+	KindParameter    Kind = "Parameter"
+	KindBackup       Kind = "Backup"
+	KindBackupPolicy Kind = "BackupPolicy"
+)
 
-// Redacted stands where a secret was cut out of a message.
-const Redacted = "[redacted]"
+// Delegated reports whether k is one of those kinds.
+func (k Kind) Delegated() bool { return k == KindParameter || k == KindBackup || k == KindBackupPolicy }
 
-// Ref names a Kubernetes object.
-type Ref struct {
-	Kind      Kind   `json:"kind"`
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
-}
+// The kinds that standalone mode makes for its pods to use. Only their metadata is recorded.
+const (
+	KindSecret         Kind = "Secret"
+	KindConfigMap      Kind = "ConfigMap"
+	KindServiceAccount Kind = "ServiceAccount"
+	KindRole           Kind = "Role"
+	KindRoleBinding    Kind = "RoleBinding"
+)
 
-// String returns Kind/name.
-func (r Ref) String() string { return string(r.Kind) + "/" + r.Name }
+// SupplyKinds lists them.
+var SupplyKinds = []Kind{KindSecret, KindConfigMap, KindServiceAccount, KindRole, KindRoleBinding}
 
 // Object is a Kubernetes object as a planner needs it, or its deletion.
 type Object struct {
@@ -62,7 +68,7 @@ type Object struct {
 	Cluster string `json:"cluster,omitempty"`
 	// Gone marks a deletion. The other fields may hold the last known state.
 	Gone bool `json:"gone,omitempty"`
-	// Found marks what a live read returned for a name that the view held to be free.
+	// Found marks what a live read returned for a name that the view took to be free.
 	Found bool `json:"found,omitempty"`
 
 	Generation int64     `json:"generation,omitempty"`
@@ -74,7 +80,7 @@ type Object struct {
 	Annotations map[string]string `json:"annotations,omitempty"`
 	// Ownerless marks a pod or a Service with no owner reference.
 	Ownerless bool `json:"ownerless,omitempty"`
-	// Writer is the field manager that last wrote the spec of a whole object.
+	// Writer is the field manager that last wrote the spec of an object that is recorded in full.
 	Writer string `json:"writer,omitempty"`
 	// StockWrote is when KubeBlocks' own ops controller last wrote an OpsRequest.
 	StockWrote time.Time `json:"stockWrote,omitzero"`
@@ -85,13 +91,14 @@ type Object struct {
 	// PublicKey is that of the pod's key that a Secret holds.
 	PublicKey string `json:"publicKey,omitempty"`
 
-	// Manifest is the whole object, less managedFields, with digests for secrets.
+	// Manifest is the full object, less managedFields, with digests for secrets.
 	Manifest json.RawMessage `json:"manifest,omitempty"`
 	// Omitted is the size of a manifest that the log could not take. Such an object is Unreadable.
 	Omitted int `json:"omitted,omitempty"`
 	// Redaction numbers the rules that chose those secrets. Under other rules the same value can look different.
 	Redaction int `json:"redaction,omitempty"`
 
+	// The summaries. Which of them is set depends on the kind.
 	Pod          *Pod          `json:"pod,omitempty"`
 	Claim        *Claim        `json:"claim,omitempty"`
 	Service      *Service      `json:"service,omitempty"`
@@ -164,4 +171,138 @@ func As[T any](o *Object) *T {
 	}
 	typed, _ := o.Typed.(*T)
 	return typed
+}
+
+// Notice is a condition, or a container's state, in its reporter's words.
+type Notice struct {
+	Reason  string    `json:"reason,omitempty"`
+	Message string    `json:"message,omitempty"`
+	Since   time.Time `json:"since,omitzero"`
+}
+
+// Pod is the summary of a pod.
+type Pod struct {
+	Phase corev1.PodPhase `json:"phase,omitempty"`
+	Node  string          `json:"node,omitempty"`
+	IP    string          `json:"ip,omitempty"`
+	// AgentPort is the sidecar's port, if the pod declares one.
+	AgentPort int32 `json:"agentPort,omitempty"`
+	// AgentKeyed says that the sidecar was made to serve TLS and sign its reports with the pod's own key.
+	AgentKeyed bool `json:"agentKeyed,omitempty"`
+	Ready      bool `json:"ready,omitempty"`
+	// ReadyChanged is when Ready last changed, either way.
+	ReadyChanged  time.Time `json:"readyChanged,omitzero"`
+	Unschedulable *Notice   `json:"unschedulable,omitempty"`
+	// Resize is set while an in-place resize is Deferred, Infeasible or InProgress.
+	Resize *Notice `json:"resize,omitempty"`
+	// Containers holds the ordinary containers in order, then the init containers.
+	Containers []Container `json:"containers,omitempty"`
+	// Env holds digests of the variables named in the annotation opslog.io/env.
+	Env map[string]string `json:"env,omitempty"`
+}
+
+// Container is what a pod asks of one container, and what the node reports.
+type Container struct {
+	Name      string                      `json:"name"`
+	Init      bool                        `json:"init,omitempty"`
+	Image     string                      `json:"image,omitempty"`
+	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+
+	RunningImage     string                       `json:"runningImage,omitempty"`
+	RunningResources *corev1.ResourceRequirements `json:"runningResources,omitempty"`
+	Restarts         int32                        `json:"restarts,omitempty"`
+	Waiting          *Notice                      `json:"waiting,omitempty"`
+	// Crash is the latest exit with a code other than 0, of a container that is not ready.
+	Crash    *Notice `json:"crash,omitempty"`
+	ExitCode int32   `json:"exitCode,omitempty"`
+}
+
+// Claim is the summary of a PersistentVolumeClaim.
+type Claim struct {
+	Phase        corev1.PersistentVolumeClaimPhase `json:"phase,omitempty"`
+	StorageClass string                            `json:"storageClass,omitempty"`
+	Request      resource.Quantity                 `json:"request,omitzero"`
+	Capacity     resource.Quantity                 `json:"capacity,omitzero"`
+	// Resize has the type of the resize condition as its reason.
+	Resize *Notice `json:"resize,omitempty"`
+}
+
+// Service is the summary of a Service.
+type Service struct {
+	Type corev1.ServiceType `json:"type,omitempty"`
+	// Addresses are the load balancer's IPs and host names.
+	Addresses []string `json:"addresses,omitempty"`
+}
+
+// Event is the summary of a Warning, or of a sidecar's report of a role.
+type Event struct {
+	About    Ref    `json:"about"`
+	AboutUID string `json:"aboutUID"`
+	Reason   string `json:"reason"`
+	Message  string `json:"message,omitempty"`
+	// First and Last are the times of its first and latest occurrence.
+	First time.Time `json:"first,omitzero"`
+	Last  time.Time `json:"last,omitzero"`
+	// Role is the output of a role probe that succeeded, trimmed and in lower
+	// case. It is nil in any other Event.
+	Role *string `json:"role,omitempty"`
+	// Signer is the public key whose signature a sidecar's report was found to have,
+	// and Number the report's place among those of its pod. Anyone can make a key.
+	Signer string `json:"signer,omitempty"`
+	Number uint64 `json:"number,omitempty"`
+}
+
+// StorageClass is the summary of a StorageClass.
+type StorageClass struct {
+	Expandable bool `json:"expandable,omitempty"`
+}
+
+// Node is the summary of a Node. It holds nothing that changes from day to day.
+type Node struct {
+	Allocatable corev1.ResourceList `json:"allocatable,omitempty"`
+}
+
+// Quota is the summary of a ResourceQuota.
+type Quota struct {
+	Hard corev1.ResourceList `json:"hard,omitempty"`
+	Used corev1.ResourceList `json:"used,omitempty"`
+	// Scoped says that the quota covers only some pods.
+	Scoped bool `json:"scoped,omitempty"`
+}
+
+// Workload is the summary of KubeBlocks' Component or InstanceSet.
+type Workload struct {
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// ParentGeneration is the generation of its owner that it was made from.
+	ParentGeneration int64  `json:"parentGeneration,omitempty"`
+	Replicas         int32  `json:"replicas,omitempty"`
+	Phase            string `json:"phase,omitempty"`
+	// Roles lists the roles that an InstanceSet declares, highest priority first.
+	Roles []string `json:"roles,omitempty"`
+}
+
+// Task is how far a controller has got with a Parameter or a Backup.
+type Task struct {
+	Phase   string `json:"phase,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// Backup is what a restore needs of a Backup.
+type Backup struct {
+	// From and Until bound the moments that a continuous backup can restore.
+	From  time.Time `json:"from,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+	// Cluster is the manifest of the Cluster as it was backed up, with digests for secrets.
+	Cluster json.RawMessage `json:"cluster,omitempty"`
+	// Password is a digest.
+	Password string `json:"password,omitempty"`
+}
+
+// BackupPolicy is the summary of a BackupPolicy.
+type BackupPolicy struct {
+	Default   bool     `json:"default,omitempty"`
+	Available bool     `json:"available,omitempty"`
+	Methods   []string `json:"methods,omitempty"`
+	// DefaultMethod is the last method that snapshots volumes, if any does.
+	DefaultMethod string `json:"defaultMethod,omitempty"`
 }

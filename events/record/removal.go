@@ -1,6 +1,6 @@
 package record
 
-// Removal is what was true of a member when the spec stopped yielding it.
+// Removal is what was true of a member when the spec stopped asking for it.
 type Removal struct {
 	// Requested says that an op asks for it, or that the edit names or counts the member.
 	Requested bool `json:"requested,omitempty"`

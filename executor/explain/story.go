@@ -151,7 +151,7 @@ func (t *teller) submitted(o *record.Object, by string) {
 func (t *teller) advance(o *record.Object) (before *record.Object, later bool) {
 	before = t.known[o.Ref]
 	if before != nil && !projector.Supersedes(o, store.ObjectRow{UID: before.UID, ResourceVersion: before.ResourceVersion,
-		Created: before.Created, Gone: before.Gone, Buried: before.Gone && before.ResourceVersion == ""}) {
+		Created: before.Created, Gone: before.Gone, Unversioned: before.Gone && before.ResourceVersion == ""}) {
 		return before, false
 	}
 	t.known[o.Ref] = o

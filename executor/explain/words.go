@@ -47,7 +47,7 @@ func (a Answer) UnknownNote() string {
 	var kinds []string
 	for _, kind := range a.Unknown {
 		if kind != record.KindQuota || podMissing {
-			kinds = append(kinds, string(kind)+"s")
+			kinds = append(kinds, kind.Name()+"s")
 		}
 	}
 	if len(kinds) == 0 {

@@ -48,7 +48,7 @@ type Actor struct {
 	slots     chan struct{}
 }
 
-// New returns an actor that fills in secrets from vault. It reaches sidecars too through config.Dial.
+// New returns an actor that fills in secrets with converter. It reaches sidecars too through config.Dial.
 func New(config *rest.Config, converter *convert.Converter) (*Actor, error) {
 	config = dynamic.ConfigFor(config)
 	config.QPS, config.Timeout = -1, cmp.Or(config.Timeout, requestTimeout)
@@ -101,7 +101,8 @@ func outdated(step record.Step, live *record.Object) bool {
 	if step.Verb == record.VerbEdit && json.Unmarshal(step.Body, &edit) == nil && len(edit) > 0 && edit[0].Value != live.ResourceVersion {
 		return true
 	}
-	return live.Gone || step.UID != "" && live.UID != step.UID
+	replaced := step.UID != "" && live.UID != step.UID
+	return live.Gone || replaced
 }
 
 // read returns the target, or its deletion if the step knew of one, or nil.
@@ -125,7 +126,7 @@ func (a *Actor) request(method string, target record.Ref) *rest.Request {
 		root = "/api"
 	}
 	client := a.api
-	if kinds.NewTyped(target.Kind) != nil {
+	if kinds.Get(target.Kind).BuiltIn() {
 		client = a.builtIn
 	}
 	return client.Verb(method).AbsPath(root, gvr.Group, gvr.Version).NamespaceIfScoped(target.Namespace, namespaced).Resource(gvr.Resource)
@@ -171,7 +172,7 @@ func (a *Actor) write(ctx context.Context, step record.Step) (*rest.Request, err
 	return request.Param("fieldManager", Manager).Body(body), nil
 }
 
-// send returns the projection of the API server's answer.
+// send returns the record of the API server's answer.
 func (a *Actor) send(ctx context.Context, request *rest.Request, step record.Step) (*record.Object, error) {
 	a.slots <- struct{}{}
 	result := request.Do(ctx)
@@ -193,15 +194,17 @@ func (a *Actor) send(ctx context.Context, request *rest.Request, step record.Ste
 		return object, err
 	}
 	// The server also answers with the object when it has just removed it.
-	lingers := len(answer.GetFinalizers()) > 0 || ptr.Deref(answer.GetDeletionGracePeriodSeconds(), 0) > 0
-	if terminating := object.Terminating(); terminating && !lingers || !terminating && step.Verb == record.VerbDelete {
+	awaited := len(answer.GetFinalizers()) > 0 || ptr.Deref(answer.GetDeletionGracePeriodSeconds(), 0) > 0
+	finishedTerminating := object.Terminating() && !awaited
+	removedAtOnce := !object.Terminating() && step.Verb == record.VerbDelete
+	if finishedTerminating || removedAtOnce {
 		object.Gone, object.ResourceVersion = true, ""
 	}
 	return object, nil
 }
 
 func decode(result rest.Result, kind record.Kind) (runtime.Object, error) {
-	if kinds.NewTyped(kind) != nil {
+	if kinds.Get(kind).BuiltIn() {
 		return result.Get()
 	}
 	// The client's own decoder would read the bytes three times.

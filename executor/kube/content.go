@@ -61,9 +61,9 @@ func (a *Actor) addFiles(ctx context.Context, step record.Step, manifest *unstru
 			return err
 		}
 	}
-	edition, _ := strconv.Atoi(annotations[record.AnnotationEdition]) // A new one has none.
+	revision, _ := strconv.Atoi(annotations[record.AnnotationEdition]) // A new one has none.
 	if !maps.Equal(files, before) {
-		edition++
+		revision++
 	}
 	data := map[string]any{}
 	for name := range before {
@@ -76,7 +76,7 @@ func (a *Actor) addFiles(ctx context.Context, step record.Step, manifest *unstru
 		data[name] = text
 	}
 	manifest.Object["data"] = data
-	return unstructured.SetNestedField(manifest.Object, strconv.Itoa(edition), "metadata", "annotations", record.AnnotationEdition)
+	return unstructured.SetNestedField(manifest.Object, strconv.Itoa(revision), "metadata", "annotations", record.AnnotationEdition)
 }
 
 // files reads those of a ConfigMap, of a Secret, or of one entry of a ComponentDefinition.
@@ -157,7 +157,7 @@ func (t *boundedText) Write(p []byte) (int, error) {
 	return t.b.Write(p)
 }
 
-// get reads an object whole. Nothing of it may reach a record.
+// get reads an object in full. Nothing of it may reach a record.
 func (a *Actor) get(ctx context.Context, ref record.Ref, into runtime.Object) error {
 	return a.request(http.MethodGet, ref).Name(ref.Name).Do(ctx).Into(into)
 }

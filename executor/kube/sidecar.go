@@ -20,7 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/opslog/opslog/apis"
-	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/convert/summary"
 	"github.com/opslog/opslog/events/podkey"
 	"github.com/opslog/opslog/events/record"
 )
@@ -102,7 +102,7 @@ func (a *Actor) actionRequest(ctx context.Context, step record.Step) (*http.Requ
 	}
 	scheme := "http"
 	var pin *tls.Config
-	if convert.AgentKeyed(pod) {
+	if summary.AgentKeyed(pod) {
 		key, err := podkey.New(secret[apis.AgentPrivateKey])
 		if err != nil {
 			return nil, nil, refusal{fmt.Errorf("read %s in Secret %s: %w", apis.AgentPrivateKey, apis.AgentKeyName(pod.Name), err)}

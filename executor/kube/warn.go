@@ -23,7 +23,8 @@ func (a *Actor) Warn(ctx context.Context, about *record.Object, reason, message 
 	body, err := json.Marshal(&corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", Manager, name[:12])},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: gvr.GroupVersion().String(), Kind: string(about.Kind), Namespace: about.Namespace, Name: about.Name, UID: types.UID(about.UID),
+			APIVersion: gvr.GroupVersion().String(), Kind: about.Kind.Name(),
+			Namespace: about.Namespace, Name: about.Name, UID: types.UID(about.UID),
 		},
 		Type: corev1.EventTypeWarning, Reason: reason, Message: message,
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
@@ -14,9 +15,6 @@ import (
 
 // lookAhead bounds a search for a record that may not be there.
 const lookAhead = 1000
-
-var sharedKinds = []record.Kind{record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition,
-	record.KindShardingDefinition, record.KindServiceDescriptor, record.KindStorageClass, record.KindQuota}
 
 // ViewAfter returns a Cluster's view as it was once record seq had been folded.
 // The cost depends on the records since the decision before, not on the length of the log.
@@ -88,9 +86,13 @@ func (e *excerpt) fold() (*store.Store, error) {
 	if next, _ := slices.BinarySearch(epochs, e.through+1); next > 0 {
 		e.seqs.Insert(epochs[next-1])
 	}
-	for _, kind := range sharedKinds {
-		for _, row := range e.tx.Objects(kind) {
-			if kind != record.KindQuota || row.Ref.Namespace == e.cluster.Namespace {
+	for _, kind := range kinds.All() {
+		if kind.View != kinds.ByScope && kind.View != kinds.ByClusterReference {
+			continue
+		}
+		ownNamespaceOnly := kind.View == kinds.ByScope && !kind.ClusterScoped
+		for _, row := range e.tx.Objects(kind.Kind) {
+			if !ownNamespaceOnly || row.Ref.Namespace == e.cluster.Namespace {
 				e.seqs.Insert(row.Seq)
 			}
 		}

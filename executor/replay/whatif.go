@@ -73,7 +73,7 @@ func Suppose(tx *store.Tx, v *view.View, now time.Time, patches []Patch) (*view.
 func (p Patch) observe(cluster record.Key, objects []*record.Object, seq uint64, now time.Time) (*record.Record, error) {
 	var base *record.Object
 	for _, o := range objects {
-		if strings.EqualFold(string(o.Kind), p.Kind) && o.Name == p.Name && !o.Gone {
+		if strings.EqualFold(o.Kind.Name(), p.Kind) && o.Name == p.Name && !o.Gone {
 			base = o
 		}
 	}
@@ -149,7 +149,7 @@ func (p Patch) applyFull(o record.Object, now time.Time) (*record.Object, error)
 	return &o, nil
 }
 
-// applySummary patches a projection. The log does not hold the object's own spec and status.
+// applySummary patches a summary. The log does not hold the object's own spec and status.
 func (p Patch) applySummary(o record.Object) (*record.Object, error) {
 	raw, err := json.Marshal(o)
 	if err != nil {
@@ -168,14 +168,20 @@ func (p Patch) applySummary(o record.Object) (*record.Object, error) {
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&patched); err != nil {
-		return nil, fmt.Errorf("%w; the log holds a projection of a %s, whose fields `replay --at SEQ -o json` shows", err, o.Kind)
+		return nil, fmt.Errorf("%w; the log holds a summary of a %s, whose fields `replay --at SEQ -o json` shows", err, o.Kind)
 	}
-	if bodies(&patched) != bodies(&o) {
-		return nil, fmt.Errorf("the patch removes its projection or adds that of another kind")
+	if !slices.Equal(summaries(patched), summaries(o)) {
+		return nil, fmt.Errorf("the patch removes its summary or adds that of another kind")
 	}
 	return &patched, nil
 }
 
-func bodies(o *record.Object) [7]bool {
-	return [7]bool{o.Pod != nil, o.Claim != nil, o.Service != nil, o.Event != nil, o.StorageClass != nil, o.Quota != nil, o.Workload != nil}
+// summaries names those that are set. They are an Object's only pointers.
+func summaries(o record.Object) (set []string) {
+	for field, value := range reflect.ValueOf(o).Fields() {
+		if value.Kind() == reflect.Pointer && !value.IsNil() {
+			set = append(set, field.Name)
+		}
+	}
+	return set
 }

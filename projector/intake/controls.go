@@ -10,7 +10,9 @@ import (
 // controlCommands returns a command for each control that o sets otherwise than the log's last command for it did.
 func (g *Gate) controlCommands(o *record.Object, known *version) (records []*record.Record, err error) {
 	// An older version would seem to change them back.
-	current := known.yieldsTo(o) && !known.skippedAfter(o) || known.row.UID == o.UID && known.row.ResourceVersion == o.ResourceVersion
+	newest := known.replacedBy(o) && !known.skippedAfter(o)
+	sameVersion := known.row.UID == o.UID && known.row.ResourceVersion == o.ResourceVersion
+	current := newest || sameVersion
 	if o.Gone || !current {
 		return nil, nil
 	}
@@ -33,7 +35,8 @@ func (g *Gate) controlCommands(o *record.Object, known *version) (records []*rec
 		if value == "" {
 			verb, previous = control.Clear, cleared
 		}
-		records = append(records, &record.Record{Command: &record.Command{Verb: verb, Value: value, Actor: author(o, control, verb, previous), Object: o}})
+		command := &record.Command{Verb: verb, Value: value, Actor: author(o, control, verb, previous), Object: o}
+		records = append(records, &record.Record{Command: command})
 	}
 	return records, nil
 }

@@ -24,7 +24,9 @@ func (g *Gate) observeEvent(ctx context.Context, o *record.Object) error {
 		happened = cmp.Or(o.Created, e.Last)
 	}
 	// Events outlive their objects, and every start lists them again.
-	if same := subject.row.UID == e.AboutUID; same && subject.row.Gone || !same && happened.Before(subject.row.Created) {
+	same := subject.row.UID == e.AboutUID
+	ofDeleted, ofPredecessor := same && subject.row.Gone, !same && happened.Before(subject.row.Created)
+	if ofDeleted || ofPredecessor {
 		return nil
 	}
 	before, err := g.knownEvent(key, e)

@@ -1,6 +1,6 @@
-// Package intake decides which sightings of Kubernetes become records.
+// Package intake decides which observations of Kubernetes become records.
 //
-// Whatever it leaves out would not have changed a view: a projection that the
+// Whatever it leaves out would not have changed a view: a version that the
 // log already holds, or one older than that.
 // It is not a supported API.
 package intake
@@ -65,7 +65,7 @@ func (g *Gate) Observe(ctx context.Context, o *record.Object) error {
 	next, same := known.after(o), known.row.UID == o.UID
 	switch {
 	case len(records) > 0:
-	case o.Gone && same && known.row.Gone, !o.Gone && (!known.yieldsTo(o) || known.skippedAfter(o)):
+	case o.Gone && same && known.row.Gone, !o.Gone && (!known.replacedBy(o) || known.skippedAfter(o)):
 		return nil
 	case same && next.digest == known.digest:
 		known.skipped = o
@@ -76,7 +76,7 @@ func (g *Gate) Observe(ctx context.Context, o *record.Object) error {
 	if err := g.send(ctx, records...); err != nil {
 		return err
 	}
-	if known.yieldsTo(o) {
+	if known.replacedBy(o) {
 		g.latest.Add(o.Ref, next)
 	}
 	return nil
@@ -127,7 +127,7 @@ func (g *Gate) admit(ctx context.Context, records []*record.Record) (_ Stored, f
 				return nil, 0, err
 			}
 		}
-		if !known.yieldsTo(o) {
+		if !known.replacedBy(o) {
 			continue
 		}
 		// An op outlives its name in the views, and a restart finds missed deletions only by name.
@@ -161,7 +161,7 @@ func (g *Gate) Flush(ctx context.Context) (err error) {
 	return err
 }
 
-// Known returns the objects of a kind that the views hold to be live.
+// Known returns the objects of a kind that the views take to be live.
 func (g *Gate) Known(kind record.Kind) (objects []*record.Object, err error) {
 	err = g.views.Read(func(tx *store.Tx) error {
 		for _, row := range tx.Objects(kind) {

@@ -16,7 +16,7 @@ import (
 	"github.com/opslog/opslog/test/rig"
 )
 
-var pod, op, gone, buried = rig.Pod, rig.Op, rig.Gone, rig.Buried
+var pod, op, gone, unversioned = rig.Pod, rig.Op, rig.Gone, rig.GoneUnversioned
 
 type step func(*testing.T, *rig.Rig)
 
@@ -102,7 +102,7 @@ func TestGate(t *testing.T) {
 		log, view string
 	}{
 		{
-			"an unchanged projection appends nothing, before or after a restart",
+			"an unchanged summary appends nothing, before or after a restart",
 			[]step{see(pod("a", 1, "leader"), pod("a", 2, "leader")), restart, see(pod("a", 3, "leader"), pod("a", 4, "follower"))},
 			"a@1, a@4", "a=follower",
 		},
@@ -117,18 +117,18 @@ func TestGate(t *testing.T) {
 			"a@3, outcome a@2", "a=leader",
 		},
 		{
-			"a deleted pod stays dead whatever its sightings say",
-			[]step{see(pod("a", 1, "")), answer(buried(pod("a", 1, ""))), see(pod("a", 2, "leader")), restart, see(pod("a", 3, "leader"), gone(pod("a", 4, "")))},
+			"a deleted pod stays dead whatever its observations say",
+			[]step{see(pod("a", 1, "")), answer(unversioned(pod("a", 1, ""))), see(pod("a", 2, "leader")), restart, see(pod("a", 3, "leader"), gone(pod("a", 4, "")))},
 			"a@1, outcome gone a", "",
 		},
 		{
 			"a deleted pod does not displace its successor",
-			[]step{see(pod("a", 1, "")), answer(buried(pod("a", 1, "")), pod("b", 5, "follower")), see(pod("a", 2, "leader"), gone(pod("a", 3, "")))},
+			[]step{see(pod("a", 1, "")), answer(unversioned(pod("a", 1, "")), pod("b", 5, "follower")), see(pod("a", 2, "leader"), gone(pod("a", 3, "")))},
 			"a@1, outcome gone a, outcome b@5, gone a", "b=follower",
 		},
 		{
 			"an informer two pods behind appends nothing",
-			[]step{answer(pod("b", 5, ""), buried(pod("b", 5, ""))), see(pod("a", 2, "leader"), pod("b", 5, ""))},
+			[]step{answer(pod("b", 5, ""), unversioned(pod("b", 5, ""))), see(pod("a", 2, "leader"), pod("b", 5, ""))},
 			"outcome b@5, outcome gone b", "",
 		},
 		{
@@ -137,32 +137,32 @@ func TestGate(t *testing.T) {
 			"a@1, gone a, a@3", "a=leader",
 		},
 		{
-			"a skipped sighting undoes an outcome that it had overtaken",
+			"a skipped observation undoes an outcome that it had overtaken",
 			[]step{see(pod("a", 1, "leader"), pod("a", 3, "leader")), answer(pod("a", 2, "follower"))},
 			"a@1, outcome a@2, a@3", "a=leader",
 		},
 		{
-			"a skipped sighting outlasts an outcome that changed nothing",
+			"a skipped observation outlasts an outcome that changed nothing",
 			[]step{see(pod("a", 1, "leader"), pod("a", 4, "leader")), answer(pod("a", 2, "leader")), answer(pod("a", 3, "follower"))},
 			"a@1, outcome a@2, outcome a@3, a@4", "a=leader",
 		},
 		{
-			"a skipped sighting makes earlier ones stale",
+			"a skipped observation makes earlier ones stale",
 			[]step{see(pod("a", 1, "leader"), pod("a", 3, "leader"), pod("a", 2, "follower"))},
 			"a@1", "a=leader",
 		},
 		{
-			"a skipped sighting yields to a later outcome",
+			"a skipped observation yields to a later outcome",
 			[]step{see(pod("a", 1, "leader"), pod("a", 2, "leader")), answer(pod("a", 3, "follower"))},
 			"a@1, outcome a@3", "a=follower",
 		},
 		{
-			"a skipped sighting does not undo a deletion",
-			[]step{see(pod("a", 1, "leader"), pod("a", 3, "leader")), answer(buried(pod("a", 1, "")))},
+			"a skipped observation does not undo a deletion",
+			[]step{see(pod("a", 1, "leader"), pod("a", 3, "leader")), answer(unversioned(pod("a", 1, "")))},
 			"a@1, outcome gone a", "",
 		},
 		{
-			"an outcome that never got in line hides no sighting",
+			"an outcome that never got in line hides no observation",
 			[]step{see(pod("a", 1, "")), answerTooLate(pod("a", 2, "leader")), see(pod("a", 2, "leader"))},
 			"a@1, a@2", "a=leader",
 		},
@@ -227,17 +227,17 @@ func TestGate(t *testing.T) {
 				t.Errorf("log:\n got %s\nwant %s", got, c.log)
 			}
 			v := r.View()
-			var held []string
+			var inView []string
 			for _, o := range v.All(record.KindPod) {
-				held = append(held, fmt.Sprintf("%s=%s", o.UID, o.Labels[apis.LabelRole]))
+				inView = append(inView, fmt.Sprintf("%s=%s", o.UID, o.Labels[apis.LabelRole]))
 				for _, event := range v.Events(o) {
-					held = append(held, name(event))
+					inView = append(inView, name(event))
 				}
 			}
 			for _, op := range v.Ops {
-				held = append(held, name(op.Object))
+				inView = append(inView, name(op.Object))
 			}
-			if got := strings.Join(held, ", "); got != c.view {
+			if got := strings.Join(inView, ", "); got != c.view {
 				t.Errorf("view:\n got %s\nwant %s", got, cmp.Or(c.view, "nothing"))
 			}
 		})
@@ -248,7 +248,7 @@ func TestKnownListsOnlyLiveObjects(t *testing.T) {
 	r := rig.New(t)
 	other := pod("b", 2, "")
 	other.Name = "db-1"
-	r.Observe(pod("a", 1, ""), other, buried(other))
+	r.Observe(pod("a", 1, ""), other, unversioned(other))
 	known, err := r.Gate.Known(record.KindPod)
 	if err != nil || len(known) != 1 || known[0].UID != "a" || known[0].Key() != rig.Cluster {
 		t.Fatalf("got %v, %v; want only pod a", known, err)

@@ -37,8 +37,8 @@ func size(r *record.Record) int {
 	return 0
 }
 
-func withoutManifest(whole *record.Record) *record.Record {
-	r, o := *whole, whole.Object().Omit()
+func withoutManifest(full *record.Record) *record.Record {
+	r, o := *full, full.Object().Omit()
 	switch {
 	case r.Command != nil:
 		r.Command = new(*r.Command)

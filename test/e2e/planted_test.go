@@ -16,8 +16,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
@@ -190,7 +190,7 @@ func (p *planter) plant(mode string) {
 	p.put(fmt.Sprintf(plantedEvent, len(messages), cluster.UID, "TEXT!", "MESSAGE!"))
 	probe, err := json.Marshal(map[string]any{"code": 1, "message": p.witness() + " " + p.print("mysql -pPW!")})
 	p.Must(err)
-	p.put(fmt.Sprintf(plantedEvent, len(messages)+1, cluster.UID, convert.ReasonRoleProbe, quote(string(probe))))
+	p.put(fmt.Sprintf(plantedEvent, len(messages)+1, cluster.UID, apis.ReasonRoleProbe, quote(string(probe))))
 
 	p.plantOps(mode)
 	p.awaitWitnesses()

@@ -53,7 +53,7 @@ func Gone(o *record.Object) *record.Object {
 	return &gone
 }
 
-// Buried returns the deletion of o as a live read finds it, with no version.
-func Buried(o *record.Object) *record.Object {
+// GoneUnversioned returns the deletion of o as a live read finds it, with no version.
+func GoneUnversioned(o *record.Object) *record.Object {
 	return &record.Object{Ref: o.Ref, UID: o.UID, Gone: true}
 }

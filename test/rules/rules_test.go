@@ -34,9 +34,9 @@ var (
 	// mayImport says what a folder may import besides itself. The longest match counts.
 	mayImport = map[string][]string{
 		"apis":               nil,
-		"deploy":             nil,
+		"deploy":             {"apis", "events/kinds", "events/record"},
 		"events":             {"apis"},
-		"store":              {"apis", "events/json", "events/record"},
+		"store":              {"apis", "events/disk", "events/json", "events/kinds", "events/record"},
 		"projector":          {"apis", "events", "store"},
 		"executor":           {"apis", "events", "store", "projector"},
 		"cmd":                {"apis", "deploy", "events", "store", "projector", "executor"},

@@ -139,7 +139,7 @@ func (e *engine) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		stop, err := admission.Serve(ctx, e.Webhook, modeIn, e.converter, e.Logger)
+		stop, err := admission.Serve(ctx, e.Webhook, modeIn, e.converter.Stamper, e.Logger)
 		if err != nil {
 			return err
 		}

@@ -39,7 +39,7 @@ func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
 		Site: t.Site, Epoch: t.epoch, Log: t.log, Views: t.store, Signer: t.notary, Active: t.lease.Held, Logger: t.Logger,
 		Inbox: &uplink.Inbox{
 			Site: t.Site, Mode: t.mode(), Senders: t.Hub.Senders, Namespaces: t.Namespaces,
-			Views: t.store, Append: t.appender.Append, Kube: kube, Converter: t.converter, Logger: t.Logger,
+			Views: t.store, Append: t.appender.Append, Kube: kube, Stamper: t.converter.Stamper, Logger: t.Logger,
 		},
 	}
 	// One that has yielded to KubeBlocks writes nothing.

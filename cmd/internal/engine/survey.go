@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,26 +15,13 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/cmd/internal/kubeblocks"
+	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
 const surveyTimeout = 15 * time.Second
-
-var (
-	// No mode works without these.
-	coreKinds = []record.Kind{record.KindCluster, record.KindOpsRequest, record.KindPod}
-	// A mode that writes needs these too.
-	planningKinds = []record.Kind{
-		record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition, record.KindShardingDefinition,
-		record.KindServiceDescriptor, record.KindClaim, record.KindService, record.KindEvent,
-	}
-	explainingKinds = []record.Kind{record.KindStorageClass, record.KindQuota, record.KindNode}
-	kubeblocksKinds = []record.Kind{record.KindComponent, record.KindInstanceSet}
-	// Only some types of op need these.
-	delegatedKinds = []record.Kind{record.KindParameter, record.KindBackup, record.KindBackupPolicy}
-)
 
 // surveyor asks a Kubernetes cluster what it has.
 type surveyor struct {
@@ -57,20 +43,15 @@ func (e *engine) survey(ctx context.Context) (record.Epoch, error) {
 	if s.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
 		return epoch, err
 	}
-	if epoch.InPlaceResize, err = s.serves(schema.GroupVersionResource{Version: "v1", Resource: "pods/resize"}); err != nil {
+	resize := schema.GroupVersionResource{Version: "v1", Resource: "pods/resize"}
+	if epoch.InPlaceResize, err = kubeconfig.Serves(s.discovery, resize); err != nil {
 		return epoch, fmt.Errorf("cannot reach the API server at %s: %w", config.Host, err)
 	}
 	if err := kubeblocks.CheckVersions(s.discovery); err != nil {
 		return epoch, err
 	}
-	required, optional := slices.Concat(coreKinds, planningKinds), explainingKinds
-	switch e.Mode {
-	case record.ModeObserve:
-		required, optional = coreKinds, slices.Concat(planningKinds, explainingKinds, kubeblocksKinds)
-	case record.ModeOperate:
-		required, optional = append(required, kubeblocksKinds...), slices.Concat(explainingKinds, delegatedKinds)
-	case record.ModeStandalone:
-		required, epoch.AgentImage = append(required, record.SupplyKinds...), e.AgentImage
+	if e.Mode == record.ModeStandalone {
+		epoch.AgentImage = e.AgentImage
 		if err := s.refuseKubeBlocks(ctx); err != nil {
 			return epoch, err
 		}
@@ -80,15 +61,17 @@ func (e *engine) survey(ctx context.Context) (record.Epoch, error) {
 			return epoch, err
 		}
 	}
-	for _, kind := range slices.Concat(required, optional) {
+	for _, kind := range kinds.Watched(e.Mode) {
 		_, err := s.first(ctx, kind)
+		optional := !kinds.Get(kind).Required(e.Mode)
 		switch {
 		case err == nil:
 			epoch.Kinds = append(epoch.Kinds, kind)
-		case slices.Contains(optional, kind) && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)):
+		case optional && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)):
 			e.Logger.Warn("a kind cannot be read; opslog doctor says what is lost", "kind", kind, "error", err)
 		case apierrors.IsNotFound(err):
-			return epoch, fmt.Errorf("the CRD for %s is not installed: install KubeBlocks 1.0, or run with --mode standalone --install-crds", kind)
+			return epoch, fmt.Errorf("the CRD for %s is not installed: "+
+				"install KubeBlocks 1.0, or run with --mode standalone --install-crds", kind)
 		case apierrors.IsForbidden(err) && len(e.Namespaces) == 0:
 			return epoch, fmt.Errorf("%s mode needs to read every %s (with only Roles, add --namespaces): %w", e.Mode, kind, err)
 		default:
@@ -96,14 +79,6 @@ func (e *engine) survey(ctx context.Context) (record.Epoch, error) {
 		}
 	}
 	return epoch, nil
-}
-
-func (s surveyor) serves(gvr schema.GroupVersionResource) (bool, error) {
-	list, err := s.discovery.ServerResourcesForGroupVersion(gvr.GroupVersion().String())
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
-	return err == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == gvr.Resource }), err
 }
 
 // first returns some object of a kind, or nil, having listed every watched namespace.
@@ -127,9 +102,9 @@ func (s surveyor) first(ctx context.Context, kind record.Kind) (found *unstructu
 
 // refuseKubeBlocks keeps two controllers from fighting over the same pods.
 func (s surveyor) refuseKubeBlocks(ctx context.Context) error {
-	for _, kind := range kubeblocksKinds {
+	for _, kind := range kubeblocks.WorkloadKinds {
 		gvr, _ := kinds.Resource(kind)
-		served, err := s.serves(gvr)
+		served, err := kubeconfig.Serves(s.discovery, gvr)
 		var found *unstructured.Unstructured
 		if served {
 			found, err = s.first(ctx, kind)
@@ -138,8 +113,8 @@ func (s surveyor) refuseKubeBlocks(ctx context.Context) error {
 			return fmt.Errorf("cannot tell whether KubeBlocks manages the Clusters here: %w", err)
 		}
 		if found != nil {
-			return fmt.Errorf("standalone mode would fight KubeBlocks, which manages the Clusters here (%s %s/%s exists); use --mode observe or --mode operate",
-				kind, found.GetNamespace(), found.GetName())
+			return fmt.Errorf("standalone mode would fight KubeBlocks, which manages the Clusters here (%s %s/%s exists); "+
+				"use --mode observe or --mode operate", kind, found.GetNamespace(), found.GetName())
 		}
 	}
 	return nil

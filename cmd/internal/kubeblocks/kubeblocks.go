@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/opslog/opslog/events/record"
 )
 
 // The label and the container that KubeBlocks' chart gives its manager.
@@ -20,6 +22,9 @@ const (
 	selector  = "app.kubernetes.io/name=kubeblocks"
 	container = "manager"
 )
+
+// WorkloadKinds exist only where KubeBlocks manages the pods.
+var WorkloadKinds = []record.Kind{record.KindComponent, record.KindInstanceSet}
 
 // SwitchOff says how to switch the ops controller off.
 const SwitchOff = "set the Helm value controllers.operations.enabled=false"

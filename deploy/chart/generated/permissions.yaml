@@ -56,9 +56,12 @@ modes:
   observe:
     global:
     - apiGroups:
-      - ""
+      - apps.kubeblocks.io
       resources:
-      - nodes
+      - componentdefinitions
+      - componentversions
+      - clusterdefinitions
+      - shardingdefinitions
       verbs:
       - get
       - list
@@ -73,23 +76,20 @@ modes:
       - watch
     - apiGroups:
       - ""
+      resources:
+      - nodes
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - ""
       resourceNames:
       - kube-system
       resources:
       - namespaces
       verbs:
       - get
-    - apiGroups:
-      - apps.kubeblocks.io
-      resources:
-      - componentdefinitions
-      - componentversions
-      - clusterdefinitions
-      - shardingdefinitions
-      verbs:
-      - get
-      - list
-      - watch
     local:
     - apiGroups:
       - apps.kubeblocks.io
@@ -116,9 +116,10 @@ modes:
       - list
       - watch
     - apiGroups:
-      - ""
+      - apps.kubeblocks.io
       resources:
-      - resourcequotas
+      - servicedescriptors
+      - components
       verbs:
       - get
       - list
@@ -129,15 +130,7 @@ modes:
       - persistentvolumeclaims
       - services
       - events
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - apps.kubeblocks.io
-      resources:
-      - servicedescriptors
-      - components
+      - resourcequotas
       verbs:
       - get
       - list
@@ -153,9 +146,12 @@ modes:
   operate:
     global:
     - apiGroups:
-      - ""
+      - apps.kubeblocks.io
       resources:
-      - nodes
+      - componentdefinitions
+      - componentversions
+      - clusterdefinitions
+      - shardingdefinitions
       verbs:
       - get
       - list
@@ -170,23 +166,20 @@ modes:
       - watch
     - apiGroups:
       - ""
+      resources:
+      - nodes
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - ""
       resourceNames:
       - kube-system
       resources:
       - namespaces
       verbs:
       - get
-    - apiGroups:
-      - apps.kubeblocks.io
-      resources:
-      - componentdefinitions
-      - componentversions
-      - clusterdefinitions
-      - shardingdefinitions
-      verbs:
-      - get
-      - list
-      - watch
     - apiGroups:
       - coordination.k8s.io
       resourceNames:
@@ -201,57 +194,8 @@ modes:
       - apps.kubeblocks.io
       resources:
       - clusters
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - operations.kubeblocks.io
-      resources:
-      - opsrequests
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - ""
-      resources:
-      - pods
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - ""
-      resources:
-      - resourcequotas
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - ""
-      resources:
-      - persistentvolumeclaims
-      - services
-      - events
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - apps.kubeblocks.io
-      resources:
       - servicedescriptors
       - components
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - workloads.kubeblocks.io
-      resources:
-      - instancesets
       verbs:
       - get
       - list
@@ -262,6 +206,20 @@ modes:
       - clusters
       verbs:
       - patch
+    - apiGroups:
+      - apps.kubeblocks.io
+      resources:
+      - clusters
+      verbs:
+      - create
+    - apiGroups:
+      - operations.kubeblocks.io
+      resources:
+      - opsrequests
+      verbs:
+      - get
+      - list
+      - watch
     - apiGroups:
       - operations.kubeblocks.io
       resources:
@@ -278,19 +236,36 @@ modes:
     - apiGroups:
       - ""
       resources:
+      - pods
+      - persistentvolumeclaims
+      - services
+      - events
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
       - events
       verbs:
       - create
     - apiGroups:
-      - coordination.k8s.io
-      resourceNames:
-      - opslog
+      - ""
       resources:
-      - leases
+      - resourcequotas
       verbs:
-      - create
-      - update
-      - delete
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - workloads.kubeblocks.io
+      resources:
+      - instancesets
+      verbs:
+      - get
+      - list
+      - watch
     - apiGroups:
       - parameters.kubeblocks.io
       resources:
@@ -318,23 +293,30 @@ modes:
       - list
       - watch
     - apiGroups:
-      - apps.kubeblocks.io
-      resources:
-      - clusters
-      verbs:
-      - create
-    - apiGroups:
       - ""
       resources:
       - configmaps
       verbs:
       - get
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - opslog
+      resources:
+      - leases
+      verbs:
+      - create
+      - update
+      - delete
   standalone:
     global:
     - apiGroups:
-      - ""
+      - apps.kubeblocks.io
       resources:
-      - nodes
+      - componentdefinitions
+      - componentversions
+      - clusterdefinitions
+      - shardingdefinitions
       verbs:
       - get
       - list
@@ -349,23 +331,20 @@ modes:
       - watch
     - apiGroups:
       - ""
+      resources:
+      - nodes
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - ""
       resourceNames:
       - kube-system
       resources:
       - namespaces
       verbs:
       - get
-    - apiGroups:
-      - apps.kubeblocks.io
-      resources:
-      - componentdefinitions
-      - componentversions
-      - clusterdefinitions
-      - shardingdefinitions
-      verbs:
-      - get
-      - list
-      - watch
     - apiGroups:
       - coordination.k8s.io
       resourceNames:
@@ -380,57 +359,8 @@ modes:
       - apps.kubeblocks.io
       resources:
       - clusters
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - operations.kubeblocks.io
-      resources:
-      - opsrequests
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - ""
-      resources:
-      - pods
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - ""
-      resources:
-      - resourcequotas
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - ""
-      resources:
-      - persistentvolumeclaims
-      - services
-      - events
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - apps.kubeblocks.io
-      resources:
       - servicedescriptors
       - components
-      verbs:
-      - get
-      - list
-      - watch
-    - apiGroups:
-      - workloads.kubeblocks.io
-      resources:
-      - instancesets
       verbs:
       - get
       - list
@@ -439,8 +369,17 @@ modes:
       - apps.kubeblocks.io
       resources:
       - clusters
+      - clusters/status
       verbs:
       - patch
+    - apiGroups:
+      - operations.kubeblocks.io
+      resources:
+      - opsrequests
+      verbs:
+      - get
+      - list
+      - watch
     - apiGroups:
       - operations.kubeblocks.io
       resources:
@@ -457,31 +396,26 @@ modes:
     - apiGroups:
       - ""
       resources:
+      - pods
+      - persistentvolumeclaims
+      - services
       - events
+      - secrets
+      - configmaps
+      - serviceaccounts
       verbs:
-      - create
-    - apiGroups:
-      - coordination.k8s.io
-      resourceNames:
-      - opslog
-      resources:
-      - leases
-      verbs:
-      - create
-      - update
-      - delete
-    - apiGroups:
-      - apps.kubeblocks.io
-      resources:
-      - clusters/status
-      verbs:
-      - patch
+      - get
+      - list
+      - watch
     - apiGroups:
       - ""
       resources:
       - pods
       - persistentvolumeclaims
       - services
+      - secrets
+      - configmaps
+      - serviceaccounts
       verbs:
       - create
       - patch
@@ -495,13 +429,31 @@ modes:
     - apiGroups:
       - ""
       resources:
-      - secrets
-      - configmaps
-      - serviceaccounts
+      - events
       verbs:
       - create
-      - patch
-      - delete
+    - apiGroups:
+      - ""
+      resources:
+      - resourcequotas
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - workloads.kubeblocks.io
+      resources:
+      - instancesets
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      resources:
+      - roles
+      - rolebindings
+      verbs:
       - get
       - list
       - watch
@@ -514,6 +466,13 @@ modes:
       - create
       - patch
       - delete
-      - get
-      - list
-      - watch
+    - apiGroups:
+      - coordination.k8s.io
+      resourceNames:
+      - opslog
+      resources:
+      - leases
+      verbs:
+      - create
+      - update
+      - delete

@@ -43,11 +43,13 @@ func generate() (files map[string][]byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	files["permissions.yaml"], err = yaml.Marshal(map[string]any{"modes": modeRules(), "installCRDs": crds, "clients": permissions.ClientRules(), "login": []rbacv1.PolicyRule{
+	login := []rbacv1.PolicyRule{
 		{APIGroups: []string{"authentication.k8s.io"}, Resources: []string{"tokenreviews"}, Verbs: []string{"create"}},
 		{APIGroups: []string{"authorization.k8s.io"}, Resources: []string{"subjectaccessreviews"}, Verbs: []string{"create"}},
 		{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: []string{"get"}},
-	}})
+	}
+	rules := map[string]any{"modes": modeRules(), "installCRDs": crds, "clients": permissions.ClientRules(), "login": login}
+	files["permissions.yaml"], err = yaml.Marshal(rules)
 	return files, err
 }
 
@@ -70,7 +72,11 @@ func modeRules() map[string]map[string][]rbacv1.PolicyRule {
 // crdRules reach only our own CRDs: a server-side apply names its object even when it creates it.
 func crdRules() ([]rbacv1.PolicyRule, error) {
 	files, err := fs.Glob(deploy.CRDs, "*.yaml")
-	rule := rbacv1.PolicyRule{APIGroups: []string{"apiextensions.k8s.io"}, Resources: []string{"customresourcedefinitions"}, Verbs: []string{"get", "create", "patch"}}
+	rule := rbacv1.PolicyRule{
+		APIGroups: []string{"apiextensions.k8s.io"},
+		Resources: []string{"customresourcedefinitions"},
+		Verbs:     []string{"get", "create", "patch"},
+	}
 	for _, file := range files {
 		group, plural, _ := strings.Cut(strings.TrimSuffix(file, ".yaml"), "_")
 		rule.ResourceNames = append(rule.ResourceNames, plural+"."+group)

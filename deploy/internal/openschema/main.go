@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// The stock pattern admits 1e1.5, which does not parse, and 1e999999999, which
+// controller-gen's pattern admits 1e1.5, which does not parse, and 1e999999999, which
 // takes minutes to compare. One such object would stall everything that reads it.
 const (
 	quantityPattern = `^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$`

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/cmd/internal/kubeblocks"
+	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 	"github.com/opslog/opslog/deploy/permissions"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
@@ -114,43 +114,41 @@ func (e *examiner) crds(context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	missing := func(wanted ...record.Kind) (names []string, err error) {
-		for _, kind := range wanted {
-			gvr, _ := kinds.Resource(kind)
-			list, err := e.client.Discovery().ServerResourcesForGroupVersion(gvr.GroupVersion().String())
-			if err != nil && !apierrors.IsNotFound(err) {
-				return nil, err
-			}
-			if e.served[kind] = err == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == gvr.Resource }); !e.served[kind] {
-				names = append(names, fmt.Sprintf("%s %s", kind, gvr.Version))
-			}
+	var missing []kinds.Row
+	for _, row := range kinds.All() {
+		if row.BuiltIn() {
+			continue
 		}
-		return names, nil
-	}
-	main := []record.Kind{record.KindCluster, record.KindOpsRequest}
-	definitions := []record.Kind{
-		record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition, record.KindShardingDefinition, record.KindServiceDescriptor,
-	}
-	before := len(e.checks)
-	for _, need := range []struct {
-		kinds  []record.Kind
-		modes  []string
-		result result
-		advice string
-	}{
-		{main, beside, fail, "install KubeBlocks 1.0"},
-		{append(definitions, record.KindComponent, record.KindInstanceSet), operate, fail, "install KubeBlocks 1.0"},
-		{[]record.Kind{record.KindParameter, record.KindBackup, record.KindBackupPolicy}, operate, warn, "ops that need them will fail"},
-		{slices.Concat(main, definitions), standalone, warn, "run with --install-crds, which needs get, create and patch on CRDs"},
-	} {
-		names, err := missing(need.kinds...)
+		served, err := kubeconfig.Serves(e.client.Discovery(), row.GVR())
 		if err != nil {
 			return err
 		}
-		if len(names) > 0 {
-			e.add("CRDs", need.result, need.modes, "not served: %s; %s", strings.Join(names, ", "), need.advice)
+		if e.served[row.Kind] = served; !served {
+			missing = append(missing, row)
 		}
 	}
+	before := len(e.checks)
+	report := func(r result, modes []string, advice string, concerns func(kinds.Row) bool) {
+		var names []string
+		for _, row := range missing {
+			if concerns(row) {
+				names = append(names, row.Kind.Name()+" "+row.Version)
+			}
+		}
+		if len(names) > 0 {
+			e.add("CRDs", r, modes, "not served: %s; %s", strings.Join(names, ", "), advice)
+		}
+	}
+	report(fail, beside, "install KubeBlocks 1.0", func(row kinds.Row) bool { return row.Required(record.ModeObserve) })
+	report(fail, operate, "install KubeBlocks 1.0", func(row kinds.Row) bool {
+		return row.Required(record.ModeOperate) && !row.Required(record.ModeObserve)
+	})
+	report(warn, operate, "ops that need them will fail", func(row kinds.Row) bool {
+		return row.Watched(record.ModeOperate) && !row.Required(record.ModeOperate)
+	})
+	report(warn, standalone, "run with --install-crds, which needs get, create and patch on CRDs", func(row kinds.Row) bool {
+		return row.Required(record.ModeStandalone)
+	})
 	if len(e.checks) == before {
 		e.add("CRDs", pass, permissions.Modes, "all are served")
 	}
@@ -218,8 +216,8 @@ func (e *examiner) may(ctx context.Context, what authorizationv1.ResourceAttribu
 	if allowed, asked := e.allowed[what]; asked {
 		return allowed, nil
 	}
-	review, err := e.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
-		&authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &what}}, metav1.CreateOptions{})
+	question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &what}}
+	review, err := e.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
 	if err != nil {
 		return false, err
 	}

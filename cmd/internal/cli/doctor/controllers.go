@@ -22,7 +22,7 @@ import (
 // workloadController looks for what would fight an engine in standalone mode over the pods.
 func (e *examiner) workloadController(ctx context.Context) error {
 	const name = "workload controller"
-	for _, kind := range []record.Kind{record.KindComponent, record.KindInstanceSet} {
+	for _, kind := range kubeblocks.WorkloadKinds {
 		gvr, _ := kinds.Resource(kind)
 		for _, namespace := range e.namespaces {
 			if !e.served[kind] {
@@ -35,7 +35,8 @@ func (e *examiner) workloadController(ctx context.Context) error {
 			case err != nil:
 				return err
 			case len(list.Items) > 0:
-				e.add(name, fail, standalone, "KubeBlocks manages the pods: %s %s/%s exists", kind, list.Items[0].GetNamespace(), list.Items[0].GetName())
+				found := list.Items[0]
+				e.add(name, fail, standalone, "KubeBlocks manages the pods: %s %s/%s exists", kind, found.GetNamespace(), found.GetName())
 				return nil
 			}
 		}
@@ -83,7 +84,8 @@ func (e *examiner) opsController(ctx context.Context) error {
 	case len(managers.Off) > 0:
 		e.add(name, pass, operate, "KubeBlocks' is off in the pod %s", managers.Off[0])
 	case last != nil:
-		e.add(name, unknown, operate, "KubeBlocks' manager was not found, and it wrote the op %s/%s at %s; make sure that it has --operations=false",
+		e.add(name, unknown, operate,
+			"KubeBlocks' manager was not found, and it wrote the op %s/%s at %s; make sure that it has --operations=false",
 			last.Namespace, last.Name, last.StockWrote.Format(time.RFC3339))
 	default:
 		e.add(name, unknown, operate, "KubeBlocks' manager was not found; make sure that it runs, with --operations=false")

@@ -92,7 +92,8 @@ The exit status is 1 if the mode in --mode is not safe or, without it, if none i
 }
 
 func judge(checks []check, only string) report {
-	r := report{Checks: slices.DeleteFunc(checks, func(c check) bool { return only != "" && !slices.Contains(c.Modes, only) }), Modes: map[string]string{}}
+	ofOtherModes := func(c check) bool { return only != "" && !slices.Contains(c.Modes, only) }
+	r := report{Checks: slices.DeleteFunc(checks, ofOtherModes), Modes: map[string]string{}}
 	for _, mode := range permissions.Modes {
 		has := func(wanted result) bool {
 			return slices.ContainsFunc(r.Checks, func(c check) bool { return c.Result == wanted && slices.Contains(c.Modes, mode) })

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,10 +22,10 @@ import (
 	"github.com/opslog/opslog/executor/explain"
 )
 
-// clusterKinds is what a diagnosis can use.
-var clusterKinds = []record.Kind{record.KindCluster, record.KindOpsRequest, record.KindComponent, record.KindInstanceSet,
-	record.KindPod, record.KindClaim, record.KindService, record.KindEvent, record.KindQuota, record.KindStorageClass, record.KindNode,
-	record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition, record.KindShardingDefinition}
+// clusterKinds is what a diagnosis can use. A ServiceDescriptor is not, and it may hold a password.
+var clusterKinds = slices.DeleteFunc(kinds.Watched(record.ModeObserve), func(kind record.Kind) bool {
+	return kind == record.KindServiceDescriptor
+})
 
 // OrCluster lets a command that needs only the present read Kubernetes when no engine runs.
 func (f *Flags) OrCluster(cmd *cobra.Command) {
@@ -65,7 +66,8 @@ func (f *Flags) readCluster(ctx context.Context) (*Source, error) {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(config.Timeout, defaultTimeout))
 	defer cancel()
 	list := func(namespace string) (informer.Listing, error) {
-		return informer.List(ctx, informer.Options{Config: config, Kinds: clusterKinds, Namespaces: []string{namespace}, Converter: convert.New([]byte(rand.Text()))})
+		converter := convert.New([]byte(rand.Text()))
+		return informer.List(ctx, informer.Options{Config: config, Kinds: clusterKinds, Namespaces: []string{namespace}, Converter: converter})
 	}
 	// The op may be in another namespace than the kubeconfig's, so unless one is named, all are read if they may be.
 	scope := *f.kube.Namespace

@@ -21,10 +21,10 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/kubelease"
+	"github.com/opslog/opslog/deploy/permissions"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/kube"
@@ -44,8 +44,7 @@ the engine first. This deletes nothing else, and an engine that is started
 again puts the finalizers and the Lease back.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			kinds, known := held[record.Mode(strings.ToLower(mode))]
-			if !known {
+			if !slices.Contains(permissions.Modes, strings.ToLower(mode)) {
 				return fmt.Errorf("--mode takes the mode that the engine ran in: observe, operate or standalone, not %q", mode)
 			}
 			config, err := kubeconfig.Load(flags)
@@ -57,6 +56,7 @@ again puts the finalizers and the Lease back.`,
 			if r.client, err = dynamic.NewForConfig(config); err != nil {
 				return err
 			}
+			kinds := finalized(record.Mode(strings.ToLower(mode)))
 			if len(kinds) > 0 {
 				if r.running, err = vacate(cmd.Context(), config, namespaces); err != nil {
 					return err
@@ -81,15 +81,16 @@ again puts the finalizers and the Lease back.`,
 	return cmd
 }
 
+// finalized returns the kinds on which an engine puts a finalizer, ops before the Clusters that own them.
 // The finalizers have KubeBlocks' names, so only the mode says whose they are.
-var (
-	held = map[record.Mode][]record.Kind{
-		record.ModeObserve:    nil,
-		record.ModeOperate:    {record.KindOpsRequest},
-		record.ModeStandalone: {record.KindOpsRequest, record.KindCluster},
+func finalized(mode record.Mode) (found []record.Kind) {
+	for _, row := range slices.Backward(kinds.All()) {
+		if slices.Contains(row.FinalizedIn, mode) {
+			found = append(found, row.Kind)
+		}
 	}
-	finalizers = map[record.Kind]string{record.KindOpsRequest: apis.FinalizerOps, record.KindCluster: apis.FinalizerCluster}
-)
+	return found
+}
 
 // vacate deletes the engine's Leases, and returns those of other engines, whose namespaces are to be left alone.
 func vacate(ctx context.Context, config *rest.Config, namespaces []string) (kubelease.Leases, error) {
@@ -144,8 +145,9 @@ func (r *releaser) releaseAll(ctx context.Context, kind record.Kind, namespace s
 	}
 	objects, err := r.list(ctx, kind, namespace)
 	for _, o := range objects {
-		if r.running[o.GetNamespace()] == nil && slices.Contains(o.GetFinalizers(), finalizers[kind]) {
-			err = errors.Join(err, retry.RetryOnConflict(retry.DefaultBackoff, func() error { return r.release(ctx, kind, o.GetNamespace(), o.GetName()) }))
+		if r.running[o.GetNamespace()] == nil && slices.Contains(o.GetFinalizers(), kinds.Get(kind).Finalizer) {
+			release := func() error { return r.release(ctx, kind, o.GetNamespace(), o.GetName()) }
+			err = errors.Join(err, retry.RetryOnConflict(retry.DefaultBackoff, release))
 		}
 	}
 	return err
@@ -162,13 +164,14 @@ func (r *releaser) release(ctx context.Context, kind record.Kind, namespace, nam
 		return err
 	}
 	// Here the finalizer is all that keeps a protected database's pods running.
-	if policy, _, _ := unstructured.NestedString(o.Object, "spec", "terminationPolicy"); o.GetDeletionTimestamp() != nil && policy == string(appsv1.DoNotTerminate) {
+	policy, _, _ := unstructured.NestedString(o.Object, "spec", "terminationPolicy")
+	if o.GetDeletionTimestamp() != nil && policy == string(appsv1.DoNotTerminate) {
 		fmt.Fprintf(r.out, "Cluster %s/%s keeps its finalizer: it was deleted, and its terminationPolicy is DoNotTerminate.\n", namespace, name)
 		return nil
 	}
 	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{
 		"resourceVersion": o.GetResourceVersion(),
-		"finalizers":      slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return f == finalizers[kind] }),
+		"finalizers":      slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return f == kinds.Get(kind).Finalizer }),
 	}})
 	if err != nil {
 		return err

@@ -113,7 +113,7 @@ func (in *Inbox) submit(ctx context.Context, d *record.Delivery, c link.Command)
 	if err != nil {
 		return nil, err
 	}
-	vouched, err := in.vouch(d, nil, stored)
+	vouched, err := in.senderStamps(d, nil, stored)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func (in *Inbox) cancel(ctx context.Context, d *record.Delivery, c link.Command)
 	if err := unstructured.SetNestedField(cancelled.Object, true, "spec", "cancel"); err != nil {
 		return nil, err
 	}
-	annotations, err := in.vouch(d, old, cancelled)
+	annotations, err := in.senderStamps(d, old, cancelled)
 	if err != nil {
 		return nil, err
 	}
@@ -147,8 +147,8 @@ func (in *Inbox) cancel(ctx context.Context, d *record.Delivery, c link.Command)
 	return in.ops(c.Cluster.Namespace).Patch(ctx, c.Op, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 }
 
-func (in *Inbox) vouch(d *record.Delivery, old, op *unstructured.Unstructured) (map[string]string, error) {
-	annotations, err := in.Converter.Vouch(record.KindOpsRequest, old, op, d.Sender.Name, time.Now())
+func (in *Inbox) senderStamps(d *record.Delivery, old, op *unstructured.Unstructured) (map[string]string, error) {
+	annotations, err := in.Stamper.StampSender(record.KindOpsRequest, old, op, d.Sender.Name, time.Now())
 	annotations[mark(d)] = d.Command
 	return annotations, err
 }

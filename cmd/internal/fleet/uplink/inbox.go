@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/attest"
 	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
@@ -39,7 +39,7 @@ type Inbox struct {
 	Views      *store.Store
 	Append     func(context.Context, ...*record.Record) ([]*record.Record, error)
 	Kube       dynamic.Interface
-	Converter  *convert.Converter
+	Stamper    *attest.Stamper
 	Logger     *slog.Logger
 }
 

@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/attest"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -40,7 +40,7 @@ type Options struct {
 }
 
 // Serve starts the webhook. It runs until stop is called, and asks for the mode whenever a control is set.
-func Serve(ctx context.Context, options Options, mode ModeIn, converter *convert.Converter, logger *slog.Logger) (stop func(), err error) {
+func Serve(ctx context.Context, options Options, mode ModeIn, stamper *attest.Stamper, logger *slog.Logger) (stop func(), err error) {
 	config, err := options.clients()
 	if err != nil {
 		return nil, err
@@ -62,8 +62,14 @@ func Serve(ctx context.Context, options Options, mode ModeIn, converter *convert
 	}()
 	log := logr.FromSlogHandler(logger.Handler())
 	mux := http.NewServeMux()
-	mux.Handle("POST "+Path, &admission.Webhook{Handler: stamper{mode, converter}, LogConstructor: func(logr.Logger, *admission.Request) logr.Logger { return log }})
-	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn)}
+	mux.Handle("POST "+Path, &admission.Webhook{
+		Handler:        handler{mode, stamper},
+		LogConstructor: func(logr.Logger, *admission.Request) logr.Logger { return log },
+	})
+	server := &http.Server{
+		Handler: mux, ReadTimeout: 10 * time.Second, IdleTimeout: 90 * time.Second,
+		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	}
 	go func() { _ = server.Serve(tls.NewListener(listener, config)) }() // It returns once closed.
 	logger.Info("webhook listening", "address", listener.Addr().String(), "authenticatesCaller", options.ClientCA != "")
 	return func() {
@@ -72,12 +78,12 @@ func Serve(ctx context.Context, options Options, mode ModeIn, converter *convert
 	}, nil
 }
 
-type stamper struct {
-	mode      ModeIn
-	converter *convert.Converter
+type handler struct {
+	mode    ModeIn
+	stamper *attest.Stamper
 }
 
-func (s stamper) Handle(ctx context.Context, request admission.Request) admission.Response {
+func (h handler) Handle(ctx context.Context, request admission.Request) admission.Response {
 	if request.SubResource != "" || request.Operation != admissionv1.Create && request.Operation != admissionv1.Update {
 		return admission.Allowed("")
 	}
@@ -99,9 +105,9 @@ func (s stamper) Handle(ctx context.Context, request admission.Request) admissio
 	if request.DryRun != nil && *request.DryRun {
 		now = time.Time{}
 	}
-	kind := record.Kind(request.Kind.Kind)
-	annotations, err := s.converter.Stamp(kind, old, object, request.UserInfo.Username, now)
-	if err = cmp.Or(err, s.checkControls(ctx, request.Namespace, kind, old, object)); err != nil {
+	kind := record.KindOf(object.GetAPIVersion(), request.Kind.Kind)
+	annotations, err := h.stamper.Stamp(kind, old, object, request.UserInfo.Username, now)
+	if err = cmp.Or(err, h.checkControls(ctx, request.Namespace, kind, old, object)); err != nil {
 		return admission.Denied(err.Error())
 	}
 	if maps.Equal(annotations, object.GetAnnotations()) {

@@ -9,13 +9,13 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/attest"
 	"github.com/opslog/opslog/events/record"
 )
 
 func TestControlsAreJudgedByTheCurrentMode(t *testing.T) {
 	var mode record.Mode
-	webhook := stamper{func(context.Context, string) record.Mode { return mode }, convert.New(nil)}
+	webhook := handler{func(context.Context, string) record.Mode { return mode }, attest.New(nil)}
 	const paused, soak = `"opslog.io/paused": "true"`, `"opslog.io/soak": "1m"`
 	const leader = `"opslog.io/require-approval": "before-leader"`
 	for _, c := range []struct {

@@ -14,7 +14,7 @@ import (
 type ModeIn func(ctx context.Context, namespace string) record.Mode
 
 // checkControls refuses a control that is misspelt, or that would not be kept.
-func (s stamper) checkControls(ctx context.Context, namespace string, kind record.Kind, old, u *unstructured.Unstructured) error {
+func (h handler) checkControls(ctx context.Context, namespace string, kind record.Kind, old, u *unstructured.Unstructured) error {
 	change := ops.ControlChange{After: u.GetAnnotations()}
 	if old != nil {
 		change.Before = old.GetAnnotations()
@@ -28,7 +28,7 @@ func (s stamper) checkControls(ctx context.Context, namespace string, kind recor
 	}
 	mode := record.ModeObserve
 	if change.SetsControl() {
-		mode = s.mode(ctx, namespace)
+		mode = h.mode(ctx, namespace)
 	}
 	return change.Check(mode)
 }

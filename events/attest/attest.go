@@ -1,0 +1,203 @@
+// Package attest proves who did something to an op or a Cluster.
+//
+// The admission webhook writes a stamp: an annotation that names the
+// authenticated user. Beside it goes a seal: a keyed signature that fits only
+// that user, that object and what was done. Anyone can write an annotation, so
+// only a stamp whose seal fits is believed.
+//
+// It is not a supported API.
+package attest
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+// Stamper makes stamps and checks them. It is safe for concurrent use.
+type Stamper struct{ key []byte }
+
+// New returns a Stamper that seals with key.
+func New(key []byte) *Stamper { return &Stamper{key: slices.Clone(key)} }
+
+// An act is something done to an object whose author is worth knowing. To
+// stamp another, add it to acts, under an annotation opslog.io/...-by.
+type act struct {
+	stamp string
+	kind  record.Kind
+	// subject returns what the author answers for, or nil if it has not been
+	// done. A write that changes it is stamped, and a seal fits no other.
+	subject func(u *unstructured.Unstructured) any
+	// once says that only the object's creation is stamped.
+	once bool
+	// trigger, if set, is what a write must change to be stamped. In a new object that is from "".
+	trigger func(u *unstructured.Unstructured) any
+}
+
+// mayHaveSender reports whether a sender can be the act's author. Not of a control:
+// that can be set again by someone else, and the old seal would fit.
+func (a act) mayHaveSender() bool { return a.trigger == nil }
+
+// done reports whether writing u over old, which may be nil, is the act.
+func (a act) done(old, u *unstructured.Unstructured) bool {
+	switch {
+	case old == nil:
+		return a.trigger == nil || a.trigger(u) != ""
+	case a.trigger != nil:
+		return a.trigger(u) != a.trigger(old)
+	}
+	return !a.once && !reflect.DeepEqual(a.subject(u), a.subject(old))
+}
+
+var acts = append([]act{
+	{stamp: record.StampSubmitted, kind: record.KindOpsRequest, subject: request, once: true},
+	{stamp: record.StampCancelled, kind: record.KindOpsRequest, subject: cancellation},
+	{stamp: record.StampEdited, kind: record.KindOpsRequest, subject: generation},
+	{stamp: record.StampEdited, kind: record.KindCluster, subject: generation},
+}, controlActs()...)
+
+func generation(u *unstructured.Unstructured) any { return []any{u.GetGeneration(), u.Object["spec"]} }
+
+func request(u *unstructured.Unstructured) any {
+	spec, _ := u.Object["spec"].(map[string]any)
+	spec = maps.Clone(spec)
+	delete(spec, "cancel")
+	return spec
+}
+
+func cancellation(u *unstructured.Unstructured) any {
+	if cancel, _, _ := unstructured.NestedBool(u.Object, "spec", "cancel"); cancel {
+		return true
+	}
+	return nil
+}
+
+// creationSkew is how far the API server's creationTimestamp may lie from the
+// seal of a new object, which is admitted before it has a UID.
+const creationSkew = 2 * time.Minute
+
+// Stamp returns the annotations that u should be stored with when user writes
+// it over old, which is nil for a new object. It refuses a forged stamp and a self-approval.
+// Without a time, as in a dry run, the stamps get no seal.
+func (s *Stamper) Stamp(kind record.Kind, old, u *unstructured.Unstructured, user string, at time.Time) (map[string]string, error) {
+	if err := s.checkApproval(old, u, user); kind == record.KindOpsRequest && err != nil {
+		return nil, err
+	}
+	annotations, before := u.GetAnnotations(), map[string]string{}
+	if annotations == nil {
+		annotations = map[string]string{}
+	}
+	// The API server sets these after admission.
+	stored := u.DeepCopy()
+	stored.SetUID("")
+	stored.SetGeneration(1)
+	if old != nil {
+		before = old.GetAnnotations()
+		stored.SetUID(old.GetUID())
+		if stored.SetGeneration(old.GetGeneration()); !reflect.DeepEqual(old.Object["spec"], u.Object["spec"]) {
+			stored.SetGeneration(old.GetGeneration() + 1)
+		}
+	}
+	for _, a := range acts {
+		if a.kind != kind {
+			continue
+		}
+		sealKey := a.stamp + record.SealSuffix
+		// A stamp of ours that came along with a copy of a manifest is merely replaced.
+		if named := annotations[a.stamp]; named != "" && named != user && named != before[a.stamp] {
+			if _, _, ours := s.openSeal(a.stamp, named, annotations[sealKey]); !ours {
+				return nil, fmt.Errorf("the annotation %s is forged: it names %q and you are %q; leave it out, and opslog sets it",
+					a.stamp, named, user)
+			}
+		}
+		delete(annotations, a.stamp)
+		delete(annotations, sealKey)
+		switch subject := a.subject(stored); {
+		case subject == nil:
+		case a.done(old, stored):
+			if annotations[a.stamp] = user; !at.IsZero() {
+				annotations[sealKey] = s.seal(a.stamp, user, at, s.binding(a, stored, string(stored.GetUID()), stored.GetName()))
+			}
+		default:
+			for _, key := range []string{a.stamp, sealKey} {
+				if value, set := before[key]; set {
+					annotations[key] = value
+				}
+			}
+		}
+	}
+	return annotations, nil
+}
+
+// Verified returns the user of each stamp that the webhook made for this very object, as it now is.
+func (s *Stamper) Verified(kind record.Kind, u *unstructured.Unstructured) (users map[string]string) {
+	annotations := u.GetAnnotations()
+	for _, a := range acts {
+		keys := []string{a.stamp}
+		if a.mayHaveSender() {
+			// A sender comes last, and so outranks the engine that wrote for them.
+			keys = append(keys, a.stamp+record.SenderSuffix)
+		}
+		for _, key := range keys {
+			if user := annotations[key]; a.kind == kind && user != "" && s.fits(a, u, key, user, annotations[key+record.SealSuffix]) {
+				if users == nil {
+					users = map[string]string{}
+				}
+				users[a.stamp] = user
+			}
+		}
+	}
+	return users
+}
+
+func (s *Stamper) fits(a act, u *unstructured.Unstructured, key, user, seal string) bool {
+	at, binding, ours := s.openSeal(key, user, seal)
+	if !ours {
+		return false
+	}
+	boundTo := func(uid, name string) bool { return binding == s.binding(a, u, uid, name) }
+	if boundTo(string(u.GetUID()), u.GetName()) {
+		return true
+	}
+	sealedAtCreation := at.Sub(u.GetCreationTimestamp().Time).Abs() <= creationSkew
+	return sealedAtCreation && (boundTo("", u.GetName()) || boundTo("", ""))
+}
+
+// binding ties a seal to one object and subject. A name that is yet to be generated is empty.
+func (s *Stamper) binding(a act, u *unstructured.Unstructured, uid, name string) string {
+	return s.mac("binding", a.kind, u.GetNamespace(), u.GetGenerateName(), name, uid, a.subject(u))
+}
+
+// seal covers the annotation that names the user, so that it fits under no other.
+func (s *Stamper) seal(key, user string, at time.Time, binding string) string {
+	nanos := strconv.FormatInt(at.UnixNano(), 10)
+	return nanos + "." + binding + "." + s.mac("seal", key, user, nanos, binding)
+}
+
+func (s *Stamper) openSeal(key, user, seal string) (at time.Time, binding string, ours bool) {
+	nanos, rest, _ := strings.Cut(seal, ".")
+	binding, _, _ = strings.Cut(rest, ".")
+	n, _ := strconv.ParseInt(nanos, 10, 64)
+	at = time.Unix(0, n)
+	return at, binding, hmac.Equal([]byte(seal), []byte(s.seal(key, user, at, binding)))
+}
+
+func (s *Stamper) mac(parts ...any) string {
+	h := hmac.New(sha256.New, s.key)
+	// Digests are made with the same key. Users can read that of any text they choose, but no text of theirs holds this byte.
+	h.Write([]byte{0xfe})
+	_ = json.NewEncoder(h).Encode(parts) // They were decoded from JSON.
+	return base64.RawURLEncoding.EncodeToString(h.Sum(nil)[:16])
+}

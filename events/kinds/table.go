@@ -1,0 +1,152 @@
+package kinds
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/convert/summary"
+	"github.com/opslog/opslog/events/record"
+)
+
+const vaguer = "explanations are vaguer"
+
+// The access that several rows share.
+var (
+	watchToExplain     = watch(observe).optional(vaguer)
+	manageInStandalone = allow(standalone, "create", "patch", "delete")
+	// Standalone mode refuses to start if it finds one of KubeBlocks' workloads.
+	lookForKubeBlocks = allow(standalone, "get", "list", "watch")
+)
+
+// table has a row for each watched kind. After a change, run make generate for the chart's permissions.
+var table = []Row{
+	{
+		Kind: record.KindCluster, Version: "v1", Resource: "clusters",
+		Conversion: fullManifest, View: ByLabel,
+		Access: []Access{
+			watch(everyMode),
+			allow(writing, "patch"),
+			allow(operate, "create").optional("no Restore op runs"),
+			allow(standalone, "patch").on("status"),
+		},
+		Finalizer: apis.FinalizerCluster, FinalizedIn: standalone,
+	},
+	{
+		Kind: record.KindOpsRequest, Version: "v1alpha1", Resource: "opsrequests",
+		Conversion: fullManifest, View: OwnTable,
+		Access:    []Access{watch(everyMode), allow(writing, "patch", "delete"), allow(writing, "patch").on("status")},
+		Finalizer: apis.FinalizerOps, FinalizedIn: writing,
+	},
+	{
+		Kind: record.KindPod, Version: "v1", Resource: "pods", Labels: managed,
+		Conversion: summarized(summary.Pod), View: ByLabel,
+		Access: []Access{watch(everyMode), manageInStandalone, allow(standalone, "patch").on("resize")},
+	},
+	{
+		Kind: record.KindComponentDefinition, Version: "v1", Resource: "componentdefinitions", ClusterScoped: true,
+		Conversion: fullManifest, View: ByClusterReference,
+		Access: []Access{watchToExplain, watch(writing)},
+	},
+	{
+		Kind: record.KindComponentVersion, Version: "v1", Resource: "componentversions", ClusterScoped: true,
+		Conversion: fullManifest, View: ByClusterReference,
+		Access: []Access{watchToExplain, watch(writing)},
+	},
+	{
+		Kind: record.KindClusterDefinition, Version: "v1", Resource: "clusterdefinitions", ClusterScoped: true,
+		Conversion: fullManifest, View: ByClusterReference,
+		Access: []Access{watchToExplain, watch(writing)},
+	},
+	{
+		Kind: record.KindShardingDefinition, Version: "v1", Resource: "shardingdefinitions", ClusterScoped: true,
+		Conversion: fullManifest, View: ByClusterReference,
+		Access: []Access{watchToExplain, watch(writing)},
+	},
+	{
+		Kind: record.KindServiceDescriptor, Version: "v1", Resource: "servicedescriptors",
+		Conversion: fullManifest, View: ByClusterReference,
+		Access: []Access{watchToExplain, watch(writing)},
+	},
+	{
+		Kind: record.KindClaim, Version: "v1", Resource: "persistentvolumeclaims", Labels: managed,
+		Conversion: summarized(summary.Claim), View: ByLabel,
+		Access: []Access{watchToExplain, watch(writing), manageInStandalone},
+	},
+	{
+		Kind: record.KindService, Version: "v1", Resource: "services", Labels: managed,
+		Conversion: summarized(summary.Service), View: ByLabel,
+		Access: []Access{watchToExplain, watch(writing), manageInStandalone},
+	},
+	{
+		Kind: record.KindEvent, Version: "v1", Resource: "events",
+		Fields:     []string{"type=Warning", "reason=" + apis.ReasonRoleProbe + ",type!=Warning"},
+		Conversion: summarized(summary.Event), View: OwnTable,
+		Access: []Access{watchToExplain, watch(writing), allow(writing, "create")},
+	},
+	{
+		Kind: record.KindStorageClass, Version: "v1", Resource: "storageclasses", ClusterScoped: true,
+		Conversion: summarized(summary.StorageClass), View: ByScope,
+		Access: []Access{watch(everyMode).optional(vaguer)},
+	},
+	{
+		Kind: record.KindQuota, Version: "v1", Resource: "resourcequotas",
+		Conversion: summarized(summary.Quota), View: ByScope,
+		Access: []Access{watch(everyMode).optional(vaguer)},
+	},
+	{
+		Kind: record.KindNode, Version: "v1", Resource: "nodes", ClusterScoped: true,
+		Conversion: summarized(summary.Node), View: InNoView,
+		Access: []Access{watch(everyMode).optional("a plan cannot tell that a pod fits no node")},
+	},
+	{
+		Kind: record.KindComponent, Version: "v1", Resource: "components",
+		Conversion: summarized(summary.Workload), View: ByLabel,
+		Access: []Access{watchToExplain, watch(operate), lookForKubeBlocks},
+	},
+	{
+		Kind: record.KindInstanceSet, Version: "v1", Resource: "instancesets",
+		Conversion: summarized(summary.Workload), View: ByLabel,
+		Access: []Access{watchToExplain, watch(operate), lookForKubeBlocks},
+	},
+	{
+		Kind: record.KindParameter, Version: "v1alpha1", Resource: "parameters",
+		Conversion: summarized(summary.Parameter), HasSecrets: true, View: ByOpReference,
+		Access: []Access{watch(operate, "create").optional("no Reconfiguring op runs")},
+	},
+	{
+		Kind: record.KindBackup, Version: "v1alpha1", Resource: "backups",
+		Conversion: summarized(summary.Backup), HasSecrets: true, View: ByOpReference,
+		Access: []Access{watch(operate, "create").optional("no Backup or Restore op runs")},
+	},
+	{
+		Kind: record.KindBackupPolicy, Version: "v1alpha1", Resource: "backuppolicies",
+		Conversion: summarized(summary.BackupPolicy), View: ByOpReference,
+		Access: []Access{watch(operate).optional("no Backup op runs")},
+	},
+	{
+		Kind: record.KindSecret, Version: "v1", Resource: "secrets", Labels: managed,
+		Conversion: summarized(summary.Secret), HasSecrets: true, View: ByLabel,
+		Access: []Access{watch(standalone), manageInStandalone},
+	},
+	{
+		Kind: record.KindConfigMap, Version: "v1", Resource: "configmaps", Labels: managed,
+		Conversion: metadataOnly[*corev1.ConfigMap](), View: ByLabel,
+		Access: []Access{watch(standalone), manageInStandalone, allow(operate, "get").optional("most Switchover ops fail")},
+	},
+	{
+		Kind: record.KindServiceAccount, Version: "v1", Resource: "serviceaccounts", Labels: managed,
+		Conversion: metadataOnly[*corev1.ServiceAccount](), View: ByLabel,
+		Access: []Access{watch(standalone), manageInStandalone},
+	},
+	{
+		Kind: record.KindRole, Version: "v1", Resource: "roles", Labels: managed,
+		Conversion: metadataOnly[*rbacv1.Role](), View: ByLabel,
+		Access: []Access{watch(standalone), manageInStandalone},
+	},
+	{
+		Kind: record.KindRoleBinding, Version: "v1", Resource: "rolebindings", Labels: managed,
+		Conversion: metadataOnly[*rbacv1.RoleBinding](), View: ByLabel,
+		Access: []Access{watch(standalone), manageInStandalone},
+	},
+}

@@ -1,0 +1,41 @@
+package record
+
+import (
+	"strings"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+)
+
+// AnnotationEdition, on a rendered ConfigMap or Secret, counts the changes of its files.
+const AnnotationEdition = "opslog.io/edition"
+
+// Content is data that the executor adds to a step's body, and that the log never holds.
+type Content struct {
+	// Generate names the keys of a Secret that get random values, and shapes each.
+	Generate map[string]appsv1.PasswordGenerationPolicy `json:"generate,omitempty"`
+	// Certificate asks for a key and its certificate in a Secret.
+	Certificate *Certificate `json:"certificate,omitempty"`
+	// Template is a ConfigMap or a ComponentDefinition whose files, rendered over Variables, become the target's.
+	Template *Ref `json:"template,omitempty"`
+	// Entry says which of a ComponentDefinition's templates is meant.
+	Entry     string            `json:"entry,omitempty"`
+	Variables map[string]string `json:"variables,omitempty"`
+}
+
+// Certificate says whom a self-signed certificate names.
+type Certificate struct {
+	CommonName string   `json:"commonName"`
+	Hosts      []string `json:"hosts"`
+}
+
+// InlineFiles returns the files that a ComponentDefinition holds for an entry
+// of its scripts or configs, in the annotations opslog.io/template.ENTRY.FILE.
+func InlineFiles(annotations map[string]string, entry string) map[string]string {
+	files := map[string]string{}
+	for key, text := range annotations {
+		if name, found := strings.CutPrefix(key, "opslog.io/template."+entry+"."); found {
+			files[name] = text
+		}
+	}
+	return files
+}
