@@ -46,6 +46,7 @@ func size(l *layout.Layout) (n int) {
 // A run is the engine at work on the model, with a note of all that it does for one op.
 type run struct {
 	*scene
+	*model.World
 	p      *Plan
 	engine *model.Engine
 	// states holds the latest of each op, by UID.
@@ -72,11 +73,11 @@ func (s *scene) forward(ctx context.Context, p *Plan, l *layout.Layout, now time
 	if err := r.start(l, now, s.epoch.Mode); err != nil {
 		return err
 	}
-	_, err = r.engine.RunUntil(horizon, func() bool { return r.over() || ctx.Err() != nil })
+	_, err = r.RunUntil(ctx, r.engine, horizon, r.over)
 	if r.tooLarge {
 		return errTooLarge
 	}
-	if err = cmp.Or(ctx.Err(), err); err != nil {
+	if err != nil {
 		return err
 	}
 	r.conclude()
@@ -104,17 +105,25 @@ func (r *run) start(l *layout.Layout, now time.Time, mode record.Mode) error {
 		return err
 	}
 	// What is to be rebuilt will not recover by itself.
+	broken := map[string]string{}
 	for _, entry := range r.spec.RebuildFrom {
 		for _, instance := range entry.Instances {
 			if pod := l.View.Get(record.KindPod, instance.Name); pod == nil || !pod.Pod.Ready {
-				r.engine.World.SetFault(model.Fault{Kind: model.NeverReady, Name: instance.Name})
+				broken[instance.Name] = "it is to be rebuilt"
 			}
 		}
+	}
+	r.World = r.engine.World
+	r.Blocks = func(task model.Task, o *record.Object) string {
+		if task != model.TaskReady {
+			return ""
+		}
+		return broken[o.Name]
 	}
 	for _, state := range r.scene.states {
 		r.states[state.UID] = state
 	}
-	r.engine.Plan, r.engine.Do = r.decide, r.do
+	r.engine.Executor.Plan, r.engine.Executor.Actor = r.decide, r
 	return nil
 }
 
@@ -193,15 +202,15 @@ func (r *run) over() bool {
 	}
 	for _, state := range r.states {
 		if slices.ContainsFunc(state.Waits, control.Holding) {
-			r.lastStep = r.engine.World.Now()
+			r.lastStep = r.Now()
 		}
 	}
-	return r.engine.World.Now().Sub(r.lastStep) > timeLimit+r.pace()
+	return r.Now().Sub(r.lastStep) > timeLimit+r.pace()
 }
 
-// do takes a step on the model, and notes it if it is the op's.
-func (r *run) do(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
-	w := r.engine.World
+// Do takes a step on the model, and notes it if it is the op's.
+func (r *run) Do(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
+	w := r.World
 	if !r.tells(step) {
 		answer, failure := w.Do(ctx, step)
 		if failure == nil && step.Op != "" {
@@ -264,8 +273,8 @@ func componentOf(object *record.Object, manifest []byte) string {
 }
 
 func (r *run) countMembers(component string) (up int) {
-	for _, pod := range r.engine.World.List(record.KindPod) {
-		if pod.Labels[apis.LabelComponent] == component && r.engine.World.Serving(pod.Ref) {
+	for _, pod := range r.List(record.KindPod) {
+		if pod.Labels[apis.LabelComponent] == component && r.Serving(pod.Ref) {
 			up++
 		}
 	}

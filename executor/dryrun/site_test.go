@@ -13,7 +13,7 @@ import (
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
-	"github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/test/model"
 	"github.com/opslog/opslog/test/scenarios/standard"
 )
 

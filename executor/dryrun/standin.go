@@ -79,8 +79,8 @@ func (s *scene) settle(ctx context.Context, l *layout.Layout, now time.Time) (*s
 	if err != nil {
 		return nil, err
 	}
-	quiet := func() bool { return e.Quiet() || ctx.Err() != nil }
-	if _, err := e.RunUntil(time.Hour*maxMembers, quiet); err != nil {
+	quiet := func() bool { return e.Next().IsZero() }
+	if _, err := e.World.RunUntil(ctx, e, time.Hour*maxMembers, quiet); err != nil {
 		return nil, err
 	}
 	for _, its := range l.InstanceSets() {
@@ -88,8 +88,8 @@ func (s *scene) settle(ctx context.Context, l *layout.Layout, now time.Time) (*s
 			e.World.FailOver(its.Pods[i].Ref)
 		}
 	}
-	if _, err := e.RunUntil(time.Hour, quiet); err != nil || ctx.Err() != nil {
-		return nil, cmp.Or(ctx.Err(), err)
+	if _, err := e.World.RunUntil(ctx, e, time.Hour, quiet); err != nil {
+		return nil, err
 	}
 	if v, err = e.Views.View(s.key); err != nil {
 		return nil, err
@@ -187,7 +187,7 @@ func (s *scene) guessDefinitions(c *layout.Component) (objects []*record.Object)
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
 	guessed := func(kind record.Kind, name string) *record.Object {
-		return &record.Object{Ref: model.Ref(kind, name), UID: "guessed-" + string(kind) + "-" + name}
+		return &record.Object{Ref: record.Ref{Kind: kind, Name: name}, UID: "guessed-" + string(kind) + "-" + name}
 	}
 	versions := &appsv1.ComponentVersion{}
 	for _, version := range wanted {

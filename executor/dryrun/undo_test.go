@@ -8,8 +8,8 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
-	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/store/fields"
+	"github.com/opslog/opslog/test/model"
 )
 
 const (

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -32,7 +32,7 @@ func (w *World) admitPod(pod *corev1.Pod) error {
 				r.Requests[name] = limit
 			}
 		}
-		if err := w.admitResources(&record.Object{Ref: record.Ref{Kind: record.KindPod, Name: pod.Name}}, *r); err != nil {
+		if err := admitResources(*r); err != nil {
 			return err
 		}
 		asked = append(asked, record.Container{Resources: *r})
@@ -40,12 +40,10 @@ func (w *World) admitPod(pod *corev1.Pod) error {
 	return w.checkQuotas(pod.Namespace, pod.Name, asked)
 }
 
-func (w *World) admitResources(pod *record.Object, r corev1.ResourceRequirements) error {
+func admitResources(r corev1.ResourceRequirements) error {
 	for _, list := range []corev1.ResourceList{r.Requests, r.Limits} {
 		for name, quantity := range list {
-			if quantity.RoundUp(resource.Milli); name == corev1.ResourceMemory && w.fault(MemoryRounding, pod) != nil {
-				quantity.RoundUp(0)
-			}
+			quantity.RoundUp(resource.Milli)
 			list[name] = quantity
 		}
 	}
@@ -71,7 +69,7 @@ func (w *World) resizePod(next *record.Object, typed *corev1.Pod, patch []byte) 
 		}
 		r := *pod.Containers[i].Resources.DeepCopy()
 		r.Requests, r.Limits = overlay(r.Requests, asked.Resources.Requests), overlay(r.Limits, asked.Resources.Limits)
-		if err := w.admitResources(next, r); err != nil {
+		if err := admitResources(r); err != nil {
 			return err
 		}
 		pod.Containers[i].Resources, typed.Spec.Containers[i].Resources = r, r

@@ -20,13 +20,13 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-func (w *World) createBuiltIn(ref record.Ref, body []byte, by Entry) (*object, error) {
-	typed := kinds.NewTyped(ref.Kind)
-	if err := json.Unmarshal(body, typed); err != nil {
+func (w *World) createBuiltIn(step record.Step) (*object, error) {
+	typed := kinds.NewTyped(step.Target.Kind)
+	if err := json.Unmarshal(step.Body, typed); err != nil {
 		return nil, err
 	}
 	meta := typed.(metav1.Object)
-	meta.SetNamespace(ref.Namespace)
+	meta.SetNamespace(step.Target.Namespace)
 	meta.SetUID(types.UID(w.newUID()))
 	meta.SetCreationTimestamp(metav1.NewTime(w.stamp()))
 	switch typed := typed.(type) {
@@ -36,9 +36,9 @@ func (w *World) createBuiltIn(ref record.Ref, body []byte, by Entry) (*object, e
 		}
 	case *corev1.PersistentVolumeClaim:
 		typed.Finalizers, typed.Status.Phase = append(typed.Finalizers, claimProtection), corev1.ClaimPending
-		typed.Spec.StorageClassName = cmp.Or(typed.Spec.StorageClassName, ptr.To(DefaultClass))
+		typed.Spec.StorageClassName = cmp.Or(typed.Spec.StorageClassName, ptr.To(defaultClass))
 	case *corev1.Secret:
-		if by.Step != nil && by.Step.Content != nil && by.Step.Content.Generate[apis.AgentPrivateKey].Length > 0 {
+		if step.Content != nil && step.Content.Generate[apis.AgentPrivateKey].Length > 0 {
 			typed.Data = map[string][]byte{apis.AgentPrivateKey: []byte("the key of " + typed.UID)}
 		}
 	case *corev1.Service:
@@ -53,8 +53,6 @@ func (w *World) createBuiltIn(ref record.Ref, body []byte, by Entry) (*object, e
 		w.enrol(o, pod)
 	}
 	w.commit(o, *first)
-	by.Kind = Created
-	w.note(o, by)
 	return o, nil
 }
 
@@ -69,28 +67,28 @@ type builtInPatch struct {
 	Spec json.RawMessage
 }
 
-func (w *World) patchBuiltIn(o *object, verb record.Verb, body []byte, by Entry) (err error) {
+func (w *World) patchBuiltIn(o *object, step record.Step) (err error) {
 	var patch builtInPatch
-	if o.typed == nil || verb != record.VerbPatch && (verb != record.VerbResize || o.Pod == nil) {
-		return fmt.Errorf("the model has no %s of %s", verb, o.Ref)
+	resizesPod := step.Verb == record.VerbResize && o.Pod != nil
+	if known := step.Verb == record.VerbPatch || resizesPod; o.typed == nil || !known {
+		return fmt.Errorf("the model has no %s of %s", step.Verb, o.Ref)
 	}
-	if err := json.Unmarshal(body, &patch); err != nil {
+	if err := json.Unmarshal(step.Body, &patch); err != nil {
 		return err
 	}
 	if version := patch.Metadata.ResourceVersion; version != "" && version != o.ResourceVersion {
-		return errConflict
+		return ErrConflict
 	}
 	next, typed := *o.Object, o.typed.DeepCopyObject()
-	by.Kind = Patched
 	if patch.Spec != nil {
 		switch typed := typed.(type) {
 		case *corev1.Pod:
-			if by.Kind, by.Serving = Resized, o.member.serving(o); verb != record.VerbResize {
+			if !resizesPod {
 				return errors.New("pod updates may not change the spec")
 			}
 			err = w.resizePod(&next, typed, patch.Spec)
 		case *corev1.PersistentVolumeClaim:
-			by.Kind, err = Resized, w.resizeClaim(&next, typed, patch.Spec)
+			err = w.resizeClaim(&next, typed, patch.Spec)
 		case *corev1.Service:
 			err = changeService(&next, typed, patch.Spec)
 		default:
@@ -103,8 +101,9 @@ func (w *World) patchBuiltIn(o *object, verb record.Verb, body []byte, by Entry)
 	meta := typed.(metav1.Object)
 	meta.SetLabels(mergeStrings(meta.GetLabels(), patch.Metadata.Labels))
 	meta.SetAnnotations(mergeStrings(meta.GetAnnotations(), patch.Metadata.Annotations))
-	// Every built-in kind keeps the same labels and annotations, and a Service is the cheapest to project.
-	kept, err := w.summary.Object(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Labels: meta.GetLabels(), Annotations: meta.GetAnnotations()}})
+	// Every built-in kind keeps the same labels and annotations, and a Service is the cheapest to convert.
+	metadata := metav1.ObjectMeta{Labels: meta.GetLabels(), Annotations: meta.GetAnnotations()}
+	kept, err := w.summary.Object(&corev1.Service{ObjectMeta: metadata})
 	if err != nil {
 		return err
 	}
@@ -121,7 +120,6 @@ func (w *World) patchBuiltIn(o *object, verb record.Verb, body []byte, by Entry)
 	}
 	o.typed = typed
 	w.commit(o, next)
-	w.note(o, by)
 	return nil
 }
 
@@ -164,9 +162,7 @@ func (w *World) balance(o *object) {
 	case o.Terminating() && len(o.Finalizers) == 0:
 		w.remove(o)
 	case o.Service.Type != corev1.ServiceTypeLoadBalancer || len(o.Service.Addresses) > 0:
-	case w.fault(NoAddress, o.Object) != nil:
-		w.warnOnce(o, "SyncLoadBalancerFailed", "Error syncing load balancer: the provider has no address left")
-	case w.elapsed(&o.due, w.Provider):
+	case w.can(TaskAddress, o) && w.Elapsed(&o.due, providerDelay):
 		next := *o.Object
 		next.Service = &record.Service{Type: o.Service.Type, Addresses: []string{o.Name + ".balancer.invalid"}}
 		w.commit(o, next)

@@ -17,9 +17,6 @@ import (
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-// actionTimeout is how long an action that hangs holds up its caller.
-const actionTimeout = 30 * time.Second
-
 // database is one component or shard. It has at most one leader, which stays
 // until it hands over or stops serving. There is no quorum.
 type database struct {
@@ -72,8 +69,9 @@ func (w *World) enrol(o *object, pod *corev1.Pod) {
 			m.claims = append(m.claims, source.ClaimName)
 		}
 	}
-	if def := record.As[appsv1.ComponentDefinition](w.Get(Ref(record.KindComponentDefinition, o.Labels[apis.LabelDefinition]))); def != nil {
-		for _, role := range slices.SortedStableFunc(slices.Values(def.Spec.Roles), func(a, b appsv1.ReplicaRole) int { return b.UpdatePriority - a.UpdatePriority }) {
+	if def := w.definitionOf(o.Object); def != nil {
+		highestFirst := func(a, b appsv1.ReplicaRole) int { return b.UpdatePriority - a.UpdatePriority }
+		for _, role := range slices.SortedStableFunc(slices.Values(def.Spec.Roles), highestFirst) {
 			m.roles = append(m.roles, role.Name)
 		}
 		m.joins = def.Spec.LifecycleActions != nil && def.Spec.LifecycleActions.MemberJoin != nil
@@ -93,9 +91,13 @@ func (w *World) enrol(o *object, pod *corev1.Pod) {
 	slices.SortFunc(db.pods, func(a, b *object) int { return byOrdinal(a.Name, b.Name) })
 }
 
+func (w *World) definitionOf(pod *record.Object) *appsv1.ComponentDefinition {
+	return record.As[appsv1.ComponentDefinition](w.Get(clusterScoped(record.KindComponentDefinition, pod.Labels[apis.LabelDefinition])))
+}
+
 // found starts a database that has no pod, with every pod of the spec as a member.
 func (w *World) found(db *database, first *object) {
-	cluster := record.As[appsv1.Cluster](w.Get(record.Ref{Kind: record.KindCluster, Namespace: db.cluster.Namespace, Name: db.cluster.Name}))
+	cluster := record.As[appsv1.Cluster](w.Get(sibling(first, record.KindCluster, db.cluster.Name)))
 	if cluster == nil {
 		return
 	}
@@ -124,11 +126,12 @@ func (m *member) serving(pod *object) bool {
 
 func (w *World) hasRole(pod *object) bool {
 	m := pod.member
-	return len(m.roles) > 0 && m.db.joined[pod.Name] && (pod.Pod.Ready || m.role != "") && w.fault(NoRole, pod.Object) == nil
+	wasUp := pod.Pod.Ready || m.role != ""
+	return len(m.roles) > 0 && m.db.joined[pod.Name] && wasUp && w.can(TaskRole, pod)
 }
 
 func (w *World) canLead(pod *object) bool {
-	return pod.Pod.Ready && !pod.Terminating() && w.hasRole(pod) && w.fault(NoLeader, pod.Object) == nil
+	return pod.Pod.Ready && !pod.Terminating() && w.hasRole(pod) && w.can(TaskLead, pod)
 }
 
 func (w *World) successor(db *database) *object {
@@ -141,10 +144,16 @@ func (w *World) successor(db *database) *object {
 }
 
 func (w *World) promote(db *database, pod *object) {
-	if db.leader = pod; pod != nil {
-		pod.member.role = pod.member.roles[0]
-		w.note(pod, Entry{Kind: Elected})
+	if db.leader = pod; pod == nil {
+		return
 	}
+	if pod.member.role = pod.member.roles[0]; w.Elected != nil {
+		w.Elected(pod.Object)
+	}
+}
+
+func (w *World) losesLead(leader *object) bool {
+	return !w.canLead(leader) && w.can(TaskFailOver, leader)
 }
 
 // probeFailed is no role's name.
@@ -152,7 +161,7 @@ const probeFailed = "(failed)"
 
 // runDatabase fails over, and plays the sidecars, which report a role only when it changes.
 func (w *World) runDatabase(db *database) {
-	if l := db.leader; l == nil || !w.canLead(l) && (l.member.condition.stage != SidecarCrash || l.Terminating() || layout.Ended(l.Object)) {
+	if db.leader == nil || w.losesLead(db.leader) {
 		w.promote(db, w.successor(db))
 	}
 	for _, pod := range db.pods {
@@ -164,16 +173,17 @@ func (w *World) runDatabase(db *database) {
 			m.role = m.roles[min(1, len(m.roles)-1)]
 		}
 		// A probe of a database that is down fails, which leaves the label as it was. The next that works is news.
-		if m.condition.stage == CrashLoop && m.reported != "" {
+		answers := w.can(TaskProbe, pod)
+		if !answers && m.reported != "" {
 			m.reported = probeFailed
 		}
 		signer := w.signer(pod)
 		// A report that a lost key signed does not count, so it is repeated until the label agrees.
 		told := m.role == m.reported && (signer == m.signer || m.role == layout.Role(pod.Object))
 		lacksKey := pod.Pod.AgentKeyed && signer == ""
-		if told || lacksKey || pod.Terminating() || m.condition.stage == CrashLoop || pod.Pod.Phase != corev1.PodRunning {
+		if told || lacksKey || pod.Terminating() || !answers || pod.Pod.Phase != corev1.PodRunning {
 			m.reportDue = time.Time{}
-		} else if w.elapsed(&m.reportDue, w.Probe) {
+		} else if w.Elapsed(&m.reportDue, ProbeDelay) {
 			// No two reports have the same time, as with real clocks.
 			w.now = w.now.Add(time.Microsecond)
 			m.reported, m.signer, m.reportDue = m.role, signer, time.Time{}
@@ -187,7 +197,7 @@ func (w *World) signer(pod *object) string {
 	if !pod.Pod.AgentKeyed {
 		return ""
 	}
-	if secret := w.Get(record.Ref{Kind: record.KindSecret, Namespace: pod.Namespace, Name: apis.AgentKeyName(pod.Name)}); secret != nil {
+	if secret := w.Get(sibling(pod, record.KindSecret, apis.AgentKeyName(pod.Name))); secret != nil {
 		return secret.PublicKey
 	}
 	return ""
@@ -199,9 +209,9 @@ func (w *World) ReportRole(pod record.Ref, role string, at time.Time) {
 	if o := w.objects[pod]; o != nil {
 		e := record.Event{Reason: convert.ReasonRoleProbe, Role: &role, Last: at.Truncate(time.Microsecond), Signer: w.signer(o)}
 		if e.Signer != "" {
-			e.Number = uint64(sooner(at, w.now).UnixMicro()) //nolint:gosec // It is after 1970.
+			e.Number = uint64(Sooner(at, w.now).UnixMicro()) //nolint:gosec // It is after 1970.
 		}
-		w.emit(o, e)
+		w.Emit(o.Object, e)
 	}
 }
 
@@ -209,36 +219,14 @@ func (w *World) ReportRole(pod record.Ref, role string, at time.Time) {
 func (w *World) call(step record.Step) error {
 	host := w.objects[step.Target]
 	if host == nil || host.UID != step.UID || host.Pod.Phase != corev1.PodRunning {
-		return fmt.Errorf("dial the sidecar: %w", errUnreachable)
+		return fmt.Errorf("dial the sidecar: %w", ErrUnreachable)
 	}
-	if host.Pod.AgentKeyed && (step.Action.TokenSecret != apis.AgentKeyName(host.Name) || w.signer(host) == "") {
+	action, db := step.Action, host.member.db
+	hasKey := action.TokenSecret == apis.AgentKeyName(host.Name) && w.signer(host) != ""
+	if host.Pod.AgentKeyed && !hasKey {
 		return errors.New("the caller lacks the pod's key")
 	}
-	err := w.act(host, step)
-	entry := Entry{Kind: Action, Writer: EngineWriter, Step: &step}
-	if err != nil {
-		entry.Error = err.Error()
-	}
-	w.note(host, entry)
-	return err
-}
-
-func (w *World) act(host *object, step record.Step) error {
-	action, db := step.Action, host.member.db
-	subject := cmp.Or(w.Get(record.Ref{Kind: record.KindPod, Namespace: host.Namespace, Name: action.Subject}), &record.Object{Ref: record.Ref{Name: action.Subject}})
-	fault := func(kind FaultKind) *Fault {
-		return cmp.Or(w.faultOnStep(kind, host.Object, step), w.faultOnStep(kind, subject, step))
-	}
-	if f := fault(ActionFails); f != nil {
-		return errors.New(cmp.Or(f.Message, "exit status 1: the database refused"))
-	}
 	switch {
-	case fault(ActionHangs) != nil:
-		w.Advance(w.now.Add(actionTimeout))
-		return fmt.Errorf("the sidecar timed out: %w", errUnreachable)
-	case host.member.condition.stage == CrashLoop:
-		return errors.New("exit status 1: the database is not running")
-	case fault(ActionIgnored) != nil:
 	case action.Name == layout.ActionMemberJoin:
 		db.joined[action.Subject] = true
 	case action.Name == layout.ActionMemberLeave:
@@ -246,7 +234,7 @@ func (w *World) act(host *object, step record.Step) error {
 	case action.Name == layout.ActionSwitchover && db.leader != nil && db.leader.Name == action.Subject:
 		heir := w.successor(db)
 		if action.Candidate != "" {
-			heir = w.objects[record.Ref{Kind: record.KindPod, Namespace: host.Namespace, Name: action.Candidate}]
+			heir = w.objects[sibling(host, record.KindPod, action.Candidate)]
 		}
 		if heir == nil || !w.canLead(heir) {
 			return errors.New("exit status 1: no healthy member can take over")
@@ -282,6 +270,6 @@ func (w *World) Serving(pod record.Ref) bool {
 func (w *World) FailOver(to record.Ref) {
 	if pod := w.objects[to]; pod != nil && pod.member != nil && w.canLead(pod) {
 		w.promote(pod.member.db, pod)
-		w.settle()
+		w.Settle()
 	}
 }

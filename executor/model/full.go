@@ -21,12 +21,13 @@ func full(kind record.Kind) bool { return kinds.NewTyped(kind) == nil }
 
 func (w *World) stampText() string { return w.stamp().Format(time.RFC3339) }
 
-func (w *World) createFull(ref record.Ref, body []byte, by Entry) (*object, error) {
+func (w *World) createFull(writer string, step record.Step) (*object, error) {
+	ref := step.Target
 	var content map[string]any
-	if err := kjson.Unmarshal(body, &content); err != nil {
+	if err := kjson.Unmarshal(step.Body, &content); err != nil {
 		return nil, err
 	}
-	content, err := w.admitFull(ref, nil, content, by.Writer)
+	content, err := w.admit(ref, nil, content)
 	if err != nil {
 		return nil, err
 	}
@@ -34,16 +35,15 @@ func (w *World) createFull(ref record.Ref, body []byte, by Entry) (*object, erro
 	if ref.Namespace != "" {
 		metadata["namespace"] = ref.Namespace
 	}
-	o := &object{Object: &record.Object{Ref: ref, Writer: by.Writer}}
-	if err := w.store(o, merge(content, map[string]any{"metadata": metadata, "status": nil}), by.Writer); err != nil {
+	o := &object{Object: &record.Object{Ref: ref}}
+	if err := w.store(o, merge(content, map[string]any{"metadata": metadata, "status": nil}), writer); err != nil {
 		return nil, err
 	}
-	by.Kind = Created
-	w.note(w.insert(o), by)
-	return o, nil
+	return w.insert(o), nil
 }
 
-func (w *World) patchFull(o *object, verb record.Verb, body []byte, by Entry) error {
+func (w *World) patchFull(o *object, writer string, step record.Step) error {
+	verb, body := step.Verb, step.Body
 	var patch, next map[string]any
 	switch verb {
 	case record.VerbEdit:
@@ -63,7 +63,7 @@ func (w *World) patchFull(o *object, verb record.Verb, body []byte, by Entry) er
 		return fmt.Errorf("a %s has no %s", o.Kind, verb)
 	}
 	if (&unstructured.Unstructured{Object: next}).GetResourceVersion() != o.ResourceVersion {
-		return errConflict
+		return ErrConflict
 	}
 	// The status is a subresource: a write changes it alone, or all but it.
 	status := o.content["status"]
@@ -73,7 +73,11 @@ func (w *World) patchFull(o *object, verb record.Verb, body []byte, by Entry) er
 	if next["status"] = status; status == nil {
 		delete(next, "status")
 	}
-	return w.admitAndReplace(o, next, by)
+	next, err := w.admit(o.Ref, o.content, next)
+	if err != nil {
+		return err
+	}
+	return w.replace(o, writer, next)
 }
 
 func applyJSONPatch(content map[string]any, body []byte) ([]byte, error) {
@@ -94,32 +98,30 @@ func staleEdit(o *object, body []byte) error {
 		Path  string
 		Value any
 	}
-	if json.Unmarshal(body, &edit) == nil && len(edit) > 0 && edit[0].Path == "/metadata/resourceVersion" && edit[0].Value != o.ResourceVersion {
-		return errConflict
+	namesVersion := json.Unmarshal(body, &edit) == nil && len(edit) > 0 && edit[0].Path == "/metadata/resourceVersion"
+	if namesVersion && edit[0].Value != o.ResourceVersion {
+		return ErrConflict
 	}
 	return nil
 }
 
 // replace gives a custom resource a new manifest, unless that changes nothing.
-func (w *World) replace(o *object, next map[string]any, by Entry) error {
+func (w *World) replace(o *object, writer string, next map[string]any) error {
 	if reflect.DeepEqual(o.content, next) {
 		return nil
 	}
-	u, writer := unstructured.Unstructured{Object: next}, o.Writer
+	u := unstructured.Unstructured{Object: next}
 	if o.Terminating() && len(u.GetFinalizers()) > len(o.Finalizers) {
 		return errors.New("no new finalizers can be added if the object is being deleted")
 	}
-	if !reflect.DeepEqual(o.content["spec"], next["spec"]) {
-		by.Kind, writer = SpecChanged, by.Writer
-	}
-	if by.Kind != "" {
+	if reflect.DeepEqual(o.content["spec"], next["spec"]) {
+		writer = o.Writer
+	} else {
 		next = merge(next, map[string]any{"metadata": map[string]any{"generation": o.Generation + 1}})
 	}
 	if err := w.store(o, next, writer); err != nil {
 		return err
 	}
-	by.Kind = cmp.Or(by.Kind, Patched)
-	w.note(o, by)
 	if o.Terminating() && len(o.Finalizers) == 0 {
 		w.remove(o)
 	}
@@ -133,7 +135,7 @@ func (w *World) store(o *object, content map[string]any, writer string) error {
 		return err
 	}
 	next.Writer, o.content = writer, content
-	w.publish(o, next)
+	w.publish(o, new(w.amended(*next)))
 	return nil
 }
 
@@ -153,13 +155,6 @@ func (w *World) convertFull(ref record.Ref, u *unstructured.Unstructured) (o *re
 		o.Cluster = o.Name
 	case record.KindOpsRequest:
 		o.Cluster, _, _ = unstructured.NestedString(u.Object, "spec", "clusterName")
-		if o.Annotations[record.StampSubmitted] != "" {
-			sealed, err := w.summary.Object(u)
-			if err != nil {
-				return nil, err
-			}
-			o.Stamps = sealed.Stamps
-		}
 	}
 	o.Manifest, err = json.Marshal(u.Object)
 	o.Parse()

@@ -47,8 +47,8 @@ func (q *queue) next() time.Time {
 }
 
 // serve gives one turn if one is due. It returns only the errors that no retry would cure.
-func (q *queue) serve(ctx context.Context, w *World) (bool, error) {
-	if len(q.due) == 0 || q.due[0].at.After(w.now) {
+func (q *queue) serve(ctx context.Context, now time.Time) (bool, error) {
+	if len(q.due) == 0 || q.due[0].at.After(now) {
 		return false, nil
 	}
 	key := q.due[0].key
@@ -66,7 +66,7 @@ func (q *queue) serve(ctx context.Context, w *World) (bool, error) {
 		if q.failures == nil {
 			q.failures = map[record.Key]int{}
 		}
-		q.add(key, w.now.Add(min(100*time.Millisecond<<min(q.failures[key], 10), 30*time.Second)))
+		q.add(key, now.Add(min(100*time.Millisecond<<min(q.failures[key], 10), 30*time.Second)))
 		q.failures[key]++
 	}
 	return true, nil

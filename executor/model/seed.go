@@ -10,21 +10,33 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/opslog/opslog/apis"
-	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
 )
 
-// FromView returns a standalone engine that goes on from a view at
-// options.Start, in a World where all goes well: a pod that is down comes up.
-// Digests stay digests, so options.Vault is not used. A storage class that the
-// view lacks is taken to grow. More adds objects that the view did not need.
-func FromView(v *view.View, options Options, more ...*record.Object) (*Engine, error) {
-	options.Converter = nil
-	w := newWorld(options)
+// FromView returns a standalone engine that goes on from a view at options.Start.
+func FromView(v *view.View, options Options) (*Engine, error) {
+	w := New(options)
+	data, err := w.Seed(v)
+	if err != nil {
+		return nil, err
+	}
+	e := NewEngine(w, data)
+	epoch := record.Epoch{
+		Mode: record.ModeStandalone, Kinds: Kinds, ClusterDomain: v.Epoch.ClusterDomain, InPlaceResize: v.Epoch.InPlaceResize,
+	}
+	_, err = e.Append([]*record.Record{{Epoch: &epoch}})
+	return e, err
+}
+
+// Seed fills an empty World from a view, and returns the log that leads there.
+// A pod that is down comes up. Digests stay digests, so the World must have no Converter.
+// A storage class that the view lacks is taken to grow.
+func (w *World) Seed(v *view.View) (*Data, error) {
 	var objects []*record.Object
 	for _, kind := range Kinds {
 		// A pod's database needs its definition, and the pod its claims.
@@ -39,10 +51,8 @@ func FromView(v *view.View, options Options, more ...*record.Object) (*Engine, e
 			decision.Ops = append(decision.Ops, *op.State)
 		}
 	}
-	e := NewEngine(w)
-	e.Epoch.ClusterDomain, e.Epoch.InPlaceResize = v.Epoch.ClusterDomain, v.Epoch.InPlaceResize
 	var records []*record.Record
-	for _, o := range append(append(objects, more...), v.All(record.KindPod)...) {
+	for _, o := range append(objects, v.All(record.KindPod)...) {
 		if o.Gone || w.objects[o.Ref] != nil {
 			continue
 		}
@@ -52,16 +62,16 @@ func FromView(v *view.View, options Options, more ...*record.Object) (*Engine, e
 		records = append(records, &record.Record{Observation: w.Get(o.Ref)})
 	}
 	w.completeSeed(v)
-	w.settle()
-	_, _, err := e.commit(append(records, &record.Record{Decision: decision}))
-	return e, err
+	w.Settle()
+	data := &Data{Views: store.Memory()}
+	_, _, err := data.commit(w.now, append(records, &record.Record{Decision: decision}))
+	return data, err
 }
 
 // adopt puts a recorded object in the World as it is.
 func (w *World) adopt(recorded *record.Object) error {
 	if recorded.Pod != nil {
-		def := w.Get(Ref(record.KindComponentDefinition, recorded.Labels[apis.LabelDefinition]))
-		recorded = layout.MainFirst(recorded, record.As[appsv1.ComponentDefinition](def))
+		recorded = layout.MainFirst(recorded, w.definitionOf(recorded))
 	}
 	first := *recorded
 	if version, err := strconv.ParseUint(first.ResourceVersion, 10, 63); err == nil {
@@ -102,7 +112,7 @@ func (w *World) adoptPod(o *object, pod *corev1.Pod) error {
 	}
 	m.role, m.reported, m.db.joined[o.Name] = o.Labels[apis.LabelRole], o.Labels[apis.LabelRole], true
 	if o.Pod.Ready {
-		m.started, m.condition.stage = w.now, running
+		m.started, m.condition.started = w.now, true
 	}
 	if len(m.roles) > 0 && m.role == m.roles[0] {
 		m.db.leader = o
@@ -112,13 +122,13 @@ func (w *World) adoptPod(o *object, pod *corev1.Pod) error {
 
 // completeSeed adds what a view does not show.
 func (w *World) completeSeed(v *view.View) {
-	classes := []string{DefaultClass}
+	classes := []string{defaultClass}
 	for _, claim := range w.byKind[record.KindClaim] {
 		classes = append(classes, claim.Claim.StorageClass)
 	}
 	for _, name := range classes {
-		if name != "" && w.Get(Ref(record.KindStorageClass, name)) == nil {
-			w.addClass(name, true)
+		if name != "" && w.Get(clusterScoped(record.KindStorageClass, name)) == nil {
+			w.AddClass(name, true)
 		}
 	}
 	ours := w.usage(v.Key.Namespace, "", nil)

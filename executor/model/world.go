@@ -1,9 +1,10 @@
 // Package model is a pure, deterministic model of Kubernetes and of the
 // databases on it, and a driver that runs the real engine against it on a
-// virtual clock. Scenarios, the simulation and dry runs share it.
+// virtual clock. Dry runs use it as it is, and all goes well in it. Through its
+// Hooks, test/model adds faults, users and a journal.
 //
 // A World plays API server, scheduler, kubelet, provisioner, load balancer and
-// database. It keeps pods, claims and Services as the log projects them, so it
+// database. It keeps pods, claims and Services as the log summarizes them, so it
 // can be seeded from a view. It knows no CRD schema: custom resources are
 // neither defaulted nor validated. Nothing here is safe for concurrent use.
 //
@@ -18,58 +19,46 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/opslog/opslog/events/convert"
-	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/store/view"
 )
 
 const (
-	// Namespace is where an object goes that names none.
-	Namespace = "default"
-	// DefaultClass is the storage class of a claim that names none. It can grow, and FixedClass cannot.
-	DefaultClass = "standard"
-	FixedClass   = "fixed"
-	// EngineWriter is the writer of all that comes through Do.
-	EngineWriter = view.Engine
+	// defaultClass is the storage class of a claim that names none.
+	defaultClass = "standard"
+	// ProbeDelay runs from a change of role to its report.
+	ProbeDelay = time.Second
+	// providerDelay is what a resize or an address takes.
+	providerDelay = 3 * time.Second
 )
 
-// Options shape a World. The zero value will do.
+// Options shape a World.
 type Options struct {
-	// Start is the time at first; default 2026-01-01T00:00:00Z.
 	Start time.Time
 	// Converter puts digests in place of secrets, as the informers do. With none, values are recorded as they are.
 	Converter *convert.Converter
-	// Webhook stamps each write of an op or a Cluster with its writer, as a user. It may be switched at any time.
-	Webhook bool
-	// NodeCPU is the most that one pod can request and still fit a node; default no limit.
-	NodeCPU resource.Quantity
 	// PodStart runs from scheduled to Ready (default 5 s), and PodStop from deleted to gone (2 s).
 	PodStart, PodStop time.Duration
-	// Probe runs from a change of role to its report (1 s), and Provider is what a resize or an address takes (3 s).
-	Probe, Provider time.Duration
 }
 
 // World is one Kubernetes cluster.
 type World struct {
 	Options
+	Hooks
 	now time.Time
 	// wake is when something next happens of itself, or zero.
 	wake    time.Time
 	version uint64
 	uids    int
-	// summary projects the kinds that hold no secret, when there is no Vault.
+	// summary converts the kinds that hold no secret, also when there is no Converter.
 	summary *convert.Converter
 
 	objects map[record.Ref]*object
 	// byKind is in order of creation. Its slices are replaced on removal, so they can be ranged over meanwhile.
 	byKind    map[record.Kind][]*object
 	databases []*database
-	faults    []Fault
-	journal   Journal
 	// observations are what a watch has yet to deliver.
 	observations []*record.Object
 }
@@ -78,44 +67,52 @@ type World struct {
 type object struct {
 	// Object is the current version. It is shared, and replaced on every change.
 	*record.Object
-	// content is the manifest of a whole kind, and typed that of a built-in one, as written.
+	// content is the manifest of a custom resource, and typed that of a built-in object, as written.
 	content map[string]any
 	typed   runtime.Object
 	member  *member
 	// elsewhere is what a quota counts of pods that the World does not hold.
 	elsewhere corev1.ResourceList
-	// events holds the latest Event of each reason.
-	events []*record.Object
+	// warned says that a claim has its Warning about a missing class.
+	warned bool
 	// due is when the work that a provider has begun on it ends, or zero.
 	due time.Time
 }
 
-// New returns a World that has only the two storage classes.
-func New(options Options) *World {
-	w := newWorld(options)
-	w.addClass(DefaultClass, true)
-	w.addClass(FixedClass, false)
-	return w
-}
-
-func newWorld(o Options) *World {
+// New returns an empty World.
+func New(o Options) *World {
 	o.PodStart, o.PodStop = cmp.Or(o.PodStart, 5*time.Second), cmp.Or(o.PodStop, 2*time.Second)
-	o.Probe, o.Provider = cmp.Or(o.Probe, time.Second), cmp.Or(o.Provider, 3*time.Second)
-	o.Start = cmp.Or(o.Start, time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)).UTC().Round(0)
-	return &World{Options: o, now: o.Start, summary: cmp.Or(o.Converter, convert.New(nil)), objects: map[record.Ref]*object{}, byKind: map[record.Kind][]*object{}}
-}
-
-func (w *World) addClass(name string, expandable bool) {
-	class := &record.Object{Ref: Ref(record.KindStorageClass, name), UID: w.newUID(), Created: w.stamp(), StorageClass: &record.StorageClass{Expandable: expandable}}
-	w.commit(w.insert(&object{Object: class}), *class)
-}
-
-// Ref names an object in Namespace, or one of a kind that has no namespace.
-func Ref(kind record.Kind, name string) record.Ref {
-	if _, namespaced := kinds.Resource(kind); !namespaced {
-		return record.Ref{Kind: kind, Name: name}
+	return &World{
+		Options: o, now: o.Start.UTC().Round(0), summary: cmp.Or(o.Converter, convert.New(nil)),
+		objects: map[record.Ref]*object{}, byKind: map[record.Kind][]*object{},
 	}
-	return record.Ref{Kind: kind, Namespace: Namespace, Name: name}
+}
+
+// AddClass adds a storage class.
+func (w *World) AddClass(name string, expandable bool) {
+	w.Set(record.Object{Ref: clusterScoped(record.KindStorageClass, name), StorageClass: &record.StorageClass{Expandable: expandable}})
+}
+
+// Set stores a summary as it is given, or removes it if it is Gone. Nothing admits it.
+func (w *World) Set(next record.Object) {
+	switch o := w.objects[next.Ref]; {
+	case o == nil:
+		next.UID, next.Created = w.newUID(), w.stamp()
+		w.commit(w.insert(&object{Object: &next}), next)
+	case next.Gone:
+		w.remove(o)
+	default:
+		w.commit(o, next)
+	}
+}
+
+func clusterScoped(kind record.Kind, name string) record.Ref {
+	return record.Ref{Kind: kind, Name: name}
+}
+
+// sibling names an object in the namespace of o.
+func sibling(o *object, kind record.Kind, name string) record.Ref {
+	return record.Ref{Kind: kind, Namespace: o.Namespace, Name: name}
 }
 
 // Now returns the virtual time.
@@ -142,29 +139,38 @@ func (w *World) List(kind record.Kind) []*record.Object {
 	return all
 }
 
-// Written returns the metadata and spec of a pod, claim or Service as they were written, secrets included, or nil.
-func (w *World) Written(ref record.Ref) runtime.Object {
+// Stored returns a custom resource, or else a built-in object, as it was written, secrets included.
+func (w *World) Stored(ref record.Ref) (map[string]any, runtime.Object) {
 	if o := w.objects[ref]; o != nil {
-		return o.typed
+		return o.content, o.typed
 	}
-	return nil
+	return nil, nil
+}
+
+// TakeObservations returns the versions and Events that have come since the last call.
+func (w *World) TakeObservations() (news []*record.Object) {
+	news, w.observations = w.observations, nil
+	return news
 }
 
 // Advance moves the clock on, and lets happen what is due on the way.
 func (w *World) Advance(to time.Time) {
 	for !w.wake.IsZero() && !w.wake.After(to) {
 		w.now = later(w.now, w.wake)
-		w.settle()
+		w.Settle()
 	}
 	w.now = later(w.now, to)
 }
 
-// settle lets every controller act until none has anything to do at this time.
-func (w *World) settle() {
+// Settle lets every controller act until none has anything to do at this time.
+func (w *World) Settle() {
 	for before := uint64(0); before != w.version; {
 		before, w.wake = w.version, time.Time{}
 		for _, claim := range w.byKind[record.KindClaim] {
 			w.provision(claim)
+		}
+		if w.Controllers != nil {
+			w.Controllers()
 		}
 		for _, pod := range w.byKind[record.KindPod] {
 			w.runPod(pod)
@@ -181,13 +187,13 @@ func (w *World) settle() {
 	}
 }
 
-// elapsed starts a timer if it is zero, and reports whether it has run out.
-func (w *World) elapsed(timer *time.Time, length time.Duration) bool {
+// Elapsed starts a timer if it is zero, and reports whether it has run out.
+func (w *World) Elapsed(timer *time.Time, length time.Duration) bool {
 	if timer.IsZero() {
 		*timer = w.now.Add(length)
 	}
 	if w.now.Before(*timer) {
-		w.wake = sooner(w.wake, *timer)
+		w.wake = Sooner(w.wake, *timer)
 		return false
 	}
 	return true
@@ -215,7 +221,11 @@ func (w *World) commit(o *object, next record.Object) {
 }
 
 func (w *World) publish(o *object, next *record.Object) {
+	before := o.Object
 	o.Object, w.observations = next, append(w.observations, next)
+	if w.Changed != nil {
+		w.Changed(before, next)
+	}
 }
 
 func (w *World) remove(o *object) {
@@ -227,34 +237,16 @@ func (w *World) remove(o *object) {
 	if m := o.member; m != nil {
 		m.db.pods = slices.DeleteFunc(slices.Clone(m.db.pods), func(other *object) bool { return other == o })
 	}
-	w.note(o, Entry{Kind: Gone})
 }
 
-// emit leaves an Event about an object.
-func (w *World) emit(about *object, e record.Event) {
+// Emit leaves an Event about an object.
+func (w *World) Emit(about *record.Object, e record.Event) {
 	e.About, e.AboutUID, e.First = about.Ref, about.UID, e.Last
 	uid := w.newUID()
-	event := &record.Object{
+	w.commit(&object{}, record.Object{
 		Ref: record.Ref{Kind: record.KindEvent, Namespace: about.Namespace, Name: about.Name + "." + uid},
-		UID: uid, ResourceVersion: w.nextVersion(), Created: w.stamp(), Event: &e,
-	}
-	about.events = append(slices.DeleteFunc(about.events, func(old *record.Object) bool {
-		switch {
-		case old.Event.Reason != e.Reason || old.Event.Signer != e.Signer:
-			return false
-		case e.Role != nil:
-			return record.CompareReports(event, old) > 0
-		}
-		return !old.Event.Last.After(e.Last)
-	}), event)
-	w.observations = append(w.observations, event)
-}
-
-// warnOnce leaves a Warning, unless the object has it already.
-func (w *World) warnOnce(about *object, reason, message string) {
-	if !slices.ContainsFunc(about.events, func(old *record.Object) bool { return old.Event.Reason == reason && old.Event.Message == message }) {
-		w.emit(about, record.Event{Reason: reason, Message: message, Last: w.stamp()})
-	}
+		UID: uid, Created: w.stamp(), Event: &e,
+	})
 }
 
 func later(a, b time.Time) time.Time {
@@ -264,8 +256,8 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// sooner takes zero for never.
-func sooner(a, b time.Time) time.Time {
+// Sooner returns the earlier time, and takes zero for never.
+func Sooner(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}

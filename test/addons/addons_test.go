@@ -21,8 +21,8 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/test/harness"
+	"github.com/opslog/opslog/test/model"
 )
 
 // example is one manifest of the corpus.

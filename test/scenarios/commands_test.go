@@ -18,7 +18,7 @@ import (
 	"github.com/opslog/opslog/deploy"
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/test/model"
 	"github.com/opslog/opslog/test/scenarios/standard"
 )
 
@@ -178,7 +178,7 @@ func (s *scenario) clear(d *datadriven.TestData) {
 // remember keeps the state of the moment, for a later "restart-engine stale=".
 func (s *scenario) remember() {
 	s.past = nil
-	for _, kind := range model.Kinds {
+	for _, kind := range s.engine.Epoch.Kinds {
 		s.past = append(s.past, s.world.List(kind)...)
 	}
 }

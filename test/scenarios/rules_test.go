@@ -9,9 +9,9 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/test/model"
 )
 
 // rules checks, throughout a run, the eight rules of docs/ops.md. What the

@@ -18,7 +18,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/test/model"
 )
 
 // views print one aspect of the world as it truly is. Name is the value of "show aspect=name".

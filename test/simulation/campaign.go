@@ -12,7 +12,7 @@ import (
 	"time"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/test/model"
 )
 
 // campaign plays seeds in order from first, until runs are done or the deadline has passed. Zero is no limit.

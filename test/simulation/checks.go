@@ -15,10 +15,10 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store/view"
+	"github.com/opslog/opslog/test/model"
 )
 
 // silence is how long an op's status may show no wait while the engine takes no step. It outlasts every back-off.

@@ -9,8 +9,8 @@ import (
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/test/model"
 )
 
 const approver = "bob"

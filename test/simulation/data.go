@@ -7,9 +7,9 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/executor/plan/workload"
+	"github.com/opslog/opslog/test/model"
 )
 
 // ledger follows which claims hold each workload's data.

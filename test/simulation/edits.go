@@ -13,7 +13,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/test/model"
 )
 
 // edits are what people write straight into the Cluster and its definitions, with no op.

@@ -9,10 +9,10 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor"
-	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/plan"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/store/view"
+	"github.com/opslog/opslog/test/model"
 )
 
 // recovery is how long the engine has, once faults stop, to end every op and go quiet.

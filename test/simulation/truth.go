@@ -9,8 +9,9 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
+	core "github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/test/model"
 )
 
 // truth follows the World, and never the engine's views.
@@ -175,7 +176,7 @@ func (t *truth) decide(now time.Time) {
 	if t.horizon = now; len(t.late) > 0 {
 		t.horizon = t.late[0].from
 	}
-	t.horizon = t.horizon.Add(-t.world.Probe - time.Millisecond)
+	t.horizon = t.horizon.Add(-core.ProbeDelay - time.Millisecond)
 }
 
 func (t *truth) acknowledge() {

@@ -12,7 +12,7 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/test/model"
 	"github.com/opslog/opslog/test/scenarios/standard"
 )
 

@@ -26,9 +26,9 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/explain"
-	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/test/model"
 	"github.com/opslog/opslog/test/sandbox"
 )
 

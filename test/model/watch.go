@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	core "github.com/opslog/opslog/executor/model"
 )
 
 // relistAfter is how long a watch that lost something goes on before it lists again.
@@ -16,58 +17,55 @@ type observation struct {
 	at     time.Time
 }
 
-// Deliver hands the engine the sightings that are due, and reports whether
-// there were any. A Do hook calls it to let a watch overtake a reply.
-func (e *Engine) Deliver() (delivered bool, err error) {
-	t, now := e.term, e.World.now
-	if t == nil {
-		return false, nil
-	}
-	fresh := e.World.observations
-	e.World.observations = nil
+// deliver hands the engine the observations that are due, and reports whether there were any.
+func (e *Engine) deliver(p *process) (delivered bool, err error) {
+	now, fresh := e.World.Now(), append(e.shown, e.World.TakeObservations()...)
+	e.shown = nil
 	for _, o := range fresh {
 		delay, lost := time.Duration(0), false
 		if e.Watch != nil {
 			delay, lost = e.Watch(o)
 		}
 		if lost {
-			t.relist = sooner(t.relist, now.Add(relistAfter))
+			p.relist = core.Sooner(p.relist, now.Add(relistAfter))
 			continue
 		}
-		s, i := observation{o, now.Add(delay)}, len(t.inbox)
-		for i > 0 && t.inbox[i-1].at.After(s.at) {
+		s, i := observation{o, now.Add(delay)}, len(p.inbox)
+		for i > 0 && p.inbox[i-1].at.After(s.at) {
 			i--
 		}
-		t.inbox = slices.Insert(t.inbox, i, s)
+		p.inbox = slices.Insert(p.inbox, i, s)
 	}
-	for len(t.inbox) > 0 && !t.inbox[0].at.After(now) {
-		o := t.inbox[0].object
-		t.inbox, delivered = t.inbox[1:], true
-		if err := t.gate.Observe(t.ctx, o); err != nil {
+	for len(p.inbox) > 0 && !p.inbox[0].at.After(now) {
+		o := p.inbox[0].object
+		p.inbox, delivered = p.inbox[1:], true
+		if err := p.Gate.Observe(p.ctx, o); err != nil {
 			return true, err
 		}
 	}
-	if !t.relist.IsZero() && !t.relist.After(now) {
-		t.relist = time.Time{}
-		return true, e.list(t)
+	if !p.relist.IsZero() && !p.relist.After(now) {
+		p.relist = time.Time{}
+		return true, e.list(p)
 	}
 	return delivered || len(fresh) > 0, nil
 }
 
 // Observe shows the engine any version of an object, as a stale cache would.
-func (e *Engine) Observe(o *record.Object) { e.World.observations = append(e.World.observations, o) }
+func (e *Engine) Observe(o *record.Object) {
+	e.shown = slices.Concat(e.shown, e.World.TakeObservations(), []*record.Object{o})
+}
 
 // list observes all that exists, and the deletion of whatever else the views hold.
-func (e *Engine) list(t *term) error {
+func (e *Engine) list(p *process) error {
 	var seen, events []*record.Object
-	for _, kind := range Kinds {
+	for _, kind := range p.kinds {
 		for _, o := range e.World.List(kind) {
-			seen, events = append(seen, o), append(events, e.World.objects[o.Ref].events...)
+			seen, events = append(seen, o), append(events, e.World.Events(o)...)
 		}
 		if kind == record.KindEvent {
 			continue
 		}
-		known, err := t.gate.Known(kind)
+		known, err := p.Gate.Known(kind)
 		if err != nil {
 			return err
 		}
@@ -79,7 +77,7 @@ func (e *Engine) list(t *term) error {
 		}
 	}
 	for _, o := range append(seen, events...) {
-		if err := t.gate.Observe(t.ctx, o); err != nil {
+		if err := p.Gate.Observe(p.ctx, o); err != nil {
 			return err
 		}
 	}

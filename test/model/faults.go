@@ -38,15 +38,21 @@ const (
 	ClaimPending     FaultKind = "claim-pending"      // a new claim is not bound
 	ResizePending    FaultKind = "resize-pending"     // growth stops at FileSystemResizePending
 	GrowsOnlyMounted FaultKind = "grows-only-mounted" // it does so only while no running pod has the claim
-	CapacityRounding FaultKind = "capacity-rounding"  // capacity is a multiple of RoundTo
+	CapacityRounding FaultKind = "capacity-rounding"  // capacity is a multiple of 8Gi
 	NoAddress        FaultKind = "no-address"         // a LoadBalancer gets none
 )
 
 // Faults of the engine's requests to the API server.
 const (
-	WriteRefused   FaultKind = "write-refused"
+	WriteRefused   FaultKind = "write-refused" // the manager's too
 	WriteConflicts FaultKind = "write-conflicts"
 	Unreachable    FaultKind = "unreachable" // reads too
+)
+
+// Faults of KubeBlocks' manager. Of narrows them to the controller of one kind.
+const (
+	ManagerDown     FaultKind = "manager-down"     // it does nothing
+	ControllerError FaultKind = "controller-error" // every pass ends in a Warning Event
 )
 
 // FaultKinds lists every kind of fault.
@@ -54,14 +60,14 @@ var FaultKinds = []FaultKind{
 	Unschedulable, ImagePull, CrashLoop, SidecarCrash, NeverReady, NoRole, NoLeader, StuckTerminating, ResizeDeferred, MemoryRounding,
 	EndsFailed, EndsSucceeded,
 	ActionFails, ActionHangs, ActionIgnored, ClaimPending, ResizePending, GrowsOnlyMounted, CapacityRounding, NoAddress,
-	WriteRefused, WriteConflicts, Unreachable,
+	WriteRefused, WriteConflicts, Unreachable, ManagerDown, ControllerError,
 }
 
 // Fault holds until it is cleared, for objects that exist and those to come. Each field that is set narrows it.
 type Fault struct {
 	Kind FaultKind
 	Name string
-	// Of is the kind of object, for a fault of requests.
+	// Of is the kind of object, for a fault of requests or of the manager.
 	Of record.Kind
 	// OnlyUID makes replacing the object a cure, and ExceptUID spares one so that only its replacements suffer.
 	OnlyUID, ExceptUID string
@@ -71,10 +77,8 @@ type Fault struct {
 	Action string
 	Verb   record.Verb
 
-	// Message replaces the error of ActionFails or WriteRefused.
+	// Message replaces the error of ActionFails, WriteRefused or ControllerError.
 	Message string
-	// RoundTo is the unit of CapacityRounding in bytes; default 8Gi.
-	RoundTo int64
 	// Bites, if set, is called whenever the fault holds something up.
 	Bites func()
 }
@@ -82,27 +86,30 @@ type Fault struct {
 // SetFault puts a fault in force.
 func (w *World) SetFault(f Fault) {
 	w.faults = append(w.faults, f)
-	w.settle()
+	w.Changes++
+	w.Settle()
 }
 
 // ClearFaults clears those of a kind on a name. An empty kind or name matches any.
 func (w *World) ClearFaults(kind FaultKind, name string) {
-	w.faults = slices.DeleteFunc(w.faults, func(f Fault) bool { return (kind == "" || f.Kind == kind) && (name == "" || f.Name == name) })
-	w.settle()
+	w.faults = slices.DeleteFunc(w.faults, func(f Fault) bool { return matches(kind, f.Kind) && matches(name, f.Name) })
+	w.Changes++
+	w.Settle()
 }
 
-func (w *World) fault(kind FaultKind, o *record.Object) *Fault {
+// matches takes an empty pattern for any value.
+func matches[T ~string](pattern, value T) bool { return pattern == "" || pattern == value }
+
+// Fault returns the fault of a kind that holds for an object, or nil. One that is returned has bitten.
+func (w *World) Fault(kind FaultKind, o *record.Object) *Fault {
 	return w.faultOnStep(kind, o, record.Step{})
 }
 
+func (w *World) has(kind FaultKind, o *record.Object) bool { return w.Fault(kind, o) != nil }
+
 func (w *World) faultOnStep(kind FaultKind, o *record.Object, step record.Step) *Fault {
 	for i := range w.faults {
-		switch f := &w.faults[i]; {
-		case f.Kind != kind, f.Name != "" && f.Name != o.Name, f.Of != "" && f.Of != o.Kind:
-		case f.OnlyUID != "" && f.OnlyUID != o.UID, f.ExceptUID != "" && f.ExceptUID == o.UID:
-		case f.Image != "" && (o.Pod == nil || !strings.Contains(o.Pod.Containers[0].Image, f.Image)):
-		case f.Verb != "" && f.Verb != step.Verb, f.Action != "" && (step.Action == nil || step.Action.Name != f.Action):
-		default:
+		if f := &w.faults[i]; f.Kind == kind && f.covers(o) && f.selects(step) {
 			if f.Bites != nil {
 				f.Bites()
 			}
@@ -110,4 +117,17 @@ func (w *World) faultOnStep(kind FaultKind, o *record.Object, step record.Step) 
 		}
 	}
 	return nil
+}
+
+func (f *Fault) covers(o *record.Object) bool {
+	spared := f.ExceptUID != "" && f.ExceptUID == o.UID
+	hasImage := o.Pod != nil && strings.Contains(o.Pod.Containers[0].Image, f.Image)
+	return matches(f.Name, o.Name) && matches(f.Of, o.Kind) && matches(f.OnlyUID, o.UID) && !spared && (f.Image == "" || hasImage)
+}
+
+func (f *Fault) selects(step record.Step) bool {
+	if step.Action == nil {
+		return f.Action == "" && matches(f.Verb, step.Verb)
+	}
+	return matches(f.Action, step.Action.Name) && matches(f.Verb, step.Verb)
 }

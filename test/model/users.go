@@ -2,15 +2,16 @@ package model
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -45,25 +46,25 @@ func (w *World) Put(writer string, manifest any) error {
 	if err := kjson.Unmarshal(raw, &u.Object); err != nil {
 		return err
 	}
-	defer w.settle()
 	ref := Ref(record.Kind(u.GetKind()), u.GetName())
 	if ref.Namespace != "" && u.GetNamespace() != "" {
 		ref.Namespace = u.GetNamespace()
 	}
-	o := w.objects[ref]
-	if o == nil || o.content == nil {
-		_, err := w.create(ref, raw, Entry{Writer: writer})
-		return err
+	content, _ := w.Stored(ref)
+	if content == nil {
+		return w.Write(writer, record.Step{Verb: record.VerbCreate, Target: ref, Body: raw})
 	}
-	metadata := map[string]any{}
-	for _, field := range []string{"labels", "annotations"} {
-		if values, found, _ := unstructured.NestedFieldNoCopy(u.Object, "metadata", field); found {
-			metadata[field] = values
+	old := &unstructured.Unstructured{Object: content}
+	edits := []map[string]any{{"op": "add", "path": "/spec", "value": u.Object["spec"]}}
+	mergeInto := func(path string, has, given map[string]string) {
+		if len(given) > 0 {
+			edits = append(edits, map[string]any{"op": "add", "path": path, "value": labels.Merge(has, given)})
 		}
 	}
-	next := merge(o.content, map[string]any{"metadata": metadata})
-	next["spec"] = u.Object["spec"]
-	return w.admitAndReplace(o, next, Entry{Writer: writer})
+	mergeInto("/metadata/labels", old.GetLabels(), u.GetLabels())
+	mergeInto("/metadata/annotations", old.GetAnnotations(), u.GetAnnotations())
+	patch, err := json.Marshal(edits)
+	return errors.Join(err, w.Patch(writer, ref, patch))
 }
 
 // Patch applies a JSON patch, if patch is an array, or else a merge patch.
@@ -80,18 +81,11 @@ func (w *World) Delete(writer string, ref record.Ref) error {
 	return w.Write(writer, record.Step{Verb: record.VerbDelete, Target: ref})
 }
 
-// Write makes a write for someone other than the engine. No fault refuses it.
+// Write makes a write for a user. No fault refuses it.
 func (w *World) Write(writer string, step record.Step) error {
-	defer w.settle()
-	if _, err := w.write(step, step.Body, Entry{Writer: writer}); err != nil {
+	defer w.Settle()
+	if _, err := w.Send(writer, step); err != nil {
 		return fmt.Errorf("%s %s: %w", step.Verb, step.Target, err)
 	}
 	return nil
-}
-
-// Warning leaves a Warning Event on an object, as some controller would.
-func (w *World) Warning(about record.Ref, reason, message string) {
-	if o := w.objects[about]; o != nil {
-		w.emit(o, record.Event{Reason: reason, Message: message, Last: w.stamp()})
-	}
 }

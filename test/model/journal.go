@@ -15,18 +15,19 @@ type EntryKind string
 
 // The kinds of entry.
 const (
-	Created     EntryKind = "created"
-	SpecChanged EntryKind = "spec-changed" // of a custom resource
-	Patched     EntryKind = "patched"      // in metadata or status, or a Service in any way
-	Resized     EntryKind = "resized"      // a pod's resources, or a claim's request
-	Deleted     EntryKind = "deleted"      // deletion was asked for
-	Gone        EntryKind = "gone"
-	Refused     EntryKind = "refused" // a write of the engine's failed
-	Warned      EntryKind = "warned"  // the engine left a Warning Event
-	Ready       EntryKind = "ready"
-	NotReady    EntryKind = "not-ready"
-	Elected     EntryKind = "elected"
-	Action      EntryKind = "action" // it was answered, with or without Error
+	Created      EntryKind = "created"
+	SpecChanged  EntryKind = "spec-changed"  // of a custom resource
+	Patched      EntryKind = "patched"       // in metadata or status, or a Service in any way
+	Resized      EntryKind = "resized"       // a pod's resources, or a claim's request
+	ImageChanged EntryKind = "image-changed" // of a pod, in place
+	Deleted      EntryKind = "deleted"       // deletion was asked for
+	Gone         EntryKind = "gone"
+	Refused      EntryKind = "refused" // a write of the engine's failed
+	Warned       EntryKind = "warned"  // the engine left a Warning Event
+	Ready        EntryKind = "ready"
+	NotReady     EntryKind = "not-ready"
+	Elected      EntryKind = "elected"
+	Action       EntryKind = "action" // it was answered, with or without Error
 )
 
 // Entry is one thing that truly happened, whatever the engine believes.
@@ -35,9 +36,10 @@ type Entry struct {
 	Kind EntryKind
 	// Object is as the entry left it.
 	*record.Object
-	// Writer is who asked for it, and Step how the engine did.
+	// Writer is who asked for it, and Step how the engine did. Call is set for an Action, whoever called it.
 	Writer string
 	Step   *record.Step
+	Call   *record.Action
 	Error  string
 
 	// The rest is set for a pod. Serving says whether it served until it was deleted or resized.
@@ -52,7 +54,7 @@ func (e Entry) Component() string { return e.Labels[apis.LabelComponent] }
 func (e Entry) String() string {
 	text := fmt.Sprintf("%s %s %s", e.Time.Format("15:04:05.000"), e.Kind, e.Ref)
 	if e.Kind == Action {
-		text += fmt.Sprintf(" %s %s %s", e.Step.Action.Name, e.Step.Action.Subject, e.Step.Action.Candidate)
+		text += fmt.Sprintf(" %s %s %s", e.Call.Name, e.Call.Subject, e.Call.Candidate)
 	}
 	if e.Pod != nil {
 		text += fmt.Sprintf(" up=%d", e.Up)
@@ -92,15 +94,33 @@ func (j Journal) String() string {
 	return b.String()
 }
 
-func (w *World) note(o *object, e Entry) {
-	e.Time, e.Object = w.now, o.Object
-	if m := o.member; m != nil {
-		e.Leader = m.db.leader == o
-		for _, pod := range m.db.pods {
-			if pod.member.serving(pod) {
+func (w *World) note(o *record.Object, e Entry) {
+	e.Time, e.Object = w.Now(), o
+	if o.Pod != nil && e.Kind != Refused {
+		e.Leader = w.Leader(o.Key(), e.Component()) == o.Name
+		for _, pod := range w.List(record.KindPod) {
+			if pod.Key() == o.Key() && pod.Labels[apis.LabelComponent] == e.Component() && w.Serving(pod.Ref) {
 				e.Up++
 			}
 		}
 	}
 	w.journal = append(w.journal, e)
+}
+
+// noteChange tells from two versions, and from the write that is under way, what happened.
+func (w *World) noteChange(before, after *record.Object) {
+	switch e := w.writing; {
+	case after.Gone:
+		w.note(after, Entry{Kind: Gone})
+	case e != nil:
+		if e.Kind == Patched && after.Generation > before.Generation {
+			e.Kind = SpecChanged
+		}
+		w.note(after, *e)
+	case after.Pod == nil:
+	case after.Pod.Ready && !before.Pod.Ready:
+		w.note(after, Entry{Kind: Ready})
+	case before.Pod.Ready && !after.Pod.Ready, ended(after) && !ended(before):
+		w.note(after, Entry{Kind: NotReady})
+	}
 }

@@ -12,9 +12,9 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/test/model"
 	"github.com/opslog/opslog/test/scenarios/standard"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor"
-	"github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/test/model"
 )
 
 // An op's status is written at most once a second, so the count depends on the clock. Here that is virtual, and no write is excused.

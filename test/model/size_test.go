@@ -8,7 +8,7 @@ import (
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/test/model"
 	"github.com/opslog/opslog/test/scenarios/standard"
 )
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/test/model"
 )
 
 func TestAPodThatKeepsEndingCostsBoundedRecords(t *testing.T) {

@@ -1,20 +1,21 @@
 package model
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
+	core "github.com/opslog/opslog/executor/model"
 )
 
 // Orphan deletes a Cluster as kubectl delete --cascade=orphan does, and plays the garbage collector at once.
 func (w *World) Orphan(writer string, cluster record.Ref) error {
-	o := w.objects[cluster]
+	o := w.Get(cluster)
 	if o == nil {
-		return errNotFound
+		return core.ErrNotFound
 	}
 	finalizers := func(list []string) error {
 		patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"finalizers": list}})
@@ -24,12 +25,12 @@ func (w *World) Orphan(writer string, cluster record.Ref) error {
 	if err := errors.Join(finalizers(append(own, metav1.FinalizerOrphanDependents)), w.Delete(writer, cluster)); err != nil {
 		return err
 	}
-	for _, dependent := range slices.Concat(w.byKind[record.KindService], w.byKind[record.KindPod]) {
+	for _, dependent := range slices.Concat(w.List(record.KindService), w.List(record.KindPod)) {
 		if dependent.Key() == o.Key() {
-			next := *dependent.Object
+			next := *dependent
 			next.Ownerless = true
-			dependent.typed.(metav1.Object).SetOwnerReferences(nil)
-			w.commit(dependent, next)
+			w.Written(dependent.Ref).(metav1.Object).SetOwnerReferences(nil)
+			w.Set(next)
 		}
 	}
 	return finalizers(own)

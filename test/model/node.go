@@ -1,0 +1,196 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/opslog/opslog/events/record"
+	core "github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// podState is what the kubelet knows of a pod, beyond its status.
+type podState struct {
+	// trouble is what keeps it from being Ready, if anything does.
+	trouble FaultKind
+	// newImage says that it has yet to restart with an image that was changed in place, and restarted is when it will have.
+	newImage  bool
+	restarted time.Time
+}
+
+// restarting is the trouble of a pod whose image was changed in place.
+const restarting FaultKind = "restarting"
+
+// plainFaults each block one task, and show in no other way.
+var plainFaults = map[core.Task]FaultKind{
+	core.TaskTerminate: StuckTerminating, core.TaskRole: NoRole, core.TaskLead: NoLeader, core.TaskGrow: ResizePending,
+}
+
+func (w *World) state(pod *record.Object) *podState {
+	if w.pods[pod.UID] == nil {
+		w.pods[pod.UID] = &podState{}
+	}
+	return w.pods[pod.UID]
+}
+
+func ended(pod *record.Object) bool { return layout.Ended(pod) }
+
+func when(blocked bool, reason string) string {
+	if blocked {
+		return reason
+	}
+	return ""
+}
+
+// blocks turns the faults in force into reasons why the World cannot do a task.
+func (w *World) blocks(task core.Task, o *record.Object) string {
+	switch task {
+	case core.TaskSchedule:
+		return when(w.has(Unschedulable, o) || w.tooLarge(o), "3 Insufficient cpu")
+	case core.TaskPull:
+		w.state(o).trouble = FaultKind(when(w.has(ImagePull, o), string(ImagePull)))
+		return string(w.state(o).trouble)
+	case core.TaskReady:
+		w.state(o).trouble = w.trouble(o)
+		return string(w.state(o).trouble)
+	case core.TaskResize:
+		if w.tooLarge(o) {
+			return corev1.PodReasonInfeasible
+		}
+		return when(w.has(ResizeDeferred, o), corev1.PodReasonDeferred)
+	case core.TaskFailOver:
+		return when(w.state(o).trouble == SidecarCrash && !o.Terminating() && !ended(o), "its database serves on")
+	case core.TaskProbe:
+		return when(w.state(o).trouble == CrashLoop, "its database is down")
+	case core.TaskBind:
+		return w.warnOf(ClaimPending, o, "ProvisioningFailed", "failed to provision volume: the storage pool is full")
+	case core.TaskMount:
+		return when(w.has(GrowsOnlyMounted, o) && !w.mounted(o), "no running pod has it")
+	case core.TaskAddress:
+		return w.warnOf(NoAddress, o, "SyncLoadBalancerFailed", "Error syncing load balancer: the provider has no address left")
+	}
+	return when(w.has(plainFaults[task], o), string(plainFaults[task]))
+}
+
+func (w *World) warnOf(kind FaultKind, o *record.Object, reason, message string) string {
+	if !w.has(kind, o) {
+		return ""
+	}
+	w.Warning(o, time.Time{}, reason, message)
+	return reason
+}
+
+func (w *World) tooLarge(pod *record.Object) bool {
+	return !w.nodeCPU.IsZero() && pod.Pod.Containers[0].Resources.Requests.Cpu().Cmp(w.nodeCPU) > 0
+}
+
+func (w *World) trouble(pod *record.Object) FaultKind {
+	switch state := w.state(pod); {
+	case !state.newImage:
+	case w.has(ImagePull, pod):
+		state.restarted = time.Time{}
+		return ImagePull
+	case !w.Elapsed(&state.restarted, w.PodStart):
+		return restarting
+	default:
+		state.newImage = false
+	}
+	for _, kind := range []FaultKind{CrashLoop, SidecarCrash, NeverReady} {
+		if w.has(kind, pod) {
+			return kind
+		}
+	}
+	return ""
+}
+
+// showTrouble puts in a pod's next status what the kubelet would say of its trouble.
+func (w *World) showTrouble(next *record.Object) {
+	containers, state := next.Pod.Containers, w.state(next)
+	main := &containers[0]
+	if state.newImage {
+		main.RunningImage = w.Get(next.Ref).Pod.Containers[0].RunningImage
+	}
+	switch state.trouble {
+	case ImagePull:
+		main.Waiting = &record.Notice{Reason: "ImagePullBackOff", Message: fmt.Sprintf("Back-off pulling image %q", main.Image)}
+	case CrashLoop, SidecarCrash:
+		crashed := main
+		for i := range containers {
+			if state.trouble == SidecarCrash && !containers[i].Init {
+				crashed = &containers[i]
+			}
+		}
+		crashed.Waiting, crashed.Crash = &record.Notice{Reason: "CrashLoopBackOff"}, &record.Notice{Reason: "Error", Since: w.stamp()}
+		crashed.ExitCode, crashed.Restarts = 1, crashed.Restarts+1
+	case NeverReady:
+		w.Emit(next, record.Event{Reason: "Unhealthy", Message: "Readiness probe failed", Last: w.stamp()})
+	}
+}
+
+// SetImages changes a pod's images in place, by the name of the container. The kubelet then restarts it.
+func (w *World) SetImages(writer string, pod *record.Object, images map[string]string) {
+	next, status := *pod, *pod.Pod
+	status.Containers, next.Pod = slices.Clone(status.Containers), &status
+	for i, c := range status.Containers {
+		if image, found := images[c.Name]; found {
+			status.Containers[i].Image = image
+		}
+	}
+	state := w.state(pod)
+	state.newImage, state.restarted = true, time.Time{}
+	w.writing = &Entry{Kind: ImageChanged, Writer: writer, Serving: w.Serving(pod.Ref)}
+	w.Set(next)
+	w.writing = nil
+}
+
+// endPods ends the pods that a fault lets run no longer.
+func (w *World) endPods() {
+	if !slices.ContainsFunc(w.faults, func(f Fault) bool { return f.Kind == EndsFailed || f.Kind == EndsSucceeded }) {
+		return
+	}
+	for _, pod := range w.List(record.KindPod) {
+		switch {
+		case pod.Terminating() || !canEnd(pod):
+		case w.has(EndsFailed, pod):
+			w.end(pod, corev1.PodFailed)
+		case w.has(EndsSucceeded, pod):
+			w.end(pod, corev1.PodSucceeded)
+		}
+	}
+}
+
+func canEnd(pod *record.Object) bool { return pod.Pod.Node != "" && !ended(pod) }
+
+// Evict puts a pod in phase Failed, as a node under pressure does.
+func (w *World) Evict(ref record.Ref) { w.End(ref, corev1.PodFailed) }
+
+// End puts a pod that has a node in phase Failed or, as a node's graceful shutdown does, Succeeded.
+func (w *World) End(ref record.Ref, phase corev1.PodPhase) {
+	if pod := w.Get(ref); pod != nil && canEnd(pod) {
+		w.end(pod, phase)
+		w.Settle()
+	}
+}
+
+func (w *World) end(pod *record.Object, phase corev1.PodPhase) {
+	next, status := *pod, *pod.Pod
+	status.Phase, status.Ready, status.ReadyChanged, next.Pod = phase, false, w.stamp(), &status
+	w.Set(next)
+}
+
+// mounted reports whether a running pod has a claim.
+func (w *World) mounted(claim *record.Object) bool {
+	pod := w.Get(record.Ref{Kind: record.KindPod, Namespace: claim.Namespace, Name: layout.PodOfClaim(claim)})
+	return pod != nil && !pod.Terminating() && pod.Pod.Phase == corev1.PodRunning
+}
+
+func (w *World) roundCapacity(next *record.Object) {
+	const unit = 8 << 30
+	if claim := next.Claim; claim.Resize == nil && w.has(CapacityRounding, next) {
+		claim.Capacity = *resource.NewQuantity((claim.Request.Value()+unit-1)/unit*unit, resource.BinarySI)
+	}
+}
