@@ -11,8 +11,23 @@ import (
 	"github.com/opslog/opslog/test/sandbox/node"
 )
 
-// reported loads the manifest of a public bug report, unchanged. Those name the
-// default namespace.
+// incident returns the path of one of our own manifests, each of which says what it shares with a public bug report.
+func incident(e *harness.Env, file string) string {
+	path, err := filepath.Abs(filepath.Join("testdata", "incidents", file))
+	e.Must(err)
+	return path
+}
+
+// reproduced creates a Cluster from one of our own manifests.
+func reproduced(t *testing.T, file string, db harness.Database) *harness.Env {
+	e := harness.Parallel(t)
+	e.Kubectl("create", "-f", incident(e, file))
+	e.AwaitRunning(db)
+	return e
+}
+
+// reported creates a Cluster from the reporter's manifest, unchanged, or skips: those are no part of this repository.
+// They name the default namespace.
 func reported(t *testing.T, file string, db harness.Database) (e *harness.Env, folder string) {
 	folder = harness.Shared(t, "corpus", "incidents")
 	e = harness.Parallel(t)
@@ -34,13 +49,15 @@ func TestIncidentVerticalScale(t *testing.T) {
 		e, _ := reported(t, "etcd-cluster.yaml", db)
 		scaleVertically(e, db, "leader")
 	})
-	for db, role := range map[harness.Database]string{harness.Etcd: "leader", harness.MongoDB: "primary"} {
-		t.Run(db.Component, func(t *testing.T) {
-			e := harness.Parallel(t)
-			e.Create(db)
-			scaleVertically(e, db, role)
-		})
-	}
+	t.Run("etcd", func(t *testing.T) {
+		db := harness.Database{Cluster: "registry", Component: "store"}
+		scaleVertically(reproduced(t, "vscale.yaml", db), db, "leader")
+	})
+	t.Run("mongodb", func(t *testing.T) {
+		e := harness.Parallel(t)
+		e.Create(harness.MongoDB)
+		scaleVertically(e, harness.MongoDB, "primary")
+	})
 }
 
 func scaleVertically(e *harness.Env, db harness.Database, leaderRole string) {
@@ -63,7 +80,8 @@ func scaleVertically(e *harness.Env, db harness.Database, leaderRole string) {
 
 	e.AwaitRunning(db)
 	e.Eventually("the leader's label to move", func() error {
-		got := e.Kubectl("get", "pods", "-l", "app.kubernetes.io/instance="+db.Cluster+",kubeblocks.io/role="+leaderRole, "-o", "jsonpath={.items[*].metadata.name}")
+		selector := "app.kubernetes.io/instance=" + db.Cluster + ",kubeblocks.io/role=" + leaderRole
+		got := e.Kubectl("get", "pods", "-l", selector, "-o", "jsonpath={.items[*].metadata.name}")
 		if got != e.Leader(db) {
 			return fmt.Errorf("it is on %q, but %s leads", got, e.Leader(db))
 		}
@@ -81,7 +99,14 @@ func TestIncidentOfflineAndBack(t *testing.T) {
 			func() string { return e.SubmitFile(filepath.Join(folder, "kafka-offline.yaml")) },
 			func() string { return e.SubmitFile(filepath.Join(folder, "kafka-online.yaml")) })
 	})
-	t.Run("example", func(t *testing.T) {
+	t.Run("manifests", func(t *testing.T) {
+		db := harness.Database{Cluster: "clicks-2", Component: "kafka-broker"}
+		e := reproduced(t, "brokers.yaml", db)
+		offlineAndBack(e, db,
+			func() string { return e.SubmitFile(incident(e, "broker-offline.yaml")) },
+			func() string { return e.SubmitFile(incident(e, "broker-online.yaml")) })
+	})
+	t.Run("commands", func(t *testing.T) {
 		e, db := harness.Parallel(t), harness.Kafka
 		e.Create(db)
 		offlineAndBack(e, db,
@@ -106,7 +131,8 @@ func offlineAndBack(e *harness.Env, db harness.Database, offline, online func() 
 	}
 	equal(t, "replicas", e.Spec(db).Replicas, 3)
 	equal(t, "offline instances", len(e.Spec(db).OfflineInstances), 0)
-	equal(t, "pods touched", e.Journal(mark).Cluster(e.Namespace, db.Cluster).Kind(node.PodDeleted, node.PodResized).Pods(), []string{db.Pod(2)})
+	touched := e.Journal(mark).Cluster(e.Namespace, db.Cluster).Kind(node.PodDeleted, node.PodResized)
+	equal(t, "pods touched", touched.Pods(), []string{db.Pod(2)})
 
 	now := e.ClaimUIDs(db)
 	equal(t, "claims", names(now), names(claims))
@@ -120,8 +146,8 @@ func offlineAndBack(e *harness.Env, db harness.Database, offline, online func() 
 }
 
 func TestIncidentStopAndStart(t *testing.T) {
-	e, db := harness.Parallel(t), harness.MySQL
-	e.Create(db)
+	db := harness.Database{Cluster: "ledger", Component: "mysql"}
+	e := reproduced(t, "stop-and-start.yaml", db)
 	mark, claims := e.Node.Mark(), e.ClaimUIDs(db)
 	equal(t, "claims", names(claims), []string{"data-" + db.Pod(0)})
 
@@ -138,7 +164,8 @@ func TestIncidentStopAndStart(t *testing.T) {
 	}
 	equal(t, "role", pods[0].Labels["kubeblocks.io/role"], "primary")
 	equal(t, "claims", e.ClaimUIDs(db), claims)
-	equal(t, "mounted claims", e.Kubectl("get", "pod", db.Pod(0), "-o", "jsonpath={.spec.volumes[*].persistentVolumeClaim.claimName}"), "data-"+db.Pod(0))
+	mounted := e.Kubectl("get", "pod", db.Pod(0), "-o", "jsonpath={.spec.volumes[*].persistentVolumeClaim.claimName}")
+	equal(t, "mounted claims", mounted, "data-"+db.Pod(0))
 	equal(t, "actions called", e.Journal(mark).Kind(node.ActionCalled).String(), "")
 	e.AwaitRunning(db)
 	checkHistory(e, start.Name, db.Pod(0))

@@ -41,7 +41,9 @@ func (e *Env) Account(mode string) string {
 	name := metav1.ObjectMeta{Name: fmt.Sprintf("opslog-%s-%d", mode, submitted.Add(1))}
 	e.Must(e.Client.Create(e.T.Context(), &rbacv1.ClusterRole{ObjectMeta: name, Rules: permissions.Rules(mode)}))
 	e.Must(e.Client.Create(e.T.Context(), &rbacv1.ClusterRoleBinding{
-		ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: name.Name}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: mode}},
+		ObjectMeta: name,
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: name.Name},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: mode}},
 	}))
 	e.Eventually("the role to take effect", func() error {
 		if r := e.Run(nil, e.Sandbox.Kubectl, "auth", "can-i", "list", "pods", "-A", "--as", mode); r.Status != 0 {
@@ -61,7 +63,8 @@ func (e *Env) StartEngineIn(mode string, args ...string) {
 // Request creates an OpsRequest on a Cluster. Fields is the rest of its spec, as the inside of a YAML flow map.
 func (e *Env) Request(name, cluster, fields string) string {
 	e.T.Helper()
-	e.Put(fmt.Sprintf("apiVersion: %s\nkind: OpsRequest\nmetadata: {name: %s}\nspec: {clusterName: %s, %s}", opsv1alpha1.GroupVersion, name, cluster, fields))
+	const manifest = "apiVersion: %s\nkind: OpsRequest\nmetadata: {name: %s}\nspec: {clusterName: %s, %s}"
+	e.Put(fmt.Sprintf(manifest, opsv1alpha1.GroupVersion, name, cluster, fields))
 	return name
 }
 
@@ -105,7 +108,8 @@ func (e *Env) SetStatus(controller string, kind record.Kind, name, status string
 	e.T.Helper()
 	patch, err := yaml.YAMLToJSON([]byte("status: " + status))
 	e.Must(err)
-	e.Must(e.Client.Status().Patch(e.T.Context(), e.named(kind, name), client.RawPatch(types.MergePatchType, patch), client.FieldOwner(controller)))
+	merge := client.RawPatch(types.MergePatchType, patch)
+	e.Must(e.Client.Status().Patch(e.T.Context(), e.named(kind, name), merge, client.FieldOwner(controller)))
 }
 
 func (e *Env) named(kind record.Kind, name string) *unstructured.Unstructured {

@@ -49,7 +49,7 @@ type Env struct {
 	*site
 	T         *testing.T
 	Namespace string
-	// Timeout, if set, replaces sandbox.Patience in waits.
+	// Timeout, if set, replaces sandbox.Timeout in waits.
 	Timeout time.Duration
 
 	parallel bool

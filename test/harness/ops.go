@@ -70,9 +70,10 @@ func (e *Env) AwaitSucceed(name, progress string) *opsv1alpha1.OpsRequest {
 // such as "Pod/db-0". An empty object matches any.
 func (e *Env) AwaitWait(op, reason, object string) {
 	e.T.Helper()
+	isAwaited := func(w Wait) bool { return w.Reason == reason && (object == "" || w.Object == object) }
 	e.Eventually(fmt.Sprintf("%s to wait for %s %s", op, reason, object), func() error {
 		waits, err := e.Why(op)
-		if err == nil && !slices.ContainsFunc(waits, func(w Wait) bool { return w.Reason == reason && (object == "" || w.Object == object) }) {
+		if err == nil && !slices.ContainsFunc(waits, isAwaited) {
 			return fmt.Errorf("it waits for %+v", waits)
 		}
 		return err
