@@ -45,9 +45,9 @@ test: build ## Run the tests, less the longest
 test-all: build ## Run the longest too
 	$(GO_TEST) -timeout 45m ./...
 
-simulate: ## Play RUNS seeds from FIRST, or as many as fit in FOR, or tell of one SEED
+simulate: ## In each mode or one MODE, play RUNS seeds from FIRST, or as many as fit in FOR, or tell of one SEED
 	go test -vet=off ./test/simulation -run '^TestSimulation$$' -v -count 1 -timeout 0 \
-		-runs $(or $(RUNS),$(if $(FOR),0,20000)) -for $(or $(FOR),0) -first $(or $(FIRST),0) -seed $(or $(SEED),-1)
+		-runs $(or $(RUNS),$(if $(FOR),0,20000)) -for $(or $(FOR),0) -first $(or $(FIRST),0) -seed $(or $(SEED),-1) -mode "$(MODE)"
 
 test-kubeblocks: build ## Test with the real programs in KB_MANAGER, KB_CRDS and KBCLI; skips without them
 	$(GO_TEST) -v -count=1 -timeout 60m ./test/kubeblocks

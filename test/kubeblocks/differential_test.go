@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/opslog/opslog/apis"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/test/harness"
@@ -24,9 +25,9 @@ import (
 
 // documented lists every difference that is meant, with words from its row in docs/adoption.md.
 var documented = []struct{ difference, row string }{
-	{`\S+ spec\.\S+\.podUpdatePolicy: stock "PreferInPlace", operate "PreferInPlace", standalone ""`, "`podUpdatePolicy` left out"},
-	{`\S+/upgrade new pods: stock "", operate "", standalone ".+"`, "An upgrade's pods"},
-	{`\S+ spec\.\S+\.nodePort: stock "\d+", operate "\d+", standalone ""`, "An exposed Service's node port"},
+	{`\S+ spec\.\S+\.podUpdatePolicy: kubeblocks "PreferInPlace", operate "PreferInPlace", standalone ""`, "`podUpdatePolicy` left out"},
+	{`\S+/upgrade new pods: kubeblocks "", operate "", standalone ".+"`, "An upgrade's pods"},
+	{`\S+ spec\.\S+\.nodePort: kubeblocks "\d+", operate "\d+", standalone ""`, "An exposed Service's node port"},
 }
 
 // facts maps "script/step fact" to its value.
@@ -39,24 +40,33 @@ func TestSameOpsSameResults(t *testing.T) {
 	var aside sync.WaitGroup
 	defer aside.Wait()
 	aside.Go(func() {
-		t.Run("alone", func(t *testing.T) { standalone = play(alone(t), "standalone") })
+		t.Run("alone", func(t *testing.T) { standalone, _ = play(alone(t), "standalone") })
 	})
-	stock := play(k.Env, "stock")
-	k.restartManager(false)
-	k.StartEngineIn("operate")
-	operate := play(k.Env, "operate")
-	k.Replay("-A")
-	aside.Wait()
+	kubeBlocks, course := play(k.Env, "kubeblocks")
+	t.Run("stand-in", func(t *testing.T) { compareStandIn(t, kubeBlocks, course) })
+	t.Run("opslog", func(t *testing.T) {
+		k.restartManager(false)
+		k.StartEngineIn("operate")
+		operate, _ := play(k.With(t), "operate")
+		k.Replay("-A")
+		aside.Wait()
+		compareOpslog(t, kubeBlocks, operate, standalone)
+	})
+}
 
+func compareOpslog(t *testing.T, kubeBlocks, operate, standalone facts) {
 	table, err := os.ReadFile("../../docs/adoption.md")
-	k.Must(err)
-	all := maps.Clone(stock)
+	if err != nil {
+		t.Fatal(err)
+	}
+	all := maps.Clone(kubeBlocks)
 	maps.Copy(all, operate)
 	maps.Copy(all, standalone)
 	var differences []string
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		if stock[key] != operate[key] || stock[key] != standalone[key] {
-			differences = append(differences, fmt.Sprintf("%s: stock %q, operate %q, standalone %q", key, stock[key], operate[key], standalone[key]))
+		if kubeBlocks[key] != operate[key] || kubeBlocks[key] != standalone[key] {
+			const format = "%s: kubeblocks %q, operate %q, standalone %q"
+			differences = append(differences, fmt.Sprintf(format, key, kubeBlocks[key], operate[key], standalone[key]))
 		}
 	}
 	t.Logf("%d facts compared, of which %d differ", len(all), len(differences))
@@ -74,67 +84,99 @@ func TestSameOpsSameResults(t *testing.T) {
 	}
 }
 
-func play(site *harness.Env, controller string) facts {
+// play returns what each op left, and the course that it took.
+func play(site *harness.Env, controller string) (results, course facts) {
 	var mu sync.Mutex
-	all, tests := facts{}, map[string]func(*harness.Env){}
+	results, course = facts{}, facts{}
+	tests := map[string]func(*harness.Env){}
 	for name, s := range scripts {
 		tests[name] = func(e *harness.Env) {
 			create(e, s.cluster)
 			for _, step := range s.steps {
-				before := e.PodUIDs(db)
+				before, courseSince := e.PodUIDs(db), followCourse(e)
 				step.run(e, step.name)
-				status := e.AwaitEnd(step.name).Status
+				e.AwaitEnd(step.name)
 				awaitRest(e)
-				found := inspect(e, before)
-				found["phase"], found["progress"] = string(status.Phase), status.Progress
-				e.T.Logf("%s %s/%s left %s", controller, name, step.name, draft.JSON(found))
+				left, took := inspect(e, step.name).facts(before), courseSince(step.name)
+				e.T.Logf("%s %s/%s left %s", controller, name, step.name, draft.JSON([]facts{left, took}))
 				mu.Lock()
-				for fact, value := range found {
-					all[name+"/"+step.name+" "+fact] = value
-				}
+				results.add(name+"/"+step.name, left)
+				course.add(name+"/"+step.name, took)
 				mu.Unlock()
 			}
 		}
 	}
 	together(site, controller, tests)
-	return all
+	return results, course
+}
+
+func (f facts) add(step string, found facts) {
+	for fact, value := range found {
+		f[step+" "+fact] = value
+	}
 }
 
 // Shards get random names.
 var shardSuffix = regexp.MustCompile(`shop-db-[bcdfghjklmnpqrstvwxz2456789]{3}\b`)
 
-func inspect(e *harness.Env, before map[string]types.UID) facts {
-	lists := map[string][]string{}
-	add := func(fact, name string, detail ...any) {
-		lists[fact] = append(lists[fact], strings.TrimSpace(shardSuffix.ReplaceAllString(name, "shop-db-*")+" "+fmt.Sprintln(detail...)))
-	}
-	for _, pod := range e.Pods(db) {
-		c := pod.Spec.Containers[0]
-		add("pods", pod.Name)
-		// KubeBlocks spells out the registry that a short name implies.
-		add("images", pod.Name, path.Base(c.Image))
-		add("resources", pod.Name, c.Resources.Requests.Cpu(), c.Resources.Requests.Memory(), c.Resources.Limits.Cpu(), c.Resources.Limits.Memory())
-		if before[pod.Name] != pod.UID {
-			add("new pods", pod.Name)
-		}
-	}
+func anyShard(text string) string { return shardSuffix.ReplaceAllString(text, "shop-db-*") }
+
+// result is what an op has left.
+type result struct {
+	status   opsv1.OpsRequestStatus
+	spec     any
+	pods     []corev1.Pod
+	claims   []corev1.PersistentVolumeClaim
+	services []corev1.Service
+}
+
+func inspect(e *harness.Env, op string) result {
 	claims, err := e.Claims(e.T.Context(), e.Namespace, db.Cluster)
 	e.Must(err)
-	for _, claim := range claims {
-		add("claims", claim.Name, claim.Spec.Resources.Requests.Storage(), claim.Status.Capacity.Storage())
-	}
 	var services corev1.ServiceList
 	e.Must(e.Client.List(e.T.Context(), &services, client.InNamespace(e.Namespace)))
-	for _, service := range services.Items {
-		if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
-			add("load balancers", service.Name, service.Spec.Ports[0].Port, service.Spec.Selector[apis.LabelRole])
-		}
-	}
+	return result{e.Op(op).Status, e.AwaitObject(record.KindCluster, db.Cluster).Object["spec"], e.Pods(db), claims, services.Items}
+}
+
+// lists gathers facts that are a list each, in no order.
+type lists map[string][]string
+
+func (l lists) add(fact, name string, detail ...any) {
+	l[fact] = append(l[fact], strings.TrimSpace(anyShard(name)+" "+fmt.Sprintln(detail...)))
+}
+
+func (l lists) facts() facts {
 	found := facts{}
-	for fact, list := range lists {
+	for fact, list := range l {
 		found[fact] = strings.Join(slices.Sorted(slices.Values(list)), ", ")
 	}
-	found.flatten("spec", e.AwaitObject(record.KindCluster, db.Cluster).Object["spec"])
+	return found
+}
+
+func (r result) facts(before map[string]types.UID) facts {
+	l := lists{}
+	for _, pod := range r.pods {
+		c := pod.Spec.Containers[0]
+		l.add("pods", pod.Name)
+		// KubeBlocks spells out the registry that a short name implies.
+		l.add("images", pod.Name, path.Base(c.Image))
+		requests, limits := c.Resources.Requests, c.Resources.Limits
+		l.add("resources", pod.Name, requests.Cpu(), requests.Memory(), limits.Cpu(), limits.Memory())
+		if before[pod.Name] != pod.UID {
+			l.add("new pods", pod.Name)
+		}
+	}
+	for _, claim := range r.claims {
+		l.add("claims", claim.Name, claim.Spec.Resources.Requests.Storage(), claim.Status.Capacity.Storage())
+	}
+	for _, service := range r.services {
+		if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
+			l.add("load balancers", service.Name, service.Spec.Ports[0].Port, service.Spec.Selector[apis.LabelRole])
+		}
+	}
+	found := l.facts()
+	found["phase"], found["progress"] = string(r.status.Phase), r.status.Progress
+	found.flatten("spec", r.spec)
 	return found
 }
 

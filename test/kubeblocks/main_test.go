@@ -119,8 +119,13 @@ func define(e *harness.Env, file string) {
 // create makes the Cluster db, with these fields in its spec.
 func create(e *harness.Env, fields string) {
 	e.T.Helper()
-	e.Put(strings.ReplaceAll("apiVersion: apps.kubeblocks.io/v1\nkind: Cluster\nmetadata: {name: shop}\nspec: {terminationPolicy: Delete, "+fields+"}", "\t", " "))
+	e.Put(clusterManifest(fields))
 	awaitRest(e)
+}
+
+func clusterManifest(fields string) string {
+	const head = "apiVersion: apps.kubeblocks.io/v1\nkind: Cluster\nmetadata: {name: shop}\n"
+	return head + "spec: {terminationPolicy: Delete, " + strings.ReplaceAll(fields, "\t", " ") + "}"
 }
 
 // awaitRest waits until the pods and claims are those that the spec yields, and one pod of each component leads.

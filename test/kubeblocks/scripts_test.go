@@ -7,7 +7,9 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/test/harness"
+	"github.com/opslog/opslog/test/model"
 	"github.com/opslog/opslog/test/sandbox/node"
 )
 
@@ -21,10 +23,16 @@ type script struct {
 type step struct {
 	name string
 	run  func(e *harness.Env, name string)
+	// rehearse does the same to the stand-in for the manager. It is nil if the stand-in cannot run the op.
+	rehearse func(s *standIn, name string)
 }
 
 func op(name, fields string) step {
-	return step{name, func(e *harness.Env, name string) { e.Request(name, db.Cluster, fields) }}
+	return step{
+		name,
+		func(e *harness.Env, name string) { e.Request(name, db.Cluster, fields) },
+		func(s *standIn, name string) { s.request(name, fields) },
+	}
 }
 
 func scaling(name, fields string) step {
@@ -44,10 +52,34 @@ var promotion = step{"switchover", func(e *harness.Env, name string) {
 	component := e.Pods(db)[0].Labels[apis.LabelComponent]
 	leader := e.Node.Leader(e.Namespace, db.Cluster, component)
 	candidate := slices.DeleteFunc(e.Node.Members(e.Namespace, db.Cluster, component), func(name string) bool { return name == leader })[0]
-	e.Request(name, db.Cluster, fmt.Sprintf("type: Switchover, switchover: [{componentObjectName: shop-%s, instanceName: %s, candidateName: %s}]", component, leader, candidate))
+	e.Request(name, db.Cluster, switchover(component, leader, candidate))
 	e.AwaitEnd(name)
 	equal(e.T, "the leader", e.Node.Leader(e.Namespace, db.Cluster, component), candidate)
+}, func(s *standIn, name string) {
+	component := s.List(record.KindPod)[0].Labels[apis.LabelComponent]
+	leader := s.Leader(shop, component)
+	s.request(name, switchover(component, leader, slices.DeleteFunc(s.Members(shop, component), func(pod string) bool { return pod == leader })[0]))
 }}
+
+func switchover(component, from, to string) string {
+	return fmt.Sprintf("type: Switchover, switchover: [{componentObjectName: shop-%s, instanceName: %s, candidateName: %s}]", component, from, to)
+}
+
+// queueing submits a scale-out while one that is ahead of it cannot finish.
+var queueing = step{"queued", func(e *harness.Env, name string) {
+	cure := e.Fault(node.Fault{Kind: node.Unschedulable, Name: db.Pod(3)})
+	e.AwaitOp(e.Request("ahead", db.Cluster, scaleOut), opsv1.OpsRunning)
+	e.AwaitOp(e.Request(name, db.Cluster, patientScaleOut), opsv1.OpsPending)
+	cure()
+}, func(s *standIn, name string) {
+	s.SetFault(model.Fault{Kind: model.Unschedulable, Name: db.Pod(3)})
+	s.request("ahead", scaleOut)
+	s.request(name, patientScaleOut)
+	s.ClearFaults("", "")
+}}
+
+// patientScaleOut waits for the Cluster's phase, which the op ahead does not.
+const patientScaleOut = scaleOut + ", preConditionDeadlineSeconds: 300"
 
 // cancellation cancels a scale-out whose pod cannot be scheduled.
 var cancellation = step{"cancel", func(e *harness.Env, name string) {
@@ -57,11 +89,17 @@ var cancellation = step{"cancel", func(e *harness.Env, name string) {
 	e.Opslog("cluster", "cancel-ops", name, "--auto-approve")
 	e.AwaitEnd(name)
 	cure()
+}, func(s *standIn, name string) {
+	s.SetFault(model.Fault{Kind: model.Unschedulable, Name: db.Pod(3)})
+	s.request(name, scaleOut)
+	s.must(s.Patch(user, model.Ref(record.KindOpsRequest, name), []byte(`{"spec": {"cancel": true}}`)))
+	s.rest()
+	s.ClearFaults("", "")
 }}
 
 var replacement = step{"rebuild", func(e *harness.Env, name string) {
 	e.Request(name, db.Cluster, "type: RebuildInstance, force: true, rebuildFrom: [{componentName: db, inPlace: false, instances: [{name: shop-db-1}]}]")
-}}
+}, nil}
 
 var (
 	upgrade = op("upgrade", "type: Upgrade, upgrade: {components: [{componentName: db, serviceVersion: 1.1.0}]}")
@@ -74,6 +112,7 @@ var sharded = "shardings: [{name: db, shards: 2, template: " + strings.Replace(c
 var scripts = map[string]script{
 	"resources": {plain, []step{op("vscale", vscale), op("same-vscale", vscale), promotion}},
 	"rolls":     {plain, []step{op("restart", restart), upgrade}},
+	"queue":     {plain, []step{queueing}},
 	"members": {plain, []step{
 		cancellation,
 		scaling("in", "scaleIn: {replicaChanges: 1}"),

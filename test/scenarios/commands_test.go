@@ -22,7 +22,11 @@ import (
 	"github.com/opslog/opslog/test/scenarios/standard"
 )
 
-const user = "kubectl"
+const (
+	user = "kubectl"
+	// givenStop is the op with which "given stopped" begins.
+	givenStop = "given-stop"
+)
 
 // begin starts afresh, from the standard cluster, a shipped example or nothing.
 func (s *scenario) begin(d *datadriven.TestData) {
@@ -34,7 +38,8 @@ func (s *scenario) begin(d *datadriven.TestData) {
 	options := model.Options{Converter: convert.New([]byte("key")), PodStart: s.duration(d, "pod-start"), NodeCPU: resource.MustParse("4")}
 	s.given, s.world = new(*d), model.New(options)
 	s.engine = model.NewEngine(s.world)
-	s.rules, s.told = newRules(s.engine), transcript{}
+	s.rules, s.told, s.manager = newRules(s.engine), transcript{}, nil
+	s.setMode(cmp.Or(record.Mode(arg(d, "mode")), s.mode, record.ModeStandalone))
 	s.cluster, s.component = record.Key{Namespace: model.Namespace, Name: cmp.Or(arg(d, "name"), "c")}, "db"
 	if d.HasArg("fault") {
 		s.world.SetFault(model.Fault{Kind: s.faultKind(arg(d, "fault"))})
@@ -65,7 +70,7 @@ func (s *scenario) begin(d *datadriven.TestData) {
 	}
 	s.runUntil(time.Hour, s.engine.Quiet)
 	if d.HasArg("stopped") {
-		s.submitOp("given-stop", "stop: []")
+		s.submitOp(givenStop, "stop: []")
 		s.runUntil(time.Hour, s.engine.Quiet)
 	}
 	s.told.start = s.world.Now()
@@ -129,6 +134,14 @@ func (s *scenario) ref(text string) record.Ref {
 	return model.Ref(record.Kind(kind), name)
 }
 
+func (s *scenario) existing(ref record.Ref) *record.Object {
+	o := s.world.Get(ref)
+	if o == nil {
+		s.must(fmt.Errorf("there is no %s", ref))
+	}
+	return o
+}
+
 func (s *scenario) delete(d *datadriven.TestData) {
 	remove := s.world.Delete
 	if arg(d, "cascade") == "orphan" {
@@ -164,9 +177,9 @@ func (s *scenario) fault(d *datadriven.TestData) {
 	}
 	switch arg(d, "pod") {
 	case "current":
-		f.OnlyUID = s.world.Get(s.ref("Pod/" + f.Name)).UID
+		f.OnlyUID = s.existing(s.ref("Pod/" + f.Name)).UID
 	case "next":
-		f.ExceptUID = s.world.Get(s.ref("Pod/" + f.Name)).UID
+		f.ExceptUID = s.existing(s.ref("Pod/" + f.Name)).UID
 	}
 	s.world.SetFault(f)
 }
@@ -184,7 +197,12 @@ func (s *scenario) remember() {
 }
 
 func (s *scenario) restartEngine(d *datadriven.TestData) {
-	s.engine.Epoch.Mode = cmp.Or(record.Mode(arg(d, "mode")), s.engine.Epoch.Mode)
+	// A story that began without KubeBlocks stays without it.
+	if mode := record.Mode(arg(d, "mode")); mode != "" && s.manager != nil {
+		s.setMode(mode)
+	} else if mode != "" {
+		s.engine.Epoch.Mode = mode
+	}
 	if word(d, 0) == "lose-log" {
 		s.rules.checkReplay()
 		s.engine.LoseLog(s.duration(d, "down"))

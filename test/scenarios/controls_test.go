@@ -20,7 +20,7 @@ func (s *scenario) annotate(d *datadriven.TestData) {
 		target = model.Ref(record.KindOpsRequest, name)
 	}
 	var given standard.Fields
-	s.must(yaml.Unmarshal([]byte(strings.ReplaceAll(d.Input, "$UID", s.world.Get(target).UID)), &given))
+	s.must(yaml.Unmarshal([]byte(strings.ReplaceAll(d.Input, "$UID", s.existing(target).UID)), &given))
 	annotations := standard.Fields{}
 	for key, value := range given {
 		annotations["opslog.io/"+key] = value
@@ -37,7 +37,8 @@ func (s *scenario) annotate(d *datadriven.TestData) {
 func (s *scenario) setStatus(d *datadriven.TestData) {
 	var status standard.Fields
 	s.must(yaml.Unmarshal([]byte(d.Input), &status))
-	s.must(s.world.Write(user, record.Step{Verb: record.VerbStatus, Target: model.Ref(record.KindOpsRequest, word(d, 0)), Body: s.json(standard.Fields{"status": status})}))
+	op := model.Ref(record.KindOpsRequest, word(d, 0))
+	s.must(s.world.Write(user, record.Step{Verb: record.VerbStatus, Target: op, Body: s.json(standard.Fields{"status": status})}))
 }
 
 func (s *scenario) webhook(d *datadriven.TestData) { s.world.Webhook = word(d, 0) == "on" }

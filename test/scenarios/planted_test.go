@@ -62,10 +62,32 @@ func TestEachRuleCatchesAPlantedBug(t *testing.T) {
 				return result
 			}
 			s.submitOp("op", "restart: {}")
-			s.runUntil(patience, s.engine.Quiet)
+			s.runUntil(runLimit, s.engine.Quiet)
 			if s.rules.checkEnd(); !slices.ContainsFunc(s.rules.broken, func(text string) bool { return strings.HasPrefix(text, rule) }) {
 				t.Errorf("the rules found only %q", s.rules.broken)
 			}
 		})
+	}
+}
+
+func TestAModeThatWritesTooMuchIsCaught(t *testing.T) {
+	for _, mode := range besideKubeBlocks {
+		s := &scenario{t: t, mode: mode}
+		s.begin(&datadriven.TestData{})
+		s.engine.Plan = func(v *view.View, now time.Time) plan.Result {
+			result := plan.Plan(v, now)
+			if pod := v.Get(record.KindPod, "c-db-1"); result.Changed && pod != nil && !pod.Terminating() && len(v.Results) == 0 {
+				result.Steps = append(result.Steps, draft.Delete(pod, "a bug"))
+			}
+			return result
+		}
+		s.submitOp("op", "stop: []")
+		s.runUntil(runLimit, s.engine.Quiet)
+		wrote := func(text string) bool {
+			return strings.HasPrefix(text, "rule 9: in "+string(mode)+" mode the engine wrote")
+		}
+		if s.rules.checkEnd(); !slices.ContainsFunc(s.rules.broken, wrote) {
+			t.Errorf("in %s mode the rules found only %q", mode, s.rules.broken)
+		}
 	}
 }

@@ -11,29 +11,57 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/view"
 	"github.com/opslog/opslog/test/model"
 )
 
-// rules checks, throughout a run, the eight rules of docs/ops.md. What the
+// rules checks, throughout a run, the nine rules that the manual lists. What the
 // engine claims is read from its log, and what is true from the model.
 type rules struct {
 	engine *model.Engine
 	world  *model.World
 	// states holds the latest of each op, by UID.
 	states map[string]record.OpState
+	// observed holds the ops that KubeBlocks has had, which may have made their edits.
+	observed map[string]bool
+	// mode is that of the last epoch, and since the length of the journal when it began.
+	mode   record.Mode
+	since  int
 	broken []string
 }
 
 func newRules(e *model.Engine) *rules {
-	r := &rules{engine: e, world: e.World, states: map[string]record.OpState{}}
+	r := &rules{engine: e, world: e.World, states: map[string]record.OpState{}, observed: map[string]bool{}}
 	e.Recorded = func(recorded *record.Record) {
-		if recorded.Decision != nil {
-			for _, state := range recorded.Decision.Ops {
+		if recorded.Epoch != nil {
+			r.checkWrites()
+			r.mode = recorded.Epoch.Mode
+		}
+		if d := recorded.Decision; d != nil {
+			if r.observing() && len(d.Steps) > 0 {
+				r.report(9, "in observe mode the engine decides to %s %s", d.Steps[0].Verb, d.Steps[0].Target)
+			}
+			for _, state := range d.Ops {
 				r.checkState(state)
 			}
 		}
 	}
 	return r
+}
+
+func (r *rules) observing() bool { return r.mode == record.ModeObserve }
+
+// checkWrites holds what the engine has written since the last call against what its mode may write.
+func (r *rules) checkWrites() {
+	journal := r.world.Journal()
+	for _, e := range journal[r.since:] {
+		runsOps := e.Ref.Kind == record.KindCluster || e.Ref.Kind == record.KindOpsRequest || e.Kind == model.Action
+		allowed := r.mode == record.ModeStandalone || r.mode == record.ModeOperate && runsOps
+		if e.Writer == view.Engine && !allowed {
+			r.report(9, "in %s mode the engine wrote: %s", r.mode, e)
+		}
+	}
+	r.since = len(journal)
 }
 
 func (r *rules) report(rule int, format string, args ...any) {
@@ -53,6 +81,11 @@ func (r *rules) request(state record.OpState) *opsv1.OpsRequest {
 func (r *rules) checkState(state record.OpState) {
 	before, status := r.states[state.UID].Status, state.Status
 	r.states[state.UID] = state
+	// How KubeBlocks runs an op is not for us to judge.
+	if state.Observed || r.observing() {
+		r.observed[state.UID] = true
+		return
+	}
 	r.checkProgress(state)
 	if request := r.request(state); before.Phase.Final() {
 		// With the log lost, an ending that nobody was shown is reached again.
@@ -73,7 +106,9 @@ func (r *rules) checkState(state record.OpState) {
 		r.checkSucceed(state)
 	case opsv1.OpsFailed:
 		for _, e := range r.world.Journal() {
-			if e.Step != nil && e.Step.Op == state.UID && slices.Contains([]model.EntryKind{model.SpecChanged, model.Deleted, model.Resized}, e.Kind) && e.Ref.Kind != record.KindOpsRequest && r.request(state).Spec.Type != opsv1.TypeSwitchover {
+			changes := e.Kind == model.SpecChanged || e.Kind == model.Deleted || e.Kind == model.Resized
+			ours := e.Step != nil && e.Step.Op == state.UID && e.Ref.Kind != record.KindOpsRequest
+			if ours && changes && r.request(state).Spec.Type != opsv1.TypeSwitchover {
 				r.report(3, "%s failed after %s", state.Name, e)
 			}
 		}
@@ -100,6 +135,9 @@ func (r *rules) checkWaits() {
 	if !r.engine.Up() || !r.engine.Idle() {
 		return
 	}
+	if r.observing() {
+		r.checkPhases()
+	}
 	for _, state := range r.states {
 		request := r.request(state)
 		if state.Status.Phase.Final() || request == nil || request.Status.Phase.Final() {
@@ -119,17 +157,38 @@ func (r *rules) checkWaits() {
 			}
 		}
 		shown := meta.FindStatusCondition(request.Status.Conditions, opsv1.ConditionWaiting)
-		if len(state.Waits) > 0 && shown == nil && r.engine.Quiet() {
+		if len(state.Waits) > 0 && shown == nil && r.engine.Quiet() && !r.observing() {
 			r.report(1, "the status of %s does not show its wait", state.Name)
+		}
+	}
+}
+
+// checkPhases needs each unfinished op in the log, and each op there with the phase that KubeBlocks has given it.
+func (r *rules) checkPhases() {
+	for _, op := range r.world.List(record.KindOpsRequest) {
+		state, logged := r.states[op.UID]
+		phase := record.As[opsv1.OpsRequest](op).Status.Phase
+		if !logged && !phase.Final() || logged && state.Status.Phase != phase {
+			r.report(9, "%s is %q, and %q in the log", op.Name, phase, state.Status.Phase)
 		}
 	}
 }
 
 func (r *rules) checkEnd() {
 	r.checkJournal()
+	r.checkWrites()
 	r.checkReplay()
+	r.checkEndings()
+}
+
+// checkEndings needs each ending shown, and the finalizer gone, once all is quiet.
+func (r *rules) checkEndings() {
 	for _, state := range r.states {
-		if request := r.request(state); request != nil && r.engine.Quiet() && state.Status.Phase.Final() && (request.Status.Phase != state.Status.Phase || len(request.Finalizers) > 0) {
+		request := r.request(state)
+		if request == nil || !r.engine.Quiet() || !state.Status.Phase.Final() || state.Observed || r.observing() {
+			continue
+		}
+		if request.Status.Phase != state.Status.Phase || len(request.Finalizers) > 0 {
 			r.report(7, "%s ended %s, and its object has %q and %v", state.Name, state.Status.Phase, request.Status.Phase, request.Finalizers)
 		}
 	}

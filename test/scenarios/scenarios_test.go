@@ -1,5 +1,5 @@
 // Package scenarios runs the scripts in testdata on the model of Kubernetes.
-// docs/ops.md describes their commands.
+// Each is compared with its transcript, and then played again beside a stand-in for KubeBlocks.
 package scenarios
 
 import (
@@ -14,19 +14,18 @@ import (
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/test/model"
+	"github.com/opslog/opslog/test/model/manager"
 )
 
-// patience is how long a command lets the engine run, unless all goes quiet sooner.
-const patience = 3 * time.Minute
+// runLimit is how long a command lets the engine run, unless all goes quiet sooner.
+const runLimit = 3 * time.Minute
 
 func TestScenarios(t *testing.T) {
 	err := filepath.WalkDir("testdata", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			t.Run(strings.TrimSuffix(strings.TrimPrefix(path, "testdata/"), ".txt"), func(t *testing.T) {
 				t.Parallel()
-				s := &scenario{t: t}
-				datadriven.RunTest(t, path, s.command)
-				s.finish()
+				playBesideKubeBlocks(t, path, playScript(t, path))
 			})
 		}
 		return err
@@ -36,20 +35,46 @@ func TestScenarios(t *testing.T) {
 	}
 }
 
+// playScript compares a script with its transcript, and returns its stories.
+func playScript(t *testing.T, path string) (stories []*story) {
+	s := &scenario{t: t}
+	end := func() {
+		if len(stories) > 0 {
+			stories[len(stories)-1].end = s.endState()
+		}
+	}
+	datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+		if d.Cmd == "given" {
+			end()
+			stories = append(stories, &story{})
+		}
+		last := stories[len(stories)-1]
+		last.commands = append(last.commands, *d)
+		return s.command(t, d)
+	})
+	end()
+	s.finish()
+	return stories
+}
+
 // scenario is the state of a script, from one "given" to the next.
 type scenario struct {
 	t     *testing.T
 	pos   string
 	given *datadriven.TestData
+	// mode is that of a "given" that names none; default standalone.
+	mode record.Mode
 	// cluster and component are what ops are for unless they say otherwise.
 	cluster   record.Key
 	component string
 
 	world  *model.World
 	engine *model.Engine
-	rules  *rules
-	told   transcript
-	past   []*record.Object
+	// manager is nil where there is no KubeBlocks.
+	manager *manager.Manager
+	rules   *rules
+	told    transcript
+	past    []*record.Object
 }
 
 // actions change something. The engine then runs, and the output is what happened.
@@ -103,7 +128,7 @@ func (s *scenario) run(d *datadriven.TestData) {
 			s.must(fmt.Errorf("%v never came:\n%s", until.Vals, s.tell(true)))
 		}
 	default:
-		s.runUntil(patience, s.engine.Quiet)
+		s.runUntil(runLimit, s.engine.Quiet)
 	}
 }
 

@@ -153,9 +153,9 @@ func (s *scenario) clusterStatus(string) []string {
 		return []string{"no Cluster"}
 	}
 	line := "Cluster " + string(cluster.Status.Phase)
-	for _, groups := range []map[string]appsv1.ClusterComponentStatus{cluster.Status.Components, cluster.Status.Shardings} {
-		for _, name := range slices.Sorted(maps.Keys(groups)) {
-			line += fmt.Sprintf(", %s %s", name, groups[name].Phase)
+	for _, components := range []map[string]appsv1.ClusterComponentStatus{cluster.Status.Components, cluster.Status.Shardings} {
+		for _, name := range slices.Sorted(maps.Keys(components)) {
+			line += fmt.Sprintf(", %s %s", name, components[name].Phase)
 		}
 	}
 	lines := []string{line}

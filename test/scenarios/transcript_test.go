@@ -13,6 +13,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/test/model"
 )
 
@@ -32,8 +33,8 @@ func (s *scenario) tell(steps bool) string {
 		line := s.describe(e)
 		switch n := len(lines) - 1; {
 		case line == "" || !steps:
-		case n >= 0 && strings.HasPrefix(line, "create Pod/") && strings.HasPrefix(lines[n], "delete "+e.Ref.String()) && !e.Terminating():
-			lines[n] = "replace" + strings.TrimPrefix(lines[n], "delete")
+		case n >= 0 && e.Kind == model.Created && e.Pod != nil && strings.HasPrefix(lines[n], by(e)+"delete "+e.Ref.String()):
+			lines[n] = strings.Replace(lines[n], "delete", "replace", 1)
 		case e.Error != "" && slices.Contains(lines, line):
 		default:
 			lines = append(lines, line)
@@ -46,11 +47,29 @@ func (s *scenario) tell(steps bool) string {
 	slices.SortFunc(ops, func(a, b *record.Object) int { return cmp.Compare(a.UID, b.UID) })
 	for _, op := range ops {
 		status := s.status(op.Name)
-		if text := op.Name + ": " + standing(status); status.Phase != "" && (text != s.told.ops[op.UID] || !status.Phase.Final()) && op.Name != "given-stop" {
+		text := op.Name + ": " + opLine(status) + s.observedWait(op)
+		received := status.Phase != "" || s.engine.Epoch.Mode == record.ModeObserve
+		if news := text != s.told.ops[op.UID] || !status.Phase.Final(); received && news && op.Name != givenStop {
 			lines, s.told.ops[op.UID] = append(lines, text), text
 		}
 	}
 	return text(lines)
+}
+
+// observedWait gives the first wait of an op whose status is KubeBlocks', so that only the log has it.
+func (s *scenario) observedWait(op *record.Object) string {
+	if state := s.rules.states[op.UID]; state.Observed && len(state.Waits) > 0 {
+		return "\n  the log says that it waits for " + timeless(diagnose.Sentence(state.Waits[0]))
+	}
+	return ""
+}
+
+// by begins the line for what KubeBlocks did.
+func by(e model.Entry) string {
+	if e.Writer == model.ManagerWriter {
+		return "KubeBlocks: "
+	}
+	return ""
 }
 
 func text(lines []string) string {
@@ -67,13 +86,24 @@ func short(ref record.Ref) string {
 func (s *scenario) describe(e model.Entry) string {
 	switch {
 	case e.Kind == model.Gone && e.Ref.Kind == record.KindOpsRequest:
-		return fmt.Sprintf("%s is gone; in the log it is %s", e.Ref, standing(s.rules.states[e.UID].Status))
+		return fmt.Sprintf("%s is gone; in the log it is %s", e.Ref, opLine(s.rules.states[e.UID].Status))
 	case e.Kind == model.Gone && e.Ref.Kind == record.KindCluster:
 		return e.Ref.String() + " is gone"
-	case e.Step == nil, slices.Contains(record.SupplyKinds, e.Ref.Kind) && e.Kind != model.Refused:
+	case e.Writer == model.ManagerWriter && e.Kind == model.SpecChanged:
+		return by(e) + "edit " + e.Ref.String()
+	case e.Step == nil && e.Writer != model.ManagerWriter, slices.Contains(record.SupplyKinds, e.Ref.Kind) && e.Kind != model.Refused:
 		return ""
 	}
+	if line := describeWrite(e); line != "" {
+		return by(e) + line
+	}
+	return ""
+}
+
+func describeWrite(e model.Entry) string {
 	switch e.Kind {
+	case model.ImageChanged:
+		return "change the image of " + short(e.Ref)
 	case model.Created:
 		return "create " + short(e.Ref)
 	case model.Deleted:
@@ -96,7 +126,7 @@ func (s *scenario) describe(e model.Entry) string {
 	case model.Refused:
 		return fmt.Sprintf("%s %s fails: %s", e.Step.Verb, short(e.Ref), e.Error)
 	case model.Action:
-		action := e.Step.Action
+		action := e.Call
 		line := action.Name + " " + action.Subject
 		if action.Candidate != "" {
 			line += " to " + action.Candidate
@@ -120,9 +150,9 @@ func (s *scenario) status(name string) opsv1.OpsRequestStatus {
 	return opsv1.OpsRequestStatus{}
 }
 
-// standing gives an op's phase and progress, with its wait or the cause of its end.
-func standing(status opsv1.OpsRequestStatus) string {
-	line := fmt.Sprintf("%s %s", status.Phase, status.Progress)
+// opLine gives an op's phase and progress, with its wait or the cause of its end.
+func opLine(status opsv1.OpsRequestStatus) string {
+	line := fmt.Sprintf("%s %s", cmp.Or(status.Phase, "no phase"), cmp.Or(status.Progress, "-/-"))
 	if waiting := meta.FindStatusCondition(status.Conditions, opsv1.ConditionWaiting); waiting != nil {
 		return line + "\n  waits for " + timeless(waiting.Message)
 	}

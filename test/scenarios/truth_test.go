@@ -30,7 +30,8 @@ func (r *rules) checkSucceed(state record.OpState) {
 	changed := slices.ContainsFunc(r.world.Journal(), func(e model.Entry) bool {
 		return e.Step != nil && e.Step.Op == state.UID && (e.Kind == model.SpecChanged || e.Kind == model.Action)
 	})
-	if cause := state.Status.Conditions[len(state.Status.Conditions)-1].Message; changed == strings.Contains(cause, "changed nothing") && request.Spec.Type != opsv1.TypeSwitchover {
+	cause := state.Status.Conditions[len(state.Status.Conditions)-1].Message
+	if changed == strings.Contains(cause, "changed nothing") && request.Spec.Type != opsv1.TypeSwitchover && !r.observed[state.UID] {
 		r.report(2, "%s says %q, and changed something: %t", state.Name, cause, changed)
 	}
 }

@@ -12,11 +12,13 @@ import (
 	"time"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/test/model"
 )
 
 // campaign plays seeds in order from first, until runs are done or the deadline has passed. Zero is no limit.
 type campaign struct {
+	mode        record.Mode
 	first, runs uint64
 	deadline    time.Time
 	workers     int
@@ -42,14 +44,14 @@ func (c campaign) play() tally {
 	var workers sync.WaitGroup
 	for range c.workers {
 		workers.Go(func() {
-			var k stock
+			var cache clusterCache
 			for {
 				from := next.Add(seedsPerShape) - seedsPerShape
 				for n := from; n < from+seedsPerShape; n++ {
 					if c.runs > 0 && n >= c.runs || !c.deadline.IsZero() && time.Now().After(c.deadline) {
 						return
 					}
-					r := play(generate(c.first+n), &k, c.plan)
+					r := play(generate(c.mode, c.first+n), &cache, c.plan)
 					if r.breach != nil {
 						c.report(c.first+n, r.breach)
 					}
@@ -75,16 +77,20 @@ func (t *tally) add(seed uint64, r *run) {
 }
 
 // missing lists what never happened.
-func (t tally) missing() (names []string) {
+func (t tally) missing(mode record.Mode) (names []string) {
 	wanted := []string{"fault/reordered-observations"}
 	for _, m := range requests {
 		wanted = append(wanted, fmt.Sprintf("op/%s/%s", m.name, opsv1.OpsSucceed))
 	}
 	for _, m := range slices.Concat(interventions, controls, edits) {
-		wanted = append(wanted, "intervention/"+m.name)
+		if m.playsIn(mode) {
+			wanted = append(wanted, "intervention/"+m.name)
+		}
 	}
-	for _, m := range faults {
-		wanted = append(wanted, "fault/"+m.name)
+	for _, m := range slices.Concat(faults, managerFaults) {
+		if m.playsIn(mode) {
+			wanted = append(wanted, "fault/"+m.name)
+		}
 	}
 	return slices.DeleteFunc(wanted, func(name string) bool { return t.counts[name] > 0 })
 }
@@ -111,16 +117,16 @@ func (t tally) String() string {
 }
 
 // reduce returns the run of the smallest script that breaks the same rule as a seed, or the seed's own if it breaks none.
-func reduce(seed uint64, p planner) *run {
-	var k stock
-	r := play(generate(seed), &k, p)
+func reduce(mode record.Mode, seed uint64, p planner) *run {
+	var cache clusterCache
+	r := play(generate(mode, seed), &cache, p)
 	if r.breach == nil {
 		return r
 	}
 	return play(shrink(r.script, func(s script) bool {
-		other := play(s, &k, p).breach
+		other := play(s, &cache, p).breach
 		return other != nil && other.rule == r.breach.rule
-	}), &k, p)
+	}), &cache, p)
 }
 
 // narrate tells the moves of a run among what happened in the World, up to its breach.
@@ -128,19 +134,22 @@ func (r *run) narrate() string {
 	lines := slices.Clone(r.story)
 	if r.world != nil {
 		for i, e := range r.world.Journal() {
-			if r.breach != nil && i >= lines[len(r.story)-1].entries || e.Kind == model.Patched || e.Kind == model.Warned {
+			afterBreach := r.breach != nil && i >= lines[len(r.story)-1].entries
+			if afterBreach || e.Time.Before(r.start) || e.Kind == model.Patched || e.Kind == model.Warned {
 				continue
 			}
 			text := fmt.Sprintf("    %s %s", e.Kind, e.Ref)
 			if e.Step != nil {
 				text += ": " + e.Step.Why
+			} else if e.Call != nil {
+				text += ": " + e.Call.Name
 			}
 			lines = append(lines, line{e.Time, i, strings.TrimSuffix(text+": "+e.Error, ": ")})
 		}
 	}
 	slices.SortStableFunc(lines, func(a, b line) int { return cmp.Compare(a.entries, b.entries) })
 	var b strings.Builder
-	fmt.Fprintf(&b, "Cluster %s, from its creation: %t\n", r.shape, r.fresh)
+	fmt.Fprintf(&b, "In %s mode, Cluster %s, from its creation: %t\n", r.mode, r.shape, r.fresh)
 	for _, l := range lines {
 		fmt.Fprintf(&b, "%8.3fs %s\n", l.at.Sub(r.start).Seconds(), l.text)
 	}

@@ -57,7 +57,7 @@ func (r *run) checkAction(action *record.Action) {
 func (r *run) checkTakeDown(pod *record.Object) {
 	m, workload := r.members[pod.Name], workloadOf(pod)
 	stays := objection(r.recent(), func(s spec) string {
-		if g := s.group(groupOf(pod)); s.DeletionTimestamp != nil || g.Stop || !g.wants(workload, pod.Name) || r.shardMayGo(workload) {
+		if comp := s.component(componentOf(pod)); s.DeletionTimestamp != nil || comp.Stop || !comp.wants(workload, pod.Name) || r.shardMayGo(workload) {
 			return ""
 		}
 		return "stays"
@@ -70,26 +70,26 @@ func (r *run) checkTakeDown(pod *record.Object) {
 			r.fail(checkOnce, "%s is updated again, and was made from the current spec", pod.Name)
 		}
 	}
-	if text := objection(r.recent(), func(s spec) string { return r.overBudget(s.group(groupOf(pod)), workload) }); text != "" {
+	if text := objection(r.recent(), func(s spec) string { return r.overBudget(s.component(componentOf(pod)), workload) }); text != "" {
 		r.fail(checkSafety, "%s is taken down, and %s", pod.Name, text)
 	}
 	m.rolled = true
 }
 
 // overBudget says why a workload cannot spare one more member.
-func (r *run) overBudget(g group, workload string) string {
-	instances := g.instances(workload)
+func (r *run) overBudget(comp component, workload string) string {
+	instances := comp.instances(workload)
 	var down []string
 	for _, i := range instances {
 		if r.down(i.Name) {
 			down = append(down, i.Name)
 		}
 	}
-	if allowed := r.budget(g, len(instances)); len(down) >= allowed {
+	if allowed := r.budget(comp, len(instances)); len(down) >= allowed {
 		return fmt.Sprintf("the update strategy allows %d down, with %v down already", allowed, down)
 	}
-	for _, other := range r.workloads(g) {
-		for _, i := range g.instances(other) {
+	for _, other := range r.workloads(comp) {
+		for _, i := range comp.instances(other) {
 			if m := r.members[i.Name]; other != workload && m != nil && m.rolled && !r.shardMayGo(other) {
 				return "shards are updated one at a time, with " + i.Name + " down already"
 			}
@@ -98,8 +98,8 @@ func (r *run) overBudget(g group, workload string) string {
 	return ""
 }
 
-func (r *run) budget(g group, pods int) int {
-	allowed, strategy := 1, cmp.Or(g.InstanceUpdateStrategy, &appsv1.InstanceUpdateStrategy{})
+func (r *run) budget(comp component, pods int) int {
+	allowed, strategy := 1, cmp.Or(comp.InstanceUpdateStrategy, &appsv1.InstanceUpdateStrategy{})
 	if strategy.RollingUpdate != nil {
 		allowed, _ = intstr.GetScaledValueFromIntOrPercent(strategy.RollingUpdate.MaxUnavailable, pods, false)
 	}
@@ -119,7 +119,7 @@ func (r *run) keepsClaim(s spec, claim *record.Object) string {
 	switch workload := workloadOf(claim); {
 	case r.shape.Retain:
 		return "the policy retains it"
-	case s.DeletionTimestamp == nil && !r.shardMayGo(workload) && s.group(groupOf(claim)).wants(workload, strings.TrimPrefix(claim.Name, "data-")):
+	case s.DeletionTimestamp == nil && !r.shardMayGo(workload) && s.component(componentOf(claim)).wants(workload, strings.TrimPrefix(claim.Name, "data-")):
 		return "the spec still yields its pod"
 	}
 	return ""
@@ -136,10 +136,10 @@ func (r *run) checkEntry(e model.Entry) {
 			if o.shown.Final() && phase != o.shown {
 				r.fail(checkOnce, "%s ended %s, and is now %s", o.name, o.shown, phase)
 			}
-			if phase == opsv1.OpsSucceed && o.claimed.Status.Phase != phase {
+			if phase == opsv1.OpsSucceed && o.claimed.Status.Phase != phase && !r.observing() {
 				r.fail(checkOnce, "%s shows Succeed, and no decision says so", o.name)
 			}
-			o.shown = phase
+			o.shown, o.phases = phase, append(o.phases, phase)
 		}
 	}
 }
@@ -159,7 +159,11 @@ func (r *run) checkEdit(o *op, e model.Entry) {
 
 // checkClaimed holds a recorded Succeed against the World.
 func (r *run) checkClaimed(o *op, state record.OpState) {
-	if o.claimed = state; state.Status.Phase != opsv1.OpsSucceed || o.shown.Final() {
+	if o.claimed = state; r.observing() {
+		r.checkFollowed(o)
+		return
+	}
+	if state.Status.Phase != opsv1.OpsSucceed || o.shown.Final() {
 		return
 	}
 	specs := r.recent()
@@ -167,7 +171,7 @@ func (r *run) checkClaimed(o *op, state record.OpState) {
 		r.fail(checkOnce, "%s succeeds, and made no edit", o.name)
 		return
 	}
-	if text := objection(specs[max(0, len(specs)-len(r.specs)+o.spec):], func(s spec) string { return o.unmet(o, s.group(o.group)) }); text != "" {
+	if text := objection(specs[max(0, len(specs)-len(r.specs)+o.spec):], func(s spec) string { return o.unmet(o, s.component(o.component)) }); text != "" {
 		r.fail(checkOnce, "%s succeeds, and %s", o.name, text)
 	}
 }
@@ -184,10 +188,11 @@ func (r *run) checkWaits() {
 		}
 		shown := meta.FindStatusCondition(request.Status.Conditions, opsv1.ConditionWaiting)
 		// In standalone mode the silent controller is the engine itself.
-		if shown != nil && shown.Reason != string(record.ReasonControllerSilent) {
+		if shown != nil && (shown.Reason != string(record.ReasonControllerSilent) || !r.standalone()) {
 			o.explained = r.now()
 		}
-		if last := slices.MaxFunc([]time.Time{o.explained, r.acted, r.disturbed}, time.Time.Compare); r.now().Sub(last) > silence {
+		last := slices.MaxFunc([]time.Time{o.explained, r.acted, r.managerActed, r.disturbed}, time.Time.Compare)
+		if r.now().Sub(last) > silence {
 			r.fail(checkWaits, "%s is %q, and has shown no step and no cause for %s", o.name, o.shown, r.now().Sub(last))
 		}
 		if state := o.claimed; state.UID != "" && !state.Status.Phase.Final() && len(state.Waits) == 0 && r.resting() {
@@ -205,9 +210,16 @@ func (r *run) resting() bool {
 func (r *run) checkEnd() {
 	for _, o := range r.ops {
 		r.counts[fmt.Sprintf("op/%s/%s", o.kind, cmp.Or(o.claimed.Status.Phase, opsv1.OpsAborted))]++
-		if request := r.request(o); request != nil && (!o.shown.Final() || len(request.Finalizers) > 0) {
+		if r.observing() && r.request(o) != nil && !o.shown.Final() && len(o.claimed.Waits) > 0 {
+			r.counts["stuck under KubeBlocks/"+string(o.claimed.Waits[0].Reason)]++
+		}
+		request := r.request(o)
+		if request != nil && !r.observing() && (!o.shown.Final() || len(request.Finalizers) > 0) {
 			r.fail(checkEnds, "%s is still %q, and waits for %v", o.name, o.shown, o.claimed.Waits)
 		}
+	}
+	if !r.standalone() {
+		return
 	}
 	c := r.cluster()
 	if c == nil {
@@ -218,18 +230,18 @@ func (r *run) checkEnd() {
 	}
 	r.horizon = r.now()
 	r.checkKept(spec{Cluster: c})
-	for _, g := range groups(c) {
+	for _, comp := range components(c) {
 		text, wanted := "", 0
-		if !g.Stop {
-			wanted, text = int(g.Replicas)*max(1, g.shards), r.everyPod(g, func(_ string, i apis.Instance) string {
-				return cmp.Or(r.notServing(i.Name), r.lacksCPU(i.Name, cpuOf(g, i.Template)), r.lacksVersion(i.Name, g.ServiceVersion))
+		if !comp.Stop {
+			wanted, text = int(comp.Replicas)*max(1, comp.shards), r.everyPod(comp, func(_ string, i apis.Instance) string {
+				return cmp.Or(r.notServing(i.Name), r.lacksCPU(i.Name, cpuOf(comp, i.Template)), r.lacksVersion(i.Name, comp.ServiceVersion))
 			})
 		}
 		if text != "" {
 			r.fail(checkEnds, "the engine is quiet, and %s", text)
 		}
-		if pods := len(r.pods(g.name)); pods != wanted || c.DeletionTimestamp != nil {
-			r.fail(checkEnds, "the engine is quiet, and %s has %d pods for %d, or is still to be deleted", g.name, pods, wanted)
+		if pods := len(r.pods(comp.name)); pods != wanted || c.DeletionTimestamp != nil {
+			r.fail(checkEnds, "the engine is quiet, and %s has %d pods for %d, or is still to be deleted", comp.name, pods, wanted)
 		}
 	}
 }

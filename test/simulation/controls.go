@@ -158,17 +158,17 @@ func (r *run) takeUpHeldWork() bool {
 		return false
 	}
 	for _, w := range v.Memory.Waits {
-		for _, g := range groups(r.cluster()) {
-			if !strings.Contains(w.Detail, "ended while it was held") || !strings.HasPrefix(w.Detail, "component "+g.name) {
+		for _, comp := range components(r.cluster()) {
+			if !strings.Contains(w.Detail, "ended while it was held") || !strings.HasPrefix(w.Detail, "component "+comp.name) {
 				continue
 			}
-			o := &op{name: fmt.Sprint("op", len(r.ops)+1), group: g.name, kind: opsv1.TypeRestart, explained: r.now(), unmet: func(*op, group) string { return "" }}
-			if g.Stop {
+			o := &op{name: fmt.Sprint("op", len(r.ops)+1), component: comp.name, kind: opsv1.TypeRestart, explained: r.now(), unmet: func(*op, component) string { return "" }}
+			if comp.Stop {
 				o.kind = opsv1.TypeStop
 			}
 			r.tell("a person submits %s, a %s, for what was left held", o.name, o.kind)
 			r.must(r.world.Put(user, fields{"apiVersion": opsv1.GroupVersion.String(), "kind": record.KindOpsRequest, "metadata": fields{"name": o.name},
-				"spec": fields{"clusterName": clusterName, "type": o.kind, "force": true, strings.ToLower(string(o.kind)): entry(g, fields{})}}))
+				"spec": fields{"clusterName": clusterName, "type": o.kind, "force": true, strings.ToLower(string(o.kind)): entry(comp, fields{})}}))
 			o.uid, r.ops = r.world.Get(o.ref()).UID, append(r.ops, o)
 			return true
 		}
@@ -200,21 +200,21 @@ func (r *run) checkControls(step record.Step) {
 	if r.known(r.paused[o.uid]) && (starts || !ownLane) {
 		r.fail(checkSafety, "%s is paused, and takes the step %s %s", o.name, step.Verb, step.Target)
 	}
-	approved := r.approved[o.uid] || !starts && slices.ContainsFunc(r.ops, func(other *op) bool { return other.group == groupOf(target) && r.approved[other.uid] })
+	approved := r.approved[o.uid] || !starts && slices.ContainsFunc(r.ops, func(other *op) bool { return other.component == componentOf(target) && r.approved[other.uid] })
 	if !approved && r.known(r.approvalSince) && (r.approval == apis.ApprovalBeforeStart || r.approval != "" && handsOver) {
 		r.fail(checkSafety, "the step %s %s is taken without approval", step.Verb, step.Target)
 	}
-	if !starts && !r.overridden && !slices.ContainsFunc(r.recent(), func(s spec) bool { return s.group(groupOf(target)).Stop }) {
+	if !starts && !r.overridden && !slices.ContainsFunc(r.recent(), func(s spec) bool { return s.component(componentOf(target)).Stop }) {
 		r.checkPacing(target, takesDown)
 	}
 }
 
 func (r *run) staysAndServes(pod *record.Object) bool {
-	return r.serving(pod.Name) && (layout.Role(pod) != "" || groupOf(pod) == "proxy") && r.stays(pod)
+	return r.serving(pod.Name) && (layout.Role(pod) != "" || componentOf(pod) == "proxy") && r.stays(pod)
 }
 
 func (r *run) stays(pod *record.Object) bool {
-	return !r.shardMayGo(workloadOf(pod)) && !slices.ContainsFunc(r.recent(), func(s spec) bool { return !s.group(groupOf(pod)).wants(workloadOf(pod), pod.Name) })
+	return !r.shardMayGo(workloadOf(pod)) && !slices.ContainsFunc(r.recent(), func(s spec) bool { return !s.component(componentOf(pod)).wants(workloadOf(pod), pod.Name) })
 }
 
 func (r *run) checkPacing(pod *record.Object, takesDown bool) {

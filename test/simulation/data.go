@@ -125,9 +125,9 @@ func (r *run) checkKept(s spec) {
 	}
 	told := slices.ContainsFunc(v.Memory.Waits, func(w record.Wait) bool { return w.Reason == record.ReasonClaimKept })
 	for _, claim := range r.world.List(record.KindClaim) {
-		reason, g := claim.Annotations[apis.AnnotationKept], s.group(groupOf(claim))
+		reason, comp := claim.Annotations[apis.AnnotationKept], s.component(componentOf(claim))
 		pod := layout.PodOfClaim(claim)
-		if r.copies[claim.UID] == nil || g.Stop && !g.gone || r.shape.Retain && !g.gone || r.world.Get(model.Ref(record.KindPod, pod)) != nil {
+		if r.copies[claim.UID] == nil || comp.Stop && !comp.gone || r.shape.Retain && !comp.gone || r.world.Get(model.Ref(record.KindPod, pod)) != nil {
 			continue
 		}
 		if reason != "" {

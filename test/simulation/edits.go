@@ -40,13 +40,13 @@ func editCues(seed uint64, starts []time.Duration) []cue {
 	return d.cues(edits, pick(d, 0, 0, 0, 0, 1, 1, 2, 3), starts)
 }
 
-// edit changes a copy of the spec's first group, and writes it if its pods can be named.
-func edit(name string, weight int, change func(*appsv1.ClusterSpec, group, dice) string) *move {
+// edit changes a copy of the spec's first component, and writes it if its pods can be named.
+func edit(name string, weight int, change func(*appsv1.ClusterSpec, component, dice) string) *move {
 	return intervention(name, weight, func(r *run, d dice) string {
 		c := r.cluster().DeepCopy()
-		g := groups(c)[0]
-		text := change(&c.Spec, g, d)
-		_, err := apis.Instances(apis.WorkloadName(clusterName, groups(c)[0].name), g.Replicas, g.Instances, g.OfflineInstances)
+		comp := components(c)[0]
+		text := change(&c.Spec, comp, d)
+		_, err := apis.Instances(apis.WorkloadName(clusterName, components(c)[0].name), comp.Replicas, comp.Instances, comp.OfflineInstances)
 		if text == "" || err != nil {
 			return ""
 		}
@@ -61,66 +61,66 @@ func (r *run) rewrite(s appsv1.ClusterSpec) {
 }
 
 // rename goes to another name and, the next time, back.
-func rename(s *appsv1.ClusterSpec, g group, _ dice) string {
-	name, renamed := strings.CutSuffix(g.name, "2")
+func rename(s *appsv1.ClusterSpec, comp component, _ dice) string {
+	name, renamed := strings.CutSuffix(comp.name, "2")
 	if !renamed {
 		name += "2"
 	}
-	if g.sharded {
+	if comp.sharded {
 		s.Shardings[0].Name = name
 	} else {
-		g.Name = name
+		comp.Name = name
 	}
-	return g.name + " to " + name
+	return comp.name + " to " + name
 }
 
-func editTemplates(_ *appsv1.ClusterSpec, g group, d dice) string {
-	if len(g.Instances) == 0 {
-		count := pick(d, 1, g.Replicas)
-		g.Instances = []appsv1.InstanceTemplate{{Name: "e", Replicas: &count}}
-		return fmt.Sprintf("add e, with %d of the %d replicas", count, g.Replicas)
+func editTemplates(_ *appsv1.ClusterSpec, comp component, d dice) string {
+	if len(comp.Instances) == 0 {
+		count := pick(d, 1, comp.Replicas)
+		comp.Instances = []appsv1.InstanceTemplate{{Name: "e", Replicas: &count}}
+		return fmt.Sprintf("add e, with %d of the %d replicas", count, comp.Replicas)
 	}
-	t := &g.Instances[0]
+	t := &comp.Instances[0]
 	switch d.IntN(4) {
 	case 0:
 		t.Name += "x"
 		return "rename one to " + t.Name
 	case 1:
-		t.Replicas = ptr.To(pick(d, 0, t.ReplicaCount()+1, g.Replicas))
-		return fmt.Sprintf("give %s %d of the %d replicas", t.Name, *t.Replicas, g.Replicas)
+		t.Replicas = ptr.To(pick(d, 0, t.ReplicaCount()+1, comp.Replicas))
+		return fmt.Sprintf("give %s %d of the %d replicas", t.Name, *t.Replicas, comp.Replicas)
 	case 2:
-		g.Replicas -= t.ReplicaCount()
+		comp.Replicas -= t.ReplicaCount()
 	}
 	name := t.Name
-	g.Instances = g.Instances[1:]
-	return fmt.Sprintf("remove %s, with %d replicas left", name, g.Replicas)
+	comp.Instances = comp.Instances[1:]
+	return fmt.Sprintf("remove %s, with %d replicas left", name, comp.Replicas)
 }
 
-func editOffline(_ *appsv1.ClusterSpec, g group, d dice) string {
-	pods := g.instances(apis.WorkloadName(clusterName, g.name))
+func editOffline(_ *appsv1.ClusterSpec, comp component, d dice) string {
+	pods := comp.instances(apis.WorkloadName(clusterName, comp.name))
 	switch way := d.IntN(4); {
-	case g.sharded || len(pods) == 0:
+	case comp.sharded || len(pods) == 0:
 		return ""
-	case way == 0 && len(g.OfflineInstances) > 0:
-		g.OfflineInstances = nil
+	case way == 0 && len(comp.OfflineInstances) > 0:
+		comp.OfflineInstances = nil
 	case way == 1:
 		for _, pod := range pods {
-			g.OfflineInstances = append(g.OfflineInstances, pod.Name)
+			comp.OfflineInstances = append(comp.OfflineInstances, pod.Name)
 		}
 	default:
-		g.OfflineInstances = append(g.OfflineInstances, pick(d, pods...).Name)
-		g.Replicas -= pick[int32](d, 0, 1)
+		comp.OfflineInstances = append(comp.OfflineInstances, pick(d, pods...).Name)
+		comp.Replicas -= pick[int32](d, 0, 1)
 	}
-	return fmt.Sprintf("%v, with %d replicas", g.OfflineInstances, g.Replicas)
+	return fmt.Sprintf("%v, with %d replicas", comp.OfflineInstances, comp.Replicas)
 }
 
-func editCount(s *appsv1.ClusterSpec, g group, d dice) string {
-	if g.sharded && d.oneIn(2) {
+func editCount(s *appsv1.ClusterSpec, comp component, d dice) string {
+	if comp.sharded && d.oneIn(2) {
 		s.Shardings[0].Shards = pick[int32](d, 0, 1, 1, 2, 3)
 		return fmt.Sprint(s.Shardings[0].Shards, " shards")
 	}
-	g.Replicas = pick[int32](d, 0, 1, 1, 2, 3, 4)
-	return fmt.Sprint(g.Replicas, " replicas")
+	comp.Replicas = pick[int32](d, 0, 1, 1, 2, 3, 4)
+	return fmt.Sprint(comp.Replicas, " replicas")
 }
 
 // editDefinition changes what the pods run, or takes an action away.
@@ -146,11 +146,11 @@ func editDefinition(r *run, d dice) string {
 // mendCounts raises a count of 0, for which the engine waits on a person, and reports whether there was one.
 func (r *run) mendCounts() bool {
 	c := r.cluster().DeepCopy()
-	g := groups(c)[0]
+	comp := components(c)[0]
 	switch {
-	case g.Replicas == 0:
-		g.Replicas = 1
-	case g.sharded && g.shards == 0:
+	case comp.Replicas == 0:
+		comp.Replicas = 1
+	case comp.sharded && comp.shards == 0:
 		c.Spec.Shardings[0].Shards = 1
 	default:
 		return false

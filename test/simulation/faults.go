@@ -44,7 +44,7 @@ var faults = []*move{
 type weather struct {
 	deaths []death
 	losses []loss
-	// delays and drops are rolled for each sighting while they are set.
+	// delays and drops are rolled for each observation while they are set.
 	delays, drops dice
 	// races counts the edits that another writer will get ahead of.
 	races int

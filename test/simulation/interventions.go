@@ -62,7 +62,7 @@ func (r *run) unblock() bool {
 	if c == nil {
 		return false
 	}
-	if r.shape.OnDelete && groups(c)[0].InstanceUpdateStrategy != nil {
+	if r.shape.OnDelete && components(c)[0].InstanceUpdateStrategy != nil {
 		path := "/spec/componentSpecs/0/instanceUpdateStrategy"
 		if r.shape.Shards > 0 {
 			path = "/spec/shardings/0/template/instanceUpdateStrategy"
@@ -71,15 +71,33 @@ func (r *run) unblock() bool {
 		r.must(r.world.Patch(user, clusterRef, encode([]fields{{"op": "remove", "path": path}})))
 		return true
 	}
+	if r.observing() {
+		return r.deleteEndedPod()
+	}
 	for _, o := range r.unfinished() {
-		if waits := o.claimed.Waits; r.reverted && len(waits) > 0 && (waits[0].Reason == record.ReasonSpecReverted || waits[0].Reason == record.ReasonSpecMismatch) {
-			r.tell("a person gives up %s", o.name)
-			r.must(r.world.Delete(user, o.ref()))
-			if r.request(o) != nil {
-				r.must(r.world.Patch(user, o.ref(), encode(fields{"metadata": fields{"finalizers": nil}})))
-			}
+		if r.reverted && o.waitsFor(record.ReasonSpecReverted, record.ReasonSpecMismatch) {
+			r.giveUp(o)
 			return true
 		}
 	}
-	return r.release() || r.mendCounts() || r.giveUpData()
+	if r.release() || r.mendCounts() {
+		return true
+	}
+	if r.standalone() {
+		return r.giveUpData()
+	}
+	return r.deleteEndedPod() || r.startForExpansion() || r.giveUpOnKubeBlocks()
+}
+
+// waitsFor reports whether an op's first wait has one of these reasons.
+func (o *op) waitsFor(reasons ...record.Reason) bool {
+	return len(o.claimed.Waits) > 0 && slices.Contains(reasons, o.claimed.Waits[0].Reason)
+}
+
+func (r *run) giveUp(o *op) {
+	r.tell("a person gives up %s", o.name)
+	r.must(r.world.Delete(user, o.ref()))
+	if r.request(o) != nil {
+		r.must(r.world.Patch(user, o.ref(), encode(fields{"metadata": fields{"finalizers": nil}})))
+	}
 }

@@ -18,10 +18,10 @@ import (
 
 // op is an OpsRequest that the script made, and what has become of it.
 type op struct {
-	name, uid, group string
-	kind             opsv1.OpsType
-	unmet            unmet
-	cancelled        bool
+	name, uid, component string
+	kind                 opsv1.OpsType
+	unmet                unmet
+	cancelled            bool
 
 	// edits counts its writes to the Cluster. The first, at edited, turned before into specs[spec].
 	edits, spec int
@@ -31,13 +31,15 @@ type op struct {
 	claimed   record.OpState
 	shown     opsv1.OpsPhase
 	explained time.Time
+	// phases lists those that its status has shown.
+	phases []opsv1.OpsPhase
 }
 
 // unmet says what the World lacks of an op's result, going by the request and not by the planner.
-type unmet func(*op, group) string
+type unmet func(*op, component) string
 
-// ask draws the body of a request for a group.
-type ask func(*run, dice, group) (body any, result unmet)
+// ask draws the body of a request for a component.
+type ask func(*run, dice, component) (body any, result unmet)
 
 // requests holds a move for each type of op.
 var requests = []*move{
@@ -55,16 +57,16 @@ var requests = []*move{
 func request(kind opsv1.OpsType, field string, weight int, draw ask) *move {
 	return &move{string(kind), weight, func(r *run, d dice) string {
 		kind, field, draw := kind, field, draw
-		all := groups(r.cluster())
-		g := pick(d, all[0], all[0], all[len(all)-1])
+		all := components(r.cluster())
+		comp := pick(d, all[0], all[0], all[len(all)-1])
 		// Little else can be done with a stopped Cluster.
-		if g.Stop && !d.oneIn(3) {
+		if comp.Stop && !d.oneIn(3) {
 			kind, field, draw = opsv1.TypeStart, "start", askStart
 		}
-		body, result := draw(r, d, g)
+		body, result := draw(r, d, comp)
 		spec, metadata := r.options(d)
 		spec["type"], spec[field] = kind, body
-		o := &op{name: fmt.Sprint("op", len(r.ops)+1), group: g.name, kind: kind, unmet: result, explained: r.now()}
+		o := &op{name: fmt.Sprint("op", len(r.ops)+1), component: comp.name, kind: kind, unmet: result, explained: r.now()}
 		spec["clusterName"], metadata["name"] = clusterName, o.name
 		r.must(r.world.Put(user, fields{"apiVersion": opsv1.GroupVersion.String(), "kind": record.KindOpsRequest, "metadata": metadata, "spec": spec}))
 		o.uid, r.ops = r.world.Get(o.ref()).UID, append(r.ops, o)
@@ -101,8 +103,8 @@ func (r *run) request(o *op) *opsv1.OpsRequest {
 	return record.As[opsv1.OpsRequest](r.world.Get(o.ref()))
 }
 
-func entry(g group, body fields) []fields {
-	body["componentName"] = g.name
+func entry(comp component, body fields) []fields {
+	body["componentName"] = comp.name
 	return []fields{body}
 }
 
@@ -138,8 +140,8 @@ func (r *run) lacksVersion(pod, version string) string {
 }
 
 // ownCPU returns the limit that an instance template sets itself, or nil.
-func ownCPU(g group, template string) *resource.Quantity {
-	for _, t := range g.Instances {
+func ownCPU(comp component, template string) *resource.Quantity {
+	for _, t := range comp.Instances {
 		if t.Name == template && t.Resources != nil {
 			return t.Resources.Limits.Cpu()
 		}
@@ -147,21 +149,21 @@ func ownCPU(g group, template string) *resource.Quantity {
 	return nil
 }
 
-func cpuOf(g group, template string) resource.Quantity {
-	return *cmp.Or(ownCPU(g, template), g.Resources.Limits.Cpu())
+func cpuOf(comp component, template string) resource.Quantity {
+	return *cmp.Or(ownCPU(comp, template), comp.Resources.Limits.Cpu())
 }
 
-func askVerticalScaling(r *run, d dice, g group) (any, unmet) {
+func askVerticalScaling(r *run, d dice, comp component) (any, unmet) {
 	cpu, template := pick(d, "250m", "500m", "0.75", "1", "2"), ""
 	body := resources(cpu)
-	if len(g.Instances) > 0 && d.oneIn(2) {
-		template = pick(d, g.Instances...).Name
+	if len(comp.Instances) > 0 && d.oneIn(2) {
+		template = pick(d, comp.Instances...).Name
 		body["name"] = template
 		body = fields{"instances": []fields{body}}
 	}
-	return entry(g, body), func(_ *op, g group) string {
-		return r.everyPod(g, func(_ string, i apis.Instance) string {
-			if i.Template != template && (template != "" || ownCPU(g, i.Template) != nil) {
+	return entry(comp, body), func(_ *op, comp component) string {
+		return r.everyPod(comp, func(_ string, i apis.Instance) string {
+			if i.Template != template && (template != "" || ownCPU(comp, i.Template) != nil) {
 				return ""
 			}
 			return cmp.Or(r.notServing(i.Name), r.lacksCPU(i.Name, resource.MustParse(cpu)))
@@ -169,42 +171,43 @@ func askVerticalScaling(r *run, d dice, g group) (any, unmet) {
 	}
 }
 
-func askHorizontalScaling(r *run, d dice, g group) (any, unmet) {
-	if g.sharded && d.oneIn(2) {
-		return askShards(r, d, g)
+func askHorizontalScaling(r *run, d dice, comp component) (any, unmet) {
+	if comp.sharded && d.oneIn(2) {
+		return askShards(r, d, comp)
 	}
 	side, sign := "scaleOut", int32(1)
-	if g.Replicas > 1 && d.oneIn(2) || d.oneIn(16) {
+	if comp.Replicas > 1 && d.oneIn(2) || d.oneIn(16) {
 		side, sign = "scaleIn", -1
 	}
 	by, named := pick[int32](d, 1, 1, 1, 2), ""
 	body := fields{"replicaChanges": by}
 	switch way := d.IntN(4); {
-	case !g.sharded && sign > 0 && len(g.OfflineInstances) > 0 && way > 0:
-		by, named = 1, pick(d, g.OfflineInstances...)
+	case !comp.sharded && sign > 0 && len(comp.OfflineInstances) > 0 && way > 0:
+		by, named = 1, pick(d, comp.OfflineInstances...)
 		body = fields{"offlineInstancesToOnline": []string{named}}
-	case !g.sharded && sign < 0 && way < 2:
-		by, named = 1, pick(d, g.instances(r.workloads(g)[0])...).Name
+	case !comp.sharded && sign < 0 && way < 2:
+		by, named = 1, pick(d, comp.instances(r.workloads(comp)[0])...).Name
 		body = fields{"onlineInstancesToOffline": []string{named}}
-	case len(g.Instances) > 0 && way == 2:
-		body = fields{"instances": []fields{{"name": pick(d, g.Instances...).Name, "replicaChanges": by}}}
+	case len(comp.Instances) > 0 && way == 2:
+		body = fields{"instances": []fields{{"name": pick(d, comp.Instances...).Name, "replicaChanges": by}}}
 	case sign > 0 && way == 0:
 		body = fields{"newInstances": []fields{{"name": "n", "replicas": by, "ordinals": fields{"ranges": []fields{{"start": 5, "end": 6}}}}}}
 	}
-	return entry(g, fields{side: body}), func(o *op, g group) string {
-		before, after := o.before.group(g.name), r.specs[o.spec].group(g.name)
+	return entry(comp, fields{side: body}), func(o *op, comp component) string {
+		before, after := o.before.component(comp.name), r.specs[o.spec].component(comp.name)
 		// An edit of the templates may take out the very pod that the op is after, and put another in its place.
 		sameName := func(a, b appsv1.InstanceTemplate) bool { return a.Name == b.Name }
 		retemplated := r.reverted && body["newInstances"] == nil && !slices.EqualFunc(after.Instances, before.Instances, sameName)
 		if after.Replicas != before.Replicas+sign*by && !retemplated {
 			return fmt.Sprintf("it took replicas from %d to %d", before.Replicas, after.Replicas)
 		}
-		if workload := r.workloads(g)[0]; named != "" && after.wants(workload, named) != (sign > 0) {
+		if named != "" && after.wants(r.workloads(comp)[0], named) != (sign > 0) {
 			return "it did not move " + named
 		}
-		after.shards, before.shards = g.shards, g.shards
+		after.shards, before.shards = comp.shards, comp.shards
 		return cmp.Or(r.everyPod(after, func(workload string, i apis.Instance) string {
-			if before.wants(workload, i.Name) {
+			// KubeBlocks does not let a member wait for the one that such an edit puts in its place.
+			if replaces := retemplated && sign < 0 && !r.standalone(); replaces || before.wants(workload, i.Name) {
 				return ""
 			}
 			return r.notStarted(i.Name)
@@ -217,43 +220,43 @@ func askHorizontalScaling(r *run, d dice, g group) (any, unmet) {
 	}
 }
 
-func askShards(r *run, d dice, g group) (any, unmet) {
-	shards := max(1, g.shards+pick(d, -1, 1))
-	return entry(g, fields{"shards": shards}), func(_ *op, now group) string {
+func askShards(r *run, d dice, comp component) (any, unmet) {
+	shards := max(1, comp.shards+pick(d, -1, 1))
+	return entry(comp, fields{"shards": shards}), func(_ *op, now component) string {
 		// A shard that could not be drained keeps its data, so then only its pods tell that it has gone.
 		if r.undrained() {
 			running := map[string]bool{}
-			for _, pod := range r.pods(g.name) {
+			for _, pod := range r.pods(comp.name) {
 				running[workloadOf(pod)] = true
 			}
 			if len(running) != shards && now.Replicas > 0 {
 				return fmt.Sprintf("%d shards run, not %d", len(running), shards)
 			}
-		} else if holding := r.holding(g.name); holding != shards {
+		} else if holding := r.holding(comp.name); holding != shards {
 			return fmt.Sprintf("%d shards hold data, not %d", holding, shards)
 		}
 		return ""
 	}
 }
 
-func askStop(r *run, _ dice, g group) (any, unmet) {
-	return entry(g, fields{}), func(*op, group) string {
-		if pods := r.pods(g.name); len(pods) > 0 {
+func askStop(r *run, _ dice, comp component) (any, unmet) {
+	return entry(comp, fields{}), func(*op, component) string {
+		if pods := r.pods(comp.name); len(pods) > 0 {
 			return pods[0].Name + " is still there"
 		}
 		return ""
 	}
 }
 
-func askStart(r *run, _ dice, g group) (any, unmet) {
-	return entry(g, fields{}), func(_ *op, g group) string {
-		return r.everyPod(g, func(_ string, i apis.Instance) string { return r.notStarted(i.Name) })
+func askStart(r *run, _ dice, comp component) (any, unmet) {
+	return entry(comp, fields{}), func(_ *op, comp component) string {
+		return r.everyPod(comp, func(_ string, i apis.Instance) string { return r.notStarted(i.Name) })
 	}
 }
 
-func askRestart(r *run, _ dice, g group) (any, unmet) {
-	return entry(g, fields{}), func(o *op, g group) string {
-		return r.everyPod(g, func(_ string, i apis.Instance) string {
+func askRestart(r *run, _ dice, comp component) (any, unmet) {
+	return entry(comp, fields{}), func(o *op, comp component) string {
+		return r.everyPod(comp, func(_ string, i apis.Instance) string {
 			if m := r.members[i.Name]; m != nil && m.born.Before(o.edited) {
 				return "is older than the op"
 			}
@@ -262,24 +265,24 @@ func askRestart(r *run, _ dice, g group) (any, unmet) {
 	}
 }
 
-func askUpgrade(r *run, d dice, g group) (any, unmet) {
+func askUpgrade(r *run, d dice, comp component) (any, unmet) {
 	version := pick(d, "1.0.0", "1.1.0", "1.1.0", "1.1.1", "1.1.1", "9.9.9")
-	return fields{"components": entry(g, fields{"serviceVersion": version})}, func(_ *op, g group) string {
-		return r.everyPod(g, func(_ string, i apis.Instance) string {
+	return fields{"components": entry(comp, fields{"serviceVersion": version})}, func(_ *op, comp component) string {
+		return r.everyPod(comp, func(_ string, i apis.Instance) string {
 			return cmp.Or(r.notServing(i.Name), r.lacksVersion(i.Name, version))
 		})
 	}
 }
 
-func askVolumeExpansion(r *run, d dice, g group) (any, unmet) {
+func askVolumeExpansion(r *run, d dice, comp component) (any, unmet) {
 	size := pick(d, "10Gi", "22Gi", "30Gi", "30Gi", "45G")
-	return entry(g, fields{"volumeClaimTemplates": []fields{{"name": "data", "storage": size}}}), func(_ *op, g group) string {
-		if g.Stop && g.sharded {
-			g.shards = 1 // A stopped sharding makes no shard that it lacks.
+	return entry(comp, fields{"volumeClaimTemplates": []fields{{"name": "data", "storage": size}}}), func(_ *op, comp component) string {
+		if comp.Stop && comp.sharded {
+			comp.shards = 1 // A stopped sharding makes no shard that it lacks.
 		}
-		return r.everyPod(g, func(_ string, i apis.Instance) string {
+		return r.everyPod(comp, func(_ string, i apis.Instance) string {
 			claim := r.world.Get(model.Ref(record.KindClaim, apis.ClaimName("data", i.Name)))
-			if claim == nil && !g.Stop || claim != nil && claim.Claim.Capacity.Cmp(resource.MustParse(size)) < 0 {
+			if claim == nil && !comp.Stop || claim != nil && claim.Claim.Capacity.Cmp(resource.MustParse(size)) < 0 {
 				return "has no claim of " + size
 			}
 			return ""
@@ -287,18 +290,18 @@ func askVolumeExpansion(r *run, d dice, g group) (any, unmet) {
 	}
 }
 
-func askSwitchover(r *run, d dice, g group) (any, unmet) {
-	workload := pick(d, r.workloads(g)...)
+func askSwitchover(r *run, d dice, comp component) (any, unmet) {
+	workload := pick(d, r.workloads(comp)...)
 	from := cmp.Or(r.world.Leader(clusterKey, strings.TrimPrefix(workload, clusterName+"-")), workload+"-0")
-	heirs := slices.DeleteFunc(g.instances(workload), func(i apis.Instance) bool { return i.Name == from })
+	heirs := slices.DeleteFunc(comp.instances(workload), func(i apis.Instance) bool { return i.Name == from })
 	body, candidate := fields{"instanceName": from}, ""
 	if len(heirs) > 0 && d.oneIn(2) {
 		candidate = pick(d, heirs...).Name
 		body["candidateName"] = candidate
 	}
-	return entry(g, body), func(o *op, g group) string {
+	return entry(comp, body), func(o *op, comp component) string {
 		// Leadership may have moved before the op's turn, which leaves it a follower's role to hand over.
-		if o.claimed.Status.Components[g.name].ProgressDetails[0].Group != "leader" {
+		if o.claimed.Status.Components[comp.name].ProgressDetails[0].Group != "leader" {
 			return ""
 		}
 		// The heir may be a member that an edit has just taken out of the spec.
@@ -311,15 +314,19 @@ func askSwitchover(r *run, d dice, g group) (any, unmet) {
 	}
 }
 
-func askExpose(r *run, d dice, g group) (any, unmet) {
-	name := model.Ref(record.KindService, clusterName+"-"+g.name+"-out")
+func askExpose(r *run, d dice, comp component) (any, unmet) {
+	name := model.Ref(record.KindService, clusterName+"-"+comp.name+"-out")
 	enable := r.world.Get(name) == nil != d.oneIn(6)
 	service := fields{"name": "out", "serviceType": pick(d, "LoadBalancer", "LoadBalancer", "NodePort"), "ports": []fields{{"name": "db", "port": 5000}}}
+	// KubeBlocks' ops controller refuses a Service with no selector for a component with roles.
+	if r.observing() && comp.name != "proxy" {
+		service["roleSelector"] = "leader"
+	}
 	body := fields{"switch": opsv1.ExposeDisable, "services": []fields{service}}
 	if enable {
 		body["switch"] = opsv1.ExposeEnable
 	}
-	return entry(g, body), func(*op, group) string {
+	return entry(comp, body), func(*op, component) string {
 		switch s := r.world.Get(name); {
 		case (s != nil) != enable:
 			return fmt.Sprintf("the Service exists: %t", s != nil)

@@ -28,6 +28,9 @@ const (
 	checkWaits    check = "step or wait"
 	checkEnds     check = "ends"
 	checkReplay   check = "replay"
+	checkWrites   check = "writes"
+	checkPhase    check = "KubeBlocks' phase"
+	checkQuiet    check = "quiet when idle"
 	checkHarness  check = "the simulation itself"
 )
 
@@ -47,13 +50,14 @@ type run struct {
 	ledger
 	weather
 	steering
+	beside
 	engine *model.Engine
 	plan   planner
 	start  time.Time
-	// agenda is in order of time, and held are the cues that wait for a step.
-	agenda []appointment
-	held   []cue
-	ops    []*op
+	// agenda is in order of time, and deferred are the cues that wait for a step.
+	agenda   []appointment
+	deferred []cue
+	ops      []*op
 	// reverted says that another writer has changed the spec, and may have undone an edit.
 	reverted bool
 	// orphaned says that the Cluster was deleted without its dependents.
@@ -79,14 +83,18 @@ type line struct {
 	text    string
 }
 
-func play(s script, k *stock, p planner) *run {
+func play(s script, cache *clusterCache, p planner) *run {
 	r := &run{script: s, plan: p, counts: map[string]int{}}
-	e, err := k.engine(s)
+	e, err := cache.engine(s)
 	if err != nil {
 		r.breach = &breach{checkHarness, "", err.Error()}
 		return r
 	}
 	r.engine, r.truth, r.start = e, newTruth(e.World), e.World.Now()
+	if !r.standalone() {
+		// The Cluster's creation is no part of the run, and KubeBlocks drains no shard.
+		r.read, r.noDrain = len(e.World.Journal()), true
+	}
 	r.ledger = ledger{copies: map[string]*dataCopy{}, founded: map[string]bool{}, ledAtFirst: map[string]bool{}}
 	for _, pod := range e.World.List(record.KindPod) {
 		r.ledAtFirst[pod.Name] = layout.Role(pod) == "leader"
@@ -104,7 +112,7 @@ func play(s script, k *stock, p planner) *run {
 			if c.steps == 0 {
 				r.playCue(c)
 			} else {
-				r.held = append(r.held, c)
+				r.deferred = append(r.deferred, c)
 			}
 		})
 	}
@@ -124,6 +132,10 @@ func play(s script, k *stock, p planner) *run {
 	r.checkReplay()
 	return r
 }
+
+func (r *run) standalone() bool { return r.mode == record.ModeStandalone }
+
+func (r *run) observing() bool { return r.mode == record.ModeObserve }
 
 func (r *run) now() time.Time { return r.world.Now() }
 
@@ -160,8 +172,9 @@ func (r *run) runUntil(limit time.Duration, done func() bool) bool {
 // recover lets the last ops meet the faults that are armed, ends all faults, and does what only a person can.
 func (r *run) recover() {
 	r.runUntil(30*time.Second, r.engine.Quiet)
-	r.held, r.agenda, r.weather = nil, nil, weather{}
+	r.deferred, r.agenda, r.weather = nil, nil, weather{}
 	r.world.ClearFaults("", "")
+	r.endOutages()
 	r.disturbed = r.now()
 	r.tell("faults stop")
 	r.liftWindow()
@@ -176,21 +189,24 @@ func (r *run) recover() {
 		r.world.Advance(r.now().Add(2 * silence))
 		r.look()
 	}
-	r.checkEnd()
+	if r.checkEnd(); r.observing() {
+		r.checkQuiet()
+	}
 }
 
 // step stands between the engine and the World.
 func (r *run) step(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
-	held := r.held
-	r.held = nil
-	for _, c := range held {
+	deferred := r.deferred
+	r.deferred = nil
+	for _, c := range deferred {
 		if c.steps--; c.steps == 0 {
 			r.playCue(c)
 		} else {
-			r.held = append(r.held, c)
+			r.deferred = append(r.deferred, c)
 		}
 	}
 	r.look()
+	r.checkWrites(step)
 	r.checkControls(step)
 	r.checkStep(step)
 	object, failure := r.send(ctx, step)
@@ -212,6 +228,7 @@ func (r *run) recorded(recorded *record.Record) {
 	if d := recorded.Decision; d != nil {
 		r.look()
 		r.decide(d.Now)
+		r.allowForManager(d.Now)
 		r.decisions, r.decided = r.decisions+1, d.Now
 		for _, state := range d.Ops {
 			if i := slices.IndexFunc(r.ops, func(o *op) bool { return o.uid == state.UID }); i >= 0 {
@@ -229,11 +246,18 @@ func (r *run) look() {
 	for _, e := range r.news() {
 		r.note(e)
 		r.checkEntry(e)
-		r.checkData(e)
+		if r.standalone() {
+			r.checkData(e)
+		} else {
+			r.noteBeside(e)
+		}
 	}
 	r.sample()
-	r.replicate()
-	r.checkWaits()
+	if r.replicate(); r.observing() {
+		r.checkObserved()
+	} else {
+		r.checkWaits()
+	}
 }
 
 func (r *run) cluster() *appsv1.Cluster { return record.As[appsv1.Cluster](r.world.Get(clusterRef)) }

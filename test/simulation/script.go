@@ -1,6 +1,6 @@
 // Package simulation runs the real gate, fold, planners and executor against
-// the model of Kubernetes, on a virtual clock, from one seed. docs/simulation.md
-// describes the faults and the checks.
+// the model of Kubernetes, on a virtual clock, from one seed and in one mode.
+// The manual's page on the simulation describes the faults and the checks.
 // It is not a supported API.
 package simulation
 
@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/opslog/opslog/events/record"
 )
 
 // seedsPerShape is how many seeds in a row share a Cluster, so that it is built once.
@@ -16,12 +18,13 @@ const seedsPerShape = 20
 
 // script is all that decides a run.
 type script struct {
+	mode  record.Mode
 	shape shape
 	// fresh begins with the Cluster's creation, and not with a settled one.
 	fresh bool
 	// decode reads every record back from its bytes, which is slower.
 	decode bool
-	// debounce lets decisions linger as in the real engine, which takes more turns.
+	// debounce lets decisions wait as in the real engine, which takes more turns.
 	debounce bool
 	cues     []cue
 }
@@ -31,7 +34,7 @@ type script struct {
 type cue struct {
 	move *move
 	at   time.Duration
-	// steps holds the move until just before the engine's nth step after at, when that is already decided.
+	// steps defers the move until just before the engine's nth step after at, when that is already decided.
 	steps int
 	dice  uint64
 }
@@ -84,9 +87,11 @@ func (d dice) cues(moves []*move, count int, starts []time.Duration) (cues []cue
 	return cues
 }
 
-func generate(seed uint64) script {
+// generate draws the same script for every mode, and then leaves out or adds what the mode needs.
+func generate(mode record.Mode, seed uint64) script {
 	d := newDice(seed, 1)
-	s := script{shape: generateShape(newDice(seed/seedsPerShape, 2)), fresh: d.oneIn(16), decode: seed%8 == 0, debounce: seed%4 == 1}
+	s := script{mode: mode, shape: generateShape(newDice(seed/seedsPerShape, 2))}
+	s.fresh, s.decode, s.debounce = d.oneIn(16), seed%8 == 0, seed%4 == 1
 	var starts []time.Duration
 	var at time.Duration
 	for range pick(d, 1, 1, 2, 2, 2, 3, 4) {
@@ -94,7 +99,8 @@ func generate(seed uint64) script {
 		at += pick(d, d.span(20*time.Second), d.span(20*time.Second), time.Minute)
 	}
 	people, mishaps := pick(d, 0, 0, 1, 1, 2), d.IntN(6)
-	s.cues = slices.Concat(s.cues, d.cues(interventions, people, starts), d.cues(faults, mishaps, starts), controlCues(seed, starts), editCues(seed, starts))
+	s.cues = slices.Concat(s.cues, d.cues(interventions, people, starts), d.cues(faults, mishaps, starts))
+	s.cues = inMode(mode, slices.Concat(s.cues, controlCues(seed, starts), editCues(seed, starts), managerCues(seed, starts)))
 	slices.SortStableFunc(s.cues, func(a, b cue) int { return cmp.Compare(a.at, b.at) })
 	return s
 }

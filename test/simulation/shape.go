@@ -12,6 +12,7 @@ import (
 	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/test/model"
+	"github.com/opslog/opslog/test/model/manager"
 	"github.com/opslog/opslog/test/scenarios/standard"
 )
 
@@ -147,27 +148,40 @@ func (s shape) create() (*model.Engine, error) {
 		w.Patch(user, model.Ref(record.KindComponentDefinition, "db"), encode(s.definition())), w.Put(user, cluster))
 }
 
-// stock keeps the last settled Cluster. Its objects are shared between runs, so it serves one goroutine.
-type stock struct {
+// clusterCache keeps the last settled Cluster. Its objects are shared between runs, so it serves one goroutine.
+type clusterCache struct {
 	shape   shape
 	settled *model.Engine
 }
 
-func (k *stock) engine(s script) (_ *model.Engine, err error) {
+func (cache *clusterCache) engine(s script) (_ *model.Engine, err error) {
+	if s.mode != record.ModeStandalone {
+		return s.besideKubeBlocks()
+	}
 	if s.fresh {
 		return s.shape.create()
 	}
-	if k.settled == nil || k.shape != s.shape {
-		k.shape = s.shape
-		if k.settled, err = s.shape.settle(); err != nil {
+	if cache.settled == nil || cache.shape != s.shape {
+		cache.shape = s.shape
+		if cache.settled, err = s.shape.settle(); err != nil {
 			return nil, err
 		}
 	}
-	v, err := k.settled.Views.View(clusterKey)
+	v, err := cache.settled.Views.View(clusterKey)
 	if err != nil {
 		return nil, err
 	}
-	return model.FromView(v, model.Options{Start: k.settled.World.Now().Add(time.Minute)})
+	return model.FromView(v, model.Options{Start: cache.settled.World.Now().Add(time.Minute)})
+}
+
+// besideKubeBlocks returns an engine that has yet to start, on a Cluster that the manager makes.
+func (s script) besideKubeBlocks() (*model.Engine, error) {
+	e, err := s.shape.create()
+	e.BesideKubeBlocks(s.mode)
+	if manager.Start(e.World, s.mode == record.ModeObserve); !s.fresh {
+		e.World.Advance(e.World.Now().Add(3 * time.Minute))
+	}
+	return e, err
 }
 
 func (s shape) settle() (*model.Engine, error) {

@@ -107,8 +107,8 @@ func (t *truth) note(e model.Entry) {
 	case e.Kind == model.Elected:
 		t.led[e.Name] = t.world.Now()
 	case e.Kind == model.Action && e.Error == "":
-		if s := t.shards[e.Step.Action.Subject]; s != nil {
-			s.holdsData = e.Step.Action.Name == layout.ActionShardAdd
+		if s := t.shards[e.Call.Subject]; s != nil {
+			s.holdsData = e.Call.Name == layout.ActionShardAdd
 		}
 	case e.Pod != nil && e.Step != nil && (e.Kind == model.Deleted || e.Kind == model.Resized):
 		m := t.members[e.Name]
@@ -166,7 +166,7 @@ func (t *truth) sample() {
 // meetShard notes the shard of a pod or a claim, whichever comes first.
 func (t *truth) meetShard(o *record.Object) {
 	if name := workloadOf(o); o.Labels[apis.LabelSharding] != "" && t.shards[name] == nil {
-		t.shards[name] = &shard{sharding: groupOf(o), holdsData: !t.recounted(groupOf(o))}
+		t.shards[name] = &shard{sharding: componentOf(o), holdsData: !t.recounted(componentOf(o))}
 	}
 }
 
@@ -230,7 +230,7 @@ func (t *truth) shardsEver(changed func(from, to int32) bool) bool {
 // recounted reports whether a sharding's count has changed under that name. Until then its shards are founders.
 func (t *truth) recounted(sharding string) bool {
 	for i, s := range t.specs[1:] {
-		if from, to := t.specs[i].group(sharding), s.group(sharding); !from.gone && !to.gone && from.shards != to.shards {
+		if from, to := t.specs[i].component(sharding), s.component(sharding); !from.gone && !to.gone && from.shards != to.shards {
 			return true
 		}
 	}
@@ -259,8 +259,8 @@ func (t *truth) holding(sharding string) (n int) {
 	return n
 }
 
-// group is a component or a sharding.
-type group struct {
+// component is an entry of componentSpecs or of shardings.
+type component struct {
 	name string
 	*appsv1.ClusterComponentSpec
 	// shards is 0 for a component.
@@ -270,26 +270,26 @@ type group struct {
 	gone bool
 }
 
-func groups(c *appsv1.Cluster) (all []group) {
+func components(c *appsv1.Cluster) (all []component) {
 	for i, s := range c.Spec.Shardings {
-		all = append(all, group{name: s.Name, ClusterComponentSpec: &c.Spec.Shardings[i].Template, shards: int(s.Shards), sharded: true})
+		all = append(all, component{name: s.Name, ClusterComponentSpec: &c.Spec.Shardings[i].Template, shards: int(s.Shards), sharded: true})
 	}
 	for i, s := range c.Spec.ComponentSpecs {
-		all = append(all, group{name: s.Name, ClusterComponentSpec: &c.Spec.ComponentSpecs[i]})
+		all = append(all, component{name: s.Name, ClusterComponentSpec: &c.Spec.ComponentSpecs[i]})
 	}
 	return all
 }
 
-func (s spec) group(name string) group {
-	for _, g := range groups(s.Cluster) {
-		if g.name == name {
-			return g
+func (s spec) component(name string) component {
+	for _, comp := range components(s.Cluster) {
+		if comp.name == name {
+			return comp
 		}
 	}
-	return group{name: name, ClusterComponentSpec: &appsv1.ClusterComponentSpec{Stop: true}, gone: true}
+	return component{name: name, ClusterComponentSpec: &appsv1.ClusterComponentSpec{Stop: true}, gone: true}
 }
 
-func groupOf(o *record.Object) string {
+func componentOf(o *record.Object) string {
 	if sharding := o.Labels[apis.LabelSharding]; sharding != "" {
 		return sharding
 	}
@@ -300,42 +300,42 @@ func workloadOf(o *record.Object) string {
 	return apis.WorkloadName(clusterName, o.Labels[apis.LabelComponent])
 }
 
-func (g group) instances(workload string) []apis.Instance {
-	instances, _ := apis.Instances(workload, g.Replicas, g.Instances, g.OfflineInstances)
+func (comp component) instances(workload string) []apis.Instance {
+	instances, _ := apis.Instances(workload, comp.Replicas, comp.Instances, comp.OfflineInstances)
 	return instances
 }
 
-func (g group) wants(workload, pod string) bool {
-	return slices.ContainsFunc(g.instances(workload), func(i apis.Instance) bool { return i.Name == pod })
+func (comp component) wants(workload, pod string) bool {
+	return slices.ContainsFunc(comp.instances(workload), func(i apis.Instance) bool { return i.Name == pod })
 }
 
 // workloads returns a component, or every shard that there has been.
-func (t *truth) workloads(g group) []string {
-	if g.sharded {
-		return slices.DeleteFunc(slices.Sorted(maps.Keys(t.shards)), func(name string) bool { return t.shards[name].sharding != g.name })
+func (t *truth) workloads(comp component) []string {
+	if comp.sharded {
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(t.shards)), func(name string) bool { return t.shards[name].sharding != comp.name })
 	}
-	return []string{apis.WorkloadName(clusterName, g.name)}
+	return []string{apis.WorkloadName(clusterName, comp.name)}
 }
 
-// everyPod returns what judge has against a pod of the group. A sharding passes if enough of its shards do.
-func (t *truth) everyPod(g group, judge func(workload string, i apis.Instance) string) string {
+// everyPod returns what judge has against a pod of the component. A sharding passes if enough of its shards do.
+func (t *truth) everyPod(comp component, judge func(workload string, i apis.Instance) string) string {
 	text, good := "a shard is missing", 0
-	for _, workload := range t.workloads(g) {
+	for _, workload := range t.workloads(comp) {
 		good++
-		for _, i := range g.instances(workload) {
+		for _, i := range comp.instances(workload) {
 			if against := judge(workload, i); against != "" {
 				text, good = i.Name+" "+against, good-1
 				break
 			}
 		}
 	}
-	if good >= max(1, g.shards) || g.Replicas == 0 {
+	if good >= max(1, comp.shards) || comp.Replicas == 0 {
 		return ""
 	}
 	return text
 }
 
-// pods returns those of a group that exist.
-func (t *truth) pods(group string) []*record.Object {
-	return slices.DeleteFunc(t.world.List(record.KindPod), func(pod *record.Object) bool { return groupOf(pod) != group })
+// pods returns those of a component that exist.
+func (t *truth) pods(component string) []*record.Object {
+	return slices.DeleteFunc(t.world.List(record.KindPod), func(pod *record.Object) bool { return componentOf(pod) != component })
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
@@ -124,9 +125,12 @@ func (o *op) scale(e entry, _ *appsv1.ClusterSpec) error {
 	}
 	before := o.before(e)
 	online, _ := podNames(workload, before) // Then no name is among them.
-	unknown := slices.Concat(
-		without(ptr.Deref(s.ScaleIn, opsv1.ScaleIn{}).OnlineInstancesToOffline, online),
-		without(ptr.Deref(s.ScaleOut, opsv1.ScaleOut{}).OfflineInstancesToOnline, before.OfflineInstances))
+	toOffline := ptr.Deref(s.ScaleIn, opsv1.ScaleIn{}).OnlineInstancesToOffline
+	toOnline := ptr.Deref(s.ScaleOut, opsv1.ScaleOut{}).OfflineInstancesToOnline
+	if named := slices.Concat(toOffline, toOnline); sets.New(named...).Len() < len(named) {
+		return errors.New("a pod is named twice")
+	}
+	unknown := slices.Concat(without(toOffline, online), without(toOnline, before.OfflineInstances))
 	if len(unknown) > 0 {
 		return fmt.Errorf("%s is not where the request takes it to be", unknown[0])
 	}

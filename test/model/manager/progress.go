@@ -23,13 +23,13 @@ func (t *tally) index(object string) int {
 	return slices.IndexFunc(t.details, func(d opsv1.ProgressDetail) bool { return d.ObjectKey == object })
 }
 
-// set gives an object a status, and counts it if that is final. Failed can change only to Succeed.
+// set gives an object a status, and counts it if that is final. Its group never changes, and Failed only to Succeed.
 func (t *tally) set(object, group string, status opsv1.ProgressStatus) {
 	if t.index(object) < 0 {
-		t.details = append(t.details, opsv1.ProgressDetail{ObjectKey: object})
+		t.details = append(t.details, opsv1.ProgressDetail{ObjectKey: object, Group: group})
 	}
 	d := &t.details[t.index(object)]
-	if d.Group = group; d.Status != opsv1.ProgressFailed || status == opsv1.ProgressSucceed {
+	if d.Status != opsv1.ProgressFailed || status == opsv1.ProgressSucceed {
 		d.Status = status
 	}
 	if status == opsv1.ProgressProcessing && d.StartTime == nil {
