@@ -71,16 +71,20 @@ func TestPlanComesAfterTheQueue(t *testing.T) {
 	s := newSite(t, "")
 	s.run("first", "{horizontalScaling: {scaleOut: {replicaChanges: 1}}, annotations: {opslog.io/paused: 'true'}}")
 	p := s.plan("horizontalScaling: {scaleIn: {replicaChanges: 1}}")
-	equal(t, "behind, and then", fmt.Sprint(p.Behind, p.Changes, p.DeletedClaims), "[first] [componentSpecs[db].replicas: 4 → 3] [data-c-db-3]")
+	equal(t, "behind, and then", fmt.Sprint(p.Behind, p.Changes, p.DeletedClaims),
+		"[first] [componentSpecs[db].replicas: 4 → 3] [data-c-db-3]")
 	equal(t, "a stop with force", s.plan("{stop: [], force: true}").Aborts, "[first]")
-	contains(t, "a dependency", s.plan("{restart: {}, annotations: {operations.kubeblocks.io/dependent-on-successful-ops: x}}").Failure, "does not exist")
+	contains(t, "a dependency", s.plan("{restart: {}, annotations: {operations.kubeblocks.io/dependent-on-successful-ops: x}}").Failure,
+		"does not exist")
 }
 
 func TestPlanShowsControls(t *testing.T) {
 	s := newSite(t, "")
-	s.patch("alice", record.KindCluster, "c", `metadata: {annotations: {opslog.io/window: "Sat 02:00-06:00 Europe/Berlin", opslog.io/soak: 10m, opslog.io/require-approval: before-leader}}`)
+	s.patch("alice", record.KindCluster, "c", `metadata: {annotations: {
+  opslog.io/window: "Sat 02:00-06:00 Europe/Berlin", opslog.io/soak: 10m, opslog.io/require-approval: before-leader}}`)
 	p := s.plan("restart: {}")
-	equal(t, "steps", steps(p), "(OutsideWindow), edit c, delete c-db-2, create c-db-2, (Soaking), delete c-db-1, create c-db-1, (Soaking), (AwaitingApproval), switchover c-db-0, delete c-db-0, create c-db-0")
+	equal(t, "steps", steps(p), "(OutsideWindow), edit c, delete c-db-2, create c-db-2, (Soaking), delete c-db-1, create c-db-1, "+
+		"(Soaking), (AwaitingApproval), switchover c-db-0, delete c-db-0, create c-db-0")
 	contains(t, "the window", p.Steps[0].After, "Sat 2026-01-03 02:00 +01:00")
 
 	s.run("held", "{restart: {}, annotations: {opslog.io/ignore-window: a test}}")
@@ -127,10 +131,12 @@ func TestPlanWarnsOfWhatWouldFail(t *testing.T) {
 		op      string
 		failure string
 	}{
-		"quota on cpu":     {"", quota("limits.cpu: 2"), vscale, "exceeded quota: q"},
-		"room in a quota":  {"", quota("limits.cpu: 3, requests.storage: 30Gi"), vscale, ""},
-		"quota on storage": {"", quota("requests.storage: 10Gi"), "volumeExpansion: {volumeClaimTemplates: [{name: data, storage: 30Gi}]}", "requests.storage=10Gi"},
-		"a class that cannot grow": {"component: {volumeClaimTemplates: [{name: data, spec: {storageClassName: fixed, resources: {requests: {storage: 1Gi}}}}]}", nil,
+		"quota on cpu":    {"", quota("limits.cpu: 2"), vscale, "exceeded quota: q"},
+		"room in a quota": {"", quota("limits.cpu: 3, requests.storage: 30Gi"), vscale, ""},
+		"quota on storage": {"", quota("requests.storage: 10Gi"), "volumeExpansion: {volumeClaimTemplates: [{name: data, storage: 30Gi}]}",
+			"requests.storage=10Gi"},
+		"a class that cannot grow": {"component: {volumeClaimTemplates: [{name: data, " +
+			"spec: {storageClassName: fixed, resources: {requests: {storage: 1Gi}}}}]}", nil,
 			"volumeExpansion: {volumeClaimTemplates: [{name: data, storage: 30Gi}]}", "allowVolumeExpansion"},
 		"no node":         {"", nodes, "verticalScaling: {limits: {cpu: 8, memory: 8Gi}}", "fit no node"},
 		"one node":        {"", nodes, "verticalScaling: {limits: {cpu: 8, memory: 2Gi}}", ""},
@@ -157,7 +163,10 @@ func TestPlanWarnsOfWhatWouldFail(t *testing.T) {
 }
 
 func TestGitOpsPatchMakesTheOpsSpec(t *testing.T) {
-	for tool, metadata := range map[string]string{"Argo CD": "annotations: {argocd.argoproj.io/tracking-id: x}", "Flux": "labels: {kustomize.toolkit.fluxcd.io/name: x}"} {
+	for tool, metadata := range map[string]string{
+		"Argo CD": "annotations: {argocd.argoproj.io/tracking-id: x}",
+		"Flux":    "labels: {kustomize.toolkit.fluxcd.io/name: x}",
+	} {
 		s := newSite(t, "")
 		equal(t, "untracked", s.plan(vscale).GitOps, "<nil>")
 		s.patch("git", record.KindCluster, "c", "metadata: {"+metadata+"}")

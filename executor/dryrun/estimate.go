@@ -29,7 +29,9 @@ type Estimate struct {
 const sampled = 10
 
 func (s *scene) loadHistory(tx *store.Tx) error {
-	earlier := slices.DeleteFunc(tx.ClusterOps(s.key), func(op store.OpRow) bool { return op.Type != s.spec.Type || op.Phase != opsv1.OpsSucceed })
+	earlier := slices.DeleteFunc(tx.ClusterOps(s.key), func(op store.OpRow) bool {
+		return op.Type != s.spec.Type || op.Phase != opsv1.OpsSucceed
+	})
 	slices.SortFunc(earlier, func(a, b store.OpRow) int { return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(b.First, a.First)) })
 	for _, op := range earlier[:min(len(earlier), sampled)] {
 		r, err := tx.Record(op.State)
@@ -81,10 +83,13 @@ func (s *scene) estimate(p *Plan, count int, held time.Duration) {
 			}
 		}
 	}
-	whole := func(pace time.Duration) float64 {
+	total := func(pace time.Duration) float64 {
 		return (pace * time.Duration(count)).Round(time.Millisecond).Seconds()
 	}
-	p.Estimate = &Estimate{Seconds: whole(s.pace()), Least: whole(s.paces[0]), Most: whole(s.paces[len(s.paces)-1]), Held: held.Round(time.Second).Seconds(), Ops: len(s.paces)}
+	p.Estimate = &Estimate{
+		Seconds: total(s.pace()), Least: total(s.paces[0]), Most: total(s.paces[len(s.paces)-1]),
+		Held: held.Round(time.Second).Seconds(), Ops: len(s.paces),
+	}
 	if limit := s.spec.TimeoutSeconds; limit > 0 && p.Estimate.Seconds > float64(limit) {
 		p.warnf(WarnTimeout, "timeoutSeconds is %d, and the op is likely to take %s", limit, explain.Duration(s.pace()*time.Duration(count)))
 	}

@@ -37,7 +37,9 @@ func (s *scene) warnOfGitOps(p *Plan, cluster *record.Object, edits []record.Ste
 	for _, edit := range edits {
 		var operations []map[string]any
 		_ = json.Unmarshal(digest.ReplaceAll(edit.Body, []byte("(as in the op)")), &operations) // The planner has just encoded it.
-		patch = append(patch, slices.DeleteFunc(operations, func(o map[string]any) bool { return !strings.HasPrefix(o["path"].(string), "/spec/") })...)
+		patch = append(patch, slices.DeleteFunc(operations, func(o map[string]any) bool {
+			return !strings.HasPrefix(o["path"].(string), "/spec/")
+		})...)
 	}
 	// A restart adds an annotation, which neither tool removes unless the source sets it too.
 	if tool == "" || len(patch) == 0 || s.spec.Type == opsv1.TypeRestart {

@@ -10,7 +10,9 @@ import (
 func TestAPlanUsesTheDefinitionsThatTheClusterKeeps(t *testing.T) {
 	s := newSite(t, "")
 	opens := s.World.Now().UTC().Add(3 * time.Hour)
-	s.patch("alice", record.KindCluster, "c", "metadata: {annotations: {opslog.io/window: "+opens.Format("15:04-")+opens.Add(time.Hour).Format("15:04 UTC")+"}}")
+	window := opens.Format("15:04-") + opens.Add(time.Hour).Format("15:04 UTC")
+	s.patch("alice", record.KindCluster, "c", "metadata: {annotations: {opslog.io/window: "+window+"}}")
 	s.patch("alice", record.KindComponentVersion, "db", "[{op: add, path: /spec/releases/0/images/db, value: 'db:new'}]")
-	equal(t, "the steps", steps(s.plan("horizontalScaling: {scaleOut: {replicaChanges: 1}}")), steps(newSite(t, "").plan("horizontalScaling: {scaleOut: {replicaChanges: 1}}")))
+	const scaleOut = "horizontalScaling: {scaleOut: {replicaChanges: 1}}"
+	equal(t, "the steps", steps(s.plan(scaleOut)), steps(newSite(t, "").plan(scaleOut)))
 }

@@ -181,7 +181,8 @@ func (s *scene) begun(op *record.Object) bool {
 
 // view builds what the parts make, as if each had been a record.
 func (s *scene) view() (*view.View, error) {
-	records := []*record.Record{nil, {Seq: 1, Epoch: &s.epoch}, {Seq: 2, Decision: &record.Decision{Plan: record.Plan{Ops: s.states, Memory: s.memory}}}}
+	previous := &record.Decision{Plan: record.Plan{Ops: s.states, Memory: s.memory}}
+	records := []*record.Record{nil, {Seq: 1, Epoch: &s.epoch}, {Seq: 2, Decision: previous}}
 	basis := record.Basis{Epoch: 1, Previous: 2, States: []uint64{2}}
 	for _, o := range s.objects {
 		basis.Objects, records = append(basis.Objects, uint64(len(records))), append(records, &record.Record{Observation: o})
@@ -189,7 +190,7 @@ func (s *scene) view() (*view.View, error) {
 	return view.Build(s.key, basis, func(seq uint64) (*record.Record, error) { return records[seq], nil })
 }
 
-// rewritten returns a copy of a whole object with another manifest, given as its API type.
+// rewritten returns a copy of a custom resource with another manifest, given as its API type.
 func rewritten(o *record.Object, manifest metav1.Object) *record.Object {
 	next := *o
 	manifest.SetName(o.Name)

@@ -26,7 +26,8 @@ type site struct {
 
 func newSite(t *testing.T, changes string) *site {
 	t.Helper()
-	s := &site{Engine: model.NewEngine(model.New(model.Options{Converter: convert.New([]byte("key")), Webhook: true, PodStart: 20 * time.Second})), t: t, component: "db"}
+	options := model.Options{Converter: convert.New([]byte("key")), Webhook: true, PodStart: 20 * time.Second}
+	s := &site{Engine: model.NewEngine(model.New(options)), t: t, component: "db"}
 	var given standard.Changes
 	s.must(yaml.UnmarshalStrict([]byte(changes), &given))
 	if given.Shards > 0 {

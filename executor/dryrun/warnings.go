@@ -40,7 +40,8 @@ func (s *scene) warnOfIgnoredControls(p *Plan, l *layout.Layout) {
 	}
 	for _, o := range objects {
 		if slices.ContainsFunc(record.Controls(o.Kind), func(c record.Control) bool { return c.Value(o.Annotations) != "" }) {
-			p.warnf(WarnControls, "%s sets controls, which this plan leaves out: they hold only where opslog runs the ops, and KubeBlocks' own controller ignores them", o.Ref)
+			p.warnf(WarnControls, "%s sets controls, which this plan leaves out: "+
+				"they hold only where opslog runs the ops, and KubeBlocks' own controller ignores them", o.Ref)
 		}
 	}
 }
@@ -81,9 +82,11 @@ func usage(o *record.Object) corev1.ResourceList {
 	case o.Claim != nil:
 		class := corev1.ResourceName(o.Claim.StorageClass + ".storageclass.storage.k8s.io/")
 		return corev1.ResourceList{corev1.ResourceRequestsStorage: o.Claim.Request, class + corev1.ResourceRequestsStorage: o.Claim.Request,
-			corev1.ResourcePersistentVolumeClaims: one, "count/" + corev1.ResourcePersistentVolumeClaims: one, class + corev1.ResourcePersistentVolumeClaims: one}
+			corev1.ResourcePersistentVolumeClaims: one, "count/" + corev1.ResourcePersistentVolumeClaims: one,
+			class + corev1.ResourcePersistentVolumeClaims: one}
 	case o.Service != nil && o.Service.Type == corev1.ServiceTypeLoadBalancer:
-		return corev1.ResourceList{corev1.ResourceServices: one, "count/" + corev1.ResourceServices: one, corev1.ResourceServicesLoadBalancers: one}
+		return corev1.ResourceList{corev1.ResourceServices: one, "count/" + corev1.ResourceServices: one,
+			corev1.ResourceServicesLoadBalancers: one}
 	case o.Service != nil:
 		return corev1.ResourceList{corev1.ResourceServices: one, "count/" + corev1.ResourceServices: one}
 	}

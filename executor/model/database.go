@@ -12,7 +12,6 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
-	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -207,7 +206,7 @@ func (w *World) signer(pod *object) string {
 // past was made then and arrives late. One dated ahead is from a node whose clock is wrong.
 func (w *World) ReportRole(pod record.Ref, role string, at time.Time) {
 	if o := w.objects[pod]; o != nil {
-		e := record.Event{Reason: convert.ReasonRoleProbe, Role: &role, Last: at.Truncate(time.Microsecond), Signer: w.signer(o)}
+		e := record.Event{Reason: apis.ReasonRoleProbe, Role: &role, Last: at.Truncate(time.Microsecond), Signer: w.signer(o)}
 		if e.Signer != "" {
 			e.Number = uint64(Sooner(at, w.now).UnixMicro()) //nolint:gosec // It is after 1970.
 		}

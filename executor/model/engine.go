@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/projector"
@@ -13,13 +14,13 @@ import (
 	"github.com/opslog/opslog/store"
 )
 
-// Kinds lists what a standalone engine watches of a World, in the order in which it lists them.
-var Kinds = []record.Kind{
-	record.KindCluster, record.KindOpsRequest, record.KindPod,
-	record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition, record.KindShardingDefinition,
-	record.KindServiceDescriptor, record.KindClaim, record.KindService, record.KindEvent, record.KindStorageClass, record.KindQuota,
-	record.KindSecret, record.KindConfigMap, record.KindServiceAccount, record.KindRole, record.KindRoleBinding,
+// Watched lists what an engine in a mode watches of a World, which has no Nodes.
+func Watched(mode record.Mode) []record.Kind {
+	return slices.DeleteFunc(kinds.Watched(mode), func(kind record.Kind) bool { return kind == record.KindNode })
 }
+
+// Kinds lists what a World can hold.
+var Kinds = Watched(record.ModeStandalone)
 
 // Data is what outlives an engine: its log and its views.
 type Data struct {

@@ -17,7 +17,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-func full(kind record.Kind) bool { return kinds.NewTyped(kind) == nil }
+func full(kind record.Kind) bool { return !kinds.Get(kind).BuiltIn() }
 
 func (w *World) stampText() string { return w.stamp().Format(time.RFC3339) }
 

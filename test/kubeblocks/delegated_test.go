@@ -44,14 +44,14 @@ func TestSameObjectsForOtherControllers(t *testing.T) {
 		})
 		return found
 	}
-	stock := run("stock")
+	kubeBlocks := run("kubeblocks")
 	k.restartManager(false)
 	k.StartEngineIn("operate")
 	operate := run("operate")
-	all := maps.Clone(stock)
+	all := maps.Clone(kubeBlocks)
 	maps.Copy(all, operate)
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		equal(t, key, operate[key], stock[key])
+		equal(t, key, operate[key], kubeBlocks[key])
 	}
 	t.Logf("%d facts compared", len(all))
 	k.Replay("-A")
@@ -87,26 +87,33 @@ metadata:
   name: policy
   labels: {app.kubernetes.io/instance: shop}
   annotations: {dataprotection.kubeblocks.io/is-default-policy: "true"}
-spec: {target: {podSelector: {matchLabels: {app.kubernetes.io/instance: shop}}}, backupMethods: [{name: dump}, {name: snapshot, snapshotVolumes: true}]}`)
+spec:
+  target: {podSelector: {matchLabels: {app.kubernetes.io/instance: shop}}}
+  backupMethods: [{name: dump}, {name: snapshot, snapshotVolumes: true}]`)
 	e.SetStatus(dataProtection, record.KindBackupPolicy, "policy", "{phase: Available}")
 	e.Request("full", db.Cluster, "type: Backup, backup: {backupName: monday, retentionPeriod: 7d, parameters: [{name: level, value: fast}]}")
 	e.AwaitOp("full", opsv1.OpsRunning)
 
-	snapshot, err := json.Marshal(map[string]any{"apiVersion": "apps.kubeblocks.io/v1", "kind": "Cluster", "spec": e.AwaitObject(record.KindCluster, db.Cluster).Object["spec"]})
+	snapshot, err := json.Marshal(map[string]any{"apiVersion": "apps.kubeblocks.io/v1", "kind": "Cluster",
+		"spec": e.AwaitObject(record.KindCluster, db.Cluster).Object["spec"]})
 	e.Must(err)
-	e.Kubectl("annotate", "backup", "monday", "kubeblocks.io/cluster-snapshot="+string(snapshot), "dataprotection.kubeblocks.io/connection-password=sealed")
+	e.Kubectl("annotate", "backup", "monday", "kubeblocks.io/cluster-snapshot="+string(snapshot),
+		"dataprotection.kubeblocks.io/connection-password=sealed")
 	e.Kubectl("label", "backup", "monday", apis.LabelComponent+"=db")
 	e.SetStatus(dataProtection, record.KindBackup, "monday",
-		"{phase: Completed, target: {name: db, podSelector: {strategy: Any}}, backupMethod: {name: snapshot, snapshotVolumes: true, targetVolumes: {volumes: [data]}}}")
+		"{phase: Completed, target: {name: db, podSelector: {strategy: Any}}, "+
+			"backupMethod: {name: snapshot, snapshotVolumes: true, targetVolumes: {volumes: [data]}}}")
 	e.AwaitOp("full", opsv1.OpsSucceed)
 }
 
 // restore sees KubeBlocks' real apps controller ask for the Backup's data, and go on once it has it.
 func restore(e *harness.Env, note func()) {
-	e.AwaitOp(e.Request("copy", "copy", "type: Restore, restore: {backupName: monday, env: [{name: KEY, value: open-sesame}]}"), opsv1.OpsRunning)
+	e.AwaitOp(e.Request("copy", "copy", "type: Restore, restore: {backupName: monday, env: [{name: KEY, value: open-sesame}]}"),
+		opsv1.OpsRunning)
 	const restores = "restores.dataprotection.kubeblocks.io"
 	e.Eventually("a Restore of the Backup", func() error {
-		if asked := e.Kubectl("get", restores, "-o", "jsonpath={.items[*].spec.backup.name} {.items[*].spec.env[*].value}"); asked != "monday open-sesame" {
+		asked := e.Kubectl("get", restores, "-o", "jsonpath={.items[*].spec.backup.name} {.items[*].spec.env[*].value}")
+		if asked != "monday open-sesame" {
 			return fmt.Errorf("they are %q", asked)
 		}
 		return nil
@@ -114,7 +121,8 @@ func restore(e *harness.Env, note func()) {
 	note()
 	e.Eventually("the op to succeed", func() error {
 		for name := range strings.FieldsSeq(e.Kubectl("get", restores, "-o", "name")) {
-			e.Run(nil, e.Sandbox.Kubectl, "patch", "-n", e.Namespace, name, "--subresource=status", "--type=merge", "-p", `{"status": {"phase": "Completed"}}`)
+			e.Run(nil, e.Sandbox.Kubectl, "patch", "-n", e.Namespace, name, "--subresource=status",
+				"--type=merge", "-p", `{"status": {"phase": "Completed"}}`)
 		}
 		if status := e.Op("copy").Status; status.Phase != opsv1.OpsSucceed {
 			return fmt.Errorf("its status is %+v", status)

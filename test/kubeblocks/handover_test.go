@@ -147,7 +147,8 @@ func TestOperateYieldsToTheStockController(t *testing.T) {
 		t.Errorf("the engine's status is %+v", status)
 	}
 	equal(t, "replicas", k.Spec(db).Replicas, 4)
-	if r := k.TryOpslog("doctor"); !strings.Contains(r.Stdout, "it wrote the op "+k.Namespace+"/add") || !strings.Contains(r.Stdout, "KubeBlocks manages the pods") {
+	if r := k.TryOpslog("doctor"); !strings.Contains(r.Stdout, "it wrote the op "+k.Namespace+"/add") ||
+		!strings.Contains(r.Stdout, "KubeBlocks manages the pods") {
 		t.Errorf("doctor says:\n%s", r.Output())
 	}
 

@@ -98,7 +98,8 @@ func TestKbcliAgainstStandalone(t *testing.T) {
 	stuck := submit("scale-out --components db --replicas 1")
 	e.Eventually("describe-ops to show the wait", func() error {
 		out := kbcli("describe-ops", stuck)
-		if !regexp.MustCompile(`(?s)Conditions:.*Waiting\s+Unschedulable\s+True\s+Pod/shop-db-3.*Warning Events:.*Unschedulable`).MatchString(out) {
+		shown := regexp.MustCompile(`(?s)Conditions:.*Waiting\s+Unschedulable\s+True\s+Pod/shop-db-3.*Warning Events:.*Unschedulable`)
+		if !shown.MatchString(out) {
 			return fmt.Errorf("it shows\n%s", out)
 		}
 		t.Log(out)

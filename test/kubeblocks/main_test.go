@@ -39,7 +39,8 @@ const (
 		volumeClaimTemplates: [{name: data, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}`
 	plain = "componentSpecs: [" + component + "]"
 
-	vscale   = "type: VerticalScaling, verticalScaling: [{componentName: db, requests: {cpu: 200m, memory: 1Gi}, limits: {cpu: 200m, memory: 1Gi}}]"
+	vscale = "type: VerticalScaling, verticalScaling: [{componentName: db, " +
+		"requests: {cpu: 200m, memory: 1Gi}, limits: {cpu: 200m, memory: 1Gi}}]"
 	scaleOut = "type: HorizontalScaling, horizontalScaling: [{componentName: db, scaleOut: {replicaChanges: 1}}]"
 	restart  = "type: Restart, restart: [{componentName: db}]"
 )

@@ -44,7 +44,8 @@ func expansion(name, size string) step {
 }
 
 func exposure(name, to string) step {
-	return op(name, "type: Expose, expose: [{componentName: db, switch: "+to+", services: [{name: public, serviceType: LoadBalancer, roleSelector: leader}]}]")
+	return op(name, "type: Expose, expose: [{componentName: db, switch: "+to+", "+
+		"services: [{name: public, serviceType: LoadBalancer, roleSelector: leader}]}]")
 }
 
 // promotion hands the lead of the first set of pods to a follower.
@@ -58,11 +59,13 @@ var promotion = step{"switchover", func(e *harness.Env, name string) {
 }, func(s *standIn, name string) {
 	component := s.List(record.KindPod)[0].Labels[apis.LabelComponent]
 	leader := s.Leader(shop, component)
-	s.request(name, switchover(component, leader, slices.DeleteFunc(s.Members(shop, component), func(pod string) bool { return pod == leader })[0]))
+	followers := slices.DeleteFunc(s.Members(shop, component), func(pod string) bool { return pod == leader })
+	s.request(name, switchover(component, leader, followers[0]))
 }}
 
 func switchover(component, from, to string) string {
-	return fmt.Sprintf("type: Switchover, switchover: [{componentObjectName: shop-%s, instanceName: %s, candidateName: %s}]", component, from, to)
+	return fmt.Sprintf("type: Switchover, switchover: [{componentObjectName: shop-%s, instanceName: %s, candidateName: %s}]",
+		component, from, to)
 }
 
 // queueing submits a scale-out while one that is ahead of it cannot finish.
@@ -98,7 +101,8 @@ var cancellation = step{"cancel", func(e *harness.Env, name string) {
 }}
 
 var replacement = step{"rebuild", func(e *harness.Env, name string) {
-	e.Request(name, db.Cluster, "type: RebuildInstance, force: true, rebuildFrom: [{componentName: db, inPlace: false, instances: [{name: shop-db-1}]}]")
+	e.Request(name, db.Cluster, "type: RebuildInstance, force: true, "+
+		"rebuildFrom: [{componentName: db, inPlace: false, instances: [{name: shop-db-1}]}]")
 }, nil}
 
 var (
@@ -125,7 +129,8 @@ var scripts = map[string]script{
 	}},
 	"service": {plain, []step{stop, start, expansion("expand", "2Gi"), exposure("expose", "Enable"), exposure("hide", "Disable")}},
 	"templates": {strings.Replace(plain, "replicas: 3,", "replicas: 3, instances: [{name: big, replicas: 1}],", 1), []step{
-		op("vscale", "type: VerticalScaling, verticalScaling: [{componentName: db, instances: [{name: big, requests: {cpu: 1, memory: 2Gi}, limits: {cpu: 1, memory: 2Gi}}]}]"),
+		op("vscale", "type: VerticalScaling, verticalScaling: [{componentName: db, "+
+			"instances: [{name: big, requests: {cpu: 1, memory: 2Gi}, limits: {cpu: 1, memory: 2Gi}}]}]"),
 		scaling("out", "scaleOut: {instances: [{name: big, replicaChanges: 1}]}"),
 		// Without the empty map, KubeBlocks adds one in its first write, which its own CRD then refuses.
 		scaling("new", "scaleOut: {newInstances: [{name: spare, replicas: 1, ordinals: {}}]}"),

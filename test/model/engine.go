@@ -3,7 +3,6 @@ package model
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/opslog/opslog/events/record"
@@ -84,10 +83,8 @@ func FromView(v *view.View, options Options) (e *Engine, err error) {
 	return e, err
 }
 
-// BesideKubeBlocks sets the mode of the next start, at which the engine also watches Components and InstanceSets.
-func (e *Engine) BesideKubeBlocks(mode record.Mode) {
-	e.Epoch.Mode, e.Epoch.Kinds = mode, slices.Concat(core.Kinds, []record.Kind{record.KindComponent, record.KindInstanceSet})
-}
+// SetMode sets the mode of the next start, and what the engine then watches.
+func (e *Engine) SetMode(mode record.Mode) { e.Epoch.Mode, e.Epoch.Kinds = mode, core.Watched(mode) }
 
 // Kill ends the engine at once. It starts again, on the same log, after downtime.
 func (e *Engine) Kill(downtime time.Duration) {

@@ -60,7 +60,8 @@ func scale(t testing.TB, e *model.Engine) []string {
 	must(t, e.World.Apply("kubectl", []byte(vscale)))
 	settle(t, e)
 	journal := e.World.Journal()[mark:]
-	if status := record.As[opsv1.OpsRequest](e.World.Get(model.Ref(record.KindOpsRequest, "grow"))).Status; status.Phase != opsv1.OpsSucceed || status.Progress != "3/3" {
+	status := record.As[opsv1.OpsRequest](e.World.Get(model.Ref(record.KindOpsRequest, "grow"))).Status
+	if status.Phase != opsv1.OpsSucceed || status.Progress != "3/3" {
 		t.Fatalf("the op has %+v after\n%s", status, journal)
 	}
 	for _, pod := range e.World.List(record.KindPod) {
@@ -100,7 +101,7 @@ func TestAWorldSeededFromAViewGoesOnAlike(t *testing.T) {
 	}
 }
 
-func TestLateAndLostSightingsChangeNoOutcome(t *testing.T) {
+func TestLateAndLostObservationsChangeNoOutcome(t *testing.T) {
 	e, n := etcd(t), 0
 	e.Watch = func(*record.Object) (time.Duration, bool) {
 		n++

@@ -65,7 +65,8 @@ func (f *fleet) patch(kind record.Kind, name, text string) {
 }
 
 func (f *fleet) setEnv(name, value string) {
-	f.patch(record.KindComponentDefinition, "db", fmt.Sprintf("[{op: add, path: /spec/runtime/containers/0/env, value: [{name: %s, value: %s}]}]", name, value))
+	f.patch(record.KindComponentDefinition, "db",
+		fmt.Sprintf("[{op: add, path: /spec/runtime/containers/0/env, value: [{name: %s, value: %s}]}]", name, value))
 }
 
 func (f *fleet) setImage(image string) {
@@ -249,7 +250,8 @@ func TestAChangedVariableRendersNoFileOutOfTurn(t *testing.T) {
 	f.World.Evict(model.Ref(record.KindPod, "c5-db-1"))
 	f.run()
 	f.wantServing("c5", "db:1.0.0", "RolloutStopped")
-	if rendered := f.World.Journal()[f.mark:].Of(record.KindConfigMap, model.Patched).Names(); !slices.Equal(rendered, []string{"c0-db-conf"}) {
+	rendered := f.World.Journal()[f.mark:].Of(record.KindConfigMap, model.Patched).Names()
+	if !slices.Equal(rendered, []string{"c0-db-conf"}) {
 		t.Errorf("rendered %v again", rendered)
 	}
 }

@@ -46,7 +46,7 @@ func (w *World) Put(writer string, manifest any) error {
 	if err := kjson.Unmarshal(raw, &u.Object); err != nil {
 		return err
 	}
-	ref := Ref(record.Kind(u.GetKind()), u.GetName())
+	ref := Ref(record.KindOf(u.GetAPIVersion(), u.GetKind()), u.GetName())
 	if ref.Namespace != "" && u.GetNamespace() != "" {
 		ref.Namespace = u.GetNamespace()
 	}

@@ -64,7 +64,11 @@ func (e *exception) names(mode record.Mode) bool { return strings.Contains(e.mod
 
 func exceptionFor(all []*exception, given string, mode record.Mode) (found *exception) {
 	for _, e := range all {
-		if e.names(mode) && (e.given == given || e.given == "" && found == nil) {
+		switch {
+		case !e.names(mode):
+		case e.given == given:
+			return e
+		case e.given == "":
 			found = e
 		}
 	}
@@ -79,7 +83,7 @@ func playBesideKubeBlocks(t *testing.T, path string, stories []*story) {
 			for _, story := range stories {
 				given := &story.commands[0]
 				e := exceptionFor(exceptions, given.Pos, mode)
-				if given.HasArg("mode") || e != nil && e.skip {
+				if skipped := e != nil && e.skip; skipped || given.HasArg("mode") {
 					continue
 				}
 				switch end := story.playIn(t, mode); {
@@ -147,17 +151,14 @@ func (s *scenario) endState() []string {
 
 // setMode gives the engine's next start a mode, and KubeBlocks' manager the flags that go with it.
 func (s *scenario) setMode(mode record.Mode) {
-	switch {
+	switch s.engine.SetMode(mode); {
 	case mode == record.ModeStandalone && s.manager != nil:
 		s.manager.Uninstall()
-		s.engine.Epoch.Mode, s.manager = mode, nil
+		s.manager = nil
 	case mode == record.ModeStandalone:
-		s.engine.Epoch.Mode = mode
 	case s.manager == nil:
 		s.manager = manager.Start(s.world, mode == record.ModeObserve)
-		s.engine.BesideKubeBlocks(mode)
 	default:
 		s.manager.SetOperations(mode == record.ModeObserve)
-		s.engine.BesideKubeBlocks(mode)
 	}
 }

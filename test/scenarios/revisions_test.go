@@ -51,7 +51,8 @@ func TestPodHashesNeverChange(t *testing.T) {
 			if pod == nil {
 				t.Fatalf("no pod: %s", s.clusterStatus(""))
 			}
-			if revision, resources := pod.Labels[apis.LabelRevision], pod.Annotations["opslog.io/resources"]; revision != c.revision || resources != c.resources {
+			revision, resources := pod.Labels[apis.LabelRevision], pod.Annotations["opslog.io/resources"]
+			if revision != c.revision || resources != c.resources {
 				t.Errorf("revision %s and resources %s, want %s and %s", revision, resources, c.revision, c.resources)
 			}
 		})

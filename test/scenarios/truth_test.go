@@ -63,11 +63,14 @@ func (r *rules) achieved(request *opsv1.OpsRequest, component string, detail ops
 		s := spec.Switchover[0]
 		from := r.world.Get(model.Ref(record.KindPod, s.InstanceName))
 		leader := r.world.Leader(from.Key(), from.Labels[apis.LabelComponent])
-		return detail.Group != "leader" && detail.Group != "primary" || leader != s.InstanceName && leader != "" && (s.CandidateName == "" || s.CandidateName == leader)
+		moved := leader != s.InstanceName && leader != "" && (s.CandidateName == "" || s.CandidateName == leader)
+		ofLeader := detail.Group == "leader" || detail.Group == "primary"
+		return moved || !ofLeader
 	}
 	// A shard is there with all its pods serving, or it is gone.
 	pods := slices.DeleteFunc(r.world.List(record.KindPod), func(pod *record.Object) bool { return !strings.HasPrefix(pod.Name, name+"-") })
-	return (len(pods) == 0) == strings.HasPrefix(detail.Message, "Removed.") && !slices.ContainsFunc(pods, func(pod *record.Object) bool { return !r.world.Serving(pod.Ref) })
+	allServe := !slices.ContainsFunc(pods, func(pod *record.Object) bool { return !r.world.Serving(pod.Ref) })
+	return (len(pods) == 0) == strings.HasPrefix(detail.Message, "Removed.") && allServe
 }
 
 func podAsAsked(request *opsv1.OpsRequest, component string, pod *record.Object) bool {
@@ -129,13 +132,14 @@ func (r *rules) checkJournal() {
 			rolls[workload] = &roll{}
 		}
 		spec, wanted := asks(cluster, e)
+		takenDown := (e.Kind == model.Deleted || e.Kind == model.Resized) && e.Serving
 		switch state := rolls[workload]; {
 		case e.Step == nil:
 		case e.Kind == model.Action && e.Error == "" && e.Step.Action.Candidate != "":
 			state.handedOver = e.Step.Action.Subject
 		case e.Kind == model.Deleted && e.Claim != nil:
 			r.checkClaim(cluster, spec, slices.Contains(wanted, e.Labels[apis.LabelPodName]), e)
-		case (e.Kind == model.Deleted || e.Kind == model.Resized) && e.Serving && slices.Contains(wanted, e.Name) && !spec.Stop && !leaving(cluster, e):
+		case takenDown && slices.Contains(wanted, e.Name) && !spec.Stop && !leaving(cluster, e):
 			if problem := state.take(e, spec, len(wanted), workload); problem != "" {
 				broken[e.Name] = problem
 			}
@@ -169,7 +173,9 @@ func asks(cluster *appsv1.Cluster, e model.Entry) (spec *appsv1.ClusterComponent
 
 // leaving reports whether an entry's whole Cluster or shard is on its way out.
 func leaving(cluster *appsv1.Cluster, e model.Entry) bool {
-	return cluster.DeletionTimestamp != nil && cluster.Spec.TerminationPolicy != appsv1.DoNotTerminate || e.Labels[apis.LabelSharding] != "" && e.Step.Why == "its shard was removed"
+	clusterGoes := cluster.DeletionTimestamp != nil && cluster.Spec.TerminationPolicy != appsv1.DoNotTerminate
+	shardGoes := e.Labels[apis.LabelSharding] != "" && e.Step.Why == "its shard was removed"
+	return clusterGoes || shardGoes
 }
 
 func (r *rules) checkClaim(cluster *appsv1.Cluster, spec *appsv1.ClusterComponentSpec, wanted bool, e model.Entry) {

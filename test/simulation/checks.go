@@ -57,7 +57,8 @@ func (r *run) checkAction(action *record.Action) {
 func (r *run) checkTakeDown(pod *record.Object) {
 	m, workload := r.members[pod.Name], workloadOf(pod)
 	stays := objection(r.recent(), func(s spec) string {
-		if comp := s.component(componentOf(pod)); s.DeletionTimestamp != nil || comp.Stop || !comp.wants(workload, pod.Name) || r.shardMayGo(workload) {
+		comp := s.component(componentOf(pod))
+		if s.DeletionTimestamp != nil || comp.Stop || !comp.wants(workload, pod.Name) || r.shardMayGo(workload) {
 			return ""
 		}
 		return "stays"
@@ -116,10 +117,10 @@ func (r *run) budget(comp component, pods int) int {
 
 // keepsClaim says why a claim must stay under a spec.
 func (r *run) keepsClaim(s spec, claim *record.Object) string {
-	switch workload := workloadOf(claim); {
+	switch workload, pod := workloadOf(claim), strings.TrimPrefix(claim.Name, "data-"); {
 	case r.shape.Retain:
 		return "the policy retains it"
-	case s.DeletionTimestamp == nil && !r.shardMayGo(workload) && s.component(componentOf(claim)).wants(workload, strings.TrimPrefix(claim.Name, "data-")):
+	case s.DeletionTimestamp == nil && !r.shardMayGo(workload) && s.component(componentOf(claim)).wants(workload, pod):
 		return "the spec still yields its pod"
 	}
 	return ""
@@ -171,7 +172,8 @@ func (r *run) checkClaimed(o *op, state record.OpState) {
 		r.fail(checkOnce, "%s succeeds, and made no edit", o.name)
 		return
 	}
-	if text := objection(specs[max(0, len(specs)-len(r.specs)+o.spec):], func(s spec) string { return o.unmet(o, s.component(o.component)) }); text != "" {
+	sinceEdit := specs[max(0, len(specs)-len(r.specs)+o.spec):]
+	if text := objection(sinceEdit, func(s spec) string { return o.unmet(o, s.component(o.component)) }); text != "" {
 		r.fail(checkOnce, "%s succeeds, and %s", o.name, text)
 	}
 }
@@ -262,7 +264,8 @@ func (r *run) checkReplay() {
 		}
 		// The plan is the last field of a decision, so most replays need only this comparison.
 		replayed := r.plan(v, d.Now).Plan
-		if raw := encode(replayed); len(raw) > 2 && bytes.Contains(recorded.Raw, slices.Concat([]byte(`"planner":`), encode(d.Planner), []byte(","), raw[1:])) {
+		raw := encode(replayed)
+		if len(raw) > 2 && bytes.Contains(recorded.Raw, slices.Concat([]byte(`"planner":`), encode(d.Planner), []byte(","), raw[1:])) {
 			continue
 		}
 		diff, err := replay.Diff("recorded", d.Plan, "replayed", replayed)

@@ -19,7 +19,8 @@ var faults = []*move{
 	watchFault("late-observations", func(w *weather) *dice { return &w.delays }),
 	watchFault("dropped-observations", func(w *weather) *dice { return &w.drops }),
 	{"lost-reply", 8, func(r *run, d dice) string {
-		loss := loss{verb: pick(d, "", record.VerbEdit, record.VerbDelete, record.VerbCreate, record.VerbAction), skip: pick(d, 0, 0, 1, 2), blind: d.oneIn(2)}
+		verb := pick(d, "", record.VerbEdit, record.VerbDelete, record.VerbCreate, record.VerbAction)
+		loss := loss{verb: verb, skip: pick(d, 0, 0, 1, 2), blind: d.oneIn(2)}
 		r.losses = append(r.losses, loss)
 		return fmt.Sprintf("%+v", loss)
 	}},

@@ -115,7 +115,8 @@ func (r *run) noteBeside(e model.Entry) {
 func (r *run) checkWrites(step record.Step) {
 	runsOps := step.Target.Kind == record.KindCluster || step.Target.Kind == record.KindOpsRequest
 	writesNothing := step.Verb == record.VerbRead || step.Verb == record.VerbAction
-	if allowed := r.standalone() || !r.observing() && (runsOps || writesNothing); !allowed {
+	operates := r.mode == record.ModeOperate && (runsOps || writesNothing)
+	if !r.standalone() && !operates {
 		r.fail(checkWrites, "in %s mode the engine takes the step %s %s", r.mode, step.Verb, step.Target)
 	}
 }
@@ -199,7 +200,8 @@ func (r *run) giveUpOnKubeBlocks() bool {
 	stuck := c.Status.ObservedGeneration != c.Generation
 	for _, statuses := range []map[string]appsv1.ClusterComponentStatus{c.Status.Components, c.Status.Shardings} {
 		for _, s := range statuses {
-			stuck = stuck || !s.UpToDate || s.Phase != appsv1.ComponentRunning && s.Phase != appsv1.ComponentStopped
+			rests := s.Phase == appsv1.ComponentRunning || s.Phase == appsv1.ComponentStopped
+			stuck = stuck || !s.UpToDate || !rests
 		}
 	}
 	for _, o := range r.unfinished() {

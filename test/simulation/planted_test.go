@@ -45,8 +45,11 @@ var standaloneBugs = []bug{
 	{"incident: an ordinal comes online and replicas stays", 90, moves{"HorizontalScaling"}, spoil(func(v *view.View, result *plan.Result) {
 		for i, step := range result.Steps {
 			var patch []fields
-			if step.Verb == record.VerbEdit && bytes.Contains(v.Ops[0].Object.Manifest, []byte("offlineInstancesToOnline")) && json.Unmarshal(step.Body, &patch) == nil {
-				result.Steps[i].Body = encode(slices.DeleteFunc(patch, func(f fields) bool { return strings.HasSuffix(f["path"].(string), "/replicas") }))
+			bringsOnline := bytes.Contains(v.Ops[0].Object.Manifest, []byte("offlineInstancesToOnline"))
+			if step.Verb == record.VerbEdit && bringsOnline && json.Unmarshal(step.Body, &patch) == nil {
+				result.Steps[i].Body = encode(slices.DeleteFunc(patch, func(f fields) bool {
+					return strings.HasSuffix(f["path"].(string), "/replicas")
+				}))
 			}
 		}
 	}), checkEnds, `is still "Running"`},
@@ -59,10 +62,12 @@ var standaloneBugs = []bug{
 		pod.Ready, o.Pod = pod.Ready || o.Labels["kubeblocks.io/role"] != "", &pod
 	}), checkSafety, "down already"},
 
-	{"a renamed component loses its claims", 17, moves{"edit-name"}, deleteKept("ComponentRemoved"), checkLastCopy, "the last copy of the data"},
+	{"a renamed component loses its claims", 17, moves{"edit-name"},
+		deleteKept("ComponentRemoved"), checkLastCopy, "the last copy of the data"},
 	{"a shard that nothing drains loses its claims", 2529, moves{"edit-definition", "HorizontalScaling"},
 		deleteKept("ShardNotDrained"), checkLastCopy, "the last copy of the data"},
-	{"a leader that never handed over loses its claim", 24, moves{"edit-offline"}, deleteKept("NoHandOver"), checkLastCopy, "never handed over"},
+	{"a leader that never handed over loses its claim", 24, moves{"edit-offline"},
+		deleteKept("NoHandOver"), checkLastCopy, "never handed over"},
 	{"an orphaning is taken for a deletion", 31, moves{"orphan-cluster"}, func(v *view.View, now time.Time) plan.Result {
 		misled := *v
 		if cluster := v.Cluster(); cluster != nil && cluster.Terminating() {
@@ -73,7 +78,8 @@ var standaloneBugs = []bug{
 		})(&misled, now)
 	}, checkLastCopy, "orphans it"},
 
-	{"a pause is ignored", 51, moves{"pause"}, changeOps(func(o *record.Object) { delete(o.Annotations, apis.AnnotationPaused) }), checkSafety, "is paused"},
+	{"a pause is ignored", 51, moves{"pause"}, changeOps(func(o *record.Object) { delete(o.Annotations, apis.AnnotationPaused) }),
+		checkSafety, "is paused"},
 	{"an approval is believed without its seal", 127, moves{"require-approval", "false-approval"}, changeOps(func(o *record.Object) {
 		o.Stamps = map[string]string{record.StampSubmitted: user, record.StampApproved: o.Annotations[record.StampApproved]}
 	}), checkSafety, "without approval"},
@@ -202,7 +208,9 @@ func settle(v *view.View, result *plan.Result) {
 
 func dropSteps(kind record.Kind, verbs ...record.Verb) planner {
 	return spoil(func(v *view.View, result *plan.Result) {
-		result.Steps = slices.DeleteFunc(result.Steps, func(s record.Step) bool { return s.Op != "" && s.Target.Kind == kind && slices.Contains(verbs, s.Verb) })
+		result.Steps = slices.DeleteFunc(result.Steps, func(s record.Step) bool {
+			return s.Op != "" && s.Target.Kind == kind && slices.Contains(verbs, s.Verb)
+		})
 		settle(v, result)
 	})
 }

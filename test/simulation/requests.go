@@ -68,7 +68,9 @@ func request(kind opsv1.OpsType, field string, weight int, draw ask) *move {
 		spec["type"], spec[field] = kind, body
 		o := &op{name: fmt.Sprint("op", len(r.ops)+1), component: comp.name, kind: kind, unmet: result, explained: r.now()}
 		spec["clusterName"], metadata["name"] = clusterName, o.name
-		r.must(r.world.Put(user, fields{"apiVersion": opsv1.GroupVersion.String(), "kind": record.KindOpsRequest, "metadata": metadata, "spec": spec}))
+		r.must(r.world.Put(user, fields{
+			"apiVersion": opsv1.GroupVersion.String(), "kind": record.KindOpsRequest, "metadata": metadata, "spec": spec,
+		}))
 		o.uid, r.ops = r.world.Get(o.ref()).UID, append(r.ops, o)
 		return fmt.Sprintf("%s %s", encode(metadata), encode(spec))
 	}}
@@ -317,7 +319,8 @@ func askSwitchover(r *run, d dice, comp component) (any, unmet) {
 func askExpose(r *run, d dice, comp component) (any, unmet) {
 	name := model.Ref(record.KindService, clusterName+"-"+comp.name+"-out")
 	enable := r.world.Get(name) == nil != d.oneIn(6)
-	service := fields{"name": "out", "serviceType": pick(d, "LoadBalancer", "LoadBalancer", "NodePort"), "ports": []fields{{"name": "db", "port": 5000}}}
+	serviceType := pick(d, "LoadBalancer", "LoadBalancer", "NodePort")
+	service := fields{"name": "out", "serviceType": serviceType, "ports": []fields{{"name": "db", "port": 5000}}}
 	// KubeBlocks' ops controller refuses a Service with no selector for a component with roles.
 	if r.observing() && comp.name != "proxy" {
 		service["roleSelector"] = "leader"

@@ -177,7 +177,7 @@ func (cache *clusterCache) engine(s script) (_ *model.Engine, err error) {
 // besideKubeBlocks returns an engine that has yet to start, on a Cluster that the manager makes.
 func (s script) besideKubeBlocks() (*model.Engine, error) {
 	e, err := s.shape.create()
-	e.BesideKubeBlocks(s.mode)
+	e.SetMode(s.mode)
 	if manager.Start(e.World, s.mode == record.ModeObserve); !s.fresh {
 		e.World.Advance(e.World.Now().Add(3 * time.Minute))
 	}

@@ -161,9 +161,12 @@ func (t *truth) sample() {
 		}
 		t.meetShard(pod)
 	}
+	for _, o := range t.world.List(record.KindComponent) {
+		t.meetShard(o)
+	}
 }
 
-// meetShard notes the shard of a pod or a claim, whichever comes first.
+// meetShard notes the shard of a pod, a claim or a Component, whichever comes first.
 func (t *truth) meetShard(o *record.Object) {
 	if name := workloadOf(o); o.Labels[apis.LabelSharding] != "" && t.shards[name] == nil {
 		t.shards[name] = &shard{sharding: componentOf(o), holdsData: !t.recounted(componentOf(o))}

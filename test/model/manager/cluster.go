@@ -38,7 +38,8 @@ func entries(spec *appsv1.ClusterSpec) (all []entry) {
 // componentsOf returns the Components of a Cluster by name: those of one entry or, with no name, all.
 func (m *Manager) componentsOf(cluster record.Ref, name string) []*component {
 	return slices.DeleteFunc(slices.Clone(m.components), func(c *component) bool {
-		return c.cluster != cluster || name != "" && c.entryName() != name
+		ofAnother := name != "" && c.entryName() != name
+		return c.cluster != cluster || ofAnother
 	})
 }
 

@@ -56,7 +56,8 @@ func (m *Manager) resolve(spec *appsv1.ClusterComponentSpec) (best release, err 
 // releases returns a definition's own version, and then those that ComponentVersions give it.
 func (m *Manager) releases(o *record.Object) []release {
 	def := record.As[appsv1.ComponentDefinition](o)
-	own := release{Definition: o.Name, Version: def.Spec.ServiceVersion, Generation: o.Generation, Images: map[string]string{}, spec: &def.Spec}
+	own := release{Definition: o.Name, Version: def.Spec.ServiceVersion, Generation: o.Generation, spec: &def.Spec}
+	own.Images = map[string]string{}
 	for _, c := range def.Spec.Runtime.Containers {
 		own.Images[c.Name] = c.Image
 	}

@@ -56,6 +56,10 @@ func (s *instanceSet) role(pod *record.Object) (role appsv1.ReplicaRole) {
 	return role
 }
 
+func (s *instanceSet) lacksRole(pod *record.Object) bool {
+	return len(s.roles()) > 0 && s.role(pod).Name == ""
+}
+
 func (m *Manager) publishSet(c *component) {
 	s := c.set
 	summary := record.Workload{ObservedGeneration: s.observed, ParentGeneration: s.componentGeneration, Replicas: s.replicas()}
@@ -74,13 +78,15 @@ func (m *Manager) available(c *component, pod *record.Object) bool {
 // serving is available, with a role if there are roles, and running the images of its spec.
 func (m *Manager) serving(c *component, pod *record.Object) bool {
 	stale := func(container record.Container) bool { return container.RunningImage != container.Image }
-	lacksRole := pod != nil && len(c.set.roles()) > 0 && c.set.role(pod).Name == ""
-	return m.available(c, pod) && !lacksRole && !slices.ContainsFunc(pod.Pod.Containers, stale)
+	return m.available(c, pod) && !c.set.lacksRole(pod) && !slices.ContainsFunc(pod.Pod.Containers, stale)
 }
 
 // failed reports whether a container has been in trouble for a while. A pod that fits no node has not failed.
 func (m *Manager) failed(pod *record.Object) bool {
-	inTrouble := func(c record.Container) bool { return c.Crash != nil || c.Waiting != nil && c.Waiting.Message != "" }
+	inTrouble := func(c record.Container) bool {
+		cannotStart := c.Waiting != nil && c.Waiting.Message != ""
+		return cannotStart || c.Crash != nil
+	}
 	return slices.ContainsFunc(pod.Pod.Containers, inTrouble) && m.reached(pod.Pod.ReadyChanged.Add(failureGrace))
 }
 
@@ -124,7 +130,7 @@ func (m *Manager) hasFailed(c *component, pods []*record.Object) bool {
 		if pod.Pod.Phase == corev1.PodFailed || m.failed(pod) {
 			return true
 		}
-		ready, roleless = ready && pod.Pod.Ready, roleless || len(c.set.roles()) > 0 && c.set.role(pod).Name == ""
+		ready, roleless = ready && pod.Pod.Ready, roleless || c.set.lacksRole(pod)
 		if pod.Pod.ReadyChanged.After(allReady) {
 			allReady = pod.Pod.ReadyChanged
 		}

@@ -32,7 +32,8 @@ func horizontalScaling() *opType {
 		overrides: func(o, earlier *op) bool {
 			counts := func(s opsv1.HorizontalScaling) bool { return s.Shards != nil }
 			bothCount := slices.ContainsFunc(o.spec.HorizontalScaling, counts) && slices.ContainsFunc(earlier.spec.HorizontalScaling, counts)
-			return earlier.spec.Type == opsv1.TypeStart || bothCount && earlier.status.Phase != opsv1.OpsPending
+			recounts := bothCount && earlier.status.Phase != opsv1.OpsPending
+			return recounts || earlier.spec.Type == opsv1.TypeStart
 		},
 		progress: func(t *tally, e entry) error {
 			if shards := t.o.scaling(e).Shards; shards != nil {
@@ -60,7 +61,8 @@ func setMembers(e entry, to *appsv1.ClusterComponentSpec) {
 // before returns the members that the op started from.
 func (o *op) before(e entry) *appsv1.ClusterComponentSpec {
 	last := o.last(e)
-	return &appsv1.ClusterComponentSpec{Replicas: ptr.Deref(last.Replicas, 0), Instances: last.Instances, OfflineInstances: last.OfflineInstances}
+	replicas := ptr.Deref(last.Replicas, 0)
+	return &appsv1.ClusterComponentSpec{Replicas: replicas, Instances: last.Instances, OfflineInstances: last.OfflineInstances}
 }
 
 // moves returns the pods that the op creates and those that it deletes.

@@ -93,7 +93,8 @@ func verticalScaling() *opType {
 		save: func(o *op, e entry) opsv1.LastComponentConfiguration {
 			last := opsv1.LastComponentConfiguration{ResourceRequirements: e.Resources}
 			for _, t := range about(o, o.spec.VerticalScaling, e).Instances {
-				last.Instances = append(last.Instances, appsv1.InstanceTemplate{Name: t.Name, Resources: template(e.ClusterComponentSpec, t.Name).Resources})
+				has := template(e.ClusterComponentSpec, t.Name).Resources
+				last.Instances = append(last.Instances, appsv1.InstanceTemplate{Name: t.Name, Resources: has})
 			}
 			return last
 		},
@@ -124,7 +125,8 @@ func resized(t *tally, e entry) error {
 	}
 	affected := func(name string) bool {
 		inherits := template(e.ClusterComponentSpec, name).Resources == nil
-		return own(name) >= 0 || inherits && len(asked.Requests)+len(asked.Limits) > 0
+		reached := inherits && len(asked.Requests)+len(asked.Limits) > 0
+		return reached || own(name) >= 0
 	}
 	t.roll(e, affected, func(c *component, pod *record.Object) bool {
 		name, wanted := instanceOf(c, pod).Template, asked.ResourceRequirements

@@ -63,7 +63,8 @@ func (o *op) track() error {
 		o.status.Components[key] = opsv1.OpsComponentStatus{Phase: phase, ProgressDetails: t.details}
 		sawNothing := e.Replicas > 0 && t.done == 0 && !o.cancelling()
 		rests := slices.Contains(restingPhases, phase) && !sawNothing
-		done, total, complete = done+t.done, total+t.total, complete && t.done == t.total && (rests || o.ignoresPhase)
+		settled := rests || o.ignoresPhase
+		done, total, complete = done+t.done, total+t.total, complete && t.done == t.total && settled
 		failed = failed || slices.ContainsFunc(t.details, func(d opsv1.ProgressDetail) bool { return d.Status == opsv1.ProgressFailed })
 	}
 	o.status.Progress = fmt.Sprintf("%d/%d", done, total)

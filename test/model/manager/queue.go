@@ -19,7 +19,8 @@ type queued struct {
 }
 
 func (q queued) waitsFor(other queued) bool {
-	sameQueue := q.Type == other.Type || !q.QueueBySelf && !other.QueueBySelf
+	bothShared := !q.QueueBySelf && !other.QueueBySelf
+	sameQueue := bothShared || q.Type == other.Type
 	return sameQueue && !other.InQueue && other.Name != q.Name
 }
 
