@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/json"
@@ -81,6 +82,24 @@ func (c course) generations(o *record.Object) string {
 		o.Workload.ObservedGeneration == o.Generation, o.Workload.ParentGeneration == parent.Generation)
 }
 
+// checkRest says what lags. The Cluster's status can look settled before its Components have begun on a change.
+func (c course) checkRest() error {
+	phase := record.As[appsv1.Cluster](find(c.objects, record.KindCluster, db.Cluster)).Status.Phase
+	if phase != appsv1.ClusterRunning && phase != appsv1.ClusterStopped {
+		return fmt.Errorf("the Cluster is %s", phase)
+	}
+	for _, o := range c.objects {
+		if o.Workload == nil {
+			continue
+		}
+		otherPhase := o.Kind == record.KindComponent && o.Workload.Phase != string(phase)
+		if otherPhase || o.Workload.ObservedGeneration != o.Generation {
+			return fmt.Errorf("%s is at generation %d, with %+v", o.Ref, o.Generation, o.Workload)
+		}
+	}
+	return nil
+}
+
 // inOrder lists events without repeats. Pods that are created or joined together come in no order, so they are sorted.
 func inOrder(events []string) string {
 	for from, to := 0, 1; from < len(events); from, to = to, to+1 {
@@ -106,7 +125,11 @@ func followCourse(e *harness.Env) func(op string) facts {
 	c, mark := course{leader: e.Node.Leader(e.Namespace, db.Cluster, db.Component), before: summaries(e, of)}, e.Node.Mark()
 	clusterPhases, opPhases := watchPhases(e, of(record.KindCluster)), watchPhases(e, of(record.KindOpsRequest))
 	return func(op string) facts {
-		c.status, c.objects = e.Op(op).Status, summaries(e, of)
+		e.Eventually("the manager to come to rest", func() error {
+			c.objects = summaries(e, of)
+			return c.checkRest()
+		})
+		c.status = e.Op(op).Status
 		c.clusterPhases, c.opPhases = clusterPhases(db.Cluster), opPhases(op)
 		for _, entry := range e.Journal(mark) {
 			switch entry.Kind {

@@ -23,11 +23,12 @@ import (
 	"github.com/opslog/opslog/test/sandbox"
 )
 
-// documented lists every difference that is meant, with words from its row in docs/adoption.md.
+// documented lists every difference that is meant, with words from its row in docs/reference/kubeblocks.md.
 var documented = []struct{ difference, row string }{
 	{`\S+ spec\.\S+\.podUpdatePolicy: kubeblocks "PreferInPlace", operate "PreferInPlace", standalone ""`, "`podUpdatePolicy` left out"},
 	{`\S+/upgrade new pods: kubeblocks "", operate "", standalone ".+"`, "An upgrade's pods"},
 	{`\S+ spec\.\S+\.nodePort: kubeblocks "\d+", operate "\d+", standalone ""`, "An exposed Service's node port"},
+	{`shard-members/(remove|out) kept claims: kubeblocks "", operate "", standalone ".+"`, "A shard must be drained before it is deleted"},
 }
 
 // facts maps "script/step fact" to its value.
@@ -55,7 +56,7 @@ func TestSameOpsSameResults(t *testing.T) {
 }
 
 func compareOpslog(t *testing.T, kubeBlocks, operate, standalone facts) {
-	table, err := os.ReadFile("../../docs/adoption.md")
+	table, err := os.ReadFile("../../docs/reference/kubeblocks.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -76,7 +77,7 @@ func compareOpslog(t *testing.T, kubeBlocks, operate, standalone facts) {
 			t.Errorf("no longer differs: %s", d.difference)
 		}
 		if !strings.Contains(string(table), d.row) {
-			t.Errorf("docs/adoption.md lacks %q", d.row)
+			t.Errorf("docs/reference/kubeblocks.md lacks %q", d.row)
 		}
 	}
 	for _, difference := range differences {
@@ -97,7 +98,8 @@ func play(site *harness.Env, controller string) (results, course facts) {
 				step.run(e, step.name)
 				e.AwaitEnd(step.name)
 				awaitRest(e)
-				left, took := inspect(e, step.name).facts(before), courseSince(step.name)
+				took := courseSince(step.name)
+				left := inspect(e, step.name).facts(before)
 				e.T.Logf("%s %s/%s left %s", controller, name, step.name, draft.JSON([]facts{left, took}))
 				mu.Lock()
 				results.add(name+"/"+step.name, left)
@@ -167,7 +169,11 @@ func (r result) facts(before map[string]types.UID) facts {
 		}
 	}
 	for _, claim := range r.claims {
-		l.add("claims", claim.Name, claim.Spec.Resources.Requests.Storage(), claim.Status.Capacity.Storage())
+		fact := "claims"
+		if kept(claim) {
+			fact = "kept claims"
+		}
+		l.add(fact, claim.Name, claim.Spec.Resources.Requests.Storage(), claim.Status.Capacity.Storage())
 	}
 	for _, service := range r.services {
 		if service.Spec.Type == corev1.ServiceTypeLoadBalancer {

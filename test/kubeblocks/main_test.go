@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -129,6 +131,11 @@ func clusterManifest(fields string) string {
 	return head + "spec: {terminationPolicy: Delete, " + strings.ReplaceAll(fields, "\t", " ") + "}"
 }
 
+// kept reports whether standalone mode has kept the claim of a member that left.
+func kept(claim corev1.PersistentVolumeClaim) bool {
+	return claim.Annotations[apis.AnnotationKept] != ""
+}
+
 // awaitRest waits until the pods and claims are those that the spec yields, and one pod of each component leads.
 func awaitRest(e *harness.Env) {
 	e.T.Helper()
@@ -136,6 +143,7 @@ func awaitRest(e *harness.Env) {
 		cluster, pods := e.Cluster(db), e.Pods(db)
 		claims, err := e.Claims(e.T.Context(), e.Namespace, db.Cluster)
 		e.Must(err)
+		claims = slices.DeleteFunc(claims, kept)
 		spec, sets := appsv1.ClusterComponentSpec{}, 1
 		if len(cluster.Spec.Shardings) > 0 {
 			spec, sets = cluster.Spec.Shardings[0].Template, int(cluster.Spec.Shardings[0].Shards)

@@ -32,6 +32,7 @@ var unmodelled = []string{
 	`\S+ spec\.\S+\.nodePort: real "\d+", stand-in ""`,
 	`templates/vscale lastConfiguration\.\S+\.replicas: real "1", stand-in ""`,
 	// The sandbox's pods start at once, so the real manager may pass over a phase while it is busy.
+	`\S+/expand Cluster phases: real "Running", stand-in "Running Updating Running"`,
 	`shard-members/add Cluster phases: real "Running (Creating |Updating )?Running", stand-in "Running Creating Updating Running"`,
 }
 
