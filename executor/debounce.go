@@ -10,7 +10,7 @@ import (
 	"github.com/opslog/opslog/store/view"
 )
 
-// Debounce is the engine's setting of Executor.Linger. A starting pod changes
+// Debounce is the engine's setting of Executor.Debounce. A starting pod changes
 // several times within it, and each change would cost a synced record.
 const Debounce = 250 * time.Millisecond
 
@@ -18,9 +18,9 @@ const Debounce = 250 * time.Millisecond
 type debouncing struct{ due sync.Map }
 
 // until returns when to plan again in place of recording result, or zero to record it now.
-func (l *debouncing) until(v *view.View, result plan.Result, now time.Time, limit time.Duration) time.Time {
+func (d *debouncing) until(v *view.View, result plan.Result, now time.Time, limit time.Duration) time.Time {
 	if limit > 0 && onlyDescribes(v, result) {
-		stored, _ := l.due.LoadOrStore(v.Key, now.Add(limit))
+		stored, _ := d.due.LoadOrStore(v.Key, now.Add(limit))
 		// A clock that was set back must not put the decision off.
 		if due := stored.(time.Time); now.Before(due) && due.Sub(now) <= limit {
 			if now.Before(result.Wake) && result.Wake.Before(due) {
@@ -29,7 +29,7 @@ func (l *debouncing) until(v *view.View, result plan.Result, now time.Time, limi
 			return due
 		}
 	}
-	l.due.Delete(v.Key)
+	d.due.Delete(v.Key)
 	return time.Time{}
 }
 

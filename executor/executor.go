@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
@@ -112,11 +113,13 @@ func (e *Executor) act(ctx context.Context, v *view.View, decision *record.Recor
 	e.report(v, decision)
 	var outcomes []*record.Record
 	for i, step := range decision.Decision.Steps {
-		object, failure := e.Actor.Do(ctx, step)
+		object, failure := e.Actor.Do(ctx, wait.WordedStep(step))
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if object != nil && !object.Gone && step.UID == "" && (step.Verb == record.VerbRead || step.Verb == record.VerbCreate && failure != nil) {
+		failedCreate := step.Verb == record.VerbCreate && failure != nil
+		readByName := step.UID == "" && (step.Verb == record.VerbRead || failedCreate)
+		if readByName && object != nil && !object.Gone {
 			found := *object
 			object, found.Found = &found, v.Get(object.Kind, object.Name) == nil
 		}

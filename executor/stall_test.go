@@ -9,6 +9,7 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/executor/plan"
 	"github.com/opslog/opslog/executor/replay"
@@ -53,7 +54,7 @@ func TestATurnThatKeepsFailingIsAWaitAndTimeoutsFire(t *testing.T) {
 				}
 				return states
 			}
-			if s := turn(0); len(s) != 1 || len(s[0].Waits) != 1 || s[0].Waits[0].Reason != "TurnFailing" || !strings.Contains(s[0].Waits[0].Detail, cause) {
+			if s := turn(0); len(s) != 1 || len(s[0].Waits) != 1 || s[0].Waits[0].Reason != "TurnFailing" || !strings.Contains(wait.Worded(s[0].Waits[0]).Detail, cause) {
 				t.Fatalf("the op's state is %+v", s)
 			}
 			if s := turn(20 * time.Second); len(s) > 0 {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/ops"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
@@ -26,7 +27,7 @@ type StatusWriter struct {
 	Actor Actor
 	Now   func() time.Time
 
-	// progress holds a map from UID to mirrored for each Cluster that has an op to mirror.
+	// progress holds a map from UID to writtenStatus for each Cluster that has a status to write.
 	progress sync.Map
 }
 
@@ -36,7 +37,7 @@ type writtenStatus struct {
 	body, version string
 }
 
-// ConcernStatus reports whether records could make a write of the mirror's due.
+// ConcernStatus reports whether records could make a status write due.
 func ConcernStatus(records []*record.Record) bool {
 	return slices.ContainsFunc(records, func(r *record.Record) bool {
 		o := r.Observation
@@ -46,53 +47,56 @@ func ConcernStatus(records []*record.Record) bool {
 
 // Turn makes the writes that are due for a Cluster's ops, and returns when the
 // next is, or zero. Turns of one Cluster must not overlap.
-func (m *StatusWriter) Turn(ctx context.Context, key record.Key) (wake time.Time, err error) {
-	v, err := m.Views.OpsView(key)
+func (w *StatusWriter) Turn(ctx context.Context, key record.Key) (wake time.Time, err error) {
+	v, err := w.Views.OpsView(key)
 	if err != nil {
 		return time.Time{}, err
 	}
-	loaded, _ := m.progress.LoadAndDelete(key)
+	loaded, _ := w.progress.LoadAndDelete(key)
 	before, _ := loaded.(map[string]writtenStatus)
 	after := map[string]writtenStatus{}
 	for _, op := range v.Ops {
-		next, state := ops.Reflect(v, op), before[op.Object.UID]
+		if op.State != nil {
+			op.State = new(wait.WordedState(*op.State))
+		}
+		next, state := ops.NextStatusWrite(v, op), before[op.Object.UID]
 		if next == nil {
 			continue
 		}
 		if state.due.IsZero() {
-			state.due = m.Now().Add(coalesce)
+			state.due = w.Now().Add(coalesce)
 		}
 		switch {
-		case next.Urgent || !m.Now().Before(state.due):
-			err = errors.Join(err, m.write(ctx, op.Object, next, &state))
+		case next.Urgent || !w.Now().Before(state.due):
+			err = errors.Join(err, w.write(ctx, op.Object, next, &state))
 		case wake.IsZero() || state.due.Before(wake):
 			wake = state.due
 		}
 		after[op.Object.UID] = state
 	}
 	if len(after) > 0 {
-		m.progress.Store(key, after)
+		w.progress.Store(key, after)
 	}
 	return wake, err
 }
 
-func (m *StatusWriter) write(ctx context.Context, op *record.Object, next *ops.Reflection, state *writtenStatus) error {
+func (w *StatusWriter) write(ctx context.Context, op *record.Object, next *ops.StatusWrite, state *writtenStatus) error {
 	step := next.Step()
 	// The object did not keep all of that write, and would not keep it now.
 	if state.body == string(step.Body) && state.version == op.ResourceVersion {
 		return nil
 	}
 	var warned error
-	// The warning goes first: once the status is written, nothing says that it is owed.
+	// The warning goes first: once the status is written, nothing says that it is due.
 	if next.Warning != nil {
-		warned = m.Actor.Warn(ctx, op, next.Warning.Reason, next.Warning.Message)
+		warned = w.Actor.Warn(ctx, op, next.Warning.Reason, next.Warning.Message)
 	}
-	object, failure := m.Actor.Do(ctx, step)
+	object, failure := w.Actor.Do(ctx, step)
 	// An answer that the fold would ignore must not be recorded: that would bring this turn round again, for ever.
 	moved := object != nil && (object.Gone || object.ResourceVersion != op.ResourceVersion) &&
 		projector.Supersedes(object, projector.RowAfter(op, store.ObjectRow{}))
 	if moved {
-		if _, err := m.Log.Append(ctx, &record.Record{Observation: object}); err != nil {
+		if _, err := w.Log.Append(ctx, &record.Record{Observation: object}); err != nil {
 			return err
 		}
 	}

@@ -83,6 +83,8 @@ type Step struct {
 	Body    json.RawMessage `json:"body,omitempty"`
 	Action  *Action         `json:"action,omitempty"`
 	Content *Content        `json:"content,omitempty"`
+	// Waits are those that a Cluster's status is to show. Body has a placeholder for the words of each key's.
+	Waits map[string][]Wait `json:"waits,omitempty"`
 }
 
 // Action is a lifecycle action. It may run more than once, so it names its
@@ -149,19 +151,23 @@ const (
 type OpState struct {
 	UID  string `json:"uid"`
 	Name string `json:"name"`
-	// Status is what the OpsRequest's status mirrors.
+	// Status is what the OpsRequest's status shows, less the words of Shown, which wait.WordedState adds.
 	Status opsv1.OpsRequestStatus `json:"status"`
 	// Waits holds the root cause first.
 	Waits []Wait `json:"waits,omitempty"`
+	// Shown is the wait that the status tells of: in its Waiting condition, or as what an aborted op was waiting for.
+	// NeedsPerson says that it has outlasted its reason's timeout.
+	Shown       *Wait `json:"shown,omitempty"`
+	NeedsPerson bool  `json:"needsPerson,omitempty"`
 	// Ticket orders the ops of a Cluster by arrival.
 	Ticket uint64 `json:"ticket,omitempty"`
 	// Released is when the op left the queue, and Started when it passed validation.
 	Released time.Time `json:"released,omitzero"`
 	Started  time.Time `json:"started,omitzero"`
-	// Halted is for how long controls held it after its start, not counting the hold that began at HaltedSince.
+	// Halted is for how long controls blocked it after its start, not counting the time since HaltedSince.
 	Halted      time.Duration `json:"halted,omitempty"`
 	HaltedSince time.Time     `json:"haltedSince,omitzero"`
-	// Held says that the Cluster's spec was seen to hold the op's edit.
+	// Held says that the op's edit was seen in the Cluster's spec.
 	Held bool `json:"held,omitempty"`
 	// Notes holds what one type of op has to remember.
 	Notes map[string]string `json:"notes,omitempty"`
@@ -182,6 +188,8 @@ type Memory struct {
 	Rollout  *Rollout           `json:"rollout,omitempty"`
 	// Waits are the workload's, whether or not an op shares them.
 	Waits []Wait `json:"waits,omitempty"`
+	// Shown is the fingerprint of the waits that the Cluster's status is known to show.
+	Shown string `json:"shown,omitempty"`
 	// Propagation says, once it is known, whether the Cluster's deletion takes along what it owns.
 	Propagation metav1.DeletionPropagation `json:"propagation,omitempty"`
 }
@@ -198,7 +206,7 @@ type ComponentMemory struct {
 	KeepClaims bool `json:"keepClaims,omitempty"`
 	// Booting holds from creation or a stop until every pod exists.
 	Booting bool `json:"booting,omitempty"`
-	// Shard is the standing of a shard in its sharding.
+	// Shard is the state of a shard in its sharding.
 	Shard   Standing            `json:"shard,omitempty"`
 	Members map[string]Standing `json:"members,omitempty"`
 	// Drained says that a shard which has left holds no data that the others lack.
@@ -233,10 +241,10 @@ type Repair struct {
 	At    time.Time `json:"at"`
 }
 
-// Standing says whether the database counts a pod or a shard as its own.
+// Standing is a member's state: whether the database counts a pod or a shard as its own.
 type Standing string
 
-// The standings.
+// The states of a member.
 const (
 	// StandingNew has not been asked to join, so it need not leave.
 	StandingNew Standing = "new"

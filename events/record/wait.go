@@ -1,6 +1,9 @@
 package record
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Wait is a reason why work is not advancing.
 type Wait struct {
@@ -8,12 +11,24 @@ type Wait struct {
 	// Object is Kind/name.
 	Object string    `json:"object"`
 	Since  time.Time `json:"since"`
-	// Detail says what was seen.
-	Detail string `json:"detail"`
+	// Cause says which of the reason's causes this is, and Facts holds what was seen. Package wait lists the causes.
+	Cause string            `json:"cause,omitempty"`
+	Facts map[string]string `json:"facts,omitempty"`
+	// Detail says in words what was seen. A record with a Cause leaves it and Next to wait.Worded.
+	Detail string `json:"detail,omitempty"`
 	// Evidence lists the records that show it.
 	Evidence []uint64 `json:"evidence"`
-	// Next says what would end the wait.
-	Next string `json:"next"`
+	// Next says in words what would end the wait.
+	Next string `json:"next,omitempty"`
+}
+
+// ClipMessage keeps the message of a condition under the API server's limit, whatever a request holds.
+func ClipMessage(message string) string {
+	const limit = 4096
+	if len(message) <= limit {
+		return message
+	}
+	return strings.ToValidUTF8(message[:limit], "") + "..."
 }
 
 // Reason is one of a closed list of wait reasons.

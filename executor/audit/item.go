@@ -8,6 +8,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
@@ -199,7 +200,7 @@ func (t trail) addResult(item *Item, op store.OpRow) error {
 }
 
 func waitText(w record.Wait) string {
-	return join(": ", join(" ", string(w.Reason), w.Object), w.Detail)
+	return join(": ", join(" ", string(w.Reason), w.Object), wait.Worded(w).Detail)
 }
 
 // join leaves out what is empty.

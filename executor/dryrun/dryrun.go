@@ -9,7 +9,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
@@ -181,7 +180,7 @@ func (s *scene) plan(ctx context.Context, clock explain.Clock) (Plan, error) {
 	outlook := ops.New(d, l, pods).Outlook(s.op.UID)
 	p.Behind = append(append(p.Behind, outlook.Behind...), slices.DeleteFunc(s.awaited, func(name string) bool { return slices.Contains(outlook.Behind, name) })...)
 	if observing {
-		outlook.Unhonoured, outlook.Holds = nil, nil
+		outlook.Unhonoured, outlook.Blockers = nil, nil
 		s.warnOfIgnoredControls(&p, l)
 	}
 	switch refusal := cmp.Or(s.refusal, control.Check(record.KindOpsRequest, s.op.Annotations), outlook.Refusal, outlook.Unhonoured, outlook.Declined); {
@@ -193,7 +192,7 @@ func (s *scene) plan(ctx context.Context, clock explain.Clock) (Plan, error) {
 	case p.Forecast && s.started():
 		return p, explain.Invalid("op %s is under way, and KubeBlocks decides its remaining steps; opslog why shows where it stands", s.op.Name)
 	case outlook.Creates != nil:
-		p.Steps = append(p.Steps, Step{Verb: string(record.VerbCreate), Object: outlook.Creates.String(), Why: "KubeBlocks' controller for it does the work", After: holds(outlook.Holds)})
+		p.Steps = append(p.Steps, Step{Verb: string(record.VerbCreate), Object: outlook.Creates.String(), Why: "KubeBlocks' controller for it does the work", After: holds(outlook.Blockers)})
 		s.estimate(&p, 1, 0)
 		return p, nil
 	}
@@ -205,8 +204,7 @@ func holds(waits []record.Wait) (all []Hold) {
 	for _, w := range waits {
 		switch w.Reason {
 		case record.ReasonOutsideWindow:
-			opens, _, _ := strings.Cut(w.Next, ";")
-			all = append(all, Hold{w.Reason, "the window of " + w.Object + "; " + opens})
+			all = append(all, Hold{w.Reason, "the window of " + w.Object + "; continues at " + w.Facts["opens"]})
 		case record.ReasonAwaitingApproval:
 			all = append(all, Hold{w.Reason, "the approval of another user"})
 		case record.ReasonPaused:

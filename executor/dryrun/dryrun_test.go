@@ -57,6 +57,16 @@ func TestPlanOfShardsBesideKubeBlocks(t *testing.T) {
 	equal(t, "steps", steps(s.plan("horizontalScaling: {shards: 1}")), want)
 }
 
+// KubeBlocks has no guard for the last copy, so a forecast may not count on ours.
+func TestAForecastNamesTheClaimsThatOnlyOpslogWouldKeep(t *testing.T) {
+	s := newSite(t, "{shards: 2, component: {replicas: 1}}")
+	s.patch("alice", record.KindShardingDefinition, "db-shards", "spec: {lifecycleActions: null}")
+	s.settle()
+	equal(t, "deleted in standalone", s.plan("horizontalScaling: {shards: 1}").DeletedClaims, "[]")
+	s.restartIn(record.ModeObserve)
+	equal(t, "deleted by KubeBlocks", s.plan("horizontalScaling: {shards: 1}").DeletedClaims, "[data-c-s-cd8-0]")
+}
+
 func TestPlanBesideKubeBlocksWithNoActionButTheProbe(t *testing.T) {
 	s := newSite(t, "")
 	s.patch("alice", record.KindComponentDefinition, "db", "spec: {lifecycleActions: {switchover: null, memberJoin: null, memberLeave: null}}")

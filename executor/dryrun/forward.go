@@ -15,11 +15,13 @@ import (
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/plan"
 	"github.com/opslog/opslog/executor/plan/control"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/plan/ops"
 	"github.com/opslog/opslog/store/fields"
 	"github.com/opslog/opslog/store/view"
 )
@@ -162,7 +164,7 @@ func (r *run) decide(v *view.View, now time.Time) plan.Result {
 		// While it is queued, the window that it would need is not known yet.
 		queued, again := slices.ContainsFunc(state.Waits, func(w record.Wait) bool { return w.Reason == record.ReasonQueued && state.Started.IsZero() }), false
 		for _, w := range state.Waits {
-			byUser := w.Object == r.op.String() && (w.Reason == record.ReasonPaused || w.Reason == record.ReasonAwaitingApproval)
+			byUser := w.Object == r.op.String() && control.AwaitsUser(w)
 			if byUser && !r.released[w.Reason] {
 				r.released[w.Reason], again = true, true
 			}
@@ -201,7 +203,7 @@ func (r *run) over() bool {
 		return true
 	}
 	for _, state := range r.states {
-		if slices.ContainsFunc(state.Waits, control.Holding) {
+		if slices.ContainsFunc(state.Waits, control.Blocking) {
 			r.lastStep = r.Now()
 		}
 	}
@@ -241,6 +243,9 @@ func (r *run) Do(ctx context.Context, step record.Step) (*record.Object, *record
 	case step.Verb == record.VerbEdit:
 		r.first, r.last, r.edits = cmp.Or(r.first, before), answer, append(r.edits, step)
 	case step.Verb == record.VerbDelete && step.Target.Kind == record.KindClaim:
+		r.p.DeletedClaims = append(r.p.DeletedClaims, step.Target.Name)
+	case r.p.Forecast && answer != nil && answer.Annotations[apis.AnnotationKept] != "":
+		told.Verb, told.Why = string(record.VerbDelete), "KubeBlocks deletes it, though it may hold the last copy of some data"
 		r.p.DeletedClaims = append(r.p.DeletedClaims, step.Target.Name)
 	}
 	r.demand.count(step, before, answer)
@@ -310,7 +315,7 @@ func (r *run) conclude() {
 			r.p.Changes = append(r.p.Changes, explain.Shown(c.Field, c.From, c.To))
 		}
 	}
-	state := r.states[r.op.UID]
+	state := wait.WordedState(r.states[r.op.UID])
 	switch conditions := state.Status.Conditions; {
 	case state.Status.Phase == opsv1.OpsSucceed, state.Status.Phase == opsv1.OpsCancelled && r.spec.Cancel:
 		r.estimate(r.p, targets(state.Status.Progress), state.Halted)
@@ -321,12 +326,13 @@ func (r *run) conclude() {
 	default:
 		w := state.Waits[0]
 		r.p.Failure = fmt.Sprintf("it would be stuck on %s (%s): %s", w.Object, w.Reason, w.Detail)
-		if strings.Contains(w.Detail, "exceeded quota") {
-			r.p.warnf(WarnQuota, "%s", w.Detail[strings.Index(w.Detail, "exceeded quota"):])
+		// These are the API server's words.
+		if _, excess, found := strings.Cut(w.Facts["error"], "exceeded quota"); found {
+			r.p.warnf(WarnQuota, "exceeded quota%s", excess)
 		}
 	}
-	for uid, other := range r.states {
-		if conditions := other.Status.Conditions; uid != r.op.UID && other.Status.Phase == opsv1.OpsAborted && strings.Contains(conditions[len(conditions)-1].Message, " op "+r.op.Name+".") {
+	for _, other := range r.states {
+		if ops.OverriddenBy(other) == r.op.UID {
 			r.p.Aborts = append(r.p.Aborts, other.Name)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -95,7 +96,7 @@ func (s *scene) settle(ctx context.Context, l *layout.Layout, now time.Time) (*s
 		return nil, err
 	}
 	if waits := v.Memory.Waits; len(waits) > 0 {
-		return nil, explain.Invalid("Cluster %s cannot be modelled: %s", s.key.Name, waits[0].Detail)
+		return nil, explain.Invalid("Cluster %s cannot be modelled: %s", s.key.Name, wait.Worded(waits[0]).Detail)
 	}
 	settled := &scene{memory: v.Memory}
 	for _, kind := range model.Kinds {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/opslog/opslog/apis"
-	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/plan/ops"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/fields"
@@ -36,16 +35,11 @@ type Undo struct {
 	Plan    *Plan          `json:"plan,omitempty"`
 }
 
-// A past is what the log holds of an op that is to be reversed.
+// A past is an op that is to be reversed.
 type past struct {
-	row   *store.OpRow
-	spec  *opsv1.OpsRequestSpec
-	state *record.OpState
-	// before and after are the Cluster around the op's edit, and nil if it made none. now is the Cluster as it is.
-	before, after *record.Object
-	now           *layout.Layout
-	// filled is what the inverse holds only because the API needs it.
-	filled apis.FilledIn
+	ops.Past
+	row     *store.OpRow
+	inverse ops.Inverse
 }
 
 // A refusal is an answer, and no failure to give one.
@@ -69,11 +63,11 @@ func Reverse(ctx context.Context, views *store.Store, subject explain.Subject, o
 			return err
 		}
 		u.Namespace, u.Op = row.Cluster.Namespace, row.Name
-		was = past{row: row, spec: &record.As[opsv1.OpsRequest](request).Spec}
+		was.row, was.Spec = row, &record.As[opsv1.OpsRequest](request).Spec
 		if err := was.load(tx); err != nil {
 			return err
 		}
-		manifest, err := was.inverse(tx, options)
+		manifest, err := was.request(tx, options)
 		if err != nil {
 			return err
 		}
@@ -102,7 +96,7 @@ func (p *past) load(tx *store.Tx) error {
 	if err != nil {
 		return err
 	}
-	if p.now = layout.Resolve(v); p.now == nil || p.now.Deleting() {
+	if p.Now = layout.Resolve(v); p.Now == nil || p.Now.Deleting() {
 		return refuse("Cluster %s no longer exists", p.row.Cluster.Name)
 	}
 	if p.row.State != 0 {
@@ -110,9 +104,9 @@ func (p *past) load(tx *store.Tx) error {
 		if err != nil {
 			return err
 		}
-		p.state = replay.StateIn(r, p.row.UID)
+		p.State = *replay.StateIn(r, p.row.UID)
 	}
-	if p.now.Object.Created.After(p.row.Created) && !p.row.Created.IsZero() {
+	if p.Now.Object.Created.After(p.row.Created) && !p.row.Created.IsZero() {
 		return refuse("it ran on an earlier Cluster of the name %s", p.row.Cluster.Name)
 	}
 	entry, _ := tx.Audit(p.row.First)
@@ -128,45 +122,33 @@ func (p *past) load(tx *store.Tx) error {
 	if err != nil {
 		return err
 	}
-	if p.before, p.after = before.Object(), after.Object(); p.after.UID != p.now.Object.UID {
+	if p.Before, p.After = before.Object(), after.Object(); p.After.UID != p.Now.Object.UID {
 		return refuse("it ran on an earlier Cluster of the name %s", p.row.Cluster.Name)
 	}
-	if p.before.Unreadable != nil {
-		return refuse("the Cluster as it was cannot be read: %w", p.before.Unreadable)
+	if p.Before.Unreadable != nil {
+		return refuse("the Cluster as it was cannot be read: %w", p.Before.Unreadable)
 	}
 	return nil
 }
 
-// inverse returns the manifest of the op that reverses this one.
-func (p *past) inverse(tx *store.Tx, options UndoOptions) ([]byte, error) {
-	reverse, reversible := inverses[p.spec.Type]
-	overrides := p.spec.Type == opsv1.TypeVerticalScaling || p.spec.Type == opsv1.TypeUpgrade
-	switch phase := p.row.Phase; {
-	case !reversible:
-		return nil, refuse("%s", cmp.Or(irreversible[p.spec.Type], "opslog knows no inverse of a "+string(p.spec.Type)+" op"))
-	case phase == "" || phase == opsv1.OpsPending || phase == opsv1.OpsCreating:
-		return nil, refuse("it has not changed anything yet; delete it instead")
-	case phase == opsv1.OpsCancelled || phase == opsv1.OpsCancelling:
-		return nil, refuse("it is %s, which rolls it back", phase)
-	case phase == opsv1.OpsRunning && !overrides:
-		return nil, refuse("it is still running; wait for its end or, if it is a scaling, cancel it")
-	case p.spec.Type == opsv1.TypeSwitchover:
-	case p.after == nil:
-		return nil, refuse("the log holds no edit of the Cluster by it: it changed nothing, or no engine watched when it ran")
-	default:
-		if err := p.conflict(tx); err != nil {
-			return nil, err
-		}
+// request returns the manifest of the op that reverses this one.
+func (p *past) request(tx *store.Tx, options UndoOptions) (manifest []byte, err error) {
+	if err := p.Check(); err != nil {
+		return nil, refusal{err}
 	}
-	// An op that did not succeed has left the Cluster Updating, in which no other would start.
-	unfinished := p.row.Phase != opsv1.OpsSucceed
-	spec := opsv1.OpsRequestSpec{ClusterName: p.row.Cluster.Name, Type: p.spec.Type, Force: options.Force || unfinished, EnqueueOnForce: !options.Force && unfinished && p.row.Phase.Final()}
-	if err := reverse(p, &spec); err != nil {
+	if err := p.conflict(tx); err != nil {
 		return nil, err
 	}
-	annotations := labels.Merge(options.Annotations, p.filled.Annotations())
+	if p.inverse, err = p.Inverse(); err != nil {
+		return nil, refusal{err}
+	}
+	spec := p.inverse.Spec
+	// An op that did not succeed has left the Cluster Updating, in which no other would start.
+	unfinished := p.row.Phase != opsv1.OpsSucceed
+	spec.Force, spec.EnqueueOnForce = options.Force || unfinished, !options.Force && unfinished && p.row.Phase.Final()
+	annotations := labels.Merge(options.Annotations, p.inverse.Filled.Annotations())
 	annotations[apis.AnnotationUndoOf] = p.row.Name
-	manifest, err := json.Marshal(&opsv1.OpsRequest{
+	manifest, err = json.Marshal(&opsv1.OpsRequest{
 		TypeMeta: metav1.TypeMeta{APIVersion: opsv1.GroupVersion.String(), Kind: string(record.KindOpsRequest)},
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.row.Cluster.Namespace, GenerateName: fmt.Sprintf("undo-%.50s-", strings.ReplaceAll(p.row.Name, ".", "-")),
 			Labels: map[string]string{apis.LabelInstance: spec.ClusterName, apis.LabelManagedBy: apis.ManagedBy}, Annotations: annotations},
@@ -178,16 +160,16 @@ func (p *past) inverse(tx *store.Tx, options UndoOptions) ([]byte, error) {
 	return manifest, err
 }
 
-// editable matches the fields that ops edit. KubeBlocks may fill in others with the same write.
-var editable = regexp.MustCompile(`^services\[|\.resources\.|\.(replicas|offlineInstances|shards|stop|serviceVersion|componentDef)$`)
-
 func (p *past) changes() []fields.Change {
-	return slices.DeleteFunc(fields.SpecChanges(p.before, p.after), func(c fields.Change) bool { return !editable.MatchString(c.Field) })
+	if p.After == nil {
+		return nil
+	}
+	return slices.DeleteFunc(fields.SpecChanges(p.Before, p.After), func(c fields.Change) bool { return !p.Edits(c.Field) })
 }
 
 // conflict refuses to overwrite what someone has changed since.
 func (p *past) conflict(tx *store.Tx) error {
-	now := fields.Leaves(p.now.Object)
+	now := fields.Leaves(p.Now.Object)
 	for _, c := range p.changes() {
 		value := now["spec."+c.Field]
 		if fields.Same(c.Field, value, c.To) {
@@ -210,24 +192,20 @@ func (p *past) check(plan *Plan) error {
 	}
 	// Shards go in order of name, not of age.
 	for _, name := range plan.DeletedClaims {
-		if claim := p.now.View.Get(record.KindClaim, name); claim != nil && claim.Created.Before(p.row.Created) {
+		if claim := p.Now.View.Get(record.KindClaim, name); claim != nil && claim.Created.Before(p.row.Created) {
 			return refuse("its inverse would delete the claim %s, which is older than the op", name)
 		}
 	}
-	if p.spec.Type == opsv1.TypeUpgrade {
-		plan.warnf(WarnData, "opslog cannot tell whether the older version can read what the newer one has written")
-	}
-	if p.spec.Type == opsv1.TypeSwitchover {
-		return nil
+	if p.inverse.Caveat != "" {
+		plan.warnf(WarnData, "%s", p.inverse.Caveat)
 	}
 	var wanted []explain.Change
 	for _, c := range p.changes() {
-		// No op removes an instance template, so one that this op added stays, with no replicas.
-		if !p.addedTemplate(c.Field) {
+		if !p.stays(c.Field) {
 			wanted = append(wanted, explain.Shown(c.Field, c.To, c.From))
 		}
 	}
-	planned := slices.DeleteFunc(slices.Clone(plan.Changes), func(c explain.Change) bool { return !editable.MatchString(c.Field) || p.addedTemplate(c.Field) })
+	planned := slices.DeleteFunc(slices.Clone(plan.Changes), func(c explain.Change) bool { return !p.Edits(c.Field) || p.stays(c.Field) })
 	if !slices.EqualFunc(wanted, planned, func(a, b explain.Change) bool {
 		return a.Field == b.Field && fields.Same(a.Field, a.From, b.From) && fields.Same(a.Field, a.To, b.To)
 	}) {
@@ -239,11 +217,6 @@ func (p *past) check(plan *Plan) error {
 	return nil
 }
 
-func (p *past) addedTemplate(field string) bool {
-	for _, s := range p.spec.HorizontalScaling {
-		if s.ScaleOut != nil && slices.ContainsFunc(s.ScaleOut.NewInstances, func(t appsv1.InstanceTemplate) bool { return strings.Contains(field, ".instances["+t.Name+"]") }) {
-			return true
-		}
-	}
-	return false
+func (p *past) stays(field string) bool {
+	return slices.ContainsFunc(p.inverse.Stays, func(part string) bool { return strings.Contains(field, part) })
 }

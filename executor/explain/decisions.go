@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/store/view"
 )
@@ -24,7 +25,7 @@ func (t *teller) decision(r *record.Record) error {
 		Text: fmt.Sprintf("decided from %s: %s", Count(len(d.Basis.All()), "record"), Count(len(d.Steps), "step"))})
 	t.rollout(d)
 	for i := range d.Ops {
-		if err := t.opState(r, &d.Ops[i]); err != nil {
+		if err := t.opState(r, new(wait.WordedState(d.Ops[i]))); err != nil {
 			return err
 		}
 	}
@@ -75,7 +76,7 @@ func (t *teller) opState(r *record.Record, state *record.OpState) error {
 			e.Text = fmt.Sprintf("%s still stood after %s", w.Reason, Duration(lasted))
 		case routine:
 			// Its start had no line.
-			e.Text += " (" + w.Detail + ")"
+			e.Text += " (" + wait.Worded(w).Detail + ")"
 		}
 		t.add(e)
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/fields"
 )
@@ -42,7 +43,7 @@ func (t *teller) rollout(d *record.Decision) {
 	}
 	for _, w := range missingFrom(before, d.Memory.Waits) {
 		if w.Reason == record.ReasonRolloutQueued || w.Reason == record.ReasonRolloutStopped {
-			t.add(Entry{Kind: EntryWait, Object: w.Object, Text: "the Cluster waits, " + string(w.Reason) + ": " + w.Detail, Minor: t.op != nil})
+			t.add(Entry{Kind: EntryWait, Object: w.Object, Text: "the Cluster waits, " + string(w.Reason) + ": " + wait.Worded(w).Detail, Minor: t.op != nil})
 		}
 	}
 }

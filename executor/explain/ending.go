@@ -9,6 +9,7 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
@@ -47,7 +48,8 @@ func ending(tx *store.Tx, row store.OpRow, state *record.OpState, decision *reco
 	before, _, err := stateBefore(tx, decision, row.UID)
 	if before != nil && len(before.Waits) > 0 {
 		if w := before.Waits[0]; diagnose.RuleOf(w.Reason).Fault() || e.Time.Sub(w.Since) >= notable {
-			w.Evidence, e.Waited = orEmpty(w.Evidence), &w
+			w.Evidence = orEmpty(w.Evidence)
+			e.Waited = new(wait.Worded(w))
 		}
 	}
 	return e, err

@@ -15,6 +15,7 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
 )
@@ -92,7 +93,7 @@ func stateOf(tx *store.Tx, row store.OpRow) (*record.OpState, *record.Record, er
 	if err != nil {
 		return nil, nil, err
 	}
-	return replay.StateIn(r, row.UID), r, nil
+	return new(wait.WordedState(*replay.StateIn(r, row.UID))), r, nil
 }
 
 // Heading says what an op is, and how it ended.

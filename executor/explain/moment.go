@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
@@ -83,7 +84,7 @@ func At(views *store.Store, planner replay.Planner, subject Subject, at Point, p
 			return err
 		}
 		plan, err := planner.Run(v, m.Time)
-		if m.Plan = whole(v, plan); err != nil || patches == nil {
+		if m.Plan = withAllOps(v, plan); err != nil || patches == nil {
 			return err
 		}
 		return m.suppose(tx, planner, v, plan, objects, patches)
@@ -120,7 +121,7 @@ func (m *Moment) suppose(tx *store.Tx, planner replay.Planner, v *view.View, act
 	if err != nil {
 		return err
 	}
-	m.WhatIf = &WhatIf{Plan: whole(v, plan)}
+	m.WhatIf = &WhatIf{Plan: withAllOps(v, plan)}
 	for _, o := range supposed {
 		var before *record.Object
 		if i := slices.IndexFunc(objects, func(other *record.Object) bool { return other.Ref == o.Ref && other.UID == o.UID }); i >= 0 {
@@ -132,12 +133,15 @@ func (m *Moment) suppose(tx *store.Tx, planner replay.Planner, v *view.View, act
 	return err
 }
 
-func whole(v *view.View, plan record.Plan) Plan {
-	p := Plan{Steps: orEmpty(plan.Steps), Ops: orEmpty(slices.Clone(plan.Ops)), Waits: orEmpty(plan.Memory.Waits)}
+func withAllOps(v *view.View, plan record.Plan) Plan {
+	p := Plan{Steps: orEmpty(plan.Steps), Ops: orEmpty(slices.Clone(plan.Ops)), Waits: orEmpty(wait.AllWorded(plan.Memory.Waits))}
 	for _, op := range v.Ops {
 		if op.State != nil && !slices.ContainsFunc(plan.Ops, func(s record.OpState) bool { return s.UID == op.State.UID }) {
 			p.Ops = append(p.Ops, *op.State)
 		}
+	}
+	for i, state := range p.Ops {
+		p.Ops[i] = wait.WordedState(state)
 	}
 	slices.SortStableFunc(p.Ops, func(a, b record.OpState) int { return cmp.Compare(a.Ticket, b.Ticket) })
 	return p

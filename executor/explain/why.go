@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
@@ -252,13 +253,13 @@ func (a *asker) follow(row store.OpRow, item *Item) (circular bool, err error) {
 }
 
 func (a *asker) judge(waits []record.Wait, op string) (judged []Wait) {
-	for _, w := range waits {
+	for _, w := range wait.AllWorded(waits) {
 		w.Evidence, w.Since, w.Detail, w.Next = orEmpty(w.Evidence), w.Since.UTC(), readable(w.Detail), readable(w.Next)
-		wait := Wait{Wait: w, Op: op, NeedsPerson: diagnose.NeedsPerson(w, a.now)}
-		if patience := diagnose.RuleOf(w.Reason).Timeout; patience != diagnose.Never {
-			wait.NeedsPersonAt = w.Since.Add(patience)
+		link := Wait{Wait: w, Op: op, NeedsPerson: diagnose.NeedsPerson(w, a.now)}
+		if timeout := diagnose.RuleOf(w.Reason).Timeout; timeout != diagnose.Never {
+			link.NeedsPersonAt = w.Since.Add(timeout)
 		}
-		judged = append(judged, wait)
+		judged = append(judged, link)
 	}
 	return judged
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/opslog/opslog/store/view"
 )
 
-// Version is raised by every release in which some view gives another plan.
-const Version = 2
+// Version is raised whenever some view gives another plan. TestVersionRisesWhenPlansChange checks that.
+const Version = 3
 
 // Result is a plan, with what the executor needs to know and the log does not.
 type Result struct {

@@ -5,7 +5,7 @@ import (
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/ops"
 	"github.com/opslog/opslog/executor/plan/rollout"
@@ -15,9 +15,8 @@ import (
 // the ops' timeouts. It runs as little of the planners as it can, since they may be what fails.
 func stalled(d *draft.Draft) (result Result) {
 	v := d.View
-	w := record.Wait{Reason: record.ReasonTurnFailing, Object: d.Ref(record.KindCluster, v.Key.Name).String(), Since: d.Now,
-		Detail: "nothing is done for the Cluster: " + v.Basis.Failure, Evidence: []uint64{max(v.Basis.Previous, v.Basis.Epoch)},
-		Next: "is tried again every 30 s; see the engine's log, and undo the latest change to the Cluster or its definitions"}
+	cluster := d.Ref(record.KindCluster, v.Key.Name)
+	w := wait.TurnFailing.OnName(cluster, d.Now, wait.Facts{"error": v.Basis.Failure}, max(v.Basis.Previous, v.Basis.Epoch))
 	// The words of an error may differ from try to try, and each would cost a record.
 	if i := slices.IndexFunc(v.Memory.Waits, func(old record.Wait) bool { return old.Reason == w.Reason }); i >= 0 {
 		w = v.Memory.Waits[i]
@@ -27,11 +26,8 @@ func stalled(d *draft.Draft) (result Result) {
 	result.Memory = v.Memory
 	result.Memory.Waits, result.Memory.Rollout = []record.Wait{w}, rollout.Suspend(v)
 	if cluster := record.As[appsv1.Cluster](v.Cluster()); cluster != nil && d.Mode() == record.ModeStandalone {
-		status := cluster.Status
-		status.Message = diagnose.Sentence(w)
-		if step := draft.Status(v.Cluster(), cluster.Status, status, "say that nothing is done"); step != nil {
-			d.Try(step())
-		}
+		result.Memory.Shown = d.Shown()
+		d.WriteClusterStatus(cluster.Status, map[string][]record.Wait{wait.InMessage: {w}}, "say that nothing is done")
 	}
 	return result
 }

@@ -9,6 +9,7 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
@@ -146,7 +147,7 @@ func (r *rules) checkWaits() {
 		if len(state.Waits) == 0 {
 			r.report(1, "%s is %s with no step and no wait", state.Name, state.Status.Phase)
 		}
-		for _, w := range state.Waits {
+		for _, w := range wait.AllWorded(state.Waits) {
 			if w.Reason == "" || w.Object == "" || w.Since.IsZero() || w.Detail == "" || w.Next == "" || len(w.Evidence) == 0 {
 				r.report(1, "%s has an incomplete wait: %+v", state.Name, w)
 			}

@@ -18,6 +18,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/test/model"
 )
 
@@ -224,7 +225,7 @@ func (s *scenario) opTimes(name string) []string {
 // waits lists all that the log holds for an op, of which its status shows the first.
 func (s *scenario) waits(name string) (lines []string) {
 	for _, w := range s.rules.states[s.world.Get(model.Ref(record.KindOpsRequest, name)).UID].Waits {
-		lines = append(lines, fmt.Sprintf("%s: %s: %s", w.Object, w.Reason, w.Detail))
+		lines = append(lines, fmt.Sprintf("%s: %s: %s", w.Object, w.Reason, wait.Worded(w).Detail))
 	}
 	return lines
 }

@@ -86,7 +86,7 @@ func short(ref record.Ref) string {
 func (s *scenario) describe(e model.Entry) string {
 	switch {
 	case e.Kind == model.Gone && e.Ref.Kind == record.KindOpsRequest:
-		return fmt.Sprintf("%s is gone; in the log it is %s", e.Ref, opLine(s.rules.states[e.UID].Status))
+		return fmt.Sprintf("%s is gone; in the log it is %s", e.Ref, opLine(wait.WordedState(s.rules.states[e.UID]).Status))
 	case e.Kind == model.Gone && e.Ref.Kind == record.KindCluster:
 		return e.Ref.String() + " is gone"
 	case e.Writer == model.ManagerWriter && e.Kind == model.SpecChanged:

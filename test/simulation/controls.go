@@ -159,7 +159,8 @@ func (r *run) takeUpHeldWork() bool {
 	}
 	for _, w := range v.Memory.Waits {
 		for _, comp := range components(r.cluster()) {
-			if !strings.Contains(w.Detail, "ended while it was held") || !strings.HasPrefix(w.Detail, "component "+comp.name) {
+			leftByOp := wait.EndedPaused.Is(w) || wait.EndedUnapproved.Is(w)
+			if !leftByOp || !strings.HasPrefix(w.Facts["component"], comp.name) {
 				continue
 			}
 			o := &op{name: fmt.Sprint("op", len(r.ops)+1), component: comp.name, kind: opsv1.TypeRestart, explained: r.now(), unmet: func(*op, component) string { return "" }}

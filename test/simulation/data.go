@@ -3,12 +3,15 @@ package simulation
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/layout"
-	"github.com/opslog/opslog/executor/plan/workload"
 	"github.com/opslog/opslog/test/model"
 )
 
@@ -133,8 +136,18 @@ func (r *run) checkKept(s spec) {
 		if reason != "" {
 			r.counts["claims/kept: "+reason]++
 		}
-		if (reason == "" || !told) && !slices.Contains(workload.PendingRemovals(s.Cluster), pod) {
+		if (reason == "" || !told) && !slices.Contains(pendingRemovals(s.Cluster), pod) {
 			r.fail(checkWaits, "claim %s is left, and no wait says so", claim.Name)
 		}
 	}
+}
+
+// pendingRemovals returns the members that a Cluster's status tells its user of.
+func pendingRemovals(cluster *appsv1.Cluster) []string {
+	condition := meta.FindStatusCondition(cluster.Status.Conditions, "MemberRemovalOwed")
+	if condition == nil {
+		return nil
+	}
+	members, _, _ := strings.Cut(condition.Message, ":")
+	return strings.Split(members, ", ")
 }

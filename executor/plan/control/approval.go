@@ -9,10 +9,11 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-// The causes of an approval's absence that call for their own advice.
+// Why an op has no approval.
 var (
 	ErrNotApproved      = errors.New("nobody has approved it")
-	ErrUnknownRequester = errors.New("its requester is not verified, as it was submitted without the webhook or edited since, so nobody can be shown to be another user")
+	ErrUnknownRequester = errors.New("its requester is not verified, as it was submitted without the webhook or edited since, " +
+		"so nobody can be shown to be another user")
 )
 
 // Approver returns who has approved an op, or why no approval counts. It goes

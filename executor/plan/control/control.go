@@ -1,6 +1,6 @@
 // Package control reads what users have asked of an op or a Cluster through
-// annotations, and words the waits that follow. A setting that cannot be read
-// holds back whatever it might have meant to. It is not a supported API.
+// annotations, and makes the waits that follow. A setting that cannot be read
+// blocks whatever it might have meant to. It is not a supported API.
 package control
 
 import (
@@ -10,15 +10,15 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 )
 
 // Gate holds the waits that keep a component's steps from starting. A repair passes all of them.
 type Gate struct {
-	// Any holds every step. Leader holds one that touches the leader.
+	// Any blocks every step. Leader blocks one that touches the leader.
 	Any, Leader []record.Wait
-	// Member holds the replacement or removal of any member, and Serving that of one that serves.
+	// Member blocks the replacement or removal of any member, and Serving that of one that serves.
 	Member, Serving []record.Wait
 	Soak            time.Duration
 	// Served says that a running op answers for the steps. Hold is what it would leave behind if it ended now.
@@ -26,9 +26,14 @@ type Gate struct {
 	Hold   *record.Hold
 }
 
-// Holding reports whether a wait is one that a user asked for.
-func Holding(w record.Wait) bool {
-	return w.Reason == record.ReasonPaused || w.Reason == record.ReasonAwaitingApproval || w.Reason == record.ReasonOutsideWindow || w.Reason == record.ReasonSoaking
+// Blocking reports whether a wait is one that a user asked for.
+func Blocking(w record.Wait) bool {
+	return AwaitsUser(w) || w.Reason == record.ReasonOutsideWindow || w.Reason == record.ReasonSoaking
+}
+
+// AwaitsUser reports whether a wait lasts until a user resumes or approves.
+func AwaitsUser(w record.Wait) bool {
+	return w.Reason == record.ReasonPaused || w.Reason == record.ReasonAwaitingApproval
 }
 
 // Policy is what one Cluster or op sets.
@@ -88,7 +93,7 @@ func Check(kind record.Kind, annotations map[string]string) error {
 	return p.Problem
 }
 
-// Stricter returns whichever of two requirements of approval holds more back.
+// Stricter returns whichever of two requirements of approval blocks more.
 func Stricter(a, b string) string {
 	if a == "" || b == apis.ApprovalBeforeStart {
 		return b
@@ -106,17 +111,13 @@ func Overridden(op *record.Object) bool {
 func Pacing(d *draft.Draft, o *record.Object, op string) (closed []record.Wait, soak time.Duration) {
 	p := Read(o.Annotations)
 	if p.Problem != nil {
-		return []record.Wait{diagnose.About(o, record.ReasonSpecMismatch, time.Time{}, p.Problem.Error(),
-			fmt.Sprintf("continues once the annotation is corrected: kubectl edit %s -n %s %s", strings.ToLower(string(o.Kind)), o.Namespace, o.Name))}, 0
+		return []record.Wait{wait.ControlUnreadable.On(o, time.Time{}, wait.Facts{"error": p.Problem.Error()})}, 0
 	}
 	opens := p.Window.Next(d.Now)
 	if p.Window == nil || d.Reached(opens.UTC()) {
 		return nil, p.Soak
 	}
-	next := "continues at " + opens.Format("Mon 2006-01-02 15:04 -07:00")
-	if op != "" {
-		next += fmt.Sprintf("; in an emergency, opslog override -n %s %s --reason TEXT", o.Namespace, op)
-	}
-	return []record.Wait{diagnose.About(o, record.ReasonOutsideWindow, time.Time{},
-		fmt.Sprintf("its window (%s) is closed", strings.Join(strings.Fields(o.Annotations[apis.AnnotationWindow]), " ")), next)}, p.Soak
+	window := strings.Join(strings.Fields(o.Annotations[apis.AnnotationWindow]), " ")
+	facts := wait.Facts{"window": window, "opens": opens.Format("Mon 2006-01-02 15:04 -07:00"), "op": op}
+	return []record.Wait{wait.WindowClosed.On(o, time.Time{}, facts)}, p.Soak
 }

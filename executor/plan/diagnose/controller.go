@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -14,6 +12,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/store/view"
@@ -27,7 +26,7 @@ func Managed(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, started,
 		return waits
 	}
 	for _, pod := range its.Pods {
-		if pod.Terminating() || its.Wants(pod.Name) && !its.Component.Spec.Stop {
+		if pod.Terminating() || shouldRun(its, pod) {
 			waits = append(waits, Pod(d, its, pod)...)
 		}
 	}
@@ -48,6 +47,10 @@ func Managed(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, started,
 	return waits
 }
 
+func shouldRun(its *layout.InstanceSet, pod *record.Object) bool {
+	return its.Wants(pod.Name) && !its.Component.Spec.Stop
+}
+
 // withMissing adds the wait for a pod that does not exist, unless waits already explains it.
 func withMissing(waits []record.Wait, l *layout.Layout, its *layout.InstanceSet, instance apis.Instance, unready *record.Object, since time.Time) []record.Wait {
 	w, set := missing(l, its, instance, since), l.View.Get(record.KindInstanceSet, its.Workload)
@@ -57,13 +60,13 @@ func withMissing(waits []record.Wait, l *layout.Layout, its *layout.InstanceSet,
 		// The InstanceSet's error is this very refusal.
 		waits = slices.DeleteFunc(waits, func(other record.Wait) bool { return set != nil && other.Object == set.String() })
 	case lags && waits[0].Reason == record.ReasonControllerError:
-		w.Detail, w.Next = "the spec yields this pod, and the failing controller has not made it", "continues once that error ends"
+		w = wait.PodNotMade.OnName(podRef(l, instance), w.Since, nil, w.Evidence...)
 	case lags && (unasked || set == nil):
-		waits[0].Detail += ", so nothing has asked for pod " + instance.Name
+		waits[0].Facts["pod"] = instance.Name
 		return waits
 	case unasked:
-		w.Detail = fmt.Sprintf("the spec yields this pod, and its InstanceSet has only replicas: %d; the evidence does not show why", set.Workload.Replicas)
-		w.Evidence, w.Next = append(w.Evidence, set.Seq), "continues once KubeBlocks raises them, so read its manager's log; see "+describe(set)
+		facts := wait.Facts{"replicas": fmt.Sprint(set.Workload.Replicas), "instanceSet": set.Name}
+		w = wait.PodNotAskedFor.OnName(podRef(l, instance), w.Since, facts, append(w.Evidence, set.Seq)...)
 	case unready != nil:
 		return waits
 	}
@@ -79,24 +82,15 @@ func Blocked(l *layout.Layout, its *layout.InstanceSet, pod *record.Object, star
 		}
 		for _, e := range slices.Backward(l.View.Events(o)) {
 			// The generation may be taken in, but a Warning that names the pod shows that the work on it lags.
-			if names(e.Event, pod.Name) && !Idle(e.Event) && !e.Event.Last.Before(latest(started, pod.Created).Truncate(time.Second)) {
-				w := About(o, record.ReasonControllerError, latest(started, e.Event.First), "its controller fails: "+Warning(e.Event), "continues once that error ends; see "+describe(o))
-				w.Evidence = append(w.Evidence, e.Seq)
-				return []record.Wait{w}
+			if names(e.Event, pod.Name) && !Idle(e.Event) && seenSince(e.Event, latest(started, pod.Created)) {
+				return withWarning(wait.ControllerFails.On(o, latest(started, e.Event.First), nil), e)
 			}
 		}
 	}
-	if s := its.Component.Spec.InstanceUpdateStrategy; s != nil && s.Type == appsv1.StrategyOnDelete && its.Wants(pod.Name) && !its.Component.Spec.Stop {
-		return []record.Wait{About(pod, record.ReasonSpecMismatch, started, "the pod is outdated, and instanceUpdateStrategy has type: OnDelete",
-			fmt.Sprintf("continues once each pod is deleted, one at a time and the leader last; see kubectl get pods -n %s -L %s", pod.Namespace, apis.LabelRole))}
+	if s := its.Component.Spec.InstanceUpdateStrategy; s != nil && s.Type == appsv1.StrategyOnDelete && shouldRun(its, pod) {
+		return []record.Wait{wait.OnDelete.On(pod, started, nil)}
 	}
 	return nil
-}
-
-// names reports whether a Warning names a pod, or one of its claims.
-func names(e *record.Event, pod string) bool {
-	words := strings.FieldsFunc(e.Message, func(r rune) bool { return r != '-' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	return slices.ContainsFunc(words, func(word string) bool { return word == pod || strings.HasSuffix(word, "-"+pod) })
 }
 
 // lagging finds the first of Cluster, Component and InstanceSet whose
@@ -120,58 +114,46 @@ func lagging(l *layout.Layout, its *layout.InstanceSet, started, advanced time.T
 		if at.observed >= o.Generation {
 			continue
 		}
-		w := About(o, record.ReasonControllerSilent, advanced,
-			fmt.Sprintf("its spec is at generation %d, and its controller has got only to %d", o.Generation, at.observed),
-			"continues once its controller catches up, so read that controller's log; see "+describe(o))
-		if e := withWarning(v, o, started, &w); e != nil {
-			w.Reason, w.Since = record.ReasonControllerError, latest(started, e.First)
-			w.Detail = "its controller fails: " + Warning(e) + fmt.Sprintf(" (generation %d, observed %d)", o.Generation, at.observed)
-			w.Next = "continues once that error ends, which may take a fix of the definition or of KubeBlocks; see " + describe(o)
-			return []record.Wait{w}
+		facts := wait.Facts{"generation": fmt.Sprint(o.Generation), "observed": fmt.Sprint(at.observed)}
+		if e := lastWarning(v, o, started); e != nil {
+			return withWarning(wait.ControllerFails.On(o, latest(started, e.Event.First), facts), e)
 		}
 		if waits == nil {
-			waits = []record.Wait{w}
+			waits = []record.Wait{wait.ControllerLags.On(o, advanced, facts)}
 		}
 	}
 	return waits
 }
 
+func podRef(l *layout.Layout, instance apis.Instance) record.Ref {
+	return record.Ref{Kind: record.KindPod, Namespace: l.Object.Namespace, Name: instance.Name}
+}
+
+// missing returns the wait for a pod that does not exist, with what is known to refuse it.
 func missing(l *layout.Layout, its *layout.InstanceSet, instance apis.Instance, since time.Time) record.Wait {
-	v, name := l.View, instance.Name
-	w := record.Wait{Reason: record.ReasonPodMissing, Object: "Pod/" + name, Since: since, Evidence: []uint64{l.Object.Seq},
-		Detail: "the spec yields this pod, and it does not exist; the evidence does not show why",
-		Next:   "look at what may refuse it: quotas, admission webhooks, and the KubeBlocks manager's log; see kubectl describe resourcequota,limitrange -n " + v.Key.Namespace}
-	if gone := v.Deletion(record.KindPod, name); gone != nil {
-		w.Since, w.Evidence = latest(since, gone.Seen), append(w.Evidence, gone.Seq)
+	v, pod, evidence := l.View, podRef(l, instance), []uint64{l.Object.Seq}
+	if gone := v.Deletion(record.KindPod, pod.Name); gone != nil {
+		since, evidence = latest(since, gone.Seen), append(evidence, gone.Seq)
 	}
 	if set := v.Get(record.KindInstanceSet, its.Workload); set != nil {
 		for _, e := range v.Events(set) {
-			if refuses(e.Event, name) && !e.Event.Last.Before(w.Since.Add(-watchLag)) {
-				w.Reason, w.Detail = record.ReasonRefused, "the pod could not be made; "+Warning(e.Event)
-				w.Evidence, w.Next = append(w.Evidence, e.Seq), "continues once the API server accepts it; see kubectl describe resourcequota,limitrange -n "+v.Key.Namespace
-				return w
+			if refuses(e.Event, pod.Name) && !e.Event.Last.Before(since.Add(-watchLag)) {
+				return withWarning(wait.PodRefused.OnName(pod, since, nil, evidence...), e)[0]
 			}
 		}
 	}
-	// Until the old pod's share is given back, a quota is full in any roll, so Refused has some patience.
-	if quota, reason := overQuota(v, its.Component.Resources(instance.Template)); quota != nil {
-		w.Reason, w.Detail = record.ReasonRefused, fmt.Sprintf("the pod does not fit ResourceQuota %s: %s", quota.Name, reason)
-		w.Evidence, w.Next = append(w.Evidence, quota.Seq), "continues once the quota has room; see "+describe(quota)
+	// Until the old pod's share is given back, a quota is full in any roll, so Refused does not need a person at once.
+	if quota, facts := overQuota(v, its.Component.Resources(instance.Template)); quota != nil {
+		return wait.OverQuota.OnName(pod, since, facts, append(evidence, quota.Seq)...)
 	}
-	return w
+	return wait.PodMissing.OnName(pod, since, nil, evidence...)
 }
 
 // watchLag allows for an Event's whole seconds, and for a deletion that is seen after the Event that followed it.
 const watchLag = 2 * time.Second
 
-// refuses reports whether a Warning says that the API server would not make a pod. A webhook's denial need not name it.
-func refuses(e *record.Event, pod string) bool {
-	says := func(text string) bool { return strings.Contains(e.Message, text) }
-	return says("denied the request") || names(e, pod) && (says("is forbidden") || says("is invalid") || e.Reason == "FailedCreate")
-}
-
 // overQuota returns a quota that has no room for one more pod with these resources.
-func overQuota(v *view.View, resources corev1.ResourceRequirements) (*record.Object, string) {
+func overQuota(v *view.View, resources corev1.ResourceRequirements) (*record.Object, wait.Facts) {
 	one := resource.MustParse("1")
 	needs := corev1.ResourceList{corev1.ResourcePods: one, "count/pods": one}
 	for name, quantity := range resources.Limits {
@@ -186,9 +168,9 @@ func overQuota(v *view.View, resources corev1.ResourceRequirements) (*record.Obj
 			need, used := needs[name], quota.Quota.Used[name]
 			total := used.DeepCopy()
 			if total.Add(need); limited && !quota.Quota.Scoped && total.Cmp(hard) > 0 {
-				return quota, fmt.Sprintf("it needs %s of %s, and %s of %s is used", &need, name, &used, &hard)
+				return quota, wait.Facts{"quota": quota.Name, "resource": string(name), "needs": need.String(), "used": used.String(), "hard": hard.String()}
 			}
 		}
 	}
-	return nil, ""
+	return nil, nil
 }

@@ -1,21 +1,19 @@
 // Package diagnose says, from a view alone, why an object is not yet as it
-// should be. The wording of waits lives here, for status, terminal and page.
+// should be. It also says how long each reason for waiting may last.
 // It is not a supported API.
 package diagnose
 
 import (
 	"cmp"
-	"fmt"
-	"regexp"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 )
 
-// Never is the patience of a wait that ends without anyone's help.
+// Never is the timeout of a wait that ends without anyone's help.
 const Never = time.Duration(-1)
 
 // Rule says how a wait reason is judged.
@@ -73,27 +71,13 @@ func RuleOf(reason record.Reason) Rule {
 	return Rule{Reason: reason}
 }
 
-// NeedsPerson reports whether a wait has outlasted its reason's patience.
+// NeedsPerson reports whether a wait has outlasted its reason's timeout.
 func NeedsPerson(w record.Wait, now time.Time) bool {
-	patience := RuleOf(w.Reason).Timeout
-	return patience == 0 || patience != Never && now.Sub(w.Since) >= patience
-}
-
-// Sentence puts a wait on one line.
-func Sentence(w record.Wait) string {
-	return fmt.Sprintf("%s: %s since %s: %s", w.Object, w.Reason, w.Since.UTC().Format(time.RFC3339), w.Detail)
-}
-
-var sentence = regexp.MustCompile(`(?s)(\S+/\S+): (\w+) since (\S+): (.*)`)
-
-// FromSentence finds a Sentence in the message of a status. All that follows its time is the detail.
-func FromSentence(message string) (w record.Wait, found bool) {
-	parts := sentence.FindStringSubmatch(message)
-	if parts == nil {
-		return w, false
+	timeout := RuleOf(w.Reason).Timeout
+	if timeout == Never {
+		return false
 	}
-	since, err := time.Parse(time.RFC3339, parts[3])
-	return record.Wait{Object: parts[1], Reason: record.Reason(parts[2]), Since: since.UTC(), Detail: parts[4]}, err == nil
+	return timeout == 0 || now.Sub(w.Since) >= timeout
 }
 
 // maxWaits bounds what a decision records of a large component.
@@ -112,10 +96,11 @@ func Settle(waits, before []record.Wait, now time.Time) []record.Wait {
 		}
 		if i := slices.IndexFunc(before, same); i >= 0 {
 			// A silence begins anew with every sign of life.
-			if w.Since.IsZero() || before[i].Since.Before(w.Since) && w.Reason != record.ReasonControllerSilent {
+			goesOn := before[i].Since.Before(w.Since) && w.Reason != record.ReasonControllerSilent
+			if w.Since.IsZero() || goesOn {
 				w.Since = before[i].Since
 			}
-			if w.Detail == before[i].Detail {
+			if w.Cause == before[i].Cause && maps.Equal(w.Facts, before[i].Facts) {
 				w.Evidence = before[i].Evidence
 			}
 		}
@@ -125,38 +110,6 @@ func Settle(waits, before []record.Wait, now time.Time) []record.Wait {
 		settled = append(settled, w)
 	}
 	return settled
-}
-
-// About starts a wait on an object, with that object's record as its evidence.
-func About(o *record.Object, reason record.Reason, since time.Time, detail, next string) record.Wait {
-	return record.Wait{Reason: reason, Object: o.String(), Since: since, Detail: detail, Evidence: []uint64{o.Seq}, Next: next}
-}
-
-func describe(o *record.Object) string {
-	return fmt.Sprintf("kubectl describe %s -n %s %s", resourceName(o.Kind), o.Namespace, o.Name)
-}
-
-func resourceName(kind record.Kind) string {
-	switch kind {
-	case record.KindClaim:
-		return "pvc"
-	case record.KindComponent:
-		return "cmp"
-	case record.KindInstanceSet:
-		return "its"
-	}
-	return strings.ToLower(string(kind))
-}
-
-// Idle reports whether a Warning says only that a pod is awaited, as KubeBlocks' InstanceSets do in healthy ops.
-func Idle(e *record.Event) bool { return strings.Contains(e.Reason+e.Message, "is waiting for Pod") }
-
-// Warning puts a Warning Event in words. Some controllers give "Warning", or a whole sentence, as the reason.
-func Warning(e *record.Event) string {
-	if e.Reason == "" || e.Reason == "Warning" || strings.Contains(e.Reason, " ") {
-		return "Warning: " + e.Message
-	}
-	return "Warning " + e.Reason + ": " + e.Message
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
@@ -170,7 +123,8 @@ func ForStatus(d *draft.Draft, waits []record.Wait) (shown *record.Wait, needsPe
 	for i, w := range waits {
 		rule := RuleOf(w.Reason)
 		if !rule.Routine || d.Reached(w.Since.Add(routineGrace)) {
-			return &waits[i], rule.Timeout == 0 || rule.Timeout != Never && d.Reached(w.Since.Add(rule.Timeout))
+			overdue := rule.Timeout > 0 && d.Reached(w.Since.Add(rule.Timeout))
+			return &waits[i], rule.Timeout == 0 || overdue
 		}
 	}
 	return nil, false

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/store/view"
 )
 
@@ -17,7 +18,5 @@ func Service(v *view.View, service *record.Object) []record.Wait {
 	if service.Service.Type != corev1.ServiceTypeLoadBalancer || len(service.Service.Addresses) > 0 {
 		return nil
 	}
-	w := About(service, record.ReasonAddressPending, service.Created, "the load balancer has no address", "continues once the provider gives it one; see "+describe(service))
-	withWarning(v, service, time.Time{}, &w)
-	return []record.Wait{w}
+	return withWarning(wait.NoAddress.On(service, service.Created, nil), lastWarning(v, service, time.Time{}))
 }

@@ -14,6 +14,11 @@ func omission(reason record.Reason) bool {
 	return reason == record.ReasonControllerSilent || reason == record.ReasonPodMissing
 }
 
+// showsWork reports whether a wait is for something that a controller is seen to have set going.
+func showsWork(reason record.Reason) bool {
+	return RuleOf(reason).Routine && !omission(reason) && reason != record.ReasonNotFollowed && reason != record.ReasonInProgress
+}
+
 func ofController(reason record.Reason) bool {
 	return reason == record.ReasonControllerSilent || reason == record.ReasonControllerError
 }
@@ -24,9 +29,9 @@ func ofController(reason record.Reason) bool {
 // Nothing is overdue while a pod that the op set going is still on its way,
 // since controllers take pods and components in turn. Once it has arrived, the
 // next move is due from then, and not from the start of the op.
-func Weigh(waits, before []record.Wait, components []*layout.InstanceSet, started, now time.Time) []record.Wait {
+func Weigh(waits, before []record.Wait, sets []*layout.InstanceSet, started, now time.Time) []record.Wait {
 	atWork := !started.IsZero() && slices.ContainsFunc(waits, func(w record.Wait) bool {
-		return RuleOf(w.Reason).Routine && !omission(w.Reason) && w.Reason != record.ReasonNotFollowed && w.Reason != record.ReasonInProgress && !w.Since.Before(started.Truncate(time.Second))
+		return showsWork(w.Reason) && !w.Since.Before(started.Truncate(time.Second))
 	})
 	var weighed []record.Wait
 	for _, w := range waits {
@@ -34,7 +39,7 @@ func Weigh(waits, before []record.Wait, components []*layout.InstanceSet, starte
 			continue
 		}
 		if omission(w.Reason) && !w.Since.IsZero() {
-			w.Since = latest(w.Since, podsChanged(components))
+			w.Since = latest(w.Since, podsChanged(sets))
 		}
 		// A pod that loses its role label does not say when, either.
 		if len(before) > 0 && (omission(w.Reason) || ofController(w.Reason) || w.Reason == record.ReasonNoRole) {
@@ -48,15 +53,16 @@ func Weigh(waits, before []record.Wait, components []*layout.InstanceSet, starte
 // noticed returns when w was first seen. A Warning may come after the lag that it explains.
 func noticed(w record.Wait, before []record.Wait, now time.Time) time.Time {
 	for _, other := range before {
-		if other.Object == w.Object && (other.Reason == w.Reason || ofController(other.Reason) && ofController(w.Reason)) {
+		bothOfController := ofController(other.Reason) && ofController(w.Reason)
+		if other.Object == w.Object && (other.Reason == w.Reason || bothOfController) {
 			return other.Since
 		}
 	}
 	return now
 }
 
-func podsChanged(components []*layout.InstanceSet) (changed time.Time) {
-	for _, its := range components {
+func podsChanged(sets []*layout.InstanceSet) (changed time.Time) {
+	for _, its := range sets {
 		for _, pod := range its.Pods {
 			if changed = latest(changed, pod.Created); pod.Pod.Ready {
 				changed = latest(changed, pod.Pod.ReadyChanged)

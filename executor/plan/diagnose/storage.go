@@ -1,12 +1,12 @@
 package diagnose
 
 import (
-	"fmt"
-	"time"
+	"cmp"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/store/view"
 )
 
@@ -19,16 +19,12 @@ func Claim(v *view.View, claim *record.Object) []record.Wait {
 	case claim.Terminating():
 		return []record.Wait{Terminating(claim)}
 	case c.Phase != corev1.ClaimBound:
-		w = About(claim, record.ReasonVolumePending, claim.Created, "the claim is not bound", "continues once a volume is provisioned; see "+describe(claim))
+		w = wait.ClaimUnbound.On(claim, claim.Created, nil)
 	case capacity.Cmp(request) < 0:
-		w = About(claim, record.ReasonResizePending, time.Time{}, fmt.Sprintf("the volume has %s of %s", &capacity, &request),
-			"continues once the volume has grown; see "+describe(claim))
-		if c.Resize != nil {
-			w.Since, w.Detail = c.Resize.Since, w.Detail+": "+words(c.Resize)
-		}
+		notice := cmp.Or(c.Resize, &record.Notice{})
+		w = wait.ClaimResize.On(claim, notice.Since, wait.Facts{"capacity": capacity.String(), "request": request.String(), "notice": quote(notice)})
 	default:
 		return nil
 	}
-	withWarning(v, claim, w.Since, &w)
-	return []record.Wait{w}
+	return withWarning(w, lastWarning(v, claim, w.Since))
 }

@@ -2,13 +2,14 @@ package draft
 
 import (
 	"bytes"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
+	"github.com/opslog/opslog/store/view"
 )
 
 // A failed step is tried again after a quarter of the time for which it has
@@ -84,12 +85,14 @@ func (d *Draft) Refused(s record.Step) *record.Failure {
 func (d *Draft) Succeeded(s record.Step) bool {
 	key := attemptKey(s)
 	for _, r := range d.View.Results {
-		if r.Outcome != nil && r.Outcome.Failure == nil && attemptKey(r.Step) == key {
+		if succeeded(r) && attemptKey(r.Step) == key {
 			return true
 		}
 	}
 	return false
 }
+
+func succeeded(r view.Result) bool { return r.Outcome != nil && r.Outcome.Failure == nil }
 
 // AllSucceeded reports whether the previous decision took all these steps, with success.
 func (d *Draft) AllSucceeded(steps []record.Step) bool {
@@ -157,7 +160,7 @@ func (d *Draft) noticeFutile(s record.Step) {
 	}
 	key := attemptKey(s)
 	for _, r := range d.View.Results {
-		if r.Outcome != nil && r.Outcome.Failure == nil && bytes.Equal(r.Step.Body, s.Body) && attemptKey(r.Step) == key {
+		if succeeded(r) && bytes.Equal(r.Step.Body, s.Body) && attemptKey(r.Step) == key {
 			futile := &record.Failure{Class: record.FailureRefused, Message: "the write was accepted, but the object does not keep it"}
 			d.known[key] = failedAgain(d.View.Memory.Attempts[key], futile, r.Seq, r.Time)
 		}
@@ -165,18 +168,13 @@ func (d *Draft) noticeFutile(s record.Step) {
 }
 
 func failureWait(s record.Step, a record.Attempt) record.Wait {
-	w := record.Wait{Reason: record.ReasonRefused, Object: s.Target.String(), Since: a.Since, Evidence: []uint64{a.Outcome}}
 	if s.Action == nil {
-		w.Detail = fmt.Sprintf("the API server did not accept the %s (%s): %s", s.Verb, s.Why, a.Failure.Message)
-		w.Next = "is tried again until the API server accepts it"
-		return w
+		facts := wait.Facts{"verb": string(s.Verb), "why": s.Why, "error": a.Failure.Message}
+		return wait.WriteRefused.OnName(s.Target, a.Since, facts, a.Outcome)
 	}
-	w.Reason = record.ReasonActionFailed
-	w.Detail = fmt.Sprintf("the %s action for %s failed", s.Action.Name, s.Action.Subject)
+	facts := wait.Facts{"action": s.Action.Name, "subject": s.Action.Subject, "error": a.Failure.Message}
 	if !strings.HasPrefix(s.Target.Name, s.Action.Subject) {
-		w.Detail += " on " + s.Target.Name
+		facts["on"] = s.Target.Name
 	}
-	w.Detail += ": " + a.Failure.Message
-	w.Next = fmt.Sprintf("is tried again until it succeeds; see kubectl logs -n %s %s --all-containers", s.Target.Namespace, s.Target.Name)
-	return w
+	return wait.ActionFailed.OnName(s.Target, a.Since, facts, a.Outcome)
 }

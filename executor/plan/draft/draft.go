@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"reflect"
+	"regexp"
 	"time"
 
 	"github.com/opslog/opslog/events/json"
@@ -58,6 +59,9 @@ func (d *Draft) Ref(kind record.Kind, name string) record.Ref {
 func Delete(o *record.Object, why string) record.Step {
 	return record.Step{Verb: record.VerbDelete, Target: o.Ref, UID: o.UID, Why: why}
 }
+
+// KeyedDigest matches the part of a digest that depends on the secret, which leaves out its outline.
+var KeyedDigest = regexp.MustCompile(record.DigestPrefix + "[0-9a-f]+")
 
 // Fields is a JSON object.
 type Fields = map[string]any

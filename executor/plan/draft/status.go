@@ -27,7 +27,7 @@ func Status(o *record.Object, was, wanted any, why string) func() record.Step {
 	}
 }
 
-// sameOnceRedacted reports whether recorded could be the projection of wanted.
+// sameOnceRedacted reports whether recorded could be what the log holds of wanted.
 // A password may be any word, and is cut out of our own messages too.
 func sameOnceRedacted(recorded, wanted []byte) bool {
 	if !bytes.Contains(recorded, []byte(record.Redacted)) {

@@ -47,8 +47,11 @@ func (l *Layout) ActionStep(its *InstanceSet, def *appsv1.Action, action record.
 		return n
 	}
 	for _, pod := range its.Pods {
-		selected := selector == appsv1.TargetAny || selector == appsv1.TargetRole && Role(pod) == role || selector == "" && pod.Name == action.Subject
-		if selected && !pod.Terminating() && !Ended(pod) && pod.Pod.IP != "" && (host == nil || rank(pod) > rank(host)) {
+		byRole := selector == appsv1.TargetRole && Role(pod) == role
+		asSubject := selector == "" && pod.Name == action.Subject
+		selected := selector == appsv1.TargetAny || byRole || asSubject
+		reachable := !pod.Terminating() && !Ended(pod) && pod.Pod.IP != ""
+		if selected && reachable && (host == nil || rank(pod) > rank(host)) {
 			host = pod
 		}
 	}

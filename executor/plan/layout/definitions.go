@@ -75,7 +75,13 @@ func (l *Layout) resolveComponent(c *Component) error {
 	return nil
 }
 
-// runningLabels returns the labels of the group's newest pod, or else of its newest claim.
+// namedDefinition returns the definition that a component's pods or spec name exactly, or nil.
+func (l *Layout) namedDefinition(c *Component) *appsv1.ComponentDefinition {
+	name := cmp.Or(l.runningLabels(c)[apis.LabelDefinition], c.Spec.ComponentDef)
+	return record.As[appsv1.ComponentDefinition](l.View.Get(record.KindComponentDefinition, name))
+}
+
+// runningLabels returns the labels of the component's newest pod, or else of its newest claim.
 func (l *Layout) runningLabels(c *Component) map[string]string {
 	label := apis.LabelComponent
 	if c.Sharding != nil {
@@ -115,7 +121,11 @@ func (l *Layout) ResolveDefinition(pattern, wanted string) (Resolution, error) {
 		}
 		offered = append(offered, versions...)
 		for _, v := range versions {
-			if v == wanted && wanted != "" || wanted == "" && (best.Def == nil || compareVersions(v, best.Version) >= 0) {
+			fits := v == wanted
+			if wanted == "" {
+				fits = best.Def == nil || compareVersions(v, best.Version) >= 0
+			}
+			if fits {
 				best = Resolution{Def: def, Version: v}
 			}
 		}

@@ -1,5 +1,5 @@
 // Package layout resolves a Cluster's spec against its definitions, and sorts
-// its pods and claims into components. Both planners work from it.
+// its pods and claims into instance sets. Both planners work from it.
 // It is not a supported API.
 package layout
 
@@ -23,7 +23,7 @@ type Layout struct {
 	// Topology is nil without a ClusterDefinition.
 	Topology   *appsv1.Topology
 	Components []*Component
-	// Orphans are components that have left the spec and still have something.
+	// Orphans belong to components that have left the spec, and still have something.
 	Orphans []*InstanceSet
 	// Problem is set when the Cluster as a whole cannot be run as written.
 	Problem error
@@ -35,7 +35,7 @@ type Layout struct {
 	Phase appsv1.ClusterPhase
 }
 
-// Component is an entry of componentSpecs or of shardings: what an op calls a component.
+// Component is an entry of componentSpecs or of shardings.
 type Component struct {
 	Name string
 	// Path is the JSON pointer of Spec in the Cluster.
@@ -47,16 +47,16 @@ type Component struct {
 	ShardingDef  *appsv1.ShardingDefinition
 
 	Resolution
-	// Problem is set when the group cannot be run as written.
+	// Problem is set when the component cannot be run as written.
 	Problem error
-	// InstanceSets holds one component, or the shards by name.
+	// InstanceSets holds one, or one for each shard, by name.
 	InstanceSets []*InstanceSet
 	Phase        appsv1.ComponentPhase
 }
 
-// InstanceSet is one set of pods.
+// InstanceSet is the pods and claims of one component or shard.
 type InstanceSet struct {
-	// Component is nil in a stray.
+	// Component is nil in an orphan.
 	Component *Component
 	Name      string
 	Workload  string
@@ -79,21 +79,35 @@ func Resolve(v *view.View) *Layout {
 		return nil
 	}
 	l := &Layout{View: v, Object: v.Cluster(), Cluster: cluster, Phase: cluster.Status.Phase}
-	for i := range cluster.Spec.ComponentSpecs {
-		spec := &cluster.Spec.ComponentSpecs[i]
-		l.add(&Component{Name: spec.Name, Path: fmt.Sprintf("/spec/componentSpecs/%d", i), Spec: spec, Phase: cluster.Status.Components[spec.Name].Phase})
-	}
-	for i := range cluster.Spec.Shardings {
-		s, path := &cluster.Spec.Shardings[i], fmt.Sprintf("/spec/shardings/%d", i)
-		l.add(&Component{Name: s.Name, Path: path + "/template", Spec: &s.Template, Sharding: s, ShardingPath: path, Phase: cluster.Status.Shardings[s.Name].Phase})
+	for _, c := range ComponentsOf(cluster) {
+		l.add(c)
 	}
 	l.Problem = cmp.Or(l.Problem, l.resolveTopology())
 	for _, c := range l.Components {
 		c.Problem = l.resolveComponent(c)
+		// Without the ComponentVersions no images are known, but the roles, actions and limits still are.
+		if c.Def == nil && !v.Knows(record.KindComponentVersion) {
+			c.Def = l.namedDefinition(c)
+		}
 		c.Problem = cmp.Or(c.Problem, l.addInstanceSets(c))
 	}
 	l.sortObjects()
 	return l
+}
+
+// ComponentsOf returns a Cluster's components and shardings as its spec has them, with nothing resolved.
+func ComponentsOf(cluster *appsv1.Cluster) (all []*Component) {
+	for i := range cluster.Spec.ComponentSpecs {
+		spec, path := &cluster.Spec.ComponentSpecs[i], fmt.Sprintf("/spec/componentSpecs/%d", i)
+		all = append(all, &Component{Name: spec.Name, Path: path, Spec: spec, Phase: cluster.Status.Components[spec.Name].Phase})
+	}
+	for i := range cluster.Spec.Shardings {
+		s, path := &cluster.Spec.Shardings[i], fmt.Sprintf("/spec/shardings/%d", i)
+		all = append(all, &Component{
+			Name: s.Name, Path: path + "/template", Spec: &s.Template, Sharding: s, ShardingPath: path, Phase: cluster.Status.Shardings[s.Name].Phase,
+		})
+	}
+	return all
 }
 
 func (l *Layout) add(c *Component) {
@@ -113,7 +127,7 @@ func (l *Layout) Component(name string) *Component {
 	return nil
 }
 
-// InstanceSets returns the components and shards of every group.
+// InstanceSets returns those of every component and shard.
 func (l *Layout) InstanceSets() []*InstanceSet {
 	var all []*InstanceSet
 	for _, c := range l.Components {

@@ -69,7 +69,10 @@ func Ended(pod *record.Object) bool {
 
 // Available reports whether a pod, which may be nil, is serving.
 func (its *InstanceSet) Available(d *draft.Draft, pod *record.Object) bool {
-	if pod == nil || pod.Terminating() || Ended(pod) || !pod.Pod.Ready || len(its.Roles) > 0 && Role(pod) == "" {
+	if pod == nil || pod.Terminating() || Ended(pod) || !pod.Pod.Ready {
+		return false
+	}
+	if len(its.Roles) > 0 && Role(pod) == "" {
 		return false
 	}
 	if def := its.Component.Def; def != nil && def.Spec.MinReadySeconds > 0 {
@@ -156,7 +159,8 @@ func SameResources(a, b corev1.ResourceRequirements) bool {
 func Resizing(pod *record.Object) bool {
 	main := MainContainer(pod)
 	lags := func(name corev1.ResourceName) bool { return !hasResource(*main.RunningResources, main.Resources, name) }
-	return pod.Pod.Resize != nil || main.RunningResources != nil && (lags(corev1.ResourceCPU) || lags(corev1.ResourceMemory))
+	unapplied := main.RunningResources != nil && (lags(corev1.ResourceCPU) || lags(corev1.ResourceMemory))
+	return pod.Pod.Resize != nil || unapplied
 }
 
 // ClaimTemplates returns those of an instance template's pods: its own replace the component's of the same name.

@@ -26,7 +26,9 @@ func (l *Layout) shardNames(c *Component) ([]string, error) {
 	}
 	if l.View.Epoch.Mode != record.ModeStandalone {
 		labelled(record.KindComponent)
-		labelled(record.KindPod)
+		if labelled(record.KindPod); len(names) == 0 && !l.View.Knows(record.KindPod) {
+			labelled(record.KindClaim)
+		}
 		return sets.List(names), nil
 	}
 	left := 0

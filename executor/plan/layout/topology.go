@@ -22,7 +22,7 @@ func (l *Layout) resolveTopology() error {
 		return AbsentError{record.Ref{Kind: record.KindClusterDefinition, Name: spec.ClusterDef}}
 	}
 	i := slices.IndexFunc(def.Spec.Topologies, func(t appsv1.Topology) bool {
-		return t.Name == spec.Topology || spec.Topology == "" && t.Default
+		return t.Name == spec.Topology || (spec.Topology == "" && t.Default)
 	})
 	if i < 0 {
 		return fmt.Errorf("ClusterDefinition %s has no topology %s", def.Name, cmp.Or(spec.Topology, "marked default"))

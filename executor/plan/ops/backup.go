@@ -35,12 +35,14 @@ var backup = opType{
 	delegation: &delegation{needs: []record.Kind{record.KindBackup, record.KindBackupPolicy}, made: madeBackup, build: buildBackup},
 
 	expect: func(o *op) []target {
-		name := cmp.Or(o.state.Notes[noteMade], backupName(o))
+		name := cmp.Or(noteMade.get(o), backupName(o))
 		if made := madeBackup(o); made != nil {
 			name = made.Name
 		}
 		return o.task(record.KindBackup, name, backupCompleted, "Failed")
 	},
+
+	undo: undo{impossible: "a backup changes nothing in the Cluster; delete the Backup if it is not wanted"},
 }
 
 func madeBackup(o *op) *record.Object {

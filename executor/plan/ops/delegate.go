@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -10,6 +11,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -26,16 +28,16 @@ type delegation struct {
 }
 
 // noteMade holds the name of the object that the op has created.
-const noteMade = "made"
+var noteMade = textNote("made")
 
 // delegate takes an op from Creating to Running, once its object exists.
 func (o *op) delegate() {
 	if made := o.opType.delegation.made(o); made != nil {
-		o.note(noteMade, made.Name)
+		noteMade.set(o, made.Name)
 		o.state.Status.Phase = opsv1.OpsRunning
 		if o.l != nil {
 			o.state.Status.ClusterGeneration = o.l.Object.Generation
-			o.note(noteCluster, o.l.Object.UID)
+			noteCluster.set(o, o.l.Object.UID)
 		}
 		return
 	}
@@ -44,8 +46,9 @@ func (o *op) delegate() {
 		o.rejectOnceConfirmed("ValidateFailed", err)
 		return
 	}
-	if !o.held() && o.announced(opsv1.OpsCreating) {
-		o.try(record.Step{Verb: record.VerbCreate, Target: ref, Body: draft.JSON(manifest), Why: "have KubeBlocks do the work of a " + string(o.spec.Type) + " op"})
+	if !o.blocked() && o.announced(opsv1.OpsCreating) {
+		why := fmt.Sprintf("have KubeBlocks do the work of a %s op", o.spec.Type)
+		o.try(record.Step{Verb: record.VerbCreate, Target: ref, Body: draft.JSON(manifest), Why: why})
 	}
 	if o.phase() == opsv1.OpsCreating && len(o.waits) > 0 && !o.abandoned() {
 		o.timedOut()
@@ -71,8 +74,10 @@ func (o *op) labelsBack() (map[string]string, error) {
 
 // madeByName reports whether an object is this op's, and not left by an earlier one of its name.
 func (o *op) madeByName(object *record.Object) bool {
-	return object != nil && object.Labels[apis.LabelOpsName] == o.state.Name && object.Cluster == o.spec.ClusterName && !object.Created.Before(o.object.Created) &&
-		cmp.Or(object.Annotations[annotationOp], o.state.UID) == o.state.UID
+	if object == nil || object.Labels[apis.LabelOpsName] != o.state.Name || object.Cluster != o.spec.ClusterName {
+		return false
+	}
+	return !object.Created.Before(o.object.Created) && cmp.Or(object.Annotations[annotationOp], o.state.UID) == o.state.UID
 }
 
 // annotationOp holds the UID of the op that made an object.
@@ -81,31 +86,28 @@ const annotationOp = "opslog.io/op"
 // task is the target of a Parameter or a Backup, which ends in the phase done or in one of failed.
 func (o *op) task(kind record.Kind, name, done string, failed ...string) []target {
 	object := o.opType.delegation.made(o)
-	t := target{component: o.spec.ClusterName, object: string(kind) + "/" + name, status: opsv1.ProgressProcessing}
+	t := target{component: o.spec.ClusterName, object: o.d.Ref(kind, name).String(), status: opsv1.ProgressProcessing}
 	if object == nil {
 		absent := layout.AbsentError{Ref: o.d.Ref(kind, name)}
-		if !o.state.Observed && o.confirmed(absent) {
+		if o.confirmed(absent) {
 			o.fail(fmt.Sprintf("The op's %s was deleted before it finished.", kind))
 		}
 		return []target{t}
 	}
 	phase := object.Task.Phase
-	for _, bad := range failed {
-		if phase == bad && !o.state.Observed {
-			o.fail(fmt.Sprintf("%s is %s: %s.", object.Ref, phase, strings.TrimSuffix(cmp.Or(object.Task.Message, "its controller gives no cause"), ".")))
-		}
+	if slices.Contains(failed, phase) {
+		cause := cmp.Or(object.Task.Message, "its controller gives no cause")
+		o.fail(fmt.Sprintf("%s is %s: %s.", object.Ref, phase, strings.TrimSuffix(cause, ".")))
 	}
 	if phase == done {
 		return []target{t.is(opsv1.ProgressSucceed, done+".")}
 	}
-	see := fmt.Sprintf("see kubectl describe %s -n %s %s", strings.ToLower(string(kind)), object.Namespace, object.Name)
-	w := diagnose.About(object, record.ReasonInProgress, object.Created, "its phase is "+phase, "continues once it is "+done+"; "+see)
+	w := wait.TaskRunning.On(object, object.Created, wait.Facts{"phase": phase, "done": done})
 	if phase == "" {
-		w.Reason, w.Detail, w.Next = record.ReasonControllerSilent, "no controller has picked it up", "continues once KubeBlocks' controller for it runs; "+see
+		w = wait.TaskNotPickedUp.On(object, object.Created, nil)
 	}
 	if events := o.d.View.Events(object); len(events) > 0 {
-		last := events[len(events)-1]
-		w.Detail, w.Evidence = w.Detail+"; "+diagnose.Warning(last.Event), append(w.Evidence, last.Seq)
+		diagnose.AddWarning(&w, events[len(events)-1])
 	}
 	t.waits = []record.Wait{w}
 	return []target{t.is(opsv1.ProgressProcessing, "Under way.")}

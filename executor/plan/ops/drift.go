@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,67 +9,93 @@ import (
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
-	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/store/view"
 )
 
-// specHolds reports whether the spec can still yield the op's result. If
+// specYieldsResult reports whether the spec can still yield the op's result. If
 // another writer has undone the edit, it is never made again.
-func (o *op) specHolds() bool {
-	var lacking []draft.Change
-	switch {
-	case o.cancelling() && o.opType.undo != nil && o.opType.lacks == nil:
-		lacking, _ = o.opType.undo(o)
-	case o.opType.lacks != nil:
-		lacking = o.opType.lacks(o)
-	case o.opType.edit != nil:
-		lacking = o.opType.edit(o)
-	}
-	cluster := o.l.Object
+func (o *op) specYieldsResult() bool {
 	for _, name := range o.componentNames() {
 		if name != "" && o.l.Component(name) == nil {
-			o.wait(diagnose.About(cluster, record.ReasonSpecMismatch, time.Time{}, "the spec no longer has component "+name, o.orGiveUp("continues if it comes back")))
+			o.waitOrGiveUp(wait.ComponentGone.On(o.l.Object, time.Time{}, wait.Facts{"component": name}))
 			return false
 		}
 	}
+	lacking := o.lacking()
 	if len(lacking) == 0 {
-		o.state.Held = true
+		o.setEditSeen(true)
 		return o.podsWanted()
 	}
 	if other := o.undoneBy(); other != nil {
-		o.end(opsv1.OpsAborted, "Aborted", "Aborted", fmt.Sprintf("Overridden by the %s op %s, which undid its edit: the spec lacks %s.", other.spec.Type, other.state.Name, draft.Describe(lacking)))
+		o.end(opsv1.OpsAborted, "Aborted", "Aborted", fmt.Sprintf("Overridden by the %s op %s, which undid its edit: the spec lacks %s.",
+			other.spec.Type, other.state.Name, draft.Describe(lacking)))
 		return false
 	}
+	o.editLost = !o.observed()
 	// A change with no field only makes room for the next.
 	c := lacking[max(0, slices.IndexFunc(lacking, func(c draft.Change) bool { return c.Field != "" }))]
-	o.undone = !o.state.Observed
-	w := diagnose.About(cluster, record.ReasonSpecMismatch, o.state.Started, fmt.Sprintf("the spec has %s: %s and the op needs %s", c.Field, c.Was, c),
-		o.orGiveUp(fmt.Sprintf("%s would end it: kubectl edit cluster -n %s %s", draft.Describe(lacking), cluster.Namespace, cluster.Name)))
-	if o.state.Held {
-		w.Reason, w.Since = record.ReasonSpecReverted, cluster.Seen
-		w.Detail = fmt.Sprintf("%s undid the op's edit, which is not made again: %s", cmp.Or(cluster.Writer, "another writer"), w.Detail)
-		// The writer that is named is the one seen at the revert, not whoever wrote since.
-		for _, before := range o.state.Waits {
-			if before.Reason == w.Reason && strings.HasSuffix(before.Detail, c.String()) {
-				w.Detail = before.Detail
+	facts := wait.Facts{"field": c.Field, "has": c.Was, "needs": c.String(), "changes": draft.Describe(lacking)}
+	if o.editSeen() {
+		o.waitOrGiveUp(o.revertedWait(facts))
+	} else {
+		o.waitOrGiveUp(o.mismatchWait(facts))
+	}
+	return false
+}
+
+// lacking returns what the spec would need in order to yield the op's result.
+func (o *op) lacking() (changes []draft.Change) {
+	switch t := o.opType; {
+	case t.lacks != nil:
+		changes = t.lacks(o)
+	case o.cancelling() && t.rollback != nil:
+		changes, _ = t.rollback(o)
+	case t.edit != nil:
+		changes = t.edit(o)
+	}
+	return changes
+}
+
+// revertedWait names the writer that was seen at the revert, not whoever wrote since.
+func (o *op) revertedWait(facts wait.Facts) record.Wait {
+	facts["writer"] = o.l.Object.Writer
+	for _, before := range o.state.Waits {
+		if wait.SpecReverted.Is(before) && before.Facts["needs"] == facts["needs"] {
+			facts["writer"], facts["has"] = before.Facts["writer"], before.Facts["has"]
+		}
+	}
+	return wait.SpecReverted.On(o.l.Object, o.l.Object.Seen, facts)
+}
+
+// mismatchWait is about the first pod that the op awaits and the spec does not yield, or else about the Cluster.
+func (o *op) mismatchWait(facts wait.Facts) record.Wait {
+	for _, t := range o.opType.expect(o) {
+		if t.pod == "" || t.status == opsv1.ProgressSucceed || t.of.Wants(t.pod) || t.of.Pod(t.pod) != nil {
+			continue
+		}
+		var deleted []string
+		evidence := []uint64{o.l.Object.Seq}
+		for _, template := range t.of.Component.Spec.VolumeClaimTemplates {
+			if gone := o.d.View.Deletion(record.KindClaim, apis.ClaimName(template.Name, t.pod)); gone != nil {
+				deleted, evidence = append(deleted, gone.Name), append(evidence, gone.Seq)
 			}
 		}
-	} else {
-		o.nameUnreachable(&w)
+		facts["cluster"], facts["claims"] = o.l.Object.Name, strings.Join(deleted, " and ")
+		return wait.SpecLacksEdit.OnName(o.d.Ref(record.KindPod, t.pod), o.state.Started, facts, evidence...)
 	}
-	o.wait(w)
-	return false
+	return wait.SpecLacksEdit.On(o.l.Object, o.state.Started, facts)
 }
 
 // undoneBy returns the op whose edit or rollback has taken o's edit out of the spec, or nil if another writer did.
 func (o *op) undoneBy() (last *op) {
-	if !o.state.Held || o.state.Observed || o.l.Object.Writer != view.Engine || slices.ContainsFunc(o.state.Waits, reverted) {
+	if !o.editSeen() || o.observed() || o.l.Object.Writer != view.Engine || slices.ContainsFunc(o.state.Waits, reverted) {
 		return nil
 	}
 	for _, other := range o.p.ops {
-		if other != o && other.spec.Type == o.spec.Type && other.marker() != nil && (last == nil || other.edited().After(last.edited())) {
+		editedAlike := other != o && other.spec.Type == o.spec.Type && other.marker() != nil
+		if editedAlike && (last == nil || other.edited().After(last.edited())) {
 			last = other
 		}
 	}
@@ -86,53 +111,30 @@ func (o *op) edited() time.Time {
 	return o.state.Started
 }
 
-// nameUnreachable points a mismatch at the first pod that the op awaits and the spec does not yield.
-func (o *op) nameUnreachable(w *record.Wait) {
-	for _, t := range o.opType.expect(o) {
-		name, isPod := strings.CutPrefix(t.object, "Pod/")
-		if !isPod || t.of == nil || t.status == opsv1.ProgressSucceed || t.of.Wants(name) || t.of.Pod(name) != nil {
-			continue
-		}
-		w.Object, w.Detail = t.object, "the spec never yields this pod: "+w.Detail
-		for _, template := range t.of.Component.Spec.VolumeClaimTemplates {
-			if gone := o.d.View.Deletion(record.KindClaim, apis.ClaimName(template.Name, name)); gone != nil {
-				w.Detail += fmt.Sprintf("; its claim %s was deleted, so it would start empty", gone.Name)
-				w.Evidence = append(w.Evidence, gone.Seq)
-			}
-		}
-		return
-	}
-}
-
 // podsWanted reports whether the components still have the pods on which the result is to be seen.
 func (o *op) podsWanted() bool {
 	for _, c := range o.components() {
 		if o.opType.needsPods && c.Spec.Stop && !o.cancelling() {
-			o.wait(diagnose.About(o.l.Object, record.ReasonSpecMismatch, time.Time{}, fmt.Sprintf("component %s has stop: true, so it has no pods", c.Name),
-				o.orGiveUp("continues once stop is removed from the spec")))
+			o.waitOrGiveUp(wait.ComponentStopped.On(o.l.Object, time.Time{}, wait.Facts{"component": c.Name}))
 			return false
 		}
-		if o.spec.Type != opsv1.TypeStop && o.emptiedByAnother(c) {
-			o.wait(diagnose.About(o.l.Object, record.ReasonSpecMismatch, time.Time{}, fmt.Sprintf("sharding %s has shards: 0, so it yields no pods", c.Name),
-				o.orGiveUp("continues once it has a shard")))
+		if !o.opType.stopsPods && emptiedByAnother(o, c) {
+			o.waitOrGiveUp(wait.NoShards.On(o.l.Object, time.Time{}, wait.Facts{"component": c.Name}))
 			return false
 		}
 	}
 	return true
 }
 
-// emptiedByAnother reports whether a sharding has a count of 0 that the op did not ask for.
-func (o *op) emptiedByAnother(c *layout.Component) bool {
-	asks := func(s opsv1.HorizontalScaling) bool { return s.ComponentName == c.Name && s.Shards != nil }
-	return c.Sharding != nil && c.Sharding.Shards == 0 && len(c.InstanceSets) > 0 && !slices.ContainsFunc(o.spec.HorizontalScaling, asks)
-}
+func (o *op) waitOrGiveUp(w record.Wait) { o.wait(o.orGiveUp(w)) }
 
-func (o *op) orGiveUp(next string) string {
-	if o.opType.undo != nil && !o.cancelling() {
-		return fmt.Sprintf("%s; or give up with opslog cluster cancel-ops -n %s %s", next, o.object.Namespace, o.state.Name)
+// orGiveUp adds to a wait how its user can give the op up.
+func (o *op) orGiveUp(w record.Wait) record.Wait {
+	switch {
+	case o.opType.rollback != nil && !o.cancelling():
+		w.Facts["giveUp"], w.Facts["op"] = "cancel", o.state.Name
+	case !o.observed():
+		w.Facts["giveUp"], w.Facts["op"] = "delete", o.state.Name
 	}
-	if !o.state.Observed {
-		return fmt.Sprintf("%s; or give up with kubectl delete opsrequest -n %s %s", next, o.object.Namespace, o.state.Name)
-	}
-	return next
+	return w
 }

@@ -12,6 +12,7 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/store/view"
 )
@@ -20,7 +21,7 @@ import (
 const MarkerPrefix = "opslog.io/edit."
 
 // noteEdit holds, in words, what the op has put in the spec.
-const noteEdit = "edit"
+var noteEdit = textNote("edit")
 
 // marker goes onto the Cluster in the same patch as an op's edit. With it the
 // edit applies once, and can be undone, even if the log is lost.
@@ -47,7 +48,7 @@ func (o *op) marker() *marker {
 func (o *op) replaced() opsv1.LastConfiguration {
 	replaced := *o.state.Status.LastConfiguration.DeepCopy()
 	for _, last := range replaced.Components {
-		// An annotation is no place for a template's env, and no edit or undo needs it.
+		// An annotation is no place for a template's env, and no edit or rollback needs it.
 		for i, t := range last.Instances {
 			last.Instances[i] = appsv1.InstanceTemplate{Name: t.Name, Replicas: t.Replicas, Ordinals: t.Ordinals, Resources: t.Resources}
 		}
@@ -93,7 +94,8 @@ func (o *op) recoverFromMarker() {
 		o.begin()
 		o.state.Status.LastConfiguration = m.Replaced
 	}
-	o.state.Started, o.state.Notes, o.state.Held = m.Started, m.Notes, true
+	o.state.Started, o.state.Notes = m.Started, m.Notes
+	o.setEditSeen(true)
 	o.state.Status.StartTimestamp = timestamp(m.Started)
 	if m.Undone && !o.cancelling() {
 		o.beginCancel()
@@ -105,7 +107,7 @@ func (o *op) makeEdit() {
 	switch {
 	case o.opType.edit == nil || o.marker() != nil || o.d.Succeeded(o.lastEdit()):
 		o.state.Status.Phase, o.state.Status.ClusterGeneration = opsv1.OpsRunning, o.l.Object.Generation
-		o.state.Held = true
+		o.setEditSeen(true)
 		o.overrideLaterOps()
 		return
 	case o.spec.Cancel && o.d.Refused(o.lastEdit()) != nil:
@@ -113,15 +115,15 @@ func (o *op) makeEdit() {
 		return
 	case o.deletedWhileRefused("edit"):
 		return
-	case o.held():
+	case o.blocked():
 		o.abandoned()
 		return
 	case o.d.Edited:
-		o.queuedBehind(o.l.Object, "it is being edited for another op")
+		o.queuedBehind(o.l.Object, wait.EditAhead)
 		return
 	}
 	// The spec may have moved since an earlier try. If it already holds the edit, the saved values stand, unless that was another op's.
-	if o.before != nil && o.before.Status.Phase == opsv1.OpsCreating && (len(o.opType.edit(o)) > 0 || o.lastEditedByAnOp()) {
+	if o.wasIn(opsv1.OpsCreating) && (len(o.opType.edit(o)) > 0 || o.lastEditedByAnOp()) {
 		if err := o.revalidate(); err != nil {
 			o.rejectOnceConfirmed("ValidateFailed", err)
 			return
@@ -133,8 +135,8 @@ func (o *op) makeEdit() {
 		return
 	}
 	changes := o.opType.edit(o)
-	o.note(noteEdit, draft.Describe(changes))
-	why := "set " + o.state.Notes[noteEdit]
+	noteEdit.set(o, draft.Describe(changes))
+	why := "set " + noteEdit.get(o)
 	if len(changes) == 0 {
 		why = "mark the op; the spec already is as it asks"
 	}
@@ -154,26 +156,29 @@ func (o *op) revalidate() error {
 	return o.opType.validate(o)
 }
 
-// makeUndo writes the saved spec back, and reports whether that is done.
-func (o *op) makeUndo() bool {
-	if m := o.marker(); o.state.Held || m != nil && m.Undone || o.before != nil && o.before.Status.Phase == opsv1.OpsCancelling && o.d.Succeeded(o.lastEdit()) {
-		o.state.Held = true
+// rollBack writes the saved spec back, and reports whether that is done.
+func (o *op) rollBack() bool {
+	m := o.marker()
+	marked := m != nil && m.Undone
+	justMade := o.wasIn(opsv1.OpsCancelling) && o.d.Succeeded(o.lastEdit())
+	if o.editSeen() || marked || justMade {
+		o.setEditSeen(true)
 		return true
 	}
 	if o.deletedWhileRefused("rollback") || !o.mayEditAgain() {
 		return false
 	}
 	if o.d.Edited {
-		o.queuedBehind(o.l.Object, "it is being edited for another op")
+		o.queuedBehind(o.l.Object, wait.EditAhead)
 		return false
 	}
-	if o.opType.checkUndo != nil {
-		if err := o.opType.checkUndo(o); err != nil {
+	if o.opType.checkRollback != nil {
+		if err := o.opType.checkRollback(o); err != nil {
 			o.abort(fmt.Sprintf("The op was cancelled and is not rolled back: %v.", err))
 			return false
 		}
 	}
-	changes, _ := o.opType.undo(o)
+	changes, _ := o.opType.rollback(o)
 	o.try(o.editStep(changes, "roll back: "+cmp.Or(draft.Describe(changes), "nothing differs")))
 	o.timedOutWaiting()
 	return false

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,7 +25,7 @@ import (
 var expose = opType{
 	condition: "Exposing", reason: "ExposeStarted",
 	harmless: always,
-	ownQueue: true,
+	ownQueue: true, optionalComponent: true,
 	componentNames: func(o *op) []string {
 		return names(o.spec.Expose, func(e opsv1.Expose) string { return e.ComponentName })
 	},
@@ -57,7 +58,7 @@ var expose = opType{
 		for _, e := range o.spec.Expose {
 			for _, s := range e.Services {
 				if existing := exposed(o, e, s); existing != nil && existing.ServiceName != existing.Name {
-					o.note(serviceNote(e, s), existing.ServiceName)
+					noteServiceName.of(existing.Name).set(o, existing.ServiceName)
 				}
 			}
 		}
@@ -86,6 +87,34 @@ var expose = opType{
 		}
 		return targets
 	},
+
+	undo: undo{inverse: toggleServices, fields: regexp.MustCompile(`^services\[`)},
+}
+
+func toggleServices(p *Past, inverse *Inverse) error {
+	was := record.As[appsv1.Cluster](p.Before).Spec.Services
+	for _, e := range p.Spec.Expose {
+		back := opsv1.Expose{ComponentName: e.ComponentName, Switch: opsv1.ExposeDisable}
+		if e.Switch == opsv1.ExposeDisable {
+			back.Switch = opsv1.ExposeEnable
+		}
+		for _, s := range e.Services {
+			switch i := slices.IndexFunc(was, func(old appsv1.ClusterService) bool { return old.Name == exposedName(e, s) }); {
+			case e.Switch == opsv1.ExposeEnable && i < 0:
+				back.Services = append(back.Services, opsv1.OpsService{Name: s.Name})
+			case e.Switch == opsv1.ExposeDisable && i >= 0:
+				old := was[i]
+				back.Services = append(back.Services, opsv1.OpsService{
+					Name: s.Name, Annotations: old.Annotations, RoleSelector: old.RoleSelector, Ports: old.Spec.Ports,
+					PodSelector: old.Spec.Selector, ServiceType: old.Spec.Type, IPFamilies: old.Spec.IPFamilies, IPFamilyPolicy: old.Spec.IPFamilyPolicy,
+				})
+			}
+		}
+		if len(back.Services) > 0 {
+			inverse.Spec.Expose = append(inverse.Spec.Expose, back)
+		}
+	}
+	return nil
 }
 
 func exposeEdit(o *op) (changes []draft.Change) {
@@ -119,7 +148,7 @@ func unlike(o *op, existing *appsv1.ClusterService, s opsv1.OpsService) (changes
 		changes = append(changes, set("", "", "services["+existing.Name+"]."+field, asked, cmp.Or(has, "none"), cmp.Or(asked, "none"))...)
 	}
 	// KubeBlocks fills in the rest by rules of its own.
-	if compare("type", serviceType(existing.Spec.Type), serviceType(s.ServiceType)); o.state.Observed || o.adopted() {
+	if compare("type", serviceType(existing.Spec.Type), serviceType(s.ServiceType)); o.observed() || o.adopted() {
 		return changes
 	}
 	compare("roleSelector", existing.RoleSelector, s.RoleSelector)
@@ -148,7 +177,8 @@ func describePorts(ports []corev1.ServicePort) string {
 	return strings.Join(described, ", ")
 }
 
-func serviceNote(e opsv1.Expose, s opsv1.OpsService) string { return "service/" + exposedName(e, s) }
+// noteServiceName holds, for an entry of the spec, the serviceName that it had if that was not its name.
+var noteServiceName = textNote("service")
 
 func serviceType(t corev1.ServiceType) string { return string(cmp.Or(t, corev1.ServiceTypeClusterIP)) }
 
@@ -189,7 +219,12 @@ func clusterService(o *op, e opsv1.Expose, s opsv1.OpsService) appsv1.ClusterSer
 // checkNameIsFree keeps the op from taking another Service for its own, or from waiting for that to go.
 func checkNameIsFree(o *op, e opsv1.Expose, s opsv1.OpsService) error {
 	name := layout.ServiceName(o.l.Cluster.Name, exposedName(e, s))
-	if other := o.d.View.Get(record.KindService, name); other != nil && !other.Terminating() && exposed(o, e, s) == nil {
+	other := o.d.View.Get(record.KindService, name)
+	// KubeBlocks' headless Services lack the label that would put them in the view.
+	headless := slices.ContainsFunc(o.l.InstanceSets(), func(its *layout.InstanceSet) bool {
+		return name == apis.HeadlessServiceName(its.Workload)
+	})
+	if taken := other != nil && !other.Terminating(); (taken || headless) && exposed(o, e, s) == nil {
 		return fmt.Errorf("the Service %s exists, and does not come from an entry %s of spec.services", name, exposedName(e, s))
 	}
 	return nil
@@ -243,11 +278,11 @@ func checkExposure(o *op, e opsv1.Expose, s opsv1.OpsService) error {
 }
 
 func exposure(o *op, e opsv1.Expose, s opsv1.OpsService) target {
-	serviceName, noted := o.state.Notes[serviceNote(e, s)]
+	serviceName := exposedName(e, s)
 	if existing := exposed(o, e, s); existing != nil {
 		serviceName = existing.ServiceName
-	} else if !noted {
-		serviceName = exposedName(e, s)
+	} else if noted := noteServiceName.of(serviceName); noted.isSet(o) {
+		serviceName = noted.get(o)
 	}
 	name := layout.ServiceName(o.l.Cluster.Name, serviceName)
 	t := target{component: cmp.Or(e.ComponentName, o.l.Cluster.Name), object: "Service/" + name}
@@ -255,13 +290,13 @@ func exposure(o *op, e opsv1.Expose, s opsv1.OpsService) target {
 	if service != nil {
 		t.waits = diagnose.Service(o.d.View, service)
 	}
+	reachable := service != nil && len(t.waits) == 0 && serviceType(service.Service.Type) == serviceType(s.ServiceType)
 	switch {
 	case e.Switch == opsv1.ExposeDisable && service == nil:
 		return t.is(opsv1.ProgressSucceed, "Removed.")
-	case e.Switch == opsv1.ExposeEnable && service != nil && len(t.waits) == 0 && serviceType(service.Service.Type) == serviceType(s.ServiceType):
+	case e.Switch == opsv1.ExposeEnable && reachable:
 		return t.is(opsv1.ProgressSucceed, "Can be reached.")
-	case o.p.workload != nil:
-		t.waits = slices.Concat(t.waits, o.p.workload.ServiceWaits())
 	}
+	t.waits = slices.Concat(t.waits, o.mode.serviceWaits())
 	return t.is(opsv1.ProgressProcessing, "Being changed.")
 }

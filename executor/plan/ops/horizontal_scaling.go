@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -22,6 +24,11 @@ var horizontalScaling = opType{
 	harmless: onlyGrows, repairs: takesOnlyTheDeadOffline,
 	phases: up, needsPods: true, movesMembers: true,
 	componentNames: func(o *op) []string { return names(o.spec.HorizontalScaling, resizedComponent) },
+	needsKubeBlocks: func(spec *opsv1.OpsRequestSpec) bool {
+		return slices.ContainsFunc(spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool {
+			return s.ScaleOut != nil && s.ScaleOut.FromBackup != nil
+		})
+	},
 
 	overrides: func(o, earlier *op) bool {
 		if earlier.spec.Type == opsv1.TypeStart {
@@ -59,7 +66,7 @@ var horizontalScaling = opType{
 		return firstError(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) error {
 			c := o.l.Component(s.ComponentName)
 			if s.Shards != nil {
-				return checkShards(c, *s.Shards)
+				return checkShards(o, c, *s.Shards)
 			}
 			return checkMembership(o, c, s)
 		})
@@ -67,19 +74,17 @@ var horizontalScaling = opType{
 
 	save: func(o *op) {
 		each(o, o.spec.HorizontalScaling, resizedComponent, func(c *layout.Component, s opsv1.HorizontalScaling) {
-			// kbcli reads replicas from every entry.
-			last := opsv1.LastComponentConfiguration{Replicas: ptr.To(c.Spec.Replicas)}
+			last := currentMembership(c).asLast()
 			if s.Shards != nil {
-				last.Shards = ptr.To(c.Sharding.Shards)
-				noteShards(o, c, *s.Shards)
-			} else {
-				last.Instances, last.OfflineInstances = c.Spec.Instances, c.Spec.OfflineInstances
+				// kbcli reads replicas from every entry.
+				last = opsv1.LastComponentConfiguration{Replicas: last.Replicas, Shards: ptr.To(c.Sharding.Shards)}
+				saveShards(o, c, *s.Shards)
 			}
 			o.saveLast(c, last)
 		})
-		// Any scaling settles the removals that an earlier one still owes.
-		o.noteSurplus(func(its *layout.InstanceSet, name string) bool {
-			return o.p.workload != nil && its.Pod(name) == nil && o.p.workload.MemberState(its, name) != ""
+		// Any scaling settles the removals that an earlier one left pending.
+		o.saveSurplus(func(its *layout.InstanceSet, name string) bool {
+			return its.Pod(name) == nil && o.mode.memberState(its, name) != ""
 		})
 	},
 
@@ -109,7 +114,7 @@ var horizontalScaling = opType{
 		return changes
 	},
 
-	undo: func(o *op) (changes []draft.Change, possible bool) {
+	rollback: func(o *op) (changes []draft.Change, possible bool) {
 		possible = true
 		each(o, o.spec.HorizontalScaling, resizedComponent, func(c *layout.Component, s opsv1.HorizontalScaling) {
 			if possible = possible && s.Shards == nil; possible {
@@ -122,7 +127,7 @@ var horizontalScaling = opType{
 	},
 
 	// The saved counts know nothing of the members that another op or writer has added since.
-	checkUndo: func(o *op) error {
+	checkRollback: func(o *op) error {
 		return firstError(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) error {
 			c := o.l.Component(s.ComponentName)
 			if c == nil {
@@ -134,7 +139,8 @@ var horizontalScaling = opType{
 				added, _ := before.difference(after, its.Workload)
 				_, going := now.difference(before.over(now, after), its.Workload)
 				others := slices.DeleteFunc(going, func(name string) bool {
-					return slices.Contains(added, name) || its.Pod(name) == nil && len(its.ClaimsOf(name)) == 0
+					nothingThere := its.Pod(name) == nil && len(its.ClaimsOf(name)) == 0
+					return slices.Contains(added, name) || nothingThere
 				})
 				if len(others) > 0 {
 					return fmt.Errorf("that would remove %s, which it did not add", strings.Join(others, ", "))
@@ -151,7 +157,7 @@ var horizontalScaling = opType{
 				return false
 			case member == "":
 				return s.Shards != nil && *s.Shards == c.Sharding.Shards
-			case slices.Contains(strings.Split(o.state.Notes[surplusNote(its)], ","), member):
+			case slices.Contains(noteSurplus.of(its.Name).get(o), member):
 				return true
 			case s.Shards != nil:
 				return false
@@ -187,6 +193,61 @@ var horizontalScaling = opType{
 		}
 		return append(targets, o.surplus(o.removed)...)
 	},
+
+	undo: undo{inverse: restoreMembers, fields: regexp.MustCompile(`\.(replicas|offlineInstances|shards)$`)},
+}
+
+// restoreMembers swaps the two sides of a scaling.
+func restoreMembers(p *Past, inverse *Inverse) error {
+	for _, s := range p.Spec.HorizontalScaling {
+		was, back := componentIn(p.Before, s.ComponentName), opsv1.HorizontalScaling{ComponentName: s.ComponentName}
+		if s.Shards != nil && was.Sharding != nil {
+			if back.Shards = &was.Sharding.Shards; *s.Shards < *back.Shards {
+				return fmt.Errorf("it removed shards of %s, with their claims; a scaling can add empty ones", s.ComponentName)
+			}
+		} else if err := checkClaimsRemain(p, was); err != nil {
+			return err
+		}
+		if in := s.ScaleIn; in != nil {
+			back.ScaleOut = &opsv1.ScaleOut{
+				ReplicaChanges: in.ReplicaChanges, Instances: in.Instances, OfflineInstancesToOnline: in.OnlineInstancesToOffline,
+			}
+		}
+		if out := s.ScaleOut; out != nil {
+			back.ScaleIn = &opsv1.ScaleIn{
+				ReplicaChanges: out.ReplicaChanges, Instances: slices.Clone(out.Instances), OnlineInstancesToOffline: out.OfflineInstancesToOnline,
+			}
+			// No op removes an instance template, so one that this op added stays, with no replicas.
+			for _, t := range out.NewInstances {
+				back.ScaleIn.Instances = append(back.ScaleIn.Instances, opsv1.InstanceReplicas{Name: t.Name, ReplicaChanges: t.ReplicaCount()})
+				inverse.Stays = append(inverse.Stays, ".instances["+t.Name+"]")
+			}
+		}
+		inverse.Spec.HorizontalScaling = append(inverse.Spec.HorizontalScaling, back)
+	}
+	return nil
+}
+
+// checkClaimsRemain refuses to bring back a member whose data is gone.
+func checkClaimsRemain(p *Past, was *layout.Component) error {
+	c := p.Now.Component(was.Name)
+	if c == nil {
+		return fmt.Errorf("a later change conflicts: the Cluster no longer has component %s", was.Name)
+	}
+	for _, its := range c.InstanceSets {
+		instances, _ := layout.Instances(its.Workload, was.Spec.Replicas, was.Spec.Instances, was.Spec.OfflineInstances) // It ran with these.
+		for _, instance := range instances {
+			for _, template := range was.ClaimTemplates(instance.Template) {
+				name := apis.ClaimName(template.Name, instance.Name)
+				claim := p.Now.View.Get(record.KindClaim, name)
+				lost := claim == nil || claim.Terminating() || claim.Created.After(p.After.Seen)
+				if lost && !its.Wants(instance.Name) {
+					return fmt.Errorf("the claim %s was deleted, and its data with it; a scale-out can add an empty member", name)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // onlyGrows reports whether a request is known to remove no member and no shard.
@@ -202,7 +263,7 @@ func onlyGrows(spec *opsv1.OpsRequestSpec, l *layout.Layout) bool {
 // removed is the target of a member that should leave the database and go.
 func (o *op) removed(its *layout.InstanceSet, name string) target {
 	t := o.deleted(its, name)
-	if t.status == opsv1.ProgressSucceed && o.p.workload != nil && o.p.workload.MemberState(its, name) != "" {
+	if t.status == opsv1.ProgressSucceed && o.mode.memberState(its, name) != "" {
 		return t.is(opsv1.ProgressProcessing, "Being deleted.")
 	}
 	return o.withKept(t, its.Name, name)
@@ -210,10 +271,7 @@ func (o *op) removed(its *layout.InstanceSet, name string) target {
 
 // withKept adds to a finished removal the claims that outlast it.
 func (o *op) withKept(t target, component, pod string) target {
-	if t.status != opsv1.ProgressSucceed || o.p.workload == nil {
-		return t
-	}
-	if kept := o.p.workload.KeptClaims(component, pod); len(kept) > 0 {
+	if kept := o.mode.keptClaims(component, pod); t.status == opsv1.ProgressSucceed && len(kept) > 0 {
 		t.message += " Its claims may hold the last copy of some data, and are kept: " + strings.Join(kept, ", ") + "."
 	}
 	return t
@@ -224,7 +282,7 @@ func resizedComponent(s opsv1.HorizontalScaling) string { return s.ComponentName
 // takesOnlyTheDeadOffline reports whether all that a request does is to take offline members that do not serve.
 // The others may be waiting for just that. KubeBlocks keeps its own rule.
 func takesOnlyTheDeadOffline(o *op) bool {
-	if o.p.workload == nil {
+	if !o.mode.traits().guardsData {
 		return false
 	}
 	for _, s := range o.spec.HorizontalScaling {
@@ -234,7 +292,7 @@ func takesOnlyTheDeadOffline(o *op) bool {
 		}
 		its, named := c.InstanceSets[0], s.ScaleIn.OnlineInstancesToOffline
 		serves := func(name string) bool { return its.Available(o.d, its.Pod(name)) }
-		counted := len(s.ScaleIn.Instances) > 0 || s.ScaleIn.ReplicaChanges != nil && int(*s.ScaleIn.ReplicaChanges) > len(named)
+		counted := len(s.ScaleIn.Instances) > 0 || int(ptr.Deref(s.ScaleIn.ReplicaChanges, 0)) > len(named)
 		if len(named) == 0 || counted || slices.ContainsFunc(named, serves) {
 			return false
 		}
@@ -278,11 +336,12 @@ func checkMembership(o *op, c *layout.Component, s opsv1.HorizontalScaling) erro
 	if err := firstError(out.NewInstances, func(t appsv1.InstanceTemplate) error { return checkNewTemplate(c, t) }); err != nil {
 		return err
 	}
-	least, most := int32(1), int32(apis.MaxReplicas)
+	least, most := leastByDefault(o, record.KindComponentDefinition), int32(apis.MaxReplicas)
 	if c.Def != nil && c.Def.Spec.ReplicasLimit != nil {
 		least, most = c.Def.Spec.ReplicasLimit.MinReplicas, c.Def.Spec.ReplicasLimit.MaxReplicas
 	}
-	if after.replicas < least && after.replicas < before.replicas || after.replicas > most && after.replicas > before.replicas {
+	// A count that is outside the limits already may move toward them.
+	if after.replicas < min(least, before.replicas) || after.replicas > max(most, before.replicas) {
 		return fmt.Errorf("component %s would have %d replicas, and must have from %d to %d", c.Name, after.replicas, least, most)
 	}
 	if keep, _ := c.Retention(); after.replicas == 0 && before.replicas > 0 && len(c.Spec.VolumeClaimTemplates) > 0 && !keep {
@@ -305,16 +364,26 @@ func checkMembership(o *op, c *layout.Component, s opsv1.HorizontalScaling) erro
 	return nil
 }
 
+// leastByDefault is the lowest count where a definition sets no limit. One that is not known might allow 0.
+func leastByDefault(o *op, definition record.Kind) int32 {
+	if o.d.View.Knows(definition) {
+		return 1
+	}
+	return 0
+}
+
 // checkDataMoves refuses to replace every member at once, unless the old ones can be made to hand their data on.
 // KubeBlocks does not wait for that.
 func checkDataMoves(o *op, c *layout.Component, going []string, before membership) error {
 	if len(going) == 0 || len(going) < int(before.replicas) || len(c.Spec.VolumeClaimTemplates) == 0 {
 		return nil
 	}
-	if actions := c.Actions(); o.p.workload != nil && (actions.MemberJoin != nil || actions.Switchover != nil) {
+	canMove := c.Def == nil || c.Actions().MemberJoin != nil || c.Actions().Switchover != nil
+	if canMove && o.mode.traits().guardsData {
 		return nil
 	}
-	return fmt.Errorf("it would replace every member of component %s, and nothing would move the data to the new ones; scale out first, and scale in once they have it", c.Name)
+	return fmt.Errorf("it would replace every member of component %s, and nothing would move the data to the new ones; "+
+		"scale out first, and scale in once they have it", c.Name)
 }
 
 // checkNewTemplate refuses a template whose pods the API server would never accept.

@@ -7,14 +7,14 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/store/view"
 )
 
 // noteCluster holds the UID of the Cluster that the op started on.
-const noteCluster = "cluster"
+var noteCluster = textNote("cluster")
 
 // advance takes an op that we run as far as it can go before the workload planner has acted.
 func (o *op) advance() {
@@ -32,13 +32,16 @@ func (o *op) advance() {
 		} else if o.phase() == opsv1.OpsCreating {
 			o.makeEdit()
 		}
-		if o.phase() == opsv1.OpsRunning && o.opType.proceed != nil && !o.d.Edited && !o.paused() {
+		if o.running() && o.opType.proceed != nil && !o.d.Edited && !o.paused() {
 			o.opType.proceed(o)
 		}
-		if o.phase() == opsv1.OpsRunning && o.spec.Cancel && !o.paused() {
+		if o.running() && o.spec.Cancel && !o.paused() {
 			o.beginCancel()
 		}
-		o.tracking = o.phase() == opsv1.OpsRunning && !o.editBlocked || o.cancelling() && o.makeUndo()
+		edited := o.running() && o.subPhase != editBlocked
+		if edited || (o.cancelling() && o.rollBack()) {
+			o.subPhase = trackable
+		}
 	}
 	if o.finished() {
 		o.tidy()
@@ -48,7 +51,6 @@ func (o *op) advance() {
 // canGoOn ends an op that has lost its request or its Cluster.
 func (o *op) canGoOn() bool {
 	v := o.d.View
-	startedOn := o.state.Notes[noteCluster]
 	switch {
 	case o.object.Gone:
 		o.abort("The OpsRequest was deleted.")
@@ -60,21 +62,37 @@ func (o *op) canGoOn() bool {
 		o.awaitKubeBlocks()
 	case o.opType == nil:
 		o.reject("OpsTypeNotSupported", o.declined())
-	case o.restoring() && (o.l == nil || o.pending()):
+	case o.awaitsItsCluster() && (o.l == nil || o.pending()):
 		return true
-	case o.l != nil && (o.l.Deleting() || startedOn != "" && startedOn != o.l.Object.UID),
-		v.Cluster() == nil && v.Deletion(record.KindCluster, v.Key.Name) != nil && (!o.pending() || o.state.Notes[noteWaited] != ""):
+	case o.clusterDeleted():
 		o.abort(fmt.Sprintf("Cluster %s was deleted.", v.Key.Name))
 	case v.Cluster() == nil && o.spec.ClusterName == "":
 		o.reject("ClusterNotFound", errors.New("spec.clusterName is empty"))
 	case v.Cluster() == nil:
 		o.rejectOnceConfirmed("ClusterNotFound", layout.AbsentError{Ref: o.d.Ref(record.KindCluster, v.Key.Name)})
 	case o.l == nil:
-		o.wait(diagnose.About(v.Cluster(), record.ReasonSpecMismatch, time.Time{}, fmt.Sprintf("the Cluster cannot be read: %v", v.Cluster().Unreadable), "continues once its spec is corrected"))
+		o.wait(wait.ClusterUnreadable.On(v.Cluster(), time.Time{}, wait.Facts{"error": fmt.Sprint(v.Cluster().Unreadable)}))
 	default:
 		return true
 	}
 	return false
+}
+
+// clusterDeleted reports whether the Cluster that the op started on, or was queued on, is going or gone.
+func (o *op) clusterDeleted() bool {
+	if o.l != nil {
+		startedOn := noteCluster.get(o)
+		replaced := startedOn != "" && startedOn != o.l.Object.UID
+		return o.l.Deleting() || replaced
+	}
+	v := o.d.View
+	knewIt := !o.pending() || noteWaited.get(o)
+	return knewIt && v.Cluster() == nil && v.Deletion(record.KindCluster, v.Key.Name) != nil
+}
+
+// awaitsItsCluster reports whether the op is yet to make its Cluster, and so needs none.
+func (o *op) awaitsItsCluster() bool {
+	return o.opType != nil && o.opType.makesCluster && (o.pending() || o.phase() == opsv1.OpsCreating)
 }
 
 // begin takes an op that has passed validation into Creating.
@@ -84,7 +102,7 @@ func (o *op) begin() {
 	o.setCondition("Validated", true, "ValidateOpsRequestPassed", "The request is valid.")
 	o.setCondition(o.opType.condition, true, o.opType.reason, fmt.Sprintf("%s of Cluster %s has started.", o.spec.Type, o.d.View.Key.Name))
 	if o.l != nil {
-		o.note(noteCluster, o.l.Object.UID)
+		noteCluster.set(o, o.l.Object.UID)
 	}
 }
 
@@ -98,7 +116,7 @@ func (o *op) save() {
 // timedOut aborts an op whose time is up. Nothing is rolled back, and the message says so.
 func (o *op) timedOut() bool {
 	limit := time.Duration(o.spec.TimeoutSeconds) * time.Second
-	if limit <= 0 || o.pending() || o.state.Observed || !o.overdue(limit) {
+	if limit <= 0 || o.pending() || o.observed() || !o.overdue(limit) {
 		return false
 	}
 	o.abort(fmt.Sprintf("The timeout of %d s (timeoutSeconds) passed.", o.spec.TimeoutSeconds))
@@ -106,10 +124,10 @@ func (o *op) timedOut() bool {
 }
 
 func (o *op) beginCancel() {
-	if o.opType.undo != nil {
-		if _, possible := o.opType.undo(o); possible {
+	if o.opType.rollback != nil {
+		if _, possible := o.opType.rollback(o); possible {
 			o.state.Status.Phase, o.state.Status.CancelTimestamp = opsv1.OpsCancelling, o.now()
-			o.state.Held = false
+			o.setEditSeen(false)
 			o.setCondition("Cancelled", false, "Canceling", "The op is being rolled back.")
 			return
 		}
@@ -123,7 +141,7 @@ func (o *op) tidy() {
 	completed := o.state.Status.CompletionTimestamp
 	switch {
 	case o.object.Gone || o.object.Terminating():
-	case o.p.workload != nil && o.l.Deleting() && o.p.workload.Cascades():
+	case o.mode.deletesOps():
 		o.try(draft.Delete(o.object, "its Cluster is being deleted"))
 	// The timestamp has whole seconds, and the op must not go early.
 	case ttl > 0 && completed != nil && o.d.Reached(completed.Add(time.Duration(ttl)*time.Second+time.Second)):

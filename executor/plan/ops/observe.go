@@ -1,18 +1,17 @@
 package ops
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -22,104 +21,82 @@ func (o *op) follow() {
 	if !o.finished() {
 		o.followStatus()
 	}
-	switch {
+	switch cluster := o.d.View.Cluster(); {
 	case o.finished():
 	case o.object.Gone:
 		o.end(opsv1.OpsAborted, "Aborted", "Aborted", "The OpsRequest was deleted.")
 	case o.object.Unreadable != nil:
-		o.silent(o.object, fmt.Sprintf("opslog cannot read it (%v), so the evidence does not show the cause", o.object.Unreadable))
+		o.silent(o.object, wait.ObjectUnreadable, wait.Facts{"error": o.object.Unreadable.Error()})
 	case o.pending() && (len(o.waits) > 0 || o.followQueue()):
-	case o.l == nil && o.d.View.Cluster() != nil:
-		o.silent(o.d.View.Cluster(), fmt.Sprintf("opslog cannot read it (%v), so the evidence does not show the cause", o.d.View.Cluster().Unreadable))
+	case o.l == nil && cluster != nil:
+		o.silent(cluster, wait.ObjectUnreadable, wait.Facts{"error": fmt.Sprint(cluster.Unreadable)})
 	case o.l == nil:
-		o.silent(o.object, fmt.Sprintf("Cluster %s is not among the evidence, so it does not show the cause", o.d.View.Key.Name))
-	case o.unfollowed() != "" || o.opType == nil || o.phase() != opsv1.OpsRunning && !o.cancelling():
+		o.silent(o.object, wait.ClusterUnknown, wait.Facts{"cluster": o.d.View.Key.Name})
+	case o.opType == nil, o.unfollowed(), !o.running() && !o.cancelling():
 		o.followController()
-	default:
-		if turn := o.turning(); turn != "" {
-			o.silent(o.object, turn)
-			o.waits[len(o.waits)-1].Since = time.Time{}
-		} else {
-			o.tracking = true
-		}
+	case !o.betweenWrites():
+		o.subPhase = trackable
 	}
 }
 
 // unseenReasons are those of waits that only the engine that runs an op can see.
-var unseenReasons = []record.Reason{record.ReasonActionFailed, record.ReasonRefused, record.ReasonPaused, record.ReasonAwaitingApproval, record.ReasonOutsideWindow, record.ReasonSoaking}
+var unseenReasons = []record.Reason{
+	record.ReasonActionFailed, record.ReasonRefused,
+	record.ReasonPaused, record.ReasonAwaitingApproval, record.ReasonOutsideWindow, record.ReasonSoaking,
+}
 
 // followStatus takes over such a wait from the status of an op that another opslog runs.
 func (o *op) followStatus() {
 	waiting := meta.FindStatusCondition(o.state.Status.Conditions, opsv1.ConditionWaiting)
-	if waiting == nil {
+	if waiting == nil || !slices.Contains(unseenReasons, record.Reason(waiting.Reason)) {
 		return
 	}
-	if w, found := diagnose.FromSentence(waiting.Message); found && slices.Contains(unseenReasons, w.Reason) {
-		w.Evidence, w.Next = []uint64{o.object.Seq}, "this is from the op's status, so check that the engine that wrote it still runs"
-		o.wait(w)
+	// KubeBlocks leaves our condition behind when it takes an op back.
+	if o.object.StockWrote.After(waiting.LastTransitionTime.Time) {
+		return
 	}
+	w := wait.ShownInStatus.On(o.object, waiting.LastTransitionTime.UTC(), wait.Facts{"message": waiting.Message})
+	w.Reason = record.Reason(waiting.Reason)
+	for _, extra := range o.state.Status.Extras {
+		w.Object = cmp.Or(extra[wait.ExtraObject], w.Object)
+	}
+	o.wait(w)
 }
 
-// weighWaits judges the waits of an op whose pods another controller makes.
-func (o *op) weighWaits() {
-	var components []*layout.InstanceSet
-	if o.l != nil && !o.pending() {
-		for _, c := range o.components() {
-			components = append(components, c.InstanceSets...)
-		}
-	}
-	o.waits = diagnose.Weigh(o.waits, o.state.Waits, components, o.state.Started, o.d.Now)
-}
-
-// blocked reports whether something is known to keep KubeBlocks from a target, and waits for that.
-func (o *op) blocked(targets []target) bool {
-	var found []record.Wait
-	// In the order of a roll: from the highest ordinal, and the leader only if no other pod is left.
-	for _, t := range slices.Backward(targets) {
-		name, isPod := strings.CutPrefix(t.object, "Pod/")
-		if !isPod || t.status != opsv1.ProgressPending || t.of == nil || t.of.Pod(name) == nil {
-			continue
-		}
-		if waits := diagnose.Blocked(o.l, t.of, t.of.Pod(name), o.state.Started); waits != nil {
-			if found = waits; !t.of.Leads(t.of.Pod(name)) {
-				break
-			}
-		}
-	}
-	o.wait(found...)
-	return found != nil
-}
-
-// turning says why the spec may rightly differ from what the op asks, or nothing.
+// betweenWrites reports whether the spec may rightly differ from what the op asks, and waits for that to end.
 // KubeBlocks writes the Cluster and the op one after the other, and either may be seen first.
-func (o *op) turning() string {
-	if o.opType.proceed != nil && !o.begun() {
-		return "its controller has not made its first edit"
+func (o *op) betweenWrites() bool {
+	await := func(cause wait.Cause, facts wait.Facts) bool {
+		o.wait(o.silence(o.object, cause, time.Time{}, facts))
+		return true
 	}
-	if o.opType.undo != nil && o.spec.Cancel {
-		switch undone, possible := o.opType.undo(o); {
+	if o.opType.proceed != nil && !o.begun() {
+		return await(wait.NoFirstEdit, nil)
+	}
+	if o.opType.rollback != nil && o.spec.Cancel {
+		switch lacking, possible := o.opType.rollback(o); {
 		case !possible:
 		case !o.cancelling():
-			return "it was asked to cancel, and its controller has not begun to"
-		case len(undone) > 0:
-			return "it is being cancelled, and the Cluster's spec has not been set back yet"
+			return await(wait.CancelNotBegun, nil)
+		case len(lacking) > 0:
+			return await(wait.NotRolledBack, nil)
 		}
 	}
-	for _, later := range o.p.ops {
-		if later.state.Ticket > o.state.Ticket && later.spec.Type == opsv1.TypeStop && !later.finished() && o.opType.needsPods &&
-			slices.ContainsFunc(o.components(), func(c *layout.Component) bool { return c.Spec.Stop }) {
-			return fmt.Sprintf("the op %s stops its pods, and its controller has not ended it", later.state.Name)
+	stopped := slices.ContainsFunc(o.components(), func(c *layout.Component) bool { return c.Spec.Stop })
+	for _, later := range o.later() {
+		if later.opType != nil && later.opType.stopsPods && o.opType.needsPods && stopped {
+			return await(wait.StoppedByOp, wait.Facts{"op": later.state.Name})
 		}
 	}
 	if o.opType.edit == nil || o.cancelling() || len(o.opType.edit(o)) == 0 {
-		return ""
+		return false
 	}
-	for _, later := range o.p.ops {
-		if later.state.Ticket > o.state.Ticket && later.opType != nil && later.opType.overrides != nil && later.spec.Force && !later.finished() && later.opType.overrides(later, o) {
-			return fmt.Sprintf("the op %s overrides it, and its controller has not ended it", later.state.Name)
+	for _, later := range o.later() {
+		if later.spec.Force && later.overrides(o) {
+			return await(wait.OverriddenByOp, wait.Facts{"op": later.state.Name})
 		}
 	}
-	return ""
+	return false
 }
 
 // awaited names what the op's own status says is not done.
@@ -138,7 +115,7 @@ func (o *op) awaited() (objects []string) {
 func (o *op) followQueue() bool {
 	if name := o.unmetDependency(); name != "" {
 		if object, phase := o.dependency(name); object != nil && !phase.Final() {
-			o.queuedBehind(object, "this op depends on its success")
+			o.queuedBehind(object, wait.Dependency)
 			return true
 		}
 	}
@@ -149,7 +126,7 @@ func (o *op) followQueue() bool {
 		return true
 	}
 	if o.opType != nil && !o.phaseAllowed() && o.spec.PreConditionDeadlineSeconds > 0 {
-		o.wait(diagnose.About(o.l.Object, record.ReasonQueued, time.Time{}, o.wrongPhase().Error(), "starts once the phase allows it, or fails at its preConditionDeadlineSeconds"))
+		o.wait(o.phaseWait(time.Time{}))
 		return true
 	}
 	return false
@@ -157,36 +134,28 @@ func (o *op) followQueue() bool {
 
 // followAnnotation reports whether the queue holds the op back. KubeBlocks keeps it in an annotation of the Cluster.
 func (o *op) followAnnotation() bool {
-	type entry struct {
-		Name, Type           string
-		InQueue, QueueBySelf bool
-	}
-	var queue []entry
-	_ = json.Unmarshal([]byte(o.l.Object.Annotations[apis.AnnotationOpsQueue]), &queue) // No queue is an empty one.
-	own := slices.IndexFunc(queue, func(e entry) bool { return e.Name == o.state.Name })
+	queue, own := o.p.kubeBlocksQueue(), o.queuePlace()
 	if own < 0 && o.opType != nil {
 		// An opslog that runs the ops keeps no such annotation.
 		if ahead := o.ahead(); len(ahead) > 0 {
-			o.queuedBehind(ahead[0].object, "it is ahead in the Cluster's queue")
+			o.queuedBehind(ahead[0].object, wait.OpAhead)
 			return true
 		}
 	}
 	if own < 0 || !queue[own].InQueue {
 		return false
 	}
-	running := slices.DeleteFunc(slices.Clone(queue), func(e entry) bool { return e.InQueue })
+	running := slices.DeleteFunc(slices.Clone(queue), func(e queueEntry) bool { return e.InQueue })
 	for _, e := range slices.Concat(running, queue[:own]) {
 		object, phase := o.dependency(e.Name)
-		switch sameLane := e.Type == queue[own].Type || !e.QueueBySelf && !queue[own].QueueBySelf; {
-		case !sameLane:
+		bothShared := !e.QueueBySelf && !queue[own].QueueBySelf
+		switch {
+		case e.Type != queue[own].Type && !bothShared:
 		case object != nil && !phase.Final():
-			o.queuedBehind(object, "it is ahead in the Cluster's queue")
+			o.queuedBehind(object, wait.OpAhead)
 			return true
 		case !e.InQueue:
-			o.wait(diagnose.About(o.l.Object, record.ReasonControllerSilent, o.due(),
-				fmt.Sprintf("its annotation %s lists the op %s as running, which has ended or is not among the evidence", apis.AnnotationOpsQueue, e.Name),
-				fmt.Sprintf("starts once that entry is gone; see kubectl get ops -n %s %s; if it has ended, remove the entry with kubectl edit cluster -n %[1]s %[3]s",
-					o.object.Namespace, e.Name, o.l.Object.Name)))
+			o.wait(wait.StaleQueueEntry.On(o.l.Object, o.due(), wait.Facts{"op": e.Name}))
 			return true
 		}
 	}
@@ -199,7 +168,7 @@ func (o *op) due() time.Time {
 	if !o.pending() {
 		return due
 	}
-	if o.state.Notes[noteWaited] != "" {
+	if noteWaited.get(o) {
 		return time.Time{}
 	}
 	// Whoever reads a dump has not seen it in the queue.
@@ -211,49 +180,41 @@ func (o *op) due() time.Time {
 	return due
 }
 
-// unfollowed names the work of a running op that leaves no trace in what opslog records, or nothing.
-func (o *op) unfollowed() string {
-	switch {
-	case o.phase() != opsv1.OpsRunning:
-	case o.opType == nil:
-		return fmt.Sprintf("the work of a %s op", o.spec.Type)
-	case slices.ContainsFunc(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool { return s.ScaleOut != nil && s.ScaleOut.FromBackup != nil }) &&
-		!o.state.Held && len(o.opType.edit(o)) > 0:
-		return "the restore of the new members from a backup"
+// unfollowed reports whether a running op is at work that leaves no trace in what opslog records.
+func (o *op) unfollowed() bool {
+	if !o.running() {
+		return false
 	}
-	return ""
+	if o.opType == nil {
+		return true
+	}
+	// KubeBlocks does its own part before it edits the spec.
+	return o.opType.onlyKubeBlocksRuns(o.spec) && !o.editSeen() && len(o.opType.edit(o)) > 0
 }
 
 // followController explains an op whose next move is its controller's own.
 func (o *op) followController() {
-	w := diagnose.About(o.object, record.ReasonControllerSilent, o.due(),
-		fmt.Sprintf("its phase is %s and its controller has not moved it on; the evidence does not show why", o.phase()), o.silenceNext())
-	work := o.unfollowed()
-	switch {
-	case o.phase() == "":
-		w.Detail = "no ops controller has picked it up"
-	case work != "":
-		w.Reason, w.Detail = record.ReasonNotFollowed, fmt.Sprintf("opslog does not follow %s, which may be under way; the evidence does not show a cause", work)
-		w.Next = fmt.Sprintf("continues once KubeBlocks has done it; see kubectl describe ops -n %s %s", o.object.Namespace, o.state.Name)
-	}
-	for _, e := range slices.Backward(o.d.View.Events(o.object)) {
-		if !e.Event.Last.Before(o.advanced()) {
-			w.Reason, w.Since, w.Evidence = record.ReasonControllerError, e.Event.First, append(w.Evidence, e.Seq)
-			w.Detail = "its controller fails: " + diagnose.Warning(e.Event)
-			w.Next = fmt.Sprintf("continues once that error ends; see kubectl describe ops -n %s %s", o.object.Namespace, o.state.Name)
-			break
-		}
-	}
-	if o.wait(w); work != "" {
-		for _, its := range o.l.InstanceSets() {
-			o.wait(diagnose.Managed(o.d, o.l, its, o.state.Started, o.advanced())...)
-		}
+	o.wait(o.controllerWait())
+	if o.unfollowed() {
+		o.wait(o.mode.podWaits(o, o.l.InstanceSets())...)
 	}
 }
 
-func (o *op) silenceNext() string {
-	if o.p.workload != nil {
-		return "continues once a controller acts; check that it runs, and read its log"
+func (o *op) controllerWait() record.Wait {
+	for _, e := range slices.Backward(o.d.View.Events(o.object)) {
+		if !e.Event.Last.Before(o.advanced()) {
+			w := wait.ControllerFails.On(o.object, e.Event.First, nil)
+			diagnose.AddWarning(&w, e)
+			return w
+		}
 	}
-	return "continues once a controller acts, so check that it runs and read its log; see kubectl get pods -A -l app.kubernetes.io/name=kubeblocks"
+	switch {
+	case o.phase() == "":
+		return o.silence(o.object, wait.OpNotPickedUp, o.due(), nil)
+	case !o.unfollowed():
+		return o.silence(o.object, wait.OpNotMovedOn, o.due(), wait.Facts{"phase": string(o.phase())})
+	case o.opType == nil:
+		return wait.NotFollowed.On(o.object, o.due(), wait.Facts{"type": string(o.spec.Type)})
+	}
+	return wait.NotFollowed.On(o.object, o.due(), nil)
 }

@@ -3,7 +3,6 @@ package ops
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/opslog/opslog/events/record"
 )
@@ -16,20 +15,20 @@ type Outlook struct {
 	Declined, Unhonoured error
 	// Refusal says why it would fail whatever those ahead of it do.
 	Refusal error
-	// Creates is set for an op whose one step is to create that object, and Holds is what that step would wait for.
-	Creates *record.Ref
-	Holds   []record.Wait
+	// Creates is set for an op whose one step is to create that object, and Blockers is what that step would wait for.
+	Creates  *record.Ref
+	Blockers []record.Wait
 }
 
 // Outlook judges one of the view's ops. It takes no step.
 func (p *Planner) Outlook(uid string) (outlook Outlook) {
-	o := p.ops[slices.IndexFunc(p.ops, func(o *op) bool { return o.state.UID == uid })]
+	o := p.op(uid)
 	switch {
 	case o.opType == nil:
 		return Outlook{Declined: o.declined()}
 	case !o.pending():
 		return outlook
-	case o.l == nil && !o.restoring():
+	case o.l == nil && !o.awaitsItsCluster():
 		return Outlook{Refusal: errors.New("its Cluster does not exist, or cannot be read")}
 	}
 	outlook.Behind = names(o.ahead(), func(other *op) string { return other.state.Name })
@@ -40,7 +39,7 @@ func (p *Planner) Outlook(uid string) (outlook Outlook) {
 	if delegation := o.opType.delegation; delegation != nil && outlook.Refusal == nil {
 		o.state.Started = o.d.Now
 		_, ref, err := delegation.build(o)
-		outlook.Creates, outlook.Refusal, outlook.Holds = &ref, err, o.holds()
+		outlook.Creates, outlook.Refusal, outlook.Blockers = &ref, err, o.blockers()
 	}
 	return outlook
 }

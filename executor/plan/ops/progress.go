@@ -3,7 +3,6 @@ package ops
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
@@ -21,7 +20,7 @@ func (o *op) showProgress(targets []target) {
 	}
 	components := map[string]opsv1.OpsComponentStatus{}
 	for _, c := range o.components() {
-		if o.spec.Switchover == nil {
+		if o.opType.movesRoles == nil {
 			components[c.Name] = opsv1.OpsComponentStatus{Phase: c.Phase}
 		}
 	}
@@ -45,7 +44,7 @@ func (o *op) showProgress(targets []target) {
 }
 
 func podTarget(its *layout.InstanceSet, name, group string) target {
-	return target{component: its.Component.Name, of: its, object: "Pod/" + name, group: group}
+	return target{component: its.Component.Name, of: its, pod: name, object: "Pod/" + name, group: group}
 }
 
 func (t target) is(status opsv1.ProgressStatus, message string) target {
@@ -59,7 +58,7 @@ func (o *op) rolled(its *layout.InstanceSet, name string, applied func(*record.O
 	t, pod := podTarget(its, name, ""), its.Pod(name)
 	switch {
 	case pod == nil || pod.Terminating():
-	case o.undone || !applied(pod):
+	case o.editLost || !applied(pod):
 		return t.is(opsv1.ProgressPending, "Waits for its turn.")
 	case its.Available(o.d, pod) && !layout.Resizing(pod):
 		return t.is(opsv1.ProgressSucceed, "Updated, and serving.")
@@ -73,7 +72,7 @@ func (o *op) created(its *layout.InstanceSet, name string) target {
 	switch {
 	case pod == nil:
 		return t.is(opsv1.ProgressPending, "Waits to be created.")
-	case its.Available(o.d, pod) && (o.p.workload == nil || o.p.workload.MemberState(its, name) == record.StandingMember):
+	case its.Available(o.d, pod) && o.mode.memberState(its, name) == record.StandingMember:
 		return t.is(opsv1.ProgressSucceed, "Created, and serving.")
 	}
 	return t.is(opsv1.ProgressProcessing, "Starting.")
@@ -94,7 +93,7 @@ func (o *op) deleted(its *layout.InstanceSet, name string) target {
 // everyPod returns a target for each pod that the op's components yield.
 func (o *op) everyPod(judge func(its *layout.InstanceSet, name string) target) (targets []target) {
 	for _, c := range o.components() {
-		if o.state.Notes[sparedNote(c)] != "" {
+		if noteSpared.of(c.Name).get(o) {
 			continue
 		}
 		for _, its := range staying(c) {
@@ -106,7 +105,8 @@ func (o *op) everyPod(judge func(its *layout.InstanceSet, name string) target) (
 	return targets
 }
 
-func sparedNote(c *layout.Component) string { return "spared/" + c.Name }
+// noteSpared marks a component that the op does not change.
+var noteSpared = flagNote("spared")
 
 // spare leaves out of the op's progress the components that it does not change,
 // unless it changes none: then all that it can do is to see the result.
@@ -114,23 +114,26 @@ func (o *op) spare(unchanged func(*layout.Component) bool) {
 	components := o.components()
 	changesSome := slices.ContainsFunc(components, func(c *layout.Component) bool { return !unchanged(c) })
 	for _, c := range components {
-		if delete(o.state.Notes, sparedNote(c)); changesSome && unchanged(c) {
-			o.note(sparedNote(c), "true")
+		noteSpared.of(c.Name).clear(o)
+		if changesSome && unchanged(c) {
+			noteSpared.of(c.Name).set(o, true)
 		}
 	}
 }
 
-func surplusNote(its *layout.InstanceSet) string { return "surplus/" + its.Name }
+// noteSurplus lists, for an instance set, what saveSurplus found.
+var noteSurplus = listNote("surplus")
 
-// noteSurplus notes the instances that the spec no longer yields and that the op will deal with.
-func (o *op) noteSurplus(concerns func(its *layout.InstanceSet, name string) bool) {
+// saveSurplus notes the instances that the spec no longer yields and that the op will deal with.
+func (o *op) saveSurplus(concerns func(its *layout.InstanceSet, name string) bool) {
 	for _, c := range o.components() {
 		for _, its := range staying(c) {
 			all := slices.Concat(names(its.Pods, func(pod *record.Object) string { return pod.Name }), names(its.Claims, layout.PodOfClaim))
 			slices.Sort(all)
 			all = slices.DeleteFunc(slices.Compact(all), func(name string) bool { return name == "" || its.Wants(name) || !concerns(its, name) })
-			if delete(o.state.Notes, surplusNote(its)); len(all) > 0 {
-				o.note(surplusNote(its), strings.Join(all, ","))
+			noteSurplus.of(its.Name).clear(o)
+			if len(all) > 0 {
+				noteSurplus.of(its.Name).set(o, all)
 			}
 		}
 	}
@@ -140,8 +143,8 @@ func (o *op) noteSurplus(concerns func(its *layout.InstanceSet, name string) boo
 func (o *op) surplus(judge func(its *layout.InstanceSet, name string) target) (targets []target) {
 	for _, c := range o.components() {
 		for _, its := range staying(c) {
-			for name := range strings.SplitSeq(o.state.Notes[surplusNote(its)], ",") {
-				if name != "" && !its.Wants(name) {
+			for _, name := range noteSurplus.of(its.Name).get(o) {
+				if !its.Wants(name) {
 					targets = append(targets, judge(its, name))
 				}
 			}
@@ -150,12 +153,7 @@ func (o *op) surplus(judge func(its *layout.InstanceSet, name string) target) (t
 	return targets
 }
 
-// staying returns a group's components, less the shards that are being removed.
-func staying(c *layout.Component) (components []*layout.InstanceSet) {
-	for _, its := range c.InstanceSets {
-		if !its.Surplus {
-			components = append(components, its)
-		}
-	}
-	return components
+// staying returns a component's instance sets, less the shards that are being removed.
+func staying(c *layout.Component) []*layout.InstanceSet {
+	return slices.DeleteFunc(slices.Clone(c.InstanceSets), func(its *layout.InstanceSet) bool { return its.Surplus })
 }

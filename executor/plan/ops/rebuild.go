@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -18,10 +16,18 @@ import (
 var rebuild = opType{
 	condition: "InstancesRebuilding", reason: "StartToRebuildInstances",
 	// Only force rebuilds a member that serves.
-	harmless:  func(spec *opsv1.OpsRequestSpec, _ *layout.Layout) bool { return !spec.Force && !NeedsKubeBlocks(spec) },
+	harmless:  func(spec *opsv1.OpsRequestSpec, _ *layout.Layout) bool { return !spec.Force && !inPlace(spec) },
 	phases:    []appsv1.ClusterPhase{appsv1.ClusterAbnormal, appsv1.ClusterFailed, appsv1.ClusterUpdating},
 	needsPods: true, movesMembers: true,
 	componentNames: func(o *op) []string { return names(o.spec.RebuildFrom, rebuiltComponent) },
+
+	needsKubeBlocks: inPlace,
+	declines: func(spec *opsv1.OpsRequestSpec) error {
+		if inPlace(spec) {
+			return fmt.Errorf("opslog does not rebuild in place, only by replacement (inPlace: false); that needs %s", kubeBlocksOwn)
+		}
+		return nil
+	},
 
 	check: func(o *op) error {
 		return firstError(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) error {
@@ -45,15 +51,16 @@ var rebuild = opType{
 
 	save: func(o *op) {
 		for _, c := range o.components() {
-			o.saveLast(c, opsv1.LastComponentConfiguration{Replicas: ptr.To(c.Spec.Replicas), Instances: c.Spec.Instances, OfflineInstances: c.Spec.OfflineInstances})
+			o.saveLast(c, currentMembership(c).asLast())
 		}
 	},
 
 	edit: func(o *op) []draft.Change { return rebuildChanges(o, false) },
 
 	proceed: func(o *op) {
-		if changes := rebuildChanges(o, true); len(changes) > 0 && (!o.begun() || len(rebuildChanges(o, false)) == 0) && o.mayEditAgain() {
-			o.note(noteEdit, draft.Describe(changes))
+		reverted := o.begun() && len(rebuildChanges(o, false)) > 0
+		if changes := rebuildChanges(o, true); len(changes) > 0 && !reverted && o.mayEditAgain() {
+			noteEdit.set(o, draft.Describe(changes))
 			o.try(o.editStep(changes, "set "+draft.Describe(changes)))
 		}
 	},
@@ -74,18 +81,25 @@ var rebuild = opType{
 						t.status = opsv1.ProgressSucceed
 					}
 				}
-				// A returning stock controller reads the new pod's name out of this very wording.
+				// KubeBlocks' ops controller, if it returns, reads the new pod's name out of this very wording.
 				t.message = fmt.Sprintf("Scaling out a new pod: %s, status: %s", successors[name], state)
 				targets = append(targets, t)
 			}
 		})
 		return targets
 	},
+
+	undo: undo{impossible: "a rebuild has no inverse: the old member is gone"},
 }
 
 // begun reports whether the first edit was made. KubeBlocks makes it only once the op is Running, and then counts the pods.
 func (o *op) begun() bool {
-	return o.state.Held || o.state.Status.Progress != "-/-" && o.state.Status.Progress != ""
+	counted := o.state.Status.Progress != "-/-" && o.state.Status.Progress != ""
+	return o.editSeen() || counted
+}
+
+func inPlace(spec *opsv1.OpsRequestSpec) bool {
+	return slices.ContainsFunc(spec.RebuildFrom, func(r opsv1.RebuildInstance) bool { return r.InPlace })
 }
 
 func rebuiltComponent(r opsv1.RebuildInstance) string { return r.ComponentName }

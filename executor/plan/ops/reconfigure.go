@@ -46,6 +46,8 @@ var reconfigure = opType{
 	expect: func(o *op) []target {
 		return o.task(record.KindParameter, o.state.Name, "Finished", "MergeFailed", "FailedAndPause")
 	},
+
+	undo: undo{impossible: "the log does not hold the parameters' earlier values"},
 }
 
 func buildParameter(o *op) (draft.Fields, record.Ref, error) {
@@ -66,9 +68,10 @@ func buildParameter(o *op) (draft.Fields, record.Ref, error) {
 		"apiVersion": "parameters.kubeblocks.io/v1alpha1", "kind": ref.Kind,
 		"metadata": metav1.ObjectMeta{
 			Name: ref.Name, Labels: labels, Annotations: map[string]string{annotationOp: o.state.UID},
-			// A returning stock controller is woken through this.
+			// KubeBlocks' ops controller, if it returns, is woken through this.
 			OwnerReferences: []metav1.OwnerReference{{
-				APIVersion: opsv1.GroupVersion.String(), Kind: string(record.KindOpsRequest), Name: o.state.Name, UID: types.UID(o.state.UID), Controller: ptr.To(true),
+				APIVersion: opsv1.GroupVersion.String(), Kind: string(record.KindOpsRequest),
+				Name: o.state.Name, UID: types.UID(o.state.UID), Controller: ptr.To(true),
 			}},
 		},
 		"spec": draft.Fields{"clusterName": o.spec.ClusterName, "componentParameters": components},

@@ -10,8 +10,8 @@ import (
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-// noteStamp holds the time that a restart puts on its components.
-const noteStamp = "stamp"
+// noteRestartTime holds the time that a restart puts on its components.
+var noteRestartTime = timeNote("stamp")
 
 // restart replaces every pod of components, by giving them a later restart annotation.
 var restart = opType{
@@ -22,10 +22,10 @@ var restart = opType{
 
 	// The annotation has whole seconds, and a second restart within one must still differ from the first.
 	save: func(o *op) {
-		stamp := o.state.Started.Truncate(time.Second)
+		at := o.state.Started.Truncate(time.Second)
 		later := func(annotations map[string]string) {
-			if last := restartedAt(annotations); !last.Before(stamp) {
-				stamp = last.Truncate(time.Second).Add(time.Second)
+			if last := restartedAt(annotations); !last.Before(at) {
+				at = last.Truncate(time.Second).Add(time.Second)
 			}
 		}
 		for _, c := range o.components() {
@@ -36,39 +36,37 @@ var restart = opType{
 				}
 			}
 		}
-		o.note(noteStamp, stamp.UTC().Format(time.RFC3339))
+		noteRestartTime.set(o, at)
 	},
 
 	edit: func(o *op) (changes []draft.Change) {
-		stamp := restartStamp(o)
+		at := restartTime(o)
 		for _, c := range o.components() {
-			if restartedAt(c.Spec.Annotations).Before(stamp) {
-				text := stamp.UTC().Format(time.RFC3339)
-				change := draft.MapEntries(c.Path+"/annotations", c.Spec.Annotations, apis.AnnotationRestart, text)[0]
-				changes = append(changes, set(c.Name, change.Path, "annotations["+apis.AnnotationRestart+"]", change.Value, cmp.Or(c.Spec.Annotations[apis.AnnotationRestart], "unset"), text)...)
+			if restartedAt(c.Spec.Annotations).Before(at) {
+				was, wanted := cmp.Or(c.Spec.Annotations[apis.AnnotationRestart], "unset"), formatTime(at)
+				change := draft.MapEntries(c.Path+"/annotations", c.Spec.Annotations, apis.AnnotationRestart, wanted)[0]
+				changes = append(changes, set(c.Name, change.Path, "annotations["+apis.AnnotationRestart+"]", change.Value, was, wanted)...)
 			}
 		}
 		return changes
 	},
 
 	expect: func(o *op) []target {
-		stamp := restartStamp(o)
+		at := restartTime(o)
 		return o.everyPod(func(its *layout.InstanceSet, name string) target {
-			return o.rolled(its, name, func(pod *record.Object) bool { return !restartedAt(pod.Annotations).Before(stamp) })
+			return o.rolled(its, name, func(pod *record.Object) bool { return !restartedAt(pod.Annotations).Before(at) })
 		})
 	},
+
+	undo: undo{impossible: "a restart has no inverse: the old pods are gone"},
 }
 
-// restartStamp is the op's own stamp or, for one that we did not start, its start.
-func restartStamp(o *op) time.Time {
-	if stamp, err := time.Parse(time.RFC3339, o.state.Notes[noteStamp]); err == nil {
-		return stamp
-	}
-	return o.state.Started.Truncate(time.Second)
+// restartTime is the one that the op noted or, for one that we did not start, its start.
+func restartTime(o *op) time.Time {
+	return cmp.Or(noteRestartTime.get(o), o.state.Started.Truncate(time.Second))
 }
 
 // restartedAt is zero for an annotation that is missing or no time.
 func restartedAt(annotations map[string]string) time.Time {
-	t, _ := time.Parse(time.RFC3339, annotations[apis.AnnotationRestart])
-	return t
+	return parseTime(annotations[apis.AnnotationRestart])
 }

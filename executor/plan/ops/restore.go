@@ -17,7 +17,7 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -27,8 +27,8 @@ const labelBackupType = "dataprotection.kubeblocks.io/backup-type"
 // restore creates a Cluster like the one that a Backup was taken of. KubeBlocks fills its volumes.
 var restore = opType{
 	condition: "Backup", reason: "RestoreStarted",
-	harmless:       always,
-	wholeCluster:   true,
+	harmless:     always,
+	wholeCluster: true, makesCluster: true,
 	componentNames: func(*op) []string { return nil },
 	check:          buildable,
 
@@ -36,7 +36,8 @@ var restore = opType{
 		needs: []record.Kind{record.KindBackup},
 		// Whichever controller creates the Cluster puts the op in its queue.
 		made: func(o *op) *record.Object {
-			if o.l != nil && (o.marker() != nil || !o.pending() && o.adopted() && o.queuePlace() >= 0) {
+			byKubeBlocks := !o.pending() && o.adopted() && o.queuePlace() >= 0
+			if o.marker() != nil || byKubeBlocks {
 				return o.l.Object
 			}
 			return nil
@@ -49,27 +50,19 @@ var restore = opType{
 		switch {
 		case o.l.Phase == appsv1.ClusterRunning:
 			return []target{t.is(opsv1.ProgressSucceed, "Restored, and Running.")}
-		case o.l.Phase == appsv1.ClusterFailed && !o.state.Observed:
+		case o.l.Phase == appsv1.ClusterFailed:
 			o.fail(fmt.Sprintf("The restored Cluster %s is Failed. It is left for you to look at.", o.spec.ClusterName))
 		}
-		for _, its := range o.l.InstanceSets() {
-			// A pod is made only once its volumes are filled.
-			if len(its.Pods) > 0 {
-				t.waits = append(t.waits, diagnose.Managed(o.d, o.l, its, o.state.Started, o.advanced())...)
-			}
-		}
-		w := diagnose.About(o.l.Object, record.ReasonInProgress, o.l.Object.Created, "its phase is "+string(o.l.Phase),
-			fmt.Sprintf("continues once it is Running; see kubectl get restores.dataprotection.kubeblocks.io -n %s", o.object.Namespace))
+		// A pod is made only once its volumes are filled.
+		filled := slices.DeleteFunc(o.l.InstanceSets(), func(its *layout.InstanceSet) bool { return len(its.Pods) == 0 })
+		t.waits = o.mode.podWaits(o, filled)
 		if o.l.Phase != "" {
-			t.waits = append(t.waits, w)
+			t.waits = append(t.waits, wait.Restoring.On(o.l.Object, o.l.Object.Created, wait.Facts{"phase": string(o.l.Phase)}))
 		}
 		return []target{t}
 	},
-}
 
-// restoring reports whether the op is yet to make its Cluster, and so needs none.
-func (o *op) restoring() bool {
-	return o.opType != nil && o.spec.Type == opsv1.TypeRestore && (o.pending() || o.phase() == opsv1.OpsCreating)
+	undo: undo{impossible: "a restore makes a Cluster; delete that if it is not wanted"},
 }
 
 func buildRestored(o *op) (draft.Fields, record.Ref, error) {
@@ -163,7 +156,7 @@ func restorePoint(text string, source *record.Object) (time.Time, error) {
 	case b.From.IsZero() || b.Until.IsZero():
 		return at, fmt.Errorf("%s does not yet say which times it covers", source.Ref)
 	case at.Before(b.From) || at.After(b.Until):
-		return at, fmt.Errorf("%s covers %s to %s, and not %s", source.Ref, b.From.Format(time.RFC3339), b.Until.Format(time.RFC3339), at.UTC().Format(time.RFC3339))
+		return at, fmt.Errorf("%s covers %s to %s, and not %s", source.Ref, formatTime(b.From), formatTime(b.Until), formatTime(at))
 	}
 	return at, nil
 }

@@ -20,7 +20,7 @@ func (p *Planner) Stall(w record.Wait) []record.OpState {
 		o.wait(w)
 		limit := time.Duration(o.spec.TimeoutSeconds) * time.Second
 		switch {
-		case o.state.Observed || o.d.Mode() == record.ModeObserve:
+		case o.observed() || !p.mode.traits().runsOps:
 		case o.object.Gone || o.object.Terminating():
 			o.abort("The OpsRequest was deleted.")
 		// Its start may be the very decision that fails.

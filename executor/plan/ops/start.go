@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -30,4 +31,10 @@ var start = opType{
 	},
 
 	expect: func(o *op) []target { return o.everyPod(o.created) },
+
+	undo: undo{fields: stopField, inverse: func(p *Past, inverse *Inverse) (err error) {
+		inverse.Spec.Type = opsv1.TypeStop
+		inverse.Spec.Stop, err = stoppedOrStarted(p)
+		return err
+	}},
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -12,6 +11,7 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 )
 
@@ -19,15 +19,11 @@ func timestamp(t time.Time) *metav1.Time { return &metav1.Time{Time: t.Truncate(
 
 func (o *op) now() *metav1.Time { return timestamp(o.d.Now) }
 
-// maxMessage keeps a condition under the API server's limit whatever a request holds.
-const maxMessage = 4096
-
-func (o *op) setCondition(kind string, holds bool, reason, message string) {
-	if len(message) > maxMessage {
-		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
+func (o *op) setCondition(conditionType string, isTrue bool, reason, message string) {
+	condition := metav1.Condition{
+		Type: conditionType, Status: metav1.ConditionFalse, Reason: reason, Message: record.ClipMessage(message), LastTransitionTime: *o.now(),
 	}
-	condition := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: message, LastTransitionTime: *o.now()}
-	if holds {
+	if isTrue {
 		condition.Status = metav1.ConditionTrue
 	}
 	meta.SetStatusCondition(&o.state.Status.Conditions, condition)
@@ -41,7 +37,7 @@ func (o *op) end(phase opsv1.OpsPhase, condition, reason, message string) {
 	status := &o.state.Status
 	status.Phase, status.CompletionTimestamp = phase, o.now()
 	status.Progress = cmp.Or(status.Progress, "-/-")
-	meta.RemoveStatusCondition(&status.Conditions, opsv1.ConditionWaiting)
+	o.showNoWait()
 	meta.RemoveStatusCondition(&status.Conditions, condition)
 	o.setCondition(condition, phase != opsv1.OpsFailed, reason, message)
 }
@@ -54,26 +50,41 @@ func (o *op) reject(reason string, cause error) {
 	o.end(opsv1.OpsFailed, "Validated", reason, message)
 }
 
-func (o *op) fail(message string) { o.end(opsv1.OpsFailed, "Failed", "OpsRequestFailed", message) }
+// fail leaves an op that another controller runs for that one to end.
+func (o *op) fail(message string) {
+	if !o.observed() {
+		o.end(opsv1.OpsFailed, "Failed", "OpsRequestFailed", message)
+	}
+}
 
 // abort ends an op where it stands, and says what it leaves behind.
 func (o *op) abort(message string) {
 	o.abortSaying(message, " Nothing is rolled back: %s remains in force.")
 }
 
+// noteOverriddenBy holds the UID of the op for which this one was aborted.
+var noteOverriddenBy = textNote("overriddenBy")
+
+// OverriddenBy returns the UID of the later op for which an op was aborted, or "".
+func OverriddenBy(state record.OpState) string { return noteOverriddenBy.get(&op{state: state}) }
+
 // overriddenBy aborts an op for a later one, whose edit may replace this one's.
 func (o *op) overriddenBy(later *op) {
 	o.abortSaying(fmt.Sprintf("Overridden by the %s op %s.", later.spec.Type, later.state.Name), " Its edit (%s) is not rolled back.")
+	noteOverriddenBy.set(o, later.state.UID)
 }
 
 func (o *op) abortSaying(message, ofEdit string) {
-	if waits := o.currentWaits(); len(waits) > 0 && waits[0].Reason != record.ReasonQueued {
-		message += " It was waiting for " + strings.TrimSuffix(diagnose.Sentence(waits[0]), ".") + "."
-	}
-	if edit := o.state.Notes[noteEdit]; edit != "" && o.state.Held && !o.cancelling() && o.l != nil && !o.l.Deleting() && !slices.ContainsFunc(o.currentWaits(), reverted) {
+	waits := o.currentWaits()
+	clusterStays := o.l != nil && !o.l.Deleting()
+	editStays := o.editSeen() && !o.cancelling() && !slices.ContainsFunc(waits, reverted)
+	if edit := noteEdit.get(o); edit != "" && clusterStays && editStays {
 		message += fmt.Sprintf(ofEdit, edit)
 	}
 	o.end(opsv1.OpsAborted, "Aborted", "Aborted", message)
+	if len(waits) > 0 && waits[0].Reason != record.ReasonQueued {
+		o.state.Shown = &waits[0]
+	}
 }
 
 func reverted(w record.Wait) bool { return w.Reason == record.ReasonSpecReverted }
@@ -91,23 +102,25 @@ func (o *op) settleWaits() {
 		o.state.Waits, o.state.Alarm = nil, false
 		return
 	}
-	if o.p.workload == nil {
-		o.weighWaits()
-	}
-	o.state.Waits = diagnose.Settle(o.waits, o.state.Waits, o.d.Now)
-	if o.state.Observed {
+	o.state.Waits = diagnose.Settle(o.mode.weigh(o), o.state.Waits, o.d.Now)
+	if o.observed() {
 		return
 	}
-	conditions := &o.state.Status.Conditions
+	o.showNoWait()
 	w, needsPerson := diagnose.ForStatus(o.d, o.state.Waits)
-	meta.RemoveStatusCondition(conditions, opsv1.ConditionWaiting)
-	if o.state.Alarm = w != nil && (needsPerson || diagnose.RuleOf(w.Reason).Fault()); w == nil {
+	if w == nil {
 		return
 	}
-	message := diagnose.Sentence(*w) + "; " + w.Next
-	if needsPerson {
-		message = "Needs a person. " + message
-	}
-	o.setCondition(opsv1.ConditionWaiting, true, string(w.Reason), message)
-	(*conditions)[len(*conditions)-1].LastTransitionTime = *timestamp(w.Since)
+	o.state.Shown, o.state.NeedsPerson, o.state.Alarm = w, needsPerson, needsPerson || diagnose.RuleOf(w.Reason).Fault()
+	o.state.Status.Conditions = append(o.state.Status.Conditions, metav1.Condition{
+		Type: opsv1.ConditionWaiting, Status: metav1.ConditionTrue, Reason: string(w.Reason), LastTransitionTime: *timestamp(w.Since),
+	})
+}
+
+// showNoWait also takes out what a status that we have adopted said of its wait.
+func (o *op) showNoWait() {
+	status := &o.state.Status
+	meta.RemoveStatusCondition(&status.Conditions, opsv1.ConditionWaiting)
+	status.Extras = slices.DeleteFunc(status.Extras, func(extra map[string]string) bool { return extra[wait.ExtraObject] != "" })
+	o.state.Shown, o.state.NeedsPerson, o.state.Alarm = nil, false, false
 }

@@ -2,7 +2,6 @@ package ops
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,7 +9,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
@@ -20,7 +19,7 @@ const switchoverDeadline = 5 * time.Minute
 // switchover hands one pod's role to another. It makes no edit, and calls the action itself.
 var switchover = opType{
 	condition: "Switchover", reason: "SwitchoverStarted",
-	phases: up, needsPods: true,
+	phases: up, needsPods: true, leaderFirst: true,
 
 	componentNames: func(o *op) []string {
 		return names(o.spec.Switchover, func(s opsv1.Switchover) string {
@@ -37,39 +36,7 @@ var switchover = opType{
 	},
 
 	validate: func(o *op) error {
-		return firstError(o.spec.Switchover, func(s opsv1.Switchover) error {
-			its := switchedComponent(o, s)
-			if its == nil {
-				return fmt.Errorf("%s is not a pod of %s", s.InstanceName, s.ComponentName)
-			}
-			if its.Component.Actions().Switchover == nil || len(its.Roles) == 0 {
-				return fmt.Errorf("the definition of component %s has no roles, or no switchover action", its.Component.Name)
-			}
-			if leader := leaderInPlaceOf(o, s); leader != "" {
-				if s.InstanceName = leader; leader == s.CandidateName {
-					return nil // What was ahead of it has done its work.
-				}
-			}
-			if err := checkPod(o, its, "instance", s.InstanceName); err != nil {
-				return err
-			}
-			role := layout.Role(its.Pod(s.InstanceName))
-			switch {
-			case role == "":
-				return fmt.Errorf("the instance %s has no role to hand over", s.InstanceName)
-			case len(its.Instances) < 2 && s.CandidateName == "":
-				return fmt.Errorf("component %s has no other pod to hand over to", its.Name)
-			case s.CandidateName == s.InstanceName:
-				return errors.New("the candidate is the instance itself")
-			case s.CandidateName == "" && !its.Leads(its.Pod(s.InstanceName)):
-				return fmt.Errorf("the instance %s has the role %s, and not %s; name a candidate to hand that over", s.InstanceName, role, its.Roles[0])
-			case its.Pod(s.CandidateName) != nil && layout.Role(its.Pod(s.CandidateName)) == role:
-				return fmt.Errorf("the candidate %s already has the role %s", s.CandidateName, role)
-			case s.CandidateName != "":
-				return checkPod(o, its, "candidate", s.CandidateName)
-			}
-			return nil
-		})
+		return firstError(o.spec.Switchover, func(s opsv1.Switchover) error { return checkSwitchover(o, s) })
 	},
 
 	save: func(o *op) {
@@ -78,31 +45,125 @@ var switchover = opType{
 			leader := leaderInPlaceOf(o, s)
 			holder := cmp.Or(leader, s.InstanceName)
 			if leader != "" && leader != s.CandidateName {
-				o.note(noteLeader+s.InstanceName, leader)
+				noteLeader.of(s.InstanceName).set(o, leader)
 				s.InstanceName = leader
 			}
-			o.note("role/"+s.InstanceName, layout.Role(its.Pod(holder)))
+			noteRole.of(s.InstanceName).set(o, layout.Role(its.Pod(holder)))
 		}
 	},
 
+	movesRoles: func(o *op) map[string]string {
+		roles := map[string]string{}
+		for _, s := range switchovers(o) {
+			its := switchedComponent(o, s)
+			if from, to := its.Pod(s.InstanceName), its.Pod(s.CandidateName); from != nil && to != nil && !its.Leads(to) {
+				roles[from.Name], roles[to.Name] = layout.Role(to), layout.Role(from)
+			}
+		}
+		return roles
+	},
+
 	expect: func(o *op) (targets []target) {
-		for _, s := range Switchovers(o.spec, &o.state) {
+		for _, s := range switchovers(o) {
 			if !o.finished() {
 				targets = append(targets, switched(o, s))
 			}
 		}
 		return targets
 	},
+
+	undo: undo{inverse: switchBack},
 }
 
-// noteLeader, before a filled-in instanceName, holds the pod that led when the op started.
-const noteLeader = "leader/"
+// Each of these notes is kept for an entry's instanceName.
+var (
+	// noteLeader holds the pod that led when the op started, if the instance was filled in as the leader and no longer was.
+	noteLeader = textNote("leader")
+	// noteRole holds the role that is handed over, and noteCalled says that the action has answered.
+	noteRole, noteCalled = textNote("role"), flagNote("called")
+)
+
+func checkSwitchover(o *op, s opsv1.Switchover) error {
+	its := switchedComponent(o, s)
+	if its == nil {
+		return fmt.Errorf("%s is not a pod of %s", s.InstanceName, s.ComponentName)
+	}
+	cannotSwitch := its.Component.Actions().Switchover == nil || len(its.Roles) == 0
+	if cannotSwitch && o.d.View.Knows(record.KindComponentDefinition) {
+		return fmt.Errorf("the definition of component %s has no roles, or no switchover action", its.Component.Name)
+	}
+	if leader := leaderInPlaceOf(o, s); leader != "" {
+		if s.InstanceName = leader; leader == s.CandidateName {
+			return nil // What was ahead of it has done its work.
+		}
+	}
+	if err := checkPod(o, its, "instance", s.InstanceName); err != nil {
+		return err
+	}
+	role := layout.Role(its.Pod(s.InstanceName))
+	switch {
+	case role == "":
+		return fmt.Errorf("the instance %s has no role to hand over", s.InstanceName)
+	case len(its.Instances) < 2 && s.CandidateName == "":
+		return fmt.Errorf("component %s has no other pod to hand over to", its.Name)
+	case s.CandidateName == "" && !its.Leads(its.Pod(s.InstanceName)):
+		return fmt.Errorf("the instance %s has the role %s, and not %s; name a candidate to hand that over", s.InstanceName, role, its.Roles[0])
+	case its.Pod(s.CandidateName) != nil && layout.Role(its.Pod(s.CandidateName)) == role:
+		return fmt.Errorf("the candidate %s already has the role %s", s.CandidateName, role)
+	case s.CandidateName != "":
+		return checkPod(o, its, "candidate", s.CandidateName)
+	}
+	return nil
+}
+
+func switchBack(p *Past, inverse *Inverse) error {
+	if phase := p.State.Status.Phase; phase != opsv1.OpsSucceed {
+		return fmt.Errorf("it ended %s, so the role is not known to have moved", phase)
+	}
+	o, sets := &op{spec: p.Spec, state: p.State}, p.Now.InstanceSets()
+	for _, s := range switchovers(o) {
+		i := slices.IndexFunc(sets, func(its *layout.InstanceSet) bool { return its.Wants(s.InstanceName) && len(its.Roles) > 0 })
+		if i < 0 {
+			return fmt.Errorf("a later change conflicts: %s is no longer a member", s.InstanceName)
+		}
+		its := sets[i]
+		role := cmp.Or(noteRole.of(s.InstanceName).get(o), its.Roles[0])
+		heir := heirOf(its, s, role)
+		if heir == nil {
+			expected := cmp.Or(s.CandidateName, "another pod than "+s.InstanceName)
+			return fmt.Errorf("a later change conflicts: the role %s is no longer with %s", role, expected)
+		}
+		s.InstanceName, s.CandidateName = heir.Name, s.InstanceName
+		if role == its.Roles[0] && len(p.Spec.Switchover) == 1 {
+			inverse.Filled.Leader = s.InstanceName
+		}
+		inverse.Spec.Switchover = append(inverse.Spec.Switchover, s)
+	}
+	return nil
+}
+
+// heirOf returns the pod that has the role as an entry asks, or nil.
+func heirOf(its *layout.InstanceSet, s opsv1.Switchover, role string) *record.Object {
+	for _, pod := range its.Pods {
+		asked := s.CandidateName == "" || pod.Name == s.CandidateName
+		if asked && pod.Name != s.InstanceName && hasRole(pod, role) {
+			return pod
+		}
+	}
+	return nil
+}
+
+func hasRole(pod *record.Object, role string) bool {
+	return !pod.Terminating() && layout.Role(pod) == role
+}
 
 // leaderInPlaceOf returns the pod that leads now, if the entry's instance was filled in as the leader and no longer is.
 func leaderInPlaceOf(o *op, s opsv1.Switchover) string {
 	filled, _ := apis.ReadFilledIn(o.object.Annotations) // check has refused one that cannot be read.
 	its := switchedComponent(o, s)
-	if named := its.Pod(s.InstanceName); filled.Leader != s.InstanceName || named != nil && its.Leads(named) {
+	named := its.Pod(s.InstanceName)
+	stillLeads := named != nil && its.Leads(named)
+	if filled.Leader != s.InstanceName || stillLeads {
 		return ""
 	}
 	if i := slices.IndexFunc(its.Pods, its.Leads); i >= 0 {
@@ -111,11 +172,11 @@ func leaderInPlaceOf(o *op, s opsv1.Switchover) string {
 	return ""
 }
 
-// Switchovers returns the entries of an op that has started, each with the pod that was to hand over its role.
-func Switchovers(spec *opsv1.OpsRequestSpec, state *record.OpState) []opsv1.Switchover {
-	entries := slices.Clone(spec.Switchover)
+// switchovers returns the entries of an op that has started, each with the pod that was to hand over its role.
+func switchovers(o *op) []opsv1.Switchover {
+	entries := slices.Clone(o.spec.Switchover)
 	for i, s := range entries {
-		entries[i].InstanceName = cmp.Or(state.Notes[noteLeader+s.InstanceName], s.InstanceName)
+		entries[i].InstanceName = cmp.Or(noteLeader.of(s.InstanceName).get(o), s.InstanceName)
 	}
 	return entries
 }
@@ -126,7 +187,8 @@ func switchedComponent(o *op, s opsv1.Switchover) *layout.InstanceSet {
 		return nil
 	}
 	for _, its := range o.l.InstanceSets() {
-		if its.Workload == s.ComponentObjectName || its.Name == s.ComponentName || its.Component.Name == s.ComponentName && its.Wants(s.InstanceName) {
+		shardOfInstance := its.Component.Name == s.ComponentName && its.Wants(s.InstanceName)
+		if its.Workload == s.ComponentObjectName || its.Name == s.ComponentName || shardOfInstance {
 			return its
 		}
 	}
@@ -146,54 +208,55 @@ func checkPod(o *op, its *layout.InstanceSet, what, name string) error {
 // switched is done when the role is seen on the other pod and no longer on the first.
 func switched(o *op, s opsv1.Switchover) target {
 	key := cmp.Or(s.ComponentName, s.ComponentObjectName)
-	t := target{component: key, object: "Switchover/" + key, group: o.state.Notes["role/"+s.InstanceName], status: opsv1.ProgressProcessing}
-	giveUp := func(message string) target {
-		if !o.state.Observed {
-			o.fail(message)
-		}
+	t := target{component: key, object: "Switchover/" + key, group: noteRole.of(s.InstanceName).get(o), status: opsv1.ProgressProcessing}
+	its, called := switchedComponent(o, s), noteCalled.of(s.InstanceName)
+	if its == nil || (s.CandidateName != "" && !its.Wants(s.CandidateName)) {
+		o.fail(fmt.Sprintf("%s was removed from the component.", cmp.Or(s.CandidateName, s.InstanceName)))
 		return t
-	}
-	its := switchedComponent(o, s)
-	if its == nil || s.CandidateName != "" && !its.Wants(s.CandidateName) {
-		return giveUp(fmt.Sprintf("%s was removed from the component.", cmp.Or(s.CandidateName, s.InstanceName)))
 	}
 	for _, detail := range o.state.Status.Components[key].ProgressDetails {
 		// KubeBlocks calls the action of a Pending entry, and never that of one that is further.
-		if t.group = cmp.Or(t.group, detail.Group); o.adopted() && !o.state.Observed && detail.Status != opsv1.ProgressPending {
-			o.note("called/"+s.InstanceName, "true")
+		if t.group = cmp.Or(t.group, detail.Group); o.adopted() && !o.observed() && detail.Status != opsv1.ProgressPending {
+			called.set(o, true)
 		}
 	}
 	if t.group == "" && len(its.Roles) > 0 {
 		t.group = its.Roles[0]
 	}
-	t.of, t.message = its, fmt.Sprintf("Moving the role %s from %s to %s.", t.group, s.InstanceName, cmp.Or(s.CandidateName, "another pod"))
-	holds := func(pod *record.Object) bool { return pod != nil && !pod.Terminating() && layout.Role(pod) == t.group }
-	from := its.Pod(s.InstanceName)
-	heir := slices.IndexFunc(its.Pods, func(pod *record.Object) bool {
-		return holds(pod) && pod != from && (s.CandidateName == "" || pod.Name == s.CandidateName)
-	})
-	// The next op finds a settled Cluster only once the old holder has its new role.
-	if heir >= 0 && its.Pods[heir].Pod.Ready && probedSinceReturn(o, its, its.Pods[heir]) && (from == nil || !from.Pod.Ready || layout.Role(from) != "" && (!holds(from) || !its.Leads(from))) {
-		return t.is(opsv1.ProgressSucceed, fmt.Sprintf("%s has the role %s.", its.Pods[heir].Name, t.group))
-	}
-	if o.overdue(switchoverDeadline) && !o.state.Observed {
-		return giveUp(fmt.Sprintf("The role %s was not seen to move from %s to %s within %s.", t.group, s.InstanceName, cmp.Or(s.CandidateName, "another pod"), switchoverDeadline))
-	}
-	if heir < 0 && !o.state.Observed && o.state.Notes["called/"+s.InstanceName] == "" {
+	role, to := t.group, cmp.Or(s.CandidateName, "another pod")
+	t.of, t.message = its, fmt.Sprintf("Moving the role %s from %s to %s.", role, s.InstanceName, to)
+	from, heir := its.Pod(s.InstanceName), heirOf(its, s, role)
+	switch {
+	case heir != nil && heir.Pod.Ready && probedSinceReturn(o, its, heir) && steppedDown(its, from, role):
+		return t.is(opsv1.ProgressSucceed, fmt.Sprintf("%s has the role %s.", heir.Name, role))
+	case o.observed():
+	case o.overdue(switchoverDeadline):
+		o.fail(fmt.Sprintf("The role %s was not seen to move from %s to %s within %s.", role, s.InstanceName, to, switchoverDeadline))
+		return t
+	case heir == nil && !called.get(o):
 		if failure := callSwitchover(o, its, s, &t); failure != nil {
-			return giveUp(fmt.Sprintf("The switchover action for %s failed: %s", s.InstanceName, failure.Message))
+			o.fail(fmt.Sprintf("The switchover action for %s failed: %s", s.InstanceName, failure.Message))
+			return t
 		}
-		if o.state.Notes["called/"+s.InstanceName] == "" {
-			if o.d.Mode() == record.ModeOperate {
+		if !called.get(o) {
+			if o.mode.traits().sharesOps {
 				t.status = opsv1.ProgressPending
 			}
 			return t
 		}
 	}
-	subject := cmp.Or(its.Pod(s.CandidateName), from, o.l.Object)
-	t.waits = append(t.waits, diagnose.About(subject, record.ReasonNoRole, time.Time{}, fmt.Sprintf("the role %s has not been seen to move from %s", t.group, s.InstanceName),
-		fmt.Sprintf("continues once the pods report their new roles, and fails %s after its start", switchoverDeadline)))
+	facts := wait.Facts{"role": role, "from": s.InstanceName, "limit": switchoverDeadline.String()}
+	t.waits = append(t.waits, wait.RoleNotMoved.On(cmp.Or(its.Pod(s.CandidateName), from, o.l.Object), time.Time{}, facts))
 	return t
+}
+
+// steppedDown reports whether the pod that handed over is down or has its new role. Until then the next op would find the Cluster unsettled.
+func steppedDown(its *layout.InstanceSet, pod *record.Object, role string) bool {
+	if pod == nil || !pod.Pod.Ready {
+		return true
+	}
+	stillLeads := hasRole(pod, role) && its.Leads(pod)
+	return layout.Role(pod) != "" && !stillLeads
 }
 
 // probedSinceReturn gives a pod that became Ready during the op the time to report: it kept its label while it was down.
@@ -211,15 +274,19 @@ func callSwitchover(o *op, its *layout.InstanceSet, s opsv1.Switchover, t *targe
 	}
 	action := record.Action{Name: layout.ActionSwitchover, Subject: s.InstanceName, Role: t.group, Candidate: s.CandidateName}
 	step, err := o.l.ActionStep(its, def, action, "hand over the role "+t.group)
+	// Until the op has started, an attempt with this key is an earlier op's.
+	begun := o.before != nil && !o.before.Started.IsZero()
 	switch {
 	case err != nil:
-		t.waits = []record.Wait{diagnose.About(cmp.Or(its.Pod(s.InstanceName), o.l.Object), record.ReasonNotReady, time.Time{}, "the switchover action cannot run: "+err.Error(), "continues once a pod can run it")}
-	case o.before != nil && !o.before.Started.IsZero() && o.d.Succeeded(step):
-		o.note("called/"+s.InstanceName, "true")
-	case o.before != nil && !o.before.Started.IsZero() && o.d.Refused(step) != nil:
+		facts := wait.Facts{"action": action.Name, "error": err.Error()}
+		t.waits = []record.Wait{wait.NoPodForAction.On(cmp.Or(its.Pod(s.InstanceName), o.l.Object), time.Time{}, facts)}
+	case begun && o.d.Succeeded(step):
+		noteCalled.of(s.InstanceName).set(o, true)
+	case begun && o.d.Refused(step) != nil:
 		return o.d.Refused(step)
-	case o.held():
-	case (s.CandidateName == "" || its.Available(o.d, its.Pod(s.CandidateName))) && o.announced(opsv1.OpsRunning):
+	case o.blocked():
+	case s.CandidateName != "" && !its.Available(o.d, its.Pod(s.CandidateName)):
+	case o.announced(opsv1.OpsRunning):
 		o.try(step)
 	}
 	return nil

@@ -9,31 +9,31 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store/view"
 )
 
 // track judges a running op by its targets: it ends, or it says what it waits for.
 func (o *op) track() {
 	// The op's status can be seen before the edit that it speaks of.
 	if o.l.Object.Generation < o.state.Status.ClusterGeneration {
-		o.silent(o.l.Object, "the op's edit of it has not been seen yet")
+		o.silent(o.l.Object, wait.EditNotSeen, nil)
 		return
 	}
-	if o.steersPods() && !o.state.Observed {
+	if o.steered() && !o.observed() {
 		o.wait(o.halts()...)
 	}
 	steps := len(o.d.Steps)
-	holds := o.specHolds()
+	yields := o.specYieldsResult()
 	targets := o.opType.expect(o)
 	if o.finished() {
 		return
 	}
-	done := holds && o.awaitTargets(targets)
-	if o.state.Observed {
+	done := yields && o.awaitTargets(targets)
+	if o.observed() {
 		o.explainSilence(targets, done)
 		return
 	}
@@ -42,7 +42,7 @@ func (o *op) track() {
 	switch {
 	case done && !o.d.Edited:
 		o.succeed(targets)
-	case !holds && o.object.Terminating():
+	case !yields && o.object.Terminating():
 		// A running op outlives its deletion, but this one would hold its finalizer and the queue for ever.
 		o.abort("The OpsRequest was deleted while the spec could not yield its result.")
 	case o.abandoned(), o.timedOut():
@@ -66,34 +66,12 @@ func (o *op) awaitTargets(targets []target) bool {
 		}
 	}
 	for _, c := range o.components() {
-		if !o.settled(c) {
+		if !o.mode.settled(o, c) {
 			done, lagging = false, append(lagging, c.InstanceSets...)
 		}
 	}
-	for i, its := range lagging {
-		switch {
-		case o.p.workload == nil:
-			o.wait(diagnose.Managed(o.d, o.l, its, o.state.Started, o.advanced())...)
-		case i == 0 || lagging[i-1].Component != its.Component:
-			o.wait(o.p.workload.Waits(its.Component)...)
-		}
-	}
+	o.wait(o.mode.podWaits(o, lagging)...)
 	return done
-}
-
-// settled reports whether a group as a whole is done with the op, beyond its targets.
-func (o *op) settled(c *layout.Component) bool {
-	switch {
-	case o.p.workload != nil && (o.opType.needsPods || o.opType.awaitsPhase) && !c.Spec.Stop && slices.ContainsFunc(c.InstanceSets, o.p.workload.LosingRole):
-		return false
-	case !o.opType.awaitsPhase:
-		return true
-	case o.p.workload != nil && c.Spec.Stop:
-		return c.Phase == appsv1.ComponentStopped
-	case o.p.workload != nil:
-		return !slices.ContainsFunc(c.InstanceSets, o.p.workload.Leaderless)
-	}
-	return o.l.Cluster.Status.ObservedGeneration >= o.state.Status.ClusterGeneration && (c.Phase == appsv1.ComponentRunning || c.Phase == appsv1.ComponentStopped)
 }
 
 // advanced returns when the op last made progress.
@@ -117,39 +95,42 @@ func (o *op) explainSilence(targets []target, done bool) {
 		return
 	}
 	if !o.d.View.Knows(record.KindPod) {
-		detail := "pods are not among the evidence, so it does not show the cause"
-		if awaited := o.awaited(); len(awaited) > 0 {
-			detail += "; the op's status awaits " + strings.Join(awaited, ", ")
-		}
-		o.silent(o.object, detail)
+		o.silent(o.object, wait.PodsUnknown, wait.Facts{"awaited": strings.Join(o.awaited(), ", ")})
 		return
 	}
 	if done {
-		o.silent(o.object, "its result is seen, and its controller has not ended it")
+		o.silent(o.object, wait.OpNotEnded, nil)
 		return
 	}
-	if o.p.workload == nil && o.blocked(targets) {
+	if o.wait(o.mode.idleWaits(o, targets)...); len(o.waits) > 0 {
 		return
 	}
-	for _, t := range targets {
-		if t.status != opsv1.ProgressSucceed {
-			subject := o.l.Object
-			if t.of != nil {
-				subject = cmp.Or(o.d.View.Get(record.KindInstanceSet, t.of.Workload), subject)
-			}
-			due := t.object
-			if others := len(slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return t.status == opsv1.ProgressSucceed })) - 1; others > 0 {
-				due += fmt.Sprintf(" and %d more", others)
-			}
-			o.silent(subject, fmt.Sprintf("work is due on %s, and none is being done; the evidence does not show why", due))
-			return
-		}
+	due := slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return t.status == opsv1.ProgressSucceed })
+	if len(due) == 0 {
+		o.silent(o.l.Object, wait.StatusLags, nil)
+		return
 	}
-	o.silent(o.l.Object, "the pods are done, and its status does not say so yet")
+	subject, facts := o.l.Object, wait.Facts{"first": due[0].object}
+	if due[0].of != nil {
+		subject = cmp.Or(o.d.View.Get(record.KindInstanceSet, due[0].of.Workload), subject)
+	}
+	if len(due) > 1 {
+		facts["more"] = fmt.Sprint(len(due) - 1)
+	}
+	o.silent(subject, wait.NoWorkDone, facts)
 }
 
-func (o *op) silent(subject *record.Object, detail string) {
-	o.wait(diagnose.About(subject, record.ReasonControllerSilent, o.advanced(), detail, o.silenceNext()))
+// silent waits for a controller's next move, which has been due since the op last advanced.
+func (o *op) silent(subject *record.Object, cause wait.Cause, facts wait.Facts) {
+	o.wait(o.silence(subject, cause, o.advanced(), facts))
+}
+
+func (o *op) silence(subject *record.Object, cause wait.Cause, since time.Time, facts wait.Facts) record.Wait {
+	w := cause.On(subject, since, facts)
+	if o.mode.traits().steersPods {
+		w.Facts["controller"] = view.Engine
+	}
+	return w
 }
 
 func (o *op) succeed(targets []target) {
@@ -158,8 +139,9 @@ func (o *op) succeed(targets []target) {
 		return
 	}
 	message := fmt.Sprintf("The result was seen on %d of %d objects.", len(targets), len(targets))
-	settled := len(o.surplus(o.deleted)) > 0 || o.opType.movesMembers && len(targets) > 0
-	if edit, made := o.state.Notes[noteEdit]; made && edit == "" && !settled {
+	movedMembers := o.opType.movesMembers && len(targets) > 0
+	settled := movedMembers || len(o.surplus(o.deleted)) > 0
+	if noteEdit.isSet(o) && noteEdit.get(o) == "" && !settled {
 		message = "The op changed nothing: the Cluster's spec already was as it asks. " + message
 	}
 	o.end(opsv1.OpsSucceed, "Succeed", "OpsRequestProcessedSuccessfully", message)

@@ -1,6 +1,9 @@
 package ops
 
 import (
+	"maps"
+	"slices"
+
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
@@ -25,42 +28,65 @@ var opTypes = map[opsv1.OpsType]*opType{
 	opsv1.TypeRestore:           &restore,
 }
 
-// opType is all that sets one type of op apart. Only components and expect are required.
+// opType is all that sets one type of op apart. Only componentNames and expect are required.
 type opType struct {
 	// condition and reason mark the start in the op's status.
 	condition, reason string
+
+	// What it is about.
+
+	// componentNames returns the names that the request lists.
+	componentNames func(*op) []string
+	// everyByDefault makes an empty list mean every component.
+	everyByDefault bool
+	// wholeCluster is about no component in particular, and optionalComponent lets an entry leave the name empty.
+	wholeCluster, optionalComponent bool
+	// makesCluster needs no Cluster in order to start.
+	makesCluster bool
+
+	// When it may start.
+
 	// ownQueue queues it behind its own type only, and not behind whatever disrupts the Cluster.
 	ownQueue bool
 	// unqueued neither waits for another op nor holds one up.
 	unqueued bool
-	// wholeCluster is about no component in particular.
-	wholeCluster bool
+	// overrides reports whether it aborts an earlier op that is unfinished.
+	overrides func(o, earlier *op) bool
 	// phases are those of the Cluster in which it may start without force. Nil is any.
 	phases []appsv1.ClusterPhase
 	// repairs reports whether a request mends what keeps the Cluster Updating, and so may start in that phase too.
 	repairs func(*op) bool
 	// ignoresForce keeps it in the queue and under the phase check.
 	ignoresForce bool
-	// everyByDefault makes an empty list mean every component.
-	everyByDefault bool
 	// needsPods refuses a stopped component, where the result could never be seen.
 	needsPods bool
-	// movesMembers lets the workload planner settle the removal of a member whose pod is gone.
-	movesMembers bool
-	// awaitsPhase also waits for KubeBlocks to call each component settled.
-	awaitsPhase bool
-
-	// componentNames returns the names that the request lists.
-	componentNames func(*op) []string
-	// harmless reports whether a request takes no serving member away and moves no role. Without it, none is.
-	// The layout is nil if the Cluster is not known.
-	harmless func(*opsv1.OpsRequestSpec, *layout.Layout) bool
+	// changesDefinition may start on a component that cannot be run as it is written now.
+	changesDefinition bool
 	// check judges the request alone. It runs while the op is queued too.
 	check func(*op) error
 	// validate judges it against the Cluster, when its turn has come.
 	validate func(*op) error
-	// overrides reports whether it aborts an earlier op that is unfinished.
-	overrides func(o, earlier *op) bool
+	// needsKubeBlocks reports whether only KubeBlocks' ops controller can run a request.
+	needsKubeBlocks func(*opsv1.OpsRequestSpec) bool
+	// declines says why opslog cannot even follow a request.
+	declines func(*opsv1.OpsRequestSpec) error
+
+	// Whether it disrupts.
+
+	// harmless reports whether a request takes no serving member away and moves no role. Without it, none is.
+	// The layout is nil if the Cluster is not known.
+	harmless func(*opsv1.OpsRequestSpec, *layout.Layout) bool
+	// leaderFirst has no first half that leaves the leader serving, so any approval is needed before it starts.
+	leaderFirst bool
+	// stopsPods takes away the pods that other ops need.
+	stopsPods bool
+	// movesMembers lets the workload planner settle the removal of a member whose pod is gone.
+	movesMembers bool
+	// removes reports whether the op asks for the removal of a member or, with an empty name, of the shard.
+	removes func(o *op, its *layout.InstanceSet, member string) bool
+
+	// What it does.
+
 	// save notes what the edit will replace.
 	save func(*op)
 	// edit returns what the spec still lacks, from the request and what was saved. So it is harmless to repeat.
@@ -69,16 +95,35 @@ type opType struct {
 	proceed func(*op)
 	// delegation takes the place of edit.
 	delegation *delegation
+	// movesRoles takes the place of edit in an op that calls actions itself. It returns the role that each pod ends with.
+	movesRoles func(*op) map[string]string
+
+	// How its result is seen.
+
 	// lacks replaces edit as the test of whether the spec can still yield the result.
 	lacks func(*op) []draft.Change
-	// undo returns what restores the saved spec, and whether this op can be cancelled.
-	undo func(*op) ([]draft.Change, bool)
-	// checkUndo refuses a rollback that would do harm to the Cluster as it now is.
-	checkUndo func(*op) error
-	// removes reports whether the op asks for the removal of a member or, with an empty name, of the shard.
-	removes func(o *op, its *layout.InstanceSet, member string) bool
 	// expect returns the objects on which the result, or the way back, must be seen.
 	expect func(*op) []target
+	// awaitsPhase also waits for each component to be called settled.
+	awaitsPhase bool
+
+	// How it is cancelled while it runs, and undone afterwards.
+
+	// rollback returns what restores the saved spec, and whether this op can be cancelled.
+	rollback func(*op) ([]draft.Change, bool)
+	// checkRollback refuses a rollback that would do harm to the Cluster as it now is.
+	checkRollback func(*op) error
+	undo          undo
+}
+
+// Cancellable returns the types of op that can be rolled back while they run.
+func Cancellable() (types []opsv1.OpsType) {
+	for _, name := range slices.Sorted(maps.Keys(opTypes)) {
+		if opTypes[name].rollback != nil {
+			types = append(types, name)
+		}
+	}
+	return types
 }
 
 func always(*opsv1.OpsRequestSpec, *layout.Layout) bool { return true }
@@ -91,6 +136,8 @@ type target struct {
 	// component is the key in the op's status, and of is nil for what belongs to no one set of pods.
 	component string
 	of        *layout.InstanceSet
+	// pod is set if the object is one.
+	pod string
 	// object and group are the key and the group of its progress detail.
 	object, group string
 	status        opsv1.ProgressStatus

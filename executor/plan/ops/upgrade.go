@@ -3,8 +3,7 @@ package ops
 import (
 	"cmp"
 	"fmt"
-	"path"
-	"strings"
+	"regexp"
 
 	"k8s.io/utils/ptr"
 
@@ -13,23 +12,22 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
-	"github.com/opslog/opslog/executor/plan/workload"
 )
 
 // upgrade moves components to another version or definition.
 var upgrade = opType{
 	condition: "VersionUpgrading", reason: "VersionUpgradeStarted",
-	phases: up, needsPods: true, awaitsPhase: true,
+	phases: up, needsPods: true, awaitsPhase: true, changesDefinition: true,
 	componentNames: func(o *op) []string { return names(upgrades(o), upgradedComponent) },
 	overrides:      sameTypeAndComponent,
 
 	validate: func(o *op) error {
 		return firstError(upgrades(o), func(u opsv1.UpgradeComponent) error {
 			r, err := resolveUpgrade(o, o.l.Component(u.ComponentName), u)
-			if err == nil && o.p.workload != nil {
-				return workload.UnsupportedDefinition(r)
+			if err != nil {
+				return err
 			}
-			return err
+			return o.mode.checkDefinition(r)
 		})
 	},
 
@@ -38,19 +36,20 @@ var upgrade = opType{
 		each(o, upgrades(o), upgradedComponent, func(c *layout.Component, u opsv1.UpgradeComponent) {
 			o.saveLast(c, opsv1.LastComponentConfiguration{ComponentDefinitionName: c.Spec.ComponentDef, ServiceVersion: c.Spec.ServiceVersion})
 			if r, err := resolveUpgrade(o, c, u); err == nil {
-				o.note("definition/"+c.Name, r.Def.Name)
-				o.note("version/"+c.Name, r.Version)
+				noteDefinition.of(c.Name).set(o, r.Def.Name)
+				noteVersion.of(c.Name).set(o, r.Version)
 			}
 		})
 	},
 
 	edit: func(o *op) (changes []draft.Change) {
 		each(o, upgrades(o), upgradedComponent, func(c *layout.Component, u opsv1.UpgradeComponent) {
-			exact, asked := o.state.Notes["definition/"+c.Name], ptr.Deref(u.ComponentDefinitionName, "")
-			if definition := cmp.Or(exact, asked); exact != "" || asked != "" && !apis.Matches(asked, c.Spec.ComponentDef) {
+			exact, asked := noteDefinition.of(c.Name).get(o), ptr.Deref(u.ComponentDefinitionName, "")
+			unmatched := asked != "" && !apis.Matches(asked, c.Spec.ComponentDef)
+			if definition := cmp.Or(exact, asked); exact != "" || unmatched {
 				changes = append(changes, set(c.Name, c.Path+"/componentDef", "componentDef", definition, c.Spec.ComponentDef, definition)...)
 			}
-			if version := cmp.Or(o.state.Notes["version/"+c.Name], ptr.Deref(u.ServiceVersion, "")); version != "" {
+			if version := cmp.Or(noteVersion.of(c.Name).get(o), ptr.Deref(u.ServiceVersion, "")); version != "" {
 				changes = append(changes, set(c.Name, c.Path+"/serviceVersion", "serviceVersion", version, c.Spec.ServiceVersion, version)...)
 			}
 		})
@@ -59,15 +58,28 @@ var upgrade = opType{
 
 	expect: func(o *op) []target {
 		return o.everyPod(func(its *layout.InstanceSet, name string) target {
-			return o.rolled(its, name, func(pod *record.Object) bool {
-				if o.p.workload != nil {
-					// Its images are part of what makes a pod current, and it is never given others in place.
-					return o.p.workload.Current(its, pod)
-				}
-				return runsVersion(its.Component, pod)
-			})
+			return o.rolled(its, name, func(pod *record.Object) bool { return o.mode.hasVersion(its, pod) })
 		})
 	},
+
+	undo: undo{inverse: downgrade, fields: regexp.MustCompile(`\.(serviceVersion|componentDef)$`), whileRunning: true},
+}
+
+// These notes hold, for each component, what the request resolved to at the op's start.
+var noteDefinition, noteVersion = textNote("definition"), textNote("version")
+
+func downgrade(p *Past, inverse *Inverse) error {
+	inverse.Spec.Upgrade = &opsv1.Upgrade{}
+	inverse.Caveat = "opslog cannot tell whether the older version can read what the newer one has written"
+	for _, u := range ptr.Deref(p.Spec.Upgrade, opsv1.Upgrade{}).Components {
+		was := componentIn(p.Before, u.ComponentName).Spec
+		if was.ServiceVersion == "" {
+			return fmt.Errorf("component %s named no version before, and an empty one means the newest", u.ComponentName)
+		}
+		u.ComponentDefinitionName, u.ServiceVersion = &was.ComponentDef, &was.ServiceVersion
+		inverse.Spec.Upgrade.Components = append(inverse.Spec.Upgrade.Components, u)
+	}
+	return nil
 }
 
 func upgrades(o *op) []opsv1.UpgradeComponent {
@@ -89,28 +101,4 @@ func resolveUpgrade(o *op, c *layout.Component, u opsv1.UpgradeComponent) (layou
 	}
 	// A Cluster that keeps earlier definitions takes the current ones once its spec needs them.
 	return cmp.Or(o.l.Current, o.l).ResolveDefinition(pattern, ptr.Deref(u.ServiceVersion, c.Spec.ServiceVersion))
-}
-
-// runsVersion judges the containers that the pod has, and not those that its definition lists.
-func runsVersion(c *layout.Component, pod *record.Object) bool {
-	if version := pod.Labels[apis.LabelServiceVersion]; c.Def == nil && version != "" && version != c.Spec.ServiceVersion {
-		return false
-	}
-	for _, container := range pod.Pod.Containers {
-		image, versioned := c.Images[container.Name]
-		if versioned && !sameImage(container.Image, image) || !container.Init && container.RunningImage != "" && !mayRun(container.RunningImage, container.Image) {
-			return false
-		}
-	}
-	return true
-}
-
-// sameImage ignores the registry, which mirrors and runtimes rewrite.
-func sameImage(a, b string) bool {
-	return strings.TrimSuffix(path.Base(a), ":latest") == strings.TrimSuffix(path.Base(b), ":latest")
-}
-
-// mayRun trusts a runtime that reports a tag for a digest, or a digest for a tag.
-func mayRun(reported, image string) bool {
-	return sameImage(reported, image) || strings.Contains(reported, "sha256:") != strings.Contains(image, "sha256:")
 }

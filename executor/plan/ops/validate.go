@@ -11,9 +11,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
+
+// checkFields refuses an op that could end in Succeed with a part of its request dropped.
+func (o *op) checkFields() error {
+	if err := layout.CheckFields[opsv1.OpsRequest](o.object); err != nil || o.l == nil {
+		return err
+	}
+	return o.mode.checkCluster(o.l)
+}
 
 // checkRequest finds what no op ahead in the queue could put right.
 func (o *op) checkRequest() error {
@@ -22,8 +31,8 @@ func (o *op) checkRequest() error {
 		return fmt.Errorf("the %s op lists no component", o.spec.Type)
 	}
 	for _, name := range listed {
-		// Only an Expose op may be about the whole Cluster.
-		if o.l.Component(name) == nil && (name != "" || len(o.spec.Expose) == 0) {
+		leftOut := name == "" && o.opType.optionalComponent
+		if o.l.Component(name) == nil && !leftOut {
 			known := names(o.l.Components, func(c *layout.Component) string { return c.Name })
 			return fmt.Errorf("the Cluster %s has no component %q, only %s", o.l.Cluster.Name, name, strings.Join(known, ", "))
 		}
@@ -55,9 +64,8 @@ func (o *op) validate() error {
 		return o.wrongPhase()
 	}
 	for _, c := range o.components() {
-		// An upgrade may be the very cure, and judges the definition that it leads to.
-		if c.Problem != nil && o.p.workload != nil && o.spec.Upgrade == nil {
-			return fmt.Errorf("component %s cannot be run as written: %w", c.Name, c.Problem)
+		if err := o.mode.checkComponent(c); err != nil && !o.opType.changesDefinition {
+			return fmt.Errorf("component %s cannot be run as written: %w", c.Name, err)
 		}
 	}
 	if o.opType.validate != nil {
@@ -74,7 +82,11 @@ func (o *op) rejectOnceConfirmed(reason string, cause error) {
 	}
 }
 
+// confirmed is never true of an op that another controller runs, since a read is a step.
 func (o *op) confirmed(cause error) bool {
+	if o.observed() {
+		return false
+	}
 	refs := []record.Ref{o.d.Ref(record.KindCluster, o.d.View.Key.Name)}
 	if absent, ok := errors.AsType[layout.AbsentError](cause); ok && absent.Ref != refs[0] {
 		refs = append(refs, absent.Ref)

@@ -4,17 +4,18 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -71,9 +72,9 @@ var verticalScaling = opType{
 	},
 
 	save: func(o *op) {
-		delete(o.state.Notes, noteScalings)
+		noteScalings.clear(o)
 		if complete := completeScalings(o); !draft.Same(complete, o.spec.VerticalScaling) {
-			o.note(noteScalings, string(draft.JSON(complete)))
+			noteScalings.set(o, complete)
 		}
 		each(o, o.spec.VerticalScaling, scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
 			last := opsv1.LastComponentConfiguration{ResourceRequirements: c.Spec.Resources}
@@ -96,7 +97,7 @@ var verticalScaling = opType{
 		return changes
 	},
 
-	undo: func(o *op) (changes []draft.Change, _ bool) {
+	rollback: func(o *op) (changes []draft.Change, _ bool) {
 		each(o, o.spec.VerticalScaling, scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
 			if !layout.EmptyResources(s.ResourceRequirements) {
 				changes = append(changes, setResources(c, "", o.last(c).ResourceRequirements)...)
@@ -110,9 +111,12 @@ var verticalScaling = opType{
 
 	expect: func(o *op) (targets []target) {
 		each(o, scalings(o), scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
+			if o.cancelling() && c.Spec.Stop {
+				return
+			}
 			for _, its := range staying(c) {
 				for _, instance := range its.Instances {
-					if rescales(o, c, s, instance.Template) && (!o.cancelling() || !c.Spec.Stop) {
+					if rescales(o, c, s, instance.Template) {
 						targets = append(targets, rescaled(o, its, instance, s)...)
 					}
 				}
@@ -120,12 +124,41 @@ var verticalScaling = opType{
 		})
 		return targets
 	},
+
+	undo: undo{inverse: scaleBack, fields: regexp.MustCompile(`\.resources\.`), whileRunning: true},
+}
+
+// scaleBack asks only for what the op changed. The rest may change again before the inverse starts.
+func scaleBack(p *Past, inverse *Inverse) error {
+	filled := map[string]corev1.ResourceRequirements{}
+	for _, s := range p.Spec.VerticalScaling {
+		was, is := componentIn(p.Before, s.ComponentName), componentIn(p.After, s.ComponentName)
+		back := opsv1.VerticalScaling{ComponentName: s.ComponentName}
+		if !layout.EmptyResources(s.ResourceRequirements) {
+			if layout.EmptyResources(was.Spec.Resources) {
+				return fmt.Errorf("component %s had no resources before, and no op can remove them; edit the Cluster", s.ComponentName)
+			}
+			back.ResourceRequirements, filled[s.ComponentName] = was.Spec.Resources, is.Spec.Resources
+		}
+		for _, t := range s.Instances {
+			filled[apis.ResourceOwner(s.ComponentName, t.Name)] = ownResources(is, t.Name)
+			back.Instances = append(back.Instances, opsv1.InstanceResources{Name: t.Name, ResourceRequirements: ownResources(was, t.Name)})
+		}
+		inverse.Spec.VerticalScaling = append(inverse.Spec.VerticalScaling, back)
+	}
+	inverse.Filled.Resources = filled
+	return nil
+}
+
+// ownResources returns those that an instance template sets itself.
+func ownResources(c *layout.Component, template string) corev1.ResourceRequirements {
+	return ptr.Deref(c.Template(template).Resources, corev1.ResourceRequirements{})
 }
 
 func scaledComponent(s opsv1.VerticalScaling) string { return s.ComponentName }
 
 // noteScalings holds the request as it was completed at the op's start, if that changed it.
-const noteScalings = "scalings"
+var noteScalings = jsonNote[[]opsv1.VerticalScaling]("scalings")
 
 // completeScalings returns the request, with all that it does not ask for as the spec has it now.
 func completeScalings(o *op) (complete []opsv1.VerticalScaling) {
@@ -136,8 +169,7 @@ func completeScalings(o *op) (complete []opsv1.VerticalScaling) {
 		}
 		s.Instances = slices.Clone(s.Instances)
 		for i, t := range s.Instances {
-			current := cmp.Or(c.Template(t.Name).Resources, &corev1.ResourceRequirements{})
-			s.Instances[i].ResourceRequirements = filled.Complete(apis.ResourceOwner(c.Name, t.Name), t.ResourceRequirements, *current)
+			s.Instances[i].ResourceRequirements = filled.Complete(apis.ResourceOwner(c.Name, t.Name), t.ResourceRequirements, ownResources(c, t.Name))
 		}
 		complete = append(complete, s)
 	})
@@ -145,8 +177,8 @@ func completeScalings(o *op) (complete []opsv1.VerticalScaling) {
 }
 
 // scalings returns the resources that a started op gives.
-func scalings(o *op) (complete []opsv1.VerticalScaling) {
-	if text, noted := o.state.Notes[noteScalings]; noted && json.Unmarshal([]byte(text), &complete) == nil {
+func scalings(o *op) []opsv1.VerticalScaling {
+	if complete := noteScalings.get(o); complete != nil {
 		return complete
 	}
 	return o.spec.VerticalScaling
@@ -168,17 +200,19 @@ func rescales(o *op, c *layout.Component, s opsv1.VerticalScaling, template stri
 
 func rescaled(o *op, its *layout.InstanceSet, instance apis.Instance, s opsv1.VerticalScaling) []target {
 	wanted := its.Component.Resources(instance.Template)
-	if !o.state.Held && instance.Template == "" && !o.cancelling() {
+	if !o.editSeen() && instance.Template == "" && !o.cancelling() {
 		wanted = s.ResourceRequirements
 	}
-	has := func(pod *record.Object) bool { return layout.HasResources(layout.MainContainer(pod).Resources, wanted) }
-	ours := func(pod *record.Object) bool { return o.p.workload == nil || o.p.workload.HasResources(its, pod) }
-	t := o.rolled(its, instance.Name, func(pod *record.Object) bool { return has(pod) && ours(pod) })
-	pod := its.Pod(instance.Name)
-	if t.status == opsv1.ProgressPending && o.p.workload != nil && ours(pod) {
-		t.waits = []record.Wait{diagnose.About(pod, record.ReasonSpecMismatch, pod.Created,
-			fmt.Sprintf("the pod was made with %s and has %s: admission or another writer changed it", resourcesText(wanted), resourcesText(layout.MainContainer(pod).Resources)),
-			o.orGiveUp("look for a mutating webhook or an autoscaler, then delete the pod"))}
+	t := o.rolled(its, instance.Name, func(pod *record.Object) bool {
+		made, known := o.mode.madeWithResources(its, pod)
+		return layout.HasResources(layout.MainContainer(pod).Resources, wanted) && (made || !known)
+	})
+	if t.status == opsv1.ProgressPending {
+		pod := its.Pod(instance.Name)
+		if made, _ := o.mode.madeWithResources(its, pod); made {
+			facts := wait.Facts{"wanted": resourcesText(wanted), "actual": resourcesText(layout.MainContainer(pod).Resources)}
+			t.waits = []record.Wait{o.orGiveUp(wait.ResourcesChanged.On(pod, pod.Created, facts))}
+		}
 	}
 	// The way back concerns only the pods that the op had reached.
 	if o.cancelling() && t.status == opsv1.ProgressSucceed && !o.reached(t) {
@@ -202,7 +236,7 @@ func setResources(c *layout.Component, template string, wanted corev1.ResourceRe
 			return nil
 		}
 		path, field = fmt.Sprintf("%s/instances/%d/resources", c.Path, i), "instances["+template+"].resources"
-		was = *cmp.Or(c.Spec.Instances[i].Resources, &corev1.ResourceRequirements{})
+		was = ownResources(c, template)
 	}
 	switch {
 	case layout.SameResources(was, wanted):

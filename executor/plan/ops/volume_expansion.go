@@ -49,8 +49,9 @@ var volumeExpansion = opType{
 			for _, size := range e.VolumeClaimTemplates {
 				for _, t := range claimTemplates(c, size.Name) {
 					// KubeBlocks leaves instance templates alone, so they are no sign of a mismatch in its ops.
-					if t.size.Cmp(size.Storage) < 0 && (t.own || !o.state.Observed) {
-						changes = append(changes, set(c.Name, t.path+"/spec/resources/requests/storage", t.field+".storage", &size.Storage, t.size.String(), size.Storage.String())...)
+					if t.size.Cmp(size.Storage) < 0 && (t.own || !o.observed()) {
+						path := t.path + "/spec/resources/requests/storage"
+						changes = append(changes, set(c.Name, path, t.field+".storage", &size.Storage, t.size.String(), size.Storage.String())...)
 					}
 				}
 			}
@@ -70,6 +71,8 @@ var volumeExpansion = opType{
 		})
 		return targets
 	},
+
+	undo: undo{impossible: "a volume that has grown cannot shrink"},
 }
 
 func expandedComponent(e opsv1.VolumeExpansion) string { return e.ComponentName }
@@ -86,7 +89,10 @@ func claimTemplates(c *layout.Component, name string) (found []claimTemplate) {
 	search := func(templates []appsv1.VolumeClaimTemplate, path, field string) {
 		for i, t := range templates {
 			if t.Name == name {
-				found = append(found, claimTemplate{fmt.Sprintf("%s/volumeClaimTemplates/%d", path, i), field + "volumeClaimTemplates[" + name + "]", *t.Spec.Resources.Requests.Storage(), field == ""})
+				found = append(found, claimTemplate{
+					path: fmt.Sprintf("%s/volumeClaimTemplates/%d", path, i), field: field + "volumeClaimTemplates[" + name + "]",
+					size: *t.Spec.Resources.Requests.Storage(), own: field == "",
+				})
 			}
 		}
 	}
@@ -125,7 +131,8 @@ func checkGrowth(o *op, c *layout.Component, size opsv1.VolumeSize) (err error) 
 		case claim.Claim.StorageClass == "":
 			err = fmt.Errorf("claim %s has no storage class, so it cannot grow", name)
 		case class == nil && o.d.View.Knows(record.KindStorageClass):
-			err = fmt.Errorf("claim %s cannot grow: %w", name, layout.AbsentError{Ref: record.Ref{Kind: record.KindStorageClass, Name: claim.Claim.StorageClass}})
+			absent := layout.AbsentError{Ref: record.Ref{Kind: record.KindStorageClass, Name: claim.Claim.StorageClass}}
+			err = fmt.Errorf("claim %s cannot grow: %w", name, absent)
 		case class != nil && !class.StorageClass.Expandable:
 			err = fmt.Errorf("claim %s cannot grow: its storage class %s does not have allowVolumeExpansion", name, class.Name)
 		}
@@ -136,19 +143,18 @@ func checkGrowth(o *op, c *layout.Component, size opsv1.VolumeSize) (err error) 
 // grown is done at any capacity from the size asked up, since providers round.
 func grown(o *op, its *layout.InstanceSet, name string, claim *record.Object, size opsv1.VolumeSize) target {
 	t := target{component: its.Component.Name, object: "PVC/" + name, group: size.Name}
-	if claim != nil && claim.Claim.Phase == corev1.ClaimBound && layout.AtLeast(claim.Claim.Capacity, size.Storage) && layout.AtLeast(claim.Claim.Request, size.Storage) {
+	requested := claim != nil && layout.AtLeast(claim.Claim.Request, size.Storage)
+	if requested && claim.Claim.Phase == corev1.ClaimBound && layout.AtLeast(claim.Claim.Capacity, size.Storage) {
 		return t.is(opsv1.ProgressSucceed, "Grown.")
 	}
-	if o.p.workload != nil {
-		t.waits = o.p.workload.VolumeWaits(its)
-	}
+	t.waits = o.mode.volumeWaits(its, requested)
 	if claim != nil {
 		t.waits = append(slices.Clip(t.waits), diagnose.Claim(o.d.View, claim)...)
 	}
 	if len(t.waits) == 0 || claim == nil {
 		t.of = its
 	}
-	if claim != nil && layout.AtLeast(claim.Claim.Request, size.Storage) {
+	if requested {
 		return t.is(opsv1.ProgressProcessing, "Growing.")
 	}
 	return t.is(opsv1.ProgressPending, "Waits for its request to be raised.")

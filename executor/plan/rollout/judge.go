@@ -34,7 +34,7 @@ func (p *Planner) Finish(waits []record.Wait) *record.Rollout {
 			state.State = record.RolloutDone
 		}
 	// What its own user holds back, perhaps for days, must not hold up the others.
-	case state.Is(record.RolloutRolling) && slices.ContainsFunc(waits, heldByUser) && !slices.ContainsFunc(waits, trouble):
+	case state.Is(record.RolloutRolling) && slices.ContainsFunc(waits, blockedByUser) && !slices.ContainsFunc(waits, trouble):
 		state.State = record.RolloutReleased
 	}
 	return state
@@ -57,8 +57,8 @@ func (p *Planner) failure(w record.Wait) bool {
 	return trouble(w) && p.d.Reached(w.Since.Add(diagnose.RuleOf(w.Reason).Timeout))
 }
 
-// heldByUser reports whether a wait is for a control, or for an update strategy or policy that allows no roll.
-func heldByUser(w record.Wait) bool {
+// blockedByUser reports whether a wait is for a control, or for an update strategy or policy that allows no roll.
+func blockedByUser(w record.Wait) bool {
 	return slices.Contains([]record.Reason{
 		record.ReasonPaused, record.ReasonAwaitingApproval, record.ReasonOutsideWindow, record.ReasonSpecMismatch,
 	}, w.Reason)

@@ -6,12 +6,15 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/control"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -80,7 +83,8 @@ func hasTurn(line *record.Line) bool {
 	if line == nil || line.Stopped {
 		return false
 	}
-	return line.Ahead == 0 || line.Proven && line.Ahead < record.RolloutWidth
+	hasRoom := line.Proven && line.Ahead < record.RolloutWidth
+	return line.Ahead == 0 || hasRoom
 }
 
 func runsPods(l *layout.Layout) bool {
@@ -122,23 +126,12 @@ func (p *Planner) keep(state record.RolloutState, former *layout.Layout, changes
 
 func (p *Planner) wait(c record.DefinitionChange, line *record.Line) record.Wait {
 	cluster := p.Layout.Object
-	outOfTurn := func(name string) string {
-		return fmt.Sprintf("kubectl annotate --overwrite cluster -n %s %s %s=%s", cluster.Namespace, name, apis.AnnotationOutOfTurn, token(c))
+	cause := wait.RolloutQueued
+	facts := wait.Facts{"namespace": cluster.Namespace, "cluster": cluster.Name, "annotation": apis.AnnotationOutOfTurn + "=" + token(c)}
+	if line != nil && line.Stopped {
+		cause, facts["failed"], facts["cluster"] = wait.RolloutStopped, line.Failed, cmp.Or(line.Failed, cluster.Name)
 	}
-	w := record.Wait{Reason: record.ReasonRolloutQueued, Object: c.String(), Evidence: []uint64{max(c.To, c.From)},
-		Detail: "it has changed, and the Cluster keeps the version that it ran with until its turn",
-		Next:   "a few Clusters take the change at a time; to take it now, " + outOfTurn(cluster.Name)}
-	if line == nil || !line.Stopped {
-		return w
-	}
-	failed, goOn := "a Cluster in another namespace", "see kubectl get clusters -A; to take it here all the same, "+outOfTurn(cluster.Name)
-	if line.Failed != "" {
-		failed, goOn = "Cluster "+line.Failed, "to go on without that Cluster, "+outOfTurn(line.Failed)
-	}
-	w.Reason = record.ReasonRolloutStopped
-	w.Detail = fmt.Sprintf("it has changed, and %s failed after taking the change, so this one keeps the version that it ran with", failed)
-	w.Next = "continues once that Cluster is well, or the definition is corrected or put back; " + goOn
-	return w
+	return cause.OnName(c.Ref, time.Time{}, facts, max(c.To, c.From))
 }
 
 // Suspend returns what to remember in a decision that cannot choose, so that a later one still can.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 
 	"github.com/opslog/opslog/events/json"
@@ -12,8 +11,6 @@ import (
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/store/fields"
 )
-
-var digests = regexp.MustCompile(record.DigestPrefix + "[0-9a-f]+")
 
 // renewDigests gives the steps that were planned from earlier definitions the digests that the current ones have
 // in the same fields. The executor fills values in from live objects, so it could make no pod with the old ones.
@@ -29,10 +26,10 @@ func (p *Planner) renewDigests() {
 	}
 	for i, step := range p.d.Steps {
 		was := draft.JSON(step)
-		is := digests.ReplaceAllFunc(was, func(digest []byte) []byte { return []byte(cmp.Or(renewed[string(digest)], string(digest))) })
+		is := draft.KeyedDigest.ReplaceAllFunc(was, func(digest []byte) []byte { return []byte(cmp.Or(renewed[string(digest)], string(digest))) })
 		var next record.Step
-		// An edit of the Cluster holds its own values, which may happen to be the same.
-		if step.Verb != record.VerbEdit && !bytes.Equal(was, is) && json.Unmarshal(is, &next) == nil {
+		// An edit of the Cluster holds its own values, which may happen to be the same. Its status is never filled in.
+		if step.Verb != record.VerbEdit && step.Verb != record.VerbStatus && !bytes.Equal(was, is) && json.Unmarshal(is, &next) == nil {
 			p.d.Steps[i] = next
 		}
 	}
@@ -40,9 +37,9 @@ func (p *Planner) renewDigests() {
 
 // pairDigests notes what has taken the place of each digest that a definition no longer holds.
 func pairDigests(was, is, renewed map[string]string) {
-	held := digests.FindAllString(string(draft.JSON(is)), -1)
+	held := draft.KeyedDigest.FindAllString(string(draft.JSON(is)), -1)
 	for _, path := range slices.Sorted(maps.Keys(was)) {
-		from, to := digests.FindAllString(was[path], -1), digests.FindAllString(is[path], -1)
+		from, to := draft.KeyedDigest.FindAllString(was[path], -1), draft.KeyedDigest.FindAllString(is[path], -1)
 		for i := range min(len(from), len(to)) {
 			if !slices.Contains(held, from[i]) {
 				renewed[from[i]] = to[i]

@@ -13,7 +13,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -28,10 +28,11 @@ func (its *instanceSet) accountResources() (all []ownedResource, err error) {
 		policy := account.PasswordGenerationPolicy
 		policy.Length, policy.NumDigits = cmp.Or(policy.Length, 16), cmp.Or(policy.NumDigits, ptr.To[int32](4))
 		owner := fmt.Sprintf("account %s of ComponentDefinition %s", account.Name, its.Component.Def.Name)
+		special := int(*policy.NumDigits) + int(policy.NumSymbols)
 		switch {
 		case policy.Seed != "":
 			return nil, refuse(owner, use{"passwordGenerationPolicy.seed", true})
-		case min(*policy.NumDigits, policy.NumSymbols) < 0 || int(*policy.NumDigits)+int(policy.NumSymbols) > int(policy.Length) || policy.Length > longestPassword:
+		case min(*policy.NumDigits, policy.NumSymbols) < 0 || special > int(policy.Length) || policy.Length > longestPassword:
 			return nil, fmt.Errorf("%s needs numDigits + numSymbols <= length <= %d", owner, longestPassword)
 		case statement(account) != "" && its.Component.Actions().AccountProvision == nil:
 			return nil, fmt.Errorf("%s has a statement, and no lifecycleActions.accountProvision runs it", owner)
@@ -56,14 +57,14 @@ func statement(account appsv1.SystemAccount) string {
 
 // passwordLost reports whether the database may know another password for an account than one made now.
 func (its *instanceSet) passwordLost(s ownedResource) bool {
-	lost := func(evidence *record.Object, since time.Time, detail string) bool {
-		next := fmt.Sprintf("continues once these Secrets are restored, with the labels %s=%s and %s=%s: %s",
-			apis.LabelManagedBy, apis.ManagedBy, apis.LabelInstance, its.p.l.Cluster.Name, strings.Join(its.missingSecrets(), " "))
-		its.wait(diagnose.About(evidence, record.ReasonSpecMismatch, since, detail, next))
+	lost := func(evidence *record.Object, since time.Time, claim string) bool {
+		missing := strings.Join(its.missingSecrets(), " ")
+		facts := wait.Facts{"account": s.account, "claim": claim, "cluster": its.p.l.Cluster.Name, "missing": missing}
+		its.wait(wait.AccountLost.On(evidence, since, facts))
 		return true
 	}
 	if deletion := its.d.View.Deletion(s.kind, s.name); deletion != nil && len(its.Claims) > 0 {
-		return lost(deletion, deletion.Seen, fmt.Sprintf("the Secret of the account %s was deleted, and the database still has that password", s.account))
+		return lost(deletion, deletion.Seen, "")
 	}
 	if !its.memory.Unvetted {
 		return false
@@ -73,7 +74,7 @@ func (its *instanceSet) passwordLost(s ownedResource) bool {
 		claim = its.Claims[0].Name
 	}
 	if claim != "" {
-		return lost(its.p.l.Object, time.Time{}, fmt.Sprintf("the account %s has no Secret, and the data on the claim %s may have a password already", s.account, claim))
+		return lost(its.p.l.Object, time.Time{}, claim)
 	}
 	return true // Until vetClaims has its answers.
 }

@@ -184,7 +184,7 @@ func (its *instanceSet) agentEnv() []corev1.EnvVar {
 // settableVars names the vars whose current values a call may bring. Only the kubelet reads Secrets and ConfigMaps.
 func (its *instanceSet) settableVars() (names []string) {
 	for _, v := range its.Component.Def.Spec.Vars {
-		if from := v.ValueFrom; from == nil || from.SecretKeyRef == nil && from.ConfigMapKeyRef == nil && from.CredentialVarRef == nil {
+		if from := v.ValueFrom; from == nil || (from.SecretKeyRef == nil && from.ConfigMapKeyRef == nil && from.CredentialVarRef == nil) {
 			names = append(names, v.Name)
 		}
 	}

@@ -5,7 +5,6 @@ package workload
 // deleted under a policy that says so. Every deletion of a claim is decided here.
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +12,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -31,7 +30,7 @@ const (
 	deleted
 )
 
-// Why a claim is kept. The mark on the claim holds one of these, so that the wait outlives the log.
+// Why a claim is kept. The mark on the claim holds one of these, so that the wait outlives the log. wait.ClaimsKept words them.
 const (
 	keptComponentGone = "ComponentRemoved"
 	keptNotDrained    = "ShardNotDrained"
@@ -40,15 +39,6 @@ const (
 	keptNoHandOver    = "NoHandOver"
 	keptNoOlderMember = "NoOlderMember"
 )
-
-var keptBecause = map[string]string{
-	keptComponentGone: "the component has left the spec",
-	keptNotDrained:    "the shard was removed, and no shardRemove action moved its data",
-	keptTemplateGone:  "the claim template has left the spec",
-	keptNotRequested:  "an edit put other members in the place of theirs, and neither named nor counted it",
-	keptNoHandOver:    "their member led, or may have, and left with no hand-over",
-	keptNoOlderMember: "no member that held the data before the request remains",
-}
 
 // fateOf is the guard. The reason goes with kept.
 func (its *instanceSet) fateOf(claim *record.Object) (_ fate, reason string) {
@@ -83,7 +73,8 @@ func (its *instanceSet) fateWithCluster() fate {
 		_, retain = its.Component.Retention()
 	}
 	policy := its.p.l.Cluster.Spec.TerminationPolicy
-	if !retain && its.p.Cascades() && (policy == appsv1.Delete || policy == appsv1.WipeOut) {
+	policyDeletes := policy == appsv1.Delete || policy == appsv1.WipeOut
+	if policyDeletes && !retain && its.p.Cascades() {
 		return deleted
 	}
 	return retained
@@ -120,7 +111,7 @@ func (its *instanceSet) mayHaveLed(member string) bool {
 // holders returns the members that stay, and had joined before any removal that is under way was asked for.
 func (its *instanceSet) holders() (names []string) {
 	for _, instance := range its.Instances {
-		if name := instance.Name; its.memory.Members[name] == record.StandingMember && !slices.Contains(its.memory.Newcomers, name) {
+		if name := instance.Name; its.isMember(name) && !slices.Contains(its.memory.Newcomers, name) {
 			names = append(names, name)
 		}
 	}
@@ -137,11 +128,10 @@ func (its *instanceSet) releaseClaims(claims []*record.Object, why string) (done
 			going = append(going, claim)
 		case claim.Terminating():
 		case fate == kept && claim.Annotations[apis.AnnotationKept] == "":
-			its.mark(claim, reason, "keep the claim: "+keptBecause[reason])
+			its.mark(claim, reason, "keep the claim, which may hold the last copy of some data: "+reason)
 			done = false
 		case fate == deferred:
-			its.wait(diagnose.About(claim, record.ReasonNotReady, time.Time{}, "no member that stays is serving, so this may be the last good copy of the data",
-				fmt.Sprintf("is deleted once one serves, or with kubectl delete pvc -n %s %s", claim.Namespace, claim.Name)))
+			its.wait(wait.LastGoodCopy.On(claim, time.Time{}, nil))
 			done = false
 		}
 	}
@@ -163,7 +153,7 @@ func (its *instanceSet) mark(claim *record.Object, reason any, why string) {
 
 // unmarkClaims takes the mark off the kept claims whose member is back and serves. One that cannot rejoin stays protected.
 func (its *instanceSet) unmarkClaims() {
-	if its.Surplus || its.Component.Sharding != nil && its.memory.Shard != record.StandingMember {
+	if its.Surplus || its.shardUnjoined() {
 		return
 	}
 	for _, claim := range its.Claims {
@@ -225,13 +215,8 @@ func (its *instanceSet) keptWaits() (waits []record.Wait) {
 		for _, claim := range claims[:min(len(claims), namesAtMost)] {
 			names = append(names, claim.Name)
 		}
-		because, known := keptBecause[reason]
-		if !known {
-			because = "they have the annotation " + apis.AnnotationKept
-		}
-		waits = append(waits, diagnose.About(claims[0], record.ReasonClaimKept, time.Time{},
-			fmt.Sprintf("claims of %s are kept, since they may hold the last copy of some data: %s", its.Name, because),
-			fmt.Sprintf("put their members back in the spec; or delete the data on purpose with kubectl delete pvc -n %s %s", claims[0].Namespace, strings.Join(names, " "))))
+		facts := wait.Facts{"component": its.Name, "mark": reason, "claims": strings.Join(names, " ")}
+		waits = append(waits, wait.ClaimsKept.On(claims[0], time.Time{}, facts))
 	}
 	return waits
 }

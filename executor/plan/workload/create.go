@@ -3,6 +3,7 @@ package workload
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -10,6 +11,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -45,18 +47,35 @@ func (its *instanceSet) createPods() {
 			if its.memory.Booting && its.behind(provisionOrder) {
 				return
 			}
-			if its.parallel() && starting >= its.concurrency() || !its.parallel() && i > 0 && !its.serving(its.Instances[i-1].Name) {
-				continue
-			}
-			if !its.mayProceed() {
+			if !its.turnToStart(i, starting) || !its.mayProceed() {
 				continue
 			}
 		}
-		if created < stepsAtOnce && its.ensureClaims(name) && its.ensureKey(name) {
-			its.try(its.createPod(name, why))
+		if created < stepsAtOnce && its.makePod(name, why) {
 			starting, created = starting+1, created+1
 		}
 	}
+}
+
+// turnToStart reports whether the pod management policy lets the instance at an index start, while so many others are starting.
+func (its *instanceSet) turnToStart(index, starting int) bool {
+	if its.parallel() {
+		return starting < its.concurrency()
+	}
+	return index == 0 || its.serving(its.Instances[index-1].Name)
+}
+
+// makePod makes a member's pod with what it mounts, and reports whether it could try.
+func (its *instanceSet) makePod(name, why string) bool {
+	if !its.ensureClaims(name) || !its.ensureKey(name) {
+		return false
+	}
+	its.try(its.createPod(name, why))
+	return true
+}
+
+func (its *instanceSet) allServing() bool {
+	return !slices.ContainsFunc(its.Instances, func(i apis.Instance) bool { return !its.serving(i.Name) })
 }
 
 func (its *instanceSet) serving(name string) bool {
@@ -80,20 +99,20 @@ func (its *instanceSet) share(value *intstr.IntOrString, unset int) int {
 	return max(n, 1)
 }
 
-// behind reports whether an order of the topology puts an unfinished group first, and waits for it.
+// behind reports whether an order of the topology puts an unfinished component first, and waits for it.
 func (its *instanceSet) behind(order func(*appsv1.TopologyOrders) []string) bool {
 	for _, c := range its.p.l.Before(its.Component, order) {
 		if c.Phase != appsv1.ComponentRunning && c.Phase != appsv1.ComponentStopped {
-			its.queuedBehind(apis.WorkloadName(its.p.l.Cluster.Name, c.Name), "the topology puts it before "+its.Name)
+			its.waitOnComponent(wait.TopologyOrder, apis.WorkloadName(its.p.l.Cluster.Name, c.Name), wait.Facts{"component": its.Name})
 			return true
 		}
 	}
 	return false
 }
 
-func (its *instanceSet) queuedBehind(workload, detail string) {
-	its.wait(record.Wait{Reason: record.ReasonQueued, Object: "Component/" + workload, Detail: detail,
-		Evidence: []uint64{its.p.l.Object.Seq}, Next: "continues once that component is done"})
+// waitOnComponent has the Cluster as its evidence, since there is no Component object in standalone mode.
+func (its *instanceSet) waitOnComponent(cause wait.Cause, workload string, facts wait.Facts) {
+	its.wait(cause.OnName(its.d.Ref(record.KindComponent, workload), time.Time{}, facts, its.p.l.Object.Seq))
 }
 
 // ensureClaims makes a pod's claims, and reports whether the pod can use them.

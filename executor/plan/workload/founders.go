@@ -16,7 +16,7 @@ import (
 // annotationFounder marks a pod that may start an empty database. Its claims have it too, so that it outlives the pod and the log.
 const annotationFounder = "opslog.io/founder"
 
-// noteFounding allows an empty database only where there is none to lose or to rival: in a component
+// noteFounding allows an empty database only where there is none to lose or to compete with: in a component
 // that boots with no pod and no claim. Once a member serves, an empty volume is a loss.
 func (its *instanceSet) noteFounding() {
 	stays := func(o *record.Object) bool { return !o.Terminating() }
@@ -72,8 +72,8 @@ func (its *instanceSet) roster() []string {
 	}
 	instances := slices.Clone(its.Instances)
 	for _, name := range known {
-		standing := its.memory.Members[name]
-		if instance, ok := apis.ParseInstance(its.Workload, name); ok && !its.Wants(name) && standing != record.StandingNew && standing != record.StandingLeft {
+		state := its.memory.Members[name]
+		if instance, ok := apis.ParseInstance(its.Workload, name); ok && !its.Wants(name) && state != record.StandingNew && state != record.StandingLeft {
 			instances = append(instances, instance)
 		}
 	}
@@ -88,7 +88,7 @@ func (its *instanceSet) roster() []string {
 // unjoined names the pods of the roster that are known not to be members yet.
 func (its *instanceSet) unjoined() []string {
 	return slices.DeleteFunc(its.roster(), func(name string) bool {
-		standing := its.memory.Members[name]
-		return len(its.memory.Members) == 0 || standing == record.StandingMember || standing == record.StandingLeaving
+		state := its.memory.Members[name]
+		return len(its.memory.Members) == 0 || state == record.StandingMember || state == record.StandingLeaving
 	})
 }

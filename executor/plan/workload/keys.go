@@ -35,7 +35,8 @@ func (its *instanceSet) ensureKey(pod string) bool {
 // wantsKey reports whether o is the key of a pod that exists, or may have to be made again.
 func (its *instanceSet) wantsKey(o *record.Object) bool {
 	pod, isKey := strings.CutSuffix(o.Name, apis.AgentKeyName(""))
-	standing := its.memory.Members[pod]
-	inUse := its.Wants(pod) || its.Pod(pod) != nil || standing != "" && standing != record.StandingLeft
+	state := its.memory.Members[pod]
+	yetToLeave := state != "" && state != record.StandingLeft
+	inUse := its.Wants(pod) || its.Pod(pod) != nil || yetToLeave
 	return isKey && o.Kind == record.KindSecret && its.agent != nil && inUse
 }

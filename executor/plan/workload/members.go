@@ -2,18 +2,20 @@ package workload
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store/view"
 )
 
 // recall starts from the last decision's memory and the actions that have succeeded since.
@@ -30,7 +32,7 @@ func (its *instanceSet) recall() {
 	maps.Copy(its.memory.Members, memory.Members)
 	for _, r := range its.d.View.Results {
 		action := r.Step.Action
-		if action == nil || r.Outcome == nil || r.Outcome.Failure != nil && r.Outcome.Failure.Class == record.FailureRefused {
+		if action == nil || r.Outcome == nil || refused(r) {
 			continue
 		}
 		switch _, own := its.memory.Members[action.Subject]; {
@@ -52,7 +54,20 @@ func (its *instanceSet) recall() {
 	}
 }
 
-// syncMembers gives a standing to each pod that the spec yields or that exists.
+func refused(r view.Result) bool {
+	return r.Outcome != nil && r.Outcome.Failure != nil && r.Outcome.Failure.Class == record.FailureRefused
+}
+
+func (its *instanceSet) isMember(name string) bool {
+	return its.memory.Members[name] == record.StandingMember
+}
+
+func (its *instanceSet) leavingOrLeft(name string) bool {
+	state := its.memory.Members[name]
+	return state == record.StandingLeaving || state == record.StandingLeft
+}
+
+// syncMembers gives a state to each pod that the spec yields or that exists.
 func (its *instanceSet) syncMembers() error {
 	c, m := its.Component, &its.memory
 	if m.Members == nil {
@@ -65,8 +80,8 @@ func (its *instanceSet) syncMembers() error {
 		clear(m.Members)
 	}
 	founding := true
-	for _, standing := range m.Members {
-		founding = founding && standing == record.StandingLeft
+	for _, state := range m.Members {
+		founding = founding && state == record.StandingLeft
 	}
 	if err := its.checkVolumes(); err != nil {
 		return err
@@ -82,15 +97,16 @@ func (its *instanceSet) syncMembers() error {
 	for _, instance := range its.Instances {
 		pod := its.Pod(instance.Name)
 		_, back := m.Removals[instance.Name]
-		complete, arrived = complete && pod != nil, arrived || back || m.Members[instance.Name] == ""
-		switch standing := m.Members[instance.Name]; {
+		complete = complete && pod != nil
+		arrived = arrived || back || m.Members[instance.Name] == ""
+		switch state := m.Members[instance.Name]; {
 		case founding && (anyFounds || its.hasClaims(instance)):
 			m.Members[instance.Name], m.Booting = record.StandingMember, true
-		case standing == "" && its.neverLeft(instance.Name):
+		case state == "" && its.neverLeft(instance.Name):
 			m.Members[instance.Name] = record.StandingMember
-		case standing == "", standing == record.StandingLeft:
+		case state == "", state == record.StandingLeft:
 			m.Members[instance.Name] = record.StandingNew
-		case standing == record.StandingLeaving:
+		case state == record.StandingLeaving:
 			m.Members[instance.Name] = record.StandingJoining
 		}
 	}
@@ -105,7 +121,8 @@ func (its *instanceSet) syncMembers() error {
 			m.Members[instance.Name] = record.StandingMember
 		}
 	}
-	m.Booting = c.Spec.Stop || m.Booting && !complete
+	stillBooting := m.Booting && !complete
+	m.Booting = c.Spec.Stop || stillBooting
 	its.noteLeaders()
 	its.syncShard()
 	return nil
@@ -145,8 +162,8 @@ func started(pod *record.Object) bool { return pod.Pod.Ready || pod.Pod.Phase ==
 
 // joining reports whether a pod has yet to be joined to the database.
 func (its *instanceSet) joining(name string) bool {
-	standing := its.memory.Members[name]
-	return its.Component.Actions().MemberJoin != nil && (standing == record.StandingNew || standing == record.StandingJoining)
+	state := its.memory.Members[name]
+	return its.Component.Actions().MemberJoin != nil && (state == record.StandingNew || state == record.StandingJoining)
 }
 
 // joinMembers joins one pod at a time, since a quorum changes one member at a time.
@@ -165,12 +182,11 @@ func (its *instanceSet) joinMembers() {
 func (its *instanceSet) call(def *appsv1.Action, action record.Action, why string) bool {
 	step, err := its.p.l.ActionStep(its.InstanceSet, def, action, why)
 	if err != nil {
-		object := "Pod/" + action.Subject
+		subject := its.d.Ref(record.KindPod, action.Subject)
 		if action.Subject == its.Workload {
-			object = "Component/" + action.Subject
+			subject.Kind = record.KindComponent
 		}
-		its.wait(record.Wait{Reason: record.ReasonNotReady, Object: object, Evidence: []uint64{its.p.l.Object.Seq},
-			Detail: fmt.Sprintf("the %s action cannot run: %v", action.Name, err), Next: "continues once a pod can run it"})
+		its.wait(wait.NoPodForAction.OnName(subject, time.Time{}, wait.Facts{"action": action.Name, "error": err.Error()}, its.p.l.Object.Seq))
 		return false
 	}
 	its.try(step)

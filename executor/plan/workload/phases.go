@@ -71,7 +71,7 @@ func (its *instanceSet) complete() bool {
 	growing := slices.ContainsFunc(its.Claims, func(o *record.Object) bool {
 		return its.Wants(layout.PodOfClaim(o)) && !layout.AtLeast(o.Claim.Capacity, o.Claim.Request)
 	})
-	shardSettled := its.Component.Sharding == nil || !its.Surplus && its.memory.Shard == record.StandingMember
+	shardSettled := !its.Surplus && !its.shardUnjoined()
 	return !growing && shardSettled && len(its.Pods) == len(its.Instances) && len(its.leaderless()) == 0
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,7 +79,8 @@ func (its *instanceSet) buildPodTemplates() error {
 			annotations: merged(c.Def.Spec.Annotations, c.Spec.Annotations, template.Annotations),
 		}
 		b.inputs = its.revisionInputs(b)
-		b.revision, b.applied = record.ShortHash(digests.ReplaceAll(b.inputs, []byte(record.DigestPrefix))), hash([]any{b.labels, b.annotations})
+		b.revision = record.ShortHash(draft.KeyedDigest.ReplaceAll(b.inputs, []byte(record.DigestPrefix)))
+		b.applied = hash([]any{b.labels, b.annotations})
 		its.podTemplates[template.Name] = b
 	}
 	its.Vars = its.actionVars(vars)
@@ -91,8 +91,6 @@ func (its *instanceSet) podTemplateOf(pod string) *podTemplate {
 	instance, _ := apis.ParseInstance(its.Workload, pod)
 	return cmp.Or(its.podTemplates[instance.Template], its.podTemplates[""])
 }
-
-var digests = regexp.MustCompile(record.DigestPrefix + "[0-9a-f]+")
 
 // revisionInputs holds what users wrote and not the pod that we make of it, and the
 // revision leaves digests out, so that neither a new release nor a new key rolls a pod.

@@ -42,7 +42,8 @@ func (its *instanceSet) noteRemovals(arrived bool) {
 	for _, instance := range its.Instances {
 		// A founder counts as a member from the start, and has no data until it has served.
 		name := instance.Name
-		empty := m.Members[name] != record.StandingMember || its.Component.Phase == appsv1.ComponentCreating && !its.serving(name)
+		neverServed := its.Component.Phase == appsv1.ComponentCreating && !its.serving(name)
+		empty := !its.isMember(name) || neverServed
 		if empty && !slices.Contains(m.Newcomers, name) {
 			m.Newcomers = append(slices.Clip(m.Newcomers), name)
 		}
@@ -100,15 +101,16 @@ func (its *instanceSet) handOverLapsed() bool {
 
 // checkFounders refuses to start a second database beside the claims of the first.
 func (its *instanceSet) checkFounders() error {
-	if its.Component.Actions().MemberJoin == nil && len(its.Roles) < 2 || len(its.Instances) == 0 || slices.ContainsFunc(its.Instances, its.hasClaims) {
+	replicated := its.Component.Actions().MemberJoin != nil || len(its.Roles) > 1
+	if !replicated || len(its.Instances) == 0 || slices.ContainsFunc(its.Instances, its.hasClaims) {
 		return nil
 	}
 	i := slices.IndexFunc(its.Claims, func(claim *record.Object) bool { return !claim.Terminating() })
 	if i < 0 {
 		return nil
 	}
-	return fmt.Errorf("none of its pods has data, so they would start an empty database beside the claim %s; put that member back in the spec, or delete the component's claims on purpose",
-		its.Claims[i].Name)
+	return fmt.Errorf("none of its pods has data, so they would start an empty database beside the claim %s; "+
+		"put that member back in the spec, or delete the component's claims on purpose", its.Claims[i].Name)
 }
 
 func (its *instanceSet) hasClaims(instance apis.Instance) bool {
@@ -122,8 +124,10 @@ func (its *instanceSet) checkVolumes() error {
 		mounts := func(container corev1.Container) bool {
 			return slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume })
 		}
-		if slices.ContainsFunc(its.Component.Def.Spec.Runtime.Containers, mounts) && its.Wants(pod) && !claim.Terminating() && !slices.Contains(its.volumesOf(pod), volume) {
-			return fmt.Errorf("it has no claim template %s any more, so %s would start without the data on %s; put the template back, or delete its claims on purpose", volume, pod, claim.Name)
+		inUse := slices.ContainsFunc(its.Component.Def.Spec.Runtime.Containers, mounts) && its.Wants(pod) && !claim.Terminating()
+		if inUse && !slices.Contains(its.volumesOf(pod), volume) {
+			return fmt.Errorf("it has no claim template %s any more, so %s would start without the data on %s; "+
+				"put the template back, or delete its claims on purpose", volume, pod, claim.Name)
 		}
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -23,10 +23,10 @@ const (
 )
 
 // repair replaces the members' pods that have ended. Such a pod serves nobody
-// and never will, so no update strategy and no control holds this back.
+// and never will, so no update strategy and no control blocks this.
 func (its *instanceSet) repair() {
 	for _, name := range slices.Sorted(maps.Keys(its.memory.Members)) {
-		if !its.Wants(name) && its.memory.Members[name] != record.StandingMember || its.hasStepFor(name) {
+		if needed := its.Wants(name) || its.isMember(name); !needed || its.hasStepFor(name) {
 			continue
 		}
 		switch pod := its.Pod(name); {
@@ -35,13 +35,6 @@ func (its *instanceSet) repair() {
 		case pod != nil && !pod.Terminating() && layout.Ended(pod):
 			its.deleteEnded(pod, "it has ended, and will not run again")
 		}
-	}
-}
-
-// makePod makes a member's pod, with what it mounts.
-func (its *instanceSet) makePod(name, why string) {
-	if its.ensureClaims(name) && its.ensureKey(name) {
-		its.try(its.createPod(name, why))
 	}
 }
 
@@ -62,10 +55,10 @@ func (its *instanceSet) deleteEnded(pod *record.Object, why string) {
 	if last.UID != pod.UID {
 		// A change to the spec may be the cure.
 		if due := last.At.Add(backOff(last.Count)); last.Count > 0 && its.difference(pod) == same && !its.d.Reached(due) {
-			its.wait(diagnose.About(pod, record.ReasonCrashLoop, last.Since,
-				fmt.Sprintf("the pod is in phase %s, and has ended %d times in a row", pod.Pod.Phase, last.Count+1),
-				fmt.Sprintf("it is replaced at %s, after a back-off of %s; see kubectl describe pod -n %s %s",
-					due.UTC().Format(time.RFC3339), backOff(last.Count), pod.Namespace, pod.Name)))
+			its.wait(wait.RepairBackOff.On(pod, last.Since, wait.Facts{
+				"phase": string(pod.Pod.Phase), "count": fmt.Sprint(last.Count + 1),
+				"at": due.UTC().Format(time.RFC3339), "backOff": backOff(last.Count).String(),
+			}))
 			return
 		}
 		its.memory.Repairs[pod.Name] = record.Repair{UID: pod.UID, Count: last.Count + 1, Since: cmp.Or(last.Since, its.d.Now), At: its.d.Now}
@@ -74,11 +67,11 @@ func (its *instanceSet) deleteEnded(pod *record.Object, why string) {
 }
 
 func backOff(replacements int) time.Duration {
-	wait := shortestBackOff
-	for i := 1; i < replacements && wait < longestBackOff; i++ {
-		wait *= 2
+	delay := shortestBackOff
+	for i := 1; i < replacements && delay < longestBackOff; i++ {
+		delay *= 2
 	}
-	return min(wait, longestBackOff)
+	return min(delay, longestBackOff)
 }
 
 // recallRepairs keeps the repairs of members whose pods have yet to stay well.
@@ -90,7 +83,7 @@ func (its *instanceSet) recallRepairs() {
 			repair.UID = ""
 		}
 		well := pod != nil && pod.Pod.Ready && !layout.Ended(pod) && its.d.Reached(pod.Pod.ReadyChanged.Add(backOffReset))
-		if standing := its.memory.Members[name]; !well && standing != "" && standing != record.StandingLeft {
+		if state := its.memory.Members[name]; !well && state != "" && state != record.StandingLeft {
 			repairs[name] = repair
 		}
 	}

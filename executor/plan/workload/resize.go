@@ -12,7 +12,8 @@ import (
 // resize changes a pod's resources in place, and reports whether that is the way to update it.
 func (its *instanceSet) resize(pod *record.Object) bool {
 	policy, main, wanted := its.Component.Spec.PodUpdatePolicy, layout.MainContainer(pod), its.podTemplateOf(pod.Name).resources
-	asked := (policy == appsv1.PreferInPlace || policy == appsv1.StrictInPlace) && its.Component.Def.Spec.PodUpdatePolicy != appsv1.ReCreate
+	inPlace := policy == appsv1.PreferInPlace || policy == appsv1.StrictInPlace
+	asked := inPlace && its.Component.Def.Spec.PodUpdatePolicy != appsv1.ReCreate
 	if !asked || !its.d.View.Epoch.InPlaceResize || its.difference(pod) != otherResources || broken(pod) || main.RunningResources == nil {
 		return false
 	}
@@ -41,7 +42,8 @@ func (its *instanceSet) resize(pod *record.Object) bool {
 func resizable(now, wanted corev1.ResourceList) bool {
 	for name := range layout.Overlay(now, wanted) {
 		value, kept := wanted[name]
-		if !kept || name != corev1.ResourceCPU && name != corev1.ResourceMemory && value.Cmp(now[name]) != 0 {
+		mayChange := name == corev1.ResourceCPU || name == corev1.ResourceMemory
+		if !kept || (!mayChange && value.Cmp(now[name]) != 0) {
 			return false
 		}
 	}

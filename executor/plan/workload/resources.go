@@ -46,7 +46,10 @@ func (its *instanceSet) listResources(vars map[string]string) error {
 
 func (its *instanceSet) outdated(s ownedResource) bool {
 	o := its.d.View.Get(s.kind, s.name)
-	return o == nil || s.applied != "" && o.Annotations[annotationApplied] != s.applied
+	if o == nil {
+		return true
+	}
+	return s.applied != "" && o.Annotations[annotationApplied] != s.applied
 }
 
 // resourcesExist reports whether a pod made now would get all that the spec asks for.
@@ -112,7 +115,9 @@ func (its *instanceSet) resourceStep(s ownedResource, o *record.Object) record.S
 func (its *instanceSet) existingResources(exceptAccounts bool) (own []*record.Object) {
 	for _, kind := range record.SupplyKinds {
 		for _, o := range its.d.View.All(kind) {
-			if o.Labels[apis.LabelComponent] == its.Name && o.Annotations[annotationApplied] != "" && (!exceptAccounts || o.Labels[labelAccount] == "") {
+			ours := o.Labels[apis.LabelComponent] == its.Name && o.Annotations[annotationApplied] != ""
+			excepted := exceptAccounts && o.Labels[labelAccount] != ""
+			if ours && !excepted {
 				own = append(own, o)
 			}
 		}

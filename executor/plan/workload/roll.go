@@ -2,7 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -12,17 +11,11 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
-
-// handOverGrace is how long a leader whose switchover succeeded is given to
-// report its new role. A probe may run only once a minute.
-const handOverGrace = 10 * time.Second
-
-// handOverRetry is when a leader that is to be removed, and still leads, is asked again. It never goes for lack of time.
-const handOverRetry = 2 * time.Minute
 
 // roll brings outdated pods up to date: broken ones first, then followers
 // from the highest ordinal, and the leader last, after a switchover.
@@ -66,7 +59,9 @@ func (its *instanceSet) roll() {
 				its.update(pod)
 				underWay++
 			}
-		case down >= budget || its.Leads(pod) && (down > 0 || len(outdated) > 1):
+		case down >= budget:
+		case its.Leads(pod) && (down > 0 || len(outdated) > 1):
+			// The leader goes last, and only while all the others serve.
 		case its.shrinking() || len(its.leaderless()) > 0 || its.behind(updateOrder) || its.otherShardRolls():
 			return
 		default:
@@ -79,18 +74,20 @@ func (its *instanceSet) roll() {
 // replacing reports whether a member's pod is gone and is being made again.
 func (its *instanceSet) replacing() bool {
 	return !its.memory.Booting && slices.ContainsFunc(its.Instances, func(i apis.Instance) bool {
-		return its.Pod(i.Name) == nil && its.memory.Members[i.Name] == record.StandingMember
+		return its.Pod(i.Name) == nil && its.isMember(i.Name)
 	})
 }
 
-// shrinking reports whether a roll has to wait for surplus pods. It goes past those whose removal is held, while they serve.
+// shrinking reports whether a roll has to wait for surplus pods. It goes past those whose removal is blocked, while they serve.
 func (its *instanceSet) shrinking() bool {
 	if len(its.Pods) <= len(its.Instances) {
 		return false
 	}
-	if len(its.blockedRemovals) > 0 && !slices.ContainsFunc(its.Pods, func(pod *record.Object) bool {
-		return !its.Wants(pod.Name) && (!its.Available(its.d, pod) || its.memory.Members[pod.Name] != record.StandingMember || its.demand.Removes(its.InstanceSet, pod.Name))
-	}) {
+	inTheWay := func(pod *record.Object) bool {
+		undisturbed := its.Available(its.d, pod) && its.isMember(pod.Name)
+		return !its.Wants(pod.Name) && (!undisturbed || its.demand.Removes(its.InstanceSet, pod.Name))
+	}
+	if len(its.blockedRemovals) > 0 && !slices.ContainsFunc(its.Pods, inTheWay) {
 		return false
 	}
 	its.waits, its.blockedRemovals = append(its.waits, its.blockedRemovals...), nil
@@ -102,7 +99,7 @@ func stuck(pod *record.Object) bool { return broken(pod) && !sidecarFails(pod) }
 
 func broken(pod *record.Object) bool {
 	_, failing := diagnose.Failing(pod)
-	return failing || !pod.Pod.Ready && pod.Pod.Phase != corev1.PodRunning
+	return failing || !started(pod)
 }
 
 // sidecarFails reports whether a pod is broken while its main container runs.
@@ -148,9 +145,7 @@ func (its *instanceSet) withinStrategy(outdated []*record.Object) []*record.Obje
 		}
 	}
 	if allowed == 0 && len(outdated) > 0 {
-		pod := outdated[0]
-		its.wait(diagnose.About(pod, record.ReasonSpecMismatch, time.Time{}, "the pod is outdated, and instanceUpdateStrategy has "+setting,
-			fmt.Sprintf("continues once the strategy is changed, or with kubectl delete pod -n %s %s", pod.Namespace, pod.Name)))
+		its.wait(wait.UpdateStrategy.On(outdated[0], time.Time{}, wait.Facts{"setting": setting}))
 	}
 	return outdated[:allowed]
 }
@@ -175,8 +170,7 @@ func (its *instanceSet) update(pod *record.Object) {
 		return
 	}
 	if field, policy := its.policy(pod); policy == appsv1.StrictInPlace && !its.restarted(pod) {
-		its.wait(diagnose.About(pod, record.ReasonSpecMismatch, time.Time{}, "the change needs a new pod, and "+field+" is StrictInPlace",
-			fmt.Sprintf("continues once the policy is PreferInPlace, or with kubectl delete pod -n %s %s", pod.Namespace, pod.Name)))
+		its.wait(wait.StrictInPlace.On(pod, time.Time{}, wait.Facts{"field": field}))
 		return
 	}
 	if its.handOver(pod) {
@@ -197,51 +191,6 @@ func (its *instanceSet) policy(pod *record.Object) (string, appsv1.PodUpdatePoli
 // restarted reports whether a restart was asked for since the pod was made.
 func (its *instanceSet) restarted(pod *record.Object) bool {
 	return pod.Annotations[apis.AnnotationRestart] != its.podTemplateOf(pod.Name).annotations[apis.AnnotationRestart]
-}
-
-// handOver moves leadership off a pod, and reports whether the pod can go now.
-func (its *instanceSet) handOver(pod *record.Object) bool {
-	if other := its.Pod(its.memory.HandingOver); other != nil && other != pod && pod.Pod.Ready {
-		its.wait(diagnose.About(other, record.ReasonNoRole, time.Time{}, "it was asked for a switchover, so "+pod.Name+" may lead by now",
-			"continues once the pods report their roles"))
-		return false
-	}
-	def := its.Component.Actions().Switchover
-	if def == nil || !its.Leads(pod) || !pod.Pod.Ready || pod.Pod.IP == "" {
-		return true
-	}
-	var candidate *record.Object
-	for _, instance := range its.Instances {
-		other := its.Pod(instance.Name)
-		if instance.Name != pod.Name && its.serving(instance.Name) && layout.Role(other) == its.Roles[1] &&
-			(candidate == nil || its.difference(candidate) != same && its.difference(other) == same) {
-			candidate = other
-		}
-	}
-	if candidate == nil {
-		return true
-	}
-	action := record.Action{Name: layout.ActionSwitchover, Subject: pod.Name, Role: layout.Role(pod), Candidate: candidate.Name}
-	why := "hand leadership to " + candidate.Name + " first"
-	if step, err := its.p.l.ActionStep(its.InstanceSet, def, action, why); err == nil {
-		if a, tried := its.d.Attempt(step); tried && a.Failure == nil {
-			grace, then := handOverGrace, "or after %s"
-			if !its.Wants(pod.Name) {
-				grace, then = handOverRetry, "and it is asked again after %s"
-			}
-			if !its.d.Reached(a.Last.Add(grace)) {
-				its.wait(record.Wait{Reason: record.ReasonNoRole, Object: pod.String(), Since: a.Last, Evidence: []uint64{a.Outcome},
-					Detail: "the switchover succeeded, and the pod has not reported its new role yet",
-					Next:   "continues once it does, " + fmt.Sprintf(then, grace)})
-				return false
-			}
-			if its.Wants(pod.Name) {
-				return true
-			}
-		}
-	}
-	its.call(def, action, why)
-	return false
 }
 
 // stop deletes the pods and nothing else, the leader last.

@@ -2,12 +2,12 @@ package workload
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -31,7 +31,7 @@ func (its *instanceSet) removeMembers() {
 		}
 	}
 	if retain, _ := its.Component.Retention(); len(its.Instances) == 0 && len(its.Claims) > 0 && !retain {
-		its.wait(its.p.mismatch(fmt.Sprintf("component %s has replicas: 0, which would delete all its data; stop it, or set persistentVolumeClaimRetentionPolicy.whenScaled: Retain", its.Name)))
+		its.wait(its.p.mismatch(wait.ScaledToZero, wait.Facts{"component": its.Name}))
 		return
 	}
 	// One that is under way is finished first, and one that is down costs nothing.
@@ -41,10 +41,7 @@ func (its *instanceSet) removeMembers() {
 	if its.handsOnData(surplus) {
 		return
 	}
-	surplus = slices.DeleteFunc(surplus, func(i apis.Instance) bool {
-		standing := its.memory.Members[i.Name]
-		return standing != record.StandingLeaving && standing != record.StandingLeft && !its.removalAllowed(i.Name)
-	})
+	surplus = slices.DeleteFunc(surplus, func(i apis.Instance) bool { return !its.leavingOrLeft(i.Name) && !its.removalAllowed(i.Name) })
 	for _, instance := range surplus {
 		if busy := its.removeMember(instance.Name); busy {
 			return
@@ -69,12 +66,11 @@ func (its *instanceSet) removeMember(name string) (busy bool) {
 		return true
 	}
 	pod, leave := its.Pod(name), its.Component.Actions().MemberLeave
-	if standing := its.memory.Members[name]; standing != record.StandingLeft {
-		serves := its.Available(its.d, pod) && standing == record.StandingMember
-		if serves && (its.awaitsNewcomer() || len(its.Roles) > 0 && !its.membersUp()) || standing != record.StandingLeaving && !its.mayDisturb(pod) || serves && !its.handOver(pod) {
+	if state := its.memory.Members[name]; state != record.StandingLeft {
+		if !its.readyToLeave(name) {
 			return true
 		}
-		if standing != record.StandingNew && leave != nil && len(its.Instances) > 0 {
+		if state != record.StandingNew && leave != nil && len(its.Instances) > 0 {
 			return its.leave(name, leave)
 		}
 		its.memory.Members[name] = record.StandingLeft
@@ -95,9 +91,24 @@ func (its *instanceSet) removeMember(name string) (busy bool) {
 	return false
 }
 
+// readyToLeave reports whether the database can spare a member now, and hands its role over first.
+func (its *instanceSet) readyToLeave(name string) bool {
+	pod := its.Pod(name)
+	serves := its.Available(its.d, pod) && its.isMember(name)
+	switch {
+	case serves && its.awaitsNewcomer():
+		return false
+	case serves && len(its.Roles) > 0 && !its.membersUp():
+		return false
+	case its.memory.Members[name] != record.StandingLeaving && !its.mayDisturb(pod):
+		return false
+	}
+	return !serves || its.handOver(pod)
+}
+
 // handsOnData reports whether the surplus members are all that have the data, and keeps them running until a new one has joined.
 func (its *instanceSet) handsOnData(surplus []apis.Instance) (waiting bool) {
-	member := func(i apis.Instance) bool { return its.memory.Members[i.Name] == record.StandingMember }
+	member := func(i apis.Instance) bool { return its.isMember(i.Name) }
 	if len(its.Instances) == 0 || slices.ContainsFunc(its.Instances, member) {
 		return false
 	}
@@ -140,8 +151,8 @@ func (its *instanceSet) leave(name string, def *appsv1.Action) (busy bool) {
 // neededForQuorum reports whether the members that stay are no majority, and have no leader without this one.
 func (its *instanceSet) neededForQuorum(name string) bool {
 	joined, staying := 0, 0
-	for member, standing := range its.memory.Members {
-		if standing == record.StandingMember || standing == record.StandingLeaving {
+	for member, state := range its.memory.Members {
+		if state == record.StandingMember || state == record.StandingLeaving {
 			if joined++; its.Wants(member) {
 				staying++
 			}
@@ -158,8 +169,9 @@ func (its *instanceSet) led() bool {
 // awaitsOldLeader reports whether a leader went down before it could hand over, and no other has taken its place.
 // It is brought back, since without it the database may never take a write again.
 func (its *instanceSet) awaitsOldLeader(name string) bool {
-	if !its.memory.Removals[name].Led || its.memory.Members[name] != record.StandingMember || its.Component.Actions().Switchover == nil ||
-		len(its.Instances) == 0 || len(its.ClaimsOf(name)) == 0 || its.led() {
+	ledAtRemoval := its.memory.Removals[name].Led && its.isMember(name)
+	canHandOver := its.Component.Actions().Switchover != nil && len(its.Instances) > 0 && len(its.ClaimsOf(name)) > 0
+	if !ledAtRemoval || !canHandOver || its.led() {
 		return false
 	}
 	if its.Pod(name) == nil && its.resourcesExist() && !its.hasStepFor(name) {
@@ -170,13 +182,13 @@ func (its *instanceSet) awaitsOldLeader(name string) bool {
 
 // awaitsNewcomer reports whether a new member has yet to join. The one that it replaces may hold the only copy.
 func (its *instanceSet) awaitsNewcomer() bool {
-	return slices.ContainsFunc(its.Instances, func(i apis.Instance) bool { return its.memory.Members[i.Name] != record.StandingMember })
+	return slices.ContainsFunc(its.Instances, func(i apis.Instance) bool { return !its.isMember(i.Name) })
 }
 
 // membersUp reports whether every member that stays is serving, so that one more can go.
 func (its *instanceSet) membersUp() bool {
 	for _, instance := range its.Instances {
-		if its.memory.Members[instance.Name] == record.StandingMember && !its.Available(its.d, its.Pod(instance.Name)) {
+		if its.isMember(instance.Name) && !its.Available(its.d, its.Pod(instance.Name)) {
 			return false
 		}
 	}

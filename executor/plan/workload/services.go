@@ -15,6 +15,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -48,7 +49,7 @@ func (p *Planner) planServices(demand func(*layout.Component) Demand) {
 	names := map[string]bool{}
 	for _, s := range wanted {
 		if names[s.name] {
-			p.serviceWaits = append(p.serviceWaits, p.mismatch(fmt.Sprintf("the spec yields two Services named %s", s.name)))
+			p.serviceWaits = append(p.serviceWaits, p.mismatch(wait.ServiceTwice, wait.Facts{"service": s.name}))
 			continue
 		}
 		names[s.name] = true
@@ -57,7 +58,9 @@ func (p *Planner) planServices(demand func(*layout.Component) Demand) {
 	for _, o := range p.d.View.All(record.KindService) {
 		// A component with a problem yields no names, and its Services must not go for that.
 		ofCluster := o.Labels[apis.LabelComponent] == "" && o.Labels[apis.LabelWorkloadInstance] == ""
-		if (whole || ofCluster) && !names[o.Name] && !p.ofBlockedOrphan(o) && o.Annotations[annotationApplied] != "" && !o.Terminating() {
+		surplus := (whole || ofCluster) && !names[o.Name]
+		ours := o.Annotations[annotationApplied] != ""
+		if surplus && ours && !p.ofBlockedOrphan(o) && !o.Terminating() {
 			p.serviceWaits = append(p.serviceWaits, p.d.Try(draft.Delete(o, "the spec no longer yields it"))...)
 		}
 	}
@@ -66,7 +69,8 @@ func (p *Planner) planServices(demand func(*layout.Component) Demand) {
 // ofBlockedOrphan reports whether a Service belongs to a component that has left the spec and may not go yet.
 func (p *Planner) ofBlockedOrphan(s *record.Object) bool {
 	return slices.ContainsFunc(p.l.Orphans, func(its *layout.InstanceSet) bool {
-		return len(p.instanceSets[its.Name].blockedRemovals) > 0 && (s.Labels[apis.LabelComponent] == its.Name || s.Name == apis.HeadlessServiceName(its.Workload))
+		owns := s.Labels[apis.LabelComponent] == its.Name || s.Name == apis.HeadlessServiceName(its.Workload)
+		return owns && len(p.instanceSets[its.Name].blockedRemovals) > 0
 	})
 }
 
@@ -179,7 +183,8 @@ func (its *instanceSet) headlessService() service {
 			protocol := cmp.Or(port.Protocol, corev1.ProtocolTCP)
 			name := cmp.Or(port.Name, fmt.Sprintf("%s-%d", strings.ToLower(string(protocol)), port.ContainerPort))
 			if !slices.ContainsFunc(spec.Ports, func(p corev1.ServicePort) bool {
-				return p.Name == name || p.Port == port.ContainerPort && p.Protocol == protocol
+				samePort := p.Port == port.ContainerPort && p.Protocol == protocol
+				return p.Name == name || samePort
 			}) {
 				spec.Ports = append(spec.Ports, corev1.ServicePort{Name: name, Protocol: protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort)})
 			}

@@ -6,6 +6,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
@@ -21,7 +22,7 @@ func drains(c *layout.Component) bool {
 	return shardActions(c).ShardRemove != nil && c.Sharding.Shards > 0
 }
 
-// syncShard gives a shard its standing in its sharding.
+// syncShard gives a shard its state in its sharding.
 func (its *instanceSet) syncShard() {
 	c, m := its.Component, &its.memory
 	if c.Sharding == nil {
@@ -32,7 +33,8 @@ func (its *instanceSet) syncShard() {
 	founding := !slices.ContainsFunc(c.InstanceSets, func(other *layout.InstanceSet) bool { return its.p.l.Memory()[other.Name].Shard != "" })
 	// Beside shards that have data, one that has none is added to them.
 	hasData := func(shard *layout.InstanceSet) bool { return len(shard.Claims) > 0 }
-	founding = founding && (hasData(its.InstanceSet) || c.Phase == appsv1.ComponentCreating || !slices.ContainsFunc(c.InstanceSets, hasData))
+	emptyBesideData := !hasData(its.InstanceSet) && c.Phase != appsv1.ComponentCreating && slices.ContainsFunc(c.InstanceSets, hasData)
+	founding = founding && !emptyBesideData
 	switch {
 	case m.Shard == "" && founding:
 		m.Shard = record.StandingMember
@@ -49,6 +51,11 @@ func (its *instanceSet) syncShard() {
 	}
 }
 
+// shardUnjoined reports whether this is a shard that its sharding does not count as its own.
+func (its *instanceSet) shardUnjoined() bool {
+	return its.Component.Sharding != nil && its.memory.Shard != record.StandingMember
+}
+
 // releaseShard lets go of a surplus shard that cannot be drained. There is no way back from StandingLeft.
 func (its *instanceSet) releaseShard() {
 	if its.Surplus && its.memory.Shard != record.StandingLeft && !drains(its.Component) &&
@@ -61,7 +68,7 @@ func (its *instanceSet) releaseShard() {
 // pods and claims stay until its data has been moved off it.
 func (its *instanceSet) settleShard() {
 	unsettled := func(other *instanceSet) bool {
-		return other.memory.Shard != record.StandingLeft && (other.Surplus || other.memory.Shard != record.StandingMember)
+		return other.memory.Shard != record.StandingLeft && (other.Surplus || other.shardUnjoined())
 	}
 	if its.Component.Sharding == nil || !unsettled(its) {
 		return
@@ -78,7 +85,7 @@ func (its *instanceSet) settleShard() {
 		if its.call(actions.ShardRemove, record.Action{Name: layout.ActionShardRemove, Subject: its.Workload}, "move the data off the shard") {
 			its.memory.Shard = record.StandingLeaving
 		}
-	case !slices.ContainsFunc(its.Instances, func(i apis.Instance) bool { return !its.serving(i.Name) }):
+	case its.allServing():
 		if its.call(actions.ShardAdd, record.Action{Name: layout.ActionShardAdd, Subject: its.Workload}, "add the shard to its sharding") {
 			its.memory.Shard = record.StandingJoining
 		}
@@ -93,13 +100,14 @@ func (its *instanceSet) otherShardRolls() bool {
 	}
 	earlier := true
 	for _, other := range its.p.of(its.Component) {
-		if earlier = earlier && other != its; other == its || other.memory.Shard == record.StandingLeft {
+		earlier = earlier && other != its
+		if other == its || other.memory.Shard == record.StandingLeft {
 			continue
 		}
-		if earlier && !other.upToDate() || slices.ContainsFunc(other.Instances, func(i apis.Instance) bool {
-			return !other.serving(i.Name) || layout.Resizing(other.Pod(i.Name))
-		}) {
-			its.queuedBehind(other.Workload, "the ShardingDefinition updates one shard at a time")
+		down := func(i apis.Instance) bool { return !other.serving(i.Name) || layout.Resizing(other.Pod(i.Name)) }
+		goesFirst := earlier && !other.upToDate()
+		if goesFirst || slices.ContainsFunc(other.Instances, down) {
+			its.waitOnComponent(wait.SerialShards, other.Workload, nil)
 			return true
 		}
 	}

@@ -74,7 +74,7 @@ func hasPods(c *layout.Component) bool {
 	return slices.ContainsFunc(c.InstanceSets, func(its *layout.InstanceSet) bool { return len(its.Pods) > 0 })
 }
 
-// teardown deletes a component's pods, releases its claims and deletes its supplies in turn, and
+// teardown deletes a component's pods, releases its claims and deletes its Secrets and ConfigMaps in turn, and
 // then forgets it. Claims that stay keep their accounts' Secrets.
 func (its *instanceSet) teardown(why string) {
 	if its.deleteAll(its.Pods, why) || !its.releaseClaims(its.Claims, why) {

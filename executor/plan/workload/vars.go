@@ -106,7 +106,9 @@ func (its *instanceSet) serviceRefVar(ref *appsv1.ServiceRefVarRef) (corev1.EnvV
 	value, required, err := choose(field(ref.Endpoint, spec.Endpoint), field(ref.Host, spec.Host), field(ref.Port, spec.Port),
 		field(ref.PodFQDNs, spec.PodFQDNs), field(ref.Username, auth.Username), field(ref.Password, auth.Password))
 	// A pod reads only its own namespace's Secrets, and a password must not cross into another's pods.
-	if descriptor.Namespace != its.p.l.Cluster.Namespace && (value.ValueFrom != nil || err == nil && (ref.Username != "" || ref.Password != "")) {
+	asksForCredential := err == nil && (ref.Username != "" || ref.Password != "")
+	private := value.ValueFrom != nil || asksForCredential
+	if private && descriptor.Namespace != its.p.l.Cluster.Namespace {
 		err = fmt.Errorf("ServiceDescriptor %s is in another namespace, so its credentials and references cannot be used", descriptor.Name)
 	}
 	return value, required, err

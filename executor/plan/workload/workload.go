@@ -7,7 +7,6 @@ package workload
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -15,6 +14,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/control"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
@@ -25,16 +25,16 @@ import (
 type Planner struct {
 	d *draft.Draft
 	l *layout.Layout
-	// instanceSets holds the layout's components, strays included, by name.
+	// instanceSets holds those of the layout, orphans included, by name.
 	instanceSets map[string]*instanceSet
 	// waits are the Cluster's own. A component keeps its own.
 	waits, serviceWaits []record.Wait
 	propagation         metav1.DeletionPropagation
 }
 
-// Demand is what the running ops ask of one group.
+// Demand is what the running ops ask of one component.
 type Demand struct {
-	// Op is the UID of the op that the group's steps serve, if any.
+	// Op is the UID of the op that the component's steps serve, if any.
 	Op string
 	// Scaling says that a horizontal scaling is under way.
 	Scaling bool
@@ -43,7 +43,7 @@ type Demand struct {
 	Gate    control.Gate
 }
 
-// instanceSet is a layout's component with what this planner knows of it.
+// instanceSet is one of the layout's, with what this planner knows of it.
 type instanceSet struct {
 	*layout.InstanceSet
 	p      *Planner
@@ -67,7 +67,7 @@ type instanceSet struct {
 	founding bool
 }
 
-// New takes stock, and sets the layout's phases and problems. It takes no step.
+// New works out the members, and sets the layout's phases and problems. It takes no step.
 func New(d *draft.Draft, l *layout.Layout) *Planner {
 	p := &Planner{d: d, l: l, instanceSets: map[string]*instanceSet{}}
 	l.Problem = cmp.Or(l.Problem, unsupportedCluster(l.Cluster))
@@ -100,11 +100,11 @@ func (p *Planner) prepare(c *layout.Component) error {
 }
 
 func (p *Planner) of(c *layout.Component) []*instanceSet {
-	components := make([]*instanceSet, len(c.InstanceSets))
+	sets := make([]*instanceSet, len(c.InstanceSets))
 	for i, its := range c.InstanceSets {
-		components[i] = p.instanceSets[its.Name]
+		sets[i] = p.instanceSets[its.Name]
 	}
-	return components
+	return sets
 }
 
 // Act takes the steps that bring the Cluster closer to its spec.
@@ -126,11 +126,11 @@ func (p *Planner) Act(demand func(*layout.Component) Demand) {
 		}
 	}
 	if p.l.Problem != nil {
-		p.waits = append(p.waits, p.mismatch(p.l.Problem.Error()))
+		p.waits = append(p.waits, p.mismatch(wait.SpecInvalid, wait.Facts{"error": p.l.Problem.Error()}))
 		return
 	}
-	for _, stray := range p.l.Orphans {
-		if its := p.instanceSets[stray.Name]; its.mayTearDownOrphan() {
+	for _, orphan := range p.l.Orphans {
+		if its := p.instanceSets[orphan.Name]; its.mayTearDownOrphan() {
 			its.teardown("its component has left the spec")
 		}
 	}
@@ -140,7 +140,7 @@ func (p *Planner) Act(demand func(*layout.Component) Demand) {
 func (its *instanceSet) act() {
 	switch {
 	case its.Component.Problem != nil:
-		its.wait(its.p.mismatch(fmt.Sprintf("component %s cannot be run as written: %v", its.Component.Name, its.Component.Problem)))
+		its.wait(its.p.mismatch(wait.SpecInvalid, wait.Facts{"component": its.Component.Name, "error": its.Component.Problem.Error()}))
 	case its.shutdownBlocked():
 		its.labelRoles()
 		its.repair()
@@ -181,8 +181,8 @@ func (its *instanceSet) act() {
 // reports whether the rest of the work can go ahead in this decision.
 func (p *Planner) writeBack() bool {
 	o, changes := p.l.Object, p.l.Defaults
-	held := slices.Contains(o.Finalizers, apis.FinalizerCluster)
-	if !held {
+	hasFinalizer := slices.Contains(o.Finalizers, apis.FinalizerCluster)
+	if !hasFinalizer {
 		if o.Terminating() {
 			return false
 		}
@@ -196,12 +196,12 @@ func (p *Planner) writeBack() bool {
 	}
 	failing := p.d.Try(draft.Edit(o, changes, "hold the Cluster and record what its spec resolves to"))
 	p.waits = append(p.waits, failing...)
-	return held && failing != nil
+	return hasFinalizer && failing != nil
 }
 
-func (p *Planner) mismatch(detail string) record.Wait {
-	return diagnose.About(p.l.Object, record.ReasonSpecMismatch, p.d.Now, detail,
-		fmt.Sprintf("continues once the spec or its definitions are corrected: kubectl edit cluster -n %s %s", p.l.Object.Namespace, p.l.Object.Name))
+// mismatch returns the wait for a spec that has to be corrected.
+func (p *Planner) mismatch(cause wait.Cause, facts wait.Facts) record.Wait {
+	return cause.On(p.l.Object, p.d.Now, facts)
 }
 
 func (its *instanceSet) try(step record.Step) {
@@ -228,7 +228,7 @@ func (its *instanceSet) leaderless() []record.Wait {
 	return diagnose.Leaderless(its.d, its.InstanceSet)
 }
 
-// Waits returns what holds up a group's pods. With a nil group it returns the Cluster's own.
+// Waits returns what holds up a component's pods. With nil it returns the Cluster's own.
 func (p *Planner) Waits(c *layout.Component) []record.Wait {
 	waits := slices.Clone(p.waits)
 	if c == nil {
@@ -258,7 +258,7 @@ func (p *Planner) Current(its *layout.InstanceSet, pod *record.Object) bool {
 }
 
 // MemberState returns whether the database counts a pod as a member, or with an
-// empty name the shard. It is empty once nothing is left of it or owed to it.
+// empty name the shard. It is empty once nothing is left of it, and its removal is complete.
 func (p *Planner) MemberState(its *layout.InstanceSet, pod string) record.Standing {
 	if pod == "" {
 		return p.instanceSets[its.Name].memory.Shard
@@ -270,7 +270,7 @@ func (p *Planner) MemberState(its *layout.InstanceSet, pod string) record.Standi
 // Others are waits of the Cluster that hold up none of its ops.
 func (p *Planner) Finish(acted bool, others []record.Wait) record.Memory {
 	memory := record.Memory{ClusterUID: p.l.Object.UID, Components: map[string]record.ComponentMemory{}, Waits: p.d.View.Memory.Waits}
-	memory.Propagation = p.propagation
+	memory.Propagation, memory.Shown = p.propagation, p.d.Shown()
 	waits := slices.Concat(others, p.waits, p.serviceWaits, p.keptWaits())
 	for _, name := range slices.Sorted(maps.Keys(p.instanceSets)) {
 		its := p.instanceSets[name]

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,6 +10,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/ops"
 )
 
 func cancelOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -38,7 +41,10 @@ func cancelOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		if err := checkCancellable(op); err != nil {
 			return err
 		}
-		announceRollback(cmd, c, op)
+		// To cancel takes no right to read more than the op.
+		if err := announceRollback(cmd, c, op); err != nil {
+			notef(cmd, "This removes any pods that the op has added, and their claims unless they are retained. They cannot be named: %v", err)
+		}
 		if !autoApprove {
 			if err := confirm(cmd, fmt.Sprintf("Cancel the %s of cluster %s", op.Spec.Type, op.Spec.ClusterName), op.Name); err != nil {
 				return err
@@ -62,8 +68,23 @@ func checkCancellable(op *opsv1.OpsRequest) error {
 	if phase := op.Status.Phase; phase.Final() || phase == opsv1.OpsCancelling {
 		return fmt.Errorf("OpsRequest %s is already %s", op.Name, phase)
 	}
-	if op.Spec.Type != opsv1.TypeVerticalScaling && op.Spec.Type != opsv1.TypeHorizontalScaling {
-		return fmt.Errorf("OpsRequest %s is a %s; only VerticalScaling and HorizontalScaling can be cancelled", op.Name, op.Spec.Type)
+	if cancellable := ops.Cancellable(); !slices.Contains(cancellable, op.Spec.Type) {
+		return fmt.Errorf("OpsRequest %s is a %s; only these can be cancelled: %v", op.Name, op.Spec.Type, cancellable)
 	}
 	return nil
+}
+
+// announceRollback names the claims that the cancelling of op would delete.
+func announceRollback(cmd *cobra.Command, c *client, op *opsv1.OpsRequest) error {
+	recorded, err := c.record(cmd.Context(), record.KindOpsRequest, op.Name)
+	if err != nil {
+		return err
+	}
+	now, err := c.snapshot(cmd, op.Spec.ClusterName, readsMembers)
+	if err != nil {
+		return err
+	}
+	claims, err := now.TryCancel(recorded)
+	announce(cmd, deletesClaims, claims)
+	return err
 }

@@ -24,6 +24,8 @@ import (
 	"github.com/opslog/opslog/cmd/internal/api"
 	"github.com/opslog/opslog/cmd/internal/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/kubelease"
+	"github.com/opslog/opslog/events/kinds"
+	"github.com/opslog/opslog/events/record"
 )
 
 // defaultRequestTimeout keeps a silent server from hanging a command for ever.
@@ -35,15 +37,21 @@ type kind[T any] struct {
 	clusterScoped bool
 }
 
+func kindOf[T any](k record.Kind) kind[T] {
+	row := kinds.Get(k)
+	return kind[T]{row.GVR(), row.ClusterScoped}
+}
+
+func untyped(k record.Kind) kind[any] { return kindOf[any](k) }
+
 var (
-	clusterKind    = kind[appsv1.Cluster]{resource: appsv1.GroupVersion.WithResource("clusters")}
-	definitionKind = kind[appsv1.ComponentDefinition]{resource: appsv1.GroupVersion.WithResource("componentdefinitions"), clusterScoped: true}
-	opsKind        = kind[opsv1.OpsRequest]{resource: opsv1.GroupVersion.WithResource("opsrequests")}
-	podKind        = kind[corev1.Pod]{resource: corev1.SchemeGroupVersion.WithResource("pods")}
-	claimKind      = kind[corev1.PersistentVolumeClaim]{resource: corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims")}
-	serviceKind    = kind[corev1.Service]{resource: corev1.SchemeGroupVersion.WithResource("services")}
-	eventKind      = kind[corev1.Event]{resource: corev1.SchemeGroupVersion.WithResource("events")}
-	nodeKind       = kind[corev1.Node]{resource: corev1.SchemeGroupVersion.WithResource("nodes"), clusterScoped: true}
+	clusterKind    = kindOf[appsv1.Cluster](record.KindCluster)
+	definitionKind = kindOf[appsv1.ComponentDefinition](record.KindComponentDefinition)
+	opsKind        = kindOf[opsv1.OpsRequest](record.KindOpsRequest)
+	podKind        = kindOf[corev1.Pod](record.KindPod)
+	serviceKind    = kindOf[corev1.Service](record.KindService)
+	eventKind      = kindOf[corev1.Event](record.KindEvent)
+	nodeKind       = kindOf[corev1.Node](record.KindNode)
 )
 
 // A client is one command's connection to one namespace, or to all if that is empty.
@@ -126,7 +134,7 @@ func (k kind[T]) decode(raw *unstructured.Unstructured) (*T, error) {
 	return object, nil
 }
 
-// explain rewords the errors whose stock text hides the cause.
+// explain rewords the errors whose own text hides the cause.
 func (k kind[T]) explain(c *client, err error) error {
 	if transport, ok := errors.AsType[*url.Error](err); ok && !errors.Is(err, context.Canceled) {
 		return fmt.Errorf("cannot reach the API server at %s: %w", c.host, transport.Err)

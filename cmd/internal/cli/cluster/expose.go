@@ -12,6 +12,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 const (
@@ -38,14 +39,14 @@ func exposeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	cmd.Flags().StringVar(&f.serviceType, "sub-type", string(corev1.ServiceTypeLoadBalancer), "LoadBalancer, or NodePort for intranet")
 	cmd.Flags().StringVar(&f.role, "role-selector", "", "the role of the pods that it reaches")
 	cmd.Flags().StringArrayVar(&f.annotations, "annotation", nil, "KEY=VALUE for the Service, such as what makes your provider's load balancer internal")
-	return verb{opsType: opsv1.TypeExpose, field: "expose", body: f.body, components: componentsOptional}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeExpose, field: "expose", body: f.body, unjudged: true, components: componentsOptional}.attach(cmd, kube)
 }
 
 func (f *exposeFlags) body(r *request) (any, error) {
 	enable, err := strconv.ParseBool(f.enable)
 	nodePort := f.serviceType == string(corev1.ServiceTypeNodePort)
 	if len(r.components) == 0 {
-		r.components = componentsOf(r.cluster)
+		r.components = r.later.Components
 	}
 	switch {
 	case err != nil:
@@ -61,7 +62,7 @@ func (f *exposeFlags) body(r *request) (any, error) {
 	case len(r.components) != 1:
 		return nil, errors.New("expose works on one component; name it with --components")
 	}
-	return r.perComponent(func(c component) (object, error) {
+	return r.perComponent(func(c *layout.Component) (object, error) {
 		service := object{"name": f.network, "serviceType": f.serviceType}
 		if !enable {
 			return object{"switch": string(opsv1.ExposeDisable), "services": []any{service}}, nil
@@ -83,12 +84,12 @@ func (f *exposeFlags) body(r *request) (any, error) {
 	})
 }
 
-func checkRole(r *request, c component, role string) error {
+func checkRole(r *request, c *layout.Component, role string) error {
 	// Until an engine has resolved the definition, the op has to do this check.
-	if c.ComponentDef == "" {
+	if c.Spec.ComponentDef == "" {
 		return nil
 	}
-	definition, err := definitionKind.get(r.cmd.Context(), r.client, c.ComponentDef)
+	definition, err := definitionKind.get(r.cmd.Context(), r.client, c.Spec.ComponentDef)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil
 	}

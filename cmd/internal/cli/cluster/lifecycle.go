@@ -1,12 +1,11 @@
 package cluster
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 func stopCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -38,10 +37,7 @@ func restartCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	body := func(r *request) (any, error) {
 		// To Stop and Start an empty list means everything; to Restart it is an error.
 		if len(r.components) == 0 {
-			r.components = componentsOf(r.cluster)
-		}
-		if len(r.components) == 0 {
-			return nil, fmt.Errorf("cluster %q has no components", r.cluster.Name)
+			r.components = r.later.Components
 		}
 		return componentList(r)
 	}
@@ -49,5 +45,5 @@ func restartCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 }
 
 func componentList(r *request) (any, error) {
-	return r.perComponent(func(component) (object, error) { return object{}, nil })
+	return r.perComponent(func(*layout.Component) (object, error) { return object{}, nil })
 }

@@ -135,12 +135,12 @@ func podResource(pod *corev1.Pod, name corev1.ResourceName) string {
 }
 
 func podStorage(cluster *appsv1.Cluster, pod *corev1.Pod, template string) string {
-	c, err := componentOfPod(cluster, pod)
+	c, err := findComponent(cluster, cmp.Or(pod.Labels[apis.LabelSharding], pod.Labels[apis.LabelComponent]))
 	if err != nil {
 		return none
 	}
 	var sizes []string
-	for _, claim := range c.claimTemplates(template) {
+	for _, claim := range c.ClaimTemplates(template) {
 		sizes = append(sizes, claim.Name+":"+amountOrNone(claim.Spec.Resources.Requests, corev1.ResourceStorage))
 	}
 	return cmp.Or(strings.Join(sizes, ","), none)

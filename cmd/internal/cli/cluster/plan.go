@@ -110,8 +110,8 @@ func (f *requestFlags) showPlan(r *request, op *unstructured.Unstructured) error
 		}
 		planner = s.Client
 	}
-	p, err := planner.PlanRequest(r.cmd.Context(), r.cluster.Namespace, op.Object)
-	if err = cmp.Or(err, sameCluster(p, r.cluster.UID)); err != nil {
+	p, err := planner.PlanRequest(r.cmd.Context(), r.now.Cluster.Namespace, op.Object)
+	if err = cmp.Or(err, sameCluster(p, r.now.Cluster.UID)); err != nil {
 		return err
 	}
 	return showPlan(r.cmd, p, f.output == "json")

@@ -18,6 +18,8 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/dryrun"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 // An object is a piece of an OpsRequest. Requests are built from maps, not
@@ -30,6 +32,11 @@ type verb struct {
 	// field is the part of the spec that body fills.
 	field string
 	body  func(*request) (any, error)
+
+	// reads lists the kinds by which the planner judges the request before it is sent.
+	reads []record.Kind
+	// unjudged leaves that to the engine, since it would take every definition.
+	unjudged bool
 
 	components componentsFlag
 	neverAsks  bool
@@ -45,17 +52,18 @@ const (
 
 // A request is what a verb's body is built from.
 type request struct {
-	cmd        *cobra.Command
-	client     *client
-	cluster    *appsv1.Cluster
-	components []component
-	force      bool
+	cmd    *cobra.Command
+	client *client
+	// now is the Cluster as it is, and later as it will be when the op has its turn.
+	now, later *dryrun.Snapshot
+	// components are those of later.
+	components []*layout.Component
 	// filled collects what the body copies from the Cluster.
 	filled apis.FilledIn
 }
 
 // perComponent builds a list with one entry for each component.
-func (r *request) perComponent(entry func(component) (object, error)) (any, error) {
+func (r *request) perComponent(entry func(*layout.Component) (object, error)) (any, error) {
 	entries := []any{}
 	for _, c := range r.components {
 		e, err := entry(c)
@@ -106,16 +114,18 @@ func (v verb) attach(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *c
 		if err = cmp.Or(err, f.check()); err != nil {
 			return err
 		}
-		r, err := v.load(cmd, kube, args[0], f.components)
+		r, err := v.load(cmd, kube, args[0], &f)
 		if err != nil {
 			return err
 		}
-		r.force = f.force
 		body, err := v.body(r)
 		if err != nil {
 			return err
 		}
-		op := v.newOp(r.cluster, &f, body)
+		op, err := v.newOp(r.now.Cluster, &f, body)
+		if err != nil {
+			return err
+		}
 		if annotations := labels.Merge(annotations, r.filled.Annotations()); len(annotations) > 0 {
 			op.SetAnnotations(annotations)
 		}
@@ -145,25 +155,28 @@ func (f *requestFlags) check() error {
 	return cmp.Or(f.waitFlags.check(), refuseRepeats("components", f.components))
 }
 
-func (v verb) load(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, name string, components []string) (*request, error) {
+func (v verb) load(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, name string, f *requestFlags) (*request, error) {
 	// An unset shell variable must not widen an op to the whole cluster.
-	if cmd.Flags().Changed("components") && len(components) == 0 {
+	if cmd.Flags().Changed("components") && len(f.components) == 0 {
 		return nil, errors.New("--components is empty")
 	}
 	c, err := connectFor(cmd, kube)
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := clusterKind.get(cmd.Context(), c, name)
+	now, err := c.snapshot(cmd, name, v.reads)
 	if err != nil {
 		return nil, err
 	}
-	if v.components == componentsRequired && len(components) == 0 {
-		return nil, missingComponents(cluster)
+	if v.components == componentsRequired && len(f.components) == 0 {
+		return nil, fmt.Errorf("--components is required; cluster %q has %s", name, listComponents(now.Cluster))
 	}
-	r := &request{cmd: cmd, client: c, cluster: cluster}
-	for _, name := range components {
-		found, err := findComponent(cluster, name)
+	r := &request{cmd: cmd, client: c, now: now, later: now}
+	if !f.force {
+		r.later = now.AfterQueue()
+	}
+	for _, name := range f.components {
+		found, err := findComponent(r.later.Cluster, name)
 		if err != nil {
 			return nil, err
 		}
@@ -172,15 +185,7 @@ func (v verb) load(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, name
 	return r, nil
 }
 
-func missingComponents(cluster *appsv1.Cluster) error {
-	var names []string
-	for _, c := range componentsOf(cluster) {
-		names = append(names, c.Name)
-	}
-	return fmt.Errorf("--components is required; cluster %q has %s", cluster.Name, listOrNone(names))
-}
-
-func (v verb) newOp(cluster *appsv1.Cluster, f *requestFlags, body any) *unstructured.Unstructured {
+func (v verb) newOp(cluster *appsv1.Cluster, f *requestFlags, body any) (*unstructured.Unstructured, error) {
 	op := &unstructured.Unstructured{Object: object{"spec": object{
 		"clusterName":            cluster.Name,
 		"type":                   string(v.opsType),
@@ -194,7 +199,12 @@ func (v verb) newOp(cluster *appsv1.Cluster, f *requestFlags, body any) *unstruc
 	if op.SetName(f.name); f.name == "" {
 		op.SetGenerateName(cluster.Name + "-" + strings.ToLower(string(v.opsType)) + "-")
 	}
-	return op
+	// An Unstructured can be copied only if it holds the types that decoding gives, which a []string is not.
+	encoded, err := op.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return op, op.UnmarshalJSON(encoded)
 }
 
 func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured) error {
@@ -202,7 +212,7 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 	if err != nil {
 		return err
 	}
-	if typed.Spec.ClusterName != r.cluster.Name || typed.Spec.Type != v.opsType {
+	if typed.Spec.ClusterName != r.now.Cluster.Name || typed.Spec.Type != v.opsType {
 		return errors.New("an edit may not change clusterName or type; nothing was created")
 	}
 	if f.plan {
@@ -214,15 +224,17 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 			return err
 		}
 	}
-	if err := announceDeletedClaims(r, typed); err != nil {
-		return err
+	if !v.unjudged {
+		if err := r.try(op); err != nil {
+			return err
+		}
 	}
 	if f.dryRun == "none" && !f.autoApprove && !v.neverAsks {
-		what := fmt.Sprintf("%s of cluster %s in namespace %s", v.opsType, r.cluster.Name, r.cluster.Namespace)
+		what := fmt.Sprintf("%s of cluster %s in namespace %s", v.opsType, r.now.Cluster.Name, r.now.Cluster.Namespace)
 		if r.client.hub != nil {
 			what += " at site " + r.client.hub.Site
 		}
-		if err := confirm(r.cmd, what, r.cluster.Name); err != nil {
+		if err := confirm(r.cmd, what, r.now.Cluster.Name); err != nil {
 			return err
 		}
 	}

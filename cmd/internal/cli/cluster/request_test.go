@@ -112,7 +112,6 @@ func testIntranet(t *testing.T, w world) {
 }
 
 func testBadInput(t *testing.T, w world) {
-	w.setStatus("pvc", "data-c-shard-abc-0", "capacity: {storage: 20Gi}")
 	for line, want := range map[string]string{
 		"stop":                                                  "needs the name of one cluster",
 		"stop nope":                                             `"nope" not found in namespace "bad-input"`,
@@ -139,19 +138,20 @@ func testBadInput(t *testing.T, w world) {
 		"scale-in c --components db --replicas 5":               "only 4 replicas",
 		"scale-in c --components db --replicas 4":               "instance templates take 1",
 		"scale-in c --components shard --replicas 3":            "only 2 replicas",
-		"scale-in c --components db --offline-instances c-db-1": "not among the online instances: c-db-0, c-db-2, c-db-3, c-db-big-0",
-		"scale-in c --components db --offline-instances c-db-0,c-db-2 --replicas 1":  "fewer than the 2",
+		"scale-in c --components db --offline-instances c-db-1": "c-db-1 is not one of the component's pods",
+		"scale-in c --components db --offline-instances c-db-0,c-db-2 --replicas 1":  "replicaChanges is 1, and the templates and instances listed come to 2",
 		"scale-in c --components db,kept --offline-instances c-db-0":                 `no instance of component "kept"`,
-		"scale-in c --components shard --offline-instances c-shard-abc-0":            "does not apply to sharding",
-		"scale-out c --components db --online-instances c-db-0":                      "not among the offline instances: c-db-1",
-		"scale-out c --components db --replicas 2147483647":                          "past 16384",
+		"scale-in c --components shard --offline-instances c-shard-abc-0":            "cannot go offline or online by name",
+		"scale-out c --components db --online-instances c-db-0":                      "c-db-0 is not in offlineInstances",
+		"scale-out c --components db --replicas 2147483647":                          "would have 2147483651",
 		"volume-expand c --components db -t logs --storage 30Gi":                     `no claim template "logs"`,
-		"volume-expand c --components shard -t data --storage 10Gi":                  "cannot shrink",
+		"volume-expand c --components shard -t data --storage 30Gi":                  "has no storage class, so it cannot grow",
+		"scale-in c --components shard --replicas 2":                                 "must have from 1",
 		"upgrade c --components db --service-version 7.0.22":                         "already has",
-		"promote c --candidate c-db-0":                                               "already primary",
+		"promote c --candidate c-db-0":                                               "already has the role primary",
 		"promote c --candidate c-db-9":                                               "not found",
-		"promote c --candidate c-db-2 --instance c-db-9":                             "not an instance",
-		"volume-expand c --components db -t data --storage 10Gi":                     "below the 20Gi that the Cluster asks for",
+		"promote c --candidate c-db-2 --instance c-db-9":                             "c-db-9 is not a pod of component db",
+		"volume-expand c --components db -t data --storage 10Gi":                     "has 20Gi, and a volume cannot shrink to 10Gi",
 		"expose c --components db --enable=true --role-selector primary":             "needs --type",
 		"expose c --components db --enable=false":                                    "needs --type",
 		"expose c --type internet --enable=true":                                     "one component",
@@ -197,10 +197,21 @@ func testDeletedClaims(t *testing.T, w world) {
 		}
 	}
 
-	t.Setenv("KUBE_EDITOR", `sed -i.old -e 's/scaleOut:/shards: 0/' -e /replicaChanges/d`)
 	t.Setenv("TMPDIR", t.TempDir())
-	names("scale-out c --components shard --replicas 1 --edit", "data-c-shard-abc-0 data-c-shard-abc-1")
+	t.Setenv("KUBE_EDITOR", `sed -i.old s/scaleOut:/scaleIn:/`)
+	names("scale-out c --components shard --replicas 1 --edit", "data-c-shard-abc-1")
+	t.Setenv("KUBE_EDITOR", `sed -i.old -e 's/scaleOut:/shards: 0/' -e /replicaChanges/d`)
+	wantError(t, w.run("scale-out c --components shard --replicas 1 --edit"), 2, "would delete all its data")
 
+	for name, annotations := range map[string]string{"data-c-db-4": "", "data-c-db-5": "", "data-c-db-6": "opslog.io/kept: NoHandOver"} {
+		claim := fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, annotations: {%s},
+			labels: {app.kubernetes.io/instance: c, app.kubernetes.io/managed-by: kubeblocks,
+			apps.kubeblocks.io/component-name: db, apps.kubeblocks.io/vct-name: data}},
+			spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 20Gi}}}}`, name, annotations)
+		if _, err := w.sandbox.Apply(t.Context(), w.namespace, []byte("---\n"+strings.ReplaceAll(claim, "\t", " "))); err != nil {
+			t.Fatal(err)
+		}
+	}
 	w.setStatus("cluster", "c", `conditions: [{type: MemberRemovalOwed, status: "True", reason: PodAbsent, lastTransitionTime: "2026-01-01T00:00:00Z",
 		message: "c-db-4, c-db-5: scaled in without having left the database"}]`)
 	names("scale-in c --components db --replicas 1", "data-c-db-3 data-c-db-4 data-c-db-5")
@@ -219,8 +230,8 @@ func testDeletedClaims(t *testing.T, w world) {
 
 	names("scale-out c --components db --replicas 2 --name out --auto-approve", "")
 	names("cancel-ops out", "")
-	w.setStatus("ops", "out", "phase: Running, lastConfiguration: {components: {db: {replicas: 1}}}")
-	names("cancel-ops out", "data-c-db-1 data-c-db-2")
+	w.setStatus("ops", "out", "phase: Running, lastConfiguration: {components: {db: {replicas: 2, offlineInstances: [c-db-1], instances: [{name: big}]}}}")
+	names("cancel-ops out", "data-c-db-2 data-c-db-3")
 }
 
 func testDryRunAndEdit(t *testing.T, w world) {
@@ -246,7 +257,7 @@ func testDryRunAndEdit(t *testing.T, w world) {
 
 func testCancel(t *testing.T, w world) {
 	w.must("start c --name start")
-	wantError(t, w.run("cancel-ops start --auto-approve"), 2, "only VerticalScaling and HorizontalScaling")
+	wantError(t, w.run("cancel-ops start --auto-approve"), 2, "only these can be cancelled: [HorizontalScaling VerticalScaling]")
 	w.must("scale-out c --components db --replicas 1 --name out --auto-approve")
 	wantError(t, w.run("cancel-ops out"), 2, "pass --auto-approve")
 	if w.specs()["out"]["cancel"] != nil {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 func scaleOutCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -20,13 +20,10 @@ func scaleOutCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 
   opslog cluster scale-out queue --components kafka-broker --online-instances queue-kafka-broker-2`,
 	}
-	d := &direction{
-		field: "scaleOut", namesField: "offlineInstancesToOnline", namesFlag: "online-instances", eligibleAre: "offline instances",
-		eligible: func(_ string, c component) ([]string, error) { return c.OfflineInstances, nil },
-	}
+	d := &direction{field: "scaleOut", namesField: "offlineInstancesToOnline", namesFlag: "online-instances"}
 	cmd.Flags().Int32Var(&d.replicas, "replicas", 0, "how many replicas to add, named instances included")
 	cmd.Flags().StringSliceVar(&d.names, d.namesFlag, nil, "offline instances to bring back")
-	return verb{opsType: opsv1.TypeHorizontalScaling, field: "horizontalScaling", body: d.body}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeHorizontalScaling, field: "horizontalScaling", body: d.body, reads: readsMembers}.attach(cmd, kube)
 }
 
 func scaleInCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -40,30 +37,15 @@ component retains them; the command names those claims first.`,
 
   opslog cluster scale-in queue --components kafka-broker --offline-instances queue-kafka-broker-2`,
 	}
-	d := &direction{
-		field: "scaleIn", namesField: "onlineInstancesToOffline", namesFlag: "offline-instances", eligibleAre: "online instances",
-		eligible: onlineInstances,
-	}
+	d := &direction{field: "scaleIn", namesField: "onlineInstancesToOffline", namesFlag: "offline-instances"}
 	cmd.Flags().Int32Var(&d.replicas, "replicas", 0, "how many replicas to remove, named instances included")
 	cmd.Flags().StringSliceVar(&d.names, d.namesFlag, nil, "instances to take offline")
-	return verb{opsType: opsv1.TypeHorizontalScaling, field: "horizontalScaling", body: d.body}.attach(cmd, kube)
-}
-
-func onlineInstances(cluster string, c component) ([]string, error) {
-	instances, err := apis.Instances(apis.WorkloadName(cluster, c.Name), c.Replicas, c.Instances, c.OfflineInstances)
-	names := make([]string, len(instances))
-	for i, instance := range instances {
-		names[i] = instance.Name
-	}
-	return names, err
+	return verb{opsType: opsv1.TypeHorizontalScaling, field: "horizontalScaling", body: d.body, reads: readsMembers}.attach(cmd, kube)
 }
 
 // A direction is scale-in or scale-out, with the values of its flags.
 type direction struct {
 	field, namesField, namesFlag string
-	// eligible returns the instances that may be named.
-	eligible    func(cluster string, c component) ([]string, error)
-	eligibleAre string
 
 	replicas int32
 	names    []string
@@ -76,19 +58,15 @@ func (d *direction) body(r *request) (any, error) {
 	if d.replicas == 0 && len(d.names) == 0 {
 		return nil, fmt.Errorf("%s needs --replicas or --%s", r.cmd.Name(), d.namesFlag)
 	}
-	named, err := d.namesByComponent(r)
-	if err != nil {
-		return nil, err
+	named := map[string][]string{}
+	for _, name := range d.names {
+		owner := componentOfInstance(r, name)
+		named[owner] = append(named[owner], name)
 	}
-	return r.perComponent(func(c component) (object, error) {
+	return r.perComponent(func(c *layout.Component) (object, error) {
 		change, names := object{}, named[c.Name]
-		switch {
-		case d.replicas == 0 && len(names) == 0:
+		if d.replicas == 0 && len(names) == 0 {
 			return nil, fmt.Errorf("--%s names no instance of component %q", d.namesFlag, c.Name)
-		case d.replicas > 0 && int(d.replicas) < len(names):
-			return nil, fmt.Errorf("--replicas %d is fewer than the %d instances named", d.replicas, len(names))
-		case d.field == "scaleOut" && d.replicas > apis.MaxReplicas-c.Replicas:
-			return nil, fmt.Errorf("--replicas %d would take component %q past %d replicas", d.replicas, c.Name, apis.MaxReplicas)
 		}
 		if d.replicas > 0 {
 			change["replicaChanges"] = int64(d.replicas)
@@ -100,46 +78,16 @@ func (d *direction) body(r *request) (any, error) {
 	})
 }
 
-// namesByComponent gives each named instance to the component that has it.
-func (d *direction) namesByComponent(r *request) (map[string][]string, error) {
-	if len(d.names) == 0 {
-		return nil, nil
-	}
-	if err := refuseRepeats(d.namesFlag, d.names); err != nil {
-		return nil, err
-	}
-	ahead, err := r.ahead(opsv1.TypeHorizontalScaling)
-	if err != nil {
-		return nil, err
-	}
-	owner := map[string]string{}
-	var choices []string
-	for _, c := range r.components {
-		if c.sharded {
-			return nil, fmt.Errorf("--%s does not apply to sharding %q", d.namesFlag, c.Name)
-		}
-		names, err := d.eligible(r.cluster.Name, c)
-		if err != nil {
-			return nil, fmt.Errorf("component %q: %w", c.Name, err)
-		}
-		// What is queued ahead may make others eligible. It may also be cancelled, so these stay.
-		for _, op := range ahead {
-			c, _ = c.scaled(r, op)
-		}
-		later, _ := d.eligible(r.cluster.Name, c)
-		for _, name := range slices.Concat(names, later) {
-			if owner[name] == "" {
-				owner[name], choices = c.Name, append(choices, name)
+// componentOfInstance returns the listed component that has an instance, online or offline.
+// Any other name goes to the first, for the planner to refuse.
+func componentOfInstance(r *request, name string) string {
+	for _, listed := range r.components {
+		for _, c := range []*layout.Component{r.now.Component(listed.Name), r.later.Component(listed.Name)} {
+			online := slices.ContainsFunc(c.InstanceSets, func(its *layout.InstanceSet) bool { return its.Wants(name) })
+			if online || slices.Contains(c.Spec.OfflineInstances, name) {
+				return c.Name
 			}
 		}
 	}
-	named := map[string][]string{}
-	for _, name := range d.names {
-		c, ok := owner[name]
-		if !ok {
-			return nil, fmt.Errorf("%q is not among the %s: %s", name, d.eligibleAre, listOrNone(choices))
-		}
-		named[c] = append(named[c], name)
-	}
-	return named, nil
+	return r.components[0].Name
 }

@@ -6,25 +6,21 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/opslog/opslog/events/record"
 )
 
-// loggedKinds are the resources of which a log has all that the verbs read.
+// loggedKinds are the resources that the verbs read, and whose manifests a log holds.
 var loggedKinds = map[string]record.Kind{
 	clusterKind.resource.Resource:    record.KindCluster,
 	opsKind.resource.Resource:        record.KindOpsRequest,
 	definitionKind.resource.Resource: record.KindComponentDefinition,
-	podKind.resource.Resource:        record.KindPod,
-	claimKind.resource.Resource:      record.KindClaim,
 }
 
 func (r remoteResource) logged(ctx context.Context, name string) ([]*record.Object, error) {
@@ -40,22 +36,9 @@ func (r remoteResource) logged(ctx context.Context, name string) ([]*record.Obje
 	return objects.Items, nil
 }
 
-// asStored gives a pod only its labels, and a claim also its sizes.
-func asStored(o *record.Object) (u *unstructured.Unstructured, err error) {
-	u = &unstructured.Unstructured{}
-	if o.Manifest != nil {
-		return u, u.UnmarshalJSON(o.Manifest)
-	}
-	if o.Claim != nil {
-		var claim corev1.PersistentVolumeClaim
-		claim.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: o.Claim.Request}
-		claim.Status.Capacity = corev1.ResourceList{corev1.ResourceStorage: o.Claim.Capacity}
-		u.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(&claim)
-	}
-	u.SetNamespace(o.Namespace)
-	u.SetName(o.Name)
-	u.SetLabels(o.Labels)
-	return u, err
+func asStored(o *record.Object) (*unstructured.Unstructured, error) {
+	u := &unstructured.Unstructured{}
+	return u, u.UnmarshalJSON(o.Manifest)
 }
 
 func (r remoteResource) Get(ctx context.Context, name string, _ metav1.GetOptions, _ ...string) (*unstructured.Unstructured, error) {

@@ -3,11 +3,14 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 func upgradeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -25,14 +28,13 @@ func upgradeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		if !setDefinition && !setVersion {
 			return nil, errors.New("upgrade needs --component-def or --service-version")
 		}
-		ahead, err := r.ahead(opsv1.TypeUpgrade)
-		if err != nil {
-			return nil, err
-		}
-		entries, err := r.perComponent(func(c component) (object, error) {
-			unchanged := (!setDefinition || definition == c.ComponentDef) && (!setVersion || version == c.ServiceVersion)
-			if unchanged && len(ahead) == 0 {
-				return nil, fmt.Errorf("component %q already has definition %q and version %q", c.Name, c.ComponentDef, c.ServiceVersion)
+		upgradeAhead := slices.ContainsFunc(r.now.Queued, func(op *record.Object) bool {
+			return record.As[opsv1.OpsRequest](op).Spec.Type == opsv1.TypeUpgrade
+		})
+		entries, err := r.perComponent(func(c *layout.Component) (object, error) {
+			unchanged := (!setDefinition || definition == c.Spec.ComponentDef) && (!setVersion || version == c.Spec.ServiceVersion)
+			if unchanged && !upgradeAhead {
+				return nil, fmt.Errorf("component %q already has definition %q and version %q", c.Name, c.Spec.ComponentDef, c.Spec.ServiceVersion)
 			}
 			entry := object{}
 			if setDefinition {
@@ -45,5 +47,5 @@ func upgradeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		})
 		return object{"components": entries}, err
 	}
-	return verb{opsType: opsv1.TypeUpgrade, field: "upgrade", body: body}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeUpgrade, field: "upgrade", body: body, unjudged: true}.attach(cmd, kube)
 }

@@ -3,13 +3,13 @@ package cluster
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -50,21 +50,15 @@ when the op starts.`,
 		if err := refuseRepeats("instance-tpl", templates); err != nil {
 			return nil, err
 		}
-		ahead, err := r.ahead(opsv1.TypeVerticalScaling)
-		if err != nil {
-			return nil, err
-		}
 		r.filled.Resources = map[string]corev1.ResourceRequirements{}
-		return r.perComponent(func(c component) (object, error) {
+		return r.perComponent(func(c *layout.Component) (object, error) {
 			if len(templates) == 0 {
-				return resized(r, c.Name, resourcesAfter(ahead, c, ""), typed)
+				return resized(r, c.Name, c.Spec.Resources, typed)
 			}
 			var entries []any
 			for _, name := range templates {
-				if c.template(name) < 0 {
-					return nil, fmt.Errorf("component %q has no instance template %q", c.Name, name)
-				}
-				entry, err := resized(r, apis.ResourceOwner(c.Name, name), resourcesAfter(ahead, c, name), typed)
+				own := ptr.Deref(c.Template(name).Resources, corev1.ResourceRequirements{})
+				entry, err := resized(r, apis.ResourceOwner(c.Name, name), own, typed)
 				if err != nil {
 					return nil, err
 				}
@@ -77,31 +71,8 @@ when the op starts.`,
 	return verb{opsType: opsv1.TypeVerticalScaling, field: "verticalScaling", body: body}.attach(cmd, kube)
 }
 
-// resourcesAfter returns the resources of a component, or a template's own, once the ops that are ahead are done.
-func resourcesAfter(ahead []*opsv1.OpsRequest, c component, template string) corev1.ResourceRequirements {
-	current := c.Resources
-	if template != "" {
-		current = *cmp.Or(c.Instances[c.template(template)].Resources, &corev1.ResourceRequirements{})
-	}
-	owner := apis.ResourceOwner(c.Name, template)
-	for _, op := range ahead {
-		filled, _ := apis.ReadFilledIn(op.Annotations)
-		for _, s := range op.Spec.VerticalScaling {
-			if s.ComponentName == owner && len(s.Requests)+len(s.Limits) > 0 {
-				current = filled.Complete(owner, s.ResourceRequirements, current)
-			}
-			for _, t := range s.Instances {
-				if apis.ResourceOwner(s.ComponentName, t.Name) == owner {
-					current = filled.Complete(owner, t.ResourceRequirements, current)
-				}
-			}
-		}
-	}
-	return current
-}
-
 // resized lays the typed values over the current ones, and notes the rest as filled in. Our engine
-// reads those again at the op's start. KubeBlocks takes the request whole, and would drop what it lacks.
+// reads those again at the op's start. KubeBlocks takes the request as it is, and would drop what it lacks.
 func resized(r *request, owner string, current corev1.ResourceRequirements, typed map[corev1.ResourceName]string) (object, error) {
 	copied := corev1.ResourceRequirements{Requests: maps.Clone(current.Requests), Limits: maps.Clone(current.Limits)}
 	asked := corev1.ResourceList{}
@@ -116,9 +87,6 @@ func resized(r *request, owner string, current corev1.ResourceRequirements, type
 	}
 	r.filled.Resources[owner] = copied
 	want := corev1.ResourceRequirements{Requests: layout.Overlay(copied.Requests, asked), Limits: layout.Overlay(copied.Limits, asked)}
-	if err := apis.CheckAmounts(want); err != nil {
-		return nil, fmt.Errorf("%s: %w", owner, err)
-	}
 	spell := func(list corev1.ResourceList) object {
 		spelled := object{}
 		for name, q := range list {

@@ -81,6 +81,7 @@ metadata:
   name: data-c-shard-abc-0
   labels:
     app.kubernetes.io/instance: c
+    app.kubernetes.io/managed-by: kubeblocks
     apps.kubeblocks.io/component-name: shard-abc
     apps.kubeblocks.io/sharding-name: shard
     apps.kubeblocks.io/vct-name: data

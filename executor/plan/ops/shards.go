@@ -3,21 +3,19 @@ package ops
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
-	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-func checkShards(c *layout.Component, shards int32) error {
-	least, most := int32(1), int32(layout.MaxShards)
+func checkShards(o *op, c *layout.Component, shards int32) error {
+	least, most := leastByDefault(o, record.KindShardingDefinition), int32(layout.MaxShards)
 	if c.ShardingDef != nil && c.ShardingDef.Spec.ShardsLimit != nil {
 		least, most = c.ShardingDef.Spec.ShardsLimit.MinShards, min(most, c.ShardingDef.Spec.ShardsLimit.MaxShards)
 	}
@@ -37,26 +35,42 @@ func setShards(c *layout.Component, shards int32) []draft.Change {
 	return setCount(c.Name, c.ShardingPath+"/shards", "shards", c.Sharding.Shards, shards)
 }
 
-func shardNote(c *layout.Component) string { return "shards/" + c.Name }
+// noteHadShards marks a sharding that has had a shard while the op ran.
+var noteHadShards = flagNote("hadShards")
+
+// emptiedByAnother reports whether a sharding has come to a count of 0 that the op did not ask for.
+func emptiedByAnother(o *op, c *layout.Component) bool {
+	if c.Sharding == nil {
+		return false
+	}
+	if len(c.InstanceSets) > 0 {
+		noteHadShards.of(c.Name).set(o, true)
+	}
+	asks := func(s opsv1.HorizontalScaling) bool { return s.ComponentName == c.Name && s.Shards != nil }
+	return c.Sharding.Shards == 0 && noteHadShards.of(c.Name).get(o) && !slices.ContainsFunc(o.spec.HorizontalScaling, asks)
+}
+
+// noteShards lists, for a sharding, the shards that the op started from.
+var noteShards = listNote("shards")
 
 func shardName(its *layout.InstanceSet) string { return its.Name }
 
-// noteShards counts in a shard whose removal was held until this op asked for it.
-func noteShards(o *op, c *layout.Component, shards int32) {
+// saveShards counts in a shard whose removal was blocked until this op asked for it.
+func saveShards(o *op, c *layout.Component, shards int32) {
 	before := staying(c)
 	for _, its := range c.InstanceSets {
-		if its.Surplus && shards <= c.Sharding.Shards && o.p.workload != nil && o.p.workload.MemberState(its, "") == record.StandingMember {
+		if its.Surplus && shards <= c.Sharding.Shards && o.mode.memberState(its, "") == record.StandingMember {
 			before = append(before, its)
 		}
 	}
-	o.note(shardNote(c), strings.Join(names(before, shardName), ","))
+	noteShards.of(c.Name).set(o, names(before, shardName))
 }
 
 // shardsBefore returns the shards that the op started from. For an op that we
 // did not start, they are the oldest that exist.
 func shardsBefore(o *op, c *layout.Component) []string {
-	if noted, found := o.state.Notes[shardNote(c)]; found {
-		return strings.FieldsFunc(noted, func(r rune) bool { return r == ',' })
+	if noted := noteShards.of(c.Name); noted.isSet(o) {
+		return noted.get(o)
 	}
 	created := func(its *layout.InstanceSet) (t time.Time) {
 		if object := o.d.View.Get(record.KindComponent, its.Workload); object != nil {
@@ -89,8 +103,8 @@ func shardTargets(o *op, c *layout.Component, shards int32) (targets []target) {
 		case its.Surplus:
 			targets = append(targets, t.is(opsv1.ProgressProcessing, "Being removed."))
 		// An earlier op may have left a shard that has yet to be added.
-		case slices.Contains(before, its.Name) && (o.p.workload == nil || o.p.workload.MemberState(its, "") == record.StandingMember):
-		case shardServes(o, its):
+		case slices.Contains(before, its.Name) && o.mode.memberState(its, "") == record.StandingMember:
+		case o.mode.shardServes(its):
 			targets = append(targets, t.is(opsv1.ProgressSucceed, "Added, and serving."))
 		default:
 			targets = append(targets, t.is(opsv1.ProgressProcessing, "Being added."))
@@ -100,13 +114,4 @@ func shardTargets(o *op, c *layout.Component, shards int32) (targets []target) {
 		targets = append(targets, shard(fmt.Sprintf("%s-new-%d", c.Name, i+1)).is(opsv1.ProgressPending, "Waits to be created."))
 	}
 	return targets
-}
-
-func shardServes(o *op, its *layout.InstanceSet) bool {
-	if o.p.workload == nil {
-		object := o.d.View.Get(record.KindComponent, its.Workload)
-		return object != nil && object.Workload.Phase == string(appsv1.ComponentRunning)
-	}
-	return o.p.workload.MemberState(its, "") == record.StandingMember &&
-		!slices.ContainsFunc(its.Instances, func(i apis.Instance) bool { return !its.Available(o.d, its.Pod(i.Name)) })
 }

@@ -16,9 +16,9 @@ import (
 	"github.com/opslog/opslog/store/view"
 )
 
-// Reflection is the next write that brings an OpsRequest in line with its recorded state.
-type Reflection struct {
-	// Step makes the write. Most reflections are replaced before they are due.
+// StatusWrite is the next write that brings an OpsRequest in line with its recorded state.
+type StatusWrite struct {
+	// Step makes the write. Most are replaced before they are due.
 	Step func() record.Step
 	// Urgent says that the write is made once only, so holding it back would save nothing.
 	Urgent bool
@@ -26,14 +26,18 @@ type Reflection struct {
 	Warning *metav1.Condition
 }
 
-// Reflect returns the next write for an op, or nil. It decides nothing: the
-// state that it copies is in the log already.
-func Reflect(v *view.View, op view.Op) *Reflection {
+// NextStatusWrite returns the next write for an op, or nil. It decides nothing: the
+// state that it copies is in the log already, and the caller has put its waits in words.
+func NextStatusWrite(v *view.View, op view.Op) *StatusWrite {
 	request, state := record.As[opsv1.OpsRequest](op.Object), op.State
-	if op.Object.Gone || op.Object.Cluster != v.Key.Name || state == nil || v.Epoch.Mode == record.ModeObserve || state.Observed && !state.Status.Phase.Final() {
+	may := traitsOf(v.Epoch.Mode)
+	if !may.runsOps || op.Object.Gone || op.Object.Cluster != v.Key.Name || state == nil {
 		return nil
 	}
 	final := state.Status.Phase.Final()
+	if state.Observed && !final {
+		return nil
+	}
 	// Whoever sees the op end must also find the Cluster's status that was decided with it.
 	if final && op.Decision == v.Basis.Previous && v.Open() {
 		return nil
@@ -41,27 +45,32 @@ func Reflect(v *view.View, op view.Op) *Reflection {
 	if request == nil {
 		request = &opsv1.OpsRequest{}
 	}
-	if !final && overtaken(&state.Status, &request.Status, v.Epoch.Mode) {
+	if !final && overtaken(&state.Status, &request.Status, may) {
 		return nil // The planner is about to adopt that status.
 	}
-	beside := v.Epoch.Mode == record.ModeOperate
 	// Labels come before the status, since listings select by them. The finalizer goes last.
 	marks := metadataFor(v, op.Object, request)
-	held := slices.Contains(op.Object.Finalizers, apis.FinalizerOps)
-	// A stock controller that is still on adds the finalizer first of all, which gives it away before we act. So ours waits for the start to show.
-	if running := !final && !state.Started.IsZero() && (!beside || request.Status.StartTimestamp != nil); running && !held && !op.Object.Terminating() {
+	hasFinalizer := slices.Contains(op.Object.Finalizers, apis.FinalizerOps)
+	// KubeBlocks' ops controller, if it is still on, adds the finalizer first of all, which gives it away before we act.
+	// So ours waits for the start to show.
+	startShows := !may.sharesOps || request.Status.StartTimestamp != nil
+	running := !final && !state.Started.IsZero() && startShows
+	if running && !hasFinalizer && !op.Object.Terminating() {
 		marks["finalizers"] = append(slices.Clone(op.Object.Finalizers), apis.FinalizerOps)
 	}
 	if len(marks) > 0 {
-		return &Reflection{Step: metadataStep(op.Object, marks), Urgent: true}
+		return &StatusWrite{Step: metadataStep(op.Object, marks), Urgent: true}
 	}
-	shown := request.Status.Phase.Final() || op.Object.Unreadable != nil && op.Object.Seq > op.Decision
+	// The phase of an op that cannot be read is not known, so it counts as shown once it has been written.
+	writtenBlind := op.Object.Unreadable != nil && op.Object.Seq > op.Decision
+	shown := request.Status.Phase.Final() || writtenBlind
 	if step := draft.Status(op.Object, &request.Status, &state.Status, "show the op's state"); step != nil && !shown {
-		return &Reflection{Step: step, Urgent: final || beside && !showsStart(&request.Status, &state.Status, state.Status.Phase), Warning: warning(&request.Status, state)}
+		awaited := may.sharesOps && !showsStart(&request.Status, &state.Status, state.Status.Phase)
+		return &StatusWrite{Step: step, Urgent: final || awaited, Warning: warning(&request.Status, state)}
 	}
-	if final && held {
+	if final && hasFinalizer {
 		others := slices.DeleteFunc(slices.Clone(op.Object.Finalizers), func(f string) bool { return f == apis.FinalizerOps })
-		return &Reflection{Step: metadataStep(op.Object, draft.Fields{"finalizers": others}), Urgent: true}
+		return &StatusWrite{Step: metadataStep(op.Object, draft.Fields{"finalizers": others}), Urgent: true}
 	}
 	return nil
 }
@@ -90,7 +99,9 @@ func metadataFor(v *view.View, o *record.Object, request *opsv1.OpsRequest) draf
 	}
 	marks["labels"] = labels
 	if cluster := v.Cluster(); cluster != nil && !cluster.Terminating() && len(request.OwnerReferences) == 0 {
-		marks["ownerReferences"] = []metav1.OwnerReference{{APIVersion: appsv1.GroupVersion.String(), Kind: string(cluster.Kind), Name: cluster.Name, UID: types.UID(cluster.UID)}}
+		marks["ownerReferences"] = []metav1.OwnerReference{{
+			APIVersion: appsv1.GroupVersion.String(), Kind: string(cluster.Kind), Name: cluster.Name, UID: types.UID(cluster.UID),
+		}}
 	}
 	return marks
 }
@@ -100,8 +111,11 @@ func warning(was *opsv1.OpsRequestStatus, state *record.OpState) *metav1.Conditi
 	if phase := state.Status.Phase; (phase == opsv1.OpsFailed || phase == opsv1.OpsAborted) && len(conditions) > 0 {
 		return &conditions[len(conditions)-1]
 	}
-	now, before := meta.FindStatusCondition(conditions, opsv1.ConditionWaiting), meta.FindStatusCondition(was.Conditions, opsv1.ConditionWaiting)
-	if !state.Alarm || now == nil || before != nil && before.Message == now.Message {
+	now := meta.FindStatusCondition(conditions, opsv1.ConditionWaiting)
+	if !state.Alarm || now == nil {
+		return nil
+	}
+	if before := meta.FindStatusCondition(was.Conditions, opsv1.ConditionWaiting); before != nil && before.Message == now.Message {
 		return nil
 	}
 	return now

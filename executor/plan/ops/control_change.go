@@ -64,14 +64,14 @@ func (c ControlChange) Check(mode record.Mode) error {
 	if err := control.Check(c.kind(), c.written()); err != nil || !c.SetsControl() {
 		return err
 	}
-	switch mode {
-	case record.ModeStandalone:
+	switch may := traitsOf(mode); {
+	case !may.runsOps:
+		return errors.New("opslog only observes here, and KubeBlocks' own ops controller ignores pauses, approvals, windows and soaks; " +
+			"they need --mode operate or standalone, with that controller off")
+	case may.steersPods, c.Op != nil && opTypes[c.Op.Spec.Type].steered(may):
 		return nil
-	case record.ModeOperate:
-		return c.checkBesideKubeBlocks()
 	}
-	return errors.New("opslog only observes here, and KubeBlocks' own ops controller ignores pauses, approvals, windows and soaks; " +
-		"they need --mode operate or standalone, with that controller off")
+	return c.checkBesideKubeBlocks()
 }
 
 func (c ControlChange) checkBesideKubeBlocks() error {
@@ -80,19 +80,17 @@ func (c ControlChange) checkBesideKubeBlocks() error {
 	paced, leaderOnly := policy.Window != nil || policy.Soak > 0, policy.Approval == apis.ApprovalBeforeLeader
 	if c.Op != nil {
 		spec, phase := &c.Op.Spec, c.Op.Status.Phase
-		if spec.Type == opsv1.TypeSwitchover {
-			return nil
-		}
+		t := opTypes[spec.Type]
 		running := phase == opsv1.OpsRunning || phase == opsv1.OpsCancelling
 		if running && (record.Paused(written) || policy.Approval != "") {
 			return errors.New("the control cannot be honoured: in operate mode KubeBlocks does the work of a running op, " +
 				"so it cannot be paused or held for approval")
 		}
-		if !opTypes[spec.Type].disrupts(spec, nil) {
+		if !t.disrupts(spec, nil) {
 			return nil
 		}
 		paced = paced && !control.Overridden(&record.Object{Annotations: c.After})
-		leaderOnly = leaderOnly && !beginsWithLeader(spec)
+		leaderOnly = leaderOnly && (t == nil || !t.leaderFirst)
 	}
 	switch {
 	case leaderOnly:

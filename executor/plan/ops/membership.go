@@ -32,6 +32,10 @@ func savedMembership(o *op, c *layout.Component) membership {
 	return membership{ptr.Deref(last.Replicas, c.Spec.Replicas), last.Instances, last.OfflineInstances}
 }
 
+func (m membership) asLast() opsv1.LastComponentConfiguration {
+	return opsv1.LastComponentConfiguration{Replicas: &m.replicas, Instances: m.templates, OfflineInstances: m.offline}
+}
+
 func (m membership) pods(workload string) ([]string, error) {
 	instances, err := layout.Instances(workload, m.replicas, m.templates, m.offline)
 	return names(instances, func(i apis.Instance) string { return i.Name }), err
@@ -51,19 +55,9 @@ func (m membership) template(name string) int {
 
 // scaled returns m after a request. With an error it returns m itself.
 func (m membership) scaled(o *op, c *layout.Component, s opsv1.HorizontalScaling) (membership, error) {
-	return m.after(apis.WorkloadName(o.l.Cluster.Name, c.Name), s, o.object.Annotations)
-}
-
-// Scaled returns the spec of a component or shard after a scaling. The annotations are the op's.
-func Scaled(workload string, spec appsv1.ClusterComponentSpec, s opsv1.HorizontalScaling, annotations map[string]string) (appsv1.ClusterComponentSpec, error) {
-	after, err := currentMembership(&layout.Component{Spec: &spec}).after(workload, s, annotations)
-	spec.Replicas, spec.Instances, spec.OfflineInstances = after.replicas, after.templates, after.offline
-	return spec, err
-}
-
-func (m membership) after(workload string, s opsv1.HorizontalScaling, annotations map[string]string) (membership, error) {
+	workload := apis.WorkloadName(o.l.Cluster.Name, c.Name)
 	out, in := sides(s)
-	lenient := annotations[apis.AnnotationLenientNames] == "true"
+	lenient := o.object.Annotations[apis.AnnotationLenientNames] == "true"
 	current, _ := m.pods(workload)
 	offline, err := knownNames(lenient, in.OnlineInstancesToOffline, current, "is not one of the component's pods")
 	if err != nil {
@@ -185,7 +179,7 @@ func (m membership) over(now, other membership) membership {
 	return result
 }
 
-// changes returns what makes a group's spec m, coming from other. It touches
+// changes returns what makes a component's spec m, coming from other. It touches
 // only the templates in which the two differ, and of those only the counts.
 func (m membership) changes(c *layout.Component, other membership) []draft.Change {
 	now := currentMembership(c)

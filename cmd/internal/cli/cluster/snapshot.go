@@ -1,0 +1,159 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/dryrun"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// The verbs know flag syntax. Whether a request can work, and which claims it deletes, they ask of the ops planner.
+
+// Every verb reads the Cluster's ops. These are what some of them read besides.
+var (
+	readsPods    = []record.Kind{record.KindPod, record.KindComponentDefinition}
+	readsClaims  = []record.Kind{record.KindClaim}
+	readsMembers = slices.Concat(readsPods, readsClaims)
+)
+
+// converter makes of an object what the log would hold. Its digests go nowhere, so any key will do.
+var converter = sync.OnceValue(func() *convert.Converter { return convert.New([]byte(rand.Text())) })
+
+// snapshot reads a Cluster and its objects of some kinds. It goes on without a kind that the user may not read.
+func (c *client) snapshot(cmd *cobra.Command, name string, reads []record.Kind) (*dryrun.Snapshot, error) {
+	cluster, err := c.record(cmd.Context(), record.KindCluster, name)
+	if err != nil {
+		return nil, err
+	}
+	var known []record.Kind
+	var objects []*record.Object
+	for _, kind := range append(slices.Clip(reads), record.KindOpsRequest) {
+		found, err := c.recordsOf(cmd.Context(), cluster, kind)
+		switch {
+		case err == nil:
+			known, objects = append(known, kind), append(objects, found...)
+		case !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err):
+			return nil, err
+		// Until an engine has resolved it, the spec may name no definition exactly.
+		case kind != record.KindComponentDefinition && len(reads) > 0:
+			notef(cmd, "Warning: this may fail, or delete claims that are not named here: %v", err)
+		}
+	}
+	return dryrun.NewSnapshot(cluster, known, objects)
+}
+
+// recordsOf returns a Cluster's own objects of a kind, or the definitions that it names.
+func (c *client) recordsOf(ctx context.Context, cluster *record.Object, kind record.Kind) (found []*record.Object, err error) {
+	if kind != record.KindComponentDefinition {
+		found, err = c.records(ctx, kind, cluster.Name)
+		return slices.DeleteFunc(found, func(o *record.Object) bool { return o.Gone || o.Cluster != cluster.Name }), err
+	}
+	for _, component := range layout.ComponentsOf(cmp.Or(record.As[appsv1.Cluster](cluster), &appsv1.Cluster{})) {
+		if name := component.Spec.ComponentDef; len(validation.IsDNS1123Subdomain(name)) == 0 {
+			definition, err := c.record(ctx, kind, name)
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, definition)
+		}
+	}
+	return found, nil
+}
+
+func (c *client) record(ctx context.Context, k record.Kind, name string) (*record.Object, error) {
+	raw, err := untyped(k).in(c).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, untyped(k).explain(c, err)
+	}
+	return converter().Object(raw)
+}
+
+// records may return those of other Clusters too.
+func (c *client) records(ctx context.Context, k record.Kind, cluster string) (found []*record.Object, err error) {
+	if c.hub != nil {
+		objects, err := c.hub.Objects(ctx, record.Ref{Kind: k, Namespace: c.namespace})
+		for _, o := range objects.Items {
+			o.Parse()
+		}
+		return objects.Items, err
+	}
+	options := matching(labels.Set{apis.LabelInstance: cluster})
+	// An op that was written by hand has no label until an engine has seen it.
+	if k == record.KindOpsRequest {
+		options = metav1.ListOptions{}
+	}
+	list, err := untyped(k).in(c).List(ctx, options)
+	if err != nil {
+		return nil, untyped(k).explain(c, err)
+	}
+	for i := range list.Items {
+		o, err := converter().Object(&list.Items[i])
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, o)
+	}
+	return found, nil
+}
+
+// try refuses an op that cannot work, and names the claims that it would delete.
+// It reads the op, not the flags, so that it holds after --edit.
+func (r *request) try(manifest *unstructured.Unstructured) error {
+	manifest = manifest.DeepCopy()
+	manifest.SetUID("new")
+	op, err := converter().Object(manifest)
+	if err != nil {
+		return err
+	}
+	claims, err := r.now.Try(op)
+	spec := cmp.Or(record.As[opsv1.OpsRequest](op), &opsv1.OpsRequest{}).Spec
+	if skipsQueue := spec.Force && !spec.EnqueueOnForce; skipsQueue || len(r.now.Queued) == 0 {
+		announce(r.cmd, deletesClaims, claims)
+		return err
+	}
+	// What is queued may yet be cancelled, so the op is refused only if it can work neither way.
+	claimsLater, errLater := r.now.AfterQueue().Try(op)
+	if err != nil && errLater != nil {
+		return errLater
+	}
+	var ahead []string
+	for _, other := range r.now.Queued {
+		ahead = append(ahead, other.Name)
+	}
+	if errLater != nil {
+		notef(r.cmd, "Warning: after what is queued ahead (%s) this will fail: %v", listOrNone(ahead), errLater)
+	}
+	announce(r.cmd, deletesClaims, claimsLater)
+	if !slices.Equal(claims, claimsLater) {
+		announce(r.cmd, fmt.Sprintf("If what is queued ahead (%s) is cancelled, it deletes these:", listOrNone(ahead)), claims)
+	}
+	return nil
+}
+
+const deletesClaims = "This deletes these claims, and the data on them:"
+
+func announce(cmd *cobra.Command, heading string, claims []string) {
+	if len(claims) > 0 {
+		notef(cmd, "%s", heading)
+	}
+	for _, claim := range claims {
+		notef(cmd, "  %s", claim)
+	}
+}

@@ -1,0 +1,59 @@
+// Package wait lists the causes of waits, and puts a wait in words.
+//
+// A decision records a cause and its facts, never a sentence. The words are made when someone reads
+// the wait, so they can change without changing a decision. A planner makes waits with Cause.On,
+// and may not call what words.go holds.
+package wait
+
+import (
+	"maps"
+	"strings"
+	"text/template"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+// Cause is one way in which a wait reason comes about.
+type Cause struct {
+	reason record.Reason
+	name   string
+}
+
+// Facts are the values that a cause's words are made from.
+type Facts = map[string]string
+
+// templates holds the words of each cause, by name.
+var templates = map[string]struct{ seen, next *template.Template }{}
+
+func define(reason record.Reason, name, seen, next string) Cause {
+	words, taken := templates[name]
+	if taken {
+		panic("two wait causes are named " + name)
+	}
+	words.seen = template.Must(template.New(name).Option("missingkey=zero").Parse(seen))
+	words.next = template.Must(template.New(name).Option("missingkey=zero").Parse(next))
+	templates[name] = words
+	return Cause{reason, name}
+}
+
+// On returns a wait on an object, with that object's record as its evidence. A zero since means now.
+func (c Cause) On(o *record.Object, since time.Time, facts Facts) record.Wait {
+	return c.OnName(o.Ref, since, facts, o.Seq)
+}
+
+// OnName returns a wait on an object of which the view may hold no record.
+func (c Cause) OnName(ref record.Ref, since time.Time, facts Facts, evidence ...uint64) record.Wait {
+	all := Facts{"namespace": ref.Namespace}
+	maps.Copy(all, facts)
+	for key, value := range all {
+		// A fact reads back from the log as it is here.
+		if all[key] = strings.ToValidUTF8(value, "\uFFFD"); value == "" {
+			delete(all, key)
+		}
+	}
+	return record.Wait{Reason: c.reason, Object: ref.String(), Since: since, Cause: c.name, Facts: all, Evidence: evidence}
+}
+
+// Is reports whether a wait has this cause.
+func (c Cause) Is(w record.Wait) bool { return w.Cause == c.name }

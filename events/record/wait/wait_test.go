@@ -1,0 +1,74 @@
+package wait
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/json"
+	"github.com/opslog/opslog/events/record"
+)
+
+var (
+	pod   = &record.Object{Ref: record.Ref{Kind: record.KindPod, Namespace: "shop", Name: "db-0"}, Seq: 7}
+	since = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+)
+
+func TestWordsAreMadeOnReading(t *testing.T) {
+	w := ImagePull.On(pod, since, Facts{"container": "db", "image": "{{.name}}", "notice": "denied"})
+	if w.Detail != "" || w.Next != "" {
+		t.Errorf("a new wait holds words: %+v", w)
+	}
+	w = Worded(w)
+	if w.Detail != "container db cannot pull {{.name}}: denied" || w.Next != "continues once the image pulls; see kubectl describe pod -n shop db-0" {
+		t.Errorf("got %q and %q", w.Detail, w.Next)
+	}
+}
+
+func TestEveryCauseHasWordsWhateverFactsItLacks(t *testing.T) {
+	for name := range templates {
+		w := Worded(record.Wait{Object: "Pod/db-0", Cause: name, Facts: Facts{"error": "no"}})
+		if text := w.Detail + w.Next; w.Detail == "" || w.Next == "" || strings.Contains(text, "template:") || strings.Contains(text, "<no value>") {
+			t.Errorf("%s gives %q and %q", name, w.Detail, w.Next)
+		}
+	}
+}
+
+func TestWaitsOfOtherReleases(t *testing.T) {
+	if old := Worded(record.Wait{Detail: "seen", Next: "next"}); old.Detail != "seen" || old.Next != "next" {
+		t.Errorf("one that was recorded in words became %+v", old)
+	}
+	if later := Worded(record.Wait{Cause: "NotYetInvented", Facts: Facts{"node": "n1"}}); !strings.Contains(later.Detail, "node:n1") {
+		t.Errorf("one of a later release says %q", later.Detail)
+	}
+}
+
+func TestAStatusGetsItsWordsAndTheRecordKeepsNone(t *testing.T) {
+	w := Paused.On(pod, since, nil)
+	state := record.OpState{Shown: &w, NeedsPerson: true}
+	state.Status.Conditions = []metav1.Condition{{Type: opsv1.ConditionWaiting}}
+	status := WordedState(state).Status
+	if message := status.Conditions[0].Message; !strings.HasPrefix(message, "Needs a person. Pod/db-0: Paused since 2026-01-01T00:00:00Z: the op") {
+		t.Errorf("the status says %q", message)
+	}
+	if status.Extras[0][ExtraObject] != "Pod/db-0" || state.Status.Conditions[0].Message != "" {
+		t.Errorf("the extras are %v, and the record says %q", status.Extras, state.Status.Conditions[0].Message)
+	}
+}
+
+func TestAStepGetsItsWordsAfterATripThroughTheLog(t *testing.T) {
+	shown := map[string][]record.Wait{InMessage: {SpecInvalid.On(pod, since, Facts{"error": "a \"quote\", <b> and \xff"})}}
+	body, _ := json.Marshal(map[string]string{"message": Placeholder(InMessage, Fingerprint(shown))})
+	recorded, _ := json.Marshal(record.Step{Body: body, Waits: shown})
+	var step record.Step
+	var sent map[string]string
+	if json.Unmarshal(recorded, &step) != nil || json.Unmarshal(WordedStep(step).Body, &sent) != nil {
+		t.Fatal("the step cannot be read")
+	}
+	if !strings.HasSuffix(sent["message"], `: a "quote", <b> and `+"\uFFFD") {
+		t.Errorf("it sends %q", sent["message"])
+	}
+}

@@ -1,0 +1,83 @@
+package ops
+
+import (
+	"cmp"
+	"time"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store/view"
+)
+
+// A client sees part of a view, and does not know the engine's mode. What it asks here is judged
+// as leniently as any mode would, and with no regard to the Cluster's phase or to other ops.
+
+// Effect is what an op makes of the Cluster.
+type Effect struct {
+	Changes []draft.Change
+	// Roles holds the new role of each pod that gets another.
+	Roles map[string]string
+	// Settles names the components in which it completes the removals that an earlier op left pending.
+	Settles []string
+}
+
+// ForClient lines up the ops of a view that a client has read from Kubernetes.
+func ForClient(v *view.View, l *layout.Layout, now time.Time) *Planner {
+	d := draft.New(v, now)
+	return newPlanner(d, l, kubeBlocks{d, l, traits{guardsData: true}})
+}
+
+// Queued returns, oldest first, the ops whose effect the Cluster does not show yet.
+func (p *Planner) Queued() (queued []*record.Object) {
+	for _, o := range p.ops {
+		if o.opType == nil || o.finished() || o.spec.Cancel || o.marker() != nil {
+			continue
+		}
+		// A role moves at the op's end, and an edit is made at its start.
+		if o.opType.movesRoles != nil || stage(o.phase()) < stage(opsv1.OpsRunning) {
+			queued = append(queued, o.object)
+		}
+	}
+	return queued
+}
+
+// Effect returns what an op would do if its turn came now, or why it would fail.
+func (p *Planner) Effect(uid string) (Effect, error) {
+	o := p.op(uid)
+	if o.opType == nil {
+		return Effect{}, cmp.Or(o.object.Unreadable, o.declined())
+	}
+	if err := o.checkRequest(); err != nil {
+		return Effect{}, err
+	}
+	if o.opType.validate != nil {
+		if err := o.opType.validate(o); err != nil {
+			return Effect{}, err
+		}
+	}
+	o.save()
+	var effect Effect
+	if o.opType.movesMembers {
+		effect.Settles = o.componentNames()
+	}
+	if o.opType.edit != nil {
+		effect.Changes = o.opType.edit(o)
+	}
+	if o.opType.movesRoles != nil {
+		effect.Roles = o.opType.movesRoles(o)
+	}
+	return effect, nil
+}
+
+// Rollback returns what the cancelling of an op would do. One that has saved nothing has nothing to roll back.
+func (p *Planner) Rollback(uid string) (effect Effect) {
+	o := p.op(uid)
+	if o.opType != nil && o.opType.rollback != nil && len(o.state.Status.LastConfiguration.Components) > 0 {
+		if changes, possible := o.opType.rollback(o); possible {
+			effect.Changes = changes
+		}
+	}
+	return effect
+}

@@ -1,0 +1,139 @@
+package ops
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+// kubeBlocks is the mode in which KubeBlocks makes the pods, as in observe and operate. All that is known of them is what they show.
+type kubeBlocks struct {
+	d   *draft.Draft
+	l   *layout.Layout
+	may traits
+}
+
+func (m kubeBlocks) traits() traits { return m.may }
+
+// checkCluster refuses fields that KubeBlocks acts on, and that we would overlook.
+func (kubeBlocks) checkCluster(l *layout.Layout) error {
+	return layout.CheckFields[appsv1.Cluster](l.Object)
+}
+
+func (kubeBlocks) checkComponent(*layout.Component) error { return nil }
+
+func (kubeBlocks) checkDefinition(layout.Resolution) error { return nil }
+
+// memberState takes for a member each pod that exists, and each shard that is not surplus.
+func (kubeBlocks) memberState(its *layout.InstanceSet, pod string) record.Standing {
+	if stayingShard := pod == "" && !its.Surplus; stayingShard || its.Pod(pod) != nil {
+		return record.StandingMember
+	}
+	return ""
+}
+
+func (m kubeBlocks) shardServes(its *layout.InstanceSet) bool {
+	component := m.d.View.Get(record.KindComponent, its.Workload)
+	return component != nil && component.Workload.Phase == string(appsv1.ComponentRunning)
+}
+
+func (kubeBlocks) hasVersion(its *layout.InstanceSet, pod *record.Object) bool {
+	return runsVersion(its.Component, pod)
+}
+
+func (kubeBlocks) madeWithResources(*layout.InstanceSet, *record.Object) (made, known bool) {
+	return false, false
+}
+
+func (m kubeBlocks) settled(o *op, c *layout.Component) bool {
+	// A shard that KubeBlocks has yet to make has no targets, so they alone would say that all is done.
+	if c.Sharding != nil && !c.Spec.Stop && len(staying(c)) < int(c.Sharding.Shards) {
+		return false
+	}
+	if !o.opType.awaitsPhase {
+		return true
+	}
+	current := m.l.Cluster.Status.ObservedGeneration >= o.state.Status.ClusterGeneration
+	running := c.Phase == appsv1.ComponentRunning && !c.Spec.Stop
+	return current && (running || c.Phase == appsv1.ComponentStopped)
+}
+
+func (kubeBlocks) keptClaims(string, string) []string { return nil }
+
+func (kubeBlocks) deletesOps() bool { return false }
+
+func (m kubeBlocks) podWaits(o *op, sets []*layout.InstanceSet) (waits []record.Wait) {
+	for _, its := range sets {
+		waits = append(waits, diagnose.Managed(m.d, m.l, its, o.state.Started, o.advanced())...)
+	}
+	return waits
+}
+
+func (m kubeBlocks) volumeWaits(its *layout.InstanceSet, requested bool) []record.Wait {
+	if requested || !its.Component.Spec.Stop {
+		return nil
+	}
+	return []record.Wait{wait.StoppedClaim.On(m.l.Object, time.Time{}, wait.Facts{"component": its.Component.Name})}
+}
+
+func (kubeBlocks) serviceWaits() []record.Wait { return nil }
+
+// idleWaits looks at the pods in the order of a roll: from the highest ordinal, and the leader only if no other is left.
+func (m kubeBlocks) idleWaits(o *op, targets []target) (found []record.Wait) {
+	for _, t := range slices.Backward(targets) {
+		if t.pod == "" || t.status != opsv1.ProgressPending || t.of.Pod(t.pod) == nil {
+			continue
+		}
+		pod := t.of.Pod(t.pod)
+		if waits := diagnose.Blocked(m.l, t.of, pod, o.state.Started); waits != nil {
+			if found = waits; !t.of.Leads(pod) {
+				break
+			}
+		}
+	}
+	return found
+}
+
+func (m kubeBlocks) weigh(o *op) []record.Wait {
+	var sets []*layout.InstanceSet
+	if m.l != nil && !o.pending() {
+		for _, c := range o.components() {
+			sets = append(sets, c.InstanceSets...)
+		}
+	}
+	return diagnose.Weigh(o.waits, o.state.Waits, sets, o.state.Started, m.d.Now)
+}
+
+// runsVersion judges the containers that the pod has, and not those that its definition lists.
+func runsVersion(c *layout.Component, pod *record.Object) bool {
+	if version := pod.Labels[apis.LabelServiceVersion]; c.Def == nil && version != "" && version != c.Spec.ServiceVersion {
+		return false
+	}
+	for _, container := range pod.Pod.Containers {
+		image, versioned := c.Images[container.Name]
+		wrongInSpec := versioned && !sameImage(container.Image, image)
+		notYetRunning := !container.Init && container.RunningImage != "" && !mayRun(container.RunningImage, container.Image)
+		if wrongInSpec || notYetRunning {
+			return false
+		}
+	}
+	return true
+}
+
+// sameImage ignores the registry, which mirrors and runtimes rewrite.
+func sameImage(a, b string) bool {
+	return strings.TrimSuffix(path.Base(a), ":latest") == strings.TrimSuffix(path.Base(b), ":latest")
+}
+
+// mayRun trusts a runtime that reports a tag for a digest, or a digest for a tag.
+func mayRun(reported, image string) bool {
+	return sameImage(reported, image) || strings.Contains(reported, "sha256:") != strings.Contains(image, "sha256:")
+}

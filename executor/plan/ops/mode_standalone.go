@@ -1,0 +1,86 @@
+package ops
+
+import (
+	"slices"
+
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/plan/workload"
+)
+
+// standalone is the mode in which the workload planner makes the pods, and can be asked about them.
+type standalone struct {
+	d    *draft.Draft
+	l    *layout.Layout
+	pods *workload.Planner
+}
+
+func (standalone) traits() traits { return traitsOf(record.ModeStandalone) }
+
+// checkCluster has nothing to add: the workload planner makes an unknown field a component's Problem.
+func (standalone) checkCluster(*layout.Layout) error { return nil }
+
+func (standalone) checkComponent(c *layout.Component) error { return c.Problem }
+
+func (standalone) checkDefinition(r layout.Resolution) error {
+	return workload.UnsupportedDefinition(r)
+}
+
+func (m standalone) memberState(its *layout.InstanceSet, pod string) record.Standing {
+	return m.pods.MemberState(its, pod)
+}
+
+func (m standalone) shardServes(its *layout.InstanceSet) bool {
+	down := func(i apis.Instance) bool { return !its.Available(m.d, its.Pod(i.Name)) }
+	return m.memberState(its, "") == record.StandingMember && !slices.ContainsFunc(its.Instances, down)
+}
+
+// hasVersion goes by the pod's revision. Its images are part of that, and it is never given others in place.
+func (m standalone) hasVersion(its *layout.InstanceSet, pod *record.Object) bool {
+	return m.pods.Current(its, pod)
+}
+
+func (m standalone) madeWithResources(its *layout.InstanceSet, pod *record.Object) (made, known bool) {
+	return m.pods.HasResources(its, pod), true
+}
+
+func (m standalone) settled(o *op, c *layout.Component) bool {
+	if c.Spec.Stop {
+		return !o.opType.awaitsPhase || c.Phase == appsv1.ComponentStopped
+	}
+	aboutPods := o.opType.needsPods || o.opType.awaitsPhase
+	if aboutPods && slices.ContainsFunc(c.InstanceSets, m.pods.LosingRole) {
+		return false
+	}
+	return !o.opType.awaitsPhase || !slices.ContainsFunc(c.InstanceSets, m.pods.Leaderless)
+}
+
+func (m standalone) keptClaims(instanceSet, pod string) []string {
+	return m.pods.KeptClaims(instanceSet, pod)
+}
+
+func (m standalone) deletesOps() bool { return m.pods != nil && m.l.Deleting() && m.pods.Cascades() }
+
+func (m standalone) podWaits(_ *op, sets []*layout.InstanceSet) (waits []record.Wait) {
+	for i, its := range sets {
+		if i == 0 || sets[i-1].Component != its.Component {
+			waits = append(waits, m.pods.Waits(its.Component)...)
+		}
+	}
+	return waits
+}
+
+func (m standalone) volumeWaits(its *layout.InstanceSet, _ bool) []record.Wait {
+	return m.pods.VolumeWaits(its)
+}
+
+func (m standalone) serviceWaits() []record.Wait { return m.pods.ServiceWaits() }
+
+// The workload planner gives its own reasons, and needs no time to notice that work is due.
+
+func (standalone) idleWaits(*op, []target) []record.Wait { return nil }
+
+func (standalone) weigh(o *op) []record.Wait { return o.waits }
