@@ -21,8 +21,9 @@ SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 .PHONY: build run fleet sandbox test test-all test-faults test-install test-kubeblocks simulate lint generate dist clean help
 
 build: ## Build the programs into bin/
+	@# Earlier builds left a link to opslog there, which go build must not write through.
+	@[ ! -L bin/kubectl-opslog ] || rm bin/kubectl-opslog
 	go build -o bin/ ./cmd/...
-	ln -sf opslog bin/kubectl-opslog
 
 run: build ## Play the demo on a sandbox, then exit
 	bin/opslog-sandbox demo
@@ -94,7 +95,6 @@ dist: ## Build an archive and its checksum into dist/; honours GOOS and GOARCH
 	rm -rf "$(DIST)/$(RELEASE)"
 	mkdir -p "$(DIST)/$(RELEASE)/deploy"
 	go build -ldflags "-X $(shell go list -m)/cmd/internal/release.stamped=$(VERSION)" -o "$(DIST)/$(RELEASE)/" ./cmd/...
-	ln -s opslog "$(DIST)/$(RELEASE)/kubectl-opslog"
 	cp -R $(wildcard README.md LICENSE) docs "$(DIST)/$(RELEASE)/"
 	cp -R deploy/admission deploy/chart deploy/crds deploy/definitions deploy/examples "$(DIST)/$(RELEASE)/deploy/"
 	cd "$(DIST)" && tar -czf $(RELEASE).tar.gz $(RELEASE) && rm -r $(RELEASE) && $(SHA256) *.tar.gz > SHA256SUMS

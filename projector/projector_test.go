@@ -15,6 +15,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 	"github.com/opslog/opslog/test/rig"
 )
 
@@ -103,7 +104,7 @@ func TestViewsDependOnlyOnTheLog(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			log, dir := seeded(random, 400), t.TempDir()
-			onDisk, oneByOne := must(store.Open(dir)), store.Memory()
+			onDisk, oneByOne := must(pebble.Open(dir)), store.Memory()
 			defer func() { check(t, onDisk.Close()) }()
 			for done := 0; done < len(log); {
 				end := min(len(log), done+1+random.IntN(40))
@@ -113,7 +114,7 @@ func TestViewsDependOnlyOnTheLog(t *testing.T) {
 				}
 				if random.IntN(4) == 0 {
 					check(t, onDisk.Close())
-					onDisk = must(store.Open(dir))
+					onDisk = must(pebble.Open(dir))
 				}
 				atOnce := folded(log[:end])
 				want, basis := dump(t, atOnce), must(atOnce.View(rig.Cluster)).Basis.All()
@@ -144,7 +145,7 @@ func TestEveryChangeOfAViewIsAnnounced(t *testing.T) {
 func TestABatchThatBreaksTheChainLeavesNothing(t *testing.T) {
 	log := observed(rig.Pod("a", 1, ""), rig.Pod("a", 2, ""), rig.Pod("a", 3, ""), rig.Pod("a", 4, ""))
 	fork := observed(rig.Pod("a", 1, ""), rig.Pod("b", 2, ""), rig.Pod("a", 3, ""))
-	views := must(store.Open(t.TempDir()))
+	views := must(pebble.Open(t.TempDir()))
 	defer views.Close()
 	must(projector.Apply(views, log[:1]))
 	before := dump(t, views)
@@ -211,7 +212,7 @@ func TestFormat1Folds(t *testing.T) {
 	for line := range bytes.Lines(must(os.ReadFile("../events/record/testdata/format-1.jsonl"))) {
 		log = append(log, must(record.Decode(bytes.TrimSuffix(line, []byte("\n")))))
 	}
-	views := must(store.Open(t.TempDir()))
+	views := must(pebble.Open(t.TempDir()))
 	defer views.Close()
 	must(projector.Apply(views, log))
 	v := must(views.View(rig.Cluster))

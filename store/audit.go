@@ -164,7 +164,7 @@ func (tx *Tx) AuditFrom(t Term, from Position) (seq uint64, at Position) {
 }
 
 func (tx *Tx) seekAudit(low, high string, reverse bool) (seq uint64, at Position) {
-	tx.check(tx.table.scan(low, high, reverse, func(key string, value []byte) bool {
+	tx.check(tx.table.Scan(low, high, reverse, func(key string, value []byte) bool {
 		seq, at = tx.parseSeq(value), Position(lastPart(key))
 		return false
 	}))

@@ -32,7 +32,7 @@ func (tx *Tx) SetCursor(r *record.Record) {
 
 // PutRecord keeps a copy of r, and lists it in the history of a Cluster unless about is zero.
 func (tx *Tx) PutRecord(r *record.Record, about record.Key) {
-	tx.check(tx.table.set(key(tableRecords, seqPart(r.Seq)), r.Raw))
+	tx.check(tx.table.Set(key(tableRecords, seqPart(r.Seq)), r.Raw))
 	tx.written[r.Seq] = r
 	if r.Epoch != nil {
 		tx.setSeq(key(tableEpochs, seqPart(r.Seq)), r.Seq)
@@ -85,7 +85,7 @@ func (tx *Tx) object(seq uint64) *record.Object {
 func (tx *Tx) History(cluster record.Key, from uint64, visit func(seq uint64) bool) {
 	prefix := key(tableHistory, cluster.Namespace, cluster.Name)
 	first, visit := tx.shown(cluster, visit)
-	tx.check(tx.table.scan(prefix+seqPart(max(from, first)), prefixEnd(prefix), false, func(_ string, value []byte) bool {
+	tx.check(tx.table.Scan(prefix+seqPart(max(from, first)), prefixEnd(prefix), false, func(_ string, value []byte) bool {
 		return visit(tx.parseSeq(value))
 	}))
 }
@@ -107,7 +107,7 @@ func (tx *Tx) Namespaces() []string {
 	for from := key(tableClusters); from != ""; {
 		low := from
 		from = ""
-		tx.check(tx.table.scan(low, prefixEnd(key(tableClusters)), false, func(_ string, value []byte) bool {
+		tx.check(tx.table.Scan(low, prefixEnd(key(tableClusters)), false, func(_ string, value []byte) bool {
 			namespace := parseRow[record.Key](tx, value).Namespace
 			if next := prefixEnd(key(tableClusters, namespace)); next > low {
 				namespaces, from = append(namespaces, namespace), next

@@ -73,3 +73,6 @@ func seqPart(seq uint64) string {
 
 // prefixEnd returns a key above all that begin with prefix. No UTF-8 text holds the byte.
 func prefixEnd(prefix string) string { return prefix + "\xff" }
+
+// RecordKeys bounds the keys of the records, which are written in rising order.
+func RecordKeys() (low, high string) { return key(tableRecords), prefixEnd(key(tableRecords)) }

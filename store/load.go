@@ -10,12 +10,8 @@ import (
 )
 
 // View returns the current view of a Cluster.
-func (s *Store) View(cluster record.Key) (v *view.View, err error) {
-	err = s.Read(func(tx *Tx) error {
-		v, err = tx.View(cluster)
-		return err
-	})
-	return v, err
+func (s *Store) View(cluster record.Key) (*view.View, error) {
+	return Get(s, func(tx *Tx) (*view.View, error) { return tx.View(cluster) })
 }
 
 // View returns the current view of a Cluster. What it reads depends on the
@@ -42,17 +38,15 @@ func (tx *Tx) View(cluster record.Key) (*view.View, error) {
 }
 
 // OpsView returns a view of just the Cluster and its open ops. No planner may be given it.
-func (s *Store) OpsView(cluster record.Key) (v *view.View, err error) {
-	err = s.Read(func(tx *Tx) error {
+func (s *Store) OpsView(cluster record.Key) (*view.View, error) {
+	return Get(s, func(tx *Tx) (*view.View, error) {
 		l := newLoader(tx, cluster)
 		for _, op := range tx.openOps(cluster) {
 			l.addOp(op)
 		}
 		l.add(tx.parseSeq(tx.get(key(tableMembers, cluster.Namespace, cluster.Name, string(record.KindCluster), cluster.Name))))
-		v, err = l.build(cluster)
-		return err
+		return l.build(cluster)
 	})
-	return v, err
 }
 
 // loader chooses the records that go in a view.

@@ -5,7 +5,9 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store/view"
 )
 
 // addDelegated adds what an unfinished op needs of KubeBlocks' other
@@ -40,5 +42,33 @@ func (l *loader) addDelegated(op *record.Object) {
 			named(record.KindBackup, "", b.BackupName)
 			named(record.KindBackup, "", b.ParentBackupName)
 		}
+	}
+}
+
+// Needs returns the shared objects that a view would hold for an unfinished op, which need not be in the log.
+func (tx *Tx) Needs(op *record.Object) (objects []*record.Object) {
+	l := loader{tx: tx}
+	l.addDelegated(op)
+	l.addComponentDefinitions(view.RequestedDefinitions(op))
+	l.addByScope(op.Namespace)
+	for _, seq := range l.basis.Objects {
+		if o := tx.object(seq); o != nil {
+			objects = append(objects, o)
+		}
+	}
+	return objects
+}
+
+// addByScope adds what any op of a namespace may depend on, such as its quotas and the storage classes.
+func (l *loader) addByScope(namespace string) {
+	for _, row := range kinds.All() {
+		if row.View != kinds.ByScope {
+			continue
+		}
+		scope := namespace
+		if row.ClusterScoped {
+			scope = ""
+		}
+		l.basis.Objects = append(l.basis.Objects, l.tx.seqs(key(tableShared, string(row.Kind), scope))...)
 	}
 }

@@ -4,13 +4,12 @@ import (
 	"sync"
 
 	"github.com/google/btree"
-	"k8s.io/utils/lru"
 )
 
 // Memory returns a store that lives in memory, for a file or a dry run.
 func Memory() *Store {
 	tree := btree.NewG(16, func(a, b entry) bool { return a.key < b.key })
-	return &Store{backend: &memoryBackend{tree: tree}, records: lru.New(cachedRecords)}
+	return New(&memoryBackend{tree: tree}, CachedRecords)
 }
 
 type entry struct {
@@ -24,13 +23,13 @@ type memoryBackend struct {
 	tree *btree.BTreeG[entry]
 }
 
-func (b *memoryBackend) read() (table, func()) {
+func (b *memoryBackend) Read() (Table, func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return memoryTable{b.tree}, func() {}
 }
 
-func (b *memoryBackend) write() (table, func(bool) error) {
+func (b *memoryBackend) Write() (Table, func(bool) error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	draft := b.tree.Clone()
@@ -44,26 +43,26 @@ func (b *memoryBackend) write() (table, func(bool) error) {
 	}
 }
 
-func (*memoryBackend) close() error { return nil }
+func (*memoryBackend) Close() error { return nil }
 
 type memoryTable struct{ tree *btree.BTreeG[entry] }
 
-func (t memoryTable) get(key string) ([]byte, error) {
+func (t memoryTable) Get(key string) ([]byte, error) {
 	e, _ := t.tree.Get(entry{key: key})
 	return e.value, nil
 }
 
-func (t memoryTable) set(key string, value []byte) error {
+func (t memoryTable) Set(key string, value []byte) error {
 	t.tree.ReplaceOrInsert(entry{key, value})
 	return nil
 }
 
-func (t memoryTable) delete(key string) error {
+func (t memoryTable) Delete(key string) error {
 	t.tree.Delete(entry{key: key})
 	return nil
 }
 
-func (t memoryTable) scan(low, high string, reverse bool, visit func(string, []byte) bool) error {
+func (t memoryTable) Scan(low, high string, reverse bool, visit func(string, []byte) bool) error {
 	if reverse {
 		t.tree.DescendLessOrEqual(entry{key: high}, func(e entry) bool {
 			return e.key == high || e.key >= low && visit(e.key, e.value)

@@ -45,7 +45,7 @@ func (tx *Tx) PutOp(old, row OpRow) {
 	primary := key(tableOps, row.Cluster.Namespace, row.Cluster.Name, row.UID)
 	tx.setRow(primary, row)
 	if old.UID == "" {
-		tx.check(tx.table.set(key(tableOpNames, row.Cluster.Namespace, row.Name, seqPart(row.First)), []byte(primary)))
+		tx.check(tx.table.Set(key(tableOpNames, row.Cluster.Namespace, row.Name, seqPart(row.First)), []byte(primary)))
 	}
 	index := func(table string, was, is bool) {
 		tx.index(key(table, row.Cluster.Namespace, row.Cluster.Name, row.UID), primary, was, is)

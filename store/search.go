@@ -18,7 +18,7 @@ func (tx *Tx) HistoryBackwards(cluster record.Key, through uint64, visit func(se
 	if through < first {
 		return
 	}
-	tx.check(tx.table.scan(prefix+seqPart(first), prefixEnd(prefix+seqPart(through)), true, func(_ string, value []byte) bool {
+	tx.check(tx.table.Scan(prefix+seqPart(first), prefixEnd(prefix+seqPart(through)), true, func(_ string, value []byte) bool {
 		return visit(tx.parseSeq(value))
 	}))
 }

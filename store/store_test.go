@@ -1,4 +1,4 @@
-package store
+package store_test
 
 import (
 	"errors"
@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 )
 
 func check(t *testing.T, err error) {
@@ -15,10 +17,10 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func onEachBackend(t *testing.T, test func(*testing.T, *Store)) {
-	t.Run("memory", func(t *testing.T) { test(t, Memory()) })
+func onEachBackend(t *testing.T, test func(*testing.T, *store.Store)) {
+	t.Run("memory", func(t *testing.T) { test(t, store.Memory()) })
 	t.Run("pebble", func(t *testing.T) {
-		s, err := Open(t.TempDir())
+		s, err := pebble.Open(t.TempDir())
 		check(t, err)
 		test(t, s)
 		check(t, s.Close())
@@ -26,19 +28,19 @@ func onEachBackend(t *testing.T, test func(*testing.T, *Store)) {
 }
 
 func TestViewsOfAnotherSchemaMustBeRebuilt(t *testing.T) {
-	for _, written := range []int{0, schema - 1, schema, schema + 1} {
+	for _, written := range []int{0, store.Schema - 1, store.Schema, store.Schema + 1} {
 		dir := t.TempDir()
-		s, err := Open(dir)
+		s, err := pebble.Open(dir)
 		check(t, err)
-		check(t, s.Update(func(tx *Tx) error {
-			tx.setRow(key(tableCursor), Cursor{Schema: written, Seq: 1})
+		check(t, s.Update(func(tx *store.Tx) error {
+			tx.SetCursorRow(store.Cursor{Schema: written, Seq: 1})
 			return nil
 		}))
 		check(t, s.Close())
-		if s, err = Open(dir); written == schema {
+		if s, err = pebble.Open(dir); written == store.Schema {
 			check(t, err)
 			check(t, s.Close())
-		} else if !errors.Is(err, ErrDamaged) {
+		} else if !errors.Is(err, store.ErrDamaged) {
 			t.Errorf("opening schema %d: %v", written, err)
 		}
 	}
@@ -46,16 +48,16 @@ func TestViewsOfAnotherSchemaMustBeRebuilt(t *testing.T) {
 
 func TestARebuildKeepsItsLastWrite(t *testing.T) {
 	dir := t.TempDir()
-	s, err := OpenForRebuild(dir)
+	s, err := pebble.OpenForRebuild(dir)
 	check(t, err)
-	check(t, s.Update(func(tx *Tx) error {
+	check(t, s.Update(func(tx *store.Tx) error {
 		tx.SetCursor(&record.Record{Seq: 7})
 		return nil
 	}))
 	check(t, s.Close())
-	s, err = Open(dir)
+	s, err = pebble.Open(dir)
 	check(t, err)
-	check(t, s.Read(func(tx *Tx) error {
+	check(t, s.Read(func(tx *store.Tx) error {
 		if c := tx.Cursor(); c.Seq != 7 {
 			t.Errorf("the views end at %+v", c)
 		}
@@ -65,9 +67,9 @@ func TestARebuildKeepsItsLastWrite(t *testing.T) {
 }
 
 func TestAReaderKeepsItsSnapshot(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, s *Store) {
-		check(t, s.Read(func(reader *Tx) error {
-			check(t, s.Update(func(tx *Tx) error {
+	onEachBackend(t, func(t *testing.T, s *store.Store) {
+		check(t, s.Read(func(reader *store.Tx) error {
+			check(t, s.Update(func(tx *store.Tx) error {
 				tx.SetCursor(&record.Record{Seq: 1})
 				return nil
 			}))
@@ -80,24 +82,24 @@ func TestAReaderKeepsItsSnapshot(t *testing.T) {
 }
 
 func TestAnUnreadableRowIsDamage(t *testing.T) {
-	onEachBackend(t, func(t *testing.T, s *Store) {
-		check(t, s.Update(func(tx *Tx) error { return tx.table.set(key(tableDecided, "demo", "orders"), []byte("{")) }))
-		if _, err := s.View(record.Key{Namespace: "demo", Name: "orders"}); !errors.Is(err, ErrDamaged) {
+	onEachBackend(t, func(t *testing.T, s *store.Store) {
+		check(t, s.Update(func(tx *store.Tx) error { return tx.SpoilDecidedRow("demo", "orders") }))
+		if _, err := s.View(record.Key{Namespace: "demo", Name: "orders"}); !errors.Is(err, store.ErrDamaged) {
 			t.Error(err)
 		}
 	})
 }
 
 func TestHistoriesOfSimilarNamesStayApart(t *testing.T) {
-	names := []string{"db", "db-1", "db\x00", "db\x00" + seqPart(1), "db\x01\x01", "dbü"}
-	onEachBackend(t, func(t *testing.T, s *Store) {
-		check(t, s.Update(func(tx *Tx) error {
+	names := []string{"db", "db-1", "db\x00", "db\x00" + store.SeqPart(1), "db\x01\x01", "dbü"}
+	onEachBackend(t, func(t *testing.T, s *store.Store) {
+		check(t, s.Update(func(tx *store.Tx) error {
 			for i, name := range slices.Repeat(names, 3) {
 				tx.PutRecord(&record.Record{Seq: uint64(i + 1), Raw: []byte("{}")}, record.Key{Namespace: "demo", Name: name})
 			}
 			return nil
 		}))
-		check(t, s.Read(func(tx *Tx) error {
+		check(t, s.Read(func(tx *store.Tx) error {
 			for i, name := range names {
 				first, cluster := uint64(i+1), record.Key{Namespace: "demo", Name: name}
 				var got []uint64

@@ -27,7 +27,7 @@ func (tx *Tx) GrowTree(r *record.Record) {
 	for _, hash := range hashes {
 		row = append(row, hash[:]...)
 	}
-	tx.check(tx.table.set(key(tableTree, seqPart(r.Seq)), row))
+	tx.check(tx.table.Set(key(tableTree, seqPart(r.Seq)), row))
 }
 
 // Tree reads the log's Merkle tree. Views of an excerpt have none.

@@ -13,7 +13,7 @@ import (
 // Tx reads or writes the views. Its methods return no storage errors: the
 // first one is kept, and Read or Update returns it in place of fn's own.
 type Tx struct {
-	table   table
+	table   Table
 	records *lru.Cache
 	created func(namespace string) time.Time
 	// written stays out of the shared cache until it is committed.
@@ -31,28 +31,28 @@ func (tx *Tx) run(fn func(*Tx) error) error {
 
 func (tx *Tx) check(err error) {
 	if err != nil && tx.err == nil {
-		tx.err = classify(err)
+		tx.err = Classify(err)
 	}
 }
 
 func (tx *Tx) get(key string) []byte {
-	value, err := tx.table.get(key)
+	value, err := tx.table.Get(key)
 	tx.check(err)
 	return value
 }
 
-func (tx *Tx) delete(key string) { tx.check(tx.table.delete(key)) }
+func (tx *Tx) delete(key string) { tx.check(tx.table.Delete(key)) }
 
 func (tx *Tx) scan(prefix string, visit func(key string, value []byte) bool) {
-	tx.check(tx.table.scan(prefix, prefixEnd(prefix), false, visit))
+	tx.check(tx.table.Scan(prefix, prefixEnd(prefix), false, visit))
 }
 
 func (tx *Tx) scanBackwards(prefix string, visit func(key string, value []byte) bool) {
-	tx.check(tx.table.scan(prefix, prefixEnd(prefix), true, visit))
+	tx.check(tx.table.Scan(prefix, prefixEnd(prefix), true, visit))
 }
 
 func (tx *Tx) setSeq(key string, seq uint64) {
-	tx.check(tx.table.set(key, strconv.AppendUint(nil, seq, 10)))
+	tx.check(tx.table.Set(key, strconv.AppendUint(nil, seq, 10)))
 }
 
 func (tx *Tx) parseSeq(value []byte) uint64 {
@@ -76,7 +76,7 @@ func (tx *Tx) seqs(prefix string) []uint64 {
 func (tx *Tx) setRow(key string, row any) {
 	value, err := json.Marshal(row)
 	tx.check(err)
-	tx.check(tx.table.set(key, value))
+	tx.check(tx.table.Set(key, value))
 }
 
 func parseRow[T any](tx *Tx, value []byte) (row T) {
@@ -104,7 +104,7 @@ func rows[T any](tx *Tx, prefix string) []T {
 // a scan steps over every write that Pebble has not compacted.
 func (tx *Tx) index(entry, row string, was, is bool) {
 	if is && !was {
-		tx.check(tx.table.set(entry, []byte(row)))
+		tx.check(tx.table.Set(entry, []byte(row)))
 	} else if was && !is {
 		tx.delete(entry)
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -16,61 +15,51 @@ import (
 // realNamespace is where the demo's pods are processes, and not simulated.
 const realNamespace = "real"
 
-func (d *demo) realEtcd(ctx context.Context) error {
+func (d *demo) realEtcd(ctx context.Context) {
 	var programs process.Programs
 	agent, err := findProgram("opslog-agent")
 	if err == nil {
-		programs, err = process.Install(ctx, func(format string, args ...any) { fmt.Fprintf(d.out, format+"\n", args...) }, agent, "etcd")
+		programs, err = process.Install(ctx, d.say, agent, "etcd")
 	}
 	if err != nil {
-		fmt.Fprintf(d.out, "\nSkipped: this needs micromamba and user namespaces (%v).\n", err)
-		return ctx.Err()
+		d.say("\nSkipped: this needs micromamba and user namespaces (%v).", err)
+		d.do(ctx.Err)
+		return
 	}
 	node, err := process.Start(d.Sandbox, programs, realNamespace)
-	if err != nil {
-		return err
+	if d.err = err; err != nil {
+		return
 	}
 	defer node.Stop()
 
 	// The members' addresses change with their pods.
-	etcdctl := func(line string) (string, error) {
+	etcdctl := func(line, want string) error {
 		pods, err := d.Pods(ctx, realNamespace, "meta")
+		if err != nil {
+			return err
+		}
 		var endpoints []string
 		for _, pod := range pods {
 			endpoints = append(endpoints, "https://"+pod.Status.PodIP+":2379")
-		}
-		if err != nil {
-			return "", err
 		}
 		// The certificate names the pods, and their names resolve only inside the node.
 		flags := "--cert tls.crt --key tls.key --insecure-skip-tls-verify --endpoints " + strings.Join(endpoints, ",")
 		out, err := d.command(ctx, programs.Path("etcd", "etcdctl"), flags+" "+line).CombinedOutput()
 		fmt.Fprintf(d.out, "\n$ etcdctl %s\n%s", line, out)
-		return string(out), err
-	}
-	for _, line := range []string{"create namespace " + realNamespace, "create -f examples/etcd.yaml -n " + realNamespace} {
-		if err := d.show(ctx, "kubectl", d.Kubectl, line); err != nil {
-			return err
+		if err == nil && want != "" && string(out) != want {
+			return fmt.Errorf("etcd holds %q", out)
 		}
-	}
-	if err := d.verify(ctx, "three etcd processes have formed a cluster", func() error { return d.CheckRunning(ctx, realNamespace, "meta") }); err != nil {
 		return err
 	}
-	if err := d.saveCertificate(ctx); err != nil {
-		return err
-	}
-	if _, err := etcdctl("put greeting kept"); err != nil {
-		return err
-	}
-	if err := d.opslog(ctx, "cluster restart meta -n %s --auto-approve --wait", realNamespace); err != nil {
-		return err
-	}
-	if value, err := etcdctl("get greeting --print-value-only"); err != nil || value != "kept\n" {
-		return cmp.Or(err, fmt.Errorf("etcd holds %q", value))
-	}
-	fmt.Fprintln(d.out, "checked: real etcd has kept its data")
-	_, err = etcdctl("member list")
-	return err
+	d.show(ctx, "kubectl", d.Kubectl, "create namespace "+realNamespace)
+	d.show(ctx, "kubectl", d.Kubectl, "create -f examples/etcd.yaml -n "+realNamespace)
+	d.verify(ctx, "three etcd processes have formed a cluster", func() error { return d.CheckRunning(ctx, realNamespace, "meta") })
+	d.do(func() error { return d.saveCertificate(ctx) })
+	d.do(func() error { return etcdctl("put greeting kept", "") })
+	d.opslog(ctx, "cluster restart meta -n %s --auto-approve --wait", realNamespace)
+	d.do(func() error { return etcdctl("get greeting --print-value-only", "kept\n") })
+	d.say("checked: real etcd has kept its data")
+	d.do(func() error { return etcdctl("member list", "") })
 }
 
 // saveCertificate puts what a client of etcd needs where the demo's commands run.

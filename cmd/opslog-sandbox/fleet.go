@@ -46,7 +46,7 @@ func fleetCommand() *cobra.Command {
 			if opts.binary, err = findProgram(cmp.Or(opts.binary, "opslog")); err != nil {
 				return usageError{fmt.Errorf("find opslog (name it with --opslog): %w", err)}
 			}
-			f := &fleet{opts: opts, out: cmd.OutOrStdout()}
+			f := &fleet{opts: opts, script: &script{out: cmd.OutOrStdout()}}
 			defer func() { err = errors.Join(err, f.stop()) }()
 			if err := f.play(cmd.Context()); err != nil || !stay {
 				return err
@@ -64,8 +64,8 @@ func fleetCommand() *cobra.Command {
 
 // A fleet is a hub, and sites that each have a control plane of their own.
 type fleet struct {
-	opts  siteOptions
-	out   io.Writer
+	opts siteOptions
+	*script
 	sites []*demo
 	hub   *sandbox.Hub
 	// desk runs commands against the hub.
@@ -81,24 +81,16 @@ func (f *fleet) stop() (err error) {
 }
 
 func (f *fleet) play(ctx context.Context) error {
-	for i, scene := range []struct {
-		title string
-		play  func(context.Context) error
-	}{
-		{"Start three Kubernetes control planes and a hub", f.start},
+	return f.run(ctx, []scene{
+		{"Start three Kubernetes control planes and a hub", func(ctx context.Context) { f.err = f.start(ctx) }},
 		{"Enrol the sites, and let them take one sender's commands", f.enrol},
 		{"Run an op at each site from the hub", f.operate},
 		{"Audit all sites in one query", f.audit},
-		{"Replay and verify all logs at the hub", func(ctx context.Context) error {
-			return errors.Join(f.desk.opslog(ctx, "replay -A"), f.desk.opslog(ctx, "verify"))
+		{"Replay and verify all logs at the hub", func(ctx context.Context) {
+			f.desk.opslog(ctx, "replay -A")
+			f.desk.opslog(ctx, "verify")
 		}},
-	} {
-		fmt.Fprintf(f.out, "\n== %d. %s\n", i+1, scene.title)
-		if err := scene.play(ctx); err != nil {
-			return fmt.Errorf("scene %d: %w", i+1, err)
-		}
-	}
-	return nil
+	})
 }
 
 func (f *fleet) start(ctx context.Context) (err error) {
@@ -108,70 +100,59 @@ func (f *fleet) start(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		f.sites = append(f.sites, &demo{site: s, out: f.out})
+		f.sites = append(f.sites, &demo{site: s, script: f.script})
 	}
 	first := f.sites[0].Sandbox
 	if f.hub, err = first.StartHub(ctx, sandbox.HubOptions{Binary: f.opts.binary, Data: filepath.Join(first.Dir, "opslog-hub")}); err != nil {
 		return err
 	}
-	f.desk = &demo{site: &site{Sandbox: first, binary: f.opts.binary, engine: f.hub.Engine}, out: f.out}
+	f.desk = &demo{site: &site{Sandbox: first, binary: f.opts.binary, engine: f.hub.Engine}, script: f.script}
 	fmt.Fprintf(f.out, "The hub answers at %s, and takes sites at tls://%s.\n", f.hub.URL, f.hub.LeafAddress)
 	return nil
 }
 
-func (f *fleet) enrol(ctx context.Context) error {
+func (f *fleet) enrol(ctx context.Context) {
 	line := fmt.Sprintf("hub sender %[1]s --to %[1]s.key", fleetSender)
 	fmt.Fprintf(f.out, "\n$ opslog %s > senders\n", line)
 	public, err := f.desk.command(ctx, f.opts.binary, line).Output()
 	senders := filepath.Join(f.desk.Dir, "senders")
-	if err := errors.Join(err, os.WriteFile(senders, public, 0o600)); err != nil {
-		return err
-	}
+	f.err = errors.Join(err, os.WriteFile(senders, public, 0o600))
 	for i, op := range fleetOps {
-		if err := f.desk.opslog(ctx, "hub enrol %s", op.site); err != nil {
-			return err
-		}
+		f.desk.opslog(ctx, "hub enrol %s", op.site)
 		d := f.sites[i]
-		d.engine, err = d.StartEngine(ctx, sandbox.EngineOptions{Binary: f.opts.binary, Data: filepath.Join(d.Dir, "data"), Args: []string{
-			"--hub", f.hub.LeafAddress, "--hub-credentials", filepath.Join(f.desk.Dir, op.site+".creds"), "--hub-senders", senders,
-		}})
-		if err != nil {
-			return err
-		}
-		if out, err := d.command(ctx, d.Kubectl, "create -f examples/"+op.example).CombinedOutput(); err != nil {
-			return fmt.Errorf("create %s at %s: %w\n%s", op.cluster, op.site, err, out)
-		}
+		f.do(func() (err error) {
+			d.engine, err = d.StartEngine(ctx, sandbox.EngineOptions{Binary: f.opts.binary, Data: filepath.Join(d.Dir, "data"), Args: []string{
+				"--hub", f.hub.LeafAddress, "--hub-credentials", filepath.Join(f.desk.Dir, op.site+".creds"), "--hub-senders", senders,
+			}})
+			if err != nil {
+				return err
+			}
+			if out, err := d.command(ctx, d.Kubectl, "create -f examples/"+op.example).CombinedOutput(); err != nil {
+				return fmt.Errorf("create %s at %s: %w\n%s", op.cluster, op.site, err, out)
+			}
+			return nil
+		})
 	}
-	fmt.Fprintln(f.out)
+	f.say("")
 	for i, op := range fleetOps {
-		err := f.desk.verify(ctx, fmt.Sprintf("Cluster %s runs at %s, and the hub has that log", op.cluster, op.site), func() error {
+		f.verify(ctx, fmt.Sprintf("Cluster %s runs at %s, and the hub has that log", op.cluster, op.site), func() error {
 			return errors.Join(f.sites[i].CheckRunning(ctx, namespace, op.cluster), f.hub.CheckCaughtUp(ctx, f.sites[i].engine))
 		})
-		if err != nil {
-			return err
-		}
 	}
-	return f.desk.opslog(ctx, "hub sites")
+	f.desk.opslog(ctx, "hub sites")
 }
 
-func (f *fleet) operate(ctx context.Context) error {
+func (f *fleet) operate(ctx context.Context) {
 	for i, op := range fleetOps {
-		if err := f.desk.opslog(ctx, "cluster %s --site %s --sender-key %s.key --auto-approve --wait", op.command, op.site, fleetSender); err != nil {
-			return err
-		}
-		if err := f.desk.verify(ctx, "at "+op.site+", "+op.claim, func() error { return op.check(ctx, f.sites[i]) }); err != nil {
-			return err
-		}
+		f.desk.opslog(ctx, "cluster %s --site %s --sender-key %s.key --auto-approve --wait", op.command, op.site, fleetSender)
+		f.verify(ctx, "at "+op.site+", "+op.claim, func() error { return op.check(ctx, f.sites[i]) })
 	}
-	return nil
 }
 
-func (f *fleet) audit(ctx context.Context) error {
+func (f *fleet) audit(ctx context.Context) {
 	const query = "audit -A --actor hub:" + fleetSender
-	if err := f.desk.opslog(ctx, query); err != nil {
-		return err
-	}
-	return f.desk.verify(ctx, "that is one op at each site, each succeeded, each with its verified sender", func() error {
+	f.desk.opslog(ctx, query)
+	f.verify(ctx, "that is one op at each site, each succeeded, each with its verified sender", func() error {
 		var page struct {
 			Items []struct {
 				Site, Phase string

@@ -1,4 +1,4 @@
-// Package disk writes files that last and that only their owner can read.
+// Package disk writes files that last and that, as a rule, only their owner can read.
 //
 // It is not a supported API.
 package disk
@@ -22,6 +22,9 @@ func WriteFile(path string, content []byte) error {
 		return err
 	}, nil)
 }
+
+// WritePublic replaces a file that holds no secret. It keeps the mode of the old one.
+func WritePublic(path string, content []byte) error { return renameio.WriteFile(path, content, 0o644) }
 
 // Write gives path all that write writes, or leaves it alone. A check, which
 // may be nil, gets the name of the complete draft and can still refuse it.

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -10,10 +9,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/nats-io/jwt/v2"
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nkeys"
 
 	"github.com/opslog/opslog/events/proof"
@@ -31,9 +28,9 @@ const (
 // followed by the hub's certificate authority.
 type Credentials struct {
 	Site      string
-	token     string
-	key       nkeys.KeyPair
-	authority *x509.CertPool
+	Token     string
+	Key       nkeys.KeyPair
+	Authority *x509.CertPool
 }
 
 // FormatCredentials returns the file for a user of a hub's bus.
@@ -48,17 +45,17 @@ func ReadCredentials(path string) (*Credentials, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Credentials{authority: x509.NewCertPool()}
+	c := &Credentials{Authority: x509.NewCertPool()}
 	// The libraries' errors can quote the file, which holds a private key.
 	foreign := fmt.Errorf("%s is not the whole of what opslog hub enrol wrote", path)
-	if c.token, err = jwt.ParseDecoratedJWT([]byte(text)); err != nil {
+	if c.Token, err = jwt.ParseDecoratedJWT([]byte(text)); err != nil {
 		return nil, foreign
 	}
-	claims, err := jwt.DecodeUserClaims(c.token)
+	claims, err := jwt.DecodeUserClaims(c.Token)
 	if err != nil {
 		return nil, foreign
 	}
-	if c.key, err = jwt.ParseDecoratedUserNKey([]byte(text)); err != nil || !c.authority.AppendCertsFromPEM([]byte(text)) {
+	if c.Key, err = jwt.ParseDecoratedUserNKey([]byte(text)); err != nil || !c.Authority.AppendCertsFromPEM([]byte(text)) {
 		return nil, foreign
 	}
 	if !claims.AllowedConnectionTypes.Contains(jwt.ConnectionTypeLeafnode) {
@@ -66,29 +63,6 @@ func ReadCredentials(path string) (*Credentials, error) {
 	}
 	c.Site = claims.Name
 	return c, nil
-}
-
-// Leaf returns how a site's NATS server dials the hub.
-func (c *Credentials) Leaf(hub []*url.URL) server.LeafNodeOpts {
-	return server.LeafNodeOpts{
-		ReconnectInterval: time.Second,
-		// A link that has died without a word is dialled again after three of these.
-		PingInterval: 5 * time.Second,
-		Remotes: []*server.RemoteLeafOpts{{
-			URLs:        hub,
-			TLS:         true,
-			TLSTimeout:  Timeout.Seconds(),
-			TLSConfig:   &tls.Config{MinVersion: tls.VersionTLS13, RootCAs: c.authority, ServerName: ServerName},
-			DenyImports: slices.Clone(Private),
-			SignatureCB: func(nonce []byte) (string, []byte, error) {
-				signature, err := c.key.Sign(nonce)
-				return c.token, signature, err
-			},
-			DialTimeout:             Timeout,
-			FirstInfoTimeout:        Timeout,
-			IgnoreDiscoveredServers: true,
-		}},
-	}
 }
 
 // ParseHub reads a comma-separated list of the addresses at which a hub takes sites.
@@ -120,7 +94,7 @@ const leafConfig = `leafnodes {
 }
 `
 
-// LeafConfig is Leaf for the configuration file of an external server, which finds the credentials at path.
+// LeafConfig returns the configuration with which an external server dials the hub. It finds the credentials at path.
 func LeafConfig(hub []*url.URL, path string) string {
 	var urls []string
 	for _, u := range hub {

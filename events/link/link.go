@@ -7,9 +7,10 @@
 package link
 
 import (
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -42,6 +43,11 @@ func (s Subjects) Inbox() string { return "_INBOX_hub." + string(s) }
 // Replies holds every subject on which a site answers: the hub's inboxes, and its mirror's.
 func (s Subjects) Replies() []string { return []string{s.Inbox() + ".>", "$JSC.R.>"} }
 
+// IsReply reports whether a subject is among Replies.
+func (s Subjects) IsReply(subject string) bool {
+	return slices.ContainsFunc(s.Replies(), func(filter string) bool { return strings.HasPrefix(subject, strings.TrimSuffix(filter, ">")) })
+}
+
 // FlowControl holds the subjects on which a mirror says how far it has come.
 const FlowControl = "$JS.FC.>"
 
@@ -60,10 +66,17 @@ const (
 // Timeout is how long either side gives a request.
 const Timeout = 10 * time.Second
 
+// Cursor names a record of a log.
+type Cursor struct {
+	Log  string
+	Seq  uint64
+	Hash string
+}
+
 // Poll tells a site how much of its log the hub has.
 type Poll struct {
 	// Held is the last record that the hub has stored and checked.
-	Held log.Cursor `json:"held"`
+	Held Cursor `json:"held"`
 	// Mirror is the ID of the mirror that is to be fed, or empty for none.
 	Mirror string `json:"mirror,omitempty"`
 }

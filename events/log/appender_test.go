@@ -128,7 +128,7 @@ func TestStaleWriterIsFenced(t *testing.T) {
 func TestBadRecordFailsAlone(t *testing.T) {
 	ctx, l := t.Context(), open(t, Options{})
 	a := takeOver(t, l, ignore)
-	tooLarge := must(a.Enqueue(ctx, pod("with it"), pod(strings.Repeat("x", embeddedMaxPayload))))
+	tooLarge := must(a.Enqueue(ctx, pod("with it"), pod(strings.Repeat("x", MaxPayload))))
 	_, err := tooLarge.Wait(ctx)
 	wantError(t, err, ErrTooLarge, "observation")
 	for _, bad := range []*record.Record{nil, {}, {Command: &record.Command{}}} {
@@ -137,7 +137,7 @@ func TestBadRecordFailsAlone(t *testing.T) {
 		}
 	}
 	must(a.Append(ctx))
-	large := pod(strings.Repeat("x", embeddedMaxPayload-2*headerRoom))
+	large := pod(strings.Repeat("x", MaxPayload-2*headerRoom))
 	must(a.Append(ctx, append(pods(20), large, large, large, large, large)...))
 	if all, _, err := readAll(ctx, l, Cursor{}); err != nil || len(all) != 26 {
 		t.Fatalf("%d records: %v", len(all), err)

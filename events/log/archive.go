@@ -25,6 +25,15 @@ func (l *Log) Extent(ctx context.Context) (first, last uint64, err error) {
 	return max(info.State.FirstSeq, 1), max(info.State.LastSeq, l.bus.acknowledged()), nil
 }
 
+// Created returns when the log's stream was made. A restored log has the id of the original, and a later stream.
+func (l *Log) Created(ctx context.Context) (time.Time, error) {
+	info, err := l.info(ctx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return info.Created, nil
+}
+
 // Archived is what a call to Archive did.
 type Archived struct {
 	Segments []segment.File

@@ -11,7 +11,8 @@ import (
 
 	"github.com/klauspost/compress/s2"
 	"github.com/minio/highwayhash"
-	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/opslog/opslog/events/log/embedded"
 )
 
 // The NATS file store keeps a stream in numbered blocks, each a run of messages:
@@ -120,7 +121,7 @@ func parseMessage(content []byte, checksum hash.Hash64) (seq uint64, data []byte
 // compressedFrom returns where a block's chunks begin, or 0 if it is not compressed. Two marks
 // show that, so one may be damaged.
 func compressedFrom(content []byte) (start int, sound bool) {
-	described, _ := new(server.CompressionInfo).UnmarshalMetadata(content) // It gives 0 with an error.
+	described := embedded.CompressionInfoSize(content)
 	magic := bytes.Index(content[:min(len(content), maxCompressionInfo+len(s2Magic))], []byte(s2Magic))
 	switch {
 	case magic > 0:

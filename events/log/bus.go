@@ -10,12 +10,18 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/opslog/opslog/events/log/embedded"
 )
 
 const (
-	embeddedMaxPayload = 8 << 20
-	openTimeout        = 30 * time.Second
-	requestTimeout     = 10 * time.Second
+	// MaxPayload is the largest message of an embedded server, and so the least that a hub's bus must take.
+	MaxPayload = embedded.MaxPayload
+	// MaxRecord is the largest record that such a server takes.
+	MaxRecord = MaxPayload - headerRoom
+
+	openTimeout    = 30 * time.Second
+	requestTimeout = 10 * time.Second
 	// firstAttemptTimeout is short because a cluster drops, unanswered, what was sent to a leader that has gone.
 	firstAttemptTimeout = 2 * time.Second
 )
@@ -26,7 +32,7 @@ type bus struct {
 	// where names the bus in messages. It holds no credentials.
 	where string
 	// embedded and folder are nil for an external server.
-	embedded  *embedded
+	embedded  *embedded.Server
 	folder    *folder
 	closeOnce sync.Once
 }
@@ -37,7 +43,7 @@ func (b *bus) close() {
 			b.conn.Close()
 		}
 		if b.embedded != nil {
-			b.embedded.close()
+			b.embedded.Close()
 		}
 		if b.folder != nil && b.folder.mark != nil {
 			_ = b.folder.mark.Close() // A mark that lags is still true.
@@ -51,6 +57,42 @@ func (b *bus) acknowledged() uint64 {
 		return 0
 	}
 	return b.folder.acknowledged
+}
+
+func embed(opts Options, room func() error, logger *slog.Logger) (_ *bus, err error) {
+	if opts.Dir == "" {
+		return nil, errors.New("it needs a folder or the URL of a NATS server")
+	}
+	b := &bus{where: opts.Dir}
+	if b.folder, err = openFolder(opts.Dir, opts.Site); err != nil {
+		return nil, err
+	}
+	config := embedded.Config{Dir: opts.Dir, Room: room, Prepare: b.folder.saveDamaged, Logger: logger}
+	if b.embedded, err = embedded.StartSite(opts.Site, opts.Leaf, config); err == nil {
+		b.conn, err = nats.Connect("", nats.InProcessServer(b.embedded), nats.Timeout(openTimeout),
+			nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond), nats.ReconnectBufSize(-1), logErrors(logger))
+	}
+	if err != nil {
+		b.close()
+		return nil, fmt.Errorf("start the embedded server in %s: %w", opts.Dir, err)
+	}
+	return b, nil
+}
+
+// Share lets other processes open an embedded log with Options.Shared, until stop is called.
+func (l *Log) Share() (stop func(), err error) {
+	if l.bus.embedded == nil {
+		return func() {}, nil
+	}
+	return l.bus.embedded.Share()
+}
+
+func join(dir string) (*bus, error) {
+	conn, err := nats.Connect("", nats.InProcessServer(embedded.Socket(dir)), nats.Timeout(requestTimeout), nats.NoReconnect())
+	if err != nil {
+		return nil, fmt.Errorf("reach the engine that has %s: %w", dir, err)
+	}
+	return &bus{conn: conn, where: dir}, nil
 }
 
 func dial(urls, site string, logger *slog.Logger) (*bus, error) {

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -44,7 +43,7 @@ func (a *Appender) commit(ctx context.Context, recs []*record.Record) (int, erro
 		stored, err := a.log.countStored(asking, recs)
 		cancel()
 		patience = min(patience+firstAttemptTimeout/2, requestTimeout)
-		if embedded := a.log.bus.embedded; embedded != nil && stored == 0 && a.log.room() == nil && embedded.revive(streamPrefix+a.log.site) {
+		if own := a.log.bus.embedded; own != nil && stored == 0 && a.log.room() == nil && own.Revive(streamPrefix+a.log.site) {
 			err = nil
 		}
 		switch {
@@ -73,12 +72,7 @@ func (a *Appender) commit(ctx context.Context, recs []*record.Record) (int, erro
 
 // refusedAsBatch reports whether the server is set to take only smaller batches, or none.
 func refusedAsBatch(err error) bool {
-	var refusal *jetstream.APIError
-	if !errors.As(err, &refusal) {
-		return false
-	}
-	code := server.ErrorIdentifier(refusal.ErrorCode)
-	return code == server.JSAtomicPublishTooLargeBatchErrF || code == server.JSAtomicPublishDisabledErr
+	return refusedWith(err, codeBatchTooLarge, codeBatchesDisabled)
 }
 
 // publish makes one attempt to store recs, atomically if there are several.
@@ -97,12 +91,12 @@ func (l *Log) publish(ctx context.Context, recs []*record.Record) error {
 			msg.Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(r.Seq-1, 10))
 		}
 		if len(recs) > 1 {
-			msg.Header.Set(server.JSBatchId, batchID)
-			msg.Header.Set(server.JSBatchSeq, strconv.Itoa(i+1))
+			msg.Header.Set(headerBatchID, batchID)
+			msg.Header.Set(headerBatchSequence, strconv.Itoa(i+1))
 		}
 	}
 	if len(recs) > 1 {
-		msg.Header.Set(server.JSBatchCommit, "1")
+		msg.Header.Set(headerBatchCommit, "1")
 	}
 	reply, err := l.bus.conn.RequestMsgWithContext(ctx, msg)
 	if err != nil {

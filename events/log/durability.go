@@ -10,11 +10,13 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/nats-io/nats-server/v2/server"
+	"time"
 )
 
-const maxVarz = 1 << 20
+const (
+	varzPath = "/varz"
+	maxVarz  = 1 << 20
+)
 
 var errNoMonitor = errors.New("too few monitoring ports answer to show that the bus syncs always")
 
@@ -34,13 +36,11 @@ func (l *Log) CheckSync(ctx context.Context, monitors []*url.URL, vouched bool) 
 			silent = append(silent, fmt.Sprintf("%s: %s", monitor.Host, err))
 			continue
 		}
-		config := varz.JetStream.Config
-		if config == nil || !slices.Contains(holders, varz.Name) {
+		if varz.JetStream.Config == nil || !slices.Contains(holders, varz.Name) {
 			continue
 		}
-		if !config.SyncAlways {
-			return fmt.Errorf("the server %s does not sync always, so a power cut can erase %s of decisions that were acted on; "+
-				"set sync_interval: always", varz.Name, config.SyncInterval)
+		if err := varz.CheckSync(); err != nil {
+			return err
 		}
 		unknown = slices.DeleteFunc(unknown, func(name string) bool { return name == varz.Name })
 	}
@@ -77,16 +77,34 @@ func (l *Log) holders(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
-type varz struct {
-	Name      string               `json:"server_name"`
-	JetStream server.JetStreamVarz `json:"jetstream"`
+// Varz is what a server tells of its settings, as far as durability goes.
+type Varz struct {
+	Name      string `json:"server_name"`
+	JetStream struct {
+		Config *struct {
+			SyncAlways   bool          `json:"sync_always"`
+			SyncInterval time.Duration `json:"sync_interval"`
+		} `json:"config"`
+	} `json:"jetstream"`
 }
 
-func readVarz(ctx context.Context, monitor *url.URL) (v varz, err error) {
+// CheckSync fails unless the server syncs every write.
+func (v Varz) CheckSync() error {
+	switch config := v.JetStream.Config; {
+	case config == nil:
+		return fmt.Errorf("the server %s has no JetStream", v.Name)
+	case !config.SyncAlways:
+		return fmt.Errorf("the server %s does not sync always, so a power cut can erase %s of decisions that were acted on; "+
+			"set sync_interval: always", v.Name, config.SyncInterval)
+	}
+	return nil
+}
+
+func readVarz(ctx context.Context, monitor *url.URL) (v Varz, err error) {
 	ctx, cancel := context.WithTimeout(ctx, firstAttemptTimeout)
 	defer cancel()
 	target := *monitor
-	target.Path = strings.TrimSuffix(strings.TrimSuffix(target.Path, "/"), server.VarzPath) + server.VarzPath
+	target.Path = strings.TrimSuffix(strings.TrimSuffix(target.Path, "/"), varzPath) + varzPath
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return v, err

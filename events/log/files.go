@@ -11,10 +11,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/opslog/opslog/events/archive/segment"
+	"github.com/opslog/opslog/events/log/embedded"
 )
 
 // files reads an embedded log with no server, which would write to the folder.
@@ -94,9 +94,9 @@ func (l *Log) readFiles(dir string) (err error) {
 }
 
 func readConfig(streamDir string) (config jetstream.StreamConfig, err error) {
-	path := filepath.Join(streamDir, server.JetStreamMetaFile)
+	path := filepath.Join(streamDir, embedded.MetaFile)
 	description, err := os.ReadFile(path)
-	sum, noSum := os.ReadFile(filepath.Join(streamDir, server.JetStreamMetaFileSum))
+	sum, noSum := os.ReadFile(filepath.Join(streamDir, embedded.MetaSumFile))
 	if err := errors.Join(err, noSum); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return config, err
 	}

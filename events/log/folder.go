@@ -11,9 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nats-io/nats-server/v2/server"
-
 	"github.com/opslog/opslog/events/disk"
+	"github.com/opslog/opslog/events/log/embedded"
 )
 
 const (
@@ -57,7 +56,7 @@ func openFolder(dir, site string) (*folder, error) {
 }
 
 func (f *folder) streamDir() string {
-	return filepath.Join(f.dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", streamPrefix+f.site)
+	return embedded.StreamDir(f.dir, streamPrefix+f.site)
 }
 
 func (f *folder) checkSite() error {

@@ -12,14 +12,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"regexp"
 	"strconv"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/opslog/opslog/events/archive/segment"
+	"github.com/opslog/opslog/events/log/embedded"
+	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -51,8 +51,6 @@ const (
 	clusteredReplicas = 3
 )
 
-var siteName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
-
 // Options says where a site's log is.
 type Options struct {
 	Site string
@@ -62,7 +60,7 @@ type Options struct {
 	// URL names an external server, to be used instead of an embedded one.
 	URL string
 	// Leaf is how the embedded server dials a hub.
-	Leaf server.LeafNodeOpts
+	Leaf embedded.Leaf
 	// Shared says that another process has Dir, and has called Share.
 	Shared bool
 	// Archive is the folder of the segments, if the log may have any.
@@ -99,17 +97,9 @@ type Log struct {
 	files *files
 }
 
-// ValidateSite reports why a name cannot be a site's.
-func ValidateSite(site string) error {
-	if !siteName.MatchString(site) {
-		return fmt.Errorf("site name %q: use 1 to 63 lower-case letters, digits and hyphens, with no hyphen at either end", site)
-	}
-	return nil
-}
-
 // Open opens the site's log, and creates it if there is none.
 func Open(ctx context.Context, opts Options) (*Log, error) {
-	if err := ValidateSite(opts.Site); err != nil {
+	if err := proof.ValidateSite(opts.Site); err != nil {
 		return nil, err
 	}
 	l := &Log{site: opts.Site, archive: opts.Archive, leaderOnly: opts.LeaderOnly, room: opts.Room, logger: opts.Logger}
@@ -223,7 +213,7 @@ func CreateStream(ctx context.Context, js jetstream.JetStream, config jetstream.
 	// A killed replica rewinds its store, and NATS before 2.15.4 then appends to a compressed block and ruins it.
 	replicated.Replicas, replicated.Compression = clusteredReplicas, jetstream.NoCompression
 	stream, err := js.CreateStream(ctx, replicated)
-	if refusedWith(err, jetstream.ErrorCode(server.JSStreamReplicasNotSupportedErr)) {
+	if refusedWith(err, codeReplicasNotSupported) {
 		config.Replicas = 1
 		return js.CreateStream(ctx, config)
 	}

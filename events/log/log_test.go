@@ -162,8 +162,8 @@ func TestOpenRefuses(t *testing.T) {
 func TestEmbeddedServer(t *testing.T) {
 	l := open(t, Options{})
 	config := must(l.info(t.Context())).Config
-	if !l.bus.embedded.current().JetStreamConfig().SyncAlways || !config.DenyDelete || config.DenyPurge || config.Duplicates > time.Second {
-		t.Errorf("server %+v, stream %+v", l.bus.embedded.current().JetStreamConfig(), config)
+	if !l.bus.embedded.Current().JetStreamConfig().SyncAlways || !config.DenyDelete || config.DenyPurge || config.Duplicates > time.Second {
+		t.Errorf("server %+v, stream %+v", l.bus.embedded.Current().JetStreamConfig(), config)
 	}
 	descriptors, err := filepath.Glob("/proc/self/fd/*")
 	if err != nil || len(descriptors) == 0 {

@@ -205,6 +205,3 @@ func MirrorConfig(site, id, feed, control, stored string) jetstream.StreamConfig
 func DeleteMirror(ctx context.Context, opts MirrorOptions) error {
 	return (&Log{site: opts.Site, js: opts.JetStream}).Delete(ctx)
 }
-
-// Token makes one token of a subject out of any name, as the log's own subjects do.
-func Token(name string) string { return token(name) }

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -23,7 +22,7 @@ var (
 func Unavailable(err error) bool {
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
 		return refusal.Code == http.StatusServiceUnavailable && refusal.ErrorCode != jetstream.JSErrCodeJetStreamNotEnabledForAccount ||
-			refusedWith(err, jetstream.ErrorCode(server.JSClusterNoPeersErrF), jetstream.ErrorCode(server.JSStreamOfflineErr))
+			refusedWith(err, codeNoPeers, codeStreamOffline)
 	}
 	if _, ok := errors.AsType[*net.OpError](err); ok {
 		return true
@@ -43,7 +42,7 @@ func (l *Log) Healthy() error {
 		return fmt.Errorf("the bus at %s is unreachable", l.bus.where)
 	}
 	if l.bus.embedded != nil {
-		return l.bus.embedded.refusing()
+		return l.bus.embedded.Refusing()
 	}
 	return nil
 }
@@ -73,3 +72,6 @@ func (l *Log) ChangeReplica(ctx context.Context) error {
 	_, err := l.bus.conn.RequestWithContext(ctx, "$JS.API.STREAM.LEADER.STEPDOWN."+streamPrefix+l.site, nil)
 	return err
 }
+
+// Damaged reports whether err says that the log lacks or contradicts what it once held, which waiting cannot cure.
+func Damaged(err error) bool { return errors.Is(err, ErrBroken) || errors.Is(err, ErrForeignCursor) }

@@ -14,7 +14,7 @@ const (
 	readBatchRecords = 512
 	readBatchBytes   = 8 << 20
 	// readAhead must exceed the largest record, or that one is never delivered.
-	readAhead = 4 * embeddedMaxPayload
+	readAhead = 4 * MaxPayload
 	// readTimeout is how long a reader waits for a record before asking for it by number.
 	readTimeout = time.Second
 )

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"path/filepath"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -42,6 +45,19 @@ func (l *Log) Break(ctx context.Context) (*record.Break, error) {
 	return first.Epoch.Break, nil
 }
 
+// Delete removes the stream from the bus. The Log can only be closed afterwards.
+func (l *Log) Delete(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	if err := l.js.DeleteStream(ctx, streamPrefix+l.site); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("delete the stream %s: %w", streamPrefix+l.site, err)
+	}
+	return nil
+}
+
+// LooseFile holds the records that were saved from behind a gap in a log, one a line.
+const LooseFile = "loose.jsonl"
+
 // Loose returns whatever the stream has at seq, unchecked, or nil if it has lost that message.
 // It fails with ErrUnreadable if that is not known.
 func (l *Log) Loose(ctx context.Context, seq uint64) ([]byte, error) {
@@ -55,12 +71,20 @@ func (l *Log) Loose(ctx context.Context, seq uint64) ([]byte, error) {
 	return raw, err
 }
 
-// Delete removes the stream from the bus. The Log can only be closed afterwards.
-func (l *Log) Delete(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, openTimeout)
-	defer cancel()
-	if err := l.js.DeleteStream(ctx, streamPrefix+l.site); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return fmt.Errorf("delete the stream %s: %w", streamPrefix+l.site, err)
-	}
-	return nil
+// SaveLoose writes the LooseFile in dir, and counts its records. get returns nil for one that is lost.
+func SaveLoose(dir string, first, last uint64, get func(seq uint64) ([]byte, error)) (count uint64, err error) {
+	err = disk.Write(filepath.Join(dir, LooseFile), func(w io.Writer) error {
+		for seq := first; seq <= last; seq++ {
+			raw, err := get(seq)
+			if err == nil && raw != nil {
+				count++
+				_, err = fmt.Fprintf(w, "%s\n", raw)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}, nil)
+	return count, err
 }

@@ -8,27 +8,41 @@ import (
 	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/opslog/opslog/events/archive/segment"
+	"github.com/opslog/opslog/events/proof"
 )
 
 // Stored yields the bytes of every message up to the head as it is now, and
-// checks nothing of them. It ends with ErrBroken at a message that the store has lost.
+// checks nothing of them. A message that the store has lost ends it with a proof.Fault.
 func (l *Log) Stored(ctx context.Context) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		acknowledged := l.bus.acknowledged()
 		info, err := l.info(ctx)
 		if err != nil {
-			yield(nil, err)
+			yield(nil, asFault(1, err))
 			return
 		}
 		head := max(info.State.LastSeq, acknowledged)
 		f := l.feed(info.State.FirstSeq, head)
 		defer f.stop(ctx)
 		for seq := uint64(1); seq <= head; seq++ {
-			if raw, err := f.nextStored(ctx, seq); !yield(raw, err) || err != nil {
+			if raw, err := f.nextStored(ctx, seq); !yield(raw, asFault(seq, err)) || err != nil {
 				return
 			}
 		}
 	}
+}
+
+// asFault tells a lost record, which is a fault of the log, from a failure to read it.
+func asFault(seq uint64, err error) error {
+	switch {
+	case errors.Is(err, ErrNotArchived), errors.Is(err, segment.ErrDamaged):
+		return proof.Faultf(seq, "%s", err)
+	case errors.Is(err, ErrBroken):
+		return proof.Faultf(seq, "record %d was dropped or damaged: the bus no longer holds it", seq)
+	}
+	return err
 }
 
 // getStored returns the message at a sequence that the log is known to have reached.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/opslog/opslog/events/record"
 )
@@ -16,7 +17,10 @@ func TestAStoreThatCannotBeReadHasNotLostItsRecords(t *testing.T) {
 	for range 4 {
 		must(a.Append(ctx, &record.Record{Checkpoint: &record.Checkpoint{Note: strings.Repeat("x", 3<<20)}}))
 	}
+	state := must(l.info(ctx))
 	check(t, errors.Join(a.Close(), l.Close()))
+	// A server that starts loads every block that has a record within this window.
+	eventually(t, "the window for duplicates to pass", func() bool { return time.Since(state.State.LastTime) > state.Config.Duplicates })
 
 	// A link to itself cannot be opened, even by root. A server that has just started has only its last block in memory.
 	l = open(t, Options{Dir: dir})

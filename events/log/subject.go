@@ -17,12 +17,12 @@ const (
 // subject returns ops.<site>.<type>.<namespace>.<cluster>.
 func subject(r *record.Record) string {
 	key := r.Key()
-	return "ops." + r.Site + "." + string(r.Type) + "." + token(key.Namespace) + "." + token(key.Name)
+	return "ops." + r.Site + "." + string(r.Type) + "." + Token(key.Namespace) + "." + Token(key.Name)
 }
 
-// token makes one subject token of any text. An op's clusterName is whatever
+// Token makes one subject token of any text. An op's clusterName is whatever
 // its author typed. Valid names stay distinct; the record holds the exact one.
-func token(name string) string {
+func Token(name string) string {
 	if name == "" {
 		return noName
 	}

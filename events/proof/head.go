@@ -8,6 +8,7 @@ package proof
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -88,4 +89,14 @@ func (h Head) RootThrough(seq uint64, leaf tlog.Hash, inclusion tlog.RecordProof
 		index, last = index>>1, last>>1
 	}
 	return root
+}
+
+var siteName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
+
+// ValidateSite reports why a name cannot be a site's.
+func ValidateSite(site string) error {
+	if !siteName.MatchString(site) {
+		return fmt.Errorf("site name %q: use 1 to 63 lower-case letters, digits and hyphens, with no hyphen at either end", site)
+	}
+	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 )
 
 func must[T any](value T, err error) T {
@@ -219,7 +220,7 @@ func TestCSVHoldsNoFormula(t *testing.T) {
 func BenchmarkFilteredPage(b *testing.B) {
 	for _, records := range []uint64{50_000, 1_000_000} {
 		b.Run(fmt.Sprint(records), func(b *testing.B) {
-			views := must(store.Open(b.TempDir()))
+			views := must(pebble.Open(b.TempDir()))
 			defer views.Close()
 			l := newLog("site", views)
 			for n := 0; l.last.Seq < records; n++ {

@@ -2,13 +2,10 @@ package audit
 
 import (
 	"context"
-	"errors"
 	"iter"
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/opslog/opslog/events/archive/segment"
-	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/store"
 )
@@ -33,10 +30,7 @@ type SignedHead struct {
 
 // Head signs the log's head, and writes nothing.
 func (n *Signer) Head(views *store.Store) (signed SignedHead, err error) {
-	err = views.Read(func(tx *store.Tx) error {
-		signed.Head, err = headOf(tx)
-		return err
-	})
+	signed.Head, err = store.Get(views, headOf)
 	keys := n.Keys()
 	if signed.Keys, signed.Checkpoint = keys.Public(), n.Kept; err == nil && keys.CanSign() {
 		signed.Checkpoint, err = keys.Checkpoint(signed.Head)
@@ -60,23 +54,4 @@ func (n *Signer) Verify(ctx context.Context, views *store.Store, earlier string)
 		return proof.Report{}, err
 	}
 	return proof.Verify(n.Log(ctx), n.Keys(), proof.Held{Current: head.Checkpoint, Earlier: earlier})
-}
-
-// Stored reads a log for a Notary. A record that the bus has lost is a fault of the log, not a failure to read it.
-func Stored(siteLog *log.Log) func(context.Context) iter.Seq2[[]byte, error] {
-	return func(ctx context.Context) iter.Seq2[[]byte, error] {
-		return func(yield func([]byte, error) bool) {
-			var seq uint64
-			for raw, err := range siteLog.Stored(ctx) {
-				if seq++; errors.Is(err, log.ErrNotArchived) || errors.Is(err, segment.ErrDamaged) {
-					err = proof.Faultf(seq, "%s", err)
-				} else if errors.Is(err, log.ErrBroken) {
-					err = proof.Faultf(seq, "record %d was dropped or damaged: the bus no longer holds it", seq)
-				}
-				if !yield(raw, err) {
-					return
-				}
-			}
-		}
-	}
 }

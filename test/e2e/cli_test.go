@@ -21,11 +21,15 @@ func mentions(t *testing.T, text string, words ...string) {
 func TestKubectlPlugin(t *testing.T) {
 	e, db := harness.Parallel(t), harness.MySQL
 	e.Create(db)
-	plugins := t.TempDir()
-	e.Must(os.Symlink(harness.Binary(t), filepath.Join(plugins, "kubectl-opslog")))
+	kubectl := func(program, line string) harness.Result {
+		plugins := t.TempDir()
+		e.Must(os.Symlink(program, filepath.Join(plugins, "kubectl-opslog")))
+		return e.Run([]string{"PATH=" + plugins}, e.Sandbox.Kubectl, strings.Fields("opslog "+line)...)
+	}
+	thin := harness.Built(t, "kubectl-opslog")
 	plugin := func(line string) string {
 		t.Helper()
-		r := e.Run([]string{"PATH=" + plugins}, e.Sandbox.Kubectl, strings.Fields("opslog "+line+" -n "+e.Namespace)...)
+		r := kubectl(thin, line+" -n "+e.Namespace)
 		if r.Status != 0 {
 			t.Fatalf("kubectl opslog %s: %+v", line, r)
 		}
@@ -43,6 +47,16 @@ func TestKubectlPlugin(t *testing.T) {
 	mentions(t, plugin("cluster list-ops orders --status all"), "by-plugin", "Succeed", "1/1")
 	mentions(t, plugin("cluster describe-ops by-plugin"), "Succeed", db.Pod(0))
 	mentions(t, plugin("timeline by-plugin"), db.Pod(0))
+	bundle := filepath.Join(t.TempDir(), "op.bundle")
+	plugin("export by-plugin --to " + bundle)
+	mentions(t, plugin("verify --from "+bundle), "Verified a bundle")
+	mentions(t, plugin("timeline by-plugin --from "+bundle), db.Pod(0))
+	mentions(t, plugin("verify"), "Verified log")
+	refused(t, kubectl(thin, "backup --to -"), "not in the kubectl plugin")
+
+	// opslog itself, under the plugin's name, has every verb.
+	mentions(t, kubectl(harness.Binary(t), "cluster list -n "+e.Namespace).Stdout, "orders")
+	mentions(t, kubectl(harness.Binary(t), "backup --help").Stdout, "kubectl opslog backup --to FILE")
 }
 
 func TestBadInputChangesNothing(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 )
 
 // TestWriteDataFolderFixture archives the data folder of a short real run. See
-// cmd/internal/engine/testdata/README.md.
+// cmd/internal/datadir/testdata/README.md.
 func TestWriteDataFolderFixture(t *testing.T) {
 	path := os.Getenv("OPSLOG_WRITE_FIXTURE")
 	if path == "" {

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
+	pebbledb "github.com/cockroachdb/pebble/v2"
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 	"github.com/opslog/opslog/test/harness"
 	"github.com/opslog/opslog/test/sandbox"
 )
@@ -58,13 +58,13 @@ func tend(e *harness.Env, args ...string) {
 
 // ageViews makes views look like those of an earlier release.
 func ageViews(e *harness.Env, dir string) {
-	db, err := pebble.Open(dir, &pebble.Options{})
+	db, err := pebbledb.Open(dir, &pebbledb.Options{})
 	e.Must(err)
 	key := []byte("cursor\x00")
 	cursor, closer, err := db.Get(key)
 	e.Must(err)
 	cursor = bytes.Replace(cursor, []byte(`"Schema":`), []byte(`"Schema":-`), 1)
-	e.Must(errors.Join(closer.Close(), db.Set(key, cursor, pebble.Sync), db.Close()))
+	e.Must(errors.Join(closer.Close(), db.Set(key, cursor, pebbledb.Sync), db.Close()))
 }
 
 func TestViewsStayUntilNewOnesAreWhole(t *testing.T) {
@@ -77,7 +77,7 @@ func TestViewsStayUntilNewOnesAreWhole(t *testing.T) {
 	for _, lost := range []string{archive, filepath.Join(data, "log")} {
 		e.Must(os.Rename(lost, lost+".away"))
 		observerRefuses(e, "record", data)
-		db, err := pebble.Open(views, &pebble.Options{ReadOnly: true})
+		db, err := pebbledb.Open(views, &pebbledb.Options{ReadOnly: true})
 		e.Must(err)
 		_, closer, err := db.Get([]byte("cursor\x00"))
 		if err != nil {
@@ -88,7 +88,7 @@ func TestViewsStayUntilNewOnesAreWhole(t *testing.T) {
 	e.Must(runObserver(e, data).Stop())
 
 	t.Log("a lock that passes")
-	held, err := store.Open(views)
+	held, err := pebble.Open(views)
 	e.Must(err)
 	witness := filepath.Join(views, "witness")
 	e.Must(os.WriteFile(witness, nil, 0o600))

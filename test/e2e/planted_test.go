@@ -20,7 +20,7 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 	"github.com/opslog/opslog/test/credentials"
 	"github.com/opslog/opslog/test/harness"
 	"github.com/opslog/opslog/test/sandbox"
@@ -283,7 +283,7 @@ func (p *planter) readFolder(folder string, places map[string][]byte) {
 	}))
 	equal(p.T, "stores in "+folder, len(stores), 1)
 	for _, path := range stores {
-		views, err := store.Open(path)
+		views, err := pebble.Open(path)
 		p.Must(err)
 		var rows bytes.Buffer
 		p.Must(errors.Join(views.Dump(&rows), views.Close(), p.checkWitnesses(rows.Bytes())))

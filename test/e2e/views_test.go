@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 	"github.com/opslog/opslog/test/harness"
 	"github.com/opslog/opslog/test/sandbox/node"
 )
@@ -20,7 +20,7 @@ func viewsFolder(e *harness.Env) string { return filepath.Join(e.Data, "views") 
 // dumpViews returns every key and value. The engine must be stopped.
 func dumpViews(e *harness.Env) string {
 	e.T.Helper()
-	views, err := store.Open(viewsFolder(e))
+	views, err := pebble.Open(viewsFolder(e))
 	e.Must(err)
 	var dump strings.Builder
 	e.Must(errors.Join(views.Dump(&dump), views.Close()))

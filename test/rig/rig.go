@@ -13,6 +13,7 @@ import (
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/projector/intake"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 	"github.com/opslog/opslog/store/view"
 )
 
@@ -42,7 +43,7 @@ func (r *Rig) start() {
 	var err error
 	r.log, err = log.Open(r.t.Context(), log.Options{Site: "rig", Dir: filepath.Join(r.dir, "log")})
 	r.Must(err)
-	r.Views, err = store.Open(filepath.Join(r.dir, "views"))
+	r.Views, err = pebble.Open(filepath.Join(r.dir, "views"))
 	r.Must(err)
 	fold := func(records []*record.Record) error {
 		_, err := projector.Apply(r.Views, records)

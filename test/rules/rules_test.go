@@ -28,8 +28,16 @@ var (
 		"k8s.io/apimachinery/pkg/apis/meta/v1": {"Now", "NowMicro"},
 	}
 
-	// confined names the one package that may import a library.
-	confined = map[string]string{"github.com/goccy/go-json": "events/json"}
+	// confined names the folders that may import a library.
+	confined = map[string][]string{
+		"github.com/goccy/go-json":       {"events/json"},
+		"github.com/google/renameio":     {"events/disk"},
+		"github.com/nats-io/nats-server": {"events/log/embedded", "cmd/internal/fleet/hub", "test/bench"},
+		"github.com/cockroachdb/pebble":  {"store/pebble", "test/bench"},
+	}
+
+	// heavy are the libraries that the kubectl plugin must not link.
+	heavy = []string{"github.com/nats-io/nats-server", "github.com/nats-io/nats.go", "github.com/cockroachdb/pebble"}
 
 	// mayImport says what a folder may import besides itself. The longest match counts.
 	mayImport = map[string][]string{
@@ -45,7 +53,10 @@ var (
 	}
 )
 
-const disclaimer = "It is not a supported API."
+const (
+	disclaimer = "It is not a supported API."
+	plugin     = "cmd/kubectl-opslog"
+)
 
 // broken returns one line for each breach of a rule.
 func (m *module) broken() (lines []string) {
@@ -59,8 +70,27 @@ func (m *module) broken() (lines []string) {
 			}
 		}
 	}
+	lines = append(lines, m.heavyImports(plugin, plugin, map[string]bool{})...)
 	slices.Sort(lines)
 	return slices.Compact(lines)
+}
+
+// heavyImports follows our own imports from dir, which chain leads to.
+func (m *module) heavyImports(dir, chain string, seen map[string]bool) (breaches []string) {
+	p := m.packages[dir]
+	if p == nil || seen[dir] {
+		return nil
+	}
+	seen[dir] = true
+	for _, imported := range p.others {
+		if under(imported, heavy...) {
+			breaches = append(breaches, chain+" links "+imported)
+		}
+	}
+	for _, imported := range p.ours {
+		breaches = append(breaches, m.heavyImports(imported, chain+" -> "+imported, seen)...)
+	}
+	return breaches
 }
 
 func purity(dir string, p *pkg) (breaches []string) {
@@ -127,9 +157,9 @@ func layering(dir string, p *pkg) (breaches []string) {
 		}
 	}
 	for _, imported := range p.others {
-		for library, home := range confined {
-			if under(imported, library) && !under(dir, home) {
-				breaches = append(breaches, "must reach "+library+" through "+home)
+		for library, homes := range confined {
+			if under(imported, library) && !under(dir, homes...) {
+				breaches = append(breaches, "must reach "+library+" through "+homes[0])
 			}
 		}
 	}
@@ -150,7 +180,7 @@ func support(dir string, p *pkg) []string {
 
 func TestTheCodeKeepsTheRules(t *testing.T) {
 	m := load(t, os.DirFS("../.."))
-	for _, dir := range pure {
+	for _, dir := range append([]string{plugin}, pure...) {
 		if m.packages[dir] == nil {
 			t.Errorf("the rules name %s, which does not exist", dir)
 		}
@@ -181,6 +211,10 @@ func TestEachRuleCanFail(t *testing.T) {
 		{"projector/a.go", head + `import "m/executor"`, "may not import executor"},
 		{"cmd/opslog/a.go", head + `import "m/test/sandbox"`, "may not import test/sandbox"},
 		{"store/a.go", head + `import "github.com/goccy/go-json"`, "through events/json"},
+		{"events/log/a.go", head + `import "github.com/nats-io/nats-server/v2/server"`, "through events/log/embedded"},
+		{"store/a.go", head + `import "github.com/cockroachdb/pebble/v2/vfs"`, "through store/pebble"},
+		{"executor/a.go", head + `import "github.com/google/renameio/v2"`, "through events/disk"},
+		{"cmd/kubectl-opslog/a.go", head + `import "github.com/nats-io/nats.go"`, "links github.com/nats-io/nats.go"},
 		{"util/a.go", head, "no known top-level folder"},
 		{"events/inbox/a.go", "package inbox", "must be internal"},
 		{"go.mod", "module m\nreplace example.com/a => ../a", "replaces example.com/a"},
@@ -189,6 +223,16 @@ func TestEachRuleCanFail(t *testing.T) {
 		root[c.file] = &fstest.MapFile{Data: []byte(c.text)}
 		if got := strings.Join(load(t, root).broken(), "\n"); !strings.Contains(got, c.want) {
 			t.Errorf("%s holding %q: got %q, want %q", c.file, c.text, got, c.want)
+		}
+	}
+}
+
+// The same walk from opslog shows that it finds each library, however deep.
+func TestOpslogLinksWhatThePluginMayNot(t *testing.T) {
+	found := strings.Join(load(t, os.DirFS("../..")).heavyImports("cmd/opslog", "cmd/opslog", map[string]bool{}), "\n")
+	for _, library := range heavy {
+		if !strings.Contains(found, " links "+library) {
+			t.Errorf("no way from opslog to %s was found:\n%s", library, found)
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/store"
 )
 
 // New records are signed once the log has been still for a tick, or after signingDelay if it is never still.
@@ -56,14 +55,11 @@ func (t *term) keepSigned(ctx context.Context) (stop func()) {
 }
 
 func (s *signer) tick(ctx context.Context, now time.Time) error {
-	var head uint64
-	err := s.store.Read(func(tx *store.Tx) error {
-		head = tx.Cursor().Seq
-		return nil
-	})
+	end, err := s.store.Cursor()
 	if err != nil {
 		return err
 	}
+	head := end.Seq
 	watching := s.informers.Load().Healthy() == nil
 	recovered := watching && s.blind
 	if head == s.signed {

@@ -15,7 +15,7 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/opslog/opslog/cmd/internal/kubelease"
+	"github.com/opslog/opslog/cmd/internal/kube/kubelease"
 	"github.com/opslog/opslog/cmd/internal/server/admission"
 	"github.com/opslog/opslog/events/record"
 )
@@ -75,7 +75,7 @@ func (t *term) claimOptions(ctx context.Context) (options kubelease.Options, err
 	if options.Client, err = coordinationclient.NewForConfig(config); err != nil {
 		return options, err
 	}
-	head, err := cursorOf(t.store)
+	head, err := t.store.Cursor()
 	if err != nil {
 		return options, err
 	}

@@ -11,7 +11,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/opslog/opslog/cmd/internal/kubeconfig"
+	"github.com/opslog/opslog/cmd/internal/datadir"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/cmd/internal/server/admission"
 	"github.com/opslog/opslog/cmd/internal/server/auth"
@@ -25,7 +26,7 @@ import (
 
 // Options says what an engine does, and where.
 type Options struct {
-	Folder
+	datadir.Folder
 	Mode          record.Mode
 	Listen        string
 	MetricsListen string
@@ -35,6 +36,9 @@ type Options struct {
 	Namespaces    []string
 	ClusterDomain string
 	AgentImage    string
+	// HasHub makes the engine answer a hub. Senders is the file of those whose commands it then runs, or empty.
+	HasHub  bool
+	Senders string
 	// TakeOver holds the ids of the logs whose Leases the engine may take.
 	TakeOver []string
 	// Name and FailoverAfter matter only on an external bus, which engines can share.
@@ -102,7 +106,7 @@ func Run(ctx context.Context, options Options) error {
 }
 
 func (e *engine) run(ctx context.Context) error {
-	unlock, err := e.lock()
+	unlock, err := e.Lock()
 	if err != nil {
 		return err
 	}
@@ -126,14 +130,14 @@ func (e *engine) run(ctx context.Context) error {
 	if err := e.watchManagers(ctx); err != nil {
 		return err
 	}
-	if err := e.await(ctx, func() error { return e.makeKeys(ctx) }); err != nil {
+	if err := e.await(ctx, func() error { return e.MakeKeys(ctx, e.ReplaceKeys, e.Logger) }); err != nil {
 		return err
 	}
-	key, err := e.digestKey()
+	key, err := e.ReadDigestKey()
 	if err != nil {
 		return err
 	}
-	e.converter, e.epoch.DigestKeyID = convert.New(key), digestKeyID(key)
+	e.converter, e.epoch.DigestKeyID = convert.New(key), datadir.DigestKeyID(key)
 	if e.Webhook.Listen != "" {
 		modeIn, err := e.modeIn()
 		if err != nil {
@@ -150,7 +154,7 @@ func (e *engine) run(ctx context.Context) error {
 		return err
 	}
 	e.epoch.SigningKey = keys().Public()[0]
-	if err := e.await(ctx, func() (err error) { e.log, err = e.openLog(ctx, e.Logger); return err }); err != nil {
+	if err := e.await(ctx, func() (err error) { e.log, err = e.OpenLog(ctx, e.Logger); return err }); err != nil {
 		return err
 	}
 	defer e.log.Close()
@@ -158,7 +162,7 @@ func (e *engine) run(ctx context.Context) error {
 		return err
 	}
 	e.metrics.WatchLog(e.log.Extent)
-	e.notary = &audit.Signer{Keys: keys, Log: audit.Stored(e.log)}
+	e.notary = &audit.Signer{Keys: keys, Log: e.log.Stored}
 
 	if stop, err := e.log.Share(); err != nil {
 		e.Logger.Warn("opslog archive and opslog backup will need this engine stopped", "error", err)

@@ -13,7 +13,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/executor/kube"
-	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 )
 
 // errSteppedDown ends a term that cannot go on, so that another engine, or a later term, can.
@@ -101,7 +101,7 @@ func (t *term) keepWatch(ctx context.Context) {
 		// Informers keep without bound what they cannot hand on. The next term lists afresh.
 		unfit := t.appender.Stalled()
 		if unfit == nil && t.lease != nil {
-			unfit = store.CheckRoom(t.Dir)
+			unfit = pebble.CheckRoom(t.Dir)
 		}
 		if unfit != nil {
 			t.end(fmt.Errorf("%w: %w", errSteppedDown, unfit))

@@ -2,13 +2,12 @@ package engine
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"sync"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/cmd/internal/server/auth"
 	"github.com/opslog/opslog/cmd/internal/server/web"
 )
@@ -62,9 +61,7 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	f.mu.Unlock()
 	if handler == nil {
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusServiceUnavailable)
-		_ = json.NewEncoder(w).Encode(api.Error{Status: http.StatusServiceUnavailable, Message: "the engine is reading its log; try again shortly"})
+		client.WriteError(w, http.StatusServiceUnavailable, errReading.Error())
 		return
 	}
 	ctx, cancel := context.WithCancel(r.Context())

@@ -4,29 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/opslog/opslog/cmd/internal/fleet/uplink"
 	"github.com/opslog/opslog/events/link"
-	"github.com/opslog/opslog/events/log"
-	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
 )
 
-// Hub is the engine's link to a hub.
-type Hub struct {
-	// Leaf is how an embedded server dials it. An external bus has that in its own configuration.
-	Leaf server.LeafNodeOpts
-	// Senders is the file of those whose commands the site runs, or empty.
-	Senders string
-}
-
 // startUplink answers the hub until ctx ends. The function that it returns waits for that.
 func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
-	if t.Hub == nil {
+	if !t.HasHub {
 		return func() {}, nil
 	}
 	config := t.guardedConfig(t.mayAct)
@@ -38,7 +26,7 @@ func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
 	u := &uplink.Uplink{
 		Site: t.Site, Epoch: t.epoch, Log: t.log, Views: t.store, Signer: t.notary, Active: t.lease.Held, Logger: t.Logger,
 		Inbox: &uplink.Inbox{
-			Site: t.Site, Mode: t.mode(), Senders: t.Hub.Senders, Namespaces: t.Namespaces,
+			Site: t.Site, Mode: t.mode(), Senders: t.Senders, Namespaces: t.Namespaces,
 			Views: t.store, Append: t.appender.Append, Kube: kube, Stamper: t.converter.Stamper, Logger: t.Logger,
 		},
 	}
@@ -57,9 +45,4 @@ func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
 		}
 	}()
 	return func() { <-done }, nil
-}
-
-// LeaveHub lets a log be trimmed that a hub will no longer mirror.
-func LeaveHub(ctx context.Context, folder Folder, logger *slog.Logger) error {
-	return folder.visit(ctx, logger, func(log *log.Log, _ *proof.Keys) error { return log.Unmirror(ctx) })
 }

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
-	"github.com/opslog/opslog/cmd/internal/kubeblocks"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
 	"github.com/opslog/opslog/events/record"
 )
 

@@ -4,18 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/opslog/opslog/cmd/internal/api"
-	"github.com/opslog/opslog/cmd/internal/kubeblocks"
+	"github.com/opslog/opslog/cmd/internal/datadir"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
+	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 )
 
 const (
@@ -23,8 +24,6 @@ const (
 	// again sooner have a cause that rebuilding does not cure.
 	rebuildPause = time.Minute
 	retryPause   = time.Second
-	// maxDoubts is how often a replicated log that seems broken is read from another replica.
-	maxDoubts = 6
 )
 
 // runTerms runs one term after another, until one ends for a cause that only a person can cure.
@@ -36,26 +35,26 @@ func (e *engine) runTerms(ctx context.Context) error {
 		if errors.Is(err, store.ErrDamaged) && ctx.Err() == nil && time.Since(rebuilt) >= rebuildPause {
 			e.Logger.Warn("rebuilding the views from the log", "cause", err)
 			e.viewsWhole = false
-			if _, err = e.rebuildViews(ctx, e.log, store.Open); err == nil {
+			if _, err = e.RebuildViews(ctx, e.log, pebble.Open); err == nil {
 				rebuilt = time.Now()
 				continue
 			}
 		}
-		broken := damage(err)
+		broken := log.Damaged(err)
 		switch {
 		case ctx.Err() != nil, errors.Is(err, record.ErrNewerFormat), errors.Is(err, log.ErrOtherSite), errors.Is(err, log.ErrNotArchived):
 			return err
 		case displaced(err), errors.Is(err, kubeblocks.ErrUnknownRelease):
 			return err
-		case errors.Is(err, store.ErrDamaged), errors.Is(err, store.ErrOnlyCopy):
+		case errors.Is(err, store.ErrDamaged), errors.Is(err, pebble.ErrOnlyCopy):
 			return err
 		case errors.Is(err, errModeChanged):
 			continue
 		case errors.Is(err, log.ErrFenced):
 			e.Logger.Warn("no longer the active engine", "cause", err)
 			continue
-		case broken && (!e.log.Replicated() || e.doubts == maxDoubts):
-			return advise(err)
+		case broken && (!e.log.Replicated() || e.doubts == datadir.MaxReplicaChanges):
+			return datadir.Advise(err)
 		case broken:
 			// One that lost its leadership unawares looks just like a log that was cut short.
 			if e.doubts++; e.doubts > 1 {
@@ -80,21 +79,13 @@ func passing(err error) bool {
 		apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsTimeout(err)
 }
 
-func advise(err error) error {
-	// An archive that is elsewhere needs no recovery.
-	if errors.Is(err, log.ErrBroken) && !errors.Is(err, log.ErrNotArchived) {
-		return fmt.Errorf("%w\n\"opslog recover\" sets it aside and starts a new one", err)
-	}
-	return err
-}
-
 // await calls try until the disk has room and the bus answers.
 func (e *engine) await(ctx context.Context, try func() error) error {
 	for said := ""; ; {
-		err := store.CheckRoom(e.Dir)
+		err := pebble.CheckRoom(e.Dir)
 		if err == nil {
 			if err = try(); !log.Unavailable(err) {
-				return advise(err)
+				return datadir.Advise(err)
 			}
 		}
 		if said != err.Error() {
@@ -127,5 +118,5 @@ func (e *engine) show(handler http.Handler) {
 
 // excuse answers every request with why there are no views to serve.
 func (e *engine) excuse(cause error) {
-	e.show(api.Unavailable(func() error { return cmp.Or(store.CheckRoom(e.Dir), cause) }))
+	e.show(server.Unavailable(func() error { return cmp.Or(pebble.CheckRoom(e.Dir), cause) }))
 }

@@ -8,9 +8,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/client"
+	"github.com/opslog/opslog/cmd/internal/datadir"
 	"github.com/opslog/opslog/events/log"
-	"github.com/opslog/opslog/store"
 )
 
 // followTick is how often a standby reads the log and looks at the lease.
@@ -39,8 +39,10 @@ func (t *term) standBy(ctx context.Context) (log.Cursor, error) {
 			return head, nil
 		case err == nil:
 			active, renewing := candidate.Holder()
-			if renewing && active.Archive != "" && !t.seesArchive(active.Archive) {
-				return head, t.otherArchive(active)
+			if renewing {
+				if err := t.CheckSameArchive(active); err != nil {
+					return head, err
+				}
 			}
 			err = t.standingBy(active, renewing)
 		case errors.Is(t.lease.Held(), log.ErrFenced):
@@ -60,10 +62,10 @@ func (t *term) standBy(ctx context.Context) (log.Cursor, error) {
 // follow folds what is new, and serves the views once they have been whole.
 func (t *term) follow(ctx context.Context) (head log.Cursor, err error) {
 	if err = t.log.Healthy(); err == nil {
-		head, err = catchUp(ctx, t.store, t.log)
+		head, err = datadir.CatchUp(ctx, t.store, t.log)
 	}
 	if errors.Is(err, log.ErrForeignCursor) {
-		return head, t.foreignViews(ctx, head, err)
+		return head, t.ForeignViews(ctx, t.log, head, err)
 	}
 	if err == nil {
 		t.viewsWhole, t.doubts = head.Seq > 0, 0
@@ -77,14 +79,6 @@ func (t *term) follow(ctx context.Context) (head log.Cursor, err error) {
 		t.excuse(err)
 	}
 	return head, err
-}
-
-// foreignViews tells views that a recovery left behind, which have no more use, from the only copy of lost records.
-func (t *term) foreignViews(ctx context.Context, at log.Cursor, cause error) error {
-	if recovered(ctx, t.log, at.Log, at.Seq) {
-		return fmt.Errorf("%w: they are of log %s, which opslog recover has replaced", store.ErrDamaged, at.Log)
-	}
-	return foreignViews(t.views(), cause)
 }
 
 func (e *engine) holder() log.Holder {
@@ -106,7 +100,7 @@ func (t *term) standingBy(active log.Holder, renewing bool) error {
 
 func (t *term) role() string {
 	if t.active.Load() {
-		return api.RoleActive
+		return client.RoleActive
 	}
-	return api.RoleStandby
+	return client.RoleStandby
 }

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/opslog/opslog/cmd/internal/kubeblocks"
-	"github.com/opslog/opslog/cmd/internal/kubeconfig"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"

@@ -11,8 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/opslog/opslog/cmd/internal/api"
-	"github.com/opslog/opslog/cmd/internal/kubelease"
+	"github.com/opslog/opslog/cmd/internal/kube/kubelease"
+	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/events/informer"
 	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
@@ -20,6 +20,7 @@ import (
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/projector/intake"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 )
 
 // shutdownPatience is how long steps under way may take to finish and be recorded.
@@ -54,7 +55,7 @@ type term struct {
 
 // runTerm returns why the term ended.
 func (e *engine) runTerm(ctx context.Context) error {
-	views, err := store.Open(e.views())
+	views, err := pebble.Open(e.ViewsDir())
 	if err != nil {
 		return err
 	}
@@ -91,7 +92,7 @@ func (e *engine) runTerm(ctx context.Context) error {
 func (t *term) serveViews() {
 	if !t.serving {
 		t.serving = true
-		t.show(api.NewHandler(api.Options{
+		t.show(server.NewHandler(server.Options{
 			Views: t.store, Ready: t.ready, Role: t.role, Site: t.Site, Mode: t.Mode, Yielded: t.yielded, Version: t.epoch.Version, Damaged: t.end, Signer: t.notary,
 			Stalled: t.stalled, Kubernetes: t.kubernetes,
 		}))
@@ -140,7 +141,9 @@ func (t *term) work(ctx context.Context) error {
 	var running sync.WaitGroup
 	running.Go(func() { t.decisions.Run(steps, t.inScope(decider.Turn), t.failed) })
 	running.Go(func() { t.statuses.Run(steps, t.inScope(mirror.Turn), t.failed) })
-	running.Go(func() { t.keepArchived(ctx) })
+	if t.ArchiveAfter > 0 {
+		running.Go(func() { t.keepArchived(ctx) })
+	}
 	running.Go(func() { wait.Until(func() { t.stalled() }, time.Second, ctx.Done()) })
 
 	<-ctx.Done()

@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/opslog/opslog/cmd/internal/kubeblocks"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"

@@ -3,7 +3,7 @@ package engine
 import (
 	"testing"
 
-	"github.com/opslog/opslog/cmd/internal/kubeblocks"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
 	"github.com/opslog/opslog/events/record"
 )
 

@@ -53,6 +53,23 @@ func Check(path string, keys *proof.Keys) (Span, error) {
 	return span, err
 }
 
+// CheckAll checks segments that must each follow the one before, and returns what they hold together.
+func CheckAll(files []File, keys *proof.Keys) (all Span, err error) {
+	for i, file := range files {
+		span, err := Check(file.Path, keys)
+		switch {
+		case err != nil:
+			return all, err
+		case i == 0:
+			all = span
+		case !span.Follows(all):
+			return all, fmt.Errorf("%s does not follow record %d, where the segment before it ends", file.Path, all.Last)
+		}
+		all.Last, all.Hash = span.Last, span.Hash
+	}
+	return all, nil
+}
+
 // Filer writes records to a folder, in as many segments as they fill. A
 // segment gets its name only once it is on disk and has been read back.
 type Filer struct {

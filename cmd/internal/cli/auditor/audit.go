@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/explain/printable"
@@ -39,9 +39,6 @@ objects are gone. A filter may be given several times.`,
 		"DefinitionEdited, DefinitionDeleted, DefinitionTaken, OpEdited or CommandRefused")
 	flags.StringSliceVar(&q.Clusters, "cluster", nil, "only this Cluster")
 	flags.StringSliceVar(&q.Phases, "phase", nil, "only ops in this phase")
-	if flags.Lookup("site") == nil {
-		flags.String("site", "", "only this site")
-	}
 	flags.StringVar(&q.Where, "where", "", "only entries for which this CEL expression over item is true")
 	flags.IntVar(&q.Limit, "limit", 0, "stop after this many entries, or 0 for all (default 50 in a table, otherwise all)")
 	flags.StringVar(&q.Cursor, "cursor", "", "go on where an earlier audit stopped")

@@ -7,14 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/executor/explain"
 )
 
 // Commands returns audit, verify, export and keys.
-func Commands() []*cobra.Command {
-	return []*cobra.Command{auditCommand(), verifyCommand(), exportCommand(), keysCommand()}
+func Commands(inFolder FolderVerifier) []*cobra.Command {
+	return []*cobra.Command{auditCommand(), verifyCommand(inFolder), exportCommand(), keysCommand()}
 }
 
 // timeFlag is a time, or how long ago.

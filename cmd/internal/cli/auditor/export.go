@@ -4,16 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/cli/history"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/events/bundle"
-	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/explain"
 )
@@ -73,26 +73,27 @@ site, and their proofs. Every reading command takes it with --from.`,
 
 // save verifies a bundle while it copies it. A file is replaced only by a whole one.
 func save(body io.Reader, to string, out io.Writer, checkpoint string) (result verdict, err error) {
-	commit := func() error { return nil }
-	if to != "-" {
-		if info, err := os.Stat(to); err == nil && !info.Mode().IsRegular() {
-			return result, fmt.Errorf("--to %s: it is not a regular file", to)
-		}
-		file, err := renameio.NewPendingFile(to)
+	copyTo := func(w io.Writer) (err error) {
+		result.Report, result.Scope, err = audit.VerifyBundle(io.TeeReader(body, w), bundle.Trust{Checkpoint: checkpoint})
 		if err != nil {
-			return result, fmt.Errorf("--to %s: %w", to, err)
+			return fmt.Errorf("the export failed: %w", err)
 		}
-		defer func() { _ = file.Cleanup() }() // It only removes what was not committed.
-		out, commit = file, file.CloseAtomicallyReplace
+		if result.Fault != nil {
+			return term.Failed(fmt.Errorf("what the engine sent does not verify: %w", result.Fault))
+		}
+		result.OK, result.OwnKeys = true, true
+		return nil
 	}
-	var report proof.Report
-	report, result.Scope, err = verifyBundle(io.TeeReader(body, out), bundle.Trust{Checkpoint: checkpoint})
-	if err != nil {
-		return result, fmt.Errorf("the export failed: %w", err)
+	if to == "-" {
+		err = copyTo(out)
+		return result, err
 	}
-	if report.Fault != nil {
-		return result, term.Failed(fmt.Errorf("what the engine sent does not verify: %w", report.Fault))
+	if info, err := os.Stat(to); err == nil && !info.Mode().IsRegular() {
+		return result, fmt.Errorf("--to %s: it is not a regular file", to)
 	}
-	result.OK, result.OwnKeys, result.Report = true, true, report
-	return result, commit()
+	err = disk.Write(to, copyTo, nil)
+	if _, ofFile := errors.AsType[*fs.PathError](err); ofFile {
+		err = fmt.Errorf("--to %s: %w", to, err)
+	}
+	return result, err
 }

@@ -15,7 +15,7 @@ func answerOf[T any](t *testing.T, args ...string) (answer T) {
 	t.Helper()
 	var out bytes.Buffer
 	root := &cobra.Command{SilenceUsage: true}
-	root.AddCommand(Commands()...)
+	root.AddCommand(Commands(nil)...)
 	root.SetArgs(append(args, "-o", "json"))
 	root.SetOut(&out)
 	if err := root.ExecuteContext(t.Context()); err != nil {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/proof"
 )
 
@@ -27,7 +26,7 @@ func keysCommand() *cobra.Command {
 			RunE: func(cmd *cobra.Command, args []string) error {
 				prefix := ""
 				if cmd.Flags().Changed("site") {
-					if err := log.ValidateSite(site); err != nil {
+					if err := proof.ValidateSite(site); err != nil {
 						return err
 					}
 					prefix = site + " "

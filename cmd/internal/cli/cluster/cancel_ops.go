@@ -75,7 +75,7 @@ func checkCancellable(op *opsv1.OpsRequest) error {
 }
 
 // announceRollback names the claims that the cancelling of op would delete.
-func announceRollback(cmd *cobra.Command, c *client, op *opsv1.OpsRequest) error {
+func announceRollback(cmd *cobra.Command, c *connection, op *opsv1.OpsRequest) error {
 	recorded, err := c.record(cmd.Context(), record.KindOpsRequest, op.Name)
 	if err != nil {
 		return err

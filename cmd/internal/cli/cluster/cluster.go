@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/opslog/opslog/executor/explain/printable"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 )
 
 // Command returns "cluster" with its verbs.
@@ -53,5 +53,5 @@ func oneName(what string) cobra.PositionalArgs {
 
 // notef prints one line for the user on stderr, which keeps stdout for results.
 func notef(cmd *cobra.Command, format string, args ...any) {
-	cmd.PrintErrln(printable.Line(fmt.Sprintf(format, args...)))
+	term.Linef(cmd.ErrOrStderr(), format, args...)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/cmd/internal/cli/source"
 )
 
 // commandLines rebuilds the commands that ask for what op does, one for each
@@ -28,17 +28,10 @@ func commandLines(op *opsv1.OpsRequest) []string {
 		if op.Spec.Force {
 			words = append(words, "--force")
 		}
-		for i, word := range words {
-			if !plainWord.MatchString(word) {
-				words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-			}
-		}
-		lines = append(lines, strings.Join(words, " "))
+		lines = append(lines, strings.Join(texts(words, source.ShellWord), " "))
 	}
 	return lines
 }
-
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9_.,:=/+-]+$`)
 
 // commandArgs returns a verb and its flags for each entry, or nil in its place.
 func commandArgs(op *opsv1.OpsRequest) (all [][]string) {

@@ -21,7 +21,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain/printable"
 	"github.com/opslog/opslog/executor/plan/ops"
@@ -35,7 +35,7 @@ func Controls() []*cobra.Command {
 // A steering is one command at work on one unfinished op.
 type steering struct {
 	cmd     *cobra.Command
-	client  *client
+	conn    *connection
 	op      *opsv1.OpsRequest
 	timeout time.Duration
 }
@@ -48,10 +48,10 @@ func steer(cmd *cobra.Command, run func(*steering) error) *cobra.Command {
 	}
 	cmd.Args = oneName("OpsRequest")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if s.client, err = connect(kube); err != nil {
+		if s.conn, err = connect(kube); err != nil {
 			return err
 		}
-		if s.op, err = opsKind.get(cmd.Context(), s.client, opName(args[0])); err != nil {
+		if s.op, err = opsKind.get(cmd.Context(), s.conn, opName(args[0])); err != nil {
 			return err
 		}
 		if phase := s.op.Status.Phase; phase.Final() {
@@ -78,7 +78,7 @@ func (s *steering) annotate(key string, value any) error {
 	}
 	if text, set := value.(string); set {
 		change := ops.ControlChange{Op: s.op, Before: s.op.Annotations, After: labels.Merge(s.op.Annotations, labels.Set{key: text})}
-		if err := s.client.checkKept(s.cmd.Context(), change, s.patching(types.MergePatchType, patch)); err != nil {
+		if err := s.conn.checkKept(s.cmd.Context(), change, s.patching(types.MergePatchType, patch)); err != nil {
 			return err
 		}
 	}
@@ -87,8 +87,8 @@ func (s *steering) annotate(key string, value any) error {
 
 func (s *steering) patching(kind types.PatchType, patch []byte) write {
 	return func(dryRun []string) (*unstructured.Unstructured, error) {
-		raw, err := opsKind.in(s.client).Patch(s.cmd.Context(), s.op.Name, kind, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun})
-		return raw, opsKind.explain(s.client, err)
+		raw, err := opsKind.in(s.conn).Patch(s.cmd.Context(), s.op.Name, kind, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun})
+		return raw, opsKind.explain(s.conn, err)
 	}
 }
 
@@ -107,7 +107,7 @@ func (s *steering) confirmed(kind string, answers func(metav1.Condition) bool) (
 		return metav1.Condition{Message: "The request is on the op, and no engine has confirmed it yet."}, nil
 	}
 	err = wait.PollUntilContextTimeout(s.cmd.Context(), 200*time.Millisecond, s.timeout, true, func(ctx context.Context) (bool, error) {
-		op, err := opsKind.get(ctx, s.client, s.op.Name)
+		op, err := opsKind.get(ctx, s.conn, s.op.Name)
 		if err != nil || op.UID != s.op.UID {
 			return false, cmp.Or(ctx.Err(), err, errors.New("the op was deleted"))
 		}

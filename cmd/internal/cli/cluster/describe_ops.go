@@ -19,7 +19,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/executor/explain/printable"
 )
 
@@ -179,7 +179,7 @@ func elapsed(start, end *metav1.Time, now time.Time) string {
 	return duration.HumanDuration(max(0, now.Sub(start.Time)))
 }
 
-func (p *page) warnings(ctx context.Context, c *client, op *opsv1.OpsRequest) {
+func (p *page) warnings(ctx context.Context, c *connection, op *opsv1.OpsRequest) {
 	selector := fields.Set{"involvedObject.uid": string(op.UID), "type": corev1.EventTypeWarning}
 	events, err := eventKind.list(ctx, c, metav1.ListOptions{FieldSelector: selector.String()})
 	if err != nil {

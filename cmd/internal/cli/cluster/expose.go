@@ -89,7 +89,7 @@ func checkRole(r *request, c *layout.Component, role string) error {
 	if c.Spec.ComponentDef == "" {
 		return nil
 	}
-	definition, err := definitionKind.get(r.cmd.Context(), r.client, c.Spec.ComponentDef)
+	definition, err := definitionKind.get(r.cmd.Context(), r.conn, c.Spec.ComponentDef)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return nil
 	}

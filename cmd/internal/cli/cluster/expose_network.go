@@ -35,7 +35,7 @@ func (f *exposeFlags) serviceAnnotations(r *request) (object, error) {
 		}
 		annotations[key] = value
 	}
-	listed, err := nodeKind.list(r.cmd.Context(), r.client, metav1.ListOptions{})
+	listed, err := nodeKind.list(r.cmd.Context(), r.conn, metav1.ListOptions{})
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	}

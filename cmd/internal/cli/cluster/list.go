@@ -87,7 +87,7 @@ func ownerOf(namespace, cluster string) types.NamespacedName {
 
 type endpoints struct{ internal, external []string }
 
-func endpointsByCluster(ctx context.Context, c *client) (map[types.NamespacedName]endpoints, error) {
+func endpointsByCluster(ctx context.Context, c *connection) (map[types.NamespacedName]endpoints, error) {
 	services, err := serviceKind.list(ctx, c, matching(labels.Set{apis.LabelManagedBy: apis.ManagedBy}))
 	byCluster := map[types.NamespacedName]endpoints{}
 	for _, listed := range services {

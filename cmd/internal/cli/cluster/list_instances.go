@@ -53,7 +53,7 @@ func listInstancesCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 }
 
 // nodeZones is empty for a user who may not read Nodes, as many may not.
-func nodeZones(ctx context.Context, c *client) map[string]string {
+func nodeZones(ctx context.Context, c *connection) map[string]string {
 	nodes, _ := nodeKind.list(ctx, c, metav1.ListOptions{LabelSelector: corev1.LabelTopologyZone})
 	zones := map[string]string{}
 	for _, node := range nodes {

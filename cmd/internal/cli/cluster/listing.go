@@ -15,7 +15,7 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 )
 
 const none = "<none>"
@@ -34,7 +34,7 @@ func (f *listFlags) addTo(cmd *cobra.Command, selects string) {
 	cmd.Flags().BoolVar(&f.showLabels, "show-labels", false, "add a column of labels")
 }
 
-func (f *listFlags) connect(kube *genericclioptions.ConfigFlags) (*client, error) {
+func (f *listFlags) connect(kube *genericclioptions.ConfigFlags) (*connection, error) {
 	if f.output != "table" && f.output != "wide" && objectPrinter(f.output) == nil {
 		return nil, fmt.Errorf("--output %q is not table, wide, json, yaml or name", f.output)
 	}
@@ -46,7 +46,7 @@ func (f *listFlags) connect(kube *genericclioptions.ConfigFlags) (*client, error
 }
 
 // findClusters returns the named Clusters that match selector, or all that do.
-func findClusters(ctx context.Context, c *client, names []string, selector string) ([]item[appsv1.Cluster], error) {
+func findClusters(ctx context.Context, c *connection, names []string, selector string) ([]item[appsv1.Cluster], error) {
 	options := metav1.ListOptions{LabelSelector: selector}
 	if len(names) == 1 {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", names[0]).String()
@@ -63,7 +63,7 @@ func findClusters(ctx context.Context, c *client, names []string, selector strin
 	return slices.DeleteFunc(clusters, func(i item[appsv1.Cluster]) bool { return !slices.Contains(names, i.object.Name) }), nil
 }
 
-func (c *client) scope() string {
+func (c *connection) scope() string {
 	if c.namespace == metav1.NamespaceAll {
 		return "any namespace"
 	}

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,7 +12,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/dryrun"
 	"github.com/opslog/opslog/executor/explain"
@@ -69,18 +67,12 @@ func planCommand() *cobra.Command {
 
 // readOp reads a file as kubectl would, and returns the one OpsRequest among its objects.
 func readOp(cmd *cobra.Command, path string) (op *unstructured.Unstructured, err error) {
-	in := cmd.InOrStdin()
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, errors.Unwrap(err)
-		}
-		defer file.Close()
-		in = file
+	content, err := source.ReadInput(cmd, path, dryrun.MaxRequestBytes)
+	if err != nil {
+		return nil, cmp.Or(errors.Unwrap(err), err)
 	}
-	content, err := io.ReadAll(io.LimitReader(in, dryrun.MaxRequestBytes+1))
-	if err != nil || len(content) > dryrun.MaxRequestBytes {
-		return nil, cmp.Or(err, errors.New("it is larger than the limit of 1 MiB"))
+	if len(content) > dryrun.MaxRequestBytes {
+		return nil, errors.New("it is larger than the limit of 1 MiB")
 	}
 	infos, err := resource.NewLocalBuilder().Unstructured().Stream(bytes.NewReader(content), "the file").Flatten().Do().Infos()
 	if err != nil {
@@ -102,7 +94,7 @@ func readOp(cmd *cobra.Command, path string) (op *unstructured.Unstructured, err
 
 // showPlan shows what the op of a verb would do.
 func (f *requestFlags) showPlan(r *request, op *unstructured.Unstructured) error {
-	planner := r.client.hub
+	planner := r.conn.hub
 	if planner == nil {
 		s, err := f.source.Open(r.cmd)
 		if err != nil {

@@ -15,7 +15,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/opslog/opslog/apis"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/control"
 	"github.com/opslog/opslog/executor/plan/ops"
@@ -106,7 +106,7 @@ func controlsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	return cmd
 }
 
-func annotateCluster(cmd *cobra.Command, c *client, name string, annotations map[string]string) error {
+func annotateCluster(cmd *cobra.Command, c *connection, name string, annotations map[string]string) error {
 	cluster, err := clusterKind.get(cmd.Context(), c, name)
 	if err != nil {
 		return err

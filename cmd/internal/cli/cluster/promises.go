@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/opslog/opslog/apis"
-	"github.com/opslog/opslog/cmd/internal/kubelease"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/kube/kubelease"
 	"github.com/opslog/opslog/executor/plan/ops"
 )
 
@@ -21,7 +21,7 @@ import (
 type write func(dryRun []string) (*unstructured.Unstructured, error)
 
 // checkKept refuses a write that sets a control, unless an engine that keeps it is known to run.
-func (c *client) checkKept(ctx context.Context, change ops.ControlChange, do write) error {
+func (c *connection) checkKept(ctx context.Context, change ops.ControlChange, do write) error {
 	// A site judges what comes through a hub.
 	if c.hub != nil || !change.SetsControl() {
 		return nil
@@ -59,7 +59,7 @@ func askWebhook(change ops.ControlChange, do write) error {
 }
 
 // creation returns the write that creates an op, and what that sets.
-func (c *client) creation(ctx context.Context, op *unstructured.Unstructured) (ops.ControlChange, write) {
+func (c *connection) creation(ctx context.Context, op *unstructured.Unstructured) (ops.ControlChange, write) {
 	change := ops.ControlChange{Op: ops.ReadRequest(op.Object), After: op.GetAnnotations()}
 	return change, func(dryRun []string) (*unstructured.Unstructured, error) {
 		created, err := opsKind.in(c).Create(ctx, op, metav1.CreateOptions{FieldManager: fieldManager, DryRun: dryRun})

@@ -52,8 +52,8 @@ const (
 
 // A request is what a verb's body is built from.
 type request struct {
-	cmd    *cobra.Command
-	client *client
+	cmd  *cobra.Command
+	conn *connection
 	// now is the Cluster as it is, and later as it will be when the op has its turn.
 	now, later *dryrun.Snapshot
 	// components are those of later.
@@ -171,7 +171,7 @@ func (v verb) load(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, name
 	if v.components == componentsRequired && len(f.components) == 0 {
 		return nil, fmt.Errorf("--components is required; cluster %q has %s", name, listComponents(now.Cluster))
 	}
-	r := &request{cmd: cmd, client: c, now: now, later: now}
+	r := &request{cmd: cmd, conn: c, now: now, later: now}
 	if !f.force {
 		r.later = now.AfterQueue()
 	}
@@ -218,9 +218,9 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 	if f.plan {
 		return f.showPlan(r, op)
 	}
-	change, create := r.client.creation(r.cmd.Context(), op)
+	change, create := r.conn.creation(r.cmd.Context(), op)
 	if f.dryRun != "client" {
-		if err := r.client.checkKept(r.cmd.Context(), change, create); err != nil {
+		if err := r.conn.checkKept(r.cmd.Context(), change, create); err != nil {
 			return err
 		}
 	}
@@ -231,8 +231,8 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 	}
 	if f.dryRun == "none" && !f.autoApprove && !v.neverAsks {
 		what := fmt.Sprintf("%s of cluster %s in namespace %s", v.opsType, r.now.Cluster.Name, r.now.Cluster.Namespace)
-		if r.client.hub != nil {
-			what += " at site " + r.client.hub.Site
+		if r.conn.hub != nil {
+			what += " at site " + r.conn.hub.Site
 		}
 		if err := confirm(r.cmd, what, r.now.Cluster.Name); err != nil {
 			return err
@@ -255,12 +255,12 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 		err = objectPrinter(cmp.Or(f.output, "yaml")).PrintObj(op, out)
 	} else {
 		_, err = fmt.Fprintf(out, "OpsRequest %[1]s created successfully, you can view the progress:\n\topslog cluster describe-ops %[1]s -n %[2]s%[3]s\n",
-			op.GetName(), op.GetNamespace(), r.client.siteFlag())
+			op.GetName(), op.GetNamespace(), r.conn.siteFlag())
 	}
 	if err != nil || !f.wait {
 		return err
 	}
-	return f.await(r.cmd, r.client, op, opsv1.OpsSucceed)
+	return f.await(r.cmd, r.conn, op, opsv1.OpsSucceed)
 }
 
 // fieldManager tells a person's writes from the engine's in managedFields.

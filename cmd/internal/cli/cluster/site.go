@@ -20,9 +20,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/opslog/opslog/cmd/internal/api"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
@@ -37,7 +37,7 @@ const (
 	maxGeneratedName = 63
 )
 
-// addSiteFlags lets a verb go through a hub. It must get its client from connectFor.
+// addSiteFlags lets a verb go through a hub. It must get its connection from connectFor.
 func addSiteFlags(cmd *cobra.Command, sends bool) {
 	flags := cmd.Flags()
 	flags.String("site", "", "go through the hub to this site, and not to Kubernetes")
@@ -49,7 +49,7 @@ func addSiteFlags(cmd *cobra.Command, sends bool) {
 }
 
 // connectFor is connect for a verb that takes --site.
-func connectFor(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) (*client, error) {
+func connectFor(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) (*connection, error) {
 	flags := cmd.Flags()
 	if !flags.Changed("site") {
 		for _, name := range []string{"hub", "sender-key", "expires"} {
@@ -97,13 +97,13 @@ func connectFor(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) (*clien
 		notef(cmd, "Site %s is %s (%s), so what the hub knows of it may be stale.", hub.Site, site.site.State, site.site.Summary)
 	}
 	// The kubeconfig is of some other cluster, so its namespace means nothing here.
-	return &client{api: site, host: "the hub", namespace: cmp.Or(*kube.Namespace, metav1.NamespaceDefault), hub: hub}, nil
+	return &connection{api: site, host: "the hub", namespace: cmp.Or(*kube.Namespace, metav1.NamespaceDefault), hub: hub}, nil
 }
 
 // remote stands in for a site's API server. Reads come from the hub's copy of its log, and writes become commands.
 type remote struct {
 	cmd      *cobra.Command
-	hub      *api.Client
+	hub      *client.Client
 	site     explain.Site
 	signer   note.Signer
 	lifetime time.Duration
@@ -191,7 +191,7 @@ func (r remoteResource) send(ctx context.Context, op *unstructured.Unstructured,
 			why, command.Expires.Format(time.RFC3339), command.Site, r.namespace, command.Op))
 	}
 	sent, err := r.hub.Send(ctx, signed)
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status < http.StatusInternalServerError {
+	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status < http.StatusInternalServerError {
 		return "", err
 	} else if err != nil {
 		return "", unknown(err.Error())
@@ -218,7 +218,7 @@ func (r remoteResource) send(ctx context.Context, op *unstructured.Unstructured,
 }
 
 // siteFlag returns the flag with which a suggested command goes the same way, after a space, or nothing.
-func (c *client) siteFlag() string {
+func (c *connection) siteFlag() string {
 	if c.hub == nil {
 		return ""
 	}

@@ -37,7 +37,7 @@ var (
 var converter = sync.OnceValue(func() *convert.Converter { return convert.New([]byte(rand.Text())) })
 
 // snapshot reads a Cluster and its objects of some kinds. It goes on without a kind that the user may not read.
-func (c *client) snapshot(cmd *cobra.Command, name string, reads []record.Kind) (*dryrun.Snapshot, error) {
+func (c *connection) snapshot(cmd *cobra.Command, name string, reads []record.Kind) (*dryrun.Snapshot, error) {
 	cluster, err := c.record(cmd.Context(), record.KindCluster, name)
 	if err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func (c *client) snapshot(cmd *cobra.Command, name string, reads []record.Kind) 
 }
 
 // recordsOf returns a Cluster's own objects of a kind, or the definitions that it names.
-func (c *client) recordsOf(ctx context.Context, cluster *record.Object, kind record.Kind) (found []*record.Object, err error) {
+func (c *connection) recordsOf(ctx context.Context, cluster *record.Object, kind record.Kind) (found []*record.Object, err error) {
 	if kind != record.KindComponentDefinition {
 		found, err = c.records(ctx, kind, cluster.Name)
 		return slices.DeleteFunc(found, func(o *record.Object) bool { return o.Gone || o.Cluster != cluster.Name }), err
@@ -77,7 +77,7 @@ func (c *client) recordsOf(ctx context.Context, cluster *record.Object, kind rec
 	return found, nil
 }
 
-func (c *client) record(ctx context.Context, k record.Kind, name string) (*record.Object, error) {
+func (c *connection) record(ctx context.Context, k record.Kind, name string) (*record.Object, error) {
 	raw, err := untyped(k).in(c).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return nil, untyped(k).explain(c, err)
@@ -86,7 +86,7 @@ func (c *client) record(ctx context.Context, k record.Kind, name string) (*recor
 }
 
 // records may return those of other Clusters too.
-func (c *client) records(ctx context.Context, k record.Kind, cluster string) (found []*record.Object, err error) {
+func (c *connection) records(ctx context.Context, k record.Kind, cluster string) (found []*record.Object, err error) {
 	if c.hub != nil {
 		objects, err := c.hub.Objects(ctx, record.Ref{Kind: k, Namespace: c.namespace})
 		for _, o := range objects.Items {

@@ -11,7 +11,7 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/dryrun"
 	"github.com/opslog/opslog/executor/explain"
@@ -106,7 +106,7 @@ func refused(u dryrun.Undo) error {
 	return term.Failed(fmt.Errorf("op %s cannot be undone: %s", u.Op, u.Refusal))
 }
 
-func (f *undoFlags) submit(cmd *cobra.Command, c *client, op *unstructured.Unstructured) error {
+func (f *undoFlags) submit(cmd *cobra.Command, c *connection, op *unstructured.Unstructured) error {
 	op.SetName(f.name)
 	change, create := c.creation(cmd.Context(), op)
 	if err := c.checkKept(cmd.Context(), change, create); err != nil {

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/executor/explain/printable"
 )
 
@@ -43,7 +43,7 @@ func (f *waitFlags) check() error {
 
 // await follows an op to its end, and fails unless that is the phase wanted.
 // It outlasts an API server that goes away, since the op does too.
-func (f *waitFlags) await(cmd *cobra.Command, c *client, raw *unstructured.Unstructured, want opsv1.OpsPhase) error {
+func (f *waitFlags) await(cmd *cobra.Command, c *connection, raw *unstructured.Unstructured, want opsv1.OpsPhase) error {
 	ctx := cmd.Context()
 	if f.timeout > 0 {
 		var cancel context.CancelFunc
@@ -54,7 +54,7 @@ func (f *waitFlags) await(cmd *cobra.Command, c *client, raw *unstructured.Unstr
 	if err != nil {
 		return err
 	}
-	w := &follower{cmd: cmd, client: c, op: op}
+	w := &follower{cmd: cmd, conn: c, op: op}
 	w.observe(op)
 	for !w.ended() && ctx.Err() == nil {
 		err := w.follow(ctx)
@@ -78,7 +78,7 @@ func (f *waitFlags) await(cmd *cobra.Command, c *client, raw *unstructured.Unstr
 // A follower prints each change of one op, once.
 type follower struct {
 	cmd     *cobra.Command
-	client  *client
+	conn    *connection
 	op      *opsv1.OpsRequest // as last seen
 	deleted bool
 
@@ -90,7 +90,7 @@ func (w *follower) ended() bool { return w.deleted || w.op.Status.Phase.Final() 
 // follow watches from the last version seen, so that it misses no step, not
 // even of an op that is deleted as soon as it ends.
 func (w *follower) follow(ctx context.Context) error {
-	watcher, err := opsKind.in(w.client).Watch(ctx, metav1.ListOptions{
+	watcher, err := opsKind.in(w.conn).Watch(ctx, metav1.ListOptions{
 		FieldSelector:   fields.OneTermEqualSelector("metadata.name", w.op.Name).String(),
 		ResourceVersion: w.op.ResourceVersion,
 	})
@@ -117,7 +117,7 @@ func (w *follower) follow(ctx context.Context) error {
 
 // catchUp reads the op afresh, for the version last seen may be too old to watch from.
 func (w *follower) catchUp(ctx context.Context) error {
-	list, err := opsKind.in(w.client).List(ctx, metav1.ListOptions{
+	list, err := opsKind.in(w.conn).List(ctx, metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("metadata.name", w.op.Name).String(),
 	})
 	if err != nil {

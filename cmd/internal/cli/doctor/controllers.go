@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/cmd/internal/kubeblocks"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"

@@ -3,7 +3,6 @@ package doctor
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -13,8 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/opslog/opslog/cmd/internal/kubeconfig"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/source"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/deploy/permissions"
 )
 
@@ -125,9 +125,7 @@ func (r report) verdict(mode string) error {
 
 func (r report) print(w io.Writer, asJSON bool) error {
 	if asJSON {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(r)
+		return source.PrintJSON(w, r)
 	}
 	checks, modes := term.NewTable(w, "CHECK", "RESULT", "MODES", "DETAIL"), term.NewTable(w, "MODE", "VERDICT")
 	for _, c := range r.Checks {

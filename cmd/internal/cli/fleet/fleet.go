@@ -1,4 +1,4 @@
-// Package fleet is the commands beneath "opslog hub" that tend a fleet's members.
+// Package fleet is the commands beneath "opslog hub" that need no data folder.
 package fleet
 
 import (
@@ -6,30 +6,20 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/fleet/hub"
-	"github.com/opslog/opslog/executor/explain/printable"
+	"github.com/opslog/opslog/events/link"
 )
 
 // Commands returns them.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{enrolCommand(), revokeCommand(), acceptCommand(), sitesCommand(), senderCommand(), busConfigCommand(), leafConfigCommand()}
+	return []*cobra.Command{sitesCommand(), senderCommand(), leafConfigCommand()}
 }
 
-// AddFolderFlag adds --data.
-func AddFolderFlag(cmd *cobra.Command, folder *hub.Folder) {
-	cmd.Flags().StringVar((*string)(folder), "data", "opslog-hub", "the hub's data folder")
-}
-
-// notef prints one line on stderr, which keeps stdout for keys.
-func notef(cmd *cobra.Command, format string, args ...any) {
-	cmd.PrintErrln(printable.Line(fmt.Sprintf(format, args...)))
-}
-
-// writeSecret writes to a new file that only its owner can read, or to stdout for "-".
-func writeSecret(cmd *cobra.Command, path string, secret []byte) error {
+// WriteSecret writes to a new file that only its owner can read, or to stdout for "-".
+func WriteSecret(cmd *cobra.Command, path string, secret []byte) error {
 	if path == "-" {
 		_, err := cmd.OutOrStdout().Write(secret)
 		return err
@@ -43,4 +33,59 @@ func writeSecret(cmd *cobra.Command, path string, secret []byte) error {
 	}
 	_, err = file.Write(secret)
 	return errors.Join(err, file.Sync(), file.Close())
+}
+
+func senderCommand() *cobra.Command {
+	var to string
+	cmd := &cobra.Command{
+		Use:   "sender NAME --to FILE",
+		Short: "Make a key that signs commands, and print its public half",
+		Long: `Make the key with which one person or pipeline signs commands. Run it where they
+work: the hub never has the key. A site runs their commands once the line that
+this prints is in its --hub-senders file.`,
+		Example: "  opslog hub sender oncall --to oncall.key >> senders",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if to == "" || to == "-" {
+				return errors.New("--to names the file for the private key")
+			}
+			private, public, err := link.NewSender(args[0])
+			if err == nil {
+				err = WriteSecret(cmd, to, []byte(private+"\n"))
+			}
+			if err == nil {
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), public)
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&to, "to", "", "file to write the private key to")
+	return cmd
+}
+
+func leafConfigCommand() *cobra.Command {
+	var address string
+	cmd := &cobra.Command{
+		Use:     "leaf-config CREDENTIALS --hub URL",
+		Short:   "Print what makes a site's own NATS servers dial the hub",
+		Long:    "Print the leafnodes block for each server of a site whose engines run with --bus.",
+		Example: "  opslog hub leaf-config /etc/nats/eu-1.creds --hub tls://hub.example.com:7422",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			urls, err := link.ParseHub(address)
+			if err != nil {
+				return fmt.Errorf("--hub: %w", err)
+			}
+			path, err := filepath.Abs(args[0])
+			if err == nil {
+				_, err = link.ReadCredentials(path)
+			}
+			if err == nil {
+				_, err = fmt.Fprint(cmd.OutOrStdout(), link.LeafConfig(urls, path))
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&address, "hub", "", "where the hub takes sites, by a name that its --host lists")
+	return cmd
 }

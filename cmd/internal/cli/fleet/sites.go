@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 )
 
 func sitesCommand() *cobra.Command {
@@ -32,7 +32,7 @@ func sitesCommand() *cobra.Command {
 		case flags.Output != "":
 			return source.PrintJSON(cmd.OutOrStdout(), sites)
 		case len(sites.Items) == 0:
-			notef(cmd, "No site is enrolled; opslog hub enrol adds one.")
+			term.Linef(cmd.ErrOrStderr(), "No site is enrolled; opslog hub enrol adds one.")
 			return nil
 		}
 		table := term.NewTable(cmd.OutOrStdout(), "SITE", "STATE", "LAST-CONTACT", "RECORDS", "LAG", "SIGNED", "MODE", "COMMANDS", "SUMMARY")

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/replay"
 )
@@ -136,16 +134,7 @@ func (p printer) verdict(lead string, v *replay.Verdict, again string) {
 
 // readWhatIf reads and checks the file here, so that the message can name it.
 func readWhatIf(cmd *cobra.Command, path string) ([]byte, error) {
-	in := cmd.InOrStdin()
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, fmt.Errorf("--what-if: %w", err)
-		}
-		defer file.Close()
-		in = file
-	}
-	text, err := io.ReadAll(io.LimitReader(in, replay.MaxPatchBytes+1))
+	text, err := source.ReadInput(cmd, path, replay.MaxPatchBytes)
 	if err != nil {
 		return nil, fmt.Errorf("--what-if: %w", err)
 	}

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
@@ -27,8 +27,8 @@ func played(t testing.TB, file []byte) *store.Store {
 }
 
 // serve returns the flags that name an engine with these options.
-func serve(t *testing.T, options api.Options) []string {
-	server := httptest.NewServer(api.NewHandler(options))
+func serve(t *testing.T, options server.Options) []string {
+	server := httptest.NewServer(server.NewHandler(options))
 	t.Cleanup(server.Close)
 	t.Setenv("KUBECONFIG", t.TempDir()+"/none")
 	return []string{"--server", server.URL}
@@ -66,7 +66,7 @@ func TestReplayJudgesThePlanner(t *testing.T) {
 	panicking := replay.Current()
 	panicking.Plan = func(*view.View, time.Time) record.Plan { panic("out of range") }
 	diff := []string{"--- recorded", "+++ replayed", "-    reason: Unschedulable", "+    reason: NotReady"}
-	decisions := ask[explain.Report](t, nil, append(serve(t, api.Options{Views: views}), "replay", "grow")...).Decisions
+	decisions := ask[explain.Report](t, nil, append(serve(t, server.Options{Views: views}), "replay", "grow")...).Decisions
 	if decisions < 3 {
 		t.Fatalf("only %d decisions were recorded", decisions)
 	}
@@ -83,7 +83,7 @@ func TestReplayJudgesThePlanner(t *testing.T) {
 		{"another version", changedPlanner(version + 1), 0, 0, decisions, 1, append(diff, "none diverged", "Another planner version", "not a fault of the log")},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			args := append(serve(t, api.Options{Views: views, Planner: c.planner}), "replay", "grow")
+			args := append(serve(t, server.Options{Views: views, Planner: c.planner}), "replay", "grow")
 			text, asJSON := opslog(t.Context(), nil, args...), opslog(t.Context(), nil, append(args, "-o", "json")...)
 			mentions(t, text.String(), c.words...)
 			var r explain.Report

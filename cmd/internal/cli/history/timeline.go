@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/api"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/term"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/executor/explain"
 )
 
@@ -153,7 +153,7 @@ func (t *telling) next(ctx context.Context, last explain.Timeline) (explain.Time
 		if err == nil && page.Op != nil && page.Op.UID != last.Op.UID {
 			err = fmt.Errorf("op %s was deleted, and another has taken its name", page.Op.Name)
 		}
-		if !t.follow || !errors.Is(err, api.ErrUnreachable) {
+		if !t.follow || !errors.Is(err, client.ErrUnreachable) {
 			return page, err
 		}
 		if !lost {

@@ -7,12 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/engine"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/datadir"
 	"github.com/opslog/opslog/events/archive/backup"
 )
 
 func backupCommand() *cobra.Command {
-	var folder engine.Folder
+	var folder datadir.Folder
 	var to string
 	cmd := &cobra.Command{
 		Use:   "backup --to FILE",
@@ -24,7 +25,7 @@ engine may be running. The file holds private keys. This backs up no database.`,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			var made backup.Manifest
 			write := func(w io.Writer) error {
-				made, err = engine.Backup(cmd.Context(), folder, w, processLogger(cmd))
+				made, err = datadir.Backup(cmd.Context(), folder, w, processLogger(cmd))
 				return err
 			}
 			report := cmd.OutOrStdout()
@@ -37,7 +38,7 @@ engine may be running. The file holds private keys. This backs up no database.`,
 				err = backup.WriteFile(to, write)
 			}
 			if err == nil {
-				say(report, "Saved log %s of site %s, through record %d.", made.Log, made.Site, made.Records)
+				term.Linef(report, "Saved log %s of site %s, through record %d.", made.Log, made.Site, made.Records)
 			}
 			return err
 		},
@@ -49,7 +50,7 @@ engine may be running. The file holds private keys. This backs up no database.`,
 }
 
 func restoreCommand() *cobra.Command {
-	var folder engine.Folder
+	var folder datadir.Folder
 	var from string
 	cmd := &cobra.Command{
 		Use:   "restore --from FILE",
@@ -65,9 +66,10 @@ bus that has no log of the site. Nothing is replaced. This restores no database.
 			if !cmd.Flags().Changed("site") {
 				folder.Site = ""
 			}
-			made, err := engine.Restore(cmd.Context(), folder, from, processLogger(cmd))
+			made, err := datadir.Restore(cmd.Context(), folder, from, processLogger(cmd))
 			if err == nil {
-				say(cmd.OutOrStdout(), "Restored log %s through record %d, of %s. Start the engine with --site %s.", made.Log, made.Records, made.Time.Format(time.RFC3339), made.Site)
+				term.Linef(cmd.OutOrStdout(), "Restored log %s through record %d, of %s. Start the engine with --site %s.",
+					made.Log, made.Records, made.Time.Format(time.RFC3339), made.Site)
 			}
 			return err
 		},
@@ -75,5 +77,42 @@ bus that has no log of the site. Nothing is replaced. This restores no database.
 	addFolderFlags(cmd, &folder)
 	cmd.Flags().Lookup("site").DefValue = ""
 	cmd.Flags().StringVar(&from, "from", "", "file that opslog backup wrote")
+	return cmd
+}
+
+func recoverCommand() *cobra.Command {
+	var folder datadir.Folder
+	var force bool
+	cmd := &cobra.Command{
+		Use:   "recover",
+		Short: "Set a damaged log aside, and start a new one",
+		Long: `Set a damaged log aside with all that can be saved of it, and start a new one
+whose first record says what was lost. Stop every engine of the site first. When
+one starts again, it adopts the running ops from their status.`,
+		Example: "  opslog recover --data /var/lib/opslog",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			done, err := datadir.Recover(cmd.Context(), folder, force, processLogger(cmd))
+			if err != nil {
+				return err
+			}
+			out := cmd.OutOrStdout()
+			term.Linef(out, "Set the log aside in %s: %s.", done.Aside, done.Problem)
+			if done.Salvage != "" {
+				term.Linef(out, "Saved records 1 to %d in %s, which opslog restore reads.", done.Salvaged, done.Salvage)
+			}
+			if done.Salvaged < done.Head {
+				term.Linef(out, "Records %d to %d are lost from the chain.", done.Salvaged+1, done.Head)
+			}
+			if done.Loose > 0 {
+				term.Linef(out, "Saved %d of those, from behind the damage, in %s.", done.Loose, done.LooseFile)
+			}
+			term.Linef(out, "Started a new log that records this. Start the engine: it adopts the running ops.")
+			return nil
+		},
+	}
+	addFolderFlags(cmd, &folder)
+	addSigningKeyFlag(cmd, &folder)
+	cmd.Flags().BoolVar(&force, "force", false, "replace a log that is sound, or that lacks only its archive")
 	return cmd
 }

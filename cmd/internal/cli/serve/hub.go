@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,7 +13,7 @@ import (
 
 	"github.com/opslog/opslog/cmd/internal/cli/fleet"
 	"github.com/opslog/opslog/cmd/internal/fleet/hub"
-	"github.com/opslog/opslog/cmd/internal/kubeconfig"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/server/auth"
 	"github.com/opslog/opslog/cmd/internal/server/metrics"
 	"github.com/opslog/opslog/cmd/internal/server/web"
@@ -59,7 +58,7 @@ check logins, which it asks for on any --listen but loopback.`,
 		},
 	}
 	flags := cmd.Flags()
-	fleet.AddFolderFlag(cmd, &options.Folder)
+	addHubFolderFlag(cmd, &options.Folder)
 	flags.StringVar(&address, "listen", "127.0.0.1:7070", "address of the HTTP API and the page")
 	flags.StringVar(&options.LeafListen, "leaf-listen", "127.0.0.1:"+link.DefaultPort, "address that sites dial")
 	flags.StringVar(&options.EventsListen, "events-listen", "", "address that subscribers to op results dial (default none)")
@@ -73,7 +72,8 @@ check logins, which it asks for on any --listen but loopback.`,
 	addMetricsFlag(cmd, &metricsAddress)
 	flags.StringVar(kube.KubeConfig, "kubeconfig", "", "kubeconfig of the Kubernetes cluster that checks logins")
 	flags.StringVar(kube.Context, "context", "", "context of that kubeconfig")
-	cmd.AddCommand(append(fleet.Commands(), leaveCommand())...)
+	cmd.AddCommand(enrolCommand(), revokeCommand(), acceptCommand(), busConfigCommand(), leaveCommand())
+	cmd.AddCommand(fleet.Commands()...)
 	return cmd
 }
 
@@ -88,11 +88,6 @@ func serveHub(ctx context.Context, options hub.Options, listener *auth.Listener,
 		return err
 	}
 	defer stopMetrics()
-	server := listener.Server(web.Handler(web.About{Login: listener.Login()}, running.Handler()))
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	options.Logger.Info("listening", "address", listener.Addr().String(), "url", listener.URL)
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return errors.Join(err, server.Close())
-	}
-	return nil
+	return listener.Serve(ctx, web.Handler(web.About{Login: listener.Login()}, running.Handler()))
 }

@@ -9,8 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/datadir"
 	"github.com/opslog/opslog/cmd/internal/engine"
-	"github.com/opslog/opslog/cmd/internal/term"
 )
 
 // addKeepingFlags adds the flags of failover and archiving. The function that it returns checks them.
@@ -49,6 +50,6 @@ func addKeepingFlags(cmd *cobra.Command, options *engine.Options) func() error {
 	}
 }
 
-func addSigningKeyFlag(cmd *cobra.Command, folder *engine.Folder) {
+func addSigningKeyFlag(cmd *cobra.Command, folder *datadir.Folder) {
 	cmd.Flags().StringVar(&folder.SigningKey, "signing-key", "", "file of the keys that sign the log, such as a mounted Secret (default signing.key in the data folder)")
 }

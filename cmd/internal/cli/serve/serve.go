@@ -3,6 +3,7 @@ package serve
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,9 +16,11 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/opslog/opslog/cmd/internal/datadir"
 	"github.com/opslog/opslog/cmd/internal/engine"
-	"github.com/opslog/opslog/cmd/internal/kubeconfig"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/server/admission"
+	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -81,13 +84,13 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 }
 
 func rebuildCommand() *cobra.Command {
-	var folder engine.Folder
+	var folder datadir.Folder
 	cmd := &cobra.Command{
 		Use:   "rebuild",
 		Short: "Rebuild the views from the log, with the engine stopped",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			head, err := engine.Rebuild(cmd.Context(), folder, processLogger(cmd))
+			head, err := datadir.Rebuild(cmd.Context(), folder, processLogger(cmd))
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "Rebuilt the views from %d records.\n", head)
 			}
@@ -98,7 +101,7 @@ func rebuildCommand() *cobra.Command {
 	return cmd
 }
 
-func addFolderFlags(cmd *cobra.Command, folder *engine.Folder) {
+func addFolderFlags(cmd *cobra.Command, folder *datadir.Folder) {
 	cmd.Flags().StringVar(&folder.Dir, "data", "opslog-data", "folder for the log, the views and the keys")
 	cmd.Flags().StringVar(&folder.Site, "site", "default", "name of this Kubernetes cluster in the log")
 	cmd.Flags().StringVar(&folder.Bus, "bus", "", "URL of a NATS server that holds the log, in place of the embedded one")
@@ -123,4 +126,15 @@ func processLogger(cmd *cobra.Command) *slog.Logger {
 	klog.SetLogger(logr.FromSlogHandler(logger.Handler()))
 	ctrllog.SetLogger(logr.FromSlogHandler(logger.Handler()))
 	return logger
+}
+
+// VerifyFolder is opslog verify --data.
+func VerifyFolder(ctx context.Context, dir, archive, site string, keys *proof.Keys, earlier string) (_ proof.Report, err error) {
+	folder := datadir.Folder{Dir: dir, Archive: archive, Site: cmp.Or(site, "default")}
+	if keys == nil {
+		if keys, err = proof.ReadKeys(folder.KeyFile()); err != nil {
+			return proof.Report{}, fmt.Errorf("%w; name the site's public key with --key", err)
+		}
+	}
+	return datadir.Verify(ctx, folder, keys, earlier)
 }

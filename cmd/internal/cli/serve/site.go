@@ -6,8 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/datadir"
 	"github.com/opslog/opslog/cmd/internal/engine"
 	"github.com/opslog/opslog/events/link"
+	"github.com/opslog/opslog/events/log/embedded"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -38,7 +41,7 @@ func addHubFlags(cmd *cobra.Command, options *engine.Options) func() error {
 		if flags.Changed("site") && options.Site != credentials.Site {
 			return fmt.Errorf("--hub-credentials are those of site %q, not %q", credentials.Site, options.Site)
 		}
-		options.Site, options.Hub = credentials.Site, &engine.Hub{Senders: senders}
+		options.Site, options.HasHub, options.Senders = credentials.Site, true, senders
 		if senders != "" {
 			if _, err := link.ReadSenders(senders); err != nil {
 				return fmt.Errorf("--hub-senders: %w", err)
@@ -49,14 +52,14 @@ func addHubFlags(cmd *cobra.Command, options *engine.Options) func() error {
 			if err != nil {
 				return fmt.Errorf("--hub: %w", err)
 			}
-			options.Hub.Leaf = credentials.Leaf(hub)
+			options.Leaf = embedded.NewLeaf(credentials, hub)
 		}
 		return nil
 	}
 }
 
 func leaveCommand() *cobra.Command {
-	var folder engine.Folder
+	var folder datadir.Folder
 	cmd := &cobra.Command{
 		Use:   "leave",
 		Short: "At a site, stop keeping the log for the hub",
@@ -64,9 +67,9 @@ func leaveCommand() *cobra.Command {
 has not mirrored. Restart the engine without --hub-credentials first.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			err := engine.LeaveHub(cmd.Context(), folder, processLogger(cmd))
+			err := datadir.LeaveHub(cmd.Context(), folder, processLogger(cmd))
 			if err == nil {
-				say(cmd.OutOrStdout(), "Archiving at site %s no longer waits for a hub.", folder.Site)
+				term.Linef(cmd.OutOrStdout(), "Archiving at site %s no longer waits for a hub.", folder.Site)
 			}
 			return err
 		},

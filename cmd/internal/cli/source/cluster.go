@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/opslog/opslog/cmd/internal/api"
-	"github.com/opslog/opslog/cmd/internal/kubeconfig"
+	"github.com/opslog/opslog/cmd/internal/client"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/events/informer"
@@ -39,7 +39,7 @@ func (f *Flags) engineOrCluster(ctx context.Context, engine *Source, named bool)
 	unfit := f.checkEngine(ctx, engine, named)
 	other := errors.Is(unfit, errOtherCluster)
 	switch {
-	case !other && !errors.Is(unfit, api.ErrUnreachable), other && f.server != "":
+	case !other && !errors.Is(unfit, client.ErrUnreachable), other && f.server != "":
 		return engine, unfit
 	case named && !f.namesCluster():
 		return nil, fmt.Errorf("%w; --no-engine reads the cluster instead", unfit)

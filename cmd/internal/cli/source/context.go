@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/opslog/opslog/cmd/internal/kubeconfig"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 )
 
 // errOtherCluster means that an engine is not known to watch the Kubernetes cluster that the user means.

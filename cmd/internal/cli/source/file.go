@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/events/bundle"
 	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/events/record"
@@ -25,7 +27,7 @@ func (f *Flags) openFile(cmd *cobra.Command) (*Source, error) {
 	if name == "-" {
 		name = "standard input"
 	}
-	content, err := readFile(f.From, cmd.InOrStdin())
+	content, err := readFile(cmd, f.From)
 	var s *Source
 	if err == nil {
 		s, err = fromContent(cmd.Context(), content)
@@ -39,19 +41,29 @@ func (f *Flags) openFile(cmd *cobra.Command) (*Source, error) {
 	return s, nil
 }
 
-func readFile(path string, in io.Reader) ([]byte, error) {
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		if info, err := file.Stat(); err == nil && info.Size() > dump.MaxBytes {
-			return nil, dump.ErrTooLarge
-		}
-		in = file
+// OpenInput opens a file that the user named, or standard input for "-".
+func OpenInput(cmd *cobra.Command, path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(cmd.InOrStdin()), nil
 	}
-	content, err := io.ReadAll(io.LimitReader(in, dump.MaxBytes+1))
+	return os.Open(path)
+}
+
+// ReadInput reads at most one byte more than limit, so that the caller can tell that there are too many.
+func ReadInput(cmd *cobra.Command, path string, limit int64) ([]byte, error) {
+	in, err := OpenInput(cmd, path)
+	if err != nil {
+		return nil, err
+	}
+	defer in.Close()
+	return io.ReadAll(io.LimitReader(in, limit+1))
+}
+
+func readFile(cmd *cobra.Command, path string) ([]byte, error) {
+	if info, err := os.Stat(path); path != "-" && err == nil && info.Size() > dump.MaxBytes {
+		return nil, dump.ErrTooLarge
+	}
+	content, err := ReadInput(cmd, path, dump.MaxBytes)
 	if len(content) > dump.MaxBytes {
 		return nil, dump.ErrTooLarge
 	}
@@ -83,12 +95,30 @@ func fromContent(ctx context.Context, content []byte) (*Source, error) {
 	return s, nil
 }
 
+// fromBundle returns bundle.ErrNotBundle for any other file.
+func fromBundle(ctx context.Context, content []byte) (*Source, error) {
+	b, err := replay.FoldBundle(ctx, bytes.NewReader(content))
+	if _, tampered := errors.AsType[*bundle.Fault](err); tampered {
+		return nil, term.Failed(err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s := Local(server.Options{
+		Views: b.Views, Site: b.Site, Mode: b.Epoch.Mode, Version: b.Epoch.Version,
+		Now: func() time.Time { return b.AsOf }, NowSource: explain.NowFile,
+	})
+	s.notes = append(s.notes,
+		fmt.Sprintf("This is a bundle of %s, at site %s. To check who signed it, use opslog verify --key.", b.Scope, b.Site))
+	return s, nil
+}
+
 func play(ctx context.Context, t *dump.Trace, nowSource string) (*Source, error) {
 	views, err := replay.Play(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	s := Local(api.Options{Views: views, Mode: record.ModeObserve, Now: func() time.Time { return t.Latest }, NowSource: nowSource})
+	s := Local(server.Options{Views: views, Mode: record.ModeObserve, Now: func() time.Time { return t.Latest }, NowSource: nowSource})
 	s.Played = true
 	return s, nil
 }

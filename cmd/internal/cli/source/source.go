@@ -20,7 +20,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/client"
+	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/explain/printable"
 )
@@ -70,7 +72,7 @@ func AddFlags(cmd *cobra.Command, otherFormats ...string) *Flags {
 
 // Source is where a command's answers come from.
 type Source struct {
-	*api.Client
+	*client.Client
 	// Namespace is empty for all.
 	Namespace string
 	// Live says that more records may come.
@@ -144,11 +146,11 @@ func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--request-timeout: %w", err)
 	}
-	client, err := api.NewClient(cmp.Or(named, defaultServer), cmp.Or(timeout, defaultTimeout))
+	api, err := client.New(cmp.Or(named, defaultServer), cmp.Or(timeout, defaultTimeout))
 	if err != nil {
 		return nil, err
 	}
-	if err := f.login(client); err != nil {
+	if err := f.login(api); err != nil {
 		return nil, err
 	}
 	namespace, _, err := f.kube.ToRawKubeConfigLoader().Namespace()
@@ -156,7 +158,7 @@ func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
 	if err != nil && (*f.kube.KubeConfig != "" || *f.kube.Context != "") {
 		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
 	}
-	engine := &Source{Client: client, Namespace: cmp.Or(namespace, "default"), Live: true, guessed: true}
+	engine := &Source{Client: api, Namespace: cmp.Or(namespace, "default"), Live: true, guessed: true}
 	if f.orCluster {
 		return f.engineOrCluster(cmd.Context(), engine, named != "")
 	}
@@ -164,8 +166,8 @@ func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
 }
 
 // login never lends the engine the kubeconfig's credentials, with which it could act as the user.
-func (f *Flags) login(client *api.Client) error {
-	return client.Login(strings.TrimSpace(os.Getenv("OPSLOG_TOKEN")), cmp.Or(f.serverCA, os.Getenv("OPSLOG_SERVER_CA")))
+func (f *Flags) login(api *client.Client) error {
+	return api.Login(strings.TrimSpace(os.Getenv("OPSLOG_TOKEN")), cmp.Or(f.serverCA, os.Getenv("OPSLOG_SERVER_CA")))
 }
 
 // Notes returns what there is to know of the source before trusting its answers.
@@ -177,15 +179,15 @@ func (s *Source) Notes() []string {
 }
 
 // Local returns a source that answers from views in this process. Unless -n is given, it covers every namespace.
-func Local(options api.Options) *Source {
-	return &Source{Client: api.InProcess(api.NewHandler(options))}
+func Local(options server.Options) *Source {
+	return &Source{Client: client.InProcess(server.NewHandler(options))}
 }
 
 // Ask puts a question to the source's namespace. If the user named none and
 // that one has nothing to say or is not theirs, it asks all, and the source stays so widened.
 func Ask[T any](s *Source, empty func(T) bool, ask func(namespace string) (T, error)) (T, error) {
 	answer, err := ask(s.Namespace)
-	if !s.guessed || !api.IsNotFound(err) && !api.IsForbidden(err) && (err != nil || empty == nil || !empty(answer)) {
+	if !s.guessed || !client.IsNotFound(err) && !client.IsForbidden(err) && (err != nil || empty == nil || !empty(answer)) {
 		return answer, err
 	}
 	first := s.Namespace
@@ -200,19 +202,20 @@ func Ask[T any](s *Source, empty func(T) bool, ask func(namespace string) (T, er
 func (f *Flags) Again() string {
 	switch {
 	case f.From != "":
-		return " --from " + shellWord(f.From)
+		return " --from " + ShellWord(f.From)
 	case f.server != "" && !strings.Contains(f.server, "@"):
 		if f.serverCA != "" {
-			return " --server " + shellWord(f.server) + " --server-ca " + shellWord(f.serverCA)
+			return " --server " + ShellWord(f.server) + " --server-ca " + ShellWord(f.serverCA)
 		}
-		return " --server " + shellWord(f.server)
+		return " --server " + ShellWord(f.server)
 	}
 	return ""
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:=+,@-]+$`)
 
-func shellWord(text string) string {
+// ShellWord quotes text for a command that is to be pasted.
+func ShellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}
@@ -220,9 +223,7 @@ func shellWord(text string) string {
 }
 
 // Notef prints one line on stderr, which keeps stdout for the answer.
-func (s *Source) Notef(format string, args ...any) {
-	fmt.Fprintln(s.stderr, printable.Line(fmt.Sprintf(format, args...)))
-}
+func (s *Source) Notef(format string, args ...any) { term.Linef(s.stderr, format, args...) }
 
 // PrintJSON writes a value as indented JSON that is safe on a terminal.
 func PrintJSON(w io.Writer, value any) error {
@@ -254,4 +255,24 @@ func printEscaped(w io.Writer, raw []byte) error {
 	}
 	_, err := fmt.Fprintln(w, b.String())
 	return err
+}
+
+// Beside gives a command that has kubectl's flags, where --server is the API server, a way to ask an engine too.
+func Beside(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *Flags {
+	f := &Flags{kube: kube}
+	cmd.Flags().StringVar(&f.server, "engine", "", "URL of the engine that --plan asks (default $OPSLOG_SERVER, or "+defaultServer+")")
+	f.OrCluster(cmd)
+	return f
+}
+
+// Kube returns the flags by which a reading command can reach Kubernetes too.
+func (f *Flags) Kube() *genericclioptions.ConfigFlags { return f.kube }
+
+// Hub returns a client for a command whose --server is Kubernetes'. What url leaves open is as for any other command.
+func Hub(url string, timeout time.Duration) (*client.Client, error) {
+	api, err := client.New(cmp.Or(url, os.Getenv("OPSLOG_SERVER"), defaultServer), timeout)
+	if err != nil {
+		return nil, err
+	}
+	return api, (&Flags{}).login(api)
 }

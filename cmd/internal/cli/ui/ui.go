@@ -2,10 +2,7 @@
 package ui
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"path/filepath"
 
@@ -68,12 +65,7 @@ Otherwise it relays to an engine, which also serves the same page itself.`,
 		} else {
 			fmt.Fprintf(cmd.OutOrStdout(), "Open %s\nCtrl-C stops it.\n", page)
 		}
-		server := listener.Server(web.Handler(about, src.Relay()))
-		defer context.AfterFunc(cmd.Context(), func() { _ = server.Close() })()
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
+		return listener.Serve(cmd.Context(), web.Handler(about, src.Relay()))
 	}
 	return cmd
 }

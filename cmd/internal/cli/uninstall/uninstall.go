@@ -22,8 +22,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
-	"github.com/opslog/opslog/cmd/internal/kubeconfig"
-	"github.com/opslog/opslog/cmd/internal/kubelease"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
+	"github.com/opslog/opslog/cmd/internal/kube/kubelease"
 	"github.com/opslog/opslog/deploy/permissions"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"

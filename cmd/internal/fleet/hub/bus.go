@@ -20,7 +20,8 @@ import (
 
 	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/log"
-	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/events/log/embedded"
+	"github.com/opslog/opslog/store/pebble"
 )
 
 const busDir = "bus"
@@ -30,7 +31,7 @@ type bus struct {
 	id  *identity
 	url string
 	// embedded and resolver are nil for an external cluster.
-	embedded *log.Server
+	embedded *embedded.Server
 	resolver *server.MemAccResolver
 	system   *nats.Conn
 	// announced holds the revocations with which each account was last given to the bus.
@@ -102,12 +103,11 @@ func (b *bus) embed(o Options, known members) error {
 			return fmt.Errorf("--events-listen: %w", err)
 		}
 	}
-	room := func() error { return store.CheckRoom(string(o.Folder)) }
-	embedded, err := log.StartServer(options, o.Folder.path(busDir), room, o.Logger)
+	room := func() error { return pebble.CheckRoom(string(o.Folder)) }
+	b.embedded, err = embedded.Start(options, embedded.Config{Dir: o.Folder.path(busDir), Room: room, Logger: o.Logger})
 	if err != nil {
 		return err
 	}
-	b.embedded = &embedded
 	o.Logger.Info("taking sites", "address", net.JoinHostPort(options.LeafNode.Host, strconv.Itoa(options.LeafNode.Port)))
 	if o.EventsListen != "" {
 		o.Logger.Info("taking subscribers", "address", net.JoinHostPort(options.Host, strconv.Itoa(options.Port)))

@@ -37,16 +37,15 @@ func (b *bus) checkSettings(ctx context.Context) error {
 	if b.embedded != nil {
 		return nil
 	}
-	var varz struct {
-		JetStream server.JetStreamVarz `json:"jetstream"`
-	}
-	switch err := b.inspect(ctx, "VARZ", server.VarzOptions{}, &varz); {
-	case err != nil:
+	var varz log.Varz
+	if err := b.inspect(ctx, "VARZ", server.VarzOptions{}, &varz); err != nil {
 		return err
-	case varz.JetStream.Config == nil || !varz.JetStream.Config.SyncAlways:
-		return fmt.Errorf("the server %s does not sync always; set sync_interval: always", b.system.ConnectedServerName())
-	case b.system.MaxPayload() < log.MaxPayload:
-		return fmt.Errorf("the server %s needs a max_payload of %d", b.system.ConnectedServerName(), log.MaxPayload)
+	}
+	if err := varz.CheckSync(); err != nil {
+		return err
+	}
+	if b.system.MaxPayload() < log.MaxPayload {
+		return fmt.Errorf("the server %s needs a max_payload of %d", varz.Name, log.MaxPayload)
 	}
 	return nil
 }

@@ -25,12 +25,11 @@ const (
 	eventsDuplicates = time.Hour
 )
 
-// events is the stream of op results, in an account that no site is in.
-type events struct{ js jetstream.JetStream }
-
-func (e *events) ensureStream(ctx context.Context) error {
-	_, err := ensureStream(ctx, e.js, jetstream.StreamConfig{
-		Name: eventsStream, Subjects: []string{eventsPrefix + ">"}, Storage: jetstream.FileStorage, MaxAge: eventsAge, Duplicates: eventsDuplicates, DenyDelete: true, DenyPurge: true,
+// ensureEvents makes the stream of op results, in an account that no site is in.
+func (h *Hub) ensureEvents(ctx context.Context) error {
+	_, err := ensureStream(ctx, h.events, jetstream.StreamConfig{
+		Name: eventsStream, Subjects: []string{eventsPrefix + ">"}, Storage: jetstream.FileStorage,
+		MaxAge: eventsAge, Duplicates: eventsDuplicates, DenyDelete: true, DenyPurge: true,
 	})
 	if err != nil {
 		return fmt.Errorf("the stream of events: %w", err)
@@ -97,7 +96,7 @@ func (f *follower) publishEndings(ctx context.Context, tx *store.Tx, r *record.R
 			return err
 		}
 		// The ID is partly the site's own text, so a header gets only its hash.
-		if _, err := f.hub.events.js.PublishMsg(ctx, message, jetstream.WithMsgID(record.Hash([]byte(event.Source+" "+event.ID)))); err != nil {
+		if _, err := f.hub.events.PublishMsg(ctx, message, jetstream.WithMsgID(record.Hash([]byte(event.Source+" "+event.ID)))); err != nil {
 			return fmt.Errorf("publish an event: %w", err)
 		}
 	}

@@ -17,11 +17,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/cmd/internal/fleet/uplink"
 	"github.com/opslog/opslog/deploy"
 	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/log"
+	"github.com/opslog/opslog/events/log/embedded"
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/audit"
@@ -126,8 +127,8 @@ func (h *testHub) start() {
 	sandbox.Eventually(h.t, "the hub to be ready", h.ready)
 }
 
-func (h *testHub) client(site string) *api.Client {
-	client := api.InProcess(h.Handler())
+func (h *testHub) client(site string) *client.Client {
+	client := client.InProcess(h.Handler())
 	client.Site = site
 	return client
 }
@@ -218,7 +219,7 @@ func (s *testSite) start() *testSite {
 	t, ctx := s.t, context.Background()
 	options := log.Options{Site: s.name, Dir: filepath.Join(s.dir, "log"), URL: s.bus, Archive: filepath.Join(s.dir, "archive"), Logger: logger(t, s.name)}
 	if s.hub != "" {
-		options.Leaf = get(link.ReadCredentials(s.credentials))(t).Leaf(s.hubURL())
+		options.Leaf = embedded.NewLeaf(get(link.ReadCredentials(s.credentials))(t), s.hubURL())
 	}
 	sandbox.Eventually(t, "the log to open", func() (err error) { s.log, err = log.Open(ctx, options); return err })
 	s.views = store.Memory()

@@ -15,6 +15,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 )
 
 const (
@@ -101,7 +102,7 @@ func (f *follower) step(ctx context.Context, poll bool) (more bool, err error) {
 	if f.js == nil {
 		return false, nil
 	}
-	if err := store.CheckRoom(f.dir); err != nil {
+	if err := pebble.CheckRoom(f.dir); err != nil {
 		return false, err
 	}
 	// After an alarm too, views that were lost are folded from what the hub holds.
@@ -116,14 +117,6 @@ func (f *follower) step(ctx context.Context, poll bool) (more bool, err error) {
 		more = more || anew
 	}
 	return more, cmp.Or(folding, err, f.publishResults(ctx), f.save(false))
-}
-
-func (f *follower) readCursor() error {
-	return f.store.Read(func(tx *store.Tx) error {
-		c := tx.Cursor()
-		f.at = log.Cursor{Log: c.Log, Seq: c.Seq, Hash: c.Hash}
-		return nil
-	})
 }
 
 // fold takes records that are known to continue the views.
@@ -223,7 +216,7 @@ func (l *siteLog) report(ctx context.Context, poll link.Poll) (report link.Repor
 
 // poll asks how the site is. If mayMend, it replaces a mirror that needs it, and then reports true.
 func (f *follower) poll(ctx context.Context, mayMend bool) (anew bool, err error) {
-	poll := link.Poll{Held: f.at}
+	poll := link.Poll{Held: link.Cursor(f.at)}
 	if f.mirror != nil && f.Alarm == nil {
 		poll.Mirror = f.mirror.ID
 	}

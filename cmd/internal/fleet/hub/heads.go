@@ -142,11 +142,7 @@ func (f *follower) checkHeads() error {
 }
 
 func (f *follower) check(head signedHead) error {
-	var root tlog.Hash
-	err := f.store.Read(func(tx *store.Tx) (err error) {
-		root, err = tlog.TreeHash(int64(head.Size), tx.Tree())
-		return err
-	})
+	root, err := store.Get(f.store, func(tx *store.Tx) (tlog.Hash, error) { return tlog.TreeHash(int64(head.Size), tx.Tree()) })
 	switch {
 	case err != nil:
 		return err

@@ -16,9 +16,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/nats-io/nats.go/jetstream"
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/opslog/opslog/cmd/internal/release"
-	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/cmd/internal/server"
+	"github.com/opslog/opslog/store/pebble"
 )
 
 // DefaultSilentAfter outlasts a site's restart or failover.
@@ -41,7 +44,7 @@ type Hub struct {
 	Options
 	id     *identity
 	bus    *bus
-	events *events
+	events jetstream.JetStream
 	stop   func()
 
 	running sync.WaitGroup
@@ -77,7 +80,7 @@ func Start(ctx context.Context, options Options) (_ *Hub, err error) {
 	h.stop = sync.OnceFunc(func() {
 		cancel()
 		h.running.Wait()
-		h.events.js.Conn().Close()
+		h.events.Conn().Close()
 		h.bus.close()
 		unlock()
 	})
@@ -95,8 +98,7 @@ func (h *Hub) open() (err error) {
 	if h.bus, err = openBus(h.Options, h.id, known); err != nil {
 		return err
 	}
-	h.events = &events{}
-	if h.events.js, err = h.bus.jetStream(eventsAccount); err != nil {
+	if h.events, err = h.bus.jetStream(eventsAccount); err != nil {
 		h.bus.close()
 	}
 	return err
@@ -107,11 +109,11 @@ func (h *Hub) Close() { h.stop() }
 
 // Handler returns the HTTP API.
 func (h *Hub) Handler() http.Handler {
-	return api.NewHubHandler(api.HubOptions{Logs: h.lend, Send: h.send, Ready: h.ready, Version: release.Version()})
+	return server.NewHubHandler(server.HubOptions{Logs: h.lend, Send: h.send, Ready: h.ready, Version: release.Version()})
 }
 
 func (h *Hub) ready() error {
-	if err := cmp.Or(store.CheckRoom(string(h.Folder)), h.bus.refusing(), h.bus.healthy(), *h.trouble.Load()); err != nil {
+	if err := cmp.Or(pebble.CheckRoom(string(h.Folder)), h.bus.refusing(), h.bus.healthy(), *h.trouble.Load()); err != nil {
 		return err
 	}
 	for _, l := range h.all() {
@@ -137,7 +139,7 @@ func (h *Hub) find(name string) *siteLog {
 // keepMembers puts each revision of the members into effect.
 func (h *Hub) keepMembers(ctx context.Context) {
 	applied := -1
-	for ticks := time.Tick(membersTick); ; {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		// A cluster that comes back may have lost its accounts.
 		if h.bus.forgetIfReconnected() {
 			applied = -1
@@ -153,12 +155,7 @@ func (h *Hub) keepMembers(ctx context.Context) {
 		} else if err != nil && ctx.Err() == nil && (was == nil || was.Error() != err.Error()) {
 			h.Logger.Warn("the hub is not ready", "cause", err)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
-	}
+	}, membersTick)
 }
 
 func (h *Hub) apply(ctx context.Context, known members) error {
@@ -178,7 +175,7 @@ func (h *Hub) apply(ctx context.Context, known members) error {
 	if err != nil {
 		return err
 	}
-	if err := h.events.ensureStream(ctx); err != nil {
+	if err := h.ensureEvents(ctx); err != nil {
 		return err
 	}
 	return save(h.Folder.path(appliedFile), known.Revision)

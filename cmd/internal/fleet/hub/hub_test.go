@@ -15,7 +15,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/client"
+	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/events/archive/segment"
 	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/proof"
@@ -31,7 +32,7 @@ func (h *testHub) segments(site string) []segment.File {
 
 // replay is the site's own. Some decisions diverge there too, since the script's records get new times.
 func (s *testSite) replay(subject explain.Subject) explain.Report {
-	report := get(api.InProcess(api.NewHandler(api.Options{Views: s.views})).Replay(s.t.Context(), subject))(s.t)
+	report := get(client.InProcess(server.NewHandler(server.Options{Views: s.views})).Replay(s.t.Context(), subject))(s.t)
 	if report.Decisions == 0 {
 		s.t.Fatal("the site has nothing to replay")
 	}
@@ -75,7 +76,7 @@ func TestAnswersForAllSites(t *testing.T) {
 	_, err = all.Timeline(ctx, explain.Subject{Op: "grow-1"}, explain.Window{})
 	fails(t, err, "name one with --site: a, b")
 	_, err = all.Timeline(ctx, explain.Subject{Op: "shrink"}, explain.Window{})
-	equal(t, "an unknown op is not found", api.IsNotFound(err), true)
+	equal(t, "an unknown op is not found", client.IsNotFound(err), true)
 	timeline := get(h.client("b").Timeline(ctx, explain.Subject{Op: "grow-1"}, explain.Window{}))(t)
 	if timeline.Op.Site != "b" || timeline.Site.LastContact.IsZero() || len(timeline.Entries) == 0 {
 		t.Errorf("timeline: %+v", timeline)

@@ -14,13 +14,14 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/opslog/opslog/events/link"
+	"github.com/opslog/opslog/events/log/embedded"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/test/sandbox"
 )
 
 // leafOf dials the hub with a site's credentials, from a server that keeps to no rule of opslog's.
 func leafOf(t *testing.T, s *testSite, edit func(*server.RemoteLeafOpts)) (*server.Server, *nats.Conn) {
-	leaf := get(link.ReadCredentials(s.credentials))(t).Leaf(s.hubURL())
+	leaf := embedded.NewLeaf(get(link.ReadCredentials(s.credentials))(t), s.hubURL())
 	leaf.Remotes[0].DenyImports = nil
 	edit(leaf.Remotes[0])
 	plain := get(server.NewServer(&server.Options{DontListen: true, NoSigs: true, LeafNode: leaf}))(t)
@@ -104,7 +105,7 @@ func TestOneSiteCannotReachAnother(t *testing.T) {
 	equal(t, "commands that wait for b", h.stream("b", queueStream).Msgs, 1)
 	equal(t, "commands ever queued for b", h.stream("b", queueStream).LastSeq, 2)
 	equal(t, "records in a's mirror", h.stream("a", "OPSLOG_a").Msgs, 4)
-	equal(t, "events", get(h.events.js.Stream(ctx, eventsStream))(t).CachedInfo().State.Msgs, 0)
+	equal(t, "events", get(h.events.Stream(ctx, eventsStream))(t).CachedInfo().State.Msgs, 0)
 	b.start()
 	sandbox.Eventually(t, "b to record the command that waited", func() error {
 		if got := b.head(); got != head+2 {
@@ -237,7 +238,7 @@ func TestLinksUseTLS(t *testing.T) {
 	a.hub = other.LeafListen
 	awaitRefusal(t, a, "certificate signed by unknown authority", unchanged)
 	awaitRefusal(t, a, "Authorization Violation", func(remote *server.RemoteLeafOpts) {
-		remote.TLSConfig = get(link.ReadCredentials(other.site("b").credentials))(t).Leaf(nil).Remotes[0].TLSConfig
+		remote.TLSConfig = embedded.NewLeaf(get(link.ReadCredentials(other.site("b").credentials))(t), nil).Remotes[0].TLSConfig
 	})
 	for _, address := range []string{h.LeafListen, h.EventsListen} {
 		greeting := make([]byte, 4096)

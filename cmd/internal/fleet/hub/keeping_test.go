@@ -10,24 +10,24 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2"
+	pebbledb "github.com/cockroachdb/pebble/v2"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/cli/auditor"
 	"github.com/opslog/opslog/executor/explain"
-	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 	"github.com/opslog/opslog/test/sandbox"
 )
 
 // age makes views look like those of an earlier release.
 func age(t *testing.T, dir string) {
-	db := get(pebble.Open(dir, &pebble.Options{}))(t)
+	db := get(pebbledb.Open(dir, &pebbledb.Options{}))(t)
 	key := []byte("cursor\x00")
 	cursor, closer, err := db.Get(key)
 	must(t, err)
 	cursor = bytes.Replace(cursor, []byte(`"Schema":`), []byte(`"Schema":-`), 1)
-	must(t, errors.Join(closer.Close(), db.Set(key, cursor, pebble.Sync), db.Close()))
+	must(t, errors.Join(closer.Close(), db.Set(key, cursor, pebbledb.Sync), db.Close()))
 }
 
 func TestViewsThatAreTheOnlyCopyOutliveARebuild(t *testing.T) {
@@ -54,7 +54,7 @@ func TestViewsThatAreInUseAreNotRebuilt(t *testing.T) {
 	h.awaitCopy(h.site("a").start())
 	h.Close()
 	dir := h.Folder.path(sitesDir, "a", "views")
-	held, before := get(store.Open(dir))(t), get(os.ReadDir(dir))(t)
+	held, before := get(pebble.Open(dir))(t), get(os.ReadDir(dir))(t)
 	h.start()
 	h.awaitAlarm("a", alarmBroken)
 	after, _ := os.ReadDir(dir)
@@ -118,7 +118,7 @@ func TestOneSitesKeyDoesNotVerifyAnothersLog(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "fleet.pub")
 		must(t, os.WriteFile(file, []byte(keys), 0o600))
 		root := &cobra.Command{SilenceUsage: true, SilenceErrors: true}
-		root.AddCommand(auditor.Commands()...)
+		root.AddCommand(auditor.Commands(nil)...)
 		root.SetOut(t.Output())
 		root.SetArgs(append([]string{"verify", "--server", server.URL, "--key", file}, args...))
 		return root.ExecuteContext(t.Context())

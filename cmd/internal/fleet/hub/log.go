@@ -18,6 +18,7 @@ import (
 	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 )
 
 const (
@@ -129,7 +130,7 @@ func (l *siteLog) withViews(use func(*follower) error) (err error) {
 		return err
 	}
 	f.show()
-	if f.store, err = store.OpenOneOfMany(l.viewsDir()); err != nil {
+	if f.store, err = pebble.OpenOneOfMany(l.viewsDir()); err != nil {
 		return err
 	}
 	defer func() {
@@ -137,9 +138,11 @@ func (l *siteLog) withViews(use func(*follower) error) (err error) {
 		l.borrowers.Wait()
 		err = errors.Join(err, f.store.Close())
 	}()
-	if err := f.readCursor(); err != nil {
+	end, err := f.store.Cursor()
+	if err != nil {
 		return err
 	}
+	f.at = log.Cursor{Log: end.Log, Seq: end.Seq, Hash: end.Hash}
 	// Views that are being rebuilt would give part of an answer for the whole.
 	if f.at.Seq > 0 || f.Log == "" {
 		l.offer(f.store)

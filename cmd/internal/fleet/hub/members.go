@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/link"
-	"github.com/opslog/opslog/events/log"
+	"github.com/opslog/opslog/events/proof"
 )
 
 // The commands write membersFile. A running hub acts on it, and then writes its revision to appliedFile.
@@ -125,7 +125,7 @@ func (f Folder) Accept(ctx context.Context, site string) (aside string, err erro
 
 // change edits one member, and waits until a running hub has acted on that.
 func (f Folder) change(ctx context.Context, who Member, edit func(*identity, *member) error) error {
-	if err := log.ValidateSite(who.Name); err != nil {
+	if err := proof.ValidateSite(who.Name); err != nil {
 		return err
 	}
 	id, err := f.identity()

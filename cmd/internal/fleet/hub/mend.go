@@ -59,7 +59,7 @@ func (f *follower) mend(ctx context.Context, report link.Report) error {
 	f.broken, f.mirrored = nil, 0
 	id, subjects := strings.ToLower(rand.Text()), link.Subjects(f.site)
 	// The feed comes first: a mirror that finds none waits seconds before it asks again.
-	if _, err := f.report(ctx, link.Poll{Held: f.at, Mirror: id}); err != nil {
+	if _, err := f.report(ctx, link.Poll{Held: link.Cursor(f.at), Mirror: id}); err != nil {
 		return err
 	}
 	config := log.MirrorConfig(f.site, id, subjects.Feed(id), subjects.Control(), storedSubject)

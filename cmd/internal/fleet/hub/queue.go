@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/opslog/opslog/events/link"
-	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 )
 
 const (
@@ -57,7 +57,7 @@ func (h *Hub) send(ctx context.Context, site string, signed []byte) (parcel stri
 		return "", fmt.Errorf("site %s has no queue at present", site)
 	}
 	// A stream that has met a full disk refuses every write until its server restarts.
-	if err := store.CheckRoom(l.dir); err != nil {
+	if err := pebble.CheckRoom(l.dir); err != nil {
 		return "", fmt.Errorf("the command is not queued: %w", err)
 	}
 	_, err = ensureStream(ctx, l.js, jetstream.StreamConfig{

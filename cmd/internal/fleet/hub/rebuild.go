@@ -3,18 +3,12 @@ package hub
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"path/filepath"
 
-	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 )
-
-// looseFile holds what a mirror had behind a gap when its log was set aside.
-const looseFile = "loose.jsonl"
 
 // rebuildViews folds new views beside the old. The site may be gone for good, so
 // the old views fill in what the hub's copy lacks, and are kept if even that falls short.
@@ -24,8 +18,8 @@ func (l *siteLog) rebuildViews(ctx context.Context, cause error) error {
 	if err != nil {
 		return err
 	}
-	return store.Rebuild{
-		Dir: l.viewsDir(), Open: store.OpenOneOfMany, Reached: f.Checked.Size,
+	return pebble.Rebuild{
+		Dir: l.viewsDir(), Open: pebble.OpenOneOfMany, Reached: f.Checked.Size,
 		Fill: func(next *store.Store) error {
 			f.store = next
 			return contained(func() error { return f.refold(ctx) })
@@ -41,7 +35,7 @@ func (f *follower) refold(ctx context.Context) error {
 	if err := f.foldHeld(ctx); err != nil {
 		return err
 	}
-	old, err := store.OpenToSalvage(f.viewsDir())
+	old, err := pebble.OpenToSalvage(f.viewsDir())
 	if err != nil {
 		return ignoring(err, store.ErrDamaged)
 	}
@@ -87,16 +81,9 @@ func (f *follower) saveLoose(ctx context.Context) error {
 	if err != nil || last <= f.at.Seq {
 		return err
 	}
-	return disk.Write(filepath.Join(f.dir, looseFile), func(w io.Writer) error {
-		for seq := max(first, f.at.Seq+1); seq <= last; seq++ {
-			raw, err := f.mirror.Loose(ctx, seq)
-			if raw != nil {
-				_, err = fmt.Fprintf(w, "%s\n", raw)
-			}
-			if err := ignoring(err, log.ErrUnreadable); err != nil {
-				return err
-			}
-		}
-		return nil
-	}, nil)
+	_, err = log.SaveLoose(f.dir, max(first, f.at.Seq+1), last, func(seq uint64) ([]byte, error) {
+		raw, err := f.mirror.Loose(ctx, seq)
+		return raw, ignoring(err, log.ErrUnreadable)
+	})
+	return err
 }

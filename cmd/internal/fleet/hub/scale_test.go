@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/test/sandbox"
@@ -31,7 +31,7 @@ const lagSample = 50 * time.Millisecond
 
 // hubProcess is the real program, so that its memory is its own.
 type hubProcess struct {
-	*api.Client
+	*client.Client
 	b      *testing.B
 	cmd    *exec.Cmd
 	folder Folder
@@ -46,7 +46,7 @@ func startHubProcess(b *testing.B) *hubProcess {
 			b.Fatalf("%v\n%s", err, out)
 		}
 	}
-	h := &hubProcess{Client: get(api.NewClient(listen, sandbox.Timeout))(b), b: b, folder: Folder(b.TempDir()), leaf: freeAddress(b)}
+	h := &hubProcess{Client: get(client.New(listen, sandbox.Timeout))(b), b: b, folder: Folder(b.TempDir()), leaf: freeAddress(b)}
 	must(b, h.folder.create())
 	h.cmd = exec.Command(binary, "hub", "--data", string(h.folder), "--listen", listen, "--leaf-listen", h.leaf)
 	return h

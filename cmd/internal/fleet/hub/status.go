@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/executor/audit"
@@ -74,13 +74,13 @@ func (l *siteLog) status(s *snapshot, now time.Time) explain.Site {
 }
 
 // lend returns every log for one request.
-func (h *Hub) lend() (logs []api.HubLog) {
+func (h *Hub) lend() (logs []server.HubLog) {
 	now := time.Now()
 	for _, l := range h.all() {
 		s := l.snapshot.Load()
-		logs = append(logs, api.HubLog{Site: l.status(s, now), Borrow: func() (api.Options, func()) {
+		logs = append(logs, server.HubLog{Site: l.status(s, now), Borrow: func() (server.Options, func()) {
 			views, giveBack := l.borrow()
-			return api.Options{Views: views, Site: l.name, Mode: s.Mode, Signer: l.notary(s, views), Damaged: l.noteDamage}, giveBack
+			return server.Options{Views: views, Site: l.name, Mode: s.Mode, Signer: l.notary(s, views), Damaged: l.noteDamage}, giveBack
 		}})
 	}
 	return logs
@@ -108,7 +108,7 @@ func (l *siteLog) notary(s *snapshot, views *store.Store) *audit.Signer {
 			return func(yield func([]byte, error) bool) {
 				stored, seq := inViews(views), uint64(0)
 				if s.mirror != nil && s.mirrored >= s.folded {
-					stored = audit.Stored(s.mirror.Log)(ctx)
+					stored = s.mirror.Stored(ctx)
 				}
 				for raw, err := range stored {
 					// Past the views, a mirror may hold records that are not of this log.

@@ -10,12 +10,10 @@ import (
 	"log/slog"
 	"math"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
 	"github.com/opslog/opslog/events/link"
@@ -47,7 +45,7 @@ type Uplink struct {
 	Logger *slog.Logger
 
 	// noted is what the bus was last told that the hub holds.
-	noted *log.Cursor
+	noted *link.Cursor
 }
 
 // Hold keeps a log from being trimmed until its hub has been heard.
@@ -94,7 +92,7 @@ func (u *Uplink) serve(ctx context.Context, requests <-chan *nats.Msg, answer an
 		case request = <-requests:
 		}
 		// The hub chooses the reply subject, and could name one of the log's.
-		if u.Active() != nil || !slices.ContainsFunc(subjects.Replies(), func(replies string) bool { return server.SubjectMatchesFilter(request.Reply, replies) }) {
+		if u.Active() != nil || !subjects.IsReply(request.Reply) {
 			continue
 		}
 		data, err := answer(ctx, request)
@@ -141,14 +139,11 @@ func (u *Uplink) report(ctx context.Context, request *nats.Msg) ([]byte, error) 
 	}
 	held := poll.Held
 	if held.Seq > 0 && held.Seq <= head.Size {
-		err := u.Views.Read(func(tx *store.Tx) error {
-			raw, err := tx.Stored(held.Seq)
-			report.Hash = record.Hash(raw)
-			return err
-		})
+		raw, err := store.Get(u.Views, func(tx *store.Tx) ([]byte, error) { return tx.Stored(held.Seq) })
 		if err != nil {
 			return nil, err
 		}
+		report.Hash = record.Hash(raw)
 	}
 	// Otherwise the hub has another log, or a record that is yet to be folded here.
 	if report.Hash == held.Hash {
@@ -161,7 +156,7 @@ func (u *Uplink) report(ctx context.Context, request *nats.Msg) ([]byte, error) 
 
 func (u *Uplink) feed(ctx context.Context, poll link.Poll) error {
 	if u.noted == nil || *u.noted != poll.Held {
-		if err := u.Log.SetMirrored(ctx, poll.Held); err != nil {
+		if err := u.Log.SetMirrored(ctx, log.Cursor(poll.Held)); err != nil {
 			return fmt.Errorf("note what the hub holds: %w", err)
 		}
 		if u.noted == nil {

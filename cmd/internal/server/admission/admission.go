@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -17,6 +18,7 @@ import (
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -125,4 +127,25 @@ func (h handler) Handle(ctx context.Context, request admission.Request) admissio
 		}
 	}
 	return admission.PatchResponseFromRaw(versions[0], versions[1])
+}
+
+// clients says who may call. A caller names the user itself, so whoever is let
+// in can have any name sealed. That is never the default.
+func (o Options) clients() (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	switch {
+	case o.CertDir == "":
+		return nil, errors.New("--webhook-listen needs --webhook-certs, a folder with tls.crt and tls.key")
+	case o.AnyClient == (o.ClientCA != ""):
+		return nil, errors.New("whoever can call the webhook can have any name stamped: give either --webhook-client-ca, " +
+			"or --webhook-any-client if the network lets only the API server reach it")
+	case o.AnyClient:
+		return config, nil
+	}
+	authorities, err := cert.NewPool(o.ClientCA)
+	if err != nil {
+		return nil, fmt.Errorf("--webhook-client-ca: %w", err)
+	}
+	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, authorities
+	return config, nil
 }

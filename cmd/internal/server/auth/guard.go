@@ -2,12 +2,13 @@ package auth
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/opslog/opslog/cmd/internal/client"
 )
 
 // WrongHost is the answer to a request that names a host other than loopback.
@@ -38,10 +39,10 @@ func (l *Listener) guard(next http.Handler) http.Handler {
 		}
 		switch {
 		case errors.Is(err, ErrUnchecked):
-			refuse(w, http.StatusServiceUnavailable, err.Error())
+			client.WriteError(w, http.StatusServiceUnavailable, err.Error())
 		case err != nil:
 			w.Header().Set("WWW-Authenticate", `Bearer realm="opslog"`)
-			refuse(w, http.StatusUnauthorized, err.Error())
+			client.WriteError(w, http.StatusUnauthorized, err.Error())
 		default:
 			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, user)))
 		}
@@ -51,7 +52,7 @@ func (l *Listener) guard(next http.Handler) http.Handler {
 func guardLoopback(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !LoopbackHost(r.Host) {
-			refuse(w, http.StatusForbidden, WrongHost)
+			client.WriteError(w, http.StatusForbidden, WrongHost)
 			return
 		}
 		switch err := r.Context().Value(peerKey{}).(func() error)(); {
@@ -62,9 +63,9 @@ func guardLoopback(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, &User{})))
 		case errors.Is(err, ErrUnchecked):
 			w.Header().Set("Connection", "close")
-			refuse(w, http.StatusServiceUnavailable, err.Error())
+			client.WriteError(w, http.StatusServiceUnavailable, err.Error())
 		default:
-			refuse(w, http.StatusForbidden, err.Error())
+			client.WriteError(w, http.StatusForbidden, err.Error())
 		}
 	})
 }
@@ -83,12 +84,4 @@ func bearer(r *http.Request) string {
 		return ""
 	}
 	return strings.TrimSpace(token)
-}
-
-// refuse answers in the shape of the API's errors.
-func refuse(w http.ResponseWriter, status int, message string) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(map[string]any{"status": status, "error": message}) // It fails only once the client has left.
 }

@@ -2,19 +2,18 @@ package auth
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
+
+	"github.com/opslog/opslog/cmd/internal/server/stall"
 )
 
-const (
-	// stallTimeout is how long a client may take to send a request, or to accept one chunk of an answer.
-	// An answer as a whole has no deadline, since a log can be of any length.
-	stallTimeout = 30 * time.Second
-	chunkSize    = 64 << 10
-)
+// stallTimeout is how long a client may take to send a request, or to accept one chunk of an answer.
+// An answer as a whole has no deadline, since a log can be of any length.
+const stallTimeout = 30 * time.Second
 
 // peerKey holds a function that checks who is at the other end of the connection, once.
 type peerKey struct{}
@@ -30,6 +29,16 @@ func (l *Listener) Server(handler http.Handler) *http.Server {
 			return context.WithValue(ctx, peerKey{}, sync.OnceValue(func() error { return checkPeer(conn) }))
 		},
 	}
+}
+
+// Serve runs l's Server until ctx ends, which is no error.
+func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
+	server := l.Server(handler)
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+		return errors.Join(err, server.Close())
+	}
+	return nil
 }
 
 // A stallListener's connections are reset when their client stops reading.
@@ -56,14 +65,4 @@ type stallConn struct {
 	reset   func()
 }
 
-func (c *stallConn) Write(p []byte) (written int, err error) {
-	for chunk := range slices.Chunk(p, chunkSize) {
-		stalled := time.AfterFunc(c.timeout, c.reset)
-		n, err := c.Conn.Write(chunk)
-		stalled.Stop()
-		if written += n; err != nil {
-			return written, err
-		}
-	}
-	return written, nil
-}
+func (c *stallConn) Write(p []byte) (int, error) { return stall.Write(c.Conn, p, c.timeout, c.reset) }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/executor/explain"
 )
 
@@ -33,7 +33,7 @@ var (
 
 // gauges asks the API, so a metric says what `opslog why` says.
 type gauges struct {
-	api *api.Client
+	api *client.Client
 	// extent is set once an engine has opened its log.
 	extent atomic.Pointer[func(context.Context) (first, last uint64, err error)]
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor"
 	"github.com/opslog/opslog/store"
@@ -32,7 +32,7 @@ type Metrics struct {
 
 // New returns the metrics of one process. Its gauges ask own, the process's API with no login before it.
 func New(own http.Handler) *Metrics {
-	registry, g := prometheus.NewRegistry(), &gauges{api: api.InProcess(own)}
+	registry, g := prometheus.NewRegistry(), &gauges{api: client.InProcess(own)}
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), g)
 	return &Metrics{
 		registry: registry, gauges: g,

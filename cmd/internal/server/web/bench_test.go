@@ -7,17 +7,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/cmd/internal/server/web"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/pebble"
 	"github.com/opslog/opslog/test/browser"
 )
 
 // serveFromDisk folds a stream into Pebble, and serves it as an engine does.
 func serveFromDisk(b *testing.B, s *stream) string {
-	views, err := store.Open(b.TempDir())
+	views, err := pebble.Open(b.TempDir())
 	must(b, err)
 	b.Cleanup(func() { must(b, views.Close()) })
 	must(b, s.play(b).Read(func(tx *store.Tx) error {
@@ -33,7 +34,7 @@ func serveFromDisk(b *testing.B, s *stream) string {
 		}
 		return nil
 	}))
-	server := httptest.NewServer(web.Handler(web.About{}, api.NewHandler(api.Options{Views: views, Now: func() time.Time { return s.now }})))
+	server := httptest.NewServer(web.Handler(web.About{}, server.NewHandler(server.Options{Views: views, Now: func() time.Time { return s.now }})))
 	b.Cleanup(server.Close)
 	return server.URL
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/api"
+	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/cmd/internal/server/web"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/test/browser"
@@ -14,17 +14,17 @@ import (
 // Both sites have an op of one name, so only the site tells their records apart.
 func TestHub(t *testing.T) {
 	t.Parallel()
-	var logs []api.HubLog
+	var logs []server.HubLog
 	for _, site := range []explain.Site{
 		{Name: "east", State: explain.SiteConnected, Summary: "connected", LastContact: time.Now()},
 		{Name: "west", State: explain.SiteSilent, Summary: "the link is down", LastContact: time.Now().Add(-time.Hour), Lag: 7},
 	} {
 		s := newStream()
 		s.stuck("meta", "start", "no room in the "+site.Name)
-		options := api.Options{Views: s.play(t), Site: site.Name}
-		logs = append(logs, api.HubLog{Site: site, Borrow: func() (api.Options, func()) { return options, func() {} }})
+		options := server.Options{Views: s.play(t), Site: site.Name}
+		logs = append(logs, server.HubLog{Site: site, Borrow: func() (server.Options, func()) { return options, func() {} }})
 	}
-	hub := httptest.NewServer(web.Handler(web.About{}, api.NewHubHandler(api.HubOptions{Logs: func() []api.HubLog { return append([]api.HubLog{}, logs...) }})))
+	hub := httptest.NewServer(web.Handler(web.About{}, server.NewHubHandler(server.HubOptions{Logs: func() []server.HubLog { return append([]server.HubLog{}, logs...) }})))
 	t.Cleanup(hub.Close)
 
 	p := browser.Open(t, hub.URL)

@@ -1,0 +1,52 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/opslog/opslog/events/bundle"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/projector"
+	"github.com/opslog/opslog/store"
+)
+
+// bundleBatch is how many decoded records are held at once.
+const bundleBatch = 1000
+
+// Bundle is a bundle that has been folded into views.
+type Bundle struct {
+	bundle.Info
+	Views *store.Store
+	// Epoch is the last that it holds.
+	Epoch record.Epoch
+}
+
+// FoldBundle checks a bundle against its own keys, and folds it. It returns bundle.ErrNotBundle for any other file.
+func FoldBundle(ctx context.Context, from io.Reader) (*Bundle, error) {
+	reader, err := bundle.NewReader(from, bundle.Trust{})
+	if err != nil {
+		return nil, err
+	}
+	b := &Bundle{Info: reader.Info(), Views: store.Memory()}
+	scope := store.Scope{From: b.From, Through: b.Through, AsOf: b.AsOf}
+	for done := false; !done; {
+		var batch []*record.Record
+		for len(batch) < bundleBatch {
+			r, err := reader.Next()
+			if done = errors.Is(err, io.EOF); done {
+				break
+			}
+			if err != nil {
+				return nil, err
+			}
+			if batch = append(batch, r); r.Epoch != nil {
+				b.Epoch = *r.Epoch
+			}
+		}
+		if err := errors.Join(ctx.Err(), projector.ApplyBundle(b.Views, scope, batch)); err != nil {
+			return nil, err
+		}
+	}
+	return b, nil
+}
