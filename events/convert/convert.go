@@ -20,9 +20,6 @@ import (
 	"github.com/opslog/opslog/events/redact"
 )
 
-// ReasonRoleProbe is the reason of the Event in which a sidecar reports a role.
-const ReasonRoleProbe = apis.ReasonRoleProbe
-
 // Converter makes records of objects. Its Redactor learns their secrets on the way, and its Stamper
 // checks who wrote them. It is safe for concurrent use.
 type Converter struct {

@@ -18,7 +18,7 @@ import (
 	"github.com/opslog/opslog/store/view"
 )
 
-// Version is raised whenever some view gives another plan. TestVersionRisesWhenPlansChange checks that.
+// Version is raised whenever some view gives another plan. The scenarios check that.
 const Version = 3
 
 // Result is a plan, with what the executor needs to know and the log does not.

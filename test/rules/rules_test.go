@@ -23,7 +23,9 @@ var (
 	}
 	// parsers lie beneath an impure package, and do no I/O.
 	parsers = []string{"net/netip", "net/url"}
-	clocks  = map[string][]string{
+	// forbiddenNames holds the clocks, and what puts a wait in words.
+	forbiddenNames = map[string][]string{
+		"events/record/wait":                   {"Worded", "AllWorded", "Sentence", "WordedState", "WordedStep"},
 		"time":                                 {"Now", "Since", "Until", "Sleep", "After", "AfterFunc", "Tick", "NewTimer", "NewTicker", "Local", "LoadLocation"},
 		"k8s.io/apimachinery/pkg/apis/meta/v1": {"Now", "NowMicro"},
 	}
@@ -109,7 +111,7 @@ func purity(dir string, p *pkg) (breaches []string) {
 		}
 	}
 	for _, file := range p.files {
-		for _, use := range clockUses(file) {
+		for _, use := range forbiddenUses(file) {
 			// Windows are in named time zones. See zone.go there.
 			if dir != "executor/plan/control" || use != "time.LoadLocation" {
 				breaches = append(breaches, "must stay pure, and uses "+use)
@@ -119,14 +121,21 @@ func purity(dir string, p *pkg) (breaches []string) {
 	return breaches
 }
 
-func clockUses(file *ast.File) (uses []string) {
+func withoutModule(imported string) string {
+	if _, folder, found := strings.Cut(imported, "/events/"); found {
+		return "events/" + folder
+	}
+	return imported
+}
+
+func forbiddenUses(file *ast.File) (uses []string) {
 	forbidden := map[string][]string{}
 	for _, spec := range file.Imports {
 		name := path.Base(importPath(spec))
 		if spec.Name != nil {
 			name = spec.Name.Name
 		}
-		if forbidden[name] = clocks[importPath(spec)]; name == "." {
+		if forbidden[name] = forbiddenNames[withoutModule(importPath(spec))]; name == "." {
 			uses = append(uses, "a dot import, which could hide a clock")
 		}
 	}
@@ -167,7 +176,7 @@ func layering(dir string, p *pkg) (breaches []string) {
 }
 
 func support(dir string, p *pkg) []string {
-	if under(dir, "apis") || dir == "events/record" || dir == "events/bundle" || slices.Contains(strings.Split(dir, "/"), "internal") {
+	if under(dir, "apis") || under(dir, "events/record") || dir == "events/bundle" || slices.Contains(strings.Split(dir, "/"), "internal") {
 		return nil
 	}
 	for _, file := range p.files {
@@ -215,6 +224,7 @@ func TestEachRuleCanFail(t *testing.T) {
 		{"store/a.go", head + `import "github.com/cockroachdb/pebble/v2/vfs"`, "through store/pebble"},
 		{"executor/a.go", head + `import "github.com/google/renameio/v2"`, "through events/disk"},
 		{"cmd/kubectl-opslog/a.go", head + `import "github.com/nats-io/nats.go"`, "links github.com/nats-io/nats.go"},
+		{"executor/plan/a.go", head + `import "m/events/record/wait"; var words = wait.Worded`, "uses wait.Worded"},
 		{"util/a.go", head, "no known top-level folder"},
 		{"events/inbox/a.go", "package inbox", "must be internal"},
 		{"go.mod", "module m\nreplace example.com/a => ../a", "replaces example.com/a"},

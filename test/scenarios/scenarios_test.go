@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,10 +22,14 @@ import (
 const runLimit = 3 * time.Minute
 
 func TestScenarios(t *testing.T) {
+	var unplayed atomic.Int32
+	t.Cleanup(func() { checkVersion(t, unplayed.Load() == 0 && !t.Failed()) })
 	err := filepath.WalkDir("testdata", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
+			unplayed.Add(1)
 			t.Run(strings.TrimSuffix(strings.TrimPrefix(path, "testdata/"), ".txt"), func(t *testing.T) {
 				t.Parallel()
+				unplayed.Add(-1)
 				playBesideKubeBlocks(t, path, playScript(t, path))
 			})
 		}
@@ -41,6 +46,9 @@ func playScript(t *testing.T, path string) (stories []*story) {
 	end := func() {
 		if len(stories) > 0 {
 			stories[len(stories)-1].end = s.endState()
+			playedMu.Lock()
+			defer playedMu.Unlock()
+			played.add(s.engine.Log)
 		}
 	}
 	datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
@@ -148,6 +156,7 @@ func (s *scenario) finish() {
 		return
 	}
 	s.rules.checkEnd()
+	s.checkWaitsAreData()
 	for _, broken := range s.rules.broken {
 		s.t.Errorf("%s: %s", s.given.Pos, broken)
 	}

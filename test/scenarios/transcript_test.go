@@ -13,7 +13,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/test/model"
 )
 
@@ -59,7 +59,7 @@ func (s *scenario) tell(steps bool) string {
 // observedWait gives the first wait of an op whose status is KubeBlocks', so that only the log has it.
 func (s *scenario) observedWait(op *record.Object) string {
 	if state := s.rules.states[op.UID]; state.Observed && len(state.Waits) > 0 {
-		return "\n  the log says that it waits for " + timeless(diagnose.Sentence(state.Waits[0]))
+		return "\n  the log says that it waits for " + timeless(wait.Sentence(state.Waits[0]))
 	}
 	return ""
 }
