@@ -1,5 +1,5 @@
 // Package databases runs the shipped definitions on real databases, as local
-// processes. OPSLOG_DATABASES names those to run; see docs/databases.md.
+// processes. OPSLOG_DATABASES names those to run; see docs/contributing/database-tests.md.
 package databases
 
 import (

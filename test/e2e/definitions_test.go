@@ -14,7 +14,7 @@ import (
 
 func TestTheDocumentedDefinition(t *testing.T) {
 	e, db := harness.Parallel(t), harness.Database{Cluster: "shop", Component: "kv"}
-	page, err := os.ReadFile("../../docs/definitions.md")
+	page, err := os.ReadFile("../../docs/guides/add-a-database.md")
 	e.Must(err)
 	_, example, _ := strings.Cut(string(page), "```yaml\n")
 	example, _, _ = strings.Cut(example, "```")
