@@ -123,7 +123,8 @@ func TestKafkaReplicatesAndIsClosed(t *testing.T) {
 		b.write("replicas.sh", "replicas="+replicas)
 		settings := b.settings("q-0", founder)
 		for key, want := range map[string]string{
-			"default.replication.factor": copies, "offsets.topic.replication.factor": copies, "transaction.state.log.replication.factor": copies,
+			"default.replication.factor": copies, "offsets.topic.replication.factor": copies,
+			"transaction.state.log.replication.factor": copies,
 			"listeners": "SSL://:9092", "ssl.client.auth": "required",
 		} {
 			if settings[key] != want {

@@ -61,17 +61,19 @@ func For(mode string) (grants []Grant) {
 	if record.Mode(mode) == record.ModeObserve {
 		return grants
 	}
-	return append(grants,
-		Grant{Group: coordinationv1.GroupName, Resources: list("leases"), Name: apis.LeaseName, Verbs: list("get", "list"), ClusterScoped: true},
-		Grant{Group: coordinationv1.GroupName, Resources: list("leases"), Name: apis.LeaseName, Verbs: list("create", "update", "delete")},
-	)
+	read := Grant{Group: coordinationv1.GroupName, Resources: list("leases"), Name: apis.LeaseName}
+	write := read
+	read.Verbs, read.ClusterScoped = list("get", "list"), true
+	write.Verbs = list("create", "update", "delete")
+	return append(grants, read, write)
 }
 
 // add puts resources that are granted alike in one grant, which keeps a Role short.
 func add(grants []Grant, row kinds.Row, access kinds.Access) []Grant {
 	next := Grant{Group: row.GVR().Group, Verbs: access.Verbs, ClusterScoped: row.ClusterScoped, Without: access.Without}
 	i := slices.IndexFunc(grants, func(g Grant) bool {
-		return g.Group == next.Group && slices.Equal(g.Verbs, next.Verbs) && g.ClusterScoped == next.ClusterScoped && g.Without == next.Without
+		return g.Group == next.Group && slices.Equal(g.Verbs, next.Verbs) &&
+			g.ClusterScoped == next.ClusterScoped && g.Without == next.Without
 	})
 	if i < 0 {
 		i, grants = len(grants), append(grants, next)

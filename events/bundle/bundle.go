@@ -77,7 +77,8 @@ func NewReader(from io.Reader, trust Trust) (*Reader, error) {
 	var header pack.Header
 	switch err := r.decode(&header); {
 	case header.Format > pack.Format:
-		return nil, fmt.Errorf("the bundle has format %d and this release reads up to %d: %w", header.Format, pack.Format, record.ErrNewerFormat)
+		return nil, fmt.Errorf("the bundle has format %d and this release reads up to %d: %w",
+			header.Format, pack.Format, record.ErrNewerFormat)
 	case header.Format < 1 && err != nil:
 		return nil, fmt.Errorf("%w, or its first line is damaged: %w", ErrNotBundle, err)
 	case header.Format < 1:
@@ -158,7 +159,8 @@ func (r *Reader) compareWith(checkpoint string, keys *proof.Keys) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("the bundle cannot be compared with that checkpoint, since it lacks record %d: export it again with --checkpoint", earlier.Size)
+	return fmt.Errorf("the bundle cannot be compared with that checkpoint, since it lacks record %d: "+
+		"export it again with --checkpoint", earlier.Size)
 }
 
 // Info returns what the site signed about the bundle.

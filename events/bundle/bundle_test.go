@@ -41,7 +41,9 @@ type testLog struct {
 func newLog(size int, name string) *testLog {
 	l := &testLog{}
 	for i := range size {
-		raw := must(record.Encode(&record.Record{Seq: uint64(i + 1), Observation: &record.Object{Ref: record.Ref{Kind: record.KindPod, Name: name + "<é>"}}}))
+		raw := must(record.Encode(&record.Record{
+			Seq: uint64(i + 1), Observation: &record.Object{Ref: record.Ref{Kind: record.KindPod, Name: name + "<é>"}},
+		}))
 		l.raws, l.hashes = append(l.raws, raw), append(l.hashes, must(tlog.StoredHashes(int64(i), raw, l))...)
 	}
 	return l
@@ -60,7 +62,8 @@ func (l *testLog) head(size int) proof.Head {
 
 func (l *testLog) bundle(keys *proof.Keys, seqs ...uint64) []byte {
 	var b bytes.Buffer
-	must(0, pack.Write(&b, keys, pack.Manifest{Head: l.head(len(l.raws))}, seqs, l, func(seq uint64) ([]byte, error) { return l.raws[seq-1], nil }))
+	must(0, pack.Write(&b, keys, pack.Manifest{Head: l.head(len(l.raws))}, seqs, l,
+		func(seq uint64) ([]byte, error) { return l.raws[seq-1], nil }))
 	return b.Bytes()
 }
 
@@ -153,7 +156,9 @@ func TestBundleAsPeopleSaveIt(t *testing.T) {
 			t.Errorf("%s: %v, %v", name, got, err)
 		}
 	}
-	for text, want := range map[string]error{"": ErrNotBundle, "kind: List": ErrNotBundle, `{"kind":"List"}`: ErrNotBundle, `{"opslogBundle":2,"keys":1}`: record.ErrNewerFormat} {
+	for text, want := range map[string]error{
+		"": ErrNotBundle, "kind: List": ErrNotBundle, `{"kind":"List"}`: ErrNotBundle, `{"opslogBundle":2,"keys":1}`: record.ErrNewerFormat,
+	} {
 		if _, err := read([]byte(text), trusted); !errors.Is(err, want) {
 			t.Errorf("%q: %v", text, err)
 		}

@@ -23,6 +23,14 @@ func WriteFile(path string, content []byte) error {
 	}, nil)
 }
 
+// Copy is Write for content that can be read, and for a file with a mode of its own.
+func Copy(path string, content io.Reader, mode os.FileMode) error {
+	return Write(path, func(w io.Writer) error {
+		_, err := io.Copy(w, content)
+		return err
+	}, func(draft string) error { return os.Chmod(draft, mode) })
+}
+
 // WritePublic replaces a file that holds no secret. It keeps the mode of the old one.
 func WritePublic(path string, content []byte) error { return renameio.WriteFile(path, content, 0o644) }
 

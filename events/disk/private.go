@@ -27,7 +27,10 @@ func MakePrivate(dir string, patterns ...string) error {
 		return err
 	}
 	// The sticky bit marks a folder that is meant to be shared, such as /tmp.
-	open := root.Mode()&fs.ModeSticky != 0 || Narrow(dir) != nil && root.Mode()&others != 0
+	open := root.Mode()&fs.ModeSticky != 0
+	if !open && Narrow(dir) != nil {
+		open = root.Mode()&others != 0
+	}
 	folder := os.DirFS(dir)
 	for _, pattern := range patterns {
 		names, err := fs.Glob(folder, pattern)

@@ -6,13 +6,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/mod/sumdb/note"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -90,7 +94,7 @@ func (s Senders) Open(signed []byte) (Command, record.Actor, *Refusal) {
 	signature, command := opened.Sigs[0], Command{}
 	sender := record.Actor{Name: record.SenderPrefix + signature.Name, Verified: true}
 	body, ours := strings.CutPrefix(opened.Text, commandHeading)
-	if !ours || json.Unmarshal([]byte(body), &command) != nil || !command.whole() {
+	if !ours || json.Unmarshal([]byte(body), &command) != nil || !command.valid() {
 		return Command{}, sender, Refuse(record.DeliveryMalformed, "it is no command that this release knows")
 	}
 	for _, namespace := range command.namespaces() {
@@ -110,7 +114,88 @@ func (c Command) namespaces() []string {
 	return []string{c.Cluster.Namespace, cmp.Or(backup, c.Cluster.Namespace)}
 }
 
-func (c Command) whole() bool {
-	return validation.IsDNS1123Label(c.Cluster.Namespace) == nil && validation.IsDNS1123Subdomain(c.Cluster.Name) == nil && validation.IsDNS1123Subdomain(c.Op) == nil &&
-		(c.Verb == record.CommandSubmit && len(c.Request) > 0 || c.Verb == record.CommandCancel && c.UID != "")
+func (c Command) valid() bool {
+	named := validation.IsDNS1123Label(c.Cluster.Namespace) == nil &&
+		validation.IsDNS1123Subdomain(c.Cluster.Name) == nil && validation.IsDNS1123Subdomain(c.Op) == nil
+	submits, cancels := c.Verb == record.CommandSubmit && len(c.Request) > 0, c.Verb == record.CommandCancel && c.UID != ""
+	return named && (submits || cancels)
+}
+
+// A bound on the length here would cost 10 MB and 50 ms at each start.
+var senderName = regexp.MustCompile(`^[\pL\pN][\pL\pN._@:/-]*$`)
+
+// NewSender returns a private key that signs commands under a name, and its line for a site's list.
+func NewSender(name string) (private, public string, err error) {
+	if !senderName.MatchString(name) || utf8.RuneCountInString(name) > 253 {
+		return "", "", fmt.Errorf("sender %q: use letters, digits and . _ @ : / -", name)
+	}
+	return note.GenerateKey(rand.Reader, name)
+}
+
+// ReadSender reads a private key that NewSender gave.
+func ReadSender(path string) (note.Signer, error) {
+	text, err := proof.ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	signer, err := note.NewSigner(strings.TrimSpace(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s is not the private key that opslog hub sender wrote", path)
+	}
+	return signer, nil
+}
+
+// Senders are those whose commands a site runs.
+type Senders []sender
+
+type sender struct {
+	note.Verifier
+	// namespaces is empty for all.
+	namespaces []string
+}
+
+func (s *sender) allows(namespace string) bool {
+	return len(s.namespaces) == 0 || slices.Contains(s.namespaces, namespace)
+}
+
+// ReadSenders reads a public key a line, each followed by any namespaces that it is confined to.
+func ReadSenders(path string) (senders Senders, err error) {
+	text, err := proof.ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	for i, line := range strings.Split(text, "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		words := strings.Fields(strings.ReplaceAll(line, ",", " "))
+		if len(words) == 0 {
+			continue
+		}
+		// The line may hold a private key, so no error quotes it.
+		key, err := note.NewVerifier(words[0])
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("%s: key line %d is not what opslog hub sender printed", path, i+1)
+		case senders.find(key.Name(), key.KeyHash()) != nil:
+			return nil, fmt.Errorf("%s: the key of %s stands twice; list all its namespaces on one line", path, key.Name())
+		case slices.ContainsFunc(words[1:], func(word string) bool { return validation.IsDNS1123Label(word) != nil }):
+			return nil, fmt.Errorf("%s: only names of namespaces may follow the key of %s", path, key.Name())
+		}
+		senders = append(senders, sender{key, words[1:]})
+	}
+	return senders, nil
+}
+
+func (s Senders) find(name string, hash uint32) *sender {
+	if i := slices.IndexFunc(s, func(s sender) bool { return s.Name() == name && s.KeyHash() == hash }); i >= 0 {
+		return &s[i]
+	}
+	return nil
+}
+
+// Verifier implements note.Verifiers.
+func (s Senders) Verifier(name string, hash uint32) (note.Verifier, error) {
+	if found := s.find(name, hash); found != nil {
+		return found, nil
+	}
+	return nil, &note.UnknownVerifierError{Name: name, KeyHash: hash}
 }

@@ -3,7 +3,6 @@ package link
 import (
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -73,7 +72,7 @@ func ParseHub(list string) (hub []*url.URL, err error) {
 		}
 		u, err := url.Parse(text)
 		if err != nil || u.Hostname() == "" || u.User != nil || !slices.Contains([]string{"tls", "nats", "nats-leaf"}, u.Scheme) {
-			return nil, errors.New("it takes the hub's port for sites, such as tls://hub.example.com:" + DefaultPort + ", and not its HTTP API")
+			return nil, fmt.Errorf("it takes the hub's port for sites, such as tls://hub.example.com:%s, and not its HTTP API", DefaultPort)
 		}
 		if u.Port() == "" {
 			u.Host = net.JoinHostPort(u.Hostname(), DefaultPort)

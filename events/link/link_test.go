@@ -25,7 +25,9 @@ func signedBy(t *testing.T, private, namespace string) []byte {
 	if err != nil {
 		t.Fatal(err)
 	}
-	signed, err := Command{Verb: record.CommandCancel, Cluster: record.Key{Namespace: namespace, Name: "meta"}, Op: "op", UID: "1"}.Sign(signer)
+	signed, err := Command{
+		Verb: record.CommandCancel, Cluster: record.Key{Namespace: namespace, Name: "meta"}, Op: "op", UID: "1",
+	}.Sign(signer)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,8 +49,11 @@ func TestKeysAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("%s: got %v from %v, want %s", namespace, refusal, sender, want)
 		}
 	}
-	for text, want := range map[string]string{private: "line 1", public + "\n" + public: "twice", public + " " + private: "only names of namespaces"} {
-		if _, err := ReadSenders(file(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "PRIVATE") {
+	for text, want := range map[string]string{
+		private: "line 1", public + "\n" + public: "twice", public + " " + private: "only names of namespaces",
+	} {
+		if _, err := ReadSenders(file(t, text)); err == nil || !strings.Contains(err.Error(), want) ||
+			strings.Contains(err.Error(), "PRIVATE") {
 			t.Errorf("got %v, want %q and no key", err, want)
 		}
 	}
@@ -87,7 +92,9 @@ func TestAConfinedSenderRestoresOnlyFromItsNamespaces(t *testing.T) {
 		`"backupNamespace": "bank", "BackupNamespace": "shop"`: "Forbidden",
 	} {
 		request := fmt.Appendf(nil, `{"spec": {"restore": {%s}}}`, restore)
-		signed, _ := Command{Verb: record.CommandSubmit, Cluster: record.Key{Namespace: "shop", Name: "copy"}, Op: "op", Request: request}.Sign(signer)
+		signed, _ := Command{
+			Verb: record.CommandSubmit, Cluster: record.Key{Namespace: "shop", Name: "copy"}, Op: "op", Request: request,
+		}.Sign(signer)
 		if _, _, refusal := senders.Open(signed); !strings.HasPrefix(fmt.Sprint(refusal), want) {
 			t.Errorf("%s: got %v, want %s", restore, refusal, want)
 		}

@@ -1,6 +1,7 @@
 package log
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -8,7 +9,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/events/record"
 )
@@ -37,8 +41,8 @@ type Appender struct {
 	err  error
 	done chan struct{}
 
-	mu      sync.Mutex
-	trouble error
+	// trouble is why the last attempt to commit failed, or nil.
+	trouble atomic.Pointer[error]
 
 	// These belong to the goroutine that commits.
 	tip        tip
@@ -183,15 +187,7 @@ func (a *Appender) Append(ctx context.Context, recs ...*record.Record) ([]*recor
 
 // Healthy returns nil, or why records cannot be stored at present.
 func (a *Appender) Healthy() error {
-	if err := a.Err(); err != nil {
-		return err
-	}
-	if err := a.log.Healthy(); err != nil {
-		return err
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.trouble
+	return cmp.Or(a.Err(), a.log.Healthy(), ptr.Deref(a.trouble.Load(), nil))
 }
 
 // Stalled returns why records cannot be stored, if the queue has filled up for it.
@@ -237,10 +233,7 @@ func (a *Appender) Close() error {
 }
 
 func (a *Appender) setTrouble(err error) {
-	a.mu.Lock()
-	was := a.trouble
-	a.trouble = err
-	a.mu.Unlock()
+	was := ptr.Deref(a.trouble.Swap(&err), nil)
 	if was == nil && err != nil {
 		a.log.logger.Warn("the log cannot be written; retrying", "error", err)
 	} else if was != nil && err == nil {

@@ -277,7 +277,8 @@ func TestSubjects(t *testing.T) {
 		r := pod("p")
 		r.Observation.Cluster = name
 		stored := must(a.Append(ctx, r))[0]
-		if got := must(l.stream.GetMsg(ctx, stored.Seq)).Subject; got != "ops.eu-1.observation."+want || stored.Observation.Cluster != name {
+		if got := must(l.stream.GetMsg(ctx, stored.Seq)).Subject; got != "ops.eu-1.observation."+want ||
+			stored.Observation.Cluster != name {
 			t.Errorf("%.20q has subject %s", name, got)
 		}
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -15,24 +17,6 @@ import (
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
 )
-
-// Extent returns the first and the last record that the stream holds. Those before it are archived.
-func (l *Log) Extent(ctx context.Context) (first, last uint64, err error) {
-	info, err := l.info(ctx)
-	if err != nil {
-		return 0, 0, err
-	}
-	return max(info.State.FirstSeq, 1), max(info.State.LastSeq, l.bus.acknowledged()), nil
-}
-
-// Created returns when the log's stream was made. A restored log has the id of the original, and a later stream.
-func (l *Log) Created(ctx context.Context) (time.Time, error) {
-	info, err := l.info(ctx)
-	if err != nil {
-		return time.Time{}, err
-	}
-	return info.Created, nil
-}
 
 // Archived is what a call to Archive did.
 type Archived struct {
@@ -66,19 +50,20 @@ func (l *Log) Archive(ctx context.Context, keys *proof.Keys, before time.Time, l
 	if err != nil {
 		return done, err
 	}
-	filer := &segment.Filer{Dir: l.archive, Keys: keys}
-	defer filer.Discard()
+	writer := &segment.FolderWriter{Dir: l.archive, Keys: keys}
+	defer writer.Discard()
 	through := end.Seq
 	_, err = l.Read(ctx, end, func(batch []*record.Record) error {
 		for _, r := range batch {
 			// A record that a wrong clock dated in the future must not hold up those behind it.
-			if r.Seq >= last || !r.Time.Before(before) && time.Until(r.Time) <= maxSkew {
+			recent := !r.Time.Before(before) && time.Until(r.Time) <= maxSkew
+			if r.Seq >= last || recent {
 				return errEnough
 			}
 			if done.HeldBack = r.Seq > limit; done.HeldBack {
 				return errEnough
 			}
-			if err := filer.Add(r); err != nil {
+			if err := writer.Add(r); err != nil {
 				return err
 			}
 			through = r.Seq
@@ -91,10 +76,10 @@ func (l *Log) Archive(ctx context.Context, keys *proof.Keys, before time.Time, l
 	if err != nil && !errors.Is(err, errEnough) {
 		return done, err
 	}
-	if err := filer.Seal(); err != nil {
+	if err := writer.Seal(); err != nil {
 		return done, err
 	}
-	done.Segments, done.First = filer.Filed, max(first, min(through+1, min(limit, last)+1, last))
+	done.Segments, done.First = writer.Written, max(first, min(through+1, min(limit, last)+1, last))
 	if done.Trimmed = done.First - first; done.Trimmed == 0 {
 		return done, nil
 	}
@@ -117,7 +102,7 @@ func (l *Log) CheckArchived(ctx context.Context) error {
 		}
 	}
 	if err == nil && next < first {
-		return fmt.Errorf("%w: record %d is no longer in the stream, and no segment in %q holds it", ErrNotArchived, next, l.archive)
+		return notArchived(next, l.archive)
 	}
 	return err
 }
@@ -137,13 +122,84 @@ func (l *Log) checkArchive(first uint64) (end Cursor, err error) {
 		if err != nil {
 			return end, err
 		}
-		if end.Seq == 0 && span.First > first || end.Seq > 0 && !span.Follows(segment.Span{Last: end.Seq, Hash: end.Hash}) {
+		beginsLate := end.Seq == 0 && span.First > first
+		leavesGap := end.Seq > 0 && !span.Follows(segment.Span{Last: end.Seq, Hash: end.Hash})
+		if beginsLate || leavesGap {
 			return end, fmt.Errorf("the segment before %s is missing", file.Path)
 		}
 		end = Cursor{Log: span.Log, Seq: span.Last, Hash: span.Hash}
 	}
 	if end.Seq+1 < first {
-		return end, fmt.Errorf("%w: the stream begins at record %d, and the segments in %s end at %d", ErrNotArchived, first, l.archive, end.Seq)
+		return end, fmt.Errorf("%w: the stream begins at record %d, and the segments in %s end at %d",
+			ErrNotArchived, first, l.archive, end.Seq)
 	}
 	return end, nil
+}
+
+// ErrNotArchived means that a record was trimmed from the stream, and the archive folder lacks it.
+var ErrNotArchived = fmt.Errorf("%w, or its archive is elsewhere", ErrBroken)
+
+func notArchived(seq uint64, dir string) error {
+	return fmt.Errorf("%w: record %d is no longer in the stream, and no segment in %q holds it", ErrNotArchived, seq, dir)
+}
+
+// archiveReader reads the records that were trimmed from the stream. It is quickest in rising order.
+type archiveReader struct {
+	dir    string
+	at     segment.File
+	file   *os.File
+	reader *segment.Reader
+}
+
+func (s *archiveReader) close() {
+	if s.file != nil {
+		_ = s.file.Close() // It was only read.
+		s.file = nil
+	}
+}
+
+func (s *archiveReader) get(seq uint64) ([]byte, error) {
+	r, err := s.seek(seq)
+	if err == nil {
+		return r.Raw, nil
+	}
+	s.close()
+	if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("%w: it ends before its name says", segment.ErrDamaged)
+	}
+	if errors.Is(err, segment.ErrDamaged) {
+		err = fmt.Errorf("%w: record %d cannot be read from %s: %w", ErrBroken, seq, s.at.Path, err)
+	}
+	return nil, err
+}
+
+func (s *archiveReader) seek(seq uint64) (*record.Record, error) {
+	if s.file == nil || seq <= s.reader.Last || seq > s.at.Last {
+		if err := s.open(seq); err != nil {
+			return nil, err
+		}
+	}
+	for {
+		if r, err := s.reader.Next(); err != nil || r.Seq >= seq {
+			return r, err
+		}
+	}
+}
+
+func (s *archiveReader) open(seq uint64) error {
+	s.close()
+	files, err := segment.List(s.dir)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(files, func(f segment.File) bool { return f.First <= seq && seq <= f.Last })
+	if i < 0 {
+		return notArchived(seq, s.dir)
+	}
+	s.at = files[i]
+	if s.file, err = os.Open(s.at.Path); err != nil {
+		return err
+	}
+	s.reader, err = segment.NewReader(s.file, nil)
+	return err
 }

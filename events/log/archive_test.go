@@ -80,14 +80,15 @@ func TestReadOutlivesATrim(t *testing.T) {
 
 func TestArchiveThatWasCutShortIsCompleted(t *testing.T) {
 	l, _, all := archivable(t)
-	filer := &segment.Filer{Dir: l.archive, Keys: siteKeys}
+	writer := &segment.FolderWriter{Dir: l.archive, Keys: siteKeys}
 	for _, r := range all[:200] {
-		check(t, filer.Add(r))
+		check(t, writer.Add(r))
 		if r.Seq == 120 {
-			check(t, filer.Seal())
+			check(t, writer.Seal())
 		}
 	}
-	if done := must(l.Archive(t.Context(), siteKeys, tomorrow, 250)); done.Trimmed != 250 || len(done.Segments) != 1 || done.Segments[0].First != 121 {
+	if done := must(l.Archive(t.Context(), siteKeys, tomorrow, 250)); done.Trimmed != 250 || len(done.Segments) != 1 ||
+		done.Segments[0].First != 121 {
 		t.Errorf("%+v", done)
 	}
 	wantRecords(t, l, Cursor{}, all)

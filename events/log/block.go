@@ -57,11 +57,11 @@ func newChecksum(key string) hash.Hash64 {
 
 func parseBlock(stream string, index int, content []byte) *block {
 	b, checksum := &block{messages: map[uint64][]byte{}}, newChecksum(fmt.Sprintf("%s-%d", stream, index))
-	start, whole := compressedFrom(content)
+	start, intact := compressedFrom(content)
 	if start > 0 {
 		var sound bool
 		content, sound = decompress(content[start:])
-		whole = whole && sound
+		intact = intact && sound
 	}
 	for len(content) > 0 {
 		seq, data, size := parseMessage(content, checksum)
@@ -81,7 +81,7 @@ func parseBlock(stream string, index int, content []byte) *block {
 			}
 		}
 	}
-	b.damaged = b.damaged || !whole
+	b.damaged = b.damaged || !intact
 	return b
 }
 

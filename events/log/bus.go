@@ -133,7 +133,8 @@ func hosts(urls string) (string, error) {
 		}
 		u, err := url.Parse(raw)
 		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-			return "", errors.New("the bus URL is not of the form nats://[USER:PASSWORD@]HOST[:PORT]; percent-encode any punctuation in the password")
+			return "", errors.New("the bus URL is not of the form nats://[USER:PASSWORD@]HOST[:PORT]; " +
+				"percent-encode any punctuation in the password")
 		}
 		found = append(found, u.Host)
 	}

@@ -24,11 +24,11 @@ var errNoMonitor = errors.New("too few monitoring ports answer to show that the 
 // clients nothing about that, so it is read from monitors, the URLs of their monitoring ports.
 // With vouched, a server that no monitor covers is taken to sync.
 func (l *Log) CheckSync(ctx context.Context, monitors []*url.URL, vouched bool) error {
-	holders, err := l.holders(ctx)
+	servers, err := l.servers(ctx)
 	if err != nil {
 		return err
 	}
-	unknown := slices.Clone(holders)
+	unknown := slices.Clone(servers)
 	var silent []string
 	for _, monitor := range monitors {
 		varz, err := readVarz(ctx, monitor)
@@ -36,7 +36,7 @@ func (l *Log) CheckSync(ctx context.Context, monitors []*url.URL, vouched bool) 
 			silent = append(silent, fmt.Sprintf("%s: %s", monitor.Host, err))
 			continue
 		}
-		if varz.JetStream.Config == nil || !slices.Contains(holders, varz.Name) {
+		if varz.JetStream.Config == nil || !slices.Contains(servers, varz.Name) {
 			continue
 		}
 		if err := varz.CheckSync(); err != nil {
@@ -49,16 +49,17 @@ func (l *Log) CheckSync(ctx context.Context, monitors []*url.URL, vouched bool) 
 		return nil
 	case len(unknown) > len(silent):
 		return fmt.Errorf("it is not known whether %s sync always, and by default a server does not; set sync_interval: always, "+
-			"and give each server's monitoring port as --bus-monitor, or vouch for them with --bus-syncs-always", strings.Join(unknown, ", "))
+			"and give each server's monitoring port as --bus-monitor, or vouch for them with --bus-syncs-always",
+			strings.Join(unknown, ", "))
 	// An engine must be able to start while a minority is down. Every commit reaches one of the rest.
-	case 2*len(unknown) < len(holders):
+	case 2*len(unknown) < len(servers):
 		return nil
 	}
 	return fmt.Errorf("%w: %s", errNoMonitor, strings.Join(silent, "; "))
 }
 
-// holders names the servers that have a copy of the log.
-func (l *Log) holders(ctx context.Context) ([]string, error) {
+// servers names the servers that have a copy of the log.
+func (l *Log) servers(ctx context.Context) ([]string, error) {
 	info, err := l.info(ctx)
 	if err != nil {
 		return nil, err

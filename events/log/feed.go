@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -18,17 +19,17 @@ type feed struct {
 	log *Log
 	// first is where the stream is known to begin, and last is the last message that will be asked for.
 	first, last uint64
-	shelf       shelf
+	archive     archiveReader
 	consumer    jetstream.Consumer
 	messages    jetstream.MessagesContext
 }
 
 func (l *Log) feed(first, last uint64) *feed {
-	return &feed{log: l, first: first, last: last, shelf: shelf{dir: l.archive}}
+	return &feed{log: l, first: first, last: last, archive: archiveReader{dir: l.archive}}
 }
 
 func (f *feed) stop(ctx context.Context) {
-	f.shelf.close()
+	f.archive.close()
 	f.unsubscribe(ctx)
 }
 
@@ -49,29 +50,22 @@ func (f *feed) nextStored(ctx context.Context, seq uint64) ([]byte, error) {
 		}
 		if f.first = info.State.FirstSeq; seq >= f.first {
 			// Damaged files may not show that it was.
-			if raw, err := f.fromShelf(seq); err == nil {
+			if raw, err := f.archive.get(seq); err == nil {
 				return raw, nil
 			}
 			return nil, missed
 		}
 		f.unsubscribe(ctx)
 	}
-	return f.fromShelf(seq)
-}
-
-func (f *feed) fromShelf(seq uint64) ([]byte, error) {
-	r, err := f.shelf.get(seq)
-	if err != nil {
-		return nil, err
-	}
-	return r.Raw, nil
+	return f.archive.get(seq)
 }
 
 // fromStream trusts only the store to say that a message is gone. A consumer skips a damaged
 // one without a word, which shows as a gap or as silence, and so does a change of server.
 func (f *feed) fromStream(ctx context.Context, seq uint64) ([]byte, error) {
 	if f.messages == nil {
-		if f.log.files != nil || f.last-seq < fewRecords || f.log.leaderOnly && f.log.Replicated() {
+		fromLeader := f.log.leaderOnly && f.log.Replicated()
+		if f.log.files != nil || f.last-seq < fewRecords || fromLeader {
 			return f.log.getMessage(ctx, seq)
 		}
 		if err := f.subscribe(ctx, seq); err != nil {
@@ -117,4 +111,46 @@ func (f *feed) unsubscribe(ctx context.Context) {
 	defer cancel()
 	// If this fails, the consumer expires by itself.
 	_ = f.log.stream.DeleteConsumer(ctx, f.consumer.CachedInfo().Name)
+}
+
+// getMessage asks the stream alone.
+func (l *Log) getMessage(ctx context.Context, seq uint64) ([]byte, error) {
+	if l.files != nil {
+		return l.files.get(l.files.blocks, seq)
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	msg, err := l.stream.GetMsg(ctx, seq)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, l.notFound(ctx, seq)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read record %d: %w", seq, err)
+	}
+	return msg.Data, nil
+}
+
+// notFound works out what "no message found" meant. NATS answers that for every error of its store.
+func (l *Log) notFound(ctx context.Context, seq uint64) error {
+	stream, err := l.js.Stream(ctx, streamPrefix+l.site)
+	var info *jetstream.StreamInfo
+	if err == nil {
+		info, err = stream.Info(ctx, jetstream.WithDeletedDetails(true))
+	}
+	if err != nil {
+		return fmt.Errorf("read record %d: %w", seq, err)
+	}
+	if seq < info.State.FirstSeq || seq > info.State.LastSeq || slices.Contains(info.State.Deleted, seq) {
+		return missing(seq)
+	}
+	if l.bus.folder == nil {
+		return fmt.Errorf("%w: it counts record %d and does not deliver it; see its server's log", ErrUnreadable, seq)
+	}
+	switch sound, err := l.bus.folder.holds(seq); {
+	case err != nil:
+		return fmt.Errorf("read record %d: %w: %w", seq, errStore, err)
+	case sound:
+		return fmt.Errorf("read record %d, which is sound: %w", seq, errStore)
+	}
+	return missing(seq)
 }

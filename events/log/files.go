@@ -128,7 +128,8 @@ func (f *files) scan(folder *folder) (err error) {
 			f.fault = fmt.Errorf("%w: %s is damaged, so after a crash no server could load all its records", ErrBroken, file.path)
 		}
 		// Damage may hide where the stream begins.
-		if f.first == 0 && (b.first > 0 || b.damaged) {
+		empty := b.first == 0 && !b.damaged
+		if f.first == 0 && !empty {
 			if f.first = 1; !b.damaged || b.soundUntil > 0 {
 				f.first = b.first
 			}

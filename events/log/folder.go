@@ -102,7 +102,8 @@ func (f *folder) saveDamaged() error {
 			return err
 		}
 		b := parseBlock(streamPrefix+f.site, file.index, content)
-		if !b.damaged || b.torn && b.last >= f.acknowledged {
+		harmless := b.torn && b.last >= f.acknowledged
+		if !b.damaged || harmless {
 			continue
 		}
 		if err := f.saveSpare(max(b.soundUntil+1, b.first)-1, content); err != nil {
@@ -151,7 +152,8 @@ func (f *folder) holds(seq uint64) (bool, error) {
 			return false, err
 		}
 		if b.first > 0 && b.first <= seq {
-			return b.messages[seq] != nil && (!b.damaged || b.torn), nil
+			loadable := !b.damaged || b.torn
+			return loadable && b.messages[seq] != nil, nil
 		}
 	}
 	return false, err

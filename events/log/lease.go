@@ -15,7 +15,7 @@ import (
 const (
 	bucketPrefix = "opslog-"
 	leaseKey     = "lease"
-	// A holder renews this often in one Patience, and counts on the lease for all but the last of those beats.
+	// A holder renews this often in one Timeout, and counts on the lease for all but the last of those beats.
 	beats = 5
 )
 
@@ -26,8 +26,8 @@ type Holder struct {
 	Name string `json:"name"`
 	// Archive names a file in the holder's archive, if it keeps one.
 	Archive string `json:"archive,omitempty"`
-	// Patience is how long the others must see no renewal before they take over.
-	Patience time.Duration `json:"patience"`
+	// Timeout is how long the others must see no renewal before they take over.
+	Timeout time.Duration `json:"patience"`
 }
 
 // Candidate competes for the lease of a log on an external bus. The lease only
@@ -81,7 +81,7 @@ func (c *Candidate) try(ctx context.Context) (_ *Lease, err error) {
 		c.renewing = c.revision != 0 && revision > c.revision
 		c.holder, c.revision, c.since = holder, revision, time.Now()
 	}
-	if holder.ID != "" && holder.ID != c.self.ID && time.Since(c.since) < holder.Patience {
+	if holder.ID != "" && holder.ID != c.self.ID && time.Since(c.since) < holder.Timeout {
 		return nil, nil
 	}
 	lease := &Lease{bucket: c.bucket, self: c.self, revision: revision, lost: make(chan struct{}), stopped: make(chan struct{})}
@@ -105,7 +105,8 @@ func (l *Log) Holder(ctx context.Context) (holder Holder, err error) {
 	if err == nil {
 		holder, revision, err = readLease(ctx, bucket)
 	}
-	if err == nil && revision == 0 || errors.Is(err, jetstream.ErrBucketNotFound) {
+	noKey := err == nil && revision == 0
+	if noKey || errors.Is(err, jetstream.ErrBucketNotFound) {
 		err = l.confirmAbsent(ctx, leaseKey)
 	}
 	return holder, err
@@ -115,7 +116,8 @@ func (l *Log) Holder(ctx context.Context) (holder Holder, err error) {
 func (l *Log) bucket(ctx context.Context) (jetstream.KeyValue, error) {
 	bucket, err := l.js.KeyValue(ctx, bucketPrefix+l.site)
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return l.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucketPrefix + l.site, Replicas: l.stream.CachedInfo().Config.Replicas})
+		replicas := l.stream.CachedInfo().Config.Replicas
+		return l.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucketPrefix + l.site, Replicas: replicas})
 	}
 	return bucket, err
 }
@@ -141,7 +143,7 @@ type Lease struct {
 	bucket   jetstream.KeyValue
 	self     Holder
 	revision uint64
-	// until is measured from before a renewal was sent, so it passes before anyone's patience does.
+	// until is measured from before a renewal was sent, so it passes before anyone's Timeout does.
 	until atomic.Pointer[time.Time]
 
 	// successor is set before lost is closed.
@@ -152,7 +154,7 @@ type Lease struct {
 
 func (l *Lease) write(ctx context.Context, holder Holder) (err error) {
 	value, _ := json.Marshal(holder) // It has only strings and a number.
-	until, revision := time.Now().Add(holder.Patience/beats*(beats-1)), l.revision
+	until, revision := time.Now().Add(holder.Timeout/beats*(beats-1)), l.revision
 	if revision == 0 {
 		revision, err = l.bucket.Create(ctx, leaseKey, value)
 	} else {
@@ -167,7 +169,7 @@ func (l *Lease) write(ctx context.Context, holder Holder) (err error) {
 
 func (l *Lease) keep(ctx context.Context) {
 	defer close(l.stopped)
-	for ticks := time.Tick(l.self.Patience / beats); l.successor == ""; {
+	for ticks := time.Tick(l.self.Timeout / beats); l.successor == ""; {
 		select {
 		case <-ctx.Done():
 			return
@@ -179,7 +181,7 @@ func (l *Lease) keep(ctx context.Context) {
 }
 
 func (l *Lease) renew(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 2*l.self.Patience/beats)
+	ctx, cancel := context.WithTimeout(ctx, 2*l.self.Timeout/beats)
 	defer cancel()
 	if !conflict(l.write(ctx, l.self)) {
 		return
@@ -210,20 +212,6 @@ func (l *Lease) Held() error {
 		return errors.New("the lease could not be renewed, so nothing is acted on")
 	}
 	return nil
-}
-
-// Await returns once the lease is held, or lost for good.
-func (l *Lease) Await(ctx context.Context) error {
-	for {
-		if err := l.Held(); err == nil || errors.Is(err, ErrFenced) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(firstBackoff):
-		}
-	}
 }
 
 // Release lets another engine take over at once.

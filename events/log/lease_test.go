@@ -25,16 +25,16 @@ func win(t *testing.T, c *Candidate) (lease *Lease) {
 
 func TestReleasedLeaseIsFreeAtOnce(t *testing.T) {
 	address := external(t, server.Options{})
-	first := win(t, open(t, Options{URL: address}).Candidate(Holder{Name: "a", Patience: time.Hour}))
-	second := open(t, Options{URL: address}).Candidate(Holder{Name: "b", Patience: time.Nanosecond})
+	first := win(t, open(t, Options{URL: address}).Candidate(Holder{Name: "a", Timeout: time.Hour}))
+	second := open(t, Options{URL: address}).Candidate(Holder{Name: "b", Timeout: time.Nanosecond})
 	for range 2 {
 		if must(second.Try(t.Context())) != nil {
-			t.Fatal("a lease was taken within its holder's patience")
+			t.Fatal("a lease was taken within its holder's timeout")
 		}
 	}
 	check(t, first.Held())
 	first.Release(t.Context())
-	second.self.Patience = time.Hour
+	second.self.Timeout = time.Hour
 	check(t, win(t, second).Held())
 	if first.Held() == nil {
 		t.Error("both hold the lease")
@@ -44,15 +44,15 @@ func TestReleasedLeaseIsFreeAtOnce(t *testing.T) {
 func TestHolderDoubtsBeforeAnotherTakesOver(t *testing.T) {
 	address := external(t, server.Options{})
 	link := link.New(t, address)
-	first := win(t, open(t, Options{URL: link.Address}).Candidate(Holder{Name: "a", Patience: time.Second}))
+	first := win(t, open(t, Options{URL: link.Address}).Candidate(Holder{Name: "a", Timeout: time.Second}))
 	link.Silence()
-	win(t, open(t, Options{URL: address}).Candidate(Holder{Name: "b", Patience: time.Hour}))
+	win(t, open(t, Options{URL: address}).Candidate(Holder{Name: "b", Timeout: time.Hour}))
 	if first.Held() == nil {
 		t.Fatal("both hold the lease")
 	}
 	link.Mend()
 	eventually(t, "it learns of its successor", func() bool { return errors.Is(first.Held(), ErrFenced) })
-	wantError(t, first.Await(t.Context()), ErrFenced, "went to b")
+	wantError(t, first.Held(), ErrFenced, "went to b")
 }
 
 func TestAnExternalBusMustBeKnownToSync(t *testing.T) {
@@ -70,7 +70,9 @@ func TestAnExternalBusMustBeKnownToSync(t *testing.T) {
 		{true, false, "own", ""},
 	} {
 		s := externalServer(t, server.Options{SyncAlways: test.syncs, HTTPHost: "127.0.0.1", HTTPPort: server.RANDOM_PORT})
-		monitors := map[string][]*url.URL{"own": {{Scheme: "http", Host: s.MonitorAddr().String()}}, "closed": {must(url.Parse(closed.URL))}}
+		monitors := map[string][]*url.URL{
+			"own": {{Scheme: "http", Host: s.MonitorAddr().String()}}, "closed": {must(url.Parse(closed.URL))},
+		}
 		err := open(t, Options{URL: s.ClientURL()}).CheckSync(t.Context(), monitors[test.monitor], test.vouched)
 		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%+v: %v", test, err)

@@ -8,6 +8,7 @@
 package log
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -102,12 +103,10 @@ func Open(ctx context.Context, opts Options) (*Log, error) {
 	if err := proof.ValidateSite(opts.Site); err != nil {
 		return nil, err
 	}
-	l := &Log{site: opts.Site, archive: opts.Archive, leaderOnly: opts.LeaderOnly, room: opts.Room, logger: opts.Logger}
+	l := &Log{site: opts.Site, archive: opts.Archive, leaderOnly: opts.LeaderOnly, room: opts.Room}
+	l.logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if l.room == nil {
 		l.room = func() error { return nil }
-	}
-	if l.logger == nil {
-		l.logger = slog.New(slog.DiscardHandler)
 	}
 	var err error
 	switch {
@@ -246,7 +245,8 @@ func checkConfig(cfg jetstream.StreamConfig, site string) error {
 		return fmt.Errorf("%w: %q, not %q", ErrOtherSite, cfg.Metadata[metadataSite], site)
 	case cfg.MaxAge > 0 || cfg.MaxMsgsPerSubject > 0 || cfg.Discard != jetstream.DiscardNew ||
 		cfg.Retention != jetstream.LimitsPolicy || cfg.Storage != jetstream.FileStorage:
-		return fmt.Errorf("stream %s is set to drop records: it needs file storage, limits retention, discard new, and no age or per-subject limit", cfg.Name)
+		return fmt.Errorf("stream %s is set to drop records: "+
+			"it needs file storage, limits retention, discard new, and no age or per-subject limit", cfg.Name)
 	case cfg.PersistMode == jetstream.AsyncPersistMode:
 		return fmt.Errorf("stream %s acknowledges records before it syncs them: it needs the default persist mode", cfg.Name)
 	}
@@ -274,13 +274,11 @@ func (l *Log) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	return stream.CachedInfo(), nil
 }
 
-// get returns the record at a sequence that the stream is known to have reached.
+// get returns the record at a sequence that the log is known to have reached.
 func (l *Log) get(ctx context.Context, seq uint64) (*record.Record, error) {
-	raw, err := l.getStored(ctx, seq)
-	if err != nil {
-		return nil, err
-	}
-	return l.decode(seq, raw)
+	f := l.feed(0, seq)
+	defer f.stop(ctx)
+	return f.next(ctx, seq)
 }
 
 // decode checks all that can be checked of a record without its neighbours.
@@ -301,4 +299,22 @@ func (l *Log) decode(seq uint64, data []byte) (*record.Record, error) {
 
 func missing(seq uint64) error {
 	return fmt.Errorf("%w: record %d is missing or damaged", ErrBroken, seq)
+}
+
+// Extent returns the first and the last record that the stream holds. Those before it are archived.
+func (l *Log) Extent(ctx context.Context) (first, last uint64, err error) {
+	info, err := l.info(ctx)
+	if err != nil {
+		return 0, 0, err
+	}
+	return max(info.State.FirstSeq, 1), max(info.State.LastSeq, l.bus.acknowledged()), nil
+}
+
+// Created returns when the log's stream was made. A restored log has the id of the original, and a later stream.
+func (l *Log) Created(ctx context.Context) (time.Time, error) {
+	info, err := l.info(ctx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return info.Created, nil
 }

@@ -208,9 +208,13 @@ func TestSitesShareABus(t *testing.T) {
 func TestCredentialsAreNotPrinted(t *testing.T) {
 	address := external(t, server.Options{Username: "site", Password: "hunter2"})
 	open(t, Options{URL: "nats://site:hunter2@" + address})
-	for _, userinfo := range []string{"nats://site:hunter3", "site:hunter3", "nats://hunter3", "nats://site:hunter%zz", "nats://site:hunter/3", "nats://site:1/hunter"} {
+	for _, userinfo := range []string{
+		"nats://site:hunter3", "site:hunter3", "nats://hunter3", "nats://site:hunter%zz", "nats://site:hunter/3", "nats://site:1/hunter",
+	} {
 		var logged bytes.Buffer
-		_, err := Open(t.Context(), Options{Site: "eu-1", URL: userinfo + "@" + address, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+		_, err := Open(t.Context(), Options{
+			Site: "eu-1", URL: userinfo + "@" + address, Logger: slog.New(slog.NewTextHandler(&logged, nil)),
+		})
 		if err == nil || strings.Contains(err.Error()+logged.String(), "hunter") {
 			t.Errorf("%s: %v %s", userinfo, err, &logged)
 		}

@@ -164,15 +164,9 @@ type Mirror struct {
 	ID string
 }
 
-// MirrorOptions says where a Mirror is.
-type MirrorOptions struct {
-	Site, Archive string
-	JetStream     jetstream.JetStream
-}
-
 // OpenMirror fails with ErrNoLog if there is none. The caller keeps the connection, so it does not close a Mirror.
-func OpenMirror(ctx context.Context, opts MirrorOptions) (*Mirror, error) {
-	stream, err := opts.JetStream.Stream(ctx, streamPrefix+opts.Site)
+func OpenMirror(ctx context.Context, js jetstream.JetStream, site, archive string) (*Mirror, error) {
+	stream, err := js.Stream(ctx, streamPrefix+site)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, ErrNoLog
 	}
@@ -181,9 +175,9 @@ func OpenMirror(ctx context.Context, opts MirrorOptions) (*Mirror, error) {
 	}
 	config := stream.CachedInfo().Config
 	return &Mirror{ID: config.Metadata[metadataMirror], Log: &Log{
-		site: opts.Site, archive: opts.Archive, room: func() error { return nil }, logger: slog.New(slog.DiscardHandler),
-		bus: &bus{conn: opts.JetStream.Conn(), where: "the hub's bus"}, js: opts.JetStream, stream: stream,
-	}}, checkConfig(config, opts.Site)
+		site: site, archive: archive, room: func() error { return nil }, logger: slog.New(slog.DiscardHandler),
+		bus: &bus{conn: js.Conn(), where: "the hub's bus"}, js: js, stream: stream,
+	}}, checkConfig(config, site)
 }
 
 // MirrorConfig describes a new mirror, which begins wherever its feed does. Its requests
@@ -202,6 +196,6 @@ func MirrorConfig(site, id, feed, control, stored string) jetstream.StreamConfig
 }
 
 // DeleteMirror removes a site's mirror, if it has one.
-func DeleteMirror(ctx context.Context, opts MirrorOptions) error {
-	return (&Log{site: opts.Site, js: opts.JetStream}).Delete(ctx)
+func DeleteMirror(ctx context.Context, js jetstream.JetStream, site string) error {
+	return (&Log{site: site, js: js}).Delete(ctx)
 }

@@ -21,8 +21,8 @@ var (
 // Unavailable reports whether err is an outage of the bus, which waiting can cure.
 func Unavailable(err error) bool {
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return refusal.Code == http.StatusServiceUnavailable && refusal.ErrorCode != jetstream.JSErrCodeJetStreamNotEnabledForAccount ||
-			refusedWith(err, codeNoPeers, codeStreamOffline)
+		busy := refusal.Code == http.StatusServiceUnavailable && refusal.ErrorCode != jetstream.JSErrCodeJetStreamNotEnabledForAccount
+		return busy || refusedWith(err, codeNoPeers, codeStreamOffline)
 	}
 	if _, ok := errors.AsType[*net.OpError](err); ok {
 		return true

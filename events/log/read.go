@@ -2,11 +2,14 @@ package log
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"sync"
 	"time"
 
+	"github.com/opslog/opslog/events/archive/segment"
+	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -28,6 +31,12 @@ type Cursor struct {
 
 // CursorAt returns the point just after r.
 func CursorAt(r *record.Record) Cursor { return Cursor{Log: r.Log, Seq: r.Seq, Hash: r.Hash} }
+
+// Precedes reports whether r is the next record of the same log.
+func (c Cursor) Precedes(r *record.Record) bool {
+	sameLog := c.Seq == 0 || r.Log == c.Log
+	return sameLog && r.Seq == c.Seq+1 && r.Prev == c.Hash
+}
 
 // Read passes fn the records that follow after, in batches, up to the head as
 // it was when Read began. It returns the point that fn has accepted, also with
@@ -120,7 +129,8 @@ func (f *feed) batch(ctx context.Context, at Cursor, head uint64) ([]*record.Rec
 		case at.Seq > 0 && r.Log != at.Log:
 			return batch, fmt.Errorf("%w: record %d is of log %s, not %s", ErrBroken, r.Seq, r.Log, at.Log)
 		case r.Prev != at.Hash:
-			return batch, fmt.Errorf("%w: record %d does not hold the hash of record %d, so one of them was changed", ErrBroken, r.Seq, at.Seq)
+			return batch, fmt.Errorf("%w: record %d does not hold the hash of record %d, so one of them was changed",
+				ErrBroken, r.Seq, at.Seq)
 		}
 		batch, size, at = append(batch, r), size+len(r.Raw), CursorAt(r)
 	}
@@ -134,4 +144,34 @@ func (f *feed) next(ctx context.Context, seq uint64) (*record.Record, error) {
 		return nil, err
 	}
 	return f.log.decode(seq, raw)
+}
+
+// Stored yields the bytes of every message up to the head as it is now, and
+// checks nothing of them. A message that the store has lost ends it with a proof.Fault.
+func (l *Log) Stored(ctx context.Context) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		first, head, err := l.Extent(ctx)
+		if err != nil {
+			yield(nil, asFault(1, err))
+			return
+		}
+		f := l.feed(first, head)
+		defer f.stop(ctx)
+		for seq := uint64(1); seq <= head; seq++ {
+			if raw, err := f.nextStored(ctx, seq); !yield(raw, asFault(seq, err)) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// asFault tells a lost record, which is a fault of the log, from a failure to read it.
+func asFault(seq uint64, err error) error {
+	switch {
+	case errors.Is(err, ErrNotArchived), errors.Is(err, segment.ErrDamaged):
+		return proof.Faultf(seq, "%s", err)
+	case errors.Is(err, ErrBroken):
+		return proof.Faultf(seq, "record %d was dropped or damaged: the bus no longer holds it", seq)
+	}
+	return err
 }

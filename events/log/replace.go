@@ -25,9 +25,9 @@ func (l *Log) Put(ctx context.Context, records []*record.Record) error {
 	}
 	a := &Appender{log: l, maxBatch: maxBatchRecords}
 	for records = records[n:]; len(records) > 0; records = records[n:] {
-		// A person is waiting, and can mend the bus and run the restore again.
-		patient, cancel := context.WithTimeout(ctx, openTimeout)
-		n, err = a.commit(patient, records)
+		// A person is waiting, and can repair the bus and run the restore again.
+		bounded, cancel := context.WithTimeout(ctx, openTimeout)
+		n, err = a.commit(bounded, records)
 		if cancel(); err != nil {
 			return err
 		}

@@ -8,11 +8,11 @@ package proof
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"golang.org/x/mod/sumdb/tlog"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 const originPrefix = "opslog/"
@@ -67,9 +67,11 @@ func ParseCheckpoint(checkpoint string) (Head, error) {
 func (h Head) Comparable(earlier Head) *Fault {
 	switch {
 	case h.Site != earlier.Site || h.Log != earlier.Log:
-		return Faultf(1, "the checkpoint is of log %s of site %s, and this is log %s of site %s: the log was replaced", earlier.Log, earlier.Site, h.Log, h.Site)
+		return Faultf(1, "the checkpoint is of log %s of site %s, and this is log %s of site %s: the log was replaced",
+			earlier.Log, earlier.Site, h.Log, h.Site)
 	case h.Size < earlier.Size:
-		return Faultf(h.Size+1, "record %d is missing: the log ends at record %d, and a checkpoint was signed for %d", h.Size+1, h.Size, earlier.Size)
+		return Faultf(h.Size+1, "record %d is missing: the log ends at record %d, and a checkpoint was signed for %d",
+			h.Size+1, h.Size, earlier.Size)
 	}
 	return nil
 }
@@ -91,11 +93,9 @@ func (h Head) RootThrough(seq uint64, leaf tlog.Hash, inclusion tlog.RecordProof
 	return root
 }
 
-var siteName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
-
 // ValidateSite reports why a name cannot be a site's.
 func ValidateSite(site string) error {
-	if !siteName.MatchString(site) {
+	if validation.IsDNS1123Label(site) != nil {
 		return fmt.Errorf("site name %q: use 1 to 63 lower-case letters, digits and hyphens, with no hyphen at either end", site)
 	}
 	return nil

@@ -74,10 +74,10 @@ func (v *verifier) run(log iter.Seq2[[]byte, error], held Held) error {
 		}
 		kept := i == 1
 		head, err := v.keys.OpenCheckpoint(checkpoint)
-		if err != nil {
-			if kept {
-				return Faultf(0, "the checkpoint to compare with cannot be trusted: %s", err)
-			}
+		switch {
+		case err != nil && kept:
+			return Faultf(0, "the checkpoint to compare with cannot be trusted: %s", err)
+		case err != nil:
 			return Faultf(0, "the log's head cannot be trusted: %s", err)
 		}
 		v.held = append(v.held, signedHead{head, checkpoint, kept})
@@ -170,7 +170,8 @@ func (v *verifier) checkpoint(r *record.Record) error {
 	case err != nil && !errors.Is(err, ErrUntrusted):
 		return Faultf(r.Seq, "record %d, a checkpoint, was changed: %s", r.Seq, err)
 	case head.Size >= r.Seq || !v.tree.reaches(head.Size):
-		return &Fault{First: min(v.report.Signed+1, r.Seq), Last: r.Seq, Problem: fmt.Sprintf("record %d is a checkpoint of %d records, so it was moved, or records before it were dropped or added", r.Seq, head.Size)}
+		return faultBetween(min(v.report.Signed+1, r.Seq), r.Seq,
+			"record %d is a checkpoint of %d records, so it was moved, or records before it were dropped or added", r.Seq, head.Size)
 	case v.tree.rootAt(head.Size) != head.Root:
 		return Rewritten(v.report.Signed+1, head.Size)
 	}
@@ -201,5 +202,34 @@ func (v *verifier) blame(next []byte) *Fault {
 	if r, err := record.Decode(next); err == nil && r.Prev == v.previous {
 		return Faultf(seq-1, "record %d was changed: record %d holds another hash for it", seq-1, seq)
 	}
-	return &Fault{First: seq - 1, Last: seq, Problem: fmt.Sprintf("record %d or record %d was changed: the link between them is broken", seq-1, seq)}
+	return faultBetween(seq-1, seq, "record %d or record %d was changed: the link between them is broken", seq-1, seq)
+}
+
+// Fault is the first place at which records are not as they were signed.
+type Fault struct {
+	// First and Last bound the first bad record. They differ where the evidence
+	// cannot tell which it is, and are 0 if no record is at fault but a signature.
+	First   uint64 `json:"first"`
+	Last    uint64 `json:"last"`
+	Problem string `json:"problem"`
+}
+
+func (f *Fault) Error() string { return f.Problem }
+
+// Faultf returns a fault of one record.
+func Faultf(seq uint64, format string, args ...any) *Fault {
+	return faultBetween(seq, seq, format, args...)
+}
+
+func faultBetween(first, last uint64, format string, args ...any) *Fault {
+	return &Fault{First: first, Last: last, Problem: fmt.Sprintf(format, args...)}
+}
+
+// Rewritten returns the fault of records whose links are sound, but whose root is not the one that was signed.
+func Rewritten(first, last uint64) *Fault {
+	if first >= last {
+		return Faultf(last, "record %d was changed: it does not give the root that was signed", last)
+	}
+	return faultBetween(first, last,
+		"the log was rewritten somewhere in records %d to %d: they do not give the root that was signed", first, last)
 }

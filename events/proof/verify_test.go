@@ -66,7 +66,9 @@ func (l *testLog) grow(random *rand.Rand, keys *Keys, n int) *testLog {
 			l.add(&record.Record{Checkpoint: &record.Checkpoint{Note: l.sign(keys, size)}})
 			signed = size
 		} else {
-			l.add(&record.Record{Observation: &record.Object{Ref: record.Ref{Kind: record.KindPod, Name: fmt.Sprint("pod-", random.Uint64())}}})
+			l.add(&record.Record{
+				Observation: &record.Object{Ref: record.Ref{Kind: record.KindPod, Name: fmt.Sprint("pod-", random.Uint64())}},
+			})
 		}
 	}
 	return l
@@ -154,7 +156,8 @@ func TestVerifyCatchesEveryTampering(t *testing.T) {
 			exact := tampering.exact && (tampering.name != "change a field" || int(first)+2 <= len(raws))
 			fault := must(Verify(stored(raws), keys, held)).Fault
 			if fault == nil || fault.First > first || fault.Last < first || exact && fault.First != fault.Last {
-				t.Errorf("seed %d, %s: record %d of %d is the first bad one, and the fault is %#v", seed, tampering.name, first, len(l.raws), fault)
+				t.Errorf("seed %d, %s: record %d of %d is the first bad one, and the fault is %#v", seed, tampering.name, first,
+					len(l.raws), fault)
 			}
 		}
 	}

@@ -19,8 +19,7 @@ const reserve = 64 << 20
 func CheckRoom(dir string) error {
 	// A file system that reports no size has no limit that could be kept to.
 	if usage, err := vfs.Default.GetDiskUsage(dir); err == nil && usage.TotalBytes > 0 && usage.AvailBytes < reserve {
-		return fmt.Errorf("the disk of %s is full: it has less than %d MiB free",
-			dir, reserve>>20)
+		return fmt.Errorf("the disk of %s is full: it has less than %d MiB free", dir, reserve>>20)
 	}
 	return nil
 }
@@ -35,13 +34,14 @@ func checkRoomBeside(dir string) error {
 		}
 	}
 	if usage, err := vfs.Default.GetDiskUsage(dir); err == nil && usage.TotalBytes > 0 && usage.AvailBytes < needed {
-		return fmt.Errorf("new views are built beside those in %s, which needs %d MiB, and the disk has %d MiB free", dir, needed>>20, usage.AvailBytes>>20)
+		return fmt.Errorf("new views are built beside those in %s, which needs %d MiB, and the disk has %d MiB free",
+			dir, needed>>20, usage.AvailBytes>>20)
 	}
 	return nil
 }
 
-// patientFS makes a write that finds the disk full wait for room. Pebble would end the process.
-func patientFS(dir string) vfs.FS {
+// waitingFS makes a write that finds the disk full wait for room. Pebble would end the process.
+func waitingFS(dir string) vfs.FS {
 	return vfs.OnDiskFull(ownFS{vfs.Default}, func() {
 		for CheckRoom(dir) != nil {
 			time.Sleep(100 * time.Millisecond)

@@ -4,7 +4,6 @@ package pebble
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -26,6 +25,9 @@ type budget struct {
 	// salvage only reads, and takes any schema.
 	salvage bool
 }
+
+// An Opener is Open or one of its variants.
+type Opener func(dir string) (*store.Store, error)
 
 // Open opens or creates the views in dir. It returns store.ErrDamaged if they must
 // be rebuilt; so does any later call that meets damage.
@@ -61,7 +63,7 @@ func open(dir string, memory budget) (*store.Store, error) {
 		DisableWAL:         memory.bulk,
 		ReadOnly:           memory.salvage,
 		FormatMajorVersion: pebble.FormatValueSeparation,
-		FS:                 patientFS(dir),
+		FS:                 waitingFS(dir),
 		Logger:             logger{},
 		// The default listener ends the process, and a restart would meet the same block.
 		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) { b.damaged.Store(true) }},
@@ -143,7 +145,7 @@ func (t table) Set(key string, value []byte) error { return t.batch.Set([]byte(k
 func (t table) Delete(key string) error { return t.batch.Delete([]byte(key), nil) }
 
 func (t table) Scan(low, high string, reverse bool, visit func(string, []byte) bool) error {
-	it, err := t.reader.NewIterWithContext(context.Background(), &pebble.IterOptions{LowerBound: []byte(low), UpperBound: []byte(high)})
+	it, err := t.reader.NewIter(&pebble.IterOptions{LowerBound: []byte(low), UpperBound: []byte(high)})
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ var ErrOnlyCopy = errors.New("the views hold records that the log does not")
 type Rebuild struct {
 	Dir string
 	// Open opens the new views.
-	Open func(dir string) (*store.Store, error)
+	Open Opener
 	// Fill folds the whole log into next, or fails.
 	Fill func(next *store.Store) error
 	// Reached is a record that the log is known to have had, for when the old views cannot say where they end.
@@ -49,14 +49,16 @@ func (r Rebuild) Run() error {
 		return err
 	}
 	end, covered, err := r.build(next, old)
-	if err == nil && !covered && (r.SetAside == nil || !r.SetAside(old)) {
+	mayKeepOld := func() bool { return r.SetAside != nil && r.SetAside(old) }
+	if err == nil && !covered && !mayKeepOld() {
 		err = fmt.Errorf("%w: those in %s end at record %d of log %s", ErrOnlyCopy, r.Dir, old.Seq, old.Log)
 	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(next))
 	}
 	replaced := r.Dir + replacedSuffix
-	if !covered || unreadable && end.Seq < max(r.Reached, 1) {
+	mayHoldMore := unreadable && end.Seq < max(r.Reached, 1)
+	if !covered || mayHoldMore {
 		replaced = r.Dir + ".kept-" + time.Now().UTC().Format("20060102T150405.000Z")
 	}
 	if err := os.Rename(r.Dir, replaced); err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -22,7 +22,9 @@ import (
 
 // withBareStream opens the stream of a data folder with none of opslog's code between.
 func withBareStream(ctx context.Context, data string, fn func(*nats.Conn, jetstream.Stream) error) error {
-	bus, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, JetStream: true, SyncAlways: true, StoreDir: filepath.Join(data, "log")})
+	bus, err := server.NewServer(&server.Options{
+		DontListen: true, NoSigs: true, JetStream: true, SyncAlways: true, StoreDir: filepath.Join(data, "log"),
+	})
 	if err != nil {
 		return err
 	}

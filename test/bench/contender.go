@@ -87,7 +87,9 @@ func (c *contender) start(ctx context.Context, model *contender) error {
 	ctx = context.WithoutCancel(ctx)
 	switch c.name {
 	case opslog:
-		c.cmd = c.Command(ctx, *program, append([]string{"run", "--mode", "standalone", "--data", c.data(), "--listen", "127.0.0.1:0"}, c.engineArgs()...)...)
+		c.cmd = c.Command(ctx, *program, append([]string{
+			"run", "--mode", "standalone", "--data", c.data(), "--listen", "127.0.0.1:0",
+		}, c.engineArgs()...)...)
 	case kubeblocks:
 		c.cmd = c.Command(ctx, os.Getenv("KB_MANAGER"), "--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0",
 			"--extensions=false", "--parameters=false")

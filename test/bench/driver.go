@@ -142,7 +142,8 @@ func (d *driver) run(ctx context.Context, kind opsv1.OpsType, index int) (*run, 
 	var body string
 	if kind == opsv1.TypeVerticalScaling {
 		d.cpuOf[index] = 300 - d.cpuOf[index]
-		body = fmt.Sprintf("verticalScaling: [{componentName: db, requests: {cpu: %[1]dm, memory: %[2]s}, limits: {cpu: %[1]dm, memory: %[2]s}}]", d.cpuOf[index], memory)
+		body = fmt.Sprintf("verticalScaling: [{componentName: db, requests: {cpu: %[1]dm, memory: %[2]s}, "+
+			"limits: {cpu: %[1]dm, memory: %[2]s}}]", d.cpuOf[index], memory)
 	}
 	r.cpu = fmt.Sprintf("%dm", d.cpuOf[index])
 	op, err := parse(opManifest, r.name, r.cluster, kind, body)

@@ -82,13 +82,15 @@ func (b bare) runOp(ctx context.Context, u *unstructured.Unstructured) error {
 	if err != nil {
 		return err
 	}
-	edited, err := b.custom.Resource(clusterResource).Namespace(namespace).Patch(ctx, cluster, types.JSONPatchType, patch, metav1.PatchOptions{})
+	edited, err := b.custom.Resource(clusterResource).Namespace(namespace).Patch(ctx, cluster, types.JSONPatchType, patch,
+		metav1.PatchOptions{})
 	if err != nil {
 		return err
 	}
 	components, _, _ := unstructured.NestedSlice(edited.Object, "spec", "componentSpecs")
 	var resources corev1.ResourceRequirements
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(components[0].(map[string]any)["resources"].(map[string]any), &resources); err != nil {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(components[0].(map[string]any)["resources"].(map[string]any),
+		&resources); err != nil {
 		return err
 	}
 	for _, name := range b.leaderLast(cluster) {
@@ -103,7 +105,8 @@ func (b bare) runOp(ctx context.Context, u *unstructured.Unstructured) error {
 		}
 	}
 	done := []byte(`{"status":{"phase":"Succeed","progress":"3/3"}}`)
-	_, err = b.custom.Resource(opResource).Namespace(namespace).Patch(ctx, op.Name, types.MergePatchType, done, metav1.PatchOptions{}, "status")
+	_, err = b.custom.Resource(opResource).Namespace(namespace).Patch(ctx, op.Name, types.MergePatchType, done, metav1.PatchOptions{},
+		"status")
 	return err
 }
 

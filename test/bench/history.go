@@ -83,7 +83,8 @@ func (h *history) compareRebuild(ctx context.Context, c *contender, t *table) er
 		return err
 	}
 	began := time.Now()
-	if out, err := c.Command(ctx, *program, append([]string{"rebuild", "--data", h.data}, c.engineArgs()...)...).CombinedOutput(); err != nil {
+	if out, err := c.Command(ctx, *program, append([]string{"rebuild", "--data", h.data},
+		c.engineArgs()...)...).CombinedOutput(); err != nil {
 		return fmt.Errorf("opslog rebuild: %w\n%s", err, out)
 	}
 	took := time.Since(began)
@@ -96,7 +97,8 @@ func (h *history) compareRebuild(ctx context.Context, c *contender, t *table) er
 // sampleReads starts an engine and asks about the log's first op, the one that really ran.
 func (h *history) sampleReads(ctx context.Context, c *contender, t *table) error {
 	// The folder is a copy, which would first wait to see whether the original's engine still runs.
-	if err := c.Clientset.CoordinationV1().Leases(apis.LeaseNamespaceForAll).Delete(ctx, apis.LeaseName, metav1.DeleteOptions{}); client.IgnoreNotFound(err) != nil {
+	if err := c.Clientset.CoordinationV1().Leases(apis.LeaseNamespaceForAll).Delete(ctx, apis.LeaseName,
+		metav1.DeleteOptions{}); client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	began := time.Now()

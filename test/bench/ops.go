@@ -132,7 +132,9 @@ func countWrites(ctx context.Context, names []string, t *table) error {
 			return err
 		}
 		writes, err := c.Writes()
-		writes = slices.DeleteFunc(writes, func(w sandbox.Write) bool { return w.User != controllerUser || w.OnLease() || w.Time.Before(began) })
+		writes = slices.DeleteFunc(writes, func(w sandbox.Write) bool {
+			return w.User != controllerUser || w.OnLease() || w.Time.Before(began)
+		})
 		t.add("API writes for a vscale", c.name, float64(len(writes)))
 		return err
 	})

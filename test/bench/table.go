@@ -40,7 +40,8 @@ func (t *table) cell(row, column string) string {
 	if len(t.samples[[2]string{row, column}]) < 8 {
 		tail = 0
 	}
-	low, median, high := figure(t.quantile(row, column, tail)), figure(t.quantile(row, column, 0.5)), figure(t.quantile(row, column, 1-tail))
+	low, median, high := figure(t.quantile(row, column, tail)), figure(t.quantile(row, column, 0.5)),
+		figure(t.quantile(row, column, 1-tail))
 	if low == high {
 		return median
 	}
@@ -49,7 +50,9 @@ func (t *table) cell(row, column string) string {
 
 // print adds a column for each ratio of two columns' medians.
 func (t *table) print(ratios ...[2]string) {
-	ratios = slices.DeleteFunc(ratios, func(r [2]string) bool { return !slices.Contains(t.columns, r[0]) || !slices.Contains(t.columns, r[1]) })
+	ratios = slices.DeleteFunc(ratios, func(r [2]string) bool {
+		return !slices.Contains(t.columns, r[0]) || !slices.Contains(t.columns, r[1])
+	})
 	head := append([]string{""}, t.columns...)
 	for _, r := range ratios {
 		head = append(head, r[0]+" ÷ "+r[1])

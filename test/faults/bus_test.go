@@ -64,7 +64,10 @@ func (s *site) startCluster() *cluster {
 	c := &cluster{site: s}
 	routes, addresses := []string{s.freeAddress(), s.freeAddress(), s.freeAddress()}, []string(nil)
 	for i, route := range routes {
-		b := &busServer{site: s, name: fmt.Sprint("nats-", i), address: s.freeAddress(), monitor: s.freeAddress(), dir: must(os.MkdirTemp(s.Dir, "nats-"))}
+		b := &busServer{
+			site: s, name: fmt.Sprint("nats-", i), address: s.freeAddress(), monitor: s.freeAddress(),
+			dir: must(os.MkdirTemp(s.Dir, "nats-")),
+		}
 		config := fmt.Sprintf(busConfig, b.name, b.address, b.monitor, b.dir, route, strings.Join(routes, ", nats://"))
 		s.Must(os.WriteFile(filepath.Join(b.dir, "config"), []byte(config), 0o600))
 		b.start()

@@ -71,7 +71,8 @@ func (s *site) flipBit(store string) {
 	var files []string
 	anyFile := s.random.IntN(4) == 0
 	s.Must(filepath.WalkDir(store, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() && strings.Contains(path, "/streams/OPSLOG_default/") && !strings.Contains(path, "/obs/") &&
+		if err == nil && entry.Type().IsRegular() && strings.Contains(path, "/streams/OPSLOG_default/") &&
+			!strings.Contains(path, "/obs/") &&
 			(anyFile || filepath.Ext(path) == ".blk") && must(entry.Info()).Size() > 0 {
 			files = append(files, path)
 		}

@@ -43,7 +43,8 @@ func TestEmbeddedLog(t *testing.T) {
 		free()
 		s.time(s.awaitWork)
 	}})...))
-	t.Logf("of the flipped bits, %d were harmless and %d were named by verify, %d of them only after a crash; recover saved %d records and reported %d as lost",
+	t.Logf("of the flipped bits, %d were harmless and %d were named by verify, %d of them only after a crash; "+
+		"recover saved %d records and reported %d as lost",
 		damage.harmless, damage.named, damage.latent, damage.saved, damage.lost)
 }
 

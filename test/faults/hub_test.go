@@ -51,7 +51,10 @@ func TestSiteWithAHub(t *testing.T) {
 	caughtUp()
 	s.run([]fault{
 		{name: "SIGKILL of the hub", times: 8, inject: without(func() { hub.Kill() }, func() { s.Must(hub.Restart(ctx)) })},
-		{name: "SIGSTOP of the hub", times: 8, inject: without(func() { s.Must(hub.Signal(syscall.SIGSTOP)) }, func() { s.Must(hub.Signal(syscall.SIGCONT)) })},
+		{name: "SIGSTOP of the hub", times: 8, inject: without(
+			func() { s.Must(hub.Signal(syscall.SIGSTOP)) },
+			func() { s.Must(hub.Signal(syscall.SIGCONT)) },
+		)},
 		{name: "cut link to the hub", times: 8, inject: without(uplink.Cut, uplink.Mend)},
 		{name: "SIGKILL of an engine that has a hub", times: 6, slow: true, inject: func() {
 			en.Kill()

@@ -92,7 +92,8 @@ func (s *site) audit() {
 		}
 	}
 	writes := s.checkWrites()
-	s.findings = append(s.findings, fmt.Sprintf("the last log has %d records and replays %d decisions; %d heads were witnessed and %d writes matched to steps",
+	s.findings = append(s.findings, fmt.Sprintf("the last log has %d records and replays %d decisions; "+
+		"%d heads were witnessed and %d writes matched to steps",
 		len(siteLog), replayed, len(s.seen), writes))
 }
 
@@ -118,7 +119,8 @@ func (s *site) checkWrites() (matched int) {
 	for _, w := range must(s.Writes()) {
 		c := call{w.Verb, strings.TrimSuffix(w.Resource+"/"+w.Subresource, "/"), w.Name}
 		// What the mirror writes to an OpsRequest, and Events, are copies of the log and not steps. Nor is a renewal.
-		if w.User != engineUser || w.Code >= http.StatusMultipleChoices || w.Resource == "opsrequests" || w.Resource == "events" || w.OnLease() {
+		if w.User != engineUser || w.Code >= http.StatusMultipleChoices || w.Resource == "opsrequests" || w.Resource == "events" ||
+			w.OnLease() {
 			continue
 		}
 		if decided[c]--; decided[c] < 0 {

@@ -39,7 +39,8 @@ var (
 func scaleTo(cpu string) op {
 	size := `{"cpu": "` + cpu + `", "memory": "512Mi"}`
 	return op{
-		spec:    `"type": "VerticalScaling", "verticalScaling": [{"componentName": "etcd", "requests": ` + size + `, "limits": ` + size + `}]`,
+		spec: `"type": "VerticalScaling", ` +
+			`"verticalScaling": [{"componentName": "etcd", "requests": ` + size + `, "limits": ` + size + `}]`,
 		created: three, deleted: three, rolls: true, cpu: cpu, pods: 3,
 	}
 }
@@ -47,8 +48,10 @@ func scaleTo(cpu string) op {
 // round leaves a Cluster as it found it.
 var round = []op{
 	{spec: `"type": "Restart", "restart": [{"componentName": "etcd"}]`, created: three, deleted: three, rolls: true, pods: 3},
-	{spec: `"type": "HorizontalScaling", "horizontalScaling": [{"componentName": "etcd", "scaleOut": {"replicaChanges": 1}}]`, created: []int{3}, pods: 4},
-	{spec: `"type": "HorizontalScaling", "horizontalScaling": [{"componentName": "etcd", "scaleIn": {"replicaChanges": 1}}]`, deleted: []int{3}, pods: 3},
+	{spec: `"type": "HorizontalScaling", "horizontalScaling": [{"componentName": "etcd", "scaleOut": {"replicaChanges": 1}}]`,
+		created: []int{3}, pods: 4},
+	{spec: `"type": "HorizontalScaling", "horizontalScaling": [{"componentName": "etcd", "scaleIn": {"replicaChanges": 1}}]`,
+		deleted: []int{3}, pods: 3},
 	scaleTo("200m"),
 	{spec: `"type": "Stop"`, deleted: three},
 	{spec: `"type": "Start"`, created: three, pods: 3},
@@ -117,7 +120,9 @@ func (l *load) play(ctx context.Context, db harness.Database, name string, o op)
 		return err
 	}
 	mark := l.Node.Mark()
-	if err := l.retry(ctx, func(ctx context.Context) error { return client.IgnoreAlreadyExists(l.Client.Create(ctx, request)) }); err != nil {
+	if err := l.retry(ctx, func(ctx context.Context) error {
+		return client.IgnoreAlreadyExists(l.Client.Create(ctx, request))
+	}); err != nil {
 		return err
 	}
 	l.underWay.Add(1)

@@ -91,7 +91,8 @@ func (s *site) report(faults []fault, total int) {
 	fmt.Fprintln(table, "\nFAULT\tINJECTIONS\tMEDIAN\tLONGEST")
 	for _, f := range faults {
 		if times := slices.Sorted(slices.Values(s.times[f.name])); len(times) > 0 {
-			fmt.Fprintf(table, "%s\t%d\t%.1fs\t%.1fs\n", f.name, s.injected[f.name], times[len(times)/2].Seconds(), times[len(times)-1].Seconds())
+			fmt.Fprintf(table, "%s\t%d\t%.1fs\t%.1fs\n", f.name, s.injected[f.name], times[len(times)/2].Seconds(),
+				times[len(times)-1].Seconds())
 		}
 	}
 	s.Must(table.Flush())

@@ -22,7 +22,8 @@ func (s *site) startPair(bus *cluster) {
 	must(proof.RotateFile(signing))
 	s.Must(os.WriteFile(digest, []byte(rand.Text() + rand.Text())[:32], 0o600))
 	for i := range 2 {
-		en := s.addEngine("--name", fmt.Sprint("engine-", i), "--failover-after", failoverAfter.String(), "--signing-key", signing, "--digest-key", digest)
+		en := s.addEngine("--name", fmt.Sprint("engine-", i), "--failover-after", failoverAfter.String(), "--signing-key", signing,
+			"--digest-key", digest)
 		var addresses []string
 		for _, b := range bus.servers {
 			en.bus = append(en.bus, link.New(s.T, b.address))
@@ -111,7 +112,9 @@ func TestReplicatedLog(t *testing.T) {
 			s.time(s.awaitWork)
 		}},
 		{name: "SIGKILL of the NATS leader", times: 5, inject: func() { strikeLeader(syscall.SIGKILL).start() }},
-		{name: "SIGSTOP of the NATS leader", times: 4, slow: true, inject: func() { strikeLeader(syscall.SIGSTOP).signal(syscall.SIGCONT) }},
+		{name: "SIGSTOP of the NATS leader", times: 4, slow: true, inject: func() {
+			strikeLeader(syscall.SIGSTOP).signal(syscall.SIGCONT)
+		}},
 		{name: "flipped bit in the NATS leader's files", times: 3, slow: true, inject: func() {
 			leader := strikeLeader(syscall.SIGKILL)
 			s.flipBit(leader.dir)

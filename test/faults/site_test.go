@@ -68,7 +68,10 @@ func must[T any](value T, err error) T {
 func newSite(t *testing.T) *site {
 	t.Parallel()
 	e := harness.Private(t, sandbox.Options{Audit: true, Definitions: true, Node: node.Options{StartDelay: 300 * time.Millisecond}})
-	s := &site{Env: e, random: newRandom(t), ledger: newLedger(), beforeAudit: func() {}, injected: map[string]int{}, times: map[string][]time.Duration{}}
+	s := &site{
+		Env: e, random: newRandom(t), ledger: newLedger(), beforeAudit: func() {}, injected: map[string]int{},
+		times: map[string][]time.Duration{},
+	}
 	t.Cleanup(func() {
 		for _, en := range s.engines {
 			if t.Failed() && en.Engine != nil {
@@ -89,7 +92,9 @@ func (s *site) addEngine(args ...string) *engine {
 		cluster.Server = "https://" + en.api.Address
 	}
 	s.Must(clientcmd.WriteToFile(*config, user.Kubeconfig))
-	en.options = sandbox.EngineOptions{Binary: harness.Binary(s.T), Data: filepath.Join(en.disk.dir, "data"), Kubeconfig: user.Kubeconfig, Args: args}
+	en.options = sandbox.EngineOptions{
+		Binary: harness.Binary(s.T), Data: filepath.Join(en.disk.dir, "data"), Kubeconfig: user.Kubeconfig, Args: args,
+	}
 	s.engines = append(s.engines, en)
 	return en
 }

@@ -29,8 +29,8 @@ type reply struct {
 	Message string `json:"message,omitempty"`
 }
 
-func failure(kind, format string, args ...any) reply {
-	return reply{Error: kind, Message: fmt.Sprintf(format, args...)}
+func failure(code, format string, args ...any) reply {
+	return reply{Error: code, Message: fmt.Sprintf(format, args...)}
 }
 
 func (a *agent) serveAction(w http.ResponseWriter, r *http.Request) {
@@ -51,7 +51,8 @@ func (a *agent) answer(r *http.Request) (int, reply) {
 	}
 	epoch, err := strconv.ParseInt(r.Header.Get(apis.AgentEpochHeader), 10, 64)
 	if err != nil {
-		return http.StatusBadRequest, failure("badRequest", "the header %s must hold the start of the caller's epoch, in Unix microseconds", apis.AgentEpochHeader)
+		return http.StatusBadRequest, failure("badRequest",
+			"the header %s must hold the start of the caller's epoch, in Unix microseconds", apis.AgentEpochHeader)
 	}
 	if err := a.fence.admit(epoch); err != nil {
 		return http.StatusConflict, failure("preconditionFailed", "%v", err)

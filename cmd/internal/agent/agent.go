@@ -18,6 +18,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/podkey"
 )
 
@@ -94,4 +95,18 @@ func (a *agent) key() (podkey.Key, error) {
 		return podkey.Key{}, fmt.Errorf("read the pod's key: %w", err)
 	}
 	return podkey.New(text)
+}
+
+// Install copies the running program into a folder, from which containers of other images can run it.
+func Install(folder string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	program, err := os.Open(self)
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	return disk.Copy(filepath.Join(folder, "opslog-agent"), program, 0o755)
 }

@@ -26,6 +26,7 @@ func EventReporter(config *rest.Config, pod Pod) (func(context.Context, Report) 
 	if err != nil {
 		return nil, err
 	}
+	url := config.Host + "/api/v1/namespaces/" + pod.Namespace + "/events"
 	return func(ctx context.Context, report Report) error {
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()
@@ -33,7 +34,7 @@ func EventReporter(config *rest.Config, pod Pod) (func(context.Context, Report) 
 		if err != nil {
 			return err
 		}
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, config.Host+"/api/v1/namespaces/"+pod.Namespace+"/events", bytes.NewReader(body))
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 		if err != nil {
 			return err
 		}
@@ -74,10 +75,11 @@ func (p Pod) event(report Report) ([]byte, error) {
 	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: fmt.Sprintf("%s.%x", p.Name, report.Time.UnixNano())},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: types.UID(p.UID), FieldPath: "spec.containers{" + apis.AgentContainer + "}",
+			APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: types.UID(p.UID),
+			FieldPath: "spec.containers{" + apis.AgentContainer + "}",
 		},
-		Type: corev1.EventTypeNormal, Reason: roleProbe, Action: roleProbe, Message: string(message), EventTime: metav1.NewMicroTime(report.Time),
-		Source:              corev1.EventSource{Component: apis.AgentContainer, Host: p.Node},
+		Type: corev1.EventTypeNormal, Reason: roleProbe, Action: roleProbe, Message: string(message),
+		EventTime: metav1.NewMicroTime(report.Time), Source: corev1.EventSource{Component: apis.AgentContainer, Host: p.Node},
 		ReportingController: apis.AgentContainer, ReportingInstance: p.Name,
 	}
 	if report.Key != nil {

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/opslog/opslog/events/disk"
 )
 
 // A fence keeps out an engine that has been replaced. It holds for the life of the pod.
@@ -34,10 +36,11 @@ func (f *fence) admit(epoch int64) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if epoch < f.newest {
-		return fmt.Errorf("the caller's epoch began at %s, and an engine whose epoch began at %s has called since", moment(epoch), moment(f.newest))
+		return fmt.Errorf("the caller's epoch began at %s, and an engine whose epoch began at %s has called since",
+			moment(epoch), moment(f.newest))
 	}
 	if epoch > f.newest {
-		if err := replaceFile(f.path, strconv.AppendInt(nil, epoch, 10), 0o600); err != nil {
+		if err := disk.WriteFile(f.path, strconv.AppendInt(nil, epoch, 10)); err != nil {
 			return fmt.Errorf("note the caller's epoch: %w", err)
 		}
 		f.newest = epoch

@@ -11,6 +11,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/podkey"
 )
 
@@ -65,7 +66,7 @@ func (a *agent) watchRole(ctx context.Context, probe appsv1.Probe) {
 		// Until the engine has taken a report, its repeats keep its number, so that no copy of one is ever news.
 		if taken := readNumber(a.Inputs, apis.AgentReportFile); !repeat || taken >= number || number != last.Number {
 			number = max(number, taken) + 1
-			if err := replaceFile(filepath.Join(a.State, numberFile), strconv.AppendUint(nil, number, 10), 0o600); err != nil {
+			if err := disk.WriteFile(filepath.Join(a.State, numberFile), strconv.AppendUint(nil, number, 10)); err != nil {
 				a.Logger.Error("cannot note the report's number", "error", err)
 			}
 		}

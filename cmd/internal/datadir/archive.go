@@ -16,42 +16,9 @@ import (
 	"github.com/opslog/opslog/events/proof"
 )
 
-type visitor = func(*log.Log, *proof.Keys) error
-
-// visit opens the folder's log and keys, whether or not its engine is running.
-func (f Folder) visit(ctx context.Context, logger *slog.Logger, use visitor) error {
-	return f.visitWith(ctx, f.logOptions(logger), use)
-}
-
-func (f Folder) visitWith(ctx context.Context, options log.Options, use visitor) error {
-	if _, err := os.Stat(f.Dir); err != nil {
-		return fmt.Errorf("no data folder: %w", err)
-	}
-	keys, err := f.ReadSigningKeys()
-	if err != nil {
-		return fmt.Errorf("the signing key: %w", err)
-	}
-	options.Existing = true
-	unlock, err := f.Lock()
-	if options.Shared = errors.Is(err, errInUse); err == nil {
-		defer unlock()
-	} else if !options.Shared {
-		return err
-	}
-	if err := f.finished(); err != nil {
-		return err
-	}
-	siteLog, err := log.Open(ctx, options)
-	if err != nil {
-		return err
-	}
-	defer siteLog.Close()
-	return use(siteLog, keys)
-}
-
 // Archive moves the records from before a time into segments, and trims the stream.
 func Archive(ctx context.Context, folder Folder, before time.Time, logger *slog.Logger) (done log.Archived, err error) {
-	err = folder.visit(ctx, logger, func(siteLog *log.Log, keys *proof.Keys) error {
+	err = folder.withLog(ctx, folder.logOptions(logger), func(siteLog *log.Log, keys *proof.Keys) error {
 		if err = folder.checkArchiveShared(ctx, siteLog); err == nil {
 			done, err = folder.ArchiveLog(ctx, siteLog, keys, before)
 		}
@@ -71,7 +38,7 @@ func (f Folder) ArchiveLog(ctx context.Context, siteLog *log.Log, keys *proof.Ke
 
 // LeaveHub lets a log be trimmed that a hub will no longer mirror.
 func LeaveHub(ctx context.Context, folder Folder, logger *slog.Logger) error {
-	return folder.visit(ctx, logger, func(log *log.Log, _ *proof.Keys) error { return log.Unmirror(ctx) })
+	return folder.withLog(ctx, folder.logOptions(logger), func(l *log.Log, _ *proof.Keys) error { return l.Unmirror(ctx) })
 }
 
 // archiveMarkPrefix begins the name of an empty file in the archive. An engine
@@ -111,7 +78,8 @@ func (f Folder) checkArchiveShared(ctx context.Context, log *log.Log) error {
 	case err != nil, active.ID == "":
 		return err
 	case active.Archive == "":
-		return errors.New("the engines on this bus have no --archive, so they would not find the records; restart them with one shared folder")
+		return errors.New("the engines on this bus have no --archive, so they would not find the records; " +
+			"restart them with one shared folder")
 	default:
 		return f.CheckSameArchive(active)
 	}

@@ -26,7 +26,7 @@ const restoreBatch = 512
 func Backup(ctx context.Context, folder Folder, w io.Writer, logger *slog.Logger) (made backup.Manifest, err error) {
 	options := folder.logOptions(logger)
 	options.ReadOnly = true
-	err = folder.visitWith(ctx, options, func(siteLog *log.Log, keys *proof.Keys) error {
+	err = folder.withLog(ctx, options, func(siteLog *log.Log, keys *proof.Keys) error {
 		first, last, err := siteLog.Extent(ctx)
 		if err != nil {
 			return err
@@ -108,7 +108,7 @@ func Restore(ctx context.Context, folder Folder, path string, logger *slog.Logge
 
 // vacant returns an error if a restore would replace anything, or the bus could not take it.
 func (f Folder) vacant(ctx context.Context, from *backup.Backup, logger *slog.Logger) error {
-	for _, path := range []string{f.logDir(), f.ViewsDir(), f.segments(), f.KeyFile(), filepath.Join(f.Dir, digestKeyFile)} {
+	for _, path := range []string{f.logDir(), f.ViewsDir(), f.segments(), f.KeyFile(), f.digestKeyPath()} {
 		if _, err := os.Stat(path); err == nil {
 			return fmt.Errorf("%s exists, and a restore replaces nothing: move it away, or name a new folder", path)
 		}
@@ -146,7 +146,7 @@ func (f Folder) restore(ctx context.Context, from *backup.Backup, logger *slog.L
 	defer siteLog.Close()
 	for _, s := range from.Segments {
 		if s.Last <= from.Archived {
-			err = f.shelve(s)
+			err = f.placeSegment(s)
 		} else {
 			err = put(ctx, siteLog, s)
 		}
@@ -157,7 +157,7 @@ func (f Folder) restore(ctx context.Context, from *backup.Backup, logger *slog.L
 	return nil
 }
 
-func (f Folder) shelve(s backup.Segment) error {
+func (f Folder) placeSegment(s backup.Segment) error {
 	content, err := s.Open()
 	if err != nil {
 		return err

@@ -51,7 +51,8 @@ func TestRestoreGivesBackEveryRecordAndKey(t *testing.T) {
 		if got := recordsOf(t, to); len(got) != len(want) || got[len(got)-1].Hash != want[len(want)-1].Hash {
 			t.Errorf("restored %d records of %d", len(got), len(want))
 		}
-		if !bytes.Equal(must(to.ReadDigestKey()), must(from.ReadDigestKey())) || !bytes.Equal(must(os.ReadFile(to.KeyFile())), must(os.ReadFile(from.KeyFile()))) {
+		if !bytes.Equal(must(to.ReadDigestKey()), must(from.ReadDigestKey())) ||
+			!bytes.Equal(must(os.ReadFile(to.KeyFile())), must(os.ReadFile(from.KeyFile()))) {
 			t.Error("the keys differ")
 		}
 		if !maps.Equal(filesOf(t, to.segments()), withoutLock(filesOf(t, from.segments()))) {
@@ -90,7 +91,9 @@ func TestBadBackupRestoresNothing(t *testing.T) {
 	whole := must(os.ReadFile(backUp(t, golden(t))))
 	flipped := bytes.Clone(whole)
 	flipped[len(flipped)/2] ^= 1
-	for want, content := range map[string][]byte{"cut short": whole[:len(whole)-100], "not what opslog backup wrote": nil, "damaged": flipped} {
+	for want, content := range map[string][]byte{
+		"cut short": whole[:len(whole)-100], "not what opslog backup wrote": nil, "damaged": flipped,
+	} {
 		path, to := filepath.Join(t.TempDir(), "bad.zip"), Folder{Dir: t.TempDir()}
 		check(t, os.WriteFile(path, content, 0o600))
 		_, err := Restore(t.Context(), to, path, nil)

@@ -74,7 +74,8 @@ func TestDataFolderOfFormat1IsReadWholeAndContinued(t *testing.T) {
 		return nil
 	}))
 
-	appender, err := siteLog.Appender(t.Context(), end, record.Epoch{Mode: record.ModeStandalone}, func([]*record.Record) error { return nil })
+	appender, err := siteLog.Appender(t.Context(), end, record.Epoch{Mode: record.ModeStandalone},
+		func([]*record.Record) error { return nil })
 	check(err)
 	check(appender.Close())
 }

@@ -59,19 +59,15 @@ func (f Folder) Lock() (unlock func(), err error) {
 		return nil, fmt.Errorf("cannot make the data folder: %w", err)
 	}
 	lock := flock.New(filepath.Join(f.Dir, lockFile))
-	return f.hold(lock, lock.TryLock)
+	return f.tryLock(lock, lock.TryLock)
 }
 
-// lockExisting is lock for a command that needs a site's folder. A mistyped one must not be made private.
+// lockExisting is Lock for a command that needs a site's folder. A mistyped one must not be made private.
 func (f Folder) lockExisting() (unlock func(), err error) {
 	if _, err := os.Stat(f.Dir); err != nil {
 		return nil, fmt.Errorf("no data folder: %w", err)
 	}
-	exists := func(path string) bool {
-		_, err := os.Stat(path)
-		return !errors.Is(err, fs.ErrNotExist)
-	}
-	signs := []string{f.ViewsDir(), f.segments(), filepath.Join(f.logDir(), "jetstream"), filepath.Join(f.Dir, digestKeyFile)}
+	signs := []string{f.ViewsDir(), f.segments(), filepath.Join(f.logDir(), "jetstream"), f.digestKeyPath()}
 	if f.Bus == "" && !slices.ContainsFunc(signs, exists) {
 		return nil, fmt.Errorf("%w in %s", log.ErrNoLog, f.Dir)
 	}
@@ -81,7 +77,7 @@ func (f Folder) lockExisting() (unlock func(), err error) {
 // lockToRead keeps writers out of the folder, and changes nothing in it.
 func (f Folder) lockToRead() (unlock func(), err error) {
 	lock := flock.New(filepath.Join(f.Dir, lockFile), flock.SetFlag(os.O_RDONLY))
-	unlock, err = f.hold(lock, lock.TryRLock)
+	unlock, err = f.tryLock(lock, lock.TryRLock)
 	// A process that had the folder would have made the file.
 	if errors.Is(err, fs.ErrNotExist) {
 		return func() {}, nil
@@ -89,7 +85,7 @@ func (f Folder) lockToRead() (unlock func(), err error) {
 	return unlock, err
 }
 
-func (f Folder) hold(lock *flock.Flock, try func() (bool, error)) (unlock func(), err error) {
+func (f Folder) tryLock(lock *flock.Flock, try func() (bool, error)) (unlock func(), err error) {
 	locked, err := try()
 	if err != nil {
 		return nil, fmt.Errorf("cannot lock the data folder: %w", err)
@@ -131,4 +127,31 @@ func (f Folder) OpenLog(ctx context.Context, logger *slog.Logger) (*log.Log, err
 func (f Folder) logOptions(logger *slog.Logger) log.Options {
 	room := func() error { return pebble.CheckRoom(f.Dir) }
 	return log.Options{Site: f.Site, Dir: f.logDir(), URL: f.Bus, Leaf: f.Leaf, Archive: f.segments(), Room: room, Logger: logger}
+}
+
+// withLog opens the folder's log and keys, whether or not its engine is running.
+func (f Folder) withLog(ctx context.Context, options log.Options, use func(*log.Log, *proof.Keys) error) error {
+	if _, err := os.Stat(f.Dir); err != nil {
+		return fmt.Errorf("no data folder: %w", err)
+	}
+	keys, err := f.ReadSigningKeys()
+	if err != nil {
+		return fmt.Errorf("the signing key: %w", err)
+	}
+	options.Existing = true
+	unlock, err := f.Lock()
+	if options.Shared = errors.Is(err, errInUse); err == nil {
+		defer unlock()
+	} else if !options.Shared {
+		return err
+	}
+	if err := f.finished(); err != nil {
+		return err
+	}
+	siteLog, err := log.Open(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer siteLog.Close()
+	return use(siteLog, keys)
 }

@@ -33,6 +33,8 @@ const (
 // KeyFile is where the site's signing keys are, unless --signing-key names another file.
 func (f Folder) KeyFile() string { return filepath.Join(f.Dir, "signing.key") }
 
+func (f Folder) digestKeyPath() string { return filepath.Join(f.Dir, digestKeyFile) }
+
 // ReadSigningKeys returns the keys that sign the log.
 func (f Folder) ReadSigningKeys() (*proof.Keys, error) {
 	path := cmp.Or(f.SigningKey, f.KeyFile())
@@ -45,7 +47,7 @@ func (f Folder) ReadSigningKeys() (*proof.Keys, error) {
 
 // ReadDigestKey returns the key of the digests that stand for secrets.
 func (f Folder) ReadDigestKey() ([]byte, error) {
-	path := cmp.Or(f.DigestKey, filepath.Join(f.Dir, digestKeyFile))
+	path := cmp.Or(f.DigestKey, f.digestKeyPath())
 	key, err := os.ReadFile(path)
 	if err == nil && len(key) != digestKeyLength {
 		err = fmt.Errorf("%s is damaged: it must hold exactly %d bytes; restore it from a backup", path, digestKeyLength)
@@ -61,13 +63,14 @@ func DigestKeyID(key []byte) string {
 
 // MakeKeys makes the folder's own keys on first use. One that the log has used is lost, and made only with replace.
 func (f Folder) MakeKeys(ctx context.Context, replace bool, logger *slog.Logger) error {
-	digestPath, signingPath := filepath.Join(f.Dir, digestKeyFile), f.KeyFile()
-	needDigest, needSigning := f.DigestKey == "" && absent(digestPath), f.SigningKey == "" && absent(signingPath)
+	digestPath, signingPath := f.digestKeyPath(), f.KeyFile()
+	needDigest, needSigning := f.DigestKey == "" && !exists(digestPath), f.SigningKey == "" && !exists(signingPath)
 	if !needDigest && !needSigning {
 		return nil
 	}
 	written, signed, err := f.logInUse(ctx)
-	lostDigest, lostSigning := needDigest && (written || !absent(f.ViewsDir())), needSigning && signed
+	used := written || exists(f.ViewsDir())
+	lostDigest, lostSigning := needDigest && used, needSigning && signed
 	switch {
 	case err != nil:
 		return err
@@ -89,9 +92,10 @@ func (f Folder) MakeKeys(ctx context.Context, replace bool, logger *slog.Logger)
 	return err
 }
 
-func absent(path string) bool {
+// exists takes a file that cannot be looked at to exist.
+func exists(path string) bool {
 	_, err := os.Stat(path)
-	return errors.Is(err, fs.ErrNotExist)
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 var errSigned = errors.New("the log is signed")

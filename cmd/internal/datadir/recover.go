@@ -17,8 +17,8 @@ import (
 
 // A recovery holds the log's lease as an engine would.
 const (
-	leasePatience = 5 * time.Second
-	leasePoll     = 200 * time.Millisecond
+	leaseTimeout = 5 * time.Second
+	leasePoll    = 200 * time.Millisecond
 )
 
 // Recovered is what Recover did.
@@ -40,7 +40,8 @@ func Recover(ctx context.Context, folder Folder, force bool, logger *slog.Logger
 	}
 	defer unlock()
 	work, err := folder.unfinished()
-	if err != nil || work != nil && work.Epoch == nil {
+	restoring := work != nil && work.Epoch == nil
+	if err != nil || restoring {
 		return Recovered{}, folder.finished()
 	}
 	options := folder.logOptions(logger)
@@ -97,7 +98,7 @@ func Recover(ctx context.Context, folder Folder, force bool, logger *slog.Logger
 	return done, folder.finish()
 }
 
-// movedOn reports whether log has records that an earlier attempt did not see, since another engine wrote them.
+// movedOn reports whether a log has records that an earlier attempt did not see, since another engine wrote them.
 func movedOn(ctx context.Context, siteLog *log.Log, saved *record.Break) (bool, error) {
 	_, last, err := siteLog.Extent(ctx)
 	if err != nil || last > saved.Head {
@@ -110,7 +111,7 @@ func movedOn(ctx context.Context, siteLog *log.Log, saved *record.Break) (bool, 
 
 // takeIdleLease fails if an engine is at work on the log.
 func takeIdleLease(ctx context.Context, siteLog *log.Log) (*log.Lease, error) {
-	candidate := siteLog.Candidate(log.Holder{Name: "opslog recover", Patience: leasePatience})
+	candidate := siteLog.Candidate(log.Holder{Name: "opslog recover", Timeout: leaseTimeout})
 	for ticks := time.Tick(leasePoll); ; <-ticks {
 		if lease, err := candidate.Try(ctx); lease != nil || err != nil {
 			return lease, err

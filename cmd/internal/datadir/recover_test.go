@@ -31,8 +31,10 @@ func TestRecoverSavesWhatEitherCopyHas(t *testing.T) {
 		"and a crash, with views":        {crash, true, goldenRecords},
 		"no description":                 {undescribe, false, goldenRecords},
 		"no description, with the views": {undescribe, true, goldenRecords},
-		"no first record":                {func(t *testing.T, f Folder) { flipBit(t, streamFile(f, "msgs/1.blk"), sound[0].Raw) }, false, 0},
-		"no log, with views":             {func(t *testing.T, f Folder) { check(t, os.RemoveAll(f.logDir())) }, true, goldenRecords},
+		"no first record": {func(t *testing.T, f Folder) {
+			flipBit(t, streamFile(f, "msgs/1.blk"), sound[0].Raw)
+		}, false, 0},
+		"no log, with views": {func(t *testing.T, f Folder) { check(t, os.RemoveAll(f.logDir())) }, true, goldenRecords},
 	} {
 		t.Run(name, func(t *testing.T) {
 			folder := golden(t)
@@ -56,7 +58,8 @@ func TestRecoverSavesWhatEitherCopyHas(t *testing.T) {
 			if got := recordsOf(t, saved); got[len(got)-1].Hash != sound[test.salvaged-1].Hash {
 				t.Errorf("the salvage has %d records", len(got))
 			}
-			if name == "a flipped bit" && !bytes.Contains(must(os.ReadFile(filepath.Join(done.Aside, log.LooseFile))), sound[goldenRecords-1].Raw) {
+			if name == "a flipped bit" &&
+				!bytes.Contains(must(os.ReadFile(filepath.Join(done.Aside, log.LooseFile))), sound[goldenRecords-1].Raw) {
 				t.Error("the records behind the damage were not saved")
 			}
 		})
@@ -88,7 +91,7 @@ func TestRecoverOnAnExternalBus(t *testing.T) {
 
 	siteLog := must(folder.OpenLog(t.Context(), nil))
 	defer siteLog.Close()
-	lease := must(siteLog.Candidate(log.Holder{Name: "engine-0", Patience: 10 * time.Second}).Try(t.Context()))
+	lease := must(siteLog.Candidate(log.Holder{Name: "engine-0", Timeout: 10 * time.Second}).Try(t.Context()))
 	_, err := Recover(t.Context(), folder, false, nil)
 	wantError(t, err, "engine-0 is at work")
 	lease.Release(t.Context())
@@ -104,7 +107,9 @@ func TestNewerLogIsLeftUntouched(t *testing.T) {
 	must(Rebuild(ctx, folder, nil))
 	siteLog := must(folder.OpenLog(ctx, nil))
 	newer := []byte(`{"format":2,"seq":96}`)
-	check(t, siteLog.Put(ctx, []*record.Record{{Site: folder.Site, Seq: goldenRecords + 1, Type: record.TypeEpoch, Raw: newer, Hash: record.Hash(newer)}}))
+	check(t, siteLog.Put(ctx, []*record.Record{
+		{Site: folder.Site, Seq: goldenRecords + 1, Type: record.TypeEpoch, Raw: newer, Hash: record.Hash(newer)},
+	}))
 	check(t, siteLog.Close())
 	before := filesOf(t, folder.Dir)
 	for name, try := range map[string]func() (any, error){

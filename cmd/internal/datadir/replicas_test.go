@@ -29,7 +29,8 @@ func threeServers(t *testing.T) (servers []*server.Server, urls string) {
 	all := server.RoutesFromStr(strings.Join(routes, ","))
 	for i, route := range all {
 		s := must(server.NewServer(&server.Options{
-			ServerName: fmt.Sprint("n", i), Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true,
+			ServerName: fmt.Sprint("n", i), Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(),
+			NoSigs:     true,
 			MaxPayload: log.MaxPayload,
 			Routes:     all, Cluster: server.ClusterOpts{Name: "site", Host: "127.0.0.1", Port: must(net.LookupPort("tcp", route.Port()))},
 		}))

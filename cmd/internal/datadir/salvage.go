@@ -58,13 +58,15 @@ func (f Folder) salvage(ctx context.Context, siteLog *log.Log, problem error, fo
 		}
 		problem = r.diagnose(ctx)
 	}
-	if siteLog != nil && log.Damaged(problem) && !errors.Is(problem, log.ErrNotArchived) && siteLog.Replicated() {
+	copyDamaged := log.Damaged(problem) && !errors.Is(problem, log.ErrNotArchived)
+	if siteLog != nil && copyDamaged && siteLog.Replicated() {
 		damaged, err := siteLog.Leader(ctx)
 		if err != nil {
 			return nil, err
 		}
 		if problem = r.diagnoseReplicas(ctx); problem == nil && !force {
-			return nil, fmt.Errorf("the copy of the log on server %s is damaged, and a sound one now leads; start the engines, and empty that server's store", damaged)
+			return nil, fmt.Errorf("the copy of the log on server %s is damaged, and a sound one now leads; "+
+				"start the engines, and empty that server's store", damaged)
 		}
 		if r.first, r.last, err = siteLog.Extent(ctx); err != nil {
 			return nil, err

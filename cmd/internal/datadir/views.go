@@ -30,7 +30,7 @@ func Rebuild(ctx context.Context, folder Folder, logger *slog.Logger) (uint64, e
 }
 
 // RebuildViews replaces the views with a fold of the whole log, unless that would lose a record.
-func (f Folder) RebuildViews(ctx context.Context, log *log.Log, open opener) (head log.Cursor, err error) {
+func (f Folder) RebuildViews(ctx context.Context, log *log.Log, open pebble.Opener) (head log.Cursor, err error) {
 	err = pebble.Rebuild{
 		Dir: f.ViewsDir(), Open: open,
 		Fill: func(next *store.Store) (err error) {
@@ -44,8 +44,6 @@ func (f Folder) RebuildViews(ctx context.Context, log *log.Log, open opener) (he
 	}
 	return head, err
 }
-
-type opener = func(dir string) (*store.Store, error)
 
 // recovered reports whether opslog recover has replaced an earlier log with this one, and saved it through a record.
 func recovered(ctx context.Context, log *log.Log, earlier string, through uint64) bool {

@@ -1,14 +1,13 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -50,16 +49,15 @@ func (t *term) claimNamespaces(ctx context.Context) (release func(), err error) 
 
 	// Steps that are under way at a shutdown still need the Leases.
 	keeping, stop := context.WithCancel(context.WithoutCancel(ctx))
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
+	var running sync.WaitGroup
+	running.Go(func() {
 		if err := claim.Keep(keeping); err != nil {
 			t.end(fmt.Errorf("this engine has been displaced: %w", err))
 		}
-	}()
+	})
 	return func() {
 		stop()
-		<-stopped
+		running.Wait()
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 		defer cancel()
 		if err := claim.Release(last); err != nil {
@@ -70,9 +68,7 @@ func (t *term) claimNamespaces(ctx context.Context) (release func(), err error) 
 
 func (t *term) claimOptions(ctx context.Context) (options kubelease.Options, err error) {
 	options = kubelease.Options{Namespaces: t.Namespaces, TakeOver: t.TakeOver, Logger: t.Logger}
-	config := t.guardedConfig(t.lease.Held)
-	config.QPS, config.Timeout = -1, cmp.Or(config.Timeout, surveyTimeout)
-	if options.Client, err = coordinationclient.NewForConfig(config); err != nil {
+	if options.Client, err = coordinationclient.NewForConfig(unthrottled(t.guardedConfig(t.lease.Held))); err != nil {
 		return options, err
 	}
 	head, err := t.store.Cursor()
@@ -83,13 +79,14 @@ func (t *term) claimOptions(ctx context.Context) (options kubelease.Options, err
 	if err != nil {
 		return options, err
 	}
-	self := kubelease.Holder{Log: head.Log, Mode: t.mode(), Location: t.location(), Stream: created.UTC().Format(time.RFC3339Nano), Process: rand.Text()}
-	options.Self = self
+	location, stream := t.location(), created.UTC().Format(time.RFC3339Nano)
+	options.Self = kubelease.Holder{Log: head.Log, Mode: t.mode(), Location: location, Stream: stream, Process: rand.Text()}
 	// If the first record is out of reach, the log inherits nothing.
 	if broke, _ := t.log.Break(ctx); broke != nil {
 		options.Replaces = func(h kubelease.Holder) bool {
 			// Damage may have hidden the id of the log that was in this folder.
-			return h.Log == broke.Log || t.Bus == "" && h.Location == self.Location
+			sameFolder := t.Bus == "" && h.Location == location
+			return h.Log == broke.Log || sameFolder
 		}
 	}
 	return options, nil
@@ -116,34 +113,17 @@ func (e *engine) modeIn() (admission.ModeIn, error) {
 	config.QPS, config.Timeout = -1, lookupTimeout
 	client, err := coordinationclient.NewForConfig(config)
 	return func(ctx context.Context, namespace string) record.Mode {
-		watched := len(e.Namespaces) == 0 || slices.Contains(e.Namespaces, namespace)
-		if mode := e.currentMode(); watched && mode != record.ModeObserve {
+		if mode := e.currentMode(); e.watches(namespace) && mode != record.ModeObserve {
 			return mode
 		}
 		// A Lease of this engine's own may not yet say that it has yielded.
-		if mode, err := kubelease.RunningMode(ctx, client, namespace); err == nil && e.rival.cause() == "" {
+		if mode, err := kubelease.RunningMode(ctx, client, namespace); err == nil && e.conflict.cause() == "" {
 			return mode
 		}
 		return record.ModeObserve
 	}, err
 }
 
-// displaced reports whether err says that another log has the engine's namespaces.
-func displaced(err error) bool {
-	_, held := errors.AsType[*kubelease.HeldError](err)
-	return held
-}
-
-// mayAct returns nil if no other engine, on this log or another, can be acting in this one's place.
-func (t *term) mayAct() error {
-	if claim := t.claim.Load(); claim != nil {
-		return cmp.Or(t.lease.Held(), claim.Confirmed())
-	}
-	return t.lease.Held()
-}
-
-// holds reports whether the Leases leave a namespace to this log.
-func (t *term) holds(namespace string) bool {
-	claim := t.claim.Load()
-	return claim == nil || claim.Holds(namespace)
+func (e *engine) watches(namespace string) bool {
+	return len(e.Namespaces) == 0 || slices.Contains(e.Namespaces, namespace)
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/url"
 	"time"
@@ -61,29 +62,28 @@ type engine struct {
 	epoch     record.Epoch
 	log       *log.Log
 	converter *convert.Converter
-	front     *front
+	server    *httpServer
 	metrics   *metrics.Metrics
-	notary    *audit.Signer
-	rival     rival
+	signer    *audit.Signer
+	conflict  conflictingController
 	// kubernetes lets a command check that it asks the engine of the cluster that it means.
 	kubernetes kubeconfig.Identity
 
 	// archiveMark is set if the engine keeps an archive of a log on an external bus.
 	archiveMark string
-	// withdraw takes back what is in front.
-	withdraw func()
-	// viewsWhole says that the views have been up with the log, so they may be served while it is out of reach.
-	viewsWhole bool
+	// viewsComplete says that the views have been up with the log, so they may be served while it is out of reach.
+	viewsComplete bool
 	// established says that the engine has been ready, so a failure is no mistake in its set-up.
 	established bool
-	doubts      int
+	// replicaRetries counts the terms in a row that found a replicated log broken.
+	replicaRetries int
 }
 
 const (
 	// DefaultFailoverAfter outlasts a pause for garbage collection or a slow disk.
 	DefaultFailoverAfter = 5 * time.Second
-	// stopPatience ends a shutdown that waits for a full disk. Nothing acknowledged depends on a clean one.
-	stopPatience = 25 * time.Second
+	// stopTimeout ends a shutdown that waits for a full disk. Nothing acknowledged depends on a clean one.
+	stopTimeout = 25 * time.Second
 )
 
 // Run runs the engine until ctx ends, which is no error.
@@ -95,10 +95,11 @@ func Run(ctx context.Context, options Options) error {
 	ended := make(chan error, 2)
 	go func() { ended <- e.run(ctx) }()
 	defer context.AfterFunc(ctx, func() {
-		time.AfterFunc(stopPatience, func() { ended <- errors.New("the engine did not stop in time") })
+		time.AfterFunc(stopTimeout, func() { ended <- errors.New("the engine did not stop in time") })
 	})()
 	err := <-ended
-	if ctx.Err() != nil && (err == nil || errors.Is(err, context.Canceled)) {
+	clean := err == nil || errors.Is(err, context.Canceled)
+	if ctx.Err() != nil && clean {
 		e.Logger.Info("stopped")
 		return nil
 	}
@@ -111,17 +112,17 @@ func (e *engine) run(ctx context.Context) error {
 		return err
 	}
 	defer unlock()
-	if e.front, err = listen(e.Options); err != nil {
+	if e.server, err = listen(e.Options); err != nil {
 		return err
 	}
-	defer e.front.close()
-	e.metrics = metrics.New(e.front)
+	defer e.server.Close()
+	e.metrics = metrics.New(e.server)
 	stopMetrics, err := e.metrics.Serve(e.MetricsListen, e.Logger)
 	if err != nil {
 		return err
 	}
 	defer stopMetrics()
-	if e.epoch, err = e.survey(ctx); err != nil {
+	if e.epoch, err = e.discover(ctx); err != nil {
 		return err
 	}
 	if e.kubernetes, err = kubeconfig.Identify(ctx, e.Kube); err != nil {
@@ -162,7 +163,7 @@ func (e *engine) run(ctx context.Context) error {
 		return err
 	}
 	e.metrics.WatchLog(e.log.Extent)
-	e.notary = &audit.Signer{Keys: keys, Log: e.log.Stored}
+	e.signer = &audit.Signer{Keys: keys, Log: e.log.Stored}
 
 	if stop, err := e.log.Share(); err != nil {
 		e.Logger.Warn("opslog archive and opslog backup will need this engine stopped", "error", err)
@@ -170,4 +171,24 @@ func (e *engine) run(ctx context.Context) error {
 		defer stop()
 	}
 	return e.runTerms(ctx)
+}
+
+// checkBus fails if an external bus could lose a record, or if this engine could not serve the whole log after a failover.
+func (e *engine) checkBus(ctx context.Context) (err error) {
+	if e.Bus == "" {
+		return nil
+	}
+	if err := e.log.CheckSync(ctx, e.BusMonitors, e.BusSyncsAlways); err != nil {
+		return err
+	}
+	if err := e.log.CheckArchived(ctx); err != nil {
+		return fmt.Errorf("%w; every engine on a bus needs the same --archive", err)
+	}
+	if e.Archive == "" && e.ArchiveAfter > 0 {
+		return errors.New("with --bus, --archive-after needs --archive: a folder that every engine on the bus shares")
+	}
+	if e.Archive != "" {
+		e.archiveMark, err = e.MarkArchive()
+	}
+	return err
 }

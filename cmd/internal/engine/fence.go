@@ -1,12 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/events/log"
@@ -15,6 +17,9 @@ import (
 	"github.com/opslog/opslog/executor/kube"
 	"github.com/opslog/opslog/store/pebble"
 )
+
+// leasePoll is how often a step that is held back looks at the leases.
+const leasePoll = 20 * time.Millisecond
 
 // errSteppedDown ends a term that cannot go on, so that another engine, or a later term, can.
 var errSteppedDown = errors.New("stepping down")
@@ -53,23 +58,17 @@ func (a guardedActor) Do(ctx context.Context, step record.Step) (*record.Object,
 }
 
 func (a guardedActor) await(ctx context.Context, namespace string) error {
-	for {
-		if err := a.term.lease.Await(ctx); err != nil {
-			return err
+	err := wait.PollUntilContextCancel(ctx, leasePoll, true, func(context.Context) (bool, error) {
+		err := a.term.mayAct()
+		if errors.Is(err, log.ErrFenced) {
+			return false, err
 		}
-		if a.term.mayAct() == nil {
-			break
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(followTick):
-		}
-	}
-	if namespace != "" && !a.term.holds(namespace) {
+		return err == nil, nil
+	})
+	if err == nil && namespace != "" && !a.term.holds(namespace) {
 		return errors.New("another log has taken the namespace over")
 	}
-	return nil
+	return err
 }
 
 // guardedConn asks again at the last moment, since a pause can come in the middle of a step.
@@ -109,4 +108,18 @@ func (t *term) keepWatch(ctx context.Context) {
 			t.appender.Abort()
 		}
 	}
+}
+
+// mayAct returns nil if no other engine, on this log or another, can be acting in this one's place.
+func (t *term) mayAct() error {
+	if claim := t.claim.Load(); claim != nil {
+		return cmp.Or(t.lease.Held(), claim.Confirmed())
+	}
+	return t.lease.Held()
+}
+
+// holds reports whether the Leases leave a namespace to this log.
+func (t *term) holds(namespace string) bool {
+	claim := t.claim.Load()
+	return claim == nil || claim.Holds(namespace)
 }

@@ -33,8 +33,9 @@ func (t *term) standBy(ctx context.Context) (log.Cursor, error) {
 				head, err = t.follow(ctx)
 			}
 		}
+		mayWrite := candidate == nil || t.lease != nil
 		switch {
-		case err == nil && (candidate == nil || t.lease != nil):
+		case err == nil && mayWrite:
 			t.waiting.Store(&errCatchingUp)
 			return head, nil
 		case err == nil:
@@ -59,7 +60,7 @@ func (t *term) standBy(ctx context.Context) (log.Cursor, error) {
 	}
 }
 
-// follow folds what is new, and serves the views once they have been whole.
+// follow folds what is new, and serves the views once they have been complete.
 func (t *term) follow(ctx context.Context) (head log.Cursor, err error) {
 	if err = t.log.Healthy(); err == nil {
 		head, err = datadir.CatchUp(ctx, t.store, t.log)
@@ -68,22 +69,22 @@ func (t *term) follow(ctx context.Context) (head log.Cursor, err error) {
 		return head, t.ForeignViews(ctx, t.log, head, err)
 	}
 	if err == nil {
-		t.viewsWhole, t.doubts = head.Seq > 0, 0
+		t.viewsComplete, t.replicaRetries = head.Seq > 0, 0
 		err = t.checkKeys()
 	}
 	switch {
 	case t.serving:
-	case t.viewsWhole:
+	case t.viewsComplete:
 		t.serveViews()
 	case err != nil:
-		t.excuse(err)
+		t.serveUnavailable(err)
 	}
 	return head, err
 }
 
 func (e *engine) holder() log.Holder {
 	host, _ := os.Hostname() // The name is only for people.
-	return log.Holder{Name: cmp.Or(e.Name, host), Archive: e.archiveMark, Patience: e.FailoverAfter}
+	return log.Holder{Name: cmp.Or(e.Name, host), Archive: e.archiveMark, Timeout: e.FailoverAfter}
 }
 
 // standingBy returns nil if another engine is seen to be at work.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,12 +22,12 @@ import (
 	"github.com/opslog/opslog/store/pebble"
 )
 
-// shutdownPatience is how long steps under way may take to finish and be recorded.
-const shutdownPatience = 5 * time.Second
+// drainTimeout is how long steps under way may take to finish and be recorded.
+const drainTimeout = 5 * time.Second
 
 var errCatchingUp = errors.New("the engine is catching up with Kubernetes")
 
-// term is one opening of the views: a spell as a standby, and then one as the log's writer.
+// term is one opening of the views: first as a standby, and then as the log's writer.
 type term struct {
 	*engine
 	// settled is the term's epoch, once it has one.
@@ -36,7 +35,7 @@ type term struct {
 	store     *store.Store
 	appender  *log.Appender
 	informers atomic.Pointer[informer.Informers]
-	// decisions and statuses hold the Clusters that the executor and the mirror should look at.
+	// decisions and statuses hold the Clusters that the executor and the status writer should look at.
 	decisions, statuses *executor.Queue
 	end                 context.CancelCauseFunc
 
@@ -66,7 +65,7 @@ func (e *engine) runTerm(ctx context.Context) error {
 	defer t.end(nil)
 
 	t.waiting.Store(&errReading)
-	defer e.excuse(errReading)
+	defer e.serveUnavailable(errReading)
 	defer func() { t.lease.Release(ctx) }()
 	head, err := t.standBy(ctx)
 	if err != nil {
@@ -81,7 +80,7 @@ func (e *engine) runTerm(ctx context.Context) error {
 	}
 	defer t.appender.Close()
 	t.active.Store(true)
-	t.viewsWhole = true
+	t.viewsComplete = true
 	t.serveViews()
 	go t.keepWatch(ctx)
 
@@ -92,9 +91,9 @@ func (e *engine) runTerm(ctx context.Context) error {
 func (t *term) serveViews() {
 	if !t.serving {
 		t.serving = true
-		t.show(server.NewHandler(server.Options{
-			Views: t.store, Ready: t.ready, Role: t.role, Site: t.Site, Mode: t.Mode, Yielded: t.yielded, Version: t.epoch.Version, Damaged: t.end, Signer: t.notary,
-			Stalled: t.stalled, Kubernetes: t.kubernetes,
+		t.server.setHandler(server.NewHandler(server.Options{
+			Views: t.store, Ready: t.ready, Role: t.role, Site: t.Site, Mode: t.Mode, Yielded: t.yielded, Version: t.epoch.Version,
+			Damaged: t.end, Signer: t.signer, Stalled: t.stalled, Kubernetes: t.kubernetes,
 		}))
 	}
 }
@@ -136,11 +135,13 @@ func (t *term) work(ctx context.Context) error {
 
 	steps, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
-	decider := &executor.Executor{Views: t.store, Log: t.metrics.Timed(gate), Actor: actor, Now: time.Now, Logger: t.Logger, Debounce: executor.Debounce}
-	mirror := &executor.StatusWriter{Views: t.store, Log: gate, Actor: actor, Now: time.Now}
+	decider := &executor.Executor{
+		Views: t.store, Log: t.metrics.Timed(gate), Actor: actor, Now: time.Now, Logger: t.Logger, Debounce: executor.Debounce,
+	}
+	statusWriter := &executor.StatusWriter{Views: t.store, Log: gate, Actor: actor, Now: time.Now}
 	var running sync.WaitGroup
 	running.Go(func() { t.decisions.Run(steps, t.inScope(decider.Turn), t.failed) })
-	running.Go(func() { t.statuses.Run(steps, t.inScope(mirror.Turn), t.failed) })
+	running.Go(func() { t.statuses.Run(steps, t.inScope(statusWriter.Turn), t.failed) })
 	if t.ArchiveAfter > 0 {
 		running.Go(func() { t.keepArchived(ctx) })
 	}
@@ -151,7 +152,7 @@ func (t *term) work(ctx context.Context) error {
 	if t.appender.Healthy() != nil || t.mayAct() != nil {
 		abandon()
 	}
-	defer time.AfterFunc(shutdownPatience, abandon).Stop()
+	defer time.AfterFunc(drainTimeout, abandon).Stop()
 	running.Wait()
 	return nil
 }
@@ -162,7 +163,7 @@ type turn = func(context.Context, record.Key) (time.Time, error)
 // and puts off a turn while another engine may be acting there.
 func (t *term) inScope(next turn) turn {
 	return func(ctx context.Context, key record.Key) (time.Time, error) {
-		if len(t.Namespaces) > 0 && !slices.Contains(t.Namespaces, key.Namespace) {
+		if !t.watches(key.Namespace) {
 			return time.Time{}, nil
 		}
 		if t.mayAct() != nil || !t.holds(key.Namespace) {
@@ -178,7 +179,7 @@ func (t *term) closeQueues() {
 }
 
 func (t *term) fold(records []*record.Record) error {
-	if err := t.noticeStockWrites(records); err != nil {
+	if err := t.noticeKubeBlocksWrites(records); err != nil {
 		return err
 	}
 	touched, err := projector.Apply(t.store, records)
@@ -252,4 +253,19 @@ func (s sink) Observe(ctx context.Context, o *record.Object) error {
 	err := s.Gate.Observe(ctx, o)
 	s.term.noticeDamage(err)
 	return err
+}
+
+const archiveEvery = time.Hour
+
+// keepArchived archives what has passed ArchiveAfter, in whole days so that segments are not tiny.
+func (t *term) keepArchived(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		before := time.Now().Add(-t.ArchiveAfter).Truncate(min(t.ArchiveAfter, 24*time.Hour))
+		done, err := t.ArchiveLog(ctx, t.log, t.signer.Keys(), before)
+		if err != nil && ctx.Err() == nil {
+			t.Logger.Error("archiving failed", "error", err)
+		} else if done.Trimmed > 0 || done.HeldBack {
+			t.Logger.Info("archived", "records", done.Trimmed, "first", done.First, "waitsForHub", done.HeldBack)
+		}
+	}, archiveEvery)
 }

@@ -26,7 +26,10 @@ func sample() []byte {
 	must(0, w.AddFile("one.key", []byte("1")))
 	must(0, w.AddFile("two.key", []byte("2")))
 	for seq := range uint64(3) {
-		r := &record.Record{Log: "l", Site: "eu-1", Seq: seq + 1, Term: 1, Prev: w.Hash, Time: time.Unix(1, 0), Epoch: &record.Epoch{Mode: record.ModeObserve}}
+		r := &record.Record{
+			Log: "l", Site: "eu-1", Seq: seq + 1, Term: 1, Prev: w.Hash, Time: time.Unix(1, 0),
+			Epoch: &record.Epoch{Mode: record.ModeObserve},
+		}
 		must(0, w.Add([]*record.Record{must(record.Decode(must(record.Encode(r))))}))
 	}
 	must(0, w.Close())

@@ -18,6 +18,8 @@ const (
 	draftName  = ".draft"
 )
 
+func fileName(first, last uint64) string { return fmt.Sprintf(nameFormat, first, last) }
+
 // File is a segment in a folder, as its name describes it.
 type File struct {
 	Path        string
@@ -32,7 +34,7 @@ func List(dir string) (files []File, err error) {
 	}
 	for _, entry := range entries {
 		f := File{Path: filepath.Join(dir, entry.Name())}
-		if _, err := fmt.Sscanf(entry.Name(), nameFormat, &f.First, &f.Last); err == nil && entry.Name() == fmt.Sprintf(nameFormat, f.First, f.Last) {
+		if _, err := fmt.Sscanf(entry.Name(), nameFormat, &f.First, &f.Last); err == nil && entry.Name() == fileName(f.First, f.Last) {
 			files = append(files, f)
 		}
 	}
@@ -70,20 +72,20 @@ func CheckAll(files []File, keys *proof.Keys) (all Span, err error) {
 	return all, nil
 }
 
-// Filer writes records to a folder, in as many segments as they fill. A
+// FolderWriter writes records to a folder, in as many segments as they fill. A
 // segment gets its name only once it is on disk and has been read back.
-type Filer struct {
+type FolderWriter struct {
 	Dir  string
 	Keys *proof.Keys
-	// Filed lists the segments that are complete.
-	Filed []File
+	// Written lists the segments that are complete.
+	Written []File
 
 	draft  *os.File
 	writer *Writer
 }
 
 // Add writes the record that follows the last.
-func (f *Filer) Add(r *record.Record) (err error) {
+func (f *FolderWriter) Add(r *record.Record) (err error) {
 	if f.draft == nil {
 		if err := os.MkdirAll(f.Dir, 0o700); err != nil {
 			return err
@@ -102,7 +104,7 @@ func (f *Filer) Add(r *record.Record) (err error) {
 }
 
 // Seal completes the segment under way, if there is one.
-func (f *Filer) Seal() error {
+func (f *FolderWriter) Seal() error {
 	if f.draft == nil {
 		return nil
 	}
@@ -114,16 +116,16 @@ func (f *Filer) Seal() error {
 	if err != nil {
 		return err
 	}
-	filed := File{Path: filepath.Join(f.Dir, fmt.Sprintf(nameFormat, span.First, span.Last)), First: span.First, Last: span.Last}
-	if err := os.Rename(f.draft.Name(), filed.Path); err != nil {
+	file := File{Path: filepath.Join(f.Dir, fileName(span.First, span.Last)), First: span.First, Last: span.Last}
+	if err := os.Rename(f.draft.Name(), file.Path); err != nil {
 		return err
 	}
-	f.Filed = append(f.Filed, filed)
+	f.Written = append(f.Written, file)
 	return errors.Join(disk.SyncFolder(f.Dir), disk.SyncFolder(filepath.Dir(f.Dir)))
 }
 
 // Discard drops the segment under way, if there is one.
-func (f *Filer) Discard() {
+func (f *FolderWriter) Discard() {
 	if f.draft != nil {
 		_, _ = f.draft.Close(), os.Remove(f.draft.Name()) // It is sealed and renamed, or worth nothing.
 		f.draft = nil
@@ -132,16 +134,8 @@ func (f *Filer) Discard() {
 
 // Place puts a sealed segment in dir.
 func Place(dir string, span Span, content io.Reader) error {
-	sealed, err := io.ReadAll(content)
-	if err == nil {
-		err = os.MkdirAll(dir, 0o700)
-	}
-	if err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	path := filepath.Join(dir, fmt.Sprintf(nameFormat, span.First, span.Last))
-	if err := disk.WriteFile(path, sealed); err != nil {
-		return err
-	}
-	return os.Chmod(path, 0o400)
+	return disk.Copy(filepath.Join(dir, fileName(span.First, span.Last)), content, 0o400)
 }

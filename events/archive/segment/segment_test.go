@@ -27,7 +27,10 @@ func sealed(t testing.TB, keys *proof.Keys) []byte {
 	var file bytes.Buffer
 	w := NewWriter(&file)
 	for seq := range uint64(3) {
-		r := &record.Record{Log: "l", Site: "eu-1", Seq: seq + 1, Term: 1, Prev: w.Hash, Time: time.Unix(1, 0), Epoch: &record.Epoch{Mode: record.ModeObserve}}
+		r := &record.Record{
+			Log: "l", Site: "eu-1", Seq: seq + 1, Term: 1, Prev: w.Hash, Time: time.Unix(1, 0),
+			Epoch: &record.Epoch{Mode: record.ModeObserve},
+		}
 		if err := w.Add(must(record.Decode(must(record.Encode(r))))); err != nil {
 			t.Fatal(err)
 		}

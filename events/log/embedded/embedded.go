@@ -43,11 +43,6 @@ type Server struct {
 	closed bool
 }
 
-// StartSite starts the server of a site's log, which listens on no port.
-func StartSite(site string, leaf Leaf, config Config) (*Server, error) {
-	return Start(&server.Options{ServerName: "opslog-" + site, DontListen: true, LeafNode: leaf}, config)
-}
-
 // Start adds JetStream to options, and starts a server. A port of -1 is replaced by the one that was chosen.
 func Start(options *server.Options, config Config) (*Server, error) {
 	options.NoSigs, options.JetStream, options.SyncAlways, options.StoreDir = true, true, true, config.Dir

@@ -22,9 +22,13 @@ type writeFailure struct {
 	revived time.Time
 }
 
+func (f *writeFailure) recent() bool {
+	return f.revived.IsZero() || time.Since(f.revived) < failureMemory
+}
+
 // Refusing returns why the server takes no writes, or took none a moment ago.
 func (e *Server) Refusing() error {
-	if f := e.failure.Load(); f != nil && (f.revived.IsZero() || time.Since(f.revived) < failureMemory) {
+	if f := e.failure.Load(); f != nil && f.recent() {
 		return fmt.Errorf("the embedded server has failed to write: %s", f.message)
 	}
 	return nil

@@ -87,18 +87,18 @@ func (b *bus) embed(o Options, known members) error {
 		return err
 	}
 	secure := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{certificate}}
-	patience := link.Timeout.Seconds()
+	timeout := link.Timeout.Seconds()
 	options := &server.Options{
-		ServerName: "opslog_hub", TrustedOperators: []*jwt.OperatorClaims{operator}, SystemAccount: operator.SystemAccount, AccountResolver: b.resolver,
-		DontListen: o.EventsListen == "", AuthTimeout: patience,
+		ServerName: "opslog_hub", TrustedOperators: []*jwt.OperatorClaims{operator}, SystemAccount: operator.SystemAccount,
+		AccountResolver: b.resolver, DontListen: o.EventsListen == "", AuthTimeout: timeout,
 		// A site must keep to the address that it was given, which may be a proxy's.
-		LeafNode: server.LeafNodeOpts{TLSConfig: secure, TLSTimeout: patience, AuthTimeout: patience, NoAdvertise: true},
+		LeafNode: server.LeafNodeOpts{TLSConfig: secure, TLSTimeout: timeout, AuthTimeout: timeout, NoAdvertise: true},
 	}
 	if options.LeafNode.Host, options.LeafNode.Port, err = hostAndPort(o.LeafListen); err != nil {
 		return fmt.Errorf("--leaf-listen: %w", err)
 	}
 	if o.EventsListen != "" {
-		options.TLSConfig, options.TLSTimeout = secure, patience
+		options.TLSConfig, options.TLSTimeout = secure, timeout
 		if options.Host, options.Port, err = hostAndPort(o.EventsListen); err != nil {
 			return fmt.Errorf("--events-listen: %w", err)
 		}
@@ -149,13 +149,8 @@ func (b *bus) announce(ctx context.Context, account string, revoked []string) er
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, link.Timeout)
-	defer cancel()
-	answer, err := b.system.RequestWithContext(ctx, "$SYS.REQ.ACCOUNT."+b.id.account(account).public+".CLAIMS.UPDATE", []byte(token))
 	var result server.ServerAPIClaimUpdateResponse
-	if err == nil {
-		err = json.Unmarshal(answer.Data, &result)
-	}
+	err = b.request(ctx, "$SYS.REQ.ACCOUNT."+b.id.account(account).public+".CLAIMS.UPDATE", []byte(token), &result)
 	if err == nil && result.Error != nil {
 		err = errors.New(result.Error.Description)
 	}
@@ -164,6 +159,17 @@ func (b *bus) announce(ctx context.Context, account string, revoked []string) er
 	}
 	b.announced[account] = revoked
 	return nil
+}
+
+// request asks the system account, and decodes the answer.
+func (b *bus) request(ctx context.Context, subject string, body []byte, answer any) error {
+	ctx, cancel := context.WithTimeout(ctx, link.Timeout)
+	defer cancel()
+	reply, err := b.system.RequestWithContext(ctx, subject, body)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(reply.Data, answer)
 }
 
 // forgetIfReconnected reports whether the connection was lost since the last call, and then has every account announced again.
@@ -181,8 +187,9 @@ func (b *bus) connect(account string, more ...nats.Option) (*nats.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := append(more, nats.Name("opslog-hub"), nats.UserJWTAndSeed(u.token, string(u.seed)), nats.Timeout(link.Timeout), nats.PingInterval(5*time.Second),
-		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectWait(250*time.Millisecond), nats.ReconnectBufSize(-1),
+	options := append(more, nats.Name("opslog-hub"), nats.UserJWTAndSeed(u.token, string(u.seed)), nats.Timeout(link.Timeout),
+		nats.PingInterval(5*time.Second), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(250*time.Millisecond), nats.ReconnectBufSize(-1),
 		// Whatever matters of these shows as a failed request.
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	if b.embedded != nil {
@@ -190,7 +197,8 @@ func (b *bus) connect(account string, more ...nats.Option) (*nats.Conn, error) {
 	}
 	authority := x509.NewCertPool()
 	authority.AddCert(b.id.authority)
-	conn, err := nats.Connect(b.url, append(options, nats.Secure(&tls.Config{MinVersion: tls.VersionTLS12, RootCAs: authority, ServerName: link.ServerName}))...)
+	secure := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: authority, ServerName: link.ServerName}
+	conn, err := nats.Connect(b.url, append(options, nats.Secure(secure))...)
 	if err != nil {
 		return nil, fmt.Errorf("--bus: %w", err)
 	}

@@ -75,7 +75,8 @@ func TestADamagedMirrorOfSeveralBlocksIsReplaced(t *testing.T) {
 	a := h.site("a").start()
 	for range 20 {
 		get(a.appender.Append(t.Context(), &record.Record{Observation: &record.Object{
-			Ref: record.Ref{Kind: record.KindStorageClass, Name: "filler"}, UID: strings.Repeat("x", 1<<20), StorageClass: &record.StorageClass{},
+			Ref: record.Ref{Kind: record.KindStorageClass, Name: "filler"},
+			UID: strings.Repeat("x", 1<<20), StorageClass: &record.StorageClass{},
 		}}))(t)
 	}
 	h.awaitCopy(a)

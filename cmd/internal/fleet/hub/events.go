@@ -85,18 +85,20 @@ func (f *follower) publishEndings(ctx context.Context, tx *store.Tx, r *record.R
 		}
 		op.Site = f.site
 		entry, _ := tx.Audit(row.First)
+		ending := outcome(state.Status.Phase)
 		event := cloudEvent{
 			SpecVersion: "1.0", ID: fmt.Sprintf("%s/%d/%s", r.Log, r.Seq, op.UID), Source: "/opslog/sites/" + f.site,
-			Type: "io.opslog.op." + outcome(state.Status.Phase), Subject: op.Namespace + "/" + op.Name, Time: r.Time,
+			Type: "io.opslog.op." + ending, Subject: op.Namespace + "/" + op.Name, Time: r.Time,
 			DataContentType: "application/json", Data: result{op, entry.Actor.Name, entry.Actor.Verified},
 		}
-		message := nats.NewMsg(eventsPrefix + strings.Join([]string{f.site, log.Token(op.Namespace), log.Token(op.Cluster), outcome(state.Status.Phase)}, "."))
+		message := nats.NewMsg(eventsPrefix + strings.Join([]string{f.site, log.Token(op.Namespace), log.Token(op.Cluster), ending}, "."))
 		message.Header.Set("Content-Type", "application/cloudevents+json")
 		if message.Data, err = json.Marshal(event); err != nil {
 			return err
 		}
 		// The ID is partly the site's own text, so a header gets only its hash.
-		if _, err := f.hub.events.PublishMsg(ctx, message, jetstream.WithMsgID(record.Hash([]byte(event.Source+" "+event.ID)))); err != nil {
+		id := record.Hash([]byte(event.Source + " " + event.ID))
+		if _, err := f.hub.events.PublishMsg(ctx, message, jetstream.WithMsgID(id)); err != nil {
 			return fmt.Errorf("publish an event: %w", err)
 		}
 	}

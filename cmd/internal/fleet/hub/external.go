@@ -1,11 +1,18 @@
 package hub
 
 import (
+	"context"
 	"crypto/x509"
+	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/link"
@@ -79,4 +86,61 @@ func (f Folder) WriteServerConfig(e External) (string, error) {
 		}
 	}
 	return config, nil
+}
+
+// healthEvery is how often an external server is asked about its streams.
+const healthEvery = 2 * time.Second
+
+// inspect puts a monitoring request to the server that the hub is connected to.
+func (b *bus) inspect(ctx context.Context, endpoint string, request, answer any) error {
+	body, _ := json.Marshal(request) // It is one of the server's own types.
+	subject := "$SYS.REQ.SERVER." + b.system.ConnectedServerId() + "." + endpoint
+	if err := b.request(ctx, subject, body, &server.ServerAPIResponse{Data: answer}); err != nil {
+		return fmt.Errorf("ask the hub's bus for its %s: %w", strings.ToLower(endpoint), err)
+	}
+	return nil
+}
+
+// checkSettings fails if an external server could lose what it has acknowledged, or refuse a record.
+func (b *bus) checkSettings(ctx context.Context) error {
+	if b.embedded != nil {
+		return nil
+	}
+	var varz log.Varz
+	if err := b.inspect(ctx, "VARZ", server.VarzOptions{}, &varz); err != nil {
+		return err
+	}
+	if err := varz.CheckSync(); err != nil {
+		return err
+	}
+	if b.system.MaxPayload() < log.MaxPayload {
+		return fmt.Errorf("the server %s needs a max_payload of %d", varz.Name, log.MaxPayload)
+	}
+	return nil
+}
+
+// refusing returns why a stream takes no writes.
+func (b *bus) refusing() error {
+	if b.embedded != nil {
+		return b.embedded.Refusing()
+	}
+	if failure := b.writeFailure.Load(); failure != nil {
+		return errors.New(*failure + "; restart that server")
+	}
+	return nil
+}
+
+// checkWrites notes when an external server has a stream that refuses writes, which it does until it is restarted.
+func (b *bus) checkWrites(ctx context.Context) {
+	var health server.HealthStatus
+	if b.inspect(ctx, "HEALTHZ", server.HealthzOptions{Details: true}, &health) != nil {
+		return // A bus that is out of reach shows as that.
+	}
+	var failure *string
+	for _, problem := range health.Errors {
+		if strings.Contains(problem.Error, "write error") {
+			failure = new("on the server " + b.system.ConnectedServerName() + ", " + problem.Error)
+		}
+	}
+	b.writeFailure.Store(failure)
 }

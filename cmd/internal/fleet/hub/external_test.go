@@ -45,7 +45,9 @@ func TestBothSidesOnExternalClusters(t *testing.T) {
 	var leafPorts []string
 	servers, urls := startCluster(t, "hub", func(dir string) string {
 		leafPorts = append(leafPorts, freeAddress(t))
-		get(folder.WriteServerConfig(External{To: filepath.Join(dir, "opslog"), Accounts: filepath.Join(dir, "accounts"), LeafListen: leafPorts[len(leafPorts)-1]}))(t)
+		get(folder.WriteServerConfig(External{
+			To: filepath.Join(dir, "opslog"), Accounts: filepath.Join(dir, "accounts"), LeafListen: leafPorts[len(leafPorts)-1],
+		}))(t)
 		return `include "opslog/opslog.conf"`
 	})
 	h := startHub(t, func(o *Options) { o.Folder, o.Bus, o.LeafListen = folder, urls, strings.Join(leafPorts, ",") })
@@ -60,7 +62,10 @@ func TestBothSidesOnExternalClusters(t *testing.T) {
 	equal(t, "replicas of the mirror", mirror.Config.Replicas, 3)
 
 	sent := get(h.client("clustered").Send(t.Context(), []byte("a command")))(t)
-	sandbox.Eventually(t, "the command to be recorded", func() error { _, err := h.client("clustered").Delivery(t.Context(), sent); return err })
+	sandbox.Eventually(t, "the command to be recorded", func() error {
+		_, err := h.client("clustered").Delivery(t.Context(), sent)
+		return err
+	})
 
 	for _, s := range servers {
 		if s.Name() == mirror.Cluster.Leader {

@@ -74,7 +74,8 @@ func history(ops int) ([]*record.Record, error) {
 		manifests = append(manifests, manifest)
 	}
 	for i := range ops {
-		manifests = append(manifests, fmt.Appendf(nil, `{kind: OpsRequest, metadata: {name: grow-%d}, spec: {clusterName: meta, type: VerticalScaling,
+		manifests = append(manifests, fmt.Appendf(nil,
+			`{kind: OpsRequest, metadata: {name: grow-%d}, spec: {clusterName: meta, type: VerticalScaling,
 			verticalScaling: [{componentName: etcd, limits: {cpu: %dm, memory: 1Gi}}]}}`, i+1, 200+i))
 	}
 	for _, manifest := range manifests {
@@ -105,7 +106,8 @@ func freeAddress(t testing.TB) string {
 
 func startHub(t testing.TB, edits ...func(*Options)) *testHub {
 	h := &testHub{t: t, options: Options{
-		Folder: Folder(t.TempDir()), LeafListen: freeAddress(t), EventsListen: freeAddress(t), SilentAfter: 2 * time.Second, Logger: logger(t, "hub"),
+		Folder: Folder(t.TempDir()), LeafListen: freeAddress(t), EventsListen: freeAddress(t), SilentAfter: 2 * time.Second,
+		Logger: logger(t, "hub"),
 	}}
 	for _, edit := range edits {
 		edit(&h.options)
@@ -167,7 +169,7 @@ func (h *testHub) awaitAlarm(name, reason string) explain.Site {
 // awaitCopy waits until the hub has checked all of a site's log, and then verifies its copy against the site's own signature.
 func (h *testHub) awaitCopy(s *testSite) {
 	h.t.Helper()
-	head := get(s.notary.Head(s.views))(h.t)
+	head := get(s.signer.Head(s.views))(h.t)
 	h.await(s.name, "caught up", func(site explain.Site) bool { return site.State == explain.SiteConnected && site.Signed == head.Size })
 	report := get(proof.Verify(h.client(s.name).Log(h.t.Context()), s.keys, proof.Held{Earlier: head.Checkpoint}))(h.t)
 	if report.Fault != nil || report.Records != head.Size {
@@ -197,12 +199,14 @@ type testSite struct {
 	log      *log.Log
 	views    *store.Store
 	appender *log.Appender
-	notary   *audit.Signer
+	signer   *audit.Signer
 	stop     func()
 }
 
 func newSite(t testing.TB, folder Folder, address, name string) *testSite {
-	s := &testSite{t: t, name: name, dir: t.TempDir(), hub: address, script: get(twoOps())(t), active: func() error { return nil }, stop: func() {}}
+	s := &testSite{
+		t: t, name: name, dir: t.TempDir(), hub: address, script: get(twoOps())(t), active: func() error { return nil }, stop: func() {},
+	}
 	s.credentials = enrol(t, folder, Member{Name: name})
 	s.keys = get(proof.RotateFile(filepath.Join(t.TempDir(), "signing.key")))(t)
 	t.Cleanup(func() { s.stop() })
@@ -217,7 +221,9 @@ func (s *testSite) hubURL() []*url.URL { return get(link.ParseHub(s.hub))(s.t) }
 
 func (s *testSite) start() *testSite {
 	t, ctx := s.t, context.Background()
-	options := log.Options{Site: s.name, Dir: filepath.Join(s.dir, "log"), URL: s.bus, Archive: filepath.Join(s.dir, "archive"), Logger: logger(t, s.name)}
+	options := log.Options{
+		Site: s.name, Dir: filepath.Join(s.dir, "log"), URL: s.bus, Archive: filepath.Join(s.dir, "archive"), Logger: logger(t, s.name),
+	}
 	if s.hub != "" {
 		options.Leaf = embedded.NewLeaf(get(link.ReadCredentials(s.credentials))(t), s.hubURL())
 	}
@@ -229,12 +235,12 @@ func (s *testSite) start() *testSite {
 	}
 	epoch := *s.script[0].Epoch
 	s.appender = get(s.log.Appender(ctx, get(s.log.Read(ctx, log.Cursor{}, fold))(t), epoch, fold))(t)
-	s.notary = &audit.Signer{Keys: func() *proof.Keys { return s.keys }}
+	s.signer = &audit.Signer{Keys: func() *proof.Keys { return s.keys }}
 	u := &uplink.Uplink{
-		Site: s.name, Epoch: epoch, Log: s.log, Views: s.views, Signer: s.notary, Active: s.active, Logger: options.Logger,
+		Site: s.name, Epoch: epoch, Log: s.log, Views: s.views, Signer: s.signer, Active: s.active, Logger: options.Logger,
 		Inbox: &uplink.Inbox{Site: s.name, Views: s.views, Append: s.appender.Append, Logger: options.Logger},
 	}
-	sandbox.Eventually(t, "the log to be held", func() error { return uplink.Hold(ctx, s.log) })
+	sandbox.Eventually(t, "the log to be held", func() error { return uplink.Retain(ctx, s.log) })
 	ctx, cancel := context.WithCancel(ctx)
 	ended := make(chan error)
 	go func() { ended <- u.Run(ctx) }()
@@ -245,7 +251,7 @@ func (s *testSite) start() *testSite {
 	return s
 }
 
-func (s *testSite) head() uint64 { return get(s.notary.Head(s.views))(s.t).Size }
+func (s *testSite) head() uint64 { return get(s.signer.Head(s.views))(s.t).Size }
 
 // play appends the script up to a record. Decisions name records by number, so nothing else may have been appended.
 func (s *testSite) play(through int) *testSite {
@@ -258,7 +264,8 @@ func (s *testSite) playAll() *testSite { return s.play(len(s.script)) }
 // midway is a record at which the second op is running.
 func (s *testSite) midway() int {
 	for _, r := range s.script {
-		if r.Decision != nil && len(r.Decision.Ops) > 0 && r.Decision.Ops[0].Name == "grow-2" && r.Decision.Ops[0].Status.Progress == "1/3" {
+		if r.Decision != nil && len(r.Decision.Ops) > 0 && r.Decision.Ops[0].Name == "grow-2" &&
+			r.Decision.Ops[0].Status.Progress == "1/3" {
 			return int(r.Seq)
 		}
 	}
@@ -271,7 +278,8 @@ func (s *testSite) observe(name string, count int) *testSite {
 	var records []*record.Record
 	for i := range count {
 		records = append(records, &record.Record{Observation: &record.Object{
-			Ref: record.Ref{Kind: record.KindStorageClass, Name: name + "-" + strconv.Itoa(i)}, UID: name, ResourceVersion: "1", StorageClass: &record.StorageClass{},
+			Ref: record.Ref{Kind: record.KindStorageClass, Name: name + "-" + strconv.Itoa(i)},
+			UID: name, ResourceVersion: "1", StorageClass: &record.StorageClass{},
 		}})
 	}
 	get(s.appender.Append(s.t.Context(), records...))(s.t)

@@ -22,15 +22,15 @@ const (
 	// pollEvery is shortened if a site counts as silent after less than pollsToSilence of them.
 	pollEvery      = 2 * time.Second
 	pollsToSilence = 5
-	// foldSpell is how long a backlog is folded before the site is polled again.
-	foldSpell = time.Second
+	// foldDuration is how long a backlog is folded before the site is polled again.
+	foldDuration = time.Second
 	// foldPause lets records gather into one batch.
 	foldPause = 50 * time.Millisecond
-	// stallPatience outlasts a mirror's own recovery from a lost link.
-	stallPatience = 30 * time.Second
+	// stallTimeout outlasts a mirror's own recovery from a lost link.
+	stallTimeout = 30 * time.Second
 )
 
-var errSpellOver = errors.New("there is more to fold")
+var errMoreToFold = errors.New("there is more to fold")
 
 // A follower is one opening of a log's views.
 type follower struct {
@@ -74,11 +74,11 @@ func (f *follower) follow(ctx context.Context) error {
 		if errors.Is(err, store.ErrDamaged) || ctx.Err() != nil {
 			return err
 		}
-		if err != nil && (f.trouble == nil || f.trouble.Error() != err.Error()) {
+		if isNew(err, f.trouble) {
 			f.logger.Warn("the hub cannot keep up with the site", "cause", err)
 		}
 		f.trouble = err
-		f.show()
+		f.storeSnapshot()
 		if poll = more; more {
 			continue
 		}
@@ -107,10 +107,10 @@ func (f *follower) step(ctx context.Context, poll bool) (more bool, err error) {
 	}
 	// After an alarm too, views that were lost are folded from what the hub holds.
 	folding := f.foldMirror(ctx)
-	if more = errors.Is(folding, errSpellOver); more {
+	if more = errors.Is(folding, errMoreToFold); more {
 		folding = nil
 	}
-	f.show()
+	f.storeSnapshot()
 	if poll && !f.revoked() && !errors.Is(folding, store.ErrDamaged) {
 		var anew bool
 		anew, err = f.poll(ctx, folding == nil && !more)
@@ -134,10 +134,10 @@ func (f *follower) fold(records []*record.Record) error {
 	return f.checkHeads()
 }
 
-// foldMirror folds for a spell. A mirror that does not continue the views is no error, but sets broken.
+// foldMirror folds for up to foldDuration. A mirror that does not continue the views is no error, but sets broken.
 func (f *follower) foldMirror(ctx context.Context) (err error) {
 	if f.mirror == nil {
-		mirror, err := log.OpenMirror(ctx, f.mirrorOptions())
+		mirror, err := log.OpenMirror(ctx, f.js, f.site, f.segments())
 		if f.absent = errors.Is(err, log.ErrNoLog); err != nil {
 			return ignoring(err, log.ErrNoLog)
 		}
@@ -158,10 +158,10 @@ func (f *follower) foldMirror(ctx context.Context) (err error) {
 	}
 	began := time.Now()
 	_, err = f.mirror.Read(ctx, f.at, func(records []*record.Record) error {
-		if err := f.fold(records); err != nil || time.Since(began) < foldSpell {
+		if err := f.fold(records); err != nil || time.Since(began) < foldDuration {
 			return err
 		}
-		return errSpellOver
+		return errMoreToFold
 	})
 	for _, lasting := range []error{log.ErrBroken, log.ErrForeignCursor, log.ErrOtherSite, record.ErrNewerFormat} {
 		if errors.Is(err, lasting) {
@@ -171,6 +171,11 @@ func (f *follower) foldMirror(ctx context.Context) (err error) {
 		}
 	}
 	return err
+}
+
+// isNew reports whether err is a failure that says something else than the last.
+func isNew(err, last error) bool {
+	return err != nil && (last == nil || last.Error() != err.Error())
 }
 
 func ignoring(err, expected error) error {
@@ -183,7 +188,7 @@ func ignoring(err, expected error) error {
 // foldHeld folds all that the hub has stored.
 func (f *follower) foldHeld(ctx context.Context) error {
 	err := f.foldSegments(ctx)
-	for more := err == nil && f.js != nil; more; more = errors.Is(err, errSpellOver) {
+	for more := err == nil && f.js != nil; more; more = errors.Is(err, errMoreToFold) {
 		err = f.foldMirror(ctx)
 	}
 	return err
@@ -192,8 +197,8 @@ func (f *follower) foldHeld(ctx context.Context) error {
 var errSilent = errors.New("the site does not answer")
 
 // ask puts a request to the site.
-func (l *siteLog) ask(ctx context.Context, request *nats.Msg, patience time.Duration) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (l *siteLog) ask(ctx context.Context, request *nats.Msg, timeout time.Duration) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answer, err := l.js.Conn().RequestMsgWithContext(ctx, request)
 	switch {
@@ -214,8 +219,8 @@ func (l *siteLog) report(ctx context.Context, poll link.Poll) (report link.Repor
 	return report, err
 }
 
-// poll asks how the site is. If mayMend, it replaces a mirror that needs it, and then reports true.
-func (f *follower) poll(ctx context.Context, mayMend bool) (anew bool, err error) {
+// poll asks how the site is. If mayBackfill, it replaces a mirror that needs it, and then reports true.
+func (f *follower) poll(ctx context.Context, mayBackfill bool) (anew bool, err error) {
 	poll := link.Poll{Held: link.Cursor(f.at)}
 	if f.mirror != nil && f.Alarm == nil {
 		poll.Mirror = f.mirror.ID
@@ -231,10 +236,11 @@ func (f *follower) poll(ctx context.Context, mayMend bool) (anew bool, err error
 	if f.Head <= f.at.Seq {
 		f.movedAt = time.Now()
 	}
-	stalled := time.Since(f.movedAt) > stallPatience
-	if !mayMend || !f.absent && f.broken == nil && !stalled || errors.Is(f.broken, record.ErrNewerFormat) {
+	stalled := time.Since(f.movedAt) > stallTimeout
+	needed := f.absent || f.broken != nil || stalled
+	if !mayBackfill || !needed || errors.Is(f.broken, record.ErrNewerFormat) {
 		return false, nil
 	}
-	err = f.mend(ctx, report)
+	err = f.backfill(ctx, report)
 	return err == nil, err
 }

@@ -61,8 +61,9 @@ type signedHead struct {
 
 // save writes the ledger if it has changed: at once for an alarm, a key or the log's ID.
 func (f *follower) save(now bool) error {
-	now = now || f.Alarm != f.saved.Alarm || f.Log != f.saved.Log || len(f.Keys) != len(f.saved.Keys)
-	if !now && time.Since(f.savedAt) < saveEvery || reflect.DeepEqual(f.ledger, f.saved) {
+	urgent := f.Alarm != f.saved.Alarm || f.Log != f.saved.Log || len(f.Keys) != len(f.saved.Keys)
+	due := now || urgent || time.Since(f.savedAt) >= saveEvery
+	if !due || reflect.DeepEqual(f.ledger, f.saved) {
 		return nil
 	}
 	err := save(filepath.Join(f.dir, ledgerFile), f.ledger)
@@ -98,7 +99,8 @@ func (f *follower) judge(poll link.Poll, report link.Report) error {
 		return nil
 	}
 	if f.Log != "" && head.Log != f.Log {
-		return f.raise(alarmRecreated, head.Note, "the site now has log %.64s, and the hub holds %s of log %s", head.Log, explain.Count(int(f.at.Seq), "record"), f.Log)
+		return f.raise(alarmRecreated, head.Note, "the site now has log %.64s, and the hub holds %s of log %s",
+			head.Log, explain.Count(int(f.at.Seq), "record"), f.Log)
 	}
 	if report.Hash != "" && report.Hash != poll.Held.Hash {
 		return f.raise(alarmRewritten, head.Note, "the site's record %d is not the one that the hub holds", poll.Held.Seq)

@@ -76,7 +76,9 @@ func Start(ctx context.Context, options Options) (_ *Hub, err error) {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	h.running.Go(func() { h.keepMembers(ctx) })
-	h.running.Go(func() { h.bus.watchWrites(ctx) })
+	if h.Bus != "" {
+		h.running.Go(func() { wait.UntilWithContext(ctx, h.bus.checkWrites, healthEvery) })
+	}
 	h.stop = sync.OnceFunc(func() {
 		cancel()
 		h.running.Wait()
@@ -152,7 +154,7 @@ func (h *Hub) keepMembers(ctx context.Context) {
 		}
 		if was := *h.trouble.Swap(&err); err == nil && was != nil {
 			h.Logger.Info("ready", "sites", len(known.Sites), "version", release.Version())
-		} else if err != nil && ctx.Err() == nil && (was == nil || was.Error() != err.Error()) {
+		} else if ctx.Err() == nil && isNew(err, was) {
 			h.Logger.Warn("the hub is not ready", "cause", err)
 		}
 	}, membersTick)

@@ -53,7 +53,8 @@ func TestAnswersForAllSites(t *testing.T) {
 	all := h.client("")
 
 	why := get(all.Why(ctx, explain.Subject{}))(t)
-	if len(why.Items) != 1 || why.Items[0].Site != "b" || why.Items[0].Name != "grow-2" || len(why.Sites) != 3 || why.Sites[0].LastContact.IsZero() {
+	if len(why.Items) != 1 || why.Items[0].Site != "b" || why.Items[0].Name != "grow-2" || len(why.Sites) != 3 ||
+		why.Sites[0].LastContact.IsZero() {
 		t.Errorf("why: %+v", why)
 	}
 	equal(t, "a site that never dialled", why.Sites[2].State, explain.SiteSilent)
@@ -90,7 +91,10 @@ func TestAnswersForAllSites(t *testing.T) {
 	}
 
 	// No route may fail on a site that has no record yet.
-	for _, route := range []string{"status", "clusters", "why", "timeline", "replay", "moment", "audit", "checkpoint", "verify", "log", "export", "records/1", "objects?kind=Pod&"} {
+	for _, route := range []string{
+		"status", "clusters", "why", "timeline", "replay", "moment", "audit", "checkpoint", "verify", "log", "export", "records/1",
+		"objects?kind=Pod&",
+	} {
 		answer := httptest.NewRecorder()
 		if !strings.Contains(route, "?") {
 			route += "?"
@@ -161,7 +165,8 @@ func TestARestartOfEitherSideLosesNothing(t *testing.T) {
 	h.Close()
 	must(t, os.RemoveAll(h.Folder.path(sitesDir, "a", "views")))
 	h.start()
-	if site := h.await("a", "folded", func(site explain.Site) bool { return site.Folded == head }); site.LastContact.IsZero() || site.Signed != head {
+	if site := h.await("a", "folded", func(site explain.Site) bool { return site.Folded == head }); site.LastContact.IsZero() ||
+		site.Signed != head {
 		t.Errorf("the hub has forgotten: %+v", site)
 	}
 }
@@ -189,7 +194,7 @@ func TestWhatTheMirrorLacksIsFetched(t *testing.T) {
 	h.awaitCopy(a.observe("enrolled", 3))
 	equal(t, "segments of a site that had archived", len(h.segments("a")), 1)
 
-	must(t, log.DeleteMirror(t.Context(), h.find("a").mirrorOptions()))
+	must(t, log.DeleteMirror(t.Context(), h.find("a").js, "a"))
 	h.awaitCopy(a.observe("after the mirror was lost", 3))
 
 	h.Close()
@@ -275,7 +280,7 @@ func TestAlarms(t *testing.T) {
 				must(t, os.CopyFS(earlier, os.DirFS(a.dir)))
 			}
 			h.awaitCopy(a.start().observe("true", 10))
-			held := get(a.notary.Head(a.views))(t)
+			held := get(a.signer.Head(a.views))(t)
 			_, err := h.Folder.Accept(t.Context(), "a")
 			fails(t, err, "nothing to accept")
 
@@ -315,7 +320,7 @@ func TestASignedHeadMustFitTheRecords(t *testing.T) {
 	h := startHub(t)
 	a := h.site("a").start().observe("true", 10)
 	h.awaitCopy(a)
-	promised := get(a.notary.Head(a.views))(t).Head
+	promised := get(a.signer.Head(a.views))(t).Head
 	promised.Size += 5
 	h.Close()
 	path := h.Folder.path(sitesDir, "a", ledgerFile)
@@ -324,7 +329,8 @@ func TestASignedHeadMustFitTheRecords(t *testing.T) {
 	must(t, save(path, known))
 	a.observe("other", 10)
 	h.start()
-	equal(t, "the alarm", h.awaitAlarm("a", alarmRewritten).Alarm.Detail, "records 1 to 16 do not give the root that the site signed for them")
+	equal(t, "the alarm", h.awaitAlarm("a", alarmRewritten).Alarm.Detail,
+		"records 1 to 16 do not give the root that the site signed for them")
 	equal(t, "the evidence", get(load[ledger](path))(t).Conflicting, known.Promised.Note)
 }
 
@@ -350,9 +356,11 @@ func TestOpResultsAreCloudEvents(t *testing.T) {
 	var event map[string]any
 	must(t, json.Unmarshal(message.Data, &event))
 	data := event["data"].(map[string]any)
-	equal(t, "the event", fmt.Sprintln(message.Subject, message.Header.Get("Content-Type"), event["specversion"], event["source"], event["type"], event["subject"]),
+	equal(t, "the event", fmt.Sprintln(message.Subject, message.Header.Get("Content-Type"), event["specversion"], event["source"],
+		event["type"], event["subject"]),
 		"opslog.ops.a.default.meta.succeeded application/cloudevents+json 1.0 /opslog/sites/a io.opslog.op.succeeded default/grow-1\n")
-	equal(t, "its data", fmt.Sprintln(data["site"], data["cluster"], data["type"], data["phase"], data["progress"], data["actor"], data["verified"]),
+	equal(t, "its data", fmt.Sprintln(data["site"], data["cluster"], data["type"], data["phase"], data["progress"], data["actor"],
+		data["verified"]),
 		"a meta VerticalScaling Succeed 3/3 kubectl false\n")
 	get(time.Parse(time.RFC3339, event["time"].(string)))(t)
 	get(live.NextMsg(sandbox.Timeout))(t)

@@ -42,8 +42,10 @@ func (h *testHub) stream(site, name string) jetstream.StreamState {
 // theirs are subjects of site b, at the hub and at the site.
 var theirs = []string{
 	"ops.b.observation.-.-", "opslog.site.b.poll", "opslog.site.b.records", "opslog.site.b.command", queueSubject, "opslog.hub.stored.b",
-	"opslog.ops.b.default.meta.succeeded", "$JS.API.STREAM.INFO.OPSLOG_b", "$JS.API.STREAM.MSG.GET.OPSLOG_b", "$JS.API.STREAM.MSG.GET." + queueStream,
-	"$JS.API.STREAM.PURGE.OPSLOG_b", "$JS.API.STREAM.DELETE.OPSLOG_b", "$JS.API.STREAM.DELETE." + queueStream, "$JS.API.CONSUMER.CREATE.OPSLOG_b",
+	"opslog.ops.b.default.meta.succeeded", "$JS.API.STREAM.INFO.OPSLOG_b", "$JS.API.STREAM.MSG.GET.OPSLOG_b",
+	"$JS.API.STREAM.MSG.GET." + queueStream,
+	"$JS.API.STREAM.PURGE.OPSLOG_b", "$JS.API.STREAM.DELETE.OPSLOG_b", "$JS.API.STREAM.DELETE." + queueStream,
+	"$JS.API.CONSUMER.CREATE.OPSLOG_b",
 	"$JS.API.STREAM.DELETE.OPSLOG_a", "$SYS.REQ.SERVER.PING",
 }
 
@@ -71,7 +73,8 @@ func TestOneSiteCannotReachAnother(t *testing.T) {
 		for _, subject := range subjects {
 			for _, body := range []string{"", marker} {
 				for _, message := range []*nats.Msg{
-					{Subject: subject, Reply: "opslog.site.a.answer"}, {Subject: poll.Reply, Reply: subject}, {Subject: ownFeed, Reply: subject},
+					{Subject: subject, Reply: "opslog.site.a.answer"}, {Subject: poll.Reply, Reply: subject},
+					{Subject: ownFeed, Reply: subject},
 					{Subject: ownFeed, Reply: subject, Header: nats.Header{"Status": {"100"}, "Nats-Consumer-Stalled": {subject}}},
 				} {
 					message.Data = []byte(body)
@@ -97,7 +100,8 @@ func TestOneSiteCannotReachAnother(t *testing.T) {
 	for len(heard) > 0 {
 		message := <-heard
 		own := len(message.Data) == 0 || string(message.Data) == marker
-		if fromHub := strings.HasPrefix(message.Subject, "opslog.site.a."); !own && !fromHub || message.Subject == "opslog.site.a.answer" || strings.Contains(string(message.Data), "private") {
+		if fromHub := strings.HasPrefix(message.Subject, "opslog.site.a."); !own && !fromHub ||
+			message.Subject == "opslog.site.a.answer" || strings.Contains(string(message.Data), "private") {
 			t.Errorf("a heard %s: %.200s", message.Subject, message.Data)
 		}
 	}
@@ -152,8 +156,13 @@ func TestTheHubCannotWriteASitesLog(t *testing.T) {
 		must(t, conn.PublishMsg(message))
 	}
 	// Each subject is served in order, so these answers come after those.
-	for subject, body := range map[string]string{subjects.Poll(): "{}", subjects.Records(): "1", subjects.Control() + ".CONSUMER.RESET." + mirror: ""} {
-		sandbox.Eventually(t, "an answer on "+subject, func() error { _, err := conn.Request(subject, []byte(body), time.Second); return err })
+	for subject, body := range map[string]string{
+		subjects.Poll(): "{}", subjects.Records(): "1", subjects.Control() + ".CONSUMER.RESET." + mirror: "",
+	} {
+		sandbox.Eventually(t, "an answer on "+subject, func() error {
+			_, err := conn.Request(subject, []byte(body), time.Second)
+			return err
+		})
 	}
 	first, last, err := a.log.Extent(t.Context())
 	must(t, err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/log"
@@ -62,7 +64,8 @@ type siteLog struct {
 }
 
 func (h *Hub) newLog(site, name string, enrolment member) (*siteLog, error) {
-	l := &siteLog{hub: h, site: site, name: name, dir: h.Folder.path(sitesDir, name), logger: h.Logger.With("site", name), damaged: make(chan error, 1)}
+	l := &siteLog{hub: h, site: site, name: name, dir: h.Folder.path(sitesDir, name), logger: h.Logger.With("site", name)}
+	l.damaged = make(chan error, 1)
 	l.enrolment.Store(&enrolment)
 	l.snapshot.Store(&snapshot{})
 	err := os.MkdirAll(l.dir, 0o700)
@@ -73,22 +76,14 @@ func (h *Hub) newLog(site, name string, enrolment member) (*siteLog, error) {
 		return nil, err
 	}
 	l.queue, l.stored = newQueue(l), make(chan *nats.Msg, 1)
-	_, err = l.js.Conn().Subscribe(storedSubject, func(msg *nats.Msg) {
-		select {
-		case l.stored <- msg:
-		default:
-		}
-	})
+	// One word that waits is enough, and the client drops the rest.
+	_, err = l.js.Conn().ChanSubscribe(storedSubject, l.stored)
 	return l, err
 }
 
 func (l *siteLog) segments() string { return filepath.Join(l.dir, "segments") }
 
 func (l *siteLog) viewsDir() string { return filepath.Join(l.dir, "views") }
-
-func (l *siteLog) mirrorOptions() log.MirrorOptions {
-	return log.MirrorOptions{Site: l.site, Archive: l.segments(), JetStream: l.js}
-}
 
 func (l *siteLog) revoked() bool { return l.enrolment.Load().User == "" }
 
@@ -100,27 +95,21 @@ func (l *siteLog) run(ctx context.Context) {
 		defer l.js.Conn().Close()
 		defer delivering.Wait()
 	}
-	for pause := retryPause; ; pause = min(2*pause, time.Minute) {
+	backoff := wait.Backoff{Duration: retryPause, Factor: 2, Cap: time.Minute, Steps: math.MaxInt32}
+	_ = backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		err := l.withViews(func(f *follower) error { return f.follow(ctx) })
-		if ctx.Err() != nil {
-			return
-		}
-		if errors.Is(err, store.ErrDamaged) {
+		if errors.Is(err, store.ErrDamaged) && ctx.Err() == nil {
 			err = l.rebuildViews(ctx, err)
 		}
 		if err != nil && ctx.Err() == nil {
 			l.logger.Error("the log cannot be followed", "error", err)
 			failed := *l.snapshot.Load()
-			failed.breakDown(err)
+			failed.markBroken(err, time.Now().UTC())
 			l.snapshot.Store(&failed)
 			l.opened.Store(true)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
-	}
+		return false, nil
+	})
 }
 
 // withViews opens the views for use, and lends them to requests meanwhile.
@@ -129,7 +118,7 @@ func (l *siteLog) withViews(use func(*follower) error) (err error) {
 	if err != nil {
 		return err
 	}
-	f.show()
+	f.storeSnapshot()
 	if f.store, err = pebble.OpenOneOfMany(l.viewsDir()); err != nil {
 		return err
 	}
@@ -202,7 +191,7 @@ func (h *Hub) setAside(ctx context.Context, site string, enrolment member) error
 		if err := f.foldHeld(ctx); err != nil {
 			return err
 		}
-		return errors.Join(f.file(), f.saveLoose(ctx))
+		return errors.Join(f.writeSegments(), f.saveLoose(ctx))
 	})
 	if errors.Is(err, store.ErrDamaged) {
 		err = errors.Join(err, l.rebuildViews(ctx, err))
@@ -210,7 +199,7 @@ func (h *Hub) setAside(ctx context.Context, site string, enrolment member) error
 	if err != nil {
 		return err
 	}
-	if err := log.DeleteMirror(ctx, l.mirrorOptions()); err != nil {
+	if err := log.DeleteMirror(ctx, l.js, site); err != nil {
 		return err
 	}
 	return os.Rename(l.dir, h.Folder.path(sitesDir, asideName(site, enrolment.SetAside)))

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/proof"
 )
@@ -16,8 +18,8 @@ const (
 	appliedFile = "applied.json"
 
 	membersTick = 250 * time.Millisecond
-	// applyPatience is how long a command waits for a running hub.
-	applyPatience = 30 * time.Second
+	// applyTimeout is how long a command waits for a running hub.
+	applyTimeout = 30 * time.Second
 )
 
 // members are those who may use the bus, or once could.
@@ -159,25 +161,25 @@ func (f Folder) change(ctx context.Context, who Member, edit func(*identity, *me
 }
 
 func (f Folder) awaitApplied(ctx context.Context, revision int) error {
-	ctx, cancel := context.WithTimeout(ctx, applyPatience)
-	defer cancel()
-	for ticks := time.Tick(membersTick / 10); ; {
-		// A hub that is starting takes its lock within the same edit, so this look does not get in its way.
-		running := true
-		err := f.edit(func() error {
-			unlock, err := f.lock()
-			if running = errors.Is(err, errInUse); err == nil {
-				unlock()
-			}
-			return nil
-		})
-		if applied, _ := load[int](f.path(appliedFile)); err != nil || !running || applied >= revision {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return errors.New("the change is saved, but the hub has not yet put it into effect; see its /readyz and its log")
-		case <-ticks:
-		}
+	err := wait.PollUntilContextTimeout(ctx, membersTick/10, applyTimeout, true, func(context.Context) (bool, error) {
+		running, err := f.hubRuns()
+		applied, _ := load[int](f.path(appliedFile))
+		return !running || applied >= revision, err
+	})
+	if wait.Interrupted(err) {
+		return errors.New("the change is saved, but the hub has not yet put it into effect; see its /readyz and its log")
 	}
+	return err
+}
+
+func (f Folder) hubRuns() (running bool, err error) {
+	// A hub that is starting takes its lock within the same edit, so this look does not get in its way.
+	err = f.edit(func() error {
+		unlock, err := f.lock()
+		if running = errors.Is(err, errInUse); err == nil {
+			unlock()
+		}
+		return nil
+	})
+	return running, err
 }

@@ -61,7 +61,8 @@ func (h *Hub) send(ctx context.Context, site string, signed []byte) (parcel stri
 		return "", fmt.Errorf("the command is not queued: %w", err)
 	}
 	_, err = ensureStream(ctx, l.js, jetstream.StreamConfig{
-		Name: queueStream, Subjects: []string{queueSubject}, Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, MaxMsgs: maxQueued, MaxAge: queueAge,
+		Name: queueStream, Subjects: []string{queueSubject}, Storage: jetstream.FileStorage,
+		Discard: jetstream.DiscardNew, MaxMsgs: maxQueued, MaxAge: queueAge,
 	})
 	if parcel = rand.Text(); err == nil {
 		encrypted := l.queue.cipher.Seal(nil, nil, signed, nil)

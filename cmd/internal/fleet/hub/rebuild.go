@@ -49,7 +49,7 @@ func (f *follower) refold(ctx context.Context) error {
 		return err
 	}
 	// The views must not be the only copy again.
-	return f.file()
+	return f.writeSegments()
 }
 
 // foldFrom folds the next records of other views, and reports whether there were any that continue these.

@@ -23,17 +23,16 @@ type snapshot struct {
 	trouble          error
 }
 
-func (f *follower) show() {
+func (f *follower) storeSnapshot() {
 	s := &snapshot{ledger: f.ledger, folded: f.at.Seq, mirrored: f.mirrored, mirror: f.mirror, trouble: f.trouble}
-	if f.broken != nil && s.Alarm == nil {
-		s.Alarm = &explain.Alarm{Reason: alarmBroken, Since: f.brokenSince, Detail: f.broken.Error()}
-	}
+	s.markBroken(f.broken, f.brokenSince)
 	f.snapshot.Store(s)
 }
 
-func (s *snapshot) breakDown(cause error) {
-	if s.Alarm == nil {
-		s.Alarm = &explain.Alarm{Reason: alarmBroken, Since: time.Now().UTC(), Detail: cause.Error()}
+// markBroken shows a cause, if there is one, unless an alarm stands already.
+func (s *snapshot) markBroken(cause error, since time.Time) {
+	if cause != nil && s.Alarm == nil {
+		s.Alarm = &explain.Alarm{Reason: alarmBroken, Since: since, Detail: cause.Error()}
 	}
 }
 
@@ -51,7 +50,8 @@ func (l *siteLog) status(s *snapshot, now time.Time) explain.Site {
 	}
 	switch {
 	case l.js == nil:
-		site.State, site.Summary = explain.SiteSetAside, fmt.Sprintf("an earlier log of site %s, with %s", l.site, explain.Count(int(s.folded), "record"))
+		site.State = explain.SiteSetAside
+		site.Summary = fmt.Sprintf("an earlier log of site %s, with %s", l.site, explain.Count(int(s.folded), "record"))
 		if s.Alarm != nil {
 			site.Summary += ", set aside after " + s.Alarm.Reason
 		}
@@ -80,7 +80,7 @@ func (h *Hub) lend() (logs []server.HubLog) {
 		s := l.snapshot.Load()
 		logs = append(logs, server.HubLog{Site: l.status(s, now), Borrow: func() (server.Options, func()) {
 			views, giveBack := l.borrow()
-			return server.Options{Views: views, Site: l.name, Mode: s.Mode, Signer: l.notary(s, views), Damaged: l.noteDamage}, giveBack
+			return server.Options{Views: views, Site: l.name, Mode: s.Mode, Signer: l.signer(s, views), Damaged: l.noteDamage}, giveBack
 		}})
 	}
 	return logs
@@ -93,8 +93,8 @@ func (l *siteLog) noteDamage(err error) {
 	}
 }
 
-// notary verifies the hub's copy against the signed head that the hub has kept. It signs nothing.
-func (l *siteLog) notary(s *snapshot, views *store.Store) *audit.Signer {
+// signer verifies the hub's copy against the signed head that the hub has kept. It signs nothing.
+func (l *siteLog) signer(s *snapshot, views *store.Store) *audit.Signer {
 	if len(s.Keys) == 0 {
 		return nil
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
@@ -109,7 +109,8 @@ func (in *Inbox) submit(ctx context.Context, d *record.Delivery, c link.Command)
 		return nil, link.Refuse(record.DeliveryRejected, "%v", err)
 	}
 	// A seal covers the spec as it is stored, with its defaults.
-	stored, err := in.ops(op.GetNamespace()).Create(ctx, op, metav1.CreateOptions{FieldManager: fieldManager, DryRun: []string{metav1.DryRunAll}})
+	dryRun := metav1.CreateOptions{FieldManager: fieldManager, DryRun: []string{metav1.DryRunAll}}
+	stored, err := in.ops(op.GetNamespace()).Create(ctx, op, dryRun)
 	if err != nil {
 		return nil, err
 	}
@@ -117,10 +118,7 @@ func (in *Inbox) submit(ctx context.Context, d *record.Delivery, c link.Command)
 	if err != nil {
 		return nil, err
 	}
-	annotations := map[string]string{}
-	maps.Copy(annotations, asked.GetAnnotations())
-	maps.Copy(annotations, vouched)
-	op.SetAnnotations(annotations)
+	op.SetAnnotations(labels.Merge(asked.GetAnnotations(), vouched))
 	return in.ops(op.GetNamespace()).Create(ctx, op, metav1.CreateOptions{FieldManager: fieldManager})
 }
 
@@ -140,7 +138,8 @@ func (in *Inbox) cancel(ctx context.Context, d *record.Delivery, c link.Command)
 	if err != nil {
 		return nil, err
 	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": c.UID, "annotations": annotations}, "spec": map[string]any{"cancel": true}})
+	metadata := map[string]any{"uid": c.UID, "annotations": annotations}
+	patch, err := json.Marshal(map[string]any{"metadata": metadata, "spec": map[string]any{"cancel": true}})
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +166,8 @@ func rejection(err error) *link.Refusal {
 	case apierrors.IsNotFound(err):
 		return link.Refuse(record.DeliveryRejected, "the OpsRequest or its namespace does not exist")
 	case apierrors.IsForbidden(err):
-		return link.Refuse(record.DeliveryRejected, "the API server forbids it: the engine may lack create or patch on opsrequests, or a policy or a quota stands in the way")
+		return link.Refuse(record.DeliveryRejected,
+			"the API server forbids it: the engine may lack create or patch on opsrequests, or a policy or a quota stands in the way")
 	case !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) && !apierrors.IsRequestEntityTooLargeError(err):
 		return nil
 	}
@@ -175,5 +175,6 @@ func rejection(err error) *link.Refusal {
 	for _, cause := range cmp.Or(failure.ErrStatus.Details, &metav1.StatusDetails{}).Causes {
 		faults = append(faults, fmt.Sprintf("%s (%s)", cause.Field, cause.Type))
 	}
-	return link.Refuse(record.DeliveryRejected, "the API server finds it invalid: %.500s", cmp.Or(strings.Join(faults, ", "), "it names no field"))
+	fields := cmp.Or(strings.Join(faults, ", "), "it names no field")
+	return link.Refuse(record.DeliveryRejected, "the API server finds it invalid: %.500s", fields)
 }

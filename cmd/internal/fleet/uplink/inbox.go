@@ -59,7 +59,8 @@ func (in *Inbox) take(ctx context.Context, request *nats.Msg) ([]byte, error) {
 		known.last, err = tx.Delivery(d.Command, d.Parcel)
 		return err
 	})
-	if err != nil || known.last != nil && known.last.Delivery.Result != record.DeliveryAccepted {
+	concluded := known.last != nil && known.last.Delivery.Result != record.DeliveryAccepted
+	if err != nil || concluded {
 		return nil, err
 	}
 	var senders link.Senders

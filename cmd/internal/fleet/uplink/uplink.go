@@ -30,7 +30,8 @@ const (
 	backlog = 4
 )
 
-var mirrorID = regexp.MustCompile(`^[a-z0-9]{1,64}$`)
+// mirrorID is empty in a poll that asks for no feed.
+var mirrorID = regexp.MustCompile(`^[a-z0-9]{0,64}$`)
 
 // Uplink serves one term of a site's active engine.
 type Uplink struct {
@@ -48,8 +49,8 @@ type Uplink struct {
 	noted *link.Cursor
 }
 
-// Hold keeps a log from being trimmed until its hub has been heard.
-func Hold(ctx context.Context, siteLog *log.Log) error {
+// Retain keeps a log from being trimmed until its hub has been heard.
+func Retain(ctx context.Context, siteLog *log.Log) error {
 	if mirrored, err := siteLog.Mirrored(ctx); err != nil || mirrored != math.MaxUint64 {
 		return err
 	}
@@ -97,20 +98,19 @@ func (u *Uplink) serve(ctx context.Context, requests <-chan *nats.Msg, answer an
 		}
 		data, err := answer(ctx, request)
 		reply := nats.NewMsg(request.Reply)
-		reply.Data = data
 		if err == nil {
-			said = ""
-		} else if reply.Header.Set(link.HeaderError, "1"); ctx.Err() == nil && said != err.Error() {
-			said = err.Error()
-			u.Logger.Warn("a request of the hub failed", "subject", request.Subject, "error", err)
-		}
-		switch {
-		case err == nil:
-		// A mirror backs off after an error, but watches for its feed after silence.
-		case strings.HasPrefix(request.Subject, subjects.Control()):
-			continue
-		default:
+			reply.Data, said = data, ""
+		} else {
+			if ctx.Err() == nil && said != err.Error() {
+				said = err.Error()
+				u.Logger.Warn("a request of the hub failed", "subject", request.Subject, "error", err)
+			}
+			// A mirror backs off after an error, but watches for its feed after silence.
+			if strings.HasPrefix(request.Subject, subjects.Control()) {
+				continue
+			}
 			reply.Data = []byte(err.Error())
+			reply.Header.Set(link.HeaderError, "1")
 		}
 		_ = request.RespondMsg(reply) // The hub asks again.
 	}
@@ -126,14 +126,16 @@ func (u *Uplink) report(ctx context.Context, request *nats.Msg) ([]byte, error) 
 	ctx, cancel := context.WithTimeout(ctx, link.Timeout)
 	defer cancel()
 	var poll link.Poll
-	if err := json.Unmarshal(request.Data, &poll); err != nil || poll.Mirror != "" && !mirrorID.MatchString(poll.Mirror) {
+	if err := json.Unmarshal(request.Data, &poll); err != nil || !mirrorID.MatchString(poll.Mirror) {
 		return nil, errors.New("the poll cannot be read")
 	}
 	head, err := u.Signer.Head(u.Views)
 	if err != nil {
 		return nil, err
 	}
-	report := link.Report{Checkpoint: head.Checkpoint, Keys: head.Keys, Mode: u.Epoch.Mode, Version: u.Epoch.Version, Commands: u.Inbox.Senders != ""}
+	report := link.Report{
+		Checkpoint: head.Checkpoint, Keys: head.Keys, Mode: u.Epoch.Mode, Version: u.Epoch.Version, Commands: u.Inbox.Senders != "",
+	}
 	if report.First, report.Last, err = u.Log.Extent(ctx); err != nil {
 		return nil, err
 	}
@@ -182,7 +184,8 @@ func (u *Uplink) records(_ context.Context, request *nats.Msg) (lines []byte, er
 	err = u.Views.Read(func(tx *store.Tx) error {
 		for seq, head := from, tx.Cursor().Seq; seq <= head; seq++ {
 			raw, err := tx.Stored(seq)
-			if err != nil || seq > from && len(lines)+len(raw) > batchBytes {
+			full := seq > from && len(lines)+len(raw) > batchBytes
+			if err != nil || full {
 				return err
 			}
 			lines = append(append(lines, raw...), '\n')

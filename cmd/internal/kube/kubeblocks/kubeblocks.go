@@ -83,8 +83,9 @@ func Watch(ctx context.Context, client corev1client.CoreV1Interface, changed fun
 		}
 		changed(m)
 	}
+	selected := func(o *metav1.ListOptions) { o.LabelSelector = selector }
 	pods, informer = cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewFilteredListWatchFromClient(client.RESTClient(), "pods", metav1.NamespaceAll, func(o *metav1.ListOptions) { o.LabelSelector = selector }),
+		ListerWatcher: cache.NewFilteredListWatchFromClient(client.RESTClient(), "pods", metav1.NamespaceAll, selected),
 		ObjectType:    &corev1.Pod{},
 		Handler: cache.ResourceEventHandlerDetailedFuncs{
 			// Half of the first list could show the pod that is off and not the one that is on.

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/openapi"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -72,24 +73,26 @@ type SchemaCheck struct {
 
 // Run reads the schema that the API server publishes to every user, unless that has not changed.
 func (s *SchemaCheck) Run(ctx context.Context) error {
-	var index struct {
-		Paths map[string]struct{ ServerRelativeURL string }
+	paths, err := openapi.NewClientWithContext(s.Client.RESTClient()).PathsWithContext(ctx)
+	if err != nil {
+		return fmt.Errorf("get /openapi/v3: %w", err)
 	}
-	if err := s.get(ctx, "/openapi/v3", &index); err != nil {
-		return err
-	}
-	url := index.Paths["apis/"+appsv1.GroupVersion.String()].ServerRelativeURL
-	if url == "" {
+	group := paths["apis/"+appsv1.GroupVersion.String()]
+	if group == nil {
 		return errors.New("the API server has not published the schema of Clusters")
 	}
-	if url == s.passed {
+	if group.ServerRelativeURL() == s.passed {
 		return nil
 	}
 	var document struct {
 		Components struct{ Schemas map[string]schema }
 	}
-	if err := s.get(ctx, url, &document); err != nil {
-		return err
+	body, err := group.SchemaWithContext(ctx, "application/json")
+	if err == nil {
+		err = json.Unmarshal(body, &document)
+	}
+	if err != nil {
+		return fmt.Errorf("get the schema of Clusters: %w", err)
 	}
 	spec := document.Components.Schemas["io.kubeblocks.apps.v1.Cluster"].Properties["spec"]
 	unknown, err := apis.UnknownFields[appsv1.Cluster](map[string]any{"spec": spec.example()})
@@ -99,21 +102,8 @@ func (s *SchemaCheck) Run(ctx context.Context) error {
 	if len(unknown) > 0 {
 		return fmt.Errorf("%w: its Cluster CRD has %.300s", ErrUnknownRelease, strings.ReplaceAll(strings.Join(unknown, ", "), "[0]", ""))
 	}
-	s.passed = url
+	s.passed = group.ServerRelativeURL()
 	return nil
-}
-
-func (s *SchemaCheck) get(ctx context.Context, url string, into any) error {
-	path, hash, _ := strings.Cut(url, "?hash=")
-	request := s.Client.RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json")
-	if hash != "" {
-		request.Param("hash", hash)
-	}
-	body, err := request.DoRaw(ctx)
-	if err != nil {
-		return fmt.Errorf("get %s: %w", path, err)
-	}
-	return json.Unmarshal(body, into)
 }
 
 // schema is the part of an OpenAPI schema that names fields.

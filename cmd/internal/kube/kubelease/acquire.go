@@ -72,11 +72,11 @@ func (c *Claim) sync(ctx context.Context) error {
 
 // advance takes the next step toward holding the Leases, and reports whether they must be read again.
 func (c *Claim) advance(ctx context.Context, leases Leases) (again bool, err error) {
-	rivals := c.rivals(leases)
-	if err := c.displace(ctx, rivals); err != nil {
+	conflicts := c.conflicts(leases)
+	if err := c.displace(ctx, conflicts); err != nil {
 		return false, err
 	}
-	if again, err = c.claim(ctx, leases, rivals); again || err != nil {
+	if again, err = c.claim(ctx, leases, conflicts); again || err != nil {
 		return again, err
 	}
 	if wait := time.Until(c.notBefore); wait > 0 {
@@ -88,7 +88,11 @@ func (c *Claim) advance(ctx context.Context, leases Leases) (again bool, err err
 // mine reports whether a Lease names this copy of the log. Whoever wrote it before
 // this engine started has stopped, since a log has one writer; whoever does so later has a clone.
 func (c *Claim) mine(l *Lease) bool {
-	return l != nil && c.sameCopy(l.Holder()) && (!c.established || l.Holder().Process == c.Self.Process)
+	if l == nil {
+		return false
+	}
+	clone := c.established && l.Holder().Process != c.Self.Process
+	return c.sameCopy(l.Holder()) && !clone
 }
 
 func (c *Claim) sameCopy(h Holder) bool {
@@ -97,28 +101,29 @@ func (c *Claim) sameCopy(h Holder) bool {
 
 func (c *Claim) watchesAll() bool { return c.homes[0] == apis.LeaseNamespaceForAll }
 
-// rivals returns the Leases of others that stand in the way. Once a namespace's Lease and the Lease for
+// conflicts returns the Leases of others that stand in the way. Once a namespace's Lease and the Lease for
 // all namespaces have both been acted on, neither is in the way of the other: the namespace's own counts.
-func (c *Claim) rivals(leases Leases) (rivals []*Lease) {
+func (c *Claim) conflicts(leases Leases) (conflicts []*Lease) {
 	// A log that was restored or recovered inherits this along with the Lease.
 	settled := func(l *Lease) bool {
-		return l != nil && (c.mine(l) || c.related(l)) && (l.state() != stateStarting || c.inherited[l.Namespace])
+		if l == nil {
+			return false
+		}
+		ours, actedOn := c.mine(l) || c.related(l), l.state() != stateStarting || c.inherited[l.Namespace]
+		return ours && actedOn
 	}
 	contested := func(home string) bool { return !settled(leases[home]) && !c.ceded(leases, home) }
 	all := leases[apis.LeaseNamespaceForAll]
 	for _, namespace := range slices.Sorted(maps.Keys(leases)) {
 		l := leases[namespace]
+		wanted := !settled(all) || c.takesOver(l) || c.related(l)
 		switch {
 		case c.mine(l):
-		case slices.Contains(c.homes, namespace):
-			rivals = append(rivals, l)
-		case c.watchesAll() && (!settled(all) || c.takesOver(l) || c.related(l)):
-			rivals = append(rivals, l)
-		case l == all && slices.ContainsFunc(c.homes, contested):
-			rivals = append(rivals, l)
+		case slices.Contains(c.homes, namespace), c.watchesAll() && wanted, l == all && slices.ContainsFunc(c.homes, contested):
+			conflicts = append(conflicts, l)
 		}
 	}
-	return rivals
+	return conflicts
 }
 
 // ceded reports whether a namespace has lost its Lease while the engine ran, and so has fallen to the engine for all namespaces.
@@ -137,14 +142,15 @@ func (c *Claim) takesOver(l *Lease) bool {
 }
 
 func (c *Claim) related(l *Lease) bool {
-	return !c.established && (l.Holder().Log == c.Self.Log || c.Replaces != nil && c.Replaces(l.Holder()))
+	restored, recovered := l.Holder().Log == c.Self.Log, c.Replaces != nil && c.Replaces(l.Holder())
+	return !c.established && (restored || recovered)
 }
 
-// displace returns nil if every rival may be displaced: one that a person named, or
+// displace returns nil if every conflicting holder may be displaced: one that a person named, or
 // the log that this one was restored or recovered from, once its engine has stopped.
-func (c *Claim) displace(ctx context.Context, rivals []*Lease) error {
+func (c *Claim) displace(ctx context.Context, conflicts []*Lease) error {
 	var doubtful []string
-	for _, l := range rivals {
+	for _, l := range conflicts {
 		switch {
 		case !c.takesOver(l) && !c.related(l):
 			return &HeldError{l, c.Self.Log}
@@ -181,9 +187,9 @@ func (c *Claim) awaitHandOver(l *Lease) {
 }
 
 // claim writes the engine's name in the Leases that lack it, and reports whether there were any.
-func (c *Claim) claim(ctx context.Context, leases Leases, rivals []*Lease) (wrote bool, err error) {
+func (c *Claim) claim(ctx context.Context, leases Leases, conflicts []*Lease) (wrote bool, err error) {
 	wanted := slices.Clone(c.homes)
-	for _, l := range rivals {
+	for _, l := range conflicts {
 		if c.watchesAll() && l.Namespace != apis.LeaseNamespaceForAll {
 			wanted = append(wanted, l.Namespace)
 		}
@@ -197,7 +203,8 @@ func (c *Claim) claim(ctx context.Context, leases Leases, rivals []*Lease) (wrot
 			}
 			continue
 		}
-		if l == nil && time.Now().Before(c.unclaimable[namespace].retry) || c.ceded(leases, namespace) {
+		backingOff := l == nil && time.Now().Before(c.unclaimable[namespace].retry)
+		if backingOff || c.ceded(leases, namespace) {
 			continue
 		}
 		if l == nil {
@@ -240,7 +247,9 @@ func (c *Claim) renew(ctx context.Context, leases Leases) (news bool, err error)
 		if err != nil && !c.lostRights(err) {
 			return false, err
 		}
-		news = news || !current && err == nil
+		if !current && err == nil {
+			news = true
+		}
 	}
 	if due {
 		c.renewed = time.Now()

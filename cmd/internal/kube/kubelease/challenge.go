@@ -24,7 +24,8 @@ func challenge(ctx context.Context, client Client, namespaces []string) (Leases,
 			switch since, was := asked[namespace]; {
 			case l == nil, l.state() == stateStopped:
 			case was:
-				waiting = waiting || l.state() == stateChallenged && time.Since(since) < handOverDelay
+				mayAnswer := l.state() == stateChallenged && time.Since(since) < handOverDelay
+				waiting = waiting || mayAnswer
 			default:
 				waiting = true
 				if err := put(ctx, client, l.withState(stateChallenged)); err == nil {

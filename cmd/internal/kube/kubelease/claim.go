@@ -86,7 +86,8 @@ func (c *Claim) publish(leases Leases, at time.Time) {
 	now, before := &reading{at: at, held: map[string]bool{}}, c.last.Load()
 	for namespace, l := range leases {
 		now.held[namespace] = c.sameCopy(l.Holder())
-		if c.watchesAll() && !now.held[namespace] && (before == nil || before.holds(namespace)) {
+		wasOurs := before == nil || before.holds(namespace)
+		if c.watchesAll() && wasOurs && !now.held[namespace] {
 			c.Logger.Error("leaving a namespace to another log", "namespace", namespace, "log", l.Holder().Log)
 		}
 	}

@@ -3,6 +3,7 @@ package embedded
 import (
 	"crypto/tls"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -10,6 +11,11 @@ import (
 
 	"github.com/opslog/opslog/events/link"
 )
+
+// StartSite starts the server of a site's log, which listens on no port.
+func StartSite(site string, leaf Leaf, config Config) (*Server, error) {
+	return Start(&server.Options{ServerName: "opslog-" + site, DontListen: true, LeafNode: leaf}, config)
+}
 
 // Leaf is how a server dials a hub. The zero Leaf dials none.
 type Leaf = server.LeafNodeOpts
@@ -35,4 +41,21 @@ func NewLeaf(c *link.Credentials, hub []*url.URL) Leaf {
 			IgnoreDiscoveredServers: true,
 		}},
 	}
+}
+
+// In a stream's folder, MetaFile describes the stream and MetaSumFile holds that file's checksum.
+const (
+	MetaFile    = server.JetStreamMetaFile
+	MetaSumFile = server.JetStreamMetaFileSum
+)
+
+// StreamDir returns where a site's server in dir keeps a stream.
+func StreamDir(dir, stream string) string {
+	return filepath.Join(dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", stream)
+}
+
+// CompressionInfoSize returns how many of a block's first bytes say that it is compressed, or 0.
+func CompressionInfoSize(block []byte) int {
+	size, _ := new(server.CompressionInfo).UnmarshalMetadata(block) // It gives 0 with an error.
+	return size
 }

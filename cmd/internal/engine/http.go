@@ -12,54 +12,52 @@ import (
 	"github.com/opslog/opslog/cmd/internal/server/web"
 )
 
-// front is the HTTP server. It keeps its port while the views behind it are replaced.
-type front struct {
-	server *http.Server
+// httpServer keeps its port while the views behind it are replaced.
+type httpServer struct {
+	*http.Server
 
 	mu      sync.Mutex
 	handler http.Handler
-	// open ends, and requests empties, when handler is withdrawn.
+	// open ends, and requests empties, when handler is replaced.
 	open     context.Context
+	cancel   context.CancelFunc
 	requests sync.WaitGroup
 }
 
-func listen(options Options) (*front, error) {
+func listen(options Options) (*httpServer, error) {
 	listener, err := auth.Listen(options.Listen, options.Access, options.Kube)
 	if err != nil {
 		return nil, fmt.Errorf("--listen %s: %w", options.Listen, err)
 	}
-	f := &front{}
-	f.server = listener.Server(web.Handler(web.About{Login: listener.Login()}, f))
-	go func() { _ = f.server.Serve(listener) }() // It returns once closed.
+	s := &httpServer{cancel: func() {}}
+	s.Server = listener.Server(web.Handler(web.About{Login: listener.Login()}, s))
+	go func() { _ = s.Serve(listener) }() // It returns once closed.
 	options.Logger.Info("listening", "address", listener.Addr().String(), "url", listener.URL)
-	return f, nil
+	return s, nil
 }
 
-func (f *front) close() { _ = f.server.Close() }
+// setHandler replaces the handler. When it returns, no request is using the last one.
+func (s *httpServer) setHandler(handler http.Handler) {
+	s.mu.Lock()
+	s.handler = nil
+	s.mu.Unlock()
+	s.cancel()
+	s.requests.Wait()
 
-// serve puts handler in front. Once withdraw has returned, no request is using it.
-func (f *front) serve(handler http.Handler) (withdraw func()) {
-	open, cancel := context.WithCancel(context.Background())
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.handler, f.open = handler, open
-	return func() {
-		f.mu.Lock()
-		f.handler = nil
-		f.mu.Unlock()
-		cancel()
-		f.requests.Wait()
-	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.handler = handler
+	s.open, s.cancel = context.WithCancel(context.Background())
 }
 
-func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	f.mu.Lock()
-	handler, open := f.handler, f.open
+func (s *httpServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	handler, open := s.handler, s.open
 	if handler != nil {
-		f.requests.Add(1)
-		defer f.requests.Done()
+		s.requests.Add(1)
+		defer s.requests.Done()
 	}
-	f.mu.Unlock()
+	s.mu.Unlock()
 	if handler == nil {
 		client.WriteError(w, http.StatusServiceUnavailable, errReading.Error())
 		return

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,18 +27,18 @@ import (
 // segmentBatch is how many records of a segment are folded at once.
 const segmentBatch = 256
 
-// mend makes a new mirror. A mirror cannot go back for a record that it lacks, so
+// backfill makes a new mirror. A mirror cannot go back for a record that it lacks, so
 // unless it can begin at the first, the hub asks the site for all up to its head and
 // keeps those in segments. That serves a site that archived before it was enrolled,
 // and a mirror that was lost, damaged or left behind.
-func (f *follower) mend(ctx context.Context, report link.Report) error {
+func (f *follower) backfill(ctx context.Context, report link.Report) error {
 	if !f.absent || f.at.Seq > 0 || report.First > 1 {
 		f.logger.Info("fetching from the site what the mirror lacks", "after", f.at.Seq, "through", f.Head)
 		for from := f.at.Seq; f.at.Seq < f.Head && f.Alarm == nil; {
 			err := f.fetch(ctx)
 			// The next poll lets the site trim what the views have, so it must be on disk.
 			if err != nil && f.at.Seq > from {
-				err = errors.Join(err, f.file())
+				err = errors.Join(err, f.writeSegments())
 			}
 			if err != nil {
 				return err
@@ -48,11 +47,11 @@ func (f *follower) mend(ctx context.Context, report link.Report) error {
 		if f.Alarm != nil {
 			return nil
 		}
-		if err := f.file(); err != nil {
+		if err := f.writeSegments(); err != nil {
 			return err
 		}
 		f.mirror = nil
-		if err := log.DeleteMirror(ctx, f.mirrorOptions()); err != nil {
+		if err := log.DeleteMirror(ctx, f.js, f.site); err != nil {
 			return err
 		}
 	}
@@ -64,7 +63,7 @@ func (f *follower) mend(ctx context.Context, report link.Report) error {
 	}
 	config := log.MirrorConfig(f.site, id, subjects.Feed(id), subjects.Control(), storedSubject)
 	_, err := log.CreateStream(ctx, f.js, config)
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && server.ErrorIdentifier(refusal.ErrorCode) == server.JSStreamCreateErrF {
+	if errors.Is(err, &jetstream.APIError{ErrorCode: jetstream.ErrorCode(server.JSStreamCreateErrF)}) {
 		err = errors.Join(err, f.moveUnloaded(config.Name))
 	}
 	return err
@@ -102,7 +101,7 @@ func (f *follower) fetch(ctx context.Context) error {
 		return fmt.Errorf("fetch record %d: %w", from, err)
 	}
 	f.LastContact = time.Now().UTC()
-	f.show()
+	f.storeSnapshot()
 	return nil
 }
 
@@ -110,7 +109,7 @@ func (f *follower) fetch(ctx context.Context) error {
 func (f *follower) foldLinked(records []*record.Record) error {
 	at := f.at
 	for _, r := range records {
-		if r.Site != f.site || r.Seq != at.Seq+1 || r.Prev != at.Hash || at.Seq > 0 && r.Log != at.Log {
+		if r.Site != f.site || !at.Precedes(r) {
 			return fmt.Errorf("%w: record %d of site %.64q does not follow record %d", log.ErrBroken, r.Seq, r.Site, at.Seq)
 		}
 		at = log.CursorAt(r)
@@ -118,7 +117,7 @@ func (f *follower) foldLinked(records []*record.Record) error {
 	return f.fold(records)
 }
 
-// foldSegments folds what the views lack of the segments. It leaves damage for mend to cure.
+// foldSegments folds what the views lack of the segments. It leaves damage for backfill to cure.
 func (f *follower) foldSegments(ctx context.Context) error {
 	files, err := segment.List(f.segments())
 	for _, file := range files {
@@ -157,39 +156,37 @@ func (f *follower) foldSegment(ctx context.Context, file segment.File) error {
 	return err
 }
 
-// file makes the segments end where the views do.
-func (f *follower) file() error {
+// writeSegments makes the segments end where the views do.
+func (f *follower) writeSegments() error {
 	files, err := segment.List(f.segments())
 	if err != nil {
 		return err
 	}
 	var end uint64
-	sound := slices.IndexFunc(files, func(file segment.File) bool {
-		if _, err := segment.Check(file.Path, f.hub.id.sealing); err != nil || file.First != end+1 || file.Last > f.at.Seq {
-			return true
+	sound := true
+	for _, file := range files {
+		if sound {
+			_, err := segment.Check(file.Path, f.hub.id.sealing)
+			sound = err == nil && file.First == end+1 && file.Last <= f.at.Seq
 		}
-		end = file.Last
-		return false
-	})
-	if sound >= 0 {
-		for _, file := range files[sound:] {
-			if err := os.Rename(file.Path, file.Path+".unused"); err != nil {
-				return err
-			}
+		if sound {
+			end = file.Last
+		} else if err := os.Rename(file.Path, file.Path+".unused"); err != nil {
+			return err
 		}
 	}
-	filer := &segment.Filer{Dir: f.segments(), Keys: f.hub.id.sealing}
-	defer filer.Discard()
+	writer := &segment.FolderWriter{Dir: f.segments(), Keys: f.hub.id.sealing}
+	defer writer.Discard()
 	return f.store.Read(func(tx *store.Tx) error {
 		for seq := end + 1; seq <= f.at.Seq; seq++ {
 			r, err := tx.Record(seq)
 			if err == nil {
-				err = filer.Add(r)
+				err = writer.Add(r)
 			}
 			if err != nil {
 				return err
 			}
 		}
-		return filer.Seal()
+		return writer.Seal()
 	})
 }

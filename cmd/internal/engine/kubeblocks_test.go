@@ -7,17 +7,17 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-func TestCurrentModeFollowsTheRival(t *testing.T) {
+func TestCurrentModeFollowsTheConflictingController(t *testing.T) {
 	e := &engine{Options: Options{Mode: record.ModeOperate}}
 	is := func(when string, want record.Mode) {
 		if got := e.currentMode(); got != want {
 			t.Errorf("%s: %s, want %s", when, got, want)
 		}
 	}
-	e.rival.sawPods(kubeblocks.Managers{On: []string{"manager"}})
+	e.conflict.sawPods(kubeblocks.Managers{On: []string{"manager"}})
 	is("with the ops controller on", record.ModeObserve)
-	e.rival.sawPods(kubeblocks.Managers{})
+	e.conflict.sawPods(kubeblocks.Managers{})
 	is("once it has gone", record.ModeOperate)
-	e.rival.update(func() { e.rival.wrote = "prod/restart" })
+	e.conflict.update(func() { e.conflict.wrote = "prod/restart" })
 	is("once it has written an op", record.ModeObserve)
 }

@@ -15,59 +15,56 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
-	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
-const surveyTimeout = 15 * time.Second
+const discoveryTimeout = 15 * time.Second
 
-// surveyor asks a Kubernetes cluster what it has.
-type surveyor struct {
-	objects    dynamic.Interface
-	discovery  discovery.DiscoveryInterface
-	namespaces []string
+// unthrottled returns a config for the few requests that must neither queue nor hang.
+func unthrottled(config *rest.Config) *rest.Config {
+	config = rest.CopyConfig(config)
+	config.QPS, config.Timeout = -1, cmp.Or(config.Timeout, discoveryTimeout)
+	return config
 }
 
-// survey checks that the mode can run here, and returns the settings that planners will read.
-func (e *engine) survey(ctx context.Context) (record.Epoch, error) {
+// discover checks that the mode can run here, and returns the settings that planners will read.
+func (e *engine) discover(ctx context.Context) (record.Epoch, error) {
 	epoch := record.Epoch{Mode: e.Mode, Version: release.Version(), Namespaces: e.Namespaces, ClusterDomain: e.ClusterDomain}
-	config := rest.CopyConfig(e.Kube)
-	config.QPS, config.Timeout = -1, cmp.Or(config.Timeout, surveyTimeout)
-	s := surveyor{namespaces: e.Namespaces}
-	var err error
-	if s.objects, err = dynamic.NewForConfig(config); err != nil {
+	objects, err := dynamic.NewForConfig(unthrottled(e.Kube))
+	if err != nil {
 		return epoch, err
 	}
-	if s.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
+	api, err := discovery.NewDiscoveryClientForConfig(unthrottled(e.Kube))
+	if err != nil {
 		return epoch, err
 	}
 	resize := schema.GroupVersionResource{Version: "v1", Resource: "pods/resize"}
-	if epoch.InPlaceResize, err = kubeconfig.Serves(s.discovery, resize); err != nil {
-		return epoch, fmt.Errorf("cannot reach the API server at %s: %w", config.Host, err)
+	if epoch.InPlaceResize, err = discovery.IsResourceEnabled(api, resize); err != nil {
+		return epoch, fmt.Errorf("cannot reach the API server at %s: %w", e.Kube.Host, err)
 	}
-	if err := kubeblocks.CheckVersions(s.discovery); err != nil {
+	if err := kubeblocks.CheckVersions(api); err != nil {
 		return epoch, err
 	}
 	if e.Mode == record.ModeStandalone {
 		epoch.AgentImage = e.AgentImage
-		if err := s.refuseKubeBlocks(ctx); err != nil {
+		if err := e.refuseKubeBlocks(ctx, api, objects); err != nil {
 			return epoch, err
 		}
 	}
 	if e.InstallCRDs {
-		if err := installCRDs(ctx, s.objects, e.Logger); err != nil {
+		if err := installCRDs(ctx, objects, e.Logger); err != nil {
 			return epoch, err
 		}
 	}
 	for _, kind := range kinds.Watched(e.Mode) {
-		_, err := s.first(ctx, kind)
-		optional := !kinds.Get(kind).Required(e.Mode)
+		_, err := e.first(ctx, objects, kind)
+		unreadable := apierrors.IsForbidden(err) || apierrors.IsNotFound(err)
 		switch {
 		case err == nil:
 			epoch.Kinds = append(epoch.Kinds, kind)
-		case optional && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)):
+		case unreadable && !kinds.Get(kind).Required(e.Mode):
 			e.Logger.Warn("a kind cannot be read; opslog doctor says what is lost", "kind", kind, "error", err)
 		case apierrors.IsNotFound(err):
 			return epoch, fmt.Errorf("the CRD for %s is not installed: "+
@@ -82,14 +79,14 @@ func (e *engine) survey(ctx context.Context) (record.Epoch, error) {
 }
 
 // first returns some object of a kind, or nil, having listed every watched namespace.
-func (s surveyor) first(ctx context.Context, kind record.Kind) (found *unstructured.Unstructured, err error) {
+func (e *engine) first(ctx context.Context, objects dynamic.Interface, kind record.Kind) (found *unstructured.Unstructured, err error) {
 	gvr, namespaced := kinds.Resource(kind)
-	namespaces := s.namespaces
+	namespaces := e.Namespaces
 	if !namespaced || len(namespaces) == 0 {
 		namespaces = []string{metav1.NamespaceAll}
 	}
 	for _, namespace := range namespaces {
-		list, err := s.objects.Resource(gvr).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 1})
+		list, err := objects.Resource(gvr).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 1})
 		if err != nil {
 			return nil, err
 		}
@@ -101,13 +98,13 @@ func (s surveyor) first(ctx context.Context, kind record.Kind) (found *unstructu
 }
 
 // refuseKubeBlocks keeps two controllers from fighting over the same pods.
-func (s surveyor) refuseKubeBlocks(ctx context.Context) error {
+func (e *engine) refuseKubeBlocks(ctx context.Context, api discovery.DiscoveryInterface, objects dynamic.Interface) error {
 	for _, kind := range kubeblocks.WorkloadKinds {
 		gvr, _ := kinds.Resource(kind)
-		served, err := kubeconfig.Serves(s.discovery, gvr)
+		served, err := discovery.IsResourceEnabled(api, gvr)
 		var found *unstructured.Unstructured
 		if served {
-			found, err = s.first(ctx, kind)
+			found, err = e.first(ctx, objects, kind)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot tell whether KubeBlocks manages the Clusters here: %w", err)

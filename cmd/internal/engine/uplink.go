@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"k8s.io/client-go/dynamic"
 
@@ -24,7 +25,7 @@ func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
 		return nil, err
 	}
 	u := &uplink.Uplink{
-		Site: t.Site, Epoch: t.epoch, Log: t.log, Views: t.store, Signer: t.notary, Active: t.lease.Held, Logger: t.Logger,
+		Site: t.Site, Epoch: t.epoch, Log: t.log, Views: t.store, Signer: t.signer, Active: t.lease.Held, Logger: t.Logger,
 		Inbox: &uplink.Inbox{
 			Site: t.Site, Mode: t.mode(), Senders: t.Senders, Namespaces: t.Namespaces,
 			Views: t.store, Append: t.appender.Append, Kube: kube, Stamper: t.converter.Stamper, Logger: t.Logger,
@@ -34,15 +35,14 @@ func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
 	if t.mode() == record.ModeObserve {
 		u.Inbox.Senders = ""
 	}
-	if err := uplink.Hold(ctx, t.log); err != nil {
+	if err := uplink.Retain(ctx, t.log); err != nil {
 		return nil, fmt.Errorf("keep the log for the hub: %w", err)
 	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	var running sync.WaitGroup
+	running.Go(func() {
 		if err := u.Run(ctx); err != nil {
 			t.end(errors.Join(errSteppedDown, err))
 		}
-	}()
-	return func() { <-done }, nil
+	})
+	return running.Wait, nil
 }

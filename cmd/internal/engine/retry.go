@@ -5,13 +5,14 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"net/http"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/opslog/opslog/cmd/internal/datadir"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
+	"github.com/opslog/opslog/cmd/internal/kube/kubelease"
 	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
@@ -30,37 +31,34 @@ const (
 func (e *engine) runTerms(ctx context.Context) error {
 	var rebuilt time.Time
 	for {
-		e.excuse(errReading)
+		e.serveUnavailable(errReading)
 		err := e.runTerm(ctx)
 		if errors.Is(err, store.ErrDamaged) && ctx.Err() == nil && time.Since(rebuilt) >= rebuildPause {
 			e.Logger.Warn("rebuilding the views from the log", "cause", err)
-			e.viewsWhole = false
+			e.viewsComplete = false
 			if _, err = e.RebuildViews(ctx, e.log, pebble.Open); err == nil {
 				rebuilt = time.Now()
 				continue
 			}
 		}
 		broken := log.Damaged(err)
+		otherReplica := e.log.Replicated() && e.replicaRetries < datadir.MaxReplicaChanges
 		switch {
-		case ctx.Err() != nil, errors.Is(err, record.ErrNewerFormat), errors.Is(err, log.ErrOtherSite), errors.Is(err, log.ErrNotArchived):
-			return err
-		case displaced(err), errors.Is(err, kubeblocks.ErrUnknownRelease):
-			return err
-		case errors.Is(err, store.ErrDamaged), errors.Is(err, pebble.ErrOnlyCopy):
+		case ctx.Err() != nil, fatal(err):
 			return err
 		case errors.Is(err, errModeChanged):
 			continue
 		case errors.Is(err, log.ErrFenced):
 			e.Logger.Warn("no longer the active engine", "cause", err)
 			continue
-		case broken && (!e.log.Replicated() || e.doubts == datadir.MaxReplicaChanges):
+		case broken && !otherReplica:
 			return datadir.Advise(err)
 		case broken:
 			// One that lost its leadership unawares looks just like a log that was cut short.
-			if e.doubts++; e.doubts > 1 {
+			if e.replicaRetries++; e.replicaRetries > 1 {
 				err = errors.Join(err, e.log.ChangeReplica(ctx))
 			}
-		case !e.established && !passing(err):
+		case !e.established && !transient(err):
 			return err
 		}
 		e.Logger.Warn("starting over", "cause", err)
@@ -70,13 +68,21 @@ func (e *engine) runTerms(ctx context.Context) error {
 	}
 }
 
-// passing reports whether err is an outage and not a mistake in the set-up.
-func passing(err error) bool {
+// fatal reports whether no later term could do better.
+func fatal(err error) bool {
+	_, displaced := errors.AsType[*kubelease.HeldError](err)
+	return displaced || slices.ContainsFunc([]error{
+		record.ErrNewerFormat, log.ErrOtherSite, log.ErrNotArchived, kubeblocks.ErrUnknownRelease, store.ErrDamaged, pebble.ErrOnlyCopy,
+	}, func(cause error) bool { return errors.Is(err, cause) })
+}
+
+// transient reports whether err is an outage and not a mistake in the set-up.
+func transient(err error) bool {
 	if errors.Is(err, store.ErrUnavailable) {
 		return !errors.Is(err, fs.ErrPermission)
 	}
-	return log.Unavailable(err) || errors.Is(err, errSteppedDown) ||
-		apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsTimeout(err)
+	return log.Unavailable(err) || errors.Is(err, errSteppedDown) || apierrors.IsServiceUnavailable(err) ||
+		apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsTimeout(err)
 }
 
 // await calls try until the disk has room and the bus answers.
@@ -99,7 +105,7 @@ func (e *engine) await(ctx context.Context, try func() error) error {
 }
 
 func (e *engine) pause(ctx context.Context, cause error) error {
-	e.excuse(cause)
+	e.serveUnavailable(cause)
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
@@ -108,15 +114,7 @@ func (e *engine) pause(ctx context.Context, cause error) error {
 	}
 }
 
-// show puts handler in front, in place of the last. When it returns, no request is using that one.
-func (e *engine) show(handler http.Handler) {
-	if e.withdraw != nil {
-		e.withdraw()
-	}
-	e.withdraw = e.front.serve(handler)
-}
-
-// excuse answers every request with why there are no views to serve.
-func (e *engine) excuse(cause error) {
-	e.show(server.Unavailable(func() error { return cmp.Or(pebble.CheckRoom(e.Dir), cause) }))
+// serveUnavailable answers every request with why there are no views to serve.
+func (e *engine) serveUnavailable(cause error) {
+	e.server.setHandler(server.Unavailable(func() error { return cmp.Or(pebble.CheckRoom(e.Dir), cause) }))
 }
