@@ -54,11 +54,13 @@ func TestViewsThatAreInUseAreNotRebuilt(t *testing.T) {
 	h.awaitCopy(h.site("a").start())
 	h.Close()
 	dir := h.Folder.path(sitesDir, "a", "views")
-	held, before := get(pebble.Open(dir))(t), get(os.ReadDir(dir))(t)
+	// Pebble deletes obsolete files in the background, so their number says nothing. A rebuild would replace the lock file.
+	held := get(pebble.Open(dir))(t)
+	lock := get(os.Stat(filepath.Join(dir, "LOCK")))(t)
 	h.start()
 	h.awaitAlarm("a", alarmBroken)
-	after, _ := os.ReadDir(dir)
-	equal(t, "files of the views", len(after), len(before))
+	equal(t, "the views are the same", os.SameFile(lock, get(os.Stat(filepath.Join(dir, "LOCK")))(t)), true)
+	equal(t, "other views", len(get(filepath.Glob(dir+".*"))(t)), 0)
 	must(t, held.Close())
 	h.awaitState("a", explain.SiteConnected)
 }
