@@ -22,6 +22,7 @@ require (
 	golang.org/x/mod v0.41.0
 	k8s.io/cli-runtime v0.37.2
 	k8s.io/client-go v0.37.2
+	k8s.io/component-helpers v0.37.2
 	sigs.k8s.io/controller-runtime v0.25.3
 )
 

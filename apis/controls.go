@@ -12,9 +12,10 @@ const (
 	AnnotationWindow = "opslog.io/window"
 	// AnnotationSoak, on a Cluster or an op, is how long all members must have served before the next is disrupted.
 	AnnotationSoak = "opslog.io/soak"
-	// AnnotationIgnoreWindow, on an op, is the reason why neither a window nor a soak holds it.
+	// AnnotationIgnoreWindow, on an op, is the reason why neither a window nor a soak blocks it.
 	AnnotationIgnoreWindow = "opslog.io/ignore-window"
-	// AnnotationOutOfTurn, on a Cluster, is KIND/NAME@GENERATION of a definition. The Cluster takes that version at once, and holds up no other.
+	// AnnotationOutOfTurn, on a Cluster, is KIND/NAME@GENERATION of a definition.
+	// The Cluster takes that version at once, and holds up no other.
 	AnnotationOutOfTurn = "opslog.io/out-of-turn"
 	// AnnotationUndoOf, on an op, names the op that it reverses.
 	AnnotationUndoOf = "opslog.io/undo-of"

@@ -65,7 +65,8 @@ func (f FilledIn) Complete(owner string, request, current corev1.ResourceRequire
 			_, asked := result[name]
 			_, listed := request[name]
 			_, wasCopied := copied[name]
-			if removed := wasCopied && !listed || !merges && scalable(name); !asked && !removed {
+			dropped, replaced := wasCopied && !listed, !merges && scalable(name)
+			if !asked && !dropped && !replaced {
 				result = with(result, name, amount)
 			}
 		}

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 )
 
@@ -35,10 +37,7 @@ func Instances(workload string, replicas int32, templates []appsv1.InstanceTempl
 	if err != nil {
 		return nil, err
 	}
-	skip := make(map[string]bool, len(offline))
-	for _, name := range offline {
-		skip[name] = true
-	}
+	skip := sets.New(offline...)
 	instances := make([]Instance, 0, replicas)
 	for _, g := range groups {
 		before := len(instances)
@@ -130,7 +129,7 @@ func everyOrdinal() []appsv1.Range { return []appsv1.Range{{End: math.MaxInt32}}
 
 // appendInstances visits an ordinal only to take it or to skip an offline
 // name, so the width of a range costs nothing.
-func (g group) appendInstances(instances []Instance, workload string, skip map[string]bool) []Instance {
+func (g group) appendInstances(instances []Instance, workload string, skip sets.Set[string]) []Instance {
 	prefix := workload + "-"
 	if g.template != "" {
 		prefix += g.template + "-"
@@ -139,7 +138,7 @@ func (g group) appendInstances(instances []Instance, workload string, skip map[s
 	var next int64
 	for _, r := range g.ordinals {
 		for next = max(next, int64(r.Start)); next <= int64(r.End) && len(instances) < want; next++ {
-			if name := prefix + strconv.FormatInt(next, 10); !skip[name] {
+			if name := prefix + strconv.FormatInt(next, 10); !skip.Has(name) {
 				instances = append(instances, Instance{Name: name, Template: g.template, Ordinal: int32(next)})
 			}
 		}

@@ -44,6 +44,9 @@ const (
 	AnnotationLenientNames = "apps.kubeblocks.io/ignore-strict-horizontal-scale-validation"
 	// AnnotationAPIVersion, on a definition or a Cluster, is the API version it was written for.
 	AnnotationAPIVersion = "kubeblocks.io/crd-api-version"
+	// AnnotationKept, on a claim, says why opslog kept it when its member left. opslog
+	// deletes such a claim only with its Cluster, and takes the annotation off once the member serves again.
+	AnnotationKept = "opslog.io/kept"
 	// AnnotationRoleVersion, on a pod, dates the report that its role label came from.
 	AnnotationRoleVersion = "apps.kubeblocks.io/last-role-snapshot-version"
 	// AnnotationReportNumber and AnnotationReportVersion, on a pod, are the number of

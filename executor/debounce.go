@@ -37,7 +37,8 @@ func (d *debouncing) until(v *view.View, result plan.Result, now time.Time, limi
 func onlyDescribes(v *view.View, result plan.Result) bool {
 	failed := func(r view.Result) bool { return r.Outcome.Failure != nil }
 	moves := func(state record.OpState) bool { return changesPhase(v, state) }
-	return len(result.Steps) == 0 && len(result.Ops) > 0 && !slices.ContainsFunc(v.Results, failed) && !slices.ContainsFunc(result.Ops, moves)
+	onlyStates := len(result.Steps) == 0 && len(result.Ops) > 0
+	return onlyStates && !slices.ContainsFunc(v.Results, failed) && !slices.ContainsFunc(result.Ops, moves)
 }
 
 func changesPhase(v *view.View, state record.OpState) bool {

@@ -61,7 +61,7 @@ func (e *Executor) Turn(ctx context.Context, key record.Key) (wake time.Time, er
 	}
 	// Exactly what the record will hold, with no monotonic reading.
 	now := e.Now().UTC().Round(0)
-	result, err := e.plan(v, now)
+	result, err := safely(e.Plan, v, now)
 	if until := e.debouncing.until(v, result, now, e.Debounce); !until.IsZero() {
 		return until, nil
 	}
@@ -123,22 +123,19 @@ func (e *Executor) act(ctx context.Context, v *view.View, decision *record.Recor
 			found := *object
 			object, found.Found = &found, v.Get(object.Kind, object.Name) == nil
 		}
-		outcomes = append(outcomes, &record.Record{Outcome: &record.Outcome{Cluster: v.Key, Decision: decision.Seq, Step: i, Object: object, Failure: failure}})
+		outcome := &record.Outcome{Cluster: v.Key, Decision: decision.Seq, Step: i, Object: object, Failure: failure}
+		outcomes = append(outcomes, &record.Record{Outcome: outcome})
 	}
 	return e.record(ctx, outcomes)
-}
-
-func (e *Executor) plan(v *view.View, now time.Time) (plan.Result, error) {
-	if e.Plan != nil {
-		return safely(e.Plan, v, now)
-	}
-	return safely(plan.Plan, v, now)
 }
 
 var errPlanner = errors.New("the planner failed, which is a bug in opslog")
 
 // safely keeps a fault that one Cluster brings out from stopping all the others.
 func safely(planner func(*view.View, time.Time) plan.Result, v *view.View, now time.Time) (result plan.Result, err error) {
+	if planner == nil {
+		planner = plan.Plan
+	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: %v", errPlanner, cause)

@@ -41,11 +41,13 @@ func (q *Queue) Healthy() error {
 	return nil
 }
 
-// NewQueue returns a queue that collects Clusters until Run is called.
-func NewQueue() *Queue {
-	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[record.Key](100*time.Millisecond, 30*time.Second)
-	return &Queue{keys: workqueue.NewTypedRateLimitingQueue(backoff)}
+// Backoff returns what paces the turns of Clusters that fail.
+func Backoff() workqueue.TypedRateLimiter[record.Key] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[record.Key](100*time.Millisecond, 30*time.Second)
 }
+
+// NewQueue returns a queue that collects Clusters until Run is called.
+func NewQueue() *Queue { return &Queue{keys: workqueue.NewTypedRateLimitingQueue(Backoff())} }
 
 // Add asks for a turn of each Cluster.
 func (q *Queue) Add(keys ...record.Key) {

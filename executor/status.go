@@ -93,8 +93,8 @@ func (w *StatusWriter) write(ctx context.Context, op *record.Object, next *ops.S
 	}
 	object, failure := w.Actor.Do(ctx, step)
 	// An answer that the fold would ignore must not be recorded: that would bring this turn round again, for ever.
-	moved := object != nil && (object.Gone || object.ResourceVersion != op.ResourceVersion) &&
-		projector.Supersedes(object, projector.RowAfter(op, store.ObjectRow{}))
+	changed := object != nil && (object.Gone || object.ResourceVersion != op.ResourceVersion)
+	moved := changed && projector.Supersedes(object, projector.RowAfter(op, store.ObjectRow{}))
 	if moved {
 		if _, err := w.Log.Append(ctx, &record.Record{Observation: object}); err != nil {
 			return err
@@ -106,7 +106,8 @@ func (w *StatusWriter) write(ctx context.Context, op *record.Object, next *ops.S
 		if step.Verb == record.VerbStatus {
 			state.due = time.Time{}
 		}
-	case failure != nil && (failure.Class != record.FailureStale || !moved):
+	case failure == nil:
+	case failure.Class != record.FailureStale || !moved:
 		return fmt.Errorf("write %s: %s", op.Ref, failure.Message)
 	}
 	return warned

@@ -58,7 +58,7 @@ func (f *fold) audit(r *record.Record) error {
 		return f.auditDefinition(o)
 	case o.Kind == record.KindCluster && f.current(o):
 		return f.auditCluster(o)
-	case o.Kind == record.KindClaim && (o.Gone || o.Terminating()):
+	case o.Kind == record.KindClaim && o.Gone, o.Kind == record.KindClaim && o.Terminating():
 		return f.auditClaim(o)
 	}
 	return nil
@@ -68,6 +68,11 @@ func (f *fold) audit(r *record.Record) error {
 func (f *fold) current(o *record.Object) bool {
 	row, _ := f.tx.Object(o.Ref)
 	return row.Seq == o.Seq
+}
+
+// sameGeneration is false of objects from a file that gives no generations.
+func sameGeneration(a, b *record.Object) bool {
+	return a.Generation == b.Generation && a.Generation != 0
 }
 
 func second(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
@@ -125,7 +130,7 @@ func (f *fold) opEntry(cluster record.Key, uid string) (store.AuditRow, bool) {
 
 func (f *fold) auditOp(o *record.Object) error {
 	op, known := f.tx.Op(o.Key(), o.UID)
-	if !known || op.Request != o.Seq && op.First != o.Seq {
+	if taken := op.Request == o.Seq || op.First == o.Seq; !known || !taken {
 		return nil
 	}
 	row, listed := f.tx.Audit(op.First)
@@ -141,7 +146,7 @@ func (f *fold) auditOp(o *record.Object) error {
 		return err
 	}
 	ref := cmp.Or(row.ChangeRef, o.Annotations[annotationChangeRef])
-	if o.Generation == before.Generation && o.Generation != 0 && ref == row.ChangeRef {
+	if sameGeneration(before, o) && ref == row.ChangeRef {
 		return nil
 	}
 	// A cancellation is listed with the op, as a command.
@@ -235,4 +240,41 @@ func (f *fold) stepFor(cluster record.Key, verb record.Verb, uid string) (*recor
 		}
 	}
 	return nil, nil
+}
+
+// auditDefinition lists what happens to a definition after it is first seen. It belongs to no namespace.
+func (f *fold) auditDefinition(o *record.Object) error {
+	last := f.tx.AuditMark(markDefinition, o.String())
+	if f.tx.PutAuditMark(markDefinition, o.String(), o.Seq); last == 0 {
+		return nil
+	}
+	before, err := f.version(last)
+	if err != nil {
+		return err
+	}
+	row := entry(store.AuditDefinitionDeleted, o, o.Seen)
+	switch {
+	case o.Gone && !before.Gone:
+	case o.Gone, o.UID == before.UID && sameGeneration(before, o), len(fields.SpecChanges(before, o)) == 0:
+		return nil
+	default:
+		row = f.edited(store.AuditDefinitionEdited, before, o)
+	}
+	row.Name, row.Cluster = o.String(), record.Key{}
+	f.tx.PutAudit(row)
+	return nil
+}
+
+// auditTaken lists, with a Cluster, the changes to its definitions that a decision begins to apply.
+func (f *fold) auditTaken(r *record.Record) {
+	d := r.Decision
+	if len(d.Took) == 0 {
+		return
+	}
+	row := store.AuditRow{Seq: r.Seq, Kind: store.AuditDefinitionTaken, Time: second(r.Time), Cluster: d.Cluster, Name: d.Took[0].String()}
+	// A bundle need not hold the new version.
+	if to, _ := f.version(d.Took[0].To); to != nil {
+		row.Actor = record.Actor{Name: to.Writer}
+	}
+	f.tx.PutAudit(row)
 }

@@ -65,7 +65,7 @@ func (f *fold) auditArrival(o *record.Object) {
 
 func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) error {
 	before, err := f.version(state.Seq)
-	if err != nil || o.Generation == before.Generation && o.Generation != 0 {
+	if err != nil || sameGeneration(before, o) {
 		return err
 	}
 	changes := fields.SpecChanges(before, o)
@@ -78,7 +78,7 @@ func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) error {
 		row.ChangeRef, state.ChangeRef = ref, ref
 	}
 	own, err := f.ownEdit(before, o)
-	if own == 0 && (byController(o) || o.Writer == view.Engine) && !slices.ContainsFunc(changes, chosen) {
+	if automatic := byController(o) || o.Writer == view.Engine; own == 0 && automatic && !slices.ContainsFunc(changes, chosen) {
 		row.Kind = store.AuditDefaulted
 	}
 	f.linkReverts(state, &row, changes)
@@ -128,7 +128,8 @@ func chosen(c fields.Change) bool {
 	case "serviceVersion", "topology":
 		return c.From != ""
 	}
-	return c.From != "" || c.To != "0" && c.To != "false"
+	toZero := c.To == "0" || c.To == "false"
+	return c.From != "" || !toZero
 }
 
 // pair gives another controller's edit to the op whose status names its
@@ -146,7 +147,8 @@ func (f *fold) pair(opSeq, editSeq uint64) {
 func (f *fold) pairRollback(edit store.AuditRow) {
 	for _, seq := range edit.Reverts {
 		undone, _ := f.tx.Audit(seq)
-		if op, known := f.tx.Audit(undone.Op); known && len(op.Edits) == 1 && (op.Phase == opsv1.OpsCancelled || !op.Phase.Final()) {
+		op, known := f.tx.Audit(undone.Op)
+		if mayRollBack := op.Phase == opsv1.OpsCancelled || !op.Phase.Final(); known && len(op.Edits) == 1 && mayRollBack {
 			request, _ := f.version(op.Request)
 			if spec := record.As[opsv1.OpsRequest](request); spec != nil && spec.Spec.Cancel {
 				f.attach(op.Seq, edit.Seq)

@@ -15,7 +15,7 @@ func (f *fold) opObject(o *record.Object, cluster record.Key) error {
 	old, known := f.tx.Op(cluster, o.UID)
 	row := old
 	if !known {
-		if o.Gone && o.Manifest == nil || cluster == (record.Key{}) {
+		if bareDeletion := o.Gone && o.Manifest == nil; bareDeletion || cluster == (record.Key{}) {
 			return nil
 		}
 		row = store.OpRow{Cluster: cluster, UID: o.UID, Name: o.Name, Created: o.Created, First: o.Seq}
@@ -45,11 +45,7 @@ func (f *fold) opStates(r *record.Record) error {
 			// An op of another Cluster may depend on this one.
 			f.endedIn = append(f.endedIn, row.Cluster.Namespace)
 		}
-		latest, err := f.tx.Record(row.Object)
-		if err != nil {
-			return err
-		}
-		if err := f.putOp(old, row, latest.Object()); err != nil {
+		if err := f.putOpAgain(old, row); err != nil {
 			return err
 		}
 	}
@@ -60,11 +56,7 @@ func (f *fold) opStates(r *record.Record) error {
 func (f *fold) reopenOps() error {
 	for _, object := range f.tx.Objects(record.KindOpsRequest) {
 		if row, known := f.tx.Op(object.Key(), object.UID); known && !row.Open {
-			latest, err := f.tx.Record(row.Object)
-			if err != nil {
-				return err
-			}
-			if err := f.putOp(row, row, latest.Object()); err != nil {
+			if err := f.putOpAgain(row, row); err != nil {
 				return err
 			}
 		}
@@ -87,12 +79,23 @@ func (f *fold) observing() (bool, error) {
 	return f.epoch.Mode == record.ModeObserve, nil
 }
 
+// putOpAgain is putOp with the latest version of the OpsRequest.
+func (f *fold) putOpAgain(old, row store.OpRow) error {
+	latest, err := f.version(row.Object)
+	if err != nil {
+		return err
+	}
+	return f.putOp(old, row, latest)
+}
+
 func (f *fold) putOp(old, row store.OpRow, o *record.Object) error {
 	observing, err := f.observing()
 	if err != nil {
 		return err
 	}
-	row.Open = !row.Phase.Final() || !o.Gone && (o.Terminating() || !observing && untidy(o, row.Phase))
+	oursToTidy := !observing && untidy(o, row.Phase)
+	needsTurns := !o.Gone && (o.Terminating() || oursToTidy)
+	row.Open = !row.Phase.Final() || needsTurns
 	f.tx.PutOp(old, row)
 	return nil
 }

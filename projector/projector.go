@@ -8,6 +8,9 @@ package projector
 
 import (
 	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
@@ -26,7 +29,7 @@ func ApplyExcerpt(views *store.Store, records []*record.Record) ([]record.Key, e
 }
 
 func apply(views *store.Store, records []*record.Record, chained bool) ([]record.Key, error) {
-	f := fold{}
+	f := fold{seen: sets.New[record.Key]()}
 	err := views.Update(func(tx *store.Tx) error {
 		f.tx = tx
 		cursor := tx.Cursor()
@@ -35,7 +38,7 @@ func apply(views *store.Store, records []*record.Record, chained bool) ([]record
 			if r.Seq <= cursor.Seq {
 				continue
 			}
-			if chained && (r.Seq != cursor.Seq+1 || r.Prev != cursor.Hash) {
+			if follows := r.Seq == cursor.Seq+1 && r.Prev == cursor.Hash; chained && !follows {
 				return fmt.Errorf("%w: record %d does not follow record %d, where they end", store.ErrDamaged, r.Seq, cursor.Seq)
 			}
 			if err := noteSetback(tx, cursor.Seq, r); err != nil {
@@ -71,4 +74,30 @@ func noteSetback(tx *store.Tx, previous uint64, r *record.Record) error {
 		tx.PutSetback(r.Seq)
 	}
 	return err
+}
+
+// ApplyBundle folds the next records of a bundle. A bundle holds the decisions
+// that its own refer to, but not what those refer to in turn. They stay out of
+// the histories, so that nothing tries to replay or tell them.
+func ApplyBundle(views *store.Store, scope store.Scope, records []*record.Record) error {
+	if _, err := ApplyExcerpt(views, records); err != nil {
+		return err
+	}
+	return views.Update(func(tx *store.Tx) error {
+		tx.SetScope(scope)
+		absent := func(seq uint64) bool {
+			_, err := tx.Stored(seq)
+			return err != nil
+		}
+		for _, r := range records {
+			unusable := r.Outcome != nil && absent(r.Outcome.Decision)
+			if r.Decision != nil {
+				unusable = !scope.Holds(r.Seq) || slices.ContainsFunc(r.Decision.Basis.All(), absent)
+			}
+			if unusable {
+				tx.Unlist(r.Key(), r.Seq)
+			}
+		}
+		return nil
+	})
 }

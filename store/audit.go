@@ -39,6 +39,8 @@ const (
 	AuditDefinitionDeleted AuditKind = "DefinitionDeleted"
 	AuditDefinitionTaken   AuditKind = "DefinitionTaken"
 	AuditUnwatched         AuditKind = "Unwatched"
+	// AuditCommandRefused is a command from the hub that did not run. One that did is listed as its op.
+	AuditCommandRefused AuditKind = "CommandRefused"
 )
 
 // AuditRow is one entry of the audit trail. It points at records, and is named by its first.
@@ -164,16 +166,15 @@ func (tx *Tx) AuditFrom(t Term, from Position) (seq uint64, at Position) {
 }
 
 func (tx *Tx) seekAudit(low, high string, reverse bool) (seq uint64, at Position) {
-	tx.check(tx.table.Scan(low, high, reverse, func(key string, value []byte) bool {
-		seq, at = tx.parseSeq(value), Position(lastPart(key))
-		return false
-	}))
-	return seq, at
+	for key, value := range tx.between(low, high, reverse) {
+		return tx.parseSeq(value), Position(lastPart(key))
+	}
+	return 0, ""
 }
 
 // AuditMark returns the entry that the fold noted under a name, or 0.
 func (tx *Tx) AuditMark(what, which string) uint64 {
-	return tx.parseSeq(tx.get(key(tableAuditMarks, what, which)))
+	return tx.getSeq(key(tableAuditMarks, what, which))
 }
 
 // PutAuditMark notes an entry under a name.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
+	"time"
 
 	"github.com/opslog/opslog/events/record"
 )
@@ -57,9 +59,9 @@ func (tx *Tx) Record(seq uint64) (*record.Record, error) {
 	if r, ok := tx.records.Get(seq); ok {
 		return r.(*record.Record), nil
 	}
-	raw := tx.get(key(tableRecords, seqPart(seq)))
-	if raw == nil {
-		return nil, fmt.Errorf("record %d: %w", seq, ErrNoRecord)
+	raw, err := tx.Stored(seq)
+	if err != nil {
+		return nil, err
 	}
 	r, err := record.Decode(raw)
 	if err != nil {
@@ -68,6 +70,14 @@ func (tx *Tx) Record(seq uint64) (*record.Record, error) {
 	}
 	tx.records.Add(seq, r)
 	return r, nil
+}
+
+// Stored returns the bytes of the views' copy of a record, without decoding them.
+func (tx *Tx) Stored(seq uint64) ([]byte, error) {
+	if raw := tx.get(key(tableRecords, seqPart(seq))); raw != nil {
+		return raw, nil
+	}
+	return nil, fmt.Errorf("record %d: %w", seq, ErrNoRecord)
 }
 
 // object returns the object in a record that a row points to.
@@ -107,13 +117,13 @@ func (tx *Tx) Namespaces() []string {
 	for from := key(tableClusters); from != ""; {
 		low := from
 		from = ""
-		tx.check(tx.table.Scan(low, prefixEnd(key(tableClusters)), false, func(_ string, value []byte) bool {
+		for _, value := range tx.between(low, prefixEnd(key(tableClusters)), false) {
 			namespace := parseRow[record.Key](tx, value).Namespace
 			if next := prefixEnd(key(tableClusters, namespace)); next > low {
 				namespaces, from = append(namespaces, namespace), next
 			}
-			return false
-		}))
+			break
+		}
 	}
 	return namespaces
 }
@@ -122,7 +132,7 @@ func (tx *Tx) Namespaces() []string {
 func (tx *Tx) Epochs() []uint64 { return tx.seqs(key(tableEpochs)) }
 
 // LastEpoch returns the sequence of the latest epoch record, or 0.
-func (tx *Tx) LastEpoch() uint64 { return tx.parseSeq(tx.get(key(tableLastEpoch))) }
+func (tx *Tx) LastEpoch() uint64 { return tx.getSeq(key(tableLastEpoch)) }
 
 // Decided is a Cluster's latest decision, with the outcomes recorded for it.
 type Decided struct {
@@ -139,4 +149,87 @@ func (tx *Tx) Decided(cluster record.Key) Decided {
 // PutDecided replaces a Cluster's latest decision.
 func (tx *Tx) PutDecided(cluster record.Key, d Decided) {
 	tx.setRow(key(tableDecided, cluster.Namespace, cluster.Name), d)
+}
+
+// HistoryBackwards visits, latest first, the sequences up to and including
+// `through` of the records about a Cluster, until visit returns false.
+func (tx *Tx) HistoryBackwards(cluster record.Key, through uint64, visit func(seq uint64) bool) {
+	prefix := key(tableHistory, cluster.Namespace, cluster.Name)
+	first, visit := tx.shown(cluster, visit)
+	if through < first {
+		return
+	}
+	tx.check(tx.table.Scan(prefix+seqPart(first), prefixEnd(prefix+seqPart(through)), true, func(_ string, value []byte) bool {
+		return visit(tx.parseSeq(value))
+	}))
+}
+
+// Latest returns the last record about a Cluster up to and including `through`, or 0.
+func (tx *Tx) Latest(cluster record.Key, through uint64) (latest uint64) {
+	tx.HistoryBackwards(cluster, through, func(seq uint64) bool {
+		latest = seq
+		return false
+	})
+	return latest
+}
+
+// LatestAt returns the last record about a Cluster that was written by t, or 0.
+func (tx *Tx) LatestAt(cluster record.Key, t time.Time) uint64 {
+	for _, run := range slices.Backward(tx.Runs()) {
+		written := sort.Search(int(run.Last+1-run.First), func(i int) bool {
+			seq := tx.Latest(cluster, run.First+uint64(i))
+			if seq < run.First {
+				return false
+			}
+			r, err := tx.Record(seq)
+			tx.check(err)
+			return err != nil || r.Time.After(t)
+		})
+		if seq := tx.Latest(cluster, run.First-1+uint64(written)); seq >= run.First {
+			return seq
+		}
+	}
+	return 0
+}
+
+// A Run is a stretch of the log in which time never goes back, so it can be bisected.
+type Run struct{ First, Last uint64 }
+
+// Runs returns the log's runs in order. There is one, unless a clock was set back.
+func (tx *Tx) Runs() (runs []Run) {
+	first := uint64(1)
+	for _, seq := range tx.seqs(key(tableSetbacks)) {
+		runs, first = append(runs, Run{first, seq - 1}), seq
+	}
+	return append(runs, Run{first, tx.Cursor().Seq})
+}
+
+// PutSetback notes a record that is dated earlier than the one before it.
+func (tx *Tx) PutSetback(seq uint64) { tx.setSeq(key(tableSetbacks, seqPart(seq)), seq) }
+
+// Scope bounds the records that a bundle is about. Its others are context: what lies between them is unknown.
+type Scope struct {
+	From, Through uint64
+	// AsOf is the time at which it ends.
+	AsOf time.Time
+}
+
+// Holds reports whether a record is in the scope. The zero Scope, that of a whole log, holds all.
+func (s Scope) Holds(seq uint64) bool {
+	within := s.From <= seq && seq <= s.Through
+	return within || s.Through == 0
+}
+
+// Scope returns the scope of the views.
+func (tx *Tx) Scope() Scope {
+	s, _ := getRow[Scope](tx, key(tableScope))
+	return s
+}
+
+// SetScope says that the views are those of a bundle.
+func (tx *Tx) SetScope(s Scope) { tx.setRow(key(tableScope), s) }
+
+// Unlist takes a record out of a Cluster's history. It can still be read by its sequence.
+func (tx *Tx) Unlist(cluster record.Key, seq uint64) {
+	tx.delete(key(tableHistory, cluster.Namespace, cluster.Name, seqPart(seq)))
 }

@@ -9,24 +9,27 @@ import (
 
 // The first part of a key names its table. The parts that follow are in the comments.
 const (
-	tableCursor    = "cursor"
-	tableEpochs    = "epoch" // seq
-	tableLastEpoch = "last-epoch"
-	tableRecords   = "record"      // seq
-	tableHistory   = "history"     // namespace, cluster, seq
-	tableObjects   = "object"      // kind, namespace, name
-	tableLive      = "live"        // the same, of objects that exist
-	tableMembers   = "member"      // namespace, cluster, kind, name
-	tableShared    = "shared"      // kind, namespace, name
-	tableEvents    = "event"       // UID of the object it is about, reason, and the signer if there is one
-	tableOps       = "op"          // namespace, cluster, UID
-	tableOpNames   = "op-name"     // namespace, name, seq of its first record
-	tableOpenOps   = "op-open"     // namespace, cluster, UID
-	tableOngoing   = "op-ongoing"  // the same, of unfinished ops
-	tableAwaiting  = "op-awaiting" // the same, of unfinished ops that depend on others
-	tableCommands  = "command"     // UID of the op, verb
-	tableDecided   = "decided"     // namespace, cluster
-	tableClusters  = "clusters"    // namespace, cluster
+	tableCursor     = "cursor"
+	tableEpochs     = "epoch" // seq
+	tableLastEpoch  = "last-epoch"
+	tableRecords    = "record"      // seq
+	tableHistory    = "history"     // namespace, cluster, seq
+	tableObjects    = "object"      // kind, namespace, name
+	tableLive       = "live"        // the same, of objects that exist
+	tableMembers    = "member"      // namespace, cluster, kind, name
+	tableShared     = "shared"      // kind, namespace, name
+	tableEvents     = "event"       // UID of the object it is about, reason, and the signer if there is one
+	tableOps        = "op"          // namespace, cluster, UID
+	tableOpNames    = "op-name"     // namespace, name, seq of its first record
+	tableOpenOps    = "op-open"     // namespace, cluster, UID
+	tableOngoing    = "op-ongoing"  // the same, of unfinished ops
+	tableAwaiting   = "op-awaiting" // the same, of unfinished ops that depend on others
+	tableCommands   = "command"     // UID of the op, verb
+	tableDeliveries = "delivery"    // command, parcel
+	tableScope      = "scope"
+	tableSetbacks   = "setback"  // seq
+	tableDecided    = "decided"  // namespace, cluster
+	tableClusters   = "clusters" // namespace, cluster
 )
 
 // separator ends every part of a key, so that a key is also the prefix of its own rows only.

@@ -1,15 +1,16 @@
 package store
 
 import (
-	"sync"
+	"sync/atomic"
 
 	"github.com/google/btree"
 )
 
 // Memory returns a store that lives in memory, for a file or a dry run.
 func Memory() *Store {
-	tree := btree.NewG(16, func(a, b entry) bool { return a.key < b.key })
-	return New(&memoryBackend{tree: tree}, CachedRecords)
+	b := &memoryBackend{}
+	b.tree.Store(btree.NewG(16, func(a, b entry) bool { return a.key < b.key }))
+	return New(b, CachedRecords)
 }
 
 type entry struct {
@@ -19,25 +20,16 @@ type entry struct {
 
 // memoryBackend never changes a published tree: a writer works on a lazy clone.
 type memoryBackend struct {
-	mu   sync.Mutex
-	tree *btree.BTreeG[entry]
+	tree atomic.Pointer[btree.BTreeG[entry]]
 }
 
-func (b *memoryBackend) Read() (Table, func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return memoryTable{b.tree}, func() {}
-}
+func (b *memoryBackend) Read() (Table, func()) { return memoryTable{b.tree.Load()}, func() {} }
 
 func (b *memoryBackend) Write() (Table, func(bool) error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	draft := b.tree.Clone()
+	draft := b.tree.Load().Clone()
 	return memoryTable{draft}, func(commit bool) error {
 		if commit {
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			b.tree = draft
+			b.tree.Store(draft)
 		}
 		return nil
 	}
@@ -65,7 +57,10 @@ func (t memoryTable) Delete(key string) error {
 func (t memoryTable) Scan(low, high string, reverse bool, visit func(string, []byte) bool) error {
 	if reverse {
 		t.tree.DescendLessOrEqual(entry{key: high}, func(e entry) bool {
-			return e.key == high || e.key >= low && visit(e.key, e.value)
+			if e.key == high {
+				return true
+			}
+			return e.key >= low && visit(e.key, e.value)
 		})
 	} else {
 		t.tree.AscendRange(entry{key: low}, entry{key: high}, func(e entry) bool { return visit(e.key, e.value) })

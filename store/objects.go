@@ -64,7 +64,7 @@ func (tx *Tx) PutObject(old, row ObjectRow) {
 
 // Event returns the latest Event with the subject, reason and signer of like, or nil.
 func (tx *Tx) Event(like *record.Event) *record.Object {
-	if seq := tx.parseSeq(tx.get(eventKey(like))); seq != 0 {
+	if seq := tx.getSeq(eventKey(like)); seq != 0 {
 		return tx.object(seq)
 	}
 	return nil
@@ -84,10 +84,9 @@ func eventKey(e *record.Event) string {
 // DropEvents takes the Events about an object out of the views. They stay in the history.
 func (tx *Tx) DropEvents(aboutUID string) {
 	var keys []string
-	tx.scan(key(tableEvents, aboutUID), func(key string, _ []byte) bool {
+	for key := range tx.scan(key(tableEvents, aboutUID)) {
 		keys = append(keys, key)
-		return true
-	})
+	}
 	for _, key := range keys {
 		tx.delete(key)
 	}

@@ -34,7 +34,11 @@ type OpRow struct {
 
 // Op returns an op by its Cluster and UID.
 func (tx *Tx) Op(cluster record.Key, uid string) (OpRow, bool) {
-	if row, found := getRow[OpRow](tx, key(tableOps, cluster.Namespace, cluster.Name, uid)); found && !tx.hidesOp(row) {
+	return tx.shownOp(key(tableOps, cluster.Namespace, cluster.Name, uid))
+}
+
+func (tx *Tx) shownOp(primary string) (OpRow, bool) {
+	if row, found := getRow[OpRow](tx, primary); found && !tx.hidesOp(row) {
 		return row, true
 	}
 	return OpRow{}, false
@@ -58,15 +62,12 @@ func (tx *Tx) PutOp(old, row OpRow) {
 func (r OpRow) unfinished() bool { return r.UID != "" && !r.Phase.Final() }
 
 // OpNamed returns the latest op that had a name.
-func (tx *Tx) OpNamed(namespace, name string) (row OpRow, found bool) {
-	tx.scanBackwards(key(tableOpNames, namespace, name), func(_ string, primary []byte) bool {
-		row, found = getRow[OpRow](tx, string(primary))
-		return false
-	})
-	if found && tx.hidesOp(row) {
-		return OpRow{}, false
+func (tx *Tx) OpNamed(namespace, name string) (OpRow, bool) {
+	prefix := key(tableOpNames, namespace, name)
+	for _, primary := range tx.between(prefix, prefixEnd(prefix), true) {
+		return tx.shownOp(string(primary))
 	}
-	return row, found
+	return OpRow{}, false
 }
 
 // OpenOps returns the open ops of one namespace, or of all if it is empty.
@@ -105,5 +106,26 @@ func (tx *Tx) PutCommand(r *record.Record) {
 
 // LastCommand returns the sequence of the latest command with a verb for an op, or 0.
 func (tx *Tx) LastCommand(opUID string, verb record.CommandVerb) uint64 {
-	return tx.parseSeq(tx.get(key(tableCommands, opUID, string(verb))))
+	return tx.getSeq(key(tableCommands, opUID, string(verb)))
+}
+
+// PutDelivery makes r the latest word on its parcel.
+func (tx *Tx) PutDelivery(r *record.Record) {
+	tx.setSeq(key(tableDeliveries, r.Delivery.Command, r.Delivery.Parcel), r.Seq)
+}
+
+// Delivery returns the latest record about one sending of a command, or nil.
+func (tx *Tx) Delivery(command, parcel string) (*record.Record, error) {
+	if seq := tx.getSeq(key(tableDeliveries, command, parcel)); seq != 0 {
+		return tx.Record(seq)
+	}
+	return nil, nil
+}
+
+// Delivered reports whether a command has come before, in any parcel.
+func (tx *Tx) Delivered(command string) bool {
+	for range tx.scan(key(tableDeliveries, command)) {
+		return true
+	}
+	return false
 }

@@ -62,10 +62,11 @@ func (tx *Tx) InLine(ref record.Ref, limit int) []record.Key {
 }
 
 func (tx *Tx) firstKeys(prefix string, limit int) (clusters []record.Key) {
-	tx.scan(prefix, func(_ string, value []byte) bool {
-		clusters = append(clusters, parseRow[record.Key](tx, value))
-		return len(clusters) < limit
-	})
+	for _, value := range tx.scan(prefix) {
+		if clusters = append(clusters, parseRow[record.Key](tx, value)); len(clusters) >= limit {
+			break
+		}
+	}
 	return clusters
 }
 

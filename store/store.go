@@ -107,12 +107,13 @@ func (s *Store) Update(fn func(*Tx) error) error {
 
 // Dump writes every key and value in order, for comparing two stores.
 func (s *Store) Dump(w io.Writer) error {
-	return s.Read(func(tx *Tx) (err error) {
-		tx.scan("", func(key string, value []byte) bool {
-			_, err = fmt.Fprintf(w, "%q %s\n", key, value)
-			return err == nil
-		})
-		return err
+	return s.Read(func(tx *Tx) error {
+		for key, value := range tx.scan("") {
+			if _, err := fmt.Fprintf(w, "%q %s\n", key, value); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 

@@ -44,7 +44,8 @@ func (tx *Tx) Hides(seq uint64) bool {
 	default:
 		// A deletion may say no more than the UID.
 		row, _ := tx.Object(o.Ref)
-		return tx.predates(o.Namespace, r.Time) || row.UID == o.UID && !row.Created.IsZero() && tx.predates(o.Namespace, row.Created)
+		createdEarlier := row.UID == o.UID && !row.Created.IsZero() && tx.predates(o.Namespace, row.Created)
+		return createdEarlier || tx.predates(o.Namespace, r.Time)
 	}
 }
 
@@ -74,16 +75,18 @@ func (tx *Tx) predates(namespace string, t time.Time) bool {
 }
 
 // reused reports whether a Cluster's history began in an earlier namespace.
-func (tx *Tx) reused(cluster record.Key) (reused bool) {
+func (tx *Tx) reused(cluster record.Key) bool {
 	if tx.created == nil {
 		return false
 	}
-	tx.scan(key(tableHistory, cluster.Namespace, cluster.Name), func(_ string, value []byte) bool {
-		r, err := tx.Record(tx.parseSeq(value))
-		reused = err != nil || r.Object() != nil && tx.Hides(r.Seq) || r.Object() == nil && tx.predates(cluster.Namespace, r.Time)
-		return false
-	})
-	return reused
+	for _, value := range tx.scan(key(tableHistory, cluster.Namespace, cluster.Name)) {
+		first, err := tx.Record(tx.parseSeq(value))
+		if err == nil && first.Object() == nil {
+			return tx.predates(cluster.Namespace, first.Time)
+		}
+		return err != nil || tx.Hides(first.Seq)
+	}
+	return false
 }
 
 // shown returns the first record of a Cluster's history that may be shown, and a visit that skips those after it that may not.

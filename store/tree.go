@@ -62,11 +62,3 @@ func (t treeReader) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
 	}
 	return hashes, nil
 }
-
-// Stored returns the bytes of the views' copy of a record, without decoding them.
-func (tx *Tx) Stored(seq uint64) ([]byte, error) {
-	if raw := tx.get(key(tableRecords, seqPart(seq))); raw != nil {
-		return raw, nil
-	}
-	return nil, fmt.Errorf("record %d: %w", seq, ErrNoRecord)
-}

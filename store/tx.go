@@ -1,6 +1,7 @@
 package store
 
 import (
+	"iter"
 	"strconv"
 	"time"
 
@@ -43,12 +44,13 @@ func (tx *Tx) get(key string) []byte {
 
 func (tx *Tx) delete(key string) { tx.check(tx.table.Delete(key)) }
 
-func (tx *Tx) scan(prefix string, visit func(key string, value []byte) bool) {
-	tx.check(tx.table.Scan(prefix, prefixEnd(prefix), false, visit))
+// between yields the keys from low up to but excluding high, with their values.
+func (tx *Tx) between(low, high string, reverse bool) iter.Seq2[string, []byte] {
+	return func(yield func(string, []byte) bool) { tx.check(tx.table.Scan(low, high, reverse, yield)) }
 }
 
-func (tx *Tx) scanBackwards(prefix string, visit func(key string, value []byte) bool) {
-	tx.check(tx.table.Scan(prefix, prefixEnd(prefix), true, visit))
+func (tx *Tx) scan(prefix string) iter.Seq2[string, []byte] {
+	return tx.between(prefix, prefixEnd(prefix), false)
 }
 
 func (tx *Tx) setSeq(key string, seq uint64) {
@@ -64,12 +66,12 @@ func (tx *Tx) parseSeq(value []byte) uint64 {
 	return seq
 }
 
-func (tx *Tx) seqs(prefix string) []uint64 {
-	var seqs []uint64
-	tx.scan(prefix, func(_ string, value []byte) bool {
+func (tx *Tx) getSeq(key string) uint64 { return tx.parseSeq(tx.get(key)) }
+
+func (tx *Tx) seqs(prefix string) (seqs []uint64) {
+	for _, value := range tx.scan(prefix) {
 		seqs = append(seqs, tx.parseSeq(value))
-		return true
-	})
+	}
 	return seqs
 }
 
@@ -91,12 +93,10 @@ func getRow[T any](tx *Tx, key string) (row T, found bool) {
 	return row, false
 }
 
-func rows[T any](tx *Tx, prefix string) []T {
-	var all []T
-	tx.scan(prefix, func(_ string, value []byte) bool {
+func rows[T any](tx *Tx, prefix string) (all []T) {
+	for _, value := range tx.scan(prefix) {
 		all = append(all, parseRow[T](tx, value))
-		return true
-	})
+	}
 	return all
 }
 
@@ -112,10 +112,9 @@ func (tx *Tx) index(entry, row string, was, is bool) {
 
 // indexed returns the rows that the entries under prefix point to.
 func indexed[T any](tx *Tx, prefix string) (all []T) {
-	tx.scan(prefix, func(_ string, primary []byte) bool {
+	for _, primary := range tx.scan(prefix) {
 		row, _ := getRow[T](tx, string(primary))
 		all = append(all, row)
-		return true
-	})
+	}
 	return all
 }

@@ -7,6 +7,7 @@ package convert
 
 import (
 	"fmt"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/attest"
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/redact"
@@ -74,5 +76,36 @@ func (cv *Converter) summary(row kinds.Row, obj runtime.Object) (*record.Object,
 	if err := row.Conversion.Summarize(cv.Redactor, obj, o); err != nil {
 		return nil, fmt.Errorf("convert %s: %w", o.Ref, err)
 	}
+	return o, nil
+}
+
+// manifest converts an object of a kind that is recorded in full.
+func (cv *Converter) manifest(row kinds.Row, u *unstructured.Unstructured) (*record.Object, error) {
+	o, managers := metadata(row, u), u.GetManagedFields()
+	o.Writer, o.Setters = redact.ScrubForms(SpecWriter(managers)), setters(row.Kind, managers)
+	o.Stamps, o.Redaction = cv.Verified(row.Kind, u), redact.Version
+
+	content := maps.Clone(u.Object)
+	if fields, ok := content["metadata"].(map[string]any); ok {
+		fields = maps.Clone(fields)
+		delete(fields, "managedFields")
+		content["metadata"] = fields
+	}
+	redacted := cv.Manifest(o, content)
+	switch row.Kind {
+	case record.KindCluster:
+		o.Cluster = o.Name
+	case record.KindOpsRequest:
+		o.Cluster, _, _ = unstructured.NestedString(redacted.Object, "spec", "clusterName")
+		o.StockWrote = kubeBlocksWrote(managers)
+	}
+
+	var err error
+	if o.Manifest, err = json.Marshal(redacted.Object); err != nil {
+		return nil, fmt.Errorf("convert %s: %w", o.Ref, err)
+	}
+	all := func(string) bool { return true }
+	o.Labels, o.Annotations = filter(redacted.GetLabels(), all), filter(redacted.GetAnnotations(), all)
+	o.Parse()
 	return o, nil
 }

@@ -1,6 +1,9 @@
 package convert
 
 import (
+	"bytes"
+	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
@@ -9,6 +12,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/redact"
 )
 
 // metadata returns a record with what every kind keeps.
@@ -75,4 +79,78 @@ func filter(m map[string]string, keep func(key string) bool) map[string]string {
 		}
 	}
 	return kept
+}
+
+// kubeBlocksManager begins the user agent of KubeBlocks' manager, and so its name as a field manager.
+const kubeBlocksManager = "kubeblocks"
+
+// kubeBlocksWrote returns when KubeBlocks' ops controller last wrote an OpsRequest's status or finalizer, or zero.
+func kubeBlocksWrote(entries []metav1.ManagedFieldsEntry) (last time.Time) {
+	for _, entry := range entries {
+		if entry.Time == nil || entry.FieldsV1 == nil || !strings.HasPrefix(strings.ToLower(entry.Manager), kubeBlocksManager) {
+			continue
+		}
+		fields, _ := entry.FieldsV1.MarshalJSON()
+		byOpsController := entry.Subresource == "status" || bytes.Contains(fields, []byte(apis.FinalizerOps))
+		if byOpsController && entry.Time.After(last) {
+			last = entry.Time.UTC()
+		}
+	}
+	return last
+}
+
+// SpecWriter returns the newest manager that owns part of the spec. Times are
+// whole seconds; of several in one second, the last listed is taken.
+func SpecWriter(entries []metav1.ManagedFieldsEntry) string {
+	var writer string
+	var newest time.Time
+	for _, entry := range entries {
+		if entry.Subresource == "status" || entry.FieldsV1 == nil {
+			continue
+		}
+		var fields map[string]json.RawMessage
+		raw, err := entry.FieldsV1.MarshalJSON()
+		if err != nil || json.Unmarshal(raw, &fields) != nil || fields["f:spec"] == nil {
+			continue
+		}
+		var at time.Time
+		if entry.Time != nil {
+			at = entry.Time.Time
+		}
+		if !at.Before(newest) {
+			writer, newest = entry.Manager, at
+		}
+	}
+	return writer
+}
+
+// setters returns the field manager that last wrote each control.
+func setters(kind record.Kind, entries []metav1.ManagedFieldsEntry) (managers map[record.CommandVerb]string) {
+	if len(record.Controls(kind)) == 0 {
+		return nil
+	}
+	newest := map[record.CommandVerb]time.Time{}
+	for _, entry := range entries {
+		var fields struct {
+			Metadata struct {
+				Annotations map[string]json.RawMessage `json:"f:annotations"`
+			} `json:"f:metadata"`
+		}
+		if entry.FieldsV1 == nil || entry.Time == nil || entry.Subresource != "" {
+			continue
+		}
+		if raw, err := entry.FieldsV1.MarshalJSON(); err != nil || json.Unmarshal(raw, &fields) != nil {
+			continue
+		}
+		for _, c := range record.Controls(kind) {
+			owns := slices.ContainsFunc(c.Annotations, func(key string) bool { return fields.Metadata.Annotations["f:"+key] != nil })
+			if owns && !entry.Time.Time.Before(newest[c.Set]) {
+				if managers == nil {
+					managers = map[record.CommandVerb]string{}
+				}
+				managers[c.Set], newest[c.Set] = redact.ScrubForms(entry.Manager), entry.Time.Time
+			}
+		}
+	}
+	return managers
 }

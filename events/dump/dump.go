@@ -4,8 +4,11 @@
 package dump
 
 import (
+	"cmp"
 	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/opslog/opslog/events/record"
 )
@@ -41,4 +44,104 @@ func Snapshot(objects []*record.Object, kinds []record.Kind, now time.Time) *Tra
 		t.Entries = append(t.Entries, Entry{Time: now, Object: o})
 	}
 	return t
+}
+
+// slack allows for timestamps of whole seconds, and for a watch that lags.
+const slack = 2 * time.Second
+
+// order gives each observation a time, and makes them the entries. kubectl watches
+// one kind at a time, so a file's own order may hold only within a kind.
+func (t *Trace) order(observations []observation, watched bool) {
+	timed := slices.ContainsFunc(observations, func(s observation) bool { return !s.Time.IsZero() })
+	t.Estimated = slices.ContainsFunc(observations, func(s observation) bool { return s.Time.IsZero() })
+	switch t.Dump = !watched && !hasHistory(observations); {
+	case t.Dump:
+		timeDump(observations)
+	case timed:
+		timeAsGiven(observations)
+	default:
+		timeByVersion(observations)
+	}
+	slices.SortStableFunc(observations, func(a, b observation) int { return a.Time.Compare(b.Time) })
+
+	start := t.Latest
+	for _, s := range observations {
+		if whileWatching := !timed || s.Time.After(s.own); whileWatching && !s.Time.IsZero() && s.Time.Before(start) {
+			start = s.Time
+		}
+	}
+	met := sets.New[string]()
+	for i, s := range observations {
+		o := s.Object
+		// A watch begins by listing what exists. Without times, such an object shows by having changed since it was made.
+		listedBefore := s.own
+		if timed {
+			listedBefore = start
+		}
+		predatesWatch := !met.Has(o.UID) && !o.Created.IsZero() && o.Created.Add(slack).Before(listedBefore)
+		inFirstList := predatesWatch && (timed || o.Event == nil)
+		if t.Dump || inFirstList {
+			t.Listed = i + 1
+		}
+		met.Insert(o.UID)
+		t.Entries = append(t.Entries, Entry{Time: cmp.Or(s.Time, start), Object: o})
+	}
+}
+
+// hasHistory reports whether some object comes in two versions, as in a watch without --output-watch-events.
+func hasHistory(observations []observation) bool {
+	versions := map[record.Ref]string{}
+	for _, s := range observations {
+		if version, met := versions[s.Object.Ref]; met && version != s.Object.ResourceVersion {
+			return true
+		}
+		versions[s.Object.Ref] = s.Object.ResourceVersion
+	}
+	return false
+}
+
+// timeDump places an op where it began, and anything else where it last changed.
+func timeDump(observations []observation) {
+	slices.SortStableFunc(observations, func(a, b observation) int {
+		return cmp.Or(cmp.Compare(a.Object.Version(), b.Object.Version()), cmp.Compare(a.Object.String(), b.Object.String()))
+	})
+	// Within one second, an op comes before what it caused.
+	slices.SortStableFunc(observations, func(a, b observation) int { return cmp.Compare(dumpRank(a), dumpRank(b)) })
+	for i, s := range observations {
+		if observations[i].Time = s.own; s.Object.Kind == record.KindOpsRequest {
+			observations[i].Time = s.Object.Created
+		}
+	}
+}
+
+func dumpRank(s observation) int {
+	if s.Object.Kind == record.KindOpsRequest {
+		return 0
+	}
+	return 1
+}
+
+// timeAsGiven keeps the times that are given, and never lets a clock reorder the versions of one object.
+func timeAsGiven(observations []observation) {
+	last := map[record.Ref]time.Time{}
+	for i, s := range observations {
+		observations[i].Time = later(last[s.Object.Ref], cmp.Or(s.Time, s.own))
+		last[s.Object.Ref] = observations[i].Time
+	}
+}
+
+// timeByVersion takes the order from resourceVersion, which one etcd counts
+// across kinds, and the time from the latest timestamp so far. Events may
+// live in an etcd of their own, and they carry their time.
+func timeByVersion(observations []observation) {
+	if !slices.ContainsFunc(observations, func(s observation) bool { return s.Object.Version() == 0 }) {
+		slices.SortStableFunc(observations, func(a, b observation) int { return cmp.Compare(a.Object.Version(), b.Object.Version()) })
+	}
+	var clock time.Time
+	for i, s := range observations {
+		if observations[i].Time = s.own; s.Object.Event == nil {
+			clock = later(clock, s.own)
+			observations[i].Time = clock
+		}
+	}
 }

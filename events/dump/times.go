@@ -11,11 +11,11 @@ import (
 
 // ParseTime reads a date and time. One without a zone is UTC, as in all our output.
 func ParseTime(text string) (time.Time, error) {
-	spelled := strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), " UTC")
-	spelled = strings.ReplaceAll(strings.Replace(spelled, " ", "T", 1), " ", "")
+	normal := strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(text)), " UTC")
+	normal = strings.ReplaceAll(strings.Replace(normal, " ", "T", 1), " ", "")
 	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
 		for _, zone := range []string{"Z07:00", "Z0700", "Z07", ""} {
-			if t, err := time.Parse(layout+zone, spelled); err == nil && plausible(t) {
+			if t, err := time.Parse(layout+zone, normal); err == nil && plausible(t) {
 				return t.UTC(), nil
 			}
 		}
@@ -40,7 +40,8 @@ func seenAt(value any) (time.Time, error) {
 			return time.UnixMicro(int64(value * 1e6)).UTC(), nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("the time %.60s is neither a text such as 2026-01-31T09:30:00Z nor seconds since 1970", fmt.Sprint(value))
+	return time.Time{}, fmt.Errorf("the time %.60s is neither a text such as 2026-01-31T09:30:00Z nor seconds since 1970",
+		fmt.Sprint(value))
 }
 
 // pastFields name the times of what has happened. Others, such as deletionTimestamp, may lie ahead.
@@ -51,7 +52,8 @@ var pastFields = []string{"creationTimestamp", "time", "eventTime", "firstTimest
 // usersFields hold whatever a user wrote.
 var usersFields = []string{"spec", "annotations", "labels", "fieldsV1"}
 
-// readTimes spells an object's times as Kubernetes does, and returns the latest that is past. The object was written then or later.
+// readTimes rewrites an object's times in Kubernetes' form, and returns the latest that is past.
+// The object was written then or later.
 func readTimes(value any) (latest time.Time) {
 	switch value := value.(type) {
 	case []any:
@@ -63,7 +65,7 @@ func readTimes(value any) (latest time.Time) {
 			switch text, isText := field.(string); {
 			case !isText && !slices.Contains(usersFields, name):
 				latest = later(latest, readTimes(field))
-			case isText && (slices.Contains(pastFields, name) || name == "deletionTimestamp"):
+			case isText && slices.Contains(pastFields, name), isText && name == "deletionTimestamp":
 				t, err := ParseTime(text)
 				if err != nil {
 					continue
@@ -77,9 +79,4 @@ func readTimes(value any) (latest time.Time) {
 	return latest
 }
 
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/opslog/opslog/events/record"
@@ -28,21 +29,18 @@ func ownOpEvent(obj runtime.Object) bool {
 // clusterNames holds the names of the live Clusters, by namespace.
 type clusterNames struct {
 	mu    sync.RWMutex
-	names map[string]map[string]bool
+	names map[string]sets.Set[string]
 }
 
 // add reports whether the name is new.
 func (c *clusterNames) add(cluster record.Ref) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.names == nil {
-		c.names = map[string]map[string]bool{}
-	}
 	if c.names[cluster.Namespace] == nil {
-		c.names[cluster.Namespace] = map[string]bool{}
+		c.names[cluster.Namespace] = sets.New[string]()
 	}
-	known := c.names[cluster.Namespace][cluster.Name]
-	c.names[cluster.Namespace][cluster.Name] = true
+	known := c.names[cluster.Namespace].Has(cluster.Name)
+	c.names[cluster.Namespace].Insert(cluster.Name)
 	return !known
 }
 

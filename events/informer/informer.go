@@ -8,6 +8,7 @@
 package informer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"sync/atomic"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/events/convert"
@@ -51,7 +53,7 @@ type Informers struct {
 	sink      Sink
 	logger    *slog.Logger
 	watchers  []*watcher
-	clusters  *clusterNames
+	clusters  clusterNames
 
 	silence atomic.Pointer[SilenceError]
 	started atomic.Bool
@@ -68,18 +70,16 @@ func Start(ctx context.Context, opts Options) (*Informers, error) {
 	if slices.Contains(opts.Kinds, record.KindEvent) && !slices.Contains(opts.Kinds, record.KindCluster) {
 		return nil, errors.New("start informers: Events can be watched only along with Clusters")
 	}
-	inf := &Informers{converter: opts.Converter, sink: opts.Sink, logger: opts.Logger, clusters: &clusterNames{}}
-	if inf.logger == nil {
-		inf.logger = slog.New(slog.DiscardHandler)
-	}
+	inf := &Informers{converter: opts.Converter, sink: opts.Sink, logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
+	inf.clusters.names = map[string]sets.Set[string]{}
 	ctx, inf.cancel = context.WithCancelCause(logr.NewContextWithSlogLogger(ctx, inf.logger))
-	if err := inf.start(ctx, opts); err != nil {
-		inf.Stop()
-		return nil, err
+	err := inf.start(ctx, opts)
+	if err == nil {
+		inf.started.Store(true)
+		// The sink may have refused an object just before that.
+		err = context.Cause(ctx)
 	}
-	inf.started.Store(true)
-	// The sink may have refused an object just before that.
-	if err := context.Cause(ctx); err != nil {
+	if err != nil {
 		inf.Stop()
 		return nil, err
 	}

@@ -1,9 +1,12 @@
 package informer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,7 +30,7 @@ var sinkBackoff = wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Cap: 
 // watcher delivers one source to the sink.
 type watcher struct {
 	source
-	set          *Informers
+	informers    *Informers
 	informer     cache.SharedIndexInformer
 	registration cache.ResourceEventHandlerRegistration
 
@@ -48,8 +51,8 @@ type cached struct {
 	object *record.Object
 }
 
-func newWatcher(ctx context.Context, set *Informers, src source, known []*record.Object) (*watcher, error) {
-	w := &watcher{source: src, set: set, unseen: map[record.Ref]*record.Object{}}
+func newWatcher(ctx context.Context, informers *Informers, src source, known []*record.Object) (*watcher, error) {
+	w := &watcher{source: src, informers: informers, unseen: map[record.Ref]*record.Object{}}
 	for _, o := range known {
 		if src.namespace == metav1.NamespaceAll || src.namespace == o.Namespace {
 			w.unseen[o.Ref] = o
@@ -91,17 +94,17 @@ func newWatcher(ctx context.Context, set *Informers, src source, known []*record
 }
 
 func (w *watcher) noteWatch(ctx context.Context, err error) {
-	switch {
+	switch lasting := apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err); {
 	case err == nil:
 		if w.watchTrouble.Swap(nil) != nil {
-			w.set.logger.Info("watching again", "resource", w.String())
+			w.informers.logger.Info("watching again", "resource", w.String())
 		}
 	case ctx.Err() != nil, apierrors.IsResourceExpired(err), apierrors.IsGone(err):
-	case !w.set.started.Load() && (apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err)):
-		w.set.cancel(w.explain(err))
+	case !w.informers.started.Load() && lasting:
+		w.informers.cancel(w.explain(err))
 	default:
 		if w.watchTrouble.Swap(new(w.explain(err))) == nil {
-			w.set.logger.Warn("a watch failed; retrying", "resource", w.String(), "error", err)
+			w.informers.logger.Warn("a watch failed; retrying", "resource", w.String(), "error", err)
 		}
 	}
 }
@@ -122,10 +125,14 @@ func (w *watcher) transform(obj any) (any, error) {
 		return c, nil
 	}
 	// An error here would stop the whole list, so one odd object is only reported.
-	if c.object, err = w.set.converter.Object(full); err != nil {
-		w.set.logger.Error("an object cannot be recorded", "kind", w.Kind, "namespace", c.Namespace, "name", c.Name, "error", err)
+	if c.object, err = w.informers.converter.Object(full); err != nil {
+		w.reportUnrecordable(c.Namespace, c.Name, err)
 	}
 	return c, nil
+}
+
+func (w *watcher) reportUnrecordable(namespace, name string, err error) {
+	w.informers.logger.Error("an object cannot be recorded", "kind", w.Kind, "namespace", namespace, "name", name, "error", err)
 }
 
 func recordOf(obj any) *record.Object {
@@ -178,12 +185,12 @@ func (w *watcher) deliverLive(ctx context.Context, o *record.Object) {
 			w.deliverGone(ctx, identity(known), "")
 		}
 	}
-	if w.Kind == record.KindEvent && !w.set.clusters.concern(o) {
+	if w.Kind == record.KindEvent && !w.informers.clusters.concern(o) {
 		return
 	}
 	w.observe(ctx, *o)
-	if w.Kind == record.KindCluster && w.set.clusters.add(o.Ref) {
-		w.set.deliverEarlyEvents(ctx, o.Ref)
+	if w.Kind == record.KindCluster && w.informers.clusters.add(o.Ref) {
+		w.informers.deliverEarlyEvents(ctx, o.Ref)
 	}
 }
 
@@ -194,31 +201,97 @@ func (w *watcher) deliverGone(ctx context.Context, last record.Object, resourceV
 	}
 	last.Gone, last.ResourceVersion = true, resourceVersion
 	w.observe(ctx, last)
-	w.set.converter.Deleted(last.Ref, last.UID)
+	w.informers.converter.Deleted(last.Ref, last.UID)
 	if w.Kind == record.KindCluster {
-		w.set.clusters.remove(last.Ref)
+		w.informers.clusters.remove(last.Ref)
 	}
 }
 
 // observe gives the sink a copy, so that it cannot change the cached one's own fields.
 func (w *watcher) observe(ctx context.Context, o record.Object) {
 	for backoff := sinkBackoff; ctx.Err() == nil; {
-		err := w.set.sink.Observe(ctx, new(o))
+		err := w.informers.sink.Observe(ctx, new(o))
 		if err == nil || ctx.Err() != nil {
 			w.sinkTrouble.Store(nil)
 			return
 		}
 		err = fmt.Errorf("record %s: %w", o.Ref, err)
-		if !w.set.started.Load() {
-			w.set.cancel(err)
+		if !w.informers.started.Load() {
+			w.informers.cancel(err)
 			return
 		}
 		if w.sinkTrouble.Swap(&err) == nil {
-			w.set.logger.Warn("an observation was not recorded; retrying", "namespace", o.Namespace, "error", err)
+			w.informers.logger.Warn("an observation was not recorded; retrying", "namespace", o.Namespace, "error", err)
 		}
 		select {
 		case <-time.After(backoff.Step()):
 		case <-ctx.Done():
 		}
 	}
+}
+
+// catchUp delivers the first list, and then the deletions that it reveals.
+func (w *watcher) catchUp(ctx context.Context) error {
+	synced := func(context.Context) (bool, error) { return w.registration.HasSynced(), nil }
+	if wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, synced) != nil {
+		return context.Cause(ctx)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.flushInitial(ctx)
+	for _, known := range slices.SortedFunc(maps.Values(w.unseen), byAge) {
+		if err := w.confirm(ctx, known); err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+	}
+	w.unseen = nil
+	return context.Cause(ctx)
+}
+
+// flushInitial delivers the first list oldest first, so that ops which were
+// created while nobody watched queue in the order in which they were asked for.
+func (w *watcher) flushInitial(ctx context.Context) {
+	slices.SortFunc(w.initial, byAge)
+	for _, o := range w.initial {
+		w.deliverLive(ctx, o)
+	}
+	w.initial = nil
+}
+
+// byAge breaks ties within a second by version, a decimal number.
+func byAge(a, b *record.Object) int {
+	return cmp.Or(
+		a.Created.Compare(b.Created),
+		cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)),
+		cmp.Compare(a.ResourceVersion, b.ResourceVersion),
+		cmp.Compare(a.Namespace, b.Namespace),
+		cmp.Compare(a.Name, b.Name),
+	)
+}
+
+// confirm reads an object that the list lacks: it may only have lost its label.
+func (w *watcher) confirm(ctx context.Context, known *record.Object) error {
+	obj, err := w.get(ctx, known.Ref)
+	if apierrors.IsNotFound(err) {
+		w.deliverGone(ctx, identity(known), "")
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("check whether %s still exists: %w", known.Ref, err)
+	}
+	live, err := w.informers.converter.Object(obj)
+	switch {
+	case err != nil:
+		w.reportUnrecordable(known.Namespace, known.Name, err)
+	case live.UID == known.UID:
+		w.deliverLive(ctx, live)
+	default:
+		// The watch delivers its successor, if that is one of ours.
+		w.deliverGone(ctx, identity(known), "")
+	}
+	return nil
+}
+
+func identity(o *record.Object) record.Object {
+	return record.Object{Ref: o.Ref, UID: o.UID, Cluster: o.Cluster}
 }

@@ -37,7 +37,8 @@ type Control struct {
 
 // Controls returns the controls of a kind of object.
 func Controls(kind Kind) []Control {
-	policy := Control{CommandConfigure, CommandConfigure, []string{apis.AnnotationRequireApproval, apis.AnnotationWindow, apis.AnnotationSoak}}
+	policy := Control{Set: CommandConfigure, Clear: CommandConfigure}
+	policy.Annotations = []string{apis.AnnotationRequireApproval, apis.AnnotationWindow, apis.AnnotationSoak}
 	switch kind {
 	case KindCluster:
 		return []Control{policy}

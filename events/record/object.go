@@ -1,7 +1,10 @@
 package record
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -305,4 +308,38 @@ type BackupPolicy struct {
 	Methods   []string `json:"methods,omitempty"`
 	// DefaultMethod is the last method that snapshots volumes, if any does.
 	DefaultMethod string `json:"defaultMethod,omitempty"`
+}
+
+// ErrTooLarge means that a record exceeds what the bus accepts.
+var ErrTooLarge = errors.New("the record is too large")
+
+// Omit returns a copy of an object whose manifest holds only its name, for a log that cannot take the rest.
+func (o *Object) Omit() *Object {
+	small := *o
+	small.Omitted = len(o.Manifest)
+	metadata := map[string]string{"namespace": o.Namespace, "name": o.Name, "uid": o.UID}
+	small.Manifest, _ = json.Marshal(map[string]any{"kind": o.Kind.Name(), "metadata": metadata}) // Strings always encode.
+	small.Parse()
+	return &small
+}
+
+// CompareReports orders two reports of one pod's role that have one signer, or
+// none. Their dates play no part: those come from a node's clock.
+func CompareReports(a, b *Object) int {
+	// A copy of a signed report is a new Event, and has the old number.
+	if a.Event.Signer != "" {
+		return cmp.Compare(a.Event.Number, b.Event.Number)
+	}
+	// An Event that was read from a file may have no version.
+	if a.Version() == 0 || b.Version() == 0 {
+		return a.Event.Last.Compare(b.Event.Last)
+	}
+	return cmp.Compare(a.Version(), b.Version())
+}
+
+// Version returns ResourceVersion as a number, which rises in the order in which
+// the API server stored the objects of a kind. It is 0 if that is not known.
+func (o *Object) Version() uint64 {
+	version, _ := strconv.ParseUint(o.ResourceVersion, 10, 64)
+	return version
 }

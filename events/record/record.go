@@ -5,7 +5,9 @@
 // fields and new values of the string types here; they rename and remove none.
 package record
 
-import "time"
+import (
+	"time"
+)
 
 // Format is the version of the encoding that this release writes, and the
 // newest that it reads.
@@ -169,4 +171,18 @@ func (r *Record) UnwatchedSince() time.Time {
 		return r.Checkpoint.UnwatchedSince
 	}
 	return time.Time{}
+}
+
+// Break says what became of the log before this one.
+type Break struct {
+	// Log is empty if no record of it could be read.
+	Log string `json:"log,omitempty"`
+	// Head is the last record that it is known to have had.
+	Head uint64 `json:"head"`
+	// Salvaged is the last record of the unbroken chain that was saved of it, and Hash is that record's.
+	Salvaged uint64 `json:"salvaged"`
+	Hash     string `json:"hash,omitempty"`
+	// Loose counts the later records that were saved too, behind a gap.
+	Loose   uint64 `json:"loose,omitempty"`
+	Problem string `json:"problem"`
 }

@@ -31,7 +31,10 @@ const SenderPrefix = "hub:"
 func SameUser(a, b string) bool {
 	a, aSent := strings.CutPrefix(a, SenderPrefix)
 	b, bSent := strings.CutPrefix(b, SenderPrefix)
-	return a == b || (aSent || bSent) && strings.EqualFold(a, b)
+	if aSent || bSent {
+		return strings.EqualFold(a, b)
+	}
+	return a == b
 }
 
 // Actor returns the user of a verified stamp, or else the field manager. What

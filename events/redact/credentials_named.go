@@ -138,6 +138,7 @@ func looksRandom(text string) bool {
 	return slices.ContainsFunc(random.FindAllString(text, -1), func(run string) bool {
 		const digits = "0123456789"
 		stem := strings.TrimRight(run, digits)
-		return strings.ContainsAny(stem, digits) || stem != "" && len(run) >= 20
+		tooLongForAWord := stem != "" && len(run) >= 20
+		return tooLongForAWord || strings.ContainsAny(stem, digits)
 	})
 }

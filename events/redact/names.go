@@ -31,13 +31,10 @@ var (
 // It is wider than endsInCredential, and takes tokenTTL too: a digest that a manifest did not need is filled in again.
 func suggestsSecret(name string) bool {
 	lower := strings.ToLower(name)
-	if slices.ContainsFunc(secretStems, func(stem string) bool { return strings.Contains(lower, stem) }) {
+	if containsAny(lower, secretStems...) || hasSuffix(name, "_AUTH", "_PW") {
 		return true
 	}
-	if strings.HasSuffix(name, "_AUTH") || strings.HasSuffix(name, "_PW") {
-		return true
-	}
-	if !slices.ContainsFunc(secretEndings, func(ending string) bool { return strings.Contains(lower, ending) }) {
+	if !containsAny(lower, secretEndings...) {
 		return false
 	}
 	return slices.ContainsFunc(nameWord.FindAllString(name, -1), func(word string) bool {
@@ -109,4 +106,29 @@ func harmlessAnnotation(key string) bool {
 
 func hasSuffix(s string, suffixes ...string) bool {
 	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(s, suffix) })
+}
+
+var (
+	// quantity matches a number, a size, a duration or a percentage.
+	quantity = regexp.MustCompile(`(?i)^[+-]?(\d{1,20})(?:\.\d{1,9})?( ?(?:[kmgtp]i?b?|b|[num]?s|min|[hd%]))?$`)
+	// keywords are the switches and levels of common databases.
+	keywords = strings.Fields(`on off true false yes no enabled disabled none auto default always never everysec
+		debug verbose info notice warning warn error row mixed statement full minimal replica logical local remote_write remote_apply
+		read-uncommitted read-committed repeatable-read serializable utf8 utf8mb4 latin1 utc o_direct fsync
+		noeviction allkeys-lru allkeys-lfu allkeys-random volatile-lru volatile-lfu volatile-random volatile-ttl`)
+)
+
+// harmlessSetting reports whether the value of a parameter or a variable cannot be a secret, so that an audit may show it.
+func harmlessSetting(name, value string) bool {
+	if endsInCredential(name) {
+		return false
+	}
+	if len(value) > 2 && strings.ContainsRune(`"'`, rune(value[0])) && value[len(value)-1] == value[0] {
+		value = value[1 : len(value)-1]
+	}
+	if m := quantity.FindStringSubmatch(value); m != nil {
+		// key_buffer_size and password_history only mention a secret, but under such a name a longer number could be a PIN.
+		return !suggestsSecret(name) || m[2] != "" || len(m[1]) < minScrubbed || hasSuffix(lowerASCII(name), "size", "bytes")
+	}
+	return slices.Contains(keywords, lowerASCII(value))
 }

@@ -51,6 +51,7 @@ func (w *walker) descend(parent place, object map[string]any, key string) place 
 	text, _ := object[key].(string)
 	_, isObject := object[key].(map[string]any)
 	_, isList := object[key].([]any)
+	namesReferent := parent.reference && !isObject && !isList
 	// The keys of a map under such a field are the user's, and say nothing of the structure.
 	entryOf := func(is bool) bool { return is && !parent.listed }
 	if command, ok := object["command"].([]any); ok && key == "args" {
@@ -68,14 +69,14 @@ func (w *walker) descend(parent place, object map[string]any, key string) place 
 		at.named = suggestsSecret(key)
 		at.hidden = at.hidden || strings.Contains(key, "last-applied")
 		random := !at.service && !strings.Contains(key, "kubeblocks.io/") && looksRandom(text)
-		if !w.definition() && (random || endsInCredential(key)) {
+		if suspect := random || endsInCredential(key); suspect && !w.definition() {
 			at.credentials = []span{{0, len(text)}}
 		}
 	case entryOf(parent.field == "variables" || envField(parent.field)):
 		at.named = suggestsSecret(key)
 	case entryOf(parent.field == "labels") && endsInCredential(key):
 		at.credentials = []span{{0, len(text)}}
-	case envField(key) && !w.definition() && (isObject || isList || !parent.reference):
+	case envField(key) && !w.definition() && !namesReferent:
 		plain.hidden, plain.quotable = true, true
 		return plain
 	case parent.reference || referenceField(key):

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
@@ -103,7 +105,9 @@ func (p *Plan) warnf(kind, format string, args ...any) {
 type Check func(*opsv1.OpsRequest) error
 
 // OfRequest plans an op that has not been submitted, given as JSON. A namespace that is given must be the op's.
-func OfRequest(ctx context.Context, views *store.Store, namespace string, manifest []byte, clock explain.Clock, checks ...Check) (Plan, error) {
+func OfRequest(
+	ctx context.Context, views *store.Store, namespace string, manifest []byte, clock explain.Clock, checks ...Check,
+) (Plan, error) {
 	return of(ctx, views, clock, checks, func(tx *store.Tx) (*record.Object, error) { return newOp(tx, namespace, manifest, clock.Now) })
 }
 
@@ -111,10 +115,13 @@ func OfRequest(ctx context.Context, views *store.Store, namespace string, manife
 func OfOp(ctx context.Context, views *store.Store, subject explain.Subject, clock explain.Clock, checks ...Check) (Plan, error) {
 	return of(ctx, views, clock, checks, func(tx *store.Tx) (*record.Object, error) {
 		row, request, err := findOp(tx, subject)
-		if err == nil && (row.Phase.Final() || row.Gone) {
-			err = explain.Invalid("op %s has ended; opslog timeline shows what it did", row.Name)
+		if err != nil {
+			return nil, err
 		}
-		return request, err
+		if row.Phase.Final() || row.Gone {
+			return nil, explain.Invalid("op %s has ended; opslog timeline shows what it did", row.Name)
+		}
+		return request, nil
 	})
 }
 
@@ -136,8 +143,10 @@ func findOp(tx *store.Tx, subject explain.Subject) (*store.OpRow, *record.Object
 	return row, r.Object(), nil
 }
 
-func of(ctx context.Context, views *store.Store, clock explain.Clock, checks []Check, find func(*store.Tx) (*record.Object, error)) (Plan, error) {
-	var s *scene
+type findFunc = func(*store.Tx) (*record.Object, error)
+
+func of(ctx context.Context, views *store.Store, clock explain.Clock, checks []Check, find findFunc) (Plan, error) {
+	var in *input
 	err := views.Read(func(tx *store.Tx) error {
 		op, err := find(tx)
 		for _, check := range checks {
@@ -146,21 +155,25 @@ func of(ctx context.Context, views *store.Store, clock explain.Clock, checks []C
 			}
 		}
 		if err == nil {
-			s, err = load(tx, op)
+			in, err = load(tx, op)
 		}
 		return err
 	})
 	if err != nil {
 		return Plan{}, err
 	}
-	return s.plan(ctx, clock)
+	return in.plan(ctx, clock)
 }
 
-func (s *scene) plan(ctx context.Context, clock explain.Clock) (Plan, error) {
-	p := Plan{Namespace: s.op.Namespace, Name: s.op.Name, Type: s.spec.Type, Cluster: s.op.Cluster, Clock: clock, Forecast: s.epoch.Mode != record.ModeStandalone,
-		Behind: []string{}, Aborts: []string{}, Changes: []explain.Change{}, Steps: []Step{}, Members: []Members{}, DeletedClaims: []string{}, Warnings: []Warning{}}
-	observing := s.epoch.Mode == record.ModeObserve
-	v, err := s.view()
+func (in *input) plan(ctx context.Context, clock explain.Clock) (Plan, error) {
+	p := Plan{
+		Namespace: in.op.Namespace, Name: in.op.Name, Type: in.spec.Type, Cluster: in.op.Cluster,
+		Clock: clock, Forecast: in.epoch.Mode != record.ModeStandalone,
+		Behind: []string{}, Aborts: []string{}, Changes: []explain.Change{}, Steps: []Step{},
+		Members: []Members{}, DeletedClaims: []string{}, Warnings: []Warning{},
+	}
+	observing := in.epoch.Mode == record.ModeObserve
+	v, err := in.view()
 	if err != nil {
 		return p, err
 	}
@@ -177,30 +190,34 @@ func (s *scene) plan(ctx context.Context, clock explain.Clock) (Plan, error) {
 			pods = workload.New(d, l)
 		}
 	}
-	outlook := ops.New(d, l, pods).Outlook(s.op.UID)
-	p.Behind = append(append(p.Behind, outlook.Behind...), slices.DeleteFunc(s.awaited, func(name string) bool { return slices.Contains(outlook.Behind, name) })...)
+	outlook := ops.New(d, l, pods).Outlook(in.op.UID)
+	p.Behind = append(p.Behind, outlook.Behind...)
+	p.Behind = append(p.Behind, slices.DeleteFunc(in.awaited, sets.New(outlook.Behind...).Has)...)
 	if observing {
 		outlook.Unhonoured, outlook.Blockers = nil, nil
-		s.warnOfIgnoredControls(&p, l)
+		in.warnOfIgnoredControls(&p, l)
 	}
-	switch refusal := cmp.Or(s.refusal, control.Check(record.KindOpsRequest, s.op.Annotations), outlook.Refusal, outlook.Unhonoured, outlook.Declined); {
-	case observing && (outlook.Declined != nil || ops.NeedsKubeBlocks(s.spec)):
-		return p, explain.Invalid("KubeBlocks runs this %s op in a way that opslog does not model, so it has no plan", s.spec.Type)
+	misspelt, unmodelled := control.Check(record.KindOpsRequest, in.op.Annotations), outlook.Declined != nil || ops.NeedsKubeBlocks(in.spec)
+	switch refusal := cmp.Or(in.refusal, misspelt, outlook.Refusal, outlook.Unhonoured, outlook.Declined); {
+	case observing && unmodelled:
+		return p, explain.Invalid("KubeBlocks runs this %s op in a way that opslog does not model, so it has no plan", in.spec.Type)
 	case refusal != nil:
 		p.Failure = refusal.Error()
 		return p, nil
-	case p.Forecast && s.started():
-		return p, explain.Invalid("op %s is under way, and KubeBlocks decides its remaining steps; opslog why shows where it stands", s.op.Name)
+	case p.Forecast && in.started():
+		return p, explain.Invalid("op %s is under way, and KubeBlocks decides its remaining steps; opslog why shows where it stands",
+			in.op.Name)
 	case outlook.Creates != nil:
-		p.Steps = append(p.Steps, Step{Verb: string(record.VerbCreate), Object: outlook.Creates.String(), Why: "KubeBlocks' controller for it does the work", After: holds(outlook.Blockers)})
-		s.estimate(&p, 1, 0)
+		p.Steps = append(p.Steps, Step{Verb: string(record.VerbCreate), Object: outlook.Creates.String(),
+			Why: "KubeBlocks' controller for it does the work", After: blockers(outlook.Blockers)})
+		in.estimate(&p, 1, 0)
 		return p, nil
 	}
 	warnOfDownMembers(&p, d, l)
-	return p, s.forward(ctx, &p, l, clock.Now)
+	return p, in.forward(ctx, &p, l, clock.Now)
 }
 
-func holds(waits []record.Wait) (all []Hold) {
+func blockers(waits []record.Wait) (all []Hold) {
 	for _, w := range waits {
 		switch w.Reason {
 		case record.ReasonOutsideWindow:

@@ -28,9 +28,9 @@ type Estimate struct {
 // sampled is how many of the latest ops an estimate goes by.
 const sampled = 10
 
-func (s *scene) loadHistory(tx *store.Tx) error {
-	earlier := slices.DeleteFunc(tx.ClusterOps(s.key), func(op store.OpRow) bool {
-		return op.Type != s.spec.Type || op.Phase != opsv1.OpsSucceed
+func (in *input) loadHistory(tx *store.Tx) error {
+	earlier := slices.DeleteFunc(tx.ClusterOps(in.key), func(op store.OpRow) bool {
+		return op.Type != in.spec.Type || op.Phase != opsv1.OpsSucceed
 	})
 	slices.SortFunc(earlier, func(a, b store.OpRow) int { return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(b.First, a.First)) })
 	for _, op := range earlier[:min(len(earlier), sampled)] {
@@ -48,9 +48,9 @@ func (s *scene) loadHistory(tx *store.Tx) error {
 		if !state.Observed && r.Decision.Now.Sub(ended) < time.Second {
 			ended = r.Decision.Now
 		}
-		s.paces = append(s.paces, max(ended.Sub(state.Started)-state.Halted, 0)/time.Duration(count))
+		in.paces = append(in.paces, max(ended.Sub(state.Started)-state.Halted, 0)/time.Duration(count))
 	}
-	slices.Sort(s.paces)
+	slices.Sort(in.paces)
 	return nil
 }
 
@@ -62,20 +62,20 @@ func targets(progress string) int {
 }
 
 // pace is zero without a history.
-func (s *scene) pace() time.Duration {
-	if len(s.paces) == 0 {
+func (in *input) pace() time.Duration {
+	if len(in.paces) == 0 {
 		return 0
 	}
-	return s.paces[len(s.paces)/2]
+	return in.paces[len(in.paces)/2]
 }
 
-func (s *scene) estimate(p *Plan, count int, held time.Duration) {
-	if len(s.paces) == 0 {
+func (in *input) estimate(p *Plan, count int, held time.Duration) {
+	if len(in.paces) == 0 {
 		return
 	}
 	// Of an op under way, only what is left counts.
-	for _, state := range s.states {
-		if done, _, _ := strings.Cut(state.Status.Progress, "/"); state.UID == s.op.UID {
+	for _, state := range in.states {
+		if done, _, _ := strings.Cut(state.Status.Progress, "/"); state.UID == in.op.UID {
 			n, _ := strconv.Atoi(done)
 			count, held = max(count-n, 0), max(held-state.Halted, 0)
 			if !state.HaltedSince.IsZero() {
@@ -87,10 +87,11 @@ func (s *scene) estimate(p *Plan, count int, held time.Duration) {
 		return (pace * time.Duration(count)).Round(time.Millisecond).Seconds()
 	}
 	p.Estimate = &Estimate{
-		Seconds: total(s.pace()), Least: total(s.paces[0]), Most: total(s.paces[len(s.paces)-1]),
-		Held: held.Round(time.Second).Seconds(), Ops: len(s.paces),
+		Seconds: total(in.pace()), Least: total(in.paces[0]), Most: total(in.paces[len(in.paces)-1]),
+		Held: held.Round(time.Second).Seconds(), Ops: len(in.paces),
 	}
-	if limit := s.spec.TimeoutSeconds; limit > 0 && p.Estimate.Seconds > float64(limit) {
-		p.warnf(WarnTimeout, "timeoutSeconds is %d, and the op is likely to take %s", limit, explain.Duration(s.pace()*time.Duration(count)))
+	if limit := in.spec.TimeoutSeconds; limit > 0 && p.Estimate.Seconds > float64(limit) {
+		p.warnf(WarnTimeout, "timeoutSeconds is %d, and the op is likely to take %s",
+			limit, explain.Duration(in.pace()*time.Duration(count)))
 	}
 }

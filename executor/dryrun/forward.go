@@ -11,6 +11,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -47,7 +48,7 @@ func size(l *layout.Layout) (n int) {
 
 // A run is the engine at work on the model, with a note of all that it does for one op.
 type run struct {
-	*scene
+	*input
 	*model.World
 	p      *Plan
 	engine *model.Engine
@@ -61,18 +62,18 @@ type run struct {
 	// first and last are the Cluster before the op's edits and after them.
 	first, last *record.Object
 	edits       []record.Step
-	demand      demand
+	usage       usage
 }
 
-func (s *scene) forward(ctx context.Context, p *Plan, l *layout.Layout, now time.Time) (err error) {
-	staged := s
+func (in *input) forward(ctx context.Context, p *Plan, l *layout.Layout, now time.Time) (err error) {
+	staged := in
 	if p.Forecast {
-		if staged, err = s.standIn(ctx, p, l, now); err != nil {
+		if staged, err = in.standIn(ctx, p, l, now); err != nil {
 			return err
 		}
 	}
-	r := &run{scene: staged, p: p, states: map[string]record.OpState{}, released: map[record.Reason]bool{}, lastStep: now}
-	if err := r.start(l, now, s.epoch.Mode); err != nil {
+	r := &run{input: staged, p: p, states: map[string]record.OpState{}, released: map[record.Reason]bool{}, lastStep: now}
+	if err := r.start(l, now, in.epoch.Mode); err != nil {
 		return err
 	}
 	_, err = r.RunUntil(ctx, r.engine, horizon, r.over)
@@ -84,7 +85,7 @@ func (s *scene) forward(ctx context.Context, p *Plan, l *layout.Layout, now time
 	}
 	r.conclude()
 	r.warnOfLimits()
-	s.warnOfGitOps(p, l.Object, r.edits)
+	in.warnOfGitOps(p, l.Object, r.edits)
 	return nil
 }
 
@@ -92,12 +93,12 @@ func (r *run) start(l *layout.Layout, now time.Time, mode record.Mode) error {
 	objects := slices.Clone(r.objects)
 	for i, o := range objects {
 		if request := record.As[opsv1.OpsRequest](o); request != nil {
-			objects[i] = r.timeless(o, request.DeepCopy(), mode)
+			objects[i] = r.withoutLimits(o, request.DeepCopy(), mode)
 		} else if o.Kind == record.KindCluster && mode == record.ModeOperate {
 			objects[i] = withPolicy(o, l.Object)
 		}
 	}
-	seed := *r.scene
+	seed := *r.input
 	seed.objects = objects
 	v, err := seed.view()
 	if err != nil {
@@ -108,11 +109,9 @@ func (r *run) start(l *layout.Layout, now time.Time, mode record.Mode) error {
 	}
 	// What is to be rebuilt will not recover by itself.
 	broken := map[string]string{}
-	for _, entry := range r.spec.RebuildFrom {
-		for _, instance := range entry.Instances {
-			if pod := l.View.Get(record.KindPod, instance.Name); pod == nil || !pod.Pod.Ready {
-				broken[instance.Name] = "it is to be rebuilt"
-			}
+	for _, name := range r.profile.Replaces {
+		if pod := l.View.Get(record.KindPod, name); pod == nil || !pod.Pod.Ready {
+			broken[name] = "it is to be rebuilt"
 		}
 	}
 	r.World = r.engine.World
@@ -122,25 +121,23 @@ func (r *run) start(l *layout.Layout, now time.Time, mode record.Mode) error {
 		}
 		return broken[o.Name]
 	}
-	for _, state := range r.scene.states {
+	for _, state := range r.input.states {
 		r.states[state.UID] = state
 	}
 	r.engine.Executor.Plan, r.engine.Executor.Actor = r.decide, r
 	return nil
 }
 
-// timeless leaves out of an op what the model's clock and its one Cluster cannot honour.
-func (r *run) timeless(o *record.Object, request *opsv1.OpsRequest, mode record.Mode) *record.Object {
+// withoutLimits leaves out of an op what the model's clock and its one Cluster cannot honour.
+func (r *run) withoutLimits(o *record.Object, request *opsv1.OpsRequest, mode record.Mode) *record.Object {
 	request.Spec.TimeoutSeconds = 0
 	delete(request.Annotations, apis.AnnotationDependsOn)
 	if !r.begun(o) {
 		request.Status = opsv1.OpsRequestStatus{}
 	}
-	for _, c := range record.Controls(o.Kind) {
-		for _, key := range c.Annotations {
-			if mode == record.ModeObserve {
-				delete(request.Annotations, key)
-			}
+	if mode == record.ModeObserve {
+		for _, c := range record.Controls(o.Kind) {
+			maps.DeleteFunc(request.Annotations, func(key, _ string) bool { return slices.Contains(c.Annotations, key) })
 		}
 	}
 	return rewritten(o, request)
@@ -162,15 +159,16 @@ func (r *run) decide(v *view.View, now time.Time) plan.Result {
 			state = result.Ops[i]
 		}
 		// While it is queued, the window that it would need is not known yet.
-		queued, again := slices.ContainsFunc(state.Waits, func(w record.Wait) bool { return w.Reason == record.ReasonQueued && state.Started.IsZero() }), false
+		inQueue := func(w record.Wait) bool { return w.Reason == record.ReasonQueued }
+		queued, again := state.Started.IsZero() && slices.ContainsFunc(state.Waits, inQueue), false
 		for _, w := range state.Waits {
 			byUser := w.Object == r.op.String() && control.AwaitsUser(w)
 			if byUser && !r.released[w.Reason] {
 				r.released[w.Reason], again = true, true
 			}
-			for _, hold := range holds([]record.Wait{w}) {
-				if !slices.Contains(r.waited, hold) && (byUser || !queued) {
-					r.waited = append(r.waited, hold)
+			for _, blocker := range blockers([]record.Wait{w}) {
+				if certain := byUser || !queued; certain && !slices.Contains(r.waited, blocker) {
+					r.waited = append(r.waited, blocker)
 				}
 			}
 		}
@@ -183,11 +181,10 @@ func (r *run) decide(v *view.View, now time.Time) plan.Result {
 	}
 }
 
-// asReleased gives back the seals that the model cannot check, and lifts the holds that users are taken to have lifted.
+// asReleased gives back the seals that the model cannot check, and lifts the controls that users are taken to have lifted.
 func (r *run) asReleased(o *record.Object) *record.Object {
 	next, ahead := *o, o.UID != r.op.UID
-	next.Annotations = map[string]string{}
-	maps.Copy(next.Annotations, o.Annotations)
+	next.Annotations = labels.Merge(o.Annotations, nil)
 	if next.Stamps = r.op.Stamps; ahead || r.released[record.ReasonAwaitingApproval] {
 		next.Annotations[apis.AnnotationApprove] = o.UID
 		next.Stamps = map[string]string{record.StampSubmitted: "requester", record.StampApproved: "approver"}
@@ -213,14 +210,14 @@ func (r *run) over() bool {
 // Do takes a step on the model, and notes it if it is the op's.
 func (r *run) Do(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
 	w := r.World
-	if !r.tells(step) {
+	if !r.belongsInPlan(step) {
 		answer, failure := w.Do(ctx, step)
 		if failure == nil && step.Op != "" {
 			r.lastStep = w.Now()
 		}
 		return answer, failure
 	}
-	told := Step{Verb: string(step.Verb), Object: step.Target.String(), Why: step.Why}
+	planned := Step{Verb: string(step.Verb), Object: step.Target.String(), Why: step.Why}
 	before, component := w.Get(step.Target), ""
 	if step.Target.Kind == record.KindPod {
 		component = componentOf(before, step.Body)
@@ -232,12 +229,12 @@ func (r *run) Do(ctx context.Context, step record.Step) (*record.Object, *record
 		return answer, failure
 	}
 	if action := step.Action; action != nil {
-		if told.Verb, told.Object = action.Name, "Pod/"+action.Subject; action.Subject == apis.WorkloadName(r.key.Name, component) {
-			told.Object = "Component/" + action.Subject
+		if planned.Verb, planned.Object = action.Name, "Pod/"+action.Subject; action.Subject == apis.WorkloadName(r.key.Name, component) {
+			planned.Object = "Component/" + action.Subject
 		}
 	}
 	if component != "" {
-		told.Up, told.Leadership = new(r.countMembers(component)), r.leadership(step, leader, w.Leader(r.key, component))
+		planned.Up, planned.Leadership = new(r.countMembers(component)), r.leadership(step, leader, w.Leader(r.key, component))
 	}
 	switch {
 	case step.Verb == record.VerbEdit:
@@ -245,22 +242,22 @@ func (r *run) Do(ctx context.Context, step record.Step) (*record.Object, *record
 	case step.Verb == record.VerbDelete && step.Target.Kind == record.KindClaim:
 		r.p.DeletedClaims = append(r.p.DeletedClaims, step.Target.Name)
 	case r.p.Forecast && answer != nil && answer.Annotations[apis.AnnotationKept] != "":
-		told.Verb, told.Why = string(record.VerbDelete), "KubeBlocks deletes it, though it may hold the last copy of some data"
+		planned.Verb, planned.Why = string(record.VerbDelete), "KubeBlocks deletes it, though it may hold the last copy of some data"
 		r.p.DeletedClaims = append(r.p.DeletedClaims, step.Target.Name)
 	}
-	r.demand.count(step, before, answer)
-	told.After, r.waited, r.lastStep = r.waited, nil, w.Now()
-	r.p.Steps = append(r.p.Steps, told)
+	r.usage.count(step, before, answer)
+	planned.After, r.waited, r.lastStep = r.waited, nil, w.Now()
+	r.p.Steps = append(r.p.Steps, planned)
 	return answer, nil
 }
 
-// tells reports whether a step belongs in the plan. Labels, statuses and reads follow the timing of a run, and are left out.
-func (r *run) tells(step record.Step) bool {
+// belongsInPlan leaves out labels, statuses and reads, which follow the timing of a run.
+func (r *run) belongsInPlan(step record.Step) bool {
 	state := r.states[r.op.UID]
 	switch kind := step.Target.Kind; {
-	case step.Verb == record.VerbRead, step.Verb == record.VerbStatus, kind == record.KindOpsRequest, step.Verb == record.VerbPatch && kind == record.KindPod:
+	case step.Verb == record.VerbRead, step.Verb == record.VerbStatus, kind == record.KindOpsRequest:
 		return false
-	case r.p.Forecast && slices.Contains(record.SupplyKinds, kind):
+	case step.Verb == record.VerbPatch && kind == record.KindPod, r.p.Forecast && slices.Contains(record.SupplyKinds, kind):
 		return false
 	case kind == record.KindService && step.Op == "":
 		return !state.Started.IsZero()
@@ -299,7 +296,7 @@ func (r *run) leadership(step record.Step, was, is string) string {
 		return fmt.Sprintf("moves from %s to %s", was, is)
 	case step.Action != nil:
 		return fmt.Sprintf("moves from %s to a member that the database picks", was)
-	case is == "" || r.spec.Type == opsv1.TypeStop:
+	case is == "" || r.profile.StopsPods:
 		return "ends: no member is left to take it"
 	}
 	return "is lost with no switchover, and the database has to fail over"

@@ -51,7 +51,7 @@ func NewSnapshot(cluster *record.Object, known []record.Kind, others []*record.O
 }
 
 func (s *Snapshot) planner(requests ...*record.Object) (*ops.Planner, *layout.Layout, error) {
-	parts := scene{key: s.objects[0].Key(), epoch: record.Epoch{Kinds: s.known}, objects: slices.Concat(s.objects, requests)}
+	parts := input{key: s.objects[0].Key(), epoch: record.Epoch{Kinds: s.known}, objects: slices.Concat(s.objects, requests)}
 	v, err := parts.view()
 	if err != nil {
 		return nil, nil, err
@@ -146,8 +146,8 @@ func yieldedClaims(c *layout.Component) (names []string) {
 			continue
 		}
 		for _, instance := range its.Instances {
-			for _, template := range c.ClaimTemplates(instance.Template) {
-				names = append(names, apis.ClaimName(template.Name, instance.Name))
+			for _, volume := range c.Volumes(instance.Template) {
+				names = append(names, apis.ClaimName(volume, instance.Name))
 			}
 		}
 	}

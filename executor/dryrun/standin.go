@@ -23,13 +23,13 @@ import (
 // one outdated, and may not support its definition. So it is given a stand-in
 // that keeps all that decides the order of steps, and makes its own pods first.
 
-// standIn returns the scene as it would be if opslog had made the pods, and the ops under way had ended.
-func (s *scene) standIn(ctx context.Context, p *Plan, l *layout.Layout, now time.Time) (*scene, error) {
-	bare := &scene{key: s.key, memory: record.Memory{ClusterUID: l.Object.UID, Components: map[string]record.ComponentMemory{}}}
-	bare.add(s.bareCluster(l))
+// standIn returns the input as it would be if opslog had made the pods, and the ops under way had ended.
+func (in *input) standIn(ctx context.Context, p *Plan, l *layout.Layout, now time.Time) (*input, error) {
+	bare := &input{key: in.key, memory: record.Memory{ClusterUID: l.Object.UID, Components: map[string]record.ComponentMemory{}}}
+	bare.add(in.bareCluster(l))
 	var later []*record.Object
 	var states []record.OpState
-	for _, o := range s.objects {
+	for _, o := range in.objects {
 		switch o.Kind {
 		case record.KindComponentDefinition, record.KindShardingDefinition:
 			bare.add(bareDefinition(o))
@@ -38,20 +38,21 @@ func (s *scene) standIn(ctx context.Context, p *Plan, l *layout.Layout, now time
 		case record.KindQuota:
 			later = append(later, o)
 		case record.KindOpsRequest:
-			if !s.begun(o) {
+			if !in.begun(o) {
 				later = append(later, o)
 			}
 		}
 	}
-	for _, state := range s.states {
+	for _, state := range in.states {
 		if slices.ContainsFunc(later, func(o *record.Object) bool { return o.UID == state.UID }) {
 			states = append(states, record.OpState{UID: state.UID, Name: state.Name, Ticket: state.Ticket, Notes: state.Notes})
 		}
 	}
 	for _, c := range l.Components {
 		if c.Def == nil {
-			p.warnf(WarnUnknown, "the definition of component %s is not among the evidence, so the plan takes it to have a switchover action and no others", c.Name)
-			bare.add(s.guessDefinitions(c)...)
+			p.warnf(WarnUnknown, "the definition of component %s is not among the evidence, "+
+				"so the plan takes it to have a switchover action and no others", c.Name)
+			bare.add(in.guessDefinitions(c)...)
 		}
 		for _, its := range c.InstanceSets {
 			if c.Sharding != nil {
@@ -63,15 +64,15 @@ func (s *scene) standIn(ctx context.Context, p *Plan, l *layout.Layout, now time
 	if err != nil {
 		return nil, err
 	}
-	next := *s
+	next := *in
 	next.epoch, next.memory, next.states, next.objects = record.Epoch{}, settled.memory, states, nil
 	next.add(slices.Concat(settled.objects, bare.objects, later)...)
 	return &next, nil
 }
 
 // settle makes the pods, and gives each role of leader to the pod that really has it.
-func (s *scene) settle(ctx context.Context, l *layout.Layout, now time.Time) (*scene, error) {
-	v, err := s.view()
+func (in *input) settle(ctx context.Context, l *layout.Layout, now time.Time) (*input, error) {
+	v, err := in.view()
 	if err != nil {
 		return nil, err
 	}
@@ -92,38 +93,34 @@ func (s *scene) settle(ctx context.Context, l *layout.Layout, now time.Time) (*s
 	if _, err := e.World.RunUntil(ctx, e, time.Hour, quiet); err != nil {
 		return nil, err
 	}
-	if v, err = e.Views.View(s.key); err != nil {
+	if v, err = e.Views.View(in.key); err != nil {
 		return nil, err
 	}
 	if waits := v.Memory.Waits; len(waits) > 0 {
-		return nil, explain.Invalid("Cluster %s cannot be modelled: %s", s.key.Name, wait.Worded(waits[0]).Detail)
+		return nil, explain.Invalid("Cluster %s cannot be modelled: %s", in.key.Name, wait.Worded(waits[0]).Detail)
 	}
-	settled := &scene{memory: v.Memory}
+	settled := &input{memory: v.Memory}
 	for _, kind := range model.Kinds {
 		settled.add(v.All(kind)...)
 	}
 	return settled, nil
 }
 
-func (s *scene) bareCluster(l *layout.Layout) *record.Object {
+func (in *input) bareCluster(l *layout.Layout) *record.Object {
 	cluster := &appsv1.Cluster{TypeMeta: l.Cluster.TypeMeta, Spec: *l.Cluster.Spec.DeepCopy()}
 	cluster.Generation, cluster.Spec.Backup = l.Object.Generation, nil
 	if l.Topology == nil {
 		cluster.Spec.ClusterDef = ""
 	}
-	strip := func(name string, spec *appsv1.ClusterComponentSpec) {
+	for _, bare := range layout.ComponentsOf(cluster) {
+		spec, actual := bare.Spec, l.Component(bare.Name)
 		spec.TLS, spec.Configs, spec.SystemAccounts, spec.ServiceRefs, spec.Env = false, nil, nil, nil, nil
-		spec.ComponentDef = definitionName(l.Component(name))
+		spec.ComponentDef = definitionName(actual)
 		for i := range spec.Instances {
 			spec.Instances[i].Env = nil
 		}
-	}
-	for i, spec := range cluster.Spec.ComponentSpecs {
-		strip(spec.Name, &cluster.Spec.ComponentSpecs[i])
-	}
-	for i, sharding := range cluster.Spec.Shardings {
-		if strip(sharding.Name, &cluster.Spec.Shardings[i].Template); l.Component(sharding.Name).ShardingDef == nil {
-			cluster.Spec.Shardings[i].ShardingDef = ""
+		if bare.Sharding != nil && actual.ShardingDef == nil {
+			bare.Sharding.ShardingDef = ""
 		}
 	}
 	return rewritten(l.Object, cluster)
@@ -146,9 +143,10 @@ func bareAction(a *appsv1.Action) *appsv1.Action {
 func bareDefinition(o *record.Object) *record.Object {
 	if def := record.As[appsv1.ShardingDefinition](o); def != nil {
 		actions := ptr.Deref(def.Spec.LifecycleActions, appsv1.ShardingLifecycleActions{})
+		actions = appsv1.ShardingLifecycleActions{ShardAdd: bareAction(actions.ShardAdd), ShardRemove: bareAction(actions.ShardRemove)}
 		return rewritten(o, &appsv1.ShardingDefinition{Spec: appsv1.ShardingDefinitionSpec{
-			Template: def.Spec.Template, ShardsLimit: def.Spec.ShardsLimit, ProvisionStrategy: def.Spec.ProvisionStrategy, UpdateStrategy: def.Spec.UpdateStrategy,
-			LifecycleActions: &appsv1.ShardingLifecycleActions{ShardAdd: bareAction(actions.ShardAdd), ShardRemove: bareAction(actions.ShardRemove)},
+			Template: def.Spec.Template, ShardsLimit: def.Spec.ShardsLimit, LifecycleActions: &actions,
+			ProvisionStrategy: def.Spec.ProvisionStrategy, UpdateStrategy: def.Spec.UpdateStrategy,
 		}})
 	}
 	def := record.As[appsv1.ComponentDefinition](o)
@@ -157,22 +155,24 @@ func bareDefinition(o *record.Object) *record.Object {
 	}
 	was, actions := def.Spec, ptr.Deref(def.Spec.LifecycleActions, appsv1.LifecycleActions{})
 	spec := appsv1.ComponentDefinitionSpec{
-		ServiceVersion: was.ServiceVersion, Services: was.Services, Roles: was.Roles, ReplicasLimit: was.ReplicasLimit, MinReadySeconds: was.MinReadySeconds,
-		UpdateStrategy: was.UpdateStrategy, PodManagementPolicy: was.PodManagementPolicy,
-		LifecycleActions: &appsv1.LifecycleActions{Switchover: bareAction(actions.Switchover), MemberJoin: bareAction(actions.MemberJoin), MemberLeave: bareAction(actions.MemberLeave)},
+		ServiceVersion: was.ServiceVersion, Services: was.Services, Roles: was.Roles, ReplicasLimit: was.ReplicasLimit,
+		MinReadySeconds: was.MinReadySeconds, UpdateStrategy: was.UpdateStrategy, PodManagementPolicy: was.PodManagementPolicy,
+		LifecycleActions: &appsv1.LifecycleActions{Switchover: bareAction(actions.Switchover),
+			MemberJoin: bareAction(actions.MemberJoin), MemberLeave: bareAction(actions.MemberLeave)},
 	}
 	// Only a pod with a sidecar can report a role.
 	if len(was.Roles) > 0 {
 		spec.LifecycleActions.RoleProbe = &appsv1.Probe{Action: *bareAction(&appsv1.Action{}), PeriodSeconds: 1}
 	}
 	for _, c := range was.Runtime.Containers {
-		spec.Runtime.Containers = append(spec.Runtime.Containers, corev1.Container{Name: c.Name, Image: cmp.Or(c.Image, c.Name), Resources: c.Resources})
+		bare := corev1.Container{Name: c.Name, Image: cmp.Or(c.Image, c.Name), Resources: c.Resources}
+		spec.Runtime.Containers = append(spec.Runtime.Containers, bare)
 	}
 	return rewritten(o, &appsv1.ComponentDefinition{Spec: spec})
 }
 
-// guessDefinitions returns definitions with the roles that a group shows, in the version that it has and any that the op asks for.
-func (s *scene) guessDefinitions(c *layout.Component) (objects []*record.Object) {
+// guessDefinitions returns definitions with the roles that a component shows, in its version and any that the op asks for.
+func (in *input) guessDefinitions(c *layout.Component) (objects []*record.Object) {
 	spec := appsv1.ComponentDefinitionSpec{Runtime: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "main"}}}}
 	for _, its := range c.InstanceSets[:min(1, len(c.InstanceSets))] {
 		for i, role := range its.Roles {
@@ -180,10 +180,11 @@ func (s *scene) guessDefinitions(c *layout.Component) (objects []*record.Object)
 		}
 	}
 	spec.LifecycleActions = &appsv1.LifecycleActions{Switchover: bareAction(&appsv1.Action{})}
-	spec.Services = []appsv1.ComponentService{{DisableAutoProvision: true, Service: appsv1.Service{Name: "unknown", Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 1}}}}}}
+	unknown := appsv1.Service{Name: "unknown", Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 1}}}}
+	spec.Services = []appsv1.ComponentService{{DisableAutoProvision: true, Service: unknown}}
 	spec.ServiceVersion = c.Spec.ServiceVersion
 	names, wanted := []string{definitionName(c)}, []string{c.Spec.ServiceVersion}
-	for _, u := range ptr.Deref(s.spec.Upgrade, opsv1.Upgrade{}).Components {
+	for _, u := range ptr.Deref(in.spec.Upgrade, opsv1.Upgrade{}).Components {
 		names, wanted = append(names, ptr.Deref(u.ComponentDefinitionName, "")), append(wanted, ptr.Deref(u.ServiceVersion, ""))
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
@@ -192,9 +193,10 @@ func (s *scene) guessDefinitions(c *layout.Component) (objects []*record.Object)
 	}
 	versions := &appsv1.ComponentVersion{}
 	for _, version := range wanted {
-		versions.Spec.Releases = append(versions.Spec.Releases, appsv1.Release{Name: version, ServiceVersion: version, Images: map[string]string{"main": "main:" + version}})
+		images := map[string]string{"main": "main:" + version}
+		versions.Spec.Releases = append(versions.Spec.Releases, appsv1.Release{Name: version, ServiceVersion: version, Images: images})
 	}
-	versions.Spec.CompatibilityRules = append(versions.Spec.CompatibilityRules, appsv1.CompatibilityRule{CompDefs: names, Releases: wanted})
+	versions.Spec.CompatibilityRules = []appsv1.CompatibilityRule{{CompDefs: names, Releases: wanted}}
 	for _, name := range names {
 		objects = append(objects, rewritten(guessed(record.KindComponentDefinition, name), &appsv1.ComponentDefinition{Spec: spec}))
 	}

@@ -54,10 +54,11 @@ type UndoOptions struct {
 }
 
 // Reverse works out the inverse of an op, and plans it.
-func Reverse(ctx context.Context, views *store.Store, subject explain.Subject, options UndoOptions, clock explain.Clock) (u Undo, err error) {
+func Reverse(ctx context.Context, views *store.Store, subject explain.Subject, options UndoOptions, clock explain.Clock) (Undo, error) {
+	var u Undo
 	var was past
-	var s *scene
-	err = views.Read(func(tx *store.Tx) error {
+	var in *input
+	err := views.Read(func(tx *store.Tx) error {
 		row, request, err := findOp(tx, subject)
 		if err != nil {
 			return err
@@ -76,12 +77,12 @@ func Reverse(ctx context.Context, views *store.Store, subject explain.Subject, o
 			return err
 		}
 		u.Request = draft.AsFields(manifest)
-		s, err = load(tx, op)
+		in, err = load(tx, op)
 		return err
 	})
 	if err == nil {
 		u.Plan = &Plan{}
-		if *u.Plan, err = s.plan(ctx, clock); err == nil {
+		if *u.Plan, err = in.plan(ctx, clock); err == nil {
 			err = was.check(u.Plan)
 		}
 	}
@@ -145,16 +146,19 @@ func (p *past) request(tx *store.Tx, options UndoOptions) (manifest []byte, err 
 	spec := p.inverse.Spec
 	// An op that did not succeed has left the Cluster Updating, in which no other would start.
 	unfinished := p.row.Phase != opsv1.OpsSucceed
-	spec.Force, spec.EnqueueOnForce = options.Force || unfinished, !options.Force && unfinished && p.row.Phase.Final()
+	spec.Force = options.Force || unfinished
+	spec.EnqueueOnForce = !options.Force && unfinished && p.row.Phase.Final()
 	annotations := labels.Merge(options.Annotations, p.inverse.Filled.Annotations())
 	annotations[apis.AnnotationUndoOf] = p.row.Name
 	manifest, err = json.Marshal(&opsv1.OpsRequest{
 		TypeMeta: metav1.TypeMeta{APIVersion: opsv1.GroupVersion.String(), Kind: string(record.KindOpsRequest)},
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.row.Cluster.Namespace, GenerateName: fmt.Sprintf("undo-%.50s-", strings.ReplaceAll(p.row.Name, ".", "-")),
-			Labels: map[string]string{apis.LabelInstance: spec.ClusterName, apis.LabelManagedBy: apis.ManagedBy}, Annotations: annotations},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: p.row.Cluster.Namespace, GenerateName: fmt.Sprintf("undo-%.50s-", strings.ReplaceAll(p.row.Name, ".", "-")),
+			Labels: map[string]string{apis.LabelInstance: spec.ClusterName, apis.LabelManagedBy: apis.ManagedBy}, Annotations: annotations,
+		},
 		Spec: spec,
 	})
-	if digest.Match(manifest) {
+	if record.DigestPattern.Match(manifest) {
 		return nil, refuse("it would need a value that looked like a secret, and so is not in the log")
 	}
 	return manifest, err

@@ -2,6 +2,7 @@ package dryrun
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/model"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -33,8 +35,8 @@ func warnOfDownMembers(p *Plan, d *draft.Draft, l *layout.Layout) {
 	}
 }
 
-func (s *scene) warnOfIgnoredControls(p *Plan, l *layout.Layout) {
-	objects := []*record.Object{s.op}
+func (in *input) warnOfIgnoredControls(p *Plan, l *layout.Layout) {
+	objects := []*record.Object{in.op}
 	if l != nil {
 		objects = append(objects, l.Object)
 	}
@@ -46,36 +48,36 @@ func (s *scene) warnOfIgnoredControls(p *Plan, l *layout.Layout) {
 	}
 }
 
-// demand is what an op's steps ask of quotas and nodes, beyond the pods' quotas that the model enforces.
-type demand struct {
+// usage is what an op's steps ask of quotas and nodes, beyond the pods' quotas that the model enforces.
+type usage struct {
 	// added is the net of the steps so far, and peak its highest.
 	added, peak corev1.ResourceList
 	pods        []*record.Object
 }
 
-func (d *demand) count(step record.Step, before, after *record.Object) {
+func (u *usage) count(step record.Step, before, after *record.Object) {
 	if step.Verb == record.VerbDelete {
 		after = nil
 	}
 	if after != nil && after.Pod != nil && step.Action == nil {
-		d.pods = append(d.pods, after)
+		u.pods = append(u.pods, after)
 	}
-	if d.added == nil {
-		d.added, d.peak = corev1.ResourceList{}, corev1.ResourceList{}
+	if u.added == nil {
+		u.added, u.peak = corev1.ResourceList{}, corev1.ResourceList{}
 	}
-	was, is := usage(before), usage(after)
+	was, is := quotaUse(before), quotaUse(after)
 	for name := range layout.Overlay(was, is) {
-		total := d.added[name].DeepCopy()
+		total := u.added[name].DeepCopy()
 		total.Add(is[name])
 		total.Sub(was[name])
-		if d.added[name] = total; total.Cmp(d.peak[name]) > 0 {
-			d.peak[name] = total
+		if u.added[name] = total; total.Cmp(u.peak[name]) > 0 {
+			u.peak[name] = total
 		}
 	}
 }
 
-// usage returns what a claim or a Service counts toward a quota.
-func usage(o *record.Object) corev1.ResourceList {
+// quotaUse returns what a claim or a Service counts toward a quota.
+func quotaUse(o *record.Object) corev1.ResourceList {
 	one := resource.MustParse("1")
 	switch {
 	case o == nil:
@@ -103,47 +105,72 @@ func (r *run) warnOfLimits() {
 			continue
 		}
 		for _, name := range slices.Sorted(maps.Keys(o.Quota.Hard)) {
-			more, total, hard := r.demand.peak[name], o.Quota.Used[name].DeepCopy(), o.Quota.Hard[name]
+			more, total, hard := r.usage.peak[name], o.Quota.Used[name].DeepCopy(), o.Quota.Hard[name]
 			if total.Add(more); more.Sign() > 0 && total.Cmp(hard) > 0 {
-				fail(WarnQuota, fmt.Sprintf("exceeded quota: %s, which allows %s=%s, and the op would take it to %s", o.Name, name, &hard, &total))
+				fail(WarnQuota, fmt.Sprintf("exceeded quota: %s, which allows %s=%s, and the op would take it to %s",
+					o.Name, name, &hard, &total))
 			}
 		}
 	}
-	for _, pod := range r.demand.pods {
-		if lacking := r.lacking(pod); lacking != "" {
-			fail(WarnNoNode, fmt.Sprintf("the pod %s would fit no node, even an empty one: it requests %s", pod.Name, lacking))
+	for _, pod := range r.usage.pods {
+		if requests := model.Requests(pod.Pod.Containers); len(r.nodes) > 0 && !fitsAny(r.nodes, requests) {
+			fail(WarnNoNode, fmt.Sprintf("the pod %s would fit no node, even an empty one: it requests %s",
+				pod.Name, layout.DescribeResources(requests)))
 			return
 		}
 	}
-	if len(r.nodes) == 0 && len(r.demand.pods) > 0 && (len(r.spec.VerticalScaling) > 0 || len(r.spec.HorizontalScaling) > 0) {
+	if len(r.nodes) == 0 && len(r.usage.pods) > 0 && r.profile.NeedsRoom {
 		r.p.warnf(WarnUnknown, "nodes are not among the evidence, so the plan cannot tell whether the pods would fit one")
 	}
 }
 
-// lacking returns a pod's requests in words if no known node could ever hold them.
-func (r *run) lacking(pod *record.Object) string {
-	requests := corev1.ResourceList{}
-	for _, c := range pod.Pod.Containers {
-		for name, quantity := range c.Resources.Requests {
-			if total := requests[name].DeepCopy(); !c.Init {
-				total.Add(quantity)
-				requests[name] = total
+// fitsAny reports whether one of the nodes could ever hold the requests.
+func fitsAny(nodes []*record.Object, requests corev1.ResourceList) bool {
+	return slices.ContainsFunc(nodes, func(node *record.Object) bool {
+		for name, request := range requests {
+			if !layout.AtLeast(node.Node.Allocatable[name], request) {
+				return false
 			}
 		}
+		return true
+	})
+}
+
+// GitOps says what to commit so that the Cluster's source agrees with the op.
+type GitOps struct {
+	// Tool is Argo CD or Flux.
+	Tool string `json:"tool"`
+	// Patch is a JSON patch of the Cluster, as a kustomization takes it.
+	Patch []map[string]any `json:"patch"`
+}
+
+func trackedBy(cluster *record.Object) string {
+	has := func(key string) bool { return cluster.Labels[key] != "" || cluster.Annotations[key] != "" }
+	switch {
+	// Argo CD's oldest mark is app.kubernetes.io/instance, which any Cluster may have, so its field manager has to show it.
+	case has("argocd.argoproj.io/tracking-id"), has("argocd.argoproj.io/instance"), strings.HasPrefix(cluster.Writer, "argocd"):
+		return "Argo CD"
+	case has("kustomize.toolkit.fluxcd.io/name"), has("helm.toolkit.fluxcd.io/name"):
+		return "Flux"
 	}
-	names := slices.Sorted(maps.Keys(requests))
-	holds := func(node *record.Object) bool {
-		return !slices.ContainsFunc(names, func(name corev1.ResourceName) bool {
-			return !layout.AtLeast(node.Node.Allocatable[name], requests[name])
-		})
+	return ""
+}
+
+func (in *input) warnOfGitOps(p *Plan, cluster *record.Object, edits []record.Step) {
+	tool := trackedBy(cluster)
+	var patch []map[string]any
+	for _, edit := range edits {
+		var operations []map[string]any
+		body := record.DigestPattern.ReplaceAll(edit.Body, []byte("(as in the op)"))
+		_ = json.Unmarshal(body, &operations) // The planner has just encoded it.
+		patch = append(patch, slices.DeleteFunc(operations, func(o map[string]any) bool {
+			return !strings.HasPrefix(o["path"].(string), "/spec/")
+		})...)
 	}
-	if len(r.nodes) == 0 || slices.ContainsFunc(r.nodes, holds) {
-		return ""
+	if tool == "" || len(patch) == 0 || in.profile.SurvivesSync {
+		return
 	}
-	var words []string
-	for _, name := range names {
-		quantity := requests[name]
-		words = append(words, fmt.Sprintf("%s: %s", name, &quantity))
-	}
-	return strings.Join(words, ", ")
+	p.GitOps = &GitOps{Tool: tool, Patch: patch}
+	p.warnf(WarnGitOps, "%s tracks Cluster %s, and may put its spec back at the next sync unless the patch is committed",
+		tool, cluster.Name)
 }

@@ -5,12 +5,15 @@ package kube
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -135,7 +138,8 @@ func (a *Actor) request(method string, target record.Ref) *rest.Request {
 func (a *Actor) write(ctx context.Context, step record.Step) (*rest.Request, error) {
 	if step.Verb == record.VerbDelete {
 		options, err := json.Marshal(metav1.NewPreconditionDeleteOptions(step.UID))
-		return a.request(http.MethodDelete, step.Target).Name(step.Target.Name).SetHeader("Content-Type", "application/json").Body(options), err
+		request := a.request(http.MethodDelete, step.Target).Name(step.Target.Name)
+		return request.SetHeader("Content-Type", "application/json").Body(options), err
 	}
 	body, err := a.converter.Fill(step, step.Body)
 	if step.Verb == record.VerbStatus {
@@ -151,8 +155,9 @@ func (a *Actor) write(ctx context.Context, step record.Step) (*rest.Request, err
 	if err != nil {
 		return nil, err
 	}
-	patch := func(kind types.PatchType, subresource ...string) *rest.Request {
-		return a.request(http.MethodPatch, step.Target).Name(step.Target.Name).SubResource(subresource...).SetHeader("Content-Type", string(kind))
+	patch := func(patchType types.PatchType, subresource ...string) *rest.Request {
+		request := a.request(http.MethodPatch, step.Target).Name(step.Target.Name)
+		return request.SubResource(subresource...).SetHeader("Content-Type", string(patchType))
 	}
 	var request *rest.Request
 	switch step.Verb {
@@ -236,4 +241,29 @@ func (a *Actor) failure(step record.Step, err error) *record.Failure {
 		failure.Class = record.FailureRefused
 	}
 	return failure
+}
+
+// Warn leaves a Warning Event, whose name follows from what it says.
+func (a *Actor) Warn(ctx context.Context, about *record.Object, reason, message string) error {
+	gvr, _ := kinds.Resource(about.Kind)
+	now, name := metav1.Now(), sha256.Sum256([]byte(about.UID+reason+message))
+	body, err := json.Marshal(&corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", Manager, name[:12])},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: gvr.GroupVersion().String(), Kind: about.Kind.Name(),
+			Namespace: about.Namespace, Name: about.Name, UID: types.UID(about.UID),
+		},
+		Type: corev1.EventTypeWarning, Reason: reason, Message: message,
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+		Source: corev1.EventSource{Component: Manager}, ReportingController: Manager,
+	})
+	if err != nil {
+		return err
+	}
+	err = a.request(http.MethodPost, record.Ref{Kind: record.KindEvent, Namespace: about.Namespace}).
+		SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("leave a Warning on %s: %w", about.Ref, err)
+	}
+	return nil
 }

@@ -1,10 +1,16 @@
 package kube
 
 import (
+	"cmp"
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/base64"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"maps"
 	"math/big"
@@ -13,6 +19,7 @@ import (
 	"strconv"
 	"strings"
 	"text/template"
+	"time"
 
 	sprig "github.com/go-task/slim-sprig/v3"
 	corev1 "k8s.io/api/core/v1"
@@ -172,9 +179,6 @@ func password(policy appsv1.PasswordGenerationPolicy) string {
 	case "UpperCases":
 		letters = strings.ToUpper(lower)
 	}
-	if policy.SymbolCharacters == "" {
-		policy.SymbolCharacters = symbols
-	}
 	var text []rune
 	add := func(count int32, alphabet string) {
 		from := []rune(alphabet)
@@ -183,7 +187,7 @@ func password(policy appsv1.PasswordGenerationPolicy) string {
 		}
 	}
 	add(ptr.Deref(policy.NumDigits, 0), digits)
-	add(policy.NumSymbols, policy.SymbolCharacters)
+	add(policy.NumSymbols, cmp.Or(policy.SymbolCharacters, symbols))
 	add(policy.Length-int32(len(text)), letters)
 	return string(text)
 }
@@ -191,4 +195,57 @@ func password(policy appsv1.PasswordGenerationPolicy) string {
 func random(below int) int {
 	n, _ := rand.Int(rand.Reader, big.NewInt(int64(below))) // The default reader never fails.
 	return int(n.Int64())
+}
+
+// addCertificate gives a Secret a new key, and a certificate that is its own
+// authority. Nothing renews it, so it has the date that RFC 5280 gives for no expiry.
+func addCertificate(wanted *record.Certificate, secret *unstructured.Unstructured) error {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return err
+	}
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return err
+	}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: wanted.CommonName}, DNSNames: wanted.Hosts,
+		NotBefore: time.Unix(0, 0), NotAfter: time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC),
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return err
+	}
+	return unstructured.SetNestedStringMap(secret.Object, map[string]string{
+		corev1.TLSCertKey:       string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})),
+		corev1.TLSPrivateKeyKey: string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})),
+	}, "stringData")
+}
+
+// withRevisionChecked returns a pod's patch with the answer in place of a record.RevisionCheck, if it has one.
+func (a *Actor) withRevisionChecked(step record.Step, body []byte) ([]byte, error) {
+	var patch map[string]any
+	var check record.RevisionCheck
+	if json.Unmarshal(body, &patch) != nil {
+		return body, nil
+	}
+	// A patch that copies a Cluster's annotations has others too. Its author must not be able to test guesses of a secret.
+	annotations, _, _ := unstructured.NestedStringMap(patch, "metadata", "annotations")
+	if len(annotations) != 1 || json.Unmarshal([]byte(annotations[record.AnnotationSameRevision]), &check) != nil {
+		return body, nil
+	}
+	filled, err := a.filled(step, map[string]string{"inputs": check.Inputs})
+	if err != nil {
+		return nil, err
+	}
+	answer := "none"
+	if record.ShortHash([]byte(filled["inputs"])) == check.Label {
+		answer = check.Current
+	}
+	if err := unstructured.SetNestedField(patch, answer, "metadata", "annotations", record.AnnotationSameRevision); err != nil {
+		return nil, err
+	}
+	return json.Marshal(patch)
 }

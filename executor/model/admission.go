@@ -7,12 +7,13 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
+	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 // admitPod defaults and judges a new pod as the API server does.
@@ -24,14 +25,7 @@ func (w *World) admitPod(pod *corev1.Pod) error {
 	var asked []record.Container
 	for i := range pod.Spec.Containers {
 		r := &pod.Spec.Containers[i].Resources
-		if r.Requests == nil && len(r.Limits) > 0 {
-			r.Requests = corev1.ResourceList{}
-		}
-		for name, limit := range r.Limits {
-			if _, set := r.Requests[name]; !set {
-				r.Requests[name] = limit
-			}
-		}
+		r.Requests = layout.Overlay(r.Limits, r.Requests)
 		if err := admitResources(*r); err != nil {
 			return err
 		}
@@ -68,7 +62,7 @@ func (w *World) resizePod(next *record.Object, typed *corev1.Pod, patch []byte) 
 			return fmt.Errorf("the pod has no container %s", asked.Name)
 		}
 		r := *pod.Containers[i].Resources.DeepCopy()
-		r.Requests, r.Limits = overlay(r.Requests, asked.Resources.Requests), overlay(r.Limits, asked.Resources.Limits)
+		r.Requests, r.Limits = layout.Overlay(r.Requests, asked.Resources.Requests), layout.Overlay(r.Limits, asked.Resources.Limits)
 		if err := admitResources(r); err != nil {
 			return err
 		}
@@ -81,20 +75,13 @@ func (w *World) resizePod(next *record.Object, typed *corev1.Pod, patch []byte) 
 	return w.checkQuotas(next.Namespace, next.Name, pod.Containers)
 }
 
-func overlay(base, over corev1.ResourceList) corev1.ResourceList {
-	if base == nil {
-		return over
-	}
-	maps.Copy(base, over)
-	return base
-}
-
 func qos(containers []record.Container) corev1.PodQOSClass {
 	some, all := false, true
 	for _, c := range containers {
 		for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 			request, limit := c.Resources.Requests[name], c.Resources.Limits[name]
-			some, all = some || !request.IsZero(), all && !limit.IsZero() && limit.Cmp(request) == 0
+			some = some || !request.IsZero()
+			all = all && !limit.IsZero() && limit.Cmp(request) == 0
 		}
 	}
 	switch {
@@ -104,6 +91,23 @@ func qos(containers []record.Container) corev1.PodQOSClass {
 		return corev1.PodQOSBurstable
 	}
 	return corev1.PodQOSBestEffort
+}
+
+// Requests returns what a pod with these containers asks of a node or a quota.
+func Requests(containers []record.Container) corev1.ResourceList {
+	return resourcehelper.PodRequests(podOf(containers), resourcehelper.PodResourcesOptions{})
+}
+
+func podOf(containers []record.Container) *corev1.Pod {
+	pod := &corev1.Pod{}
+	for _, c := range containers {
+		if c.Init {
+			pod.Spec.InitContainers = append(pod.Spec.InitContainers, corev1.Container{Resources: c.Resources})
+		} else {
+			pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Resources: c.Resources})
+		}
+	}
+	return pod
 }
 
 // usage adds up what the pods of a namespace count toward a quota, with the pod of that name as containers has it.
@@ -118,13 +122,11 @@ func (w *World) usage(namespace, name string, containers []record.Container) cor
 	}
 	count := func(containers []record.Container) {
 		add(*resource.NewQuantity(1, resource.DecimalSI), corev1.ResourcePods, "count/pods")
-		for _, c := range containers {
-			for name, request := range c.Resources.Requests {
-				add(request, name, "requests."+name)
-			}
-			for name, limit := range c.Resources.Limits {
-				add(limit, "limits."+name)
-			}
+		for name, request := range Requests(containers) {
+			add(request, name, "requests."+name)
+		}
+		for name, limit := range resourcehelper.PodLimits(podOf(containers), resourcehelper.PodResourcesOptions{}) {
+			add(limit, "limits."+name)
 		}
 	}
 	for _, pod := range w.byKind[record.KindPod] {
@@ -154,17 +156,24 @@ func (w *World) checkQuotas(namespace, pod string, containers []record.Container
 	return nil
 }
 
-// countUsage plays the quota controller.
-func (w *World) countUsage(quota *object) {
-	all, used := w.usage(quota.Namespace, "", nil), corev1.ResourceList{}
-	for name := range quota.Quota.Hard {
-		total := all[name]
-		total.Add(quota.elsewhere[name])
-		used[name] = total
+func (w *World) resizeClaim(next *record.Object, typed *corev1.PersistentVolumeClaim, patch []byte) error {
+	var spec corev1.PersistentVolumeClaimSpec
+	if err := json.Unmarshal(patch, &spec); err != nil {
+		return err
 	}
-	if !equality.Semantic.DeepEqual(used, quota.Quota.Used) {
-		next := *quota.Object
-		next.Quota = &record.Quota{Hard: quota.Quota.Hard, Used: used, Scoped: quota.Quota.Scoped}
-		w.commit(quota, next)
+	claim, class := *next.Claim, w.Get(clusterScoped(record.KindStorageClass, next.Claim.StorageClass))
+	expandable := class != nil && class.StorageClass.Expandable
+	switch size := *spec.Resources.Requests.Storage(); {
+	case claim.Phase != corev1.ClaimBound:
+		return errors.New("spec is immutable after creation except resources.requests for bound claims")
+	case size.Cmp(claim.Request) < 0:
+		return errors.New("spec.resources.requests.storage: field can not be less than previous value")
+	case size.Cmp(claim.Request) > 0 && !expandable:
+		return errors.New("only dynamically provisioned pvc can be resized " +
+			"and the storageclass that provisions the pvc must support resize")
+	default:
+		claim.Request, typed.Spec.Resources.Requests = size, spec.Resources.Requests
 	}
+	next.Claim = &claim
+	return nil
 }

@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/json"
@@ -36,7 +35,7 @@ func (w *World) createBuiltIn(step record.Step) (*object, error) {
 		}
 	case *corev1.PersistentVolumeClaim:
 		typed.Finalizers, typed.Status.Phase = append(typed.Finalizers, claimProtection), corev1.ClaimPending
-		typed.Spec.StorageClassName = cmp.Or(typed.Spec.StorageClassName, ptr.To(defaultClass))
+		typed.Spec.StorageClassName = cmp.Or(typed.Spec.StorageClassName, new(defaultClass))
 	case *corev1.Secret:
 		if step.Content != nil && step.Content.Generate[apis.AgentPrivateKey].Length > 0 {
 			typed.Data = map[string][]byte{apis.AgentPrivateKey: []byte("the key of " + typed.UID)}
@@ -150,21 +149,8 @@ func changeService(next *record.Object, service *corev1.Service, patch []byte) e
 	if err := json.Unmarshal(after, &service.Spec); err != nil {
 		return err
 	}
-	if kind := cmp.Or(service.Spec.Type, corev1.ServiceTypeClusterIP); kind != next.Service.Type {
-		next.Service = &record.Service{Type: kind}
+	if wanted := cmp.Or(service.Spec.Type, corev1.ServiceTypeClusterIP); wanted != next.Service.Type {
+		next.Service = &record.Service{Type: wanted}
 	}
 	return nil
-}
-
-// balance plays the load balancer's provider.
-func (w *World) balance(o *object) {
-	switch {
-	case o.Terminating() && len(o.Finalizers) == 0:
-		w.remove(o)
-	case o.Service.Type != corev1.ServiceTypeLoadBalancer || len(o.Service.Addresses) > 0:
-	case w.can(TaskAddress, o) && w.Elapsed(&o.due, providerDelay):
-		next := *o.Object
-		next.Service = &record.Service{Type: o.Service.Type, Addresses: []string{o.Name + ".balancer.invalid"}}
-		w.commit(o, next)
-	}
 }

@@ -69,10 +69,7 @@ func (w *World) enrol(o *object, pod *corev1.Pod) {
 		}
 	}
 	if def := w.definitionOf(o.Object); def != nil {
-		highestFirst := func(a, b appsv1.ReplicaRole) int { return b.UpdatePriority - a.UpdatePriority }
-		for _, role := range slices.SortedStableFunc(slices.Values(def.Spec.Roles), highestFirst) {
-			m.roles = append(m.roles, role.Name)
-		}
+		m.roles = layout.RolesOf(def)
 		m.joins = def.Spec.LifecycleActions != nil && def.Spec.LifecycleActions.MemberJoin != nil
 	}
 	for _, variable := range pod.Spec.Containers[0].Env {
@@ -100,15 +97,10 @@ func (w *World) found(db *database, first *object) {
 	if cluster == nil {
 		return
 	}
-	specs := slices.Clone(cluster.Spec.ComponentSpecs)
-	for _, sharding := range cluster.Spec.Shardings {
-		if sharding.Template.Name = db.component; sharding.Name == first.Labels[apis.LabelSharding] {
-			specs = append(specs, sharding.Template)
-		}
-	}
-	for _, spec := range specs {
-		if spec.Name == db.component {
-			instances, _ := apis.Instances(apis.WorkloadName(cluster.Name, spec.Name), spec.Replicas, spec.Instances, spec.OfflineInstances)
+	for _, c := range layout.ComponentsOf(cluster) {
+		if c.Name == cmp.Or(first.Labels[apis.LabelSharding], db.component) {
+			workload := apis.WorkloadName(cluster.Name, db.component)
+			instances, _ := apis.Instances(workload, c.Spec.Replicas, c.Spec.Instances, c.Spec.OfflineInstances)
 			for _, instance := range instances {
 				db.joined[instance.Name] = true
 			}
@@ -178,7 +170,8 @@ func (w *World) runDatabase(db *database) {
 		}
 		signer := w.signer(pod)
 		// A report that a lost key signed does not count, so it is repeated until the label agrees.
-		told := m.role == m.reported && (signer == m.signer || m.role == layout.Role(pod.Object))
+		counted := signer == m.signer || m.role == layout.Role(pod.Object)
+		told := m.role == m.reported && counted
 		lacksKey := pod.Pod.AgentKeyed && signer == ""
 		if told || lacksKey || pod.Terminating() || !answers || pod.Pod.Phase != corev1.PodRunning {
 			m.reportDue = time.Time{}

@@ -2,9 +2,13 @@ package model
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
@@ -89,7 +93,8 @@ func NewEngine(w *World, data *Data) *Engine {
 	}, data.Views)
 	e.Executor = &executor.Executor{Views: data.Views, Log: e.Gate, Actor: w, Now: w.Now}
 	e.StatusWriter = &executor.StatusWriter{Views: data.Views, Log: e.Gate, Actor: w, Now: w.Now}
-	e.turns.turn, e.statusWrites.turn = e.Executor.Turn, e.StatusWriter.Turn
+	e.turns = queue{turn: e.Executor.Turn, backoff: executor.Backoff()}
+	e.statusWrites = queue{turn: e.StatusWriter.Turn, backoff: executor.Backoff()}
 	return e
 }
 
@@ -163,6 +168,63 @@ func (w *World) RunUntil(ctx context.Context, worker Worker, limit time.Duration
 		}
 		w.Advance(next)
 		spins = 0
+	}
+	return true, nil
+}
+
+// queue stands in for executor.Queue on the virtual clock.
+type queue struct {
+	turn func(context.Context, record.Key) (time.Time, error)
+	// due is in order of time, and holds a Cluster once.
+	due     []turnDue
+	backoff workqueue.TypedRateLimiter[record.Key]
+}
+
+type turnDue struct {
+	key record.Key
+	at  time.Time
+}
+
+// add keeps the earlier of two times for a Cluster, since every turn says when the next is due.
+func (q *queue) add(key record.Key, at time.Time) {
+	if i := slices.IndexFunc(q.due, func(d turnDue) bool { return d.key == key }); i >= 0 {
+		if !at.Before(q.due[i].at) {
+			return
+		}
+		q.due = slices.Delete(q.due, i, i+1)
+	}
+	i := len(q.due)
+	for i > 0 && q.due[i-1].at.After(at) {
+		i--
+	}
+	q.due = slices.Insert(q.due, i, turnDue{key, at})
+}
+
+func (q *queue) next() time.Time {
+	if len(q.due) == 0 {
+		return time.Time{}
+	}
+	return q.due[0].at
+}
+
+// serve gives one turn if one is due. It returns only the errors that no retry would cure.
+func (q *queue) serve(ctx context.Context, now time.Time) (bool, error) {
+	if len(q.due) == 0 || q.due[0].at.After(now) {
+		return false, nil
+	}
+	key := q.due[0].key
+	q.due = slices.Delete(q.due, 0, 1)
+	wake, err := q.turn(ctx, key)
+	if !wake.IsZero() {
+		q.add(key, wake)
+	}
+	switch {
+	case err == nil:
+		q.backoff.Forget(key)
+	case errors.Is(err, store.ErrDamaged), strings.Contains(err.Error(), "a bug in opslog"):
+		return true, err
+	default:
+		q.add(key, now.Add(q.backoff.When(key)))
 	}
 	return true, nil
 }

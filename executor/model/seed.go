@@ -98,7 +98,8 @@ func (w *World) adopt(recorded *record.Object) error {
 
 func (w *World) adoptPod(o *object, pod *corev1.Pod) error {
 	for _, c := range o.Pod.Containers {
-		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: c.Name, Image: c.Image, Resources: *c.Resources.DeepCopy()})
+		container := corev1.Container{Name: c.Name, Image: c.Image, Resources: *c.Resources.DeepCopy()}
+		pod.Spec.Containers = append(pod.Spec.Containers, container)
 	}
 	if len(pod.Spec.Containers) == 0 {
 		return fmt.Errorf("%s has no container", o.Name)

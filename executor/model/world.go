@@ -249,16 +249,11 @@ func (w *World) Emit(about *record.Object, e record.Event) {
 	})
 }
 
-func later(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return b
-	}
-	return a
-}
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 // Sooner returns the earlier time, and takes zero for never.
 func Sooner(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
+	if earlier := !b.IsZero() && b.Before(a); earlier || a.IsZero() {
 		return b
 	}
 	return a

@@ -9,7 +9,9 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/executor/plan/ops"
@@ -74,7 +76,7 @@ func decide(d *draft.Draft) (result Result) {
 	} else if v.Cluster() != nil {
 		result.Memory = v.Memory
 		result.Memory.Rollout = rollout.Suspend(v)
-		result.Memory.Waits = slices.DeleteFunc(slices.Clone(v.Memory.Waits), func(w record.Wait) bool { return w.Reason == record.ReasonTurnFailing })
+		result.Memory.Waits = slices.DeleteFunc(slices.Clone(v.Memory.Waits), turnFailing)
 	}
 	result.Ops = requests.Finish()
 	return result
@@ -85,3 +87,26 @@ func decide(d *draft.Draft) (result Result) {
 func Edits(v *view.View, opUID string) []draft.Change {
 	return ops.New(draft.New(v, time.Time{}), layout.Resolve(v), nil).Edits(opUID)
 }
+
+// stalled stands in for a decision that could not be made or recorded. It says so in a wait, and keeps
+// the ops' timeouts. It runs as little of the planners as it can, since they may be what fails.
+func stalled(d *draft.Draft) (result Result) {
+	v := d.View
+	cluster := d.Ref(record.KindCluster, v.Key.Name)
+	w := wait.TurnFailing.OnName(cluster, d.Now, wait.Facts{"error": v.Basis.Failure}, max(v.Basis.Previous, v.Basis.Epoch))
+	// The words of an error may differ from try to try, and each would cost a record.
+	if i := slices.IndexFunc(v.Memory.Waits, turnFailing); i >= 0 {
+		w = v.Memory.Waits[i]
+	}
+	d.KeepAttempts()
+	result.Ops = ops.New(d, nil, nil).Stall(w)
+	result.Memory = v.Memory
+	result.Memory.Waits, result.Memory.Rollout = []record.Wait{w}, rollout.Suspend(v)
+	if cluster := record.As[appsv1.Cluster](v.Cluster()); cluster != nil && d.Mode() == record.ModeStandalone {
+		result.Memory.Shown = d.Shown()
+		d.WriteClusterStatus(cluster.Status, map[string][]record.Wait{wait.InMessage: {w}}, "say that nothing is done")
+	}
+	return result
+}
+
+func turnFailing(w record.Wait) bool { return w.Reason == record.ReasonTurnFailing }

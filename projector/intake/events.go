@@ -30,7 +30,7 @@ func (g *Gate) observeEvent(ctx context.Context, o *record.Object) error {
 		return nil
 	}
 	before, err := g.knownEvent(key, e)
-	if err != nil || before != nil && earlier(o, before) {
+	if stale := before != nil && earlier(o, before); err != nil || stale {
 		return err
 	}
 	if before == nil || news(o, before, subject.role) {
@@ -61,16 +61,13 @@ func news(o, before *record.Object, label string) bool {
 		return e.Last.After(was.Last) || e.Message != was.Message
 	}
 	// A sidecar repeats its role now and then. That matters only where the label disagrees.
-	return *e.Role != *was.Role || record.CompareReports(o, before) > 0 && !strings.EqualFold(*e.Role, label)
+	contradictsLabel := record.CompareReports(o, before) > 0 && !strings.EqualFold(*e.Role, label)
+	return *e.Role != *was.Role || contradictsLabel
 }
 
-func (g *Gate) knownEvent(key topic, like *record.Event) (o *record.Object, err error) {
+func (g *Gate) knownEvent(key topic, like *record.Event) (*record.Object, error) {
 	if o, ok := g.latest.Get(key); ok {
 		return o.(*record.Object), nil
 	}
-	err = g.views.Read(func(tx *store.Tx) error {
-		o = tx.Event(like)
-		return nil
-	})
-	return o, err
+	return store.Get(g.views, func(tx *store.Tx) (*record.Object, error) { return tx.Event(like), nil })
 }

@@ -7,12 +7,16 @@ package intake
 
 import (
 	"context"
+	"crypto/sha256"
 	"slices"
 	"sync"
 
 	"k8s.io/utils/lru"
 
+	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
 )
 
@@ -63,9 +67,9 @@ func (g *Gate) Observe(ctx context.Context, o *record.Object) error {
 	}
 	records = append(records, controls...)
 	next, same := known.after(o), known.row.UID == o.UID
-	switch {
+	switch outdated := !known.replacedBy(o) || known.skippedAfter(o); {
 	case len(records) > 0:
-	case o.Gone && same && known.row.Gone, !o.Gone && (!known.replacedBy(o) || known.skippedAfter(o)):
+	case o.Gone && same && known.row.Gone, !o.Gone && outdated:
 		return nil
 	case same && next.digest == known.digest:
 		known.skipped = o
@@ -132,7 +136,8 @@ func (g *Gate) admit(ctx context.Context, records []*record.Record) (_ Stored, f
 		}
 		// An op outlives its name in the views, and a restart finds missed deletions only by name.
 		if old := known.row; o.Kind == record.KindOpsRequest && old.UID != "" && old.UID != o.UID && !old.Gone {
-			before = append(before, &record.Record{Observation: &record.Object{Ref: old.Ref, UID: old.UID, Cluster: old.Cluster, Gone: true}})
+			deletion := &record.Object{Ref: old.Ref, UID: old.UID, Cluster: old.Cluster, Gone: true}
+			before = append(before, &record.Record{Observation: deletion})
 		}
 		next := known.after(o)
 		// The informer has been past this version, and will not say so again.
@@ -209,4 +214,38 @@ func (g *Gate) known(ref record.Ref) (*version, error) {
 		g.latest.Add(ref, v)
 	}
 	return v, err
+}
+
+// version is the latest that the log was given under one name.
+type version struct {
+	row    store.ObjectRow
+	digest [sha256.Size]byte
+	role   string
+	// skipped is a later observation that converted to the same.
+	skipped *record.Object
+}
+
+// replacedBy reports whether the fold would put o in v's place.
+func (v *version) replacedBy(o *record.Object) bool {
+	return v.row.UID == "" || projector.Supersedes(o, v.row)
+}
+
+// skippedAfter reports whether an observation later than o was left out.
+func (v *version) skippedAfter(o *record.Object) bool {
+	return v.skipped != nil && v.skipped.UID == o.UID && v.skipped.ResourceVersion != o.ResourceVersion &&
+		projector.Supersedes(v.skipped, projector.RowAfter(o, v.row))
+}
+
+// after returns the version that o makes of v.
+func (v *version) after(o *record.Object) *version {
+	// A manifest holds its own version, so that still counts where writes name it.
+	content := *o
+	content.ResourceVersion, content.Found, content.Manifest = "", false, nil
+	encoded, _ := json.Marshal(&content) // It is made of JSON.
+	digest := sha256.Sum256(append(encoded, o.Manifest...))
+	next := &version{row: projector.RowAfter(o, v.row), digest: digest, role: o.Labels[apis.LabelRole]}
+	if v.skippedAfter(o) {
+		next.skipped = v.skipped
+	}
+	return next
 }

@@ -4,10 +4,15 @@ package fields
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
+	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/opslog/opslog/events/record"
 )
@@ -58,7 +63,7 @@ func flattenList(path string, list []any, into map[string]string) {
 		if name == "" || taken[name] {
 			name = fmt.Sprint(i)
 		} else if taken[name] = true; len(object) > 1 {
-			maps.DeleteFunc(object, func(key string, value any) bool { return value == name && (key == "name" || key == "componentName") })
+			maps.DeleteFunc(object, func(key string, value any) bool { return value == name && slices.Contains(nameKeys, key) })
 		}
 		flatten(path+"["+name+"]", object, into)
 	}
@@ -67,10 +72,12 @@ func flattenList(path string, list []any, into map[string]string) {
 	}
 }
 
+var nameKeys = []string{"name", "componentName"}
+
 // EntryName returns what tells an entry of a JSON list from its neighbours, or "".
 func EntryName(entry any) string {
 	object, _ := entry.(map[string]any)
-	for _, key := range []string{"name", "componentName"} {
+	for _, key := range nameKeys {
 		if name, ok := object[key].(string); ok {
 			return name
 		}
@@ -84,4 +91,58 @@ func Hidden(value, standIn string) string {
 		return standIn
 	}
 	return value
+}
+
+// Change is one field's old and new value. An absent value is empty.
+type Change struct{ Field, From, To string }
+
+// SpecChanges compares the specs of two versions, by field. The first may be nil.
+func SpecChanges(before, after *record.Object) (changes []Change) {
+	from, to := Leaves(before), Leaves(after)
+	for path := range from {
+		if _, kept := to[path]; !kept {
+			to[path] = ""
+		}
+	}
+	for path, value := range to {
+		if field, inSpec := strings.CutPrefix(path, "spec."); inSpec && !Same(field, from[path], value) {
+			changes = append(changes, Change{Field: field, From: from[path], To: value})
+		}
+	}
+	// A new generation has changed something, and these are then all that it can be.
+	certain := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return Redacted(before, after, c.From, c.To) })
+	if sameGeneration := before != nil && after != nil && before.Generation == after.Generation; sameGeneration || len(certain) > 0 {
+		changes = certain
+	}
+	slices.SortFunc(changes, func(a, b Change) int { return cmp.Compare(a.Field, b.Field) })
+	return changes
+}
+
+// Redacted reports whether a field's two values may differ only because one version was recorded under other rules for secrets.
+func Redacted(before, after *record.Object, from, to string) bool {
+	if before == nil || after == nil || before.Redaction == after.Redaction || from == "" || to == "" {
+		return false
+	}
+	hidden := func(value string) int {
+		return strings.Count(value, record.DigestPrefix) + strings.Count(value, record.Redacted) + strings.Count(value, "(secret)")
+	}
+	return hidden(from) != hidden(to)
+}
+
+// plainQuantity has no exponent, which could make a comparison take for ever.
+var plainQuantity = regexp.MustCompile(`^[0-9.]{1,24}[a-zA-Z]{0,2}$`)
+
+// Same reports whether two values of a field mean the same. A controller that
+// writes an object back rewrites its quantities, and adds or drops what is false.
+func Same(field, a, b string) bool {
+	if cmp.Or(a, "false") == cmp.Or(b, "false") {
+		return true
+	}
+	sized := strings.Contains(field, "requests.") || strings.Contains(field, "limits.") || strings.HasSuffix(field, "storage")
+	if !sized || !plainQuantity.MatchString(a) || !plainQuantity.MatchString(b) {
+		return false
+	}
+	x, badA := resource.ParseQuantity(a)
+	y, badB := resource.ParseQuantity(b)
+	return badA == nil && badB == nil && x.Cmp(y) == 0
 }

@@ -8,9 +8,13 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/opslog/opslog/apis"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -190,4 +194,61 @@ func (v *View) Events(o *record.Object) []*record.Object {
 // Open reports whether a step of the previous decision has no outcome yet.
 func (v *View) Open() bool {
 	return slices.ContainsFunc(v.Results, func(r Result) bool { return r.Outcome == nil })
+}
+
+func (v *View) takeFormer(r *record.Record) bool {
+	o := r.Object()
+	if o != nil {
+		v.Former = append(v.Former, o)
+	}
+	return o != nil
+}
+
+// Definitions returns the view's definitions, by kind and name.
+func (v *View) Definitions() (definitions []*record.Object) {
+	for _, kind := range slices.Sorted(maps.Keys(v.live)) {
+		if kind.Definition() {
+			definitions = append(definitions, v.live[kind]...)
+		}
+	}
+	return definitions
+}
+
+// WithDefinitions returns a copy of the view that has these definitions in place of its own.
+func (v *View) WithDefinitions(definitions []*record.Object) *View {
+	other := *v
+	other.live = maps.Clone(v.live)
+	maps.DeleteFunc(other.live, func(kind record.Kind, _ []*record.Object) bool { return kind.Definition() })
+	for _, o := range slices.SortedFunc(slices.Values(definitions), byName) {
+		other.live[o.Kind] = append(other.live[o.Kind], o)
+	}
+	return &other
+}
+
+// Dependencies returns the names of the ops that must succeed before op starts.
+func Dependencies(op *record.Object) []string {
+	return strings.FieldsFunc(op.Annotations[apis.AnnotationDependsOn], func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+// TTL returns for how many seconds an op is kept once it has ended in phase. Zero is for ever.
+func TTL(spec *opsv1.OpsRequestSpec, phase opsv1.OpsPhase) int32 {
+	if phase == opsv1.OpsSucceed {
+		return spec.TTLSecondsAfterSucceed
+	}
+	return spec.TTLSecondsAfterUnsuccessfulCompletion
+}
+
+// RequestedDefinitions returns the ComponentDefinitions that op would move components to.
+func RequestedDefinitions(op *record.Object) []string {
+	request := record.As[opsv1.OpsRequest](op)
+	if request == nil || request.Spec.Upgrade == nil {
+		return nil
+	}
+	var names []string
+	for _, c := range request.Spec.Upgrade.Components {
+		if c.ComponentDefinitionName != nil {
+			names = append(names, *c.ComponentDefinitionName)
+		}
+	}
+	return names
 }

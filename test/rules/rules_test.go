@@ -112,7 +112,7 @@ func purity(dir string, p *pkg) (breaches []string) {
 	}
 	for _, file := range p.files {
 		for _, use := range forbiddenUses(file) {
-			// Windows are in named time zones. See zone.go there.
+			// Windows are in named time zones. See window.go there.
 			if dir != "executor/plan/control" || use != "time.LoadLocation" {
 				breaches = append(breaches, "must stay pure, and uses "+use)
 			}

@@ -38,7 +38,8 @@ var (
 		`it has changed, and {{with .failed}}Cluster {{.}}{{else}}a Cluster in another namespace{{end}} failed after taking the change, `+
 			`so this one keeps the version that it ran with`,
 		`continues once that Cluster is well, or the definition is corrected or put back; `+
-			`{{if .failed}}to go on without that Cluster{{else}}see kubectl get clusters -A; to take it here all the same{{end}}, `+outOfTurn)
+			`{{if .failed}}to go on without that Cluster{{else}}see kubectl get clusters -A; to take it here all the same{{end}}, `+
+			``+outOfTurn)
 )
 
 const (
@@ -62,7 +63,8 @@ var (
 		`container {{.container}} cannot start: {{.notice}}`,
 		`continues once it starts; see {{.describe}}`)
 	Crashes = define(record.ReasonCrashLoop, "Crashes",
-		`container {{.container}} does not stay up{{with .notice}}: {{.}}{{end}}{{if .code}}; it exited with code {{.code}}: {{.exit}}{{end}}`,
+		`container {{.container}} does not stay up{{with .notice}}: {{.}}{{end}}{{if .code}}; it exited with code {{.code}}: `+
+			`{{.exit}}{{end}}`,
 		`continues once it stays up; see kubectl logs -n {{.namespace}} {{.name}} -c {{.container}} --previous`)
 	PodEnded = define(record.ReasonCrashLoop, "PodEnded",
 		`the pod is in phase {{.phase}}`,
@@ -156,7 +158,8 @@ var (
 		`the op is paused{{with .by}} by {{.}}{{end}}`,
 		`continues with opslog resume -n {{.namespace}} {{.name}}`)
 	Unapproved = define(record.ReasonAwaitingApproval, "Unapproved",
-		`the op needs approval {{if eq .stage "before-leader"}}before the leader is touched{{else}}before it takes a step{{end}}, and {{.error}}`,
+		`the op needs approval {{if eq .stage "before-leader"}}before the leader is touched{{else}}before it takes a step{{end}}, `+
+			`and {{.error}}`,
 		`{{with .requester}}continues once a user other than {{.}} runs opslog approve -n {{$.namespace}} {{$.name}}`+
 			`{{else}}kubectl delete opsrequest -n {{.namespace}} {{.name}}, and submit it again while the webhook runs{{end}}`)
 	EndedPaused = define(record.ReasonPaused, "EndedPaused",
@@ -198,10 +201,12 @@ var (
 	ServiceTwice = define(record.ReasonSpecMismatch, "ServiceTwice",
 		`the spec yields two Services named {{.service}}`, afterCorrection)
 	ScaledToZero = define(record.ReasonSpecMismatch, "ScaledToZero",
-		`{{with .sharding}}sharding {{.}} has shards{{else}}component {{.component}} has replicas{{end}}: 0, which would delete all its data; `+
+		`{{with .sharding}}sharding {{.}} has shards{{else}}component {{.component}} has replicas{{end}}: 0, `+
+			`which would delete all its data; `+
 			`stop it, or set persistentVolumeClaimRetentionPolicy.whenScaled: Retain`, afterCorrection)
 	SpecLacksEdit = define(record.ReasonSpecMismatch, "SpecLacksEdit",
-		`{{if .cluster}}the spec never yields this pod: {{end}}`+lacking+`{{with .claims}}; its claim {{.}} was deleted, so it would start empty{{end}}`,
+		`{{if .cluster}}the spec never yields this pod: {{end}}`+lacking+`{{with .claims}}; its claim {{.}} was deleted, `+
+			`so it would start empty{{end}}`,
 		afterEdit)
 	SpecReverted = define(record.ReasonSpecReverted, "SpecReverted",
 		`{{or .writer "another writer"}} undid the op's edit, which is not made again: `+lacking, afterEdit)
@@ -222,7 +227,8 @@ var (
 		`continues once the strategy is changed, or with kubectl delete pod -n {{.namespace}} {{.name}}`)
 	OnDelete = define(record.ReasonSpecMismatch, "OnDelete",
 		`the pod is outdated, and instanceUpdateStrategy has type: OnDelete`,
-		`continues once each pod is deleted, one at a time and the leader last; see kubectl get pods -n {{.namespace}} -L kubeblocks.io/role`)
+		`continues once each pod is deleted, one at a time and the leader last; `+
+			`see kubectl get pods -n {{.namespace}} -L kubeblocks.io/role`)
 	StrictInPlace = define(record.ReasonSpecMismatch, "StrictInPlace",
 		`the change needs a new pod, and {{.field}} is StrictInPlace`,
 		`continues once the policy is PreferInPlace, or with kubectl delete pod -n {{.namespace}} {{.name}}`)
@@ -264,14 +270,16 @@ var (
 		`continues once KubeBlocks raises them, so read its manager's log; see kubectl describe its -n {{.namespace}} {{.instanceSet}}`)
 	ControllerFails = define(record.ReasonControllerError, "ControllerFails",
 		`its controller fails: {{.warning}}{{with .generation}} (generation {{.}}, observed {{$.observed}}){{end}}`,
-		`continues once that error ends{{if .generation}}, which may take a fix of the definition or of KubeBlocks{{end}}; see {{.describe}}`)
+		`continues once that error ends{{if .generation}}, which may take a fix of the definition or of KubeBlocks{{end}}; `+
+			`see {{.describe}}`)
 	ControllerLags = define(record.ReasonControllerSilent, "ControllerLags",
 		`its spec is at generation {{.generation}}, and its controller has got only to {{.observed}}`+
 			`{{with .pod}}, so nothing has asked for pod {{.}}{{end}}`,
 		`continues once its controller catches up, so read that controller's log; see {{.describe}}`)
 	StaleQueueEntry = define(record.ReasonControllerSilent, "StaleQueueEntry",
 		`its annotation kubeblocks.io/ops-request lists the op {{.op}} as running, which has ended or is not among the evidence`,
-		`starts once that entry is gone; see kubectl get ops -n {{.namespace}} {{.op}}; if it has ended, remove the entry with `+editCluster)
+		`starts once that entry is gone; see kubectl get ops -n {{.namespace}} {{.op}}; if it has ended, `+
+			`remove the entry with `+editCluster)
 	TaskNotPickedUp = define(record.ReasonControllerSilent, "TaskNotPickedUp",
 		`no controller has picked it up`+warning,
 		`continues once KubeBlocks' controller for it runs; see {{.describe}}`)
@@ -291,16 +299,18 @@ const describeLimits = `kubectl describe resourcequota,limitrange -n {{.namespac
 
 // Where the next move is a controller's, and nothing shows why it has not come.
 var (
-	OpNotPickedUp    = silence("OpNotPickedUp", `no ops controller has picked it up`)
-	OpNotMovedOn     = silence("OpNotMovedOn", `its phase is {{.phase}} and its controller has not moved it on; the evidence does not show why`)
-	OpNotEnded       = silence("OpNotEnded", `its result is seen, and its controller has not ended it`)
-	NoFirstEdit      = silence("NoFirstEdit", `its controller has not made its first edit`)
-	EditNotSeen      = silence("EditNotSeen", `the op's edit of it has not been seen yet`)
-	CancelNotBegun   = silence("CancelNotBegun", `it was asked to cancel, and its controller has not begun to`)
-	NotRolledBack    = silence("NotRolledBack", `it is being cancelled, and the Cluster's spec has not been set back yet`)
-	StoppedByOp      = silence("StoppedByOp", `the op {{.op}} stops its pods, and its controller has not ended it`)
-	OverriddenByOp   = silence("OverriddenByOp", `the op {{.op}} overrides it, and its controller has not ended it`)
-	NoWorkDone       = silence("NoWorkDone", `work is due on {{.first}}{{with .more}} and {{.}} more{{end}}, and none is being done; `+noCause)
+	OpNotPickedUp = silence("OpNotPickedUp", `no ops controller has picked it up`)
+	OpNotMovedOn  = silence("OpNotMovedOn", `its phase is {{.phase}} and its controller has not moved it on; `+
+		`the evidence does not show why`)
+	OpNotEnded     = silence("OpNotEnded", `its result is seen, and its controller has not ended it`)
+	NoFirstEdit    = silence("NoFirstEdit", `its controller has not made its first edit`)
+	EditNotSeen    = silence("EditNotSeen", `the op's edit of it has not been seen yet`)
+	CancelNotBegun = silence("CancelNotBegun", `it was asked to cancel, and its controller has not begun to`)
+	NotRolledBack  = silence("NotRolledBack", `it is being cancelled, and the Cluster's spec has not been set back yet`)
+	StoppedByOp    = silence("StoppedByOp", `the op {{.op}} stops its pods, and its controller has not ended it`)
+	OverriddenByOp = silence("OverriddenByOp", `the op {{.op}} overrides it, and its controller has not ended it`)
+	NoWorkDone     = silence("NoWorkDone", `work is due on {{.first}}{{with .more}} and {{.}} more{{end}}, `+
+		`and none is being done; `+noCause)
 	StatusLags       = silence("StatusLags", `the pods are done, and its status does not say so yet`)
 	ObjectUnreadable = silence("ObjectUnreadable", `opslog cannot read it ({{.error}}), so the evidence does not show the cause`)
 	ClusterUnknown   = silence("ClusterUnknown", `Cluster {{.cluster}} is not among the evidence, so it does not show the cause`)

@@ -30,7 +30,8 @@ func Worded(w record.Wait) record.Wait {
 	kind, name, _ := strings.Cut(w.Object, "/")
 	facts := Facts{"kind": strings.ToLower(kind), "name": name}
 	maps.Copy(facts, w.Facts)
-	facts["describe"] = fmt.Sprintf("kubectl describe %s -n %s %s", cmp.Or(shortNames[record.Kind(kind)], facts["kind"]), facts["namespace"], name)
+	resource := cmp.Or(shortNames[record.Kind(kind)], facts["kind"])
+	facts["describe"] = fmt.Sprintf("kubectl describe %s -n %s %s", resource, facts["namespace"], name)
 	w.Detail, w.Next = render(words.seen, facts), render(words.next, facts)
 	return w
 }

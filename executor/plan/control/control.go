@@ -4,6 +4,7 @@
 package control
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -59,8 +60,11 @@ func Read(annotations map[string]string) (p Policy) {
 		}
 	}
 	if text := strings.TrimSpace(annotations[apis.AnnotationSoak]); text != "" {
-		if p.Soak, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", ""))); err != nil || p.Soak < 0 || p.Soak > maxSoak {
-			p.Soak, p.Problem = 0, fmt.Errorf("%s cannot be read: %.80q is not a length of time from 0s to 720h, such as 10m", apis.AnnotationSoak, text)
+		p.Soak, err = time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+		if err != nil || p.Soak < 0 || p.Soak > maxSoak {
+			p.Soak = 0
+			p.Problem = fmt.Errorf("%s cannot be read: %.80q is not a length of time from 0s to 720h, such as 10m",
+				apis.AnnotationSoak, text)
 		}
 	}
 	return p
@@ -88,7 +92,8 @@ func Check(kind record.Kind, annotations map[string]string) error {
 	}
 	p := Read(annotations)
 	if asked := value(apis.AnnotationRequireApproval); asked != p.Approval {
-		return fmt.Errorf("%s is %.80q, and must be %s or %s", apis.AnnotationRequireApproval, asked, apis.ApprovalBeforeStart, apis.ApprovalBeforeLeader)
+		return fmt.Errorf("%s is %.80q, and must be %s or %s",
+			apis.AnnotationRequireApproval, asked, apis.ApprovalBeforeStart, apis.ApprovalBeforeLeader)
 	}
 	return p.Problem
 }
@@ -120,4 +125,30 @@ func Pacing(d *draft.Draft, o *record.Object, op string) (closed []record.Wait, 
 	window := strings.Join(strings.Fields(o.Annotations[apis.AnnotationWindow]), " ")
 	facts := wait.Facts{"window": window, "opens": opens.Format("Mon 2006-01-02 15:04 -07:00"), "op": op}
 	return []record.Wait{wait.WindowClosed.On(o, time.Time{}, facts)}, p.Soak
+}
+
+// Why an op has no approval.
+var (
+	ErrNotApproved      = errors.New("nobody has approved it")
+	ErrUnknownRequester = errors.New("its requester is not verified, as it was submitted without the webhook or edited since, " +
+		"so nobody can be shown to be another user")
+)
+
+// Approver returns who has approved an op, or why no approval counts. It goes
+// only by seals, which fit one UID and one spec, and never by what an annotation says.
+func Approver(op *record.Object) (string, error) {
+	requester, approver := op.Stamps[record.StampSubmitted], op.Stamps[record.StampApproved]
+	switch {
+	case requester == "":
+		return "", ErrUnknownRequester
+	case strings.TrimSpace(op.Annotations[apis.AnnotationApprove]) == "":
+		return "", ErrNotApproved
+	case !record.Approves(op.Annotations, op.UID):
+		return "", fmt.Errorf("%s does not name its UID, %s", apis.AnnotationApprove, op.UID)
+	case approver == "":
+		return "", errors.New("its approval does not count, as the webhook did not seal it for this op and spec")
+	case record.SameUser(approver, requester):
+		return "", fmt.Errorf("its approval does not count, as %s also submitted it", approver)
+	}
+	return approver, nil
 }

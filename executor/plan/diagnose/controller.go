@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
@@ -34,15 +33,13 @@ func Managed(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, started,
 		return waits
 	}
 	// Pods are made in order, so only the first that is missing is overdue.
-	var unready *record.Object
+	inTurn := true
 	for _, instance := range its.Instances {
-		pod := its.Pod(instance.Name)
-		if pod == nil {
-			return withMissing(waits, l, its, instance, unready, advanced)
+		if its.Pod(instance.Name) == nil {
+			pod := d.Ref(record.KindPod, instance.Name)
+			return withMissing(waits, l, its, pod, missing(l, its, pod, instance.Template, advanced), inTurn)
 		}
-		if unready == nil && !its.Available(d, pod) {
-			unready = pod
-		}
+		inTurn = inTurn && its.Available(d, its.Pod(instance.Name))
 	}
 	return waits
 }
@@ -51,23 +48,23 @@ func shouldRun(its *layout.InstanceSet, pod *record.Object) bool {
 	return its.Wants(pod.Name) && !its.Component.Spec.Stop
 }
 
-// withMissing adds the wait for a pod that does not exist, unless waits already explains it.
-func withMissing(waits []record.Wait, l *layout.Layout, its *layout.InstanceSet, instance apis.Instance, unready *record.Object, since time.Time) []record.Wait {
-	w, set := missing(l, its, instance, since), l.View.Get(record.KindInstanceSet, its.Workload)
+// withMissing adds w, the wait for a pod that does not exist, unless waits already explains it.
+func withMissing(waits []record.Wait, l *layout.Layout, its *layout.InstanceSet, pod record.Ref, w record.Wait, inTurn bool) []record.Wait {
+	set := l.View.Get(record.KindInstanceSet, its.Workload)
 	unasked := set != nil && int(set.Workload.Replicas) < len(its.Instances)
 	switch lags := len(waits) > 0 && ofController(waits[0].Reason); {
 	case w.Reason == record.ReasonRefused:
 		// The InstanceSet's error is this very refusal.
 		waits = slices.DeleteFunc(waits, func(other record.Wait) bool { return set != nil && other.Object == set.String() })
 	case lags && waits[0].Reason == record.ReasonControllerError:
-		w = wait.PodNotMade.OnName(podRef(l, instance), w.Since, nil, w.Evidence...)
-	case lags && (unasked || set == nil):
-		waits[0].Facts["pod"] = instance.Name
+		w = wait.PodNotMade.OnName(pod, w.Since, nil, w.Evidence...)
+	case lags && unasked, lags && set == nil:
+		waits[0].Facts["pod"] = pod.Name
 		return waits
 	case unasked:
 		facts := wait.Facts{"replicas": fmt.Sprint(set.Workload.Replicas), "instanceSet": set.Name}
-		w = wait.PodNotAskedFor.OnName(podRef(l, instance), w.Since, facts, append(w.Evidence, set.Seq)...)
-	case unready != nil:
+		w = wait.PodNotAskedFor.OnName(pod, w.Since, facts, append(w.Evidence, set.Seq)...)
+	case !inTurn:
 		return waits
 	}
 	return append(waits, w)
@@ -125,13 +122,9 @@ func lagging(l *layout.Layout, its *layout.InstanceSet, started, advanced time.T
 	return waits
 }
 
-func podRef(l *layout.Layout, instance apis.Instance) record.Ref {
-	return record.Ref{Kind: record.KindPod, Namespace: l.Object.Namespace, Name: instance.Name}
-}
-
 // missing returns the wait for a pod that does not exist, with what is known to refuse it.
-func missing(l *layout.Layout, its *layout.InstanceSet, instance apis.Instance, since time.Time) record.Wait {
-	v, pod, evidence := l.View, podRef(l, instance), []uint64{l.Object.Seq}
+func missing(l *layout.Layout, its *layout.InstanceSet, pod record.Ref, template string, since time.Time) record.Wait {
+	v, evidence := l.View, []uint64{l.Object.Seq}
 	if gone := v.Deletion(record.KindPod, pod.Name); gone != nil {
 		since, evidence = latest(since, gone.Seen), append(evidence, gone.Seq)
 	}
@@ -143,7 +136,7 @@ func missing(l *layout.Layout, its *layout.InstanceSet, instance apis.Instance, 
 		}
 	}
 	// Until the old pod's share is given back, a quota is full in any roll, so Refused does not need a person at once.
-	if quota, facts := overQuota(v, its.Component.Resources(instance.Template)); quota != nil {
+	if quota, facts := overQuota(v, its.Component.Resources(template)); quota != nil {
 		return wait.OverQuota.OnName(pod, since, facts, append(evidence, quota.Seq)...)
 	}
 	return wait.PodMissing.OnName(pod, since, nil, evidence...)
@@ -168,7 +161,9 @@ func overQuota(v *view.View, resources corev1.ResourceRequirements) (*record.Obj
 			need, used := needs[name], quota.Quota.Used[name]
 			total := used.DeepCopy()
 			if total.Add(need); limited && !quota.Quota.Scoped && total.Cmp(hard) > 0 {
-				return quota, wait.Facts{"quota": quota.Name, "resource": string(name), "needs": need.String(), "used": used.String(), "hard": hard.String()}
+				return quota, wait.Facts{
+					"quota": quota.Name, "resource": string(name), "needs": need.String(), "used": used.String(), "hard": hard.String(),
+				}
 			}
 		}
 	}

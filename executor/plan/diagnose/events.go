@@ -59,7 +59,8 @@ func names(e *record.Event, pod string) bool {
 func refuses(e *record.Event, pod string) bool {
 	says := func(text string) bool { return strings.Contains(e.Message, text) }
 	turnedDown := says("is forbidden") || says("is invalid") || e.Reason == "FailedCreate"
-	return says("denied the request") || (turnedDown && names(e, pod))
+	ofThisPod := turnedDown && names(e, pod)
+	return ofThisPod || says("denied the request")
 }
 
 // quote gives a notice of the kubelet or of a controller as one fact.

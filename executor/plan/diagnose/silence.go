@@ -42,7 +42,7 @@ func Weigh(waits, before []record.Wait, sets []*layout.InstanceSet, started, now
 			w.Since = latest(w.Since, podsChanged(sets))
 		}
 		// A pod that loses its role label does not say when, either.
-		if len(before) > 0 && (omission(w.Reason) || ofController(w.Reason) || w.Reason == record.ReasonNoRole) {
+		if undated := omission(w.Reason) || ofController(w.Reason) || w.Reason == record.ReasonNoRole; undated && len(before) > 0 {
 			w.Since = latest(w.Since, noticed(w, before, now))
 		}
 		weighed = append(weighed, w)
@@ -54,7 +54,7 @@ func Weigh(waits, before []record.Wait, sets []*layout.InstanceSet, started, now
 func noticed(w record.Wait, before []record.Wait, now time.Time) time.Time {
 	for _, other := range before {
 		bothOfController := ofController(other.Reason) && ofController(w.Reason)
-		if other.Object == w.Object && (other.Reason == w.Reason || bothOfController) {
+		if alike := other.Reason == w.Reason || bothOfController; alike && other.Object == w.Object {
 			return other.Since
 		}
 	}

@@ -84,12 +84,7 @@ func (d *Draft) Refused(s record.Step) *record.Failure {
 // Succeeded reports whether the previous decision took this step, with success.
 func (d *Draft) Succeeded(s record.Step) bool {
 	key := attemptKey(s)
-	for _, r := range d.View.Results {
-		if succeeded(r) && attemptKey(r.Step) == key {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(d.View.Results, func(r view.Result) bool { return succeeded(r) && attemptKey(r.Step) == key })
 }
 
 func succeeded(r view.Result) bool { return r.Outcome != nil && r.Outcome.Failure == nil }
@@ -121,7 +116,8 @@ func (d *Draft) Attempts() map[string]record.Attempt { return d.kept }
 func (d *Draft) Try(s record.Step) []record.Wait {
 	d.noticeFutile(s)
 	if !d.BackingOff(s) && d.hasRoom(s) {
-		d.take(s)
+		d.Steps = append(d.Steps, s)
+		d.Edited = d.Edited || s.Verb == record.VerbEdit
 	}
 	if a, _ := d.Attempt(s); failing(a) {
 		return []record.Wait{failureWait(s, a)}
@@ -145,11 +141,6 @@ func failing(a record.Attempt) bool {
 	}
 	raced := a.Failure.Class == record.FailureStale || a.Failure.Class == record.FailureInterrupted
 	return !raced || a.Failures > freeRetries
-}
-
-func (d *Draft) take(s record.Step) {
-	d.Steps = append(d.Steps, s)
-	d.Edited = d.Edited || s.Verb == record.VerbEdit
 }
 
 // noticeFutile counts a patch as failed if it has just succeeded and is needed
@@ -177,4 +168,23 @@ func failureWait(s record.Step, a record.Attempt) record.Wait {
 		facts["on"] = s.Target.Name
 	}
 	return wait.ActionFailed.OnName(s.Target, a.Since, facts, a.Outcome)
+}
+
+// maxStepBytes is the size of a decision's steps beyond which the rest are left to the next.
+const maxStepBytes = 256 << 10
+
+// hasRoom counts a step toward the size of the decision, unless that is full. The outcomes of the
+// steps that were taken bring the next turn. Once one is left out so are all later ones, which may need it.
+func (d *Draft) hasRoom(s record.Step) bool {
+	// These are few or small, and the planners count on seeing what became of them.
+	if s.Verb == record.VerbEdit || s.Verb == record.VerbStatus || s.Verb == record.VerbRead {
+		return true
+	}
+	if d.stepBytes >= maxStepBytes {
+		return false
+	}
+	body := s.Body
+	s.Body = nil
+	d.stepBytes += len(body) + len(JSON(s))
+	return true
 }

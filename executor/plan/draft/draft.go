@@ -77,6 +77,11 @@ func Patch(verb record.Verb, o *record.Object, fields Fields, why string) record
 	return record.Step{Verb: verb, Target: o.Ref, UID: o.UID, Why: why, Body: JSON(fields)}
 }
 
+// Annotate returns a step that sets annotations of exactly o. A nil value removes one.
+func Annotate(o *record.Object, annotations Fields, why string) record.Step {
+	return Patch(record.VerbPatch, o, Fields{"metadata": Fields{"annotations": annotations}}, why)
+}
+
 // JSON encodes a value made of API types, maps and slices, which cannot fail.
 func JSON(value any) json.RawMessage {
 	raw, err := json.Marshal(value)

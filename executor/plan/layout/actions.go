@@ -51,7 +51,7 @@ func (l *Layout) ActionStep(its *InstanceSet, def *appsv1.Action, action record.
 		asSubject := selector == "" && pod.Name == action.Subject
 		selected := selector == appsv1.TargetAny || byRole || asSubject
 		reachable := !pod.Terminating() && !Ended(pod) && pod.Pod.IP != ""
-		if selected && reachable && (host == nil || rank(pod) > rank(host)) {
+		if better := host == nil || rank(pod) > rank(host); selected && reachable && better {
 			host = pod
 		}
 	}
@@ -65,7 +65,7 @@ func (l *Layout) ActionStep(its *InstanceSet, def *appsv1.Action, action record.
 	if err != nil {
 		return record.Step{}, err
 	}
-	action.Address = netip.AddrPortFrom(ip, uint16(cmp.Or(host.Pod.AgentPort, apis.AgentPort))).String() //nolint:gosec // A container port fits.
+	action.Address = netip.AddrPortFrom(ip, uint16(cmp.Or(host.Pod.AgentPort, apis.AgentPort))).String()
 	action.TimeoutSeconds, action.Domain = def.TimeoutSeconds, l.Domain(its)
 	if action.Vars = its.Vars; l.View.Epoch.Mode != record.ModeStandalone {
 		action.Vars, action.StockVars = l.kubeBlocksVars(its)

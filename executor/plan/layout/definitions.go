@@ -54,8 +54,8 @@ func (l *Layout) resolveComponent(c *Component) error {
 	}
 	// A manifest that is applied again loses what was written back. That must not move running pods to the newest version.
 	running := l.runningLabels(c)
-	if name := running[apis.LabelDefinition]; l.View.Get(record.KindComponentDefinition, pattern) == nil &&
-		l.View.Get(record.KindComponentDefinition, name) != nil && apis.Matches(pattern, name) {
+	exists := func(name string) bool { return l.View.Get(record.KindComponentDefinition, name) != nil }
+	if name := running[apis.LabelDefinition]; !exists(pattern) && exists(name) && apis.Matches(pattern, name) {
 		c.Resolution, _ = l.ResolveDefinition(name, cmp.Or(c.Spec.ServiceVersion, running[apis.LabelServiceVersion]))
 	}
 	if c.Def == nil && c.Spec.ServiceVersion == "" {
@@ -90,7 +90,7 @@ func (l *Layout) runningLabels(c *Component) map[string]string {
 	for _, kind := range []record.Kind{record.KindPod, record.KindClaim} {
 		var newest *record.Object
 		for _, o := range l.View.All(kind) {
-			if o.Labels[label] == c.Name && (newest == nil || o.Created.After(newest.Created)) {
+			if newer := newest == nil || o.Created.After(newest.Created); newer && o.Labels[label] == c.Name {
 				newest = o
 			}
 		}
@@ -132,7 +132,8 @@ func (l *Layout) ResolveDefinition(pattern, wanted string) (Resolution, error) {
 	}
 	if best.Def == nil {
 		slices.SortFunc(offered, compareVersions)
-		return best, fmt.Errorf("ComponentDefinition %s offers no version %s, only %s", pattern, wanted, strings.Join(slices.Compact(offered), ", "))
+		only := strings.Join(slices.Compact(offered), ", ")
+		return best, fmt.Errorf("ComponentDefinition %s offers no version %s, only %s", pattern, wanted, only)
 	}
 	if err := l.resolveImages(&best); err != nil {
 		return Resolution{}, err
@@ -152,11 +153,12 @@ func (l *Layout) resolveImages(r *Resolution) error {
 	for _, container := range slices.Concat(runtime.Containers, runtime.InitContainers) {
 		image := released[container.Name]
 		// Only the main container's own image is tied to the definition's version.
-		if image == "" && (r.Version == r.Def.Spec.ServiceVersion || len(r.Images) > 0) {
-			image = container.Image
+		if ownImageFits := r.Version == r.Def.Spec.ServiceVersion || len(r.Images) > 0; ownImageFits {
+			image = cmp.Or(image, container.Image)
 		}
 		if image == "" {
-			return fmt.Errorf("no release of version %s has an image for container %s of ComponentDefinition %s", r.Version, container.Name, r.Def.Name)
+			return fmt.Errorf("no release of version %s has an image for container %s of ComponentDefinition %s",
+				r.Version, container.Name, r.Def.Name)
 		}
 		r.Images[container.Name] = image
 	}
@@ -206,9 +208,9 @@ func compareVersions(a, b string) int {
 	x, errA := version.Parse(a)
 	y, errB := version.Parse(b)
 	switch {
-	case errA == nil && (errB != nil || y.LessThan(x)):
+	case errA == nil && errB != nil, errA == nil && y.LessThan(x):
 		return 1
-	case errB == nil && (errA != nil || x.LessThan(y)):
+	case errB == nil && errA != nil, errB == nil && x.LessThan(y):
 		return -1
 	}
 	return cmp.Compare(a, b)

@@ -80,7 +80,10 @@ func Resolve(v *view.View) *Layout {
 	}
 	l := &Layout{View: v, Object: v.Cluster(), Cluster: cluster, Phase: cluster.Status.Phase}
 	for _, c := range ComponentsOf(cluster) {
-		l.add(c)
+		if l.Component(c.Name) != nil {
+			l.Problem = fmt.Errorf("the spec names component %s twice", c.Name)
+		}
+		l.Components = append(l.Components, c)
 	}
 	l.Problem = cmp.Or(l.Problem, l.resolveTopology())
 	for _, c := range l.Components {
@@ -104,17 +107,11 @@ func ComponentsOf(cluster *appsv1.Cluster) (all []*Component) {
 	for i := range cluster.Spec.Shardings {
 		s, path := &cluster.Spec.Shardings[i], fmt.Sprintf("/spec/shardings/%d", i)
 		all = append(all, &Component{
-			Name: s.Name, Path: path + "/template", Spec: &s.Template, Sharding: s, ShardingPath: path, Phase: cluster.Status.Shardings[s.Name].Phase,
+			Name: s.Name, Path: path + "/template", Spec: &s.Template, Phase: cluster.Status.Shardings[s.Name].Phase,
+			Sharding: s, ShardingPath: path,
 		})
 	}
 	return all
-}
-
-func (l *Layout) add(c *Component) {
-	if l.Component(c.Name) != nil {
-		l.Problem = fmt.Errorf("the spec names component %s twice", c.Name)
-	}
-	l.Components = append(l.Components, c)
 }
 
 // Component returns the component or sharding of that name, or nil.
@@ -137,7 +134,7 @@ func (l *Layout) InstanceSets() []*InstanceSet {
 }
 
 // Deleting reports whether the Cluster is on its way out. One that
-// DoNotTerminate holds goes on as before.
+// DoNotTerminate keeps goes on as before.
 func (l *Layout) Deleting() bool {
 	return l.Object.Terminating() && l.Cluster.Spec.TerminationPolicy != appsv1.DoNotTerminate
 }
@@ -152,7 +149,8 @@ func (l *Layout) Memory() map[string]record.ComponentMemory {
 
 // Domain returns what follows a pod's name in its FQDN.
 func (l *Layout) Domain(its *InstanceSet) string {
-	return fmt.Sprintf("%s.%s.svc.%s", apis.HeadlessServiceName(its.Workload), l.Cluster.Namespace, cmp.Or(l.View.Epoch.ClusterDomain, "cluster.local"))
+	clusterDomain := cmp.Or(l.View.Epoch.ClusterDomain, "cluster.local")
+	return fmt.Sprintf("%s.%s.svc.%s", apis.HeadlessServiceName(its.Workload), l.Cluster.Namespace, clusterDomain)
 }
 
 func (l *Layout) addInstanceSets(c *Component) (err error) {
@@ -236,12 +234,7 @@ func (l *Layout) sortObjects() {
 // roles come from the definition or, for a file without one, from what shows them.
 func (l *Layout) roles(its *InstanceSet) (names []string) {
 	if def := its.Component.Def; def != nil {
-		roles := slices.Clone(def.Spec.Roles)
-		slices.SortStableFunc(roles, func(a, b appsv1.ReplicaRole) int { return cmp.Compare(b.UpdatePriority, a.UpdatePriority) })
-		for _, role := range roles {
-			names = append(names, role.Name)
-		}
-		return names
+		return RolesOf(def)
 	}
 	if set := l.View.Get(record.KindInstanceSet, its.Workload); set != nil && len(set.Workload.Roles) > 0 {
 		return set.Workload.Roles
@@ -254,6 +247,15 @@ func (l *Layout) roles(its *InstanceSet) (names []string) {
 		default:
 			names = append(names, role)
 		}
+	}
+	return names
+}
+
+// RolesOf returns the roles that a definition declares, highest priority first.
+func RolesOf(def *appsv1.ComponentDefinition) (names []string) {
+	highestFirst := func(a, b appsv1.ReplicaRole) int { return cmp.Compare(b.UpdatePriority, a.UpdatePriority) }
+	for _, role := range slices.SortedStableFunc(slices.Values(def.Spec.Roles), highestFirst) {
+		names = append(names, role.Name)
 	}
 	return names
 }

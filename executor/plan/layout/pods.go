@@ -2,6 +2,8 @@ package layout
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +15,7 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/store/view"
 )
 
 // Role returns a pod's role, which is its label, whoever wrote it.
@@ -112,10 +115,17 @@ func Overlay(base, over corev1.ResourceList) corev1.ResourceList {
 		return over
 	}
 	merged := base.DeepCopy()
-	for name, quantity := range over {
-		merged[name] = quantity
-	}
+	maps.Copy(merged, over)
 	return merged
+}
+
+// DescribeResources puts a list in words, as in "cpu: 1, memory: 2Gi".
+func DescribeResources(list corev1.ResourceList) string {
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(list)) {
+		words = append(words, fmt.Sprintf("%s: %s", name, new(list[name])))
+	}
+	return strings.Join(words, ", ")
 }
 
 // EmptyResources reports whether r holds no request and no limit.
@@ -176,6 +186,14 @@ func (c *Component) ClaimTemplates(template string) []appsv1.VolumeClaimTemplate
 	return all
 }
 
+// Volumes names the claim templates of an instance template's pods.
+func (c *Component) Volumes(template string) (names []string) {
+	for _, claim := range c.ClaimTemplates(template) {
+		names = append(names, claim.Name)
+	}
+	return names
+}
+
 // AtLeast compares copies, since Quantity's own methods write to their receiver and views are shared.
 func AtLeast(has, wanted resource.Quantity) bool { return has.Cmp(wanted) >= 0 }
 
@@ -194,4 +212,50 @@ func ServiceName(owner, serviceName string) string {
 		return owner
 	}
 	return owner + "-" + serviceName
+}
+
+// MainFirst returns a pod with the container that runs the database first, as in
+// its definition, which may be nil. Admission may have put a proxy before it.
+// The pod itself is shared, so it returns a copy if the order has to change.
+func MainFirst(pod *record.Object, def *appsv1.ComponentDefinition) *record.Object {
+	i := mainIndex(pod, def)
+	if i <= 0 {
+		return pod
+	}
+	object, summary, containers := *pod, *pod.Pod, pod.Pod.Containers
+	summary.Containers = slices.Concat(containers[i:i+1], containers[:i], containers[i+1:])
+	object.Pod = &summary
+	return &object
+}
+
+func mainIndex(pod *record.Object, def *appsv1.ComponentDefinition) int {
+	containers := pod.Pod.Containers
+	if def != nil && len(def.Spec.Runtime.Containers) > 0 {
+		name := def.Spec.Runtime.Containers[0].Name
+		if i := slices.IndexFunc(containers, func(c record.Container) bool { return c.Name == name }); i >= 0 {
+			return i
+		}
+	}
+	// The definition that it was made from is not at hand. Most are named after that container.
+	return slices.IndexFunc(containers, func(c record.Container) bool {
+		return !c.Init && strings.Contains(pod.Labels[apis.LabelDefinition], c.Name)
+	})
+}
+
+// MainContainer returns the container that runs the database, in a pod of a Layout or one that MainFirst returned.
+func MainContainer(pod *record.Object) record.Container {
+	if len(pod.Pod.Containers) == 0 {
+		return record.Container{}
+	}
+	return pod.Pod.Containers[0]
+}
+
+// Authentic reports whether a report of a role is the pod's own, as far as that can be
+// told: a sidecar that was made without a key signs nothing. A pod without one has no reports.
+func Authentic(v *view.View, pod *record.Object, report *record.Event) bool {
+	if !pod.Pod.AgentKeyed {
+		return pod.Pod.AgentPort != 0 && report.Signer == ""
+	}
+	secret := v.Get(record.KindSecret, apis.AgentKeyName(pod.Name))
+	return secret != nil && report.Signer != "" && report.Signer == secret.PublicKey
 }

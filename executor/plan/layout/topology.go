@@ -22,7 +22,8 @@ func (l *Layout) resolveTopology() error {
 		return AbsentError{record.Ref{Kind: record.KindClusterDefinition, Name: spec.ClusterDef}}
 	}
 	i := slices.IndexFunc(def.Spec.Topologies, func(t appsv1.Topology) bool {
-		return t.Name == spec.Topology || (spec.Topology == "" && t.Default)
+		byDefault := spec.Topology == "" && t.Default
+		return t.Name == spec.Topology || byDefault
 	})
 	if i < 0 {
 		return fmt.Errorf("ClusterDefinition %s has no topology %s", def.Name, cmp.Or(spec.Topology, "marked default"))
@@ -46,7 +47,7 @@ func (l *Layout) resolveTopology() error {
 	return nil
 }
 
-// topologyEntry returns the name and the definition pattern under which the topology lists a group.
+// topologyEntry returns the name and the definition pattern under which the topology lists a component.
 func (l *Layout) topologyEntry(c *Component) (name, definition string) {
 	if c.Sharding != nil {
 		for _, s := range l.Topology.Shardings {
@@ -67,7 +68,7 @@ func (l *Layout) topologyEntry(c *Component) (name, definition string) {
 	return name, definition
 }
 
-// definitionPattern returns what selects the group's ComponentDefinition.
+// definitionPattern returns what selects the component's ComponentDefinition.
 func (l *Layout) definitionPattern(c *Component) (string, error) {
 	var name, inherited string
 	if l.Topology != nil {
@@ -93,7 +94,7 @@ func (l *Layout) definitionPattern(c *Component) (string, error) {
 	return "", errors.New("componentDef is empty, and no topology supplies one")
 }
 
-// Before returns the groups that an order of the topology puts in earlier stages than g.
+// Before returns the components that an order of the topology puts in earlier stages than c.
 func (l *Layout) Before(c *Component, order func(*appsv1.TopologyOrders) []string) (earlier []*Component) {
 	if l.Topology == nil || l.Topology.Orders == nil {
 		return nil

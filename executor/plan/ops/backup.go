@@ -46,20 +46,13 @@ var backup = opType{
 }
 
 func madeBackup(o *op) *record.Object {
-	all := o.d.View.All(record.KindBackup)
-	if i := slices.IndexFunc(all, func(b *record.Object) bool { return b.Namespace == o.object.Namespace && o.madeByName(b) }); i >= 0 {
-		return all[i]
-	}
-	return nil
+	own := func(b *record.Object) bool { return b.Namespace == o.object.Namespace && o.madeByName(b) }
+	return find(o.d.View.All(record.KindBackup), own)
 }
 
 // findBackup goes by namespace too, since a restore may bring another's Backup into the view.
 func findBackup(o *op, ref record.Ref) *record.Object {
-	all := o.d.View.All(record.KindBackup)
-	if i := slices.IndexFunc(all, func(b *record.Object) bool { return b.Ref == ref }); i >= 0 {
-		return all[i]
-	}
-	return nil
+	return find(o.d.View.All(record.KindBackup), func(b *record.Object) bool { return b.Ref == ref })
 }
 
 // backupName is the one asked for, or else names the first second from the op's start that no Backup has taken.
@@ -126,14 +119,14 @@ func backupMethod(o *op, asked *opsv1.Backup) (policy, method string, err error)
 	case len(policies) != 1:
 		return "", "", fmt.Errorf("the Cluster has %d default BackupPolicies; name one in backupPolicyName", len(policies))
 	}
-	p := policies[0]
+	p, offered := policies[0], policies[0].BackupPolicy.Methods
 	switch method = cmp.Or(asked.BackupMethod, p.BackupPolicy.DefaultMethod); {
 	case p.Cluster != o.spec.ClusterName:
 		err = fmt.Errorf("%s is not of Cluster %s", p.Ref, o.spec.ClusterName)
 	case !p.BackupPolicy.Available:
 		err = fmt.Errorf("%s is not Available", p.Ref)
-	case !slices.Contains(p.BackupPolicy.Methods, method):
-		err = fmt.Errorf("backupMethod is %q, and must be one of those of %s: %s", method, p.Ref, strings.Join(p.BackupPolicy.Methods, ", "))
+	case !slices.Contains(offered, method):
+		err = fmt.Errorf("backupMethod is %q, and must be one of those of %s: %s", method, p.Ref, strings.Join(offered, ", "))
 	}
 	return p.Name, method, err
 }

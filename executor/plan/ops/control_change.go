@@ -82,7 +82,7 @@ func (c ControlChange) checkBesideKubeBlocks() error {
 		spec, phase := &c.Op.Spec, c.Op.Status.Phase
 		t := opTypes[spec.Type]
 		running := phase == opsv1.OpsRunning || phase == opsv1.OpsCancelling
-		if running && (record.Paused(written) || policy.Approval != "") {
+		if blocks := record.Paused(written) || policy.Approval != ""; running && blocks {
 			return errors.New("the control cannot be honoured: in operate mode KubeBlocks does the work of a running op, " +
 				"so it cannot be paused or held for approval")
 		}

@@ -159,7 +159,8 @@ func (p *Planner) gate(c *layout.Component) (gate control.Gate) {
 		closed, soak := o.pacing()
 		gate.Any, gate.Leader, gate.Serving = append(gate.Any, halts...), append(gate.Leader, leader...), append(gate.Serving, closed...)
 		gate.Served, gate.Soak, overridden = true, max(gate.Soak, soak), overridden || control.Overridden(o.object)
-		if waits := slices.Concat(halts, leader); len(waits) > 0 && (gate.Hold == nil || gate.Hold.LeaderOnly) {
+		mayTighten := gate.Hold == nil || gate.Hold.LeaderOnly
+		if waits := slices.Concat(halts, leader); len(waits) > 0 && mayTighten {
 			gate.Hold = &record.Hold{Op: o.state.Name, Reason: waits[0].Reason, LeaderOnly: len(halts) == 0}
 		}
 	}

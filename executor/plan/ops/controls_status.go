@@ -37,8 +37,11 @@ func (o *op) showControls() {
 		o.setCondition(opsv1.ConditionPaused, false, "PauseNotSupported",
 			"In operate mode KubeBlocks does the work of a running op, so it cannot be paused and goes on.")
 	case paused:
-		o.setCondition(opsv1.ConditionPaused, true, "Paused",
-			fmt.Sprintf("The op is paused%s, and starts no further step.", by(o.object.Stamps[record.StampPaused])))
+		by := o.object.Stamps[record.StampPaused]
+		if by != "" {
+			by = " by " + by
+		}
+		o.setCondition(opsv1.ConditionPaused, true, "Paused", fmt.Sprintf("The op is paused%s, and starts no further step.", by))
 	case meta.FindStatusCondition(*conditions, opsv1.ConditionPaused) != nil:
 		o.setCondition(opsv1.ConditionPaused, false, "Resumed", "The op is not paused.")
 	}
@@ -67,11 +70,4 @@ func (o *op) showLateControls(beyondReach bool) {
 	} else {
 		meta.RemoveStatusCondition(&o.state.Status.Conditions, opsv1.ConditionControlRefused)
 	}
-}
-
-func by(user string) string {
-	if user == "" {
-		return ""
-	}
-	return " by " + user
 }

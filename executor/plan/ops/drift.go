@@ -95,7 +95,7 @@ func (o *op) undoneBy() (last *op) {
 	}
 	for _, other := range o.p.ops {
 		editedAlike := other != o && other.spec.Type == o.spec.Type && other.marker() != nil
-		if editedAlike && (last == nil || other.edited().After(last.edited())) {
+		if latest := last == nil || other.edited().After(last.edited()); editedAlike && latest {
 			last = other
 		}
 	}

@@ -62,7 +62,7 @@ func (o *op) editStep(changes []draft.Change, why string) record.Step {
 	annotations := o.l.Object.Annotations
 	spent := slices.DeleteFunc(slices.Sorted(maps.Keys(annotations)), func(key string) bool {
 		uid, isMarker := strings.CutPrefix(key, MarkerPrefix)
-		return !isMarker || slices.ContainsFunc(o.p.ops, func(other *op) bool { return other.state.UID == uid })
+		return !isMarker || o.p.op(uid) != nil
 	})
 	mark := draft.MapEntries("/metadata/annotations", annotations, MarkerPrefix+o.state.UID, string(draft.JSON(m)), spent...)
 	step := draft.Edit(o.l.Object, append(changes, mark...), why)
@@ -123,7 +123,8 @@ func (o *op) makeEdit() {
 		return
 	}
 	// The spec may have moved since an earlier try. If it already holds the edit, the saved values stand, unless that was another op's.
-	if o.wasIn(opsv1.OpsCreating) && (len(o.opType.edit(o)) > 0 || o.lastEditedByAnOp()) {
+	specMoved := func() bool { return len(o.opType.edit(o)) > 0 || o.lastEditedByAnOp() }
+	if o.wasIn(opsv1.OpsCreating) && specMoved() {
 		if err := o.revalidate(); err != nil {
 			o.rejectOnceConfirmed("ValidateFailed", err)
 			return
@@ -150,10 +151,10 @@ func (o *op) lastEditedByAnOp() bool {
 }
 
 func (o *op) revalidate() error {
-	if err := cmp.Or(o.checkRequest(), o.checkNotStopped()); err != nil || o.opType.validate == nil {
+	if err := cmp.Or(o.checkRequest(), o.checkNotStopped()); err != nil {
 		return err
 	}
-	return o.opType.validate(o)
+	return o.validateByType()
 }
 
 // rollBack writes the saved spec back, and reports whether that is done.

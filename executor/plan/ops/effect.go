@@ -2,6 +2,7 @@ package ops
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -10,6 +11,8 @@ import (
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/store/view"
 )
+
+// These say what an op would do, for the CLI and for dry runs. None takes a step.
 
 // A client sees part of a view, and does not know the engine's mode. What it asks here is judged
 // as leniently as any mode would, and with no regard to the Cluster's phase or to other ops.
@@ -52,10 +55,8 @@ func (p *Planner) Effect(uid string) (Effect, error) {
 	if err := o.checkRequest(); err != nil {
 		return Effect{}, err
 	}
-	if o.opType.validate != nil {
-		if err := o.opType.validate(o); err != nil {
-			return Effect{}, err
-		}
+	if err := o.validateByType(); err != nil {
+		return Effect{}, err
 	}
 	o.save()
 	var effect Effect
@@ -80,4 +81,60 @@ func (p *Planner) Rollback(uid string) (effect Effect) {
 		}
 	}
 	return effect
+}
+
+// Outlook is what can be said of an op from the view alone, before any op has moved.
+type Outlook struct {
+	// Behind lists the ops that it waits for in the queue.
+	Behind []string
+	// Declined says why this engine cannot run it at all, and Unhonoured why it cannot keep to a control.
+	Declined, Unhonoured error
+	// Refusal says why it would fail whatever those ahead of it do.
+	Refusal error
+	// Creates is set for an op whose one step is to create that object, and Blockers is what that step would wait for.
+	Creates  *record.Ref
+	Blockers []record.Wait
+}
+
+// Outlook judges one of the view's ops.
+func (p *Planner) Outlook(uid string) (outlook Outlook) {
+	o := p.op(uid)
+	switch {
+	case o.opType == nil:
+		return Outlook{Declined: o.declined()}
+	case !o.pending():
+		return outlook
+	case o.l == nil && !o.awaitsItsCluster():
+		return Outlook{Refusal: errors.New("its Cluster does not exist, or cannot be read")}
+	}
+	outlook.Behind = names(o.ahead(), func(other *op) string { return other.state.Name })
+	outlook.Refusal, outlook.Unhonoured = o.checkRequest(), o.checkControls()
+	if outlook.Refusal == nil && len(outlook.Behind) == 0 && o.spec.PreConditionDeadlineSeconds <= 0 && !o.phaseAllowed() {
+		outlook.Refusal = cmp.Or(o.validate(), o.wrongPhase())
+	}
+	if delegation := o.opType.delegation; delegation != nil && outlook.Refusal == nil {
+		o.state.Started = o.d.Now
+		_, ref, err := delegation.build(o)
+		outlook.Creates, outlook.Refusal, outlook.Blockers = &ref, err, o.blockers()
+	}
+	return outlook
+}
+
+// Profile is what a dry run needs to know of a request's type. See opType for the fields.
+type Profile struct {
+	MakesCluster, ChangesDefinition, StopsPods, NeedsRoom, SurvivesSync bool
+	Replaces                                                            []string
+}
+
+// ProfileOf returns the zero Profile for a type that opslog does not run.
+func ProfileOf(spec *opsv1.OpsRequestSpec) Profile {
+	t := cmp.Or(opTypes[spec.Type], &opType{})
+	p := Profile{
+		MakesCluster: t.makesCluster, ChangesDefinition: t.changesDefinition, StopsPods: t.stopsPods,
+		NeedsRoom: t.needsRoom, SurvivesSync: t.survivesSync,
+	}
+	if t.replaces != nil {
+		p.Replaces = t.replaces(spec)
+	}
+	return p
 }

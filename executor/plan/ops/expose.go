@@ -32,23 +32,23 @@ var expose = opType{
 	},
 
 	validate: func(o *op) error {
-		var all []string
+		var entries []string
 		for _, e := range o.spec.Expose {
 			if len(e.Services) == 0 {
 				return errors.New("the request lists no service")
 			}
-			for _, s := range e.Services {
-				all = append(all, exposedName(e, s))
-				err := checkNameIsFree(o, e, s)
-				if err == nil && e.Switch == opsv1.ExposeEnable {
-					err = checkExposure(o, e, s)
+			for _, s := range exposures(e) {
+				entries = append(entries, s.entry)
+				err := checkNameIsFree(o, s)
+				if err == nil && s.enable {
+					err = checkExposure(o, s)
 				}
 				if err != nil {
 					return fmt.Errorf("service %s: %w", s.Name, err)
 				}
 			}
 		}
-		return noRepeats("the service", all)
+		return noRepeats("the service", entries)
 	},
 
 	save: func(o *op) {
@@ -56,11 +56,9 @@ var expose = opType{
 			o.saveLast(c, opsv1.LastComponentConfiguration{Services: c.Spec.Services})
 		}
 		// Once an entry is gone, nothing else tells what it called its Service.
-		for _, e := range o.spec.Expose {
-			for _, s := range e.Services {
-				if existing := exposed(o, e, s); existing != nil && existing.ServiceName != existing.Name {
-					noteServiceName.of(existing.Name).set(o, existing.ServiceName)
-				}
+		for _, s := range exposures(o.spec.Expose...) {
+			if existing := s.in(o.l.Cluster); existing != nil && existing.ServiceName != existing.Name {
+				noteServiceName.of(existing.Name).set(o, existing.ServiceName)
 			}
 		}
 	},
@@ -70,21 +68,17 @@ var expose = opType{
 	// Another writer may have given the name to another Service.
 	lacks: func(o *op) []draft.Change {
 		changes := exposeEdit(o)
-		for _, e := range o.spec.Expose {
-			for _, s := range e.Services {
-				if existing := exposed(o, e, s); existing != nil && e.Switch == opsv1.ExposeEnable {
-					changes = append(changes, unlike(o, existing, s)...)
-				}
+		for _, s := range exposures(o.spec.Expose...) {
+			if existing := s.in(o.l.Cluster); existing != nil && s.enable {
+				changes = append(changes, unlike(o, existing, s)...)
 			}
 		}
 		return changes
 	},
 
 	expect: func(o *op) (targets []target) {
-		for _, e := range o.spec.Expose {
-			for _, s := range e.Services {
-				targets = append(targets, exposure(o, e, s))
-			}
+		for _, s := range exposures(o.spec.Expose...) {
+			targets = append(targets, exposed(o, s))
 		}
 		return targets
 	},
@@ -92,22 +86,52 @@ var expose = opType{
 	undo: undo{inverse: toggleServices, fields: regexp.MustCompile(`^services\[`)},
 }
 
+// An exposure is one service of a request.
+type exposure struct {
+	opsv1.OpsService
+	// entry is its name in the Cluster's spec.services. The component may be empty.
+	entry, component string
+	enable, disable  bool
+}
+
+func exposures(request ...opsv1.Expose) (all []exposure) {
+	for _, e := range request {
+		for _, s := range e.Services {
+			entry := s.Name
+			if e.ComponentName != "" {
+				entry = e.ComponentName + "-" + s.Name
+			}
+			all = append(all, exposure{s, entry, e.ComponentName, e.Switch == opsv1.ExposeEnable, e.Switch == opsv1.ExposeDisable})
+		}
+	}
+	return all
+}
+
+// in returns the entry that a Cluster's spec has for it, or nil.
+func (s exposure) in(cluster *appsv1.Cluster) *appsv1.ClusterService {
+	for i, existing := range cluster.Spec.Services {
+		if existing.Name == s.entry {
+			return &cluster.Spec.Services[i]
+		}
+	}
+	return nil
+}
+
 func toggleServices(p *Past, inverse *Inverse) error {
-	was := record.As[appsv1.Cluster](p.Before).Spec.Services
 	for _, e := range p.Spec.Expose {
 		back := opsv1.Expose{ComponentName: e.ComponentName, Switch: opsv1.ExposeDisable}
 		if e.Switch == opsv1.ExposeDisable {
 			back.Switch = opsv1.ExposeEnable
 		}
-		for _, s := range e.Services {
-			switch i := slices.IndexFunc(was, func(old appsv1.ClusterService) bool { return old.Name == exposedName(e, s) }); {
-			case e.Switch == opsv1.ExposeEnable && i < 0:
+		for _, s := range exposures(e) {
+			switch old := s.in(record.As[appsv1.Cluster](p.Before)); {
+			case s.enable && old == nil:
 				back.Services = append(back.Services, opsv1.OpsService{Name: s.Name})
-			case e.Switch == opsv1.ExposeDisable && i >= 0:
-				old := was[i]
+			case s.disable && old != nil:
 				back.Services = append(back.Services, opsv1.OpsService{
-					Name: s.Name, Annotations: old.Annotations, RoleSelector: old.RoleSelector, Ports: old.Spec.Ports,
-					PodSelector: old.Spec.Selector, ServiceType: old.Spec.Type, IPFamilies: old.Spec.IPFamilies, IPFamilyPolicy: old.Spec.IPFamilyPolicy,
+					Name: s.Name, Annotations: old.Annotations, RoleSelector: old.RoleSelector, PodSelector: old.Spec.Selector,
+					Ports: old.Spec.Ports, ServiceType: old.Spec.Type,
+					IPFamilies: old.Spec.IPFamilies, IPFamilyPolicy: old.Spec.IPFamilyPolicy,
 				})
 			}
 		}
@@ -123,28 +147,27 @@ func exposeEdit(o *op) (changes []draft.Change) {
 	// From the back, so that one removal does not move the next.
 	for i, existing := range slices.Backward(services) {
 		for _, e := range o.spec.Expose {
-			if e.Switch == opsv1.ExposeDisable && slices.ContainsFunc(e.Services, func(s opsv1.OpsService) bool { return exposedName(e, s) == existing.Name }) {
-				changes = append(changes, set("", fmt.Sprintf("/spec/services/%d", i), "services["+existing.Name+"]", nil, "present", "absent")...)
+			if slices.ContainsFunc(exposures(e), func(s exposure) bool { return s.disable && s.entry == existing.Name }) {
+				path := fmt.Sprintf("/spec/services/%d", i)
+				changes = append(changes, set("", path, "services["+existing.Name+"]", nil, "present", "absent")...)
 			}
 		}
 	}
 	listed := len(services) > 0
-	for _, e := range o.spec.Expose {
-		for _, s := range e.Services {
-			if e.Switch != opsv1.ExposeEnable || exposed(o, e, s) != nil {
-				continue
-			}
-			if !listed {
-				changes, listed = append(changes, draft.Change{Path: "/spec/services", Value: []any{}}), true
-			}
-			changes = append(changes, set("", "/spec/services/-", "services["+exposedName(e, s)+"]", clusterService(o, e, s), "absent", "present")...)
+	for _, s := range exposures(o.spec.Expose...) {
+		if !s.enable || s.in(o.l.Cluster) != nil {
+			continue
 		}
+		if !listed {
+			changes, listed = append(changes, draft.Change{Path: "/spec/services", Value: []any{}}), true
+		}
+		changes = append(changes, set("", "/spec/services/-", "services["+s.entry+"]", clusterService(o, s), "absent", "present")...)
 	}
 	return changes
 }
 
 // unlike returns how an entry of the spec differs from the service that is asked for. These are never written.
-func unlike(o *op, existing *appsv1.ClusterService, s opsv1.OpsService) (changes []draft.Change) {
+func unlike(o *op, existing *appsv1.ClusterService, s exposure) (changes []draft.Change) {
 	compare := func(field, has, asked string) {
 		changes = append(changes, set("", "", "services["+existing.Name+"]."+field, asked, cmp.Or(has, "none"), cmp.Or(asked, "none"))...)
 	}
@@ -183,57 +206,43 @@ var noteServiceName = textNote("service")
 
 func serviceType(t corev1.ServiceType) string { return string(cmp.Or(t, corev1.ServiceTypeClusterIP)) }
 
-func exposedName(e opsv1.Expose, s opsv1.OpsService) string {
-	if e.ComponentName == "" {
-		return s.Name
+func clusterService(o *op, s exposure) appsv1.ClusterService {
+	spec := corev1.ServiceSpec{
+		Type: s.ServiceType, Ports: s.Ports, Selector: s.PodSelector, IPFamilies: s.IPFamilies, IPFamilyPolicy: s.IPFamilyPolicy,
 	}
-	return e.ComponentName + "-" + s.Name
-}
-
-// exposed returns the entry of the Cluster's spec that a requested service already has, or nil.
-func exposed(o *op, e opsv1.Expose, s opsv1.OpsService) *appsv1.ClusterService {
-	for i, existing := range o.l.Cluster.Spec.Services {
-		if existing.Name == exposedName(e, s) {
-			return &o.l.Cluster.Spec.Services[i]
-		}
-	}
-	return nil
-}
-
-func clusterService(o *op, e opsv1.Expose, s opsv1.OpsService) appsv1.ClusterService {
-	spec := corev1.ServiceSpec{Type: s.ServiceType, Ports: s.Ports, Selector: s.PodSelector, IPFamilies: s.IPFamilies, IPFamilyPolicy: s.IPFamilyPolicy}
-	if c := o.l.Component(e.ComponentName); len(s.Ports) == 0 && c != nil && c.Def != nil {
+	if c := o.l.Component(s.component); len(s.Ports) == 0 && c != nil && c.Def != nil {
 		for _, declared := range c.Def.Spec.Services {
+			internal := declared.Spec.Type != corev1.ServiceTypeNodePort && declared.Spec.Type != corev1.ServiceTypeLoadBalancer
 			for _, port := range declared.Spec.Ports {
-				internal := declared.Spec.Type != corev1.ServiceTypeNodePort && declared.Spec.Type != corev1.ServiceTypeLoadBalancer
-				if internal && !slices.ContainsFunc(spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port.Port || p.Name == port.Name }) {
+				clashes := func(p corev1.ServicePort) bool { return p.Port == port.Port || p.Name == port.Name }
+				if internal && !slices.ContainsFunc(spec.Ports, clashes) {
 					spec.Ports = append(spec.Ports, port)
 				}
 			}
 		}
 	}
-	name := exposedName(e, s)
-	return appsv1.ClusterService{ComponentSelector: e.ComponentName,
-		Service: appsv1.Service{Name: name, ServiceName: name, Annotations: s.Annotations, RoleSelector: s.RoleSelector, Spec: spec}}
+	return appsv1.ClusterService{ComponentSelector: s.component,
+		Service: appsv1.Service{Name: s.entry, ServiceName: s.entry, Annotations: s.Annotations, RoleSelector: s.RoleSelector, Spec: spec}}
 }
 
 // checkNameIsFree keeps the op from taking another Service for its own, or from waiting for that to go.
-func checkNameIsFree(o *op, e opsv1.Expose, s opsv1.OpsService) error {
-	name := layout.ServiceName(o.l.Cluster.Name, exposedName(e, s))
+func checkNameIsFree(o *op, s exposure) error {
+	name := layout.ServiceName(o.l.Cluster.Name, s.entry)
 	other := o.d.View.Get(record.KindService, name)
 	// KubeBlocks' headless Services lack the label that would put them in the view.
 	headless := slices.ContainsFunc(o.l.InstanceSets(), func(its *layout.InstanceSet) bool {
 		return name == apis.HeadlessServiceName(its.Workload)
 	})
-	if taken := other != nil && !other.Terminating(); (taken || headless) && exposed(o, e, s) == nil {
-		return fmt.Errorf("the Service %s exists, and does not come from an entry %s of spec.services", name, exposedName(e, s))
+	exists := other != nil && !other.Terminating()
+	if taken := exists || headless; taken && s.in(o.l.Cluster) == nil {
+		return fmt.Errorf("the Service %s exists, and does not come from an entry %s of spec.services", name, s.entry)
 	}
 	return nil
 }
 
 // checkService refuses what the API server would refuse for ever.
 func checkService(spec corev1.ServiceSpec) error {
-	if !slices.Contains([]corev1.ServiceType{"", corev1.ServiceTypeClusterIP, corev1.ServiceTypeNodePort, corev1.ServiceTypeLoadBalancer}, spec.Type) {
+	if !slices.Contains([]string{"ClusterIP", "NodePort", "LoadBalancer"}, serviceType(spec.Type)) {
 		return fmt.Errorf("serviceType is %q, and must be ClusterIP, NodePort or LoadBalancer", spec.Type)
 	}
 	if len(spec.Ports) == 0 {
@@ -241,36 +250,37 @@ func checkService(spec corev1.ServiceSpec) error {
 	}
 	var numbers []string
 	for _, port := range spec.Ports {
-		protocol := cmp.Or(port.Protocol, corev1.ProtocolTCP)
+		protocol, needsName := cmp.Or(port.Protocol, corev1.ProtocolTCP), port.Name != "" || len(spec.Ports) > 1
 		switch numbers = append(numbers, fmt.Sprintf("%d/%s", port.Port, protocol)); {
 		case len(validation.IsValidPortNum(int(port.Port))) > 0:
 			return fmt.Errorf("port %d is not from 1 to 65535", port.Port)
 		case !slices.Contains([]corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP}, protocol):
 			return fmt.Errorf("port %d has the protocol %q, and must have TCP, UDP or SCTP", port.Port, protocol)
-		case (port.Name != "" || len(spec.Ports) > 1) && len(validation.IsDNS1123Label(port.Name)) > 0:
+		case needsName && len(validation.IsDNS1123Label(port.Name)) > 0:
 			return fmt.Errorf("port %d needs a name that is a DNS label, and has %q", port.Port, port.Name)
 		case port.NodePort != 0 && cmp.Or(spec.Type, corev1.ServiceTypeClusterIP) == corev1.ServiceTypeClusterIP:
 			return fmt.Errorf("port %d has a nodePort, which a ClusterIP Service cannot", port.Port)
 		}
 	}
-	return cmp.Or(noRepeats("the port", numbers), noRepeats("the port", names(spec.Ports, func(p corev1.ServicePort) string { return p.Name })))
+	portNames := names(spec.Ports, func(p corev1.ServicePort) string { return p.Name })
+	return cmp.Or(noRepeats("the port", numbers), noRepeats("the port", portNames))
 }
 
-func checkExposure(o *op, e opsv1.Expose, s opsv1.OpsService) error {
-	name := layout.ServiceName(o.l.Cluster.Name, exposedName(e, s))
+func checkExposure(o *op, s exposure) error {
+	name := layout.ServiceName(o.l.Cluster.Name, s.entry)
 	if problems := validation.IsDNS1035Label(name); len(problems) > 0 {
 		return cmp.Or(layout.CheckName("Service", name), fmt.Errorf("%s cannot name a Service: %s", name, problems[0]))
 	}
-	if existing := exposed(o, e, s); existing != nil {
+	if existing := s.in(o.l.Cluster); existing != nil {
 		if differs := unlike(o, existing, s); len(differs) > 0 {
 			return fmt.Errorf("it is already exposed, with %s: %s; disable it first", differs[0].Field, differs[0].Was)
 		}
 		return nil
 	}
-	if err := cmp.Or(checkService(clusterService(o, e, s).Spec), checkMetadata(s.PodSelector, s.Annotations)); err != nil {
+	if err := cmp.Or(checkService(clusterService(o, s).Spec), checkMetadata(s.PodSelector, s.Annotations)); err != nil {
 		return err
 	}
-	if c := o.l.Component(e.ComponentName); c != nil && len(c.InstanceSets) > 0 {
+	if c := o.l.Component(s.component); c != nil && len(c.InstanceSets) > 0 {
 		if s.RoleSelector != "" && !slices.Contains(c.InstanceSets[0].Roles, s.RoleSelector) {
 			return fmt.Errorf("component %s has no role %s", c.Name, s.RoleSelector)
 		}
@@ -278,24 +288,24 @@ func checkExposure(o *op, e opsv1.Expose, s opsv1.OpsService) error {
 	return nil
 }
 
-func exposure(o *op, e opsv1.Expose, s opsv1.OpsService) target {
-	serviceName := exposedName(e, s)
-	if existing := exposed(o, e, s); existing != nil {
+func exposed(o *op, s exposure) target {
+	serviceName := s.entry
+	if existing := s.in(o.l.Cluster); existing != nil {
 		serviceName = existing.ServiceName
 	} else if noted := noteServiceName.of(serviceName); noted.isSet(o) {
 		serviceName = noted.get(o)
 	}
 	name := layout.ServiceName(o.l.Cluster.Name, serviceName)
-	t := target{component: cmp.Or(e.ComponentName, o.l.Cluster.Name), object: "Service/" + name}
+	t := target{component: cmp.Or(s.component, o.l.Cluster.Name), object: "Service/" + name}
 	service := o.d.View.Get(record.KindService, name)
 	if service != nil {
 		t.waits = diagnose.Service(o.d.View, service)
 	}
 	reachable := service != nil && len(t.waits) == 0 && serviceType(service.Service.Type) == serviceType(s.ServiceType)
 	switch {
-	case e.Switch == opsv1.ExposeDisable && service == nil:
+	case s.disable && service == nil:
 		return t.is(opsv1.ProgressSucceed, "Removed.")
-	case e.Switch == opsv1.ExposeEnable && reachable:
+	case s.enable && reachable:
 		return t.is(opsv1.ProgressSucceed, "Can be reached.")
 	}
 	t.waits = slices.Concat(t.waits, o.mode.serviceWaits())

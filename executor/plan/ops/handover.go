@@ -3,7 +3,6 @@ package ops
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
@@ -81,40 +80,6 @@ func showsStart(shown, ours *opsv1.OpsRequestStatus, phase opsv1.OpsPhase) bool 
 	return stage(shown.Phase) >= stage(phase)
 }
 
-const kubeBlocksOwn = "KubeBlocks' own ops controller, beside which opslog runs in observe mode"
-
-// declined says why this engine cannot run an op, or is nil.
-func (o *op) declined() error {
-	switch t := o.typed; {
-	case t == nil:
-		return fmt.Errorf("opslog does not run %s ops in %s mode; they need %s", o.spec.Type, o.d.Mode(), kubeBlocksOwn)
-	case t.declines != nil:
-		return t.declines(o.spec)
-	case t.delegation == nil:
-		return nil
-	case !o.mode.traits().delegates:
-		return fmt.Errorf("opslog does not run %s ops in %s mode; it does in operate mode, beside KubeBlocks", o.spec.Type, o.d.Mode())
-	}
-	for _, needed := range o.typed.delegation.needs {
-		if !o.d.View.Knows(needed) {
-			return fmt.Errorf("a %s op needs opslog to watch every %s, which it could not when it started; see opslog doctor", o.spec.Type, needed)
-		}
-	}
-	return nil
-}
-
-// NeedsKubeBlocks reports whether a request is one that only KubeBlocks' ops controller runs.
-func NeedsKubeBlocks(spec *opsv1.OpsRequestSpec) bool {
-	return opTypes[spec.Type].onlyKubeBlocksRuns(spec)
-}
-
-func (t *opType) onlyKubeBlocksRuns(spec *opsv1.OpsRequestSpec) bool {
-	if t == nil {
-		return spec.Type == opsv1.TypeCustom
-	}
-	return t.needsKubeBlocks != nil && t.needsKubeBlocks(spec)
-}
-
 // stranded reports whether KubeBlocks began the op and only KubeBlocks can finish it. Failing it would abandon half-done work.
 func (o *op) stranded() bool {
 	beyondUs := o.opType == nil || o.opType.onlyKubeBlocksRuns(o.spec)
@@ -149,8 +114,8 @@ func (o *op) queuePlace() int {
 	return slices.IndexFunc(o.p.kubeBlocksQueue(), func(e queueEntry) bool { return e.Name == o.state.Name })
 }
 
-// byKubeBlocksQueue orders ops that KubeBlocks has queued as it did, and before those that it has not.
-func byKubeBlocksQueue(a, b *op) int { return cmp.Compare(uint(a.queuePlace()), uint(b.queuePlace())) } //nolint:gosec // -1 is meant to come last.
+// byKubeBlocksQueue orders ops that KubeBlocks has queued as it did. Those that it has not come last, as -1 does when unsigned.
+func byKubeBlocksQueue(a, b *op) int { return cmp.Compare(uint(a.queuePlace()), uint(b.queuePlace())) }
 
 // PublishQueue keeps KubeBlocks' queue true. Its controller wakes only the ops
 // that are listed there, and lets any op start if none is.
@@ -167,7 +132,8 @@ func (p *Planner) PublishQueue() {
 		}
 		// The op whose turn it is must be listed as running, or a returning controller would start whichever it saw first.
 		hasTurn := !o.state.Released.IsZero() && o.opType != nil && len(o.ahead()) == 0
-		queue = append(queue, queueEntry{Name: o.state.Name, Type: o.spec.Type, InQueue: o.pending() && !hasTurn, QueueBySelf: o.typed.ownQueue})
+		waiting := o.pending() && !hasTurn
+		queue = append(queue, queueEntry{Name: o.state.Name, Type: o.spec.Type, InQueue: waiting, QueueBySelf: o.typed.ownQueue})
 	}
 	if slices.Equal(queue, p.kubeBlocksQueue()) {
 		return
@@ -176,8 +142,7 @@ func (p *Planner) PublishQueue() {
 	if len(queue) > 0 {
 		value = string(draft.JSON(queue))
 	}
-	fields := draft.Fields{"metadata": draft.Fields{"annotations": draft.Fields{apis.AnnotationOpsQueue: value}}}
-	waits := p.d.Try(draft.Patch(record.VerbPatch, p.l.Object, fields, "keep KubeBlocks' queue true"))
+	waits := p.d.Try(draft.Annotate(p.l.Object, draft.Fields{apis.AnnotationOpsQueue: value}, "keep KubeBlocks' queue true"))
 	for _, o := range p.ops {
 		if !o.finished() {
 			o.wait(waits...)

@@ -22,7 +22,7 @@ import (
 var horizontalScaling = opType{
 	condition: "HorizontalScaling", reason: "HorizontalScalingStarted",
 	harmless: onlyGrows, repairs: takesOnlyTheDeadOffline,
-	phases: up, needsPods: true, movesMembers: true,
+	phases: up, needsPods: true, movesMembers: true, needsRoom: true,
 	componentNames: func(o *op) []string { return names(o.spec.HorizontalScaling, resizedComponent) },
 	needsKubeBlocks: func(spec *opsv1.OpsRequestSpec) bool {
 		return slices.ContainsFunc(spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool {
@@ -46,10 +46,10 @@ var horizontalScaling = opType{
 			out, in := sides(s)
 			sharded := o.l.Component(s.ComponentName).Sharding != nil
 			listed := slices.Concat(out.OfflineInstancesToOnline, in.OnlineInstancesToOffline)
-			switch {
-			case s.Shards == nil && s.ScaleOut == nil && s.ScaleIn == nil:
+			switch byMembers := s.ScaleOut != nil || s.ScaleIn != nil; {
+			case s.Shards == nil && !byMembers:
 				return fmt.Errorf("the request gives component %s no scaleOut, scaleIn or shards", s.ComponentName)
-			case s.Shards != nil && (!sharded || s.ScaleOut != nil || s.ScaleIn != nil):
+			case s.Shards != nil && !sharded, s.Shards != nil && byMembers:
 				return errors.New("shards goes only with a sharding, and with neither scaleOut nor scaleIn")
 			case sharded && len(listed) > 0:
 				return fmt.Errorf("%s is a sharding, whose instances cannot go offline or online by name", s.ComponentName)
@@ -73,15 +73,15 @@ var horizontalScaling = opType{
 	},
 
 	save: func(o *op) {
-		each(o, o.spec.HorizontalScaling, resizedComponent, func(c *layout.Component, s opsv1.HorizontalScaling) {
+		for c, s := range each(o, o.spec.HorizontalScaling, resizedComponent) {
 			last := currentMembership(c).asLast()
 			if s.Shards != nil {
 				// kbcli reads replicas from every entry.
-				last = opsv1.LastComponentConfiguration{Replicas: last.Replicas, Shards: ptr.To(c.Sharding.Shards)}
+				last = opsv1.LastComponentConfiguration{Replicas: last.Replicas, Shards: new(c.Sharding.Shards)}
 				saveShards(o, c, *s.Shards)
 			}
 			o.saveLast(c, last)
-		})
+		}
 		// Any scaling settles the removals that an earlier one left pending.
 		o.saveSurplus(func(its *layout.InstanceSet, name string) bool {
 			return its.Pod(name) == nil && o.mode.memberState(its, name) != ""
@@ -92,37 +92,38 @@ var horizontalScaling = opType{
 
 	// A forced scaling may rightly move the counts on. What matters is that this op's pods still come and go.
 	lacks: func(o *op) (changes []draft.Change) {
-		each(o, o.spec.HorizontalScaling, resizedComponent, func(c *layout.Component, s opsv1.HorizontalScaling) {
+		for c, s := range each(o, o.spec.HorizontalScaling, resizedComponent) {
 			if s.Shards != nil {
 				changes = append(changes, setShards(c, *s.Shards)...)
-				return
+				continue
 			}
 			from, to := journey(o, c, s)
-			for _, its := range staying(c) {
+			undone := func(its *layout.InstanceSet) bool {
 				coming, going := from.difference(to, its.Workload)
-				if slices.ContainsFunc(coming, func(name string) bool { return !its.Wants(name) }) || slices.ContainsFunc(going, its.Wants) {
-					lacking := to.changes(c, from)
-					// The counts are as the op left them, so another writer has changed which pods they yield.
-					if len(lacking) == 0 {
-						lacking = set(c.Name, c.Path+"/instances", "instances", to.templates, "other templates", "the templates that it left")
-					}
-					changes = append(changes, lacking...)
-					return
-				}
+				return slices.ContainsFunc(going, its.Wants) || len(slices.DeleteFunc(coming, its.Wants)) > 0
 			}
-		})
+			if !slices.ContainsFunc(staying(c), undone) {
+				continue
+			}
+			lacking := to.changes(c, from)
+			// The counts are as the op left them, so another writer has changed which pods they yield.
+			if len(lacking) == 0 {
+				lacking = set(c.Name, c.Path+"/instances", "instances", to.templates, "other templates", "the templates that it left")
+			}
+			changes = append(changes, lacking...)
+		}
 		return changes
 	},
 
 	rollback: func(o *op) (changes []draft.Change, possible bool) {
 		possible = true
-		each(o, o.spec.HorizontalScaling, resizedComponent, func(c *layout.Component, s opsv1.HorizontalScaling) {
+		for c, s := range each(o, o.spec.HorizontalScaling, resizedComponent) {
 			if possible = possible && s.Shards == nil; possible {
 				before := savedMembership(o, c)
 				after, _ := before.scaled(o, c, s)
 				changes = append(changes, before.changes(c, after)...)
 			}
-		})
+		}
 		return changes, possible
 	},
 
@@ -169,13 +170,13 @@ var horizontalScaling = opType{
 	},
 
 	expect: func(o *op) (targets []target) {
-		each(o, o.spec.HorizontalScaling, resizedComponent, func(c *layout.Component, s opsv1.HorizontalScaling) {
+		for c, s := range each(o, o.spec.HorizontalScaling, resizedComponent) {
 			if s.Shards != nil {
 				targets = append(targets, shardTargets(o, c, *s.Shards)...)
-				return
+				continue
 			}
 			if o.cancelling() && c.Spec.Stop {
-				return
+				continue
 			}
 			from, to := journey(o, c, s)
 			for _, its := range staying(c) {
@@ -187,7 +188,7 @@ var horizontalScaling = opType{
 					targets = append(targets, o.removed(its, name))
 				}
 			}
-		})
+		}
 		if o.cancelling() {
 			return targets
 		}
@@ -195,59 +196,6 @@ var horizontalScaling = opType{
 	},
 
 	undo: undo{inverse: restoreMembers, fields: regexp.MustCompile(`\.(replicas|offlineInstances|shards)$`)},
-}
-
-// restoreMembers swaps the two sides of a scaling.
-func restoreMembers(p *Past, inverse *Inverse) error {
-	for _, s := range p.Spec.HorizontalScaling {
-		was, back := componentIn(p.Before, s.ComponentName), opsv1.HorizontalScaling{ComponentName: s.ComponentName}
-		if s.Shards != nil && was.Sharding != nil {
-			if back.Shards = &was.Sharding.Shards; *s.Shards < *back.Shards {
-				return fmt.Errorf("it removed shards of %s, with their claims; a scaling can add empty ones", s.ComponentName)
-			}
-		} else if err := checkClaimsRemain(p, was); err != nil {
-			return err
-		}
-		if in := s.ScaleIn; in != nil {
-			back.ScaleOut = &opsv1.ScaleOut{
-				ReplicaChanges: in.ReplicaChanges, Instances: in.Instances, OfflineInstancesToOnline: in.OnlineInstancesToOffline,
-			}
-		}
-		if out := s.ScaleOut; out != nil {
-			back.ScaleIn = &opsv1.ScaleIn{
-				ReplicaChanges: out.ReplicaChanges, Instances: slices.Clone(out.Instances), OnlineInstancesToOffline: out.OfflineInstancesToOnline,
-			}
-			// No op removes an instance template, so one that this op added stays, with no replicas.
-			for _, t := range out.NewInstances {
-				back.ScaleIn.Instances = append(back.ScaleIn.Instances, opsv1.InstanceReplicas{Name: t.Name, ReplicaChanges: t.ReplicaCount()})
-				inverse.Stays = append(inverse.Stays, ".instances["+t.Name+"]")
-			}
-		}
-		inverse.Spec.HorizontalScaling = append(inverse.Spec.HorizontalScaling, back)
-	}
-	return nil
-}
-
-// checkClaimsRemain refuses to bring back a member whose data is gone.
-func checkClaimsRemain(p *Past, was *layout.Component) error {
-	c := p.Now.Component(was.Name)
-	if c == nil {
-		return fmt.Errorf("a later change conflicts: the Cluster no longer has component %s", was.Name)
-	}
-	for _, its := range c.InstanceSets {
-		instances, _ := layout.Instances(its.Workload, was.Spec.Replicas, was.Spec.Instances, was.Spec.OfflineInstances) // It ran with these.
-		for _, instance := range instances {
-			for _, template := range was.ClaimTemplates(instance.Template) {
-				name := apis.ClaimName(template.Name, instance.Name)
-				claim := p.Now.View.Get(record.KindClaim, name)
-				lost := claim == nil || claim.Terminating() || claim.Created.After(p.After.Seen)
-				if lost && !its.Wants(instance.Name) {
-					return fmt.Errorf("the claim %s was deleted, and its data with it; a scale-out can add an empty member", name)
-				}
-			}
-		}
-	}
-	return nil
 }
 
 // onlyGrows reports whether a request is known to remove no member and no shard.
@@ -258,23 +206,6 @@ func onlyGrows(spec *opsv1.OpsRequestSpec, l *layout.Layout) bool {
 		}
 		return l == nil || l.Component(s.ComponentName) == nil || int(*s.Shards) < len(l.Component(s.ComponentName).InstanceSets)
 	})
-}
-
-// removed is the target of a member that should leave the database and go.
-func (o *op) removed(its *layout.InstanceSet, name string) target {
-	t := o.deleted(its, name)
-	if t.status == opsv1.ProgressSucceed && o.mode.memberState(its, name) != "" {
-		return t.is(opsv1.ProgressProcessing, "Being deleted.")
-	}
-	return o.withKept(t, its.Name, name)
-}
-
-// withKept adds to a finished removal the claims that outlast it.
-func (o *op) withKept(t target, component, pod string) target {
-	if kept := o.mode.keptClaims(component, pod); t.status == opsv1.ProgressSucceed && len(kept) > 0 {
-		t.message += " Its claims may hold the last copy of some data, and are kept: " + strings.Join(kept, ", ") + "."
-	}
-	return t
 }
 
 func resizedComponent(s opsv1.HorizontalScaling) string { return s.ComponentName }
@@ -304,28 +235,6 @@ func sides(s opsv1.HorizontalScaling) (*opsv1.ScaleOut, *opsv1.ScaleIn) {
 	return cmp.Or(s.ScaleOut, &opsv1.ScaleOut{}), cmp.Or(s.ScaleIn, &opsv1.ScaleIn{})
 }
 
-func scalingEdit(o *op) (changes []draft.Change) {
-	each(o, o.spec.HorizontalScaling, resizedComponent, func(c *layout.Component, s opsv1.HorizontalScaling) {
-		if s.Shards != nil {
-			changes = append(changes, setShards(c, *s.Shards)...)
-			return
-		}
-		before := savedMembership(o, c)
-		after, _ := before.scaled(o, c, s)
-		changes = append(changes, after.changes(c, before)...)
-	})
-	return changes
-}
-
-// journey returns where the op takes a component from and to; on the way back, the reverse.
-func journey(o *op, c *layout.Component, s opsv1.HorizontalScaling) (from, to membership) {
-	from = savedMembership(o, c)
-	if to, _ = from.scaled(o, c, s); o.cancelling() {
-		return to, from
-	}
-	return from, to
-}
-
 func checkMembership(o *op, c *layout.Component, s opsv1.HorizontalScaling) error {
 	before := currentMembership(c)
 	after, err := before.scaled(o, c, s)
@@ -344,7 +253,7 @@ func checkMembership(o *op, c *layout.Component, s opsv1.HorizontalScaling) erro
 	if after.replicas < min(least, before.replicas) || after.replicas > max(most, before.replicas) {
 		return fmt.Errorf("component %s would have %d replicas, and must have from %d to %d", c.Name, after.replicas, least, most)
 	}
-	if keep, _ := c.Retention(); after.replicas == 0 && before.replicas > 0 && len(c.Spec.VolumeClaimTemplates) > 0 && !keep {
+	if after.replicas == 0 && before.replicas > 0 && losesClaims(c) {
 		return fmt.Errorf("scaling component %s to 0 would delete all its data; stop it instead", c.Name)
 	}
 	for _, its := range staying(c) {
@@ -362,6 +271,12 @@ func checkMembership(o *op, c *layout.Component, s opsv1.HorizontalScaling) erro
 		}
 	}
 	return nil
+}
+
+// losesClaims reports whether a scale-in deletes the claims of the members that go.
+func losesClaims(c *layout.Component) bool {
+	keep, _ := c.Retention()
+	return len(c.Spec.VolumeClaimTemplates) > 0 && !keep
 }
 
 // leastByDefault is the lowest count where a definition sets no limit. One that is not known might allow 0.
@@ -413,4 +328,81 @@ func checkNoClash(other *op, its *layout.InstanceSet, coming, going []string) er
 		}
 		return nil
 	})
+}
+
+func scalingEdit(o *op) (changes []draft.Change) {
+	for c, s := range each(o, o.spec.HorizontalScaling, resizedComponent) {
+		if s.Shards != nil {
+			changes = append(changes, setShards(c, *s.Shards)...)
+			continue
+		}
+		before := savedMembership(o, c)
+		after, _ := before.scaled(o, c, s)
+		changes = append(changes, after.changes(c, before)...)
+	}
+	return changes
+}
+
+// journey returns where the op takes a component from and to; on the way back, the reverse.
+func journey(o *op, c *layout.Component, s opsv1.HorizontalScaling) (from, to membership) {
+	from = savedMembership(o, c)
+	if to, _ = from.scaled(o, c, s); o.cancelling() {
+		return to, from
+	}
+	return from, to
+}
+
+// restoreMembers swaps the two sides of a scaling.
+func restoreMembers(p *Past, inverse *Inverse) error {
+	for _, s := range p.Spec.HorizontalScaling {
+		was, back := componentIn(p.Before, s.ComponentName), opsv1.HorizontalScaling{ComponentName: s.ComponentName}
+		if s.Shards != nil && was.Sharding != nil {
+			if back.Shards = &was.Sharding.Shards; *s.Shards < *back.Shards {
+				return fmt.Errorf("it removed shards of %s, with their claims; a scaling can add empty ones", s.ComponentName)
+			}
+		} else if err := checkClaimsRemain(p, was); err != nil {
+			return err
+		}
+		if in := s.ScaleIn; in != nil {
+			back.ScaleOut = &opsv1.ScaleOut{
+				ReplicaChanges: in.ReplicaChanges, Instances: in.Instances, OfflineInstancesToOnline: in.OnlineInstancesToOffline,
+			}
+		}
+		if out := s.ScaleOut; out != nil {
+			back.ScaleIn = &opsv1.ScaleIn{
+				ReplicaChanges: out.ReplicaChanges, Instances: slices.Clone(out.Instances),
+				OnlineInstancesToOffline: out.OfflineInstancesToOnline,
+			}
+			// No op removes an instance template, so one that this op added stays, with no replicas.
+			for _, t := range out.NewInstances {
+				emptied := opsv1.InstanceReplicas{Name: t.Name, ReplicaChanges: t.ReplicaCount()}
+				back.ScaleIn.Instances = append(back.ScaleIn.Instances, emptied)
+				inverse.Stays = append(inverse.Stays, ".instances["+t.Name+"]")
+			}
+		}
+		inverse.Spec.HorizontalScaling = append(inverse.Spec.HorizontalScaling, back)
+	}
+	return nil
+}
+
+// checkClaimsRemain refuses to bring back a member whose data is gone.
+func checkClaimsRemain(p *Past, was *layout.Component) error {
+	c := p.Now.Component(was.Name)
+	if c == nil {
+		return fmt.Errorf("a later change conflicts: the Cluster no longer has component %s", was.Name)
+	}
+	for _, its := range c.InstanceSets {
+		instances, _ := currentMembership(was).instances(its.Workload) // It ran with these.
+		for _, instance := range instances {
+			for _, volume := range was.Volumes(instance.Template) {
+				name := apis.ClaimName(volume, instance.Name)
+				claim := p.Now.View.Get(record.KindClaim, name)
+				lost := claim == nil || claim.Terminating() || claim.Created.After(p.After.Seen)
+				if lost && !its.Wants(instance.Name) {
+					return fmt.Errorf("the claim %s was deleted, and its data with it; a scale-out can add an empty member", name)
+				}
+			}
+		}
+	}
+	return nil
 }

@@ -39,7 +39,7 @@ func (o *op) advance() {
 			o.beginCancel()
 		}
 		edited := o.running() && o.subPhase != editBlocked
-		if edited || (o.cancelling() && o.rollBack()) {
+		if rolledBack := o.cancelling() && o.rollBack(); edited || rolledBack {
 			o.subPhase = trackable
 		}
 	}
@@ -62,7 +62,7 @@ func (o *op) canGoOn() bool {
 		o.awaitKubeBlocks()
 	case o.opType == nil:
 		o.reject("OpsTypeNotSupported", o.declined())
-	case o.awaitsItsCluster() && (o.l == nil || o.pending()):
+	case o.awaitsItsCluster() && o.l == nil, o.awaitsItsCluster() && o.pending():
 		return true
 	case o.clusterDeleted():
 		o.abort(fmt.Sprintf("Cluster %s was deleted.", v.Key.Name))

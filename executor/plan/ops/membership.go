@@ -36,8 +36,12 @@ func (m membership) asLast() opsv1.LastComponentConfiguration {
 	return opsv1.LastComponentConfiguration{Replicas: &m.replicas, Instances: m.templates, OfflineInstances: m.offline}
 }
 
+func (m membership) instances(workload string) ([]apis.Instance, error) {
+	return layout.Instances(workload, m.replicas, m.templates, m.offline)
+}
+
 func (m membership) pods(workload string) ([]string, error) {
-	instances, err := layout.Instances(workload, m.replicas, m.templates, m.offline)
+	instances, err := m.instances(workload)
 	return names(instances, func(i apis.Instance) string { return i.Name }), err
 }
 
@@ -45,8 +49,11 @@ func (m membership) pods(workload string) ([]string, error) {
 func (m membership) difference(to membership, workload string) (coming, going []string) {
 	before, _ := m.pods(workload)
 	after, _ := to.pods(workload)
-	wasThere, isThere := sets.New(before...), sets.New(after...)
-	return slices.DeleteFunc(after, wasThere.Has), slices.DeleteFunc(before, isThere.Has)
+	return without(after, before), without(before, after)
+}
+
+func without(all, some []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), sets.New(some...).Has)
 }
 
 func (m membership) template(name string) int {
@@ -67,7 +74,7 @@ func (m membership) scaled(o *op, c *layout.Component, s opsv1.HorizontalScaling
 	if err != nil {
 		return m, err
 	}
-	after := membership{m.replicas, slices.Clone(m.templates), slices.DeleteFunc(slices.Concat(m.offline, offline), sets.New(online...).Has)}
+	after := membership{m.replicas, slices.Clone(m.templates), without(slices.Concat(m.offline, offline), online)}
 	if err := after.move(workload, -1, in.ReplicaChanges, in.Instances, offline, 0); err != nil {
 		return m, fmt.Errorf("scaleIn: %w", err)
 	}
@@ -90,7 +97,8 @@ func (m membership) scaled(o *op, c *layout.Component, s opsv1.HorizontalScaling
 	}
 	for _, name := range online {
 		if !slices.Contains(yielded, name) {
-			return m, fmt.Errorf("with replicas: %d the spec would not yield %s, because lower ordinals come first; raise replicaChanges", after.replicas, name)
+			return m, fmt.Errorf("with replicas: %d the spec would not yield %s, because lower ordinals come first; raise replicaChanges",
+				after.replicas, name)
 		}
 	}
 	return after, nil
@@ -112,15 +120,16 @@ func knownNames(lenient bool, listed, known []string, complaint string) (kept []
 
 // move applies one direction of a request to the counts. Every listed name
 // counts, whatever its ordinal: the names follow from the counts, not the reverse.
-func (m *membership) move(workload string, sign int64, total *int32, templates []opsv1.InstanceReplicas, listed []string, added int64) error {
+func (m *membership) move(workload string, sign int64, total *int32, counts []opsv1.InstanceReplicas, listed []string, added int64) error {
 	deltas := map[string]int64{}
 	for _, name := range listed {
 		instance, _ := apis.ParseInstance(workload, name)
 		deltas[instance.Template]++
 	}
-	for _, t := range templates {
+	for _, t := range counts {
 		if int64(t.ReplicaChanges) < deltas[t.Name] {
-			return fmt.Errorf("instance template %s changes by %d, and %d of its instances are listed", t.Name, t.ReplicaChanges, deltas[t.Name])
+			return fmt.Errorf("instance template %s changes by %d, and %d of its instances are listed",
+				t.Name, t.ReplicaChanges, deltas[t.Name])
 		}
 		deltas[t.Name] = int64(t.ReplicaChanges)
 	}
@@ -196,7 +205,8 @@ func (m membership) changes(c *layout.Component, other membership) []draft.Chang
 		path, field := fmt.Sprintf("%s/instances/%d", c.Path, i), "instances["+t.Name+"]"
 		switch wanted := m.template(t.Name); {
 		case wanted >= 0:
-			changes = append(changes, setCount(c.Name, path+"/replicas", field+".replicas", t.ReplicaCount(), m.templates[wanted].ReplicaCount())...)
+			count := m.templates[wanted].ReplicaCount()
+			changes = append(changes, setCount(c.Name, path+"/replicas", field+".replicas", t.ReplicaCount(), count)...)
 		case other.template(t.Name) >= 0:
 			changes = append(changes, set(c.Name, path, field, nil, "present", "absent")...)
 		}
@@ -209,7 +219,8 @@ func (m membership) changes(c *layout.Component, other membership) []draft.Chang
 		if !listed {
 			changes, listed = append(changes, draft.Change{Path: c.Path + "/instances", Value: []any{}}), true
 		}
-		changes = append(changes, set(c.Name, c.Path+"/instances/-", "instances["+t.Name+"]", t, "absent", fmt.Sprintf("{replicas: %d}", t.ReplicaCount()))...)
+		wanted := fmt.Sprintf("{replicas: %d}", t.ReplicaCount())
+		changes = append(changes, set(c.Name, c.Path+"/instances/-", "instances["+t.Name+"]", t, "absent", wanted)...)
 	}
 	return changes
 }

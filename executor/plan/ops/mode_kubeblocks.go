@@ -130,7 +130,7 @@ func runsVersion(c *layout.Component, pod *record.Object) bool {
 	return true
 }
 
-// sameImage ignores the registry, which mirrors and runtimes rewrite.
+// sameImage ignores the registry, which proxies and runtimes rewrite.
 func sameImage(a, b string) bool {
 	return strings.TrimSuffix(path.Base(a), ":latest") == strings.TrimSuffix(path.Base(b), ":latest")
 }

@@ -27,7 +27,7 @@ func (o *op) follow() {
 		o.end(opsv1.OpsAborted, "Aborted", "Aborted", "The OpsRequest was deleted.")
 	case o.object.Unreadable != nil:
 		o.silent(o.object, wait.ObjectUnreadable, wait.Facts{"error": o.object.Unreadable.Error()})
-	case o.pending() && (len(o.waits) > 0 || o.followQueue()):
+	case o.pending() && len(o.waits) > 0, o.pending() && o.followQueue():
 	case o.l == nil && cluster != nil:
 		o.silent(cluster, wait.ObjectUnreadable, wait.Facts{"error": fmt.Sprint(cluster.Unreadable)})
 	case o.l == nil:
@@ -132,7 +132,7 @@ func (o *op) followQueue() bool {
 	return false
 }
 
-// followAnnotation reports whether the queue holds the op back. KubeBlocks keeps it in an annotation of the Cluster.
+// followAnnotation reports whether the queue keeps the op waiting. KubeBlocks keeps it in an annotation of the Cluster.
 func (o *op) followAnnotation() bool {
 	queue, own := o.p.kubeBlocksQueue(), o.queuePlace()
 	if own < 0 && o.opType != nil {

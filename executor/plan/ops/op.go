@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"iter"
 	"slices"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -129,11 +130,13 @@ func (o *op) saveLast(c *layout.Component, last opsv1.LastComponentConfiguration
 	saved.Components[c.Name] = last
 }
 
-// each calls fn for every entry of a request whose component the Cluster has.
-func each[T any](o *op, entries []T, name func(T) string, fn func(*layout.Component, T)) {
-	for _, entry := range entries {
-		if c := o.l.Component(name(entry)); c != nil {
-			fn(c, entry)
+// each yields every entry of a request whose component the Cluster has, with that component.
+func each[T any](o *op, entries []T, name func(T) string) iter.Seq2[*layout.Component, T] {
+	return func(yield func(*layout.Component, T) bool) {
+		for _, entry := range entries {
+			if c := o.l.Component(name(entry)); c != nil && !yield(c, entry) {
+				return
+			}
 		}
 	}
 }

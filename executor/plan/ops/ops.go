@@ -6,8 +6,10 @@ package ops
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
@@ -83,7 +85,7 @@ func (p *Planner) load(entry view.Op) *op {
 	may := p.mode.traits()
 	// Another controller's word counts for an op that we never ran, and for one that it has moved on.
 	neverRan := !may.runsOps || o.before == nil || o.observed()
-	if !o.finished() && (neverRan || overtaken(&o.state.Status, &request.Status, may)) {
+	if theirs := neverRan || overtaken(&o.state.Status, &request.Status, may); theirs && !o.finished() {
 		o.adopt(&request.Status)
 		o.state.Observed = !may.runsOps
 	}
@@ -153,14 +155,36 @@ func (p *Planner) Finish() []record.OpState {
 
 // Edits returns what the Cluster's spec lacks of the edit that we would make for an op.
 func (p *Planner) Edits(uid string) []draft.Change {
-	for _, o := range p.ops {
-		if o.state.UID == uid && o.opType != nil && o.opType.edit != nil && p.l != nil {
-			return o.opType.edit(o)
-		}
+	if o := p.op(uid); o != nil && o.opType != nil && o.opType.edit != nil && p.l != nil {
+		return o.opType.edit(o)
 	}
 	return nil
 }
 
 func (p *Planner) op(uid string) *op {
-	return p.ops[slices.IndexFunc(p.ops, func(o *op) bool { return o.state.UID == uid })]
+	return find(p.ops, func(o *op) bool { return o.state.UID == uid })
+}
+
+// Stall gives every unfinished op the wait w, ends those whose time is up, and returns the states that changed.
+func (p *Planner) Stall(w record.Wait) []record.OpState {
+	for _, o := range p.ops {
+		if o.finished() {
+			continue
+		}
+		o.state.Status.Phase = cmp.Or(o.phase(), opsv1.OpsPending)
+		o.wait(w)
+		limit := time.Duration(o.spec.TimeoutSeconds) * time.Second
+		stalledSince := slices.MaxFunc([]time.Time{w.Since, o.object.Created}, time.Time.Compare)
+		switch {
+		case o.observed() || !p.mode.traits().runsOps:
+		case o.object.Gone || o.object.Terminating():
+			o.abort("The OpsRequest was deleted.")
+		// Its start may be the very decision that fails.
+		case o.pending() && limit > 0 && o.d.Reached(stalledSince.Add(limit)):
+			o.abort(fmt.Sprintf("The timeout of %d s (timeoutSeconds) passed before it could start.", o.spec.TimeoutSeconds))
+		default:
+			o.timedOut()
+		}
+	}
+	return p.Finish()
 }

@@ -11,6 +11,8 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
+	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store/view"
 )
 
 // maxQueued is how many ops may wait ahead of a new one.
@@ -19,7 +21,7 @@ const maxQueued = 20
 // noteWaited marks an op that has had to wait for its turn.
 var noteWaited = flagNote("waited")
 
-// queue holds a Pending op until its turn, and then starts or rejects it.
+// queue keeps a Pending op until its turn, and then starts or rejects it.
 func (o *op) queue() {
 	if o.spec.Cancel {
 		o.end(opsv1.OpsCancelled, "Cancelled", "CancelSucceed", "The op was cancelled before it started. Nothing was changed.")
@@ -35,7 +37,8 @@ func (o *op) queue() {
 		return
 	}
 	if ahead := o.ahead(); len(ahead) >= maxQueued && !noteWaited.get(o) {
-		o.reject("ValidateFailed", fmt.Errorf("%d ops are already queued on Cluster %s, which is the limit", len(ahead), o.spec.ClusterName))
+		full := fmt.Errorf("%d ops are already queued on Cluster %s, which is the limit", len(ahead), o.spec.ClusterName)
+		o.reject("ValidateFailed", full)
 		return
 	} else if len(ahead) > 0 {
 		o.queuedBehind(ahead[0].object, wait.OpAhead)
@@ -147,7 +150,7 @@ func (o *op) cancelUnstarted(message string) {
 	o.end(opsv1.OpsCancelled, "Cancelled", "CancelByController", message+" Nothing was changed.")
 }
 
-// awaitsClusterPhase holds an op, up to its deadline, while the Cluster is in a phase that does not allow it.
+// awaitsClusterPhase keeps an op waiting, up to its deadline, while the Cluster is in a phase that does not allow it.
 func (o *op) awaitsClusterPhase() bool {
 	if o.phaseAllowed() || o.phaseDeadline() <= 0 || o.d.Reached(o.state.Released.Add(o.phaseDeadline())) {
 		return false
@@ -187,5 +190,66 @@ func (o *op) allowedPhases() string {
 }
 
 func (o *op) wrongPhase() error {
-	return fmt.Errorf("the phase of Cluster %s is %q, and a %s op needs one of %s", o.l.Cluster.Name, o.l.Phase, o.spec.Type, o.allowedPhases())
+	return fmt.Errorf("the phase of Cluster %s is %q, and a %s op needs one of %s",
+		o.l.Cluster.Name, o.l.Phase, o.spec.Type, o.allowedPhases())
+}
+
+// dependency returns the latest op of a name in the view, and its phase.
+func (o *op) dependency(name string) (*record.Object, opsv1.OpsPhase) {
+	var found view.Op
+	for _, other := range o.d.View.Ops {
+		if newer := found.Object == nil || other.Object.Seq > found.Object.Seq; newer && other.Object.Name == name {
+			found = other
+		}
+	}
+	if own := find(o.p.ops, func(other *op) bool { return other.object == found.Object }); own != nil {
+		return found.Object, own.phase()
+	}
+	if found.State == nil {
+		return found.Object, ""
+	}
+	return found.Object, found.State.Status.Phase
+}
+
+func (o *op) unmetDependency() string {
+	for _, name := range view.Dependencies(o.object) {
+		if _, phase := o.dependency(name); phase != opsv1.OpsSucceed && o.pending() {
+			return name
+		}
+	}
+	return ""
+}
+
+func (o *op) dependenciesMet() bool {
+	met := true
+	for _, name := range view.Dependencies(o.object) {
+		switch object, phase := o.dependency(name); {
+		case object == nil:
+			absent := layout.AbsentError{Ref: o.d.Ref(record.KindOpsRequest, name)}
+			o.rejectOnceConfirmed("ValidateFailed", fmt.Errorf("it depends on another op: %w", absent))
+			return false
+		case phase == opsv1.OpsSucceed:
+		case phase.Final():
+			o.cancelUnstarted(fmt.Sprintf("The op %s, on which it depends, ended %s.", name, phase))
+			return false
+		case o.dependsOnItself(object, map[string]bool{}):
+			o.reject("ValidateFailed", fmt.Errorf("it depends on the op %s, which cannot finish before it", name))
+			return false
+		default:
+			o.queuedBehind(object, wait.Dependency)
+			met = false
+		}
+	}
+	return met
+}
+
+func (o *op) dependsOnItself(through *record.Object, visited map[string]bool) bool {
+	if through == nil || visited[through.UID] {
+		return false
+	}
+	visited[through.UID] = true
+	return through.UID == o.state.UID || slices.ContainsFunc(view.Dependencies(through), func(name string) bool {
+		next, phase := o.dependency(name)
+		return !phase.Final() && o.dependsOnItself(next, visited)
+	})
 }

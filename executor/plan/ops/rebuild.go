@@ -21,6 +21,13 @@ var rebuild = opType{
 	needsPods: true, movesMembers: true,
 	componentNames: func(o *op) []string { return names(o.spec.RebuildFrom, rebuiltComponent) },
 
+	replaces: func(spec *opsv1.OpsRequestSpec) (pods []string) {
+		for _, r := range spec.RebuildFrom {
+			pods = append(pods, broken(r)...)
+		}
+		return pods
+	},
+
 	needsKubeBlocks: inPlace,
 	declines: func(spec *opsv1.OpsRequestSpec) error {
 		if inPlace(spec) {
@@ -46,7 +53,7 @@ var rebuild = opType{
 	},
 
 	validate: func(o *op) error {
-		return firstError(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) error { return checkRebuild(o, o.l.Component(r.ComponentName), r) })
+		return firstError(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) error { return checkRebuild(o, r) })
 	},
 
 	save: func(o *op) {
@@ -70,7 +77,7 @@ var rebuild = opType{
 	},
 
 	expect: func(o *op) (targets []target) {
-		each(o, o.spec.RebuildFrom, rebuiltComponent, func(c *layout.Component, r opsv1.RebuildInstance) {
+		for c, r := range each(o, o.spec.RebuildFrom, rebuiltComponent) {
 			its := c.InstanceSets[0]
 			successors, _ := replacements(savedMembership(o, c), its, r)
 			for _, name := range broken(r) {
@@ -85,7 +92,7 @@ var rebuild = opType{
 				t.message = fmt.Sprintf("Scaling out a new pod: %s, status: %s", successors[name], state)
 				targets = append(targets, t)
 			}
-		})
+		}
 		return targets
 	},
 
@@ -108,7 +115,8 @@ func broken(r opsv1.RebuildInstance) []string {
 	return slices.Sorted(slices.Values(names(r.Instances, func(i opsv1.RebuildTarget) string { return i.Name })))
 }
 
-func checkRebuild(o *op, c *layout.Component, r opsv1.RebuildInstance) error {
+func checkRebuild(o *op, r opsv1.RebuildInstance) error {
+	c := o.l.Component(r.ComponentName)
 	its := c.InstanceSets[0]
 	for _, name := range broken(r) {
 		if !its.Wants(name) {
@@ -123,8 +131,10 @@ func checkRebuild(o *op, c *layout.Component, r opsv1.RebuildInstance) error {
 	}) {
 		return fmt.Errorf("no other pod of component %s is available to copy the data from", c.Name)
 	}
-	if total := int(c.Spec.Replicas) + len(r.Instances); c.Def != nil && c.Def.Spec.ReplicasLimit != nil && total > int(c.Def.Spec.ReplicasLimit.MaxReplicas) {
-		return fmt.Errorf("component %s would have %d replicas meanwhile, and may have %d", c.Name, total, c.Def.Spec.ReplicasLimit.MaxReplicas)
+	if c.Def != nil && c.Def.Spec.ReplicasLimit != nil {
+		if total, most := int(c.Spec.Replicas)+len(r.Instances), int(c.Def.Spec.ReplicasLimit.MaxReplicas); total > most {
+			return fmt.Errorf("component %s would have %d replicas meanwhile, and may have %d", c.Name, total, most)
+		}
 	}
 	_, err := replacements(currentMembership(c), its, r)
 	return err
@@ -133,7 +143,7 @@ func checkRebuild(o *op, c *layout.Component, r opsv1.RebuildInstance) error {
 // midway returns m with a new pod for each broken one, and without those that are retired.
 func (m membership) midway(its *layout.InstanceSet, broken, retired []string) (membership, error) {
 	next := membership{m.replicas, slices.Clone(m.templates), slices.Concat(m.offline, retired)}
-	err := next.move(its.Workload, +1, nil, nil, slices.DeleteFunc(slices.Clone(broken), func(name string) bool { return slices.Contains(retired, name) }), 0)
+	err := next.move(its.Workload, +1, nil, nil, without(broken, retired), 0)
 	return next, err
 }
 
@@ -165,7 +175,7 @@ func replacements(before membership, its *layout.InstanceSet, r opsv1.RebuildIns
 
 // rebuildChanges returns what the spec lacks for the stage that it is at or, with onward, for the furthest that is safe.
 func rebuildChanges(o *op, onward bool) (changes []draft.Change) {
-	each(o, o.spec.RebuildFrom, rebuiltComponent, func(c *layout.Component, r opsv1.RebuildInstance) {
+	for c, r := range each(o, o.spec.RebuildFrom, rebuiltComponent) {
 		before, its := savedMembership(o, c), c.InstanceSets[0]
 		successors, _ := replacements(before, its, r)
 		retired := slices.DeleteFunc(broken(r), func(name string) bool {
@@ -175,6 +185,6 @@ func rebuildChanges(o *op, onward bool) (changes []draft.Change) {
 		if wanted, err := before.midway(its, broken(r), retired); err == nil {
 			changes = append(changes, wanted.changes(c, before)...)
 		}
-	})
+	}
 	return changes
 }

@@ -6,7 +6,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -71,7 +70,7 @@ func buildParameter(o *op) (draft.Fields, record.Ref, error) {
 			// KubeBlocks' ops controller, if it returns, is woken through this.
 			OwnerReferences: []metav1.OwnerReference{{
 				APIVersion: opsv1.GroupVersion.String(), Kind: string(record.KindOpsRequest),
-				Name: o.state.Name, UID: types.UID(o.state.UID), Controller: ptr.To(true),
+				Name: o.state.Name, UID: types.UID(o.state.UID), Controller: new(true),
 			}},
 		},
 		"spec": draft.Fields{"clusterName": o.spec.ClusterName, "componentParameters": components},

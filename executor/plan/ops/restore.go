@@ -46,7 +46,7 @@ var restore = opType{
 	},
 
 	expect: func(o *op) []target {
-		t := target{component: o.spec.ClusterName, object: o.l.Object.String(), status: opsv1.ProgressProcessing, message: "Being restored."}
+		t := target{component: o.spec.ClusterName, object: o.l.Object.String()}.is(opsv1.ProgressProcessing, "Being restored.")
 		switch {
 		case o.l.Phase == appsv1.ClusterRunning:
 			return []target{t.is(opsv1.ProgressSucceed, "Restored, and Running.")}
@@ -113,7 +113,8 @@ func restoreInstructions(asked *opsv1.Restore, source *record.Object) (string, e
 	component := cmp.Or(source.Labels[apis.LabelSharding], source.Labels[apis.LabelComponent])
 	switch {
 	case !continuous && source.Task.Phase != backupCompleted:
-		return "", fmt.Errorf("the phase of %s is %q, and only a Completed or continuous one can be restored", source.Ref, source.Task.Phase)
+		return "", fmt.Errorf("the phase of %s is %q, and only a Completed or continuous one can be restored",
+			source.Ref, source.Task.Phase)
 	case !continuous && asked.RestorePointInTime != "":
 		return "", fmt.Errorf("restorePointInTime needs a continuous backup, and %s is not one", source.Ref)
 	case component == "":

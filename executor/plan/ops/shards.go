@@ -22,7 +22,7 @@ func checkShards(o *op, c *layout.Component, shards int32) error {
 	if shards < least || shards > most {
 		return fmt.Errorf("sharding %s would have %d shards, and must have from %d to %d", c.Name, shards, least, most)
 	}
-	if keep, _ := c.Retention(); shards == 0 && len(c.Spec.VolumeClaimTemplates) > 0 && !keep {
+	if shards == 0 && losesClaims(c) {
 		return fmt.Errorf("scaling sharding %s to 0 would delete all its data; stop it instead", c.Name)
 	}
 	return nil

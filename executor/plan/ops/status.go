@@ -21,7 +21,8 @@ func (o *op) now() *metav1.Time { return timestamp(o.d.Now) }
 
 func (o *op) setCondition(conditionType string, isTrue bool, reason, message string) {
 	condition := metav1.Condition{
-		Type: conditionType, Status: metav1.ConditionFalse, Reason: reason, Message: record.ClipMessage(message), LastTransitionTime: *o.now(),
+		Type: conditionType, Status: metav1.ConditionFalse, LastTransitionTime: *o.now(),
+		Reason: reason, Message: record.ClipMessage(message),
 	}
 	if isTrue {
 		condition.Status = metav1.ConditionTrue
@@ -123,4 +124,38 @@ func (o *op) showNoWait() {
 	meta.RemoveStatusCondition(&status.Conditions, opsv1.ConditionWaiting)
 	status.Extras = slices.DeleteFunc(status.Extras, func(extra map[string]string) bool { return extra[wait.ExtraObject] != "" })
 	o.state.Shown, o.state.NeedsPerson, o.state.Alarm = nil, false, false
+}
+
+// showProgress puts the targets in the op's status, keeping the times of those already there.
+func (o *op) showProgress(targets []target) {
+	type key struct{ component, object, group string }
+	before := map[key]opsv1.ProgressDetail{}
+	for name, c := range o.state.Status.Components {
+		for _, detail := range c.ProgressDetails {
+			before[key{name, detail.ObjectKey, detail.Group}] = detail
+		}
+	}
+	components := map[string]opsv1.OpsComponentStatus{}
+	for _, c := range o.components() {
+		if o.opType.movesRoles == nil {
+			components[c.Name] = opsv1.OpsComponentStatus{Phase: c.Phase}
+		}
+	}
+	done := 0
+	for _, t := range targets {
+		detail := before[key{t.component, t.object, t.group}]
+		detail.ObjectKey, detail.Group, detail.Status, detail.Message = t.object, t.group, t.status, t.message
+		if detail.StartTime == nil && t.status != opsv1.ProgressPending {
+			detail.StartTime = o.now()
+		}
+		if t.status != opsv1.ProgressSucceed {
+			detail.EndTime = nil
+		} else if done++; detail.EndTime == nil {
+			detail.EndTime = o.now()
+		}
+		c := components[t.component]
+		c.ProgressDetails = append(c.ProgressDetails, detail)
+		components[t.component] = c
+	}
+	o.state.Status.Components, o.state.Status.Progress = components, fmt.Sprintf("%d/%d", done, len(targets))
 }

@@ -108,7 +108,7 @@ func metadataFor(v *view.View, o *record.Object, request *opsv1.OpsRequest) draf
 
 func warning(was *opsv1.OpsRequestStatus, state *record.OpState) *metav1.Condition {
 	conditions := state.Status.Conditions
-	if phase := state.Status.Phase; (phase == opsv1.OpsFailed || phase == opsv1.OpsAborted) && len(conditions) > 0 {
+	if failed := state.Status.Phase == opsv1.OpsFailed || state.Status.Phase == opsv1.OpsAborted; failed && len(conditions) > 0 {
 		return &conditions[len(conditions)-1]
 	}
 	now := meta.FindStatusCondition(conditions, opsv1.ConditionWaiting)

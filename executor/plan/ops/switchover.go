@@ -107,7 +107,8 @@ func checkSwitchover(o *op, s opsv1.Switchover) error {
 	case len(its.Instances) < 2 && s.CandidateName == "":
 		return fmt.Errorf("component %s has no other pod to hand over to", its.Name)
 	case s.CandidateName == "" && !its.Leads(its.Pod(s.InstanceName)):
-		return fmt.Errorf("the instance %s has the role %s, and not %s; name a candidate to hand that over", s.InstanceName, role, its.Roles[0])
+		return fmt.Errorf("the instance %s has the role %s, and not %s; name a candidate to hand that over",
+			s.InstanceName, role, its.Roles[0])
 	case its.Pod(s.CandidateName) != nil && layout.Role(its.Pod(s.CandidateName)) == role:
 		return fmt.Errorf("the candidate %s already has the role %s", s.CandidateName, role)
 	case s.CandidateName != "":
@@ -116,41 +117,12 @@ func checkSwitchover(o *op, s opsv1.Switchover) error {
 	return nil
 }
 
-func switchBack(p *Past, inverse *Inverse) error {
-	if phase := p.State.Status.Phase; phase != opsv1.OpsSucceed {
-		return fmt.Errorf("it ended %s, so the role is not known to have moved", phase)
-	}
-	o, sets := &op{spec: p.Spec, state: p.State}, p.Now.InstanceSets()
-	for _, s := range switchovers(o) {
-		i := slices.IndexFunc(sets, func(its *layout.InstanceSet) bool { return its.Wants(s.InstanceName) && len(its.Roles) > 0 })
-		if i < 0 {
-			return fmt.Errorf("a later change conflicts: %s is no longer a member", s.InstanceName)
-		}
-		its := sets[i]
-		role := cmp.Or(noteRole.of(s.InstanceName).get(o), its.Roles[0])
-		heir := heirOf(its, s, role)
-		if heir == nil {
-			expected := cmp.Or(s.CandidateName, "another pod than "+s.InstanceName)
-			return fmt.Errorf("a later change conflicts: the role %s is no longer with %s", role, expected)
-		}
-		s.InstanceName, s.CandidateName = heir.Name, s.InstanceName
-		if role == its.Roles[0] && len(p.Spec.Switchover) == 1 {
-			inverse.Filled.Leader = s.InstanceName
-		}
-		inverse.Spec.Switchover = append(inverse.Spec.Switchover, s)
-	}
-	return nil
-}
-
 // heirOf returns the pod that has the role as an entry asks, or nil.
 func heirOf(its *layout.InstanceSet, s opsv1.Switchover, role string) *record.Object {
-	for _, pod := range its.Pods {
+	return find(its.Pods, func(pod *record.Object) bool {
 		asked := s.CandidateName == "" || pod.Name == s.CandidateName
-		if asked && pod.Name != s.InstanceName && hasRole(pod, role) {
-			return pod
-		}
-	}
-	return nil
+		return asked && pod.Name != s.InstanceName && hasRole(pod, role)
+	})
 }
 
 func hasRole(pod *record.Object, role string) bool {
@@ -186,13 +158,10 @@ func switchedComponent(o *op, s opsv1.Switchover) *layout.InstanceSet {
 	if o.l == nil {
 		return nil
 	}
-	for _, its := range o.l.InstanceSets() {
+	return find(o.l.InstanceSets(), func(its *layout.InstanceSet) bool {
 		shardOfInstance := its.Component.Name == s.ComponentName && its.Wants(s.InstanceName)
-		if its.Workload == s.ComponentObjectName || its.Name == s.ComponentName || shardOfInstance {
-			return its
-		}
-	}
-	return nil
+		return its.Workload == s.ComponentObjectName || its.Name == s.ComponentName || shardOfInstance
+	})
 }
 
 func checkPod(o *op, its *layout.InstanceSet, what, name string) error {
@@ -210,7 +179,7 @@ func switched(o *op, s opsv1.Switchover) target {
 	key := cmp.Or(s.ComponentName, s.ComponentObjectName)
 	t := target{component: key, object: "Switchover/" + key, group: noteRole.of(s.InstanceName).get(o), status: opsv1.ProgressProcessing}
 	its, called := switchedComponent(o, s), noteCalled.of(s.InstanceName)
-	if its == nil || (s.CandidateName != "" && !its.Wants(s.CandidateName)) {
+	if candidateLeft := its != nil && s.CandidateName != "" && !its.Wants(s.CandidateName); its == nil || candidateLeft {
 		o.fail(fmt.Sprintf("%s was removed from the component.", cmp.Or(s.CandidateName, s.InstanceName)))
 		return t
 	}
@@ -250,7 +219,8 @@ func switched(o *op, s opsv1.Switchover) target {
 	return t
 }
 
-// steppedDown reports whether the pod that handed over is down or has its new role. Until then the next op would find the Cluster unsettled.
+// steppedDown reports whether the pod that handed over is down or has its new role.
+// Until then the next op would find the Cluster unsettled.
 func steppedDown(its *layout.InstanceSet, pod *record.Object, role string) bool {
 	if pod == nil || !pod.Pod.Ready {
 		return true
@@ -288,6 +258,31 @@ func callSwitchover(o *op, its *layout.InstanceSet, s opsv1.Switchover, t *targe
 	case s.CandidateName != "" && !its.Available(o.d, its.Pod(s.CandidateName)):
 	case o.announced(opsv1.OpsRunning):
 		o.try(step)
+	}
+	return nil
+}
+
+func switchBack(p *Past, inverse *Inverse) error {
+	if phase := p.State.Status.Phase; phase != opsv1.OpsSucceed {
+		return fmt.Errorf("it ended %s, so the role is not known to have moved", phase)
+	}
+	o, sets := &op{spec: p.Spec, state: p.State}, p.Now.InstanceSets()
+	for _, s := range switchovers(o) {
+		its := find(sets, func(its *layout.InstanceSet) bool { return its.Wants(s.InstanceName) && len(its.Roles) > 0 })
+		if its == nil {
+			return fmt.Errorf("a later change conflicts: %s is no longer a member", s.InstanceName)
+		}
+		role := cmp.Or(noteRole.of(s.InstanceName).get(o), its.Roles[0])
+		heir := heirOf(its, s, role)
+		if heir == nil {
+			expected := cmp.Or(s.CandidateName, "another pod than "+s.InstanceName)
+			return fmt.Errorf("a later change conflicts: the role %s is no longer with %s", role, expected)
+		}
+		s.InstanceName, s.CandidateName = heir.Name, s.InstanceName
+		if role == its.Roles[0] && len(p.Spec.Switchover) == 1 {
+			inverse.Filled.Leader = s.InstanceName
+		}
+		inverse.Spec.Switchover = append(inverse.Spec.Switchover, s)
 	}
 	return nil
 }

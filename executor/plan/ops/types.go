@@ -6,7 +6,6 @@ import (
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -54,7 +53,7 @@ type opType struct {
 	overrides func(o, earlier *op) bool
 	// phases are those of the Cluster in which it may start without force. Nil is any.
 	phases []appsv1.ClusterPhase
-	// repairs reports whether a request mends what keeps the Cluster Updating, and so may start in that phase too.
+	// repairs reports whether a request repairs what keeps the Cluster Updating, and so may start in that phase too.
 	repairs func(*op) bool
 	// ignoresForce keeps it in the queue and under the phase check.
 	ignoresForce bool
@@ -84,6 +83,15 @@ type opType struct {
 	movesMembers bool
 	// removes reports whether the op asks for the removal of a member or, with an empty name, of the shard.
 	removes func(o *op, its *layout.InstanceSet, member string) bool
+
+	// What a dry run warns of.
+
+	// needsRoom may ask more of the nodes than the Cluster did.
+	needsRoom bool
+	// survivesSync only adds an annotation, which a GitOps tool leaves alone unless the source sets it too.
+	survivesSync bool
+	// replaces names the pods that it gives up on.
+	replaces func(*opsv1.OpsRequestSpec) []string
 
 	// What it does.
 
@@ -131,27 +139,20 @@ func always(*opsv1.OpsRequestSpec, *layout.Layout) bool { return true }
 // up holds the phases of a Cluster that is neither changing nor stopped.
 var up = []appsv1.ClusterPhase{appsv1.ClusterRunning, appsv1.ClusterAbnormal, appsv1.ClusterFailed}
 
-// target is one object whose state counts toward an op's progress.
-type target struct {
-	// component is the key in the op's status, and of is nil for what belongs to no one set of pods.
-	component string
-	of        *layout.InstanceSet
-	// pod is set if the object is one.
-	pod string
-	// object and group are the key and the group of its progress detail.
-	object, group string
-	status        opsv1.ProgressStatus
-	message       string
-	// waits are its own. A target on a pod leaves them to its component.
-	waits []record.Wait
-}
-
 func names[T any](entries []T, name func(T) string) []string {
 	all := make([]string, len(entries))
 	for i, entry := range entries {
 		all[i] = name(entry)
 	}
 	return all
+}
+
+// find returns the first that matches, or nil.
+func find[T any](all []*T, matches func(*T) bool) *T {
+	if i := slices.IndexFunc(all, matches); i >= 0 {
+		return all[i]
+	}
+	return nil
 }
 
 func listed(entries []opsv1.ComponentOps) []string {

@@ -33,26 +33,30 @@ var upgrade = opType{
 
 	// What "the newest" means is settled once, so that a release made meanwhile does not move the goal.
 	save: func(o *op) {
-		each(o, upgrades(o), upgradedComponent, func(c *layout.Component, u opsv1.UpgradeComponent) {
-			o.saveLast(c, opsv1.LastComponentConfiguration{ComponentDefinitionName: c.Spec.ComponentDef, ServiceVersion: c.Spec.ServiceVersion})
+		for c, u := range each(o, upgrades(o), upgradedComponent) {
+			last := opsv1.LastComponentConfiguration{ComponentDefinitionName: c.Spec.ComponentDef, ServiceVersion: c.Spec.ServiceVersion}
+			o.saveLast(c, last)
 			if r, err := resolveUpgrade(o, c, u); err == nil {
 				noteDefinition.of(c.Name).set(o, r.Def.Name)
 				noteVersion.of(c.Name).set(o, r.Version)
 			}
-		})
+		}
 	},
 
 	edit: func(o *op) (changes []draft.Change) {
-		each(o, upgrades(o), upgradedComponent, func(c *layout.Component, u opsv1.UpgradeComponent) {
+		for c, u := range each(o, upgrades(o), upgradedComponent) {
+			setField := func(field, was, wanted string) {
+				changes = append(changes, set(c.Name, c.Path+"/"+field, field, wanted, was, wanted)...)
+			}
 			exact, asked := noteDefinition.of(c.Name).get(o), ptr.Deref(u.ComponentDefinitionName, "")
 			unmatched := asked != "" && !apis.Matches(asked, c.Spec.ComponentDef)
-			if definition := cmp.Or(exact, asked); exact != "" || unmatched {
-				changes = append(changes, set(c.Name, c.Path+"/componentDef", "componentDef", definition, c.Spec.ComponentDef, definition)...)
+			if exact != "" || unmatched {
+				setField("componentDef", c.Spec.ComponentDef, cmp.Or(exact, asked))
 			}
 			if version := cmp.Or(noteVersion.of(c.Name).get(o), ptr.Deref(u.ServiceVersion, "")); version != "" {
-				changes = append(changes, set(c.Name, c.Path+"/serviceVersion", "serviceVersion", version, c.Spec.ServiceVersion, version)...)
+				setField("serviceVersion", c.Spec.ServiceVersion, version)
 			}
-		})
+		}
 		return changes
 	},
 
@@ -83,10 +87,7 @@ func downgrade(p *Past, inverse *Inverse) error {
 }
 
 func upgrades(o *op) []opsv1.UpgradeComponent {
-	if o.spec.Upgrade == nil {
-		return nil
-	}
-	return o.spec.Upgrade.Components
+	return ptr.Deref(o.spec.Upgrade, opsv1.Upgrade{}).Components
 }
 
 func upgradedComponent(u opsv1.UpgradeComponent) string { return u.ComponentName }

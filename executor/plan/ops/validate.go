@@ -68,10 +68,14 @@ func (o *op) validate() error {
 			return fmt.Errorf("component %s cannot be run as written: %w", c.Name, err)
 		}
 	}
-	if o.opType.validate != nil {
-		return o.opType.validate(o)
+	return o.validateByType()
+}
+
+func (o *op) validateByType() error {
+	if o.opType.validate == nil {
+		return nil
 	}
-	return nil
+	return o.opType.validate(o)
 }
 
 // rejectOnceConfirmed fails an op, but only after a recorded live read of what
@@ -148,4 +152,39 @@ func noRepeats(what string, names []string) error {
 		seen[name] = true
 	}
 	return nil
+}
+
+const kubeBlocksOwn = "KubeBlocks' own ops controller, beside which opslog runs in observe mode"
+
+// declined says why this engine cannot run an op, or is nil.
+func (o *op) declined() error {
+	switch t := o.typed; {
+	case t == nil:
+		return fmt.Errorf("opslog does not run %s ops in %s mode; they need %s", o.spec.Type, o.d.Mode(), kubeBlocksOwn)
+	case t.declines != nil:
+		return t.declines(o.spec)
+	case t.delegation == nil:
+		return nil
+	case !o.mode.traits().delegates:
+		return fmt.Errorf("opslog does not run %s ops in %s mode; it does in operate mode, beside KubeBlocks", o.spec.Type, o.d.Mode())
+	}
+	for _, needed := range o.typed.delegation.needs {
+		if !o.d.View.Knows(needed) {
+			return fmt.Errorf("a %s op needs opslog to watch every %s, which it could not when it started; see opslog doctor",
+				o.spec.Type, needed)
+		}
+	}
+	return nil
+}
+
+// NeedsKubeBlocks reports whether a request is one that only KubeBlocks' ops controller runs.
+func NeedsKubeBlocks(spec *opsv1.OpsRequestSpec) bool {
+	return opTypes[spec.Type].onlyKubeBlocksRuns(spec)
+}
+
+func (t *opType) onlyKubeBlocksRuns(spec *opsv1.OpsRequestSpec) bool {
+	if t == nil {
+		return spec.Type == opsv1.TypeCustom
+	}
+	return t.needsKubeBlocks != nil && t.needsKubeBlocks(spec)
 }

@@ -3,10 +3,8 @@ package ops
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -23,7 +21,7 @@ import (
 // verticalScaling replaces the resources of components and of their instance templates.
 var verticalScaling = opType{
 	condition: "VerticalScaling", reason: "VerticalScalingStarted",
-	phases: up, needsPods: true, awaitsPhase: true,
+	phases: up, needsPods: true, awaitsPhase: true, needsRoom: true,
 	componentNames: func(o *op) []string { return names(o.spec.VerticalScaling, scaledComponent) },
 	overrides:      sameTypeAndComponent,
 
@@ -76,43 +74,43 @@ var verticalScaling = opType{
 		if complete := completeScalings(o); !draft.Same(complete, o.spec.VerticalScaling) {
 			noteScalings.set(o, complete)
 		}
-		each(o, o.spec.VerticalScaling, scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
+		for c, s := range each(o, o.spec.VerticalScaling, scaledComponent) {
 			last := opsv1.LastComponentConfiguration{ResourceRequirements: c.Spec.Resources}
 			for _, t := range s.Instances {
 				last.Instances = append(last.Instances, appsv1.InstanceTemplate{Name: t.Name, Resources: c.Template(t.Name).Resources})
 			}
 			o.saveLast(c, last)
-		})
+		}
 	},
 
 	edit: func(o *op) (changes []draft.Change) {
-		each(o, scalings(o), scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
+		for c, s := range each(o, scalings(o), scaledComponent) {
 			if !layout.EmptyResources(s.ResourceRequirements) {
 				changes = append(changes, setResources(c, "", s.ResourceRequirements)...)
 			}
 			for _, t := range s.Instances {
 				changes = append(changes, setResources(c, t.Name, t.ResourceRequirements)...)
 			}
-		})
+		}
 		return changes
 	},
 
 	rollback: func(o *op) (changes []draft.Change, _ bool) {
-		each(o, o.spec.VerticalScaling, scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
+		for c, s := range each(o, o.spec.VerticalScaling, scaledComponent) {
 			if !layout.EmptyResources(s.ResourceRequirements) {
 				changes = append(changes, setResources(c, "", o.last(c).ResourceRequirements)...)
 			}
 			for _, t := range o.last(c).Instances {
 				changes = append(changes, setResources(c, t.Name, *cmp.Or(t.Resources, &corev1.ResourceRequirements{}))...)
 			}
-		})
+		}
 		return changes, true
 	},
 
 	expect: func(o *op) (targets []target) {
-		each(o, scalings(o), scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
+		for c, s := range each(o, scalings(o), scaledComponent) {
 			if o.cancelling() && c.Spec.Stop {
-				return
+				continue
 			}
 			for _, its := range staying(c) {
 				for _, instance := range its.Instances {
@@ -121,7 +119,7 @@ var verticalScaling = opType{
 					}
 				}
 			}
-		})
+		}
 		return targets
 	},
 
@@ -163,16 +161,17 @@ var noteScalings = jsonNote[[]opsv1.VerticalScaling]("scalings")
 // completeScalings returns the request, with all that it does not ask for as the spec has it now.
 func completeScalings(o *op) (complete []opsv1.VerticalScaling) {
 	filled, _ := apis.ReadFilledIn(o.object.Annotations) // check has refused one that cannot be read.
-	each(o, o.spec.VerticalScaling, scaledComponent, func(c *layout.Component, s opsv1.VerticalScaling) {
+	for c, s := range each(o, o.spec.VerticalScaling, scaledComponent) {
 		if !layout.EmptyResources(s.ResourceRequirements) {
 			s.ResourceRequirements = filled.Complete(c.Name, s.ResourceRequirements, c.Spec.Resources)
 		}
 		s.Instances = slices.Clone(s.Instances)
 		for i, t := range s.Instances {
-			s.Instances[i].ResourceRequirements = filled.Complete(apis.ResourceOwner(c.Name, t.Name), t.ResourceRequirements, ownResources(c, t.Name))
+			owner := apis.ResourceOwner(c.Name, t.Name)
+			s.Instances[i].ResourceRequirements = filled.Complete(owner, t.ResourceRequirements, ownResources(c, t.Name))
 		}
 		complete = append(complete, s)
-	})
+	}
 	return complete
 }
 
@@ -205,7 +204,8 @@ func rescaled(o *op, its *layout.InstanceSet, instance apis.Instance, s opsv1.Ve
 	}
 	t := o.rolled(its, instance.Name, func(pod *record.Object) bool {
 		made, known := o.mode.madeWithResources(its, pod)
-		return layout.HasResources(layout.MainContainer(pod).Resources, wanted) && (made || !known)
+		madeOtherwise := known && !made
+		return layout.HasResources(layout.MainContainer(pod).Resources, wanted) && !madeOtherwise
 	})
 	if t.status == opsv1.ProgressPending {
 		pod := its.Pod(instance.Name)
@@ -238,21 +238,16 @@ func setResources(c *layout.Component, template string, wanted corev1.ResourceRe
 		path, field = fmt.Sprintf("%s/instances/%d/resources", c.Path, i), "instances["+template+"].resources"
 		was = ownResources(c, template)
 	}
-	switch {
-	case layout.SameResources(was, wanted):
+	if layout.SameResources(was, wanted) {
 		return nil
-	case layout.EmptyResources(wanted):
-		return set(c.Name, path, field, nil, resourcesText(was), resourcesText(wanted))
 	}
-	return set(c.Name, path, field, wanted, resourcesText(was), resourcesText(wanted))
+	var value any
+	if !layout.EmptyResources(wanted) {
+		value = wanted
+	}
+	return set(c.Name, path, field, value, resourcesText(was), resourcesText(wanted))
 }
 
 func resourcesText(r corev1.ResourceRequirements) string {
-	list := func(l corev1.ResourceList) string {
-		return strings.Join(names(slices.Sorted(maps.Keys(l)), func(name corev1.ResourceName) string {
-			quantity := l[name]
-			return fmt.Sprintf("%s: %s", name, &quantity)
-		}), ", ")
-	}
-	return fmt.Sprintf("{requests: {%s}, limits: {%s}}", list(r.Requests), list(r.Limits))
+	return fmt.Sprintf("{requests: {%s}, limits: {%s}}", layout.DescribeResources(r.Requests), layout.DescribeResources(r.Limits))
 }

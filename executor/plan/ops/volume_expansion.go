@@ -28,12 +28,13 @@ var volumeExpansion = opType{
 			if len(e.VolumeClaimTemplates) == 0 {
 				return fmt.Errorf("the request lists no claim template of component %s", e.ComponentName)
 			}
-			return firstError(e.VolumeClaimTemplates, func(size opsv1.VolumeSize) error { return checkGrowth(o, o.l.Component(e.ComponentName), size) })
+			c := o.l.Component(e.ComponentName)
+			return firstError(e.VolumeClaimTemplates, func(size opsv1.VolumeSize) error { return checkGrowth(o, c, size) })
 		})
 	},
 
 	save: func(o *op) {
-		each(o, o.spec.VolumeExpansion, expandedComponent, func(c *layout.Component, e opsv1.VolumeExpansion) {
+		for c, e := range each(o, o.spec.VolumeExpansion, expandedComponent) {
 			var last opsv1.LastComponentConfiguration
 			for _, size := range e.VolumeClaimTemplates {
 				if found := claimTemplates(c, size.Name); len(found) > 0 {
@@ -41,26 +42,26 @@ var volumeExpansion = opType{
 				}
 			}
 			o.saveLast(c, last)
-		})
+		}
 	},
 
 	edit: func(o *op) (changes []draft.Change) {
-		each(o, o.spec.VolumeExpansion, expandedComponent, func(c *layout.Component, e opsv1.VolumeExpansion) {
+		for c, e := range each(o, o.spec.VolumeExpansion, expandedComponent) {
 			for _, size := range e.VolumeClaimTemplates {
 				for _, t := range claimTemplates(c, size.Name) {
 					// KubeBlocks leaves instance templates alone, so they are no sign of a mismatch in its ops.
-					if t.size.Cmp(size.Storage) < 0 && (t.own || !o.observed()) {
-						path := t.path + "/spec/resources/requests/storage"
-						changes = append(changes, set(c.Name, path, t.field+".storage", &size.Storage, t.size.String(), size.Storage.String())...)
+					if counts := t.own || !o.observed(); counts && t.size.Cmp(size.Storage) < 0 {
+						path, field := t.path+"/spec/resources/requests/storage", t.field+".storage"
+						changes = append(changes, set(c.Name, path, field, &size.Storage, t.size.String(), size.Storage.String())...)
 					}
 				}
 			}
-		})
+		}
 		return changes
 	},
 
 	expect: func(o *op) (targets []target) {
-		each(o, o.spec.VolumeExpansion, expandedComponent, func(c *layout.Component, e opsv1.VolumeExpansion) {
+		for c, e := range each(o, o.spec.VolumeExpansion, expandedComponent) {
 			for _, size := range e.VolumeClaimTemplates {
 				eachClaim(o, c, size.Name, func(its *layout.InstanceSet, name string, claim *record.Object) {
 					if claim != nil || !c.Spec.Stop {
@@ -68,7 +69,7 @@ var volumeExpansion = opType{
 					}
 				})
 			}
-		})
+		}
 		return targets
 	},
 
@@ -107,7 +108,7 @@ func claimTemplates(c *layout.Component, name string) (found []claimTemplate) {
 func eachClaim(o *op, c *layout.Component, template string, visit func(its *layout.InstanceSet, name string, claim *record.Object)) {
 	for _, its := range staying(c) {
 		for _, instance := range its.Instances {
-			if slices.ContainsFunc(c.ClaimTemplates(instance.Template), func(t appsv1.VolumeClaimTemplate) bool { return t.Name == template }) {
+			if slices.Contains(c.Volumes(instance.Template), template) {
 				name := apis.ClaimName(template, instance.Name)
 				visit(its, name, o.d.View.Get(record.KindClaim, name))
 			}

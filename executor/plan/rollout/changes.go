@@ -1,11 +1,15 @@
 package rollout
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store/fields"
 )
 
 // resolveFormer lays the Cluster out with the definitions that it ran with.
@@ -66,10 +70,10 @@ func resolved(l *layout.Layout) []any {
 
 // changesBetween returns the definitions that differ between two layouts.
 func changesBetween(former, current *layout.Layout) (changes []record.DefinitionChange) {
+	components := slices.Concat(former.Components, current.Components)
 	used := func(o *record.Object) bool {
-		return o.Kind != record.KindComponentDefinition || slices.ContainsFunc(slices.Concat(former.Components, current.Components), func(c *layout.Component) bool {
-			return c.Def == nil || c.Def.Name == o.Name
-		})
+		mayUse := func(c *layout.Component) bool { return c.Def == nil || c.Def.Name == o.Name }
+		return o.Kind != record.KindComponentDefinition || slices.ContainsFunc(components, mayUse)
 	}
 	for _, o := range current.View.Definitions() {
 		change := record.DefinitionChange{Ref: o.Ref, UID: o.UID, Generation: o.Generation, To: o.Seq}
@@ -77,7 +81,7 @@ func changesBetween(former, current *layout.Layout) (changes []record.Definition
 		if old != nil {
 			change.From = old.Seq
 		}
-		if used(o) && (old == nil || old.Generation != o.Generation || !draft.Same(specOf(old), specOf(o))) {
+		if used(o) && !sameSpec(old, o) {
 			changes = append(changes, change)
 		}
 	}
@@ -89,8 +93,47 @@ func changesBetween(former, current *layout.Layout) (changes []record.Definition
 	return changes
 }
 
-func specOf(o *record.Object) any { return draft.AsFields(o.Manifest)["spec"] }
+func sameSpec(old, o *record.Object) bool {
+	spec := func(o *record.Object) any { return draft.AsFields(o.Manifest)["spec"] }
+	return old != nil && old.Generation == o.Generation && draft.Same(spec(old), spec(o))
+}
 
 func sameVersion(a, b record.DefinitionChange) bool {
 	return a.Ref == b.Ref && a.UID == b.UID && a.Generation == b.Generation
+}
+
+// renewDigests gives the steps that were planned from earlier definitions the digests that the current ones have
+// in the same fields. The executor fills values in from live objects, so it could make no pod with the old ones.
+func (p *Planner) renewDigests() {
+	if p.Layout.Current == nil || len(p.d.Steps) == 0 {
+		return
+	}
+	renewed := map[string]string{}
+	for _, old := range p.Layout.View.Definitions() {
+		if current := p.Layout.Current.View.Get(old.Kind, old.Name); current != nil && current.Seq != old.Seq {
+			pairDigests(fields.Leaves(old), fields.Leaves(current), renewed)
+		}
+	}
+	for i, step := range p.d.Steps {
+		was := string(draft.JSON(step))
+		is := draft.KeyedDigest.ReplaceAllStringFunc(was, func(digest string) string { return cmp.Or(renewed[digest], digest) })
+		var next record.Step
+		// An edit of the Cluster holds its own values, which may happen to be the same. Its status is never filled in.
+		if step.Verb != record.VerbEdit && step.Verb != record.VerbStatus && was != is && json.Unmarshal([]byte(is), &next) == nil {
+			p.d.Steps[i] = next
+		}
+	}
+}
+
+// pairDigests notes what has taken the place of each digest that a definition no longer holds.
+func pairDigests(was, is, renewed map[string]string) {
+	held := draft.KeyedDigest.FindAllString(string(draft.JSON(is)), -1)
+	for _, path := range slices.Sorted(maps.Keys(was)) {
+		from, to := draft.KeyedDigest.FindAllString(was[path], -1), draft.KeyedDigest.FindAllString(is[path], -1)
+		for i := range min(len(from), len(to)) {
+			if !slices.Contains(held, from[i]) {
+				renewed[from[i]] = to[i]
+			}
+		}
+	}
 }

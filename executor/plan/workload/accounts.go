@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -26,7 +25,7 @@ const (
 func (its *instanceSet) accountResources() (all []ownedResource, err error) {
 	for _, account := range its.Component.Def.Spec.SystemAccounts {
 		policy := account.PasswordGenerationPolicy
-		policy.Length, policy.NumDigits = cmp.Or(policy.Length, 16), cmp.Or(policy.NumDigits, ptr.To[int32](4))
+		policy.Length, policy.NumDigits = cmp.Or(policy.Length, 16), cmp.Or(policy.NumDigits, new(int32(4)))
 		owner := fmt.Sprintf("account %s of ComponentDefinition %s", account.Name, its.Component.Def.Name)
 		special := int(*policy.NumDigits) + int(policy.NumSymbols)
 		switch {
@@ -56,14 +55,14 @@ func statement(account appsv1.SystemAccount) string {
 }
 
 // passwordLost reports whether the database may know another password for an account than one made now.
-func (its *instanceSet) passwordLost(s ownedResource) bool {
+func (its *instanceSet) passwordLost(r ownedResource) bool {
 	lost := func(evidence *record.Object, since time.Time, claim string) bool {
 		missing := strings.Join(its.missingSecrets(), " ")
-		facts := wait.Facts{"account": s.account, "claim": claim, "cluster": its.p.l.Cluster.Name, "missing": missing}
+		facts := wait.Facts{"account": r.account, "claim": claim, "cluster": its.p.l.Cluster.Name, "missing": missing}
 		its.wait(wait.AccountLost.On(evidence, since, facts))
 		return true
 	}
-	if deletion := its.d.View.Deletion(s.kind, s.name); deletion != nil && len(its.Claims) > 0 {
+	if deletion := its.d.View.Deletion(r.kind, r.name); deletion != nil && len(its.Claims) > 0 {
 		return lost(deletion, deletion.Seen, "")
 	}
 	if !its.memory.Unvetted {
@@ -81,9 +80,9 @@ func (its *instanceSet) passwordLost(s ownedResource) bool {
 
 // missingSecrets names those of the accounts.
 func (its *instanceSet) missingSecrets() (names []string) {
-	for _, s := range its.resources {
-		if s.account != "" && its.outdated(s) {
-			names = append(names, s.name)
+	for _, r := range its.resources {
+		if r.account != "" && its.outdated(r) {
+			names = append(names, r.name)
 		}
 	}
 	return names
@@ -103,11 +102,12 @@ func (its *instanceSet) vetClaims() {
 	if !m.Unvetted || len(its.Claims) > 0 || m.UnlabelledClaim != "" {
 		return
 	}
+	const why = "confirm that there is no data, before a password is made"
 	var reads []record.Step
 	for _, instance := range its.Instances[:min(len(its.Instances), vettedPods)] {
 		for _, volume := range its.volumesOf(instance.Name) {
 			target := its.d.Ref(record.KindClaim, apis.ClaimName(volume, instance.Name))
-			reads = append(reads, record.Step{Verb: record.VerbRead, Target: target, Why: "confirm that there is no data, before a password is made"})
+			reads = append(reads, record.Step{Verb: record.VerbRead, Target: target, Why: why})
 		}
 	}
 	for _, r := range its.d.View.Results {
@@ -135,7 +135,8 @@ func (its *instanceSet) unprovisioned() *appsv1.SystemAccount {
 // provisionAccounts creates accounts one at a time, once every member serves.
 func (its *instanceSet) provisionAccounts() {
 	if account := its.unprovisioned(); account != nil && its.upToDate() && len(its.leaderless()) == 0 {
-		action := record.Action{Name: layout.ActionAccountProvision, Subject: its.Workload, Account: account.Name, Statement: statement(*account)}
+		action := record.Action{Name: layout.ActionAccountProvision, Subject: its.Workload}
+		action.Account, action.Statement = account.Name, statement(*account)
 		its.call(its.Component.Actions().AccountProvision, action, "create the account "+account.Name)
 	}
 }

@@ -29,7 +29,8 @@ func agentActions(c *layout.Component) map[string]*appsv1.Action {
 	own, shard := c.Actions(), shardActions(c)
 	actions := map[string]*appsv1.Action{
 		layout.ActionSwitchover: own.Switchover, layout.ActionMemberJoin: own.MemberJoin, layout.ActionMemberLeave: own.MemberLeave,
-		layout.ActionAccountProvision: own.AccountProvision, layout.ActionShardAdd: shard.ShardAdd, layout.ActionShardRemove: shard.ShardRemove,
+		layout.ActionAccountProvision: own.AccountProvision,
+		layout.ActionShardAdd:         shard.ShardAdd, layout.ActionShardRemove: shard.ShardRemove,
 	}
 	if own.RoleProbe != nil {
 		actions[layout.ActionRoleProbe] = &own.RoleProbe.Action
@@ -48,25 +49,26 @@ type agent struct {
 	Env       []corev1.EnvVar `json:"env,omitempty"`
 }
 
-// drawAgent returns nil for a definition without actions.
-func (its *instanceSet) drawAgent() (*agent, error) {
+// buildAgent returns nil for a definition without actions.
+func (its *instanceSet) buildAgent() (*agent, error) {
 	c, actions := its.Component, agentActions(its.Component)
 	if len(actions) == 0 {
 		return nil, nil
 	}
-	a := &agent{Commands: map[string]appsv1.Probe{}}
+	a, owner := &agent{Commands: map[string]appsv1.Probe{}}, "ComponentDefinition "+c.Def.Name
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
 		action, field := actions[name], "lifecycleActions."+name
-		if err := refuse("ComponentDefinition "+c.Def.Name, use{field + ".http", action.HTTP != nil}, use{field + ".grpc", action.GRPC != nil}); err != nil {
+		if err := refuse(owner, use{field + ".http", action.HTTP != nil}, use{field + ".grpc", action.GRPC != nil}); err != nil {
 			return nil, err
 		}
 		exec := cmp.Or(action.Exec, &appsv1.ExecAction{})
 		image := cmp.Or(c.ActionImages[name], exec.Image)
 		a.Image, a.Container, a.Env = cmp.Or(a.Image, image), cmp.Or(a.Container, exec.Container), withEnv(a.Env, exec.Env)
 		if cmp.Or(image, a.Image) != a.Image || cmp.Or(exec.Container, a.Container) != a.Container {
-			return nil, fmt.Errorf("the actions of ComponentDefinition %s name more than one image or container, and share one sidecar", c.Def.Name)
+			return nil, fmt.Errorf("the actions of %s name more than one image or container, and share one sidecar", owner)
 		}
-		command := appsv1.Probe{Action: appsv1.Action{TimeoutSeconds: action.TimeoutSeconds, Exec: &appsv1.ExecAction{Command: slices.Concat(exec.Command, exec.Args)}}}
+		var command appsv1.Probe
+		command.TimeoutSeconds, command.Exec = action.TimeoutSeconds, &appsv1.ExecAction{Command: slices.Concat(exec.Command, exec.Args)}
 		if probe := c.Actions().RoleProbe; name == layout.ActionRoleProbe {
 			command.InitialDelaySeconds, command.PeriodSeconds = probe.InitialDelaySeconds, probe.PeriodSeconds
 		}
@@ -75,7 +77,7 @@ func (its *instanceSet) drawAgent() (*agent, error) {
 	containers := c.Def.Spec.Runtime.Containers
 	a.Container = cmp.Or(a.Container, containers[0].Name)
 	if a.Container == disabledExporter(c) || !slices.ContainsFunc(containers, named(a.Container)) {
-		return nil, fmt.Errorf("the actions of ComponentDefinition %s name container %s, which its pods lack", c.Def.Name, a.Container)
+		return nil, fmt.Errorf("the actions of %s name container %s, which its pods lack", owner, a.Container)
 	}
 	return a, nil
 }
@@ -118,43 +120,48 @@ func (its *instanceSet) agentResources() (all []ownedResource) {
 	if its.Component.Actions().RoleProbe == nil {
 		return all
 	}
+	const why = "let the sidecars report roles"
 	add := func(kind record.Kind, fields draft.Fields) {
-		all = append(all, ownedResource{kind: kind, name: name, why: "let the sidecars report roles", fields: fields, applied: hash(fields)})
+		all = append(all, ownedResource{kind: kind, name: name, why: why, fields: fields, applied: hash(fields)})
 	}
 	if its.serviceAccount() == "" {
 		add(record.KindServiceAccount, draft.Fields{})
 	}
-	add(record.KindRole, draft.Fields{"rules": []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create"}}}})
+	createEvents := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create"}}
+	account := cmp.Or(its.serviceAccount(), name)
+	add(record.KindRole, draft.Fields{"rules": []rbacv1.PolicyRule{createEvents}})
 	add(record.KindRoleBinding, draft.Fields{
 		"roleRef":  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: string(record.KindRole), Name: name},
-		"subjects": []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: its.p.l.Cluster.Namespace, Name: cmp.Or(its.serviceAccount(), name)}},
+		"subjects": []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: its.p.l.Cluster.Namespace, Name: account}},
 	})
 	return all
 }
 
 // addAgent adds the sidecar, and the init container that copies its binary into the pod.
-func (its *instanceSet) addAgent(spec *corev1.PodSpec, b *podTemplate) {
+func (its *instanceSet) addAgent(spec *corev1.PodSpec, pt *podTemplate) {
 	if its.Component.Actions().RoleProbe != nil {
 		spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, apis.AgentName(its.Workload))
 	}
 	host := spec.Containers[slices.IndexFunc(spec.Containers, named(its.agent.Container))]
 	folder := corev1.VolumeMount{Name: agentVolume, MountPath: apis.AgentFolder}
+	readOnlyFolder := corev1.VolumeMount{Name: agentVolume, MountPath: apis.AgentFolder, ReadOnly: true}
+	inputFolder := corev1.VolumeMount{Name: agentInputVolume, MountPath: apis.AgentInputFolder, ReadOnly: true}
 	port := freePort(spec.Containers)
 	sidecar := corev1.Container{
 		Name: apis.AgentContainer, Image: cmp.Or(its.agent.Image, host.Image), ImagePullPolicy: host.ImagePullPolicy,
 		Command:         []string{apis.AgentFolder + "/" + agentProgram, "serve", "--port", strconv.Itoa(int(port)), apis.AgentKeyFlag},
 		Ports:           []corev1.ContainerPort{{Name: "http", ContainerPort: port}},
-		Env:             withEnv(withEnv(withEnv(b.vars, its.agent.Env), b.env), its.agentEnv()),
-		VolumeMounts:    append(slices.Clone(host.VolumeMounts), folder, corev1.VolumeMount{Name: agentInputVolume, MountPath: apis.AgentInputFolder, ReadOnly: true}),
+		Env:             withEnv(withEnv(withEnv(pt.vars, its.agent.Env), pt.env), its.agentEnv()),
+		VolumeMounts:    append(slices.Clone(host.VolumeMounts), folder, inputFolder),
 		SecurityContext: host.SecurityContext,
 	}
 	for i := range spec.Containers {
-		spec.Containers[i].VolumeMounts = append(spec.Containers[i].VolumeMounts, corev1.VolumeMount{Name: agentVolume, MountPath: apis.AgentFolder, ReadOnly: true})
+		spec.Containers[i].VolumeMounts = append(spec.Containers[i].VolumeMounts, readOnlyFolder)
 	}
 	spec.Containers = append(spec.Containers, sidecar)
 	spec.InitContainers = append(spec.InitContainers, corev1.Container{
-		Name: "init-" + apis.AgentContainer, Image: cmp.Or(its.d.View.Epoch.AgentImage, "opslog"),
-		Command: []string{agentProgram, "install", apis.AgentFolder}, VolumeMounts: []corev1.VolumeMount{folder}, SecurityContext: host.SecurityContext,
+		Name: "init-" + apis.AgentContainer, Image: cmp.Or(its.d.View.Epoch.AgentImage, "opslog"), SecurityContext: host.SecurityContext,
+		Command: []string{agentProgram, "install", apis.AgentFolder}, VolumeMounts: []corev1.VolumeMount{folder},
 	})
 	key := &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: apis.AgentKeyName(spec.Hostname)}}
 	role := &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + apis.LabelRole + "']"}
@@ -171,8 +178,8 @@ func (its *instanceSet) agentEnv() []corev1.EnvVar {
 		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
 	}
 	return []corev1.EnvVar{
-		field("KB_AGENT_NAMESPACE", "metadata.namespace"), field("KB_AGENT_POD_NAME", "metadata.name"), field("KB_AGENT_POD_UID", "metadata.uid"),
-		field("KB_AGENT_POD_IP", "status.podIP"), field("KB_AGENT_NODE_NAME", "spec.nodeName"),
+		field("KB_AGENT_NAMESPACE", "metadata.namespace"), field("KB_AGENT_POD_NAME", "metadata.name"),
+		field("KB_AGENT_POD_UID", "metadata.uid"), field("KB_AGENT_POD_IP", "status.podIP"), field("KB_AGENT_NODE_NAME", "spec.nodeName"),
 		{Name: "OPSLOG_COMPONENT", Value: its.Name},
 		{Name: "OPSLOG_ROLES", Value: strings.Join(its.Roles, ",")},
 		{Name: apis.AgentVarsEnv, Value: strings.Join(its.settableVars(), ",")},
@@ -184,7 +191,8 @@ func (its *instanceSet) agentEnv() []corev1.EnvVar {
 // settableVars names the vars whose current values a call may bring. Only the kubelet reads Secrets and ConfigMaps.
 func (its *instanceSet) settableVars() (names []string) {
 	for _, v := range its.Component.Def.Spec.Vars {
-		if from := v.ValueFrom; from == nil || (from.SecretKeyRef == nil && from.ConfigMapKeyRef == nil && from.CredentialVarRef == nil) {
+		from := cmp.Or(v.ValueFrom, &appsv1.VarSource{})
+		if from.SecretKeyRef == nil && from.ConfigMapKeyRef == nil && from.CredentialVarRef == nil {
 			names = append(names, v.Name)
 		}
 	}
@@ -199,4 +207,36 @@ func freePort(containers []corev1.Container) int32 {
 			return port
 		}
 	}
+}
+
+const tokenLength = 43 // letters, for over 240 bits
+
+func randomSecret(name, why string, keys ...string) ownedResource {
+	content := &record.Content{Generate: map[string]appsv1.PasswordGenerationPolicy{}}
+	for _, key := range keys {
+		content.Generate[key] = appsv1.PasswordGenerationPolicy{Length: tokenLength}
+	}
+	return ownedResource{kind: record.KindSecret, name: name, why: why, fields: draft.Fields{}, content: content}
+}
+
+// keyless reports whether a pod has a sidecar that was made without a key. It keeps it until it is replaced.
+func keyless(pod *record.Pod) bool { return pod.AgentPort != 0 && !pod.AgentKeyed }
+
+// ensureKey makes the Secret that only one pod's sidecar mounts, and reports whether
+// the pod can use it. Like a claim it outlives the pod, so a roll does not write it.
+func (its *instanceSet) ensureKey(pod string) bool {
+	name, before := apis.AgentKeyName(pod), len(its.waits)
+	if its.agent != nil && its.d.View.Get(record.KindSecret, name) == nil {
+		its.try(its.resourceStep(randomSecret(name, "a key for the sidecar of "+pod, apis.AgentPrivateKey, apis.AgentTokenKey), nil))
+	}
+	return len(its.waits) == before
+}
+
+// wantsKey reports whether o is the key of a pod that exists, or may have to be made again.
+func (its *instanceSet) wantsKey(o *record.Object) bool {
+	pod, isKey := strings.CutSuffix(o.Name, apis.AgentKeyName(""))
+	state := its.memory.Members[pod]
+	yetToLeave := state != "" && state != record.StandingLeft
+	inUse := its.Wants(pod) || its.Pod(pod) != nil || yetToLeave
+	return isKey && o.Kind == record.KindSecret && its.agent != nil && inUse
 }

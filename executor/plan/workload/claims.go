@@ -5,9 +5,12 @@ package workload
 // deleted under a policy that says so. Every deletion of a claim is decided here.
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -128,7 +131,8 @@ func (its *instanceSet) releaseClaims(claims []*record.Object, why string) (done
 			going = append(going, claim)
 		case claim.Terminating():
 		case fate == kept && claim.Annotations[apis.AnnotationKept] == "":
-			its.mark(claim, reason, "keep the claim, which may hold the last copy of some data: "+reason)
+			why := "keep the claim, which may hold the last copy of some data: " + reason
+			its.try(draft.Annotate(claim, draft.Fields{apis.AnnotationKept: reason}, why))
 			done = false
 		case fate == deferred:
 			its.wait(wait.LastGoodCopy.On(claim, time.Time{}, nil))
@@ -146,11 +150,6 @@ func (its *instanceSet) deletesAny(claims []*record.Object) bool {
 	})
 }
 
-// mark sets why a claim is kept or, with nil, takes the mark off.
-func (its *instanceSet) mark(claim *record.Object, reason any, why string) {
-	its.try(draft.Patch(record.VerbPatch, claim, draft.Fields{"metadata": draft.Fields{"annotations": draft.Fields{apis.AnnotationKept: reason}}}, why))
-}
-
 // unmarkClaims takes the mark off the kept claims whose member is back and serves. One that cannot rejoin stays protected.
 func (its *instanceSet) unmarkClaims() {
 	if its.Surplus || its.shardUnjoined() {
@@ -158,7 +157,7 @@ func (its *instanceSet) unmarkClaims() {
 	}
 	for _, claim := range its.Claims {
 		if claim.Annotations[apis.AnnotationKept] != "" && its.yields(claim) && its.serving(layout.PodOfClaim(claim)) {
-			its.mark(claim, nil, "its member serves again")
+			its.try(draft.Annotate(claim, draft.Fields{apis.AnnotationKept: nil}, "its member serves again"))
 		}
 	}
 }
@@ -173,12 +172,9 @@ func (its *instanceSet) yields(claim *record.Object) bool {
 }
 
 // volumesOf names the claim templates of a pod.
-func (its *instanceSet) volumesOf(pod string) (names []string) {
+func (its *instanceSet) volumesOf(pod string) []string {
 	instance, _ := apis.ParseInstance(its.Workload, pod)
-	for _, template := range its.Component.ClaimTemplates(instance.Template) {
-		names = append(names, template.Name)
-	}
-	return names
+	return its.Component.Volumes(instance.Template)
 }
 
 // namesAtMost bounds the claims that one wait names. The rest follow as those go.
@@ -228,9 +224,25 @@ func (p *Planner) KeptClaims(component, pod string) (names []string) {
 		return nil
 	}
 	for _, claim := range its.Claims {
-		if claim.Annotations[apis.AnnotationKept] != "" && (pod == "" || layout.PodOfClaim(claim) == pod) {
+		if asked := pod == "" || layout.PodOfClaim(claim) == pod; asked && claim.Annotations[apis.AnnotationKept] != "" {
 			names = append(names, claim.Name)
 		}
 	}
 	return names
+}
+
+// checkVolumes refuses to make pods with an empty folder where their data was.
+func (its *instanceSet) checkVolumes() error {
+	for _, claim := range its.Claims {
+		volume, pod := claim.Labels[apis.LabelClaimTemplate], layout.PodOfClaim(claim)
+		mounts := func(container corev1.Container) bool {
+			return slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume })
+		}
+		inUse := slices.ContainsFunc(its.Component.Def.Spec.Runtime.Containers, mounts) && its.Wants(pod) && !claim.Terminating()
+		if inUse && !slices.Contains(its.volumesOf(pod), volume) {
+			return fmt.Errorf("it has no claim template %s any more, so %s would start without the data on %s; "+
+				"put the template back, or delete its claims on purpose", volume, pod, claim.Name)
+		}
+	}
+	return nil
 }

@@ -160,12 +160,12 @@ func (its *instanceSet) labelPods() {
 		if pod.Terminating() || !its.Wants(pod.Name) {
 			continue
 		}
-		b := its.podTemplateOf(pod.Name)
+		pt := its.podTemplateOf(pod.Name)
 		labels, annotations := map[string]string{}, draft.Fields{}
 		// A pod that is about to be replaced keeps what says that it is the old one.
-		if pod.Annotations[annotationApplied] != b.applied && its.difference(pod) != otherRevision {
-			labels, annotations[annotationApplied] = b.labels, b.applied
-			for key, value := range b.annotations {
+		if pod.Annotations[annotationApplied] != pt.applied && its.difference(pod) != otherRevision {
+			labels, annotations[annotationApplied] = pt.labels, pt.applied
+			for key, value := range pt.annotations {
 				annotations[key] = value
 			}
 		}
@@ -176,7 +176,8 @@ func (its *instanceSet) labelPods() {
 			annotations[annotationFounder] = nil
 		}
 		if len(annotations) > 0 {
-			its.try(draft.Patch(record.VerbPatch, pod, draft.Fields{"metadata": draft.Fields{"labels": labels, "annotations": annotations}}, "update labels and annotations"))
+			metadata := draft.Fields{"labels": labels, "annotations": annotations}
+			its.try(draft.Patch(record.VerbPatch, pod, draft.Fields{"metadata": metadata}, "update labels and annotations"))
 		}
 	}
 }

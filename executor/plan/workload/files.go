@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -51,7 +50,8 @@ func (its *instanceSet) configOverrides() (map[string]configOverride, error) {
 		if err := json.Unmarshal(raw.Raw, &o); err != nil {
 			return nil, fmt.Errorf("configs cannot be read: %w", err)
 		}
-		if err := refuse("the Cluster", use{"configs.reconfigure", o.Reconfigure != nil}, use{"configs.externalManaged", o.ExternalManaged}); err != nil {
+		err := refuse("the Cluster", use{"configs.reconfigure", o.Reconfigure != nil}, use{"configs.externalManaged", o.ExternalManaged})
+		if err != nil {
 			return nil, err
 		}
 		if !slices.ContainsFunc(its.Component.Def.Spec.Configs, func(t appsv1.FileTemplate) bool { return t.Name == o.Name }) {
@@ -69,24 +69,25 @@ func (its *instanceSet) fileResources(vars map[string]string) (all []ownedResour
 	if err != nil {
 		return nil, err
 	}
+	def := its.Component.Def
 	for _, t := range its.fileTemplates() {
 		source := record.Ref{Kind: record.KindConfigMap, Namespace: cmp.Or(t.Namespace, metav1.NamespaceDefault), Name: t.Template}
 		content := &record.Content{Template: &source, Variables: merged(vars, overrides[t.Name].Variables)}
 		if own := overrides[t.Name].ConfigMap; own != nil {
 			source = its.d.Ref(record.KindConfigMap, own.Name)
-		} else if t.Template == "" && len(record.InlineFiles(its.Component.Def.Annotations, t.Name)) > 0 {
-			source = record.Ref{Kind: record.KindComponentDefinition, Name: its.Component.Def.Name}
+		} else if t.Template == "" && len(record.InlineFiles(def.Annotations, t.Name)) > 0 {
+			source = record.Ref{Kind: record.KindComponentDefinition, Name: def.Name}
 			content.Entry, content.Variables[variableUnjoined] = t.Name, strings.Join(its.unjoined(), ",")
 		}
 		switch {
 		case source.Name == "" || t.VolumeName == "":
-			return nil, fmt.Errorf("%s of ComponentDefinition %s needs a template and a volumeName", t.Name, its.Component.Def.Name)
+			return nil, fmt.Errorf("%s of ComponentDefinition %s needs a template and a volumeName", t.Name, def.Name)
 		case source == its.d.Ref(filesKind(t), its.filesName(t)):
 			return nil, fmt.Errorf("the template %s has the name of the ConfigMap that it is rendered into", source.Name)
 		}
 		all = append(all, ownedResource{
 			kind: filesKind(t), name: its.filesName(t), why: "render the template " + source.Name, fields: draft.Fields{}, content: content,
-			applied: hash([]any{content, its.Component.Def.Name, its.Component.Def.Generation, its.Component.Spec.Annotations[apis.AnnotationRestart]}),
+			applied: hash([]any{content, def.Name, def.Generation, its.Component.Spec.Annotations[apis.AnnotationRestart]}),
 		})
 	}
 	return all, nil
@@ -94,25 +95,27 @@ func (its *instanceSet) fileResources(vars map[string]string) (all []ownedResour
 
 func (its *instanceSet) fileVolumes() (volumes []corev1.Volume) {
 	for _, t := range its.fileTemplates() {
-		volume, mode := corev1.Volume{Name: t.VolumeName}, cmp.Or(t.DefaultMode, ptr.To[int32](0o444))
+		volume, mode := corev1.Volume{Name: t.VolumeName}, cmp.Or(t.DefaultMode, new(int32(0o444)))
 		if filesKind(t) == record.KindSecret {
 			volume.Secret = &corev1.SecretVolumeSource{SecretName: its.filesName(t), DefaultMode: mode}
 		} else {
-			volume.ConfigMap = &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: its.filesName(t)}, DefaultMode: mode}
+			volume.ConfigMap = &corev1.ConfigMapVolumeSource{DefaultMode: mode}
+			volume.ConfigMap.Name = its.filesName(t)
 		}
 		volumes = append(volumes, volume)
 	}
 	return volumes
 }
 
-// fileRevisions returns the edition of each set of files whose change takes new pods.
+// fileRevisions returns the revision of each set of files whose change takes new pods.
 func (its *instanceSet) fileRevisions() map[string]string {
-	editions := map[string]string{}
+	revisions := map[string]string{}
 	for _, t := range its.fileTemplates() {
-		// The first edition is left out, so that the ConfigMap's arrival changes no revision.
-		if o := its.d.View.Get(filesKind(t), its.filesName(t)); t.RestartOnFileChange && o != nil && cmp.Or(o.Annotations[record.AnnotationEdition], "1") != "1" {
-			editions[t.Name] = o.Annotations[record.AnnotationEdition]
+		// The first is left out, so that the ConfigMap's arrival changes no pod's revision.
+		o := its.d.View.Get(filesKind(t), its.filesName(t))
+		if t.RestartOnFileChange && o != nil && cmp.Or(o.Annotations[record.AnnotationEdition], "1") != "1" {
+			revisions[t.Name] = o.Annotations[record.AnnotationEdition]
 		}
 	}
-	return editions
+	return revisions
 }

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ func (its *instanceSet) noteFounding() {
 	}
 	objects := slices.Concat(its.Pods, its.Claims)
 	ephemeral := len(its.podTemplates[""].claims) == 0 && len(its.Claims) == 0
-	if !slices.ContainsFunc(objects, stays) && (its.memory.Booting || ephemeral) {
+	if mayBeEmpty := its.memory.Booting || ephemeral; mayBeEmpty && !slices.ContainsFunc(objects, stays) {
 		its.founding, its.memory.Accounts = true, nil
 		return
 	}
@@ -41,8 +42,7 @@ func markedFounder(o *record.Object) bool {
 func (its *instanceSet) endFounding() {
 	for _, claim := range its.Claims {
 		if !its.founding && markedFounder(claim) {
-			fields := draft.Fields{"metadata": draft.Fields{"annotations": draft.Fields{annotationFounder: nil}}}
-			its.try(draft.Patch(record.VerbPatch, claim, fields, "the database has been founded"))
+			its.try(draft.Annotate(claim, draft.Fields{annotationFounder: nil}, "the database has been founded"))
 		}
 	}
 }
@@ -73,7 +73,8 @@ func (its *instanceSet) roster() []string {
 	instances := slices.Clone(its.Instances)
 	for _, name := range known {
 		state := its.memory.Members[name]
-		if instance, ok := apis.ParseInstance(its.Workload, name); ok && !its.Wants(name) && state != record.StandingNew && state != record.StandingLeft {
+		yetToLeave := !its.Wants(name) && state != record.StandingNew && state != record.StandingLeft
+		if instance, ok := apis.ParseInstance(its.Workload, name); ok && yetToLeave {
 			instances = append(instances, instance)
 		}
 	}
@@ -91,4 +92,22 @@ func (its *instanceSet) unjoined() []string {
 		state := its.memory.Members[name]
 		return len(its.memory.Members) == 0 || state == record.StandingMember || state == record.StandingLeaving
 	})
+}
+
+// checkFounders refuses to start a second database beside the claims of the first.
+func (its *instanceSet) checkFounders() error {
+	replicated := its.Component.Actions().MemberJoin != nil || len(its.Roles) > 1
+	if !replicated || len(its.Instances) == 0 || slices.ContainsFunc(its.Instances, its.hasClaims) {
+		return nil
+	}
+	i := slices.IndexFunc(its.Claims, func(claim *record.Object) bool { return !claim.Terminating() })
+	if i < 0 {
+		return nil
+	}
+	return fmt.Errorf("none of its pods has data, so they would start an empty database beside the claim %s; "+
+		"put that member back in the spec, or delete the component's claims on purpose", its.Claims[i].Name)
+}
+
+func (its *instanceSet) hasClaims(instance apis.Instance) bool {
+	return len(its.ClaimsOf(instance.Name)) > 0
 }

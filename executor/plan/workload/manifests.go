@@ -27,7 +27,9 @@ func (p *Planner) clusterLabels() map[string]string {
 }
 
 func (its *instanceSet) workloadLabels() map[string]string {
-	return map[string]string{apis.LabelManagedBy: apis.ManagedBy, apis.LabelWorkloadManagedBy: "InstanceSet", apis.LabelWorkloadInstance: its.Workload}
+	return map[string]string{
+		apis.LabelManagedBy: apis.ManagedBy, apis.LabelWorkloadManagedBy: "InstanceSet", apis.LabelWorkloadInstance: its.Workload,
+	}
 }
 
 // memberLabels are those of pods and their claims.
@@ -48,7 +50,7 @@ func (its *instanceSet) memberLabels(template string) map[string]string {
 func (p *Planner) owner() []metav1.OwnerReference {
 	return []metav1.OwnerReference{{
 		APIVersion: appsv1.GroupVersion.String(), Kind: string(record.KindCluster),
-		Name: p.l.Cluster.Name, UID: types.UID(p.l.Object.UID), Controller: ptr.To(true),
+		Name: p.l.Cluster.Name, UID: types.UID(p.l.Object.UID), Controller: new(true),
 	}}
 }
 
@@ -59,7 +61,7 @@ func (p *Planner) create(kind record.Kind, meta metav1.ObjectMeta, spec any, why
 }
 
 func (its *instanceSet) createClaim(pod string, template appsv1.VolumeClaimTemplate) record.Step {
-	b, spec := its.podTemplateOf(pod), template.Spec
+	pt, spec := its.podTemplateOf(pod), template.Spec
 	if len(spec.AccessModes) == 0 {
 		spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	}
@@ -67,32 +69,32 @@ func (its *instanceSet) createClaim(pod string, template appsv1.VolumeClaimTempl
 	if ptr.Deref(spec.StorageClassName, "") == "" {
 		spec.StorageClassName = nil
 	}
-	annotations := merged(b.annotations, template.Annotations)
+	annotations := merged(pt.annotations, template.Annotations)
 	delete(annotations, apis.AnnotationRestart)
 	if its.founder(pod) {
 		annotations[annotationFounder] = "true"
 	}
 	return its.p.create(record.KindClaim, metav1.ObjectMeta{
 		Name:        apis.ClaimName(template.Name, pod),
-		Labels:      merged(template.Labels, b.labels, map[string]string{apis.LabelPodName: pod, apis.LabelClaimTemplate: template.Name}),
+		Labels:      merged(template.Labels, pt.labels, map[string]string{apis.LabelPodName: pod, apis.LabelClaimTemplate: template.Name}),
 		Annotations: annotations,
 	}, spec, "storage for "+pod)
 }
 
 func (its *instanceSet) createPod(name, why string) record.Step {
-	b := its.podTemplateOf(name)
+	pt := its.podTemplateOf(name)
 	meta := metav1.ObjectMeta{
 		Name:            name,
 		OwnerReferences: its.p.owner(),
-		Labels:          merged(b.labels, map[string]string{apis.LabelPodName: name, apis.LabelRevision: b.revision}),
-		Annotations: merged(b.annotations, map[string]string{
-			annotationApplied:    b.applied,
-			annotationResources:  resourcesHash(b.resources),
+		Labels:          merged(pt.labels, map[string]string{apis.LabelPodName: name, apis.LabelRevision: pt.revision}),
+		Annotations: merged(pt.annotations, map[string]string{
+			annotationApplied:    pt.applied,
+			annotationResources:  resourcesHash(pt.resources),
 			annotationGeneration: strconv.FormatInt(its.p.l.Object.Generation, 10),
 		}),
 	}
 	var names []string
-	for _, e := range b.env {
+	for _, e := range pt.env {
 		if e.Value != "" {
 			names = append(names, e.Name)
 		}
@@ -106,24 +108,23 @@ func (its *instanceSet) createPod(name, why string) record.Step {
 	if its.founder(name) {
 		meta.Annotations[annotationFounder] = "true"
 	}
-	return its.p.create(record.KindPod, meta, its.podSpec(name, b), why)
+	return its.p.create(record.KindPod, meta, its.podSpec(name, pt), why)
 }
 
-func (its *instanceSet) podSpec(name string, b *podTemplate) *corev1.PodSpec {
+func (its *instanceSet) podSpec(name string, pt *podTemplate) *corev1.PodSpec {
 	c := its.Component
 	spec := c.Def.Spec.Runtime.DeepCopy()
 	spec.Hostname, spec.Subdomain = name, apis.HeadlessServiceName(its.Workload)
 	spec.ServiceAccountName = its.serviceAccount()
 	spec.RuntimeClassName = cmp.Or(its.p.l.Cluster.Spec.RuntimeClassName, spec.RuntimeClassName)
-	spec.SchedulerName = cmp.Or(b.scheduling.SchedulerName, spec.SchedulerName)
-	spec.NodeName = cmp.Or(b.scheduling.NodeName, spec.NodeName)
-	spec.NodeSelector = merged(spec.NodeSelector, b.scheduling.NodeSelector)
-	spec.Affinity = cmp.Or(b.scheduling.Affinity, spec.Affinity)
-	spec.Tolerations = append(spec.Tolerations, b.scheduling.Tolerations...)
-	spec.TopologySpreadConstraints = append(spec.TopologySpreadConstraints, b.scheduling.TopologySpreadConstraints...)
-	spec.Containers[0].Resources = b.resources
-	exporter := disabledExporter(c)
-	spec.Containers = slices.DeleteFunc(spec.Containers, func(container corev1.Container) bool { return container.Name == exporter })
+	spec.SchedulerName = cmp.Or(pt.scheduling.SchedulerName, spec.SchedulerName)
+	spec.NodeName = cmp.Or(pt.scheduling.NodeName, spec.NodeName)
+	spec.NodeSelector = merged(spec.NodeSelector, pt.scheduling.NodeSelector)
+	spec.Affinity = cmp.Or(pt.scheduling.Affinity, spec.Affinity)
+	spec.Tolerations = append(spec.Tolerations, pt.scheduling.Tolerations...)
+	spec.TopologySpreadConstraints = append(spec.TopologySpreadConstraints, pt.scheduling.TopologySpreadConstraints...)
+	spec.Containers[0].Resources = pt.resources
+	spec.Containers = slices.DeleteFunc(spec.Containers, named(disabledExporter(c)))
 
 	setVolume := func(volume corev1.Volume) {
 		spec.Volumes = append(slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }), volume)
@@ -131,7 +132,7 @@ func (its *instanceSet) podSpec(name string, b *podTemplate) *corev1.PodSpec {
 	for _, volume := range slices.Concat(its.fileVolumes(), its.certificateVolumes(), c.Spec.Volumes) {
 		setVolume(*volume.DeepCopy())
 	}
-	for _, claim := range b.claims {
+	for _, claim := range pt.claims {
 		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: apis.ClaimName(claim.Name, name)}
 		setVolume(corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
 	}
@@ -139,7 +140,7 @@ func (its *instanceSet) podSpec(name string, b *podTemplate) *corev1.PodSpec {
 		for i := range containers {
 			container := &containers[i]
 			container.Image = c.Images[container.Name]
-			container.Env = withEnv(withEnv(b.vars, container.Env), b.env)
+			container.Env = withEnv(withEnv(pt.vars, container.Env), pt.env)
 			for _, mount := range container.VolumeMounts {
 				if !slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {
 					setVolume(corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
@@ -148,13 +149,13 @@ func (its *instanceSet) podSpec(name string, b *podTemplate) *corev1.PodSpec {
 		}
 	}
 	if its.agent != nil {
-		its.addAgent(spec, b)
+		its.addAgent(spec, pt)
 	}
 	setContainerDefaults(spec)
 	for _, volume := range spec.Volumes {
 		if dir := volume.EmptyDir; dir != nil && dir.Medium == corev1.StorageMediumMemory && dir.SizeLimit == nil {
-			sizes := []resource.Quantity{resource.MustParse("64Mi"), *b.resources.Requests.Memory(), *b.resources.Limits.Memory()}
-			dir.SizeLimit = ptr.To(slices.MaxFunc(sizes, func(a, b resource.Quantity) int { return a.Cmp(b) }))
+			sizes := []resource.Quantity{resource.MustParse("64Mi"), *pt.resources.Requests.Memory(), *pt.resources.Limits.Memory()}
+			dir.SizeLimit = new(slices.MaxFunc(sizes, func(a, b resource.Quantity) int { return a.Cmp(b) }))
 		}
 	}
 	return spec
@@ -177,8 +178,9 @@ func setContainerDefaults(spec *corev1.PodSpec) {
 // disabledExporter returns the name of the container that disableExporter leaves out, or "".
 func disabledExporter(c *layout.Component) string {
 	var exporter struct{ ContainerName string }
-	if !ptr.Deref(c.Spec.DisableExporter, false) || c.Def.Spec.Exporter == nil || json.Unmarshal(c.Def.Spec.Exporter.Raw, &exporter) != nil ||
-		exporter.ContainerName == c.Def.Spec.Runtime.Containers[0].Name {
+	disabled := ptr.Deref(c.Spec.DisableExporter, false) && c.Def.Spec.Exporter != nil
+	readable := disabled && json.Unmarshal(c.Def.Spec.Exporter.Raw, &exporter) == nil
+	if !readable || exporter.ContainerName == c.Def.Spec.Runtime.Containers[0].Name {
 		return ""
 	}
 	return exporter.ContainerName

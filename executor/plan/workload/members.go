@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/record/wait"
-	"github.com/opslog/opslog/executor/plan/diagnose"
-	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/store/view"
 )
@@ -100,7 +96,7 @@ func (its *instanceSet) syncMembers() error {
 		complete = complete && pod != nil
 		arrived = arrived || back || m.Members[instance.Name] == ""
 		switch state := m.Members[instance.Name]; {
-		case founding && (anyFounds || its.hasClaims(instance)):
+		case founding && anyFounds, founding && its.hasClaims(instance):
 			m.Members[instance.Name], m.Booting = record.StandingMember, true
 		case state == "" && its.neverLeft(instance.Name):
 			m.Members[instance.Name] = record.StandingMember
@@ -144,7 +140,7 @@ func (its *instanceSet) adopt() {
 		return
 	}
 	for _, instance := range its.Instances {
-		if len(its.ClaimsOf(instance.Name)) > 0 {
+		if its.hasClaims(instance) {
 			m.Members[instance.Name] = record.StandingMember
 		}
 	}
@@ -163,14 +159,16 @@ func started(pod *record.Object) bool { return pod.Pod.Ready || pod.Pod.Phase ==
 // joining reports whether a pod has yet to be joined to the database.
 func (its *instanceSet) joining(name string) bool {
 	state := its.memory.Members[name]
-	return its.Component.Actions().MemberJoin != nil && (state == record.StandingNew || state == record.StandingJoining)
+	unjoined := state == record.StandingNew || state == record.StandingJoining
+	return unjoined && its.Component.Actions().MemberJoin != nil
 }
 
 // joinMembers joins one pod at a time, since a quorum changes one member at a time.
 func (its *instanceSet) joinMembers() {
 	for _, instance := range its.Instances {
 		if pod := its.Pod(instance.Name); its.joining(instance.Name) && pod != nil && !pod.Terminating() && started(pod) {
-			if its.call(its.Component.Actions().MemberJoin, record.Action{Name: layout.ActionMemberJoin, Subject: pod.Name}, "join the new member") {
+			action := record.Action{Name: layout.ActionMemberJoin, Subject: pod.Name}
+			if its.call(its.Component.Actions().MemberJoin, action, "join the new member") {
 				its.memory.Members[pod.Name] = record.StandingJoining
 			}
 			return
@@ -178,29 +176,29 @@ func (its *instanceSet) joinMembers() {
 	}
 }
 
-// call runs an action, and reports whether any pod can.
-func (its *instanceSet) call(def *appsv1.Action, action record.Action, why string) bool {
-	step, err := its.p.l.ActionStep(its.InstanceSet, def, action, why)
-	if err != nil {
-		subject := its.d.Ref(record.KindPod, action.Subject)
-		if action.Subject == its.Workload {
-			subject.Kind = record.KindComponent
-		}
-		its.wait(wait.NoPodForAction.OnName(subject, time.Time{}, wait.Facts{"action": action.Name, "error": err.Error()}, its.p.l.Object.Seq))
-		return false
+// noteLeaders keeps the list of members that may hold writes which no other has.
+// A member leaves it by following a leader, or by handing over to one.
+func (its *instanceSet) noteLeaders() {
+	m := &its.memory
+	if handing := its.Pod(m.HandingOver); handing == nil || !handing.Pod.Ready || its.handOverLapsed() {
+		m.HandingOver = ""
 	}
-	its.try(step)
-	return true
-}
-
-// deleteAll deletes objects, and reports whether any is still there.
-func (its *instanceSet) deleteAll(objects []*record.Object, why string) (remain bool) {
-	for _, o := range objects[:min(len(objects), stepsAtOnce)] {
-		if o.Terminating() {
-			its.wait(diagnose.Terminating(o))
-		} else {
-			its.try(draft.Delete(o, why))
+	if !slices.ContainsFunc(its.Pods, its.Leads) {
+		return
+	}
+	// With no leader seen before this one, any member may have been the last.
+	unknown := len(m.Led) == 0 && its.Component.Phase != appsv1.ComponentCreating
+	var led []string
+	for _, name := range slices.Sorted(maps.Keys(m.Members)) {
+		switch pod := its.Pod(name); {
+		case pod != nil && its.Leads(pod):
+			led = append(led, name)
+		case name == m.HandingOver:
+			m.HandingOver = ""
+		case pod != nil && pod.Pod.Ready && layout.Role(pod) != "":
+		case slices.Contains(m.Led, name), unknown && m.Members[name] != record.StandingNew:
+			led = append(led, name)
 		}
 	}
-	return len(objects) > 0
+	m.Led = led
 }

@@ -5,17 +5,17 @@ import (
 	"slices"
 	"time"
 
+	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-// How long a pod may fail, or be Ready with no role, before its component reads Failed.
-const (
-	failingGrace  = 10 * time.Second
-	rolelessGrace = time.Minute
-)
+// graceBeforeFailed is how long a pod may fail, or be Ready with no role, before its component reads Failed.
+var graceBeforeFailed = map[record.Reason]time.Duration{
+	record.ReasonCrashLoop: 10 * time.Second, record.ReasonImagePull: 10 * time.Second, record.ReasonNoRole: time.Minute,
+}
 
 func (p *Planner) setPhases() {
 	var all []appsv1.ComponentPhase
@@ -58,12 +58,10 @@ func (its *instanceSet) phase() appsv1.ComponentPhase {
 
 // upToDate reports whether every pod that the spec yields is current and serves.
 func (its *instanceSet) upToDate() bool {
-	for _, instance := range its.Instances {
-		if pod := its.Pod(instance.Name); !its.serving(instance.Name) || its.difference(pod) != same || layout.Resizing(pod) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(its.Instances, func(i apis.Instance) bool {
+		pod := its.Pod(i.Name)
+		return !its.serving(i.Name) || its.difference(pod) != same || layout.Resizing(pod)
+	})
 }
 
 // complete reports whether no work is left beyond the pods that the spec yields.
@@ -78,15 +76,8 @@ func (its *instanceSet) complete() bool {
 func (its *instanceSet) failed() bool {
 	for _, pod := range its.Pods {
 		for _, w := range diagnose.Pod(its.d, its.InstanceSet, pod) {
-			switch w.Reason {
-			case record.ReasonCrashLoop, record.ReasonImagePull:
-				if its.d.Reached(w.Since.Add(failingGrace)) {
-					return true
-				}
-			case record.ReasonNoRole:
-				if its.d.Reached(w.Since.Add(rolelessGrace)) {
-					return true
-				}
+			if grace, counts := graceBeforeFailed[w.Reason]; counts && its.d.Reached(w.Since.Add(grace)) {
+				return true
 			}
 		}
 	}

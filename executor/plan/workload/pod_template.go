@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -64,24 +65,25 @@ func (its *instanceSet) buildPodTemplates() error {
 	if err := layout.CheckName("Service", apis.HeadlessServiceName(its.Workload)); err != nil {
 		return err
 	}
-	if its.agent, err = its.drawAgent(); err != nil {
+	if its.agent, err = its.buildAgent(); err != nil {
 		return err
 	}
 	if err := its.listResources(plainVars(vars)); err != nil {
 		return err
 	}
+	scheduling := cmp.Or(c.Spec.SchedulingPolicy, its.p.l.Cluster.Spec.SchedulingPolicy, &appsv1.SchedulingPolicy{})
 	for _, template := range append([]appsv1.InstanceTemplate{{}}, c.Spec.Instances...) {
-		b := &podTemplate{
+		pt := &podTemplate{
 			template: template, vars: vars, env: withEnv(c.Spec.Env, template.Env),
 			resources: c.Resources(template.Name), claims: c.ClaimTemplates(template.Name),
-			scheduling:  *cmp.Or(template.SchedulingPolicy, c.Spec.SchedulingPolicy, its.p.l.Cluster.Spec.SchedulingPolicy, &appsv1.SchedulingPolicy{}),
+			scheduling:  *cmp.Or(template.SchedulingPolicy, scheduling),
 			labels:      merged(c.Def.Spec.Labels, c.Spec.Labels, template.Labels, its.memberLabels(template.Name)),
 			annotations: merged(c.Def.Spec.Annotations, c.Spec.Annotations, template.Annotations),
 		}
-		b.inputs = its.revisionInputs(b)
-		b.revision = record.ShortHash(draft.KeyedDigest.ReplaceAll(b.inputs, []byte(record.DigestPrefix)))
-		b.applied = hash([]any{b.labels, b.annotations})
-		its.podTemplates[template.Name] = b
+		pt.inputs = its.revisionInputs(pt)
+		pt.revision = record.ShortHash(draft.KeyedDigest.ReplaceAll(pt.inputs, []byte(record.DigestPrefix)))
+		pt.applied = hash([]any{pt.labels, pt.annotations})
+		its.podTemplates[template.Name] = pt
 	}
 	its.Vars = its.actionVars(vars)
 	return nil
@@ -94,7 +96,7 @@ func (its *instanceSet) podTemplateOf(pod string) *podTemplate {
 
 // revisionInputs holds what users wrote and not the pod that we make of it, and the
 // revision leaves digests out, so that neither a new release nor a new key rolls a pod.
-func (its *instanceSet) revisionInputs(b *podTemplate) []byte {
+func (its *instanceSet) revisionInputs(pt *podTemplate) []byte {
 	c := its.Component
 	inputs := draft.Fields{"runtime": &c.Def.Spec.Runtime, "images": c.Images}
 	note := func(name string, value any, set bool) {
@@ -102,17 +104,14 @@ func (its *instanceSet) revisionInputs(b *podTemplate) []byte {
 			inputs[name] = value
 		}
 	}
-	var claims []string
-	for _, claim := range b.claims {
-		claims = append(claims, claim.Name)
-	}
-	restarts := maps.Clone(b.annotations)
+	claims := c.Volumes(pt.template.Name)
+	restarts := maps.Clone(pt.annotations)
 	maps.DeleteFunc(restarts, func(key, _ string) bool {
 		return key != apis.AnnotationRestart && !strings.HasPrefix(key, "config.kubeblocks.io/restart")
 	})
-	scheduling := b.scheduling
+	scheduling := pt.scheduling
 	scheduling.Tolerations = nil
-	note("env", b.env, len(b.env) > 0)
+	note("env", pt.env, len(pt.env) > 0)
 	note("claims", claims, len(claims) > 0)
 	note("restarts", restarts, len(restarts) > 0)
 	note("scheduling", scheduling, true)
@@ -128,7 +127,7 @@ func (its *instanceSet) revisionInputs(b *podTemplate) []byte {
 
 func hash(value any) string { return record.ShortHash(draft.JSON(value)) }
 
-// difference is how far a pod is from its blueprint.
+// difference is how far a pod is from its template.
 type difference int
 
 const (
@@ -138,13 +137,13 @@ const (
 )
 
 func (its *instanceSet) difference(pod *record.Object) difference {
-	b := its.podTemplateOf(pod.Name)
-	if !b.hasRevision(pod) {
+	pt := its.podTemplateOf(pod.Name)
+	if !pt.hasRevision(pod) {
 		return otherRevision
 	}
 	// A pod made from this very spec has the env it asks for, whatever admission did to it.
 	if pod.Annotations[annotationGeneration] != strconv.FormatInt(its.p.l.Object.Generation, 10) {
-		for _, e := range b.env {
+		for _, e := range pt.env {
 			if digest, known := pod.Pod.Env[e.Name]; known && digest != e.Value {
 				return otherRevision
 			}
@@ -158,10 +157,11 @@ func (its *instanceSet) difference(pod *record.Object) difference {
 
 func (its *instanceSet) hasResources(pod *record.Object) bool {
 	wanted := its.podTemplateOf(pod.Name).resources
-	return layout.SameResources(layout.MainContainer(pod).Resources, wanted) || pod.Annotations[annotationResources] == resourcesHash(wanted)
+	has := layout.MainContainer(pod).Resources
+	return layout.SameResources(has, wanted) || pod.Annotations[annotationResources] == resourcesHash(wanted)
 }
 
-// resourcesHash is the same for every spelling of the same quantities.
+// resourcesHash is the same for the same quantities, however they are written.
 func resourcesHash(r corev1.ResourceRequirements) string {
 	values := map[string]int64{}
 	for name, limit := range r.Limits {
@@ -193,4 +193,35 @@ func merged(all ...map[string]string) map[string]string {
 		maps.Copy(result, m)
 	}
 	return result
+}
+
+func (pt *podTemplate) hasRevision(pod *record.Object) bool {
+	return pod.Labels[apis.LabelRevision] == pt.revision || pod.Annotations[record.AnnotationSameRevision] == pt.revision
+}
+
+// checkRevisions reports whether it is still open if some pod is outdated.
+//
+// A pod's label may be the hash of a script whose password was not yet known for one. Only the
+// executor can read that script now, so it compares, once for each pod, and notes the answer there.
+func (its *instanceSet) checkRevisions() (open bool) {
+	for _, pod := range its.Pods {
+		pt := its.podTemplateOf(pod.Name)
+		if pod.Terminating() || !its.Wants(pod.Name) || pt.hasRevision(pod) || pod.Annotations[record.AnnotationSameRevision] != "" {
+			continue
+		}
+		inputs := record.DigestPattern.ReplaceAllFunc(pt.inputs, func(digest []byte) []byte {
+			if bytes.Contains(digest, []byte(record.OutlineMark)) {
+				return digest
+			}
+			return []byte(record.DigestPrefix)
+		})
+		if !record.DigestPattern.Match(inputs) {
+			continue
+		}
+		check := draft.JSON(record.RevisionCheck{Inputs: string(inputs), Label: pod.Labels[apis.LabelRevision], Current: pt.revision})
+		question := draft.Fields{record.AnnotationSameRevision: string(check)}
+		its.try(draft.Annotate(pod, question, "note whether the pod was made from this spec"))
+		open = true
+	}
+	return open
 }

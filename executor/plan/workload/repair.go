@@ -61,17 +61,15 @@ func (its *instanceSet) deleteEnded(pod *record.Object, why string) {
 			}))
 			return
 		}
-		its.memory.Repairs[pod.Name] = record.Repair{UID: pod.UID, Count: last.Count + 1, Since: cmp.Or(last.Since, its.d.Now), At: its.d.Now}
+		now := its.d.Now
+		its.memory.Repairs[pod.Name] = record.Repair{UID: pod.UID, Count: last.Count + 1, Since: cmp.Or(last.Since, now), At: now}
 	}
 	its.try(draft.Delete(pod, why))
 }
 
+// backOff bounds the shift, which would overflow for a pod that has ended for days.
 func backOff(replacements int) time.Duration {
-	delay := shortestBackOff
-	for i := 1; i < replacements && delay < longestBackOff; i++ {
-		delay *= 2
-	}
-	return min(delay, longestBackOff)
+	return min(shortestBackOff<<min(max(replacements-1, 0), 16), longestBackOff)
 }
 
 // recallRepairs keeps the repairs of members whose pods have yet to stay well.

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/opslog/opslog/apis"
@@ -36,20 +38,20 @@ func (its *instanceSet) listResources(vars map[string]string) error {
 		return err
 	}
 	its.resources = slices.Concat(accounts, its.agentResources(), its.certificateResources(), files)
-	for i, s := range its.resources {
-		if slices.ContainsFunc(its.resources[:i], func(other ownedResource) bool { return other.kind == s.kind && other.name == s.name }) {
-			return fmt.Errorf("ComponentDefinition %s yields two %ss named %s", its.Component.Def.Name, s.kind, s.name)
+	for i, r := range its.resources {
+		if listsResource(its.resources[:i], r.kind, r.name) {
+			return fmt.Errorf("ComponentDefinition %s yields two %ss named %s", its.Component.Def.Name, r.kind, r.name)
 		}
 	}
 	return nil
 }
 
-func (its *instanceSet) outdated(s ownedResource) bool {
-	o := its.d.View.Get(s.kind, s.name)
+func (its *instanceSet) outdated(r ownedResource) bool {
+	o := its.d.View.Get(r.kind, r.name)
 	if o == nil {
 		return true
 	}
-	return s.applied != "" && o.Annotations[annotationApplied] != s.applied
+	return r.applied != "" && o.Annotations[annotationApplied] != r.applied
 }
 
 // resourcesExist reports whether a pod made now would get all that the spec asks for.
@@ -61,13 +63,13 @@ func (its *instanceSet) resourcesExist() bool {
 // made. An update that keeps failing does not hold up the repair of a pod.
 func (its *instanceSet) syncResources() (usable bool) {
 	usable = true
-	for _, s := range its.resources {
-		if !its.outdated(s) {
+	for _, r := range its.resources {
+		if !its.outdated(r) {
 			continue
 		}
-		o, before := its.d.View.Get(s.kind, s.name), len(its.waits)
-		if s.account == "" || !its.passwordLost(s) {
-			its.try(its.resourceStep(s, o))
+		o, before := its.d.View.Get(r.kind, r.name), len(its.waits)
+		if r.account == "" || !its.passwordLost(r) {
+			its.try(its.resourceStep(r, o))
 		}
 		usable = usable && o != nil && len(its.waits) > before
 	}
@@ -84,31 +86,36 @@ func (its *instanceSet) syncResources() (usable bool) {
 }
 
 func (its *instanceSet) wantsResource(o *record.Object) bool {
-	return its.wantsKey(o) || slices.ContainsFunc(its.resources, func(s ownedResource) bool { return s.kind == o.Kind && s.name == o.Name })
+	return its.wantsKey(o) || listsResource(its.resources, o.Kind, o.Name)
 }
 
-func (its *instanceSet) resourceStep(s ownedResource, o *record.Object) record.Step {
-	manifest := maps.Clone(s.fields)
-	annotations := map[string]string{annotationApplied: cmp.Or(s.applied, "once")}
+func listsResource(all []ownedResource, kind record.Kind, name string) bool {
+	return slices.ContainsFunc(all, func(r ownedResource) bool { return r.kind == kind && r.name == name })
+}
+
+func (its *instanceSet) resourceStep(r ownedResource, o *record.Object) record.Step {
+	manifest := maps.Clone(r.fields)
+	annotations := map[string]string{annotationApplied: cmp.Or(r.applied, "once")}
 	if o != nil {
 		manifest["metadata"] = draft.Fields{"annotations": annotations}
-		step := draft.Patch(record.VerbPatch, o, manifest, s.why)
-		step.Content = s.content
+		step := draft.Patch(record.VerbPatch, o, manifest, r.why)
+		step.Content = r.content
 		return step
 	}
-	meta := metav1.ObjectMeta{Namespace: its.p.l.Cluster.Namespace, Name: s.name, Labels: its.p.clusterLabels(), Annotations: annotations}
+	meta := metav1.ObjectMeta{Namespace: its.p.l.Cluster.Namespace, Name: r.name, Labels: its.p.clusterLabels(), Annotations: annotations}
 	meta.Labels[apis.LabelComponent] = its.Name
 	// An account belongs with the data, so like a claim it has no owner.
-	if s.account == "" {
+	if r.account == "" {
 		meta.OwnerReferences = its.p.owner()
 	} else {
-		meta.Labels[labelAccount] = s.account
+		meta.Labels[labelAccount] = r.account
 	}
-	manifest["apiVersion"], manifest["kind"], manifest["metadata"] = "v1", s.kind, meta
-	if s.kind == record.KindRole || s.kind == record.KindRoleBinding {
+	manifest["apiVersion"], manifest["kind"], manifest["metadata"] = "v1", r.kind, meta
+	if r.kind == record.KindRole || r.kind == record.KindRoleBinding {
 		manifest["apiVersion"] = "rbac.authorization.k8s.io/v1"
 	}
-	return record.Step{Verb: record.VerbCreate, Target: its.d.Ref(s.kind, s.name), Why: s.why, Body: draft.JSON(manifest), Content: s.content}
+	target := its.d.Ref(r.kind, r.name)
+	return record.Step{Verb: record.VerbCreate, Target: target, Why: r.why, Body: draft.JSON(manifest), Content: r.content}
 }
 
 // existingResources returns those that we made for the component.
@@ -123,4 +130,32 @@ func (its *instanceSet) existingResources(exceptAccounts bool) (own []*record.Ob
 		}
 	}
 	return own
+}
+
+// annotationCertificate, on a ComponentDefinition, asks for a certificate that members and clients share, and names its volume.
+const annotationCertificate = "opslog.io/certificate"
+
+func (its *instanceSet) certificateName() string { return its.Workload + "-certificate" }
+
+func (its *instanceSet) certificateResources() []ownedResource {
+	if its.Component.Def.Annotations[annotationCertificate] == "" {
+		return nil
+	}
+	// Nothing but this component trusts the certificate, so it may name every Service of the namespace, present or to come.
+	pods := its.p.l.Domain(its.InstanceSet)
+	_, services, _ := strings.Cut(pods, ".")
+	hosts := []string{"localhost", its.Workload, "*." + pods, "*." + services, "*." + its.p.l.Cluster.Namespace + ".svc"}
+	return []ownedResource{{
+		kind: record.KindSecret, name: its.certificateName(), why: "a certificate by which members and clients know each other",
+		fields: draft.Fields{}, content: &record.Content{Certificate: &record.Certificate{CommonName: its.Workload, Hosts: hosts}},
+	}}
+}
+
+func (its *instanceSet) certificateVolumes() []corev1.Volume {
+	name := its.Component.Def.Annotations[annotationCertificate]
+	if name == "" {
+		return nil
+	}
+	source := &corev1.SecretVolumeSource{SecretName: its.certificateName()}
+	return []corev1.Volume{{Name: name, VolumeSource: corev1.VolumeSource{Secret: source}}}
 }

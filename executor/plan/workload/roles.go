@@ -39,12 +39,12 @@ func (its *instanceSet) labelRoles() (changing bool) {
 	leader := its.believedLeader(reports)
 	for _, r := range reports {
 		why := "it reported its role: " + cmp.Or(r.role, "none")
-		notes := r.receipt()
-		switch rival := leader != nil && r.pod != leader.pod && r.role == leader.role; {
-		case rival && r.version < leader.version:
+		notes, needsReceipt := r.receipt(), r.event != nil && r.pod.Pod.AgentKeyed
+		switch conflicts := leader != nil && r.pod != leader.pod && r.role == leader.role; {
+		case conflicts && r.version < leader.version:
 			// Only its claim is void: its report that it follows may be older than the leader's, and still on its way.
 			r.role, why = "", "its report of the role "+leader.role+" is ignored: "+leader.pod.Name+" has reported that since"
-		case rival && layout.Role(r.pod) == "":
+		case conflicts && layout.Role(r.pod) == "":
 			// The report is not taken, so it counts once the leader's no longer stands. Its date says that it was seen.
 			date := notes[apis.AnnotationRoleVersion]
 			if date == r.pod.Annotations[apis.AnnotationRoleVersion] {
@@ -53,7 +53,7 @@ func (its *instanceSet) labelRoles() (changing bool) {
 			notes = draft.Fields{apis.AnnotationRoleVersion: date}
 			r.role, why = "", "its report of the role "+leader.role+" is ignored: "
 			why += "it has not been seen to follow, and " + leader.pod.Name + " still leads"
-		case r.role == layout.Role(r.pod) && (r.event == nil || !r.pod.Pod.AgentKeyed):
+		case r.role == layout.Role(r.pod) && !needsReceipt:
 			continue
 		}
 		var label any
@@ -80,8 +80,8 @@ func (its *instanceSet) believedLeader(reports []report) (leader *report) {
 	led := slices.ContainsFunc(claims, func(r report) bool { return r.pod.Pod.Ready && its.Leads(r.pod) })
 	for _, r := range claims {
 		// A pod that has never been seen to follow may have founded a second database.
-		doubted := led && layout.Role(r.pod) == ""
-		if !doubted && (leader == nil || r.version > leader.version) {
+		unconfirmed := led && layout.Role(r.pod) == ""
+		if newest := leader == nil || r.version > leader.version; newest && !unconfirmed {
 			leader = &r
 		}
 	}

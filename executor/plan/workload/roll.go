@@ -60,7 +60,7 @@ func (its *instanceSet) roll() {
 				underWay++
 			}
 		case down >= budget:
-		case its.Leads(pod) && (down > 0 || len(outdated) > 1):
+		case its.Leads(pod) && down > 0, its.Leads(pod) && len(outdated) > 1:
 			// The leader goes last, and only while all the others serve.
 		case its.shrinking() || len(its.leaderless()) > 0 || its.behind(updateOrder) || its.otherShardRolls():
 			return
@@ -213,4 +213,44 @@ func (its *instanceSet) stop() {
 			going++
 		}
 	}
+}
+
+// resize changes a pod's resources in place, and reports whether that is the way to update it.
+func (its *instanceSet) resize(pod *record.Object) bool {
+	policy, main, wanted := its.Component.Spec.PodUpdatePolicy, layout.MainContainer(pod), its.podTemplateOf(pod.Name).resources
+	inPlace := policy == appsv1.PreferInPlace || policy == appsv1.StrictInPlace
+	asked := inPlace && its.Component.Def.Spec.PodUpdatePolicy != appsv1.ReCreate
+	if !asked || !its.d.View.Epoch.InPlaceResize || its.difference(pod) != otherResources || broken(pod) || main.RunningResources == nil {
+		return false
+	}
+	// The API server fills in requests only when a pod is made.
+	wanted = corev1.ResourceRequirements{Requests: layout.Overlay(wanted.Limits, wanted.Requests), Limits: wanted.Limits}
+	if !resizable(main.Resources.Requests, wanted.Requests) || !resizable(main.Resources.Limits, wanted.Limits) {
+		return false
+	}
+	spec := draft.Fields{"containers": []draft.Fields{{"name": main.Name, "resources": wanted}}}
+	step := draft.Patch(record.VerbResize, pod, draft.Fields{"spec": spec}, "change its resources in place")
+	switch {
+	case its.d.Refused(step) != nil && policy != appsv1.StrictInPlace:
+		// The server knows the rest of the rules, such as that the QoS class may not change.
+		return false
+	case pod.Annotations[annotationResources] != "":
+		// The resize subresource cannot change this, and it must never vouch for resources that the pod no longer has.
+		its.try(draft.Annotate(pod, draft.Fields{annotationResources: nil}, "prepare to resize it in place"))
+	default:
+		its.try(step)
+	}
+	return true
+}
+
+// resizable reports whether only the values of cpu and memory differ, and none is removed.
+func resizable(now, wanted corev1.ResourceList) bool {
+	for name := range layout.Overlay(now, wanted) {
+		value, kept := wanted[name]
+		mayChange := name == corev1.ResourceCPU || name == corev1.ResourceMemory
+		if fixedChanges := !mayChange && value.Cmp(now[name]) != 0; !kept || fixedChanges {
+			return false
+		}
+	}
+	return true
 }

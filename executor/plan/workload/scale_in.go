@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/opslog/opslog/apis"
@@ -187,10 +188,53 @@ func (its *instanceSet) awaitsNewcomer() bool {
 
 // membersUp reports whether every member that stays is serving, so that one more can go.
 func (its *instanceSet) membersUp() bool {
+	down := func(i apis.Instance) bool { return its.isMember(i.Name) && !its.Available(its.d, its.Pod(i.Name)) }
+	return !slices.ContainsFunc(its.Instances, down)
+}
+
+// What the guard in claims.go has to know is noted below and in noteLeaders, at the moment when it can be seen.
+
+// noteRemovals judges each member that the spec has just stopped yielding. Arrived says that it has also just begun to yield another.
+func (its *instanceSet) noteRemovals(arrived bool) {
+	m := &its.memory
+	before := m.Removals
+	m.Removals = nil
+	for _, name := range slices.Sorted(maps.Keys(m.Members)) {
+		if its.Wants(name) {
+			continue
+		}
+		removal, known := before[name]
+		if !known {
+			removal.Requested = !arrived || slices.Contains(its.Component.Spec.OfflineInstances, name)
+			removal.Led = its.Available(its.d, its.Pod(name)) && its.Leads(its.Pod(name))
+			removal.Unjoined = m.Members[name] == record.StandingNew
+		}
+		if m.Removals == nil {
+			m.Removals = map[string]record.Removal{}
+		}
+		m.Removals[name] = removal
+	}
+	if m.Removals == nil {
+		m.Newcomers = nil
+		return
+	}
 	for _, instance := range its.Instances {
-		if its.isMember(instance.Name) && !its.Available(its.d, its.Pod(instance.Name)) {
-			return false
+		// A founder counts as a member from the start, and has no data until it has served.
+		name := instance.Name
+		neverServed := its.Component.Phase == appsv1.ComponentCreating && !its.serving(name)
+		empty := !its.isMember(name) || neverServed
+		if empty && !slices.Contains(m.Newcomers, name) {
+			m.Newcomers = append(slices.Clip(m.Newcomers), name)
 		}
 	}
-	return true
+}
+
+// forget drops a member of which nothing is left, or only what is to stay.
+func (its *instanceSet) forget(name string) {
+	m := &its.memory
+	delete(m.Members, name)
+	m.Led = slices.DeleteFunc(slices.Clone(m.Led), func(other string) bool { return other == name })
+	if delete(m.Removals, name); len(m.Removals) == 0 {
+		m.Removals, m.Newcomers = nil, nil
+	}
 }

@@ -32,9 +32,9 @@ type service struct {
 // planServices makes, updates and deletes Services. A failure holds up no pod.
 func (p *Planner) planServices(demand func(*layout.Component) Demand) {
 	var wanted []service
-	whole := true
+	allResolved := true
 	for _, c := range p.l.Components {
-		if whole = whole && c.Problem == nil; c.Problem != nil {
+		if allResolved = allResolved && c.Problem == nil; c.Problem != nil {
 			continue
 		}
 		for _, its := range p.of(c) {
@@ -58,7 +58,8 @@ func (p *Planner) planServices(demand func(*layout.Component) Demand) {
 	for _, o := range p.d.View.All(record.KindService) {
 		// A component with a problem yields no names, and its Services must not go for that.
 		ofCluster := o.Labels[apis.LabelComponent] == "" && o.Labels[apis.LabelWorkloadInstance] == ""
-		surplus := (whole || ofCluster) && !names[o.Name]
+		judged := allResolved || ofCluster
+		surplus := judged && !names[o.Name]
 		ours := o.Annotations[annotationApplied] != ""
 		if surplus && ours && !p.ofBlockedOrphan(o) && !o.Terminating() {
 			p.serviceWaits = append(p.serviceWaits, p.d.Try(draft.Delete(o, "the spec no longer yields it"))...)
@@ -79,7 +80,8 @@ func (p *Planner) ServiceWaits() []record.Wait { return p.serviceWaits }
 
 func (p *Planner) applyService(s service) {
 	applied := hash([]any{s.labels, s.annotations, &s.spec})
-	meta := metav1.ObjectMeta{Name: s.name, Labels: s.labels, Annotations: merged(s.annotations, map[string]string{annotationApplied: applied})}
+	meta := metav1.ObjectMeta{Name: s.name, Labels: s.labels, Annotations: merged(s.annotations)}
+	meta.Annotations[annotationApplied] = applied
 	var step record.Step
 	switch o := p.d.View.Get(record.KindService, s.name); {
 	case o == nil:
@@ -186,7 +188,9 @@ func (its *instanceSet) headlessService() service {
 				samePort := p.Port == port.ContainerPort && p.Protocol == protocol
 				return p.Name == name || samePort
 			}) {
-				spec.Ports = append(spec.Ports, corev1.ServicePort{Name: name, Protocol: protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort)})
+				spec.Ports = append(spec.Ports, corev1.ServicePort{
+					Name: name, Protocol: protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
+				})
 			}
 		}
 	}

@@ -30,11 +30,11 @@ func (its *instanceSet) syncShard() {
 	}
 	m.Sharding = c.Name
 	actions := shardActions(c)
-	founding := !slices.ContainsFunc(c.InstanceSets, func(other *layout.InstanceSet) bool { return its.p.l.Memory()[other.Name].Shard != "" })
+	remembered := func(shard *layout.InstanceSet) bool { return its.p.l.Memory()[shard.Name].Shard != "" }
 	// Beside shards that have data, one that has none is added to them.
 	hasData := func(shard *layout.InstanceSet) bool { return len(shard.Claims) > 0 }
 	emptyBesideData := !hasData(its.InstanceSet) && c.Phase != appsv1.ComponentCreating && slices.ContainsFunc(c.InstanceSets, hasData)
-	founding = founding && !emptyBesideData
+	founding := !slices.ContainsFunc(c.InstanceSets, remembered) && !emptyBesideData
 	switch {
 	case m.Shard == "" && founding:
 		m.Shard = record.StandingMember
@@ -68,7 +68,8 @@ func (its *instanceSet) releaseShard() {
 // pods and claims stay until its data has been moved off it.
 func (its *instanceSet) settleShard() {
 	unsettled := func(other *instanceSet) bool {
-		return other.memory.Shard != record.StandingLeft && (other.Surplus || other.shardUnjoined())
+		comesOrGoes := other.Surplus || other.shardUnjoined()
+		return comesOrGoes && other.memory.Shard != record.StandingLeft
 	}
 	if its.Component.Sharding == nil || !unsettled(its) {
 		return
@@ -82,7 +83,8 @@ func (its *instanceSet) settleShard() {
 	case its.Surplus && !drains(its.Component):
 	case its.Surplus && its.memory.Shard != record.StandingLeaving && !its.mayRemoveShard(), !its.Surplus && !its.mayProceed():
 	case its.Surplus:
-		if its.call(actions.ShardRemove, record.Action{Name: layout.ActionShardRemove, Subject: its.Workload}, "move the data off the shard") {
+		action := record.Action{Name: layout.ActionShardRemove, Subject: its.Workload}
+		if its.call(actions.ShardRemove, action, "move the data off the shard") {
 			its.memory.Shard = record.StandingLeaving
 		}
 	case its.allServing():

@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,9 +12,12 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 // The conditions that we add to KubeBlocks'. Each is there only while it is true.
@@ -129,4 +133,53 @@ func (p *Planner) conditions(shown map[string][]record.Wait) []metav1.Condition 
 	setWhile(p.l.Object.Terminating() && !p.l.Deleting(), conditionDeletionHeld, string(appsv1.DoNotTerminate),
 		"The Cluster goes once terminationPolicy is Delete or WipeOut.")
 	return conditions
+}
+
+// A hold is a pause or a missing approval that outlives its op. It has to outlive the log too,
+// so it stands as JSON in the message map of its component's status, under holdKey.
+
+func holdKey(its *instanceSet) string { return conditionUpdateHeld + "/" + its.Name }
+
+func (p *Planner) encodeHolds(c *layout.Component) (entries map[string]string) {
+	for _, its := range p.of(c) {
+		if its.memory.Hold == nil || its.forgotten {
+			continue
+		}
+		if entries == nil {
+			entries = map[string]string{}
+		}
+		entries[holdKey(its)] = string(draft.JSON(its.memory.Hold))
+	}
+	return entries
+}
+
+// describeHolds returns the message of the condition, which is empty if nothing is held.
+func (p *Planner) describeHolds() string {
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(p.instanceSets)) {
+		its := p.instanceSets[name]
+		if hold := its.memory.Hold; hold != nil && !its.forgotten {
+			what := "members"
+			if hold.LeaderOnly {
+				what = "leader"
+			}
+			lines = append(lines, fmt.Sprintf("component %s holds its %s for op %s with reason %s", name, what, hold.Op, hold.Reason))
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// holdOnCluster returns the hold as the Cluster's status has it, or nil.
+func (its *instanceSet) holdOnCluster() (hold *record.Hold) {
+	if its.Component == nil {
+		return nil
+	}
+	statuses := its.p.l.Cluster.Status.Components
+	if its.Component.Sharding != nil {
+		statuses = its.p.l.Cluster.Status.Shardings
+	}
+	if encoded, found := statuses[its.Component.Name].Message[holdKey(its)]; !found || json.Unmarshal([]byte(encoded), &hold) != nil {
+		return nil
+	}
+	return hold
 }

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -37,27 +38,20 @@ func unsupportedCluster(cluster *appsv1.Cluster) error {
 	)
 }
 
-// Unsupported names a field of a group or its definitions that standalone mode lacks.
-func Unsupported(c *layout.Component) error {
-	spec := c.Spec
-	err := refuse("the Cluster", use{"tls", spec.TLS}, use{"systemAccounts", len(spec.SystemAccounts) > 0})
-	if err != nil {
-		return err
-	}
-	if c.ShardingDef != nil {
-		actions := shardActions(c)
-		err := refuse("ShardingDefinition "+c.ShardingDef.Name,
-			use{"systemAccounts", len(c.ShardingDef.Spec.SystemAccounts) > 0},
+// unsupportedComponent names a field of a component or its definitions that standalone mode lacks.
+func unsupportedComponent(c *layout.Component) error {
+	sharding, actions := cmp.Or(c.ShardingDef, &appsv1.ShardingDefinition{}), shardActions(c)
+	return cmp.Or(
+		refuse("the Cluster", use{"tls", c.Spec.TLS}, use{"systemAccounts", len(c.Spec.SystemAccounts) > 0}),
+		refuse("ShardingDefinition "+sharding.Name,
+			use{"systemAccounts", len(sharding.Spec.SystemAccounts) > 0},
 			use{"lifecycleActions.postProvision", actions.PostProvision != nil},
 			use{"lifecycleActions.preTerminate", actions.PreTerminate != nil},
 			selectorUse(layout.ActionShardAdd, actions.ShardAdd),
 			selectorUse(layout.ActionShardRemove, actions.ShardRemove),
-		)
-		if err != nil {
-			return err
-		}
-	}
-	return UnsupportedDefinition(c.Resolution)
+		),
+		UnsupportedDefinition(c.Resolution),
+	)
 }
 
 // UnsupportedDefinition names a field of a ComponentDefinition that standalone mode lacks.

@@ -9,10 +9,12 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/control"
@@ -77,7 +79,7 @@ func New(d *draft.Draft, l *layout.Layout) *Planner {
 	}
 	for _, c := range l.Components {
 		if c.Problem = cmp.Or(l.Problem, c.Problem); c.Problem == nil {
-			c.Problem = cmp.Or(Unsupported(c), p.prepare(c))
+			c.Problem = cmp.Or(unsupportedComponent(c), p.prepare(c))
 		}
 	}
 	p.notePropagation()
@@ -186,7 +188,8 @@ func (p *Planner) writeBack() bool {
 		if o.Terminating() {
 			return false
 		}
-		changes = append(changes, draft.Change{Path: "/metadata/finalizers", Value: append(slices.Clone(o.Finalizers), apis.FinalizerCluster)})
+		finalizers := append(slices.Clone(o.Finalizers), apis.FinalizerCluster)
+		changes = append(changes, draft.Change{Path: "/metadata/finalizers", Value: finalizers})
 	}
 	if def := p.l.Cluster.Spec.ClusterDef; def != "" && o.Labels[apis.LabelClusterDefinition] != def {
 		changes = append(changes, draft.MapEntries("/metadata/labels", o.Labels, apis.LabelClusterDefinition, def)...)
@@ -203,6 +206,8 @@ func (p *Planner) writeBack() bool {
 func (p *Planner) mismatch(cause wait.Cause, facts wait.Facts) record.Wait {
 	return cause.On(p.l.Object, p.d.Now, facts)
 }
+
+func (p *Planner) try(step record.Step) { p.waits = append(p.waits, p.d.Try(step)...) }
 
 func (its *instanceSet) try(step record.Step) {
 	step.Op = its.demand.Op
@@ -228,12 +233,9 @@ func (its *instanceSet) leaderless() []record.Wait {
 	return diagnose.Leaderless(its.d, its.InstanceSet)
 }
 
-// Waits returns what holds up a component's pods. With nil it returns the Cluster's own.
+// Waits returns what holds up a component's pods.
 func (p *Planner) Waits(c *layout.Component) []record.Wait {
 	waits := slices.Clone(p.waits)
-	if c == nil {
-		return waits
-	}
 	for _, its := range p.of(c) {
 		waits = append(waits, its.waits...)
 	}
@@ -301,4 +303,32 @@ func (p *Planner) LosingRole(its *layout.InstanceSet) bool {
 // HasResources reports whether a pod has, or was made with, the resources that the spec gives it.
 func (p *Planner) HasResources(its *layout.InstanceSet, pod *record.Object) bool {
 	return its.Component.Problem == nil && p.instanceSets[its.Name].hasResources(pod)
+}
+
+// call runs an action, and reports whether any pod can.
+func (its *instanceSet) call(def *appsv1.Action, action record.Action, why string) bool {
+	step, err := its.p.l.ActionStep(its.InstanceSet, def, action, why)
+	if err != nil {
+		subject := its.d.Ref(record.KindPod, action.Subject)
+		if action.Subject == its.Workload {
+			subject.Kind = record.KindComponent
+		}
+		facts := wait.Facts{"action": action.Name, "error": err.Error()}
+		its.wait(wait.NoPodForAction.OnName(subject, time.Time{}, facts, its.p.l.Object.Seq))
+		return false
+	}
+	its.try(step)
+	return true
+}
+
+// deleteAll deletes objects, and reports whether any is still there.
+func (its *instanceSet) deleteAll(objects []*record.Object, why string) (remain bool) {
+	for _, o := range objects[:min(len(objects), stepsAtOnce)] {
+		if o.Terminating() {
+			its.wait(diagnose.Terminating(o))
+		} else {
+			its.try(draft.Delete(o, why))
+		}
+	}
+	return len(objects) > 0
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/plan/ops"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
@@ -28,16 +29,17 @@ import (
 // MaxRequestBytes is the size of the largest op that is planned.
 const MaxRequestBytes = 1 << 20
 
-// A scene is a view in parts, with the op to plan among its objects, and all else that a plan reads from the store.
-type scene struct {
+// An input is a view in parts, with the op to plan among its objects, and all else that a plan reads from the store.
+type input struct {
 	key     record.Key
 	epoch   record.Epoch
 	objects []*record.Object
 	states  []record.OpState
 	memory  record.Memory
 
-	op   *record.Object
-	spec *opsv1.OpsRequestSpec
+	op      *record.Object
+	spec    *opsv1.OpsRequestSpec
+	profile ops.Profile
 	// awaited lists the unfinished ops that it depends on, and refusal is set if one can never succeed.
 	awaited []string
 	refusal error
@@ -63,11 +65,11 @@ func newOp(tx *store.Tx, namespace string, manifest []byte, now time.Time) (*rec
 		return nil, explain.Invalid("%.80q cannot name an op: %s", name, problems[0])
 	}
 	cluster, _, _ := unstructured.NestedString(u.Object, "spec", "clusterName")
-	kind, _, _ := unstructured.NestedString(u.Object, "spec", "type")
+	opType, _, _ := unstructured.NestedString(u.Object, "spec", "type")
 	if namespace = cmp.Or(u.GetNamespace(), namespace); cluster == "" {
 		return nil, explain.Invalid("the op has no spec.clusterName")
 	}
-	if kind != string(opsv1.TypeRestore) {
+	if !ops.ProfileOf(&opsv1.OpsRequestSpec{Type: opsv1.OpsType(opType)}).MakesCluster {
 		_, key, err := explain.Subject{Namespace: namespace, Cluster: cluster}.Resolve(tx)
 		if err != nil {
 			return nil, err
@@ -96,98 +98,100 @@ func newOp(tx *store.Tx, namespace string, manifest []byte, now time.Time) (*rec
 
 const plannedUID = "planned"
 
-func load(tx *store.Tx, op *record.Object) (*scene, error) {
+func load(tx *store.Tx, op *record.Object) (*input, error) {
 	v, err := tx.View(op.Key())
 	if err != nil {
 		return nil, err
 	}
-	s := &scene{key: v.Key, epoch: v.Epoch, memory: v.Memory, op: op, spec: &record.As[opsv1.OpsRequest](op).Spec}
+	spec := &record.As[opsv1.OpsRequest](op).Spec
+	in := &input{key: v.Key, epoch: v.Epoch, memory: v.Memory, op: op, spec: spec, profile: ops.ProfileOf(spec)}
 	objects, err := replay.Objects(v, tx.Record)
 	if err != nil {
 		return nil, err
 	}
 	// A Cluster that waits for its turn runs the op with the definitions that it has kept. An Upgrade is judged by the current ones.
-	if v.Memory.Rollout.Is(record.RolloutWaiting, record.RolloutDeferred) && s.spec.Type != opsv1.TypeUpgrade {
-		s.add(v.Former...)
+	if v.Memory.Rollout.Is(record.RolloutWaiting, record.RolloutDeferred) && !in.profile.ChangesDefinition {
+		in.add(v.Former...)
 	}
-	s.memory.Rollout = nil
-	s.add(slices.DeleteFunc(objects, func(o *record.Object) bool { return o.Gone || o.Kind == record.KindOpsRequest })...)
-	s.add(tx.Needs(op)...)
+	in.memory.Rollout = nil
+	in.add(slices.DeleteFunc(objects, func(o *record.Object) bool { return o.Gone || o.Kind == record.KindOpsRequest })...)
+	in.add(tx.Needs(op)...)
 	var last uint64
 	for _, other := range v.Ops {
-		if other.Object.Gone || other.Object.Cluster != s.key.Name || other.State != nil && other.State.Status.Phase.Final() {
+		finished := other.State != nil && other.State.Status.Phase.Final()
+		if finished || other.Object.Gone || other.Object.Cluster != in.key.Name {
 			continue
 		}
 		if other.Object.Name == op.Name && other.Object.UID != op.UID {
 			return nil, explain.Invalid("an op %s is unfinished; opslog plan %[1]s shows what is left of it", op.Name)
 		}
-		if s.add(other.Object); other.State != nil {
-			s.states, last = append(s.states, *other.State), max(last, other.State.Ticket)
+		if in.add(other.Object); other.State != nil {
+			in.states, last = append(in.states, *other.State), max(last, other.State.Ticket)
 		}
 	}
 	if op.UID == plannedUID {
-		s.add(op)
-		s.states = append(s.states, record.OpState{UID: op.UID, Name: op.Name, Ticket: last + 1})
+		in.add(op)
+		in.states = append(in.states, record.OpState{UID: op.UID, Name: op.Name, Ticket: last + 1})
 	}
-	s.loadDependencies(tx)
-	return s, cmp.Or(s.loadNodes(tx), s.loadHistory(tx))
+	in.loadDependencies(tx)
+	return in, cmp.Or(in.loadNodes(tx), in.loadHistory(tx))
 }
 
 // add leaves out an object whose name is taken.
-func (s *scene) add(objects ...*record.Object) {
-	taken := make(map[record.Ref]bool, len(s.objects))
-	for _, o := range s.objects {
+func (in *input) add(objects ...*record.Object) {
+	taken := make(map[record.Ref]bool, len(in.objects))
+	for _, o := range in.objects {
 		taken[o.Ref] = true
 	}
 	for _, o := range objects {
 		if !taken[o.Ref] {
-			s.objects, taken[o.Ref] = append(s.objects, o), true
+			in.objects, taken[o.Ref] = append(in.objects, o), true
 		}
 	}
 }
 
-func (s *scene) loadDependencies(tx *store.Tx) {
-	for _, name := range view.Dependencies(s.op) {
-		switch other, found := tx.OpNamed(s.key.Namespace, name); {
-		case s.started(), found && other.Phase == opsv1.OpsSucceed:
+func (in *input) loadDependencies(tx *store.Tx) {
+	for _, name := range view.Dependencies(in.op) {
+		switch other, found := tx.OpNamed(in.key.Namespace, name); {
+		case in.started(), found && other.Phase == opsv1.OpsSucceed:
 		case !found:
-			s.refusal = fmt.Errorf("it depends on the op %s, which does not exist", name)
+			in.refusal = fmt.Errorf("it depends on the op %s, which does not exist", name)
 		case other.Phase.Final():
-			s.refusal = fmt.Errorf("it depends on the op %s, which ended %s", name, other.Phase)
+			in.refusal = fmt.Errorf("it depends on the op %s, which ended %s", name, other.Phase)
 		default:
-			s.awaited = append(s.awaited, name)
+			in.awaited = append(in.awaited, name)
 		}
 	}
 }
 
-func (s *scene) loadNodes(tx *store.Tx) error {
+func (in *input) loadNodes(tx *store.Tx) error {
 	for _, row := range tx.Objects(record.KindNode) {
 		r, err := tx.Record(row.Seq)
 		if err != nil {
 			return err
 		}
-		s.nodes = append(s.nodes, r.Object())
+		in.nodes = append(in.nodes, r.Object())
 	}
 	return nil
 }
 
-func (s *scene) started() bool { return s.begun(s.op) }
+func (in *input) started() bool { return in.begun(in.op) }
 
-func (s *scene) begun(op *record.Object) bool {
-	return slices.ContainsFunc(s.states, func(state record.OpState) bool {
+func (in *input) begun(op *record.Object) bool {
+	return slices.ContainsFunc(in.states, func(state record.OpState) bool {
 		return state.UID == op.UID && state.Status.Phase != "" && state.Status.Phase != opsv1.OpsPending
 	})
 }
 
 // view builds what the parts make, as if each had been a record.
-func (s *scene) view() (*view.View, error) {
-	previous := &record.Decision{Plan: record.Plan{Ops: s.states, Memory: s.memory}}
-	records := []*record.Record{nil, {Seq: 1, Epoch: &s.epoch}, {Seq: 2, Decision: previous}}
+func (in *input) view() (*view.View, error) {
+	previous := &record.Decision{Plan: record.Plan{Ops: in.states, Memory: in.memory}}
+	records := []*record.Record{nil, {Seq: 1, Epoch: &in.epoch}, {Seq: 2, Decision: previous}}
 	basis := record.Basis{Epoch: 1, Previous: 2, States: []uint64{2}}
-	for _, o := range s.objects {
+	for _, o := range in.objects {
 		basis.Objects, records = append(basis.Objects, uint64(len(records))), append(records, &record.Record{Observation: o})
 	}
-	return view.Build(s.key, basis, func(seq uint64) (*record.Record, error) { return records[seq], nil })
+	return view.Build(in.key, basis, func(seq uint64) (*record.Record, error) { return records[seq], nil })
 }
 
 // rewritten returns a copy of a custom resource with another manifest, given as its API type.

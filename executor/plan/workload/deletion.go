@@ -5,9 +5,87 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
 )
+
+// terminate deletes what a Cluster owns, unless that is orphaned, and then lets the Cluster go. It needs no definition.
+func (p *Planner) terminate() {
+	o := p.l.Object
+	if !slices.Contains(o.Finalizers, apis.FinalizerCluster) {
+		return
+	}
+	switch p.propagation {
+	case "":
+		p.try(readStep(p.dependent(), "confirm that the Cluster's deletion does not orphan it"))
+	case metav1.DeletePropagationOrphan:
+		p.release()
+	default:
+		p.cascade()
+	}
+}
+
+func (p *Planner) cascade() {
+	const why = "its Cluster is being deleted"
+	done := true
+	for _, each := range slices.Concat(p.l.InstanceSets(), p.l.Orphans) {
+		its := p.instanceSets[each.Name]
+		if its.Component == nil || !slices.ContainsFunc(p.l.Before(its.Component, terminateOrder), hasPods) {
+			its.teardown(why)
+		}
+		done = done && its.forgotten
+	}
+	if !done {
+		return
+	}
+	for _, s := range p.d.View.All(record.KindService) {
+		switch {
+		case s.Annotations[annotationApplied] == "":
+			continue
+		case s.Terminating():
+			p.waits = append(p.waits, diagnose.Terminating(s))
+		default:
+			p.try(draft.Delete(s, why))
+		}
+		done = false
+	}
+	// Once the Cluster is gone its finished ops are in no view, so they go first.
+	for _, op := range p.d.View.Ops {
+		if op.Object.Cluster == p.l.Object.Name && !op.Object.Gone && !op.Object.Terminating() {
+			done = false
+		}
+	}
+	if done {
+		p.release()
+	}
+}
+
+func (p *Planner) release() {
+	o := p.l.Object
+	others := slices.DeleteFunc(slices.Clone(o.Finalizers), func(f string) bool { return f == apis.FinalizerCluster })
+	release := []draft.Change{{Path: "/metadata/finalizers", Value: others}}
+	p.try(draft.Edit(o, release, "let the Cluster go"))
+}
+
+func hasPods(c *layout.Component) bool {
+	return slices.ContainsFunc(c.InstanceSets, func(its *layout.InstanceSet) bool { return len(its.Pods) > 0 })
+}
+
+// teardown deletes a component's pods, releases its claims and deletes its Secrets and ConfigMaps in turn, and
+// then forgets it. Claims that stay keep their accounts' Secrets.
+func (its *instanceSet) teardown(why string) {
+	if its.deleteAll(its.Pods, why) || !its.releaseClaims(its.Claims, why) {
+		return
+	}
+	its.forgotten = !its.deleteAll(its.existingResources(len(its.Claims) > 0), why)
+	// It may come back, and until then its policy says what the Cluster's deletion does to its claims.
+	if its.forgotten && its.Component == nil && len(its.Claims) > 0 && !its.p.l.Deleting() {
+		its.forgotten, its.memory.Booting = false, true
+	}
+}
 
 // notePropagation works out whether a Cluster's deletion takes what it owns along.
 //
@@ -64,12 +142,6 @@ func (p *Planner) dependent() *record.Object {
 	return nil
 }
 
-// readDependent takes the step that settles the propagation.
-func (p *Planner) readDependent() {
-	o := p.dependent()
-	p.waits = append(p.waits, p.d.Try(record.Step{Verb: record.VerbRead, Target: o.Ref, UID: o.UID, Why: "confirm that the Cluster's deletion does not orphan it"})...)
-}
-
 // adoptOrphans takes over what an earlier Cluster of this name left behind.
 // An object may lose its owner before we hear that this Cluster is deleted, so a live read comes first.
 func (p *Planner) adoptOrphans() {
@@ -84,12 +156,15 @@ func (p *Planner) adoptOrphans() {
 			steps, due = append(steps, step), due || !p.d.BackingOff(step)
 		}
 	}
-	cluster := p.l.Object
-	read := record.Step{Verb: record.VerbRead, Target: cluster.Ref, UID: cluster.UID, Why: "confirm that it is not being deleted, before it adopts"}
+	read := readStep(p.l.Object, "confirm that it is not being deleted, before it adopts")
 	if due && !p.d.Succeeded(read) {
 		steps = []record.Step{read}
 	}
 	for _, step := range steps[:min(len(steps), stepsAtOnce)] {
 		p.serviceWaits = append(p.serviceWaits, p.d.Try(step)...)
 	}
+}
+
+func readStep(o *record.Object, why string) record.Step {
+	return record.Step{Verb: record.VerbRead, Target: o.Ref, UID: o.UID, Why: why}
 }

@@ -1,46 +1,27 @@
 package ops
 
 import (
-	"fmt"
 	"slices"
+	"strings"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-// showProgress puts the targets in the op's status, keeping the times of those already there.
-func (o *op) showProgress(targets []target) {
-	type key struct{ component, object, group string }
-	before := map[key]opsv1.ProgressDetail{}
-	for name, c := range o.state.Status.Components {
-		for _, detail := range c.ProgressDetails {
-			before[key{name, detail.ObjectKey, detail.Group}] = detail
-		}
-	}
-	components := map[string]opsv1.OpsComponentStatus{}
-	for _, c := range o.components() {
-		if o.opType.movesRoles == nil {
-			components[c.Name] = opsv1.OpsComponentStatus{Phase: c.Phase}
-		}
-	}
-	done := 0
-	for _, t := range targets {
-		detail := before[key{t.component, t.object, t.group}]
-		detail.ObjectKey, detail.Group, detail.Status, detail.Message = t.object, t.group, t.status, t.message
-		if detail.StartTime == nil && t.status != opsv1.ProgressPending {
-			detail.StartTime = o.now()
-		}
-		if t.status != opsv1.ProgressSucceed {
-			detail.EndTime = nil
-		} else if done++; detail.EndTime == nil {
-			detail.EndTime = o.now()
-		}
-		c := components[t.component]
-		c.ProgressDetails = append(c.ProgressDetails, detail)
-		components[t.component] = c
-	}
-	o.state.Status.Components, o.state.Status.Progress = components, fmt.Sprintf("%d/%d", done, len(targets))
+// target is one object whose state counts toward an op's progress.
+type target struct {
+	// component is the key in the op's status, and of is nil for what belongs to no one set of pods.
+	component string
+	of        *layout.InstanceSet
+	// pod is set if the object is one.
+	pod string
+	// object and group are the key and the group of its progress detail.
+	object, group string
+	status        opsv1.ProgressStatus
+	message       string
+	// waits are its own. A target on a pod leaves them to its component.
+	waits []record.Wait
 }
 
 func podTarget(its *layout.InstanceSet, name, group string) target {
@@ -130,7 +111,8 @@ func (o *op) saveSurplus(concerns func(its *layout.InstanceSet, name string) boo
 		for _, its := range staying(c) {
 			all := slices.Concat(names(its.Pods, func(pod *record.Object) string { return pod.Name }), names(its.Claims, layout.PodOfClaim))
 			slices.Sort(all)
-			all = slices.DeleteFunc(slices.Compact(all), func(name string) bool { return name == "" || its.Wants(name) || !concerns(its, name) })
+			irrelevant := func(name string) bool { return name == "" || its.Wants(name) || !concerns(its, name) }
+			all = slices.DeleteFunc(slices.Compact(all), irrelevant)
 			noteSurplus.of(its.Name).clear(o)
 			if len(all) > 0 {
 				noteSurplus.of(its.Name).set(o, all)
@@ -156,4 +138,21 @@ func (o *op) surplus(judge func(its *layout.InstanceSet, name string) target) (t
 // staying returns a component's instance sets, less the shards that are being removed.
 func staying(c *layout.Component) []*layout.InstanceSet {
 	return slices.DeleteFunc(slices.Clone(c.InstanceSets), func(its *layout.InstanceSet) bool { return its.Surplus })
+}
+
+// removed is the target of a member that should leave the database and go.
+func (o *op) removed(its *layout.InstanceSet, name string) target {
+	t := o.deleted(its, name)
+	if t.status == opsv1.ProgressSucceed && o.mode.memberState(its, name) != "" {
+		return t.is(opsv1.ProgressProcessing, "Being deleted.")
+	}
+	return o.withKept(t, its.Name, name)
+}
+
+// withKept adds to a finished removal the claims that outlast it.
+func (o *op) withKept(t target, component, pod string) target {
+	if kept := o.mode.keptClaims(component, pod); t.status == opsv1.ProgressSucceed && len(kept) > 0 {
+		t.message += " Its claims may hold the last copy of some data, and are kept: " + strings.Join(kept, ", ") + "."
+	}
+	return t
 }

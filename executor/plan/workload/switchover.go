@@ -57,9 +57,22 @@ func (its *instanceSet) candidateFor(leader *record.Object) (candidate *record.O
 		if instance.Name == leader.Name || !its.serving(instance.Name) || layout.Role(pod) != its.Roles[1] {
 			continue
 		}
-		if candidate == nil || (its.difference(candidate) != same && its.difference(pod) == same) {
+		fresher := candidate != nil && its.difference(candidate) != same && its.difference(pod) == same
+		if candidate == nil || fresher {
 			candidate = pod
 		}
 	}
 	return candidate
+}
+
+// handOverLapsed reports whether the role probes have had the time to show what the last switchover did.
+func (its *instanceSet) handOverLapsed() bool {
+	probe := its.Component.Actions().RoleProbe
+	for _, runner := range its.Pods {
+		step := record.Step{UID: runner.UID, Action: &record.Action{Name: layout.ActionSwitchover, Subject: its.memory.HandingOver}}
+		if a, tried := its.d.Attempt(step); tried && probe != nil && !its.d.Reached(a.Last.Add(probe.Period()+handOverGrace)) {
+			return false
+		}
+	}
+	return true
 }

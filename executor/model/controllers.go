@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/opslog/opslog/events/record"
@@ -133,4 +134,82 @@ func (w *World) status(o *object, now condition) *record.Pod {
 		pod.Containers[0].Waiting = &record.Notice{Reason: now.waiting}
 	}
 	return &pod
+}
+
+const claimProtection = "kubernetes.io/pvc-protection"
+
+// provision plays the provisioner and the resizer.
+func (w *World) provision(o *object) {
+	claim := *o.Claim
+	switch {
+	case o.Terminating():
+		held := slices.ContainsFunc(o.Finalizers, func(f string) bool { return f != claimProtection })
+		if !w.inUse(o) && w.can(TaskTerminate, o) && !held {
+			w.remove(o)
+		}
+		return
+	case claim.Phase == corev1.ClaimBound && claim.Capacity.Cmp(claim.Request) >= 0:
+		return
+	case claim.Phase != corev1.ClaimBound && !w.can(TaskBind, o):
+		return
+	case claim.Phase != corev1.ClaimBound && w.Get(clusterScoped(record.KindStorageClass, claim.StorageClass)) == nil:
+		if !o.warned {
+			o.warned = true
+			message := "storageclass " + claim.StorageClass + " not found"
+			w.Emit(o.Object, record.Event{Reason: "ProvisioningFailed", Message: message, Last: w.stamp()})
+		}
+		return
+	case claim.Phase == corev1.ClaimBound && !w.grown(o):
+		if claim.Resize != nil {
+			return
+		}
+		claim.Resize = &record.Notice{Reason: string(corev1.PersistentVolumeClaimFileSystemResizePending), Since: w.stamp()}
+	default:
+		claim.Phase, claim.Capacity, claim.Resize, o.due = corev1.ClaimBound, claim.Request, nil, time.Time{}
+	}
+	next := *o.Object
+	next.Claim = &claim
+	w.commit(o, w.amended(next))
+}
+
+func (w *World) grown(claim *object) bool {
+	if !w.can(TaskMount, claim) {
+		claim.due = time.Time{}
+		return false
+	}
+	return w.can(TaskGrow, claim) && w.Elapsed(&claim.due, providerDelay)
+}
+
+func (w *World) inUse(claim *object) bool {
+	return slices.ContainsFunc(w.byKind[record.KindPod], func(pod *object) bool {
+		return pod.onNode() && pod.Namespace == claim.Namespace && slices.Contains(pod.member.claims, claim.Name)
+	})
+}
+
+// balance plays the load balancer's provider.
+func (w *World) balance(o *object) {
+	switch {
+	case o.Terminating() && len(o.Finalizers) == 0:
+		w.remove(o)
+	case o.Service.Type != corev1.ServiceTypeLoadBalancer || len(o.Service.Addresses) > 0:
+	case w.can(TaskAddress, o) && w.Elapsed(&o.due, providerDelay):
+		next := *o.Object
+		next.Service = &record.Service{Type: o.Service.Type, Addresses: []string{o.Name + ".balancer.invalid"}}
+		w.commit(o, next)
+	}
+}
+
+// countUsage plays the quota controller.
+func (w *World) countUsage(quota *object) {
+	all, used := w.usage(quota.Namespace, "", nil), corev1.ResourceList{}
+	for name := range quota.Quota.Hard {
+		total := all[name]
+		total.Add(quota.elsewhere[name])
+		used[name] = total
+	}
+	if !equality.Semantic.DeepEqual(used, quota.Quota.Used) {
+		next := *quota.Object
+		next.Quota = &record.Quota{Hard: quota.Quota.Hard, Used: used, Scoped: quota.Quota.Scoped}
+		w.commit(quota, next)
+	}
 }

@@ -19,7 +19,9 @@ import (
 )
 
 var (
-	pullFailures  = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError", "RegistryUnavailable"}
+	pullFailures = []string{
+		"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError", "RegistryUnavailable",
+	}
 	mountFailures = []string{"FailedMount", "FailedAttachVolume"}
 	startingUp    = []string{"", "ContainerCreating", "PodInitializing"}
 )
@@ -74,15 +76,15 @@ func noRole(v *view.View, its *layout.InstanceSet, pod *record.Object, since tim
 	hadRole := pod.Annotations[apis.AnnotationRoleVersion] != ""
 	for _, other := range its.Pods {
 		micros, err := strconv.ParseInt(other.Annotations[apis.AnnotationRoleVersion], 10, 64)
-		if err == nil && hadRole && (other.Name == pod.Name || its.Leads(other)) {
+		if selfOrLeader := other.Name == pod.Name || its.Leads(other); err == nil && hadRole && selfOrLeader {
 			since = latest(since, time.UnixMicro(micros).UTC())
 		}
 	}
 	w := wait.NoRole.On(pod, since, wait.Facts{"roles": strings.Join(its.Roles, ", ")})
 	leader := slices.IndexFunc(its.Pods, its.Leads)
 	for _, e := range v.Events(pod) {
-		switch {
-		case e.Event.Reason == "roleProbeFailed" && (!pod.Pod.AgentKeyed || layout.Authentic(v, pod, e.Event)):
+		switch believed := !pod.Pod.AgentKeyed || layout.Authentic(v, pod, e.Event); {
+		case e.Event.Reason == "roleProbeFailed" && believed:
 			w.Facts["probe"], w.Evidence = e.Event.Message, append(w.Evidence, e.Seq)
 		case leader >= 0 && e.Event.Role != nil && layout.Authentic(v, pod, e.Event) && strings.EqualFold(*e.Event.Role, its.Roles[0]):
 			facts := wait.Facts{"role": its.Roles[0], "leader": its.Pods[leader].Name}
@@ -169,4 +171,35 @@ func Leaderless(d *draft.Draft, its *layout.InstanceSet) []record.Wait {
 		w.Evidence = append(w.Evidence, pod.Seq)
 	}
 	return []record.Wait{w}
+}
+
+// Claim returns why a claim does not have the storage that it requests, or nothing if it has.
+func Claim(v *view.View, claim *record.Object) []record.Wait {
+	c := claim.Claim
+	capacity, request := c.Capacity, c.Request // Cmp and String write to their receiver, and the claim is shared.
+	var w record.Wait
+	switch {
+	case claim.Terminating():
+		return []record.Wait{Terminating(claim)}
+	case c.Phase != corev1.ClaimBound:
+		w = wait.ClaimUnbound.On(claim, claim.Created, nil)
+	case capacity.Cmp(request) < 0:
+		notice := cmp.Or(c.Resize, &record.Notice{})
+		facts := wait.Facts{"capacity": capacity.String(), "request": request.String(), "notice": quote(notice)}
+		w = wait.ClaimResize.On(claim, notice.Since, facts)
+	default:
+		return nil
+	}
+	return withWarning(w, lastWarning(v, claim, w.Since))
+}
+
+// Service returns why a Service cannot be reached yet, or nothing if it can.
+func Service(v *view.View, service *record.Object) []record.Wait {
+	if service.Terminating() {
+		return []record.Wait{Terminating(service)}
+	}
+	if service.Service.Type != corev1.ServiceTypeLoadBalancer || len(service.Service.Addresses) > 0 {
+		return nil
+	}
+	return withWarning(wait.NoAddress.On(service, service.Created, nil), lastWarning(v, service, time.Time{}))
 }

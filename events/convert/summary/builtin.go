@@ -1,0 +1,85 @@
+package summary
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/podkey"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/redact"
+)
+
+// resizeConditions lists a claim's resize conditions, the most telling last.
+var resizeConditions = []corev1.PersistentVolumeClaimConditionType{
+	corev1.PersistentVolumeClaimResizing,
+	corev1.PersistentVolumeClaimFileSystemResizePending,
+	corev1.PersistentVolumeClaimControllerResizeError,
+	corev1.PersistentVolumeClaimNodeResizeError,
+}
+
+// Claim summarizes a PersistentVolumeClaim.
+func Claim(r *redact.Redactor, pvc *corev1.PersistentVolumeClaim, o *record.Object) error {
+	o.Claim = &record.Claim{
+		Phase:        pvc.Status.Phase,
+		Request:      pvc.Spec.Resources.Requests[corev1.ResourceStorage].DeepCopy(),
+		Capacity:     pvc.Status.Capacity[corev1.ResourceStorage].DeepCopy(),
+		StorageClass: ptr.Deref(pvc.Spec.StorageClassName, ""),
+	}
+	best := -1
+	for _, c := range pvc.Status.Conditions {
+		if rank := slices.Index(resizeConditions, c.Type); rank > best && c.Status == corev1.ConditionTrue {
+			best, o.Claim.Resize = rank, notice(r, string(c.Type), c.Message, c.LastTransitionTime)
+		}
+	}
+	return nil
+}
+
+// StorageClass summarizes a StorageClass.
+func StorageClass(_ *redact.Redactor, class *storagev1.StorageClass, o *record.Object) error {
+	o.StorageClass = &record.StorageClass{Expandable: ptr.Deref(class.AllowVolumeExpansion, false)}
+	return nil
+}
+
+// Service summarizes a Service.
+func Service(_ *redact.Redactor, svc *corev1.Service, o *record.Object) error {
+	o.Service, o.Ownerless = &record.Service{Type: svc.Spec.Type}, len(svc.OwnerReferences) == 0
+	for _, ingress := range svc.Status.LoadBalancer.Ingress {
+		for _, address := range []string{ingress.IP, ingress.Hostname} {
+			if address != "" {
+				o.Service.Addresses = append(o.Service.Addresses, address)
+			}
+		}
+	}
+	return nil
+}
+
+// Secret records only the public half of a pod's key. The data is kept in memory, to be scrubbed from messages.
+func Secret(r *redact.Redactor, secret *corev1.Secret, o *record.Object) error {
+	if key, err := podkey.New(secret.Data[apis.AgentPrivateKey]); err == nil {
+		o.PublicKey = key.Public()
+	}
+	r.Secret(o, secret.Data)
+	return nil
+}
+
+// Quota summarizes a ResourceQuota.
+func Quota(_ *redact.Redactor, q *corev1.ResourceQuota, o *record.Object) error {
+	// Admission enforces the status, which follows the spec after a while.
+	hard := q.Status.Hard
+	if len(hard) == 0 {
+		hard = q.Spec.Hard
+	}
+	selects := q.Spec.ScopeSelector != nil && len(q.Spec.ScopeSelector.MatchExpressions) > 0
+	o.Quota = &record.Quota{Hard: quantities(hard), Used: quantities(q.Status.Used), Scoped: len(q.Spec.Scopes) > 0 || selects}
+	return nil
+}
+
+// Node summarizes a Node. No planner reads its labels or annotations.
+func Node(_ *redact.Redactor, n *corev1.Node, o *record.Object) error {
+	o.Node, o.Labels, o.Annotations = &record.Node{Allocatable: quantities(n.Status.Allocatable)}, nil, nil
+	return nil
+}
