@@ -57,6 +57,18 @@ func TestOptions(t *testing.T) {
 			f.awaitEvent("c-db-1", "FailedScheduling", "0/1 nodes are available: 1 Insufficient cpu.")
 			f.must(f.Client.Delete(f.Context(), first))
 			f.awaitReady("c-db-1")
+
+			const placed = "{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {containers: [{name: db, image: db}], %s}}"
+			f.kubectl("taint", "node", "simulated-0", "dedicated:NoSchedule")
+			// The selector keeps the pod off the node until the scheduler has seen the taint.
+			f.apply(placed, "intolerant", "nodeSelector: {ssd: fast}")
+			f.kubectl("label", "node", "simulated-0", "ssd=fast")
+			f.apply(placed, "tolerant", "tolerations: [{operator: Exists}]")
+			f.apply(placed, "choosy", "tolerations: [{operator: Exists}], affinity: {nodeAffinity: "+
+				"{requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: gpu, operator: Exists}]}]}}}")
+			f.awaitEvent("intolerant", "FailedScheduling", "untolerated taint")
+			f.awaitEvent("choosy", "FailedScheduling", "node affinity")
+			f.awaitReady("tolerant")
 		},
 	})
 }

@@ -7,11 +7,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	resourcehelper "k8s.io/component-helpers/resource"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
 const (
@@ -23,12 +27,8 @@ const (
 type demand struct{ milliCPU, memory, pods int64 }
 
 func demandOf(pod *corev1.Pod) demand {
-	d := demand{pods: 1}
-	for _, c := range pod.Spec.Containers {
-		d.milliCPU += c.Resources.Requests.Cpu().MilliValue()
-		d.memory += c.Resources.Requests.Memory().Value()
-	}
-	return d
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+	return demand{requests.Cpu().MilliValue(), requests.Memory().Value(), 1}
 }
 
 func (d demand) plus(o demand) demand {
@@ -50,7 +50,7 @@ func (d demand) shortage(machine *corev1.Node) string {
 
 func (n *Node) createMachines(ctx context.Context) error {
 	capacity := corev1.ResourceList{}
-	for name, text := range map[corev1.ResourceName]string{corev1.ResourceCPU: n.opts.CPU, corev1.ResourceMemory: n.opts.Memory, corev1.ResourcePods: "10k"} {
+	for name, text := range map[corev1.ResourceName]string{"cpu": n.opts.CPU, "memory": n.opts.Memory, "pods": "10k"} {
 		quantity, err := resource.ParseQuantity(text)
 		if err != nil {
 			return fmt.Errorf("%s %q: %w", name, text, err)
@@ -158,18 +158,23 @@ func (n *Node) claimsBound(ctx context.Context, pod *corev1.Pod) (bound bool, ob
 }
 
 // place reserves a machine for m, or says why none will do. It knows requests,
-// cordons and node selectors, but not affinity or taints. The caller holds mu.
+// cordons, taints, node selectors and node affinity, but not pod affinity. The caller holds mu.
 func (n *Node) place(m *member, machines []*corev1.Node) (obstacle string) {
-	want := demandOf(m.pod)
+	want, affinity := demandOf(m.pod), nodeaffinity.GetRequiredNodeAffinity(m.pod)
+	repels := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 	refusals := map[string]int{}
 	best := ""
 	slices.SortFunc(machines, func(a, b *corev1.Node) int { return byOrdinal(a.Name, b.Name) })
 	for _, machine := range machines {
 		shortage := n.reserved[machine.Name].plus(want).shortage(machine)
+		selected, _ := affinity.Match(machine) // The API server has checked the terms.
+		_, tainted := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), machine.Spec.Taints, m.pod.Spec.Tolerations, repels, false)
 		switch {
 		case machine.Spec.Unschedulable:
 			refusals["node(s) were unschedulable"]++
-		case !labels.SelectorFromSet(m.pod.Spec.NodeSelector).Matches(labels.Set(machine.Labels)):
+		case tainted:
+			refusals["node(s) had untolerated taint(s)"]++
+		case !selected:
 			refusals["node(s) didn't match Pod's node affinity/selector"]++
 		case n.suffers(Unschedulable, m.pod):
 			refusals["Insufficient cpu"]++
