@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/cli"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/serve"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
 )
 
 // serving are the verbs that only opslog has.
@@ -59,7 +59,7 @@ func TestAVerbThatOnlyOpslogHasSaysSo(t *testing.T) {
 	}
 	for line, verb := range lines {
 		_, err := run(t, line)
-		if term.ExitCode(err) != 2 || !strings.Contains(err.Error(), `run "opslog `+verb+`"`) || strings.Contains(err.Error(), "\n") {
+		if console.ExitCode(err) != 2 || !strings.Contains(err.Error(), `run "opslog `+verb+`"`) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%s: %v", line, err)
 		}
 	}

@@ -37,7 +37,8 @@ func faultCommand() *cobra.Command {
 	cmd.PersistentFlags().StringVar(&opts.kubeconfig, "kubeconfig", "", "the sandbox's kubeconfig (default: $KUBECONFIG)")
 	cmd.PersistentFlags().StringVarP(&opts.fault.Namespace, "namespace", "n", metav1.NamespaceDefault, "the object's namespace")
 
-	set := &cobra.Command{Use: "set KIND NAME", Short: "Set a fault", Long: faultTable(), Args: cobra.ExactArgs(2), RunE: opts.connected(opts.set)}
+	set := &cobra.Command{Use: "set KIND NAME", Short: "Set a fault", Long: faultTable(), Args: cobra.ExactArgs(2),
+		RunE: opts.connected(opts.set)}
 	set.Flags().StringVar(&opts.fault.Action, "action", "", "limit action-fails or action-hangs to this action, such as switchover")
 	set.Flags().StringVar(&opts.fault.RoundTo, "round-to", "", "the unit of capacity-rounding (default 8Gi)")
 	set.Flags().BoolVar(&opts.current, "current", false, "only the pod that has the name now")

@@ -51,8 +51,8 @@ func fleetCommand() *cobra.Command {
 			if err := f.play(cmd.Context()); err != nil || !stay {
 				return err
 			}
-			fmt.Fprintf(f.out, "\nThe page is at %[1]s. Ctrl-C ends it all. In another terminal:\n  export OPSLOG_SERVER=%[1]s OPSLOG_SENDER_KEY=%s\n",
-				f.hub.URL, filepath.Join(f.desk.Dir, fleetSender+".key"))
+			fmt.Fprintf(f.out, "\nThe page is at %[1]s. Ctrl-C ends it all. In another terminal:\n"+
+				"  export OPSLOG_SERVER=%[1]s OPSLOG_SENDER_KEY=%s\n", f.hub.URL, filepath.Join(f.desk.Dir, fleetSender+".key"))
 			<-cmd.Context().Done()
 			return nil
 		},
@@ -103,7 +103,8 @@ func (f *fleet) start(ctx context.Context) (err error) {
 		f.sites = append(f.sites, &demo{site: s, script: f.script})
 	}
 	first := f.sites[0].Sandbox
-	if f.hub, err = first.StartHub(ctx, sandbox.HubOptions{Binary: f.opts.binary, Data: filepath.Join(first.Dir, "opslog-hub")}); err != nil {
+	f.hub, err = first.StartHub(ctx, sandbox.HubOptions{Binary: f.opts.binary, Data: filepath.Join(first.Dir, "opslog-hub")})
+	if err != nil {
 		return err
 	}
 	f.desk = &demo{site: &site{Sandbox: first, binary: f.opts.binary, engine: f.hub.Engine}, script: f.script}
@@ -121,9 +122,9 @@ func (f *fleet) enrol(ctx context.Context) {
 		f.desk.opslog(ctx, "hub enrol %s", op.site)
 		d := f.sites[i]
 		f.do(func() (err error) {
-			d.engine, err = d.StartEngine(ctx, sandbox.EngineOptions{Binary: f.opts.binary, Data: filepath.Join(d.Dir, "data"), Args: []string{
-				"--hub", f.hub.LeafAddress, "--hub-credentials", filepath.Join(f.desk.Dir, op.site+".creds"), "--hub-senders", senders,
-			}})
+			args := []string{"--hub", f.hub.LeafAddress, "--hub-credentials", filepath.Join(f.desk.Dir, op.site+".creds")}
+			d.engine, err = d.StartEngine(ctx, sandbox.EngineOptions{Binary: f.opts.binary, Data: filepath.Join(d.Dir, "data"),
+				Args: append(args, "--hub-senders", senders)})
 			if err != nil {
 				return err
 			}

@@ -99,7 +99,8 @@ func (d *demo) explainStuckOp(ctx context.Context) {
 	d.do(func() error { return d.Node.ClearFault(ctx, fault) })
 	d.verify(ctx, "the op succeeded, and each pod was replaced once", func() error {
 		var request opsv1alpha1.OpsRequest
-		if err := d.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: op}, &request); err != nil || request.Status.Phase != "Succeed" {
+		err := d.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: op}, &request)
+		if err != nil || request.Status.Phase != "Succeed" {
 			return cmp.Or(err, fmt.Errorf("%s is %s", op, request.Status.Phase))
 		}
 		return sandbox.CheckRoll(d.Node.Journal().Since(mark).Cluster(namespace, "meta"), pods, leader)

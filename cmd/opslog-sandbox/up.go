@@ -54,7 +54,8 @@ func (s *site) linkTools() (dir string, err error) {
 	}
 	dir = filepath.Join(s.Dir, "bin")
 	err = os.Mkdir(dir, 0o700)
-	for name, target := range map[string]string{"kubectl": s.Kubectl, "opslog-sandbox": self, "opslog": s.binary, "kubectl-opslog": s.binary} {
+	links := map[string]string{"kubectl": s.Kubectl, "opslog-sandbox": self, "opslog": s.binary, "kubectl-opslog": s.binary}
+	for name, target := range links {
 		if target != "" {
 			err = errors.Join(err, os.Symlink(target, filepath.Join(dir, name)))
 		}

@@ -36,11 +36,13 @@ func WriteCSV(w io.Writer, page Page, first bool) error {
 		if len(i.Changes) > 0 {
 			changes = i.What()
 		}
-		add(stamp(i.Time), stamp(i.Ended), i.Site, strconv.FormatUint(i.Seq, 10), i.Kind, i.Type, i.Namespace, i.Cluster, i.Name, i.Actor, strconv.FormatBool(i.Verified),
-			i.Phase, i.Cause, list(changes), list(pairs(i.Request)), list(pairs(i.Before)), i.ChangeRef, list(i.Notes()))
+		add(stamp(i.Time), stamp(i.Ended), i.Site, strconv.FormatUint(i.Seq, 10), i.Kind, i.Type, i.Namespace, i.Cluster, i.Name,
+			i.Actor, strconv.FormatBool(i.Verified), i.Phase, i.Cause, list(changes),
+			list(pairs(i.Request)), list(pairs(i.Before)), i.ChangeRef, list(i.Notes()))
 	}
 	for _, g := range page.Unwatched {
-		add(stamp(g.Since), stamp(g.Until), g.Site, strconv.FormatUint(g.Seq, 10), string(store.AuditUnwatched), g.Reason, "", "", "", "", "", "", g.Why())
+		add(stamp(g.Since), stamp(g.Until), g.Site, strconv.FormatUint(g.Seq, 10), string(store.AuditUnwatched),
+			g.Reason, "", "", "", "", "", "", g.Why())
 	}
 	return csv.NewWriter(w).WriteAll(rows)
 }

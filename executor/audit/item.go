@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
@@ -61,7 +60,7 @@ func (t trail) object(seq uint64) (*record.Object, error) {
 func (t trail) addRefusal(item *Item) error {
 	r, err := t.tx.Record(item.Seq)
 	if err == nil {
-		item.Cause = join(": ", string(r.Delivery.Reason), r.Delivery.Detail)
+		item.Cause = explain.Join(": ", string(r.Delivery.Reason), r.Delivery.Detail)
 	}
 	return err
 }
@@ -162,7 +161,8 @@ func (t trail) addOp(item *Item, row store.AuditRow) error {
 		if err != nil {
 			return err
 		}
-		item.Commands = append(item.Commands, Link{Seq: seq, Time: r.Time, Type: string(r.Command.Verb), Value: explain.Setting(r.Command), Actor: r.Command.Actor.Name, Verified: r.Command.Actor.Verified})
+		item.Commands = append(item.Commands, Link{Seq: seq, Time: r.Time, Type: string(r.Command.Verb),
+			Value: explain.Setting(r.Command), Actor: r.Command.Actor.Name, Verified: r.Command.Actor.Verified})
 	}
 	op, _ := t.tx.Op(row.Cluster, row.UID)
 	return t.addResult(item, op)
@@ -195,15 +195,10 @@ func (t trail) addResult(item *Item, op store.OpRow) error {
 	} else if len(state.Waits) > 0 {
 		causes = []string{waitText(state.Waits[0])}
 	}
-	item.Cause = join("; ", causes...)
+	item.Cause = explain.Join("; ", causes...)
 	return err
 }
 
 func waitText(w record.Wait) string {
-	return join(": ", join(" ", string(w.Reason), w.Object), wait.Worded(w).Detail)
-}
-
-// join leaves out what is empty.
-func join(separator string, parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+	return explain.Join(": ", explain.Join(" ", string(w.Reason), w.Object), wait.Worded(w).Detail)
 }

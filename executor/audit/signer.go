@@ -14,7 +14,7 @@ import (
 type Signer struct {
 	// Keys returns the site's keys as they are now. Public ones are enough to verify.
 	Keys func() *proof.Keys
-	// Kept is the site's latest signed head, for a notary that cannot sign.
+	// Kept is the site's latest signed head, for a Signer that cannot sign.
 	Kept string
 	// Log yields the stored records, from the first on.
 	Log func(context.Context) iter.Seq2[[]byte, error]
@@ -29,10 +29,10 @@ type SignedHead struct {
 }
 
 // Head signs the log's head, and writes nothing.
-func (n *Signer) Head(views *store.Store) (signed SignedHead, err error) {
+func (signer *Signer) Head(views *store.Store) (signed SignedHead, err error) {
 	signed.Head, err = store.Get(views, headOf)
-	keys := n.Keys()
-	if signed.Keys, signed.Checkpoint = keys.Public(), n.Kept; err == nil && keys.CanSign() {
+	keys := signer.Keys()
+	if signed.Keys, signed.Checkpoint = keys.Public(), signer.Kept; err == nil && keys.CanSign() {
 		signed.Checkpoint, err = keys.Checkpoint(signed.Head)
 	}
 	return signed, err
@@ -48,10 +48,10 @@ func headOf(tx *store.Tx) (proof.Head, error) {
 }
 
 // Verify checks the whole log against the views' head, and against an earlier checkpoint unless that is empty.
-func (n *Signer) Verify(ctx context.Context, views *store.Store, earlier string) (proof.Report, error) {
-	head, err := n.Head(views)
+func (signer *Signer) Verify(ctx context.Context, views *store.Store, earlier string) (proof.Report, error) {
+	head, err := signer.Head(views)
 	if err != nil {
 		return proof.Report{}, err
 	}
-	return proof.Verify(n.Log(ctx), n.Keys(), proof.Held{Current: head.Checkpoint, Earlier: earlier})
+	return proof.Verify(signer.Log(ctx), signer.Keys(), proof.Held{Current: head.Checkpoint, Earlier: earlier})
 }

@@ -20,12 +20,13 @@ func VerifyBundle(in io.Reader, trust bundle.Trust) (report proof.Report, scope 
 	reader, err := bundle.NewReader(in, trust)
 	if err == nil {
 		info := reader.Info()
-		report, scope = proof.Report{Site: info.Site, Log: info.Log, Signed: info.Size, Checkpoint: info.Checkpoint, Keys: info.Keys}, info.Scope
+		report = proof.Report{Site: info.Site, Log: info.Log, Signed: info.Size, Checkpoint: info.Checkpoint, Keys: info.Keys}
+		scope = info.Scope
 		for _, err = reader.Next(); err == nil; _, err = reader.Next() {
 			report.Records++
 		}
 	}
-	if errors.As(err, &report.Fault) || reader != nil && errors.Is(err, io.EOF) {
+	if readToEnd := reader != nil && errors.Is(err, io.EOF); errors.As(err, &report.Fault) || readToEnd {
 		err = nil
 	}
 	return report, scope, err

@@ -28,7 +28,8 @@ func compile(where string) (func(*Item) (bool, error), error) {
 	checked, issues := env.Compile(where)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, explain.Invalid("where: column %d: %s; an example is item.type == \"Restart\" && !item.verified", first.Location.Column()+1, first.Message)
+		return nil, explain.Invalid("where: column %d: %s; an example is item.type == \"Restart\" && !item.verified",
+			first.Location.Column()+1, first.Message)
 	}
 	if !checked.OutputType().IsExactType(cel.BoolType) {
 		return nil, explain.Invalid("where: the expression must be true or false, and is a %s", checked.OutputType())

@@ -69,7 +69,7 @@ func (i Item) Notes() (notes []string) {
 		notes = append(notes, "includes "+explain.Count(int(i.Skipped), "unseen edit"))
 	}
 	for _, l := range i.Commands {
-		notes = append(notes, join(": ", fmt.Sprintf("%s by %s", l.Type, who(l.Actor, l.Verified)), l.Value))
+		notes = append(notes, explain.Join(": ", fmt.Sprintf("%s by %s", l.Type, who(l.Actor, l.Verified)), l.Value))
 	}
 	if i.UndoOf != "" {
 		notes = append(notes, "submitted to undo op "+i.UndoOf)

@@ -1,13 +1,16 @@
 package explain
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/fields"
 )
 
@@ -38,9 +41,7 @@ func allChanges(before, after *record.Object) (changes []Change) {
 		return []Change{{Field: "gone", To: "true"}}
 	}
 	from, to := fields.Leaves(before), fields.Leaves(after)
-	names := slices.Concat(slices.Collect(maps.Keys(from)), slices.Collect(maps.Keys(to)))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range sets.List(sets.KeySet(from).Union(sets.KeySet(to))) {
 		if from[name] != to[name] && !slices.Contains(bookkeeping, name) && !fields.Redacted(before, after, from[name], to[name]) {
 			changes = append(changes, Shown(name, from[name], to[name]))
 		}
@@ -50,14 +51,14 @@ func allChanges(before, after *record.Object) (changes []Change) {
 
 // Shown returns a change as people read it, with no digest of a secret.
 func Shown(field, from, to string) Change {
-	return Change{Field: field, From: readable(fields.Hidden(from, "(secret)")), To: readable(fields.Hidden(to, "(new secret)"))}
+	return Change{Field: field, From: Readable(fields.Hidden(from, "(secret)")), To: Readable(fields.Hidden(to, "(new secret)"))}
 }
 
 // millibytes matches a number too large to be millicores.
 var millibytes = regexp.MustCompile(`\b\d{10,18}m\b`)
 
-// readable undoes Kubernetes' spelling of a size that is no whole number of bytes: 644245094400m is 0.6Gi.
-func readable(text string) string {
+// Readable undoes Kubernetes' canonical form of a size that is no whole number of bytes: 644245094400m is 0.6Gi.
+func Readable(text string) string {
 	return millibytes.ReplaceAllStringFunc(text, func(value string) string {
 		n, _ := strconv.ParseInt(strings.TrimSuffix(value, "m"), 10, 64) // It has at most 18 digits.
 		for i, unit := range []string{"Gi", "Mi"} {
@@ -69,8 +70,8 @@ func readable(text string) string {
 	})
 }
 
-// respelled reports whether a change only writes the same value another way, as 0.5Gi to 512Mi does.
-func respelled(c Change) bool {
+// sameValue reports whether a change only writes the same value another way, as 0.5Gi to 512Mi does.
+func sameValue(c Change) bool {
 	return c.From != "" && c.To != "" && fields.Same(c.Field, c.From, c.To)
 }
 
@@ -81,4 +82,26 @@ func under(prefix string, changes []Change) (kept []Change) {
 		}
 	}
 	return kept
+}
+
+// DefinitionEdit says who changed a definition and when, and lists the fields.
+func DefinitionEdit(tx *store.Tx, change record.DefinitionChange) (text string, changes []Change) {
+	if change.To == 0 {
+		return "its deletion", []Change{{Field: "gone", To: "true"}}
+	}
+	to, err := tx.Record(change.To)
+	if err != nil {
+		return "an edit that this excerpt does not hold", nil
+	}
+	var before *record.Object
+	if from, err := tx.Record(change.From); err == nil {
+		before = from.Object()
+	}
+	for _, c := range fields.SpecChanges(before, to.Object()) {
+		changes = append(changes, Shown(c.Field, c.From, c.To))
+	}
+	if text = "the edit of " + to.Time.UTC().Format(time.RFC3339); to.Object().Writer != "" {
+		text += " by " + manager(to.Object().Writer)
+	}
+	return text, changes
 }

@@ -19,7 +19,7 @@ func knownReason(reason string) bool {
 	return slices.ContainsFunc(diagnose.Rules, func(r diagnose.Rule) bool { return string(r.Reason) == reason })
 }
 
-func (t *teller) decision(r *record.Record) error {
+func (t *timelineBuilder) decision(r *record.Record) error {
 	d := r.Decision
 	t.add(Entry{Kind: EntryDecision, Minor: true,
 		Text: fmt.Sprintf("decided from %s: %s", Count(len(d.Basis.All()), "record"), Count(len(d.Steps), "step"))})
@@ -33,7 +33,8 @@ func (t *teller) decision(r *record.Record) error {
 		// What a patch or an edit did shows as a change of the object.
 		quiet := slices.Contains([]record.Verb{record.VerbStatus, record.VerbPatch, record.VerbEdit, record.VerbRead}, s.Verb) ||
 			s.Target.Kind == record.KindEvent
-		t.add(Entry{Kind: EntryStep, Object: s.Target.String(), Text: joined(": ", stepVerb(s), s.Why), Minor: quiet || t.failing[stepKey(s)]})
+		t.add(Entry{Kind: EntryStep, Object: s.Target.String(), Text: Join(": ", stepVerb(s), s.Why),
+			Minor: quiet || t.failing[stepKey(s)]})
 	}
 	return nil
 }
@@ -51,7 +52,7 @@ func stepVerb(s record.Step) string {
 
 func stepKey(s record.Step) string { return stepName(s) + " " + s.UID }
 
-func (t *teller) opState(r *record.Record, state *record.OpState) error {
+func (t *timelineBuilder) opState(r *record.Record, state *record.OpState) error {
 	before, decidedIn, err := stateBefore(t.tx, r, state.UID)
 	if err != nil {
 		return err
@@ -68,7 +69,9 @@ func (t *teller) opState(r *record.Record, state *record.OpState) error {
 	for _, w := range missingFrom(state.Waits, before.Waits) {
 		lasted := now.Sub(w.Since)
 		routine := diagnose.RuleOf(w.Reason).Routine
-		e := Entry{Kind: EntryWaitOver, Object: w.Object, Text: fmt.Sprintf("%s is over after %s", w.Reason, Duration(lasted)), Minor: !ours || routine && lasted < notable}
+		brief := routine && lasted < notable
+		e := Entry{Kind: EntryWaitOver, Object: w.Object, Minor: !ours || brief}
+		e.Text = fmt.Sprintf("%s is over after %s", w.Reason, Duration(lasted))
 		switch {
 		case w.Reason == record.ReasonQueued:
 			e.Object, e.Text = object, fmt.Sprintf("was queued behind %s for %s", w.Object, Duration(lasted))
@@ -81,10 +84,11 @@ func (t *teller) opState(r *record.Record, state *record.OpState) error {
 		t.add(e)
 	}
 	if was, is := before.Status, state.Status; was.Phase != is.Phase || progress(was) != progress(is) {
-		e := Entry{Kind: EntryPhase, Object: object, Text: joined(" ", string(is.Phase), progress(is))}
-		e.Minor = !is.Phase.Final() && (is.Phase == "" || is.Phase == "Pending" || is.Phase == "Creating" || was.Phase == is.Phase)
-		if reason, message := cause(is); is.Phase.Final() && is.Phase != "Succeed" {
-			e.Text = joined(": ", e.Text, cmp.Or(message, reason))
+		e := Entry{Kind: EntryPhase, Object: object, Text: Join(" ", string(is.Phase), progress(is))}
+		notBegun := is.Phase == "" || is.Phase == "Pending" || is.Phase == "Creating"
+		e.Minor = !is.Phase.Final() && (notBegun || was.Phase == is.Phase)
+		if reason, message := Cause(is); is.Phase.Final() && is.Phase != "Succeed" {
+			e.Text = Join(": ", e.Text, cmp.Or(message, reason))
 		}
 		// An op that is found finished ended when it says.
 		if at := is.CompletionTimestamp; at != nil && is.Phase.Final() && now.Sub(at.Time) > 2*time.Second {
@@ -95,8 +99,11 @@ func (t *teller) opState(r *record.Record, state *record.OpState) error {
 	for _, w := range missingFrom(before.Waits, state.Waits) {
 		// A routine wait that the op is still in is how the story ends.
 		op, _ := t.tx.Op(t.page.Cluster, state.UID)
-		standing := op.State == r.Seq && (t.page.NowSource != NowEngine || t.page.Now.Sub(w.Since) >= notable)
-		e := Entry{Kind: EntryWait, Object: w.Object, Text: fmt.Sprintf("waits, %s: %s", w.Reason, readable(w.Detail)), Minor: !ours || diagnose.RuleOf(w.Reason).Routine && !standing}
+		mayEndSoon := t.page.NowSource == NowEngine && t.page.Now.Sub(w.Since) < notable
+		current := op.State == r.Seq && !mayEndSoon
+		quiet := diagnose.RuleOf(w.Reason).Routine && !current
+		e := Entry{Kind: EntryWait, Object: w.Object, Text: fmt.Sprintf("waits, %s: %s", w.Reason, Readable(w.Detail)),
+			Minor: !ours || quiet}
 		if w.Reason == record.ReasonQueued {
 			e.Object, e.Text = object, fmt.Sprintf("waits, Queued behind %s: %s", w.Object, w.Detail)
 		} else if t.op == nil || !ours {
@@ -114,7 +121,7 @@ func missingFrom(others, waits []record.Wait) []record.Wait {
 	})
 }
 
-func (t *teller) stepOf(o *record.Outcome) (record.Step, error) {
+func (t *timelineBuilder) stepOf(o *record.Outcome) (record.Step, error) {
 	r, err := t.tx.Record(o.Decision)
 	if err != nil {
 		return record.Step{}, err
@@ -125,7 +132,7 @@ func (t *teller) stepOf(o *record.Outcome) (record.Step, error) {
 	return r.Decision.Steps[o.Step], nil
 }
 
-func (t *teller) outcome(o *record.Outcome) error {
+func (t *timelineBuilder) outcome(o *record.Outcome) error {
 	s, err := t.stepOf(o)
 	if err != nil {
 		return err
@@ -133,19 +140,20 @@ func (t *teller) outcome(o *record.Outcome) error {
 	key := stepKey(s)
 	e := Entry{Kind: EntryOutcome, Object: s.Target.String(), Text: stepVerb(s) + " succeeded", Minor: !t.failing[key]}
 	if f := o.Failure; f != nil {
-		e.Kind, e.Text = EntryFailure, joined(": ", fmt.Sprintf("%s failed (%s)", stepVerb(s), f.Class), f.Message)
+		e.Kind, e.Text = EntryFailure, Join(": ", fmt.Sprintf("%s failed (%s)", stepVerb(s), f.Class), f.Message)
 		e.Minor, e.Fold = f.Class == record.FailureStale, foldKey(key, e.Text)
 	}
 	t.noteResult(s, o.Failure)
 	t.add(e)
 	if o.Object != nil && o.Object.Event == nil {
-		t.object(o.Object, o.Failure == nil && (s.Verb == record.VerbCreate || s.Verb == record.VerbDelete))
+		createsOrDeletes := s.Verb == record.VerbCreate || s.Verb == record.VerbDelete
+		t.object(o.Object, o.Failure == nil && createsOrDeletes)
 	}
 	return nil
 }
 
 // noteResult keeps track of failing steps. A lost race is not a failure worth telling.
-func (t *teller) noteResult(s record.Step, failure *record.Failure) {
+func (t *timelineBuilder) noteResult(s record.Step, failure *record.Failure) {
 	if failure == nil {
 		delete(t.failing, stepKey(s))
 	} else if failure.Class != record.FailureStale {
@@ -153,7 +161,7 @@ func (t *teller) noteResult(s record.Step, failure *record.Failure) {
 	}
 }
 
-func (t *teller) recallFailures(v *view.View) {
+func (t *timelineBuilder) recallFailures(v *view.View) {
 	for _, attempt := range v.Memory.Attempts {
 		if attempt.Failure == nil {
 			continue
@@ -168,6 +176,24 @@ func (t *teller) recallFailures(v *view.View) {
 	for _, result := range v.Results {
 		if result.Outcome != nil {
 			t.noteResult(result.Step, result.Outcome.Failure)
+		}
+	}
+}
+
+// rollout tells of the changes to definitions that a decision takes, or begins to wait for.
+func (t *timelineBuilder) rollout(d *record.Decision) {
+	for _, taken := range d.Took {
+		text, changes := DefinitionEdit(t.tx, taken)
+		t.add(Entry{Kind: EntryChange, Object: taken.String(), Text: "the Cluster takes " + text, Changes: changes})
+	}
+	var before []record.Wait
+	if previous, err := t.tx.Record(d.Basis.Previous); err == nil {
+		before = previous.Decision.Memory.Waits
+	}
+	for _, w := range missingFrom(before, d.Memory.Waits) {
+		if w.Reason == record.ReasonRolloutQueued || w.Reason == record.ReasonRolloutStopped {
+			t.add(Entry{Kind: EntryWait, Object: w.Object,
+				Text: "the Cluster waits, " + string(w.Reason) + ": " + wait.Worded(w).Detail, Minor: t.op != nil})
 		}
 	}
 }

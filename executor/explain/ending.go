@@ -31,7 +31,7 @@ type Ending struct {
 func ending(tx *store.Tx, row store.OpRow, state *record.OpState, decision *record.Record) (*Ending, error) {
 	status := state.Status
 	e := &Ending{Time: decision.Decision.Now, Seq: row.Last}
-	e.Reason, e.Message = cause(status)
+	e.Reason, e.Message = Cause(status)
 	if at := status.CompletionTimestamp; at != nil {
 		e.Time = at.UTC()
 	}
@@ -41,7 +41,7 @@ func ending(tx *store.Tx, row store.OpRow, state *record.OpState, decision *reco
 	for _, name := range slices.Sorted(maps.Keys(status.Components)) {
 		for _, detail := range status.Components[name].ProgressDetails {
 			if detail.Status == opsv1.ProgressFailed {
-				e.Failures = append(e.Failures, joined(": ", detail.ObjectKey, detail.Message))
+				e.Failures = append(e.Failures, Join(": ", detail.ObjectKey, detail.Message))
 			}
 		}
 	}
@@ -55,8 +55,8 @@ func ending(tx *store.Tx, row store.OpRow, state *record.OpState, decision *reco
 	return e, err
 }
 
-// cause returns an op's last condition.
-func cause(status opsv1.OpsRequestStatus) (reason, message string) {
+// Cause returns an op's last condition.
+func Cause(status opsv1.OpsRequestStatus) (reason, message string) {
 	for _, c := range slices.Backward(status.Conditions) {
 		if c.Type != opsv1.ConditionWaiting {
 			return c.Reason, c.Message

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,27 +21,27 @@ import (
 	"github.com/opslog/opslog/store"
 )
 
-// The errors that are the asker's to mend.
+// The errors that are the caller's to fix.
 var (
 	ErrNotFound = errors.New("not found")
 	ErrInvalid  = errors.New("invalid")
 )
 
-type askerError struct {
+type requestError struct {
 	class error
 	text  string
 }
 
-func (e askerError) Error() string { return e.text }
-func (e askerError) Unwrap() error { return e.class }
+func (e requestError) Error() string { return e.text }
+func (e requestError) Unwrap() error { return e.class }
 
 func notFound(format string, args ...any) error {
-	return askerError{ErrNotFound, fmt.Sprintf(format, args...)}
+	return requestError{ErrNotFound, fmt.Sprintf(format, args...)}
 }
 
 // Invalid returns an ErrInvalid with its own text.
 func Invalid(format string, args ...any) error {
-	return askerError{ErrInvalid, fmt.Sprintf(format, args...)}
+	return requestError{ErrInvalid, fmt.Sprintf(format, args...)}
 }
 
 // Subject is what a question is about: an op, a Cluster, or all of a namespace.
@@ -50,6 +51,9 @@ type Subject struct {
 	Op        string
 	Cluster   string
 }
+
+// Named reports whether the subject is one op or one Cluster.
+func (s Subject) Named() bool { return s.Op != "" || s.Cluster != "" }
 
 // Clock is the time that ages are measured against.
 type Clock struct {
@@ -234,4 +238,9 @@ func orEmpty[T any](list []T) []T {
 		return []T{}
 	}
 	return list
+}
+
+// Join is strings.Join without the parts that are empty.
+func Join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }

@@ -61,7 +61,7 @@ const (
 func Chart(views *store.Store, subject Subject, window Window) (Lanes, error) {
 	page := Lanes{Records: []Tick{}, States: []State{}}
 	err := views.Read(func(tx *store.Tx) error {
-		if subject.Op == "" && subject.Cluster == "" {
+		if !subject.Named() {
 			return Invalid("name an op or a Cluster")
 		}
 		op, cluster, err := subject.Resolve(tx)
@@ -70,21 +70,22 @@ func Chart(views *store.Store, subject Subject, window Window) (Lanes, error) {
 		}
 		s := window.stretch(tx, cluster, op)
 		page.Earlier, page.Through, page.More = s.earlier, s.through, s.more
-		c := charter{teller: teller{tx: tx, page: &Timeline{Cluster: cluster}, op: op}, lanes: &page, latest: map[string]State{}}
+		story := timelineBuilder{tx: tx, page: &Timeline{Cluster: cluster}, op: op}
+		c := laneBuilder{timelineBuilder: story, lanes: &page, latest: map[string]State{}}
 		return c.chart(s.seqs)
 	})
 	return page, err
 }
 
-// A charter follows objects as a teller does, and notes their states.
-type charter struct {
-	teller
+// A laneBuilder follows objects as a timelineBuilder does, and notes their states.
+type laneBuilder struct {
+	timelineBuilder
 	lanes       *Lanes
 	latest      map[string]State
 	leaderRoles []string
 }
 
-func (c *charter) chart(seqs []uint64) error {
+func (c *laneBuilder) chart(seqs []uint64) error {
 	if len(seqs) == 0 {
 		return nil
 	}
@@ -113,7 +114,7 @@ func (c *charter) chart(seqs []uint64) error {
 }
 
 // begin notes the states that held before a record.
-func (c *charter) begin(seq uint64) error {
+func (c *laneBuilder) begin(seq uint64) error {
 	v, err := c.tx.View(c.page.Cluster)
 	if err != nil {
 		return err
@@ -135,16 +136,17 @@ func (c *charter) begin(seq uint64) error {
 	return nil
 }
 
-func (c *charter) note(s State) {
+func (c *laneBuilder) note(s State) {
 	was := c.latest[s.Object]
 	if was.Seq, was.Time = s.Seq, s.Time; was != s {
 		c.latest[s.Object], c.lanes.States = s, append(c.lanes.States, s)
 	}
 }
 
-func (c *charter) noteOp(r *record.Record, state *record.OpState) {
+func (c *laneBuilder) noteOp(r *record.Record, state *record.OpState) {
 	phase := cmp.Or(state.Status.Phase, opsv1.OpsPending)
-	s := State{Object: "OpsRequest/" + state.Name, UID: state.UID, Seq: r.Seq, Time: r.Time, Text: joined(" ", string(phase), progress(state.Status)), Health: HealthBusy}
+	s := State{Object: "OpsRequest/" + state.Name, UID: state.UID, Seq: r.Seq, Time: r.Time,
+		Text: Join(" ", string(phase), progress(state.Status)), Health: HealthBusy}
 	switch {
 	case phase == opsv1.OpsFailed, phase == opsv1.OpsAborted:
 		s.Health = HealthFault
@@ -154,10 +156,11 @@ func (c *charter) noteOp(r *record.Record, state *record.OpState) {
 	c.note(s)
 }
 
-func (c *charter) noteObject(o *record.Object) {
+func (c *laneBuilder) noteObject(o *record.Object) {
 	s := State{Object: o.String(), UID: o.UID, Seq: o.Seq, Time: o.Seen, Text: state(o), Health: HealthBusy}
+	drawn := []record.Kind{record.KindCluster, record.KindComponent, record.KindInstanceSet, record.KindPod, record.KindClaim}
 	switch cluster := record.As[appsv1.Cluster](o); {
-	case !slices.Contains([]record.Kind{record.KindCluster, record.KindComponent, record.KindInstanceSet, record.KindPod, record.KindClaim}, o.Kind):
+	case !slices.Contains(drawn, o.Kind):
 		return
 	case o.Gone:
 		s.Text, s.Health = "deleted", HealthGone

@@ -112,7 +112,9 @@ func (m *Moment) load(tx *store.Tx, planner replay.Planner, r *record.Record, by
 	return view.Build(d.Cluster, d.Basis, tx.Record)
 }
 
-func (m *Moment) suppose(tx *store.Tx, planner replay.Planner, v *view.View, actual record.Plan, objects []*record.Object, patches []replay.Patch) error {
+func (m *Moment) suppose(tx *store.Tx, planner replay.Planner, v *view.View, actual record.Plan,
+	objects []*record.Object, patches []replay.Patch,
+) error {
 	v, supposed, err := replay.Suppose(tx, v, m.Time, patches)
 	if err != nil {
 		return err
@@ -158,7 +160,7 @@ func (s Subject) locate(tx *store.Tx, at Point) (cluster record.Key, r *record.R
 		}
 	}
 	var op *store.OpRow
-	if s.Op != "" || s.Cluster != "" {
+	if s.Named() {
 		op, cluster, err = s.Resolve(tx)
 	} else {
 		cluster, err = s.impliedCluster(tx, r)
@@ -201,5 +203,6 @@ func (s Subject) impliedCluster(tx *store.Tx, r *record.Record) (record.Key, err
 	case 1:
 		return clusters[0], nil
 	}
-	return record.Key{}, Invalid("there are %d Clusters, such as %s and %s: name an op or cluster/NAME", len(clusters), clusters[0], clusters[1])
+	return record.Key{}, Invalid("there are %d Clusters, such as %s and %s: name an op or cluster/NAME",
+		len(clusters), clusters[0], clusters[1])
 }

@@ -22,7 +22,7 @@ func summary(o *record.Object) string {
 	case o.Gone:
 		return "deleted"
 	case o.Terminating():
-		return joined(", ", "being deleted", state(o))
+		return Join(", ", "being deleted", state(o))
 	}
 	return state(o)
 }
@@ -33,15 +33,15 @@ func state(o *record.Object) string {
 		return "unreadable: " + o.Unreadable.Error()
 	case o.Pod != nil:
 		main := layout.MainContainer(layout.MainFirst(o, nil))
-		return joined(", ", podCondition(o.Pod), layout.Role(o), limits(main.Resources), main.Image)
+		return Join(", ", podCondition(o.Pod), layout.Role(o), limits(main.Resources), main.Image)
 	case o.Claim != nil:
 		return claimState(o.Claim)
 	case o.Service != nil:
-		return joined(" ", string(o.Service.Type), strings.Join(o.Service.Addresses, ", "))
+		return Join(" ", string(o.Service.Type), strings.Join(o.Service.Addresses, ", "))
 	case o.Event != nil:
 		return o.Event.About.String() + ": " + eventText(o.Event)
 	case o.Workload != nil:
-		return joined(", ", o.Workload.Phase, generations(o.Generation, o.Workload.ObservedGeneration))
+		return Join(", ", o.Workload.Phase, generations(o.Generation, o.Workload.ObservedGeneration))
 	}
 	switch typed := o.Typed.(type) {
 	case *appsv1.Cluster:
@@ -52,9 +52,9 @@ func state(o *record.Object) string {
 		for _, s := range typed.Spec.Shardings {
 			parts = append(parts, fmt.Sprintf("%s %d×%d", s.Name, s.Shards, s.Template.Replicas))
 		}
-		return joined(", ", parts...)
+		return Join(", ", parts...)
 	case *opsv1.OpsRequest:
-		return joined(" ", string(typed.Spec.Type), string(typed.Status.Phase), progress(typed.Status))
+		return Join(" ", string(typed.Spec.Type), string(typed.Status.Phase), progress(typed.Status))
 	}
 	return ""
 }
@@ -77,7 +77,7 @@ func limits(r corev1.ResourceRequirements) string {
 	var parts []string
 	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 		if quantity, set := r.Limits[name]; set {
-			parts = append(parts, string(name)+" "+readable(quantity.String()))
+			parts = append(parts, string(name)+" "+Readable(quantity.String()))
 		}
 	}
 	return strings.Join(parts, " ")
@@ -103,10 +103,10 @@ const notReady = "not Ready"
 func claimState(c *record.Claim) string {
 	capacity, request := c.Capacity, c.Request // String caches into its receiver, and the claim is shared.
 	if capacity.Cmp(request) >= 0 {
-		return joined(" ", string(c.Phase), capacity.String())
+		return Join(" ", string(c.Phase), capacity.String())
 	}
 	if capacity.IsZero() {
-		return joined(", ", string(c.Phase), "asks for "+request.String())
+		return Join(", ", string(c.Phase), "asks for "+request.String())
 	}
 	return fmt.Sprintf("%s %s, asks for %s", c.Phase, &capacity, &request)
 }
@@ -130,10 +130,10 @@ func news(before, o *record.Object) (text string, changes []Change) {
 		return "", nil
 	case o.Terminating() && (before == nil || !before.Terminating()):
 		return "being deleted", nil
-	case before == nil && o.Seen.Sub(o.Created) > lateSight && !o.Created.IsZero():
-		return joined(": ", "first seen", state(o)), nil
+	case before == nil && o.Seen.Sub(o.Created) > foundLate && !o.Created.IsZero():
+		return Join(": ", "first seen", state(o)), nil
 	case before == nil:
-		return joined(": ", "appeared", state(o)), nil
+		return Join(": ", "appeared", state(o)), nil
 	case o.Kind == record.KindCluster:
 		return clusterNews(before, o)
 	case o.Terminating():
@@ -146,8 +146,8 @@ func news(before, o *record.Object) (text string, changes []Change) {
 	return "", nil
 }
 
-// lateSight is how long after its creation an object must first be seen to count as old.
-const lateSight = 10 * time.Second
+// foundLate is how long after its creation an object must first be seen to count as old.
+const foundLate = 10 * time.Second
 
 // manager drops what the API server keeps of a user agent, as in "KubeBlocks unknown (linux".
 func manager(name string) string {
@@ -158,7 +158,7 @@ func manager(name string) string {
 }
 
 func clusterNews(before, o *record.Object) (string, []Change) {
-	if changes := slices.DeleteFunc(under("spec.", allChanges(before, o)), respelled); len(changes) > 0 {
+	if changes := slices.DeleteFunc(under("spec.", allChanges(before, o)), sameValue); len(changes) > 0 {
 		text := fmt.Sprintf("spec changed (generation %d)", o.Generation)
 		if o.Writer != "" {
 			text += " by " + manager(o.Writer) + " (unverified)"
@@ -191,7 +191,7 @@ func podNews(before, o *record.Object) string {
 		parts = append(parts, "image "+was.Image+" → "+is.Image)
 	}
 	if layout.Resizing(before) && !layout.Resizing(o) {
-		parts = append(parts, joined(" to ", "resized", limits(is.Resources)))
+		parts = append(parts, Join(" to ", "resized", limits(is.Resources)))
 	}
 	return strings.Join(parts, ", ")
 }

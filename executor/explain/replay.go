@@ -48,10 +48,10 @@ func (r *Report) Add(page Report) {
 }
 
 func earlier(a, b *replay.Verdict) *replay.Verdict {
-	if a == nil || b != nil && b.Seq < a.Seq {
+	if a != nil && b != nil && b.Seq < a.Seq {
 		return b
 	}
-	return a
+	return cmp.Or(a, b)
 }
 
 // cursor is where a replay goes on. Head is fixed by the first page, so that a busy log does not keep it going.
@@ -74,7 +74,7 @@ func Replay(views *store.Store, planner replay.Planner, subject Subject, next st
 		at.Head = cmp.Or(at.Head, tx.Cursor().Seq)
 		var op *store.OpRow
 		clusters := []record.Key{{}}
-		if subject.Op == "" && subject.Cluster == "" {
+		if !subject.Named() {
 			clusters = tx.Clusters(subject.Namespace)
 		} else if op, clusters[0], err = subject.Resolve(tx); err != nil {
 			return err
@@ -130,21 +130,21 @@ func (r *Report) check(tx *store.Tx, planner replay.Planner, decision *record.Re
 // compare judges another controller's edit at the op's first record, so that one page does.
 func (r *Report) compare(tx *store.Tx, planner replay.Planner, first *record.Record, only *store.OpRow) error {
 	o := first.Object()
-	if o == nil || o.Kind != record.KindOpsRequest || only != nil && only.UID != o.UID {
+	if o == nil || o.Kind != record.KindOpsRequest {
 		return nil
 	}
 	op, found := tx.Op(o.Key(), o.UID)
-	if !found || op.First != first.Seq {
+	if otherOp := only != nil && only.UID != o.UID; otherOp || !found || op.First != first.Seq {
 		return nil
 	}
 	difference, err := planner.Compare(tx, op)
 	if difference != nil {
 		r.Compared++
 		for i, change := range difference.Edit {
-			difference.Edit[i] = readable(change)
+			difference.Edit[i] = Readable(change)
 		}
 		for i, f := range difference.Fields {
-			difference.Fields[i].Recorded, difference.Fields[i].Opslog = readable(f.Recorded), readable(f.Opslog)
+			difference.Fields[i].Recorded, difference.Fields[i].Opslog = Readable(f.Recorded), Readable(f.Opslog)
 		}
 		if len(difference.Fields) > 0 {
 			r.Differences = append(r.Differences, *difference)

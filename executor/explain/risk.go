@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -100,7 +101,8 @@ func deletedClaims(tx *store.Tx, v *view.View, op store.OpRow, waits []Wait) ([]
 			claims = append(claims, DeletedClaim{Name: o.Name, Time: o.Seen, Seq: o.Seq, BeforeOp: o.Seq < op.First})
 		case o.Gone:
 		case o.Terminating():
-			claims = append(claims, DeletedClaim{Name: o.Name, Time: o.Deleting, Seq: o.Seq, BeforeOp: o.Deleting.Before(op.Created), Terminating: true})
+			claims = append(claims, DeletedClaim{Name: o.Name, Time: o.Deleting, Seq: o.Seq,
+				BeforeOp: o.Deleting.Before(op.Created), Terminating: true})
 		case !o.Created.Before(op.Created):
 			remade[o.Name], lastRemade = o, max(lastRemade, o.Seq)
 		}
@@ -113,4 +115,28 @@ func deletedClaims(tx *store.Tx, v *view.View, op store.OpRow, waits []Wait) ([]
 		return r.Seq < lastRemade, nil
 	})
 	return claims, err
+}
+
+func (m Members) text() string {
+	text := fmt.Sprintf("%s: %d of %d up", m.Name, m.Up, m.Wanted)
+	switch {
+	case m.Stopped:
+		text += ", and the spec says stop"
+	case len(m.Leaders) > 0:
+		text += fmt.Sprintf(", %s is %s", m.LeaderRole, strings.Join(m.Leaders, " and "))
+	case m.LeaderRole != "":
+		text += ", no " + m.LeaderRole
+	}
+	return text
+}
+
+func (c DeletedClaim) text() string {
+	what, when := "was deleted at", ""
+	if c.Terminating {
+		what = "is being deleted since"
+	}
+	if c.BeforeOp {
+		when = ", before this op"
+	}
+	return fmt.Sprintf("claim %s %s %s%s", c.Name, what, c.Time.UTC().Format(time.RFC3339), when)
 }

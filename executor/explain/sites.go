@@ -95,3 +95,9 @@ func (r *Report) At(site string) {
 		}
 	}
 }
+
+// Sites lists what a hub serves. An engine or a file is no hub, and lists none.
+type Sites struct {
+	Hub   bool   `json:"hub"`
+	Items []Site `json:"items"`
+}

@@ -16,9 +16,9 @@ import (
 	"github.com/opslog/opslog/store"
 )
 
-// A teller turns records into entries. It starts from the view before the
+// A timelineBuilder turns records into entries. It starts from the view before the
 // page, so the story is the same wherever the pages are cut.
-type teller struct {
+type timelineBuilder struct {
 	tx      *store.Tx
 	page    *Timeline
 	op      *store.OpRow
@@ -32,7 +32,7 @@ type teller struct {
 	failing map[string]bool
 }
 
-func (t *teller) tell(seqs []uint64) error {
+func (t *timelineBuilder) tell(seqs []uint64) error {
 	if len(seqs) == 0 {
 		return nil
 	}
@@ -65,7 +65,7 @@ func (t *teller) tell(seqs []uint64) error {
 	return nil
 }
 
-func (t *teller) recall(through uint64) error {
+func (t *timelineBuilder) recall(through uint64) error {
 	t.known, t.reports, t.failing = map[record.Ref]*record.Object{}, map[record.Ref]*record.Event{}, map[string]bool{}
 	v, err := replay.ViewAfter(t.tx, t.page.Cluster, through)
 	if err != nil {
@@ -86,9 +86,9 @@ func (t *teller) recall(through uint64) error {
 }
 
 // concerns reports whether the timeline is about this op, as a Cluster's is about all.
-func (t *teller) concerns(uid string) bool { return t.op == nil || t.op.UID == uid }
+func (t *timelineBuilder) concerns(uid string) bool { return t.op == nil || t.op.UID == uid }
 
-func (t *teller) add(e Entry) {
+func (t *timelineBuilder) add(e Entry) {
 	e.Seq, e.Time = t.record.Seq, t.record.Time
 	if t.verbose {
 		e.Fold = ""
@@ -102,15 +102,16 @@ func foldKey(parts ...string) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))
 }
 
-func (t *teller) epoch(e *record.Epoch) {
+func (t *timelineBuilder) epoch(e *record.Epoch) {
 	text := fmt.Sprintf("the engine started in %s mode", e.Mode)
 	if !e.UnwatchedSince.IsZero() {
-		text += fmt.Sprintf("; the last record before was %s earlier, and what happened since may be missing", Duration(t.record.Time.Sub(e.UnwatchedSince)))
+		text += fmt.Sprintf("; the last record before was %s earlier, and what happened since may be missing",
+			Duration(t.record.Time.Sub(e.UnwatchedSince)))
 	}
 	t.add(Entry{Kind: EntryEpoch, Text: text})
 }
 
-func (t *teller) command(c *record.Command) {
+func (t *timelineBuilder) command(c *record.Command) {
 	if c.Object.Kind == record.KindCluster {
 		t.object(c.Object, false) // The same write may have changed its spec.
 	} else {
@@ -129,9 +130,9 @@ func (t *teller) command(c *record.Command) {
 	t.add(Entry{Kind: EntryCommand, Object: c.Object.String(), Text: commandText(c, by)})
 }
 
-func (t *teller) submitted(o *record.Object, by string) {
+func (t *timelineBuilder) submitted(o *record.Object, by string) {
 	op, _ := t.tx.Op(t.page.Cluster, o.UID)
-	e := Entry{Kind: EntryCommand, Object: o.String(), Text: joined(" ", string(op.Type), "submitted", by)}
+	e := Entry{Kind: EntryCommand, Object: o.String(), Text: Join(" ", string(op.Type), "submitted", by)}
 	if undone := o.Annotations[apis.AnnotationUndoOf]; undone != "" {
 		e.Text += " to undo " + undone
 	}
@@ -139,30 +140,33 @@ func (t *teller) submitted(o *record.Object, by string) {
 		e.Text += ", " + Duration(late) + " before it was recorded"
 	}
 	// In a story, the change to the Cluster's spec says the same, unless the op has not come that far.
-	if t.verbose || t.op != nil && t.op.UID == o.UID && op.Phase != "Succeed" {
+	if ownAndUnsuccessful := t.op != nil && t.op.UID == o.UID && op.Phase != "Succeed"; t.verbose || ownAndUnsuccessful {
 		e.Changes = slices.DeleteFunc(under("spec.", allChanges(nil, o)), func(c Change) bool {
-			return c.Field == "type" || c.Field == "clusterName" || c.To == "false" && c.Field == "enqueueOnForce" || c.To == "0" && strings.HasSuffix(c.Field, "Seconds")
+			defaultFlag, defaultTime := c.To == "false" && c.Field == "enqueueOnForce", c.To == "0" && strings.HasSuffix(c.Field, "Seconds")
+			return c.Field == "type" || c.Field == "clusterName" || defaultFlag || defaultTime
 		})
 	}
 	t.add(e)
 }
 
 // advance takes o as the latest version, as the fold does, and returns the one before.
-func (t *teller) advance(o *record.Object) (before *record.Object, later bool) {
+func (t *timelineBuilder) advance(o *record.Object) (before *record.Object, later bool) {
 	before = t.known[o.Ref]
 	if before != nil && !projector.Supersedes(o, store.ObjectRow{UID: before.UID, ResourceVersion: before.ResourceVersion,
 		Created: before.Created, Gone: before.Gone, Unversioned: before.Gone && before.ResourceVersion == ""}) {
 		return before, false
 	}
 	t.known[o.Ref] = o
-	if before != nil && (before.Gone || before.UID != o.UID && !o.Gone) {
+	replaced := before != nil && before.UID != o.UID && !o.Gone
+	wasGone := before != nil && before.Gone
+	if replaced || wasGone {
 		before = nil
 	}
 	return before, true
 }
 
 // object tells of a new version. One that our own step made, or returned, is told by the step.
-func (t *teller) object(o *record.Object, told bool) {
+func (t *timelineBuilder) object(o *record.Object, told bool) {
 	e := Entry{Kind: EntryChange, Object: o.String(), Minor: true}
 	before, later := t.advance(o)
 	if !later {
@@ -188,7 +192,7 @@ func (t *teller) object(o *record.Object, told bool) {
 }
 
 // expected reports whether o shows a step of the latest decision. Informers often beat the outcome.
-func (t *teller) expected(before, o *record.Object) bool {
+func (t *timelineBuilder) expected(before, o *record.Object) bool {
 	verb := record.VerbCreate
 	if o.Gone || o.Terminating() {
 		verb = record.VerbDelete
@@ -207,12 +211,13 @@ func (t *teller) expected(before, o *record.Object) bool {
 	return found
 }
 
-func (t *teller) event(event *record.Event) {
+func (t *timelineBuilder) event(event *record.Event) {
 	e := Entry{Kind: EntryWarning, Object: event.About.String(), Text: eventText(event)}
 	if event.Role == nil {
 		e.Fold = foldKey(event.AboutUID, event.Reason, event.Message)
 		// opslog's Warning on an op repeats a wait that the story has told.
-		e.Minor = event.About.Kind == record.KindOpsRequest && knownReason(event.Reason) || diagnose.Idle(event)
+		repeatsWait := event.About.Kind == record.KindOpsRequest && knownReason(event.Reason)
+		e.Minor = repeatsWait || diagnose.Idle(event)
 		if about := t.known[event.About]; about != nil && event.AboutUID != "" && about.UID != event.AboutUID {
 			e.Text, e.Minor = e.Text+" (about another object of this name)", true
 		}
@@ -229,7 +234,7 @@ func (t *teller) event(event *record.Event) {
 }
 
 // outdated says why a report of a role does not count, or nothing if it does.
-func (t *teller) outdated(report *record.Event) string {
+func (t *timelineBuilder) outdated(report *record.Event) string {
 	if pod := t.known[report.About]; pod != nil && pod.UID != report.AboutUID && report.Last.Before(pod.Created) {
 		return "it is from the pod that had this name before"
 	}
@@ -237,4 +242,23 @@ func (t *teller) outdated(report *record.Event) string {
 		return fmt.Sprintf("it is %s older than the report already applied", Duration(latest.Last.Sub(report.Last)))
 	}
 	return ""
+}
+
+var commandWords = map[record.CommandVerb]string{
+	record.CommandPause: "pause asked for", record.CommandResume: "resumed",
+	record.CommandApprove: "approval given", record.CommandRevoke: "approval withdrawn",
+	record.CommandOverride: "override of window and soak set", record.CommandConfigure: "controls set",
+}
+
+// commandText says what was asked. Whether it counted shows in the waits that follow.
+func commandText(c *record.Command, by string) string {
+	return Join(": ", Join(" ", cmp.Or(commandWords[c.Verb], string(c.Verb)+" asked for"), by), Setting(c))
+}
+
+// Setting returns what a command set, where its verb does not say it all.
+func Setting(c *record.Command) string {
+	if c.Verb != record.CommandOverride && c.Verb != record.CommandConfigure {
+		return ""
+	}
+	return cmp.Or(c.Value, "(none)")
 }

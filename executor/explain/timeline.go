@@ -114,7 +114,7 @@ func (w Window) stretch(tx *store.Tx, cluster record.Key, op *store.OpRow) (s st
 func Tell(views *store.Store, subject Subject, window Window, clock Clock) (Timeline, error) {
 	page := Timeline{Entries: []Entry{}, Waits: []Span{}, Clock: clock}
 	err := views.Read(func(tx *store.Tx) error {
-		if subject.Op == "" && subject.Cluster == "" {
+		if !subject.Named() {
 			only, err := subject.impliedCluster(tx, nil)
 			if err != nil {
 				return err
@@ -142,7 +142,7 @@ func Tell(views *store.Store, subject Subject, window Window, clock Clock) (Time
 			}
 		}
 		slices.Sort(seqs)
-		t := teller{tx: tx, page: &page, op: op, verbose: window.Verbose}
+		t := timelineBuilder{tx: tx, page: &page, op: op, verbose: window.Verbose}
 		if err := t.tell(seqs); err != nil || page.More {
 			return err
 		}
@@ -210,7 +210,7 @@ func (t *Timeline) addSpan(s Span) {
 }
 
 // span returns the time from a decision until another for which the op's root cause stood.
-func (t *teller) span(decision *record.Record, state *record.OpState, until time.Time) (Span, error) {
+func (t *timelineBuilder) span(decision *record.Record, state *record.OpState, until time.Time) (Span, error) {
 	w := state.Waits[0]
 	s := Span{Op: state.Name, Reason: w.Reason, Object: w.Object, From: decision.Decision.Now, Until: until}
 	before, _, err := stateBefore(t.tx, decision, state.UID)
@@ -221,7 +221,7 @@ func (t *teller) span(decision *record.Record, state *record.OpState, until time
 	return s, err
 }
 
-func (t *teller) ongoing() error {
+func (t *timelineBuilder) ongoing() error {
 	for _, op := range t.tx.UnfinishedOpsOf(t.page.Cluster) {
 		if !t.concerns(op.UID) {
 			continue

@@ -57,6 +57,8 @@ type Wait struct {
 	NeedsPersonAt time.Time `json:"needsPersonAt,omitzero"`
 }
 
+func needsPerson(w Wait) bool { return w.NeedsPerson }
+
 // Step is a step that has no outcome yet.
 type Step struct {
 	Object   string    `json:"object"`
@@ -79,7 +81,7 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 		if answer.Unknown, err = unknownKinds(tx); err != nil {
 			return err
 		}
-		a := asker{tx: tx, now: clock.Now}
+		a := diagnoser{tx: tx, now: clock.Now}
 		for _, row := range rows {
 			item, err := a.item(row)
 			if err != nil {
@@ -96,22 +98,9 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 		}
 		return err
 	})
-	SortItems(answer.Items)
+	sortItems(answer.Items)
 	answer.Note = answer.UnknownNote()
 	return answer, err
-}
-
-// SortItems puts those that need a person first, and then the oldest.
-func SortItems(items []Item) {
-	slices.SortStableFunc(items, func(a, b Item) int {
-		if a.NeedsPerson != b.NeedsPerson {
-			if a.NeedsPerson {
-				return -1
-			}
-			return 1
-		}
-		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(len(a.Waits), len(b.Waits)), cmp.Compare(a.Name, b.Name))
-	})
 }
 
 func unknownKinds(tx *store.Tx) ([]record.Kind, error) {
@@ -130,7 +119,7 @@ func unknownKinds(tx *store.Tx) ([]record.Kind, error) {
 }
 
 func (s Subject) unfinished(tx *store.Tx) ([]store.OpRow, error) {
-	if s.Op != "" || s.Cluster != "" {
+	if s.Named() {
 		op, cluster, err := s.Resolve(tx)
 		if err != nil {
 			return nil, err
@@ -143,28 +132,28 @@ func (s Subject) unfinished(tx *store.Tx) ([]store.OpRow, error) {
 	return tx.UnfinishedOps(s.Namespace), nil
 }
 
-type asker struct {
+type diagnoser struct {
 	tx  *store.Tx
 	now time.Time
 	// view is the last one loaded. Ops come grouped by Cluster.
 	view *view.View
 }
 
-func (a *asker) viewOf(cluster record.Key) (v *view.View, err error) {
+func (a *diagnoser) viewOf(cluster record.Key) (v *view.View, err error) {
 	if a.view == nil || a.view.Key != cluster {
 		a.view, err = a.tx.View(cluster)
 	}
 	return a.view, err
 }
 
-func (a *asker) item(row store.OpRow) (Item, error) {
+func (a *diagnoser) item(row store.OpRow) (Item, error) {
 	op, err := Heading(a.tx, row)
 	item := Item{Op: op, Waits: []Wait{}, Steps: []Step{}, Risk: Risk{Components: []Members{}, DeletedClaims: []DeletedClaim{}}}
 	if err != nil {
 		return item, err
 	}
 	if op.Ending != nil {
-		item.Summary = joined(": ", "ended "+string(op.Phase), cmp.Or(op.Ending.Message, op.Ending.Reason))
+		item.Summary = Join(": ", "ended "+string(op.Phase), cmp.Or(op.Ending.Message, op.Ending.Reason))
 		return item, nil
 	}
 	circular, err := a.follow(row, &item)
@@ -181,7 +170,7 @@ func (a *asker) item(row store.OpRow) (Item, error) {
 	if item.Risk, err = risk(a.tx, v, row, item.Waits); err != nil {
 		return item, err
 	}
-	item.NeedsPerson = circular || slices.ContainsFunc(item.Waits, func(w Wait) bool { return w.NeedsPerson })
+	item.NeedsPerson = circular || slices.ContainsFunc(item.Waits, needsPerson)
 	switch {
 	case circular:
 		item.Summary = "waits in a circle of ops that each wait for the next; cancel or delete one of them"
@@ -196,7 +185,7 @@ func (a *asker) item(row store.OpRow) (Item, error) {
 }
 
 // idle explains an op with neither a wait nor a step, which should last only a moment.
-func (a *asker) idle(row store.OpRow, v *view.View, item *Item) error {
+func (a *diagnoser) idle(row store.OpRow, v *view.View, item *Item) error {
 	last, err := a.tx.Record(max(row.First, v.Basis.Previous))
 	if err != nil {
 		return err
@@ -207,13 +196,14 @@ func (a *asker) idle(row store.OpRow, v *view.View, item *Item) error {
 	}
 	if diagnose.NeedsPerson(record.Wait{Reason: record.ReasonControllerSilent, Since: last.Time}, a.now) {
 		item.NeedsPerson = true
-		item.Summary += fmt.Sprintf("; that was %s ago, and the evidence does not show why: see the engine's log", Duration(a.now.Sub(last.Time)))
+		item.Summary += fmt.Sprintf("; that was %s ago, and the evidence does not show why: see the engine's log",
+			Duration(a.now.Sub(last.Time)))
 	}
 	return nil
 }
 
 // follow walks from an op to whatever it is queued behind, and so on to the root cause.
-func (a *asker) follow(row store.OpRow, item *Item) (circular bool, err error) {
+func (a *diagnoser) follow(row store.OpRow, item *Item) (circular bool, err error) {
 	var links [][]Wait
 	for seen := map[string]bool{}; ; {
 		seen[row.UID] = true
@@ -224,7 +214,7 @@ func (a *asker) follow(row store.OpRow, item *Item) (circular bool, err error) {
 		if state == nil || row.Phase.Final() {
 			break
 		}
-		links = append(links, a.judge(state.Waits, row.Name))
+		links = append(links, judge(state.Waits, row.Name, a.now))
 		i := slices.IndexFunc(state.Waits, func(w record.Wait) bool { return w.Reason == record.ReasonQueued })
 		if i < 0 {
 			break
@@ -235,7 +225,7 @@ func (a *asker) follow(row store.OpRow, item *Item) (circular bool, err error) {
 			if err != nil {
 				return false, err
 			}
-			links = append(links, a.judge(v.Memory.Waits, ""))
+			links = append(links, judge(v.Memory.Waits, "", a.now))
 			break
 		}
 		ahead, found := a.tx.OpNamed(row.Cluster.Namespace, name)
@@ -245,17 +235,17 @@ func (a *asker) follow(row store.OpRow, item *Item) (circular bool, err error) {
 		row = ahead
 	}
 	for i, link := range slices.Backward(links) {
-		if i < maxQueueLinks || i == len(links)-1 || slices.ContainsFunc(link, func(w Wait) bool { return w.NeedsPerson }) {
+		if i < maxQueueLinks || i == len(links)-1 || slices.ContainsFunc(link, needsPerson) {
 			item.Waits = append(item.Waits, link...)
 		}
 	}
 	return circular, nil
 }
 
-func (a *asker) judge(waits []record.Wait, op string) (judged []Wait) {
+func judge(waits []record.Wait, op string, now time.Time) (judged []Wait) {
 	for _, w := range wait.AllWorded(waits) {
-		w.Evidence, w.Since, w.Detail, w.Next = orEmpty(w.Evidence), w.Since.UTC(), readable(w.Detail), readable(w.Next)
-		link := Wait{Wait: w, Op: op, NeedsPerson: diagnose.NeedsPerson(w, a.now)}
+		w.Evidence, w.Since, w.Detail, w.Next = orEmpty(w.Evidence), w.Since.UTC(), Readable(w.Detail), Readable(w.Next)
+		link := Wait{Wait: w, Op: op, NeedsPerson: diagnose.NeedsPerson(w, now)}
 		if timeout := diagnose.RuleOf(w.Reason).Timeout; timeout != diagnose.Never {
 			link.NeedsPersonAt = w.Since.Add(timeout)
 		}
@@ -268,20 +258,22 @@ func (a *asker) judge(waits []record.Wait, op string) (judged []Wait) {
 func underWay(tx *store.Tx, v *view.View, uid string) ([]Step, error) {
 	steps := []Step{}
 	for _, result := range v.Results {
-		if result.Outcome != nil || uid != "" && result.Step.Op != "" && result.Step.Op != uid {
+		ofOtherOp := uid != "" && result.Step.Op != "" && result.Step.Op != uid
+		if result.Outcome != nil || ofOtherOp {
 			continue
 		}
 		decision, err := tx.Record(v.Basis.Previous)
 		if err != nil {
 			return nil, err
 		}
-		steps = append(steps, Step{Object: result.Step.Target.String(), Text: StepText(result.Step), Since: decision.Time, Decision: decision.Seq})
+		steps = append(steps, Step{Object: result.Step.Target.String(), Text: StepText(result.Step),
+			Since: decision.Time, Decision: decision.Seq})
 	}
 	return steps, nil
 }
 
 // StepText puts a step on one line.
-func StepText(s record.Step) string { return joined(": ", stepName(s), s.Why) }
+func StepText(s record.Step) string { return Join(": ", stepName(s), s.Why) }
 
 func stepName(s record.Step) string {
 	switch {
@@ -293,8 +285,4 @@ func stepName(s record.Step) string {
 		return "write the status of " + s.Target.String()
 	}
 	return string(s.Verb) + " " + s.Target.String()
-}
-
-func joined(separator string, parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }

@@ -67,7 +67,8 @@ func (p Planner) Compare(tx *store.Tx, op store.OpRow) (*Difference, error) {
 		}
 		return slices.DeleteFunc(p.Edits(v, op.UID), func(c draft.Change) bool { return c.Field == "" }), nil
 	}
-	d := &Difference{Cluster: op.Cluster, Op: op.Name, Type: op.Type, Seq: edit.Seq, Time: edit.Seen, Generation: edit.Generation, Edit: []string{}, Fields: []Field{}}
+	d := &Difference{Cluster: op.Cluster, Op: op.Name, Type: op.Type, Seq: edit.Seq, Time: edit.Seen,
+		Generation: edit.Generation, Edit: []string{}, Fields: []Field{}}
 	changes, err := lacking(edit)
 	if err != nil {
 		return nil, err

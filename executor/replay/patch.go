@@ -22,6 +22,9 @@ const (
 	maxPatches    = 100
 )
 
+var identifying = []string{"apiVersion", "kind", "name", "namespace", "uid",
+	"resourceVersion", "generation", "creationTimestamp", "managedFields"}
+
 type jsonObject = map[string]any
 
 // Patch is a partial object, to be merged onto the one of its kind and name.
@@ -90,7 +93,7 @@ func appendPatches(patches []Patch, document any) (_ []Patch, err error) {
 		return nil, fmt.Errorf("there are more objects than the limit of %d", maxPatches)
 	}
 	// A copy of the live object must still land on the recorded one.
-	for _, key := range []string{"apiVersion", "kind", "name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
+	for _, key := range identifying {
 		delete(object, key)
 		delete(metadata, key)
 	}

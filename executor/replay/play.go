@@ -92,7 +92,7 @@ func (p *player) decideAll(ctx context.Context) error {
 	return cmp.Or(err, p.decide(ctx))
 }
 
-// decide gives each touched Cluster one turn. What a turn touches waits for the next sighting.
+// decide gives each touched Cluster one turn. What a turn touches waits for the next observation.
 func (p *player) decide(ctx context.Context) error {
 	due := p.touched
 	p.touched = nil

@@ -16,6 +16,7 @@ import (
 
 	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
@@ -29,6 +30,15 @@ type Planner struct {
 	Plan    func(v *view.View, now time.Time) record.Plan
 	// Edits returns what the planner would still change in the Cluster's spec for an op.
 	Edits func(v *view.View, opUID string) []draft.Change
+}
+
+// Current returns the planner of this release.
+func Current() Planner {
+	return Planner{
+		Version: plan.Version,
+		Plan:    func(v *view.View, now time.Time) record.Plan { return plan.Plan(v, now).Plan },
+		Edits:   plan.Edits,
+	}
 }
 
 // Verdict is how a recorded decision compares with its replay.

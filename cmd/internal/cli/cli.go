@@ -3,7 +3,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -14,13 +13,12 @@ import (
 
 	"github.com/opslog/opslog/cmd/internal/cli/auditor"
 	"github.com/opslog/opslog/cmd/internal/cli/cluster"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/doctor"
 	"github.com/opslog/opslog/cmd/internal/cli/history"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/cmd/internal/cli/ui"
 	"github.com/opslog/opslog/cmd/internal/cli/uninstall"
 	"github.com/opslog/opslog/cmd/internal/release"
-	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 // Main runs a command tree, and exits with its status.
@@ -31,10 +29,10 @@ func Main(root *cobra.Command) {
 	err := root.ExecuteContext(ctx)
 	if err != nil {
 		for line := range strings.Lines("opslog: " + err.Error()) {
-			fmt.Fprintln(os.Stderr, printable.Line(strings.TrimSuffix(line, "\n")))
+			console.Linef(os.Stderr, "%s", strings.TrimSuffix(line, "\n"))
 		}
 	}
-	os.Exit(term.ExitCode(err))
+	os.Exit(console.ExitCode(err))
 }
 
 // Root returns the command tree. The programs differ in the two things that serve or open a data folder.
@@ -50,20 +48,15 @@ func Root(serving []*cobra.Command, verifyFolder auditor.FolderVerifier) *cobra.
 		cmd.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl opslog"}
 	}
 	group := func(title string, commands ...*cobra.Command) {
-		if !cmd.ContainsGroup(title) {
-			cmd.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
-		}
+		cmd.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, sub := range commands {
 			sub.GroupID = title
 			cmd.AddCommand(sub)
 		}
 	}
-	group("Operate", cluster.Command())
-	group("Operate", cluster.Controls()...)
-	group("Explain", history.Commands()...)
-	group("Explain", ui.Command())
+	group("Operate", append(cluster.OpCommands(), cluster.Command())...)
+	group("Explain", append(history.Commands(), ui.Command())...)
 	group("Audit", auditor.Commands(verifyFolder)...)
-	group("Serve", serving...)
-	group("Serve", doctor.Command(), uninstall.Command())
+	group("Serve", append(serving, doctor.Command(), uninstall.Command())...)
 	return cmd
 }

@@ -15,7 +15,8 @@ import (
 
 // Audit returns one page of the audit trail.
 func (c *Client) Audit(ctx context.Context, q audit.Query) (audit.Page, error) {
-	values := url.Values{"namespace": q.Namespaces, "site": q.Sites, "actor": q.Actors, "type": q.Types, "cluster": q.Clusters, "phase": q.Phases}
+	values := url.Values{"namespace": q.Namespaces, "site": q.Sites, "actor": q.Actors, "type": q.Types,
+		"cluster": q.Clusters, "phase": q.Phases}
 	setPoint(values, "since", explain.Point{Time: q.Since})
 	setPoint(values, "until", explain.Point{Time: q.Until})
 	set(values, "where", q.Where)
@@ -71,9 +72,9 @@ func (c *Client) Log(ctx context.Context) iter.Seq2[[]byte, error] {
 
 // download has no time limit, since a long log takes long.
 func (c *Client) download(ctx context.Context, path string, values url.Values) (io.ReadCloser, error) {
-	patient, transport := *c, *c.http
-	patient.http, transport.Timeout = &transport, 0
-	response, err := patient.send(ctx, path, values, nil)
+	unlimited, transport := *c, *c.http
+	unlimited.http, transport.Timeout = &transport, 0
+	response, err := unlimited.send(ctx, path, values, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -10,15 +10,13 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
-	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/dryrun"
-	"github.com/opslog/opslog/executor/explain"
+	"k8s.io/client-go/transport"
 )
 
 // Client asks one engine, or one handler in this process.
@@ -38,12 +36,12 @@ type Client struct {
 
 // New returns a client of the engine at a URL. The scheme defaults to http.
 func New(server string, timeout time.Duration) (*Client, error) {
-	spelled := server
+	full := server
 	if !strings.Contains(server, "://") {
-		spelled = "http://" + server
+		full = "http://" + server
 	}
-	base, err := url.Parse(spelled)
-	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+	base, err := url.Parse(full)
+	if err != nil || base.Host == "" || !slices.Contains([]string{"http", "https"}, base.Scheme) {
 		return nil, fmt.Errorf("%q is not the URL of an engine, such as http://127.0.0.1:7070", server)
 	}
 	return &Client{base: base, http: &http.Client{Timeout: timeout}}, nil
@@ -60,67 +58,6 @@ func (d direct) RoundTrip(r *http.Request) (*http.Response, error) {
 	recorder := httptest.NewRecorder()
 	d.handler.ServeHTTP(recorder, r)
 	return recorder.Result(), nil
-}
-
-// Why says why the subject's ops have not finished.
-func (c *Client) Why(ctx context.Context, subject explain.Subject) (explain.Answer, error) {
-	return call[explain.Answer](ctx, c, "why", c.about(subject), nil)
-}
-
-// Timeline returns one page of a timeline.
-func (c *Client) Timeline(ctx context.Context, subject explain.Subject, window explain.Window) (explain.Timeline, error) {
-	values := c.about(subject)
-	setPoint(values, "since", window.Since)
-	set(values, "tail", window.Tail)
-	set(values, "limit", window.Limit)
-	set(values, "verbose", window.Verbose)
-	return call[explain.Timeline](ctx, c, "timeline", values, nil)
-}
-
-// Replay replays all of a subject's decisions, a page at a time.
-func (c *Client) Replay(ctx context.Context, subject explain.Subject) (report explain.Report, err error) {
-	for values := c.about(subject); ; values.Set("cursor", report.Next) {
-		page, err := call[explain.Report](ctx, c, "replay", values, nil)
-		if err != nil {
-			return report, err
-		}
-		if report.Add(page); report.Next == "" {
-			return report, nil
-		}
-	}
-}
-
-// Moment returns the subject at a point. Unless whatIf is nil, it also plans from the view patched with it.
-func (c *Client) Moment(ctx context.Context, subject explain.Subject, at explain.Point, whatIf []byte) (explain.Moment, error) {
-	values, path := c.about(subject), "moment"
-	setPoint(values, "at", at)
-	if whatIf != nil {
-		path = "what-if"
-	}
-	return call[explain.Moment](ctx, c, path, values, whatIf)
-}
-
-func (c *Client) about(subject explain.Subject) url.Values {
-	values := url.Values{}
-	set(values, "namespace", subject.Namespace)
-	set(values, "op", subject.Op)
-	set(values, "cluster", subject.Cluster)
-	setPoint(values, "now", explain.Point{Time: c.Now})
-	return values
-}
-
-func set[T comparable](values url.Values, name string, value T) {
-	if value != *new(T) {
-		values.Set(name, fmt.Sprint(value))
-	}
-}
-
-func setPoint(values url.Values, name string, p explain.Point) {
-	if p.Seq != 0 {
-		values.Set(name, strconv.FormatUint(p.Seq, 10))
-	} else if !p.Time.IsZero() {
-		values.Set(name, p.Time.Format(time.RFC3339Nano))
-	}
 }
 
 // call sends a request, and decodes the answer.
@@ -155,7 +92,8 @@ func (c *Client) send(ctx context.Context, path string, values url.Values, body 
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		return nil, fmt.Errorf("%w at %s (%w): start one with `opslog run`, or name one with --server", ErrUnreachable, c.base.Redacted(), errors.Unwrap(err))
+		return nil, fmt.Errorf("%w at %s (%w): start one with `opslog run`, or name one with --server",
+			ErrUnreachable, c.base.Redacted(), errors.Unwrap(err))
 	}
 	if reason, _ := url.QueryUnescape(response.Header.Get(HeaderNotReady)); reason != "" && c.NotReady != nil {
 		c.NotReady(reason)
@@ -177,34 +115,6 @@ func (c *Client) foreign(cause error) error {
 	return fmt.Errorf("%s does not answer as an opslog engine does: %w", c.base.Redacted(), cause)
 }
 
-// Status says which log an engine serves, and how far.
-type Status struct {
-	// Head is the last record in the views.
-	Head    uint64      `json:"head"`
-	Site    string      `json:"site"`
-	Mode    record.Mode `json:"mode"`
-	Version string      `json:"version"`
-	Log     string      `json:"log"`
-	Planner int         `json:"planner"`
-	Ready   bool        `json:"ready"`
-	Role    string      `json:"role,omitempty"`
-	// Yielded says why Mode is observe, though the engine was asked to operate.
-	Yielded string `json:"yielded,omitempty"`
-	// Kubernetes is absent at a hub and for a file.
-	Kubernetes kubeconfig.Identity `json:"kubernetes,omitzero"`
-}
-
-// The roles of an engine. A standby serves reads and writes nothing.
-const (
-	RoleActive  = "active"
-	RoleStandby = "standby"
-)
-
-// Status says which log the engine serves.
-func (c *Client) Status(ctx context.Context) (Status, error) {
-	return call[Status](ctx, c, "status", nil, nil)
-}
-
 // HeaderNotReady carries, query-escaped, the reason why an answer may be stale.
 // An engine that has lost its cluster can still say what it last knew.
 const HeaderNotReady = "Opslog-Not-Ready"
@@ -212,26 +122,63 @@ const HeaderNotReady = "Opslog-Not-Ready"
 // HeaderYielded marks the answers of an engine that was asked to operate, and only observes.
 const HeaderYielded = "Opslog-Yielded"
 
-// PlanOp plans what is left of an unfinished op.
-func (c *Client) PlanOp(ctx context.Context, subject explain.Subject) (dryrun.Plan, error) {
-	return call[dryrun.Plan](ctx, c, "plan", c.about(subject), nil)
+// Login makes the client send a bearer token, and trust the certificates in a file. Either may be empty.
+func (c *Client) Login(token, caFile string) (err error) {
+	// An engine without TLS asks for no token, and must not be sent one in the clear.
+	if c.base.Scheme != "https" {
+		return nil
+	}
+	c.http.Transport, err = transport.New(&transport.Config{BearerToken: token, TLS: transport.TLSConfig{CAFile: caFile}})
+	// The transport would add the token to a redirected request too, whatever its host.
+	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return err
 }
 
-// PlanRequest plans an OpsRequest that has not been submitted.
-func (c *Client) PlanRequest(ctx context.Context, namespace string, manifest map[string]any) (dryrun.Plan, error) {
-	body, err := json.Marshal(manifest)
-	if err != nil {
-		return dryrun.Plan{}, err
+// Relay returns a handler that passes requests on to the client's engine.
+func (c *Client) Relay() http.Handler {
+	return &httputil.ReverseProxy{
+		Transport: c.http.Transport,
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetURL(c.base)
+			r.Out.Host = c.base.Host
+			if values := r.Out.URL.Query(); !c.Now.IsZero() && !values.Has("now") {
+				values.Set("now", c.Now.Format(time.RFC3339Nano))
+				r.Out.URL.RawQuery = values.Encode()
+			}
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			WriteError(w, http.StatusBadGateway, fmt.Sprintf("%s at %s (%s)", ErrUnreachable, c.base.Redacted(), err))
+		},
 	}
-	return call[dryrun.Plan](ctx, c, "plan", c.about(explain.Subject{Namespace: namespace}), body)
 }
 
-// Undo returns the op that would reverse another. It submits nothing.
-func (c *Client) Undo(ctx context.Context, subject explain.Subject, force bool, annotations map[string]string) (dryrun.Undo, error) {
-	values := c.about(subject)
-	set(values, "force", force)
-	for key, value := range annotations {
-		values.Add("annotation", key+"="+value)
-	}
-	return call[dryrun.Undo](ctx, c, "undo", values, nil)
+// ErrUnreachable means that no engine answered.
+var ErrUnreachable = errors.New("no engine answers")
+
+// Error is the body of every answer that is not a success.
+type Error struct {
+	Status  int    `json:"status"`
+	Message string `json:"error"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// WriteError answers a request with an Error.
+func WriteError(w http.ResponseWriter, status int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(Error{Status: status, Message: message}) // It fails only once the client has left.
+}
+
+// IsNotFound reports whether the engine knows nothing of that name.
+func IsNotFound(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Status == http.StatusNotFound
+}
+
+// IsForbidden reports whether the user may not see what was asked for.
+func IsForbidden(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Status == http.StatusForbidden
 }

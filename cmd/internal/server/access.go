@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/cmd/internal/server/auth"
 	"github.com/opslog/opslog/events/record"
@@ -24,10 +26,11 @@ var (
 	errNotReady = errors.New("the engine is not ready")
 )
 
-// forTenants says how each route answers a tenant: a user who may not read every
+// tenantRoutes says how each route answers a tenant: a user who may not read every
 // namespace. A route that is not listed refuses them, so a new one starts closed.
-func (s *server) forTenants() map[string]http.Handler {
-	t := &server{Options: s.Options}
+func (s *server) tenantRoutes(r *http.Request) routes {
+	t := &server{Options: s.Options, tenant: true}
+	t.Views = s.tenantViews(r)
 	t.planChecks = []dryrun.Check{staysInNamespace, t.notOfFormerCluster}
 	t.Ready = func() error {
 		if s.Ready() != nil {
@@ -42,13 +45,8 @@ func (s *server) forTenants() map[string]http.Handler {
 		}
 		return ""
 	}
-	audits := auditor{t, t.tenantNamespaces}.byPath()
-	return map[string]http.Handler{
-		"GET /readyz":               http.HandlerFunc(t.readyz),
-		"GET /api/v1/openapi.yaml":  http.HandlerFunc(serveOpenAPI),
-		"GET /api/v1/status":        t.json(t.status),
-		"GET /api/v1/viewer":        t.json(t.viewer),
-		"GET /api/v1/sites":         t.json(t.sites),
+	all := t.routes()
+	open := routes{
 		"GET /api/v1/clusters":      t.json(t.tenantClusters),
 		"GET /api/v1/why":           t.json(t.tenantWhy),
 		"GET /api/v1/timeline":      t.json(t.inNamespace(t.timeline)),
@@ -59,34 +57,27 @@ func (s *server) forTenants() map[string]http.Handler {
 		"POST /api/v1/plan":         t.json(t.inNamespace(t.planRequest)),
 		"GET /api/v1/undo":          t.json(t.inNamespace(t.undo)),
 		"GET /api/v1/records/{seq}": t.json(t.tenantRecord),
-		"GET /api/v1/audit":         audits["/api/v1/audit"],
-		"GET /api/v1/audit.csv":     audits["/api/v1/audit.csv"],
-		"GET /api/v1/checkpoint":    audits["/api/v1/checkpoint"],
-		"GET /api/v1/verify":        audits["/api/v1/verify"],
-		"GET /api/v1/export":        audits["/api/v1/export"],
 	}
-}
-
-func (a auditor) byPath() map[string]http.Handler {
-	handlers := map[string]http.Handler{}
-	for _, r := range a.routes() {
-		handlers[r.path] = r.handler
+	// These tell of no namespace, or narrow their answer to what is visible.
+	open["GET /readyz"] = all["GET /readyz"]
+	for _, name := range []string{"openapi.yaml", "status", "viewer", "sites", "audit", "audit.csv", "checkpoint", "verify", "export"} {
+		open["GET /api/v1/"+name] = all["GET /api/v1/"+name]
 	}
-	return handlers
+	return open
 }
 
 // authorize gives a request to the route's own handler or, if a tenant made it, to the one for tenants.
-func (s *server) authorize(r route, forTenants http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		switch all, err := readsAll(request); {
-		case err != nil:
+func (s *server) authorize(own http.Handler, forTenant func(*http.Request) routes) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if all, err := readsAll(r); err != nil {
 			s.fail(w, err)
-		case all:
-			r.handler.ServeHTTP(w, request)
-		case forTenants != nil:
-			forTenants.ServeHTTP(w, request)
-		default:
-			s.fail(w, fmt.Errorf("%w: %s is only for those who may list OpsRequests in every namespace", errForbidden, r.path))
+		} else if all {
+			own.ServeHTTP(w, r)
+		} else if narrowed := forTenant(r)[r.Pattern]; narrowed != nil {
+			narrowed.ServeHTTP(w, r)
+		} else {
+			_, path, _ := strings.Cut(r.Pattern, " ")
+			s.fail(w, fmt.Errorf("%w: %s is only for those who may list OpsRequests in every namespace", errForbidden, path))
 		}
 	})
 }
@@ -154,8 +145,11 @@ func (s *server) scope(q *query) ([]string, error) {
 	return []string{namespace}, err
 }
 
-// tenantNamespaces is never nil, which would mean all.
-func (s *server) tenantNamespaces(q *query) (audit.Namespaces, error) {
+// visible returns the namespaces that the asker may see. For a tenant it is never nil, which would mean all.
+func (s *server) visible(q *query) (audit.Namespaces, error) {
+	if !s.tenant {
+		return nil, nil
+	}
 	namespaces, err := s.readable(q)
 	return append(audit.Namespaces{}, namespaces...), err
 }
@@ -245,7 +239,7 @@ func (s *server) checkRecord(q *query, seq uint64) error {
 	if err == nil {
 		shown, err = s.shows(q, r)
 	}
-	if err == nil && !shown || errors.Is(err, store.ErrNoRecord) {
+	if hidden := err == nil && !shown; hidden || errors.Is(err, store.ErrNoRecord) {
 		return fmt.Errorf("record %d: %w among those that you may read", seq, explain.ErrNotFound)
 	}
 	return err
@@ -260,4 +254,65 @@ func (s *server) shows(q *query, r *record.Record) (bool, error) {
 	}
 	readable, err := q.user().Readable(q.request.Context(), namespaces)
 	return len(readable) == len(namespaces), err
+}
+
+// never is after every record, and so hides them all.
+var never = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// tenantViews returns the views without what the tenant's namespaces held before they were last created.
+// Rights go by a namespace's name, and the log outlives the namespace.
+func (s *server) tenantViews(r *http.Request) *store.Store {
+	if s.Views == nil {
+		return nil
+	}
+	user, known := auth.UserOf(r.Context()), map[string]time.Time{}
+	return s.Views.Since(func(namespace string) time.Time {
+		if _, asked := known[namespace]; !asked {
+			// Every route has checked its namespaces by now, and has reported any error.
+			if created, allowed, _ := user.ReadsSince(r.Context(), namespace); allowed {
+				known[namespace] = created
+			} else {
+				known[namespace] = never
+			}
+		}
+		return known[namespace]
+	})
+}
+
+// withoutFormerObjects takes out of a moment the deletions of an earlier namespace's objects. It refuses one that rests on more of them.
+func (s *server) withoutFormerObjects(m explain.Moment) (explain.Moment, error) {
+	err := s.Views.Read(func(tx *store.Tx) error {
+		former := func(seen explain.Seen) bool { return tx.Hides(seen.Seq) }
+		needed := func(seen explain.Seen) bool {
+			o := seen.Object
+			onlyDeletion := o.Gone && o.Kind != record.KindOpsRequest
+			return o.Namespace == m.Cluster.Namespace && former(seen) && !onlyDeletion
+		}
+		if tx.Hides(m.Seq) || slices.ContainsFunc(m.Objects, needed) {
+			return fmt.Errorf("%w: that moment tells of an earlier namespace of the same name", errForbidden)
+		}
+		m.Objects = slices.DeleteFunc(m.Objects, former)
+		return nil
+	})
+	return m, err
+}
+
+// notOfFormerCluster refuses a plan while the views lag, and still take an earlier namespace's Cluster for a live one.
+func (s *server) notOfFormerCluster(op *opsv1.OpsRequest) error {
+	return s.Views.Read(func(tx *store.Tx) error {
+		row, found := tx.Object(record.Ref{Kind: record.KindCluster, Namespace: op.Namespace, Name: op.Spec.ClusterName})
+		if found && !row.Gone && tx.Hides(row.Seq) {
+			return fmt.Errorf("the Cluster %q is %w", op.Spec.ClusterName, explain.ErrNotFound)
+		}
+		return nil
+	})
+}
+
+// staysInNamespace refuses a restore from elsewhere, since its plan tells of the Backup.
+func staysInNamespace(op *opsv1.OpsRequest) error {
+	if restore := op.Spec.Restore; restore != nil && restore.BackupNamespace != "" && restore.BackupNamespace != op.Namespace {
+		return fmt.Errorf("%w: a restore from another namespace is planned only for those who may list OpsRequests in every namespace",
+			errForbidden)
+	}
+	return nil
 }

@@ -53,8 +53,8 @@ func describe(t *testing.T) (d description) {
 
 func TestRoutesAreDescribed(t *testing.T) {
 	var served, described []string
-	for _, r := range (&server{}).routes() {
-		served = append(served, r.method+" "+r.path)
+	for pattern := range (&server{}).routes() {
+		served = append(served, pattern)
 	}
 	for route, methods := range describe(t).Paths {
 		for method := range methods {

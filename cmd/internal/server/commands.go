@@ -11,14 +11,8 @@ import (
 	"github.com/opslog/opslog/store"
 )
 
-func (s *server) commandRoutes() []route {
-	return []route{
-		{"POST", "/api/v1/commands", s.json(func(*query) (any, error) {
-			return nil, explain.Invalid("this is an engine; only a hub takes commands")
-		})},
-		{"GET", "/api/v1/delivery", s.json(s.delivery)},
-		{"GET", "/api/v1/objects", s.json(s.objects)},
-	}
+func refuseCommand(*query) (any, error) {
+	return nil, explain.Invalid("this is an engine; only a hub takes commands")
 }
 
 // send checks no signature. The site does, and records what it refuses.

@@ -2,7 +2,7 @@
 //
 // To add a route, write a method of server, list it in routes and describe it
 // in openapi.yaml. A test holds the list and the description together. Behind a
-// login it is for those who read every namespace, until forTenants lists it.
+// login it is for those who read every namespace, until tenantRoutes lists it.
 package server
 
 import (
@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -52,47 +53,56 @@ type Options struct {
 	Planner replay.Planner
 	// Signer signs and verifies the log behind Views. It is nil where there is none, as for a file.
 	Signer *audit.Signer
-	// AuditSites returns the sites that audit covers. The default is this one.
-	AuditSites func() []audit.Site
 }
 
 type server struct {
 	Options
-	// planChecks limit what a tenant may plan.
+	// tenant says that it answers a user who may not read every namespace. planChecks limit what they may plan.
+	tenant     bool
 	planChecks []dryrun.Check
+	// atHub says that it has no log of its own. An audit then covers auditSites.
+	atHub      bool
+	auditSites []audit.Site
 }
 
-type route struct {
-	method, path string
-	handler      http.Handler
+// routes holds handlers by "METHOD PATH".
+type routes map[string]http.Handler
+
+func (s *server) routes() routes {
+	return routes{
+		"GET /readyz":               http.HandlerFunc(s.readyz),
+		"GET /api/v1/openapi.yaml":  http.HandlerFunc(serveOpenAPI),
+		"GET /api/v1/status":        s.json(s.status),
+		"GET /api/v1/viewer":        s.json(s.viewer),
+		"GET /api/v1/clusters":      s.json(s.clusters),
+		"GET /api/v1/sites":         s.json(s.sites),
+		"GET /api/v1/why":           s.json(s.why),
+		"GET /api/v1/timeline":      s.json(s.timeline),
+		"GET /api/v1/lanes":         s.json(s.lanes),
+		"GET /api/v1/replay":        s.json(s.replay),
+		"GET /api/v1/moment":        s.json(s.moment),
+		"POST /api/v1/what-if":      s.json(s.whatIf),
+		"GET /api/v1/plan":          s.json(s.planOp),
+		"POST /api/v1/plan":         s.json(s.planRequest),
+		"GET /api/v1/undo":          s.json(s.undo),
+		"GET /api/v1/records/{seq}": s.json(s.record),
+		"GET /api/v1/audit":         s.json(s.auditPage),
+		"GET /api/v1/audit.csv":     s.stream("text/csv; charset=utf-8", "opslog-audit.csv", s.auditCSV),
+		"GET /api/v1/checkpoint":    s.json(s.checkpoint),
+		"GET /api/v1/verify":        s.json(s.verify),
+		"GET /api/v1/log":           s.stream("application/jsonl", "opslog-log.jsonl", s.log),
+		"GET /api/v1/export":        s.stream("application/jsonl", "opslog.bundle", s.export),
+		"POST /api/v1/commands":     s.json(refuseCommand),
+		"GET /api/v1/delivery":      s.json(s.delivery),
+		"GET /api/v1/objects":       s.json(s.objects),
+	}
 }
 
-func (s *server) routes() []route {
-	return slices.Concat([]route{
-		{"GET", "/readyz", http.HandlerFunc(s.readyz)},
-		{"GET", "/api/v1/openapi.yaml", http.HandlerFunc(serveOpenAPI)},
-		{"GET", "/api/v1/status", s.json(s.status)},
-		{"GET", "/api/v1/viewer", s.json(s.viewer)},
-		{"GET", "/api/v1/clusters", s.json(s.clusters)},
-		{"GET", "/api/v1/sites", s.json(s.sites)},
-		{"GET", "/api/v1/why", s.json(s.why)},
-		{"GET", "/api/v1/timeline", s.json(s.timeline)},
-		{"GET", "/api/v1/lanes", s.json(s.lanes)},
-		{"GET", "/api/v1/replay", s.json(s.replay)},
-		{"GET", "/api/v1/moment", s.json(s.moment)},
-		{"POST", "/api/v1/what-if", s.json(s.whatIf)},
-		{"GET", "/api/v1/plan", s.json(s.planOp)},
-		{"POST", "/api/v1/plan", s.json(s.planRequest)},
-		{"GET", "/api/v1/undo", s.json(s.undo)},
-		{"GET", "/api/v1/records/{seq}", s.json(s.record)},
-	}, auditor{s, everyNamespace}.routes(), s.commandRoutes())
-}
-
-// NewHandler returns the API. It answers only requests that carry an access.User
+// NewHandler returns the API. It answers only requests that carry an auth.User
 // or are addressed to a loopback name, so it stays closed if it is served unguarded.
 func NewHandler(options Options) http.Handler {
 	s := newServer(options)
-	return s.handler(s.routes(), s.forPresentTenants())
+	return s.handler(s.routes(), s.tenantRoutes)
 }
 
 func newServer(options Options) *server {
@@ -113,11 +123,12 @@ func newServer(options Options) *server {
 	return s
 }
 
-func (s *server) handler(routes []route, forTenants map[string]http.Handler) http.Handler {
+func (s *server) handler(all routes, forTenant func(*http.Request) routes) http.Handler {
 	mux, methods, limits := http.NewServeMux(), map[string][]string{}, newLimits()
-	for _, r := range routes {
-		mux.Handle(r.method+" "+r.path, limits.limit(r.path, s.authorize(r, forTenants[r.method+" "+r.path])))
-		methods[r.path] = append(methods[r.path], r.method)
+	for _, pattern := range slices.Sorted(maps.Keys(all)) {
+		method, path, _ := strings.Cut(pattern, " ")
+		mux.Handle(pattern, limits.limit(path, s.authorize(all[pattern], forTenant)))
+		methods[path] = append(methods[path], method)
 	}
 	for path, allowed := range methods {
 		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
@@ -141,15 +152,6 @@ func (s *server) handler(routes []route, forTenants map[string]http.Handler) htt
 
 // json serves what answer returns, or its error.
 func (s *server) json(answer func(*query) (any, error)) http.Handler {
-	return s.anySite(func(q *query) (any, error) {
-		if err := s.checkSite(q); err != nil {
-			return nil, err
-		}
-		return answer(q)
-	})
-}
-
-func (s *server) anySite(answer func(*query) (any, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := s.Ready(); err != nil {
 			w.Header().Set(client.HeaderNotReady, url.QueryEscape(err.Error()))
@@ -157,7 +159,12 @@ func (s *server) anySite(answer func(*query) (any, error)) http.Handler {
 		if s.Yielded() != "" {
 			w.Header().Set(client.HeaderYielded, "true")
 		}
-		body, err := answer(&query{request: r, values: r.URL.Query()})
+		q := newQuery(r)
+		var body any
+		err := s.checkSite(q)
+		if err == nil {
+			body, err = answer(q)
+		}
 		if err != nil {
 			s.fail(w, err)
 			return

@@ -43,7 +43,8 @@ func (s *server) markStale(answer explain.Answer) explain.Answer {
 }
 
 func (s *server) timeline(q *query) (any, error) {
-	window := explain.Window{Since: q.point("since"), Tail: q.count("tail", 0, maxPage), Limit: q.count("limit", defaultPage, maxPage), Verbose: q.flag("verbose")}
+	window := q.window()
+	window.Verbose = q.flag("verbose")
 	clock := q.clock(s)
 	if q.err != nil {
 		return nil, q.err
@@ -106,7 +107,7 @@ func (s *server) record(q *query) (any, error) {
 }
 
 func (s *server) lanes(q *query) (any, error) {
-	window := explain.Window{Since: q.point("since"), Tail: q.count("tail", 0, maxPage), Limit: q.count("limit", defaultPage, maxPage)}
+	window := q.window()
 	if q.err != nil {
 		return nil, q.err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -48,27 +49,26 @@ type hub struct {
 // unrelated, so it serves only those who may read all.
 func NewHubHandler(options HubOptions) http.Handler {
 	h := &hub{newServer(Options{Ready: options.Ready, Version: options.Version, Mode: "hub"}), options}
-	own := map[string]http.Handler{
-		"/readyz":              http.HandlerFunc(h.readyz),
-		"/api/v1/openapi.yaml": http.HandlerFunc(serveOpenAPI),
-		"/api/v1/status":       h.anySite(h.status),
-		"/api/v1/viewer":       h.anySite(h.viewer),
-		"/api/v1/sites":        h.anySite(h.sites),
-		"/api/v1/clusters":     h.anySite(h.clusters),
-		"/api/v1/why":          h.anySite(h.why),
-		"/api/v1/timeline":     h.anySite(h.timeline),
-		"/api/v1/replay":       h.anySite(h.replay),
-		"/api/v1/commands":     http.NewCrossOriginProtection().Handler(h.anySite(h.send)),
-		"/api/v1/audit":        h.audit("/api/v1/audit"),
-		"/api/v1/audit.csv":    h.audit("/api/v1/audit.csv"),
+	h.atHub = true
+	all := h.routes()
+	for pattern := range all {
+		all[pattern] = http.HandlerFunc(h.atOneSite)
 	}
-	routes := h.routes()
-	for i, r := range routes {
-		if routes[i].handler = own[r.path]; routes[i].handler == nil {
-			routes[i].handler = h.atOneSite(i)
-		}
-	}
-	return h.handler(routes, map[string]http.Handler{"GET /readyz": own["/readyz"]})
+	maps.Copy(all, routes{
+		"GET /readyz":              http.HandlerFunc(h.readyz),
+		"GET /api/v1/openapi.yaml": http.HandlerFunc(serveOpenAPI),
+		"GET /api/v1/status":       h.json(h.status),
+		"GET /api/v1/viewer":       h.json(h.viewer),
+		"GET /api/v1/sites":        h.json(h.sites),
+		"GET /api/v1/clusters":     h.json(h.clusters),
+		"GET /api/v1/why":          h.json(h.why),
+		"GET /api/v1/timeline":     h.json(h.timeline),
+		"GET /api/v1/replay":       h.json(h.replay),
+		"POST /api/v1/commands":    http.NewCrossOriginProtection().Handler(h.json(h.send)),
+		"GET /api/v1/audit":        http.HandlerFunc(h.audit),
+		"GET /api/v1/audit.csv":    http.HandlerFunc(h.audit),
+	})
+	return h.handler(all, func(*http.Request) routes { return routes{"GET /readyz": all["GET /readyz"]} })
 }
 
 // asked returns the logs that a query names, or all.
@@ -114,7 +114,7 @@ func (h *hub) use(l HubLog, fn func(*server) error) error {
 func (h *hub) one(q *query) (HubLog, error) {
 	logs, err := h.asked(q)
 	subject := q.subject()
-	if err == nil && len(logs) > 1 && (subject.Op != "" || subject.Cluster != "") {
+	if err == nil && len(logs) > 1 && subject.Named() {
 		logs, err = h.having(logs, subject)
 	}
 	if followed := slices.DeleteFunc(slices.Clone(logs), func(l HubLog) bool { return !l.followed() }); len(followed) > 0 {
@@ -156,48 +156,41 @@ func (h *hub) having(logs []HubLog, subject explain.Subject) (found []HubLog, er
 	return found, err
 }
 
-// atOneSite answers the route with this index as the site's engine would. So a route that is added there is served here too.
-func (h *hub) atOneSite(route int) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		l, err := h.one(&query{request: r, values: r.URL.Query()})
-		if err == nil {
-			err = h.use(l, func(s *server) error {
-				s.routes()[route].handler.ServeHTTP(w, r)
-				return nil
-			})
-		}
-		if err != nil {
-			h.fail(w, err)
-		}
-	})
+// atOneSite answers as the site's engine would. So a route that is added there is served here too.
+func (h *hub) atOneSite(w http.ResponseWriter, r *http.Request) {
+	l, err := h.one(newQuery(r))
+	if err == nil {
+		err = h.use(l, func(s *server) error {
+			s.routes()[r.Pattern].ServeHTTP(w, r)
+			return nil
+		})
+	}
+	if err != nil {
+		h.fail(w, err)
+	}
 }
 
-func (h *hub) audit(path string) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		values := r.URL.Query()
-		logs, err := h.asked(&query{request: r, values: values})
-		var sites []audit.Site
-		var stale []error
-		for _, l := range logs {
-			s, giveBack, unavailable := h.borrow(l)
-			defer giveBack()
-			// A trail that quietly lacked a site would mislead.
-			sites, err = append(sites, audit.Site{Name: l.Name, Views: s.Views}), cmp.Or(err, unavailable)
-			if l.followed() && s.Ready() != nil {
-				stale = append(stale, s.Ready())
-			}
+func (h *hub) audit(w http.ResponseWriter, r *http.Request) {
+	logs, err := h.asked(newQuery(r))
+	var sites []audit.Site
+	var stale []error
+	for _, l := range logs {
+		s, giveBack, unavailable := h.borrow(l)
+		defer giveBack()
+		// A trail that quietly lacked a site would mislead.
+		sites, err = append(sites, audit.Site{Name: l.Name, Views: s.Views}), cmp.Or(err, unavailable)
+		if l.followed() && s.Ready() != nil {
+			stale = append(stale, s.Ready())
 		}
-		if err != nil {
-			h.fail(w, err)
-			return
-		}
-		if len(stale) > 1 {
-			stale[0] = fmt.Errorf("%w; opslog hub sites lists %d more", stale[0], len(stale)-1)
-		}
-		all := newServer(Options{AuditSites: func() []audit.Site { return sites }, Ready: func() error { return cmp.Or(h.Ready(), cmp.Or(stale...)) }})
-		r = r.Clone(r.Context())
-		values.Del("site")
-		r.URL.RawQuery = values.Encode()
-		auditor{all, everyNamespace}.byPath()[path].ServeHTTP(w, r)
-	})
+	}
+	if err != nil {
+		h.fail(w, err)
+		return
+	}
+	if len(stale) > 1 {
+		stale[0] = fmt.Errorf("%w; opslog hub sites lists %d more", stale[0], len(stale)-1)
+	}
+	all := newServer(Options{Ready: func() error { return cmp.Or(h.Ready(), cmp.Or(stale...)) }})
+	all.atHub, all.auditSites = true, sites
+	all.routes()[r.Pattern].ServeHTTP(w, r)
 }

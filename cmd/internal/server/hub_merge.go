@@ -81,7 +81,7 @@ func (h *hub) why(q *query) (any, error) {
 	for _, l := range logs {
 		some, err := askOf[explain.Answer](h, l, q, (*server).why)
 		// One site's trouble must not hide the ops of the others. Its state shows it.
-		if err != nil && (len(logs) == 1 || !errors.Is(err, errUnavailable)) {
+		if skipped := len(logs) > 1 && errors.Is(err, errUnavailable); err != nil && !skipped {
 			return nil, err
 		}
 		some.At(l.Site)
@@ -108,7 +108,7 @@ func (h *hub) timeline(q *query) (any, error) {
 // replay gives a page of one log at a time. Its cursor is that log's name, a slash, and the cursor within it.
 func (h *hub) replay(q *query) (any, error) {
 	logs, err := h.asked(q)
-	if subject := q.subject(); subject.Op != "" || subject.Cluster != "" {
+	if q.subject().Named() {
 		logs = []HubLog{{}}
 		logs[0], err = h.one(q)
 	}

@@ -1,21 +1,11 @@
 package server
 
 import (
-	"fmt"
 	"io"
 	"strings"
 
-	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/executor/dryrun"
 )
-
-// staysInNamespace refuses a restore from elsewhere, since its plan tells of the Backup.
-func staysInNamespace(op *opsv1.OpsRequest) error {
-	if restore := op.Spec.Restore; restore != nil && restore.BackupNamespace != "" && restore.BackupNamespace != op.Namespace {
-		return fmt.Errorf("%w: a restore from another namespace is planned only for those who may list OpsRequests in every namespace", errForbidden)
-	}
-	return nil
-}
 
 func (s *server) planOp(q *query) (any, error) {
 	clock := q.clock(s)

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/opslog/opslog/executor/explain"
 )
@@ -15,6 +17,8 @@ type query struct {
 	values  url.Values
 	err     error
 }
+
+func newQuery(r *http.Request) *query { return &query{request: r, values: r.URL.Query()} }
 
 func (q *query) check(name string, err error) {
 	if err != nil {
@@ -27,13 +31,14 @@ func (q *query) subject() explain.Subject {
 }
 
 func (q *query) clock(s *server) explain.Clock {
-	text := q.values.Get("now")
-	if text == "" {
+	if q.values.Get("now") == "" {
 		return explain.Clock{Now: s.Now().UTC(), NowSource: s.NowSource}
 	}
-	now, err := explain.ParseTime(text)
-	q.check("now", err)
-	return explain.Clock{Now: now, NowSource: explain.NowGiven}
+	return explain.Clock{Now: q.time("now"), NowSource: explain.NowGiven}
+}
+
+func (q *query) window() explain.Window {
+	return explain.Window{Since: q.point("since"), Tail: q.count("tail", 0, maxPage), Limit: q.count("limit", defaultPage, maxPage)}
 }
 
 func (q *query) point(name string) explain.Point {
@@ -63,4 +68,21 @@ func (q *query) flag(name string) bool {
 		q.check(name, explain.Invalid("%q is neither true nor false", q.values.Get(name)))
 	}
 	return on
+}
+
+// list returns a parameter's values, or nil. A form sends its blank fields too.
+func (q *query) list(name string) []string {
+	if values := slices.DeleteFunc(slices.Clone(q.values[name]), func(value string) bool { return value == "" }); len(values) > 0 {
+		return values
+	}
+	return nil
+}
+
+func (q *query) time(name string) (t time.Time) {
+	if text := q.values.Get(name); text != "" {
+		var err error
+		t, err = explain.ParseTime(text)
+		q.check(name, err)
+	}
+	return t
 }

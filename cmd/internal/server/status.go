@@ -46,7 +46,7 @@ func (s *server) sites(*query) (any, error) { return explain.Sites{Items: []expl
 
 // checkSite refuses a question that is meant for another site.
 func (s *server) checkSite(q *query) error {
-	if site := q.values.Get("site"); site != "" && site != s.Site {
+	if site := q.values.Get("site"); !s.atHub && site != "" && site != s.Site {
 		return fmt.Errorf("site %q %w: this is no hub, and has only the log of site %q", site, explain.ErrNotFound, s.Site)
 	}
 	return nil

@@ -6,17 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/explain"
-	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 func auditCommand() *cobra.Command {
@@ -35,7 +34,8 @@ objects are gone. A filter may be given several times.`,
 	from, flags := source.AddFlags(cmd, "csv", "wide"), cmd.Flags()
 	// A user's name may hold a comma.
 	flags.StringArrayVar(&q.Actors, "actor", nil, "only this user or field manager")
-	flags.StringSliceVar(&q.Types, "type", nil, "only this type of op, or Op, ClusterCreated, ClusterFound, ClusterEdited, ClusterConfigured, ClusterDefaulted, ClusterDeleted, ClaimDeleted, "+
+	flags.StringSliceVar(&q.Types, "type", nil, "only this type of op, or Op, ClusterCreated, ClusterFound, ClusterEdited, "+
+		"ClusterConfigured, ClusterDefaulted, ClusterDeleted, ClaimDeleted, "+
 		"DefinitionEdited, DefinitionDeleted, DefinitionTaken, OpEdited or CommandRefused")
 	flags.StringSliceVar(&q.Clusters, "cluster", nil, "only this Cluster")
 	flags.StringSliceVar(&q.Phases, "phase", nil, "only ops in this phase")
@@ -69,7 +69,8 @@ func list(ctx context.Context, s *source.Source, q audit.Query, format string, w
 		q.Namespaces = audit.Namespaces{s.Namespace}
 	}
 	all, limit, count := audit.NewPage(), q.Limit, 0
-	for first := true; first || q.Cursor != "" && (limit == 0 || count < limit); first = false {
+	wantsMore := func() bool { return q.Cursor != "" && (limit == 0 || count < limit) }
+	for first := true; first || wantsMore(); first = false {
 		if q.Limit = audit.MaxLimit; limit > 0 {
 			q.Limit = min(limit-count, audit.MaxLimit)
 		}
@@ -87,7 +88,7 @@ func list(ctx context.Context, s *source.Source, q audit.Query, format string, w
 	switch format {
 	case "csv":
 	case "json":
-		err = source.PrintJSON(w, all)
+		err = console.PrintJSON(w, all)
 	default:
 		err = printTable(w, all, s.Namespace == "", format == "wide")
 	}
@@ -106,11 +107,9 @@ func list(ctx context.Context, s *source.Source, q audit.Query, format string, w
 }
 
 func printTable(w io.Writer, page audit.Page, namespaces, wide bool) error {
-	entries, sites := page.Entries(), false
-	for _, i := range entries {
-		sites = sites || i.Site != entries[0].Site
-	}
-	table := term.NewTable(w)
+	entries := page.Entries()
+	sites := slices.ContainsFunc(entries, func(i audit.Item) bool { return i.Site != entries[0].Site })
+	table := console.NewTable(w)
 	if len(entries) > 0 {
 		table.Row("TIME", "RECORD", "CLUSTER", "TYPE", "NAME", "ACTOR", "RESULT", "DETAILS")
 	}
@@ -123,7 +122,7 @@ func printTable(w io.Writer, page audit.Page, namespaces, wide bool) error {
 			cluster = i.Site + "/" + cluster
 		}
 		lines := details(i, wide)
-		table.Row(i.Time.Format(time.RFC3339), "#"+strconv.FormatUint(i.Seq, 10), cluster, i.Type, i.Name, i.Who(), cmp.Or(i.Phase, "-"), lines[0])
+		table.Row(i.Time.Format(time.RFC3339), fmt.Sprint("#", i.Seq), cluster, i.Type, i.Name, i.Who(), cmp.Or(i.Phase, "-"), lines[0])
 		for _, line := range lines[1:] {
 			table.Row("", "", "", "", "", "", "", line)
 		}
@@ -135,7 +134,7 @@ func printTable(w io.Writer, page audit.Page, namespaces, wide bool) error {
 		fmt.Fprintln(w, "\nNot watched:")
 	}
 	for _, gap := range page.Unwatched {
-		fmt.Fprintln(w, " ", printable.Line(strings.TrimSpace(gap.Site+" "+gap.String())))
+		console.Linef(w, "  %s", strings.TrimSpace(gap.Site+" "+gap.String()))
 	}
 	return nil
 }

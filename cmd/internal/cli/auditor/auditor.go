@@ -7,9 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/events/proof"
-	"github.com/opslog/opslog/executor/explain"
 )
 
 // Commands returns audit, verify, export and keys.
@@ -21,7 +20,8 @@ func Commands(inFolder FolderVerifier) []*cobra.Command {
 type timeFlag struct{ *time.Time }
 
 func addRange(cmd *cobra.Command, since, until *time.Time) {
-	cmd.Flags().Var(timeFlag{since}, "since", "from this time on, such as 2026-01-01 or 2026-01-31T09:30:00Z (UTC unless it has a zone), or this long ago, such as 36h or 90d")
+	cmd.Flags().Var(timeFlag{since}, "since",
+		"from this time on, such as 2026-01-01 or 2026-01-31T09:30:00Z (UTC unless it has a zone), or this long ago, such as 36h or 90d")
 	cmd.Flags().Var(timeFlag{until}, "until", "up to this time, which is not included")
 }
 
@@ -29,12 +29,8 @@ func (timeFlag) Type() string   { return "time" }
 func (timeFlag) String() string { return "" }
 
 func (f timeFlag) Set(text string) (err error) {
-	if ago, ok := term.ParseAge(text); ok {
-		*f.Time = time.Now().UTC().Add(-ago)
-	} else if *f.Time, err = explain.ParseTime(text); err != nil {
-		return err
-	}
-	return nil
+	*f.Time, err = console.ParseTime(text)
+	return err
 }
 
 // readCheckpoint reads what --checkpoint names. An empty name or file must not turn the check off.

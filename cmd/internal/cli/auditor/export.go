@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/history"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/events/bundle"
 	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/executor/audit"
@@ -63,7 +63,7 @@ site, and their proofs. Every reading command takes it with --from.`,
 			return err
 		}
 		if from.Output == "json" && to != "-" {
-			return source.PrintJSON(cmd.OutOrStdout(), result)
+			return console.PrintJSON(cmd.OutOrStdout(), result)
 		}
 		s.Notef("Wrote %s of %s to %s.", explain.Count(int(result.Records), "record"), result.Scope, to)
 		return nil
@@ -79,7 +79,7 @@ func save(body io.Reader, to string, out io.Writer, checkpoint string) (result v
 			return fmt.Errorf("the export failed: %w", err)
 		}
 		if result.Fault != nil {
-			return term.Failed(fmt.Errorf("what the engine sent does not verify: %w", result.Fault))
+			return console.Failed(fmt.Errorf("what the engine sent does not verify: %w", result.Fault))
 		}
 		result.OK, result.OwnKeys = true, true
 		return nil

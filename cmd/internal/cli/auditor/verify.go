@@ -2,14 +2,15 @@ package auditor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/events/bundle"
 	"github.com/opslog/opslog/events/disk"
 	"github.com/opslog/opslog/events/proof"
@@ -97,13 +98,13 @@ func (v *verification) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	if result.OK = result.Fault == nil; v.from.Output != "" {
-		err = source.PrintJSON(cmd.OutOrStdout(), result)
+		err = console.PrintJSON(cmd.OutOrStdout(), result)
 	} else if result.OK {
 		v.print(cmd.OutOrStdout(), result)
 	}
 	switch {
 	case !result.OK:
-		return term.Failed(result.Fault)
+		return console.Failed(result.Fault)
 	case err == nil && v.save != "":
 		return disk.WritePublic(v.save, []byte(result.Checkpoint))
 	}
@@ -130,24 +131,88 @@ func (v *verification) ofFile(cmd *cobra.Command) (proof.Report, string, error) 
 func (v *verification) print(w io.Writer, r verdict) {
 	records := explain.Count(int(r.Records), "record")
 	if r.Scope != "" {
-		term.Linef(w, "Verified a bundle of %s: %s, each in log %s of site %s as it was signed at record %d.",
+		console.Linef(w, "Verified a bundle of %s: %s, each in log %s of site %s as it was signed at record %d.",
 			r.Scope, records, r.Log, r.Site, r.Signed)
 	} else {
-		term.Linef(w, "Verified log %s of site %s: %s, signed through record %d.", r.Log, r.Site, records, r.Signed)
+		console.Linef(w, "Verified log %s of site %s: %s, signed through record %d.", r.Log, r.Site, records, r.Signed)
 	}
 	if b := r.Break; b != nil {
-		term.Linef(w, "It replaced log %s, of whose %s opslog recover saved %d: %s.",
+		console.Linef(w, "It replaced log %s, of whose %s opslog recover saved %d: %s.",
 			b.Log, explain.Count(int(b.Head), "record"), b.Salvaged, b.Problem)
 	}
 	if r.OtherKeys > 0 {
-		term.Linef(w, "Other keys signed %d of its checkpoints; a trusted key has signed their records since.", r.OtherKeys)
+		console.Linef(w, "Other keys signed %d of its checkpoints; a trusted key has signed their records since.", r.OtherKeys)
 	}
 	if r.OwnKeys {
-		term.Linef(w, "It was checked against its own keys, which shows damage but not forgery: add --key.")
+		console.Linef(w, "It was checked against its own keys, which shows damage but not forgery: add --key.")
 	}
 	if v.Earlier != "" {
-		term.Linef(w, "The log grew from the checkpoint in %s.", v.kept)
+		console.Linef(w, "The log grew from the checkpoint in %s.", v.kept)
 	} else {
-		term.Linef(w, "To notice a shortened or rewritten log, keep a checkpoint with --save and give it back with --checkpoint.")
+		console.Linef(w, "To notice a shortened or rewritten log, keep a checkpoint with --save and give it back with --checkpoint.")
 	}
+}
+
+// fleetVerdict is the JSON of verify at a hub, with no site named.
+type fleetVerdict struct {
+	OK    bool          `json:"ok"`
+	Items []siteVerdict `json:"items"`
+}
+
+type siteVerdict struct {
+	// Name differs from the site's for a log that was set aside.
+	Name string `json:"name"`
+	verdict
+}
+
+// ofHub verifies every log of a hub. It reports false if the server is none, or one site is named.
+func (v *verification) ofHub(cmd *cobra.Command, s *source.Source) (bool, error) {
+	if s.Site != "" {
+		return false, nil
+	}
+	sites, err := s.Sites(cmd.Context())
+	if err != nil || !sites.Hub {
+		return err != nil, err
+	}
+	if v.Earlier != "" || v.save != "" {
+		return true, errors.New("a checkpoint is of one log: name its site with --site")
+	}
+	all, out := fleetVerdict{Items: []siteVerdict{}}, cmd.OutOrStdout()
+	say := func(format string, args ...any) {
+		if v.from.Output == "" {
+			console.Linef(out, format, args...)
+		}
+	}
+	var failed []string
+	for _, site := range sites.Items {
+		if site.Log == "" {
+			s.Notef("Site %s has no log at the hub yet.", site.Name)
+			continue
+		}
+		report, err := v.Verify(cmd.Context(), site.Name)
+		if err != nil {
+			return true, fmt.Errorf("site %s: %w", site.Name, err)
+		}
+		all.Items = append(all.Items, siteVerdict{site.Name, verdict{OK: report.Fault == nil, Report: report, OwnKeys: v.Keys == nil}})
+		if report.Fault != nil {
+			failed = append(failed, site.Name)
+			say("%s: FAILED: %s.", site.Name, report.Fault.Problem)
+		} else {
+			say("%s: verified %s of log %s, signed through record %d; %s.",
+				site.Name, explain.Count(int(report.Records), "record"), report.Log, report.Signed, site.Summary)
+		}
+	}
+	if len(all.Items) == 0 {
+		return true, errors.New("the hub holds no log to verify")
+	}
+	if v.Keys == nil {
+		say("Each was checked against the keys and the signed head that the hub has kept. To trust the hub less, add --key.")
+	}
+	if all.OK = len(failed) == 0; v.from.Output != "" {
+		err = console.PrintJSON(out, all)
+	}
+	if !all.OK {
+		err = console.Failed(fmt.Errorf("these logs do not verify: %s", strings.Join(failed, ", ")))
+	}
+	return true, err
 }

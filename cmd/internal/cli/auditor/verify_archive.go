@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/events/archive/segment"
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/executor/explain"
@@ -39,12 +39,12 @@ must also follow the one before. The exit status is 1 if one fails.`,
 				return err
 			}
 			if err != nil {
-				return term.Failed(err)
+				return console.Failed(err)
 			}
-			term.Linef(cmd.OutOrStdout(), "Verified records %d to %d of log %s of site %s, in %s.",
+			console.Linef(cmd.OutOrStdout(), "Verified records %d to %d of log %s of site %s, in %s.",
 				span.First, span.Last, span.Log, span.Site, explain.Count(len(files), "segment"))
 			if keys == nil {
-				term.Linef(cmd.OutOrStdout(), "That shows damage but not forgery: add --key.")
+				console.Linef(cmd.OutOrStdout(), "That shows damage but not forgery: add --key.")
 			}
 			return nil
 		},

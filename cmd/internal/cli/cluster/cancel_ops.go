@@ -1,15 +1,15 @@
 package cluster
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/ops"
 )
@@ -34,8 +34,8 @@ func cancelOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		op, err := opsKind.get(cmd.Context(), c, args[0])
-		if err != nil {
+		op := &opsv1.OpsRequest{}
+		if err := c.get(cmd.Context(), record.KindOpsRequest, args[0], op); err != nil {
 			return err
 		}
 		if err := checkCancellable(op); err != nil {
@@ -43,25 +43,33 @@ func cancelOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		}
 		// To cancel takes no right to read more than the op.
 		if err := announceRollback(cmd, c, op); err != nil {
-			notef(cmd, "This removes any pods that the op has added, and their claims unless they are retained. They cannot be named: %v", err)
+			notef(cmd, "This removes any pods that the op has added, and their claims unless they are retained. "+
+				"They cannot be named: %v", err)
 		}
 		if !autoApprove {
 			if err := confirm(cmd, fmt.Sprintf("Cancel the %s of cluster %s", op.Spec.Type, op.Spec.ClusterName), op.Name); err != nil {
 				return err
 			}
 		}
-		// The UID keeps this off another op that took the name during the prompt.
-		patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"cancel":true}}`, op.UID)
-		raw, err := opsKind.in(c).Patch(cmd.Context(), op.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
-		if err != nil {
-			return opsKind.explain(c, err)
+		if err := c.cancel(cmd.Context(), op); err != nil {
+			return err
 		}
 		if _, err := fmt.Fprintf(cmd.OutOrStdout(), "OpsRequest %s is asked to cancel\n", op.Name); err != nil || !f.wait {
 			return err
 		}
-		return f.await(cmd, c, raw, opsv1.OpsCancelled)
+		return f.await(cmd, c, op, opsv1.OpsCancelled)
 	}
 	return cmd
+}
+
+// cancel goes by the UID, which keeps it off another op that took the name during the prompt.
+func (c *connection) cancel(ctx context.Context, op *opsv1.OpsRequest) error {
+	if c.site != nil {
+		_, err := c.site.send(ctx, op, op.Spec.ClusterName, link.Command{Verb: record.CommandCancel, UID: string(op.UID)})
+		return err
+	}
+	patch := mergePatch(object{"metadata": object{"uid": op.UID}, "spec": object{"cancel": true}})
+	return c.explain(record.KindOpsRequest, c.api.Patch(ctx, op, patch))
 }
 
 func checkCancellable(op *opsv1.OpsRequest) error {

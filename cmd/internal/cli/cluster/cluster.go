@@ -8,12 +8,14 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 )
 
 // Command returns "cluster" with its verbs.
@@ -41,6 +43,11 @@ func Command() *cobra.Command {
 	return cmd
 }
 
+// OpCommands returns the top-level commands that plan, steer and reverse one op.
+func OpCommands() []*cobra.Command {
+	return []*cobra.Command{planCommand(), pauseCommand(), resumeCommand(), approveCommand(), overrideCommand(), undoCommand()}
+}
+
 // oneName accepts exactly one argument, and says what it should be.
 func oneName(what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
@@ -53,5 +60,32 @@ func oneName(what string) cobra.PositionalArgs {
 
 // notef prints one line for the user on stderr, which keeps stdout for results.
 func notef(cmd *cobra.Command, format string, args ...any) {
-	term.Linef(cmd.ErrOrStderr(), format, args...)
+	console.Linef(cmd.ErrOrStderr(), format, args...)
+}
+
+// listOrNone words a list of choices for an error, and keeps a long one short.
+func listOrNone(names []string) string {
+	const most = 12
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
+}
+
+func refuseRepeats(flag string, values []string) error {
+	seen := make(map[string]bool, len(values))
+	for _, value := range values {
+		if seen[value] {
+			return fmt.Errorf("--%s names %q twice", flag, value)
+		}
+		seen[value] = true
+	}
+	return nil
+}
+
+func texts[T any](items []T, text func(T) string) (all []string) {
+	for _, item := range items {
+		all = append(all, text(item))
+	}
+	return all
 }

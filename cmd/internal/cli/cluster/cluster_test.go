@@ -19,7 +19,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/test/sandbox"
 )
 
@@ -94,7 +95,7 @@ func (w world) setStatus(kind, name, status string) {
 // specs returns the spec of every op, by name.
 func (w world) specs() map[string]object {
 	w.t.Helper()
-	list, err := dynamic.NewForConfigOrDie(w.sandbox.Config).Resource(opsKind.resource).Namespace(w.namespace).List(w.t.Context(), metav1.ListOptions{})
+	list, err := dynamic.NewForConfigOrDie(w.sandbox.Config).Resource(opsv1.GroupVersion.WithResource("opsrequests")).Namespace(w.namespace).List(w.t.Context(), metav1.ListOptions{})
 	if err != nil {
 		w.t.Fatal(err)
 	}
@@ -161,8 +162,8 @@ func (w world) must(line string) result {
 
 func wantError(t *testing.T, r result, code int, text string) {
 	t.Helper()
-	if term.ExitCode(r.err) != code || !strings.Contains(fmt.Sprint(r.err), text) {
-		t.Errorf("got exit %d, %v; want exit %d, %q", term.ExitCode(r.err), r.err, code, text)
+	if console.ExitCode(r.err) != code || !strings.Contains(fmt.Sprint(r.err), text) {
+		t.Errorf("got exit %d, %v; want exit %d, %q", console.ExitCode(r.err), r.err, code, text)
 	}
 }
 

@@ -24,7 +24,8 @@ func commandLines(op *opsv1.OpsRequest) []string {
 		if args == nil {
 			return nil
 		}
-		words := slices.Concat([]string{"opslog", "cluster", args[0], op.Spec.ClusterName}, args[1:], []string{"--namespace=" + op.Namespace})
+		words := append([]string{"opslog", "cluster", args[0], op.Spec.ClusterName}, args[1:]...)
+		words = append(words, "--namespace="+op.Namespace)
 		if op.Spec.Force {
 			words = append(words, "--force")
 		}
@@ -38,10 +39,8 @@ func commandArgs(op *opsv1.OpsRequest) (all [][]string) {
 	filled, _ := apis.ReadFilledIn(op.Annotations)
 	switch spec := op.Spec; spec.Type {
 	case opsv1.TypeStop, opsv1.TypeStart, opsv1.TypeRestart:
-		var names []string
-		for _, e := range map[opsv1.OpsType][]opsv1.ComponentOps{opsv1.TypeStop: spec.Stop, opsv1.TypeStart: spec.Start, opsv1.TypeRestart: spec.Restart}[spec.Type] {
-			names = append(names, e.ComponentName)
-		}
+		lists := map[opsv1.OpsType][]opsv1.ComponentOps{"Stop": spec.Stop, "Start": spec.Start, "Restart": spec.Restart}
+		names := texts(lists[spec.Type], func(e opsv1.ComponentOps) string { return e.ComponentName })
 		all = append(all, withFlag([]string{strings.ToLower(string(spec.Type))}, "components", names...))
 	case opsv1.TypeVerticalScaling:
 		for _, e := range spec.VerticalScaling {
@@ -60,7 +59,8 @@ func commandArgs(op *opsv1.OpsRequest) (all [][]string) {
 	case opsv1.TypeVolumeExpansion:
 		for _, e := range spec.VolumeExpansion {
 			for _, t := range e.VolumeClaimTemplates {
-				all = append(all, []string{"volume-expand", "--components=" + e.ComponentName, "--volume-claim-templates=" + t.Name, "--storage=" + formatAmount(t.Storage)})
+				args := []string{"volume-expand", "--components=" + e.ComponentName, "--volume-claim-templates=" + t.Name}
+				all = append(all, withFlag(args, "storage", formatAmount(t.Storage)))
 			}
 		}
 	case opsv1.TypeUpgrade:
@@ -115,10 +115,12 @@ func scaleArgs(e opsv1.HorizontalScaling) []string {
 }
 
 func exposeArgs(e opsv1.Expose, s opsv1.OpsService) []string {
-	if e.ComponentName == "" || s.Name != internet && s.Name != intranet || len(s.Ports)+len(s.PodSelector) > 0 {
+	knownNetwork := s.Name == internet || s.Name == intranet
+	if e.ComponentName == "" || !knownNetwork || len(s.Ports)+len(s.PodSelector) > 0 {
 		return nil
 	}
-	args := []string{"expose", "--components=" + e.ComponentName, "--type=" + s.Name, "--enable=" + strconv.FormatBool(e.Switch == opsv1.ExposeEnable)}
+	enable := strconv.FormatBool(e.Switch == opsv1.ExposeEnable)
+	args := []string{"expose", "--components=" + e.ComponentName, "--type=" + s.Name, "--enable=" + enable}
 	for _, key := range slices.Sorted(maps.Keys(s.Annotations)) {
 		args = withFlag(args, "annotation", key+"="+s.Annotations[key])
 	}

@@ -8,20 +8,18 @@ import (
 	"net/url"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	"k8s.io/client-go/dynamic"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 
-	appsv1 "github.com/opslog/opslog/apis/apps/v1"
-	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/cmd/internal/client"
+	"github.com/opslog/opslog/cmd/internal/cli/kubeapi"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/kube/kubelease"
 	"github.com/opslog/opslog/events/kinds"
@@ -31,37 +29,17 @@ import (
 // defaultRequestTimeout keeps a silent server from hanging a command for ever.
 const defaultRequestTimeout = 30 * time.Second
 
-// A kind is a resource whose objects decode into T.
-type kind[T any] struct {
-	resource      schema.GroupVersionResource
-	clusterScoped bool
-}
-
-func kindOf[T any](k record.Kind) kind[T] {
-	row := kinds.Get(k)
-	return kind[T]{row.GVR(), row.ClusterScoped}
-}
-
-func untyped(k record.Kind) kind[any] { return kindOf[any](k) }
-
-var (
-	clusterKind    = kindOf[appsv1.Cluster](record.KindCluster)
-	definitionKind = kindOf[appsv1.ComponentDefinition](record.KindComponentDefinition)
-	opsKind        = kindOf[opsv1.OpsRequest](record.KindOpsRequest)
-	podKind        = kindOf[corev1.Pod](record.KindPod)
-	serviceKind    = kindOf[corev1.Service](record.KindService)
-	eventKind      = kindOf[corev1.Event](record.KindEvent)
-	nodeKind       = kindOf[corev1.Node](record.KindNode)
-)
+// fieldManager tells a person's writes from the engine's in managedFields.
+const fieldManager = "opslog-cli"
 
 // A connection is one command's access to one namespace, or to all if that is empty.
 type connection struct {
-	api       dynamic.Interface
-	leases    kubelease.Client
-	host      string
 	namespace string
-	// hub is set if the connection goes through one.
-	hub *client.Client
+	// site is set if the connection goes through a hub, and the rest if it does not.
+	site   *remoteSite
+	api    ctrlclient.WithWatch
+	leases kubelease.Client
+	host   string
 }
 
 func connect(kube *genericclioptions.ConfigFlags) (*connection, error) {
@@ -75,7 +53,7 @@ func connect(kube *genericclioptions.ConfigFlags) (*connection, error) {
 	}
 	config.Timeout = cmp.Or(config.Timeout, defaultRequestTimeout)
 	config.QPS = -1 // The server's own fairness is limit enough for a few reads.
-	api, err := dynamic.NewForConfig(config)
+	api, err := kubeapi.New(config, fieldManager)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
 	}
@@ -86,56 +64,54 @@ func connect(kube *genericclioptions.ConfigFlags) (*connection, error) {
 	return &connection{api: api, leases: leases, host: config.Host, namespace: namespace}, nil
 }
 
-func (k kind[T]) in(c *connection) dynamic.ResourceInterface {
-	if k.clusterScoped {
-		return c.api.Resource(k.resource)
+func (c *connection) get(ctx context.Context, kind record.Kind, name string, into ctrlclient.Object) error {
+	if c.site != nil {
+		return c.getFromHub(ctx, kind, name, into)
 	}
-	return c.api.Resource(k.resource).Namespace(c.namespace)
+	return c.explain(kind, c.api.Get(ctx, ctrlclient.ObjectKey{Namespace: c.namespace, Name: name}, into))
 }
 
-func (k kind[T]) get(ctx context.Context, c *connection, name string) (*T, error) {
-	raw, err := k.in(c).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, k.explain(c, err)
+func (c *connection) list(ctx context.Context, kind record.Kind, options metav1.ListOptions, into ctrlclient.ObjectList) error {
+	if c.site != nil {
+		return apierrors.NewForbidden(kinds.Get(kind).GVR().GroupResource(), "", errors.New("the hub does not list them"))
 	}
-	return k.decode(raw)
+	return c.explain(kind, c.api.List(ctx, into, &ctrlclient.ListOptions{Namespace: c.namespace, Raw: &options}))
 }
 
-// An item is a listed object, decoded and also as stored, with the fields that we do not model.
-type item[T any] struct {
-	object *T
-	raw    *unstructured.Unstructured
+// create returns the op as it was stored. It takes no typed op, so that values are sent as they were typed.
+func (c *connection) create(ctx context.Context, op *unstructured.Unstructured, dryRun bool) (*unstructured.Unstructured, error) {
+	op = op.DeepCopy()
+	op.SetNamespace(c.namespace)
+	switch {
+	case c.site != nil && dryRun:
+		return nil, errors.New("with --site, only --dry-run=client is possible")
+	case c.site != nil:
+		return op, c.site.submit(ctx, op)
+	case dryRun:
+		return op, c.explain(record.KindOpsRequest, c.api.Create(ctx, op, ctrlclient.DryRunAll))
+	}
+	return op, c.explain(record.KindOpsRequest, c.api.Create(ctx, op))
 }
 
-func (k kind[T]) list(ctx context.Context, c *connection, options metav1.ListOptions) ([]item[T], error) {
-	list, err := k.in(c).List(ctx, options)
-	if err != nil {
-		return nil, k.explain(c, err)
-	}
-	items := make([]item[T], len(list.Items))
-	for i := range list.Items {
-		items[i].raw = &list.Items[i]
-		if items[i].object, err = k.decode(items[i].raw); err != nil {
-			return nil, err
-		}
-	}
-	return items, nil
+// mergePatch encodes a patch of strings, booleans and nils, which cannot fail.
+func mergePatch(patch object) ctrlclient.Patch {
+	data, _ := json.Marshal(patch)
+	return ctrlclient.RawPatch(types.MergePatchType, data)
 }
 
-func (k kind[T]) decode(raw *unstructured.Unstructured) (*T, error) {
+func decode(raw *unstructured.Unstructured, into any) error {
 	data, err := raw.MarshalJSON()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	object := new(T)
-	if err := json.Unmarshal(data, object); err != nil {
-		return nil, fmt.Errorf("cannot read %s %q: %w", raw.GetKind(), raw.GetName(), err)
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("cannot read %s %q: %w", raw.GetKind(), raw.GetName(), err)
 	}
-	return object, nil
+	return nil
 }
 
 // explain rewords the errors whose own text hides the cause.
-func (k kind[T]) explain(c *connection, err error) error {
+func (c *connection) explain(kind record.Kind, err error) error {
 	if transport, ok := errors.AsType[*url.Error](err); ok && !errors.Is(err, context.Canceled) {
 		return fmt.Errorf("cannot reach the API server at %s: %w", c.host, transport.Err)
 	}
@@ -146,11 +122,12 @@ func (k kind[T]) explain(c *connection, err error) error {
 	if !ok || !apierrors.IsNotFound(err) {
 		return err
 	}
+	row := kinds.Get(kind)
 	if details := status.ErrStatus.Details; details == nil || details.Name == "" || apierrors.IsUnexpectedServerError(err) {
 		return fmt.Errorf("the API server at %s has no CRD for %s/%s: \"opslog doctor\" says what to install",
-			c.host, k.resource.GroupResource(), k.resource.Version)
+			c.host, row.GVR().GroupResource(), row.Version)
 	}
-	if k.clusterScoped {
+	if row.ClusterScoped {
 		return err
 	}
 	return fmt.Errorf("%w in namespace %q", err, c.namespace)
@@ -158,4 +135,8 @@ func (k kind[T]) explain(c *connection, err error) error {
 
 func matching(set labels.Set) metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: set.String()}
+}
+
+func named(name string) metav1.ListOptions {
+	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()}
 }

@@ -3,245 +3,175 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/meta"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	"sigs.k8s.io/yaml"
+	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
+	"github.com/opslog/opslog/cmd/internal/kube/kubelease"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/explain/printable"
+	"github.com/opslog/opslog/executor/plan/control"
 	"github.com/opslog/opslog/executor/plan/ops"
 )
 
-// Controls returns the top-level commands that plan, steer and reverse one op.
-func Controls() []*cobra.Command {
-	return []*cobra.Command{planCommand(), pauseCommand(), resumeCommand(), approveCommand(), overrideCommand(), undoCommand()}
+// The flag of a control has the name of its annotation.
+var controlUsage = map[string]string{
+	apis.AnnotationRequireApproval: "before-start or before-leader: wait there for another user's approval",
+	apis.AnnotationWindow:          `disrupt members only in these hours, such as "Sat,Sun 02:00-06:00 Europe/Berlin"`,
+	apis.AnnotationSoak:            "let all members serve for this long, such as 10m, before the next is disrupted",
+	apis.AnnotationIgnoreWindow:    "the reason to ignore windows and soaks, in an emergency; it goes in the audit trail",
 }
 
-// A steering is one command at work on one unfinished op.
-type steering struct {
-	cmd     *cobra.Command
-	conn    *connection
-	op      *opsv1.OpsRequest
-	timeout time.Duration
-}
+func flagOf(annotation string) string { return strings.TrimPrefix(annotation, "opslog.io/") }
 
-func steer(cmd *cobra.Command, run func(*steering) error) *cobra.Command {
-	kube, s := genericclioptions.NewConfigFlags(true), &steering{cmd: cmd}
-	kube.AddFlags(cmd.Flags())
-	if cmd.Name() != "override" {
-		cmd.Flags().DurationVar(&s.timeout, "timeout", 30*time.Second, "how long to wait for the engine to confirm; 0 does not wait")
+// addControlFlags returns a function that gives the annotations whose flags were used.
+func addControlFlags(cmd *cobra.Command, kind record.Kind) func() (map[string]string, error) {
+	keys := record.Controls(record.KindCluster)[0].Annotations
+	if kind == record.KindOpsRequest {
+		keys = append(keys, apis.AnnotationIgnoreWindow)
 	}
-	cmd.Args = oneName("OpsRequest")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if s.conn, err = connect(kube); err != nil {
+	for _, key := range keys {
+		cmd.Flags().String(flagOf(key), "", controlUsage[key])
+	}
+	if kind == record.KindOpsRequest {
+		keys = append(keys, apis.AnnotationPaused)
+		cmd.Flags().Bool(flagOf(apis.AnnotationPaused), false, "submit it paused, until opslog resume")
+	}
+	return func() (map[string]string, error) {
+		annotations := map[string]string{}
+		for _, key := range keys {
+			flag := cmd.Flags().Lookup(flagOf(key))
+			if !flag.Changed {
+				continue
+			}
+			// An unset shell variable must not drop a safeguard.
+			if annotations[key] = strings.TrimSpace(flag.Value.String()); annotations[key] == "" {
+				return nil, fmt.Errorf("--%s is empty", flag.Name)
+			}
+			if kind == record.KindCluster && strings.EqualFold(annotations[key], "none") {
+				annotations[key] = ""
+			}
+		}
+		return annotations, control.Check(kind, annotations)
+	}
+}
+
+func controlsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "controls NAME",
+		Short: "Show or set the approval, window and soak that a cluster requires",
+		Example: `  opslog cluster controls orders --window "Sat,Sun 02:00-06:00 Europe/Berlin" --soak 10m
+  opslog cluster controls orders --window none`,
+		Args: oneName("cluster"),
+	}
+	given := addControlFlags(cmd, record.KindCluster)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		annotations, err := given()
+		if err != nil {
 			return err
 		}
-		if s.op, err = opsKind.get(cmd.Context(), s.conn, opName(args[0])); err != nil {
+		c, err := connect(kube)
+		if err != nil {
 			return err
 		}
-		if phase := s.op.Status.Phase; phase.Final() {
-			return fmt.Errorf("OpsRequest %s is already %s", s.op.Name, phase)
+		cluster := &appsv1.Cluster{}
+		if err := c.get(cmd.Context(), record.KindCluster, args[0], cluster); err != nil {
+			return err
 		}
-		return run(s)
+		if len(annotations) > 0 {
+			if err := c.annotate(cmd.Context(), record.KindCluster, cluster, annotations); err != nil {
+				return err
+			}
+		}
+		table, policy := console.NewTable(cmd.OutOrStdout()), control.Read(cluster.Annotations)
+		for _, key := range record.Controls(record.KindCluster)[0].Annotations {
+			table.Row(flagOf(key), cmp.Or(cluster.Annotations[key], "none"))
+		}
+		if now := time.Now(); policy.Problem != nil {
+			table.Row("problem", policy.Problem.Error())
+		} else if opens := policy.Window.Next(now); opens.After(now) {
+			table.Row("opens", opens.Format("Mon 2006-01-02 15:04 -07:00"))
+		} else if policy.Window != nil {
+			table.Row("opens", "it is open now")
+		}
+		return table.Flush()
 	}
 	return cmd
 }
 
-// opName takes what kubectl -o name prints, too.
-func opName(arg string) string {
-	if kind, name, found := strings.Cut(arg, "/"); found && strings.HasPrefix(strings.ToLower(kind), "op") {
-		return name
+// annotate patches the very op or Cluster that was read, and updates target. An empty value removes the annotation.
+func (c *connection) annotate(ctx context.Context, kind record.Kind, target ctrlclient.Object, annotations map[string]string) error {
+	values := object{}
+	for key, value := range annotations {
+		if values[key] = value; value == "" {
+			values[key] = nil
+		}
 	}
-	return arg
+	patch := mergePatch(object{"metadata": object{"uid": target.GetUID(), "annotations": values}})
+	dryRun := func() (metav1.Object, error) {
+		tried := target.DeepCopyObject().(ctrlclient.Object)
+		return tried, c.explain(kind, c.api.Patch(ctx, tried, patch, ctrlclient.DryRunAll))
+	}
+	change := ops.ControlChange{Before: target.GetAnnotations(), After: labels.Merge(target.GetAnnotations(), annotations)}
+	change.Op, _ = target.(*opsv1.OpsRequest)
+	if err := c.checkKept(ctx, change, dryRun); err != nil {
+		return err
+	}
+	return c.explain(kind, c.api.Patch(ctx, target, patch))
 }
 
-// annotate sets an annotation of the very op that was read, or removes it if value is nil.
-func (s *steering) annotate(key string, value any) error {
-	patch, err := json.Marshal(object{"metadata": object{"uid": s.op.UID, "annotations": object{key: value}}})
+// checkControlsOf is checkKept for an op that is about to be created.
+func (c *connection) checkControlsOf(ctx context.Context, op *unstructured.Unstructured) error {
+	change := ops.ControlChange{Op: ops.ReadRequest(op.Object), After: op.GetAnnotations()}
+	return c.checkKept(ctx, change, func() (metav1.Object, error) { return c.create(ctx, op, true) })
+}
+
+// checkKept refuses a write that sets a control, unless an engine that keeps it is known to run.
+func (c *connection) checkKept(ctx context.Context, change ops.ControlChange, dryRun func() (metav1.Object, error)) error {
+	// A site judges what comes through a hub.
+	if c.site != nil || !change.SetsControl() {
+		return nil
+	}
+	mode, err := kubelease.RunningMode(ctx, c.leases, c.namespace)
+	switch {
+	case err == nil:
+		err = change.Check(mode)
+	case errors.Is(err, kubelease.ErrNoEngine):
+		err = fmt.Errorf("%w, and KubeBlocks' own ops controller ignores pauses, approvals, windows and soaks", err)
+	case apierrors.IsForbidden(err):
+		err = askWebhook(change, dryRun)
+	default:
+		err = fmt.Errorf("cannot tell whether an engine runs that would keep the control: %w", err)
+	}
+	if err != nil {
+		return console.Failed(fmt.Errorf("nothing was changed: %w", err))
+	}
+	return nil
+}
+
+// askWebhook serves a user who may not read the Lease. The webhook stamps only a control that it has let through.
+func askWebhook(change ops.ControlChange, dryRun func() (metav1.Object, error)) error {
+	tried, err := dryRun()
 	if err != nil {
 		return err
 	}
-	if text, set := value.(string); set {
-		change := ops.ControlChange{Op: s.op, Before: s.op.Annotations, After: labels.Merge(s.op.Annotations, labels.Set{key: text})}
-		if err := s.conn.checkKept(s.cmd.Context(), change, s.patching(types.MergePatchType, patch)); err != nil {
-			return err
+	for key := range labels.Merge(tried.GetAnnotations(), change.After) {
+		if strings.HasPrefix(key, "opslog.io/") && tried.GetAnnotations()[key] != change.After[key] {
+			return nil
 		}
 	}
-	return s.patch(types.MergePatchType, patch)
-}
-
-func (s *steering) patching(kind types.PatchType, patch []byte) write {
-	return func(dryRun []string) (*unstructured.Unstructured, error) {
-		raw, err := opsKind.in(s.conn).Patch(s.cmd.Context(), s.op.Name, kind, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun})
-		return raw, opsKind.explain(s.conn, err)
-	}
-}
-
-func (s *steering) patch(kind types.PatchType, patch []byte) error {
-	raw, err := s.patching(kind, patch)(nil)
-	if err != nil {
-		return err
-	}
-	s.op, err = opsKind.decode(raw)
-	return err
-}
-
-// confirmed waits until the op has a condition, which may be absent, that answers the request, or has ended.
-func (s *steering) confirmed(kind string, answers func(metav1.Condition) bool) (condition metav1.Condition, err error) {
-	if s.timeout <= 0 {
-		return metav1.Condition{Message: "The request is on the op, and no engine has confirmed it yet."}, nil
-	}
-	err = wait.PollUntilContextTimeout(s.cmd.Context(), 200*time.Millisecond, s.timeout, true, func(ctx context.Context) (bool, error) {
-		op, err := opsKind.get(ctx, s.conn, s.op.Name)
-		if err != nil || op.UID != s.op.UID {
-			return false, cmp.Or(ctx.Err(), err, errors.New("the op was deleted"))
-		}
-		s.op, condition = op, *cmp.Or(meta.FindStatusCondition(op.Status.Conditions, kind), &metav1.Condition{})
-		return answers(condition) || op.Status.Phase.Final(), nil
-	})
-	if wait.Interrupted(err) {
-		err = fmt.Errorf("the request is on OpsRequest %s, and no engine has confirmed it. %s", s.op.Name,
-			cmp.Or(condition.Message, "Check that opslog runs in operate or standalone mode: KubeBlocks' own ops controller ignores it."))
-	}
-	return condition, term.Failed(err)
-}
-
-func (s *steering) report(text string) error {
-	_, err := fmt.Fprintln(s.cmd.OutOrStdout(), printable.Line(fmt.Sprintf("OpsRequest %s (%s): %s", s.op.Name, stateOf(s.op), text)))
-	return err
-}
-
-func pauseCommand() *cobra.Command {
-	return steer(&cobra.Command{Use: "pause OP", Short: "Let an op finish the step under way, and start no other"}, func(s *steering) error {
-		if err := s.annotate(apis.AnnotationPaused, "true"); err != nil {
-			return err
-		}
-		switch c, err := s.confirmed(opsv1.ConditionPaused, func(c metav1.Condition) bool { return c.Reason != "" && c.Reason != "Resumed" }); {
-		case err != nil:
-			return err
-		case s.op.Status.Phase.Final():
-			return term.Failed(fmt.Errorf("OpsRequest %s ended %s before it could be paused", s.op.Name, s.op.Status.Phase))
-		case c.Status == metav1.ConditionFalse:
-			return term.Failed(errors.Join(errors.New(c.Message), s.annotate(apis.AnnotationPaused, nil)))
-		default:
-			return s.report(c.Message)
-		}
-	})
-}
-
-func resumeCommand() *cobra.Command {
-	return steer(&cobra.Command{Use: "resume OP", Short: "Let a paused op go on"}, func(s *steering) error {
-		if !record.Paused(s.op.Annotations) {
-			return s.report("The op is not paused.")
-		}
-		if err := s.annotate(apis.AnnotationPaused, nil); err != nil {
-			return err
-		}
-		if _, err := s.confirmed(opsv1.ConditionPaused, func(c metav1.Condition) bool { return c.Status != metav1.ConditionTrue }); err != nil {
-			return err
-		}
-		return s.report("The op is resumed.")
-	})
-}
-
-func approveCommand() *cobra.Command {
-	var autoApprove, revoke bool
-	cmd := &cobra.Command{Use: "approve OP", Short: "Approve an op that another user submitted",
-		Example: "  opslog plan orders-upgrade-x7k2p      # what it would do\n  opslog approve orders-upgrade-x7k2p"}
-	cmd.Flags().BoolVar(&autoApprove, "auto-approve", false, "do not ask for confirmation")
-	cmd.Flags().BoolVar(&revoke, "revoke", false, "withdraw the approval; steps that have not begun wait again")
-	return steer(cmd, func(s *steering) error {
-		if !revoke {
-			return s.approve(autoApprove)
-		}
-		if err := s.annotate(apis.AnnotationApprove, nil); err != nil {
-			return err
-		}
-		if _, err := s.confirmed(opsv1.ConditionApproved, func(c metav1.Condition) bool { return c.Status != metav1.ConditionTrue }); err != nil {
-			return err
-		}
-		return s.report("The approval is withdrawn.")
-	})
-}
-
-func (s *steering) approve(autoApprove bool) error {
-	shown := s.op
-	if !autoApprove {
-		spec, err := yaml.Marshal(shown.Spec)
-		if err != nil {
-			return err
-		}
-		for line := range strings.Lines(string(spec)) {
-			notef(s.cmd, "  %s", strings.TrimSuffix(line, "\n"))
-		}
-		if err := confirm(s.cmd, "Approve this request of "+cmp.Or(shown.Annotations[record.StampSubmitted], "an unknown user"), shown.Name); err != nil {
-			return err
-		}
-	}
-	// Only a change is stamped, so an approval that did not count is given again under another suffix.
-	value := string(shown.UID)
-	if shown.Annotations[apis.AnnotationApprove] != "" {
-		value += "/" + shown.ResourceVersion
-	}
-	if len(shown.Annotations) == 0 {
-		return term.Failed(fmt.Errorf("OpsRequest %s cannot be approved: it was submitted without the webhook, so its requester is not verified", shown.Name))
-	}
-	patch, err := json.Marshal([]object{
-		{"op": "test", "path": "/metadata/uid", "value": shown.UID},
-		{"op": "test", "path": "/metadata/generation", "value": shown.Generation},
-		{"op": "add", "path": "/metadata/annotations/" + strings.ReplaceAll(apis.AnnotationApprove, "/", "~1"), "value": value},
-	})
-	if err != nil {
-		return err
-	}
-	if err := s.patch(types.JSONPatchType, patch); err != nil {
-		return term.Failed(fmt.Errorf("OpsRequest %s, as you saw it, was not approved: %w", shown.Name, err))
-	}
-	if seal := record.StampApproved + record.SealSuffix; s.op.Annotations[seal] == shown.Annotations[seal] {
-		return term.Failed(errors.New("the approval does not count: opslog's webhook did not stamp it; approve again once the webhook runs"))
-	}
-	c, err := s.confirmed(opsv1.ConditionApproved, func(c metav1.Condition) bool { return c.Status == metav1.ConditionTrue })
-	if err != nil {
-		return err
-	}
-	return s.report(cmp.Or(c.Message, "The op has ended."))
-}
-
-func overrideCommand() *cobra.Command {
-	var reason string
-	var revoke bool
-	cmd := &cobra.Command{Use: "override OP --reason TEXT", Short: "Let an op ignore windows and soaks, in an emergency",
-		Example: `  opslog override orders-restart-x7k2p --reason "INC-212: the disk is filling"`}
-	cmd.Flags().StringVar(&reason, "reason", "", "why; it goes in the audit trail with your name")
-	cmd.Flags().BoolVar(&revoke, "revoke", false, "keep to windows and soaks again")
-	cmd.MarkFlagsOneRequired("reason", "revoke")
-	cmd.MarkFlagsMutuallyExclusive("reason", "revoke")
-	return steer(cmd, func(s *steering) error {
-		var value any = reason
-		done := "The op ignores windows and soaks. It still needs any approval, and its turn in the queue."
-		if revoke {
-			value, done = nil, "The op keeps to windows and soaks."
-		} else if strings.TrimSpace(reason) == "" {
-			return errors.New("--reason is empty")
-		}
-		if err := s.annotate(apis.AnnotationIgnoreWindow, value); err != nil {
-			return err
-		}
-		return s.report(done)
-	})
+	return fmt.Errorf("cannot tell whether an engine runs that would keep the control: opslog's webhook does not answer, "+
+		"and you may not get the Leases named %s here and in %s", apis.LeaseName, apis.LeaseNamespaceForAll)
 }

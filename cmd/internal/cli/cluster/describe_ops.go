@@ -19,7 +19,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
+	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain/printable"
 )
 
@@ -39,8 +40,8 @@ func describeOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 			}
 			var p page
 			for _, name := range names {
-				op, err := opsKind.get(cmd.Context(), c, name)
-				if err != nil {
+				op := &opsv1.OpsRequest{}
+				if err := c.get(cmd.Context(), record.KindOpsRequest, name, op); err != nil {
 					return err
 				}
 				p.describe(op, time.Now())
@@ -65,7 +66,7 @@ func (p *page) section(title string) {
 }
 
 func (p *page) rows(rows ...[]string) {
-	table := term.NewTable(p)
+	table := console.NewTable(p)
 	for _, cells := range rows {
 		table.Row(append([]string{"  " + cells[0]}, cells[1:]...)...)
 	}
@@ -82,7 +83,8 @@ func (p *page) table(title string, header []string, rows [][]string) {
 
 func (p *page) describe(op *opsv1.OpsRequest, now time.Time) {
 	p.section("Spec:")
-	p.rows([]string{"Name:", op.Name}, []string{"Namespace:", op.Namespace}, []string{"Cluster:", op.Spec.ClusterName}, []string{"Type:", string(op.Spec.Type)})
+	p.rows([]string{"Name:", op.Name}, []string{"Namespace:", op.Namespace}, []string{"Cluster:", op.Spec.ClusterName},
+		[]string{"Type:", string(op.Spec.Type)})
 	for i, line := range commandLines(op) {
 		if i == 0 {
 			p.section("Command:")
@@ -181,25 +183,24 @@ func elapsed(start, end *metav1.Time, now time.Time) string {
 
 func (p *page) warnings(ctx context.Context, c *connection, op *opsv1.OpsRequest) {
 	selector := fields.Set{"involvedObject.uid": string(op.UID), "type": corev1.EventTypeWarning}
-	events, err := eventKind.list(ctx, c, metav1.ListOptions{FieldSelector: selector.String()})
-	if err != nil {
+	var events corev1.EventList
+	if err := c.list(ctx, record.KindEvent, metav1.ListOptions{FieldSelector: selector.String()}, &events); err != nil {
 		p.section("Warning Events: " + err.Error())
 		return
 	}
-	if len(events) == 0 {
+	if len(events.Items) == 0 {
 		p.section("Warning Events: " + none)
 		return
 	}
-	slices.SortStableFunc(events, func(a, b item[corev1.Event]) int { return lastSeen(a.object).Compare(lastSeen(b.object).Time) })
+	slices.SortStableFunc(events.Items, func(a, b corev1.Event) int { return lastSeen(a).Compare(lastSeen(b).Time) })
 	var rows [][]string
-	for _, listed := range events {
-		e := listed.object
+	for _, e := range events.Items {
 		rows = append(rows, []string{formatTime(lastSeen(e)), e.Type, e.Reason, "OpsRequest/" + op.Name, e.Message})
 	}
 	p.table("Warning Events:", []string{"TIME", "TYPE", "REASON", "OBJECT", "MESSAGE"}, rows)
 }
 
-func lastSeen(e *corev1.Event) *metav1.Time {
+func lastSeen(e corev1.Event) *metav1.Time {
 	if e.LastTimestamp.IsZero() {
 		return &e.CreationTimestamp
 	}

@@ -14,7 +14,7 @@ func stopCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		Short:   "Remove the pods of a cluster or of components, and keep their claims",
 		Example: `  opslog cluster stop orders --wait`,
 	}
-	return verb{opsType: opsv1.TypeStop, field: "stop", body: componentList, components: componentsOptional}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeStop, body: componentList, components: componentsOptional}.attach(cmd, kube)
 }
 
 func startCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -23,7 +23,7 @@ func startCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		Short:   "Start a stopped cluster or components on their old claims",
 		Example: `  opslog cluster start orders --wait`,
 	}
-	return verb{opsType: opsv1.TypeStart, field: "start", body: componentList, components: componentsOptional, neverAsks: true}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeStart, body: componentList, components: componentsOptional, neverAsks: true}.attach(cmd, kube)
 }
 
 func restartCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -41,7 +41,7 @@ func restartCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		}
 		return componentList(r)
 	}
-	return verb{opsType: opsv1.TypeRestart, field: "restart", body: body, components: componentsOptional}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeRestart, body: body, components: componentsOptional}.attach(cmd, kube)
 }
 
 func componentList(r *request) (any, error) {

@@ -11,11 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
 )
 
 const conditionsError = "ConditionsError"
@@ -35,7 +35,8 @@ func listCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	f.addTo(cmd, "clusters")
 	cmd.Flags().StringSliceVar(&statuses, "status", nil, "show only clusters with one of these statuses")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		wanted, err := oneOf("status", statuses, "Creating", "Running", "Updating", "Stopping", "Stopped", "Deleting", "Failed", "Abnormal", conditionsError)
+		wanted, err := oneOf("status", statuses,
+			"Creating", "Running", "Updating", "Stopping", "Stopped", "Deleting", "Failed", "Abnormal", conditionsError)
 		if err != nil {
 			return err
 		}
@@ -48,7 +49,7 @@ func listCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 			return err
 		}
 		header := []string{"NAME", "NAMESPACE", "CLUSTER-DEFINITION", "TERMINATION-POLICY", "STATUS", "CREATED-TIME"}
-		var addresses map[types.NamespacedName]endpoints
+		var addresses map[record.Key]endpoints
 		if f.output == "wide" {
 			header = append(header, "INTERNAL-ENDPOINTS", "EXTERNAL-ENDPOINTS")
 			if addresses, err = endpointsByCluster(cmd.Context(), c); err != nil {
@@ -61,9 +62,10 @@ func listCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 			if !passes(wanted, status) {
 				continue
 			}
-			cells := []string{cluster.Name, cluster.Namespace, cluster.Spec.ClusterDef, string(cluster.Spec.TerminationPolicy), status, formatTime(&cluster.CreationTimestamp)}
+			cells := []string{cluster.Name, cluster.Namespace, cluster.Spec.ClusterDef,
+				string(cluster.Spec.TerminationPolicy), status, formatTime(&cluster.CreationTimestamp)}
 			if f.output == "wide" {
-				e := addresses[ownerOf(cluster.Namespace, cluster.Name)]
+				e := addresses[record.Key{Namespace: cluster.Namespace, Name: cluster.Name}]
 				cells = append(cells, cmp.Or(strings.Join(e.internal, ","), none), cmp.Or(strings.Join(e.external, ","), none))
 			}
 			rows = append(rows, row{listed.raw, cells})
@@ -74,28 +76,24 @@ func listCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 }
 
 func clusterStatus(cluster *appsv1.Cluster) string {
-	conditions := cluster.Status.Conditions
-	if meta.IsStatusConditionFalse(conditions, appsv1.ConditionProvisioningStarted) || meta.IsStatusConditionFalse(conditions, appsv1.ConditionApplyResources) {
+	isFalse := func(condition string) bool { return meta.IsStatusConditionFalse(cluster.Status.Conditions, condition) }
+	if isFalse(appsv1.ConditionProvisioningStarted) || isFalse(appsv1.ConditionApplyResources) {
 		return conditionsError
 	}
 	return string(cluster.Status.Phase)
 }
 
-func ownerOf(namespace, cluster string) types.NamespacedName {
-	return types.NamespacedName{Namespace: namespace, Name: cluster}
-}
-
 type endpoints struct{ internal, external []string }
 
-func endpointsByCluster(ctx context.Context, c *connection) (map[types.NamespacedName]endpoints, error) {
-	services, err := serviceKind.list(ctx, c, matching(labels.Set{apis.LabelManagedBy: apis.ManagedBy}))
-	byCluster := map[types.NamespacedName]endpoints{}
-	for _, listed := range services {
-		service := listed.object
+func endpointsByCluster(ctx context.Context, c *connection) (map[record.Key]endpoints, error) {
+	var services corev1.ServiceList
+	err := c.list(ctx, record.KindService, matching(labels.Set{apis.LabelManagedBy: apis.ManagedBy}), &services)
+	byCluster := map[record.Key]endpoints{}
+	for _, service := range services.Items {
 		if service.Spec.ClusterIP == corev1.ClusterIPNone {
 			continue
 		}
-		owner := ownerOf(service.Namespace, service.Labels[apis.LabelInstance])
+		owner := record.Key{Namespace: service.Namespace, Name: service.Labels[apis.LabelInstance]}
 		e := byCluster[owner]
 		for _, port := range service.Spec.Ports {
 			number := strconv.Itoa(int(port.Port))

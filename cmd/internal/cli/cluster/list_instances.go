@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
 )
 
 func listInstancesCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -40,7 +40,7 @@ func listInstancesCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		if len(clusters) == 1 {
 			selector[apis.LabelInstance] = clusters[0].object.Name
 		}
-		pods, err := podKind.list(cmd.Context(), c, matching(selector))
+		pods, err := listItems[corev1.Pod](cmd.Context(), c, record.KindPod, matching(selector))
 		if err != nil {
 			return err
 		}
@@ -54,23 +54,25 @@ func listInstancesCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 
 // nodeZones is empty for a user who may not read Nodes, as many may not.
 func nodeZones(ctx context.Context, c *connection) map[string]string {
-	nodes, _ := nodeKind.list(ctx, c, metav1.ListOptions{LabelSelector: corev1.LabelTopologyZone})
+	var nodes corev1.NodeList
+	_ = c.list(ctx, record.KindNode, metav1.ListOptions{LabelSelector: corev1.LabelTopologyZone}, &nodes)
 	zones := map[string]string{}
-	for _, node := range nodes {
-		zones[node.object.Name] = node.object.Labels[corev1.LabelTopologyZone]
+	for _, node := range nodes.Items {
+		zones[node.Name] = node.Labels[corev1.LabelTopologyZone]
 	}
 	return zones
 }
 
 func instanceRows(clusters []item[appsv1.Cluster], pods []item[corev1.Pod], zones map[string]string) []row {
-	owners := map[types.NamespacedName]*appsv1.Cluster{}
+	owners := map[record.Key]*appsv1.Cluster{}
 	for _, listed := range clusters {
-		owners[ownerOf(listed.object.Namespace, listed.object.Name)] = listed.object
+		owners[record.Key{Namespace: listed.object.Namespace, Name: listed.object.Name}] = listed.object
 	}
 	var rows []row
 	for _, listed := range pods {
 		pod := listed.object
-		cluster, member := owners[ownerOf(pod.Namespace, pod.Labels[apis.LabelInstance])], pod.Labels[apis.LabelComponent]
+		cluster := owners[record.Key{Namespace: pod.Namespace, Name: pod.Labels[apis.LabelInstance]}]
+		member := pod.Labels[apis.LabelComponent]
 		if cluster == nil {
 			continue
 		}

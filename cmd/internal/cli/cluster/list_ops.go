@@ -11,6 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
 )
 
 func listOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -25,7 +26,8 @@ func listOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
   opslog cluster list-ops -A --status all --type restart`,
 	}
 	f.addTo(cmd, "ops")
-	cmd.Flags().StringSliceVar(&filter.phases, "status", []string{"pending", "creating", "running", "cancelling", "failed"}, `phases to show, or "all"`)
+	cmd.Flags().StringSliceVar(&filter.phases, "status", []string{"pending", "creating", "running", "cancelling", "failed"},
+		`phases to show, or "all"`)
 	cmd.Flags().StringSliceVar(&filter.types, "type", nil, "op types to show")
 	cmd.Flags().StringSliceVar(&filter.names, "name", nil, "ops to show, whatever their phase")
 	cmd.RunE = func(cmd *cobra.Command, clusters []string) error {
@@ -36,7 +38,7 @@ func listOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		ops, err := opsKind.list(cmd.Context(), c, metav1.ListOptions{LabelSelector: f.selector})
+		ops, err := listItems[opsv1.OpsRequest](cmd.Context(), c, record.KindOpsRequest, metav1.ListOptions{LabelSelector: f.selector})
 		if err != nil {
 			return err
 		}
@@ -63,7 +65,8 @@ func listOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		if len(ops) > 0 && len(filter.phases) > 0 {
 			ifEmpty = "No ops match; --status all shows those of every phase."
 		}
-		return f.print(cmd, []string{"NAME", "NAMESPACE", "TYPE", "CLUSTER", "COMPONENT", "STATUS", "PROGRESS", "CREATED-TIME"}, rows, ifEmpty)
+		header := []string{"NAME", "NAMESPACE", "TYPE", "CLUSTER", "COMPONENT", "STATUS", "PROGRESS", "CREATED-TIME"}
+		return f.print(cmd, header, rows, ifEmpty)
 	}
 	return cmd
 }
@@ -72,15 +75,16 @@ type opsFilter struct{ phases, types, names []string }
 
 func (f *opsFilter) normalize(phasesGiven bool) (err error) {
 	for i, phase := range f.phases {
-		if strings.EqualFold(phase, "canceling") { // kbcli's spelling
+		if strings.EqualFold(phase, "canceling") { // as kbcli writes it
 			f.phases[i] = string(opsv1.OpsCancelling)
 		}
 	}
-	f.phases, err = oneOf("status", f.phases, "all", "Pending", "Creating", "Running", "Cancelling", "Succeed", "Failed", "Cancelled", "Aborted")
+	f.phases, err = oneOf("status", f.phases,
+		"all", "Pending", "Creating", "Running", "Cancelling", "Succeed", "Failed", "Cancelled", "Aborted")
 	if err != nil {
 		return err
 	}
-	if slices.Contains(f.phases, "all") || len(f.names) > 0 && !phasesGiven {
+	if byNameOnly := len(f.names) > 0 && !phasesGiven; byNameOnly || slices.Contains(f.phases, "all") {
 		f.phases = nil
 	}
 	f.types, err = oneOf("type", f.types, "VerticalScaling", "HorizontalScaling", "Start", "Stop", "Restart", "VolumeExpansion",
@@ -90,7 +94,8 @@ func (f *opsFilter) normalize(phasesGiven bool) (err error) {
 
 // admits counts an op that no engine has seen as Pending, so that it is not hidden.
 func (f *opsFilter) admits(op *opsv1.OpsRequest) bool {
-	return passes(f.phases, string(cmp.Or(op.Status.Phase, opsv1.OpsPending))) && passes(f.types, string(op.Spec.Type)) && passes(f.names, op.Name)
+	phase := cmp.Or(op.Status.Phase, opsv1.OpsPending)
+	return passes(f.phases, string(phase)) && passes(f.types, string(op.Spec.Type)) && passes(f.names, op.Name)
 }
 
 // opComponents returns the components that an op names, or else those that its status does.

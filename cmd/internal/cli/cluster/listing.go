@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,13 +10,14 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/printers"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
+	"github.com/opslog/opslog/cmd/internal/cli/kubeapi"
+	"github.com/opslog/opslog/events/record"
 )
 
 const none = "<none>"
@@ -45,13 +47,30 @@ func (f *listFlags) connect(kube *genericclioptions.ConfigFlags) (*connection, e
 	return c, err
 }
 
+// An item is a listed object, decoded and also as stored, with the fields that we do not model.
+type item[T any] struct {
+	object *T
+	raw    *unstructured.Unstructured
+}
+
+func listItems[T any](ctx context.Context, c *connection, kind record.Kind, options metav1.ListOptions) ([]item[T], error) {
+	list := kubeapi.List(kind)
+	err := c.list(ctx, kind, options, list)
+	items := make([]item[T], len(list.Items))
+	for i := range items {
+		items[i] = item[T]{new(T), &list.Items[i]}
+		err = cmp.Or(err, decode(items[i].raw, items[i].object))
+	}
+	return items, err
+}
+
 // findClusters returns the named Clusters that match selector, or all that do.
 func findClusters(ctx context.Context, c *connection, names []string, selector string) ([]item[appsv1.Cluster], error) {
 	options := metav1.ListOptions{LabelSelector: selector}
 	if len(names) == 1 {
-		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", names[0]).String()
+		options.FieldSelector = named(names[0]).FieldSelector
 	}
-	clusters, err := clusterKind.list(ctx, c, options)
+	clusters, err := listItems[appsv1.Cluster](ctx, c, record.KindCluster, options)
 	if err != nil || len(names) == 0 {
 		return clusters, err
 	}
@@ -92,7 +111,7 @@ func (f *listFlags) print(cmd *cobra.Command, header []string, rows []row, ifEmp
 	if f.showLabels {
 		header = append(header, "LABELS")
 	}
-	table := term.NewTable(cmd.OutOrStdout(), header...)
+	table := console.NewTable(cmd.OutOrStdout(), header...)
 	for _, r := range rows {
 		if f.showLabels {
 			r.cells = append(r.cells, labels.FormatLabels(r.raw.GetLabels()))
@@ -124,17 +143,17 @@ func formatTime(t *metav1.Time) string {
 }
 
 // oneOf checks a filter's values against the known ones, ignoring case, and
-// returns them as the API spells them.
+// returns them as the API writes them.
 func oneOf(flag string, values []string, known ...string) ([]string, error) {
-	spelled := make([]string, len(values))
+	canonical := make([]string, len(values))
 	for i, value := range values {
 		at := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, value) })
 		if at < 0 {
 			return nil, fmt.Errorf("--%s %q is not one of %s", flag, value, strings.Join(known, ", "))
 		}
-		spelled[i] = known[at]
+		canonical[i] = known[at]
 	}
-	return spelled, nil
+	return canonical, nil
 }
 
 // passes reports whether value gets through a filter, which is open if empty.

@@ -5,14 +5,20 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/resource"
+	"sigs.k8s.io/yaml"
 
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/dryrun"
 	"github.com/opslog/opslog/executor/explain"
@@ -94,12 +100,12 @@ func readOp(cmd *cobra.Command, path string) (op *unstructured.Unstructured, err
 
 // showPlan shows what the op of a verb would do.
 func (f *requestFlags) showPlan(r *request, op *unstructured.Unstructured) error {
-	planner := r.conn.hub
-	if planner == nil {
-		s, err := f.source.Open(r.cmd)
-		if err != nil {
-			return err
-		}
+	var planner *client.Client
+	if r.conn.site != nil {
+		planner = r.conn.site.hub
+	} else if s, err := f.source.Open(r.cmd); err != nil {
+		return err
+	} else {
 		planner = s.Client
 	}
 	p, err := planner.PlanRequest(r.cmd.Context(), r.now.Cluster.Namespace, op.Object)
@@ -112,7 +118,8 @@ func (f *requestFlags) showPlan(r *request, op *unstructured.Unstructured) error
 // sameCluster guards against an engine and a kubeconfig that are of different sites.
 func sameCluster(p dryrun.Plan, uid types.UID) error {
 	if p.ClusterUID != string(uid) {
-		return fmt.Errorf("the engine knows another Cluster %s/%s than your kubeconfig reaches; name the engine of this site", p.Namespace, p.Cluster)
+		return fmt.Errorf("the engine knows another Cluster %s/%s than your kubeconfig reaches; name the engine of this site",
+			p.Namespace, p.Cluster)
 	}
 	return nil
 }
@@ -120,12 +127,94 @@ func sameCluster(p dryrun.Plan, uid types.UID) error {
 // showPlan prints a plan, and fails if the op would.
 func showPlan(cmd *cobra.Command, p dryrun.Plan, asJSON bool) (err error) {
 	if asJSON {
-		err = source.PrintJSON(cmd.OutOrStdout(), p)
+		err = console.PrintJSON(cmd.OutOrStdout(), p)
 	} else {
 		err = printPlan(cmd.OutOrStdout(), p)
 	}
 	if err == nil && p.Failure != "" {
-		return term.Failed(errors.New("the op would not succeed: " + p.Failure))
+		return console.Failed(errors.New("the op would not succeed: " + p.Failure))
 	}
 	return err
+}
+
+func printPlan(w io.Writer, p dryrun.Plan) error {
+	var b strings.Builder
+	line := func(format string, args ...any) { console.Linef(&b, format, args...) }
+	section := func(title string, lines ...string) {
+		if len(lines) > 0 {
+			line("")
+			line("%s", title)
+		}
+		for _, text := range lines {
+			line("  %s", text)
+		}
+	}
+	line("Plan for %s of Cluster %s/%s. Nothing was changed.", p.Type, p.Namespace, p.Cluster)
+	section("Queues behind", p.Behind...)
+	section("Aborts", p.Aborts...)
+	section("Spec", texts(p.Changes, explain.Change.String)...)
+	section("Steps", stepLines(p.Steps)...)
+	section("Members serving", texts(p.Members, func(m dryrun.Members) string {
+		return fmt.Sprintf("%s: %d at first, at least %d throughout, %d at the end", m.Component, m.Before, m.Least, m.After)
+	})...)
+	section("Claims deleted, with their data", p.DeletedClaims...)
+	if p.Failure == "" {
+		section("Duration", estimateText(p))
+	}
+	section("Warnings", texts(p.Warnings, func(w dryrun.Warning) string { return w.Text })...)
+	if p.GitOps != nil {
+		patch, err := yaml.Marshal(p.GitOps.Patch)
+		if err != nil {
+			return err
+		}
+		section(fmt.Sprintf("Patch of Cluster %s to commit for %s", p.Cluster, p.GitOps.Tool),
+			strings.Split(strings.TrimSpace(string(patch)), "\n")...)
+	}
+	if p.Forecast && len(p.Steps) > 1 {
+		line("")
+		line("The steps after the edit are those that opslog would take. " +
+			"KubeBlocks, where it makes the pods, may order them otherwise or update a pod in place.")
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func stepLines(steps []dryrun.Step) (lines []string) {
+	width, digits := 0, len(strconv.Itoa(len(steps)))
+	for _, s := range steps {
+		width = max(width, len(s.Verb)+1+len(s.Object))
+	}
+	for i, s := range steps {
+		for _, wait := range s.After {
+			lines = append(lines, fmt.Sprintf("%*s  (waits for %s)", digits, "", wait.Detail))
+		}
+		up, why := "", s.Why
+		if s.Up != nil {
+			up = fmt.Sprintf("%d up", *s.Up)
+		}
+		if s.Leadership != "" {
+			why = "leadership " + s.Leadership
+			if !strings.HasPrefix(s.Leadership, "moves") {
+				why = s.Why + "; " + why
+			}
+		}
+		lines = append(lines, fmt.Sprintf("%*d  %-*s  %6s  %s", digits, i+1, width, s.Verb+" "+s.Object, up, why))
+	}
+	return lines
+}
+
+func estimateText(p dryrun.Plan) string {
+	e := p.Estimate
+	if e == nil {
+		return fmt.Sprintf("unknown: the log has no %s that succeeded on this Cluster", p.Type)
+	}
+	words := func(seconds float64) string { return explain.Duration(time.Duration(seconds * float64(time.Second))) }
+	text := fmt.Sprintf("about %s, going by %s here", words(e.Seconds), explain.Count(e.Ops, "earlier "+string(p.Type)+" op"))
+	if e.Ops > 1 {
+		text += fmt.Sprintf(" (%s to %s)", words(e.Least), words(e.Most))
+	}
+	if e.Held > 0 {
+		text += fmt.Sprintf(", and %s in soaks and closed windows", words(e.Held))
+	}
+	return text
 }

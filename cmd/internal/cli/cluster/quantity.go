@@ -2,13 +2,12 @@ package cluster
 
 import (
 	"fmt"
-	"math"
 	"regexp"
-	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/opslog/opslog/executor/explain"
 )
 
 // hugeExponent matches a quantity that would take minutes to parse or compare.
@@ -37,22 +36,7 @@ func parseAmount(name corev1.ResourceName, text string) (resource.Quantity, erro
 	return q, nil
 }
 
-// formatAmount spells a quantity exactly, and as people do: 0.6Gi, which is
-// not a whole number of bytes, is canonically 644245094400m.
-func formatAmount(q resource.Quantity) string {
-	canonical := q.String()
-	if !strings.HasSuffix(canonical, "m") || q.CmpInt64(1<<20) < 0 {
-		return canonical
-	}
-	for i, unit := range []string{"Gi", "Mi"} {
-		size := math.Ldexp(q.AsApproximateFloat64(), 10*i-30)
-		text := strconv.FormatFloat(math.Round(size*1000)/1000, 'f', -1, 64) + unit
-		if parsed, err := resource.ParseQuantity(text); err == nil && parsed.Cmp(q) == 0 {
-			return text
-		}
-	}
-	return canonical
-}
+func formatAmount(q resource.Quantity) string { return explain.Readable(q.String()) }
 
 func amountOrNone(list corev1.ResourceList, name corev1.ResourceName) string {
 	if q, ok := list[name]; ok {

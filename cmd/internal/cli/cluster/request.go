@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -29,9 +28,8 @@ type object = map[string]any
 // A verb is a command that creates one OpsRequest.
 type verb struct {
 	opsType opsv1.OpsType
-	// field is the part of the spec that body fills.
-	field string
-	body  func(*request) (any, error)
+	// body fills the part of the spec that is named after the type.
+	body func(*request) (any, error)
 
 	// reads lists the kinds by which the planner judges the request before it is sent.
 	reads []record.Kind
@@ -140,6 +138,7 @@ func (v verb) attach(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *c
 }
 
 func (f *requestFlags) check() error {
+	planCanPrint := f.output == "" || f.output == "json"
 	switch {
 	case !slices.Contains([]string{"none", "client", "server"}, f.dryRun):
 		return fmt.Errorf("--dry-run %q is not none, client or server", f.dryRun)
@@ -147,7 +146,7 @@ func (f *requestFlags) check() error {
 		return fmt.Errorf("--output %q is not yaml, json or name", f.output)
 	case f.wait && f.dryRun != "none":
 		return errors.New("--wait and --dry-run exclude each other: a dry run creates nothing to wait for")
-	case f.plan && (f.wait || f.dryRun != "none" || f.output != "" && f.output != "json"):
+	case f.plan && (f.wait || f.dryRun != "none" || !planCanPrint):
 		return errors.New("--plan goes with neither --wait nor --dry-run, and with no -o but json")
 	case f.ttl < 0:
 		return errors.New("--ttlSecondsAfterSucceed must not be negative")
@@ -186,12 +185,13 @@ func (v verb) load(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, name
 }
 
 func (v verb) newOp(cluster *appsv1.Cluster, f *requestFlags, body any) (*unstructured.Unstructured, error) {
+	field := strings.ToLower(string(v.opsType[:1])) + string(v.opsType[1:])
 	op := &unstructured.Unstructured{Object: object{"spec": object{
 		"clusterName":            cluster.Name,
 		"type":                   string(v.opsType),
 		"force":                  f.force,
 		"ttlSecondsAfterSucceed": int64(f.ttl),
-		v.field:                  body,
+		field:                    body,
 	}}}
 	op.SetGroupVersionKind(opsv1.GroupVersion.WithKind("OpsRequest"))
 	op.SetNamespace(cluster.Namespace)
@@ -207,20 +207,24 @@ func (v verb) newOp(cluster *appsv1.Cluster, f *requestFlags, body any) (*unstru
 	return op, op.UnmarshalJSON(encoded)
 }
 
-func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured) error {
-	typed, err := opsKind.decode(op)
-	if err != nil {
+func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured) (err error) {
+	ctx, edited := r.cmd.Context(), &opsv1.OpsRequest{}
+	if err := decode(op, edited); err != nil {
 		return err
 	}
-	if typed.Spec.ClusterName != r.now.Cluster.Name || typed.Spec.Type != v.opsType {
+	if edited.Spec.ClusterName != r.now.Cluster.Name || edited.Spec.Type != v.opsType {
 		return errors.New("an edit may not change clusterName or type; nothing was created")
+	}
+	// The client would send it wherever these say.
+	otherNamespace := edited.Namespace != "" && edited.Namespace != r.conn.namespace
+	if otherNamespace || op.GroupVersionKind() != opsv1.GroupVersion.WithKind("OpsRequest") {
+		return errors.New("an edit may not change apiVersion, kind or namespace; nothing was created")
 	}
 	if f.plan {
 		return f.showPlan(r, op)
 	}
-	change, create := r.conn.creation(r.cmd.Context(), op)
 	if f.dryRun != "client" {
-		if err := r.conn.checkKept(r.cmd.Context(), change, create); err != nil {
+		if err := r.conn.checkControlsOf(ctx, op); err != nil {
 			return err
 		}
 	}
@@ -231,8 +235,8 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 	}
 	if f.dryRun == "none" && !f.autoApprove && !v.neverAsks {
 		what := fmt.Sprintf("%s of cluster %s in namespace %s", v.opsType, r.now.Cluster.Name, r.now.Cluster.Namespace)
-		if r.conn.hub != nil {
-			what += " at site " + r.conn.hub.Site
+		if r.conn.site != nil {
+			what += " at site " + r.conn.site.Name
 		}
 		if err := confirm(r.cmd, what, r.now.Cluster.Name); err != nil {
 			return err
@@ -240,11 +244,7 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 	}
 
 	if f.dryRun != "client" {
-		var dryRun []string
-		if f.dryRun == "server" {
-			dryRun = []string{metav1.DryRunAll}
-		}
-		if op, err = create(dryRun); err != nil {
+		if op, err = r.conn.create(ctx, op, f.dryRun == "server"); err != nil {
 			return err
 		}
 	}
@@ -254,14 +254,24 @@ func (v verb) submit(r *request, f *requestFlags, op *unstructured.Unstructured)
 		op.SetManagedFields(nil)
 		err = objectPrinter(cmp.Or(f.output, "yaml")).PrintObj(op, out)
 	} else {
-		_, err = fmt.Fprintf(out, "OpsRequest %[1]s created successfully, you can view the progress:\n\topslog cluster describe-ops %[1]s -n %[2]s%[3]s\n",
-			op.GetName(), op.GetNamespace(), r.conn.siteFlag())
+		_, err = fmt.Fprintf(out, "OpsRequest %[1]s created successfully, you can view the progress:\n"+
+			"\topslog cluster describe-ops %[1]s -n %[2]s%[3]s\n", op.GetName(), op.GetNamespace(), r.conn.siteFlag())
 	}
 	if err != nil || !f.wait {
 		return err
 	}
-	return f.await(r.cmd, r.conn, op, opsv1.OpsSucceed)
+	return f.awaitCreated(r.cmd, r.conn, op)
 }
 
-// fieldManager tells a person's writes from the engine's in managedFields.
-const fieldManager = "opslog-cli"
+func findComponent(cluster *appsv1.Cluster, name string) (*layout.Component, error) {
+	for _, c := range layout.ComponentsOf(cluster) {
+		if c.Name == name {
+			return c, nil
+		}
+	}
+	return nil, fmt.Errorf("cluster %q has no component %q; it has %s", cluster.Name, name, listComponents(cluster))
+}
+
+func listComponents(cluster *appsv1.Cluster) string {
+	return listOrNone(texts(layout.ComponentsOf(cluster), func(c *layout.Component) string { return c.Name }))
+}

@@ -242,7 +242,9 @@ func testDryRunAndEdit(t *testing.T, w world) {
 	for editor, want := range map[string]string{
 		"false":  "nothing was created",
 		"echo >": "nothing was created",
-		"sed -i.old 's/clusterName: c/clusterName: d/'": "may not change clusterName",
+		"sed -i.old 's/clusterName: c/clusterName: d/'":    "may not change clusterName",
+		"sed -i.old 's/namespace: .*/namespace: default/'": "may not change apiVersion, kind or namespace",
+		"sed -i.old 's/^kind: .*/kind: Cluster/'":          "may not change apiVersion, kind or namespace",
 	} {
 		t.Setenv("KUBE_EDITOR", editor)
 		wantError(t, w.run(edit), 2, want)

@@ -18,6 +18,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/cmd/internal/cli/kubeapi"
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/dryrun"
@@ -78,17 +79,17 @@ func (c *connection) recordsOf(ctx context.Context, cluster *record.Object, kind
 }
 
 func (c *connection) record(ctx context.Context, k record.Kind, name string) (*record.Object, error) {
-	raw, err := untyped(k).in(c).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, untyped(k).explain(c, err)
+	raw := kubeapi.Object(k)
+	if err := c.get(ctx, k, name, raw); err != nil {
+		return nil, err
 	}
 	return converter().Object(raw)
 }
 
 // records may return those of other Clusters too.
 func (c *connection) records(ctx context.Context, k record.Kind, cluster string) (found []*record.Object, err error) {
-	if c.hub != nil {
-		objects, err := c.hub.Objects(ctx, record.Ref{Kind: k, Namespace: c.namespace})
+	if c.site != nil {
+		objects, err := c.site.hub.Objects(ctx, record.Ref{Kind: k, Namespace: c.namespace})
 		for _, o := range objects.Items {
 			o.Parse()
 		}
@@ -99,9 +100,9 @@ func (c *connection) records(ctx context.Context, k record.Kind, cluster string)
 	if k == record.KindOpsRequest {
 		options = metav1.ListOptions{}
 	}
-	list, err := untyped(k).in(c).List(ctx, options)
-	if err != nil {
-		return nil, untyped(k).explain(c, err)
+	list := kubeapi.List(k)
+	if err := c.list(ctx, k, options, list); err != nil {
+		return nil, err
 	}
 	for i := range list.Items {
 		o, err := converter().Object(&list.Items[i])
@@ -133,16 +134,13 @@ func (r *request) try(manifest *unstructured.Unstructured) error {
 	if err != nil && errLater != nil {
 		return errLater
 	}
-	var ahead []string
-	for _, other := range r.now.Queued {
-		ahead = append(ahead, other.Name)
-	}
+	ahead := listOrNone(texts(r.now.Queued, func(op *record.Object) string { return op.Name }))
 	if errLater != nil {
-		notef(r.cmd, "Warning: after what is queued ahead (%s) this will fail: %v", listOrNone(ahead), errLater)
+		notef(r.cmd, "Warning: after what is queued ahead (%s) this will fail: %v", ahead, errLater)
 	}
 	announce(r.cmd, deletesClaims, claimsLater)
 	if !slices.Equal(claims, claimsLater) {
-		announce(r.cmd, fmt.Sprintf("If what is queued ahead (%s) is cancelled, it deletes these:", listOrNone(ahead)), claims)
+		announce(r.cmd, fmt.Sprintf("If what is queued ahead (%s) is cancelled, it deletes these:", ahead), claims)
 	}
 	return nil
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/dryrun"
 	"github.com/opslog/opslog/executor/explain"
@@ -63,7 +63,7 @@ func (f *undoFlags) run(cmd *cobra.Command, name string) error {
 	switch {
 	case err != nil:
 	case f.source.Output == "json":
-		err = source.PrintJSON(cmd.OutOrStdout(), u)
+		err = console.PrintJSON(cmd.OutOrStdout(), u)
 	case u.Refusal == "":
 		err = printPlan(cmd.OutOrStdout(), *u.Plan)
 	}
@@ -76,15 +76,16 @@ func (f *undoFlags) run(cmd *cobra.Command, name string) error {
 		return err
 	}
 	c.namespace = u.Namespace
-	cluster, err := clusterKind.get(cmd.Context(), c, u.Plan.Cluster)
-	if err != nil {
+	cluster := &appsv1.Cluster{}
+	if err := c.get(cmd.Context(), record.KindCluster, u.Plan.Cluster, cluster); err != nil {
 		return err
 	}
 	if err := sameCluster(*u.Plan, cluster.UID); err != nil {
 		return err
 	}
 	if !f.autoApprove {
-		if err := confirm(cmd, fmt.Sprintf("Undo %s on cluster %s in namespace %s", u.Op, cluster.Name, cluster.Namespace), cluster.Name); err != nil {
+		what := fmt.Sprintf("Undo %s on cluster %s in namespace %s", u.Op, cluster.Name, cluster.Namespace)
+		if err := confirm(cmd, what, cluster.Name); err != nil {
 			return err
 		}
 		// The Cluster may have changed while the user read.
@@ -93,7 +94,7 @@ func (f *undoFlags) run(cmd *cobra.Command, name string) error {
 			return err
 		}
 		if !reflect.DeepEqual(again.Request, u.Request) || !reflect.DeepEqual(again.Plan.DeletedClaims, u.Plan.DeletedClaims) {
-			return term.Failed(errors.New("the plan has changed meanwhile, so nothing was submitted; run undo again"))
+			return console.Failed(errors.New("the plan has changed meanwhile, so nothing was submitted; run undo again"))
 		}
 	}
 	return f.submit(cmd, c, &unstructured.Unstructured{Object: u.Request})
@@ -103,21 +104,20 @@ func refused(u dryrun.Undo) error {
 	if u.Refusal == "" {
 		return nil
 	}
-	return term.Failed(fmt.Errorf("op %s cannot be undone: %s", u.Op, u.Refusal))
+	return console.Failed(fmt.Errorf("op %s cannot be undone: %s", u.Op, u.Refusal))
 }
 
 func (f *undoFlags) submit(cmd *cobra.Command, c *connection, op *unstructured.Unstructured) error {
 	op.SetName(f.name)
-	change, create := c.creation(cmd.Context(), op)
-	if err := c.checkKept(cmd.Context(), change, create); err != nil {
+	if err := c.checkControlsOf(cmd.Context(), op); err != nil {
 		return err
 	}
-	op, err := create(nil)
+	op, err := c.create(cmd.Context(), op, false)
 	if err != nil {
 		return err
 	}
 	if _, err := fmt.Fprintf(cmd.OutOrStdout(), "\nOpsRequest %s created\n", op.GetName()); err != nil || !f.wait {
 		return err
 	}
-	return f.await(cmd, c, op, opsv1.OpsSucceed)
+	return f.awaitCreated(cmd, c, op)
 }

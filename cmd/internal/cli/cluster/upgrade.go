@@ -32,9 +32,10 @@ func upgradeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 			return record.As[opsv1.OpsRequest](op).Spec.Type == opsv1.TypeUpgrade
 		})
 		entries, err := r.perComponent(func(c *layout.Component) (object, error) {
-			unchanged := (!setDefinition || definition == c.Spec.ComponentDef) && (!setVersion || version == c.Spec.ServiceVersion)
-			if unchanged && !upgradeAhead {
-				return nil, fmt.Errorf("component %q already has definition %q and version %q", c.Name, c.Spec.ComponentDef, c.Spec.ServiceVersion)
+			newDefinition, newVersion := setDefinition && definition != c.Spec.ComponentDef, setVersion && version != c.Spec.ServiceVersion
+			if !newDefinition && !newVersion && !upgradeAhead {
+				return nil, fmt.Errorf("component %q already has definition %q and version %q",
+					c.Name, c.Spec.ComponentDef, c.Spec.ServiceVersion)
 			}
 			entry := object{}
 			if setDefinition {
@@ -47,5 +48,5 @@ func upgradeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		})
 		return object{"components": entries}, err
 	}
-	return verb{opsType: opsv1.TypeUpgrade, field: "upgrade", body: body, unjudged: true}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeUpgrade, body: body, unjudged: true}.attach(cmd, kube)
 }

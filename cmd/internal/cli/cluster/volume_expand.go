@@ -39,5 +39,5 @@ func volumeExpandCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 			return object{"volumeClaimTemplates": entries}, nil
 		})
 	}
-	return verb{opsType: opsv1.TypeVolumeExpansion, field: "volumeExpansion", body: body, reads: readsClaims}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeVolumeExpansion, body: body, reads: readsClaims}.attach(cmd, kube)
 }

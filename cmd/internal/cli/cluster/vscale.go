@@ -68,7 +68,7 @@ when the op starts.`,
 			return object{"instances": entries}, nil
 		})
 	}
-	return verb{opsType: opsv1.TypeVerticalScaling, field: "verticalScaling", body: body}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeVerticalScaling, body: body}.attach(cmd, kube)
 }
 
 // resized lays the typed values over the current ones, and notes the rest as filled in. Our engine
@@ -87,14 +87,14 @@ func resized(r *request, owner string, current corev1.ResourceRequirements, type
 	}
 	r.filled.Resources[owner] = copied
 	want := corev1.ResourceRequirements{Requests: layout.Overlay(copied.Requests, asked), Limits: layout.Overlay(copied.Limits, asked)}
-	spell := func(list corev1.ResourceList) object {
-		spelled := object{}
+	format := func(list corev1.ResourceList) object {
+		formatted := object{}
 		for name, q := range list {
-			spelled[string(name)] = cmp.Or(typed[name], formatAmount(q))
+			formatted[string(name)] = cmp.Or(typed[name], formatAmount(q))
 		}
-		return spelled
+		return formatted
 	}
-	entry := object{"requests": spell(want.Requests), "limits": spell(want.Limits)}
+	entry := object{"requests": format(want.Requests), "limits": format(want.Limits)}
 	if len(current.Claims) > 0 {
 		entry["claims"] = current.Claims
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,11 +12,16 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+	watchtools "k8s.io/client-go/tools/watch"
+	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/explain/printable"
 )
 
@@ -41,38 +45,45 @@ func (f *waitFlags) check() error {
 	return nil
 }
 
+func (f *waitFlags) awaitCreated(cmd *cobra.Command, c *connection, created *unstructured.Unstructured) error {
+	op := &opsv1.OpsRequest{}
+	if err := decode(created, op); err != nil {
+		return err
+	}
+	return f.await(cmd, c, op, opsv1.OpsSucceed)
+}
+
 // await follows an op to its end, and fails unless that is the phase wanted.
 // It outlasts an API server that goes away, since the op does too.
-func (f *waitFlags) await(cmd *cobra.Command, c *connection, raw *unstructured.Unstructured, want opsv1.OpsPhase) error {
+func (f *waitFlags) await(cmd *cobra.Command, c *connection, op *opsv1.OpsRequest, want opsv1.OpsPhase) error {
 	ctx := cmd.Context()
 	if f.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, f.timeout)
 		defer cancel()
 	}
-	op, err := opsKind.decode(raw)
-	if err != nil {
-		return err
-	}
 	w := &follower{cmd: cmd, conn: c, op: op}
 	w.observe(op)
-	for !w.ended() && ctx.Err() == nil {
-		err := w.follow(ctx)
-		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-			return term.Failed(fmt.Errorf("cannot follow OpsRequest %s, which carries on: %w", op.Name, err))
-		}
-		if w.ended() || ctx.Err() != nil {
-			break
-		}
-		if err != nil {
-			w.say(&w.shownTrouble, "trying again: "+opsKind.explain(c, err).Error())
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
+	follow, interval := w.watch, time.Second
+	if c.site != nil {
+		follow, interval = w.askHub, hubPoll
 	}
-	return term.Failed(w.verdict(want, ctx.Err()))
+	err := wait.PollUntilContextCancel(ctx, interval, true, func(ctx context.Context) (bool, error) {
+		if w.ended() {
+			return true, nil
+		}
+		switch err := follow(ctx); {
+		case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
+			return false, err
+		case err != nil && !w.ended() && ctx.Err() == nil:
+			w.say(&w.shownTrouble, "trying again: "+err.Error())
+		}
+		return w.ended(), nil
+	})
+	if err != nil && !wait.Interrupted(err) {
+		return console.Failed(fmt.Errorf("cannot follow OpsRequest %s, which carries on: %w", op.Name, err))
+	}
+	return console.Failed(w.verdict(want, ctx.Err()))
 }
 
 // A follower prints each change of one op, once.
@@ -81,56 +92,61 @@ type follower struct {
 	conn    *connection
 	op      *opsv1.OpsRequest // as last seen
 	deleted bool
+	// atHub says that the hub has had the op.
+	atHub bool
 
 	shownState, shownWait, shownTrouble string
 }
 
 func (w *follower) ended() bool { return w.deleted || w.op.Status.Phase.Final() }
 
-// follow watches from the last version seen, so that it misses no step, not
-// even of an op that is deleted as soon as it ends.
-func (w *follower) follow(ctx context.Context) error {
-	watcher, err := opsKind.in(w.conn).Watch(ctx, metav1.ListOptions{
-		FieldSelector:   fields.OneTermEqualSelector("metadata.name", w.op.Name).String(),
-		ResourceVersion: w.op.ResourceVersion,
-	})
+// watch starts from the last version seen, so that it misses no step, not even of an op that is deleted as soon as it ends.
+func (w *follower) watch(ctx context.Context) error {
+	options := named(w.op.Name)
+	options.ResourceVersion = w.op.ResourceVersion
+	watcher, err := w.conn.api.Watch(ctx, &opsv1.OpsRequestList{}, &ctrlclient.ListOptions{Namespace: w.conn.namespace, Raw: &options})
 	if err != nil {
-		return err
+		return w.conn.explain(record.KindOpsRequest, err)
 	}
-	defer watcher.Stop()
-	for event := range watcher.ResultChan() {
-		raw, ok := event.Object.(*unstructured.Unstructured)
-		if !ok || event.Type == watch.Error {
-			break
-		}
-		op, err := opsKind.decode(raw)
-		if err != nil {
-			return err
-		}
-		w.observe(op)
-		if w.deleted = w.deleted || event.Type == watch.Deleted; w.ended() {
-			return nil
-		}
-	}
-	return w.catchUp(ctx)
-}
-
-// catchUp reads the op afresh, for the version last seen may be too old to watch from.
-func (w *follower) catchUp(ctx context.Context) error {
-	list, err := opsKind.in(w.conn).List(ctx, metav1.ListOptions{
-		FieldSelector: fields.OneTermEqualSelector("metadata.name", w.op.Name).String(),
-	})
-	if err != nil {
-		return err
-	}
-	if w.deleted = len(list.Items) == 0; w.deleted {
+	if _, err := watchtools.UntilWithoutRetry(ctx, watcher, w.onEvent); err == nil {
 		return nil
 	}
-	op, err := opsKind.decode(&list.Items[0])
-	if err != nil {
+	// The version last seen may be too old to watch from, so the op is read afresh.
+	var list opsv1.OpsRequestList
+	if err := w.conn.list(ctx, record.KindOpsRequest, named(w.op.Name), &list); err != nil {
 		return err
 	}
-	op.ResourceVersion = list.GetResourceVersion()
+	if w.deleted = len(list.Items) == 0; !w.deleted {
+		list.Items[0].ResourceVersion = list.ResourceVersion
+		w.observe(&list.Items[0])
+	}
+	return nil
+}
+
+func (w *follower) onEvent(event watch.Event) (ended bool, err error) {
+	op, ok := event.Object.(*opsv1.OpsRequest)
+	if !ok {
+		return false, apierrors.FromObject(event.Object)
+	}
+	w.observe(op)
+	w.deleted = w.deleted || event.Type == watch.Deleted
+	return w.ended(), nil
+}
+
+// askHub passes over an earlier op of the same name, for the result of a command can reach the hub before the op does.
+func (w *follower) askHub(ctx context.Context) error {
+	found, err := w.conn.site.hub.Objects(ctx, record.Ref{Kind: record.KindOpsRequest, Namespace: w.conn.namespace, Name: w.op.Name})
+	if err != nil || len(found.Items) != 1 {
+		return err
+	}
+	latest, op := found.Items[0], &opsv1.OpsRequest{}
+	if w.atHub = w.atHub || latest.UID == string(w.op.UID); !w.atHub {
+		return nil
+	}
+	w.deleted = latest.Gone
+	if err := json.Unmarshal(latest.Manifest, op); err != nil {
+		return err
+	}
 	w.observe(op)
 	return nil
 }
@@ -162,7 +178,9 @@ func (w *follower) verdict(want opsv1.OpsPhase, stopped error) error {
 	case op.Status.Phase == want:
 		return nil
 	case op.Status.Phase.Final():
-		return fmt.Errorf("OpsRequest %s ended %s: %s", op.Name, op.Status.Phase, printable.Line(cause(op)))
+		reason, message := explain.Cause(op.Status)
+		cause := cmp.Or(message, reason, "no cause was recorded")
+		return fmt.Errorf("OpsRequest %s ended %s: %s", op.Name, op.Status.Phase, printable.Line(cause))
 	case w.deleted:
 		return fmt.Errorf("OpsRequest %s was deleted before it ended; last seen: %s", op.Name, stateOf(op))
 	}
@@ -189,14 +207,4 @@ func currentWait(op *opsv1.OpsRequest) string {
 		return ""
 	}
 	return wait.Reason + ": " + wait.Message
-}
-
-// cause is why an op ended as it did.
-func cause(op *opsv1.OpsRequest) string {
-	for _, condition := range slices.Backward(op.Status.Conditions) {
-		if condition.Type != opsv1.ConditionWaiting {
-			return cmp.Or(condition.Message, condition.Reason)
-		}
-	}
-	return "no cause was recorded"
 }

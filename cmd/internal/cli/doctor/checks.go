@@ -12,10 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/discovery"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/opslog/opslog/cmd/internal/cli/kubeapi"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/deploy/permissions"
@@ -33,83 +36,92 @@ var (
 	testedServer = version.MajorMinor(1, 34)
 )
 
-type examiner struct {
-	client     kubernetes.Interface
-	objects    dynamic.Interface
+type checker struct {
+	api       ctrlclient.Client
+	discovery discovery.DiscoveryInterface
+	core      coreclient.CoreV1Interface
+	reviews   authorizationclient.SelfSubjectAccessReviewInterface
+	managers  kubeblocks.Managers
+
 	namespaces []string
 	served     map[record.Kind]bool
 	allowed    map[authorizationv1.ResourceAttributes]bool
 	checks     []check
 }
 
-func examine(ctx context.Context, config *rest.Config, namespaces []string) (_ []check, err error) {
-	e := &examiner{namespaces: namespaces, served: map[record.Kind]bool{}, allowed: map[authorizationv1.ResourceAttributes]bool{}}
+func runChecks(ctx context.Context, config *rest.Config, namespaces []string) (_ []check, err error) {
+	c := &checker{namespaces: namespaces, served: map[record.Kind]bool{}, allowed: map[authorizationv1.ResourceAttributes]bool{}}
 	if len(namespaces) == 0 {
-		e.namespaces = []string{metav1.NamespaceAll}
+		c.namespaces = []string{metav1.NamespaceAll}
 	}
-	if e.client, err = kubernetes.NewForConfig(config); err != nil {
+	// The whole clientset would add every API group's client to the plugin.
+	if c.discovery, err = discovery.NewDiscoveryClientForConfig(config); err != nil {
 		return nil, err
 	}
-	if e.objects, err = dynamic.NewForConfig(config); err != nil {
+	c.core, c.reviews = coreclient.NewForConfigOrDie(config), authorizationclient.NewForConfigOrDie(config).SelfSubjectAccessReviews()
+	if c.api, err = kubeapi.New(config, ""); err != nil {
 		return nil, err
 	}
 	for _, look := range []func(context.Context) error{
-		e.server, e.crds, e.release, e.permissions, e.workloadController, e.opsController,
+		c.server, c.crds, c.findManagers, c.release, c.permissions, c.workloadController, c.opsController,
 	} {
 		if err := look(ctx); err != nil {
 			return nil, fmt.Errorf("ask the API server at %s: %w", config.Host, err)
 		}
 	}
-	return e.checks, nil
+	return c.checks, nil
 }
 
-func (e *examiner) add(name string, r result, modes []string, format string, args ...any) {
-	e.checks = append(e.checks, check{Name: name, Result: r, Modes: modes, Detail: fmt.Sprintf(format, args...)})
+func (c *checker) add(name string, r result, modes []string, format string, args ...any) {
+	c.checks = append(c.checks, check{Name: name, Result: r, Modes: modes, Detail: fmt.Sprintf(format, args...)})
 }
 
-func (e *examiner) server(context.Context) error {
-	info, err := e.client.Discovery().ServerVersion()
+func (c *checker) server(context.Context) error {
+	info, err := c.discovery.ServerVersion()
 	if err != nil {
 		return err
 	}
 	switch v, err := version.ParseGeneric(info.GitVersion); {
 	case err != nil:
-		e.add("server", unknown, permissions.Modes, "%q is no version", info.GitVersion)
+		c.add("server", unknown, permissions.Modes, "%q is no version", info.GitVersion)
 	case v.LessThan(oldestServer):
-		e.add("server", fail, permissions.Modes, "Kubernetes %s is older than %s", info.GitVersion, oldestServer)
+		c.add("server", fail, permissions.Modes, "Kubernetes %s is older than %s", info.GitVersion, oldestServer)
 	case v.Minor() != testedServer.Minor():
-		e.add("server", warn, permissions.Modes, "Kubernetes %s; opslog has been tried only on %s", info.GitVersion, testedServer)
+		c.add("server", warn, permissions.Modes, "Kubernetes %s; opslog has been tried only on %s", info.GitVersion, testedServer)
 	default:
-		e.add("server", pass, permissions.Modes, "Kubernetes %s", info.GitVersion)
+		c.add("server", pass, permissions.Modes, "Kubernetes %s", info.GitVersion)
 	}
 	return nil
+}
+
+func (c *checker) findManagers(ctx context.Context) (err error) {
+	if c.managers, err = kubeblocks.Find(ctx, c.core); apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
 }
 
 // release looks for a KubeBlocks that operate mode does not know.
-func (e *examiner) release(ctx context.Context) error {
+func (c *checker) release(ctx context.Context) error {
 	const name = "KubeBlocks release"
-	if !e.served[record.KindCluster] || !e.served[record.KindComponent] {
+	if !c.served[record.KindCluster] || !c.served[record.KindComponent] {
 		return nil
 	}
-	managers, err := kubeblocks.Find(ctx, e.client.CoreV1())
-	if err != nil && !apierrors.IsForbidden(err) {
-		return err
-	}
-	schema := kubeblocks.SchemaCheck{Client: e.client.Discovery()}
-	switch err := cmp.Or(managers.CheckRelease(), schema.Run(ctx)); {
+	schema := kubeblocks.SchemaCheck{Client: c.discovery}
+	switch err := cmp.Or(c.managers.CheckRelease(), schema.Run(ctx)); {
 	case err == nil:
-		e.add(name, pass, operate, "nothing shows another release than 1.0")
+		c.add(name, pass, operate, "nothing shows another release than 1.0")
 	case errors.Is(err, kubeblocks.ErrUnknownRelease):
-		e.add(name, fail, operate, "%v", err)
+		c.add(name, fail, operate, "%v", err)
 	default:
-		e.add(name, unknown, operate, "%v", err)
+		c.add(name, unknown, operate, "%v", err)
 	}
 	return nil
 }
 
-func (e *examiner) crds(context.Context) error {
-	if err := kubeblocks.CheckVersions(e.client.Discovery()); errors.Is(err, kubeblocks.ErrUnknownRelease) {
-		e.add("CRDs", fail, permissions.Modes, "%v", err)
+func (c *checker) crds(context.Context) error {
+	if err := kubeblocks.CheckVersions(c.discovery); errors.Is(err, kubeblocks.ErrUnknownRelease) {
+		c.add("CRDs", fail, permissions.Modes, "%v", err)
 		return nil
 	} else if err != nil {
 		return err
@@ -119,15 +131,15 @@ func (e *examiner) crds(context.Context) error {
 		if row.BuiltIn() {
 			continue
 		}
-		served, err := kubeconfig.Serves(e.client.Discovery(), row.GVR())
+		served, err := kubeconfig.Serves(c.discovery, row.GVR())
 		if err != nil {
 			return err
 		}
-		if e.served[row.Kind] = served; !served {
+		if c.served[row.Kind] = served; !served {
 			missing = append(missing, row)
 		}
 	}
-	before := len(e.checks)
+	before := len(c.checks)
 	report := func(r result, modes []string, advice string, concerns func(kinds.Row) bool) {
 		var names []string
 		for _, row := range missing {
@@ -136,7 +148,7 @@ func (e *examiner) crds(context.Context) error {
 			}
 		}
 		if len(names) > 0 {
-			e.add("CRDs", r, modes, "not served: %s; %s", strings.Join(names, ", "), advice)
+			c.add("CRDs", r, modes, "not served: %s; %s", strings.Join(names, ", "), advice)
 		}
 	}
 	report(fail, beside, "install KubeBlocks 1.0", func(row kinds.Row) bool { return row.Required(record.ModeObserve) })
@@ -149,18 +161,18 @@ func (e *examiner) crds(context.Context) error {
 	report(warn, standalone, "run with --install-crds, which needs get, create and patch on CRDs", func(row kinds.Row) bool {
 		return row.Required(record.ModeStandalone)
 	})
-	if len(e.checks) == before {
-		e.add("CRDs", pass, permissions.Modes, "all are served")
+	if len(c.checks) == before {
+		c.add("CRDs", pass, permissions.Modes, "all are served")
 	}
 	return nil
 }
 
-func (e *examiner) permissions(ctx context.Context) error {
+func (c *checker) permissions(ctx context.Context) error {
 	for _, mode := range permissions.Modes {
 		var losses []string
 		lacking := map[string][]string{}
 		for _, grant := range permissions.For(mode) {
-			denied, err := e.denied(ctx, grant)
+			denied, err := c.denied(ctx, grant)
 			if err != nil {
 				return err
 			}
@@ -171,21 +183,21 @@ func (e *examiner) permissions(ctx context.Context) error {
 		}
 		for _, loss := range losses {
 			if what := strings.Join(lacking[loss], "; "); loss == "" {
-				e.add("permissions", fail, []string{mode}, "may not %s", what)
+				c.add("permissions", fail, []string{mode}, "may not %s", what)
 			} else {
-				e.add("permissions", warn, []string{mode}, "%s: may not %s", loss, what)
+				c.add("permissions", warn, []string{mode}, "%s: may not %s", loss, what)
 			}
 		}
 		if len(losses) == 0 {
-			e.add("permissions", pass, []string{mode}, "all are granted")
+			c.add("permissions", pass, []string{mode}, "all are granted")
 		}
 	}
 	return nil
 }
 
 // denied returns what is lacking of a grant, in words.
-func (e *examiner) denied(ctx context.Context, grant permissions.Grant) (denied []string, err error) {
-	namespaces := e.namespaces
+func (c *checker) denied(ctx context.Context, grant permissions.Grant) (denied []string, err error) {
+	namespaces := c.namespaces
 	if grant.ClusterScoped {
 		namespaces = []string{metav1.NamespaceAll}
 	}
@@ -194,7 +206,7 @@ func (e *examiner) denied(ctx context.Context, grant permissions.Grant) (denied 
 		for _, namespace := range namespaces {
 			var verbs []string
 			for _, verb := range grant.Verbs {
-				allowed, err := e.may(ctx, authorizationv1.ResourceAttributes{
+				allowed, err := c.may(ctx, authorizationv1.ResourceAttributes{
 					Namespace: namespace, Verb: verb, Group: grant.Group, Resource: resource, Subresource: subresource, Name: grant.Name,
 				})
 				if err != nil {
@@ -204,7 +216,8 @@ func (e *examiner) denied(ctx context.Context, grant permissions.Grant) (denied 
 					verbs = append(verbs, verb)
 				}
 			}
-			if what := strings.Join(verbs, ",") + " " + (schema.GroupResource{Group: grant.Group, Resource: name}).String(); len(verbs) > 0 {
+			if len(verbs) > 0 {
+				what := strings.Join(verbs, ",") + " " + schema.GroupResource{Group: grant.Group, Resource: name}.String()
 				denied = append(denied, strings.TrimSuffix(what+" in "+namespace, " in "))
 			}
 		}
@@ -212,15 +225,15 @@ func (e *examiner) denied(ctx context.Context, grant permissions.Grant) (denied 
 	return denied, nil
 }
 
-func (e *examiner) may(ctx context.Context, what authorizationv1.ResourceAttributes) (bool, error) {
-	if allowed, asked := e.allowed[what]; asked {
+func (c *checker) may(ctx context.Context, what authorizationv1.ResourceAttributes) (bool, error) {
+	if allowed, asked := c.allowed[what]; asked {
 		return allowed, nil
 	}
 	question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &what}}
-	review, err := e.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
+	review, err := c.reviews.Create(ctx, question, metav1.CreateOptions{})
 	if err != nil {
 		return false, err
 	}
-	e.allowed[what] = review.Status.Allowed
+	c.allowed[what] = review.Status.Allowed
 	return review.Status.Allowed, nil
 }

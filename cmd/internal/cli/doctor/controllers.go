@@ -10,8 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/pager"
+	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/cmd/internal/cli/kubeapi"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/kinds"
@@ -20,51 +22,45 @@ import (
 )
 
 // workloadController looks for what would fight an engine in standalone mode over the pods.
-func (e *examiner) workloadController(ctx context.Context) error {
+func (c *checker) workloadController(ctx context.Context) error {
 	const name = "workload controller"
 	for _, kind := range kubeblocks.WorkloadKinds {
-		gvr, _ := kinds.Resource(kind)
-		for _, namespace := range e.namespaces {
-			if !e.served[kind] {
+		list, resource := kubeapi.List(kind), kinds.Get(kind).Resource
+		for _, namespace := range c.namespaces {
+			if !c.served[kind] {
 				break
 			}
-			switch list, err := e.objects.Resource(gvr).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 1}); {
+			switch err := c.api.List(ctx, list, ctrlclient.InNamespace(namespace), ctrlclient.Limit(1)); {
 			case apierrors.IsForbidden(err):
-				e.add(name, unknown, standalone, "may not list %s, which would show whether KubeBlocks manages the pods", gvr.Resource)
+				c.add(name, unknown, standalone, "may not list %s, which would show whether KubeBlocks manages the pods", resource)
 				return nil
 			case err != nil:
 				return err
 			case len(list.Items) > 0:
 				found := list.Items[0]
-				e.add(name, fail, standalone, "KubeBlocks manages the pods: %s %s/%s exists", kind, found.GetNamespace(), found.GetName())
+				c.add(name, fail, standalone, "KubeBlocks manages the pods: %s %s/%s exists", kind, found.GetNamespace(), found.GetName())
 				return nil
 			}
 		}
 	}
-	switch managers, err := kubeblocks.Find(ctx, e.client.CoreV1()); {
-	case err != nil && !apierrors.IsForbidden(err):
-		return err
-	case len(managers.On)+len(managers.Off) > 0:
-		e.add(name, fail, standalone, "KubeBlocks' manager runs in the pod %s", slices.Concat(managers.On, managers.Off)[0])
-	case e.served[record.KindComponent]:
-		e.add(name, unknown, standalone, "KubeBlocks' CRDs are installed; its manager was not found, and may run elsewhere")
+	switch pods := slices.Concat(c.managers.On, c.managers.Off); {
+	case len(pods) > 0:
+		c.add(name, fail, standalone, "KubeBlocks' manager runs in the pod %s", pods[0])
+	case c.served[record.KindComponent]:
+		c.add(name, unknown, standalone, "KubeBlocks' CRDs are installed; its manager was not found, and may run elsewhere")
 	default:
-		e.add(name, pass, standalone, "KubeBlocks is not installed")
+		c.add(name, pass, standalone, "KubeBlocks is not installed")
 	}
 	return nil
 }
 
 // opsController looks for what would fight an engine in operate mode over the ops.
-func (e *examiner) opsController(ctx context.Context) error {
+func (c *checker) opsController(ctx context.Context) error {
 	const name = "ops controller"
-	if !e.served[record.KindOpsRequest] || !e.served[record.KindComponent] {
+	if !c.served[record.KindOpsRequest] || !c.served[record.KindComponent] {
 		return nil
 	}
-	managers, err := kubeblocks.Find(ctx, e.client.CoreV1())
-	if err != nil && !apierrors.IsForbidden(err) {
-		return err
-	}
-	ops, err := e.ops(ctx)
+	ops, err := c.ops(ctx)
 	if err != nil && !apierrors.IsForbidden(err) {
 		return err
 	}
@@ -74,34 +70,36 @@ func (e *examiner) opsController(ctx context.Context) error {
 		if !op.StockWrote.IsZero() && (last == nil || op.StockWrote.After(last.StockWrote)) {
 			last = op
 		}
-		if request := record.As[opsv1.OpsRequest](op); request != nil && !request.Status.Phase.Final() && planner.NeedsKubeBlocks(&request.Spec) {
+		request := record.As[opsv1.OpsRequest](op)
+		if request != nil && !request.Status.Phase.Final() && planner.NeedsKubeBlocks(&request.Spec) {
 			stranded = append(stranded, op.Namespace+"/"+op.Name)
 		}
 	}
 	switch {
-	case len(managers.On) > 0:
-		e.add(name, fail, operate, "KubeBlocks' is on in the pod %s; %s", managers.On[0], kubeblocks.SwitchOff)
-	case len(managers.Off) > 0:
-		e.add(name, pass, operate, "KubeBlocks' is off in the pod %s", managers.Off[0])
+	case len(c.managers.On) > 0:
+		c.add(name, fail, operate, "KubeBlocks' is on in the pod %s; %s", c.managers.On[0], kubeblocks.SwitchOff)
+	case len(c.managers.Off) > 0:
+		c.add(name, pass, operate, "KubeBlocks' is off in the pod %s", c.managers.Off[0])
 	case last != nil:
-		e.add(name, unknown, operate,
+		c.add(name, unknown, operate,
 			"KubeBlocks' manager was not found, and it wrote the op %s/%s at %s; make sure that it has --operations=false",
 			last.Namespace, last.Name, last.StockWrote.Format(time.RFC3339))
 	default:
-		e.add(name, unknown, operate, "KubeBlocks' manager was not found; make sure that it runs, with --operations=false")
+		c.add(name, unknown, operate, "KubeBlocks' manager was not found; make sure that it runs, with --operations=false")
 	}
 	if len(stranded) > 0 {
-		e.add("ops in flight", fail, operate, "only KubeBlocks can run %s; let it finish first", strings.Join(stranded, ", "))
+		c.add("ops in flight", fail, operate, "only KubeBlocks can run %s; let it finish first", strings.Join(stranded, ", "))
 	}
 	return nil
 }
 
-func (e *examiner) ops(ctx context.Context) (ops []*record.Object, err error) {
-	gvr, _ := kinds.Resource(record.KindOpsRequest)
+func (c *checker) ops(ctx context.Context) (ops []*record.Object, err error) {
 	converter := convert.New(nil)
-	for _, namespace := range e.namespaces {
+	for _, namespace := range c.namespaces {
 		list := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return e.objects.Resource(gvr).Namespace(namespace).List(ctx, options)
+			page := kubeapi.List(record.KindOpsRequest)
+			next := &ctrlclient.ListOptions{Namespace: namespace, Limit: options.Limit, Continue: options.Continue}
+			return page, c.api.List(ctx, page, next)
 		}
 		if err := pager.New(list).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 			op, err := converter.Object(item)

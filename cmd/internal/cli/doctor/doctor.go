@@ -12,8 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/deploy/permissions"
 )
@@ -71,7 +70,7 @@ The exit status is 1 if the mode in --mode is not safe or, without it, if none i
 				return err
 			}
 			config.QPS, config.Timeout = -1, cmp.Or(config.Timeout, 15*time.Second)
-			checks, err := examine(cmd.Context(), config, namespaces)
+			checks, err := runChecks(cmd.Context(), config, namespaces)
 			if err != nil {
 				return err
 			}
@@ -118,16 +117,16 @@ func (r report) verdict(mode string) error {
 		}
 	}
 	if mode == "" {
-		return term.Failed(fmt.Errorf("no mode is known to be %s here", safe))
+		return console.Failed(fmt.Errorf("no mode is known to be %s here", safe))
 	}
-	return term.Failed(fmt.Errorf("%s mode is %s here", mode, r.Modes[mode]))
+	return console.Failed(fmt.Errorf("%s mode is %s here", mode, r.Modes[mode]))
 }
 
 func (r report) print(w io.Writer, asJSON bool) error {
 	if asJSON {
-		return source.PrintJSON(w, r)
+		return console.PrintJSON(w, r)
 	}
-	checks, modes := term.NewTable(w, "CHECK", "RESULT", "MODES", "DETAIL"), term.NewTable(w, "MODE", "VERDICT")
+	checks, modes := console.NewTable(w, "CHECK", "RESULT", "MODES", "DETAIL"), console.NewTable(w, "MODE", "VERDICT")
 	for _, c := range r.Checks {
 		about := strings.Join(c.Modes, ",")
 		if len(c.Modes) == len(permissions.Modes) {

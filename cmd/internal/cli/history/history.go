@@ -4,6 +4,7 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,12 +37,15 @@ func SubjectFlag(cmd *cobra.Command) func(args []string) (explain.Subject, error
 			kind, name = "ops", kind
 		}
 		// kubectl -o name prints the group too.
-		switch kind, _, _ = strings.Cut(strings.ToLower(kind), "."); {
-		case name != "" && (kind == "op" || kind == "ops" || kind == "opsrequest" || kind == "opsrequests"):
+		kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
+		isOp := name != "" && slices.Contains([]string{"op", "ops", "opsrequest", "opsrequests"}, kind)
+		isCluster := name != "" && slices.Contains([]string{"cluster", "clusters"}, kind)
+		switch {
+		case isOp:
 			subject.Op = name
-		case name != "" && (kind == "cluster" || kind == "clusters") && (*cluster == "" || *cluster == name):
+		case isCluster && (*cluster == "" || *cluster == name):
 			subject.Cluster = name
-		case name != "" && (kind == "cluster" || kind == "clusters"):
+		case isCluster:
 			return subject, fmt.Errorf("%s and --cluster %s name different Clusters", args[0], *cluster)
 		default:
 			return subject, fmt.Errorf("%q is neither an op's name nor cluster/NAME; a namespace goes in -n", args[0])
@@ -91,4 +95,33 @@ func clockNote(c explain.Clock) string {
 		return fmt.Sprintf("Ages are as of %s, from --now.", stamp(c.Now))
 	}
 	return ""
+}
+
+// listedSites is how many sites in good order are listed one by one.
+const listedSites = 10
+
+// siteNotes says how fresh a hub's answer is.
+func siteNotes(sites []explain.Site, now time.Time) (notes []string) {
+	var unlisted int
+	var oldest time.Duration
+	for _, site := range sites {
+		if site.State == explain.SiteConnected && len(sites) > listedSites {
+			unlisted, oldest = unlisted+1, max(oldest, now.Sub(site.LastContact))
+		} else {
+			notes = append(notes, fmt.Sprintf("Site %s: %s: %s.", site.Name, site.State, site.Summary))
+		}
+	}
+	if unlisted > 0 {
+		notes = append(notes, fmt.Sprintf("%s connected, each heard within %s; opslog hub sites lists them.",
+			explain.Count(unlisted, "site"), explain.Duration(oldest)))
+	}
+	return notes
+}
+
+// siteFlag returns the flag with which a suggested command asks about the same site, after a space, or nothing.
+func siteFlag(site string) string {
+	if site == "" {
+		return ""
+	}
+	return " --site " + site
 }

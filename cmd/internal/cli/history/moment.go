@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
@@ -33,7 +34,7 @@ func showMoment(cmd *cobra.Command, src *source.Source, subject explain.Subject,
 		return err
 	}
 	if asJSON {
-		err = source.PrintJSON(cmd.OutOrStdout(), m)
+		err = console.PrintJSON(cmd.OutOrStdout(), m)
 	} else {
 		newPrinter(cmd.OutOrStdout()).moment(m)
 	}
@@ -86,7 +87,8 @@ func (p printer) moment(m explain.Moment) {
 
 func (p printer) objects(objects []explain.Seen) {
 	// A role report shows as the pod's role. Events go by what they are about, which the summary names.
-	objects = slices.DeleteFunc(slices.Clone(objects), func(s explain.Seen) bool { return s.Object.Event != nil && s.Object.Event.Role != nil })
+	isRoleReport := func(s explain.Seen) bool { return s.Object.Event != nil && s.Object.Event.Role != nil }
+	objects = slices.DeleteFunc(slices.Clone(objects), isRoleReport)
 	name := func(o *record.Object) string {
 		if o.Event != nil {
 			return "Event"

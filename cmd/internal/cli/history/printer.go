@@ -84,6 +84,14 @@ func (p printer) field(label, format string, args ...any) {
 	p.hang(plain, labelled(label), fmt.Sprintf(format, args...))
 }
 
+// fields prints a line for each value, with the label before the first.
+func (p printer) fields(label, format string, values []string) {
+	for _, value := range values {
+		p.field(label, format, value)
+		label = ""
+	}
+}
+
 // command is a field that stays on one line, so that it can be copied.
 func (p printer) command(label, text string) { p.linef("%s%s", labelled(label), text) }
 

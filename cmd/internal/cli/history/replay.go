@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/replay"
 )
@@ -29,7 +29,8 @@ A replay changes nothing. The exit status is 1 if a decision diverged.`,
 	}
 	flags, subjectOf := source.AddFlags(cmd), SubjectFlag(cmd)
 	at := cmd.Flags().String("at", "", "show the Cluster as the engine saw it at this record or time, and the plan")
-	whatIf := cmd.Flags().String("what-if", "", "merge the partial objects in this file (- for stdin) onto that view, and show what would be decided")
+	whatIf := cmd.Flags().String("what-if", "",
+		"merge the partial objects in this file (- for stdin) onto that view, and show what would be decided")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		subject, err := subjectOf(args)
 		if err != nil {
@@ -56,7 +57,7 @@ A replay changes nothing. The exit status is 1 if a decision diverged.`,
 			return err
 		}
 		if flags.Output == "json" {
-			err = source.PrintJSON(cmd.OutOrStdout(), report)
+			err = console.PrintJSON(cmd.OutOrStdout(), report)
 		} else {
 			newPrinter(cmd.OutOrStdout()).report(report, src, flags.Again())
 		}
@@ -69,7 +70,7 @@ func diverged(first *replay.Verdict) error {
 	if first == nil || !first.Diverged() {
 		return nil
 	}
-	return term.Failed(fmt.Errorf("the replay diverged at record %d", first.Seq))
+	return console.Failed(fmt.Errorf("the replay diverged at record %d", first.Seq))
 }
 
 func (p printer) report(r explain.Report, src *source.Source, again string) {
@@ -83,15 +84,16 @@ func (p printer) report(r explain.Report, src *source.Source, again string) {
 		p.verdict("The first", r.First, again)
 	}
 	if r.OtherPlanner > 0 {
-		p.linef("Another planner version made %d of them. This one, version %d, would make %d of those otherwise, which is not a fault of the log.",
-			r.OtherPlanner, r.Planner, r.OtherPlannerDiffer)
+		p.linef("Another planner version made %d of them. This one, version %d, would make %d of those otherwise, "+
+			"which is not a fault of the log.", r.OtherPlanner, r.Planner, r.OtherPlannerDiffer)
 	}
 	if v := r.FirstOtherPlanner; v != nil {
 		p.verdict(fmt.Sprintf("The first, by version %d,", v.Planner), v, again)
 	}
 	if r.Compared > 0 {
 		p.blank()
-		p.linef("Compared %s by KubeBlocks with what opslog would have made: %d differed.", explain.Count(r.Compared, "Cluster edit"), len(r.Differences))
+		p.linef("Compared %s by KubeBlocks with what opslog would have made: %d differed.",
+			explain.Count(r.Compared, "Cluster edit"), len(r.Differences))
 	}
 	if len(r.Agreements) <= listedAgreements {
 		for _, d := range r.Agreements {
@@ -106,7 +108,8 @@ func (p printer) report(r explain.Report, src *source.Source, again string) {
 			if f.Component != "" {
 				field += " of " + f.Component
 			}
-			p.hang(alarm, labelled("DIFFERS"), fmt.Sprintf("KubeBlocks left %s at %s; opslog would have set %s", field, cmp.Or(f.Recorded, "(none)"), cmp.Or(f.Opslog, "(none)")))
+			p.hang(alarm, labelled("DIFFERS"), fmt.Sprintf("KubeBlocks left %s at %s; opslog would have set %s",
+				field, cmp.Or(f.Recorded, "(none)"), cmp.Or(f.Opslog, "(none)")))
 		}
 		p.command("view", fmt.Sprintf("opslog replay -n %s --at %d%s", d.Cluster.Namespace, d.Seq, siteFlag(d.Site)+again))
 	}
@@ -117,12 +120,9 @@ const listedAgreements = 10
 
 func (p printer) edit(d replay.Difference) {
 	p.blank()
-	p.linef("%s/%s: %s edited Cluster %s (generation %d, record %d, %s)", d.Cluster.Namespace, d.Op, d.Type, d.Cluster.Name, d.Generation, d.Seq, stamp(d.Time))
-	label := "opslog"
-	for _, change := range d.Edit {
-		p.field(label, "would set %s", change)
-		label = ""
-	}
+	p.linef("%s/%s: %s edited Cluster %s (generation %d, record %d, %s)",
+		d.Cluster.Namespace, d.Op, d.Type, d.Cluster.Name, d.Generation, d.Seq, stamp(d.Time))
+	p.fields("opslog", "would set %s", d.Edit)
 }
 
 func (p printer) verdict(lead string, v *replay.Verdict, again string) {

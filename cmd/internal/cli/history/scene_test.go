@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 )
 
 func must(t testing.TB, err error) {
@@ -53,7 +53,7 @@ func opslog(ctx context.Context, stdin []byte, args ...string) result {
 	if err != nil {
 		fmt.Fprintln(&stderr, err)
 	}
-	return result{stdout.String(), stderr.String(), term.ExitCode(err)}
+	return result{stdout.String(), stderr.String(), console.ExitCode(err)}
 }
 
 // ask runs a command that must succeed, and decodes its JSON.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/executor/explain"
 )
@@ -43,10 +43,11 @@ and -o json prints one entry a line.`,
   opslog timeline --from watch.json`,
 	}
 	flags, subjectOf := source.AddFlags(cmd), SubjectFlag(cmd)
-	var t telling
+	var t timelineRun
 	cmd.Flags().BoolVarP(&t.window.Verbose, "verbose", "v", false, "show every record, and every changed field")
 	cmd.Flags().BoolVarP(&t.follow, "follow", "f", false, "keep printing as things happen")
-	since := cmd.Flags().String("since", "", fmt.Sprintf("start at this record or time (default: an op's first record, a Cluster's last %d)", clusterTail))
+	since := cmd.Flags().String("since", "",
+		fmt.Sprintf("start at this record or time (default: an op's first record, a Cluster's last %d)", clusterTail))
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if t.subject, err = subjectOf(args); err != nil {
 			return err
@@ -70,8 +71,8 @@ and -o json prints one entry a line.`,
 	return cmd
 }
 
-// A telling is one run of timeline.
-type telling struct {
+// A timelineRun is one run of timeline.
+type timelineRun struct {
 	printer
 	src          *source.Source
 	subject      explain.Subject
@@ -85,7 +86,7 @@ type telling struct {
 	width int
 }
 
-func (t *telling) run(ctx context.Context) error {
+func (t *timelineRun) run(ctx context.Context) error {
 	page, err := source.Ask(t.src, nil, func(namespace string) (explain.Timeline, error) {
 		return t.src.Timeline(ctx, within(namespace, t.subject), t.window)
 	})
@@ -97,7 +98,8 @@ func (t *telling) run(ctx context.Context) error {
 		t.heading(page)
 	}
 	// A story is printed at the end, when its repeats have been counted.
-	streaming := t.follow || t.window.Verbose && !t.json
+	verboseText := t.window.Verbose && !t.json
+	streaming := t.follow || verboseText
 	for {
 		if fresh := t.story.Add(page); streaming {
 			if err := t.entries(fresh); err != nil {
@@ -105,7 +107,8 @@ func (t *telling) run(ctx context.Context) error {
 			}
 			t.story.Entries = t.story.Entries[max(len(t.story.Entries)-100, 0):]
 		}
-		if !page.More && (!t.follow || page.Op != nil && page.Op.Ending != nil) {
+		ended := page.Op != nil && page.Op.Ending != nil
+		if !page.More && (!t.follow || ended) {
 			break
 		}
 		if page, err = t.next(ctx, page); t.follow && ctx.Err() != nil {
@@ -116,7 +119,7 @@ func (t *telling) run(ctx context.Context) error {
 	}
 	switch {
 	case t.json && !streaming:
-		return source.PrintJSON(t.w, t.story)
+		return console.PrintJSON(t.w, t.story)
 	case !streaming:
 		err = t.entries(t.story.Entries)
 	}
@@ -133,13 +136,13 @@ func (t *telling) run(ctx context.Context) error {
 		t.footnotes(notes...)
 	}
 	if op := t.story.Op; t.follow && op.Phase != "Succeed" {
-		return term.Failed(fmt.Errorf("op %s ended %s", op.Name, op.Phase))
+		return console.Failed(fmt.Errorf("op %s ended %s", op.Name, op.Phase))
 	}
 	return err
 }
 
 // next returns the page after last. When following, it outwaits a restart of the engine.
-func (t *telling) next(ctx context.Context, last explain.Timeline) (explain.Timeline, error) {
+func (t *timelineRun) next(ctx context.Context, last explain.Timeline) (explain.Timeline, error) {
 	t.window.Since, t.window.Tail = explain.Point{Seq: last.Through + 1}, 0
 	for lost := false; ; lost = true {
 		if !last.More || lost {
@@ -162,7 +165,7 @@ func (t *telling) next(ctx context.Context, last explain.Timeline) (explain.Time
 	}
 }
 
-func (t *telling) heading(page explain.Timeline) {
+func (t *timelineRun) heading(page explain.Timeline) {
 	if page.Op != nil {
 		t.hang(bold, "", headline(*page.Op, page.Now))
 	} else {
@@ -173,14 +176,14 @@ func (t *telling) heading(page explain.Timeline) {
 	}
 }
 
-func (t *telling) entries(entries []explain.Entry) error {
+func (t *timelineRun) entries(entries []explain.Entry) error {
 	for _, e := range entries {
 		t.width = max(t.width, min(len(shortName(e.Object)), 48))
 	}
 	for _, e := range entries {
 		if !t.json {
 			t.entry(e)
-		} else if err := source.PrintJSONLine(t.w, e); err != nil {
+		} else if err := console.PrintJSONLine(t.w, e); err != nil {
 			return err
 		}
 	}
@@ -194,7 +197,7 @@ func shortName(object string) string { return shortKinds.Replace(object) }
 // marks tell apart, without colour, what opslog did and what went wrong.
 var marks = map[string]string{explain.EntryStep: ">", explain.EntryFailure: "!", explain.EntryWarning: "!", explain.EntryWait: "!"}
 
-func (t *telling) entry(e explain.Entry) {
+func (t *timelineRun) entry(e explain.Entry) {
 	at := e.Time.UTC()
 	if day := at.Format(time.DateOnly); day != t.day {
 		t.blank()
@@ -225,7 +228,7 @@ func (t *telling) entry(e explain.Entry) {
 }
 
 // waits prints the time spent in each wait, longest first.
-func (t *telling) waits() {
+func (t *timelineRun) waits() {
 	type total struct {
 		what    string
 		spent   time.Duration
@@ -254,7 +257,7 @@ func (t *telling) waits() {
 		switch {
 		case w.ongoing:
 			t.linef("%8s  %s (still waiting)", explain.Duration(w.spent), w.what)
-		case i < storyWaits && w.spent >= briefWait || t.window.Verbose:
+		case t.window.Verbose, i < storyWaits && w.spent >= briefWait:
 			t.linef("%8s  %s", explain.Duration(w.spent), w.what)
 		default:
 			rest, others = rest+w.spent, others+1

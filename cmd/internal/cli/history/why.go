@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
@@ -51,7 +52,7 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
 			return err
 		}
 		if flags.Output == "json" {
-			return source.PrintJSON(cmd.OutOrStdout(), answer)
+			return console.PrintJSON(cmd.OutOrStdout(), answer)
 		}
 		story := func(op explain.Op) string {
 			if src.Direct {
@@ -110,11 +111,7 @@ func (p printer) ending(e *explain.Ending) {
 	if cause := strings.Trim(e.Reason+": "+e.Message, ": "); cause != "" {
 		p.field("status", "%s", cause)
 	}
-	label := "failed"
-	for _, failure := range e.Failures {
-		p.field(label, "%s", failure)
-		label = ""
-	}
+	p.fields("failed", "%s", e.Failures)
 	if w := e.Waited; w != nil {
 		p.field("last wait", "%s: %s for %s, since %s", w.Object, w.Reason, explain.Duration(e.Time.Sub(w.Since)), stamp(w.Since))
 		p.field("  seen", "%s%s", w.Detail, evidence(w.Evidence))
@@ -137,7 +134,14 @@ func (p printer) item(item explain.Item, now time.Time) {
 	for _, step := range item.Steps {
 		p.field("under way", "%s (for %s, record %d)", step.Text, explain.Duration(now.Sub(step.Since)), step.Decision)
 	}
-	p.risk(item.Risk)
+	var risks []string
+	for _, m := range item.Risk.Components {
+		risks = append(risks, m.Text)
+	}
+	for _, c := range item.Risk.DeletedClaims {
+		risks = append(risks, fmt.Sprintf("%s (record %d)", c.Text, c.Seq))
+	}
+	p.fields("risk", "%s", risks)
 }
 
 // wait prints the root cause in full, and what follows from it in short.
@@ -179,16 +183,4 @@ func evidence(seqs []uint64) string {
 		return " (record " + list + ")"
 	}
 	return " (records " + list + ")"
-}
-
-func (p printer) risk(risk explain.Risk) {
-	label := "risk"
-	for _, m := range risk.Components {
-		p.field(label, "%s", m.Text)
-		label = ""
-	}
-	for _, c := range risk.DeletedClaims {
-		p.field(label, "%s (record %d)", c.Text, c.Seq)
-		label = ""
-	}
 }

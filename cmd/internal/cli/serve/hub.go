@@ -31,8 +31,9 @@ func hubCommand() *cobra.Command {
 		Long: `Run a hub: keep a copy of each enrolled site's log, and answer why, timeline,
 audit, replay, verify and the page for all of them. It needs Kubernetes only to
 check logins, which it asks for on any --listen but loopback.`,
-		Example: "  opslog hub --data /var/lib/opslog-hub --leaf-listen :7422\n  opslog hub enrol eu-1 --data /var/lib/opslog-hub --to eu-1.creds",
-		Args:    cobra.NoArgs,
+		Example: `  opslog hub --data /var/lib/opslog-hub --leaf-listen :7422
+  opslog hub enrol eu-1 --data /var/lib/opslog-hub --to eu-1.creds`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.SilentAfter < time.Second {
 				return errors.New("--silent-after must be at least 1s")
@@ -40,7 +41,7 @@ check logins, which it asks for on any --listen but loopback.`,
 			var config *rest.Config
 			resolved, err := net.ResolveTCPAddr("tcp", address)
 			// Without a certificate, Listen has the more useful complaint.
-			if err == nil && (protection.RequireLogin || !resolved.IP.IsLoopback()) {
+			if err == nil && protection.AsksLogin(resolved.IP) {
 				if config = (&rest.Config{}); protection.CertFile != "" {
 					config, err = kubeconfig.Load(kube)
 				}
@@ -62,9 +63,11 @@ check logins, which it asks for on any --listen but loopback.`,
 	flags.StringVar(&address, "listen", "127.0.0.1:7070", "address of the HTTP API and the page")
 	flags.StringVar(&options.LeafListen, "leaf-listen", "127.0.0.1:"+link.DefaultPort, "address that sites dial")
 	flags.StringVar(&options.EventsListen, "events-listen", "", "address that subscribers to op results dial (default none)")
-	flags.StringSliceVar(&options.Hosts, "host", nil, "names and addresses by which subscribers and sites' own NATS servers reach the hub, for its certificate")
+	flags.StringSliceVar(&options.Hosts, "host", nil,
+		"names and addresses by which subscribers and sites' own NATS servers reach the hub, for its certificate")
 	flags.StringVar(&options.Bus, "bus", "", "URL of a NATS cluster set up with opslog hub bus-config, in place of the embedded server")
-	flags.DurationVar(&options.SilentAfter, "silent-after", hub.DefaultSilentAfter, "how long a site may go unheard before it is SiteSilent")
+	flags.DurationVar(&options.SilentAfter, "silent-after", hub.DefaultSilentAfter,
+		"how long a site may go unheard before it is SiteSilent")
 	for _, embedded := range []string{"leaf-listen", "events-listen", "host"} {
 		cmd.MarkFlagsMutuallyExclusive("bus", embedded)
 	}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/fleet"
-	"github.com/opslog/opslog/cmd/internal/cli/term"
 	"github.com/opslog/opslog/cmd/internal/fleet/hub"
 	"github.com/opslog/opslog/events/link"
 )
@@ -27,14 +27,14 @@ with which its engine dials the hub. The hub may be running.`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			who.Name, to = args[0], cmp.Or(to, args[0]+".creds")
-			err := folder.Enrol(cmd.Context(), who, replace, func(credentials []byte) error { return fleet.WriteSecret(cmd, to, credentials) })
-			if err != nil {
+			write := func(credentials []byte) error { return fleet.WriteSecret(cmd, to, credentials) }
+			if err := folder.Enrol(cmd.Context(), who, replace, write); err != nil {
 				return err
 			}
-			if term.Linef(cmd.ErrOrStderr(), "Enrolled %s.", who); to != "-" && who.Subscriber {
-				term.Linef(cmd.ErrOrStderr(), "%s is both its NATS credentials and its certificate authority.", to)
+			if console.Linef(cmd.ErrOrStderr(), "Enrolled %s.", who); to != "-" && who.Subscriber {
+				console.Linef(cmd.ErrOrStderr(), "%s is both its NATS credentials and its certificate authority.", to)
 			} else if to != "-" {
-				term.Linef(cmd.ErrOrStderr(), "At the site: opslog run --hub tls://HUB:%s --hub-credentials %s", link.DefaultPort, to)
+				console.Linef(cmd.ErrOrStderr(), "At the site: opslog run --hub tls://HUB:%s --hub-credentials %s", link.DefaultPort, to)
 			}
 			return nil
 		},
@@ -58,7 +58,7 @@ func revokeCommand() *cobra.Command {
 			who.Name = args[0]
 			err := folder.Revoke(cmd.Context(), who)
 			if err == nil {
-				term.Linef(cmd.ErrOrStderr(), "Revoked %s.", who)
+				console.Linef(cmd.ErrOrStderr(), "Revoked %s.", who)
 			}
 			return err
 		},
@@ -79,7 +79,8 @@ keeps what it holds under the name SITE.1, and copies the site's log from its st
 		RunE: func(cmd *cobra.Command, args []string) error {
 			aside, err := folder.Accept(cmd.Context(), args[0])
 			if err == nil {
-				term.Linef(cmd.ErrOrStderr(), "Accepted the present log of site %s. Ask about the old one with --site %s.", args[0], aside)
+				console.Linef(cmd.ErrOrStderr(), "Accepted the present log of site %s. Ask about the old one with --site %s.",
+					args[0], aside)
 			}
 			return err
 		},
@@ -104,7 +105,7 @@ opslog hub --bus will use. Enrolling and revoking need no later change to it.`,
 			}
 			path, err := folder.WriteServerConfig(server)
 			if err == nil {
-				term.Linef(cmd.ErrOrStderr(), "Wrote %s. Include it in the server's configuration.", path)
+				console.Linef(cmd.ErrOrStderr(), "Wrote %s. Include it in the server's configuration.", path)
 			}
 			return err
 		},

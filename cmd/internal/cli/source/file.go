@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/events/bundle"
 	"github.com/opslog/opslog/events/dump"
@@ -99,7 +99,7 @@ func fromContent(ctx context.Context, content []byte) (*Source, error) {
 func fromBundle(ctx context.Context, content []byte) (*Source, error) {
 	b, err := replay.FoldBundle(ctx, bytes.NewReader(content))
 	if _, tampered := errors.AsType[*bundle.Fault](err); tampered {
-		return nil, term.Failed(err)
+		return nil, console.Failed(err)
 	}
 	if err != nil {
 		return nil, err

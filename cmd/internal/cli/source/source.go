@@ -5,7 +5,6 @@ package source
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -20,11 +19,10 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/opslog/opslog/cmd/internal/cli/term"
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/executor/explain"
-	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 const (
@@ -61,9 +59,11 @@ func AddFlags(cmd *cobra.Command, otherFormats ...string) *Flags {
 		_ = flags.MarkHidden(name) // They work as in kubectl, and would bury the command's own.
 	}
 	flags.StringVar(&f.server, "server", "", "URL of the engine (default $OPSLOG_SERVER, or "+defaultServer+")")
-	flags.StringVar(&f.serverCA, "server-ca", "", "file of the authority of an https:// engine's certificate (default $OPSLOG_SERVER_CA); $OPSLOG_TOKEN is the login")
+	flags.StringVar(&f.serverCA, "server-ca", "",
+		"file of the authority of an https:// engine's certificate (default $OPSLOG_SERVER_CA); $OPSLOG_TOKEN is the login")
 	flags.StringVar(&f.site, "site", "", "ask a hub about this site only (default all)")
-	flags.StringVar(&f.From, "from", "", "read this file (- for stdin), with no engine and no cluster: a bundle, a watch stream or a kubectl dump")
+	flags.StringVar(&f.From, "from", "",
+		"read this file (- for stdin), with no engine and no cluster: a bundle, a watch stream or a kubectl dump")
 	flags.StringVar(&f.now, "now", "", "measure ages against this time, such as 2026-01-31T09:30:00Z, or \"now\"")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "cover every namespace")
 	flags.StringVarP(&f.Output, "output", "o", "", "output format: "+strings.Join(f.formats, ", "))
@@ -134,7 +134,7 @@ func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
 	switch fromFile := cmd.Flags().Changed("from"); {
 	case fromFile && f.From == "":
 		return nil, errors.New("--from needs a file, or - for standard input")
-	case fromFile && (f.server != "" || f.noEngine), f.server != "" && f.noEngine:
+	case fromFile && f.server != "", fromFile && f.noEngine, f.server != "" && f.noEngine:
 		return nil, errors.New("give only one source: --from, --server or --no-engine")
 	case fromFile:
 		return f.openFile(cmd)
@@ -155,7 +155,7 @@ func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
 	}
 	namespace, _, err := f.kube.ToRawKubeConfigLoader().Namespace()
 	// An engine needs no kubeconfig, so a bad one matters only if it was asked for.
-	if err != nil && (*f.kube.KubeConfig != "" || *f.kube.Context != "") {
+	if askedFor := *f.kube.KubeConfig != "" || *f.kube.Context != ""; err != nil && askedFor {
 		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
 	}
 	engine := &Source{Client: api, Namespace: cmp.Or(namespace, "default"), Live: true, guessed: true}
@@ -187,7 +187,8 @@ func Local(options server.Options) *Source {
 // that one has nothing to say or is not theirs, it asks all, and the source stays so widened.
 func Ask[T any](s *Source, empty func(T) bool, ask func(namespace string) (T, error)) (T, error) {
 	answer, err := ask(s.Namespace)
-	if !s.guessed || !client.IsNotFound(err) && !client.IsForbidden(err) && (err != nil || empty == nil || !empty(answer)) {
+	saysNothing := err == nil && empty != nil && empty(answer)
+	if tryAll := saysNothing || client.IsNotFound(err) || client.IsForbidden(err); !tryAll || !s.guessed {
 		return answer, err
 	}
 	first := s.Namespace
@@ -223,39 +224,7 @@ func ShellWord(text string) string {
 }
 
 // Notef prints one line on stderr, which keeps stdout for the answer.
-func (s *Source) Notef(format string, args ...any) { term.Linef(s.stderr, format, args...) }
-
-// PrintJSON writes a value as indented JSON that is safe on a terminal.
-func PrintJSON(w io.Writer, value any) error {
-	raw, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	return printEscaped(w, raw)
-}
-
-// PrintJSONLine is PrintJSON on one line, for a stream.
-func PrintJSONLine(w io.Writer, value any) error {
-	raw, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return printEscaped(w, raw)
-}
-
-// printEscaped escapes what JSON allows and a terminal obeys: DEL, the C1 controls and the marks that reorder text.
-func printEscaped(w io.Writer, raw []byte) error {
-	var b strings.Builder
-	for _, r := range string(raw) {
-		if r >= 0x7f && printable.Line(string(r)) != string(r) {
-			fmt.Fprintf(&b, `\u%04x`, r)
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	_, err := fmt.Fprintln(w, b.String())
-	return err
-}
+func (s *Source) Notef(format string, args ...any) { console.Linef(s.stderr, format, args...) }
 
 // Beside gives a command that has kubectl's flags, where --server is the API server, a way to ask an engine too.
 func Beside(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *Flags {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/cmd/internal/server/auth"
 	"github.com/opslog/opslog/cmd/internal/server/web"
@@ -59,7 +60,7 @@ Otherwise it relays to an engine, which also serves the same page itself.`,
 			page += "#/?" + filters.Encode()
 		}
 		if flags.Output == "json" {
-			if err := source.PrintJSONLine(cmd.OutOrStdout(), map[string]string{"url": page}); err != nil {
+			if err := console.PrintJSONLine(cmd.OutOrStdout(), map[string]string{"url": page}); err != nil {
 				return err
 			}
 		} else {

@@ -3,7 +3,6 @@ package uninstall
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,17 +10,16 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	"k8s.io/client-go/dynamic"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
+	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/cmd/internal/cli/kubeapi"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/kube/kubelease"
 	"github.com/opslog/opslog/deploy/permissions"
@@ -53,17 +51,17 @@ again puts the finalizers and the Lease back.`,
 			}
 			config.QPS = -1
 			r := releaser{out: cmd.OutOrStdout()}
-			if r.client, err = dynamic.NewForConfig(config); err != nil {
+			if r.api, err = kubeapi.New(config, kube.Manager); err != nil {
 				return err
+			}
+			if len(namespaces) == 0 {
+				namespaces = []string{metav1.NamespaceAll}
 			}
 			kinds := finalized(record.Mode(strings.ToLower(mode)))
 			if len(kinds) > 0 {
 				if r.running, err = vacate(cmd.Context(), config, namespaces); err != nil {
 					return err
 				}
-			}
-			if len(namespaces) == 0 {
-				namespaces = []string{metav1.NamespaceAll}
 			}
 			for _, kind := range kinds {
 				for _, namespace := range namespaces {
@@ -102,9 +100,6 @@ func vacate(ctx context.Context, config *rest.Config, namespaces []string) (kube
 	if err != nil {
 		return nil, err
 	}
-	if len(namespaces) == 0 {
-		namespaces = []string{metav1.NamespaceAll}
-	}
 	for _, namespace := range namespaces {
 		if l := running.For(namespace); l != nil {
 			return nil, fmt.Errorf("an engine still runs in %s, on the log kept at %s; stop it first", l.Scope(), l.Holder().Location)
@@ -115,21 +110,15 @@ func vacate(ctx context.Context, config *rest.Config, namespaces []string) (kube
 
 type releaser struct {
 	running  kubelease.Leases
-	client   dynamic.Interface
+	api      ctrlclient.Client
 	out      io.Writer
 	released int
 }
 
 func (r *releaser) list(ctx context.Context, kind record.Kind, namespace string) ([]unstructured.Unstructured, error) {
-	gvr, _ := kinds.Resource(kind)
-	list, err := r.client.Resource(gvr).Namespace(namespace).List(ctx, metav1.ListOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
+	list := kubeapi.List(kind)
+	err := r.api.List(ctx, list, ctrlclient.InNamespace(namespace))
+	return list.Items, ctrlclient.IgnoreNotFound(err)
 }
 
 func (r *releaser) releaseAll(ctx context.Context, kind record.Kind, namespace string) error {
@@ -154,29 +143,21 @@ func (r *releaser) releaseAll(ctx context.Context, kind record.Kind, namespace s
 }
 
 func (r *releaser) release(ctx context.Context, kind record.Kind, namespace, name string) error {
-	gvr, _ := kinds.Resource(kind)
-	objects := r.client.Resource(gvr).Namespace(namespace)
-	o, err := objects.Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	if err != nil {
-		return err
+	o := kubeapi.Object(kind)
+	if err := r.api.Get(ctx, ctrlclient.ObjectKey{Namespace: namespace, Name: name}, o); err != nil {
+		return ctrlclient.IgnoreNotFound(err)
 	}
 	// Here the finalizer is all that keeps a protected database's pods running.
 	policy, _, _ := unstructured.NestedString(o.Object, "spec", "terminationPolicy")
 	if o.GetDeletionTimestamp() != nil && policy == string(appsv1.DoNotTerminate) {
-		fmt.Fprintf(r.out, "Cluster %s/%s keeps its finalizer: it was deleted, and its terminationPolicy is DoNotTerminate.\n", namespace, name)
+		fmt.Fprintf(r.out, "Cluster %s/%s keeps its finalizer: it was deleted, and its terminationPolicy is DoNotTerminate.\n",
+			namespace, name)
 		return nil
 	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{
-		"resourceVersion": o.GetResourceVersion(),
-		"finalizers":      slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return f == kinds.Get(kind).Finalizer }),
-	}})
-	if err != nil {
-		return err
-	}
-	if _, err = objects.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.Manager}); err == nil {
+	patch := ctrlclient.MergeFromWithOptions(o.DeepCopy(), ctrlclient.MergeFromWithOptimisticLock{})
+	o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return f == kinds.Get(kind).Finalizer }))
+	err := r.api.Patch(ctx, o, patch)
+	if err == nil {
 		r.released++
 	}
 	return err

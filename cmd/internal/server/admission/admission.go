@@ -22,8 +22,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/attest"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/ops"
 )
 
 // Path is where the webhook answers.
@@ -86,7 +88,8 @@ type handler struct {
 }
 
 func (h handler) Handle(ctx context.Context, request admission.Request) admission.Response {
-	if request.SubResource != "" || request.Operation != admissionv1.Create && request.Operation != admissionv1.Update {
+	writes := request.Operation == admissionv1.Create || request.Operation == admissionv1.Update
+	if request.SubResource != "" || !writes {
 		return admission.Allowed("")
 	}
 	// An answer with an error would refuse the write, and the webhook is to fail open.
@@ -148,4 +151,27 @@ func (o Options) clients() (*tls.Config, error) {
 	}
 	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, authorities
 	return config, nil
+}
+
+// ModeIn returns the mode of the engine that acts in a namespace, or observe if none is known to.
+type ModeIn func(ctx context.Context, namespace string) record.Mode
+
+// checkControls refuses a control that is misspelt, or that would not be kept.
+func (h handler) checkControls(ctx context.Context, namespace string, kind record.Kind, old, u *unstructured.Unstructured) error {
+	change := ops.ControlChange{After: u.GetAnnotations()}
+	if old != nil {
+		change.Before = old.GetAnnotations()
+	}
+	if kind == record.KindOpsRequest {
+		change.Op = ops.ReadRequest(u.Object)
+		// The API server drops the status of a new object.
+		if old == nil {
+			change.Op.Status = opsv1.OpsRequestStatus{}
+		}
+	}
+	mode := record.ModeObserve
+	if change.SetsControl() {
+		mode = h.mode(ctx, namespace)
+	}
+	return change.Check(mode)
 }

@@ -18,8 +18,8 @@ const WrongHost = "this API answers only as localhost or a loopback address; rea
 // point its own name at loopback, but cannot make the browser send another.
 func LoopbackHost(hostAndPort string) bool {
 	host := (&url.URL{Host: hostAndPort}).Hostname()
-	address, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
+	address, _ := netip.ParseAddr(host) // A name gives the zero address, which is not loopback.
+	return strings.EqualFold(host, "localhost") || address.IsLoopback()
 }
 
 // public reports whether a path is served without a token: the probe, and the page's own files.

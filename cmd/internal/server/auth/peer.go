@@ -31,7 +31,7 @@ func checkPeer(conn net.Conn) error {
 		switch uid, found, err := socketOwner(client, server); {
 		case err != nil:
 			return fmt.Errorf("%w: %w", ErrUnchecked, err)
-		case found && (uid == 0 || uid == os.Geteuid()):
+		case found && uid == 0, found && uid == os.Geteuid():
 			return nil
 		case found:
 			return errOtherUser
@@ -54,7 +54,8 @@ func socketOwner(client, server *net.TCPAddr) (uid int, found bool, err error) {
 			return 0, false, err
 		}
 		for _, s := range sockets {
-			from, to := s.LocalAddr.Equal(client.IP) && int(s.LocalPort) == client.Port, s.RemAddr.Equal(server.IP) && int(s.RemPort) == server.Port
+			from := s.LocalAddr.Equal(client.IP) && int(s.LocalPort) == client.Port
+			to := s.RemAddr.Equal(server.IP) && int(s.RemPort) == server.Port
 			// A socket that its process has closed has no inode, and is listed as root's.
 			if from && to && s.Inode != 0 {
 				return int(s.UID), true, nil

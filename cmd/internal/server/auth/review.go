@@ -104,7 +104,8 @@ func (r *reviewer) authenticate(ctx context.Context, token string) (*User, error
 		return nil, fmt.Errorf("%w: TokenReview: %w", ErrUnchecked, err)
 	}
 	// An authenticator that knows nothing of audiences accepts the token and names none.
-	if status := review.Status; !status.Authenticated || r.audiences != nil && !slices.Contains(status.Audiences, r.audiences[0]) {
+	otherAudience := r.audiences != nil && !slices.Contains(review.Status.Audiences, r.audiences[0])
+	if !review.Status.Authenticated || otherAudience {
 		return nil, errBadToken
 	}
 	user := &User{info: review.Status.User, token: digest, reviewer: r}
@@ -134,7 +135,8 @@ func (u *User) ReadsSince(ctx context.Context, namespace string) (created time.T
 	if namespace != "" && validation.IsDNS1123Label(namespace) != nil {
 		return time.Time{}, false, nil
 	}
-	right := authorizationv1.ResourceAttributes{Verb: "list", Group: opsv1.GroupVersion.Group, Resource: "opsrequests", Namespace: namespace}
+	right := authorizationv1.ResourceAttributes{Verb: "list", Group: opsv1.GroupVersion.Group, Resource: "opsrequests"}
+	right.Namespace = namespace
 	v, err := u.may(ctx, right)
 	return v.since, v.allowed, err
 }

@@ -69,7 +69,8 @@ func (m *Metrics) Serve(address string, logger *slog.Logger) (stop func(), err e
 
 func (m *Metrics) handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4}))
+	options := promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4}
+	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, options))
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		// A probe comes by the pod's address, and a cause may name a namespace.
 		if status, err := m.gauges.api.Status(r.Context()); err != nil || !status.Ready {
@@ -95,7 +96,7 @@ func (m *Metrics) Folded(views *store.Store, records []*record.Record) error {
 				// An op that was over before the engine first saw it has been adopted, not timed.
 				row, _ := tx.Op(r.Decision.Cluster, state.UID)
 				ended := state.Status.CompletionTimestamp
-				if row.Last == r.Seq && (ended.IsZero() || r.Time.Sub(ended.Time) < time.Minute) {
+				if justEnded := ended.IsZero() || r.Time.Sub(ended.Time) < time.Minute; row.Last == r.Seq && justEnded {
 					m.opSeconds.WithLabelValues(string(row.Type), string(row.Phase)).Observe(max(0, r.Time.Sub(row.Created).Seconds()))
 				}
 				return nil

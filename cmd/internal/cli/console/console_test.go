@@ -1,4 +1,4 @@
-package term
+package console
 
 import (
 	"errors"

@@ -1,6 +1,7 @@
-package term
+package console
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -39,4 +40,29 @@ func (t *Table) Flush() error { return t.w.Flush() }
 // Linef prints one line, cleaned.
 func Linef(w io.Writer, format string, args ...any) {
 	fmt.Fprintln(w, printable.Line(fmt.Sprintf(format, args...)))
+}
+
+// PrintJSON writes a value as indented JSON that is safe on a terminal.
+func PrintJSON(w io.Writer, value any) error { return printJSON(w, value, "  ") }
+
+// PrintJSONLine is PrintJSON on one line, for a stream.
+func PrintJSONLine(w io.Writer, value any) error { return printJSON(w, value, "") }
+
+// printJSON escapes what JSON allows and a terminal obeys: DEL, the C1 controls and the marks that reorder text.
+func printJSON(w io.Writer, value any, indent string) error {
+	var raw, escaped strings.Builder
+	encoder := json.NewEncoder(&raw)
+	encoder.SetIndent("", indent)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range raw.String() {
+		if r >= 0x7f && printable.Line(string(r)) != string(r) {
+			fmt.Fprintf(&escaped, `\u%04x`, r)
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	_, err := io.WriteString(w, escaped.String())
+	return err
 }

@@ -1,0 +1,108 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
+)
+
+// verdict says whether someone must act, and if not, how soon that may change.
+func (item Item) verdict(now time.Time) string {
+	var deadline time.Time
+	for _, w := range item.Waits {
+		if !w.NeedsPersonAt.IsZero() && (deadline.IsZero() || w.NeedsPersonAt.Before(deadline)) {
+			deadline = w.NeedsPersonAt
+		}
+	}
+	switch {
+	case item.Ending != nil:
+		return "ended " + string(item.Phase)
+	case slices.ContainsFunc(item.Waits, needsPerson):
+		return "NEEDS A PERSON"
+	case item.NeedsPerson:
+		return "NEEDS A PERSON: " + item.Summary
+	case !deadline.IsZero() && diagnose.RuleOf(item.Waits[0].Reason).Fault():
+		return "still working, but it has met a fault; needs a person if this lasts another " + Duration(deadline.Sub(now))
+	case !deadline.IsZero():
+		return "still working; needs a person if this lasts another " + Duration(deadline.Sub(now))
+	case len(item.Waits) > 0 && len(item.Steps) == 0:
+		return "held; this wait has no time limit"
+	case len(item.Waits)+len(item.Steps) == 0:
+		return "still working: " + item.Summary
+	}
+	return "still working"
+}
+
+// UnknownNote names the kinds that might have changed the answer, or is empty.
+func (a Answer) UnknownNote() string {
+	podMissing := slices.ContainsFunc(a.Items, func(item Item) bool {
+		return len(item.Waits) > 0 && item.Waits[0].Reason == record.ReasonPodMissing
+	})
+	var kinds []string
+	for _, kind := range a.Unknown {
+		if kind != record.KindQuota || podMissing {
+			kinds = append(kinds, kind.Name()+"s")
+		}
+	}
+	if len(kinds) == 0 {
+		return ""
+	}
+	return "Not among the evidence, so unknown: " + strings.Join(kinds, ", ") + "."
+}
+
+// MarkStale says that the engine behind an answer is not ready. That is then the one wait of
+// each unfinished op: what it last waited for may be long over, and is not to be blamed.
+func (a *Answer) MarkStale(cause string, since time.Time) {
+	a.NotReady, a.Clusters = cause, nil
+	stale := record.Wait{Reason: record.ReasonEngineNotReady, Object: "Engine/opslog", Since: since, Detail: cause,
+		Next: "the engine catches up by itself once that is over; opslog timeline shows what it last saw"}
+	for i := range a.Items {
+		if item := &a.Items[i]; item.Ending == nil {
+			item.Waits = judge([]record.Wait{stale}, item.Name, a.Now)
+			item.NeedsPerson = item.Waits[0].NeedsPerson
+			item.Summary = fmt.Sprintf("%s: %s: %s", stale.Object, stale.Reason, cause)
+			item.Verdict = item.verdict(a.Now)
+		}
+	}
+	sortItems(a.Items)
+}
+
+// Merge joins the answers of several namespaces or sites into one.
+func Merge(clock Clock, answers []Answer) Answer {
+	all := Answer{Items: []Item{}, Unknown: []record.Kind{}, Clock: clock}
+	for _, some := range answers {
+		all.Items = append(all.Items, some.Items...)
+		all.Clusters = append(all.Clusters, some.Clusters...)
+		all.Failed = append(all.Failed, some.Failed...)
+		all.Sites = append(all.Sites, some.Sites...)
+		for _, kind := range some.Unknown {
+			if !slices.Contains(all.Unknown, kind) {
+				all.Unknown = append(all.Unknown, kind)
+			}
+		}
+	}
+	if len(all.Items) > 0 {
+		all.Failed = nil
+	}
+	// The namespaces of one log lack the same kinds, in the same order. Sites do not.
+	if len(all.Sites) > 0 {
+		slices.Sort(all.Unknown)
+	}
+	sortItems(all.Items)
+	all.Note = all.UnknownNote()
+	return all
+}
+
+// sortItems puts those that need a person first, and then the oldest.
+func sortItems(items []Item) {
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortStableFunc(items, func(a, b Item) int {
+		return cmp.Or(rank[a.NeedsPerson]-rank[b.NeedsPerson],
+			a.Created.Compare(b.Created), len(a.Waits)-len(b.Waits), cmp.Compare(a.Name, b.Name))
+	})
+}
