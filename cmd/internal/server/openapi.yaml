@@ -517,12 +517,14 @@ components:
             risk: {$ref: "#/components/schemas/Risk"}
     Wait:
       type: object
-      required: [reason, object, since, detail, evidence, next]
+      required: [reason, object, since, evidence]
       properties:
         reason: {type: string, description: One of the documented wait reasons.}
         object: {type: string, example: Pod/meta-etcd-2}
         since: {$ref: "#/components/schemas/Time"}
-        detail: {type: string, description: What was seen.}
+        cause: {type: string, description: Which of the reason's causes this is. Absent in records of earlier releases.}
+        facts: {type: object, description: "What was seen, as strings by name. They depend on the cause."}
+        detail: {type: string, description: "What was seen, in words."}
         evidence: {type: array, items: {$ref: "#/components/schemas/Seq"}}
         next: {type: string, description: What would end the wait.}
     JudgedWait:
