@@ -32,14 +32,12 @@ type op struct {
 	editLost bool
 }
 
-// subPhase is how far an op has got within one decision.
+// subPhase is how far an op has got within one decision. At zero it has no edit in the spec to judge yet.
 type subPhase int
 
 const (
-	// untracked has no edit in the spec to judge yet.
-	untracked subPhase = iota
 	// editBlocked has a further edit due, which lacks approval.
-	editBlocked
+	editBlocked subPhase = iota + 1
 	// trackable has its edit, or its rollback, in the spec, so its targets can be judged.
 	trackable
 	// tracked has had its targets judged.

@@ -47,10 +47,10 @@ var restore = opType{
 
 	expect: func(o *op) []target {
 		t := target{component: o.spec.ClusterName, object: o.l.Object.String()}.is(opsv1.ProgressProcessing, "Being restored.")
-		switch {
-		case o.l.Phase == appsv1.ClusterRunning:
+		switch o.l.Phase {
+		case appsv1.ClusterRunning:
 			return []target{t.is(opsv1.ProgressSucceed, "Restored, and Running.")}
-		case o.l.Phase == appsv1.ClusterFailed:
+		case appsv1.ClusterFailed:
 			o.fail(fmt.Sprintf("The restored Cluster %s is Failed. It is left for you to look at.", o.spec.ClusterName))
 		}
 		// A pod is made only once its volumes are filled.
