@@ -1,6 +1,6 @@
 package apis
 
-// The annotations that control ops. See docs/controls.md.
+// The annotations that control ops. See docs/reference/controls.md.
 const (
 	// AnnotationPaused, "true" on an op, keeps it from starting another step.
 	AnnotationPaused = "opslog.io/paused"

@@ -69,7 +69,7 @@ func (e *Executor) Turn(ctx context.Context, key record.Key) (wake time.Time, er
 	if err == nil {
 		stored, err = e.decide(ctx, v, now, result)
 	}
-	if errors.Is(err, errPlanner) || errors.Is(err, record.ErrTooLarge) {
+	if errors.Is(err, ErrPlanner) || errors.Is(err, record.ErrTooLarge) {
 		return e.stall(ctx, v, now, err)
 	}
 	if stored == nil {
@@ -129,7 +129,8 @@ func (e *Executor) act(ctx context.Context, v *view.View, decision *record.Recor
 	return e.record(ctx, outcomes)
 }
 
-var errPlanner = errors.New("the planner failed, which is a bug in opslog")
+// ErrPlanner wraps a panic of the planner.
+var ErrPlanner = errors.New("the planner failed, which is a bug in opslog")
 
 // safely keeps a fault that one Cluster brings out from stopping all the others.
 func safely(planner func(*view.View, time.Time) plan.Result, v *view.View, now time.Time) (result plan.Result, err error) {
@@ -138,7 +139,7 @@ func safely(planner func(*view.View, time.Time) plan.Result, v *view.View, now t
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%w: %v", errPlanner, cause)
+			err = fmt.Errorf("%w: %v", ErrPlanner, cause)
 		}
 	}()
 	return planner(v, now), nil

@@ -100,7 +100,7 @@ func TestNoStepRunsUnlessItsDecisionIsStored(t *testing.T) {
 		result.Steps[0].Why = strings.Repeat("x", 9<<20)
 		return result
 	}
-	if err := turn(t.Context(), r, a, tooLarge); !errors.Is(err, log.ErrTooLarge) {
+	if err := turn(t.Context(), r, a, tooLarge); !errors.Is(err, record.ErrTooLarge) {
 		t.Errorf("with a decision that the log refuses: %v", err)
 	}
 	r.Must(r.Appender.Close())

@@ -100,8 +100,8 @@ func (p Position) Above() Position { return p + "0" }
 // Position returns the entry's place in the trail.
 func (r AuditRow) Position() Position { return PositionAt(r.Time) + Position(seqPart(r.id())) }
 
-// Term is a value of an indexed field.
-type Term struct{ Field, Value string }
+// IndexEntry is a value of an indexed field.
+type IndexEntry struct{ Field, Value string }
 
 // The indexed fields. Types and phases are indexed in lower case.
 const (
@@ -115,18 +115,18 @@ const (
 	FieldPhase     = "phase"
 )
 
-func (r AuditRow) terms() []Term {
+func (r AuditRow) terms() []IndexEntry {
 	switch {
 	case r.Kind == AuditUnwatched:
-		return []Term{{FieldUnwatched, ""}}
+		return []IndexEntry{{FieldUnwatched, ""}}
 	// An op's own edit is shown with the op.
 	case r.Seq == 0, r.Kind == AuditClusterEdited && r.Op != 0:
 		return nil
 	}
-	terms := []Term{{FieldListed, ""}, {FieldActor, r.Actor.Name}, {FieldNamespace, r.Cluster.Namespace}, {FieldCluster, r.Cluster.Name},
+	terms := []IndexEntry{{FieldListed, ""}, {FieldActor, r.Actor.Name}, {FieldNamespace, r.Cluster.Namespace}, {FieldCluster, r.Cluster.Name},
 		{FieldType, strings.ToLower(string(r.Kind))}}
 	if r.Kind == AuditOp {
-		terms = append(terms, Term{FieldType, strings.ToLower(string(r.Type))}, Term{FieldPhase, strings.ToLower(string(r.Phase))})
+		terms = append(terms, IndexEntry{FieldType, strings.ToLower(string(r.Type))}, IndexEntry{FieldPhase, strings.ToLower(string(r.Phase))})
 	}
 	return terms
 }
@@ -154,13 +154,13 @@ func (tx *Tx) PutAudit(row AuditRow) {
 }
 
 // AuditBelow returns the last entry with a term that lies below a position, or 0.
-func (tx *Tx) AuditBelow(t Term, below Position) (seq uint64, at Position) {
+func (tx *Tx) AuditBelow(t IndexEntry, below Position) (seq uint64, at Position) {
 	prefix := key(tableAuditIndex, t.Field, t.Value)
 	return tx.seekAudit(prefix, prefix+string(below), true)
 }
 
 // AuditFrom returns the first entry with a term that does not lie below a position, or 0.
-func (tx *Tx) AuditFrom(t Term, from Position) (seq uint64, at Position) {
+func (tx *Tx) AuditFrom(t IndexEntry, from Position) (seq uint64, at Position) {
 	prefix := key(tableAuditIndex, t.Field, t.Value)
 	return tx.seekAudit(prefix+string(from), prefixEnd(prefix), false)
 }

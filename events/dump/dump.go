@@ -13,8 +13,8 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-// Trace is the versions of some objects, in order of time.
-type Trace struct {
+// Recording is the versions of some objects, in order of time.
+type Recording struct {
 	Entries []Entry
 	// Kinds lists what the source holds. Any other kind is unknown, not empty.
 	Kinds []record.Kind
@@ -38,8 +38,8 @@ type Entry struct {
 }
 
 // Snapshot returns the trace of objects that were all read at one time.
-func Snapshot(objects []*record.Object, kinds []record.Kind, now time.Time) *Trace {
-	t := &Trace{Kinds: slices.Sorted(slices.Values(kinds)), Listed: len(objects), Latest: now, Dump: true}
+func Snapshot(objects []*record.Object, kinds []record.Kind, now time.Time) *Recording {
+	t := &Recording{Kinds: slices.Sorted(slices.Values(kinds)), Listed: len(objects), Latest: now, Dump: true}
 	for _, o := range objects {
 		t.Entries = append(t.Entries, Entry{Time: now, Object: o})
 	}
@@ -51,7 +51,7 @@ const slack = 2 * time.Second
 
 // order gives each observation a time, and makes them the entries. kubectl watches
 // one kind at a time, so a file's own order may hold only within a kind.
-func (t *Trace) order(observations []observation, watched bool) {
+func (t *Recording) order(observations []observation, watched bool) {
 	timed := slices.ContainsFunc(observations, func(s observation) bool { return !s.Time.IsZero() })
 	t.Estimated = slices.ContainsFunc(observations, func(s observation) bool { return s.Time.IsZero() })
 	switch t.Dump = !watched && !hasHistory(observations); {

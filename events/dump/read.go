@@ -55,7 +55,7 @@ type reader struct {
 }
 
 // Read reads YAML or JSON documents, each an object, a list or a watch event.
-func Read(file []byte) (*Trace, error) {
+func Read(file []byte) (*Recording, error) {
 	if len(file) > MaxBytes {
 		return nil, ErrTooLarge
 	}
@@ -163,7 +163,7 @@ func (r *reader) watchEvent(event fields) error {
 	return fmt.Errorf("the type of a watch event is ADDED, MODIFIED or DELETED, not %.40q", verb)
 }
 
-func (r *reader) finish() (*Trace, error) {
+func (r *reader) finish() (*Recording, error) {
 	if !r.kinds.Has(record.KindCluster) && !r.kinds.Has(record.KindOpsRequest) {
 		found := slices.Collect(maps.Keys(r.others))
 		for kind := range r.kinds {
@@ -176,7 +176,7 @@ func (r *reader) finish() (*Trace, error) {
 			"make one with kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml", strings.Join(found, ", "))
 	}
 	r.attachEvents()
-	t := &Trace{Kinds: sets.List(r.kinds), Latest: r.latest, Interruptions: r.interruptions}
+	t := &Recording{Kinds: sets.List(r.kinds), Latest: r.latest, Interruptions: r.interruptions}
 	t.order(r.observations, r.watched)
 	return t, nil
 }

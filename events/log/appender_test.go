@@ -130,7 +130,7 @@ func TestBadRecordFailsAlone(t *testing.T) {
 	a := takeOver(t, l, ignore)
 	tooLarge := must(a.Enqueue(ctx, pod("with it"), pod(strings.Repeat("x", MaxPayload))))
 	_, err := tooLarge.Wait(ctx)
-	wantError(t, err, ErrTooLarge, "observation")
+	wantError(t, err, record.ErrTooLarge, "observation")
 	for _, bad := range []*record.Record{nil, {}, {Command: &record.Command{}}} {
 		if _, err := a.Append(ctx, bad); err == nil {
 			t.Errorf("%+v was stored", bad)
@@ -252,7 +252,7 @@ func TestServerWithSmallLimits(t *testing.T) {
 	l := open(t, Options{URL: external(t, server.Options{MaxPayload: 4096, JetStreamLimits: server.JSLimitOpts{MaxBatchSize: 20}})})
 	a := takeOver(t, l, ignore)
 	_, err := a.Append(ctx, pod(strings.Repeat("x", 4096)))
-	wantError(t, err, ErrTooLarge, "")
+	wantError(t, err, record.ErrTooLarge, "")
 	must(a.Append(ctx, pods(100)...))
 	if head := must(l.Read(ctx, Cursor{}, ignore)); head.Seq != 101 {
 		t.Fatalf("the head is %d", head.Seq)

@@ -139,7 +139,7 @@ func (a *Appender) link(recs []*record.Record) ([]*record.Record, error) {
 			return nil, err
 		}
 		if int64(len(raw)) > limit {
-			return nil, fmt.Errorf("%w: this %s has %d bytes, and the bus takes %d", ErrTooLarge, r.Type, len(raw), limit)
+			return nil, fmt.Errorf("%w: this %s has %d bytes, and the bus takes %d", record.ErrTooLarge, r.Type, len(raw), limit)
 		}
 		if linked[i], err = record.Decode(raw); err != nil {
 			return nil, err

@@ -36,8 +36,6 @@ var (
 	ErrOtherSite = errors.New("the log belongs to another site")
 	// ErrFenced means that another writer has appended to the log.
 	ErrFenced = errors.New("another writer has taken over the log")
-	// ErrTooLarge means that a record exceeds what the bus accepts.
-	ErrTooLarge = record.ErrTooLarge
 	// ErrNoLog means that the bus has no log of the site.
 	ErrNoLog = errors.New("there is no such log")
 	// ErrClosed means that the appender was closed.

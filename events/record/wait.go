@@ -15,11 +15,11 @@ type Wait struct {
 	Cause string            `json:"cause,omitempty"`
 	Facts map[string]string `json:"facts,omitempty"`
 	// Detail says in words what was seen. A record with a Cause leaves it and Next to wait.Worded.
-	Detail string `json:"detail,omitempty"`
+	Detail string `json:"detail"`
 	// Evidence lists the records that show it.
 	Evidence []uint64 `json:"evidence"`
 	// Next says in words what would end the wait.
-	Next string `json:"next,omitempty"`
+	Next string `json:"next"`
 }
 
 // ClipMessage keeps the message of a condition under the API server's limit, whatever a request holds.

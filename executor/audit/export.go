@@ -241,7 +241,7 @@ func (s *selection) addGaps() {
 	}
 	for at := store.Position(""); ; at = at.Above() {
 		var seq uint64
-		if seq, at = s.tx.AuditFrom(store.Term{Field: store.FieldUnwatched}, at); seq >= s.From {
+		if seq, at = s.tx.AuditFrom(store.IndexEntry{Field: store.FieldUnwatched}, at); seq >= s.From {
 			s.add(cited, seq)
 		}
 		if seq == 0 || seq > s.Through {

@@ -222,7 +222,7 @@ func (l *listing) addIfTouched(gap Gap) {
 // addOutlastingGaps adds what no walk finds, since the index has a gap under the time at which it ended.
 func (l *listing) addOutlastingGaps(t trail) error {
 	if !l.Until.IsZero() {
-		if seq, _ := t.tx.AuditFrom(store.Term{Field: store.FieldUnwatched}, store.PositionAt(l.Until)); seq != 0 {
+		if seq, _ := t.tx.AuditFrom(store.IndexEntry{Field: store.FieldUnwatched}, store.PositionAt(l.Until)); seq != 0 {
 			if err := l.addGap(t, seq); err != nil {
 				return err
 			}

@@ -8,14 +8,14 @@ type filter []posting
 // A posting remembers where the last seek in an index ended. A walk only goes
 // down, so that stays the answer until the walk has passed it.
 type posting struct {
-	term  store.Term
+	term  store.IndexEntry
 	at    store.Position
 	entry uint64
 }
 
 func anyOf(field string, values ...string) (f filter) {
 	for _, value := range values {
-		f = append(f, posting{term: store.Term{Field: field, Value: value}, at: store.PositionEnd})
+		f = append(f, posting{term: store.IndexEntry{Field: field, Value: value}, at: store.PositionEnd})
 	}
 	return f
 }

@@ -77,7 +77,7 @@ func (s *Snapshot) Try(op *record.Object) (deleted []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.claimsLost(after, effect), nil
+	return s.claimsLost(after, effect)
 }
 
 // TryCancel returns the claims that the rollback of an op asks to delete.
@@ -91,7 +91,7 @@ func (s *Snapshot) TryCancel(op *record.Object) (deleted []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.claimsLost(after, effect), nil
+	return s.claimsLost(after, effect)
 }
 
 func (s *Snapshot) run(op *record.Object) (after *Snapshot, effect ops.Effect, err error) {
@@ -126,18 +126,25 @@ func (s *Snapshot) apply(effect ops.Effect) (*Snapshot, error) {
 }
 
 // claimsLost names the claims of the members that after no longer has, unless their component retains them.
-func (s *Snapshot) claimsLost(after *Snapshot, effect ops.Effect) (lost []string) {
+func (s *Snapshot) claimsLost(after *Snapshot, effect ops.Effect) (lost []string, err error) {
 	for _, c := range s.Components {
 		if retained, _ := c.Retention(); retained {
 			continue
 		}
-		had := yieldedClaims(c)
-		if slices.Contains(effect.Settles, c.Name) && workload.HasPendingRemovals(s.Cluster) {
-			had = append(had, leftClaims(c)...)
+		later := after.Component(c.Name)
+		shardsShrink := c.Sharding != nil && (later.Spec.Replicas < c.Spec.Replicas || later.Sharding.Shards < c.Sharding.Shards)
+		if shardsShrink && len(c.InstanceSets) < int(c.Sharding.Shards) && !s.View.Knows(record.KindClaim) {
+			return nil, fmt.Errorf("the claims that sharding %s would lose cannot be named without the right to list them", c.Name)
 		}
-		lost = append(lost, slices.DeleteFunc(had, sets.New(yieldedClaims(after.Component(c.Name))...).Has)...)
+		had := yieldedClaims(c)
+		if slices.Contains(effect.Settles, c.Name) {
+			for _, member := range workload.PendingRemovals(s.Layout, c) {
+				had = append(had, claimsOf(c, member)...)
+			}
+		}
+		lost = append(lost, slices.DeleteFunc(had, sets.New(yieldedClaims(later)...).Has)...)
 	}
-	return lost
+	return lost, nil
 }
 
 func yieldedClaims(c *layout.Component) (names []string) {
@@ -146,20 +153,17 @@ func yieldedClaims(c *layout.Component) (names []string) {
 			continue
 		}
 		for _, instance := range its.Instances {
-			for _, volume := range c.Volumes(instance.Template) {
-				names = append(names, apis.ClaimName(volume, instance.Name))
-			}
+			names = append(names, claimsOf(c, instance.Name)...)
 		}
 	}
 	return names
 }
 
-// leftClaims names those of members that the spec no longer yields, unless they are marked as kept.
-func leftClaims(c *layout.Component) (names []string) {
+func claimsOf(c *layout.Component, member string) (names []string) {
 	for _, its := range c.InstanceSets {
-		for _, claim := range its.Claims {
-			if !its.Wants(layout.PodOfClaim(claim)) && claim.Annotations[apis.AnnotationKept] == "" {
-				names = append(names, claim.Name)
+		if instance, ours := apis.ParseInstance(its.Workload, member); ours {
+			for _, volume := range c.Volumes(instance.Template) {
+				names = append(names, apis.ClaimName(volume, member))
 			}
 		}
 	}

@@ -93,7 +93,7 @@ func (s Subject) latelyFailing(tx *store.Tx) (clusters []record.Key) {
 		return []record.Key{cluster}
 	}
 	for _, phase := range []opsv1.OpsPhase{opsv1.OpsFailed, opsv1.OpsAborted} {
-		term, below := store.Term{Field: store.FieldPhase, Value: strings.ToLower(string(phase))}, store.PositionEnd
+		term, below := store.IndexEntry{Field: store.FieldPhase, Value: strings.ToLower(string(phase))}, store.PositionEnd
 		for range recentFailures {
 			var entry uint64
 			if entry, below = tx.AuditBelow(term, below); entry == 0 {

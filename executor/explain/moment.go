@@ -131,19 +131,29 @@ func (m *Moment) suppose(tx *store.Tx, planner replay.Planner, v *view.View, act
 		}
 		m.WhatIf.Patched = append(m.WhatIf.Patched, Patched{Object: o.String(), Changes: orEmpty(allChanges(before, o))})
 	}
-	m.WhatIf.Diff, err = replay.Diff("as it was", actual, "what if", plan)
+	m.WhatIf.Diff, err = replay.Diff("as it was", worded(actual), "what if", worded(plan))
 	return err
 }
 
+// worded returns a plan as it would be shown and sent.
+func worded(plan record.Plan) record.Plan {
+	plan.Steps, plan.Ops, plan.Memory.Waits = slices.Clone(plan.Steps), slices.Clone(plan.Ops), wait.AllWorded(plan.Memory.Waits)
+	for i, step := range plan.Steps {
+		plan.Steps[i] = wait.WordedStep(step)
+	}
+	for i, state := range plan.Ops {
+		plan.Ops[i] = wait.WordedState(state)
+	}
+	return plan
+}
+
 func withAllOps(v *view.View, plan record.Plan) Plan {
-	p := Plan{Steps: orEmpty(plan.Steps), Ops: orEmpty(slices.Clone(plan.Ops)), Waits: orEmpty(wait.AllWorded(plan.Memory.Waits))}
+	plan = worded(plan)
+	p := Plan{Steps: orEmpty(plan.Steps), Ops: orEmpty(plan.Ops), Waits: orEmpty(plan.Memory.Waits)}
 	for _, op := range v.Ops {
 		if op.State != nil && !slices.ContainsFunc(plan.Ops, func(s record.OpState) bool { return s.UID == op.State.UID }) {
-			p.Ops = append(p.Ops, *op.State)
+			p.Ops = append(p.Ops, wait.WordedState(*op.State))
 		}
-	}
-	for i, state := range p.Ops {
-		p.Ops[i] = wait.WordedState(state)
 	}
 	slices.SortStableFunc(p.Ops, func(a, b record.OpState) int { return cmp.Compare(a.Ticket, b.Ticket) })
 	return p

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
@@ -221,7 +220,7 @@ func (q *queue) serve(ctx context.Context, now time.Time) (bool, error) {
 	switch {
 	case err == nil:
 		q.backoff.Forget(key)
-	case errors.Is(err, store.ErrDamaged), strings.Contains(err.Error(), "a bug in opslog"):
+	case errors.Is(err, store.ErrDamaged), errors.Is(err, executor.ErrPlanner):
 		return true, err
 	default:
 		q.add(key, now.Add(q.backoff.When(key)))

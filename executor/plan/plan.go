@@ -75,7 +75,7 @@ func decide(d *draft.Draft) (result Result) {
 		result.Memory.Rollout, result.Took = definitions.Finish(result.Memory.Waits), definitions.Took
 	} else if v.Cluster() != nil {
 		result.Memory = v.Memory
-		result.Memory.Rollout = rollout.Suspend(v)
+		result.Memory.Rollout, result.Memory.Shown = rollout.Suspend(v), ""
 		result.Memory.Waits = slices.DeleteFunc(slices.Clone(v.Memory.Waits), turnFailing)
 	}
 	result.Ops = requests.Finish()

@@ -16,7 +16,7 @@ import (
 )
 
 // Play returns the views that an engine in observe mode would hold had it seen a trace.
-func Play(ctx context.Context, t *dump.Trace) (views *store.Store, err error) {
+func Play(ctx context.Context, t *dump.Recording) (views *store.Store, err error) {
 	defer func() {
 		// A file can hold what no API server would accept.
 		if cause := recover(); cause != nil {

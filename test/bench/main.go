@@ -1,5 +1,5 @@
 // Command bench measures opslog against a bare client and against KubeBlocks,
-// and measures how its costs grow. docs/performance.md gives the method.
+// and measures how its costs grow. docs/reference/performance.md gives the method.
 package main
 
 import (

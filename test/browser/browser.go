@@ -87,7 +87,9 @@ func (p *Page) hear(m chromedp.ConsoleMessage) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	expected := slices.ContainsFunc(p.expected, func(part string) bool { return strings.Contains(m.Text, part) })
-	if (m.Type == chromedp.ConsoleError || m.IsException()) && !expected {
+	// The end of a test stops its servers while the page still polls them.
+	serverStopped := p.t.Context().Err() != nil && strings.Contains(m.Text, "net::ERR_")
+	if (m.Type == chromedp.ConsoleError || m.IsException()) && !expected && !serverStopped {
 		p.errors = append(p.errors, fmt.Sprintf("%s (%s:%d)", m, m.URL, m.Line+1))
 	}
 }

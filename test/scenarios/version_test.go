@@ -41,7 +41,7 @@ func (f fingerprints) add(log []*record.Record) {
 		if d := r.Decision; d != nil {
 			f.plans[checksum(inputs, d.Basis, d.Now)] = checksum(0, d.Plan)
 		}
-		inputs = checksum(inputs, r)
+		inputs = crc32.Update(inputs, crc32.IEEETable, r.Raw)
 	}
 }
 
@@ -100,7 +100,7 @@ func TestFingerprintsTellAChangedPlanFromChangedInputs(t *testing.T) {
 	of := func(seen, why string) fingerprints {
 		f := fingerprints{plans: map[uint32]uint32{}}
 		f.add([]*record.Record{
-			{Observation: &record.Object{UID: seen}},
+			{Raw: []byte(seen)},
 			{Decision: &record.Decision{Plan: record.Plan{Steps: []record.Step{{Why: why}}}}},
 		})
 		return decodeFingerprints(f.encode())

@@ -1,8 +1,11 @@
 package scenarios
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -10,6 +13,9 @@ import (
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
+	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/test/model"
 )
 
@@ -34,7 +40,13 @@ func (s *scenario) checkWaitsAreData() {
 	}
 }
 
+// checked holds each combination of a cause and the names of its facts that has been seen.
+var checked sync.Map
+
 func unusedFact(w record.Wait) string {
+	if _, done := checked.LoadOrStore(fmt.Sprint(w.Cause, slices.Sorted(maps.Keys(w.Facts))), true); done {
+		return ""
+	}
 	words := wait.Worded(w)
 	for fact := range w.Facts {
 		without := w
@@ -48,13 +60,37 @@ func unusedFact(w record.Wait) string {
 	return ""
 }
 
-// A release that words a wait otherwise finds other words in the Cluster's status than it would write.
-func TestOtherWordsInAStatusChangeNoDecision(t *testing.T) {
+func TestAReplayShowsWordsAndNoPlaceholder(t *testing.T) {
+	s := stuckOnAnImage(t)
+	worded := 0
+	for _, r := range s.engine.Log {
+		if r.Decision == nil || !slices.ContainsFunc(r.Decision.Steps, func(step record.Step) bool { return len(step.Waits) > 0 }) {
+			continue
+		}
+		m, err := explain.At(s.engine.Views, replay.Current(), explain.Subject{Cluster: "c"}, explain.Point{Seq: r.Seq}, nil)
+		s.must(err)
+		if steps := string(draft.JSON(m.Plan.Steps)); !strings.Contains(steps, " since ") || strings.Contains(steps, "opslog-waits") {
+			t.Errorf("decision %d has the steps %s", r.Seq, steps)
+		}
+		worded++
+	}
+	if worded == 0 {
+		t.Error("no decision showed a wait in the Cluster's status")
+	}
+}
+
+func stuckOnAnImage(t *testing.T) *scenario {
 	s := &scenario{t: t}
 	s.begin(&datadriven.TestData{})
 	s.world.SetFault(model.Fault{Kind: model.ImagePull, Name: "c-db-2"})
 	s.submitOp("op", "restart: {}")
 	s.runUntil(time.Hour, s.engine.Quiet)
+	return s
+}
+
+// A release that words a wait otherwise finds other words in the Cluster's status than it would write.
+func TestOtherWordsInAStatusChangeNoDecision(t *testing.T) {
+	s := stuckOnAnImage(t)
 	cluster := model.Ref(record.KindCluster, "c")
 	decisions := func() (n int) {
 		for _, r := range s.engine.Log {

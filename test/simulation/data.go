@@ -3,15 +3,13 @@ package simulation
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/plan/workload"
 	"github.com/opslog/opslog/test/model"
 )
 
@@ -142,12 +140,9 @@ func (r *run) checkKept(s spec) {
 	}
 }
 
-// pendingRemovals returns the members that a Cluster's status tells its user of.
-func pendingRemovals(cluster *appsv1.Cluster) []string {
-	condition := meta.FindStatusCondition(cluster.Status.Conditions, "MemberRemovalOwed")
-	if condition == nil {
-		return nil
+func pendingRemovals(cluster *appsv1.Cluster) (members []string) {
+	for _, c := range layout.ComponentsOf(cluster) {
+		members = append(members, workload.PendingRemovals(&layout.Layout{Cluster: cluster}, c)...)
 	}
-	members, _, _ := strings.Cut(condition.Message, ":")
-	return strings.Split(members, ", ")
+	return members
 }

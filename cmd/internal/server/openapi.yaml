@@ -517,7 +517,7 @@ components:
             risk: {$ref: "#/components/schemas/Risk"}
     Wait:
       type: object
-      required: [reason, object, since, evidence]
+      required: [reason, object, since, detail, evidence, next]
       properties:
         reason: {type: string, description: One of the documented wait reasons.}
         object: {type: string, example: Pod/meta-etcd-2}

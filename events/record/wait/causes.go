@@ -26,7 +26,7 @@ var (
 		`this op depends on its success`, afterThat)
 	ClusterPhase = define(record.ReasonQueued, "ClusterPhase",
 		`the phase of Cluster {{.name}} is "{{.phase}}", and a {{.type}} op needs one of {{.allowed}}`,
-		`starts once the phase allows it, or fails after {{.seconds}} s (preConditionDeadlineSeconds)`)
+		`starts once the phase allows it, or fails after {{.seconds}} s{{with .setting}} ({{.}}){{end}}`)
 	TopologyOrder = define(record.ReasonQueued, "TopologyOrder",
 		`the topology puts it before {{.component}}`, afterComponent)
 	SerialShards = define(record.ReasonQueued, "SerialShards",
@@ -311,6 +311,7 @@ var (
 	OverriddenByOp = silence("OverriddenByOp", `the op {{.op}} overrides it, and its controller has not ended it`)
 	NoWorkDone     = silence("NoWorkDone", `work is due on {{.first}}{{with .more}} and {{.}} more{{end}}, `+
 		`and none is being done; `+noCause)
+	ShardsMissing    = silence("ShardsMissing", `sharding {{.component}} has {{.has}} of {{.shards}} shards; `+noCause)
 	StatusLags       = silence("StatusLags", `the pods are done, and its status does not say so yet`)
 	ObjectUnreadable = silence("ObjectUnreadable", `opslog cannot read it ({{.error}}), so the evidence does not show the cause`)
 	ClusterUnknown   = silence("ClusterUnknown", `Cluster {{.cluster}} is not among the evidence, so it does not show the cause`)

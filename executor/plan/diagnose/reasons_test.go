@@ -34,7 +34,7 @@ func TestEveryReasonHasARule(t *testing.T) {
 
 func TestTheManualGivesEveryRule(t *testing.T) {
 	var documented, want []string
-	for _, row := range matchesIn(t, "../../../docs/wait-reasons.md", "(?m)^\\| (`\\w+` \\| [^|]+ \\| [^|]+) \\|") {
+	for _, row := range matchesIn(t, "../../../docs/reference/wait-reasons.md", "(?m)^\\| (`\\w+` \\| [^|]+ \\| [^|]+) \\|") {
 		documented = append(documented, row[1])
 	}
 	for _, rule := range Rules {
@@ -53,6 +53,6 @@ func TestTheManualGivesEveryRule(t *testing.T) {
 		want = append(want, fmt.Sprintf("`%s` | %s | %s", rule.Reason, kind, patience))
 	}
 	if !slices.Equal(documented, want) {
-		t.Errorf("the rows of docs/wait-reasons.md begin\n%q\nand should begin\n%q", documented, want)
+		t.Errorf("the rows of docs/reference/wait-reasons.md begin\n%q\nand should begin\n%q", documented, want)
 	}
 }

@@ -26,7 +26,9 @@ func (l *Layout) shardNames(c *Component) ([]string, error) {
 	}
 	if l.View.Epoch.Mode != record.ModeStandalone {
 		labelled(record.KindComponent)
-		if labelled(record.KindPod); len(names) == 0 && !l.View.Knows(record.KindPod) {
+		labelled(record.KindPod)
+		// Without the Components, a shard that has no pod shows only in its claims.
+		if len(names) < int(c.Sharding.Shards) && !l.View.Knows(record.KindComponent) {
 			labelled(record.KindClaim)
 		}
 		return sets.List(names), nil

@@ -15,7 +15,7 @@ import (
 // These say what an op would do, for the CLI and for dry runs. None takes a step.
 
 // A client sees part of a view, and does not know the engine's mode. What it asks here is judged
-// as leniently as any mode would, and with no regard to the Cluster's phase or to other ops.
+// as leniently as any mode would, and with no regard to the Cluster's phase, to stopped components or to other ops.
 
 // Effect is what an op makes of the Cluster.
 type Effect struct {
@@ -122,8 +122,8 @@ func (p *Planner) Outlook(uid string) (outlook Outlook) {
 
 // Profile is what a dry run needs to know of a request's type. See opType for the fields.
 type Profile struct {
-	MakesCluster, ChangesDefinition, StopsPods, NeedsRoom, SurvivesSync bool
-	Replaces                                                            []string
+	MakesCluster, ChangesDefinition, StopsPods, MovesMembers, NeedsRoom, SurvivesSync bool
+	Replaces                                                                          []string
 }
 
 // ProfileOf returns the zero Profile for a type that opslog does not run.
@@ -131,7 +131,7 @@ func ProfileOf(spec *opsv1.OpsRequestSpec) Profile {
 	t := cmp.Or(opTypes[spec.Type], &opType{})
 	p := Profile{
 		MakesCluster: t.makesCluster, ChangesDefinition: t.changesDefinition, StopsPods: t.stopsPods,
-		NeedsRoom: t.needsRoom, SurvivesSync: t.survivesSync,
+		MovesMembers: t.movesMembers, NeedsRoom: t.needsRoom, SurvivesSync: t.survivesSync,
 	}
 	if t.replaces != nil {
 		p.Replaces = t.replaces(spec)

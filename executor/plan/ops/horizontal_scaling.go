@@ -245,7 +245,7 @@ func checkMembership(o *op, c *layout.Component, s opsv1.HorizontalScaling) erro
 	if err := firstError(out.NewInstances, func(t appsv1.InstanceTemplate) error { return checkNewTemplate(c, t) }); err != nil {
 		return err
 	}
-	least, most := leastByDefault(o, record.KindComponentDefinition), int32(apis.MaxReplicas)
+	least, most := leastByDefault(c.Def != nil || o.d.View.Knows(record.KindComponentDefinition)), int32(apis.MaxReplicas)
 	if c.Def != nil && c.Def.Spec.ReplicasLimit != nil {
 		least, most = c.Def.Spec.ReplicasLimit.MinReplicas, c.Def.Spec.ReplicasLimit.MaxReplicas
 	}
@@ -280,8 +280,8 @@ func losesClaims(c *layout.Component) bool {
 }
 
 // leastByDefault is the lowest count where a definition sets no limit. One that is not known might allow 0.
-func leastByDefault(o *op, definition record.Kind) int32 {
-	if o.d.View.Knows(definition) {
+func leastByDefault(definitionKnown bool) int32 {
+	if definitionKnown {
 		return 1
 	}
 	return 0

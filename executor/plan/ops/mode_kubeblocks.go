@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -56,8 +57,7 @@ func (kubeBlocks) madeWithResources(*layout.InstanceSet, *record.Object) (made, 
 }
 
 func (m kubeBlocks) settled(o *op, c *layout.Component) bool {
-	// A shard that KubeBlocks has yet to make has no targets, so they alone would say that all is done.
-	if c.Sharding != nil && !c.Spec.Stop && len(staying(c)) < int(c.Sharding.Shards) {
+	if lacksShards(c) {
 		return false
 	}
 	if !o.opType.awaitsPhase {
@@ -66,6 +66,11 @@ func (m kubeBlocks) settled(o *op, c *layout.Component) bool {
 	current := m.l.Cluster.Status.ObservedGeneration >= o.state.Status.ClusterGeneration
 	running := c.Phase == appsv1.ComponentRunning && !c.Spec.Stop
 	return current && (running || c.Phase == appsv1.ComponentStopped)
+}
+
+// lacksShards reports whether KubeBlocks has yet to make a shard. That has no targets, so they alone would say that all is done.
+func lacksShards(c *layout.Component) bool {
+	return c.Sharding != nil && !c.Spec.Stop && len(staying(c)) < int(c.Sharding.Shards)
 }
 
 func (kubeBlocks) keptClaims(string, string) []string { return nil }
@@ -90,6 +95,11 @@ func (kubeBlocks) serviceWaits() []record.Wait { return nil }
 
 // idleWaits looks at the pods in the order of a roll: from the highest ordinal, and the leader only if no other is left.
 func (m kubeBlocks) idleWaits(o *op, targets []target) (found []record.Wait) {
+	if i := slices.IndexFunc(o.components(), lacksShards); i >= 0 {
+		c := o.components()[i]
+		facts := wait.Facts{"component": c.Name, "has": fmt.Sprint(len(staying(c))), "shards": fmt.Sprint(c.Sharding.Shards)}
+		return []record.Wait{wait.ShardsMissing.On(m.l.Object, o.advanced(), facts)}
+	}
 	for _, t := range slices.Backward(targets) {
 		if t.pod == "" || t.status != opsv1.ProgressPending || t.of.Pod(t.pod) == nil {
 			continue
@@ -116,7 +126,7 @@ func (m kubeBlocks) weigh(o *op) []record.Wait {
 
 // runsVersion judges the containers that the pod has, and not those that its definition lists.
 func runsVersion(c *layout.Component, pod *record.Object) bool {
-	if version := pod.Labels[apis.LabelServiceVersion]; c.Def == nil && version != "" && version != c.Spec.ServiceVersion {
+	if version := pod.Labels[apis.LabelServiceVersion]; c.Images == nil && version != "" && version != c.Spec.ServiceVersion {
 		return false
 	}
 	for _, container := range pod.Pod.Containers {

@@ -175,6 +175,9 @@ func (o *op) phaseDeadline() time.Duration {
 func (o *op) phaseWait(since time.Time) record.Wait {
 	facts := wait.Facts{"phase": string(o.l.Phase), "type": string(o.spec.Type), "allowed": o.allowedPhases()}
 	facts["seconds"] = fmt.Sprint(int64(o.phaseDeadline().Seconds()))
+	if o.spec.PreConditionDeadlineSeconds > 0 {
+		facts["setting"] = "preConditionDeadlineSeconds"
+	}
 	return wait.ClusterPhase.On(o.l.Object, since, facts)
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 func checkShards(o *op, c *layout.Component, shards int32) error {
-	least, most := leastByDefault(o, record.KindShardingDefinition), int32(layout.MaxShards)
+	least, most := leastByDefault(o.d.View.Knows(record.KindShardingDefinition)), int32(layout.MaxShards)
 	if c.ShardingDef != nil && c.ShardingDef.Spec.ShardsLimit != nil {
 		least, most = c.ShardingDef.Spec.ShardsLimit.MinShards, min(most, c.ShardingDef.Spec.ShardsLimit.MaxShards)
 	}

@@ -89,7 +89,8 @@ func checkSwitchover(o *op, s opsv1.Switchover) error {
 		return fmt.Errorf("%s is not a pod of %s", s.InstanceName, s.ComponentName)
 	}
 	cannotSwitch := its.Component.Actions().Switchover == nil || len(its.Roles) == 0
-	if cannotSwitch && o.d.View.Knows(record.KindComponentDefinition) {
+	defined := its.Component.Def != nil || o.d.View.Knows(record.KindComponentDefinition)
+	if cannotSwitch && defined {
 		return fmt.Errorf("the definition of component %s has no roles, or no switchover action", its.Component.Name)
 	}
 	if leader := leaderInPlaceOf(o, s); leader != "" {

@@ -27,7 +27,7 @@ var opTypes = map[opsv1.OpsType]*opType{
 	opsv1.TypeRestore:           &restore,
 }
 
-// opType is all that sets one type of op apart. Only componentNames and expect are required.
+// opType is all that sets one type of op apart. Only condition, reason, componentNames and expect are required.
 type opType struct {
 	// condition and reason mark the start in the op's status.
 	condition, reason string

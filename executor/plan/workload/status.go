@@ -28,9 +28,14 @@ const (
 	conditionDeletionHeld   = "DeletionHeld"
 )
 
-// HasPendingRemovals reports whether a Cluster's status says that the next horizontal scaling completes the removal of a member.
-func HasPendingRemovals(cluster *appsv1.Cluster) bool {
-	return meta.IsStatusConditionTrue(cluster.Status.Conditions, conditionRemovalPending)
+// PendingRemovals returns the members of a component whose removal the next horizontal scaling completes, going by the Cluster's status.
+func PendingRemovals(l *layout.Layout, c *layout.Component) (members []string) {
+	for _, key := range slices.Sorted(maps.Keys(statusData(l, c))) {
+		if member, pending := strings.CutPrefix(key, conditionRemovalPending+"/"); pending {
+			members = append(members, member)
+		}
+	}
+	return members
 }
 
 // writeStatus writes the Cluster's status if it has changed.
@@ -57,7 +62,7 @@ func (p *Planner) componentStatuses() (components, shardings map[string]appsv1.C
 			*entries = map[string]appsv1.ClusterComponentStatus{}
 		}
 		(*entries)[c.Name] = appsv1.ClusterComponentStatus{
-			Phase: c.Phase, ObservedGeneration: p.l.Object.Generation, UpToDate: c.Problem == nil, Message: p.encodeHolds(c),
+			Phase: c.Phase, ObservedGeneration: p.l.Object.Generation, UpToDate: c.Problem == nil, Message: p.encodeData(c),
 		}
 	}
 	return components, shardings
@@ -135,22 +140,32 @@ func (p *Planner) conditions(shown map[string][]record.Wait) []metav1.Condition 
 	return conditions
 }
 
-// A hold is a pause or a missing approval that outlives its op. It has to outlive the log too,
-// so it stands as JSON in the message map of its component's status, under holdKey.
+// What must outlive the log, or reach a client, stands as data in the message map of a component's status. That is each
+// pending removal, and each hold: a pause or a missing approval that outlives its op. The conditions only tell people of them.
 
 func holdKey(its *instanceSet) string { return conditionUpdateHeld + "/" + its.Name }
 
-func (p *Planner) encodeHolds(c *layout.Component) (entries map[string]string) {
+func (p *Planner) encodeData(c *layout.Component) map[string]string {
+	data := map[string]string{}
 	for _, its := range p.of(c) {
-		if its.memory.Hold == nil || its.forgotten {
-			continue
+		if its.memory.Hold != nil && !its.forgotten {
+			data[holdKey(its)] = string(draft.JSON(its.memory.Hold))
 		}
-		if entries == nil {
-			entries = map[string]string{}
+		for _, member := range its.pendingRemovals {
+			data[conditionRemovalPending+"/"+member] = "PodAbsent"
 		}
-		entries[holdKey(its)] = string(draft.JSON(its.memory.Hold))
 	}
-	return entries
+	if len(data) == 0 {
+		return nil
+	}
+	return data
+}
+
+func statusData(l *layout.Layout, c *layout.Component) map[string]string {
+	if c.Sharding != nil {
+		return l.Cluster.Status.Shardings[c.Name].Message
+	}
+	return l.Cluster.Status.Components[c.Name].Message
 }
 
 // describeHolds returns the message of the condition, which is empty if nothing is held.
@@ -174,11 +189,7 @@ func (its *instanceSet) holdOnCluster() (hold *record.Hold) {
 	if its.Component == nil {
 		return nil
 	}
-	statuses := its.p.l.Cluster.Status.Components
-	if its.Component.Sharding != nil {
-		statuses = its.p.l.Cluster.Status.Shardings
-	}
-	if encoded, found := statuses[its.Component.Name].Message[holdKey(its)]; !found || json.Unmarshal([]byte(encoded), &hold) != nil {
+	if encoded, found := statusData(its.p.l, its.Component)[holdKey(its)]; !found || json.Unmarshal([]byte(encoded), &hold) != nil {
 		return nil
 	}
 	return hold

@@ -84,6 +84,9 @@ func checkCancellable(op *opsv1.OpsRequest) error {
 
 // announceRollback names the claims that the cancelling of op would delete.
 func announceRollback(cmd *cobra.Command, c *connection, op *opsv1.OpsRequest) error {
+	if !ops.ProfileOf(&op.Spec).MovesMembers {
+		return nil
+	}
 	recorded, err := c.record(cmd.Context(), record.KindOpsRequest, op.Name)
 	if err != nil {
 		return err

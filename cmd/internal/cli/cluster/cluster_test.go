@@ -34,6 +34,7 @@ func TestCommands(t *testing.T) {
 		"bad-input":    testBadInput,
 		"confirmation": testConfirmation,
 		"claims":       testDeletedClaims,
+		"partial":      testPartialViews,
 		"dry-run":      testDryRunAndEdit,
 		"cancel":       testCancel,
 		"wait":         testWait,

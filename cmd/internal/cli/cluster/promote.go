@@ -30,6 +30,9 @@ func switchover(r *request, candidate, instance string) (any, error) {
 	if candidate == "" {
 		return nil, errors.New("promote needs --candidate")
 	}
+	if !r.now.View.Knows(record.KindPod) {
+		return nil, errors.New("promote needs the right to list pods")
+	}
 	sets := r.later.InstanceSets()
 	i := slices.IndexFunc(sets, func(its *layout.InstanceSet) bool { return its.Pod(candidate) != nil })
 	if i < 0 {

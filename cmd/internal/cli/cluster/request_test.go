@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/opslog/opslog/test/sandbox"
 )
 
 func testRequests(t *testing.T, w world) {
@@ -146,7 +148,7 @@ func testBadInput(t *testing.T, w world) {
 		"scale-out c --components db --replicas 2147483647":                          "would have 2147483651",
 		"volume-expand c --components db -t logs --storage 30Gi":                     `no claim template "logs"`,
 		"volume-expand c --components shard -t data --storage 30Gi":                  "has no storage class, so it cannot grow",
-		"scale-in c --components shard --replicas 2":                                 "must have from 1",
+		"scale-in c --components shard --replicas 2":                                 "would delete all its data",
 		"upgrade c --components db --service-version 7.0.22":                         "already has",
 		"promote c --candidate c-db-0":                                               "already has the role primary",
 		"promote c --candidate c-db-9":                                               "not found",
@@ -203,20 +205,11 @@ func testDeletedClaims(t *testing.T, w world) {
 	t.Setenv("KUBE_EDITOR", `sed -i.old -e 's/scaleOut:/shards: 0/' -e /replicaChanges/d`)
 	wantError(t, w.run("scale-out c --components shard --replicas 1 --edit"), 2, "would delete all its data")
 
-	for name, annotations := range map[string]string{"data-c-db-4": "", "data-c-db-5": "", "data-c-db-6": "opslog.io/kept: NoHandOver"} {
-		claim := fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, annotations: {%s},
-			labels: {app.kubernetes.io/instance: c, app.kubernetes.io/managed-by: kubeblocks,
-			apps.kubeblocks.io/component-name: db, apps.kubeblocks.io/vct-name: data}},
-			spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 20Gi}}}}`, name, annotations)
-		if _, err := w.sandbox.Apply(t.Context(), w.namespace, []byte("---\n"+strings.ReplaceAll(claim, "\t", " "))); err != nil {
-			t.Fatal(err)
-		}
-	}
-	w.setStatus("cluster", "c", `conditions: [{type: MemberRemovalOwed, status: "True", reason: PodAbsent, lastTransitionTime: "2026-01-01T00:00:00Z",
-		message: "c-db-4, c-db-5: scaled in without having left the database"}]`)
+	w.setStatus("cluster", "c", "components: {db: {message: {MemberRemovalOwed/c-db-4: PodAbsent, MemberRemovalOwed/c-db-5: PodAbsent}}}")
+	names("scale-out c --components shard --replicas 1", "")
 	names("scale-in c --components db --replicas 1", "data-c-db-3 data-c-db-4 data-c-db-5")
 	names("scale-out c --components db --replicas 1", "data-c-db-5")
-	w.setStatus("cluster", "c", "conditions: []")
+	w.setStatus("cluster", "c", "components: null")
 
 	names("scale-in c --components db --replicas 1 --name first --auto-approve", "data-c-db-3")
 	// The second list is for the case that the first op is cancelled.
@@ -232,6 +225,33 @@ func testDeletedClaims(t *testing.T, w world) {
 	names("cancel-ops out", "")
 	w.setStatus("ops", "out", "phase: Running, lastConfiguration: {components: {db: {replicas: 2, offlineInstances: [c-db-1], instances: [{name: big}]}}}")
 	names("cancel-ops out", "data-c-db-2 data-c-db-3")
+}
+
+// What the planner is shown may lack pods, definitions, or all that the user may not read.
+func testPartialViews(t *testing.T, w world) {
+	patch := func(path, value string) {
+		w.kubectl("patch", "cluster", "c", "--type=json", "-p", fmt.Sprintf(`[{"op": "add", "path": %q, "value": %s}]`, path, value))
+	}
+	w.kubectl("delete", "pod", "c-shard-abc-0", "--force")
+	wantText(t, w.must("scale-in c --components shard --replicas 1 --dry-run").stderr, "data-c-shard-abc-1")
+
+	patch("/spec/componentSpecs/0/componentDef", `"^mongo"`)
+	w.must("promote c --candidate c-db-2 --dry-run")
+	w.kubectl("label", "pod", "c-db-0", "c-db-2", "app.kubernetes.io/component=mongodb")
+	w.must("promote c --candidate c-db-2 --dry-run")
+
+	w.kubectl("create", "role", "r", "--verb=get,create,patch", "--resource=opsrequests.operations.kubeblocks.io,clusters.apps.kubeblocks.io")
+	w.kubectl("create", "rolebinding", "r", "--role=r", "--user=bob")
+	w.must("vscale c --components db --cpu 1 --name v --auto-approve")
+	sandbox.Eventually(t, "bob's role to apply", func() error { return w.run("stop c --dry-run --as bob").err })
+	for _, line := range []string{"cancel-ops v --auto-approve", "scale-out c --components db --replicas 1 --dry-run"} {
+		if said := w.must(line + " --as bob").stderr; said != "" {
+			t.Errorf("%s deletes nothing, and says %q", line, said)
+		}
+	}
+	wantText(t, w.must("scale-in c --components db --replicas 1 --dry-run --as bob").stderr, "you may not list ops", "data-c-db-3")
+	wantError(t, w.run("scale-in c --components shard --replicas 1 --dry-run --as bob"), 2, "cannot be named")
+	wantError(t, w.run("promote c --candidate c-db-2 --dry-run --as bob"), 2, "right to list pods")
 }
 
 func testDryRunAndEdit(t *testing.T, w world) {

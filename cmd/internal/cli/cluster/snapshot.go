@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -29,7 +29,7 @@ import (
 
 // Every verb reads the Cluster's ops. These are what some of them read besides.
 var (
-	readsPods    = []record.Kind{record.KindPod, record.KindComponentDefinition}
+	readsPods    = []record.Kind{record.KindPod}
 	readsClaims  = []record.Kind{record.KindClaim}
 	readsMembers = slices.Concat(readsPods, readsClaims)
 )
@@ -46,36 +46,33 @@ func (c *connection) snapshot(cmd *cobra.Command, name string, reads []record.Ki
 	var known []record.Kind
 	var objects []*record.Object
 	for _, kind := range append(slices.Clip(reads), record.KindOpsRequest) {
-		found, err := c.recordsOf(cmd.Context(), cluster, kind)
-		switch {
-		case err == nil:
-			known, objects = append(known, kind), append(objects, found...)
-		case !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err):
+		found, err := c.records(cmd.Context(), kind, name)
+		if apierrors.IsForbidden(err) {
+			continue
+		} else if err != nil {
 			return nil, err
-		// Until an engine has resolved it, the spec may name no definition exactly.
-		case kind != record.KindComponentDefinition && len(reads) > 0:
-			notef(cmd, "Warning: this may fail, or delete claims that are not named here: %v", err)
 		}
+		known = append(known, kind)
+		objects = append(objects, slices.DeleteFunc(found, func(o *record.Object) bool { return o.Gone || o.Cluster != name })...)
+	}
+	if slices.Contains(reads, record.KindPod) {
+		objects = append(objects, c.definitions(cmd.Context(), cluster, objects)...)
 	}
 	return dryrun.NewSnapshot(cluster, known, objects)
 }
 
-// recordsOf returns a Cluster's own objects of a kind, or the definitions that it names.
-func (c *connection) recordsOf(ctx context.Context, cluster *record.Object, kind record.Kind) (found []*record.Object, err error) {
-	if kind != record.KindComponentDefinition {
-		found, err = c.records(ctx, kind, cluster.Name)
-		return slices.DeleteFunc(found, func(o *record.Object) bool { return o.Gone || o.Cluster != cluster.Name }), err
-	}
+// definitions returns those that a Cluster's spec or its pods name, as far as they can be read. The spec may hold a pattern.
+func (c *connection) definitions(ctx context.Context, cluster *record.Object, objects []*record.Object) (found []*record.Object) {
+	names := sets.New(texts(objects, func(o *record.Object) string { return o.Labels[apis.LabelDefinition] })...)
 	for _, component := range layout.ComponentsOf(cmp.Or(record.As[appsv1.Cluster](cluster), &appsv1.Cluster{})) {
-		if name := component.Spec.ComponentDef; len(validation.IsDNS1123Subdomain(name)) == 0 {
-			definition, err := c.record(ctx, kind, name)
-			if err != nil {
-				return nil, err
-			}
+		names.Insert(component.Spec.ComponentDef)
+	}
+	for _, name := range sets.List(names.Delete("")) {
+		if definition, err := c.record(ctx, record.KindComponentDefinition, name); err == nil {
 			found = append(found, definition)
 		}
 	}
-	return found, nil
+	return found
 }
 
 func (c *connection) record(ctx context.Context, k record.Kind, name string) (*record.Object, error) {
@@ -124,6 +121,9 @@ func (r *request) try(manifest *unstructured.Unstructured) error {
 		return err
 	}
 	claims, err := r.now.Try(op)
+	if len(claims) > 0 && !r.now.View.Knows(record.KindOpsRequest) {
+		notef(r.cmd, "Warning: you may not list ops, and a scaling that is queued ahead changes which claims this deletes.")
+	}
 	spec := cmp.Or(record.As[opsv1.OpsRequest](op), &opsv1.OpsRequest{}).Spec
 	if skipsQueue := spec.Force && !spec.EnqueueOnForce; skipsQueue || len(r.now.Queued) == 0 {
 		announce(r.cmd, deletesClaims, claims)

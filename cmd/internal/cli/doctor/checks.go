@@ -20,7 +20,6 @@ import (
 
 	"github.com/opslog/opslog/cmd/internal/cli/kubeapi"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
-	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/deploy/permissions"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
@@ -131,7 +130,7 @@ func (c *checker) crds(context.Context) error {
 		if row.BuiltIn() {
 			continue
 		}
-		served, err := kubeconfig.Serves(c.discovery, row.GVR())
+		served, err := discovery.IsResourceEnabled(c.discovery, row.GVR())
 		if err != nil {
 			return err
 		}

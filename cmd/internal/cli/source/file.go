@@ -113,7 +113,7 @@ func fromBundle(ctx context.Context, content []byte) (*Source, error) {
 	return s, nil
 }
 
-func play(ctx context.Context, t *dump.Trace, nowSource string) (*Source, error) {
+func play(ctx context.Context, t *dump.Recording, nowSource string) (*Source, error) {
 	views, err := replay.Play(ctx, t)
 	if err != nil {
 		return nil, err
