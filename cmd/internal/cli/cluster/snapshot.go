@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -56,23 +57,33 @@ func (c *connection) snapshot(cmd *cobra.Command, name string, reads []record.Ki
 		objects = append(objects, slices.DeleteFunc(found, func(o *record.Object) bool { return o.Gone || o.Cluster != name })...)
 	}
 	if slices.Contains(reads, record.KindPod) {
-		objects = append(objects, c.definitions(cmd.Context(), cluster, objects)...)
+		definitions, err := c.definitions(cmd.Context(), cluster, objects)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, definitions...)
 	}
 	return dryrun.NewSnapshot(cluster, known, objects)
 }
 
 // definitions returns those that a Cluster's spec or its pods name, as far as they can be read. The spec may hold a pattern.
-func (c *connection) definitions(ctx context.Context, cluster *record.Object, objects []*record.Object) (found []*record.Object) {
+func (c *connection) definitions(ctx context.Context, cluster *record.Object, objects []*record.Object) (found []*record.Object, _ error) {
 	names := sets.New(texts(objects, func(o *record.Object) string { return o.Labels[apis.LabelDefinition] })...)
 	for _, component := range layout.ComponentsOf(cmp.Or(record.As[appsv1.Cluster](cluster), &appsv1.Cluster{})) {
 		names.Insert(component.Spec.ComponentDef)
 	}
-	for _, name := range sets.List(names.Delete("")) {
-		if definition, err := c.record(ctx, record.KindComponentDefinition, name); err == nil {
+	for _, name := range sets.List(names) {
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			continue
+		}
+		switch definition, err := c.record(ctx, record.KindComponentDefinition, name); {
+		case err == nil:
 			found = append(found, definition)
+		case !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
+			return nil, err
 		}
 	}
-	return found
+	return found, nil
 }
 
 func (c *connection) record(ctx context.Context, k record.Kind, name string) (*record.Object, error) {
