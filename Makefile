@@ -88,7 +88,7 @@ screenshot: ## Remake docs/page.png, and save every view in bin/screenshots; nee
 bench-page: ## Time the page on a long op and a long list; needs Chromium
 	OPSLOG_BROWSER="$${OPSLOG_BROWSER:-chromium}" go test -run '^$$' -bench . -benchtime 5x -timeout 30m ./cmd/internal/server/web
 
-generate: ## Regenerate deep copies and CRDs
+generate: ## Regenerate deep copies, CRDs and the chart's permissions
 	go generate ./...
 
 dist: ## Build an archive and its checksum into dist/; honours GOOS and GOARCH

@@ -23,40 +23,53 @@ type Rule struct {
 	Timeout time.Duration
 	// Routine marks a wait that every healthy op passes through.
 	Routine bool
+	Health  Health
 }
+
+// Health is what a wait says about the pods. A component's phase and the rollout of a definition go by it.
+type Health int
+
+const (
+	// Unrelated says nothing about them.
+	Unrelated Health = iota
+	// Unwell is something that a change to a definition can bring about. It stops a rollout once it needs a person.
+	Unwell
+	// Broken is a pod that will not run. It stops a rollout at once, and soon makes its component Failed.
+	Broken
+)
 
 // Rules lists every wait reason, causes before their symptoms.
 var Rules = []Rule{
-	{record.ReasonSiteSilent, 2 * time.Minute, false},
-	{record.ReasonEngineNotReady, time.Minute, false},
-	{record.ReasonTurnFailing, 30 * time.Second, false},
+	{record.ReasonSiteSilent, 2 * time.Minute, false, Unrelated},
+	{record.ReasonEngineNotReady, time.Minute, false, Unrelated},
+	{record.ReasonTurnFailing, 30 * time.Second, false, Unrelated},
 	// Beside KubeBlocks, the edit of the next op can be seen a moment before the end of this one.
-	{record.ReasonSpecReverted, 10 * time.Second, false},
-	{record.ReasonSpecMismatch, 0, false},
-	{record.ReasonControllerError, 30 * time.Second, false},
-	{record.ReasonRefused, 30 * time.Second, false},
-	{record.ReasonUnschedulable, 2 * time.Minute, false},
-	{record.ReasonImagePull, time.Minute, false},
-	{record.ReasonCrashLoop, time.Minute, false},
-	{record.ReasonActionFailed, time.Minute, false},
-	{record.ReasonAwaitingApproval, 0, false},
-	{record.ReasonPaused, Never, false},
-	{record.ReasonOutsideWindow, Never, false},
-	{record.ReasonSoaking, Never, false},
-	{record.ReasonVolumePending, 5 * time.Minute, true},
-	{record.ReasonTerminating, 5 * time.Minute, true},
-	{record.ReasonNotReady, 10 * time.Minute, true},
-	{record.ReasonNoRole, 3 * time.Minute, true},
-	{record.ReasonResizePending, 10 * time.Minute, true},
-	{record.ReasonAddressPending, 5 * time.Minute, true},
-	{record.ReasonPodMissing, 2 * time.Minute, true},
-	{record.ReasonControllerSilent, 2 * time.Minute, true},
-	{record.ReasonInProgress, time.Hour, true},
-	{record.ReasonNotFollowed, time.Hour, true},
-	{record.ReasonQueued, Never, false},
-	{record.ReasonRolloutStopped, 0, false},
-	{record.ReasonRolloutQueued, Never, false},
-	{record.ReasonClaimKept, 0, false},
+	{record.ReasonSpecReverted, 10 * time.Second, false, Unrelated},
+	{record.ReasonSpecMismatch, 0, false, Unrelated},
+	{record.ReasonControllerError, 30 * time.Second, false, Unrelated},
+	{record.ReasonRefused, 30 * time.Second, false, Unwell},
+	{record.ReasonUnschedulable, 2 * time.Minute, false, Unwell},
+	{record.ReasonImagePull, time.Minute, false, Broken},
+	{record.ReasonCrashLoop, time.Minute, false, Broken},
+	{record.ReasonActionFailed, time.Minute, false, Unwell},
+	{record.ReasonAwaitingApproval, 0, false, Unrelated},
+	{record.ReasonPaused, Never, false, Unrelated},
+	{record.ReasonOutsideWindow, Never, false, Unrelated},
+	{record.ReasonSoaking, Never, false, Unrelated},
+	{record.ReasonVolumePending, 5 * time.Minute, true, Unwell},
+	{record.ReasonTerminating, 5 * time.Minute, true, Unwell},
+	{record.ReasonNotReady, 10 * time.Minute, true, Unwell},
+	{record.ReasonNoRole, 3 * time.Minute, true, Unwell},
+	{record.ReasonResizePending, 10 * time.Minute, true, Unwell},
+	{record.ReasonAddressPending, 5 * time.Minute, true, Unrelated},
+	{record.ReasonPodMissing, 2 * time.Minute, true, Unwell},
+	{record.ReasonControllerSilent, 2 * time.Minute, true, Unrelated},
+	{record.ReasonInProgress, time.Hour, true, Unrelated},
+	{record.ReasonNotFollowed, time.Hour, true, Unrelated},
+	{record.ReasonQueued, Never, false, Unrelated},
+	{record.ReasonRolloutStopped, 0, false, Unrelated},
+	{record.ReasonRolloutQueued, Never, false, Unrelated},
+	{record.ReasonClaimKept, 0, false, Unrelated},
 }
 
 func rank(reason record.Reason) int {

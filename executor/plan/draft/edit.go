@@ -39,7 +39,7 @@ func Describe(changes []Change) string {
 var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 
 // MapEntries returns the changes that set one entry of the string map at path,
-// which now holds current, and remove others.
+// which now holds current, and remove others. If it is empty they replace it, so an edit can call this only once for it.
 func MapEntries(path string, current map[string]string, key, value string, remove ...string) []Change {
 	if len(current) == 0 {
 		return []Change{{Path: path, Value: map[string]string{key: value}}}

@@ -124,6 +124,9 @@ type opType struct {
 	undo          undo
 }
 
+// Types returns every type of op in the API. Only KubeBlocks runs Custom.
+func Types() []opsv1.OpsType { return append(slices.Sorted(maps.Keys(opTypes)), opsv1.TypeCustom) }
+
 // Cancellable returns the types of op that can be rolled back while they run.
 func Cancellable() (types []opsv1.OpsType) {
 	for _, name := range slices.Sorted(maps.Keys(opTypes)) {

@@ -180,20 +180,15 @@ func (p *Planner) Finish(waits []record.Wait) *record.Rollout {
 }
 
 // trouble reports whether a wait is for something that a change to a definition can break.
-func trouble(w record.Wait) bool {
-	return slices.Contains([]record.Reason{
-		record.ReasonRefused, record.ReasonUnschedulable, record.ReasonImagePull, record.ReasonCrashLoop, record.ReasonActionFailed,
-		record.ReasonTerminating, record.ReasonNotReady, record.ReasonNoRole, record.ReasonPodMissing,
-		record.ReasonVolumePending, record.ReasonResizePending,
-	}, w.Reason)
-}
+func trouble(w record.Wait) bool { return diagnose.RuleOf(w.Reason).Health != diagnose.Unrelated }
 
 // failure reports whether a wait shows that the change has failed.
 func (p *Planner) failure(w record.Wait) bool {
-	if w.Reason == record.ReasonCrashLoop || w.Reason == record.ReasonImagePull {
-		return true
+	rule := diagnose.RuleOf(w.Reason)
+	if rule.Health == diagnose.Unwell {
+		return p.d.Reached(w.Since.Add(rule.Timeout))
 	}
-	return trouble(w) && p.d.Reached(w.Since.Add(diagnose.RuleOf(w.Reason).Timeout))
+	return rule.Health == diagnose.Broken
 }
 
 // blockedByUser reports whether a wait is for a control, or for an update strategy or policy that allows no roll.

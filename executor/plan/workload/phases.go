@@ -12,10 +12,8 @@ import (
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-// graceBeforeFailed is how long a pod may fail, or be Ready with no role, before its component reads Failed.
-var graceBeforeFailed = map[record.Reason]time.Duration{
-	record.ReasonCrashLoop: 10 * time.Second, record.ReasonImagePull: 10 * time.Second, record.ReasonNoRole: time.Minute,
-}
+// How long a pod may be broken, or be Ready with no role, before its component reads Failed.
+const brokenGrace, rolelessGrace = 10 * time.Second, time.Minute
 
 func (p *Planner) setPhases() {
 	var all []appsv1.ComponentPhase
@@ -76,7 +74,9 @@ func (its *instanceSet) complete() bool {
 func (its *instanceSet) failed() bool {
 	for _, pod := range its.Pods {
 		for _, w := range diagnose.Pod(its.d, its.InstanceSet, pod) {
-			if grace, counts := graceBeforeFailed[w.Reason]; counts && its.d.Reached(w.Since.Add(grace)) {
+			broken := diagnose.RuleOf(w.Reason).Health == diagnose.Broken && its.d.Reached(w.Since.Add(brokenGrace))
+			roleless := w.Reason == record.ReasonNoRole && its.d.Reached(w.Since.Add(rolelessGrace))
+			if broken || roleless {
 				return true
 			}
 		}

@@ -19,7 +19,7 @@ func cancelOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	var f waitFlags
 	cmd := &cobra.Command{
 		Use:     "cancel-ops OP",
-		Short:   "Cancel a VerticalScaling or HorizontalScaling and roll it back",
+		Short:   fmt.Sprintf("Cancel an op and roll it back, if its type is one of %v", ops.Cancellable()),
 		Example: `  opslog cluster cancel-ops meta-verticalscaling-x7k2p --wait`,
 		Args:    oneName("OpsRequest"),
 	}

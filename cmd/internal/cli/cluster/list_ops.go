@@ -12,6 +12,7 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/ops"
 )
 
 func listOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -38,22 +39,22 @@ func listOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		ops, err := listItems[opsv1.OpsRequest](cmd.Context(), c, record.KindOpsRequest, metav1.ListOptions{LabelSelector: f.selector})
+		found, err := listItems[opsv1.OpsRequest](cmd.Context(), c, record.KindOpsRequest, metav1.ListOptions{LabelSelector: f.selector})
 		if err != nil {
 			return err
 		}
 		// Not by label: an op has none until an engine has seen it.
-		ops = slices.DeleteFunc(ops, func(i item[opsv1.OpsRequest]) bool { return !passes(clusters, i.object.Spec.ClusterName) })
-		if len(ops) == 0 && len(clusters) > 0 {
+		found = slices.DeleteFunc(found, func(i item[opsv1.OpsRequest]) bool { return !passes(clusters, i.object.Spec.ClusterName) })
+		if len(found) == 0 && len(clusters) > 0 {
 			if _, err := findClusters(cmd.Context(), c, clusters, ""); err != nil {
 				return err
 			}
 		}
-		slices.SortStableFunc(ops, func(a, b item[opsv1.OpsRequest]) int {
+		slices.SortStableFunc(found, func(a, b item[opsv1.OpsRequest]) int {
 			return a.object.CreationTimestamp.Compare(b.object.CreationTimestamp.Time)
 		})
 		var rows []row
-		for _, listed := range ops {
+		for _, listed := range found {
 			if op := listed.object; filter.admits(op) {
 				rows = append(rows, row{listed.raw, []string{
 					op.Name, op.Namespace, string(op.Spec.Type), op.Spec.ClusterName, strings.Join(opComponents(op), ","),
@@ -62,7 +63,7 @@ func listOpsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 			}
 		}
 		ifEmpty := "No ops found in " + c.scope() + "."
-		if len(ops) > 0 && len(filter.phases) > 0 {
+		if len(found) > 0 && len(filter.phases) > 0 {
 			ifEmpty = "No ops match; --status all shows those of every phase."
 		}
 		header := []string{"NAME", "NAMESPACE", "TYPE", "CLUSTER", "COMPONENT", "STATUS", "PROGRESS", "CREATED-TIME"}
@@ -87,8 +88,7 @@ func (f *opsFilter) normalize(phasesGiven bool) (err error) {
 	if byNameOnly := len(f.names) > 0 && !phasesGiven; byNameOnly || slices.Contains(f.phases, "all") {
 		f.phases = nil
 	}
-	f.types, err = oneOf("type", f.types, "VerticalScaling", "HorizontalScaling", "Start", "Stop", "Restart", "VolumeExpansion",
-		"Upgrade", "Switchover", "Expose", "Reconfiguring", "RebuildInstance", "Backup", "Restore", "Custom")
+	f.types, err = oneOf("type", f.types, texts(ops.Types(), func(t opsv1.OpsType) string { return string(t) })...)
 	return err
 }
 

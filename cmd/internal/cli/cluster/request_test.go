@@ -279,7 +279,7 @@ func testDryRunAndEdit(t *testing.T, w world) {
 
 func testCancel(t *testing.T, w world) {
 	w.must("start c --name start")
-	wantError(t, w.run("cancel-ops start --auto-approve"), 2, "only these can be cancelled: [HorizontalScaling VerticalScaling]")
+	wantError(t, w.run("cancel-ops start --auto-approve"), 2, "is a Start; only these can be cancelled")
 	w.must("scale-out c --components db --replicas 1 --name out --auto-approve")
 	wantError(t, w.run("cancel-ops out"), 2, "pass --auto-approve")
 	if w.specs()["out"]["cancel"] != nil {
