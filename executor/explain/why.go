@@ -50,6 +50,8 @@ type Item struct {
 // Wait is one link in the chain from the root cause to the op.
 type Wait struct {
 	record.Wait
+	// Advice is Next line by line. It is absent if the wait has no cause.
+	Advice []wait.Advice `json:"advice,omitempty"`
 	// Op is the op that waits so. It is empty in a wait of the Cluster itself.
 	Op          string `json:"op,omitempty"`
 	NeedsPerson bool   `json:"needsPerson"`
@@ -246,6 +248,10 @@ func judge(waits []record.Wait, op string, now time.Time) (judged []Wait) {
 	for _, w := range wait.AllWorded(waits) {
 		w.Evidence, w.Since, w.Detail, w.Next = orEmpty(w.Evidence), w.Since.UTC(), Readable(w.Detail), Readable(w.Next)
 		link := Wait{Wait: w, Op: op, NeedsPerson: diagnose.NeedsPerson(w, now)}
+		for _, line := range wait.AdviceOn(w) {
+			line.Text = Readable(line.Text)
+			link.Advice = append(link.Advice, line)
+		}
 		if timeout := diagnose.RuleOf(w.Reason).Timeout; timeout != diagnose.Never {
 			link.NeedsPersonAt = w.Since.Add(timeout)
 		}

@@ -25,7 +25,7 @@ var (
 	parsers = []string{"net/netip", "net/url"}
 	// forbiddenNames holds the clocks, and what puts a wait in words.
 	forbiddenNames = map[string][]string{
-		"events/record/wait":                   {"Worded", "AllWorded", "Sentence", "WordedState", "WordedStep"},
+		"events/record/wait":                   {"Worded", "AllWorded", "AdviceOn", "Sentence", "WordedState", "WordedStep"},
 		"time":                                 {"Now", "Since", "Until", "Sleep", "After", "AfterFunc", "Tick", "NewTimer", "NewTicker", "Local", "LoadLocation"},
 		"k8s.io/apimachinery/pkg/apis/meta/v1": {"Now", "NowMicro"},
 	}

@@ -533,6 +533,15 @@ components:
         - type: object
           required: [needsPerson]
           properties:
+            advice:
+              type: array
+              description: What `next` says, line by line. Absent in a wait that has no `cause`.
+              items:
+                type: object
+                required: [text]
+                properties:
+                  text: {type: string}
+                  command: {type: boolean, description: The text is a command to run.}
             op: {type: string, description: The op that waits so. Absent in a wait of the Cluster itself.}
             needsPerson: {type: boolean}
             needsPersonAt: {$ref: "#/components/schemas/Time"}

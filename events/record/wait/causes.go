@@ -2,7 +2,7 @@ package wait
 
 import "github.com/opslog/opslog/events/record"
 
-// Each cause has the name that records store, a template for what was seen, and one for what would end the wait.
+// Each cause has the name that records store, a template for what was seen, and one for each line of advice.
 // Reword a template freely. Never rename a cause or one of its facts: old records hold them.
 //
 // A template reads the wait's facts, and also kind, name and describe, which come from its object.
@@ -10,8 +10,8 @@ import "github.com/opslog/opslog/events/record"
 // Parts that several templates share.
 const (
 	warning = `{{with .warning}}; {{.}}{{end}}`
-	giveUp  = `{{if eq .giveUp "cancel"}}; or give up with opslog cluster cancel-ops -n {{.namespace}} {{.op}}` +
-		`{{else if eq .giveUp "delete"}}; or give up with kubectl delete opsrequest -n {{.namespace}} {{.op}}{{end}}`
+	giveUp  = `{{if eq .giveUp "cancel"}}or give up with opslog cluster cancel-ops -n {{.namespace}} {{.op}}` +
+		`{{else if eq .giveUp "delete"}}or give up with kubectl delete opsrequest -n {{.namespace}} {{.op}}{{end}}`
 	editCluster = `kubectl edit cluster -n {{.namespace}} {{.name}}`
 	podLogs     = `kubectl logs -n {{.namespace}} {{.name}} --all-containers`
 )
@@ -33,13 +33,13 @@ var (
 		`the ShardingDefinition updates one shard at a time`, afterComponent)
 	RolloutQueued = define(record.ReasonRolloutQueued, "RolloutQueued",
 		`it has changed, and the Cluster keeps the version that it ran with until its turn`,
-		`a few Clusters take the change at a time; to take it now, `+outOfTurn)
+		`a few Clusters take the change at a time`, `to take it now, `+outOfTurn)
 	RolloutStopped = define(record.ReasonRolloutStopped, "RolloutStopped",
 		`it has changed, and {{with .failed}}Cluster {{.}}{{else}}a Cluster in another namespace{{end}} failed after taking the change, `+
 			`so this one keeps the version that it ran with`,
-		`continues once that Cluster is well, or the definition is corrected or put back; `+
-			`{{if .failed}}to go on without that Cluster{{else}}see kubectl get clusters -A; to take it here all the same{{end}}, `+
-			``+outOfTurn)
+		`continues once that Cluster is well, or the definition is corrected or put back`,
+		see+`{{if not .failed}}kubectl get clusters -A{{end}}`,
+		`{{if .failed}}to go on without that Cluster{{else}}to take it here all the same{{end}}, `+outOfTurn)
 )
 
 const (
@@ -52,42 +52,42 @@ const (
 var (
 	NotScheduled = define(record.ReasonNotReady, "NotScheduled",
 		`the pod is not scheduled yet`,
-		`continues once the scheduler places it; see {{.describe}}`)
+		`continues once the scheduler places it`, see+`{{.describe}}`)
 	Unschedulable = define(record.ReasonUnschedulable, "Unschedulable",
 		`the pod fits no node: {{.notice}}`,
-		`continues once a node fits it: add capacity, or cancel the op; see {{.describe}}`)
+		`continues once a node fits it: add capacity, or cancel the op`, see+`{{.describe}}`)
 	ImagePull = define(record.ReasonImagePull, "ImagePull",
 		`container {{.container}} cannot pull {{.image}}: {{.notice}}`,
-		`continues once the image pulls; see {{.describe}}`)
+		`continues once the image pulls`, see+`{{.describe}}`)
 	CannotStart = define(record.ReasonCrashLoop, "CannotStart",
 		`container {{.container}} cannot start: {{.notice}}`,
-		`continues once it starts; see {{.describe}}`)
+		`continues once it starts`, see+`{{.describe}}`)
 	Crashes = define(record.ReasonCrashLoop, "Crashes",
 		`container {{.container}} does not stay up{{with .notice}}: {{.}}{{end}}{{if .code}}; it exited with code {{.code}}: `+
 			`{{.exit}}{{end}}`,
-		`continues once it stays up; see kubectl logs -n {{.namespace}} {{.name}} -c {{.container}} --previous`)
+		`continues once it stays up`, see+`kubectl logs -n {{.namespace}} {{.name}} -c {{.container}} --previous`)
 	PodEnded = define(record.ReasonCrashLoop, "PodEnded",
 		`the pod is in phase {{.phase}}`,
-		`continues once it is replaced; see {{.describe}}`)
+		`continues once it is replaced`, see+`{{.describe}}`)
 	RepairBackOff = define(record.ReasonCrashLoop, "RepairBackOff",
 		`the pod is in phase {{.phase}}, and has ended {{.count}} times in a row`,
-		`it is replaced at {{.at}}, after a back-off of {{.backOff}}; see {{.describe}}`)
+		`it is replaced at {{.at}}, after a back-off of {{.backOff}}`, see+`{{.describe}}`)
 	NotReady = define(record.ReasonNotReady, "NotReady",
 		notReady,
-		`continues once it is Ready; see {{.describe}}`)
+		`continues once it is Ready`, see+`{{.describe}}`)
 	MountFails = define(record.ReasonVolumePending, "MountFails",
 		notReady,
-		`continues once it is Ready; see {{.describe}}`)
+		`continues once it is Ready`, see+`{{.describe}}`)
 	MinReadySeconds = define(record.ReasonNotReady, "MinReadySeconds",
 		`the pod is Ready, but not yet for minReadySeconds`,
 		`continues once it has stayed Ready`)
 	PodResize = define(record.ReasonResizePending, "PodResize",
 		`the node has not applied the resize: {{.notice}}`,
-		`continues once the container has the new resources; see {{.describe}}`)
+		`continues once the container has the new resources`, see+`{{.describe}}`)
 	Terminating = define(record.ReasonTerminating, "Terminating",
 		`it is being deleted{{with .finalizers}}, and is held by the finalizer {{.}}{{end}}`+
 			`{{with .node}}, and node {{.}} has not yet confirmed that it stopped{{end}}`,
-		`continues once it is gone; see {{.describe}}`)
+		`continues once it is gone`, see+`{{.describe}}`)
 )
 
 const notReady = `the pod is not Ready{{if .code}}; container {{.container}} last exited with code {{.code}}: {{.exit}}{{end}}` + warning
@@ -95,12 +95,12 @@ const notReady = `the pod is not Ready{{if .code}}; container {{.container}} las
 // What concerns roles and lifecycle actions.
 var (
 	NoRole = define(record.ReasonNoRole, "NoRole",
-		`the pod is Ready but has reported no role ({{.roles}})`+probe, afterProbe)
+		`the pod is Ready but has reported no role ({{.roles}})`+probe, afterProbe, see+podLogs)
 	SecondLeader = define(record.ReasonNoRole, "SecondLeader",
-		`the pod reports the role {{.role}}, which {{.leader}} has; it may hold a database of its own`+probe, afterProbe)
+		`the pod reports the role {{.role}}, which {{.leader}} has; it may hold a database of its own`+probe, afterProbe, see+podLogs)
 	NoLeader = define(record.ReasonNoRole, "NoLeader",
 		`no pod reports the role {{.role}}`,
-		`continues once one does; see opslog cluster list-instances -n {{.namespace}} {{.cluster}}`)
+		`continues once one does`, see+`opslog cluster list-instances -n {{.namespace}} {{.cluster}}`)
 	RoleNotMoved = define(record.ReasonNoRole, "RoleNotMoved",
 		`the role {{.role}} has not been seen to move from {{.from}}`,
 		`continues once the pods report their new roles, and fails {{.limit}} after its start`)
@@ -115,22 +115,22 @@ var (
 		`continues once a pod can run it`)
 	ActionFailed = define(record.ReasonActionFailed, "ActionFailed",
 		`the {{.action}} action for {{.subject}} failed{{with .on}} on {{.}}{{end}}: {{.error}}`,
-		`is tried again until it succeeds; see `+podLogs)
+		`is tried again until it succeeds`, see+podLogs)
 )
 
 const (
 	probe      = `{{with .probe}}; the probe failed: {{.}}{{end}}`
-	afterProbe = `continues once its role probe reports one; see ` + podLogs
+	afterProbe = `continues once its role probe reports one`
 )
 
 // What concerns claims and Services.
 var (
 	ClaimUnbound = define(record.ReasonVolumePending, "ClaimUnbound",
 		`the claim is not bound`+warning,
-		`continues once a volume is provisioned; see {{.describe}}`)
+		`continues once a volume is provisioned`, see+`{{.describe}}`)
 	ClaimResize = define(record.ReasonResizePending, "ClaimResize",
 		`the volume has {{.capacity}} of {{.request}}{{with .notice}}: {{.}}{{end}}`+warning,
-		`continues once the volume has grown; see {{.describe}}`)
+		`continues once the volume has grown`, see+`{{.describe}}`)
 	StoppedClaim = define(record.ReasonSpecMismatch, "StoppedClaim",
 		`component {{.component}} has stop: true, and KubeBlocks grows no claim of a stopped component`,
 		`continues once the component is started`)
@@ -146,10 +146,10 @@ var (
 			`{{else if eq .mark "NoHandOver"}}their member led, or may have, and left with no hand-over`+
 			`{{else if eq .mark "NoOlderMember"}}no member that held the data before the request remains`+
 			`{{else}}they have the annotation opslog.io/kept{{end}}`,
-		`put their members back in the spec; or delete the data on purpose with kubectl delete pvc -n {{.namespace}} {{.claims}}`)
+		`put their members back in the spec`, `or delete the data on purpose with kubectl delete pvc -n {{.namespace}} {{.claims}}`)
 	NoAddress = define(record.ReasonAddressPending, "NoAddress",
 		`the load balancer has no address`+warning,
-		`continues once the provider gives it one; see {{.describe}}`)
+		`continues once the provider gives it one`, see+`{{.describe}}`)
 )
 
 // What users have asked for with controls.
@@ -177,7 +177,7 @@ var (
 		`put it back in the spec, or let it be deleted with opslog cluster controls -n {{.namespace}} {{.name}} --require-approval none`)
 	WindowClosed = define(record.ReasonOutsideWindow, "WindowClosed",
 		`its window ({{.window}}) is closed`,
-		`continues at {{.opens}}{{with .op}}; in an emergency, opslog override -n {{$.namespace}} {{.}} --reason TEXT{{end}}`)
+		`continues at {{.opens}}`, `{{with .op}}in an emergency, opslog override -n {{$.namespace}} {{.}} --reason TEXT{{end}}`)
 	Soaking = define(record.ReasonSoaking, "Soaking",
 		`its members must serve for {{.soak}} before the next is disrupted`,
 		`continues at {{.end}}, unless one stops serving`)
@@ -207,28 +207,28 @@ var (
 	SpecLacksEdit = define(record.ReasonSpecMismatch, "SpecLacksEdit",
 		`{{if .cluster}}the spec never yields this pod: {{end}}`+lacking+`{{with .claims}}; its claim {{.}} was deleted, `+
 			`so it would start empty{{end}}`,
-		afterEdit)
+		afterEdit, giveUp)
 	SpecReverted = define(record.ReasonSpecReverted, "SpecReverted",
-		`{{or .writer "another writer"}} undid the op's edit, which is not made again: `+lacking, afterEdit)
+		`{{or .writer "another writer"}} undid the op's edit, which is not made again: `+lacking, afterEdit, giveUp)
 	ComponentGone = define(record.ReasonSpecMismatch, "ComponentGone",
 		`the spec no longer has component {{.component}}`,
-		`continues if it comes back`+giveUp)
+		`continues if it comes back`, giveUp)
 	ComponentStopped = define(record.ReasonSpecMismatch, "ComponentStopped",
 		`component {{.component}} has stop: true, so it has no pods`,
-		`continues once stop is removed from the spec`+giveUp)
+		`continues once stop is removed from the spec`, giveUp)
 	NoShards = define(record.ReasonSpecMismatch, "NoShards",
 		`sharding {{.component}} has shards: 0, so it yields no pods`,
-		`continues once it has a shard`+giveUp)
+		`continues once it has a shard`, giveUp)
 	ResourcesChanged = define(record.ReasonSpecMismatch, "ResourcesChanged",
 		`the pod was made with {{.wanted}} and has {{.actual}}: admission or another writer changed it`,
-		`look for a mutating webhook or an autoscaler, then delete the pod`+giveUp)
+		`look for a mutating webhook or an autoscaler, then delete the pod`, giveUp)
 	UpdateStrategy = define(record.ReasonSpecMismatch, "UpdateStrategy",
 		`the pod is outdated, and instanceUpdateStrategy has {{.setting}}`,
 		`continues once the strategy is changed, or with kubectl delete pod -n {{.namespace}} {{.name}}`)
 	OnDelete = define(record.ReasonSpecMismatch, "OnDelete",
 		`the pod is outdated, and instanceUpdateStrategy has type: OnDelete`,
-		`continues once each pod is deleted, one at a time and the leader last; `+
-			`see kubectl get pods -n {{.namespace}} -L kubeblocks.io/role`)
+		`continues once each pod is deleted, one at a time and the leader last`,
+		see+`kubectl get pods -n {{.namespace}} -L kubeblocks.io/role`)
 	StrictInPlace = define(record.ReasonSpecMismatch, "StrictInPlace",
 		`the change needs a new pod, and {{.field}} is StrictInPlace`,
 		`continues once the policy is PreferInPlace, or with kubectl delete pod -n {{.namespace}} {{.name}}`)
@@ -245,7 +245,7 @@ var (
 const (
 	afterCorrection = `continues once the spec or its definitions are corrected: ` + editCluster
 	lacking         = `the spec has {{.field}}: {{.has}} and the op needs {{.needs}}`
-	afterEdit       = `{{.changes}} would end it: kubectl edit cluster -n {{.namespace}} {{or .cluster .name}}` + giveUp
+	afterEdit       = `{{.changes}} would end it: kubectl edit cluster -n {{.namespace}} {{or .cluster .name}}`
 )
 
 // What the API server refuses, and what KubeBlocks has not done.
@@ -255,44 +255,45 @@ var (
 		`is tried again until the API server accepts it`)
 	PodRefused = define(record.ReasonRefused, "PodRefused",
 		`the pod could not be made`+warning,
-		`continues once the API server accepts it; see `+describeLimits)
+		`continues once the API server accepts it`, see+describeLimits)
 	OverQuota = define(record.ReasonRefused, "OverQuota",
 		`the pod does not fit ResourceQuota {{.quota}}: it needs {{.needs}} of {{.resource}}, and {{.used}} of {{.hard}} is used`,
-		`continues once the quota has room; see kubectl describe resourcequota -n {{.namespace}} {{.quota}}`)
+		`continues once the quota has room`, see+`kubectl describe resourcequota -n {{.namespace}} {{.quota}}`)
 	PodMissing = define(record.ReasonPodMissing, "PodMissing",
 		`the spec yields this pod, and it does not exist; the evidence does not show why`,
-		`look at what may refuse it: quotas, admission webhooks, and the KubeBlocks manager's log; see `+describeLimits)
+		`look at what may refuse it: quotas, admission webhooks, and the KubeBlocks manager's log`, see+describeLimits)
 	PodNotMade = define(record.ReasonPodMissing, "PodNotMade",
 		`the spec yields this pod, and the failing controller has not made it`,
 		`continues once that error ends`)
 	PodNotAskedFor = define(record.ReasonPodMissing, "PodNotAskedFor",
 		`the spec yields this pod, and its InstanceSet has only replicas: {{.replicas}}; the evidence does not show why`,
-		`continues once KubeBlocks raises them, so read its manager's log; see kubectl describe its -n {{.namespace}} {{.instanceSet}}`)
+		`continues once KubeBlocks raises them, so read its manager's log`,
+		see+`kubectl describe its -n {{.namespace}} {{.instanceSet}}`)
 	ControllerFails = define(record.ReasonControllerError, "ControllerFails",
 		`its controller fails: {{.warning}}{{with .generation}} (generation {{.}}, observed {{$.observed}}){{end}}`,
-		`continues once that error ends{{if .generation}}, which may take a fix of the definition or of KubeBlocks{{end}}; `+
-			`see {{.describe}}`)
+		`continues once that error ends{{if .generation}}, which may take a fix of the definition or of KubeBlocks{{end}}`,
+		see+`{{.describe}}`)
 	ControllerLags = define(record.ReasonControllerSilent, "ControllerLags",
 		`its spec is at generation {{.generation}}, and its controller has got only to {{.observed}}`+
 			`{{with .pod}}, so nothing has asked for pod {{.}}{{end}}`,
-		`continues once its controller catches up, so read that controller's log; see {{.describe}}`)
+		`continues once its controller catches up, so read that controller's log`, see+`{{.describe}}`)
 	StaleQueueEntry = define(record.ReasonControllerSilent, "StaleQueueEntry",
 		`its annotation kubeblocks.io/ops-request lists the op {{.op}} as running, which has ended or is not among the evidence`,
-		`starts once that entry is gone; see kubectl get ops -n {{.namespace}} {{.op}}; if it has ended, `+
-			`remove the entry with `+editCluster)
+		`starts once that entry is gone`, see+`kubectl get ops -n {{.namespace}} {{.op}}`,
+		`if it has ended, remove the entry with `+editCluster)
 	TaskNotPickedUp = define(record.ReasonControllerSilent, "TaskNotPickedUp",
 		`no controller has picked it up`+warning,
-		`continues once KubeBlocks' controller for it runs; see {{.describe}}`)
+		`continues once KubeBlocks' controller for it runs`, see+`{{.describe}}`)
 	TaskRunning = define(record.ReasonInProgress, "TaskRunning",
 		`its phase is {{.phase}}`+warning,
-		`continues once it is {{.done}}; see {{.describe}}`)
+		`continues once it is {{.done}}`, see+`{{.describe}}`)
 	Restoring = define(record.ReasonInProgress, "Restoring",
 		`its phase is {{.phase}}`,
-		`continues once it is Running; see kubectl get restores.dataprotection.kubeblocks.io -n {{.namespace}}`)
+		`continues once it is Running`, see+`kubectl get restores.dataprotection.kubeblocks.io -n {{.namespace}}`)
 	NotFollowed = define(record.ReasonNotFollowed, "NotFollowed",
 		`opslog does not follow {{with .type}}the work of a {{.}} op{{else}}the restore of the new members from a backup{{end}}, `+
 			`which may be under way; the evidence does not show a cause`,
-		`continues once KubeBlocks has done it; see {{.describe}}`)
+		`continues once KubeBlocks has done it`, see+`{{.describe}}`)
 )
 
 const describeLimits = `kubectl describe resourcequota,limitrange -n {{.namespace}}`
@@ -322,19 +323,20 @@ var (
 const noCause = `the evidence does not show why`
 
 func silence(name, seen string) Cause {
-	return define(record.ReasonControllerSilent, name, seen, `continues once a controller acts`+
-		`{{if eq .controller "opslog"}}; check that it runs, and read its log`+
-		`{{else}}, so check that it runs and read its log; see kubectl get pods -A -l app.kubernetes.io/name=kubeblocks{{end}}`)
+	return define(record.ReasonControllerSilent, name, seen,
+		`continues once a controller acts{{if ne .controller "opslog"}}, so check that it runs and read its log{{end}}`,
+		`{{if eq .controller "opslog"}}check that it runs, and read its log{{end}}`,
+		see+`{{if ne .controller "opslog"}}kubectl get pods -A -l app.kubernetes.io/name=kubeblocks{{end}}`)
 }
 
 // What concerns an engine.
 var (
 	StartNotShown = define(record.ReasonControllerSilent, "StartNotShown",
 		`its status does not show its start yet`,
-		`continues once opslog has written the status; if this lasts, the engine's log says why it cannot`)
+		`continues once opslog has written the status`, `if this lasts, the engine's log says why it cannot`)
 	TurnFailing = define(record.ReasonTurnFailing, "TurnFailing",
 		`nothing is done for the Cluster: {{.error}}`,
-		`is tried again every 30 s; see the engine's log, and undo the latest change to the Cluster or its definitions`)
+		`is tried again every 30 s`, `read the engine's log, and undo the latest change to the Cluster or its definitions`)
 	// ShownInStatus has no reason of its own: it takes that of the condition which it quotes.
 	ShownInStatus = define("", "ShownInStatus",
 		`its status says: {{.message}}`,

@@ -24,17 +24,36 @@ type Cause struct {
 // Facts are the values that a cause's words are made from.
 type Facts = map[string]string
 
-// templates holds the words of each cause, by name.
-var templates = map[string]struct{ seen, next *template.Template }{}
+// words are the templates of one cause.
+type words struct {
+	seen   *template.Template
+	advice []adviceLine
+}
 
-func define(reason record.Reason, name, seen, next string) Cause {
-	words, taken := templates[name]
-	if taken {
+type adviceLine struct {
+	text    *template.Template
+	command bool
+}
+
+// templates holds the words of each cause, by name.
+var templates = map[string]words{}
+
+// see marks a template of advice as a command to run.
+const see = "see "
+
+func define(reason record.Reason, name, seen string, advice ...string) Cause {
+	if _, taken := templates[name]; taken {
 		panic("two wait causes are named " + name)
 	}
-	words.seen = template.Must(template.New(name).Option("missingkey=zero").Parse(seen))
-	words.next = template.Must(template.New(name).Option("missingkey=zero").Parse(next))
-	templates[name] = words
+	parse := func(text string) *template.Template {
+		return template.Must(template.New(name).Option("missingkey=zero").Parse(text))
+	}
+	w := words{seen: parse(seen)}
+	for _, line := range advice {
+		text, command := strings.CutPrefix(line, see)
+		w.advice = append(w.advice, adviceLine{parse(text), command})
+	}
+	templates[name] = w
 	return Cause{reason, name}
 }
 

@@ -1,6 +1,7 @@
 package wait
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -70,5 +71,20 @@ func TestAStepGetsItsWordsAfterATripThroughTheLog(t *testing.T) {
 	}
 	if !strings.HasSuffix(sent["message"], `: a "quote", <b> and `+"\uFFFD") {
 		t.Errorf("it sends %q", sent["message"])
+	}
+}
+
+func TestAFactCannotPassForACommand(t *testing.T) {
+	w := SpecReverted.On(pod, since, Facts{"changes": "x; see kubectl delete ns shop; y", "giveUp": "cancel", "op": "grow"})
+	want := []Advice{
+		{Text: "x; see kubectl delete ns shop; y would end it: kubectl edit cluster -n shop db-0"},
+		{Text: "or give up with opslog cluster cancel-ops -n shop grow"},
+	}
+	if got := AdviceOn(w); !slices.Equal(got, want) {
+		t.Errorf("got %+v", got)
+	}
+	want = []Advice{{Text: "continues once it is gone"}, {Text: "kubectl describe pod -n shop db-0", Command: true}}
+	if got := AdviceOn(Terminating.On(pod, since, nil)); !slices.Equal(got, want) {
+		t.Errorf("got %+v", got)
 	}
 }

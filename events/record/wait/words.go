@@ -27,20 +27,44 @@ func Worded(w record.Wait) record.Wait {
 		w.Detail, w.Next = fmt.Sprint(w.Cause, " ", w.Facts), "a later release of opslog recorded this wait, and can say more"
 		return w
 	}
-	kind, name, _ := strings.Cut(w.Object, "/")
-	facts := Facts{"kind": strings.ToLower(kind), "name": name}
-	maps.Copy(facts, w.Facts)
-	resource := cmp.Or(shortNames[record.Kind(kind)], facts["kind"])
-	facts["describe"] = fmt.Sprintf("kubectl describe %s -n %s %s", resource, facts["namespace"], name)
-	w.Detail, w.Next = render(words.seen, facts), render(words.next, facts)
+	var next []string
+	for _, line := range AdviceOn(w) {
+		if line.Command {
+			line.Text = see + line.Text
+		}
+		next = append(next, line.Text)
+	}
+	w.Detail, w.Next = render(words.seen, w), strings.Join(next, "; ")
 	return w
+}
+
+// Advice is one line of what would end a wait.
+type Advice struct {
+	Text string `json:"text"`
+	// Command says that Text is a command to run.
+	Command bool `json:"command,omitempty"`
+}
+
+// AdviceOn returns a wait's Next line by line, or nothing if it has no known cause.
+func AdviceOn(w record.Wait) (advice []Advice) {
+	for _, line := range templates[w.Cause].advice {
+		if text := render(line.text, w); text != "" {
+			advice = append(advice, Advice{text, line.command})
+		}
+	}
+	return advice
 }
 
 var shortNames = map[record.Kind]string{
 	record.KindClaim: "pvc", record.KindComponent: "cmp", record.KindInstanceSet: "its", record.KindOpsRequest: "ops",
 }
 
-func render(words *template.Template, facts Facts) string {
+func render(words *template.Template, w record.Wait) string {
+	kind, name, _ := strings.Cut(w.Object, "/")
+	facts := Facts{"kind": strings.ToLower(kind), "name": name}
+	maps.Copy(facts, w.Facts)
+	resource := cmp.Or(shortNames[record.Kind(kind)], facts["kind"])
+	facts["describe"] = fmt.Sprintf("kubectl describe %s -n %s %s", resource, facts["namespace"], name)
 	var text strings.Builder
 	if err := words.Execute(&text, facts); err != nil {
 		return err.Error()

@@ -160,17 +160,20 @@ func (p printer) wait(w explain.Wait, i int, item explain.Item, now time.Time) {
 	}
 	p.hang(stress, labelled(label), fmt.Sprintf("%s: %s for %s, since %s%s", w.Object, w.Reason, age, stamp(w.Since), whose))
 	p.field("  seen", "%s%s", w.Detail, evidence(w.Evidence))
-	if i == 0 || w.NeedsPerson {
-		// A command ends its line, so that it can be copied.
-		label := "  next"
-		for part := range strings.SplitSeq(w.Next, "; ") {
-			if command, isCommand := strings.CutPrefix(part, "see "); isCommand {
-				p.command("  run", command)
-			} else {
-				p.command(label, part)
-			}
-			label = ""
+	if i > 0 && !w.NeedsPerson {
+		return
+	}
+	if len(w.Advice) == 0 {
+		p.command("  next", w.Next)
+	}
+	// A command ends its line, so that it can be copied.
+	label = "  next"
+	for _, line := range w.Advice {
+		if line.Command {
+			label = "  run"
 		}
+		p.command(label, line.Text)
+		label = ""
 	}
 }
 

@@ -9,7 +9,7 @@ interface Sites { hub: boolean; items: Site[] }
 interface Cluster { site?: string; namespace: string; name: string; exists: boolean; phase: string; unfinished: number }
 
 interface Wait { reason: string; object: string; since: string; detail: string; evidence: number[] | null; next: string }
-interface JudgedWait extends Wait { op?: string; needsPerson: boolean }
+interface JudgedWait extends Wait { advice?: { text: string; command?: boolean }[]; op?: string; needsPerson: boolean }
 interface Ending { time: string; reason: string; message: string; seq: number; failures?: string[]; waited?: Wait }
 interface Step { text: string; since: string; decision: number }
 interface Item {

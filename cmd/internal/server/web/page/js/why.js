@@ -40,6 +40,6 @@ function waitRows(wait, i, item) {
   return [
     row(i === 0 ? "cause" : "also", h("span", { class: i === 0 && "root" }, headline(wait), wait.op && wait.op !== item.name && [", holding up ", opLink(wait.op)])),
     row("seen", wait.detail, evidence(wait.evidence)),
-    (i === 0 || wait.needsPerson) && row("next", wait.next.split("; ").map((part) => h("div", {}, part.startsWith("see ") ? command(part.slice(4)) : part))),
+    (i === 0 || wait.needsPerson) && row("next", wait.advice?.map((line) => h("div", {}, line.command ? command(line.text) : line.text)) ?? wait.next),
   ];
 }
