@@ -207,3 +207,19 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		t.Errorf("5000 pods: %v", err)
 	}
 }
+
+func TestPlanOfARunningOpWhoseClusterCannotBeRead(t *testing.T) {
+	s := newSite(t, "")
+	s.run("held", "{restart: {}, annotations: {opslog.io/require-approval: before-leader}}")
+	equal(t, "the op", s.phase("held"), "Running")
+	// From now on the Cluster is too large for the log.
+	s.World.Amend = func(next *record.Object) {
+		if next.Kind == record.KindCluster {
+			*next = *next.Omit()
+		}
+	}
+	s.patch("alice", record.KindCluster, "c", "spec: {terminationPolicy: DoNotTerminate}")
+	p, err := OfOp(t.Context(), s.Views, explain.Subject{Op: "held"}, s.clock())
+	s.must(err)
+	contains(t, "failure", p.Failure, "cannot be read")
+}

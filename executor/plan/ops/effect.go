@@ -102,10 +102,10 @@ func (p *Planner) Outlook(uid string) (outlook Outlook) {
 	switch {
 	case o.opType == nil:
 		return Outlook{Declined: o.declined()}
-	case !o.pending():
-		return outlook
 	case o.l == nil && !o.awaitsItsCluster():
 		return Outlook{Refusal: errors.New("its Cluster does not exist, or cannot be read")}
+	case !o.pending():
+		return outlook
 	}
 	outlook.Behind = names(o.ahead(), func(other *op) string { return other.state.Name })
 	outlook.Refusal, outlook.Unhonoured = o.checkRequest(), o.checkControls()
