@@ -70,7 +70,7 @@ func (cv *Converter) summary(row kinds.Row, obj runtime.Object) (*record.Object,
 		return nil, nil
 	}
 	m := obj.(metav1.Object)
-	o := metadata(row, m)
+	o := Metadata(row, m)
 	o.Labels, o.Annotations = filter(m.GetLabels(), plannersReadLabel), filter(m.GetAnnotations(), plannersReadAnnotation)
 	cv.Metadata(o)
 	if err := row.Conversion.Summarize(cv.Redactor, obj, o); err != nil {
@@ -81,7 +81,7 @@ func (cv *Converter) summary(row kinds.Row, obj runtime.Object) (*record.Object,
 
 // manifest converts an object of a kind that is recorded in full.
 func (cv *Converter) manifest(row kinds.Row, u *unstructured.Unstructured) (*record.Object, error) {
-	o, managers := metadata(row, u), u.GetManagedFields()
+	o, managers := Metadata(row, u), u.GetManagedFields()
 	o.Writer, o.Setters = redact.ScrubForms(SpecWriter(managers)), setters(row.Kind, managers)
 	o.Stamps, o.Redaction = cv.Verified(row.Kind, u), redact.Version
 

@@ -15,8 +15,8 @@ import (
 	"github.com/opslog/opslog/events/redact"
 )
 
-// metadata returns a record with what every kind keeps.
-func metadata(row kinds.Row, m metav1.Object) *record.Object {
+// Metadata returns a record with what every kind keeps.
+func Metadata(row kinds.Row, m metav1.Object) *record.Object {
 	o := &record.Object{
 		Ref:             record.Ref{Kind: row.Kind, Namespace: m.GetNamespace(), Name: m.GetName()},
 		UID:             string(m.GetUID()),

@@ -86,10 +86,10 @@ type Access struct {
 	Without string
 }
 
-var byKind = func() map[record.Kind]*Row {
-	rows := map[record.Kind]*Row{}
-	for i := range table {
-		rows[table[i].Kind] = &table[i]
+var byKind = func() map[record.Kind]Row {
+	rows := map[record.Kind]Row{}
+	for _, row := range table {
+		rows[row.Kind] = row
 	}
 	return rows
 }()
@@ -98,12 +98,7 @@ var byKind = func() map[record.Kind]*Row {
 func All() []Row { return table }
 
 // Get returns the row of a kind. It is the zero Row if the kind is not recorded.
-func Get(kind record.Kind) Row {
-	if row := byKind[kind]; row != nil {
-		return *row
-	}
-	return Row{}
-}
+func Get(kind record.Kind) Row { return byKind[kind] }
 
 // Find returns the row for a manifest's apiVersion and kind. In a file that was typed by
 // hand, the first may be missing and the second in any letter case.
@@ -142,16 +137,13 @@ func Watched(mode record.Mode) (watched []record.Kind) {
 
 // Resource returns where the API server serves a kind. The result is empty for a kind that is not recorded.
 func Resource(kind record.Kind) (gvr schema.GroupVersionResource, namespaced bool) {
-	row := byKind[kind]
-	if row == nil {
-		return gvr, false
-	}
-	return row.GVR(), !row.ClusterScoped
+	row, recorded := byKind[kind]
+	return row.GVR(), recorded && !row.ClusterScoped
 }
 
 // NewTyped returns an empty object of a kind that is built into Kubernetes, or nil.
 func NewTyped(kind record.Kind) runtime.Object {
-	if row := byKind[kind]; row != nil && row.BuiltIn() {
+	if row := byKind[kind]; row.BuiltIn() {
 		return reflect.New(row.Conversion.builtIn.Elem()).Interface().(runtime.Object)
 	}
 	return nil

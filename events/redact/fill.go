@@ -165,7 +165,7 @@ func (f *filler) descend(parent place, object map[string]any, key string) place 
 		return parent
 	}
 	if text, isText := object[key].(string); isText && isDigest(text) {
-		if s, known := f.redactor.lookUpIn(f.scopes, text); known {
+		if s, known := f.redactor.lookUp(f.scopes, text); known {
 			object = maps.Clone(object)
 			object[key] = s.value
 		}
@@ -191,7 +191,7 @@ func (f *filler) text(text string, at place) any {
 		escape = jsonEscaped
 	}
 	var filled any = f.replace(text, escape)
-	if s, known := f.redactor.lookUpIn(f.scopes, text); known && s.number && isDigest(text) {
+	if s, known := f.redactor.lookUp(f.scopes, text); known && s.number && isDigest(text) {
 		filled = json.Number(s.value)
 	}
 	if f.walker != nil && !f.hiddenAgain(filled, at) {
@@ -211,7 +211,7 @@ func (f *filler) hiddenAgain(filled any, at place) bool {
 
 func (f *filler) replace(text string, escape func(string) string) string {
 	return record.DigestPattern.ReplaceAllStringFunc(text, func(digest string) string {
-		s, known := f.redactor.lookUpIn(f.scopes, digest)
+		s, known := f.redactor.lookUp(f.scopes, digest)
 		if !known {
 			f.miss(digest)
 			return digest
@@ -232,16 +232,18 @@ func jsonEscaped(text string) string {
 	return string(quoted[1 : len(quoted)-1])
 }
 
-// A scope is a set of values that a step may draw on: those of a namespace, of one Backup, or one of these two.
+// A scope is a set of values that a step may draw on: those of a namespace, of one Backup, or one of these.
 type scope record.Ref
 
 var (
 	clusterScoped = scope{}
 	addresses     = scope{Kind: record.KindServiceDescriptor}
+	// anywhere has every value. It is for scrubbing, and no step draws on it.
+	anywhere = scope{Kind: "*"}
 )
 
 func scopesOfValue(holder record.Ref, s secret) []scope {
-	scopes := []scope{{Namespace: holder.Namespace}}
+	scopes := []scope{anywhere, {Namespace: holder.Namespace}}
 	switch {
 	case holder.Kind == record.KindBackup:
 		return append(scopes, scope(holder))

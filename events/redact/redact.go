@@ -180,22 +180,12 @@ func (r *Redactor) count(holder record.Ref, set secrets, change int) {
 	}
 }
 
-// lookUpIn knows only the values of one of the scopes.
-func (r *Redactor) lookUpIn(scopes []scope, digest string) (secret, bool) {
+// lookUp knows only the values of one of the scopes.
+func (r *Redactor) lookUp(scopes []scope, digest string) (secret, bool) {
 	digest, _, _ = strings.Cut(digest, record.OutlineMark)
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if live := r.values[digest]; live != nil && slices.ContainsFunc(scopes, func(in scope) bool { return live.holders[in] > 0 }) {
-		return live.secret, true
-	}
-	return secret{}, false
-}
-
-func (r *Redactor) lookUp(digest string) (secret, bool) {
-	digest, _, _ = strings.Cut(digest, record.OutlineMark)
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	if live := r.values[digest]; live != nil {
 		return live.secret, true
 	}
 	return secret{}, false

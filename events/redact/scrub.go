@@ -37,24 +37,20 @@ func (r *Redactor) scrub(text string, more []string) string {
 // ScrubFilled is Scrub that also removes every value that Fill puts into body,
 // for an error that may echo the request. body is the one with the digests.
 func (r *Redactor) ScrubFilled(text string, body []byte) string {
-	var long []string
-	var short []string
+	var values []string
 	for _, digest := range record.DigestPattern.FindAll(body, -1) {
-		switch s, known := r.lookUp(string(digest)); {
+		switch s, known := r.lookUp([]scope{anywhere}, string(digest)); {
 		case !known:
 		case len(s.value) < minScrubbed:
-			short = append(short, s.value)
+			// An API server quotes what it echoes, which tells a value of 1 from any other 1.
+			for _, spelling := range spellings(s.value) {
+				values = append(values, `"`+spelling+`"`, `"`+spelling+`\"`)
+			}
 		default:
-			long = append(append(long, spellings(s.value)...), s.spellings...)
+			values = slices.Concat(values, spellings(s.value), s.spellings)
 		}
 	}
-	// An API server quotes what it echoes, which tells a value of 1 from any other 1.
-	for _, value := range short {
-		for _, spelling := range spellings(value) {
-			long = append(long, `"`+spelling+`"`, `"`+spelling+`\"`)
-		}
-	}
-	return r.scrub(text, long)
+	return r.scrub(text, values)
 }
 
 // ScrubForms removes from free text whatever has the form of a credential. Unlike that of Scrub,

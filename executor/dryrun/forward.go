@@ -317,7 +317,7 @@ func (r *run) conclude() {
 	case state.Status.Phase == opsv1.OpsSucceed, state.Status.Phase == opsv1.OpsCancelled && r.spec.Cancel:
 		r.estimate(r.p, targets(state.Status.Progress), state.Halted)
 	case state.Status.Phase.Final():
-		r.p.Failure = strings.TrimSuffix(strings.TrimSuffix(conditions[len(conditions)-1].Message, " Nothing was changed."), ".")
+		r.p.Failure = strings.TrimSuffix(strings.TrimSuffix(conditions[len(conditions)-1].Message, ops.NothingChanged), ".")
 	case len(state.Waits) == 0:
 		r.p.Failure = "it does not end in the model"
 	default:

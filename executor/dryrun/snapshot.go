@@ -148,10 +148,7 @@ func (s *Snapshot) claimsLost(after *Snapshot, effect ops.Effect) (lost []string
 }
 
 func yieldedClaims(c *layout.Component) (names []string) {
-	for _, its := range c.InstanceSets {
-		if its.Surplus {
-			continue
-		}
+	for _, its := range c.Staying() {
 		for _, instance := range its.Instances {
 			names = append(names, claimsOf(c, instance.Name)...)
 		}

@@ -24,7 +24,6 @@ import (
 	sprig "github.com/go-task/slim-sprig/v3"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
@@ -90,13 +89,9 @@ func (a *Actor) addFiles(ctx context.Context, step record.Step, manifest *unstru
 func (a *Actor) files(ctx context.Context, ref record.Ref, entry string) (files, annotations map[string]string, err error) {
 	switch ref.Kind {
 	case record.KindComponentDefinition:
-		var definition metav1.PartialObjectMetadata
-		result := a.request(http.MethodGet, ref).Name(ref.Name).Do(ctx)
-		raw, _ := result.Raw() // Error gives the same, with the server's words.
-		if err = result.Error(); err == nil {
-			err = json.Unmarshal(raw, &definition)
-		}
-		return record.InlineFiles(definition.Annotations, entry), definition.Annotations, err
+		var definition unstructured.Unstructured
+		err = a.get(ctx, ref, &definition)
+		return record.InlineFiles(definition.GetAnnotations(), entry), definition.GetAnnotations(), err
 	case record.KindSecret:
 		var secret corev1.Secret
 		files, err = map[string]string{}, a.get(ctx, ref, &secret)

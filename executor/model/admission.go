@@ -113,20 +113,12 @@ func podOf(containers []record.Container) *corev1.Pod {
 // usage adds up what the pods of a namespace count toward a quota, with the pod of that name as containers has it.
 func (w *World) usage(namespace, name string, containers []record.Container) corev1.ResourceList {
 	used := corev1.ResourceList{}
-	add := func(amount resource.Quantity, names ...corev1.ResourceName) {
-		for _, name := range names {
+	count := func(containers []record.Container) {
+		limits := resourcehelper.PodLimits(podOf(containers), resourcehelper.PodResourcesOptions{})
+		for name, amount := range layout.QuotaUse(Requests(containers), limits) {
 			sum := used[name].DeepCopy()
 			sum.Add(amount)
 			used[name] = sum
-		}
-	}
-	count := func(containers []record.Container) {
-		add(*resource.NewQuantity(1, resource.DecimalSI), corev1.ResourcePods, "count/pods")
-		for name, request := range Requests(containers) {
-			add(request, name, "requests."+name)
-		}
-		for name, limit := range resourcehelper.PodLimits(podOf(containers), resourcehelper.PodResourcesOptions{}) {
-			add(limit, "limits."+name)
 		}
 	}
 	for _, pod := range w.byKind[record.KindPod] {

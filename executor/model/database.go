@@ -110,11 +110,6 @@ func (w *World) found(db *database, first *object) {
 
 func byOrdinal(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) }
 
-// serving reports whether a pod is Ready and, if its database has roles, has one.
-func (m *member) serving(pod *object) bool {
-	return pod.Pod.Ready && !pod.Terminating() && (len(m.roles) == 0 || m.role != "")
-}
-
 func (w *World) hasRole(pod *object) bool {
 	m := pod.member
 	wasUp := pod.Pod.Ready || m.role != ""
@@ -255,7 +250,11 @@ func (w *World) Members(cluster record.Key, component string) []string {
 // Serving reports whether a pod is Ready and, if its database has roles, truly has one.
 func (w *World) Serving(pod record.Ref) bool {
 	o := w.objects[pod]
-	return o != nil && o.member != nil && o.member.serving(o)
+	if o == nil || o.member == nil {
+		return false
+	}
+	lacksRole := len(o.member.roles) > 0 && o.member.role == ""
+	return o.Pod.Ready && !o.Terminating() && !lacksRole
 }
 
 // FailOver moves leadership to a pod unasked, if that pod can lead.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
@@ -143,13 +144,8 @@ func (w *World) convertFull(ref record.Ref, u *unstructured.Unstructured) (o *re
 	if w.Converter != nil {
 		return w.Converter.Object(u)
 	}
-	o = &record.Object{
-		Ref: ref, UID: string(u.GetUID()), ResourceVersion: u.GetResourceVersion(), Generation: u.GetGeneration(),
-		Created: u.GetCreationTimestamp().UTC(), Finalizers: u.GetFinalizers(), Labels: u.GetLabels(), Annotations: u.GetAnnotations(),
-	}
-	if deleting := u.GetDeletionTimestamp(); deleting != nil {
-		o.Deleting = deleting.UTC()
-	}
+	o = convert.Metadata(kinds.Get(ref.Kind), u)
+	o.Ref, o.Labels, o.Annotations = ref, u.GetLabels(), u.GetAnnotations()
 	switch ref.Kind {
 	case record.KindCluster:
 		o.Cluster = o.Name

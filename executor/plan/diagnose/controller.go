@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
@@ -147,14 +146,7 @@ const watchLag = 2 * time.Second
 
 // overQuota returns a quota that has no room for one more pod with these resources.
 func overQuota(v *view.View, resources corev1.ResourceRequirements) (*record.Object, wait.Facts) {
-	one := resource.MustParse("1")
-	needs := corev1.ResourceList{corev1.ResourcePods: one, "count/pods": one}
-	for name, quantity := range resources.Limits {
-		needs["limits."+name], needs["requests."+name], needs[name] = quantity, quantity, quantity
-	}
-	for name, quantity := range resources.Requests {
-		needs["requests."+name], needs[name] = quantity, quantity
-	}
+	needs := layout.QuotaUse(layout.Overlay(resources.Limits, resources.Requests), resources.Limits)
 	for _, quota := range v.All(record.KindQuota) {
 		for _, name := range slices.Sorted(maps.Keys(needs)) {
 			hard, limited := quota.Quota.Hard[name]

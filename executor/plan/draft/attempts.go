@@ -89,20 +89,19 @@ func (d *Draft) Succeeded(s record.Step) bool {
 
 func succeeded(r view.Result) bool { return r.Outcome != nil && r.Outcome.Failure == nil }
 
-// AllSucceeded reports whether the previous decision took all these steps, with success.
-func (d *Draft) AllSucceeded(steps []record.Step) bool {
-	return !slices.ContainsFunc(steps, func(s record.Step) bool { return !d.Succeeded(s) })
-}
-
-// TryTogether takes all the steps or none, so that one which keeps failing does not make the others spin.
-func (d *Draft) TryTogether(steps []record.Step) (waits []record.Wait) {
-	if i := slices.IndexFunc(steps, d.BackingOff); i >= 0 {
-		steps = steps[i : i+1]
+// Confirm reports whether the previous decision made all these live reads, with success. If not, it
+// takes them all or none, so that one which keeps failing does not make the others spin.
+func (d *Draft) Confirm(reads []record.Step) (confirmed bool, waits []record.Wait) {
+	if !slices.ContainsFunc(reads, func(s record.Step) bool { return !d.Succeeded(s) }) {
+		return true, nil
 	}
-	for _, s := range steps {
+	if i := slices.IndexFunc(reads, d.BackingOff); i >= 0 {
+		reads = reads[i : i+1]
+	}
+	for _, s := range reads {
 		waits = append(waits, d.Try(s)...)
 	}
-	return waits
+	return false, waits
 }
 
 // KeepAttempts forgets nothing, for a decision in which some planner did not run.

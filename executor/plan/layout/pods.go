@@ -55,6 +55,12 @@ func (its *InstanceSet) Wants(name string) bool {
 	return ok && found
 }
 
+// TemplateOf returns the instance template that a pod's name shows, or "".
+func (its *InstanceSet) TemplateOf(pod string) string {
+	instance, _ := apis.ParseInstance(its.Workload, pod)
+	return instance.Template
+}
+
 // CompareInstances orders by template, then by ordinal.
 func CompareInstances(a, b apis.Instance) int {
 	return cmp.Or(cmp.Compare(a.Template, b.Template), cmp.Compare(a.Ordinal, b.Ordinal))
@@ -82,6 +88,11 @@ func (its *InstanceSet) Available(d *draft.Draft, pod *record.Object) bool {
 		return d.Reached(pod.Pod.ReadyChanged.Add(time.Duration(def.Spec.MinReadySeconds) * time.Second))
 	}
 	return true
+}
+
+// Staying returns a component's instance sets, less the shards that are being removed.
+func (c *Component) Staying() []*InstanceSet {
+	return slices.DeleteFunc(slices.Clone(c.InstanceSets), func(its *InstanceSet) bool { return its.Surplus })
 }
 
 // Template returns the instance template of that name, or the zero one.
@@ -126,6 +137,19 @@ func DescribeResources(list corev1.ResourceList) string {
 		words = append(words, fmt.Sprintf("%s: %s", name, new(list[name])))
 	}
 	return strings.Join(words, ", ")
+}
+
+// QuotaUse returns what a pod with these requests and limits counts toward a quota.
+func QuotaUse(requests, limits corev1.ResourceList) corev1.ResourceList {
+	one := resource.MustParse("1")
+	use := corev1.ResourceList{corev1.ResourcePods: one, "count/pods": one}
+	for name, request := range requests {
+		use[name], use["requests."+name] = request, request
+	}
+	for name, limit := range limits {
+		use["limits."+name] = limit
+	}
+	return use
 }
 
 // EmptyResources reports whether r holds no request and no limit.

@@ -111,7 +111,7 @@ func (o *op) makeEdit() {
 		o.overrideLaterOps()
 		return
 	case o.spec.Cancel && o.d.Refused(o.lastEdit()) != nil:
-		o.end(opsv1.OpsCancelled, "Cancelled", "CancelSucceed", "The op was cancelled before its edit was accepted. Nothing was changed.")
+		o.end(opsv1.OpsCancelled, "Cancelled", "CancelSucceed", "The op was cancelled before its edit was accepted."+NothingChanged)
 		return
 	case o.deletedWhileRefused("edit"):
 		return

@@ -102,7 +102,7 @@ var horizontalScaling = opType{
 				coming, going := from.difference(to, its.Workload)
 				return slices.ContainsFunc(going, its.Wants) || len(slices.DeleteFunc(coming, its.Wants)) > 0
 			}
-			if !slices.ContainsFunc(staying(c), undone) {
+			if !slices.ContainsFunc(c.Staying(), undone) {
 				continue
 			}
 			lacking := to.changes(c, from)
@@ -136,7 +136,7 @@ var horizontalScaling = opType{
 			}
 			after, before := journey(o, c, s)
 			now := currentMembership(c)
-			return firstError(staying(c), func(its *layout.InstanceSet) error {
+			return firstError(c.Staying(), func(its *layout.InstanceSet) error {
 				added, _ := before.difference(after, its.Workload)
 				_, going := now.difference(before.over(now, after), its.Workload)
 				others := slices.DeleteFunc(going, func(name string) bool {
@@ -179,7 +179,7 @@ var horizontalScaling = opType{
 				continue
 			}
 			from, to := journey(o, c, s)
-			for _, its := range staying(c) {
+			for _, its := range c.Staying() {
 				coming, going := from.difference(to, its.Workload)
 				for _, name := range coming {
 					targets = append(targets, o.created(its, name))
@@ -256,7 +256,7 @@ func checkMembership(o *op, c *layout.Component, s opsv1.HorizontalScaling) erro
 	if after.replicas == 0 && before.replicas > 0 && losesClaims(c) {
 		return fmt.Errorf("scaling component %s to 0 would delete all its data; stop it instead", c.Name)
 	}
-	for _, its := range staying(c) {
+	for _, its := range c.Staying() {
 		if _, err := after.pods(its.Workload); err != nil {
 			return err
 		}

@@ -70,7 +70,7 @@ func (m kubeBlocks) settled(o *op, c *layout.Component) bool {
 
 // lacksShards reports whether KubeBlocks has yet to make a shard. That has no targets, so they alone would say that all is done.
 func lacksShards(c *layout.Component) bool {
-	return c.Sharding != nil && !c.Spec.Stop && len(staying(c)) < int(c.Sharding.Shards)
+	return c.Sharding != nil && !c.Spec.Stop && len(c.Staying()) < int(c.Sharding.Shards)
 }
 
 func (kubeBlocks) keptClaims(string, string) []string { return nil }
@@ -97,7 +97,7 @@ func (kubeBlocks) serviceWaits() []record.Wait { return nil }
 func (m kubeBlocks) idleWaits(o *op, targets []target) (found []record.Wait) {
 	if i := slices.IndexFunc(o.components(), lacksShards); i >= 0 {
 		c := o.components()[i]
-		facts := wait.Facts{"component": c.Name, "has": fmt.Sprint(len(staying(c))), "shards": fmt.Sprint(c.Sharding.Shards)}
+		facts := wait.Facts{"component": c.Name, "has": fmt.Sprint(len(c.Staying())), "shards": fmt.Sprint(c.Sharding.Shards)}
 		return []record.Wait{wait.ShardsMissing.On(m.l.Object, o.advanced(), facts)}
 	}
 	for _, t := range slices.Backward(targets) {

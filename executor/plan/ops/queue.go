@@ -24,7 +24,7 @@ var noteWaited = flagNote("waited")
 // queue keeps a Pending op until its turn, and then starts or rejects it.
 func (o *op) queue() {
 	if o.spec.Cancel {
-		o.end(opsv1.OpsCancelled, "Cancelled", "CancelSucceed", "The op was cancelled before it started. Nothing was changed.")
+		o.end(opsv1.OpsCancelled, "Cancelled", "CancelSucceed", "The op was cancelled before it started."+NothingChanged)
 		return
 	}
 	if err := cmp.Or(o.checkFields(), o.checkRequest(), o.checkControls()); err != nil {
@@ -147,7 +147,7 @@ func (o *op) cancelFollowers() {
 }
 
 func (o *op) cancelUnstarted(message string) {
-	o.end(opsv1.OpsCancelled, "Cancelled", "CancelByController", message+" Nothing was changed.")
+	o.end(opsv1.OpsCancelled, "Cancelled", "CancelByController", message+NothingChanged)
 }
 
 // awaitsClusterPhase keeps an op waiting, up to its deadline, while the Cluster is in a phase that does not allow it.

@@ -156,14 +156,10 @@ func replacements(before membership, its *layout.InstanceSet, r opsv1.RebuildIns
 	if err != nil {
 		return nil, err
 	}
-	template := func(name string) string {
-		instance, _ := apis.ParseInstance(its.Workload, name)
-		return instance.Template
-	}
 	coming, _ := before.difference(grown, its.Workload)
 	pairs := map[string]string{}
 	for _, name := range broken(r) {
-		i := slices.IndexFunc(coming, func(other string) bool { return template(other) == template(name) })
+		i := slices.IndexFunc(coming, func(other string) bool { return its.TemplateOf(other) == its.TemplateOf(name) })
 		if i < 0 {
 			return nil, fmt.Errorf("the spec has no ordinal left for a pod to replace %s", name)
 		}

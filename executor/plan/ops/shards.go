@@ -57,7 +57,7 @@ func shardName(its *layout.InstanceSet) string { return its.Name }
 
 // saveShards counts in a shard whose removal was blocked until this op asked for it.
 func saveShards(o *op, c *layout.Component, shards int32) {
-	before := staying(c)
+	before := c.Staying()
 	for _, its := range c.InstanceSets {
 		if its.Surplus && shards <= c.Sharding.Shards && o.mode.memberState(its, "") == record.StandingMember {
 			before = append(before, its)
@@ -96,7 +96,7 @@ func shardTargets(o *op, c *layout.Component, shards int32) (targets []target) {
 			targets = append(targets, o.withKept(shard(name).is(opsv1.ProgressSucceed, "Removed."), name, ""))
 		}
 	}
-	missing := int(shards) - len(staying(c))
+	missing := int(shards) - len(c.Staying())
 	for _, its := range c.InstanceSets {
 		t := shard(its.Name)
 		switch t.of = its; {

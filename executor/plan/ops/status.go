@@ -15,6 +15,9 @@ import (
 	"github.com/opslog/opslog/executor/plan/diagnose"
 )
 
+// NothingChanged ends the last message of an op that ended before it changed anything.
+const NothingChanged = " Nothing was changed."
+
 func timestamp(t time.Time) *metav1.Time { return &metav1.Time{Time: t.Truncate(time.Second)} }
 
 func (o *op) now() *metav1.Time { return timestamp(o.d.Now) }
@@ -46,7 +49,7 @@ func (o *op) end(phase opsv1.OpsPhase, condition, reason, message string) {
 func (o *op) reject(reason string, cause error) {
 	message := cause.Error() + "."
 	if o.pending() {
-		message += " Nothing was changed."
+		message += NothingChanged
 	}
 	o.end(opsv1.OpsFailed, "Validated", reason, message)
 }

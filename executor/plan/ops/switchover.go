@@ -134,15 +134,12 @@ func hasRole(pod *record.Object, role string) bool {
 func leaderInPlaceOf(o *op, s opsv1.Switchover) string {
 	filled, _ := apis.ReadFilledIn(o.object.Annotations) // check has refused one that cannot be read.
 	its := switchedComponent(o, s)
-	named := its.Pod(s.InstanceName)
+	named, leader := its.Pod(s.InstanceName), find(its.Pods, its.Leads)
 	stillLeads := named != nil && its.Leads(named)
-	if filled.Leader != s.InstanceName || stillLeads {
+	if filled.Leader != s.InstanceName || stillLeads || leader == nil {
 		return ""
 	}
-	if i := slices.IndexFunc(its.Pods, its.Leads); i >= 0 {
-		return its.Pods[i].Name
-	}
-	return ""
+	return leader.Name
 }
 
 // switchovers returns the entries of an op that has started, each with the pod that was to hand over its role.

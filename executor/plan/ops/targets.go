@@ -77,7 +77,7 @@ func (o *op) everyPod(judge func(its *layout.InstanceSet, name string) target) (
 		if noteSpared.of(c.Name).get(o) {
 			continue
 		}
-		for _, its := range staying(c) {
+		for _, its := range c.Staying() {
 			for _, instance := range its.Instances {
 				targets = append(targets, judge(its, instance.Name))
 			}
@@ -108,7 +108,7 @@ var noteSurplus = listNote("surplus")
 // saveSurplus notes the instances that the spec no longer yields and that the op will deal with.
 func (o *op) saveSurplus(concerns func(its *layout.InstanceSet, name string) bool) {
 	for _, c := range o.components() {
-		for _, its := range staying(c) {
+		for _, its := range c.Staying() {
 			all := slices.Concat(names(its.Pods, func(pod *record.Object) string { return pod.Name }), names(its.Claims, layout.PodOfClaim))
 			slices.Sort(all)
 			irrelevant := func(name string) bool { return name == "" || its.Wants(name) || !concerns(its, name) }
@@ -124,7 +124,7 @@ func (o *op) saveSurplus(concerns func(its *layout.InstanceSet, name string) boo
 // surplus returns a target for each noted instance, unless the spec has come to yield it.
 func (o *op) surplus(judge func(its *layout.InstanceSet, name string) target) (targets []target) {
 	for _, c := range o.components() {
-		for _, its := range staying(c) {
+		for _, its := range c.Staying() {
 			for _, name := range noteSurplus.of(its.Name).get(o) {
 				if !its.Wants(name) {
 					targets = append(targets, judge(its, name))
@@ -133,11 +133,6 @@ func (o *op) surplus(judge func(its *layout.InstanceSet, name string) target) (t
 		}
 	}
 	return targets
-}
-
-// staying returns a component's instance sets, less the shards that are being removed.
-func staying(c *layout.Component) []*layout.InstanceSet {
-	return slices.DeleteFunc(slices.Clone(c.InstanceSets), func(its *layout.InstanceSet) bool { return its.Surplus })
 }
 
 // removed is the target of a member that should leave the database and go.

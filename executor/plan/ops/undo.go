@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -78,10 +79,6 @@ func (p *Past) Inverse() (Inverse, error) {
 
 // componentIn returns a component or a sharding as one version of the Cluster has it, with nothing resolved.
 func componentIn(cluster *record.Object, name string) *layout.Component {
-	for _, c := range layout.ComponentsOf(record.As[appsv1.Cluster](cluster)) {
-		if c.Name == name {
-			return c
-		}
-	}
-	return &layout.Component{Name: name, Spec: &appsv1.ClusterComponentSpec{}}
+	c := find(layout.ComponentsOf(record.As[appsv1.Cluster](cluster)), func(c *layout.Component) bool { return c.Name == name })
+	return cmp.Or(c, &layout.Component{Name: name, Spec: &appsv1.ClusterComponentSpec{}})
 }

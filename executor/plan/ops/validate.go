@@ -102,11 +102,9 @@ func (o *op) confirmed(cause error) bool {
 			reads = append(reads, record.Step{Verb: record.VerbRead, Target: ref, Op: o.state.UID, Why: "confirm that " + cause.Error()})
 		}
 	}
-	if o.d.AllSucceeded(reads) {
-		return true
-	}
-	o.wait(o.d.TryTogether(reads)...)
-	return false
+	confirmed, waits := o.d.Confirm(reads)
+	o.wait(waits...)
+	return confirmed
 }
 
 // checkMetadata refuses labels and annotations that no object can have.

@@ -112,7 +112,7 @@ var verticalScaling = opType{
 			if o.cancelling() && c.Spec.Stop {
 				continue
 			}
-			for _, its := range staying(c) {
+			for _, its := range c.Staying() {
 				for _, instance := range its.Instances {
 					if rescales(o, c, s, instance.Template) {
 						targets = append(targets, rescaled(o, its, instance, s)...)

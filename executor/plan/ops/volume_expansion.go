@@ -106,7 +106,7 @@ func claimTemplates(c *layout.Component, name string) (found []claimTemplate) {
 
 // eachClaim visits the claims that a template yields. One that does not exist is nil.
 func eachClaim(o *op, c *layout.Component, template string, visit func(its *layout.InstanceSet, name string, claim *record.Object)) {
-	for _, its := range staying(c) {
+	for _, its := range c.Staying() {
 		for _, instance := range its.Instances {
 			if slices.Contains(c.Volumes(instance.Template), template) {
 				name := apis.ClaimName(template, instance.Name)

@@ -193,7 +193,5 @@ func (p *Planner) failure(w record.Wait) bool {
 
 // blockedByUser reports whether a wait is for a control, or for an update strategy or policy that allows no roll.
 func blockedByUser(w record.Wait) bool {
-	return slices.Contains([]record.Reason{
-		record.ReasonPaused, record.ReasonAwaitingApproval, record.ReasonOutsideWindow, record.ReasonSpecMismatch,
-	}, w.Reason)
+	return control.AwaitsUser(w) || w.Reason == record.ReasonOutsideWindow || w.Reason == record.ReasonSpecMismatch
 }

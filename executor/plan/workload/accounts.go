@@ -117,9 +117,9 @@ func (its *instanceSet) vetClaims() {
 			return
 		}
 	}
-	if m.Unvetted = !its.d.AllSucceeded(reads); m.Unvetted {
-		its.wait(its.d.TryTogether(reads)...)
-	}
+	confirmed, waits := its.d.Confirm(reads)
+	its.wait(waits...)
+	m.Unvetted = !confirmed
 }
 
 // unprovisioned returns the first account that the database has yet to be told of, or nil.

@@ -173,8 +173,7 @@ func (its *instanceSet) yields(claim *record.Object) bool {
 
 // volumesOf names the claim templates of a pod.
 func (its *instanceSet) volumesOf(pod string) []string {
-	instance, _ := apis.ParseInstance(its.Workload, pod)
-	return its.Component.Volumes(instance.Template)
+	return its.Component.Volumes(its.TemplateOf(pod))
 }
 
 // namesAtMost bounds the claims that one wait names. The rest follow as those go.

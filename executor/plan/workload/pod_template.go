@@ -90,8 +90,7 @@ func (its *instanceSet) buildPodTemplates() error {
 }
 
 func (its *instanceSet) podTemplateOf(pod string) *podTemplate {
-	instance, _ := apis.ParseInstance(its.Workload, pod)
-	return cmp.Or(its.podTemplates[instance.Template], its.podTemplates[""])
+	return cmp.Or(its.podTemplates[its.TemplateOf(pod)], its.podTemplates[""])
 }
 
 // revisionInputs holds what users wrote and not the pod that we make of it, and the

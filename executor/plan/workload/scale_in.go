@@ -198,7 +198,7 @@ func (its *instanceSet) membersUp() bool {
 func (its *instanceSet) noteRemovals(arrived bool) {
 	m := &its.memory
 	before := m.Removals
-	m.Removals = nil
+	m.Removals = map[string]record.Removal{}
 	for _, name := range slices.Sorted(maps.Keys(m.Members)) {
 		if its.Wants(name) {
 			continue
@@ -209,13 +209,10 @@ func (its *instanceSet) noteRemovals(arrived bool) {
 			removal.Led = its.Available(its.d, its.Pod(name)) && its.Leads(its.Pod(name))
 			removal.Unjoined = m.Members[name] == record.StandingNew
 		}
-		if m.Removals == nil {
-			m.Removals = map[string]record.Removal{}
-		}
 		m.Removals[name] = removal
 	}
-	if m.Removals == nil {
-		m.Newcomers = nil
+	if len(m.Removals) == 0 {
+		m.Removals, m.Newcomers = nil, nil
 		return
 	}
 	for _, instance := range its.Instances {

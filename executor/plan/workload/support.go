@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -33,7 +34,7 @@ func unsupportedCluster(cluster *appsv1.Cluster) error {
 	}
 	return refuse("the Cluster",
 		use{"spec.backup", backup.Enabled},
-		use{"the annotation kubeblocks.io/restore-from-backup", cluster.Annotations["kubeblocks.io/restore-from-backup"] != ""},
+		use{"the annotation " + apis.AnnotationRestoreFrom, cluster.Annotations[apis.AnnotationRestoreFrom] != ""},
 		use{"the annotation kubeblocks.io/host-network", cluster.Annotations["kubeblocks.io/host-network"] != ""},
 	)
 }
