@@ -170,7 +170,8 @@ func (t *Timeline) Add(page Timeline) []Entry {
 	if t.Entries == nil {
 		*t = Timeline{Entries: []Entry{}, Waits: []Span{}, Earlier: page.Earlier}
 	}
-	t.Cluster, t.Op, t.More, t.Through, t.Clock = page.Cluster, page.Op, page.More, page.Through, page.Clock
+	t.Site, t.Cluster, t.Op = page.Site, page.Cluster, page.Op
+	t.More, t.Through, t.Clock = page.More, page.Through, page.Clock
 	known := len(t.Entries)
 	for _, entry := range page.Entries {
 		t.addEntry(entry)

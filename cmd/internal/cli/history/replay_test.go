@@ -104,3 +104,20 @@ func TestReplayJudgesThePlanner(t *testing.T) {
 		t.Error("a replay changed the views")
 	}
 }
+
+func TestATimelineFromAHubSaysHowFreshItIs(t *testing.T) {
+	views := played(t, newScene(t, "healthy", "vscale", "unschedulable").stream)
+	log := server.HubLog{
+		Site:   explain.Site{Name: "east", State: explain.SiteSilent, Summary: "last heard an hour ago"},
+		Borrow: func() (server.Options, func()) { return server.Options{Views: views, Site: "east"}, func() {} },
+	}
+	hub := httptest.NewServer(server.NewHubHandler(server.HubOptions{Logs: func() []server.HubLog { return []server.HubLog{log} }}))
+	t.Cleanup(hub.Close)
+	t.Setenv("KUBECONFIG", t.TempDir()+"/none")
+
+	args := []string{"timeline", "grow", "--server", hub.URL}
+	mentions(t, opslog(t.Context(), nil, args...).stdout, "Site east: SiteSilent: last heard an hour ago.")
+	if site := ask[explain.Timeline](t, nil, args...).Site; site == nil || site.Name != "east" {
+		t.Errorf("the site in the JSON is %+v", site)
+	}
+}
