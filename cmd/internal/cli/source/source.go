@@ -141,16 +141,13 @@ func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
 	case f.noEngine:
 		return f.readCluster(cmd.Context())
 	}
-	named := cmp.Or(f.server, os.Getenv("OPSLOG_SERVER"))
+	named := f.server != "" || os.Getenv("OPSLOG_SERVER") != ""
 	timeout, err := clientcmd.ParseTimeout(*f.kube.Timeout)
 	if err != nil {
 		return nil, fmt.Errorf("--request-timeout: %w", err)
 	}
-	api, err := client.New(cmp.Or(named, defaultServer), cmp.Or(timeout, defaultTimeout))
+	api, err := dial(f.server, f.serverCA, cmp.Or(timeout, defaultTimeout))
 	if err != nil {
-		return nil, err
-	}
-	if err := f.login(api); err != nil {
 		return nil, err
 	}
 	namespace, _, err := f.kube.ToRawKubeConfigLoader().Namespace()
@@ -160,14 +157,19 @@ func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
 	}
 	engine := &Source{Client: api, Namespace: cmp.Or(namespace, "default"), Live: true, guessed: true}
 	if f.orCluster {
-		return f.engineOrCluster(cmd.Context(), engine, named != "")
+		return f.engineOrCluster(cmd.Context(), engine, named)
 	}
-	return engine, f.checkEngine(cmd.Context(), engine, named != "")
+	return engine, f.checkEngine(cmd.Context(), engine, named)
 }
 
-// login never lends the engine the kubeconfig's credentials, with which it could act as the user.
-func (f *Flags) login(api *client.Client) error {
-	return api.Login(strings.TrimSpace(os.Getenv("OPSLOG_TOKEN")), cmp.Or(f.serverCA, os.Getenv("OPSLOG_SERVER_CA")))
+// dial returns a client of an engine or a hub, and takes from the environment what the flags leave open.
+// It never lends the engine the kubeconfig's credentials, with which it could act as the user.
+func dial(url, caFile string, timeout time.Duration) (*client.Client, error) {
+	api, err := client.New(cmp.Or(url, os.Getenv("OPSLOG_SERVER"), defaultServer), timeout)
+	if err != nil {
+		return nil, err
+	}
+	return api, api.Login(strings.TrimSpace(os.Getenv("OPSLOG_TOKEN")), cmp.Or(caFile, os.Getenv("OPSLOG_SERVER_CA")))
 }
 
 // Notes returns what there is to know of the source before trusting its answers.
@@ -238,10 +240,4 @@ func Beside(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *Flags {
 func (f *Flags) Kube() *genericclioptions.ConfigFlags { return f.kube }
 
 // Hub returns a client for a command whose --server is Kubernetes'. What url leaves open is as for any other command.
-func Hub(url string, timeout time.Duration) (*client.Client, error) {
-	api, err := client.New(cmp.Or(url, os.Getenv("OPSLOG_SERVER"), defaultServer), timeout)
-	if err != nil {
-		return nil, err
-	}
-	return api, (&Flags{}).login(api)
-}
+func Hub(url string, timeout time.Duration) (*client.Client, error) { return dial(url, "", timeout) }

@@ -19,10 +19,10 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/cert"
-	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/cmd/internal/server/auth"
 	"github.com/opslog/opslog/events/attest"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/ops"
@@ -49,21 +49,17 @@ func Serve(ctx context.Context, options Options, mode ModeIn, stamper *attest.St
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := certwatcher.New(filepath.Join(options.CertDir, "tls.crt"), filepath.Join(options.CertDir, "tls.key"))
+	files := auth.Options{CertFile: filepath.Join(options.CertDir, "tls.crt"), KeyFile: filepath.Join(options.CertDir, "tls.key")}
+	certificate, err := files.TLSConfig()
 	if err != nil {
 		return nil, fmt.Errorf("--webhook-certs: %w", err)
 	}
 	config.GetCertificate = certificate.GetCertificate
-	listener, err := net.Listen("tcp", options.Listen)
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", options.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("--webhook-listen: %w", err)
 	}
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	go func() {
-		if err := certificate.Start(ctx); err != nil {
-			logger.Error("a renewed webhook certificate will not be noticed", "error", err)
-		}
-	}()
+
 	log := logr.FromSlogHandler(logger.Handler())
 	mux := http.NewServeMux()
 	mux.Handle("POST "+Path, &admission.Webhook{
@@ -76,10 +72,7 @@ func Serve(ctx context.Context, options Options, mode ModeIn, stamper *attest.St
 	}
 	go func() { _ = server.Serve(tls.NewListener(listener, config)) }() // It returns once closed.
 	logger.Info("webhook listening", "address", listener.Addr().String(), "authenticatesCaller", options.ClientCA != "")
-	return func() {
-		cancel()
-		_ = server.Close()
-	}, nil
+	return func() { _ = server.Close() }, nil
 }
 
 type handler struct {

@@ -94,7 +94,7 @@ func TestARenewedCertificateIsServed(t *testing.T) {
 		return block.Bytes
 	}
 	first := issue(options.KeyFile)
-	config, err := options.tlsConfig()
+	config, err := options.TLSConfig()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -81,9 +81,9 @@ func Listen(address string, options Options, kube *rest.Config) (*Listener, erro
 			return nil, err
 		}
 	}
-	secure, err := options.tlsConfig()
+	secure, err := options.TLSConfig()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
 	port, err := net.ListenTCP("tcp", resolved)
 	if err != nil {
@@ -97,8 +97,8 @@ func Listen(address string, options Options, kube *rest.Config) (*Listener, erro
 	return l, nil
 }
 
-// tlsConfig reads the files at each handshake, so that a renewed certificate needs no restart.
-func (o Options) tlsConfig() (*tls.Config, error) {
+// TLSConfig reads the files at each handshake, so that a renewed certificate needs no restart. It is nil without a CertFile.
+func (o Options) TLSConfig() (*tls.Config, error) {
 	if o.CertFile == "" {
 		return nil, nil
 	}
@@ -111,7 +111,7 @@ func (o Options) tlsConfig() (*tls.Config, error) {
 		return err
 	}
 	if err := load(); err != nil {
-		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		return nil, err
 	}
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		_ = load() // Halfway through a renewal, the last good pair serves.
