@@ -29,7 +29,7 @@ const (
 const maxLinks = 100
 
 // audit adds a record that has just been folded to the audit trail.
-func (f *fold) audit(r *record.Record) error {
+func (f *fold) audit(r *record.Record) {
 	if c := r.Command; c != nil && c.Object.Kind == record.KindCluster {
 		row := entry(store.AuditConfigured, c.Object, r.Time)
 		row.Actor, row.Before = c.Actor, f.tx.AuditMark(markControls, row.UID)
@@ -39,7 +39,7 @@ func (f *fold) audit(r *record.Record) error {
 	switch o := r.Object(); {
 	case r.Epoch != nil, !r.UnwatchedSince().IsZero():
 		f.tx.PutAudit(store.AuditRow{Seq: r.Seq, Kind: store.AuditUnwatched, Time: second(r.Time)})
-		return f.auditWatchList(r)
+		f.auditWatchList(r)
 	case r.Decision != nil:
 		f.auditStates(r.Decision)
 		f.auditTaken(r)
@@ -50,18 +50,16 @@ func (f *fold) audit(r *record.Record) error {
 		})
 	case o == nil:
 	case o.Kind == record.KindOpsRequest:
-		err := f.auditOp(o)
+		f.auditOp(o)
 		f.auditCommand(r)
-		return err
 	case o.Omitted > 0 && !o.Gone: // What it holds is not known, so neither is what changed.
 	case o.Kind.Definition() && f.current(o):
-		return f.auditDefinition(o)
+		f.auditDefinition(o)
 	case o.Kind == record.KindCluster && f.current(o):
-		return f.auditCluster(o)
+		f.auditCluster(o)
 	case o.Kind == record.KindClaim && o.Gone, o.Kind == record.KindClaim && o.Terminating():
-		return f.auditClaim(o)
+		f.auditClaim(o)
 	}
-	return nil
 }
 
 // current reports whether the fold took o, and did not drop it as an older version.
@@ -115,23 +113,15 @@ func (f *fold) edited(kind store.AuditKind, before, o *record.Object) store.Audi
 	return row
 }
 
-func (f *fold) version(seq uint64) (*record.Object, error) {
-	r, err := f.tx.Record(seq)
-	if err != nil {
-		return nil, err
-	}
-	return r.Object(), nil
-}
-
 func (f *fold) opEntry(cluster record.Key, uid string) (store.AuditRow, bool) {
 	op, _ := f.tx.Op(cluster, uid)
 	return f.tx.Audit(op.First)
 }
 
-func (f *fold) auditOp(o *record.Object) error {
+func (f *fold) auditOp(o *record.Object) {
 	op, known := f.tx.Op(o.Key(), o.UID)
 	if taken := op.Request == o.Seq || op.First == o.Seq; !known || !taken {
-		return nil
+		return
 	}
 	row, listed := f.tx.Audit(op.First)
 	if !listed {
@@ -139,15 +129,12 @@ func (f *fold) auditOp(o *record.Object) error {
 		row.Type, row.Phase, row.Request = op.Type, opsv1.OpsPending, o.Seq
 		row.Actor, row.ChangeRef = f.actor(o, record.StampSubmitted), o.Annotations[annotationChangeRef]
 		f.tx.PutAudit(row)
-		return nil
+		return
 	}
-	before, err := f.version(row.Request)
-	if err != nil {
-		return err
-	}
+	before := f.tx.ObjectAt(row.Request)
 	ref := cmp.Or(row.ChangeRef, o.Annotations[annotationChangeRef])
 	if sameGeneration(before, o) && ref == row.ChangeRef {
-		return nil
+		return
 	}
 	// A cancellation is listed with the op, as a command.
 	if slices.ContainsFunc(fields.SpecChanges(before, o), func(c fields.Change) bool { return c.Field != "cancel" || c.To != "true" }) {
@@ -157,7 +144,6 @@ func (f *fold) auditOp(o *record.Object) error {
 	}
 	row.Request, row.ChangeRef = o.Seq, ref
 	f.tx.PutAudit(row)
-	return nil
 }
 
 func (f *fold) auditCommand(r *record.Record) {
@@ -170,22 +156,17 @@ func (f *fold) auditCommand(r *record.Record) {
 	}
 }
 
-func (f *fold) auditWatchList(r *record.Record) error {
+func (f *fold) auditWatchList(r *record.Record) {
 	if r.Epoch == nil {
-		return nil
+		return
 	}
 	var watched []string
 	if lists := f.tx.WatchLists(); len(lists) > 0 {
-		last, err := f.tx.Record(lists[len(lists)-1])
-		if err != nil {
-			return err
-		}
-		watched = last.Epoch.Namespaces
+		watched = lists[len(lists)-1].Epoch.Namespaces
 	}
 	if !slices.Equal(watched, r.Epoch.Namespaces) {
 		f.tx.PutWatchList(r.Seq)
 	}
-	return nil
 }
 
 func (f *fold) auditStates(d *record.Decision) {
@@ -208,61 +189,47 @@ func (f *fold) auditStates(d *record.Decision) {
 	}
 }
 
-func (f *fold) auditClaim(o *record.Object) error {
+func (f *fold) auditClaim(o *record.Object) {
 	known, _ := f.tx.Object(o.Ref)
 	row := entry(store.AuditClaimDeleted, o, o.Deleting)
 	if row.Cluster = cmp.Or(row.Cluster, known.Key()); row.Cluster.Name == "" || o.UID == "" || f.tx.AuditMark(markClaim, o.UID) != 0 {
-		return nil
+		return
 	}
-	step, err := f.stepFor(row.Cluster, record.VerbDelete, o.UID)
-	if step != nil {
+	if step := f.stepFor(row.Cluster, record.VerbDelete, o.UID); step != nil {
 		op, _ := f.opEntry(row.Cluster, step.Op)
 		row.Op, row.Actor = op.Seq, record.Actor{Name: view.Engine}
 	}
 	f.tx.PutAuditMark(markClaim, o.UID, o.Seq)
 	f.tx.PutAudit(row)
-	return err
 }
 
 // stepFor returns the step, if any, with which a Cluster's latest decision does that to an object.
-func (f *fold) stepFor(cluster record.Key, verb record.Verb, uid string) (*record.Step, error) {
-	decided := f.tx.Decided(cluster)
-	if decided.Seq == 0 {
-		return nil, nil
-	}
-	r, err := f.tx.Record(decided.Seq)
-	if err != nil {
-		return nil, err
-	}
-	for i, step := range r.Decision.Steps {
+func (f *fold) stepFor(cluster record.Key, verb record.Verb, uid string) *record.Step {
+	for _, step := range f.tx.LastDecision(cluster).Steps {
 		if step.Verb == verb && step.UID == uid {
-			return &r.Decision.Steps[i], nil
+			return &step
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 // auditDefinition lists what happens to a definition after it is first seen. It belongs to no namespace.
-func (f *fold) auditDefinition(o *record.Object) error {
+func (f *fold) auditDefinition(o *record.Object) {
 	last := f.tx.AuditMark(markDefinition, o.String())
 	if f.tx.PutAuditMark(markDefinition, o.String(), o.Seq); last == 0 {
-		return nil
+		return
 	}
-	before, err := f.version(last)
-	if err != nil {
-		return err
-	}
+	before := f.tx.ObjectAt(last)
 	row := entry(store.AuditDefinitionDeleted, o, o.Seen)
 	switch {
 	case o.Gone && !before.Gone:
 	case o.Gone, o.UID == before.UID && sameGeneration(before, o), len(fields.SpecChanges(before, o)) == 0:
-		return nil
+		return
 	default:
 		row = f.edited(store.AuditDefinitionEdited, before, o)
 	}
 	row.Name, row.Cluster = o.String(), record.Key{}
 	f.tx.PutAudit(row)
-	return nil
 }
 
 // auditTaken lists, with a Cluster, the changes to its definitions that a decision begins to apply.
@@ -273,8 +240,8 @@ func (f *fold) auditTaken(r *record.Record) {
 	}
 	row := store.AuditRow{Seq: r.Seq, Kind: store.AuditDefinitionTaken, Time: second(r.Time), Cluster: d.Cluster, Name: d.Took[0].String()}
 	// A bundle need not hold the new version.
-	if to, _ := f.version(d.Took[0].To); to != nil {
-		row.Actor = record.Actor{Name: to.Writer}
+	if to, err := f.tx.Record(d.Took[0].To); err == nil && to.Object() != nil {
+		row.Actor = record.Actor{Name: to.Object().Writer}
 	}
 	f.tx.PutAudit(row)
 }

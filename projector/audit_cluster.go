@@ -19,15 +19,15 @@ func generationName(clusterUID string, generation int64) string {
 	return clusterUID + "/" + strconv.FormatInt(generation, 10)
 }
 
-func (f *fold) auditCluster(o *record.Object) error {
+func (f *fold) auditCluster(o *record.Object) {
 	cluster := record.Key{Namespace: o.Namespace, Name: o.Name}
 	state := f.tx.AuditedCluster(cluster)
 	known := state.Seq != 0 && state.UID == o.UID
 	switch {
 	case known && state.Deleted:
-		return nil
+		return
 	case !known && o.Manifest == nil:
-		return nil
+		return
 	case !known:
 		if state.Seq != 0 && !state.Deleted {
 			// The deletion shows only in a new Cluster of the same name.
@@ -38,9 +38,7 @@ func (f *fold) auditCluster(o *record.Object) error {
 		state = store.AuditedCluster{UID: o.UID, ChangeRef: o.Annotations[annotationChangeRef]}
 		f.auditArrival(o)
 	case o.Manifest != nil:
-		if err := f.auditEdit(&state, o); err != nil {
-			return err
-		}
+		f.auditEdit(&state, o)
 	}
 	if o.Manifest != nil {
 		state.Seq = o.Seq
@@ -51,7 +49,6 @@ func (f *fold) auditCluster(o *record.Object) error {
 		f.tx.PutAudit(row)
 	}
 	f.tx.PutAuditedCluster(cluster, state)
-	return nil
 }
 
 func (f *fold) auditArrival(o *record.Object) {
@@ -63,21 +60,21 @@ func (f *fold) auditArrival(o *record.Object) {
 	f.tx.PutAudit(row)
 }
 
-func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) error {
-	before, err := f.version(state.Seq)
-	if err != nil || sameGeneration(before, o) {
-		return err
+func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) {
+	before := f.tx.ObjectAt(state.Seq)
+	if sameGeneration(before, o) {
+		return
 	}
 	changes := fields.SpecChanges(before, o)
 	if len(changes) == 0 {
-		return nil
+		return
 	}
 	row := f.edited(store.AuditClusterEdited, before, o)
 	// The annotation outlives the edit that it came with.
 	if ref := o.Annotations[annotationChangeRef]; ref != state.ChangeRef {
 		row.ChangeRef, state.ChangeRef = ref, ref
 	}
-	own, err := f.ownEdit(before, o)
+	own := f.ownEdit(before, o)
 	if automatic := byController(o) || o.Writer == view.Engine; own == 0 && automatic && !slices.ContainsFunc(changes, chosen) {
 		row.Kind = store.AuditDefaulted
 	}
@@ -93,15 +90,14 @@ func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) error {
 		f.pair(f.tx.AuditMark(markGeneration, version), row.Seq)
 		f.pairRollback(row)
 	}
-	return err
 }
 
 // ownEdit returns the op for which opslog made this version, or 0. Anyone can
 // write a marker, so it counts only if the decision in force holds the same.
-func (f *fold) ownEdit(before, o *record.Object) (uint64, error) {
-	step, err := f.stepFor(o.Key(), record.VerbEdit, o.UID)
+func (f *fold) ownEdit(before, o *record.Object) uint64 {
+	step := f.stepFor(o.Key(), record.VerbEdit, o.UID)
 	if step == nil || step.Op == "" {
-		return 0, err
+		return 0
 	}
 	for name, marker := range o.Annotations {
 		if !strings.HasSuffix(name, step.Op) || marker == before.Annotations[name] {
@@ -109,10 +105,10 @@ func (f *fold) ownEdit(before, o *record.Object) (uint64, error) {
 		}
 		if quoted, err := json.Marshal(marker); err == nil && bytes.Contains(step.Body, quoted) {
 			op, _ := f.opEntry(o.Key(), step.Op)
-			return op.Seq, nil
+			return op.Seq
 		}
 	}
-	return 0, nil
+	return 0
 }
 
 // byController goes by the field manager, which KubeBlocks takes from its user agent or its program's name.
@@ -149,8 +145,7 @@ func (f *fold) pairRollback(edit store.AuditRow) {
 		undone, _ := f.tx.Audit(seq)
 		op, known := f.tx.Audit(undone.Op)
 		if mayRollBack := op.Phase == opsv1.OpsCancelled || !op.Phase.Final(); known && len(op.Edits) == 1 && mayRollBack {
-			request, _ := f.version(op.Request)
-			if spec := record.As[opsv1.OpsRequest](request); spec != nil && spec.Spec.Cancel {
+			if request := record.As[opsv1.OpsRequest](f.tx.ObjectAt(op.Request)); request != nil && request.Spec.Cancel {
 				f.attach(op.Seq, edit.Seq)
 			}
 		}

@@ -1,6 +1,8 @@
 package projector
 
 import (
+	"cmp"
+
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -23,24 +25,20 @@ type fold struct {
 	endedIn []string
 }
 
-func (f *fold) record(r *record.Record) (err error) {
+func (f *fold) record(r *record.Record) {
 	about, observed := r.Key(), false
 	if r.Epoch != nil {
-		if observed, err = f.observing(); err != nil {
-			return err
-		}
+		observed = f.observing()
 		f.epoch = r.Epoch
 	}
 	if o := r.Object(); o != nil {
 		var owner record.Key
 		if o.Kind == record.KindEvent {
 			owner = f.event(o)
-		} else if owner, err = f.object(o); err != nil {
-			return err
+		} else {
+			owner = f.object(o)
 		}
-		if about == (record.Key{}) {
-			about = owner
-		}
+		about = cmp.Or(about, owner)
 	}
 	f.tx.PutRecord(r, about)
 	f.touch(about)
@@ -49,7 +47,7 @@ func (f *fold) record(r *record.Record) (err error) {
 		f.everyCluster = true
 		f.dropUnwatched(r.Epoch)
 		if r.Epoch.Mode != record.ModeObserve && observed {
-			return f.reopenOps()
+			f.reopenOps()
 		}
 	case r.Delivery != nil:
 		f.tx.PutDelivery(r)
@@ -58,24 +56,23 @@ func (f *fold) record(r *record.Record) (err error) {
 	case r.Decision != nil:
 		f.tx.PutDecided(about, store.Decided{Seq: r.Seq})
 		f.rollout(r)
-		return f.opStates(r)
+		f.opStates(r)
 	case r.Outcome != nil:
 		if decided := f.tx.Decided(about); decided.Seq == r.Outcome.Decision {
 			decided.Outcomes = append(decided.Outcomes, r.Seq)
 			f.tx.PutDecided(about, decided)
 		}
 	}
-	return nil
 }
 
 // object folds one version of an object, and returns the Cluster it belongs to.
-func (f *fold) object(o *record.Object) (record.Key, error) {
+func (f *fold) object(o *record.Object) record.Key {
 	old, known := f.tx.Object(o.Ref)
 	if known && !Supersedes(o, old) {
 		if o.Kind == record.KindOpsRequest && o.Gone {
-			return old.Key(), f.opObject(o, o.Key())
+			f.opObject(o, o.Key())
 		}
-		return old.Key(), nil
+		return old.Key()
 	}
 	row := RowAfter(o, old)
 	if o.Gone {
@@ -89,7 +86,7 @@ func (f *fold) object(o *record.Object) (record.Key, error) {
 	f.touch(row.Key())
 
 	if o.Kind == record.KindOpsRequest {
-		return row.Key(), f.opObject(o, row.Key())
+		f.opObject(o, row.Key())
 	}
 	switch kinds.Get(o.Kind).View {
 	case kinds.ByScope, kinds.ByOpReference:
@@ -97,7 +94,7 @@ func (f *fold) object(o *record.Object) (record.Key, error) {
 	case kinds.ByClusterReference:
 		f.everyCluster = true
 	}
-	return row.Key(), nil
+	return row.Key()
 }
 
 // event keeps the latest Event of each reason and signer about an object, which

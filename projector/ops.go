@@ -11,12 +11,12 @@ import (
 )
 
 // opObject folds a version of an OpsRequest into the op's row.
-func (f *fold) opObject(o *record.Object, cluster record.Key) error {
+func (f *fold) opObject(o *record.Object, cluster record.Key) {
 	old, known := f.tx.Op(cluster, o.UID)
 	row := old
 	if !known {
 		if bareDeletion := o.Gone && o.Manifest == nil; bareDeletion || cluster == (record.Key{}) {
-			return nil
+			return
 		}
 		row = store.OpRow{Cluster: cluster, UID: o.UID, Name: o.Name, Created: o.Created, First: o.Seq}
 	}
@@ -28,11 +28,11 @@ func (f *fold) opObject(o *record.Object, cluster record.Key) error {
 		row.Type = request.Spec.Type
 	}
 	row.Depends = len(view.Dependencies(o)) > 0
-	return f.putOp(old, row, o)
+	f.putOp(old, row, o)
 }
 
 // opStates folds the op states of a decision into their rows.
-func (f *fold) opStates(r *record.Record) error {
+func (f *fold) opStates(r *record.Record) {
 	for _, state := range r.Decision.Ops {
 		old, known := f.tx.Op(r.Decision.Cluster, state.UID)
 		if !known {
@@ -45,59 +45,32 @@ func (f *fold) opStates(r *record.Record) error {
 			// An op of another Cluster may depend on this one.
 			f.endedIn = append(f.endedIn, row.Cluster.Namespace)
 		}
-		if err := f.putOpAgain(old, row); err != nil {
-			return err
-		}
+		f.putOp(old, row, f.tx.ObjectAt(row.Object))
 	}
-	return nil
 }
 
 // reopenOps brings back the finished ops whose finalizer or TTL was another controller's to see to.
-func (f *fold) reopenOps() error {
+func (f *fold) reopenOps() {
 	for _, object := range f.tx.Objects(record.KindOpsRequest) {
 		if row, known := f.tx.Op(object.Key(), object.UID); known && !row.Open {
-			if err := f.putOpAgain(row, row); err != nil {
-				return err
-			}
+			f.putOp(row, row, f.tx.ObjectAt(row.Object))
 		}
 	}
-	return nil
 }
 
-func (f *fold) observing() (bool, error) {
+func (f *fold) observing() bool {
 	if f.epoch == nil {
-		seq := f.tx.LastEpoch()
-		if seq == 0 {
-			return false, nil
-		}
-		r, err := f.tx.Record(seq)
-		if err != nil {
-			return false, err
-		}
-		f.epoch = r.Epoch
+		f.epoch = new(f.tx.Epoch())
 	}
-	return f.epoch.Mode == record.ModeObserve, nil
+	return f.epoch.Mode == record.ModeObserve
 }
 
-// putOpAgain is putOp with the latest version of the OpsRequest.
-func (f *fold) putOpAgain(old, row store.OpRow) error {
-	latest, err := f.version(row.Object)
-	if err != nil {
-		return err
-	}
-	return f.putOp(old, row, latest)
-}
-
-func (f *fold) putOp(old, row store.OpRow, o *record.Object) error {
-	observing, err := f.observing()
-	if err != nil {
-		return err
-	}
-	oursToTidy := !observing && untidy(o, row.Phase)
+// putOp stores a row, whose latest OpsRequest is o.
+func (f *fold) putOp(old, row store.OpRow, o *record.Object) {
+	oursToTidy := !f.observing() && untidy(o, row.Phase)
 	needsTurns := !o.Gone && (o.Terminating() || oursToTidy)
 	row.Open = !row.Phase.Final() || needsTurns
 	f.tx.PutOp(old, row)
-	return nil
 }
 
 // untidy reports whether a finished op's OpsRequest still needs a write.

@@ -44,12 +44,8 @@ func apply(views *store.Store, records []*record.Record, chained bool) ([]record
 			if err := noteSetback(tx, cursor.Seq, r); err != nil {
 				return err
 			}
-			if err := f.record(r); err != nil {
-				return fmt.Errorf("fold record %d: %w", r.Seq, err)
-			}
-			if err := f.audit(r); err != nil {
-				return fmt.Errorf("audit record %d: %w", r.Seq, err)
-			}
+			f.record(r)
+			f.audit(r)
 			if chained {
 				tx.GrowTree(r)
 			}

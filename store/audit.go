@@ -211,7 +211,9 @@ func (tx *Tx) PutAuditedCluster(cluster record.Key, c AuditedCluster) {
 }
 
 // WatchLists returns, in order, the epochs that changed which namespaces are watched.
-func (tx *Tx) WatchLists() []uint64 { return tx.seqs(key(tableWatchLists)) }
+func (tx *Tx) WatchLists() []*record.Record {
+	return slices.Collect(tx.Records(tx.seqs(key(tableWatchLists))))
+}
 
 // PutWatchList adds one.
 func (tx *Tx) PutWatchList(epoch uint64) { tx.setSeq(key(tableWatchLists, seqPart(epoch)), epoch) }

@@ -3,9 +3,12 @@ package store
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"sort"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/events/record"
 )
@@ -80,14 +83,44 @@ func (tx *Tx) Stored(seq uint64) ([]byte, error) {
 	return nil, fmt.Errorf("record %d: %w", seq, ErrNoRecord)
 }
 
-// object returns the object in a record that a row points to.
-func (tx *Tx) object(seq uint64) *record.Object {
+// linked returns a record that a row points to. Only damaged views lack it: then tx fails, and the record is empty.
+func (tx *Tx) linked(seq uint64) *record.Record {
 	r, err := tx.Record(seq)
 	if err != nil {
 		tx.check(err)
-		return nil
+		return &record.Record{}
 	}
-	return r.Object()
+	return r
+}
+
+// ObjectAt returns the object in a record that a row points to. If the views are damaged, it is empty and tx fails.
+func (tx *Tx) ObjectAt(seq uint64) *record.Object {
+	if o := tx.linked(seq).Object(); o != nil {
+		return o
+	}
+	return &record.Object{}
+}
+
+// Records yields records that rows point to. If the views are damaged, it ends early and tx fails.
+func (tx *Tx) Records(seqs []uint64) iter.Seq[*record.Record] {
+	return func(yield func(*record.Record) bool) { slices.Values(seqs)(tx.reading(yield)) }
+}
+
+// Walk yields the records of History.
+func (tx *Tx) Walk(cluster record.Key, from uint64) iter.Seq[*record.Record] {
+	return func(yield func(*record.Record) bool) { tx.History(cluster, from, tx.reading(yield)) }
+}
+
+// WalkBackwards yields the records of HistoryBackwards.
+func (tx *Tx) WalkBackwards(cluster record.Key, through uint64) iter.Seq[*record.Record] {
+	return func(yield func(*record.Record) bool) { tx.HistoryBackwards(cluster, through, tx.reading(yield)) }
+}
+
+func (tx *Tx) reading(yield func(*record.Record) bool) func(seq uint64) bool {
+	return func(seq uint64) bool {
+		r := tx.linked(seq)
+		return tx.err == nil && yield(r)
+	}
 }
 
 // History visits, in order, the sequences from `from` on of the records about
@@ -134,6 +167,14 @@ func (tx *Tx) Epochs() []uint64 { return tx.seqs(key(tableEpochs)) }
 // LastEpoch returns the sequence of the latest epoch record, or 0.
 func (tx *Tx) LastEpoch() uint64 { return tx.getSeq(key(tableLastEpoch)) }
 
+// Epoch returns the latest epoch, or the zero Epoch.
+func (tx *Tx) Epoch() record.Epoch {
+	if seq := tx.LastEpoch(); seq != 0 {
+		return ptr.Deref(tx.linked(seq).Epoch, record.Epoch{})
+	}
+	return record.Epoch{}
+}
+
 // Decided is a Cluster's latest decision, with the outcomes recorded for it.
 type Decided struct {
 	Seq      uint64
@@ -144,6 +185,14 @@ type Decided struct {
 func (tx *Tx) Decided(cluster record.Key) Decided {
 	d, _ := getRow[Decided](tx, key(tableDecided, cluster.Namespace, cluster.Name))
 	return d
+}
+
+// LastDecision returns what Decided points to, or the zero Decision.
+func (tx *Tx) LastDecision(cluster record.Key) record.Decision {
+	if seq := tx.Decided(cluster).Seq; seq != 0 {
+		return ptr.Deref(tx.linked(seq).Decision, record.Decision{})
+	}
+	return record.Decision{}
 }
 
 // PutDecided replaces a Cluster's latest decision.
@@ -178,12 +227,7 @@ func (tx *Tx) LatestAt(cluster record.Key, t time.Time) uint64 {
 	for _, run := range slices.Backward(tx.Runs()) {
 		written := sort.Search(int(run.Last+1-run.First), func(i int) bool {
 			seq := tx.Latest(cluster, run.First+uint64(i))
-			if seq < run.First {
-				return false
-			}
-			r, err := tx.Record(seq)
-			tx.check(err)
-			return err != nil || r.Time.After(t)
+			return seq >= run.First && tx.linked(seq).Time.After(t)
 		})
 		if seq := tx.Latest(cluster, run.First-1+uint64(written)); seq >= run.First {
 			return seq

@@ -78,7 +78,7 @@ func (l *loader) add(seq uint64) *record.Object {
 		return nil
 	}
 	l.basis.Objects = append(l.basis.Objects, seq)
-	return l.tx.object(seq)
+	return l.tx.ObjectAt(seq)
 }
 
 func (l *loader) addEvents(uid string) {
@@ -171,7 +171,7 @@ func (l *loader) addComponentDefinitions(patterns []string) {
 		return
 	}
 	for _, seq := range l.tx.seqs(key(tableShared, string(record.KindComponentVersion))) {
-		versions := record.As[appsv1.ComponentVersion](l.tx.object(seq))
+		versions := record.As[appsv1.ComponentVersion](l.tx.ObjectAt(seq))
 		if versions == nil {
 			continue
 		}
@@ -222,7 +222,7 @@ func (l *loader) addDelegated(op *record.Object) {
 	}
 	where := func(kind record.Kind, keep func(*record.Object) bool) {
 		for _, seq := range l.tx.seqs(key(tableShared, string(kind), op.Namespace)) {
-			if o := l.tx.object(seq); o != nil && o.Cluster == op.Cluster && keep(o) {
+			if o := l.tx.ObjectAt(seq); o.Cluster == op.Cluster && keep(o) {
 				named(kind, o.Namespace, o.Name)
 			}
 		}
@@ -250,9 +250,7 @@ func (tx *Tx) Needs(op *record.Object) (objects []*record.Object) {
 	l.addComponentDefinitions(view.RequestedDefinitions(op))
 	l.addByScope(op.Namespace)
 	for _, seq := range l.basis.Objects {
-		if o := tx.object(seq); o != nil {
-			objects = append(objects, o)
-		}
+		objects = append(objects, tx.ObjectAt(seq))
 	}
 	return objects
 }

@@ -65,7 +65,7 @@ func (tx *Tx) PutObject(old, row ObjectRow) {
 // Event returns the latest Event with the subject, reason and signer of like, or nil.
 func (tx *Tx) Event(like *record.Event) *record.Object {
 	if seq := tx.getSeq(eventKey(like)); seq != 0 {
-		return tx.object(seq)
+		return tx.linked(seq).Object()
 	}
 	return nil
 }

@@ -100,14 +100,11 @@ func (tx *Tx) line(cluster record.Key, changes []record.DefinitionChange) *recor
 
 // addFormer adds the definitions that the Cluster last ran with, unless they are the current ones.
 func (l *loader) addFormer(cluster record.Key) {
-	if l.basis.Previous == 0 {
+	previous := l.tx.LastDecision(cluster)
+	if previous.Memory.ClusterUID == "" {
 		return
 	}
-	r, err := l.tx.Record(l.basis.Previous)
-	if l.tx.check(err); err != nil || r.Decision.Memory.ClusterUID == "" {
-		return
-	}
-	former, rollout := r.Decision.Basis.Objects, r.Decision.Memory.Rollout
+	former, rollout := previous.Basis.Objects, previous.Memory.Rollout
 	if rollout != nil && len(rollout.Kept) > 0 {
 		former = rollout.Kept
 	}

@@ -117,3 +117,24 @@ func TestHistoriesOfSimilarNamesStayApart(t *testing.T) {
 		}))
 	})
 }
+
+func TestARowThatPointsToNoRecordMeansDamage(t *testing.T) {
+	cluster, views := record.Key{Namespace: "prod", Name: "orders"}, store.Memory()
+	err := views.Update(func(tx *store.Tx) error {
+		tx.PutDecided(cluster, store.Decided{Seq: 7})
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, isEmpty := range map[string]func(*store.Tx) bool{
+		"ObjectAt":     func(tx *store.Tx) bool { return tx.ObjectAt(7).UID == "" },
+		"LastDecision": func(tx *store.Tx) bool { return tx.LastDecision(cluster).Steps == nil },
+		"Records":      func(tx *store.Tx) bool { return slices.Collect(tx.Records([]uint64{7})) == nil },
+	} {
+		empty, err := store.Get(views, func(tx *store.Tx) (bool, error) { return isEmpty(tx), nil })
+		if !empty || !errors.Is(err, store.ErrDamaged) {
+			t.Errorf("%s: empty is %v, and the error %v", name, empty, err)
+		}
+	}
+}

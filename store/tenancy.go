@@ -56,8 +56,8 @@ func (tx *Tx) hidesDecision(r *record.Record) bool {
 	}
 	var current bool
 	for _, seq := range r.Decision.Basis.Objects {
-		o := tx.object(seq)
-		if o == nil || o.Namespace != cluster.Namespace {
+		o := tx.ObjectAt(seq)
+		if o.Namespace != cluster.Namespace {
 			continue
 		}
 		// A deleted op still has a state, which the decision may hold.

@@ -28,49 +28,37 @@ func (t trail) item(row store.AuditRow) (Item, error) {
 	if op, known := t.tx.Audit(row.Op); known {
 		item.Op = op.Name
 	}
-	var err error
+	r, err := t.tx.Record(row.Seq)
+	if err != nil {
+		return item, err
+	}
 	switch {
 	case row.Kind == store.AuditOp:
 		err = t.addOp(&item, row)
 	case row.Kind == store.AuditCommandRefused:
-		err = t.addRefusal(&item)
+		item.Cause = explain.Join(": ", string(r.Delivery.Reason), r.Delivery.Detail)
 	case row.Kind == store.AuditDefinitionTaken:
-		err = t.addTaken(&item)
+		t.addTaken(&item, r.Decision)
 	case row.Kind == store.AuditConfigured:
-		err = t.addControls(&item, row)
+		t.addControls(&item, row)
 	case row.Before != 0, row.Kind == store.AuditClusterCreated, row.Kind == store.AuditClusterFound:
-		err = t.addEdit(&item, row)
+		t.addEdit(&item, row)
 	}
 	return item, err
 }
 
 func typeOf(row store.AuditRow) string { return cmp.Or(string(row.Type), string(row.Kind)) }
 
-func (t trail) object(seq uint64) (*record.Object, error) {
-	if seq == 0 {
-		return nil, nil
+// before returns the version that an entry's record replaced, or nil.
+func (t trail) before(row store.AuditRow) *record.Object {
+	if row.Before == 0 {
+		return nil
 	}
-	r, err := t.tx.Record(seq)
-	if err != nil {
-		return nil, err
-	}
-	return r.Object(), nil
+	return t.tx.ObjectAt(row.Before)
 }
 
-func (t trail) addRefusal(item *Item) error {
-	r, err := t.tx.Record(item.Seq)
-	if err == nil {
-		item.Cause = explain.Join(": ", string(r.Delivery.Reason), r.Delivery.Detail)
-	}
-	return err
-}
-
-func (t trail) addTaken(item *Item) error {
-	r, err := t.tx.Record(item.Seq)
-	if err != nil {
-		return err
-	}
-	for i, taken := range r.Decision.Took {
+func (t trail) addTaken(item *Item, d *record.Decision) {
+	for i, taken := range d.Took {
 		_, changes := explain.DefinitionEdit(t.tx, taken)
 		for _, c := range changes {
 			// The entry has the name of the first.
@@ -80,21 +68,10 @@ func (t trail) addTaken(item *Item) error {
 			item.Changes = append(item.Changes, c)
 		}
 	}
-	return nil
 }
 
-func (t trail) addEdit(item *Item, edit store.AuditRow) error {
-	before, err := t.object(edit.Before)
-	if err != nil {
-		return err
-	}
-	after, err := t.object(edit.Seq)
-	if err != nil {
-		return err
-	}
-	for _, c := range fields.SpecChanges(before, after) {
-		item.Changes = append(item.Changes, explain.Shown(c.Field, c.From, c.To))
-	}
+func (t trail) addEdit(item *Item, edit store.AuditRow) {
+	item.Changes = append(item.Changes, explain.SpecChanges(t.before(edit), t.tx.ObjectAt(edit.Seq))...)
 	// An op that puts a field back was asked to, as a Start after a Stop is.
 	if edit.Op == 0 {
 		for _, seq := range edit.Reverts {
@@ -110,22 +87,15 @@ func (t trail) addEdit(item *Item, edit store.AuditRow) error {
 			item.RevertedBy = t.link(item.RevertedBy, revert)
 		}
 	}
-	return nil
 }
 
-func (t trail) addControls(item *Item, row store.AuditRow) error {
-	after, err := t.object(row.Seq)
-	if err != nil {
-		return err
-	}
-	before, err := t.object(row.Before)
-	before = cmp.Or(before, &record.Object{})
+func (t trail) addControls(item *Item, row store.AuditRow) {
+	before, after := cmp.Or(t.before(row), &record.Object{}), t.tx.ObjectAt(row.Seq)
 	for _, key := range record.Controls(record.KindCluster)[0].Annotations {
 		if from, to := before.Annotations[key], after.Annotations[key]; from != to {
 			item.Changes = append(item.Changes, explain.Change{Field: key, From: from, To: to})
 		}
 	}
-	return err
 }
 
 func (t trail) link(links []Link, to store.AuditRow) []Link {
@@ -141,10 +111,7 @@ func (t trail) link(links []Link, to store.AuditRow) []Link {
 
 func (t trail) addOp(item *Item, row store.AuditRow) error {
 	// The actor answers for the request as it was submitted. A later edit is an entry of its own.
-	request, err := t.object(row.Seq)
-	if err != nil {
-		return err
-	}
+	request := t.tx.ObjectAt(row.Seq)
 	item.UndoOf = request.Annotations[apis.AnnotationUndoOf]
 	item.Phase, item.Request = string(row.Phase), map[string]string{}
 	for _, c := range fields.SpecChanges(nil, request) {
@@ -152,16 +119,10 @@ func (t trail) addOp(item *Item, row store.AuditRow) error {
 	}
 	for _, seq := range row.Edits {
 		edit, _ := t.tx.Audit(seq)
-		if err := t.addEdit(item, edit); err != nil {
-			return err
-		}
+		t.addEdit(item, edit)
 	}
-	for _, seq := range row.Commands {
-		r, err := t.tx.Record(seq)
-		if err != nil {
-			return err
-		}
-		item.Commands = append(item.Commands, Link{Seq: seq, Time: r.Time, Type: string(r.Command.Verb),
+	for r := range t.tx.Records(row.Commands) {
+		item.Commands = append(item.Commands, Link{Seq: r.Seq, Time: r.Time, Type: string(r.Command.Verb),
 			Value: explain.Setting(r.Command), Actor: r.Command.Actor.Name, Verified: r.Command.Actor.Verified})
 	}
 	op, _ := t.tx.Op(row.Cluster, row.UID)

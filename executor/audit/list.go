@@ -229,15 +229,11 @@ func (l *listing) addOutlastingGaps(t trail) error {
 		}
 	}
 	var until time.Time
-	for _, seq := range slices.Backward(t.tx.WatchLists()) {
-		r, err := t.tx.Record(seq)
-		if err != nil {
-			return err
-		}
+	for _, r := range slices.Backward(t.tx.WatchLists()) {
 		watched := Namespaces(r.Epoch.Namespaces)
 		asksBeyond := l.Namespaces == nil || len(l.Namespaces.Within(watched)) < len(l.Namespaces)
 		if len(watched) > 0 && asksBeyond {
-			l.addIfTouched(Gap{Site: t.site, Seq: seq, Since: r.Time, Until: until, Reason: GapOtherNamespaces,
+			l.addIfTouched(Gap{Site: t.site, Seq: r.Seq, Since: r.Time, Until: until, Reason: GapOtherNamespaces,
 				Watched: watched.Within(l.Visible)})
 		}
 		until = r.Time

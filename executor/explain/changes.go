@@ -54,6 +54,14 @@ func Shown(field, from, to string) Change {
 	return Change{Field: field, From: Readable(fields.Hidden(from, "(secret)")), To: Readable(fields.Hidden(to, "(new secret)"))}
 }
 
+// SpecChanges is fields.SpecChanges as people read it.
+func SpecChanges(before, after *record.Object) (changes []Change) {
+	for _, c := range fields.SpecChanges(before, after) {
+		changes = append(changes, Shown(c.Field, c.From, c.To))
+	}
+	return changes
+}
+
 // millibytes matches a number too large to be millicores.
 var millibytes = regexp.MustCompile(`\b\d{10,18}m\b`)
 
@@ -97,11 +105,8 @@ func DefinitionEdit(tx *store.Tx, change record.DefinitionChange) (text string, 
 	if from, err := tx.Record(change.From); err == nil {
 		before = from.Object()
 	}
-	for _, c := range fields.SpecChanges(before, to.Object()) {
-		changes = append(changes, Shown(c.Field, c.From, c.To))
-	}
 	if text = "the edit of " + to.Time.UTC().Format(time.RFC3339); to.Object().Writer != "" {
 		text += " by " + manager(to.Object().Writer)
 	}
-	return text, changes
+	return text, SpecChanges(before, to.Object())
 }

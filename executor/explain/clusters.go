@@ -40,11 +40,7 @@ func ListClusters(views *store.Store, namespace string) (Clusters, error) {
 			row, found := tx.Object(record.Ref{Kind: record.KindCluster, Namespace: key.Namespace, Name: key.Name})
 			item := Cluster{Key: key, Exists: found && !row.Gone, Unfinished: unfinished[key], Last: tx.Latest(key, head)}
 			if item.Exists {
-				r, err := tx.Record(row.Seq)
-				if err != nil {
-					return err
-				}
-				if cluster := record.As[appsv1.Cluster](r.Object()); cluster != nil {
+				if cluster := record.As[appsv1.Cluster](tx.ObjectAt(row.Seq)); cluster != nil {
 					item.Phase = string(cluster.Status.Phase)
 				}
 			}
@@ -89,16 +85,11 @@ func (a *diagnoser) clusterWaits(subject Subject, items []Item) (all []ClusterWa
 	}
 	for _, key := range keys {
 		row, found := a.tx.Object(record.Ref{Kind: record.KindCluster, Namespace: key.Namespace, Name: key.Name})
-		decided := a.tx.Decided(key).Seq
-		if !found || row.Gone || decided == 0 {
+		if !found || row.Gone {
 			continue
 		}
-		last, err := a.tx.Record(decided)
-		if err != nil {
-			return nil, err
-		}
 		isShown := func(w Wait) bool { return shown[cause{key, w.Reason, w.Object}] }
-		waits := slices.DeleteFunc(judge(last.Decision.Memory.Waits, "", a.now), isShown)
+		waits := slices.DeleteFunc(judge(a.tx.LastDecision(key).Memory.Waits, "", a.now), isShown)
 		if len(waits) > 0 {
 			all = append(all, ClusterWaits{Key: key, Waits: waits})
 		}

@@ -113,30 +113,11 @@ func (s Subject) latelyFailing(tx *store.Tx) (clusters []record.Key) {
 // justFailed returns, of each Cluster, the op that ended last, if that was lately and it failed or was aborted.
 func justFailed(tx *store.Tx, clusters []record.Key) (failed []Op, err error) {
 	for _, cluster := range clusters {
-		left := min(recentOfCluster, recentInAll/len(clusters))
-		if left == 0 {
+		within := min(recentOfCluster, recentInAll/len(clusters))
+		if within == 0 {
 			break
 		}
-		var last Op
-		err := replay.WalkBackwards(tx, cluster, tx.Cursor().Seq, func(r *record.Record) (bool, error) {
-			left--
-			if r.Decision == nil {
-				return left > 0, nil
-			}
-			// One decision ends all the ops that it finds finished, as in a dump.
-			for _, state := range r.Decision.Ops {
-				if row, found := tx.Op(cluster, state.UID); found && state.Status.Phase.Final() {
-					op, err := Heading(tx, row)
-					if err != nil {
-						return false, err
-					}
-					if op.Ending != nil && (last.Ending == nil || op.Ending.Time.After(last.Ending.Time)) {
-						last = op
-					}
-				}
-			}
-			return left > 0 && last.Ending == nil, nil
-		})
+		last, err := lastEnded(tx, cluster, within)
 		if err != nil {
 			return nil, err
 		}
@@ -145,4 +126,29 @@ func justFailed(tx *store.Tx, clusters []record.Key) (failed []Op, err error) {
 		}
 	}
 	return failed, nil
+}
+
+// lastEnded returns the op that ended last within so many of a Cluster's latest records, or the zero Op.
+func lastEnded(tx *store.Tx, cluster record.Key, within int) (last Op, err error) {
+	for r := range tx.WalkBackwards(cluster, tx.Cursor().Seq) {
+		if within--; within < 0 || last.Ending != nil {
+			break
+		}
+		if r.Decision == nil {
+			continue
+		}
+		// One decision ends all the ops that it finds finished, as in a dump.
+		for _, state := range r.Decision.Ops {
+			if row, found := tx.Op(cluster, state.UID); found && state.Status.Phase.Final() {
+				op, err := Heading(tx, row)
+				if err != nil {
+					return last, err
+				}
+				if op.Ending != nil && (last.Ending == nil || op.Ending.Time.After(last.Ending.Time)) {
+					last = op
+				}
+			}
+		}
+	}
+	return last, nil
 }

@@ -92,12 +92,8 @@ func (c *laneBuilder) chart(seqs []uint64) error {
 	if err := c.begin(seqs[0]); err != nil {
 		return err
 	}
-	for _, seq := range seqs {
-		r, err := c.tx.Record(seq)
-		if err != nil {
-			return err
-		}
-		tick := Tick{Seq: seq, Time: r.Time, Type: r.Type}
+	for r := range c.tx.Records(seqs) {
+		tick := Tick{Seq: r.Seq, Time: r.Time, Type: r.Type}
 		if r.Decision != nil {
 			tick.Steps = len(r.Decision.Steps)
 			for i := range r.Decision.Ops {

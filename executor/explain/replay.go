@@ -87,22 +87,23 @@ func Replay(views *store.Store, planner replay.Planner, subject Subject, next st
 			if cluster == at.Cluster {
 				from = max(from, at.From)
 			}
-			err := replay.Walk(tx, cluster, from, func(r *record.Record) (bool, error) {
+			for r := range tx.Walk(cluster, from) {
 				if r.Seq > through {
-					return false, nil
+					break
 				}
 				if limit--; limit < 0 {
 					raw, err := json.Marshal(cursor{cluster, r.Seq, at.Head})
 					report.Next = base64.RawURLEncoding.EncodeToString(raw)
-					return false, err
+					return err
 				}
 				if r.Decision != nil {
-					return true, report.check(tx, planner, r)
+					err = report.check(tx, planner, r)
+				} else {
+					err = report.compare(tx, planner, r, op)
 				}
-				return true, report.compare(tx, planner, r, op)
-			})
-			if err != nil || report.Next != "" {
-				return err
+				if err != nil {
+					return err
+				}
 			}
 		}
 		return nil

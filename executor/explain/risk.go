@@ -107,14 +107,16 @@ func deletedClaims(tx *store.Tx, v *view.View, op store.OpRow, waits []Wait) ([]
 			remade[o.Name], lastRemade = o, max(lastRemade, o.Seq)
 		}
 	}
-	err = replay.Walk(tx, op.Cluster, op.First, func(r *record.Record) (bool, error) {
+	for r := range tx.Walk(op.Cluster, op.First) {
 		if o := r.Object(); o != nil && o.Kind == record.KindClaim && o.Gone && remade[o.Name] != nil && o.UID != remade[o.Name].UID {
 			claims = append(claims, DeletedClaim{Name: o.Name, Time: o.Seen, Seq: o.Seq})
 			delete(remade, o.Name)
 		}
-		return r.Seq < lastRemade, nil
-	})
-	return claims, err
+		if r.Seq >= lastRemade {
+			break
+		}
+	}
+	return claims, nil
 }
 
 func (m Members) text() string {

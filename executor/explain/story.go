@@ -32,18 +32,14 @@ type timelineBuilder struct {
 	failing map[string]bool
 }
 
-func (t *timelineBuilder) tell(seqs []uint64) error {
+func (t *timelineBuilder) tell(seqs []uint64) (err error) {
 	if len(seqs) == 0 {
 		return nil
 	}
 	if err := t.recall(seqs[0] - 1); err != nil {
 		return err
 	}
-	for _, seq := range seqs {
-		r, err := t.tx.Record(seq)
-		if err != nil {
-			return err
-		}
+	for r := range t.tx.Records(seqs) {
 		switch t.record = r; {
 		case r.Epoch != nil:
 			t.epoch(r.Epoch)
@@ -199,16 +195,15 @@ func (t *timelineBuilder) expected(before, o *record.Object) bool {
 	} else if before != nil {
 		return false
 	}
-	found := false
-	t.tx.HistoryBackwards(t.page.Cluster, o.Seq, func(seq uint64) bool {
-		r, err := t.tx.Record(seq)
-		if err != nil || r.Decision == nil {
-			return err == nil && o.Seq-seq < 200
+	for r := range t.tx.WalkBackwards(t.page.Cluster, o.Seq) {
+		if r.Decision != nil {
+			return slices.ContainsFunc(r.Decision.Steps, func(s record.Step) bool { return s.Verb == verb && s.Target == o.Ref })
 		}
-		found = slices.ContainsFunc(r.Decision.Steps, func(s record.Step) bool { return s.Verb == verb && s.Target == o.Ref })
-		return false
-	})
-	return found
+		if o.Seq-r.Seq >= 200 {
+			break
+		}
+	}
+	return false
 }
 
 func (t *timelineBuilder) event(event *record.Event) {

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -38,9 +39,9 @@ type Field struct {
 
 // Compare returns nil for an op that opslog ran, or whose edit was not seen.
 func (p Planner) Compare(tx *store.Tx, op store.OpRow) (*Difference, error) {
-	running, err := firstRunning(tx, op)
-	if running == nil || err != nil {
-		return nil, err
+	running := firstRunning(tx, op)
+	if running == nil {
+		return nil, nil
 	}
 	basis := running.Decision.Basis
 	v, err := view.Build(op.Cluster, basis, tx.Record)
@@ -48,12 +49,9 @@ func (p Planner) Compare(tx *store.Tx, op store.OpRow) (*Difference, error) {
 		return nil, err
 	}
 	generation := StateIn(running, op.UID).Status.ClusterGeneration
-	edit, err := findEdit(tx, op, v.Cluster(), generation)
-	if edit == nil || err != nil {
-		return nil, err
-	}
+	edit := findEdit(tx, op, v.Cluster(), generation)
 	// A later generation may hold the work of a later op, or of a person.
-	if edit.Generation > generation {
+	if edit == nil || edit.Generation > generation {
 		return nil, nil
 	}
 
@@ -77,40 +75,40 @@ func (p Planner) Compare(tx *store.Tx, op store.OpRow) (*Difference, error) {
 		d.Fields = append(d.Fields, Field{Component: c.Component, Field: c.Field, Recorded: c.Was, Opslog: c.Wanted})
 	}
 	left := lookAhead
-	err = WalkBackwards(tx, op.Cluster, edit.Seq, func(r *record.Record) (bool, error) {
-		before := r.Object()
-		if before == nil || before.UID != edit.UID || before.Generation >= edit.Generation {
-			left--
-			return left > 0, nil
+	for r := range tx.WalkBackwards(op.Cluster, edit.Seq) {
+		if before := r.Object(); before != nil && before.UID == edit.UID && before.Generation < edit.Generation {
+			changes, err := lacking(before)
+			for _, c := range changes {
+				d.Edit = append(d.Edit, c.String())
+			}
+			return d, err
 		}
-		changes, err := lacking(before)
-		for _, c := range changes {
-			d.Edit = append(d.Edit, c.String())
+		if left--; left == 0 {
+			break
 		}
-		return false, err
-	})
-	return d, err
+	}
+	return d, nil
 }
 
 // firstRunning returns the decision that first saw another controller past the op's edit.
-func firstRunning(tx *store.Tx, op store.OpRow) (found *record.Record, err error) {
-	err = Walk(tx, op.Cluster, op.First, func(r *record.Record) (bool, error) {
-		state := StateIn(r, op.UID)
-		if state == nil {
-			return r.Seq < op.State, nil
+func firstRunning(tx *store.Tx, op store.OpRow) *record.Record {
+	for r := range tx.Walk(op.Cluster, op.First) {
+		switch state := StateIn(r, op.UID); {
+		case state != nil && !state.Observed:
+			return nil
+		case state != nil && state.Status.Phase == opsv1.OpsRunning && state.Status.ClusterGeneration > 0:
+			return r
+		case r.Seq >= op.State:
+			return nil
 		}
-		if state.Observed && state.Status.Phase == opsv1.OpsRunning && state.Status.ClusterGeneration > 0 {
-			found = r
-		}
-		return found == nil && state.Observed && r.Seq < op.State, nil
-	})
-	return found, err
+	}
+	return nil
 }
 
 // findEdit returns the first version of the Cluster that has reached a
 // generation. Informers give no order between kinds, so it may lie on either
 // side of seen, the version that was known when the op was first Running.
-func findEdit(tx *store.Tx, op store.OpRow, seen *record.Object, generation int64) (edit *record.Object, err error) {
+func findEdit(tx *store.Tx, op store.OpRow, seen *record.Object, generation int64) (edit *record.Object) {
 	version := func(r *record.Record) *record.Object {
 		if o := r.Object(); o != nil && o.Kind == record.KindCluster && !o.Gone && (seen == nil || o.UID == seen.UID) {
 			return o
@@ -118,24 +116,26 @@ func findEdit(tx *store.Tx, op store.OpRow, seen *record.Object, generation int6
 		return nil
 	}
 	if seen != nil && seen.Generation >= generation {
-		err = WalkBackwards(tx, op.Cluster, seen.Seq, func(r *record.Record) (bool, error) {
+		for r := range tx.WalkBackwards(op.Cluster, seen.Seq) {
 			o := version(r)
-			if o != nil && o.Generation >= generation {
-				edit = o
+			if o != nil && o.Generation < generation {
+				break
 			}
-			return o == nil || o == edit, nil
-		})
-		return edit, err
+			edit = cmp.Or(o, edit)
+		}
+		return edit
 	}
 	left := lookAhead
-	err = Walk(tx, op.Cluster, op.First, func(r *record.Record) (bool, error) {
+	for r := range tx.Walk(op.Cluster, op.First) {
 		if o := version(r); o != nil && o.Generation >= generation {
-			edit = o
+			return o
 		}
 		if op.Last != 0 && r.Seq > op.Last {
 			left--
 		}
-		return edit == nil && left > 0, nil
-	})
-	return edit, err
+		if left == 0 {
+			break
+		}
+	}
+	return nil
 }

@@ -20,12 +20,8 @@ const lookAhead = 1000
 // The cost depends on the records since the decision before, not on the length of the log.
 func ViewAfter(tx *store.Tx, cluster record.Key, seq uint64) (*view.View, error) {
 	e := excerpt{tx: tx, cluster: cluster, through: seq, seqs: sets.New[uint64]()}
-	if err := e.addHistory(); err != nil {
-		return nil, err
-	}
-	if err := e.addNextBasis(); err != nil {
-		return nil, err
-	}
+	e.addHistory()
+	e.addNextBasis()
 	views, err := e.fold()
 	if err != nil {
 		return nil, err
@@ -52,11 +48,11 @@ type excerpt struct {
 
 // addHistory adds the nearest decision's basis and all that came after it. That
 // includes what was appended while the planner ran, before the decision itself.
-func (e *excerpt) addHistory() error {
+func (e *excerpt) addHistory() {
 	var planned uint64
-	return WalkBackwards(e.tx, e.cluster, e.through, func(r *record.Record) (bool, error) {
+	for r := range e.tx.WalkBackwards(e.cluster, e.through) {
 		if r.Seq <= planned {
-			return false, nil
+			return
 		}
 		e.seqs.Insert(r.Seq)
 		if r.Decision != nil && planned == 0 {
@@ -64,21 +60,21 @@ func (e *excerpt) addHistory() error {
 			e.seqs.Insert(basis...)
 			planned = slices.Max(append(basis, 0))
 		}
-		return true, nil
-	})
+	}
 }
 
 // addNextBasis finds what no Cluster's history lists: a definition that has
 // changed since, or an Event that came before its object.
-func (e *excerpt) addNextBasis() error {
+func (e *excerpt) addNextBasis() {
 	left := lookAhead
-	return Walk(e.tx, e.cluster, e.through+1, func(r *record.Record) (bool, error) {
+	for r := range e.tx.Walk(e.cluster, e.through+1) {
 		if r.Decision != nil {
 			e.seqs.Insert(r.Decision.Basis.All()...)
 		}
-		left--
-		return r.Decision == nil && left > 0, nil
-	})
+		if left--; r.Decision != nil || left == 0 {
+			return
+		}
+	}
 }
 
 func (e *excerpt) fold() (*store.Store, error) {

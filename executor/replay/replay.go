@@ -127,29 +127,6 @@ func asRecorded(plan record.Plan) ([]byte, error) {
 	return json.Marshal(read)
 }
 
-// Walk visits a Cluster's records from one sequence on, until visit returns false or an error.
-func Walk(tx *store.Tx, cluster record.Key, from uint64, visit func(*record.Record) (bool, error)) (err error) {
-	tx.History(cluster, from, visitor(tx, &err, visit))
-	return err
-}
-
-// WalkBackwards is Walk from a sequence towards the start.
-func WalkBackwards(tx *store.Tx, cluster record.Key, through uint64, visit func(*record.Record) (bool, error)) (err error) {
-	tx.HistoryBackwards(cluster, through, visitor(tx, &err, visit))
-	return err
-}
-
-func visitor(tx *store.Tx, failure *error, visit func(*record.Record) (bool, error)) func(uint64) bool {
-	return func(seq uint64) (more bool) {
-		r, err := tx.Record(seq)
-		if err == nil {
-			more, err = visit(r)
-		}
-		*failure = err
-		return more && err == nil
-	}
-}
-
 // StateIn returns what a record decided about an op, or nil.
 func StateIn(r *record.Record, uid string) *record.OpState {
 	if r.Decision == nil {

@@ -198,16 +198,10 @@ func (g *Gate) known(ref record.Ref) (*version, error) {
 	}
 	v := &version{}
 	err := g.views.Read(func(tx *store.Tx) error {
-		row, found := tx.Object(ref)
-		if !found {
-			return nil
+		if row, found := tx.Object(ref); found {
+			v = v.after(tx.ObjectAt(row.Seq))
+			v.row = row
 		}
-		r, err := tx.Record(row.Seq)
-		if err != nil {
-			return err
-		}
-		v = v.after(r.Object())
-		v.row = row
 		return nil
 	})
 	if err == nil {

@@ -73,14 +73,9 @@ func (s *server) objects(q *query) (any, error) {
 			rows = append(rows, row)
 		}
 		for _, row := range rows {
-			if ref.Namespace != "" && row.Ref.Namespace != ref.Namespace {
-				continue
+			if ref.Namespace == "" || row.Ref.Namespace == ref.Namespace {
+				found.Items = append(found.Items, tx.ObjectAt(row.Seq))
 			}
-			r, err := tx.Record(row.Seq)
-			if err != nil {
-				return err
-			}
-			found.Items = append(found.Items, r.Object())
 		}
 		return nil
 	})
