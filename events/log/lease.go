@@ -100,15 +100,7 @@ func (c *Candidate) try(ctx context.Context) (_ *Lease, err error) {
 func (l *Log) Holder(ctx context.Context) (holder Holder, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	bucket, err := l.js.KeyValue(ctx, bucketPrefix+l.site)
-	var revision uint64
-	if err == nil {
-		holder, revision, err = readLease(ctx, bucket)
-	}
-	noKey := err == nil && revision == 0
-	if noKey || errors.Is(err, jetstream.ErrBucketNotFound) {
-		err = l.confirmAbsent(ctx, leaseKey)
-	}
+	_, err = l.readKey(ctx, leaseKey, &holder)
 	return holder, err
 }
 
@@ -120,6 +112,45 @@ func (l *Log) bucket(ctx context.Context) (jetstream.KeyValue, error) {
 		return l.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucketPrefix + l.site, Replicas: replicas})
 	}
 	return bucket, err
+}
+
+// readKey decodes a value in the bucket, and reports whether there is one. It does not create the bucket.
+func (l *Log) readKey(ctx context.Context, key string, into any) (found bool, err error) {
+	bucket, err := l.js.KeyValue(ctx, bucketPrefix+l.site)
+	var entry jetstream.KeyValueEntry
+	if err == nil {
+		entry, err = bucket.Get(ctx, key)
+	}
+	switch {
+	// NATS also finds no key in a bucket that it cannot read.
+	case errors.Is(err, jetstream.ErrBucketNotFound), errors.Is(err, jetstream.ErrKeyNotFound):
+		return false, l.confirmAbsent(ctx, key)
+	case err != nil:
+		return false, err
+	}
+	return true, json.Unmarshal(entry.Value(), into)
+}
+
+// confirmAbsent fails if the bucket counts an entry for a key and cannot deliver it.
+func (l *Log) confirmAbsent(ctx context.Context, key string) error {
+	bucket := bucketPrefix + l.site
+	stream, err := l.js.Stream(ctx, "KV_"+bucket)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	subject := "$KV." + bucket + "." + key
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(subject))
+	if err != nil || info.State.Subjects[subject] == 0 {
+		return err
+	}
+	entry, err := stream.GetLastMsgForSubject(ctx, subject)
+	if err != nil || entry.Header.Get("KV-Operation") == "" {
+		return errors.Join(fmt.Errorf("the bus has %s in the bucket %s, and did not deliver it", key, bucket), err)
+	}
+	return nil
 }
 
 // readLease may be answered by a replica that lags.

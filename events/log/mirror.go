@@ -49,14 +49,23 @@ func (l *Log) Feed(ctx context.Context, mirror, subject string, from uint64) err
 	return err
 }
 
-func (l *Log) feedNone(ctx context.Context) (err error) {
+// feeders names the consumers that feed a mirror.
+func (l *Log) feeders(ctx context.Context) (found []string, err error) {
 	names := l.stream.ConsumerNames(ctx)
 	for name := range names.Name() {
 		if strings.HasPrefix(name, feederPrefix) {
-			err = errors.Join(err, l.stream.DeleteConsumer(ctx, name))
+			found = append(found, name)
 		}
 	}
-	return errors.Join(err, names.Err())
+	return found, names.Err()
+}
+
+func (l *Log) feedNone(ctx context.Context) error {
+	feeders, err := l.feeders(ctx)
+	for _, name := range feeders {
+		err = errors.Join(err, l.stream.DeleteConsumer(ctx, name))
+	}
+	return err
 }
 
 // Resume answers the one request that a mirror makes of the JetStream API: to go on from what it has acknowledged.
@@ -83,20 +92,19 @@ func (l *Log) SetMirrored(ctx context.Context, held Cursor) error {
 
 // Mirrored returns the last record that may be trimmed: the last that the hub has, or any if there is no hub.
 func (l *Log) Mirrored(ctx context.Context) (uint64, error) {
-	bucket, err := l.js.KeyValue(ctx, bucketPrefix+l.site)
-	var entry jetstream.KeyValueEntry
-	if err == nil {
-		entry, err = bucket.Get(ctx, mirroredKey)
-	}
-	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrKeyNotFound) {
-		return l.unmirrored(ctx)
-	}
 	var held Cursor
-	if err == nil {
-		err = json.Unmarshal(entry.Value(), &held)
+	var feeders []string
+	noted, err := l.readKey(ctx, mirroredKey, &held)
+	if err == nil && !noted {
+		feeders, err = l.feeders(ctx)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return 0, fmt.Errorf("ask how much the hub has mirrored: %w", err)
+	case len(feeders) > 0:
+		return 0, nil
+	case !noted:
+		return math.MaxUint64, nil
 	}
 	_, last, err := l.Extent(ctx)
 	if err == nil {
@@ -106,47 +114,6 @@ func (l *Log) Mirrored(ctx context.Context) (uint64, error) {
 		return 0, nil
 	}
 	return held.Seq, err
-}
-
-// unmirrored makes sure that there is no hub, since NATS also finds no key in a bucket that it cannot read.
-func (l *Log) unmirrored(ctx context.Context) (uint64, error) {
-	fed, names := false, l.stream.ConsumerNames(ctx)
-	for name := range names.Name() {
-		fed = fed || strings.HasPrefix(name, feederPrefix)
-	}
-	err := names.Err()
-	if err == nil {
-		err = l.confirmAbsent(ctx, mirroredKey)
-	}
-	if err != nil {
-		return 0, fmt.Errorf("ask how much the hub has mirrored: %w", err)
-	}
-	if fed {
-		return 0, nil
-	}
-	return math.MaxUint64, nil
-}
-
-// confirmAbsent fails if the bucket counts an entry for a key and cannot deliver it.
-func (l *Log) confirmAbsent(ctx context.Context, key string) error {
-	bucket := bucketPrefix + l.site
-	stream, err := l.js.Stream(ctx, "KV_"+bucket)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	subject := "$KV." + bucket + "." + key
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(subject))
-	if err != nil || info.State.Subjects[subject] == 0 {
-		return err
-	}
-	entry, err := stream.GetLastMsgForSubject(ctx, subject)
-	if err != nil || entry.Header.Get("KV-Operation") == "" {
-		return errors.Join(fmt.Errorf("the bus has %s in the bucket %s, and did not deliver it", key, bucket), err)
-	}
-	return nil
 }
 
 // Unmirror forgets the hub.
