@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/opslog/opslog/events/archive/backup"
@@ -18,9 +17,6 @@ import (
 	"github.com/opslog/opslog/events/proof"
 	"github.com/opslog/opslog/events/record"
 )
-
-// restoreBatch is how many records are held at once.
-const restoreBatch = 512
 
 // Backup writes the whole log, and the files at the top of the folder, to w. The engine may be running.
 func Backup(ctx context.Context, folder Folder, w io.Writer, logger *slog.Logger) (made backup.Manifest, err error) {
@@ -148,7 +144,7 @@ func (f Folder) restore(ctx context.Context, from *backup.Backup, logger *slog.L
 		if s.Last <= from.Archived {
 			err = f.placeSegment(s)
 		} else {
-			err = put(ctx, siteLog, s)
+			_, err = s.Each(func(records []*record.Record) error { return siteLog.Put(ctx, records) })
 		}
 		if err != nil {
 			return err
@@ -164,15 +160,4 @@ func (f Folder) placeSegment(s backup.Segment) error {
 	}
 	defer content.Close()
 	return segment.Place(f.segments(), s.Span, content)
-}
-
-func put(ctx context.Context, siteLog *log.Log, s backup.Segment) error {
-	var records []*record.Record
-	_, err := s.Each(func(r *record.Record) (err error) {
-		if records = append(records, r); len(records) == restoreBatch || r.Seq == s.Last {
-			err, records = siteLog.Put(ctx, slices.Clip(records)), nil
-		}
-		return err
-	})
-	return err
 }

@@ -34,8 +34,8 @@ type Segment struct {
 	*zip.File
 }
 
-// Each gives visit the segment's records.
-func (s Segment) Each(visit func(*record.Record) error) (segment.Span, error) {
+// Each gives visit the segment's records, in batches.
+func (s Segment) Each(visit func([]*record.Record) error) (segment.Span, error) {
 	content, err := s.Open()
 	if err != nil {
 		return segment.Span{}, err
@@ -98,9 +98,11 @@ func (b *Backup) check(file *zip.Reader) error {
 	return nil
 }
 
-func (b *Backup) measure(r *record.Record) error {
-	if r.Seq > b.Archived {
-		b.Largest = max(b.Largest, len(r.Raw))
+func (b *Backup) measure(records []*record.Record) error {
+	for _, r := range records {
+		if r.Seq > b.Archived {
+			b.Largest = max(b.Largest, len(r.Raw))
+		}
 	}
 	return nil
 }

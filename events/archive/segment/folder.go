@@ -42,13 +42,16 @@ func List(dir string) (files []File, err error) {
 }
 
 // Check reads the segment at path to its seal.
-func Check(path string, keys *proof.Keys) (Span, error) {
+func Check(path string, keys *proof.Keys) (Span, error) { return EachInFile(path, keys, nil) }
+
+// EachInFile is Each for the segment at path.
+func EachInFile(path string, keys *proof.Keys, visit func([]*record.Record) error) (Span, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return Span{}, err
 	}
 	defer file.Close()
-	span, err := Each(file, keys, nil)
+	span, err := Each(file, keys, visit)
 	if err != nil {
 		err = fmt.Errorf("%s: %w", path, err)
 	}

@@ -26,6 +26,8 @@ const (
 	// maxLine is above the largest payload that a NATS server can be set to take.
 	maxLine    = 65 << 20
 	sealPrefix = `{"seal":`
+	// BatchRecords is how many records Each holds at once.
+	BatchRecords = 512
 )
 
 // ErrDamaged means that a segment is not as it was sealed.
@@ -169,23 +171,29 @@ func (r *Reader) damaged(problem string) error {
 	return fmt.Errorf("%w after record %d: %s", ErrDamaged, r.Last, problem)
 }
 
-// Each gives visit, which may be nil, every record of the segment in r. It
+// Each gives visit, which may be nil, every record of the segment in r, in batches. It
 // returns how far it came, which without an error is the whole sealed span.
-func Each(r io.Reader, keys *proof.Keys, visit func(*record.Record) error) (Span, error) {
+func Each(r io.Reader, keys *proof.Keys, visit func([]*record.Record) error) (Span, error) {
 	reader, err := NewReader(r, keys)
 	if err != nil {
 		return Span{}, err
 	}
+	var batch []*record.Record
 	for {
 		next, err := reader.Next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF) && len(batch) > 0:
+			return reader.Span, visit(batch)
+		case errors.Is(err, io.EOF):
 			return reader.Span, nil
-		}
-		if err == nil && visit != nil {
-			err = visit(next)
+		case err == nil && len(batch) == BatchRecords:
+			err, batch = visit(batch), nil
 		}
 		if err != nil {
 			return reader.Span, err
+		}
+		if visit != nil {
+			batch = append(batch, next)
 		}
 	}
 }

@@ -23,10 +23,12 @@ func must[T any](value T, err error) T {
 
 func newKeys() *proof.Keys { return must(proof.ParseKeys(must(proof.Rotated(nil)))) }
 
-func sealed(t testing.TB, keys *proof.Keys) []byte {
+func sealed(t testing.TB, keys *proof.Keys) []byte { return sealedOf(t, keys, 3) }
+
+func sealedOf(t testing.TB, keys *proof.Keys, records uint64) []byte {
 	var file bytes.Buffer
 	w := NewWriter(&file)
-	for seq := range uint64(3) {
+	for seq := range records {
 		r := &record.Record{
 			Log: "l", Site: "eu-1", Seq: seq + 1, Term: 1, Prev: w.Hash, Time: time.Unix(1, 0),
 			Epoch: &record.Epoch{Mode: record.ModeObserve},
@@ -63,6 +65,27 @@ func FuzzReader(f *testing.F) {
 			t.Errorf("read %+v", got)
 		}
 	})
+}
+
+func TestEachGivesEveryRecordOnceInBoundedBatches(t *testing.T) {
+	keys := newKeys()
+	for _, records := range []uint64{1, BatchRecords, BatchRecords + 1, 2 * BatchRecords} {
+		var last uint64
+		span := must(Each(bytes.NewReader(sealedOf(t, keys, records)), keys, func(batch []*record.Record) error {
+			if len(batch) == 0 || len(batch) > BatchRecords {
+				t.Errorf("a batch has %d records", len(batch))
+			}
+			for _, r := range batch {
+				if last++; r.Seq != last {
+					t.Fatalf("got record %d, want %d", r.Seq, last)
+				}
+			}
+			return nil
+		}))
+		if last != records || span.Last != records {
+			t.Errorf("of %d records, visited %d and read %d", records, last, span.Last)
+		}
+	}
 }
 
 func TestNoFlippedBitChangesWhatIsRead(t *testing.T) {

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,9 +25,6 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
 )
-
-// segmentBatch is how many records of a segment are folded at once.
-const segmentBatch = 256
 
 // backfill makes a new mirror. A mirror cannot go back for a record that it lacks, so
 // unless it can begin at the first, the hub asks the site for all up to its head and
@@ -137,21 +136,9 @@ func (f *follower) foldSegment(ctx context.Context, file segment.File) error {
 	if _, err := segment.Check(file.Path, f.hub.id.sealing); err != nil {
 		return err
 	}
-	content, err := os.Open(file.Path)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	var batch []*record.Record
-	_, err = segment.Each(content, nil, func(r *record.Record) error {
-		if r.Seq > f.at.Seq {
-			batch = append(batch, r)
-		}
-		if len(batch) < segmentBatch && r.Seq < file.Last {
-			return ctx.Err()
-		}
-		defer func() { batch = nil }()
-		return f.foldLinked(batch)
+	_, err := segment.EachInFile(file.Path, nil, func(batch []*record.Record) error {
+		folded := func(r *record.Record) bool { return r.Seq <= f.at.Seq }
+		return cmp.Or(f.foldLinked(slices.DeleteFunc(batch, folded)), ctx.Err())
 	})
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/opslog/opslog/events/archive/segment"
 	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
@@ -56,7 +57,7 @@ func (f *follower) refold(ctx context.Context) error {
 func (f *follower) foldFrom(old *store.Store) (bool, error) {
 	var batch []*record.Record
 	err := old.Read(func(tx *store.Tx) error {
-		for len(batch) < segmentBatch {
+		for len(batch) < segment.BatchRecords {
 			r, err := tx.Record(f.at.Seq + uint64(len(batch)) + 1)
 			if err != nil {
 				return err
