@@ -36,6 +36,7 @@ var (
 )
 
 type checker struct {
+	config    *rest.Config
 	api       ctrlclient.Client
 	discovery discovery.DiscoveryInterface
 	core      coreclient.CoreV1Interface
@@ -49,7 +50,8 @@ type checker struct {
 }
 
 func runChecks(ctx context.Context, config *rest.Config, namespaces []string) (_ []check, err error) {
-	c := &checker{namespaces: namespaces, served: map[record.Kind]bool{}, allowed: map[authorizationv1.ResourceAttributes]bool{}}
+	c := &checker{config: config, namespaces: namespaces}
+	c.served, c.allowed = map[record.Kind]bool{}, map[authorizationv1.ResourceAttributes]bool{}
 	if len(namespaces) == 0 {
 		c.namespaces = []string{metav1.NamespaceAll}
 	}

@@ -7,19 +7,20 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/cli/kubeapi"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
 	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/informer"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	planner "github.com/opslog/opslog/executor/plan/ops"
 )
+
+// listTimeout is for all the pages of ops together.
+const listTimeout = 2 * time.Minute
 
 // workloadController looks for what would fight an engine in standalone mode over the pods.
 func (c *checker) workloadController(ctx context.Context) error {
@@ -60,13 +61,18 @@ func (c *checker) opsController(ctx context.Context) error {
 	if !c.served[record.KindOpsRequest] || !c.served[record.KindComponent] {
 		return nil
 	}
-	ops, err := c.ops(ctx)
-	if err != nil && !apierrors.IsForbidden(err) {
+	ctx, cancel := context.WithTimeout(ctx, max(listTimeout, c.config.Timeout))
+	defer cancel()
+	// If they may not be listed, the check of permissions says so.
+	ops, err := informer.List(ctx, informer.Options{
+		Config: c.config, Kinds: []record.Kind{record.KindOpsRequest}, Namespaces: c.namespaces, Converter: convert.New(nil),
+	})
+	if err != nil {
 		return err
 	}
 	var last *record.Object
 	var stranded []string
-	for _, op := range ops {
+	for _, op := range ops.Objects {
 		if !op.StockWrote.IsZero() && (last == nil || op.StockWrote.After(last.StockWrote)) {
 			last = op
 		}
@@ -91,25 +97,4 @@ func (c *checker) opsController(ctx context.Context) error {
 		c.add("ops in flight", fail, operate, "only KubeBlocks can run %s; let it finish first", strings.Join(stranded, ", "))
 	}
 	return nil
-}
-
-func (c *checker) ops(ctx context.Context) (ops []*record.Object, err error) {
-	converter := convert.New(nil)
-	for _, namespace := range c.namespaces {
-		list := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			page := kubeapi.List(record.KindOpsRequest)
-			next := &ctrlclient.ListOptions{Namespace: namespace, Limit: options.Limit, Continue: options.Continue}
-			return page, c.api.List(ctx, page, next)
-		}
-		if err := pager.New(list).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-			op, err := converter.Object(item)
-			if err == nil {
-				ops = append(ops, op)
-			}
-			return err
-		}); err != nil {
-			return ops, err
-		}
-	}
-	return ops, nil
 }
