@@ -90,7 +90,7 @@ func NewReader(from io.Reader, trust Trust) (*Reader, error) {
 	if len(named) == 0 {
 		named = header.Keys
 	}
-	keys, err := proof.ParseKeys(strings.Join(named, "\n"))
+	keys, err := proof.ParseKeys(named...)
 	if err != nil {
 		return nil, fmt.Errorf("the list of keys: %w", err)
 	}

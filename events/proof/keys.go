@@ -41,9 +41,9 @@ type publicKey struct {
 
 // ParseKeys reads one key a line, in the format of sumdb/note. Lines that begin with # are skipped.
 // A key that follows the name of a site counts for that site alone.
-func ParseKeys(text string) (*Keys, error) {
+func ParseKeys(texts ...string) (*Keys, error) {
 	k := &Keys{}
-	for i, line := range strings.Split(text, "\n") {
+	for i, line := range strings.Split(strings.Join(texts, "\n"), "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}

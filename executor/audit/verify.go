@@ -61,7 +61,7 @@ func (v *Verifier) Verify(ctx context.Context, log string) (proof.Report, error)
 	}
 	head, err := v.Server.At(log).Checkpoint(ctx)
 	if err == nil && keys == nil {
-		keys, err = proof.ParseKeys(strings.Join(head.Keys, "\n"))
+		keys, err = proof.ParseKeys(head.Keys...)
 	}
 	if err != nil {
 		return proof.Report{}, err

@@ -106,21 +106,22 @@ func (f Folder) makePrivate() error {
 
 // readLog opens the log without changing it. A server that starts on damaged files would cut them short.
 func (f Folder) readLog(ctx context.Context, logger *slog.Logger) (*log.Log, error) {
-	if err := f.finished(); err != nil {
-		return nil, err
-	}
 	options := f.logOptions(logger)
 	options.ReadOnly = true
-	return log.Open(ctx, options)
+	return f.openIfFinished(ctx, options)
 }
 
 // OpenLog opens the log for an engine, and creates it if there is none.
 func (f Folder) OpenLog(ctx context.Context, logger *slog.Logger) (*log.Log, error) {
+	options := f.logOptions(logger)
+	options.Largest = log.MaxRecord
+	return f.openIfFinished(ctx, options)
+}
+
+func (f Folder) openIfFinished(ctx context.Context, options log.Options) (*log.Log, error) {
 	if err := f.finished(); err != nil {
 		return nil, err
 	}
-	options := f.logOptions(logger)
-	options.Largest = log.MaxRecord
 	return log.Open(ctx, options)
 }
 
@@ -145,10 +146,7 @@ func (f Folder) withLog(ctx context.Context, options log.Options, use func(*log.
 	} else if !options.Shared {
 		return err
 	}
-	if err := f.finished(); err != nil {
-		return err
-	}
-	siteLog, err := log.Open(ctx, options)
+	siteLog, err := f.openIfFinished(ctx, options)
 	if err != nil {
 		return err
 	}

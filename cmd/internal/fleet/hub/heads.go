@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -83,7 +82,7 @@ func (f *follower) raise(reason, evidence, format string, args ...any) error {
 
 // judge takes in a report, and raises an alarm if the site's log cannot have grown from the hub's copy.
 func (f *follower) judge(poll link.Poll, report link.Report) error {
-	keys, err := proof.ParseKeys(strings.Join(report.Keys, "\n"))
+	keys, err := proof.ParseKeys(report.Keys...)
 	head := signedHead{Note: report.Checkpoint}
 	if err == nil {
 		head.Head, err = keys.OpenCheckpoint(head.Note)

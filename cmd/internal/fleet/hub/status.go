@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"strings"
 	"time"
 
 	"github.com/opslog/opslog/cmd/internal/server"
@@ -101,7 +100,7 @@ func (l *siteLog) signer(s *snapshot, views *store.Store) *audit.Signer {
 	return &audit.Signer{
 		Kept: s.Checked.Note,
 		Keys: func() *proof.Keys {
-			keys, _ := proof.ParseKeys(strings.Join(s.Keys, "\n")) // They were parsed when they came.
+			keys, _ := proof.ParseKeys(s.Keys...) // They were parsed when they came.
 			return keys
 		},
 		Log: func(ctx context.Context) iter.Seq2[[]byte, error] {
