@@ -1,6 +1,7 @@
 package datadir
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -104,7 +105,15 @@ func Restore(ctx context.Context, folder Folder, path string, logger *slog.Logge
 
 // vacant returns an error if a restore would replace anything, or the bus could not take it.
 func (f Folder) vacant(ctx context.Context, from *backup.Backup, logger *slog.Logger) error {
-	for _, path := range []string{f.logDir(), f.ViewsDir(), f.segments(), f.KeyFile(), f.digestKeyPath()} {
+	paths := []string{f.logDir(), f.ViewsDir(), f.segments(), f.KeyFile(), f.digestKeyPath()}
+	for name, content := range from.Files {
+		path := filepath.Join(f.Dir, name)
+		// Writing the same bytes again loses nothing.
+		if existing, err := os.ReadFile(path); err != nil || !bytes.Equal(existing, content) {
+			paths = append(paths, path)
+		}
+	}
+	for _, path := range paths {
 		if _, err := os.Stat(path); err == nil {
 			return fmt.Errorf("%s exists, and a restore replaces nothing: move it away, or name a new folder", path)
 		}

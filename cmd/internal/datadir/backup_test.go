@@ -67,6 +67,22 @@ func TestRestoreGivesBackEveryRecordAndKey(t *testing.T) {
 	}
 }
 
+func TestRestoreKeepsAFileThatDiffersFromTheBackups(t *testing.T) {
+	from, to := golden(t), Folder{Dir: t.TempDir()}
+	check(t, os.WriteFile(filepath.Join(from.Dir, "senders"), []byte("old"), 0o600))
+	path, senders := backUp(t, from), filepath.Join(to.Dir, "senders")
+
+	check(t, os.WriteFile(senders, []byte("new"), 0o600))
+	_, err := Restore(t.Context(), to, path, nil)
+	wantError(t, err, "senders exists, and a restore replaces nothing")
+	if left := filesOf(t, to.Dir); !maps.Equal(left, map[string]string{"senders": "new", lockFile: ""}) {
+		t.Errorf("the restore left %q", left)
+	}
+
+	check(t, os.WriteFile(senders, []byte("old"), 0o600))
+	must(Restore(t.Context(), to, path, nil))
+}
+
 func withoutLock(files map[string]string) map[string]string {
 	delete(files, ".lock")
 	return files
