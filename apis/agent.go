@@ -1,6 +1,10 @@
 package apis
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+	"time"
+)
 
 // What the engine, the pods that it makes and opslog-agent agree on.
 const (
@@ -22,6 +26,8 @@ const (
 	// AgentKeyFlag, in the sidecar's command, says that the pod has a key of its own.
 	// A pod's command cannot be changed, so nobody can talk a caller out of using the key.
 	AgentKeyFlag = "--keyed"
+	// AgentActionsEnv, in the sidecar, holds the definition's actions.
+	AgentActionsEnv = "OPSLOG_ACTIONS"
 	// AgentVarsEnv, in the sidecar, lists the definition's vars that a call may set.
 	AgentVarsEnv = "OPSLOG_VARS"
 	// AgentEpochHeader carries the time at which the caller's epoch began, in Unix microseconds.
@@ -30,6 +36,14 @@ const (
 
 // ReasonRoleProbe is the reason of the Event in which a sidecar reports a role.
 const ReasonRoleProbe = "roleProbe"
+
+// ActionTimeout returns how long an action with a timeoutSeconds may run. A negative one asks for the longest.
+func ActionTimeout(seconds int32) time.Duration {
+	if seconds < 0 || seconds > 60 {
+		return time.Minute
+	}
+	return time.Duration(cmp.Or(seconds, 30)) * time.Second
+}
 
 // AgentName returns the name of the ServiceAccount, Role and RoleBinding of a workload's
 // sidecars, and of the Secret with the token of those that have no key.

@@ -44,6 +44,8 @@ const (
 	AnnotationLenientNames = "apps.kubeblocks.io/ignore-strict-horizontal-scale-validation"
 	// AnnotationAPIVersion, on a definition or a Cluster, is the API version it was written for.
 	AnnotationAPIVersion = "kubeblocks.io/crd-api-version"
+	// AnnotationEnv, on a pod, lists the variables whose values come from the Cluster. Their digests are recorded.
+	AnnotationEnv = "opslog.io/env"
 	// AnnotationKept, on a claim, says why opslog kept it when its member left. opslog
 	// deletes such a claim only with its Cluster, and takes the annotation off once the member serves again.
 	AnnotationKept = "opslog.io/kept"

@@ -60,7 +60,7 @@ func serveCommand() *cobra.Command {
 }
 
 func serve(ctx context.Context, port uint16, keyed bool) error {
-	for _, name := range []string{"KB_AGENT_POD_IP", "OPSLOG_ACTIONS"} {
+	for _, name := range []string{"KB_AGENT_POD_IP", apis.AgentActionsEnv} {
 		if os.Getenv(name) == "" {
 			return fmt.Errorf("%s is not set: serve runs only in a pod that opslog made", name)
 		}
@@ -70,7 +70,7 @@ func serve(ctx context.Context, port uint16, keyed bool) error {
 		return err
 	}
 	return agent.Serve(ctx, listener, agent.Options{
-		Actions: os.Getenv("OPSLOG_ACTIONS"), Roles: strings.Split(os.Getenv("OPSLOG_ROLES"), ","),
+		Actions: os.Getenv(apis.AgentActionsEnv), Roles: strings.Split(os.Getenv("OPSLOG_ROLES"), ","),
 		Vars: strings.Split(os.Getenv(apis.AgentVarsEnv), ","), Keyed: keyed,
 		Inputs: apis.AgentInputFolder, State: apis.AgentFolder,
 		Report: reporter(), Logger: slog.New(slog.NewJSONHandler(os.Stderr, nil)),

@@ -19,9 +19,6 @@ import (
 // or that the value would be recorded in the place that the step has for it.
 var ErrUnknownDigest = errors.New("no live object holds, for this place, the value")
 
-// envActions is the variable in which a sidecar is given its actions.
-const envActions = "OPSLOG_ACTIONS"
-
 var pointerUnescaper = strings.NewReplacer("~1", "/", "~0", "~")
 
 func isDigest(text string) bool {
@@ -116,7 +113,7 @@ func (f *filler) object(object map[string]any, at place) {
 		case isText && key == apis.AnnotationRestoreFrom:
 			object[key] = f.restoreAnnotation(text)
 		// The kubelet would expand $(NAME) and $$ inside the commands. The planner has escaped those that it saw.
-		case isText && key == "value" && object["name"] == envActions:
+		case isText && key == "value" && object["name"] == apis.AgentActionsEnv:
 			object[key] = f.replace(text, func(value string) string { return strings.ReplaceAll(jsonEscaped(value), "$", "$$") })
 		case !keepsDigests(key, child):
 			object[key] = f.value(child, places[key])

@@ -28,8 +28,6 @@ import (
 )
 
 const (
-	defaultActionTimeout = 30 * time.Second
-	longestActionTimeout = 60 * time.Second
 	// replyMargin lets a sidecar report its own timeout, which says more than ours.
 	replyMargin = 2 * time.Second
 	dialTimeout = 5 * time.Second
@@ -52,10 +50,7 @@ func sidecarClient(dial dialer, pin *tls.Config) *http.Client {
 
 func (a *Actor) call(ctx context.Context, step record.Step) error {
 	action := step.Action
-	timeout := min(cmp.Or(time.Duration(action.TimeoutSeconds)*time.Second, defaultActionTimeout), longestActionTimeout)
-	if timeout < 0 {
-		timeout = longestActionTimeout
-	}
+	timeout := apis.ActionTimeout(action.TimeoutSeconds)
 	request, pin, err := a.actionRequest(ctx, step)
 	if err != nil {
 		return err

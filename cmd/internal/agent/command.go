@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -10,13 +9,12 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 )
 
 const (
-	defaultTimeout = 30 * time.Second
-	longestTimeout = 60 * time.Second
-	maxOutput      = 64 << 10
+	maxOutput = 64 << 10
 	// maxComplaint leaves room for the rest of a message in an Event or a record.
 	maxComplaint = 700
 )
@@ -26,10 +24,7 @@ func run(ctx context.Context, action appsv1.Action, env []string) reply {
 	if action.Exec == nil || len(action.Exec.Command) == 0 {
 		return failure("notImplemented", "the action has no command")
 	}
-	timeout := cmp.Or(time.Duration(action.TimeoutSeconds)*time.Second, defaultTimeout)
-	if timeout < 0 || timeout > longestTimeout {
-		timeout = longestTimeout
-	}
+	timeout := apis.ActionTimeout(action.TimeoutSeconds)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 

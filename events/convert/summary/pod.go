@@ -12,11 +12,7 @@ import (
 	"github.com/opslog/opslog/events/redact"
 )
 
-const (
-	agentPortName = "http"
-	// annotationEnv, on a pod, lists the variables whose digests are recorded.
-	annotationEnv = "opslog.io/env"
-)
+const agentPortName = "http"
 
 // Pod summarizes a pod.
 func Pod(r *redact.Redactor, pod *corev1.Pod, o *record.Object) error {
@@ -105,10 +101,10 @@ func agentPort(pod *corev1.Pod) int32 {
 // podEnv digests the variables that come from the Cluster. Each of our containers has them
 // all. One that admission added may have some of the names, with values of its own.
 func podEnv(r *redact.Redactor, pod *corev1.Pod) (digests map[string]string) {
-	if pod.Annotations[annotationEnv] == "" {
+	if pod.Annotations[apis.AnnotationEnv] == "" {
 		return nil
 	}
-	names := strings.Split(strings.ReplaceAll(pod.Annotations[annotationEnv], " ", ""), ",")
+	names := strings.Split(strings.ReplaceAll(pod.Annotations[apis.AnnotationEnv], " ", ""), ",")
 	for _, c := range pod.Spec.Containers {
 		found := map[string]string{}
 		for _, variable := range c.Env {

@@ -77,8 +77,8 @@ func (o *op) mismatchWait(facts wait.Facts) record.Wait {
 		}
 		var deleted []string
 		evidence := []uint64{o.l.Object.Seq}
-		for _, template := range t.of.Component.Spec.VolumeClaimTemplates {
-			if gone := o.d.View.Deletion(record.KindClaim, apis.ClaimName(template.Name, t.pod)); gone != nil {
+		for _, volume := range t.of.Component.Volumes(t.of.TemplateOf(t.pod)) {
+			if gone := o.d.View.Deletion(record.KindClaim, apis.ClaimName(volume, t.pod)); gone != nil {
 				deleted, evidence = append(deleted, gone.Name), append(evidence, gone.Seq)
 			}
 		}

@@ -304,7 +304,7 @@ func checkDataMoves(o *op, c *layout.Component, going []string, before membershi
 // checkNewTemplate refuses a template whose pods the API server would never accept.
 func checkNewTemplate(c *layout.Component, t appsv1.InstanceTemplate) error {
 	with := layout.Component{Spec: &appsv1.ClusterComponentSpec{Resources: c.Spec.Resources, Instances: []appsv1.InstanceTemplate{t}}}
-	if err := cmp.Or(checkRequestsFit(with.Resources(t.Name)), checkMetadata(t.Labels, t.Annotations)); err != nil {
+	if err := cmp.Or(apis.CheckAmounts(with.Resources(t.Name)), checkMetadata(t.Labels, t.Annotations)); err != nil {
 		return fmt.Errorf("the pods of instance template %s would be invalid: %w", t.Name, err)
 	}
 	return nil

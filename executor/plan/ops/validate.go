@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -117,16 +116,6 @@ func checkMetadata(labels, annotations map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		if len(validation.IsQualifiedName(strings.ToLower(key))) > 0 {
 			return fmt.Errorf("%q cannot be the key of an annotation", key)
-		}
-	}
-	return nil
-}
-
-// checkRequestsFit allows resources of any name, as a template may ask for a GPU.
-func checkRequestsFit(r corev1.ResourceRequirements) error {
-	for _, name := range slices.Sorted(maps.Keys(r.Limits)) {
-		if request, limit := r.Requests[name], r.Limits[name]; !layout.AtLeast(limit, request) {
-			return fmt.Errorf("%s request %s is above its limit %s", name, &request, &limit)
 		}
 	}
 	return nil

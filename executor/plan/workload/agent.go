@@ -184,7 +184,7 @@ func (its *instanceSet) agentEnv() []corev1.EnvVar {
 		{Name: "OPSLOG_ROLES", Value: strings.Join(its.Roles, ",")},
 		{Name: apis.AgentVarsEnv, Value: strings.Join(its.settableVars(), ",")},
 		// The kubelet would expand $(NAME) and $$ inside the commands.
-		{Name: "OPSLOG_ACTIONS", Value: strings.ReplaceAll(string(draft.JSON(its.agent.Commands)), "$", "$$")},
+		{Name: apis.AgentActionsEnv, Value: strings.ReplaceAll(string(draft.JSON(its.agent.Commands)), "$", "$$")},
 	}
 }
 

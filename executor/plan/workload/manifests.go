@@ -100,7 +100,7 @@ func (its *instanceSet) createPod(name, why string) record.Step {
 		}
 	}
 	if len(names) > 0 {
-		meta.Annotations[annotationEnv] = strings.Join(names, ",")
+		meta.Annotations[apis.AnnotationEnv] = strings.Join(names, ",")
 	}
 	if its.joining(name) {
 		meta.Annotations[annotationJoining] = "true"

@@ -25,8 +25,6 @@ const (
 	// annotationResources is a hash of the resources that a pod was made with.
 	// Admission may change them, and that must not look like work to do.
 	annotationResources = "opslog.io/resources"
-	// annotationEnv names the variables whose values come from the Cluster.
-	annotationEnv = "opslog.io/env"
 	// annotationGeneration is the Cluster's generation when the pod was made.
 	annotationGeneration = "opslog.io/generation"
 	// annotationJoining marks a pod until it has joined, in case the log is lost.
