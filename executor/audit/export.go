@@ -102,9 +102,7 @@ func (s *selection) choose(ctx context.Context, e Export) error {
 		s.Scope += " until " + stamp(e.Until)
 	}
 	for _, cluster := range clusters {
-		if err := s.addHistory(cluster); err != nil {
-			return err
-		}
+		s.addHistory(cluster)
 	}
 	s.addGaps()
 	return s.addReferences(ctx)
@@ -207,9 +205,9 @@ func (s *selection) seqs() (seqs []uint64) {
 }
 
 // addHistory adds a Cluster's records in the range and, if there are any, its view at the start.
-func (s *selection) addHistory(cluster record.Key) (err error) {
+func (s *selection) addHistory(cluster record.Key) {
 	if s.tx.Latest(cluster, s.Through) < s.From {
-		return nil
+		return
 	}
 	s.tx.History(cluster, s.From, func(seq uint64) bool {
 		if seq <= s.Through {
@@ -218,19 +216,16 @@ func (s *selection) addHistory(cluster record.Key) (err error) {
 		return seq < s.Through
 	})
 	var planned uint64
-	s.tx.HistoryBackwards(cluster, s.From-1, func(seq uint64) bool {
-		var r *record.Record
-		if r, err = s.tx.Record(seq); err != nil || seq <= planned {
-			return false
+	for r := range s.tx.WalkBackwards(cluster, s.From-1) {
+		if r.Seq <= planned {
+			break
 		}
-		if s.add(needed, seq); r.Decision != nil && planned == 0 {
+		if s.add(needed, r.Seq); r.Decision != nil && planned == 0 {
 			basis := r.Decision.Basis.All()
 			s.add(needed, basis...)
 			planned = slices.Max(append(basis, 0))
 		}
-		return true
-	})
-	return err
+	}
 }
 
 // addGaps adds the epoch in force at the start, each record in the range that ends a gap, and the first one after.

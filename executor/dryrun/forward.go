@@ -23,7 +23,6 @@ import (
 	"github.com/opslog/opslog/executor/plan/control"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/executor/plan/ops"
-	"github.com/opslog/opslog/store/fields"
 	"github.com/opslog/opslog/store/view"
 )
 
@@ -308,9 +307,7 @@ func (r *run) conclude() {
 		r.countMembers(m.Component)
 	}
 	if r.last != nil {
-		for _, c := range fields.SpecChanges(r.first, r.last) {
-			r.p.Changes = append(r.p.Changes, explain.Shown(c.Field, c.From, c.To))
-		}
+		r.p.Changes = append(r.p.Changes, explain.SpecChanges(r.first, r.last)...)
 	}
 	state := wait.WordedState(r.states[r.op.UID])
 	switch conditions := state.Status.Conditions; {

@@ -80,9 +80,7 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 		if err != nil {
 			return err
 		}
-		if answer.Unknown, err = unknownKinds(tx); err != nil {
-			return err
-		}
+		answer.Unknown = unknownKinds(tx)
 		a := diagnoser{tx: tx, now: clock.Now}
 		for _, row := range rows {
 			item, err := a.item(row)
@@ -105,19 +103,16 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 	return answer, err
 }
 
-func unknownKinds(tx *store.Tx) ([]record.Kind, error) {
+func unknownKinds(tx *store.Tx) []record.Kind {
 	if tx.LastEpoch() == 0 {
-		return []record.Kind{}, nil
+		return []record.Kind{}
 	}
-	r, err := tx.Record(tx.LastEpoch())
-	if err != nil {
-		return nil, err
-	}
+	epoch := tx.Epoch()
 	used := []record.Kind{record.KindOpsRequest, record.KindCluster, record.KindPod, record.KindClaim, record.KindEvent}
-	if r.Epoch.Mode != record.ModeStandalone {
+	if epoch.Mode != record.ModeStandalone {
 		used = append(used, record.KindComponent, record.KindInstanceSet, record.KindQuota)
 	}
-	return slices.DeleteFunc(used, func(kind record.Kind) bool { return slices.Contains(r.Epoch.Kinds, kind) }), nil
+	return slices.DeleteFunc(used, func(kind record.Kind) bool { return slices.Contains(epoch.Kinds, kind) })
 }
 
 func (s Subject) unfinished(tx *store.Tx) ([]store.OpRow, error) {

@@ -76,8 +76,7 @@ func exceptionFor(all []*exception, given string, mode record.Mode) (found *exce
 }
 
 // playBesideKubeBlocks plays stories again in the other modes. They must keep the rules, and end as they did.
-func playBesideKubeBlocks(t *testing.T, path string, stories []*story) {
-	exceptions := readExceptions(t, path)
+func playBesideKubeBlocks(t *testing.T, exceptions []*exception, stories []*story) {
 	for _, mode := range besideKubeBlocks {
 		t.Run(string(mode), func(t *testing.T) {
 			for _, story := range stories {

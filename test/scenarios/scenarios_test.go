@@ -30,7 +30,9 @@ func TestScenarios(t *testing.T) {
 			t.Run(strings.TrimSuffix(strings.TrimPrefix(path, "testdata/"), ".txt"), func(t *testing.T) {
 				t.Parallel()
 				unplayed.Add(-1)
-				playBesideKubeBlocks(t, path, playScript(t, path))
+				// Both go by line numbers, which -rewrite shifts.
+				exceptions := readExceptions(t, path)
+				playBesideKubeBlocks(t, exceptions, playScript(t, path))
 			})
 		}
 		return err

@@ -66,8 +66,8 @@ func (term *terminal) play(t *testing.T, s step) {
 		// opslog prints such a line when it exits with an error, and only then.
 		showsError := len(s.shown) > 0 && strings.HasPrefix(s.shown[len(s.shown)-1], "opslog: ")
 		if failed := err != nil; failed != showsError || !s.shows(output) {
-			return fmt.Errorf("line %d: %s\nprinted (error: %v):\n%s\nand the page shows:\n%s",
-				s.line, s.command, err, output, strings.Join(s.shown, "\n"))
+			return fmt.Errorf("line %d: %s\nprinted (failed: %t):\n%s\nand the page shows:\n%s",
+				s.line, s.command, failed, output, strings.Join(s.shown, "\n"))
 		}
 		return nil
 	}

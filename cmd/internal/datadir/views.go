@@ -80,17 +80,6 @@ func CatchUp(ctx context.Context, views *store.Store, log *log.Log) (log.Cursor,
 }
 
 // LastEpoch returns the zero Epoch for views that have none.
-func LastEpoch(views *store.Store) (epoch record.Epoch, err error) {
-	err = views.Read(func(tx *store.Tx) error {
-		seq := tx.LastEpoch()
-		if seq == 0 {
-			return nil
-		}
-		r, err := tx.Record(seq)
-		if err == nil {
-			epoch = *r.Epoch
-		}
-		return err
-	})
-	return epoch, err
+func LastEpoch(views *store.Store) (record.Epoch, error) {
+	return store.Get(views, func(tx *store.Tx) (record.Epoch, error) { return tx.Epoch(), nil })
 }
