@@ -188,6 +188,17 @@ func (s *scenario) clear(d *datadriven.TestData) {
 	s.world.ClearFaults(s.faultKind(word(d, 0)), word(d, 1))
 }
 
+// delayWatch makes the news of one kind arrive late from now on.
+func (s *scenario) delayWatch(d *datadriven.TestData) {
+	kind, by := record.Kind(word(d, 0)), s.duration(d, "by")
+	s.engine.Watch = func(o *record.Object) (delay time.Duration, lost bool) {
+		if o.Kind == kind {
+			delay = by
+		}
+		return delay, false
+	}
+}
+
 // remember keeps the state of the moment, for a later "restart-engine stale=".
 func (s *scenario) remember() {
 	s.past = nil

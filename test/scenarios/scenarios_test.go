@@ -93,8 +93,8 @@ var actions = map[string]func(*scenario, *datadriven.TestData){
 	"delete": (*scenario).delete, "fault": (*scenario).fault, "clear": (*scenario).clear, "report": (*scenario).report,
 	"fail-over": (*scenario).failOver, "evict": (*scenario).evict, "restart-engine": (*scenario).restartEngine,
 	"annotate": (*scenario).annotate, "webhook": (*scenario).webhook, "set-status": (*scenario).setStatus,
-	"shut-down": (*scenario).shutDown,
-	"run":       func(*scenario, *datadriven.TestData) {},
+	"shut-down": (*scenario).shutDown, "delay-watch": (*scenario).delayWatch,
+	"run": func(*scenario, *datadriven.TestData) {},
 }
 
 func (s *scenario) command(_ *testing.T, d *datadriven.TestData) string {

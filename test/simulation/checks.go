@@ -173,9 +173,19 @@ func (r *run) checkClaimed(o *op, state record.OpState) {
 		return
 	}
 	sinceEdit := specs[max(0, len(specs)-len(r.specs)+o.spec):]
-	if text := objection(sinceEdit, func(s spec) string { return o.unmet(o, s.component(o.component)) }); text != "" {
+	if text := objection(sinceEdit, func(s spec) string { return o.unmet(o, s.component(o.component)) }); text != "" && !r.hadNoPods(o) {
 		r.fail(checkOnce, "%s succeeds, and %s", o.name, text)
 	}
+}
+
+// hadNoPods reports whether an op is about the pods of a sharding that has had shards: 0 since before its edit.
+// As with replicas: 0, there is then nothing to see.
+func (r *run) hadNoPods(o *op) bool {
+	hasShards := func(s spec) bool {
+		comp := s.component(o.component)
+		return !comp.sharded || comp.shards > 0
+	}
+	return o.edits > 0 && o.kind != opsv1.TypeExpose && !hasShards(o.before) && !slices.ContainsFunc(r.specs[o.spec:], hasShards)
 }
 
 // checkWaits needs a wait in the log as soon as the engine rests, and in the op's status soon after.

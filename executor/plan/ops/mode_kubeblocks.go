@@ -57,7 +57,7 @@ func (kubeBlocks) madeWithResources(*layout.InstanceSet, *record.Object) (made, 
 }
 
 func (m kubeBlocks) settled(o *op, c *layout.Component) bool {
-	if lacksShards(c) {
+	if m.lacksShards(c) {
 		return false
 	}
 	if !o.opType.awaitsPhase {
@@ -69,8 +69,19 @@ func (m kubeBlocks) settled(o *op, c *layout.Component) bool {
 }
 
 // lacksShards reports whether KubeBlocks has yet to make a shard. That has no targets, so they alone would say that all is done.
-func lacksShards(c *layout.Component) bool {
-	return c.Sharding != nil && !c.Spec.Stop && len(c.Staying()) < int(c.Sharding.Shards)
+func (m kubeBlocks) lacksShards(c *layout.Component) bool {
+	return c.Sharding != nil && !c.Spec.Stop && m.shardsMade(c) < int(c.Sharding.Shards)
+}
+
+// shardsMade leaves out a shard whose Component is going or gone, though its pods may linger.
+func (m kubeBlocks) shardsMade(c *layout.Component) (made int) {
+	for _, its := range c.Staying() {
+		component := m.d.View.Get(record.KindComponent, its.Workload)
+		if alive := component != nil && !component.Terminating(); alive || !m.d.View.Knows(record.KindComponent) {
+			made++
+		}
+	}
+	return made
 }
 
 func (kubeBlocks) keptClaims(string, string) []string { return nil }
@@ -95,9 +106,9 @@ func (kubeBlocks) serviceWaits() []record.Wait { return nil }
 
 // idleWaits looks at the pods in the order of a roll: from the highest ordinal, and the leader only if no other is left.
 func (m kubeBlocks) idleWaits(o *op, targets []target) (found []record.Wait) {
-	if i := slices.IndexFunc(o.components(), lacksShards); i >= 0 {
+	if i := slices.IndexFunc(o.components(), m.lacksShards); i >= 0 {
 		c := o.components()[i]
-		facts := wait.Facts{"component": c.Name, "has": fmt.Sprint(len(c.Staying())), "shards": fmt.Sprint(c.Sharding.Shards)}
+		facts := wait.Facts{"component": c.Name, "has": fmt.Sprint(m.shardsMade(c)), "shards": fmt.Sprint(c.Sharding.Shards)}
 		return []record.Wait{wait.ShardsMissing.On(m.l.Object, o.advanced(), facts)}
 	}
 	for _, t := range slices.Backward(targets) {

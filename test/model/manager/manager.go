@@ -232,6 +232,9 @@ func (m *Manager) publish(c *component, kind record.Kind, generation int64, summ
 		next = *o
 	}
 	next.Generation, next.Workload = generation, &summary
+	if c.deleting && kind == record.KindComponent && !next.Terminating() {
+		next.Deleting = m.now().Time
+	}
 	m.world.Set(next)
 }
 
