@@ -80,7 +80,7 @@ var expose = opType{
 		for _, s := range exposures(o.spec.Expose...) {
 			targets = append(targets, exposed(o, s))
 		}
-		return confirmRemovals(o, targets)
+		return targets
 	},
 
 	undo: undo{inverse: toggleServices, fields: regexp.MustCompile(`^services\[`)},
@@ -288,25 +288,6 @@ func checkExposure(o *op, s exposure) error {
 	return nil
 }
 
-// confirmRemovals has the op end only after a live read of each Service that is absent, since its creation may not have been seen yet.
-func confirmRemovals(o *op, targets []target) []target {
-	if o.observed() || slices.ContainsFunc(targets, func(t target) bool { return t.status != opsv1.ProgressSucceed }) {
-		return targets
-	}
-	var reads []record.Step
-	for _, t := range targets {
-		if name := strings.TrimPrefix(t.object, "Service/"); o.d.View.Get(record.KindService, name) == nil {
-			ref := o.d.Ref(record.KindService, name)
-			reads = append(reads, record.Step{Verb: record.VerbRead, Target: ref, Op: o.state.UID, Why: "confirm that it is gone"})
-		}
-	}
-	if confirmed, waits := o.d.Confirm(reads); !confirmed {
-		last := &targets[len(targets)-1]
-		last.status, last.message, last.waits = opsv1.ProgressProcessing, "Being changed.", waits
-	}
-	return targets
-}
-
 func exposed(o *op, s exposure) target {
 	serviceName := s.entry
 	if existing := s.in(o.l.Cluster); existing != nil {
@@ -323,6 +304,7 @@ func exposed(o *op, s exposure) target {
 	reachable := service != nil && len(t.waits) == 0 && serviceType(service.Service.Type) == serviceType(s.ServiceType)
 	switch {
 	case s.disable && service == nil:
+		t.absent = new(o.d.Ref(record.KindService, name))
 		return t.is(opsv1.ProgressSucceed, "Removed.")
 	case s.enable && reachable:
 		return t.is(opsv1.ProgressSucceed, "Can be reached.")

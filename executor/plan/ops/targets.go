@@ -20,6 +20,8 @@ type target struct {
 	object, group string
 	status        opsv1.ProgressStatus
 	message       string
+	// absent is set if the result is only that the view lacks an object. The op ends once a live read agrees.
+	absent *record.Ref
 	// waits are its own. A target on a pod leaves them to its component.
 	waits []record.Wait
 }

@@ -38,9 +38,10 @@ func (o *op) track() {
 		return
 	}
 	o.showProgress(targets)
+	done = done && !o.d.Edited && o.confirmAbsent(targets)
 	served := len(o.d.Steps) > steps || o.d.Edited || slices.ContainsFunc(o.d.Steps, func(s record.Step) bool { return s.Op != "" })
 	switch {
-	case done && !o.d.Edited:
+	case done:
 		o.succeed(targets)
 	case !yields && o.object.Terminating():
 		// A running op outlives its deletion, but this one would hold its finalizer and the queue for ever.
@@ -72,6 +73,19 @@ func (o *op) awaitTargets(targets []target) bool {
 	}
 	o.wait(o.mode.podWaits(o, lagging)...)
 	return done
+}
+
+// confirmAbsent reads live what the targets take to be gone, since its creation may not have been seen yet.
+func (o *op) confirmAbsent(targets []target) bool {
+	var reads []record.Step
+	for _, t := range targets {
+		if t.absent != nil {
+			reads = append(reads, record.Step{Verb: record.VerbRead, Target: *t.absent, Op: o.state.UID, Why: "confirm that it is gone"})
+		}
+	}
+	confirmed, waits := o.d.Confirm(reads)
+	o.wait(waits...)
+	return confirmed
 }
 
 // advanced returns when the op last made progress.
