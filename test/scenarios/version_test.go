@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"hash/crc32"
 	"maps"
 	"os"
@@ -41,7 +42,14 @@ func (f fingerprints) add(log []*record.Record) {
 		if d := r.Decision; d != nil {
 			f.plans[checksum(inputs, d.Basis, d.Now)] = checksum(0, d.Plan)
 		}
-		inputs = crc32.Update(inputs, crc32.IEEETable, r.Raw)
+		// Without the list of kinds, and the hash chain that follows from it, a new watched kind leaves the inputs as they were.
+		if r.Epoch != nil {
+			epoch := *r.Epoch
+			epoch.Kinds = nil
+			inputs = checksum(inputs, epoch)
+			continue
+		}
+		inputs = crc32.Update(inputs, crc32.IEEETable, bytes.Replace(r.Raw, []byte(r.Prev), nil, 1))
 	}
 }
 
@@ -87,6 +95,9 @@ func checkVersion(t *testing.T, complete bool) {
 	case plan.Version == stored.version && changed > 0:
 		t.Errorf("%d decisions have another plan for the same inputs: raise plan.Version, and then run all scenarios with -rewrite", changed)
 	case !complete:
+	case plan.Version == stored.version && met < len(stored.plans)/2:
+		t.Errorf("only %d of the %d decisions in %s came up, too few to show that no plan changed: "+
+			"raise plan.Version, and then run all scenarios with -rewrite", met, len(stored.plans), fingerprintFile)
 	case rewrite && !bytes.Equal(raw, played.encode()):
 		if err := os.WriteFile(fingerprintFile, played.encode(), 0o644); err != nil {
 			t.Error(err)
@@ -97,10 +108,12 @@ func checkVersion(t *testing.T, complete bool) {
 }
 
 func TestFingerprintsTellAChangedPlanFromChangedInputs(t *testing.T) {
-	of := func(seen, why string) fingerprints {
+	of := func(seen, why string, kinds ...record.Kind) fingerprints {
 		f := fingerprints{plans: map[uint32]uint32{}}
+		epoch := fmt.Append(nil, kinds)
 		f.add([]*record.Record{
-			{Raw: []byte(seen)},
+			{Raw: epoch, Epoch: &record.Epoch{Kinds: kinds}},
+			{Raw: []byte(record.Hash(epoch) + seen), Prev: record.Hash(epoch)},
 			{Decision: &record.Decision{Plan: record.Plan{Steps: []record.Step{{Why: why}}}}},
 		})
 		return decodeFingerprints(f.encode())
@@ -108,7 +121,13 @@ func TestFingerprintsTellAChangedPlanFromChangedInputs(t *testing.T) {
 	for name, c := range map[string]struct {
 		now          fingerprints
 		met, changed int
-	}{"the same": {of("a", "x"), 1, 0}, "another plan": {of("a", "y"), 1, 1}, "other inputs": {of("b", "y"), 0, 0}} {
+	}{
+		"the same":                    {of("a", "x"), 1, 0},
+		"another plan":                {of("a", "y"), 1, 1},
+		"other inputs":                {of("b", "y"), 0, 0},
+		"a new kind":                  {of("a", "x", record.KindPod), 1, 0},
+		"a new kind and another plan": {of("a", "y", record.KindPod), 1, 1},
+	} {
 		if met, changed := c.now.compare(of("a", "x")); met != c.met || changed != c.changed {
 			t.Errorf("%s: %d met, %d changed", name, met, changed)
 		}
