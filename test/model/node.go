@@ -22,6 +22,8 @@ type podState struct {
 	restarted time.Time
 }
 
+func (s *podState) databaseDown() bool { return s.trouble == CrashLoop }
+
 // restarting is the trouble of a pod whose image was changed in place.
 const restarting FaultKind = "restarting"
 
@@ -65,7 +67,7 @@ func (w *World) blocks(task core.Task, o *record.Object) string {
 	case core.TaskFailOver:
 		return when(w.state(o).trouble == SidecarCrash && !o.Terminating() && !ended(o), "its database serves on")
 	case core.TaskProbe:
-		return when(w.state(o).trouble == CrashLoop, "its database is down")
+		return when(w.state(o).databaseDown(), "its database is down")
 	case core.TaskBind:
 		return w.warnOf(ClaimPending, o, "ProvisioningFailed", "failed to provision volume: the storage pool is full")
 	case core.TaskMount:

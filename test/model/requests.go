@@ -173,7 +173,7 @@ func (w *World) act(caller string, host *record.Object, step record.Step, send f
 			w.Advance(w.Now().Add(actionTimeout))
 		}
 		return fmt.Errorf("the sidecar timed out: %w", core.ErrUnreachable)
-	case w.state(host).trouble == CrashLoop:
+	case w.state(host).databaseDown():
 		return errors.New("exit status 1: the database is not running")
 	case fault(ActionIgnored) != nil:
 		return nil

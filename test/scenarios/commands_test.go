@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
 
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/deploy"
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/record"
@@ -92,6 +93,10 @@ func (s *scenario) submit(d *datadriven.TestData) {
 func (s *scenario) submitOp(name, text string) {
 	op, err := standard.Op(name, s.cluster.Name, s.component, text)
 	s.must(err)
+	// The model has no schema to refuse it with, and the engine would pass it over.
+	if err := json.Unmarshal(s.json(op), &opsv1.OpsRequest{}); err != nil {
+		s.must(fmt.Errorf("op %s is no OpsRequest (the short form works for the types in standard.go): %w", name, err))
+	}
 	s.must(s.world.Put(user, op))
 }
 

@@ -76,6 +76,8 @@ func (r *rules) achieved(request *opsv1.OpsRequest, component string, detail ops
 func podAsAsked(request *opsv1.OpsRequest, component string, pod *record.Object) bool {
 	main, template := pod.Pod.Containers[0], pod.Labels[apis.LabelInstanceTemplate]
 	switch request.Spec.Type {
+	case opsv1.TypeStart, opsv1.TypeHorizontalScaling, opsv1.TypeRebuildInstance, opsv1.TypeReconfiguring:
+		// These ask only that the pod serves.
 	case opsv1.TypeRestart:
 		return !pod.Created.Before(request.CreationTimestamp.Time)
 	case opsv1.TypeUpgrade:
@@ -99,6 +101,8 @@ func podAsAsked(request *opsv1.OpsRequest, component string, pod *record.Object)
 				}
 			}
 		}
+	default:
+		panic("podAsAsked needs a case for " + request.Spec.Type)
 	}
 	return true
 }
