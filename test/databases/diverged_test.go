@@ -14,12 +14,13 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	opsv1alpha1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/test/dbtest"
 )
 
 // A failover is a MySQL pair whose first primary has acknowledged writes that the second lacks.
 type failover struct {
 	*site
-	w           *writer
+	w           *dbtest.Writer
 	former, now string
 	stranded    []int
 	// read is how much of the former primary's log has been matched.
@@ -27,17 +28,17 @@ type failover struct {
 }
 
 func diverge(s *site) *failover {
-	f := &failover{site: s, w: s.create(2), former: s.Pod(0), now: s.Pod(1)}
+	f := &failover{site: s, w: s.Create(2), former: s.Pod(0), now: s.Pod(1)}
 	f.sql(f.now, "STOP REPLICA IO_THREAD")
 	// The first may have been under way.
-	f.w.awaitWrite()
-	f.w.awaitWrite()
+	f.w.AwaitWrite()
+	f.w.AwaitWrite()
 	return f
 }
 
 func (f *failover) sql(pod, statement string) []string {
 	f.T.Helper()
-	rows, err := query[string](f.T.Context(), f.db.(mySQL), pod, statement, 0)
+	rows, err := dbtest.Query[string](f.T.Context(), f.DB.(dbtest.MySQL), pod, statement, 0)
 	f.Must(err)
 	return rows
 }
@@ -46,9 +47,9 @@ func (f *failover) sql(pod, statement string) []string {
 func (f *failover) promote() {
 	f.T.Helper()
 	f.sql(f.now, "STOP REPLICA")
-	held, err := f.db.keys(f.T.Context(), f.now)
+	held, err := f.DB.Keys(f.T.Context(), f.now)
 	f.Must(err)
-	if f.stranded = lacking(held, f.w.acknowledged()); len(f.stranded) == 0 {
+	if f.stranded = dbtest.Lacking(held, f.w.Acknowledged()); len(f.stranded) == 0 {
 		f.T.Fatal("the replica has every write")
 	}
 	f.sql(f.now, "RESET REPLICA ALL")
@@ -59,15 +60,15 @@ func (f *failover) promote() {
 func (f *failover) checkServed() {
 	f.T.Helper()
 	f.Eventually(f.now+" alone to be in the Service", func() error {
-		if pods, err := f.endpoints(f.T.Context()); !slices.Equal(pods, []string{f.now}) {
+		if pods, err := f.Endpoints(f.T.Context()); !slices.Equal(pods, []string{f.now}) {
 			return fmt.Errorf("it has %v (%w)", pods, err)
 		}
 		return nil
 	})
-	acknowledged := f.w.awaitWrite()
-	held, err := f.db.keys(f.T.Context(), f.now)
+	acknowledged := f.w.AwaitWrite()
+	held, err := f.DB.Keys(f.T.Context(), f.now)
 	f.Must(err)
-	if lost := lacking(f.stranded, lacking(held, acknowledged)); len(lost) > 0 {
+	if lost := dbtest.Lacking(f.stranded, dbtest.Lacking(held, acknowledged)); len(lost) > 0 {
 		f.T.Fatalf("%s lacks %d writes that were acknowledged since its promotion, from %d", f.now, len(lost), lost[0])
 	}
 }
@@ -76,7 +77,7 @@ func (f *failover) checkServed() {
 func (f *failover) awaitRefusal(words string) {
 	f.T.Helper()
 	f.Eventually(f.former+" to say "+words, func() error {
-		answer, err := query[int](f.T.Context(), f.db.(mySQL), f.former, "SELECT @@read_only", 0)
+		answer, err := dbtest.Query[int](f.T.Context(), f.DB.(dbtest.MySQL), f.former, "SELECT @@read_only", 0)
 		if err == nil && answer[0] == 0 {
 			f.T.Fatalf("%s has made itself writable", f.former)
 		}
@@ -107,7 +108,7 @@ func (f *failover) replayStranded() {
 		ip, err := f.node.Resolve(pod)
 		f.Must(err)
 		cmd := exec.CommandContext(f.T.Context(), f.programs.Path("mysql", program), append([]string{"--no-defaults", "-uroot", "-h", ip}, args...)...)
-		cmd.Env, cmd.Stdin, cmd.Stderr = []string{"MYSQL_PWD=" + f.password("root")}, bytes.NewReader(input), f.T.Output()
+		cmd.Env, cmd.Stdin, cmd.Stderr = []string{"MYSQL_PWD=" + f.Password("root")}, bytes.NewReader(input), f.T.Output()
 		out, err := cmd.Output()
 		f.Must(err)
 		return out
@@ -118,9 +119,9 @@ func (f *failover) replayStranded() {
 
 func (f *failover) checkStrandedKept() {
 	f.T.Helper()
-	held, err := f.db.keys(f.T.Context(), f.former)
+	held, err := f.DB.Keys(f.T.Context(), f.former)
 	f.Must(err)
-	if lost := lacking(held, f.stranded); len(lost) > 0 {
+	if lost := dbtest.Lacking(held, f.stranded); len(lost) > 0 {
 		f.T.Fatalf("%s has lost the writes %v", f.former, lost)
 	}
 }
@@ -166,8 +167,8 @@ func TestDivergedPrimaryReturns(t *testing.T) {
 
 		// Once its writes are replayed on the primary, it follows by itself.
 		f.replayStranded()
-		s.check(f.w, 2)
-		s.T.Logf("read back %d acknowledged writes, of which %d were stranded", len(f.w.acknowledged()), len(f.stranded))
+		s.Check(f.w, 2)
+		s.T.Logf("read back %d acknowledged writes, of which %d were stranded", len(f.w.Acknowledged()), len(f.stranded))
 	}, "mysql")
 }
 
@@ -196,7 +197,7 @@ func TestDivergedPrimaryIsTakenOfflineAndReturns(t *testing.T) {
 
 		f.replayStranded()
 		s.AwaitOp(op, opsv1alpha1.OpsSucceed)
-		s.check(f.w, 2)
+		s.Check(f.w, 2)
 	}, "mysql")
 }
 
@@ -222,16 +223,16 @@ func TestPrimaryThatWasCutOffStepsDown(t *testing.T) {
 
 func TestDeadMemberGoesOfflineWhileNoneServes(t *testing.T) {
 	each(t, func(s *site) {
-		w := s.create(2)
+		w := s.Create(2)
 		s.down(s.Pod(1))
 		s.down(s.Pod(0))()
 		s.Eventually("the primary to wait, with no role", func() error {
-			if pods, err := s.endpoints(s.T.Context()); err == nil || !strings.Contains(s.node.Log(s.Pod(0), s.Component), "waits for "+s.Pod(1)) {
+			if pods, err := s.Endpoints(s.T.Context()); err == nil || !strings.Contains(s.node.Log(s.Pod(0), s.Component), "waits for "+s.Pod(1)) {
 				return fmt.Errorf("it has not said so, or the Service has %v", pods)
 			}
 			return nil
 		})
 		s.AwaitOp(s.Submit("scale-in", s.Database, "--offline-instances", s.Pod(1)), opsv1alpha1.OpsSucceed)
-		s.check(w, 1)
+		s.Check(w, 1)
 	}, "mysql")
 }

@@ -1,51 +1,18 @@
 package databases
 
 import (
-	"bytes"
-	"context"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
-	"strconv"
-	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"github.com/opslog/opslog/test/dbtest"
 )
-
-// etcd is a client of etcd's own JSON gateway. It keeps a connection until a call on it fails.
-type etcd struct {
-	service, scheme string
-	client          *http.Client
-}
-
-// connectEtcd uses the component's certificate, if its definition asks for one.
-func connectEtcd(s *site) database {
-	var secret corev1.Secret
-	transport := &http.Transport{DialContext: s.DialContext}
-	e := etcd{s.workload(), "http", &http.Client{Transport: transport}}
-	err := s.Get(s.workload()+"-certificate", &secret)
-	if apierrors.IsNotFound(err) {
-		return e
-	}
-	s.Must(err)
-	pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
-	s.Must(err)
-	authority := x509.NewCertPool()
-	authority.AddCert(pair.Leaf)
-	e.scheme = "https"
-	transport.TLSClientConfig = &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: authority, ServerName: s.workload()}
-	return e
-}
 
 func TestEtcdRefusesStrangers(t *testing.T) {
 	each(t, func(s *site) {
-		s.create(1)
-		own := s.db.(etcd)
+		s.Create(1)
+		own := s.DB.(dbtest.Etcd)
 		withoutCertificate := &http.Transport{DialContext: s.DialContext, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}} //nolint:gosec // A stranger has no authority to check by.
 		get := func(client *http.Client, url string) error {
 			request, err := http.NewRequestWithContext(s.T.Context(), http.MethodGet, url, nil)
@@ -62,7 +29,7 @@ func TestEtcdRefusesStrangers(t *testing.T) {
 		}
 		for _, port := range []string{"2379", "2380"} {
 			address := "://" + s.Pod(0) + ":" + port + "/version"
-			s.Must(get(own.client, own.scheme+address))
+			s.Must(get(own.HTTP, own.Scheme+address))
 			for _, scheme := range []string{"http", "https"} {
 				if get(&http.Client{Transport: withoutCertificate}, scheme+address) == nil {
 					s.T.Errorf("%s answers a stranger", scheme+address)
@@ -73,62 +40,4 @@ func TestEtcdRefusesStrangers(t *testing.T) {
 			s.T.Error("the port of the probe serves more than health and metrics")
 		}
 	}, "etcd")
-}
-
-func (e etcd) call(ctx context.Context, host, path string, fields map[string]any, into any) error {
-	body, err := json.Marshal(fields)
-	if err != nil {
-		return err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.scheme+"://"+host+":2379/v3/"+path, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Close = host != e.service
-	response, err := e.client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: %s", path, response.Status)
-	}
-	return json.NewDecoder(response.Body).Decode(into)
-}
-
-func (e etcd) write(ctx context.Context, key int) error {
-	return e.call(ctx, e.service, "kv/put", map[string]any{"key": fmt.Append(nil, "k", key)}, new(any))
-}
-
-func (e etcd) keys(ctx context.Context, pod string) (keys []int, err error) {
-	var answer struct{ KVs []struct{ Key []byte } }
-	err = e.call(ctx, pod, "kv/range", map[string]any{"key": []byte("k"), "range_end": []byte("l"), "serializable": true}, &answer)
-	for _, kv := range answer.KVs {
-		key, bad := strconv.Atoi(strings.TrimPrefix(string(kv.Key), "k"))
-		keys, err = append(keys, key), errors.Join(err, bad)
-	}
-	return keys, err
-}
-
-func (e etcd) members(ctx context.Context) (pods []string, leader string, err error) {
-	var status struct{ Leader string }
-	var list struct {
-		Members []struct {
-			ID, Name  string
-			IsLearner bool
-		}
-	}
-	err = errors.Join(e.call(ctx, e.service, "maintenance/status", map[string]any{}, &status), e.call(ctx, e.service, "cluster/member/list", map[string]any{}, &list))
-	for _, m := range list.Members {
-		if pods = append(pods, m.Name); m.IsLearner {
-			err = errors.Join(err, fmt.Errorf("%s has no vote", m.Name))
-		}
-		if m.ID == status.Leader {
-			leader = m.Name
-		}
-	}
-	if err == nil && leader == "" {
-		err = errors.New("there is no leader")
-	}
-	return pods, leader, err
 }

@@ -14,7 +14,7 @@ import (
 
 func TestReplaceTheOnlyMember(t *testing.T) {
 	each(t, func(s *site) {
-		w := s.create(1)
+		w := s.Create(1)
 		s.KubectlWith(fmt.Sprintf(`
 apiVersion: operations.kubeblocks.io/v1alpha1
 kind: OpsRequest
@@ -28,14 +28,14 @@ spec:
       scaleIn: {onlineInstancesToOffline: [%s]}
 `, s.Database.Cluster, s.Component, s.Pod(0)), "create", "-f", "-")
 		s.AwaitOp("replace", opsv1alpha1.OpsSucceed)
-		s.checkMembers(w, s.Pod(1))
-		s.T.Logf("read back %d acknowledged writes", len(w.acknowledged()))
+		s.CheckMembers(w, s.Pod(1))
+		s.T.Logf("read back %d acknowledged writes", len(w.Acknowledged()))
 	})
 }
 
 func TestLostVolumeFoundsNothing(t *testing.T) {
 	each(t, func(s *site) {
-		s.create(1)
+		s.Create(1)
 		deleteClaim := func() { s.Kubectl("delete", "pvc", apis.ClaimName("data", s.Pod(0)), "--wait=false") }
 		before := s.PodUIDs(s.Database)
 		deleteClaim()
@@ -60,7 +60,7 @@ func TestLostVolumeFoundsNothing(t *testing.T) {
 		deleteClaim()
 		s.Kubectl("wait", "--for=delete", "pvc", apis.ClaimName("data", s.Pod(0)))
 		s.AwaitOp(s.Submit("start", s.Database), opsv1alpha1.OpsSucceed)
-		s.db = s.connect(s)
-		s.check(startWriter(s.T, s.db), 1)
+		s.Connect()
+		s.Check(s.StartWriter(), 1)
 	})
 }

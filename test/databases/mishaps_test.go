@@ -19,10 +19,10 @@ import (
 
 func TestMishaps(t *testing.T) {
 	each(t, func(s *site) {
-		w := s.create(3, "      volumeClaimTemplates:", "      persistentVolumeClaimRetentionPolicy: {whenScaled: Retain}\n      volumeClaimTemplates:")
+		w := s.Create(3, "      volumeClaimTemplates:", "      persistentVolumeClaimRetentionPolicy: {whenScaled: Retain}\n      volumeClaimTemplates:")
 		for _, mishap := range []func(*site){killLeader, returnOnOldVolume, rejectedConfig} {
 			mishap(s)
-			s.check(w, 3)
+			s.Check(w, 3)
 		}
 		checkNoSecretLogged(s)
 	})
@@ -30,7 +30,7 @@ func TestMishaps(t *testing.T) {
 
 func killLeader(s *site) {
 	var pod corev1.Pod
-	leader := s.leader()
+	leader := s.Leader()
 	s.Must(s.node.Signal(leader, s.Component, os.Kill))
 	s.Eventually("the leader's container to start again", func() error {
 		s.Must(s.Get(leader, &pod))
@@ -53,7 +53,7 @@ func returnOnOldVolume(s *site) {
 // rejectedConfig sticks a restart on a setting that the database refuses, and then corrects the setting.
 func rejectedConfig(s *site) {
 	configure := func(value string) {
-		field, body, _ := strings.Cut(fmt.Sprintf(s.setting, value), ": ")
+		field, body, _ := strings.Cut(fmt.Sprintf(s.field, value), ": ")
 		s.Kubectl("patch", "cluster", s.Database.Cluster, "--type", "json", "-p",
 			fmt.Sprintf(`[{"op": "add", "path": "/spec/componentSpecs/0/%s", "value": %s}]`, strings.Trim(field, `"`), body))
 	}

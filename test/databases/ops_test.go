@@ -5,13 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"slices"
 	"strconv"
 	"syscall"
 	"testing"
 	"time"
-
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/opslog/opslog/apis"
 	opsv1alpha1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -21,7 +18,7 @@ import (
 
 // everyOp runs each op under a writing client. Submit starts an op, and returns its name.
 func everyOp(s *site, submit func(verb string, db harness.Database, flags ...string) string) {
-	w, db := s.create(3), s.Database
+	w, db := s.Create(3), s.Database
 	run := func(members int, verb string, flags ...string) {
 		s.T.Helper()
 		start := time.Now()
@@ -29,28 +26,28 @@ func everyOp(s *site, submit func(verb string, db harness.Database, flags ...str
 		s.AwaitOp(op, opsv1alpha1.OpsSucceed)
 		took := time.Since(start).Round(time.Second)
 		if members > 0 {
-			s.check(w, members)
+			s.Check(w, members)
 		}
-		writes, gap := w.since(start)
+		writes, gap := w.Since(start)
 		s.T.Logf("%-12s took %s; %d writes, longest gap %s", op, took, writes, gap)
 	}
 	roll := func(verb string, flags ...string) {
 		s.T.Helper()
 		before := s.PodUIDs(db)
 		run(3, verb, flags...)
-		s.Must(s.replaced(before))
+		s.Must(s.Replaced(before))
 	}
 	promote := func(members int, candidate string) {
 		s.T.Helper()
-		if run(members, "promote", "--candidate", candidate); s.leader() != candidate {
-			s.T.Errorf("%s leads, not %s", s.leader(), candidate)
+		if run(members, "promote", "--candidate", candidate); s.Leader() != candidate {
+			s.T.Errorf("%s leads, not %s", s.Leader(), candidate)
 		}
 	}
 
 	roll("vscale", "--cpu", "200m", "--memory", "1Gi")
 	s.Must(sandbox.CheckResources(s.Pods(db), "200m", "1Gi"))
 	roll("restart")
-	promote(3, s.follower())
+	promote(3, s.Follower())
 	run(4, "scale-out", "--replicas", "1")
 	// The newcomer leads, so that the scale-in has to hand over first.
 	promote(4, db.Pod(3))
@@ -65,13 +62,8 @@ func everyOp(s *site, submit func(verb string, db harness.Database, flags ...str
 	if run(3, "start"); !maps.Equal(s.ClaimUIDs(db), claims) {
 		s.T.Error("the claims have changed")
 	}
-	s.T.Logf("read back %d acknowledged writes", len(w.awaitWrite()))
-	s.check(w, 3)
-}
-
-func (s *site) follower() string {
-	leader, pods := s.leader(), s.Database.Pods(3)
-	return pods[slices.IndexFunc(pods, func(name string) bool { return name != leader })]
+	s.T.Logf("read back %d acknowledged writes", len(w.AwaitWrite()))
+	s.Check(w, 3)
 }
 
 func TestEveryOp(t *testing.T) {
@@ -98,7 +90,7 @@ func (s *site) submitAndKill(verb string, db harness.Database, flags ...string) 
 		for _, pod := range s.Pods(db) {
 			if role := pod.Labels[apis.LabelRole]; kills == 0 {
 				text += fmt.Sprintln(pod.UID, pod.DeletionTimestamp, role)
-			} else if role == s.leaderRole {
+			} else if role == s.LeaderRole {
 				text += pod.Name
 			}
 		}
@@ -139,15 +131,15 @@ func TestWriteGaps(t *testing.T) {
 		t.Fatalf("OPSLOG_GAP_ROLLS=%s is not a count", asked)
 	}
 	each(t, func(s *site) {
-		w, cpu := s.create(3), 100
+		w, cpu := s.Create(3), 100
 		measure := func(how string) {
 			var gaps []time.Duration
 			for range rolls {
 				cpu += 100
 				start := time.Now()
 				s.AwaitOp(s.Submit("vscale", s.Database, "--cpu", fmt.Sprint(cpu, "m")), opsv1alpha1.OpsSucceed)
-				s.check(w, 3)
-				_, gap := w.since(start)
+				s.Check(w, 3)
+				_, gap := w.Since(start)
 				gaps = append(gaps, gap)
 			}
 			load, _ := os.ReadFile("/proc/loadavg") // It is only shown.
@@ -157,17 +149,8 @@ func TestWriteGaps(t *testing.T) {
 		// The sidecar changes with its actions, so this rolls the pods once.
 		before, definition := s.PodUIDs(s.Database), s.Pods(s.Database)[0].Labels[apis.LabelDefinition]
 		s.Kubectl("patch", "componentdefinition", definition, "--type", "json", "-p", `[{"op": "remove", "path": "/spec/lifecycleActions/switchover"}]`)
-		s.Eventually("every pod to be replaced", func() error { return s.replaced(before) })
-		s.check(w, 3)
+		s.Eventually("every pod to be replaced", func() error { return s.Replaced(before) })
+		s.Check(w, 3)
 		measure("without")
 	})
-}
-
-func (s *site) replaced(before map[string]types.UID) error {
-	for name, uid := range s.PodUIDs(s.Database) {
-		if before[name] == uid {
-			return fmt.Errorf("%s is as it was", name)
-		}
-	}
-	return nil
 }

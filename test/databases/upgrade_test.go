@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	opsv1alpha1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/test/dbtest"
 	"github.com/opslog/opslog/test/harness"
 )
 
 // eachEarlier runs a test on three members made from the definitions of an earlier release.
-func eachEarlier(t *testing.T, test func(*site, *writer)) {
+func eachEarlier(t *testing.T, test func(*site, *dbtest.Writer)) {
 	folder := os.Getenv("OPSLOG_EARLIER_DEFINITIONS")
 	if folder == "" {
 		t.Skip("OPSLOG_EARLIER_DEFINITIONS names no folder")
@@ -18,12 +19,12 @@ func eachEarlier(t *testing.T, test func(*site, *writer)) {
 	each(t, func(s *site) {
 		s.Kubectl("delete", "componentdefinitions", "--all")
 		s.Must(s.ApplyFS(s.T.Context(), os.DirFS(folder)))
-		test(s, s.create(3))
+		test(s, s.Create(3))
 	})
 }
 
 func TestNewDefinitionsWhileStopped(t *testing.T) {
-	eachEarlier(t, func(s *site, w *writer) {
+	eachEarlier(t, func(s *site, w *dbtest.Writer) {
 		s.AwaitOp(s.Submit("stop", s.Database), opsv1alpha1.OpsSucceed)
 		s.Must(s.InstallDefinitions(s.T.Context()))
 		s.AwaitOp(s.Submit("start", s.Database), opsv1alpha1.OpsSucceed)
@@ -32,7 +33,7 @@ func TestNewDefinitionsWhileStopped(t *testing.T) {
 }
 
 func TestNewDefinitionsWhileRunning(t *testing.T) {
-	eachEarlier(t, func(s *site, w *writer) {
+	eachEarlier(t, func(s *site, w *dbtest.Writer) {
 		before := s.PodUIDs(s.Database)
 		s.Must(s.InstallDefinitions(s.T.Context()))
 		s.Eventually("every pod to be replaced", func() error {
@@ -44,17 +45,17 @@ func TestNewDefinitionsWhileRunning(t *testing.T) {
 					}
 				}
 			}
-			return s.replaced(before)
+			return s.Replaced(before)
 		})
 		checkUpgraded(s, w)
 	})
 }
 
-func checkUpgraded(s *site, w *writer) {
+func checkUpgraded(s *site, w *dbtest.Writer) {
 	s.AwaitRunning(s.Database)
-	s.db = s.connect(s)
-	w.use(s.db)
-	s.check(w, 3)
+	s.Connect()
+	w.Use(s.DB)
+	s.Check(w, 3)
 	s.AwaitOp(s.Submit("scale-out", s.Database, "--replicas", "1"), opsv1alpha1.OpsSucceed)
-	s.check(w, 4)
+	s.Check(w, 4)
 }

@@ -1,4 +1,4 @@
-package databases
+package dbtest
 
 import (
 	"context"
@@ -16,8 +16,8 @@ type mongoDB struct {
 	set     *mongo.Client
 }
 
-func connectMongoDB(s *site) database {
-	root := options.Credential{Username: "root", Password: s.password("root")}
+func connectMongoDB(s *Site) Client {
+	root := options.Credential{Username: "root", Password: s.Password("root")}
 	m := mongoDB{options: func(host string) *options.ClientOptions {
 		return options.Client().SetHosts([]string{host + ":27017"}).SetDialer(s).SetAuth(root)
 	}}
@@ -34,7 +34,7 @@ func (m mongoDB) write(ctx context.Context, key int) error {
 	return err
 }
 
-func (m mongoDB) keys(ctx context.Context, pod string) (keys []int, err error) {
+func (m mongoDB) Keys(ctx context.Context, pod string) (keys []int, err error) {
 	member, err := mongo.Connect(m.options(pod).SetDirect(true))
 	if err != nil {
 		return nil, err
@@ -54,8 +54,8 @@ func (m mongoDB) members(ctx context.Context) (pods []string, leader string, err
 	}
 	err = m.set.Database("admin").RunCommand(ctx, bson.M{"replSetGetStatus": 1}).Decode(&status)
 	for _, member := range status.Members {
-		if pods = append(pods, podOf(member.Name)); member.State == "PRIMARY" {
-			leader = podOf(member.Name)
+		if pods = append(pods, PodOf(member.Name)); member.State == "PRIMARY" {
+			leader = PodOf(member.Name)
 		} else if member.State != "SECONDARY" {
 			err = errors.Join(err, fmt.Errorf("%s is %s", member.Name, member.State))
 		}

@@ -1,4 +1,4 @@
-package databases
+package dbtest
 
 import (
 	"context"
@@ -10,23 +10,23 @@ import (
 	"github.com/go-sql-driver/mysql"
 )
 
-// mySQL writes as the provisioned account, through the Service that selects the primary.
-type mySQL struct {
-	site    *site
+// MySQL writes as the provisioned account, through the Service that selects the primary.
+type MySQL struct {
+	site    *Site
 	root    string
 	service *sql.DB
 }
 
-func connectMySQL(s *site) database {
-	m := mySQL{site: s, root: s.password("root")}
-	m.service = m.open(s.workload(), "app", s.password("app"))
+func connectMySQL(s *Site) Client {
+	m := MySQL{site: s, root: s.Password("root")}
+	m.service = m.open(s.workload(), "app", s.Password("app"))
 	s.T.Cleanup(func() { _ = m.service.Close() })
 	_, err := m.service.ExecContext(s.T.Context(), "CREATE TABLE IF NOT EXISTS app.writes (id INT PRIMARY KEY)")
 	s.Must(err)
 	return m
 }
 
-func (m mySQL) open(host, user, password string) *sql.DB {
+func (m MySQL) open(host, user, password string) *sql.DB {
 	config := mysql.NewConfig()
 	config.Net, config.Addr, config.User, config.Passwd = "tcp", host+":3306", user, password
 	config.DialFunc, config.Logger, config.InterpolateParams = m.site.DialContext, &mysql.NopLogger{}, true
@@ -37,13 +37,13 @@ func (m mySQL) open(host, user, password string) *sql.DB {
 	return sql.OpenDB(connector)
 }
 
-func (m mySQL) write(ctx context.Context, key int) error {
+func (m MySQL) write(ctx context.Context, key int) error {
 	_, err := m.service.ExecContext(ctx, "INSERT INTO app.writes VALUES (?)", key)
 	return err
 }
 
-// query returns one column of the rows that a member answers with.
-func query[T any](ctx context.Context, m mySQL, pod, text string, column int) (values []T, err error) {
+// Query returns one column of the rows that a member answers with.
+func Query[T any](ctx context.Context, m MySQL, pod, text string, column int) (values []T, err error) {
 	db := m.open(pod, "root", m.root)
 	defer db.Close()
 	rows, err := db.QueryContext(ctx, text)
@@ -62,15 +62,16 @@ func query[T any](ctx context.Context, m mySQL, pod, text string, column int) (v
 	return values, errors.Join(err, rows.Err())
 }
 
-func (m mySQL) keys(ctx context.Context, pod string) ([]int, error) {
-	return query[int](ctx, m, pod, "SELECT id FROM app.writes", 0)
+// Keys returns what one member holds.
+func (m MySQL) Keys(ctx context.Context, pod string) ([]int, error) {
+	return Query[int](ctx, m, pod, "SELECT id FROM app.writes", 0)
 }
 
 // members are the one writable server, and the replicas that it lists.
-func (m mySQL) members(ctx context.Context) (pods []string, leader string, err error) {
+func (m MySQL) members(ctx context.Context) (pods []string, leader string, err error) {
 	var writable []string
 	for _, pod := range m.site.Pods(m.site.Database) {
-		hosts, err := query[string](ctx, m, pod.Name, "SELECT @@report_host FROM DUAL WHERE NOT @@read_only", 0)
+		hosts, err := Query[string](ctx, m, pod.Name, "SELECT @@report_host FROM DUAL WHERE NOT @@read_only", 0)
 		if err != nil {
 			return nil, "", err
 		}
@@ -79,9 +80,9 @@ func (m mySQL) members(ctx context.Context) (pods []string, leader string, err e
 	if len(writable) != 1 {
 		return nil, "", fmt.Errorf("the writable servers are %v", writable)
 	}
-	replicas, err := query[string](ctx, m, writable[0], "SHOW REPLICAS", 1)
+	replicas, err := Query[string](ctx, m, writable[0], "SHOW REPLICAS", 1)
 	for _, host := range append(replicas, writable[0]) {
-		pods = append(pods, podOf(host))
+		pods = append(pods, PodOf(host))
 	}
-	return pods, podOf(writable[0]), err
+	return pods, PodOf(writable[0]), err
 }

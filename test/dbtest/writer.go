@@ -1,4 +1,4 @@
-package databases
+package dbtest
 
 import (
 	"context"
@@ -11,24 +11,22 @@ import (
 	"github.com/opslog/opslog/test/sandbox"
 )
 
-const (
-	writePause = 20 * time.Millisecond
-	// writeTimeout ends a write that a member has dropped. It may still take effect.
-	writeTimeout = time.Second
-)
-
-// A writer writes one new key after another, and notes those that were acknowledged.
-type writer struct {
+// A Writer writes one new key after another, and notes those that were acknowledged.
+type Writer struct {
 	t       *testing.T
 	mu      sync.Mutex
-	db      database
+	db      Client
 	keys    []int
 	times   []time.Time
 	lastErr error
 }
 
-func startWriter(t *testing.T, db database) *writer {
-	w := &writer{t: t, db: db}
+// StartWriter writes through the client until the test ends.
+func (s *Site) StartWriter() *Writer {
+	t := s.T
+	w := &Writer{t: t, db: s.DB}
+	// This ends a write that a member has dropped. It may still take effect.
+	writeTimeout := 50 * s.WritePause
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
@@ -44,28 +42,28 @@ func startWriter(t *testing.T, db database) *writer {
 				w.keys, w.times = append(w.keys, key), append(w.times, time.Now())
 			}
 			w.mu.Unlock()
-			time.Sleep(writePause)
+			time.Sleep(s.WritePause)
 		}
 	})
 	return w
 }
 
-// use makes the writer go on through another client.
-func (w *writer) use(db database) {
+// Use makes the writer go on through another client.
+func (w *Writer) Use(db Client) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.db = db
 }
 
-// acknowledged returns the keys so far.
-func (w *writer) acknowledged() []int {
+// Acknowledged returns the keys so far.
+func (w *Writer) Acknowledged() []int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return slices.Clone(w.keys)
 }
 
-// awaitWrite waits for one more acknowledgement, and returns the keys of all.
-func (w *writer) awaitWrite() (keys []int) {
+// AwaitWrite waits for one more acknowledgement, and returns the keys of all.
+func (w *Writer) AwaitWrite() (keys []int) {
 	w.t.Helper()
 	since := time.Now()
 	sandbox.Eventually(w.t, "a write to be acknowledged", func() error {
@@ -79,8 +77,8 @@ func (w *writer) awaitWrite() (keys []int) {
 	return keys
 }
 
-// since counts the acknowledgements after a time, and gives the longest wait for one.
-func (w *writer) since(start time.Time) (writes int, longestGap time.Duration) {
+// Since counts the acknowledgements after a time, and gives the longest wait for one.
+func (w *Writer) Since(start time.Time) (writes int, longestGap time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, at := range w.times {
