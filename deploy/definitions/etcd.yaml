@@ -10,6 +10,8 @@ spec:
   serviceKind: etcd
   serviceVersion: 3.6.4
   updateStrategy: Serial
+  # A member that has too little memory is killed seconds after it is Ready.
+  minReadySeconds: 20
   # No member is ready until a quorum of them runs.
   podManagementPolicy: Parallel
   replicasLimit: {minReplicas: 1, maxReplicas: 9}

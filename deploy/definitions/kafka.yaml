@@ -109,6 +109,8 @@ spec:
   serviceKind: kafka
   serviceVersion: 3.9.1
   updateStrategy: Serial
+  # The port opens before the broker has caught up, and before its heap has grown.
+  minReadySeconds: 30
   podManagementPolicy: Parallel
   serviceRefDeclarations:
     - name: kafkaZookeeper

@@ -125,6 +125,8 @@ spec:
   serviceKind: mongodb
   serviceVersion: 8.0.12
   updateStrategy: Serial
+  # A member that has too little memory is killed seconds after it is Ready.
+  minReadySeconds: 20
   # No member has a role until the set is formed.
   podManagementPolicy: Parallel
   replicasLimit: {minReplicas: 1, maxReplicas: 7}

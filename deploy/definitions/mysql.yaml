@@ -323,6 +323,8 @@ spec:
   serviceKind: mysql
   serviceVersion: 8.4.6
   updateStrategy: Serial
+  # A member that has too little memory is killed seconds after it is Ready.
+  minReadySeconds: 20
   # The first primary is chosen once every member is known to be empty.
   podManagementPolicy: Parallel
   replicasLimit: {minReplicas: 1, maxReplicas: 9}

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/opslog/opslog/deploy"
 	"github.com/opslog/opslog/test/harness"
 	"github.com/opslog/opslog/test/sandbox"
 )
@@ -81,7 +80,7 @@ func TestFirstStart(t *testing.T) {
 
 	t.Log("with --install-crds, beside CRDs that KubeBlocks left behind")
 	e.StartEngine("--install-crds")
-	e.Must(e.ApplyFS(t.Context(), deploy.Definitions))
+	e.Must(e.InstallDefinitions(t.Context()))
 	e.Create(harness.MySQL)
 	if table := e.Kubectl("get", "clusters"); !strings.Contains(table, "TERMINATION-POLICY") || !strings.Contains(table, "Running") {
 		t.Errorf("kubectl get clusters:\n%s", table)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"regexp"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,15 +27,33 @@ import (
 // InstallCRDs installs opslog's CRDs and waits until they are served.
 func (s *Sandbox) InstallCRDs(ctx context.Context) error { return s.ApplyFS(ctx, deploy.CRDs) }
 
-// InstallDefinitions installs the definitions that opslog ships.
+var minReadySeconds = regexp.MustCompile(`(?m)^  minReadySeconds: .*\n`)
+
+// InstallDefinitions installs the definitions that opslog ships, less their minReadySeconds unless Options.MinReady is set.
 func (s *Sandbox) InstallDefinitions(ctx context.Context) error {
-	return s.ApplyFS(ctx, deploy.Definitions)
+	all, err := readManifests(deploy.Definitions)
+	if err != nil {
+		return err
+	}
+	if !s.minReady {
+		all = minReadySeconds.ReplaceAll(all, nil)
+	}
+	_, err = s.Apply(ctx, "", all)
+	return err
 }
 
 // ApplyFS applies every .yaml file in files.
 func (s *Sandbox) ApplyFS(ctx context.Context, files fs.FS) error {
-	var all []byte
-	err := fs.WalkDir(files, ".", func(name string, _ fs.DirEntry, err error) error {
+	all, err := readManifests(files)
+	if err != nil {
+		return err
+	}
+	_, err = s.Apply(ctx, "", all)
+	return err
+}
+
+func readManifests(files fs.FS) (all []byte, err error) {
+	err = fs.WalkDir(files, ".", func(name string, _ fs.DirEntry, err error) error {
 		if err != nil || path.Ext(name) != ".yaml" {
 			return err
 		}
@@ -42,11 +61,7 @@ func (s *Sandbox) ApplyFS(ctx context.Context, files fs.FS) error {
 		all = append(append(all, text...), "\n---\n"...)
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	_, err = s.Apply(ctx, "", all)
-	return err
+	return all, err
 }
 
 // Apply creates or updates the objects in a YAML stream, and returns them as

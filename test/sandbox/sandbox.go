@@ -36,6 +36,7 @@ const (
 type Options struct {
 	CRDs        bool // install opslog's CRDs
 	Definitions bool // install the CRDs and the definitions that opslog ships
+	MinReady    bool // keep their minReadySeconds, which each new pod then waits out
 	Audit       bool // keep an audit log, for Writes
 	NoNode      bool // leave pods and claims Pending
 	Node        node.Options
@@ -60,6 +61,7 @@ type Sandbox struct {
 	Kubectl   string     // path of the kubectl binary
 	Dir       string     // scratch folder, removed by Stop
 
+	minReady bool
 	env      *envtest.Environment
 	lifeline *lifeline
 	log      *os.File
@@ -79,7 +81,7 @@ func Start(ctx context.Context, opts Options) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sandbox{Dir: dir, Kubectl: filepath.Join(assets, "kubectl")}
+	s := &Sandbox{Dir: dir, Kubectl: filepath.Join(assets, "kubectl"), minReady: opts.MinReady}
 	if err := s.startControlPlane(assets, opts); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the control plane: %w\n%s", err, s.logTail()), s.Stop())
 	}
