@@ -134,6 +134,21 @@ func TestKafkaReplicatesAndIsClosed(t *testing.T) {
 	}
 }
 
+func TestKafkaWritesNothingInItsImage(t *testing.T) {
+	b := newBroker(t)
+	b.write("kafka-server-start.sh", "#!/bin/sh\nenv\n")
+	env := b.settings("q-0", founder)
+	// With no EXTRA_ARGS, Kafka's script asks for a log of garbage collections.
+	for name, want := range map[string]string{
+		"LOG_DIR": b.dir + "/logs", "EXTRA_ARGS": "-name kafkaServer",
+		"KAFKA_LOG4J_OPTS": "-Dlog4j.configuration=file:" + b.dir + "/log4j.properties",
+	} {
+		if env[name] != want {
+			t.Errorf("%s is %q, want %q", name, env[name], want)
+		}
+	}
+}
+
 func TestKafkaLeave(t *testing.T) {
 	running := func(pod, id string) string {
 		return pod + ".q-headless.ns:9092 (id: " + id + " rack: null) -> (\n\tProduce(0): 0 to 11 [usable: 11],\n)\n"

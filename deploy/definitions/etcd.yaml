@@ -29,14 +29,23 @@ spec:
     - name: MEMBERS
       valueFrom: {componentVarRef: {podFQDNs: Required}}
   runtime:
+    securityContext:
+      # Any ids will do. The image's own user is root.
+      runAsUser: 65532
+      runAsGroup: 65532
+      fsGroup: 65532
+      fsGroupChangePolicy: OnRootMismatch
+      runAsNonRoot: true
+      seccompProfile: {type: RuntimeDefault}
     volumes:
       - {name: tools, emptyDir: {}}
     initContainers:
       # The etcd image has no shell. This brings one, and the script.
       - name: tools
         image: busybox:1.37.0-musl
+        securityContext: &restricted {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
         command:
-          - sh
+          - /bin/sh
           - -ec
           - |
             cp -f /bin/sh /bin/sleep /bin/mv /bin/rm /tools/
@@ -95,6 +104,8 @@ spec:
 
             start() {
               trap 'exit 0' TERM
+              # Some volumes ignore fsGroup. Data that cannot be read must not be taken for lost.
+              [ ! -e $data ] || [ -w $data ] || fail "$data belongs to another user: give the volume's files to this pod's runAsUser"
               case $POD_IP in *:*) ip="[$POD_IP]" ;; *) ip=$POD_IP ;; esac
               while :; do
                 if find_peer "$self"; then
@@ -166,6 +177,7 @@ spec:
     containers:
       - name: etcd
         image: gcr.io/etcd-development/etcd:v3.6.4
+        securityContext: *restricted
         command: [/tools/sh, /tools/member, start]
         env:
           - &name {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}

@@ -14,6 +14,12 @@ metadata:
     # Unlike a pod's environment, this follows the spec.
     opslog.io/template.scripts.replicas.sh: |
       replicas={{ .REPLICAS }}
+    # The image's settings also write files, which nothing would ever delete.
+    opslog.io/template.scripts.log4j.properties: |
+      log4j.rootLogger=INFO, stdout
+      log4j.appender.stdout=org.apache.log4j.ConsoleAppender
+      log4j.appender.stdout.layout=org.apache.log4j.PatternLayout
+      log4j.appender.stdout.layout.ConversionPattern=[%d] %p %m (%c)%n
     opslog.io/template.scripts.broker.sh: |
       set -eu
       PATH=$PATH:/opt/kafka/bin logs=/var/lib/kafka/data/log domain=${MEMBERS%%,*}
@@ -49,9 +55,10 @@ metadata:
         case $holder in '' | *"://$POD_NAME."*) ;; *) id=$(hashed_id "$POD_NAME") ;; esac
       }
 
+      # The broker and the sidecar share /tmp, so each file of settings has a key store of its own.
       write_tls_settings() {
-        (umask 077; cat /tls/tls.key /tls/tls.crt >/tmp/keystore.pem)
-        printf '%s\n' ssl.keystore.type=PEM ssl.keystore.location=/tmp/keystore.pem \
+        (umask 077; cat /tls/tls.key /tls/tls.crt >"$1.pem")
+        printf '%s\n' ssl.keystore.type=PEM "ssl.keystore.location=$1.pem" \
           ssl.truststore.type=PEM ssl.truststore.location=/tls/tls.crt >"$1"
       }
 
@@ -77,6 +84,9 @@ metadata:
       min.insync.replicas=$in_sync
       transaction.state.log.min.isr=$in_sync
       END
+        # By default Kafka makes a folder in /opt/kafka, and Java does not start unless it can log its garbage collections there.
+        export LOG_DIR="${LOG_DIR:-/tmp/logs}" EXTRA_ARGS="${EXTRA_ARGS:--name kafkaServer}"
+        export KAFKA_LOG4J_OPTS="${KAFKA_LOG4J_OPTS:--Dlog4j.configuration=file:/scripts/log4j.properties}"
         exec kafka-server-start.sh /tmp/server.properties
       }
 
@@ -135,10 +145,20 @@ spec:
   scripts:
     - {name: scripts, volumeName: scripts}
   runtime:
-    securityContext: {fsGroup: 1000}
+    securityContext:
+      # Any ids will do. The image's own user has a name, which runAsNonRoot cannot check.
+      runAsUser: 1000
+      runAsGroup: 1000
+      fsGroup: 1000
+      fsGroupChangePolicy: OnRootMismatch
+      runAsNonRoot: true
+      seccompProfile: {type: RuntimeDefault}
+    volumes:
+      - {name: tmp, emptyDir: {}}
     containers:
       - name: kafka
         image: apache/kafka:3.9.1
+        securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
         command: [sh, /scripts/broker.sh, start]
         env:
           - &name {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -151,6 +171,7 @@ spec:
           - {name: data, mountPath: /var/lib/kafka/data}
           - {name: scripts, mountPath: /scripts}
           - {name: tls, mountPath: /tls}
+          - {name: tmp, mountPath: /tmp}
   lifecycleActions:
     memberLeave:
       timeoutSeconds: 60

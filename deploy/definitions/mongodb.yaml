@@ -159,10 +159,20 @@ spec:
   configs:
     - {name: config, volumeName: config, restartOnFileChange: true}
   runtime:
-    securityContext: {runAsUser: 999, runAsGroup: 999, fsGroup: 999}
+    securityContext:
+      # Any ids will do. The image's own user is root.
+      runAsUser: 999
+      runAsGroup: 999
+      fsGroup: 999
+      fsGroupChangePolicy: OnRootMismatch
+      runAsNonRoot: true
+      seccompProfile: {type: RuntimeDefault}
+    volumes:
+      - {name: tmp, emptyDir: {}}
     containers:
       - name: mongodb
         image: mongo:8.0.12
+        securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
         command: [sh, /scripts/member.sh, start]
         env:
           - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -173,10 +183,12 @@ spec:
         readinessProbe:
           tcpSocket: {port: mongodb}
           periodSeconds: 2
+          timeoutSeconds: 5
         volumeMounts:
           - {name: data, mountPath: /data/db}
           - {name: scripts, mountPath: /scripts}
           - {name: config, mountPath: /config}
+          - {name: tmp, mountPath: /tmp}
   lifecycleActions:
     roleProbe:
       periodSeconds: 3

@@ -364,10 +364,18 @@ spec:
   configs:
     - {name: config, volumeName: config, restartOnFileChange: true}
   runtime:
-    securityContext: {runAsUser: 999, runAsGroup: 999, fsGroup: 999}
+    securityContext:
+      # Any ids will do. The image's own user is root.
+      runAsUser: 999
+      runAsGroup: 999
+      fsGroup: 999
+      fsGroupChangePolicy: OnRootMismatch
+      runAsNonRoot: true
+      seccompProfile: {type: RuntimeDefault}
     terminationGracePeriodSeconds: 120
     volumes:
       - {name: socket, emptyDir: {}}
+      - {name: tmp, emptyDir: {}}
       - name: pod
         projected:
           sources:
@@ -375,6 +383,7 @@ spec:
     containers:
       - name: mysql
         image: mysql:8.4.6
+        securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
         command: [bash, /scripts/member.sh, start]
         env:
           - &name {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -385,12 +394,14 @@ spec:
         readinessProbe:
           tcpSocket: {port: mysql}
           periodSeconds: 2
+          timeoutSeconds: 5
         volumeMounts:
           - {name: data, mountPath: /var/lib/mysql}
           - {name: socket, mountPath: /var/run/mysqld}
           - {name: scripts, mountPath: /scripts}
           - {name: config, mountPath: /config}
           - {name: pod, mountPath: /pod}
+          - {name: tmp, mountPath: /tmp}
   lifecycleActions:
     roleProbe:
       periodSeconds: 1

@@ -11,7 +11,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/test/dbtest"
 	"github.com/opslog/opslog/test/harness"
 	"github.com/opslog/opslog/test/sandbox"
@@ -84,6 +87,18 @@ func newSite(t *testing.T, name string) *site {
 			s.Replay("-A")
 		}
 	})
+	s.adaptDefinitions()
 	s.StartEngineIn("standalone")
 	return s
+}
+
+// adaptDefinitions gives the pods ids that no image knows, as OpenShift does, and shortens the pause after each pod of a roll.
+func (s *site) adaptDefinitions() {
+	const patch = `{"spec": {"minReadySeconds": 1,
+		"runtime": {"securityContext": {"runAsUser": 1000680000, "runAsGroup": 0, "fsGroup": 1000680000}}}}`
+	var definitions appsv1.ComponentDefinitionList
+	s.Must(s.Client.List(s.T.Context(), &definitions))
+	for _, definition := range definitions.Items {
+		s.Must(s.Client.Patch(s.T.Context(), &definition, client.RawPatch(types.MergePatchType, []byte(patch))))
+	}
 }

@@ -175,16 +175,16 @@ func (c *runner) command(ctx context.Context) (*exec.Cmd, error) {
 	if err = cmp.Or(err, p.fillVolumes(ctx), p.fillServiceAccount(ctx)); err != nil {
 		return nil, err
 	}
-	env["PATH"] = strings.Join(slices.Concat(folders, []string{"/usr/bin", "/bin"}), ":")
+	env["PATH"] = strings.Join(slices.Concat(folders, hostPath(c.spec.Image)), ":")
 
-	user := cmp.Or(ptr.Deref(c.spec.SecurityContext, corev1.SecurityContext{}).RunAsUser, ptr.Deref(o.Spec.SecurityContext, corev1.PodSecurityContext{}).RunAsUser)
+	security := ptr.Deref(c.spec.SecurityContext, corev1.SecurityContext{})
+	user := cmp.Or(security.RunAsUser, ptr.Deref(o.Spec.SecurityContext, corev1.PodSecurityContext{}).RunAsUser)
 	args := append(isolation(), "--uid", fmt.Sprint(ptr.Deref(user, 0)), "--hostname", o.Name,
 		// These are links, so that a file that is replaced is seen whole.
 		"--ro-bind", filepath.Join(p.dir, "etc"), "/etc/node", "--symlink", "node/hosts", "/etc/hosts", "--symlink", "node/nsswitch.conf", "/etc/nsswitch.conf",
 		"--ro-bind", filepath.Join(p.dir, "account"), "/var/run/secrets/kubernetes.io/serviceaccount")
-	for _, folder := range folders {
-		args = append(args, "--ro-bind", folder, folder, "--ro-bind-try", filepath.Join(folder, "../lib"), filepath.Join(folder, "../lib"),
-			"--ro-bind-try", filepath.Join(folder, "../share"), filepath.Join(folder, "../share"))
+	if !ptr.Deref(security.ReadOnlyRootFilesystem, false) {
+		args = append(args, "--tmpfs", "/tmp")
 	}
 	for _, mount := range c.spec.VolumeMounts {
 		volume := o.Spec.Volumes[slices.IndexFunc(o.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
@@ -198,7 +198,12 @@ func (c *runner) command(ctx context.Context) (*exec.Cmd, error) {
 		}
 		args = append(args, bind, filepath.Join(folder, mount.SubPath), mount.MountPath)
 	}
-	args = append(args, "--")
+	// These come last, since they may lie under /tmp.
+	for _, folder := range folders {
+		args = append(args, "--ro-bind", folder, folder, "--ro-bind-try", filepath.Join(folder, "../lib"), filepath.Join(folder, "../lib"),
+			"--ro-bind-try", filepath.Join(folder, "../share"), filepath.Join(folder, "../share"))
+	}
+	args = append(args, "--remount-ro", "/", "--")
 	for _, word := range slices.Concat(c.spec.Command, c.spec.Args) {
 		args = append(args, expand(word, env))
 	}

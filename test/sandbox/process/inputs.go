@@ -39,7 +39,7 @@ func (p *pod) environment(ctx context.Context, declared []corev1.EnvVar) (map[st
 	if err != nil {
 		return nil, err
 	}
-	env := map[string]string{"HOME": "/tmp", "KUBERNETES_SERVICE_HOST": server.Hostname(), "KUBERNETES_SERVICE_PORT": server.Port()}
+	env := map[string]string{"HOME": "/", "KUBERNETES_SERVICE_HOST": server.Hostname(), "KUBERNETES_SERVICE_PORT": server.Port()}
 	for _, e := range declared {
 		var data map[string][]byte
 		switch from := e.ValueFrom; {

@@ -60,9 +60,21 @@ func (p Programs) Path(image, program string) string {
 	return filepath.Join(p.images[image][0], program)
 }
 
-func (p Programs) of(image string) ([]string, error) {
+func imageName(image string) string {
 	name, _, _ := strings.Cut(path.Base(image), ":")
-	folders, known := p.images[name]
+	return name
+}
+
+// hostPath returns the host's folders that an image has on its PATH. The etcd image holds nothing but etcd.
+func hostPath(image string) []string {
+	if imageName(image) == "etcd" {
+		return nil
+	}
+	return []string{"/usr/bin", "/bin"}
+}
+
+func (p Programs) of(image string) ([]string, error) {
+	folders, known := p.images[imageName(image)]
 	if !known {
 		return nil, fmt.Errorf("no programs stand in for the image %s", image)
 	}
@@ -72,7 +84,7 @@ func (p Programs) of(image string) ([]string, error) {
 // isolation gives a process its own user, processes, host name and root folder. It shares the host's network.
 func isolation() []string {
 	args := []string{"--unshare-user", "--unshare-pid", "--unshare-uts", "--unshare-ipc", "--as-pid-1", "--die-with-parent", "--new-session",
-		"--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--chdir", "/"}
+		"--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", "--chdir", "/"}
 	for _, path := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/sys/devices/system/cpu"} {
 		args = append(args, "--ro-bind-try", path, path)
 	}
