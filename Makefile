@@ -1,5 +1,5 @@
 # Every target does its own set-up. Go, git and make are all that is needed.
-# All targets build with the same flags, so that they share one build cache.
+# All targets but image and dist build with the same flags, so that they share one build cache.
 
 # Static programs need no C compiler, and link several times faster.
 export CGO_ENABLED ?= 0
@@ -10,15 +10,13 @@ TOOLS := $(CURDIR)/bin/tools
 PINNED_LINT := $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 GOLANGCI_LINT ?= $(PINNED_LINT)
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-RELEASE = opslog-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
+VERSION ?= $(shell git describe --tags --always --abbrev=7 --dirty 2>/dev/null || echo dev)
 DIST ?= dist
 DATABASES ?= etcd mongodb mysql
 ROLLS ?= 3
-SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
 .PHONY: typecheck screenshot bench-page
-.PHONY: build run fleet sandbox test test-all test-faults test-install test-kubeblocks simulate lint generate dist clean help
+.PHONY: build run fleet sandbox test test-all test-bare test-faults test-install test-kubeblocks simulate lint generate image dist clean help
 
 build: ## Build the programs into bin/
 	@# Earlier builds left a link to opslog there, which go build must not write through.
@@ -35,16 +33,28 @@ sandbox: build ## Keep a sandbox and the engine up for your own kubectl
 	bin/opslog-sandbox up
 
 # Collecting garbage less often saves much of the time to compile, lint and test.
-test test-all test-databases typecheck lint: export GOGC ?= 400
-test test-all test-databases typecheck lint: export GOMEMLIMIT ?= 3GiB
+test test-all test-databases typecheck lint image dist: export GOGC ?= 400
+test test-all test-databases typecheck lint image dist: export GOMEMLIMIT ?= 3GiB
 # vet is part of lint. Most tests wait more than they compute, and test/e2e waits longest, so it goes first.
 GO_TEST = OPSLOG_PROGRAMS="$(CURDIR)/bin" go test -vet=off -parallel 4
+# go test is silent about a skip, unless it is verbose about everything.
+on-path = $(strip $(foreach program,$(1),$(shell command -v $(program) 2>/dev/null)))
+SAY_SKIPPED = printf '%b' \
+	$(if $(call on-path,micromamba),,'Skipped the tests with Helm: micromamba is not on PATH.\n') \
+	$(if $(call on-path,promtool),,'Skipped the check of the alert rules: promtool is not on PATH.\n') \
+	$(if $(OPSLOG_BROWSER)$(call on-path,chromium chromium-browser google-chrome),,'Skipped the tests of the page: chromium is not on PATH.\n') \
+	$(if $(wildcard ../shared),,'Skipped the tests on outside data: there is no folder ../shared.\n') ''
 
 test: build ## Run the tests, less the longest
 	$(GO_TEST) -p 3 -short -timeout 15m ./test/e2e ./...
+	@$(SAY_SKIPPED)
 
 test-all: build ## Run the longest too
 	$(GO_TEST) -timeout 45m ./...
+	@$(SAY_SKIPPED)
+
+test-bare: ## Run TARGETS, or else run and test, as for a user with only Go, git and make
+	go test -vet=off -count 1 -v -timeout 60m ./test/bare -run TestMake -targets "$(or $(TARGETS),run test)"
 
 simulate: ## In each mode or one MODE, play RUNS seeds from FIRST, or as many as fit in FOR, or tell of one SEED
 	go test -vet=off ./test/simulation -run '^TestSimulation$$' -v -count 1 -timeout 0 \
@@ -58,6 +68,11 @@ test-faults: ## Inject over 200 faults into real processes while ops run
 
 test-install: ## Run the incident tests on a go install of HEAD and on the archive
 	test/install.sh
+
+.PHONY: test-node
+test-node: build ## Run ops and faults on a real kubelet, in an emulated virtual machine; RUN picks tests
+	$(PACK) -platforms linux/amd64 -image opslog.invalid/opslog:latest image
+	OPSLOG_IMAGE="$(abspath $(DIST))/opslog-image-linux-amd64.tar" $(GO_TEST) -count 1 -v -timeout 150m -run '$(RUN)' ./test/realnode
 
 .PHONY: test-databases write-gaps
 test-databases: build ## Run every op on real databases; DATABASES picks some
@@ -91,13 +106,15 @@ bench-page: ## Time the page on a long op and a long list; needs Chromium
 generate: ## Regenerate deep copies, CRDs and the chart's permissions
 	go generate ./...
 
-dist: ## Build an archive and its checksum into dist/; honours GOOS and GOARCH
-	rm -rf "$(DIST)/$(RELEASE)"
-	mkdir -p "$(DIST)/$(RELEASE)/deploy"
-	go build -ldflags "-X $(shell go list -m)/cmd/internal/release.stamped=$(VERSION)" -o "$(DIST)/$(RELEASE)/" ./cmd/...
-	cp -R $(wildcard README.md LICENSE) docs "$(DIST)/$(RELEASE)/"
-	cp -R deploy/admission deploy/chart deploy/crds deploy/definitions deploy/examples "$(DIST)/$(RELEASE)/deploy/"
-	cd "$(DIST)" && tar -czf $(RELEASE).tar.gz $(RELEASE) && rm -r $(RELEASE) && $(SHA256) *.tar.gz > SHA256SUMS
+# GOOS and GOARCH are meant for what is packed, not for the tool that packs it.
+PACK = GOOS= GOARCH= go run ./deploy/internal/pack -version "$(VERSION)" -out "$(DIST)"
+TARGET = $(or $(GOOS),$(shell go env GOOS))/$(or $(GOARCH),$(shell go env GOARCH))
+
+image: ## Build the image into dist/, for all or some PLATFORMS; IMAGE names it, and PUSH=1 pushes it
+	$(PACK) -platforms "$(PLATFORMS)" -image "$(IMAGE)" -push=$(or $(PUSH),0) image
+
+dist: ## Pack the programs for GOOS and GOARCH, the chart, and the plugin for PLATFORMS; krew gets DOWNLOAD_URL
+	$(PACK) -platforms "$(PLATFORMS)" -target $(TARGET) -download-url "$(DOWNLOAD_URL)" dist
 
 clean: ## Remove bin/ and dist/
 	rm -rf bin dist

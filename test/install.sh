@@ -21,7 +21,7 @@ echo "== go install $module/cmd/opslog@$commit"
 incidents "$work/go-install/opslog"
 
 echo "== make dist"
-make dist DIST="$work/dist"
+make dist DIST="$work/dist" PLATFORMS="$(go env GOOS)/$(go env GOARCH)"
 mkdir "$work/unpacked"
 tar -xzf "$work"/dist/*.tar.gz -C "$work/unpacked" --strip-components 1
 incidents "$work/unpacked/opslog"

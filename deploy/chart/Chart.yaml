@@ -4,4 +4,4 @@ description: An event-sourced ops engine for database clusters, or the hub of ma
 type: application
 version: 0.1.0
 appVersion: latest
-kubeVersion: ">=1.30.0-0"
+kubeVersion: ">=1.27.0-0"

@@ -3,7 +3,7 @@ package release
 
 import "runtime/debug"
 
-// stamped is set by the linker in an archive's build.
+// stamped is set by the linker for make image and make dist.
 var stamped string
 
 // Version returns the release's name, or that of the module it was installed from.
