@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -59,9 +61,8 @@ func editOp(cmd *cobra.Command, op *unstructured.Unstructured) (*unstructured.Un
 		return nil, err
 	}
 
-	// The variable is a command line, as it is for git and kubectl.
-	line := cmp.Or(os.Getenv("KUBE_EDITOR"), os.Getenv("EDITOR"), "vi")
-	editor := exec.CommandContext(cmd.Context(), "sh", "-c", line+` "$1"`, "sh", file.Name())
+	words := editorCommand(runtime.GOOS, cmp.Or(os.Getenv("KUBE_EDITOR"), os.Getenv("EDITOR")))
+	editor := exec.CommandContext(cmd.Context(), words[0], append(words[1:], file.Name())...)
 	editor.Stdin, editor.Stdout, editor.Stderr = os.Stdin, os.Stdout, os.Stderr
 	edited := &unstructured.Unstructured{}
 	if err = editor.Run(); err == nil {
@@ -77,4 +78,15 @@ func editOp(cmd *cobra.Command, op *unstructured.Unstructured) (*unstructured.Un
 		return nil, fmt.Errorf("nothing was created from the edit in %s: %w", file.Name(), err)
 	}
 	return edited, os.Remove(file.Name())
+}
+
+var windowsWord = regexp.MustCompile(`"[^"]*"|\S+`)
+
+// editorCommand returns the words that go before the file's name. The user's setting is a command line, as it is for git and kubectl.
+func editorCommand(system, line string) []string {
+	if system != "windows" {
+		return []string{"sh", "-c", cmp.Or(line, "vi") + ` "$1"`, "sh"}
+	}
+	words := windowsWord.FindAllString(cmp.Or(strings.TrimSpace(line), "notepad"), -1)
+	return texts(words, func(word string) string { return strings.Trim(word, `"`) })
 }
