@@ -13,11 +13,13 @@ import (
 
 	"github.com/opslog/opslog/cmd/internal/cli/auditor"
 	"github.com/opslog/opslog/cmd/internal/cli/cluster"
+	"github.com/opslog/opslog/cmd/internal/cli/complete"
 	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/doctor"
 	"github.com/opslog/opslog/cmd/internal/cli/history"
 	"github.com/opslog/opslog/cmd/internal/cli/ui"
 	"github.com/opslog/opslog/cmd/internal/cli/uninstall"
+	"github.com/opslog/opslog/cmd/internal/cli/version"
 	"github.com/opslog/opslog/cmd/internal/release"
 )
 
@@ -26,6 +28,10 @@ func Main(root *cobra.Command) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
+	// kubectl asks a program of this name for a plugin's completions.
+	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl_complete-") {
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
+	}
 	err := root.ExecuteContext(ctx)
 	if err != nil {
 		for line := range strings.Lines("opslog: " + err.Error()) {
@@ -58,5 +64,7 @@ func Root(serving []*cobra.Command, verifyFolder auditor.FolderVerifier) *cobra.
 	group("Explain", append(history.Commands(), ui.Command())...)
 	group("Audit", auditor.Commands(verifyFolder)...)
 	group("Serve", append(serving, doctor.Command(), uninstall.Command())...)
+	cmd.AddCommand(version.Command())
+	complete.Attach(cmd)
 	return cmd
 }

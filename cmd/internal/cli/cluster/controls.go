@@ -70,7 +70,7 @@ func addControlFlags(cmd *cobra.Command, kind record.Kind) func() (map[string]st
 
 func controlsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "controls NAME",
+		Use:   "controls CLUSTER",
 		Short: "Show or set the approval, window and soak that a cluster requires",
 		Example: `  opslog cluster controls orders --window "Sat,Sun 02:00-06:00 Europe/Berlin" --soak 10m
   opslog cluster controls orders --window none`,
