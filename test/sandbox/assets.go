@@ -93,7 +93,11 @@ func installControlPlane(ctx context.Context, prefix string) (bin string, err er
 	if _, err := exec.LookPath("micromamba"); err == nil {
 		return micromamba(ctx, prefix, "kubernetes-server="+kubernetesVersion, "kubernetes-client="+kubernetesVersion, "etcd")
 	}
-	return output(exec.CommandContext(ctx, "go", "run", setupEnvtest, "use", envtestVersion, "--bin-dir", prefix, "--print", "path"))
+	args := []string{"run", setupEnvtest, "use", envtestVersion, "--bin-dir", prefix, "--print", "path"}
+	if mirror := os.Getenv("OPSLOG_ENVTEST_INDEX"); mirror != "" {
+		args = append(args, "--index", mirror)
+	}
+	return output(exec.CommandContext(ctx, "go", args...))
 }
 
 func micromamba(ctx context.Context, prefix string, packages ...string) (bin string, err error) {
