@@ -44,7 +44,7 @@ func TestOnlyAnOpenSocketHasAnOwner(t *testing.T) {
 	checks := map[string]func(net.Conn) error{"this system's": checkPeer}
 	if _, err := exec.LookPath("lsof"); err == nil {
 		checks["lsof"] = func(c net.Conn) error {
-			return checkPeerWithLsof(c.RemoteAddr().(*net.TCPAddr), c.LocalAddr().(*net.TCPAddr))
+			return checkPeerWithoutProc(c.RemoteAddr().(*net.TCPAddr), c.LocalAddr().(*net.TCPAddr))
 		}
 	}
 	for name, check := range checks {

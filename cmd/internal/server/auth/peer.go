@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"runtime"
-	"strconv"
-	"strings"
 
 	"github.com/prometheus/procfs"
 )
@@ -24,7 +21,7 @@ func checkPeer(conn net.Conn) error {
 		return errOtherUser
 	}
 	if runtime.GOOS != "linux" {
-		return checkPeerWithLsof(client, server)
+		return checkPeerWithoutProc(client, server)
 	}
 	// The table is not read at one instant, so it can miss a socket while others come and go.
 	for range 3 {
@@ -63,15 +60,4 @@ func socketOwner(client, server *net.TCPAddr) (uid int, found bool, err error) {
 		}
 	}
 	return 0, false, nil
-}
-
-func checkPeerWithLsof(client, server *net.TCPAddr) error {
-	own, err := exec.Command("lsof", "-nP", "-Fn", "-a", "-u", strconv.Itoa(os.Geteuid()), "-iTCP:"+strconv.Itoa(client.Port)).Output()
-	switch {
-	case strings.Contains(string(own), "\nn"+client.String()+"->"+server.String()+"\n"):
-		return nil
-	case errors.Is(err, exec.ErrNotFound):
-		return fmt.Errorf("%w: %w", ErrUnchecked, err)
-	}
-	return errOtherUser
 }
