@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -92,6 +93,9 @@ func (c *Client) send(ctx context.Context, path string, values url.Values, body 
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
+		if worded, ok := errors.AsType[proxyError](err); ok {
+			return nil, worded
+		}
 		return nil, fmt.Errorf("%w at %s (%w): start one with `opslog run`, or name one with --server",
 			ErrUnreachable, c.base.Redacted(), errors.Unwrap(err))
 	}
@@ -105,8 +109,13 @@ func (c *Client) send(ctx context.Context, path string, values url.Values, body 
 		return response, nil
 	}
 	defer response.Body.Close()
-	if failure := (&Error{}); json.NewDecoder(response.Body).Decode(failure) == nil && failure.Message != "" {
+	text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)) // Without it, the status is told.
+	if failure := (&Error{}); json.Unmarshal(text, failure) == nil && failure.Message != "" {
 		return nil, failure
+	}
+	if bytes.Contains(text, []byte("HTTP request to an HTTPS server")) {
+		return nil, fmt.Errorf("%s serves HTTPS, and was asked in plain HTTP: give --server https://%[1]s, with --server-ca and "+
+			"OPSLOG_TOKEN; an engine that Helm installed needs none of these, only your kubeconfig", c.base.Host)
 	}
 	return nil, c.foreign(errors.New(response.Status))
 }
@@ -147,7 +156,10 @@ func (c *Client) Relay() http.Handler {
 			}
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			WriteError(w, http.StatusBadGateway, fmt.Sprintf("%s at %s (%s)", ErrUnreachable, c.base.Redacted(), err))
+			if _, worded := errors.AsType[proxyError](err); !worded {
+				err = fmt.Errorf("%w at %s (%w)", ErrUnreachable, c.base.Redacted(), err)
+			}
+			WriteError(w, http.StatusBadGateway, err.Error())
 		},
 	}
 }
@@ -175,6 +187,12 @@ func WriteError(w http.ResponseWriter, status int, message string) {
 func IsNotFound(err error) bool {
 	failure, ok := errors.AsType[*Error](err)
 	return ok && failure.Status == http.StatusNotFound
+}
+
+// IsUnavailable reports whether the engine is down, or cannot answer yet.
+func IsUnavailable(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return errors.Is(err, ErrUnreachable) || (ok && failure.Status == http.StatusServiceUnavailable)
 }
 
 // IsForbidden reports whether the user may not see what was asked for.

@@ -5,12 +5,12 @@ info:
   description: >-
     The API of an engine or a hub. No route changes anything but a hub's /commands. Within v1, routes, parameters and fields are only
     added, and a list is never null. On loopback a request must be addressed to localhost or a loopback address.
-    Elsewhere it needs a Kubernetes token, and gets only the namespaces in which that may list OpsRequests. While the
+    Elsewhere it needs a Kubernetes token or a login, and gets only the namespaces in which that may list OpsRequests. While the
     engine has not caught up, answers carry the header Opslog-Not-Ready with the query-escaped reason.
     While it leaves the ops to KubeBlocks' controller, though asked to operate, they carry Opslog-Yielded.
 servers:
   - url: http://127.0.0.1:7070
-security: [{}, {kubernetesToken: []}]
+security: [{}, {kubernetesToken: []}, {kubeconfigLogin: []}]
 paths:
   /readyz:
     get:
@@ -323,6 +323,7 @@ paths:
 components:
   securitySchemes:
     kubernetesToken: {type: http, scheme: bearer}
+    kubeconfigLogin: {type: apiKey, in: header, name: Opslog-Login}
   parameters:
     site: {name: site, in: query, description: "Every route takes it. At a hub, only this site; without it, all sites, or the only one that has the op or Cluster.", schema: {type: string}}
     namespace: {name: namespace, in: query, description: "Absent for all. A name must then be unique among them.", schema: {type: string}}

@@ -73,7 +73,7 @@ func connectFor(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) (*conne
 	if flags.Changed("server") {
 		return nil, errors.New("--server names a Kubernetes API server here; with --site, name the hub with --hub")
 	}
-	hub, err := source.Hub(text("hub"), defaultRequestTimeout)
+	hub, err := source.Hub(cmd.Context(), text("hub"), kube, defaultRequestTimeout)
 	if err != nil {
 		return nil, err
 	}

@@ -101,6 +101,7 @@ func sitesCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	flags := source.AddFlags(cmd)
+	flags.OnlyHub()
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		from, err := flags.Open(cmd)
 		if err != nil {

@@ -3,6 +3,7 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -124,4 +125,9 @@ func siteFlag(site string) string {
 		return ""
 	}
 	return " --site " + site
+}
+
+// program is how a suggested command begins. One who has only the plugin has no opslog.
+func program(cmd *cobra.Command) string {
+	return cmp.Or(cmd.Root().Annotations[cobra.CommandDisplayNameAnnotation], "opslog")
 }

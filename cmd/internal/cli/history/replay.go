@@ -59,7 +59,7 @@ A replay changes nothing. The exit status is 1 if a decision diverged.`,
 		if flags.Output == "json" {
 			err = console.PrintJSON(cmd.OutOrStdout(), report)
 		} else {
-			newPrinter(cmd.OutOrStdout()).report(report, src, flags.Again())
+			newPrinter(cmd.OutOrStdout()).report(report, src, program(cmd), flags.Again())
 		}
 		return cmp.Or(err, diverged(report.First))
 	}
@@ -73,7 +73,7 @@ func diverged(first *replay.Verdict) error {
 	return console.Failed(fmt.Errorf("the replay diverged at record %d", first.Seq))
 }
 
-func (p printer) report(r explain.Report, src *source.Source, again string) {
+func (p printer) report(r explain.Report, src *source.Source, program, again string) {
 	defer p.footnotes(src.Caveat)
 	if r.Diverged == 0 && src.Played {
 		p.linef("Replayed the %s that opslog makes when it observes this file: none diverged.", explain.Count(r.Decisions, "decision"))
@@ -111,7 +111,7 @@ func (p printer) report(r explain.Report, src *source.Source, again string) {
 			p.hang(alarm, labelled("DIFFERS"), fmt.Sprintf("KubeBlocks left %s at %s; opslog would have set %s",
 				field, cmp.Or(f.Recorded, "(none)"), cmp.Or(f.Opslog, "(none)")))
 		}
-		p.command("view", fmt.Sprintf("opslog replay -n %s --at %d%s", d.Cluster.Namespace, d.Seq, siteFlag(d.Site)+again))
+		p.command("view", fmt.Sprintf("%s replay -n %s --at %d%s", program, d.Cluster.Namespace, d.Seq, siteFlag(d.Site)+again))
 	}
 }
 

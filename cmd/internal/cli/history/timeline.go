@@ -156,7 +156,7 @@ func (t *timelineRun) next(ctx context.Context, last explain.Timeline) (explain.
 		if err == nil && page.Op != nil && page.Op.UID != last.Op.UID {
 			err = fmt.Errorf("op %s was deleted, and another has taken its name", page.Op.Name)
 		}
-		if !t.follow || !errors.Is(err, client.ErrUnreachable) {
+		if !t.follow || !client.IsUnavailable(err) {
 			return page, err
 		}
 		if !lost {

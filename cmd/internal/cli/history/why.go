@@ -58,7 +58,7 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
 			if src.Direct {
 				return ""
 			}
-			return fmt.Sprintf("opslog timeline -n %s %s%s", op.Namespace, op.Name, siteFlag(op.Site)+flags.Again())
+			return fmt.Sprintf("%s timeline -n %s %s%s", program(cmd), op.Namespace, op.Name, siteFlag(op.Site)+flags.Again())
 		}
 		newPrinter(cmd.OutOrStdout()).answer(answer, within(src.Namespace, subject), story)
 		return nil

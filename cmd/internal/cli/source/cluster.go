@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/dump"
@@ -33,22 +32,25 @@ func (f *Flags) OrCluster(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.noEngine, "no-engine", false, "read the cluster through the kubeconfig, even if an engine runs")
 }
 
-// engineOrCluster returns the engine if it answers for the cluster that the user means. One that
-// the user named is replaced only by a cluster that the user named too: it may be another's.
-func (f *Flags) engineOrCluster(ctx context.Context, engine *Source, named bool) (*Source, error) {
-	unfit := f.checkEngine(ctx, engine, named)
+// clusterInstead reads the cluster in place of an engine that is unfit, if the command can. An engine that
+// the user named by its address is replaced only by a cluster that the user named too: it may be another's.
+func (f *Flags) clusterInstead(ctx context.Context, unfit error) (*Source, error) {
 	other := errors.Is(unfit, errOtherCluster)
+	_, installed := errors.AsType[releaseError](unfit)
 	switch {
-	case !other && !errors.Is(unfit, client.ErrUnreachable), other && f.server != "":
-		return engine, unfit
-	case named && !f.namesCluster():
+	case !f.orCluster:
+		return nil, unfit
+	case installed:
+	case !wrongOrAbsent(unfit), other && f.server != "":
+		return nil, unfit
+	case f.named() != "" && !f.namesCluster():
 		return nil, fmt.Errorf("%w; --no-engine reads the cluster instead", unfit)
 	}
 	s, err := f.readCluster(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w; and %w; --from reads a file", unfit, err)
 	}
-	if other {
+	if other || installed {
 		s.notes = append(s.notes, fmt.Sprintf("The engine was not asked: %v.", unfit))
 	}
 	return s, nil
@@ -131,7 +133,10 @@ func (f *Flags) checkEngine(ctx context.Context, engine *Source, named bool) err
 	status, err := engine.Status(ctx)
 	// A hub watches no cluster, and there --site says which is meant.
 	hub := status.Kubernetes == kubeconfig.Identity{}
-	hubAsMeant := hub && (*f.kube.Context == "" || f.site != "")
+	hubAsMeant := hub && (*f.kube.Context == "" || f.site != "" || f.onlyHub)
+	if unnamed := err == nil && !named; unnamed && f.onlyHub && !hub {
+		return errors.New("the server on this machine is an engine, and no hub; name the hub in OPSLOG_SERVER")
+	}
 	if err != nil || engineAsMeant || hubAsMeant {
 		return err
 	}

@@ -4,11 +4,9 @@
 package source
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,7 +15,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/client"
@@ -28,6 +25,7 @@ import (
 const (
 	defaultServer  = "http://127.0.0.1:7070"
 	defaultTimeout = 2 * time.Minute
+	serverHelp     = "a URL, or kube://NAMESPACE/SERVICE (default $OPSLOG_SERVER, " + defaultServer + ", or the one that Helm installed)"
 )
 
 // Flags are the shared flags of one command.
@@ -44,7 +42,11 @@ type Flags struct {
 	allNamespaces bool
 	// orCluster allows a read of Kubernetes in place of an engine, and noEngine asks for one.
 	orCluster, noEngine bool
-	kube                *genericclioptions.ConfigFlags
+	// onlyHub and onlyEngine narrow the choice among installed releases.
+	onlyHub, onlyEngine bool
+	// throughKubeconfig says that Open has reached an installed release.
+	throughKubeconfig bool
+	kube              *genericclioptions.ConfigFlags
 }
 
 // AddFlags gives cmd the shared flags. Its -o takes json, and any other formats listed.
@@ -58,7 +60,7 @@ func AddFlags(cmd *cobra.Command, otherFormats ...string) *Flags {
 		"client-key", "disable-compression", "insecure-skip-tls-verify", "tls-server-name", "token", "user"} {
 		_ = flags.MarkHidden(name) // They work as in kubectl, and would bury the command's own.
 	}
-	flags.StringVar(&f.server, "server", "", "URL of the engine (default $OPSLOG_SERVER, or "+defaultServer+")")
+	flags.StringVar(&f.server, "server", "", "the engine: "+serverHelp)
 	flags.StringVar(&f.serverCA, "server-ca", "",
 		"file of the authority of an https:// engine's certificate (default $OPSLOG_SERVER_CA); $OPSLOG_TOKEN is the login")
 	flags.StringVar(&f.site, "site", "", "ask a hub about this site only (default all)")
@@ -141,35 +143,7 @@ func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
 	case f.noEngine:
 		return f.readCluster(cmd.Context())
 	}
-	named := f.server != "" || os.Getenv("OPSLOG_SERVER") != ""
-	timeout, err := clientcmd.ParseTimeout(*f.kube.Timeout)
-	if err != nil {
-		return nil, fmt.Errorf("--request-timeout: %w", err)
-	}
-	api, err := dial(f.server, f.serverCA, cmp.Or(timeout, defaultTimeout))
-	if err != nil {
-		return nil, err
-	}
-	namespace, _, err := f.kube.ToRawKubeConfigLoader().Namespace()
-	// An engine needs no kubeconfig, so a bad one matters only if it was asked for.
-	if askedFor := *f.kube.KubeConfig != "" || *f.kube.Context != ""; err != nil && askedFor {
-		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
-	}
-	engine := &Source{Client: api, Namespace: cmp.Or(namespace, "default"), Live: true, guessed: true}
-	if f.orCluster {
-		return f.engineOrCluster(cmd.Context(), engine, named)
-	}
-	return engine, f.checkEngine(cmd.Context(), engine, named)
-}
-
-// dial returns a client of an engine or a hub, and takes from the environment what the flags leave open.
-// It never lends the engine the kubeconfig's credentials, with which it could act as the user.
-func dial(url, caFile string, timeout time.Duration) (*client.Client, error) {
-	api, err := client.New(cmp.Or(url, os.Getenv("OPSLOG_SERVER"), defaultServer), timeout)
-	if err != nil {
-		return nil, err
-	}
-	return api, api.Login(strings.TrimSpace(os.Getenv("OPSLOG_TOKEN")), cmp.Or(caFile, os.Getenv("OPSLOG_SERVER_CA")))
+	return f.openEngine(cmd.Context())
 }
 
 // Notes returns what there is to know of the source before trusting its answers.
@@ -206,13 +180,19 @@ func (f *Flags) Again() string {
 	switch {
 	case f.From != "":
 		return " --from " + ShellWord(f.From)
+	case f.throughKubeconfig:
+		return flagIfSet("kubeconfig", *f.kube.KubeConfig) + flagIfSet("context", *f.kube.Context) + flagIfSet("server", f.server)
 	case f.server != "" && !strings.Contains(f.server, "@"):
-		if f.serverCA != "" {
-			return " --server " + ShellWord(f.server) + " --server-ca " + ShellWord(f.serverCA)
-		}
-		return " --server " + ShellWord(f.server)
+		return flagIfSet("server", f.server) + flagIfSet("server-ca", f.serverCA)
 	}
 	return ""
+}
+
+func flagIfSet(name, value string) string {
+	if value == "" {
+		return ""
+	}
+	return " --" + name + " " + ShellWord(value)
 }
 
 var plainWord = regexp.MustCompile(`^[\w./:=+,@-]+$`)
@@ -230,8 +210,8 @@ func (s *Source) Notef(format string, args ...any) { console.Linef(s.stderr, for
 
 // Beside gives a command that has kubectl's flags, where --server is the API server, a way to ask an engine too.
 func Beside(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *Flags {
-	f := &Flags{kube: kube}
-	cmd.Flags().StringVar(&f.server, "engine", "", "URL of the engine that --plan asks (default $OPSLOG_SERVER, or "+defaultServer+")")
+	f := &Flags{kube: kube, onlyEngine: true}
+	cmd.Flags().StringVar(&f.server, "engine", "", "the engine that --plan asks: "+serverHelp)
 	f.OrCluster(cmd)
 	return f
 }
@@ -239,5 +219,5 @@ func Beside(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *Flags {
 // Kube returns the flags by which a reading command can reach Kubernetes too.
 func (f *Flags) Kube() *genericclioptions.ConfigFlags { return f.kube }
 
-// Hub returns a client for a command whose --server is Kubernetes'. What url leaves open is as for any other command.
-func Hub(url string, timeout time.Duration) (*client.Client, error) { return dial(url, "", timeout) }
+// OnlyHub makes a command look for a hub, where a cluster has an engine too.
+func (f *Flags) OnlyHub() { f.onlyHub = true }

@@ -22,8 +22,9 @@ func Command() *cobra.Command {
 		Long: `Serve the timeline page on loopback, and print its address.
 
 With --from it shows a bundle, a watch stream or a dump, and needs no cluster.
-Otherwise it relays to an engine, which also serves the same page itself.`,
-		Example: `  opslog ui --from incident.jsonl
+Otherwise it relays to an engine, which it finds as the other commands do.`,
+		Example: `  kubectl opslog ui
+  opslog ui --from incident.jsonl
   kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml | opslog ui --from -
   OPSLOG_TOKEN=$(kubectl create token sre) opslog ui --server https://opslog.example.com`,
 		Args: cobra.NoArgs,

@@ -39,6 +39,7 @@ func TestWhoNeedsALogin(t *testing.T) {
 		{ip: "127.0.0.1", options: Options{RequireLogin: true}, kube: kube, refusal: "in the clear"},
 		{ip: "127.0.0.1", options: Options{CertFile: "c"}, refusal: "go together"},
 		{ip: "127.0.0.1", options: Options{Audience: "a"}, refusal: "no effect"},
+		{ip: "127.0.0.1", options: Options{LoginService: "a/b"}, refusal: "no effect"},
 	} {
 		login, err := c.options.login(net.ParseIP(c.ip), c.kube)
 		if login != c.login || (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
@@ -70,7 +71,7 @@ func TestLoopbackChecksTheHost(t *testing.T) {
 func TestNobodyIsLetInWhileKubernetesFails(t *testing.T) {
 	broken := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
 	defer broken.Close()
-	reviewer, err := newReviewer(&rest.Config{Host: broken.URL}, "")
+	reviewer, err := newReviewer(&rest.Config{Host: broken.URL}, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -34,7 +34,11 @@ func (l *Listener) guard(next http.Handler) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		user, err := &User{}, error(nil)
-		if !public(r.URL.Path) {
+		switch secret := r.Header.Get(client.HeaderLogin); {
+		case public(r.URL.Path):
+		case secret != "":
+			user, err = l.reviewer.authenticateLogin(r.Context(), secret)
+		default:
 			user, err = l.reviewer.authenticate(r.Context(), bearer(r))
 		}
 		switch {

@@ -1,5 +1,5 @@
 // Package auth decides who may reach an HTTP server. On loopback that is
-// the user who runs it. Elsewhere it takes TLS and a Kubernetes token.
+// the user who runs it. Elsewhere it takes TLS, and a Kubernetes token or a login through the API server.
 package auth
 
 import (
@@ -26,6 +26,9 @@ type Options struct {
 	RequireLogin bool
 	// Audience, if set, is the only one whose tokens are accepted.
 	Audience string
+	// LoginService, if set, is the NAMESPACE/SERVICE by which users come through the API server.
+	LoginService  string
+	LoginLifetime time.Duration
 }
 
 // AddFlags binds the options to flags.
@@ -34,6 +37,9 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.KeyFile, "tls-key", "", "PEM key of --tls-cert")
 	flags.BoolVar(&o.RequireLogin, "require-login", false, "ask for a Kubernetes token on loopback too, as behind a proxy")
 	flags.StringVar(&o.Audience, "token-audience", "", "accept only tokens made for this audience (default: the API server's)")
+	flags.StringVar(&o.LoginService, "login-service", "",
+		"NAMESPACE/SERVICE by which users log in through their kubeconfig; it needs the chart's admission policy (default none)")
+	flags.DurationVar(&o.LoginLifetime, "login-lifetime", defaultLoginLifetime, "how long such a login lasts before a command renews it")
 }
 
 // AsksLogin reports whether a server on ip asks for a token.
@@ -53,6 +59,8 @@ func (o Options) login(ip net.IP, kube *rest.Config) (bool, error) {
 		return false, errors.New("an address other than loopback needs --tls-cert and --tls-key, and its users a Kubernetes token")
 	case !login && o.Audience != "":
 		return false, errors.New("--token-audience has no effect on loopback without --require-login")
+	case !login && o.LoginService != "":
+		return false, errors.New("--login-service has no effect on loopback without --require-login")
 	}
 	return login, nil
 }
@@ -77,7 +85,7 @@ func Listen(address string, options Options, kube *rest.Config) (*Listener, erro
 	}
 	l := &Listener{}
 	if login {
-		if l.reviewer, err = newReviewer(kube, options.Audience); err != nil {
+		if l.reviewer, err = newReviewer(kube, options); err != nil {
 			return nil, err
 		}
 	}

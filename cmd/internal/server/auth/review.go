@@ -47,15 +47,23 @@ type reviewer struct {
 	namespaces    coreclient.NamespaceInterface
 	audiences     []string
 	users, grants *cache.LRUExpireCache
+	// logins is nil if only tokens are taken.
+	logins *logins
 }
 
-func newReviewer(kube *rest.Config, audience string) (*reviewer, error) {
+func newReviewer(kube *rest.Config, options Options) (*reviewer, error) {
 	// Each client has a rate limit of its own, so a flood of bad tokens holds up neither ops nor those logged in.
 	kube = rest.CopyConfig(kube)
 	kube.RateLimiter, kube.QPS, kube.Burst, kube.Timeout = nil, 20, 50, reviewTimeout
 	authentication, err := authenticationclient.NewForConfig(kube)
 	if err != nil {
 		return nil, err
+	}
+	var logins *logins
+	if options.LoginService != "" {
+		if logins, err = newLogins(kube, options); err != nil {
+			return nil, err
+		}
 	}
 	kube.QPS, kube.Burst = 200, 1000
 	authorization, err := authorizationclient.NewForConfig(kube)
@@ -67,14 +75,14 @@ func newReviewer(kube *rest.Config, audience string) (*reviewer, error) {
 		return nil, err
 	}
 	r := &reviewer{tokens: authentication.TokenReviews(), rights: authorization.SubjectAccessReviews(), namespaces: core.Namespaces(),
-		users: cache.NewLRUExpireCache(maxRemembered), grants: cache.NewLRUExpireCache(maxRemembered)}
-	if audience != "" {
-		r.audiences = []string{audience}
+		logins: logins, users: cache.NewLRUExpireCache(maxRemembered), grants: cache.NewLRUExpireCache(maxRemembered)}
+	if options.Audience != "" {
+		r.audiences = []string{options.Audience}
 	}
 	return r, nil
 }
 
-// A User is whoever holds a token. The zero User has none, and may read nothing.
+// A User is whoever holds a token or a login. The zero User has none, and may read nothing.
 type User struct {
 	info     authenticationv1.UserInfo
 	token    [sha256.Size]byte
