@@ -2,10 +2,12 @@
 role: site
 
 image:
-  # Build it with deploy/Dockerfile. None is published.
-  repository: opslog
-  tag: latest
+  # None is published, so push one with make image. Nobody can publish under the default name.
+  repository: opslog.invalid/opslog
+  # Empty is the chart's appVersion.
+  tag: ""
   pullPolicy: IfNotPresent
+  # Such as [{name: registry-login}].
   pullSecrets: []
 
 # This Kubernetes cluster's name in the log. It cannot change later.
@@ -48,6 +50,11 @@ tls:
   # More host names for the certificates that the chart and a hub make.
   extraNames: []
 
+login:
+  # Who may reach the engine through their kubeconfig. Each sees only the namespaces in which they may list OpsRequests.
+  # Empty leaves only tokens.
+  groups: ["system:authenticated"]
+
 # Stamps the authenticated user on ops. Give exactly one of clientCA and anyClient.
 webhook:
   enabled: false
@@ -64,8 +71,14 @@ monitoring:
   enabled: false
   labels: {}
 
-resources:
-  requests: {cpu: 100m, memory: 256Mi}
+# By default a pod requests 100m of CPU and 256Mi, and is limited to 2 CPUs and 1Gi, or 2Gi for a hub.
+# A request that you give takes away the default limit of that resource. GOMEMLIMIT follows the memory limit.
+resources: {}
+# The uid, gid and fsGroup of the chart's pods: a number, or "assigned" to leave them to the platform.
+# "auto" is "assigned" on OpenShift, and 65532 elsewhere.
+runAs: auto
+podAnnotations: {}
+podLabels: {}
 nodeSelector: {}
 tolerations: []
 extraArgs: []

@@ -93,6 +93,7 @@ func standalone(r release, e *harness.Env) {
 	engine.awaitMetric(`opslog_op_duration_seconds_count{phase="Succeed",type="VerticalScaling"} 1`)
 	engine.awaitMetric(`opslog_projector_lag_records{site="default"} 0`)
 	engine.awaitMetric(`opslog_ready 1`)
+	engine.awaitMetric(`go_gc_gomemlimit_bytes 1.024e+09`)
 	if text, _ := engine.get("/metrics"); strings.Contains(text, "opslog_append_duration_seconds_count 0") || strings.Contains(text, e.Namespace) {
 		e.T.Errorf("no append was timed, or a namespace shows:\n%s", text)
 	}

@@ -53,16 +53,25 @@ func chartFolder(t *testing.T) string {
 	return folder
 }
 
-// A release is named opslog, in a namespace that admits only restricted pods.
+// A release is named opslog, in a namespace that admits only restricted pods, within a LimitRange and a quota.
 type release struct {
 	*harness.Env
 	// volume outlives the release, as its claim would.
 	volume string
+	// ip, if set, is the pod's address. Otherwise its ports are on loopback.
+	ip string
 }
 
 func newRelease(e *harness.Env) release {
 	r := release{Env: e.Sub(e.T), volume: e.T.TempDir()}
 	r.Kubectl("label", "namespace", r.Namespace, "pod-security.kubernetes.io/enforce=restricted")
+	r.Put(`{apiVersion: v1, kind: LimitRange, metadata: {name: bounds},
+		spec: {limits: [{type: Pod, min: {cpu: 50m, memory: 64Mi}, max: {cpu: "4", memory: 4Gi}}]}}`)
+	// No controller fills in the quota's status, and admission reads only that.
+	r.Kubectl("create", "quota", "compute", "--hard=requests.cpu=4,requests.memory=8Gi,limits.cpu=8,limits.memory=8Gi")
+	r.Kubectl("patch", "quota", "compute", "--subresource=status", "--type=merge", "-p", `{"status": {
+		"hard": {"requests.cpu": "4", "requests.memory": "8Gi", "limits.cpu": "8", "limits.memory": "8Gi"},
+		"used": {"requests.cpu": "0", "requests.memory": "0", "limits.cpu": "0", "limits.memory": "0"}}}`)
 	return r
 }
 
@@ -72,15 +81,18 @@ func (r release) helm(args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (r release) install(values ...string) {
+// install returns what Helm printed.
+func (r release) install(values ...string) string {
 	r.T.Helper()
 	args := []string{"upgrade", "--install", "opslog", chartFolder(r.T)}
 	for _, value := range values {
 		args = append(args, "--set", value)
 	}
-	if out, err := r.helm(args...).CombinedOutput(); err != nil {
+	out, err := r.helm(args...).CombinedOutput()
+	if err != nil {
 		r.T.Fatalf("helm %v: %v\n%s", args, err, out)
 	}
+	return string(out)
 }
 
 // uninstall ends the engine as a kubelet would, and plays the Job controller if the chart has a Job.
@@ -125,7 +137,7 @@ func (r release) uninstall(engine *process, withJob bool) {
 	r.Must(r.Get("opslog-tls", &corev1.Secret{}))
 }
 
-var anyAddress = regexp.MustCompile(`^(--[a-z-]*listen)=:\d+$`)
+var anyAddress = regexp.MustCompile(`^(--[a-z-]*listen)=(:\d+)$`)
 
 // command is what a pod would run, with its mounts as folders and its ports on loopback.
 func (r release) command(template corev1.PodTemplateSpec) *exec.Cmd {
@@ -148,6 +160,10 @@ func (r release) command(template corev1.PodTemplateSpec) *exec.Cmd {
 		for _, mount := range container.VolumeMounts {
 			arg = strings.Replace(arg, "="+mount.MountPath, "="+folders[mount.Name], 1)
 		}
+		if r.ip != "" {
+			args = append(args, anyAddress.ReplaceAllString(arg, "$1="+r.ip+"$2"))
+			continue
+		}
 		if strings.HasPrefix(arg, "--listen=") {
 			args = append(args, "--require-login")
 		}
@@ -160,7 +176,23 @@ func (r release) command(template corev1.PodTemplateSpec) *exec.Cmd {
 	r.Must(clientcmd.WriteToFile(*config, kubeconfig))
 	cmd := r.Command(context.Background(), harness.Binary(r.T), args...)
 	cmd.Env = append(cmd.Env, "KUBECONFIG="+kubeconfig, "HOME=/nonexistent")
+	cmd.Env = append(cmd.Env, environment(container)...)
 	return cmd
+}
+
+// environment works out a container's variables as the kubelet does.
+func environment(container corev1.Container) (variables []string) {
+	var references []string
+	for _, variable := range container.Env {
+		value := strings.NewReplacer(references...).Replace(variable.Value)
+		if from := variable.ValueFrom; from != nil && from.ResourceFieldRef != nil {
+			limit := container.Resources.Limits[corev1.ResourceName(strings.TrimPrefix(from.ResourceFieldRef.Resource, "limits."))]
+			value = fmt.Sprint(limit.Value() / from.ResourceFieldRef.Divisor.Value())
+		}
+		references = append(references, "$("+variable.Name+")", value)
+		variables = append(variables, variable.Name+"="+value)
+	}
+	return variables
 }
 
 func (r release) token(account string) string {
@@ -169,12 +201,21 @@ func (r release) token(account string) string {
 
 type process struct {
 	release
-	cmd     *exec.Cmd
-	logFile string
+	cmd       *exec.Cmd
+	logFile   string
+	container corev1.Container
 }
 
-// start runs the StatefulSet's pod until both its probes pass.
+// start runs the StatefulSet's pod until its probes pass.
 func (r release) start() *process {
+	r.T.Helper()
+	p := r.launch(func(*exec.Cmd) {})
+	p.awaitProbes()
+	return p
+}
+
+// launch starts the StatefulSet's pod, after adjust has seen its command.
+func (r release) launch(adjust func(*exec.Cmd)) *process {
 	r.T.Helper()
 	set := &appsv1.StatefulSet{}
 	r.Must(r.Get("opslog", set))
@@ -184,22 +225,27 @@ func (r release) start() *process {
 	log, err := os.CreateTemp(r.Dir, "pod-*.log")
 	r.Must(err)
 	defer log.Close()
-	p := &process{release: r, cmd: r.command(set.Spec.Template), logFile: log.Name()}
+	p := &process{release: r, cmd: r.command(set.Spec.Template), logFile: log.Name(), container: set.Spec.Template.Spec.Containers[0]}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
+	adjust(p.cmd)
 	r.Must(p.cmd.Start())
 	r.T.Cleanup(func() {
 		if p.stop(); r.T.Failed() {
 			r.T.Logf("the pod's log:\n%s", p.log())
 		}
 	})
-	container := set.Spec.Template.Spec.Containers[0]
-	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
-		r.Eventually(probe.HTTPGet.Path, func() error {
+	return p
+}
+
+func (p *process) awaitProbes() {
+	p.T.Helper()
+	container := p.container
+	for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
+		p.Eventually(probe.HTTPGet.Path, func() error {
 			_, err := p.get(probe.HTTPGet.Path)
 			return err
 		})
 	}
-	return p
 }
 
 func (p *process) log() []byte {

@@ -20,6 +20,15 @@ func TestValues(t *testing.T) {
 		"+webhook.enabled=true,webhook.clientCA=PEM": "--webhook-client-ca=",
 		"bus.secretName=b":                           "set bus.monitors",
 		"+bus.secretName=b,bus.monitors={n:8222}":    "--bus-monitor=n:8222",
+		"runAs=0":                                    "runAs",
+		"+runAs=1000680000":                          "fsGroup: 1000680000",
+		"+role=hub":                                  `"limits":{"cpu":"2","memory":"2Gi"}`,
+		"+resources.requests.memory=4Gi":             `{"limits":{"cpu":"2"},"requests":{"cpu":"100m","memory":"4Gi"}}`,
+		"+resources.limits.memory=4Gi":               `{"limits":{"cpu":"2","memory":"4Gi"},"requests":{"cpu":"100m","memory":"256Mi"}}`,
+		"+podLabels.team=db":                         `"app.kubernetes.io/name":"opslog","team":"db"}`,
+		"+podAnnotations.a=b":                        `{"a":"b","kubectl.kubernetes.io/default-container":"opslog"}`,
+		"+mode=operate,podAnnotations.linkerd\\.io/inject=enabled": `"linkerd.io/inject":"disabled"`,
+		"+image.pullSecrets[0].name=login":                         `imagePullSecrets: [{"name":"login"}]`,
 
 		"+replicas=2,bus.secretName=b,bus.syncsAlways=true,keys.secretName=k": "--digest-key=",
 	} {
@@ -27,6 +36,22 @@ func TestValues(t *testing.T) {
 		out, err := exec.CommandContext(t.Context(), helmProgram(t), "template", "opslog", chartFolder(t), "--kube-version", "1.34.0", "--set", values).CombinedOutput()
 		if valid != (err == nil) || !strings.Contains(string(out), want) {
 			t.Errorf("%s: want %q, got %v\n%s", values, want, err, out)
+		}
+	}
+}
+
+func TestWhatDependsOnTheCluster(t *testing.T) {
+	for _, c := range []struct{ flags, want, unwanted string }{
+		{"--kube-version 1.34.0", "fsGroup: 65532", "opslog:\""},
+		{"--kube-version 1.34.0 --api-versions security.openshift.io/v1 --set mode=standalone", "runAsNonRoot: true", "65532"},
+		{"--kube-version 1.34.0 --set runAs=assigned", "runAsNonRoot: true", "runAsUser"},
+		{"--kube-version 1.34.0 --set login.groups=null", "login=off", "services/proxy"},
+		{"--kube-version 1.29.4-eks-1", "login=unsupported", "ValidatingAdmissionPolicy"},
+	} {
+		args := append([]string{"template", "opslog", chartFolder(t)}, strings.Fields(c.flags)...)
+		out, err := exec.CommandContext(t.Context(), helmProgram(t), args...).CombinedOutput()
+		if err != nil || !strings.Contains(string(out), c.want) || strings.Contains(string(out), c.unwanted) {
+			t.Errorf("%+v: %v\n%s", c, err, out)
 		}
 	}
 }

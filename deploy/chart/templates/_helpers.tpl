@@ -21,12 +21,36 @@ argocd.argoproj.io/sync-options: Prune=false,Delete=false
 kustomize.toolkit.fluxcd.io/prune: disabled
 {{- end }}
 
+{{/* The pods' uid, or nothing if the platform assigns it. */}}
+{{- define "opslog.uid" -}}
+{{- $runAs := .Values.runAs | default "auto" }}
+{{- if not (kindIs "string" $runAs) }}{{ int64 $runAs }}
+{{- else if and (eq $runAs "auto") (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}65532{{ end }}
+{{- end }}
+
+{{/* Whether users can log in through their kubeconfig: on, off or unsupported. */}}
+{{- define "opslog.login" -}}
+{{- if not (.Values.login).groups }}off
+{{- else if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version }}unsupported
+{{- else }}on{{ end }}
+{{- end }}
+
+{{/* A default limit could lie below a request that the user gave, so such a request goes without it. */}}
+{{- define "opslog.resources" -}}
+{{- $given := deepCopy (.Values.resources | default dict) }}
+{{- $limits := dict "cpu" "2" "memory" (ternary "2Gi" "1Gi" (eq .Values.role "hub")) }}
+{{- range $name, $_ := $given.requests }}{{ $limits = omit $limits $name }}{{ end }}
+{{- mergeOverwrite (dict "requests" (dict "cpu" "100m" "memory" "256Mi") "limits" $limits) $given | toJson }}
+{{- end }}
+
 {{- define "opslog.pod" -}}
 securityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
+  {{- with include "opslog.uid" . }}
+  runAsUser: {{ . }}
+  runAsGroup: {{ . }}
+  fsGroup: {{ . }}
+  {{- end }}
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
 imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
@@ -35,7 +59,7 @@ tolerations: {{ toJson .Values.tolerations }}
 {{- end }}
 
 {{- define "opslog.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag }}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
 {{- define "opslog.container" -}}
@@ -46,7 +70,7 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
-resources: {{ toJson .Values.resources }}
+resources: {{ include "opslog.resources" . }}
 {{- end }}
 
 {{/* An account, with the rules "global" everywhere and the rules "local" in the watched namespaces. */}}

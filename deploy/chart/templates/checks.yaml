@@ -11,6 +11,9 @@
 {{- if and .webhook.enabled (eq .role "hub") }}
 {{- fail "the webhook belongs to a site, not to the hub" }}
 {{- end }}
+{{- if and .webhook.enabled (semverCompare "<1.30.0-0" $.Capabilities.KubeVersion.Version) }}
+{{- fail "the webhook needs the ValidatingAdmissionPolicy of Kubernetes 1.30" }}
+{{- end }}
 {{- if and .webhook.enabled (eq .webhook.anyClient (ne .webhook.clientCA "")) }}
 {{- fail "whoever can call the webhook can have any name stamped: set either webhook.clientCA or webhook.anyClient" }}
 {{- end }}

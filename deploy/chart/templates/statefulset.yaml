@@ -15,7 +15,8 @@ spec:
     matchLabels: {{- include "opslog.labels" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "opslog.labels" . | nindent 8 }}
+      labels: {{ merge (include "opslog.labels" . | fromYaml) (.Values.podLabels | default dict) | toJson }}
+      annotations: {{ merge (dict "kubectl.kubernetes.io/default-container" "opslog") (.Values.podAnnotations | default dict) | toJson }}
     spec:
       serviceAccountName: {{ $name }}
       {{- include "opslog.pod" . | nindent 6 }}
@@ -46,6 +47,9 @@ spec:
             - --metrics-listen=:7071
             - --tls-cert=/etc/opslog/tls/tls.crt
             - --tls-key=/etc/opslog/tls/tls.key
+            {{- if eq (include "opslog.login" .) "on" }}
+            - --login-service={{ .Release.Namespace }}/{{ $name }}
+            {{- end }}
             {{- with .Values.namespaces }}
             - --namespaces={{ join "," . }}
             {{- end }}
@@ -82,11 +86,17 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- with .Values.bus.secretName }}
           env:
+            # As many megabytes as the limit has mebibytes are 95% of it. The rest is for what Go does not count.
+            - name: MEMORY_LIMIT_MIB
+              valueFrom: {resourceFieldRef: {containerName: opslog, resource: limits.memory, divisor: 1Mi}}
+            - {name: GOMEMLIMIT, value: "$(MEMORY_LIMIT_MIB)000000B"}
+            # For the commands that kubectl exec runs here.
+            - {name: OPSLOG_SERVER, value: "kube://{{ .Release.Namespace }}/{{ $name }}"}
+            {{- with .Values.bus.secretName }}
             - name: BUS_URL
               valueFrom: {secretKeyRef: {name: {{ quote . }}, key: url}}
-          {{- end }}
+            {{- end }}
           ports:
             - {name: https, containerPort: 7070}
             - {name: metrics, containerPort: 7071}
@@ -96,8 +106,10 @@ spec:
             {{- if eq .Values.role "hub" }}
             - {name: sites, containerPort: 7422}
             {{- end }}
-          readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 5, timeoutSeconds: 3}
-          livenessProbe: {httpGet: {path: /livez, port: metrics}, timeoutSeconds: 5, failureThreshold: 6}
+          readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 5, timeoutSeconds: 10}
+          # A restart helps neither a long start nor a starved node. So a start has an hour, and a silence five minutes.
+          startupProbe: {httpGet: {path: /livez, port: metrics}, periodSeconds: 2, timeoutSeconds: 10, failureThreshold: 1800}
+          livenessProbe: {httpGet: {path: /livez, port: metrics}, periodSeconds: 30, timeoutSeconds: 25, failureThreshold: 10}
           volumeMounts:
             - {name: data, mountPath: /var/lib/opslog}
             - {name: tls, mountPath: /etc/opslog/tls, readOnly: true}

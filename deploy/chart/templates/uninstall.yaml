@@ -18,10 +18,19 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   annotations: {{ merge (dict "helm.sh/hook-weight" "1") $hook | toJson }}
 spec:
-  backoffLimit: 3
+  backoffLimit: 6
+  activeDeadlineSeconds: 900
   template:
+    metadata:
+      {{- /* An injected proxy would never exit, and so the Job would never end. */}}
+      {{- $labels := dict "sidecar.istio.io/inject" "false" "kuma.io/sidecar-injection" "disabled" }}
+      {{- $annotations := dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false" }}
+      {{- $_ := set $annotations "kubectl.kubernetes.io/default-container" "uninstall" }}
+      labels: {{ merge $labels (.Values.podLabels | default dict) | toJson }}
+      annotations: {{ merge $annotations (.Values.podAnnotations | default dict) | toJson }}
     spec:
-      restartPolicy: Never
+      # If a proxy is injected all the same, a retry in the same pod finds it started.
+      restartPolicy: OnFailure
       serviceAccountName: {{ include "opslog.name" . }}-uninstall
       {{- include "opslog.pod" . | nindent 6 }}
       containers:
