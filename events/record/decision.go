@@ -226,6 +226,9 @@ type ComponentMemory struct {
 	Hold     *Hold    `json:"hold,omitempty"`
 	// Repairs is keyed by the name of a pod that has ended lately.
 	Repairs map[string]Repair `json:"repairs,omitempty"`
+	// Outdated holds the UID of each pod that a roll has yet to update, and Trials those that it has. Both are keyed by the pod's name.
+	Outdated map[string]string `json:"outdated,omitempty"`
+	Trials   map[string]Trial  `json:"trials,omitempty"`
 	// Steady is since when every member has served, and Unsteady says that one does not. Both are kept only under a soak.
 	Steady   time.Time `json:"steady,omitzero"`
 	Unsteady bool      `json:"unsteady,omitempty"`

@@ -196,7 +196,7 @@ type Pod struct {
 	// ReadyChanged is when Ready last changed, either way.
 	ReadyChanged  time.Time `json:"readyChanged,omitzero"`
 	Unschedulable *Notice   `json:"unschedulable,omitempty"`
-	// Resize is set while an in-place resize is Deferred, Infeasible or InProgress.
+	// Resize is set while an in-place resize is Deferred, Infeasible or InProgress, or has met an Error.
 	Resize *Notice `json:"resize,omitempty"`
 	// Containers holds the ordinary containers in order, then the init containers.
 	Containers []Container `json:"containers,omitempty"`
@@ -218,6 +218,18 @@ type Container struct {
 	// Crash is the latest exit with a code other than 0, of a container that is not ready.
 	Crash    *Notice `json:"crash,omitempty"`
 	ExitCode int32   `json:"exitCode,omitempty"`
+	// LastRun is the latest run that has ended, even if the container is ready again. An init container that completed has none.
+	LastRun *Run `json:"lastRun,omitempty"`
+	// Unready says that it runs, and has not passed its probes.
+	Unready bool `json:"unready,omitempty"`
+}
+
+// Run is one life of a container. Its times are the node's.
+type Run struct {
+	Started  time.Time `json:"started,omitzero"`
+	Ended    time.Time `json:"ended,omitzero"`
+	Reason   string    `json:"reason,omitempty"`
+	ExitCode int32     `json:"exitCode,omitempty"`
 }
 
 // Claim is the summary of a PersistentVolumeClaim.

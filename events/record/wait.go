@@ -64,5 +64,7 @@ const (
 	ReasonRolloutQueued    Reason = "RolloutQueued"
 	ReasonRolloutStopped   Reason = "RolloutStopped"
 	ReasonTurnFailing      Reason = "TurnFailing"
+	ReasonUpdateFailed     Reason = "UpdateFailed"
+	ReasonQuorumInDoubt    Reason = "QuorumInDoubt"
 	ReasonSiteSilent       Reason = "SiteSilent"
 )

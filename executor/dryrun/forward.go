@@ -103,7 +103,7 @@ func (r *run) start(l *layout.Layout, now time.Time, mode record.Mode) error {
 	if err != nil {
 		return err
 	}
-	if r.engine, err = model.FromView(v, model.Options{Start: now, PodStart: r.pace()}); err != nil {
+	if r.engine, err = model.FromView(v, model.Options{Start: now, PodStart: r.podStart(l)}); err != nil {
 		return err
 	}
 	// What is to be rebuilt will not recover by itself.
@@ -125,6 +125,15 @@ func (r *run) start(l *layout.Layout, now time.Time, mode record.Mode) error {
 	}
 	r.engine.Executor.Plan, r.engine.Executor.Actor = r.decide, r
 	return nil
+}
+
+// podStart is the pace of earlier ops less minReadySeconds, which the model waits out as they did.
+func (r *run) podStart(l *layout.Layout) time.Duration {
+	var minReady time.Duration
+	for _, its := range l.InstanceSets() {
+		minReady = max(minReady, its.MinReady())
+	}
+	return max(r.pace()-minReady, 0)
 }
 
 // withoutLimits leaves out of an op what the model's clock and its one Cluster cannot honour.
@@ -199,7 +208,7 @@ func (r *run) over() bool {
 		return true
 	}
 	for _, state := range r.states {
-		if slices.ContainsFunc(state.Waits, control.Blocking) {
+		if slices.ContainsFunc(state.Waits, control.Blocking) || slices.ContainsFunc(state.Waits, wait.MinReadySeconds.Is) {
 			r.lastStep = r.Now()
 		}
 	}

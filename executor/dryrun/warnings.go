@@ -25,7 +25,7 @@ func warnOfDownMembers(p *Plan, d *draft.Draft, l *layout.Layout) {
 	var down []string
 	for _, its := range l.InstanceSets() {
 		for _, instance := range its.Instances {
-			if !its.Component.Spec.Stop && !its.Available(d, its.Pod(instance.Name)) {
+			if !its.Component.Spec.Stop && !its.Stable(d, its.Pod(instance.Name)) {
 				down = append(down, instance.Name)
 			}
 		}

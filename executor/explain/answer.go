@@ -26,6 +26,8 @@ func (item Item) verdict(now time.Time) string {
 		return "NEEDS A PERSON"
 	case item.NeedsPerson:
 		return "NEEDS A PERSON: " + item.Summary
+	case slices.ContainsFunc(item.Waits, func(w Wait) bool { return w.Reason == record.ReasonCrashLoop }):
+		return "a member is failing; needs a person if this lasts another " + Duration(deadline.Sub(now))
 	case !deadline.IsZero() && diagnose.RuleOf(item.Waits[0].Reason).Fault():
 		return "still working, but it has met a fault; needs a person if this lasts another " + Duration(deadline.Sub(now))
 	case !deadline.IsZero():

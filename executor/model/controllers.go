@@ -123,7 +123,7 @@ func (w *World) status(o *object, now condition) *record.Pod {
 	pod.Containers = slices.Clone(pod.Containers)
 	for i := range pod.Containers {
 		c := &pod.Containers[i]
-		c.RunningImage, c.Waiting, c.Crash, c.ExitCode = c.Image, nil, nil, 0
+		c.RunningImage, c.Waiting, c.Crash, c.ExitCode, c.Unready = c.Image, nil, nil, 0, false
 		if now.started && now.resize == "" && !c.Init {
 			c.RunningResources = c.Resources.DeepCopy()
 		}

@@ -19,6 +19,9 @@ const (
 	EndsFailed       FaultKind = "ends-failed"       // it goes to phase Failed as soon as it has a node
 	EndsSucceeded    FaultKind = "ends-succeeded"    // it goes to phase Succeeded as soon as it has a node
 	NeverReady       FaultKind = "never-ready"       // it runs and is not Ready
+	OutOfMemory      FaultKind = "out-of-memory"     // with a limit under NeededMemory it is Ready, and killed after TimeToKill, over and over
+	NodeLost         FaultKind = "node-lost"         // it is marked not Ready, its containers' statuses stay, and its database serves on
+	ResizeFails      FaultKind = "resize-fails"      // the node reports an error for an in-place resize
 	NoRole           FaultKind = "no-role"           // it is Ready and has no role
 	NoLeader         FaultKind = "no-leader"         // it follows and cannot lead
 	StuckTerminating FaultKind = "stuck-terminating" // its deletion, or a claim's, does not finish
@@ -58,7 +61,7 @@ const (
 // FaultKinds lists every kind of fault.
 var FaultKinds = []FaultKind{
 	Unschedulable, ImagePull, CrashLoop, SidecarCrash, NeverReady, NoRole, NoLeader, StuckTerminating, ResizeDeferred, MemoryRounding,
-	EndsFailed, EndsSucceeded,
+	EndsFailed, EndsSucceeded, OutOfMemory, NodeLost, ResizeFails,
 	ActionFails, ActionHangs, ActionIgnored, ClaimPending, ResizePending, GrowsOnlyMounted, CapacityRounding, NoAddress,
 	WriteRefused, WriteConflicts, Unreachable, ManagerDown, ControllerError,
 }

@@ -20,9 +20,12 @@ type podState struct {
 	// newImage says that it has yet to restart with an image that was changed in place, and restarted is when it will have.
 	newImage  bool
 	restarted time.Time
+	memory    memoryState
 }
 
-func (s *podState) databaseDown() bool { return s.trouble == CrashLoop }
+func (s *podState) databaseDown() bool { return s.trouble == CrashLoop || s.trouble == OutOfMemory }
+
+func (s *podState) servesUnready() bool { return s.trouble == SidecarCrash || s.trouble == NodeLost }
 
 // restarting is the trouble of a pod whose image was changed in place.
 const restarting FaultKind = "restarting"
@@ -63,9 +66,12 @@ func (w *World) blocks(task core.Task, o *record.Object) string {
 		if w.tooLarge(o) {
 			return corev1.PodReasonInfeasible
 		}
+		if w.has(ResizeFails, o) {
+			return corev1.PodReasonError
+		}
 		return when(w.has(ResizeDeferred, o), corev1.PodReasonDeferred)
 	case core.TaskFailOver:
-		return when(w.state(o).trouble == SidecarCrash && !o.Terminating() && !ended(o), "its database serves on")
+		return when(w.state(o).servesUnready() && !o.Terminating() && !ended(o), "its database serves on")
 	case core.TaskProbe:
 		return when(w.state(o).databaseDown(), "its database is down")
 	case core.TaskBind:
@@ -101,12 +107,12 @@ func (w *World) trouble(pod *record.Object) FaultKind {
 	default:
 		state.newImage = false
 	}
-	for _, kind := range []FaultKind{CrashLoop, SidecarCrash, NeverReady} {
+	for _, kind := range []FaultKind{CrashLoop, SidecarCrash, NeverReady, NodeLost} {
 		if w.has(kind, pod) {
 			return kind
 		}
 	}
-	return ""
+	return FaultKind(when(w.killedForMemory(pod), string(OutOfMemory)))
 }
 
 // showTrouble puts in a pod's next status what the kubelet would say of its trouble.
@@ -116,6 +122,7 @@ func (w *World) showTrouble(next *record.Object) {
 	if state.newImage {
 		main.RunningImage = w.Get(next.Ref).Pod.Containers[0].RunningImage
 	}
+	state.memory.show(main, state.trouble == OutOfMemory)
 	switch state.trouble {
 	case ImagePull:
 		main.Waiting = &record.Notice{Reason: "ImagePullBackOff", Message: fmt.Sprintf("Back-off pulling image %q", main.Image)}
@@ -129,6 +136,7 @@ func (w *World) showTrouble(next *record.Object) {
 		crashed.Waiting, crashed.Crash = &record.Notice{Reason: "CrashLoopBackOff"}, &record.Notice{Reason: "Error", Since: w.stamp()}
 		crashed.ExitCode, crashed.Restarts = 1, crashed.Restarts+1
 	case NeverReady:
+		main.Unready = true
 		w.Emit(next, record.Event{Reason: "Unhealthy", Message: "Readiness probe failed", Last: w.stamp()})
 	}
 }

@@ -87,7 +87,7 @@ func (t tally) missing(mode record.Mode) (names []string) {
 			wanted = append(wanted, "intervention/"+m.name)
 		}
 	}
-	for _, m := range slices.Concat(faults, managerFaults) {
+	for _, m := range slices.Concat(faults, managerFaults, hazards) {
 		if m.playsIn(mode) {
 			wanted = append(wanted, "fault/"+m.name)
 		}

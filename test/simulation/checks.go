@@ -63,9 +63,14 @@ func (r *run) checkTakeDown(pod *record.Object) {
 		}
 		return "stays"
 	})
-	if stays == "" || !r.serving(pod.Name) {
+	if stays == "" {
 		return
 	}
+	if !r.serving(pod.Name) {
+		r.checkQuorum(pod)
+		return
+	}
+	r.checkBadChange(pod)
 	if m.spec == len(r.specs) {
 		if m.lateRolls++; m.lateRolls > r.definitionEdits {
 			r.fail(checkOnce, "%s is updated again, and was made from the current spec", pod.Name)

@@ -45,6 +45,7 @@ type shape struct {
 	InPlace        bool                  `json:",omitempty"`
 	Retain         bool                  `json:",omitempty"`
 	ParallelPods   bool                  `json:",omitempty"`
+	MinReady       bool                  `json:",omitempty"`
 	// Actions is "none" for a database that needs no joining, and "any" for one where any pod can do it.
 	Actions string `json:",omitempty"`
 }
@@ -59,6 +60,7 @@ func generateShape(d dice) shape {
 	if d.oneIn(6) {
 		s.Shards, s.Replicas, s.Offline = pick(d, 1, 2, 2, 3), pick(d, 1, 2), false
 	}
+	s.MinReady = d.oneIn(4)
 	return s
 }
 
@@ -123,6 +125,9 @@ func (s shape) definition() fields {
 	spec := fields{}
 	if s.Strategy != "" {
 		spec["updateStrategy"] = s.Strategy
+	}
+	if s.MinReady {
+		spec["minReadySeconds"] = 10
 	}
 	if s.ParallelPods {
 		spec["podManagementPolicy"] = appsv1.PodsParallel

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
@@ -62,6 +64,8 @@ type member struct {
 	lateRolls int
 	up        bool
 	since     time.Time
+	// running is since when its containers have all run, or zero.
+	running time.Time
 	// ours says that the engine took it down, or has yet to bring it up.
 	ours bool
 	// rolled says that it was serving when the engine took it down for an update.
@@ -141,6 +145,12 @@ func (t *truth) sample() {
 		// A pod that is Ready again has a role label that no probe has had the time to correct.
 		if up := t.world.Serving(pod.Ref) && pod.Pod.Resize == nil; up != m.up || pod.Pod.Ready != m.pod.Pod.Ready {
 			m.up, m.since = up, now
+		}
+		halted := func(c record.Container) bool { return c.Waiting != nil || c.Crash != nil }
+		if pod.Pod.Phase != corev1.PodRunning || slices.ContainsFunc(pod.Pod.Containers, halted) {
+			m.running = time.Time{}
+		} else if m.running.IsZero() || m.pod.UID != pod.UID {
+			m.running = now
 		}
 		if m.resizing {
 			m.resized = now

@@ -1,6 +1,7 @@
 package summary
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -34,7 +35,7 @@ func Pod(r *redact.Redactor, pod *corev1.Pod, o *record.Object) error {
 		case c.Type == corev1.PodResizePending && c.Status == corev1.ConditionTrue:
 			p.Resize = notice(r, c.Reason, c.Message, c.LastTransitionTime)
 		case c.Type == corev1.PodResizeInProgress && c.Status == corev1.ConditionTrue && p.Resize == nil:
-			p.Resize = notice(r, string(corev1.PodResizeStatusInProgress), c.Message, c.LastTransitionTime)
+			p.Resize = notice(r, cmp.Or(c.Reason, string(corev1.PodResizeStatusInProgress)), c.Message, c.LastTransitionTime)
 		}
 	}
 	// Before Kubernetes 1.33 there were no resize conditions.
@@ -67,6 +68,13 @@ func container(r *redact.Redactor, spec *corev1.Container, isInit bool, statuses
 	}
 	if waiting := status.State.Waiting; waiting != nil {
 		c.Waiting = notice(r, waiting.Reason, waiting.Message, metav1.Time{})
+	}
+	c.Unready = status.State.Running != nil && !status.Ready && !isInit
+	if exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); exit != nil {
+		if completed := isInit && exit.ExitCode == 0; !completed {
+			end := notice(r, exit.Reason, "", exit.FinishedAt)
+			c.LastRun = &record.Run{Started: exit.StartedAt.UTC(), Ended: end.Since, Reason: end.Reason, ExitCode: exit.ExitCode}
+		}
 	}
 	for _, exit := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
 		if !status.Ready && exit != nil && exit.ExitCode != 0 {

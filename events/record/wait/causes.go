@@ -13,6 +13,7 @@ const (
 	giveUp  = `{{if eq .giveUp "cancel"}}or give up with opslog cluster cancel-ops -n {{.namespace}} {{.op}}` +
 		`{{else if eq .giveUp "delete"}}or give up with kubectl delete opsrequest -n {{.namespace}} {{.op}}{{end}}`
 	editCluster = `kubectl edit cluster -n {{.namespace}} {{.name}}`
+	deletePod   = `kubectl delete pod -n {{.namespace}} {{.name}}`
 	podLogs     = `kubectl logs -n {{.namespace}} {{.name}} --all-containers`
 )
 
@@ -66,6 +67,9 @@ var (
 		`container {{.container}} does not stay up{{with .notice}}: {{.}}{{end}}{{if .code}}; it exited with code {{.code}}: `+
 			`{{.exit}}{{end}}`,
 		`continues once it stays up`, see+`kubectl logs -n {{.namespace}} {{.name}} -c {{.container}} --previous`)
+	Flaps = define(record.ReasonCrashLoop, "Flaps",
+		`container {{.container}} keeps restarting; it last exited with code {{.code}}: {{.exit}}`,
+		`continues once it stays up`, see+`kubectl logs -n {{.namespace}} {{.name}} -c {{.container}} --previous`)
 	PodEnded = define(record.ReasonCrashLoop, "PodEnded",
 		`the pod is in phase {{.phase}}`,
 		`continues once it is replaced`, see+`{{.describe}}`)
@@ -79,11 +83,20 @@ var (
 		notReady,
 		`continues once it is Ready`, see+`{{.describe}}`)
 	MinReadySeconds = define(record.ReasonNotReady, "MinReadySeconds",
-		`the pod is Ready, but not yet for minReadySeconds`,
+		`the pod is Ready, but not yet for {{if eq .after "lessMemory"}}the {{.time}} that the first member with less memory is given`+
+			`{{else if eq .after "failure"}}the {{.time}} that it is given since the pod before it failed`+
+			`{{else}}minReadySeconds{{with .time}} ({{.}}){{end}}{{end}}`,
 		`continues once it has stayed Ready`)
 	PodResize = define(record.ReasonResizePending, "PodResize",
 		`the node has not applied the resize: {{.notice}}`,
 		`continues once the container has the new resources`, see+`{{.describe}}`)
+	ResizeInfeasible = define(record.ReasonUnschedulable, "ResizeInfeasible",
+		`the pod's node can never give it the new resources: {{.notice}}`,
+		`ask for less, or have it scheduled anew with `+deletePod)
+	ResizeFails = define(record.ReasonResizePending, "ResizeFails",
+		`the node cannot apply the resize: {{.notice}}`,
+		`continues once the node can, as when the container uses less memory than its new limit`,
+		`or start it afresh with the new resources: `+deletePod)
 	Terminating = define(record.ReasonTerminating, "Terminating",
 		`it is being deleted{{with .finalizers}}, and is held by the finalizer {{.}}{{end}}`+
 			`{{with .node}}, and node {{.}} has not yet confirmed that it stopped{{end}}`,
@@ -91,6 +104,27 @@ var (
 )
 
 const notReady = `the pod is not Ready{{if .code}}; container {{.container}} last exited with code {{.code}}: {{.exit}}{{end}}` + warning
+
+// What stops a roll or a scale-in, so that it costs no further member.
+var (
+	UpdateFailed = define(record.ReasonUpdateFailed, "UpdateFailed",
+		`since its update the pod has {{if eq .setback "unready"}}lost readiness`+
+			`{{else if eq .setback "ended"}}ended repeatedly{{else}}{{.setback}}{{end}}, so no other is updated`+
+			`{{if .code}}; container {{.container}} exited with code {{.code}}: {{.exit}}{{end}}`+warning,
+		`if the change is at fault, {{with .undo}}opslog undo -n {{$.namespace}} {{.}}{{else}}correct the spec or its definition{{end}}, `+
+			`which repairs this member first`,
+		`if not, it continues once the pod has stayed well for {{.time}}, or try a new pod with `+deletePod,
+		see+`{{if .code}}kubectl logs -n {{.namespace}} {{.name}} -c {{.container}} --previous{{else}}{{.describe}}{{end}}`)
+	QuorumInDoubt = define(record.ReasonQuorumInDoubt, "QuorumInDoubt",
+		inDoubt, afterDoubt, `if it is the old spec that keeps them from serving, replace it yourself with `+deletePod)
+	RemovalInDoubt = define(record.ReasonQuorumInDoubt, "RemovalInDoubt",
+		inDoubt, afterDoubt, `repair those, or put this member back in the spec and take them offline first`)
+)
+
+const (
+	inDoubt    = `the pod still runs, and the database may need it while these members do not serve: {{.others}}`
+	afterDoubt = `continues once they do`
+)
 
 // What concerns roles and lifecycle actions.
 var (

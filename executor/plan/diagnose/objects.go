@@ -35,20 +35,61 @@ func Pod(d *draft.Draft, its *layout.InstanceSet, pod *record.Object) []record.W
 		return []record.Wait{Terminating(pod)}
 	case p.Node == "" && !p.Ready && !layout.Ended(pod):
 		return unscheduled(d.View, its, pod)
-	case !p.Ready || layout.Ended(pod):
-		if w, failing := Failing(pod); failing {
-			return []record.Wait{w}
-		}
+	}
+	if w, failing := Failing(pod); failing {
+		return []record.Wait{w}
+	}
+	switch flapping := layout.Flapping(d, pod); {
+	case flapping != nil:
+		return []record.Wait{wait.Flaps.On(pod, since, lastRun(*flapping))}
+	case !p.Ready:
 		return notReady(d.View, pod, since)
 	case len(its.Roles) > 0 && layout.Role(pod) == "":
 		return []record.Wait{noRole(d.View, its, pod, since)}
 	case layout.Resizing(pod):
-		notice := cmp.Or(p.Resize, &record.Notice{Reason: "InProgress"})
-		return []record.Wait{wait.PodResize.On(pod, notice.Since, wait.Facts{"notice": quote(notice)})}
+		return []record.Wait{resizing(pod)}
 	case !its.Available(d, pod):
-		return []record.Wait{wait.MinReadySeconds.On(pod, since, nil)}
+		return []record.Wait{wait.MinReadySeconds.On(pod, since, wait.Facts{"time": its.MinReady().String()})}
 	}
 	return nil
+}
+
+func resizing(pod *record.Object) record.Wait {
+	cause, notice := wait.PodResize, cmp.Or(pod.Pod.Resize, &record.Notice{Reason: "InProgress"})
+	switch notice.Reason {
+	case corev1.PodReasonInfeasible:
+		cause = wait.ResizeInfeasible
+	case corev1.PodReasonError:
+		cause = wait.ResizeFails
+	}
+	return cause.On(pod, notice.Since, wait.Facts{"notice": quote(notice)})
+}
+
+// UpdateFailed returns the wait for a pod that has failed its trial, and has to stay well for a time.
+func UpdateFailed(v *view.View, pod *record.Object, trial record.Trial, well time.Duration) record.Wait {
+	facts, ended := wait.Facts{}, time.Time{}
+	for _, c := range pod.Pod.Containers {
+		switch {
+		case c.Init || trial.Setback != record.SetbackRestarted:
+		case c.LastRun != nil && !c.LastRun.Ended.Before(ended):
+			facts, ended = lastRun(c), c.LastRun.Ended
+		case c.LastRun == nil && c.Crash != nil:
+			facts = lastExit(c)
+		}
+	}
+	facts["setback"], facts["time"] = string(trial.Setback), well.String()
+	w := wait.UpdateFailed.On(pod, trial.Failed, facts)
+	// A probe fails some times before the kubelet acts on it.
+	for _, e := range slices.Backward(v.Events(pod)) {
+		if e.Event.Reason == "Unhealthy" && facts["exit"] != "OOMKilled" && seenSince(e.Event, trial.Failed.Add(-time.Minute)) {
+			return withWarning(w, e)[0]
+		}
+	}
+	return w
+}
+
+func lastRun(c record.Container) wait.Facts {
+	return wait.Facts{"container": c.Name, "code": fmt.Sprint(c.LastRun.ExitCode), "exit": c.LastRun.Reason}
 }
 
 func notReady(v *view.View, pod *record.Object, since time.Time) []record.Wait {
@@ -121,11 +162,10 @@ func Failing(pod *record.Object) (record.Wait, bool) {
 	return record.Wait{}, false
 }
 
-// crashes reports whether a container that is between two back-offs is in a loop. A single
-// restart is none, nor is an exit from before the pod went down, nor one that SIGTERM asked for.
+// crashes reports whether a container that is between two back-offs is in a loop. A single restart is none,
+// nor is the end of a long run, nor an exit from before the pod went down, nor one that SIGTERM asked for.
 func crashes(c record.Container, down time.Time) bool {
-	const terminated = 128 + 15
-	if c.Crash == nil || c.Restarts <= 1 || c.ExitCode == terminated {
+	if c.Crash == nil || c.Restarts <= 1 || c.ExitCode == layout.ExitTerminated || !layout.ShortLived(c) {
 		return false
 	}
 	return c.Crash.Since.IsZero() || !c.Crash.Since.Before(down.Add(-time.Minute))
@@ -165,7 +205,7 @@ func Leaderless(d *draft.Draft, its *layout.InstanceSet) []record.Wait {
 	facts := wait.Facts{"role": its.Roles[0], "cluster": d.View.Key.Name}
 	w := wait.NoLeader.OnName(d.Ref(record.KindComponent, its.Workload), time.Time{}, facts)
 	for _, pod := range its.Pods {
-		if its.Leads(pod) || !its.Available(d, pod) {
+		if its.Leads(pod) || !its.Serves(pod) {
 			return nil
 		}
 		w.Evidence = append(w.Evidence, pod.Seq)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 )
 
@@ -47,11 +48,13 @@ var Rules = []Rule{
 	{record.ReasonSpecReverted, 10 * time.Second, false, Unrelated},
 	{record.ReasonSpecMismatch, 0, false, Unrelated},
 	{record.ReasonControllerError, 30 * time.Second, false, Unrelated},
+	{record.ReasonUpdateFailed, 0, false, Broken},
 	{record.ReasonRefused, 30 * time.Second, false, Unwell},
 	{record.ReasonUnschedulable, 2 * time.Minute, false, Unwell},
 	{record.ReasonImagePull, time.Minute, false, Broken},
 	{record.ReasonCrashLoop, time.Minute, false, Broken},
 	{record.ReasonActionFailed, time.Minute, false, Unwell},
+	{record.ReasonQuorumInDoubt, 2 * time.Minute, false, Unwell},
 	{record.ReasonAwaitingApproval, 0, false, Unrelated},
 	{record.ReasonPaused, Never, false, Unrelated},
 	{record.ReasonOutsideWindow, Never, false, Unrelated},
@@ -131,11 +134,17 @@ func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Ti
 // op passes through several, and each would cost a write.
 const routineGrace = 5 * time.Second
 
+// provingGrace is the same for the wait that follows every new pod for minReadySeconds.
+const provingGrace = time.Minute
+
 // ForStatus returns the first wait that is worth a write, and whether it needs a person.
 func ForStatus(d *draft.Draft, waits []record.Wait) (shown *record.Wait, needsPerson bool) {
 	for i, w := range waits {
-		rule := RuleOf(w.Reason)
-		if !rule.Routine || d.Reached(w.Since.Add(routineGrace)) {
+		rule, grace := RuleOf(w.Reason), routineGrace
+		if wait.MinReadySeconds.Is(w) {
+			grace = provingGrace
+		}
+		if !rule.Routine || d.Reached(w.Since.Add(grace)) {
 			overdue := rule.Timeout > 0 && d.Reached(w.Since.Add(rule.Timeout))
 			return &waits[i], rule.Timeout == 0 || overdue
 		}

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -14,7 +13,6 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/store/view"
 )
 
@@ -74,20 +72,6 @@ func (its *InstanceSet) Leads(pod *record.Object) bool {
 // Ended reports whether a pod will never run again, as after an eviction.
 func Ended(pod *record.Object) bool {
 	return pod.Pod.Phase == corev1.PodFailed || pod.Pod.Phase == corev1.PodSucceeded
-}
-
-// Available reports whether a pod, which may be nil, is serving.
-func (its *InstanceSet) Available(d *draft.Draft, pod *record.Object) bool {
-	if pod == nil || pod.Terminating() || Ended(pod) || !pod.Pod.Ready {
-		return false
-	}
-	if len(its.Roles) > 0 && Role(pod) == "" {
-		return false
-	}
-	if def := its.Component.Def; def != nil && def.Spec.MinReadySeconds > 0 {
-		return d.Reached(pod.Pod.ReadyChanged.Add(time.Duration(def.Spec.MinReadySeconds) * time.Second))
-	}
-	return true
 }
 
 // Staying returns a component's instance sets, less the shards that are being removed.

@@ -222,7 +222,7 @@ func takesOnlyTheDeadOffline(o *op) bool {
 			return false
 		}
 		its, named := c.InstanceSets[0], s.ScaleIn.OnlineInstancesToOffline
-		serves := func(name string) bool { return its.Available(o.d, its.Pod(name)) }
+		serves := func(name string) bool { return its.Stable(o.d, its.Pod(name)) }
 		counted := len(s.ScaleIn.Instances) > 0 || int(ptr.Deref(s.ScaleIn.ReplicaChanges, 0)) > len(named)
 		if len(named) == 0 || counted || slices.ContainsFunc(named, serves) {
 			return false

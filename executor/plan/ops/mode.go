@@ -20,7 +20,9 @@ type mode interface {
 	// It is empty once nothing is left of it.
 	memberState(its *layout.InstanceSet, pod string) record.Standing
 	shardServes(*layout.InstanceSet) bool
-	hasVersion(its *layout.InstanceSet, pod *record.Object) bool
+	// proven reports whether a pod serves with the resources in its spec, and has done so for long enough.
+	proven(its *layout.InstanceSet, pod *record.Object) bool
+	hasVersion(o *op, its *layout.InstanceSet, pod *record.Object) bool
 	// madeWithResources reports whether a pod was made with the spec's resources, whatever admission did to them.
 	madeWithResources(its *layout.InstanceSet, pod *record.Object) (made, known bool)
 	// settled reports whether a component as a whole is done with an op, beyond its targets.

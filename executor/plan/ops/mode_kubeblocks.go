@@ -2,12 +2,9 @@ package ops
 
 import (
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
@@ -48,8 +45,14 @@ func (m kubeBlocks) shardServes(its *layout.InstanceSet) bool {
 	return component != nil && component.Workload.Phase == string(appsv1.ComponentRunning)
 }
 
-func (kubeBlocks) hasVersion(its *layout.InstanceSet, pod *record.Object) bool {
-	return runsVersion(its.Component, pod)
+func (m kubeBlocks) proven(its *layout.InstanceSet, pod *record.Object) bool {
+	return its.Available(m.d, pod) && !layout.Resizing(pod)
+}
+
+func (m kubeBlocks) hasVersion(o *op, its *layout.InstanceSet, pod *record.Object) bool {
+	last := o.last(its.Component)
+	before, _ := m.l.ResolveDefinition(last.ComponentDefinitionName, last.ServiceVersion) // Without it, no image is known to stay.
+	return runsVersion(its.Component, pod, before.Images, o.state.Started)
 }
 
 func (kubeBlocks) madeWithResources(*layout.InstanceSet, *record.Object) (made, known bool) {
@@ -133,30 +136,4 @@ func (m kubeBlocks) weigh(o *op) []record.Wait {
 		}
 	}
 	return diagnose.Weigh(o.waits, o.state.Waits, sets, o.state.Started, m.d.Now)
-}
-
-// runsVersion judges the containers that the pod has, and not those that its definition lists.
-func runsVersion(c *layout.Component, pod *record.Object) bool {
-	if version := pod.Labels[apis.LabelServiceVersion]; c.Images == nil && version != "" && version != c.Spec.ServiceVersion {
-		return false
-	}
-	for _, container := range pod.Pod.Containers {
-		image, versioned := c.Images[container.Name]
-		wrongInSpec := versioned && !sameImage(container.Image, image)
-		notYetRunning := !container.Init && container.RunningImage != "" && !mayRun(container.RunningImage, container.Image)
-		if wrongInSpec || notYetRunning {
-			return false
-		}
-	}
-	return true
-}
-
-// sameImage ignores the registry, which proxies and runtimes rewrite.
-func sameImage(a, b string) bool {
-	return strings.TrimSuffix(path.Base(a), ":latest") == strings.TrimSuffix(path.Base(b), ":latest")
-}
-
-// mayRun trusts a runtime that reports a tag for a digest, or a digest for a tag.
-func mayRun(reported, image string) bool {
-	return sameImage(reported, image) || strings.Contains(reported, "sha256:") != strings.Contains(image, "sha256:")
 }

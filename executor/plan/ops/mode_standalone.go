@@ -1,11 +1,13 @@
 package ops
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/executor/plan/workload"
@@ -38,8 +40,12 @@ func (m standalone) shardServes(its *layout.InstanceSet) bool {
 	return m.memberState(its, "") == record.StandingMember && !slices.ContainsFunc(its.Instances, down)
 }
 
+func (m standalone) proven(its *layout.InstanceSet, pod *record.Object) bool {
+	return m.pods.Proven(its, pod)
+}
+
 // hasVersion goes by the pod's revision. Its images are part of that, and it is never given others in place.
-func (m standalone) hasVersion(its *layout.InstanceSet, pod *record.Object) bool {
+func (m standalone) hasVersion(_ *op, its *layout.InstanceSet, pod *record.Object) bool {
 	return m.pods.Current(its, pod)
 }
 
@@ -64,10 +70,16 @@ func (m standalone) keptClaims(instanceSet, pod string) []string {
 
 func (m standalone) deletesOps() bool { return m.pods != nil && m.l.Deleting() && m.pods.Cascades() }
 
-func (m standalone) podWaits(_ *op, sets []*layout.InstanceSet) (waits []record.Wait) {
+func (m standalone) podWaits(o *op, sets []*layout.InstanceSet) (waits []record.Wait) {
 	for i, its := range sets {
 		if i == 0 || sets[i-1].Component != its.Component {
 			waits = append(waits, m.pods.Waits(its.Component)...)
+		}
+	}
+	for i, w := range waits {
+		if wait.UpdateFailed.Is(w) && o.opType.undo.whileRunning && !o.cancelling() {
+			waits[i].Facts = maps.Clone(w.Facts)
+			waits[i].Facts["undo"] = o.state.Name
 		}
 	}
 	return waits

@@ -41,7 +41,7 @@ func (o *op) follow() {
 
 // unseenReasons are those of waits that only the engine that runs an op can see.
 var unseenReasons = []record.Reason{
-	record.ReasonActionFailed, record.ReasonRefused,
+	record.ReasonActionFailed, record.ReasonRefused, record.ReasonUpdateFailed, record.ReasonQuorumInDoubt,
 	record.ReasonPaused, record.ReasonAwaitingApproval, record.ReasonOutsideWindow, record.ReasonSoaking,
 }
 

@@ -122,12 +122,12 @@ func checkRebuild(o *op, r opsv1.RebuildInstance) error {
 		if !its.Wants(name) {
 			return fmt.Errorf("the instance %s is not a pod of component %s", name, c.Name)
 		}
-		if !o.forced() && its.Available(o.d, its.Pod(name)) {
+		if !o.forced() && its.Stable(o.d, its.Pod(name)) {
 			return fmt.Errorf("the instance %s is available; set force to replace it all the same", name)
 		}
 	}
 	if !slices.ContainsFunc(its.Instances, func(i apis.Instance) bool {
-		return !slices.Contains(broken(r), i.Name) && its.Available(o.d, its.Pod(i.Name))
+		return !slices.Contains(broken(r), i.Name) && its.Stable(o.d, its.Pod(i.Name))
 	}) {
 		return fmt.Errorf("no other pod of component %s is available to copy the data from", c.Name)
 	}

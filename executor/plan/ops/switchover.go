@@ -253,7 +253,7 @@ func callSwitchover(o *op, its *layout.InstanceSet, s opsv1.Switchover, t *targe
 	case begun && o.d.Refused(step) != nil:
 		return o.d.Refused(step)
 	case o.blocked():
-	case s.CandidateName != "" && !its.Available(o.d, its.Pod(s.CandidateName)):
+	case s.CandidateName != "" && !its.Stable(o.d, its.Pod(s.CandidateName)):
 	case o.announced(opsv1.OpsRunning):
 		o.try(step)
 	}

@@ -43,7 +43,7 @@ func (o *op) rolled(its *layout.InstanceSet, name string, applied func(*record.O
 	case pod == nil || pod.Terminating():
 	case o.editLost || !applied(pod):
 		return t.is(opsv1.ProgressPending, "Waits for its turn.")
-	case its.Available(o.d, pod) && !layout.Resizing(pod):
+	case o.mode.proven(its, pod):
 		return t.is(opsv1.ProgressSucceed, "Updated, and serving.")
 	}
 	return t.is(opsv1.ProgressProcessing, "Being updated.")

@@ -59,7 +59,7 @@ func (its *instanceSet) mayProceed() bool { return its.pass(its.demand.Gate.Any)
 
 // mayUpdate is asked before a pod is replaced or resized.
 func (its *instanceSet) mayUpdate(pod *record.Object) bool {
-	if stuck(pod) {
+	if !its.runs(pod) {
 		return its.mayProceed()
 	}
 	return its.mayDisturb(pod)
@@ -75,7 +75,7 @@ func (its *instanceSet) mayDisturb(pod *record.Object) bool {
 	if pod != nil && sidecarFails(pod) {
 		return its.pass(gate.Any, gate.Member, gate.Leader, gate.Serving)
 	}
-	if !its.Available(its.d, pod) {
+	if !its.Serves(pod) {
 		return its.pass(gate.Any, gate.Member, gate.Leader)
 	}
 	// Approval is asked for once the soak is over, which is when there is something to judge.

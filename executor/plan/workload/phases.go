@@ -18,6 +18,7 @@ const brokenGrace, rolelessGrace = 10 * time.Second, time.Minute
 func (p *Planner) setPhases() {
 	var all []appsv1.ComponentPhase
 	for _, c := range p.l.Components {
+		p.judgeTrials(c)
 		var phases []appsv1.ComponentPhase
 		for _, its := range p.of(c) {
 			phases = append(phases, its.phase())
@@ -54,11 +55,11 @@ func (its *instanceSet) phase() appsv1.ComponentPhase {
 	return appsv1.ComponentUpdating
 }
 
-// upToDate reports whether every pod that the spec yields is current and serves.
+// upToDate reports whether every pod that the spec yields is current and serves. Only one that was updated has to prove itself first.
 func (its *instanceSet) upToDate() bool {
 	return !slices.ContainsFunc(its.Instances, func(i apis.Instance) bool {
 		pod := its.Pod(i.Name)
-		return !its.serving(i.Name) || its.difference(pod) != same || layout.Resizing(pod)
+		return its.unwell(pod) || its.joining(i.Name) || its.difference(pod) != same || !its.passesTrial(pod)
 	})
 }
 
@@ -73,6 +74,9 @@ func (its *instanceSet) complete() bool {
 
 func (its *instanceSet) failed() bool {
 	for _, pod := range its.Pods {
+		if its.failedTrial(pod) {
+			return true
+		}
 		for _, w := range diagnose.Pod(its.d, its.InstanceSet, pod) {
 			broken := diagnose.RuleOf(w.Reason).Health == diagnose.Broken && its.d.Reached(w.Since.Add(brokenGrace))
 			roleless := w.Reason == record.ReasonNoRole && its.d.Reached(w.Since.Add(rolelessGrace))

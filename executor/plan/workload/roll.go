@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/opslog/opslog/apis"
@@ -18,7 +17,7 @@ import (
 )
 
 // roll brings outdated pods up to date: broken ones first, then followers
-// from the highest ordinal, and the leader last, after a switchover.
+// from the highest ordinal, and the leader last, after a switchover. It stops while an updated pod has failed its trial.
 func (its *instanceSet) roll() {
 	if its.checkRevisions() {
 		return
@@ -32,11 +31,11 @@ func (its *instanceSet) roll() {
 			down++ // Its repair brings it up to date.
 			continue
 		}
-		stale := pod != nil && !pod.Terminating() && its.difference(pod) != same
+		stale := pod != nil && its.needsUpdate(pod)
 		if stale {
 			outdated = append(outdated, pod)
 		}
-		if !its.Available(its.d, pod) || layout.Resizing(pod) {
+		if !its.proven(pod) {
 			down++
 			if !stale && pod != nil {
 				underWay++
@@ -49,26 +48,44 @@ func (its *instanceSet) roll() {
 		return
 	}
 	budget := its.budget()
+	stopped, repairing := its.failures()
 	for _, pod := range outdated {
-		switch {
-		case stuck(pod):
+		switch _, tried := its.trialOf(pod); {
+		case stopped && !tried:
+			// Even a broken one has a better chance with the spec that it has.
+		case !its.runs(pod):
 			// It serves nobody, and would otherwise block its own repair.
 			its.update(pod)
-		case !its.Available(its.d, pod) || layout.Resizing(pod):
-			if underWay < budget && !its.replacing() {
+		case its.unwell(pod):
+			if its.canUpdateUnwell(pod, budget) && underWay < budget && !its.replacing() && !its.awaitsFirstWithLess(pod) {
 				its.update(pod)
 				underWay++
 			}
-		case down >= budget:
+		case stopped, repairing, down >= budget:
 		case its.Leads(pod) && down > 0, its.Leads(pod) && len(outdated) > 1:
 			// The leader goes last, and only while all the others serve.
 		case its.shrinking() || len(its.leaderless()) > 0 || its.behind(updateOrder) || its.otherShardRolls():
+			return
+		case its.awaitsFirstWithLess(pod):
 			return
 		default:
 			its.update(pod)
 			down++
 		}
 	}
+}
+
+// needsUpdate reports whether a pod that the spec yields has to be replaced or resized.
+func (its *instanceSet) needsUpdate(pod *record.Object) bool {
+	if pod.Terminating() || !its.Wants(pod.Name) {
+		return false
+	}
+	return its.difference(pod) != same || its.resizeFailed(pod)
+}
+
+// unwell reports whether a pod is in some trouble. One that has only just become Ready is not.
+func (its *instanceSet) unwell(pod *record.Object) bool {
+	return !its.Stable(its.d, pod) || layout.Resizing(pod) || its.failedTrial(pod)
 }
 
 // replacing reports whether a member's pod is gone and is being made again.
@@ -84,7 +101,7 @@ func (its *instanceSet) shrinking() bool {
 		return false
 	}
 	inTheWay := func(pod *record.Object) bool {
-		undisturbed := its.Available(its.d, pod) && its.isMember(pod.Name)
+		undisturbed := its.proven(pod) && its.isMember(pod.Name)
 		return !its.Wants(pod.Name) && (!undisturbed || its.demand.Removes(its.InstanceSet, pod.Name))
 	}
 	if len(its.blockedRemovals) > 0 && !slices.ContainsFunc(its.Pods, inTheWay) {
@@ -94,26 +111,12 @@ func (its *instanceSet) shrinking() bool {
 	return true
 }
 
-// stuck reports whether a pod's main container is down, and will not come up by itself or has yet to.
-func stuck(pod *record.Object) bool { return broken(pod) && !sidecarFails(pod) }
-
-func broken(pod *record.Object) bool {
-	_, failing := diagnose.Failing(pod)
-	return failing || !started(pod)
-}
-
-// sidecarFails reports whether a pod is broken while its main container runs.
-func sidecarFails(pod *record.Object) bool {
-	main := layout.MainContainer(pod)
-	return pod.Pod.Phase == corev1.PodRunning && main.Waiting == nil && main.Crash == nil && broken(pod)
-}
-
 func (its *instanceSet) inRollOrder(pods []*record.Object) []*record.Object {
 	rank := func(pod *record.Object) int {
 		if sidecarFails(pod) && its.Leads(pod) {
 			return -1
 		}
-		if !its.Available(its.d, pod) || layout.Resizing(pod) {
+		if its.unwell(pod) {
 			return -2
 		}
 		if i := slices.Index(its.Roles, layout.Role(pod)); i >= 0 {
@@ -213,44 +216,4 @@ func (its *instanceSet) stop() {
 			going++
 		}
 	}
-}
-
-// resize changes a pod's resources in place, and reports whether that is the way to update it.
-func (its *instanceSet) resize(pod *record.Object) bool {
-	policy, main, wanted := its.Component.Spec.PodUpdatePolicy, layout.MainContainer(pod), its.podTemplateOf(pod.Name).resources
-	inPlace := policy == appsv1.PreferInPlace || policy == appsv1.StrictInPlace
-	asked := inPlace && its.Component.Def.Spec.PodUpdatePolicy != appsv1.ReCreate
-	if !asked || !its.d.View.Epoch.InPlaceResize || its.difference(pod) != otherResources || broken(pod) || main.RunningResources == nil {
-		return false
-	}
-	// The API server fills in requests only when a pod is made.
-	wanted = corev1.ResourceRequirements{Requests: layout.Overlay(wanted.Limits, wanted.Requests), Limits: wanted.Limits}
-	if !resizable(main.Resources.Requests, wanted.Requests) || !resizable(main.Resources.Limits, wanted.Limits) {
-		return false
-	}
-	spec := draft.Fields{"containers": []draft.Fields{{"name": main.Name, "resources": wanted}}}
-	step := draft.Patch(record.VerbResize, pod, draft.Fields{"spec": spec}, "change its resources in place")
-	switch {
-	case its.d.Refused(step) != nil && policy != appsv1.StrictInPlace:
-		// The server knows the rest of the rules, such as that the QoS class may not change.
-		return false
-	case pod.Annotations[annotationResources] != "":
-		// The resize subresource cannot change this, and it must never vouch for resources that the pod no longer has.
-		its.try(draft.Annotate(pod, draft.Fields{annotationResources: nil}, "prepare to resize it in place"))
-	default:
-		its.try(step)
-	}
-	return true
-}
-
-// resizable reports whether only the values of cpu and memory differ, and none is removed.
-func resizable(now, wanted corev1.ResourceList) bool {
-	for name := range layout.Overlay(now, wanted) {
-		value, kept := wanted[name]
-		mayChange := name == corev1.ResourceCPU || name == corev1.ResourceMemory
-		if fixedChanges := !mayChange && value.Cmp(now[name]) != 0; !kept || fixedChanges {
-			return false
-		}
-	}
-	return true
 }

@@ -56,7 +56,7 @@ func (its *instanceSet) removalRank(name string) int {
 		return 0
 	case its.memory.Members[name] == record.StandingLeaving:
 		return 1
-	case !its.Available(its.d, its.Pod(name)):
+	case !its.Stable(its.d, its.Pod(name)):
 		return 2
 	}
 	return 3
@@ -95,11 +95,13 @@ func (its *instanceSet) removeMember(name string) (busy bool) {
 // readyToLeave reports whether the database can spare a member now, and hands its role over first.
 func (its *instanceSet) readyToLeave(name string) bool {
 	pod := its.Pod(name)
-	serves := its.Available(its.d, pod) && its.isMember(name)
+	serves := its.Serves(pod) && its.isMember(name)
 	switch {
 	case serves && its.awaitsNewcomer():
 		return false
 	case serves && len(its.Roles) > 0 && !its.membersUp():
+		return false
+	case !serves && !its.canRemoveUnwell(pod):
 		return false
 	case its.memory.Members[name] != record.StandingLeaving && !its.mayDisturb(pod):
 		return false
@@ -164,7 +166,7 @@ func (its *instanceSet) neededForQuorum(name string) bool {
 
 // led reports whether a pod leads and serves.
 func (its *instanceSet) led() bool {
-	return slices.ContainsFunc(its.Pods, func(pod *record.Object) bool { return its.Available(its.d, pod) && its.Leads(pod) })
+	return slices.ContainsFunc(its.Pods, func(pod *record.Object) bool { return its.Serves(pod) && its.Leads(pod) })
 }
 
 // awaitsOldLeader reports whether a leader went down before it could hand over, and no other has taken its place.
@@ -186,9 +188,13 @@ func (its *instanceSet) awaitsNewcomer() bool {
 	return slices.ContainsFunc(its.Instances, func(i apis.Instance) bool { return !its.isMember(i.Name) })
 }
 
-// membersUp reports whether every member that stays is serving, so that one more can go.
+// membersUp reports whether every member that stays can be counted on, so that one more can go.
 func (its *instanceSet) membersUp() bool {
-	down := func(i apis.Instance) bool { return its.isMember(i.Name) && !its.Available(its.d, its.Pod(i.Name)) }
+	down := func(i apis.Instance) bool {
+		pod := its.Pod(i.Name)
+		reliable := its.Available(its.d, pod) && !its.failedTrial(pod)
+		return its.isMember(i.Name) && !reliable
+	}
 	return !slices.ContainsFunc(its.Instances, down)
 }
 
@@ -206,7 +212,7 @@ func (its *instanceSet) noteRemovals(arrived bool) {
 		removal, known := before[name]
 		if !known {
 			removal.Requested = !arrived || slices.Contains(its.Component.Spec.OfflineInstances, name)
-			removal.Led = its.Available(its.d, its.Pod(name)) && its.Leads(its.Pod(name))
+			removal.Led = its.Serves(its.Pod(name)) && its.Leads(its.Pod(name))
 			removal.Unjoined = m.Members[name] == record.StandingNew
 		}
 		m.Removals[name] = removal
@@ -218,7 +224,7 @@ func (its *instanceSet) noteRemovals(arrived bool) {
 	for _, instance := range its.Instances {
 		// A founder counts as a member from the start, and has no data until it has served.
 		name := instance.Name
-		neverServed := its.Component.Phase == appsv1.ComponentCreating && !its.serving(name)
+		neverServed := its.Component.Phase == appsv1.ComponentCreating && !its.Serves(its.Pod(name))
 		empty := !its.isMember(name) || neverServed
 		if empty && !slices.Contains(m.Newcomers, name) {
 			m.Newcomers = append(slices.Clip(m.Newcomers), name)

@@ -50,15 +50,23 @@ func (its *instanceSet) handOver(pod *record.Object) bool {
 	return false
 }
 
-// candidateFor returns the first follower that serves, or nil. One that is up to date is preferred.
+// candidateFor returns the first follower that serves, or nil. One that has proved itself is preferred, and then one that is up to date.
 func (its *instanceSet) candidateFor(leader *record.Object) (candidate *record.Object) {
+	merit := func(pod *record.Object) int {
+		switch {
+		case !its.Available(its.d, pod) || !its.passesTrial(pod):
+			return 0
+		case its.difference(pod) != same:
+			return 1
+		}
+		return 2
+	}
 	for _, instance := range its.Instances {
 		pod := its.Pod(instance.Name)
-		if instance.Name == leader.Name || !its.serving(instance.Name) || layout.Role(pod) != its.Roles[1] {
+		if instance.Name == leader.Name || !its.Serves(pod) || its.joining(pod.Name) || layout.Role(pod) != its.Roles[1] {
 			continue
 		}
-		fresher := candidate != nil && its.difference(candidate) != same && its.difference(pod) == same
-		if candidate == nil || fresher {
+		if candidate == nil || merit(pod) > merit(candidate) {
 			candidate = pod
 		}
 	}

@@ -35,6 +35,8 @@ const (
 	Unschedulable    FaultKind = "unschedulable"
 	ImagePull        FaultKind = "image-pull"
 	CrashLoop        FaultKind = "crash-loop"
+	OutOfMemory      FaultKind = "out-of-memory"
+	NodeLost         FaultKind = "node-lost"
 	NeverReady       FaultKind = "never-ready"
 	NoRole           FaultKind = "no-role"
 	StuckTerminating FaultKind = "stuck-terminating"
@@ -58,6 +60,8 @@ var FaultKinds = []FaultDescription{
 	{Unschedulable, "pod", "a new pod fits no node"},
 	{ImagePull, "pod", "a new pod, or a changed image, is in ImagePullBackOff"},
 	{CrashLoop, "pod", "the first container is in CrashLoopBackOff"},
+	{OutOfMemory, "pod", "with a memory limit under 256Mi, the first container is Ready and then OOM-killed, over and over"},
+	{NodeLost, "pod", "the pod is marked not Ready, and its containers' statuses stay as they were"},
 	{NeverReady, "pod", "the pod runs but is not Ready"},
 	{NoRole, "pod", "the pod is Ready but reports no role"},
 	{StuckTerminating, "pod", "a deletion does not finish"},

@@ -88,6 +88,12 @@ func (n *Node) runPod(m *member, pod *corev1.Pod, def *definition) (*corev1.Pod,
 		crashLoop:  n.suffers(CrashLoop, pod),
 		neverReady: n.suffers(NeverReady, pod),
 		resize:     n.admitResize(m, pod),
+
+		outOfMemory: n.suffers(OutOfMemory, pod) && lacksMemory(pod.Spec.Containers[0]),
+		nodeLost:    n.suffers(NodeLost, pod),
+	}
+	if state.outOfMemory {
+		n.queue.AddAfter(m.task(), timeToKill/4)
 	}
 	if state.starting {
 		n.queue.AddAfter(m.task(), time.Until(m.startAt))

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,10 +12,20 @@ import (
 
 const crashLoopBackOff = "CrashLoopBackOff"
 
+// Under the fault OutOfMemory a container runs for timeToKill, and then is down for as long.
+const timeToKill = 2 * time.Second
+
+func lacksMemory(c corev1.Container) bool {
+	const needed = 256 << 20
+	limit := c.Resources.Limits.Memory().Value()
+	return limit > 0 && limit < needed
+}
+
 // A podState is all that decides a scheduled pod's status, beside the pod itself.
 type podState struct {
 	ip                                         string
 	starting, imagePull, crashLoop, neverReady bool
+	outOfMemory, nodeLost                      bool
 	resize                                     warning // why a resize is held back
 }
 
@@ -22,6 +33,11 @@ type podState struct {
 // would warn of. Rendering its own result changes nothing.
 func (s podState) render(pod *corev1.Pod) (*corev1.Pod, warning) {
 	next := pod.DeepCopy()
+	// This is all that the node controller does to the pods of a kubelet that has stopped.
+	if s.nodeLost {
+		setCondition(next, corev1.PodReady, false, "", "")
+		return next, warning{}
+	}
 	status := &next.Status
 	status.ObservedGeneration = pod.Generation
 	status.HostIP, status.HostIPs = hostIP, []corev1.HostIP{{IP: hostIP}}
@@ -86,6 +102,10 @@ func (s podState) container(pod *corev1.Pod, c corev1.Container, first bool) (co
 			cs.Image = c.Image
 		}
 	}
+	backOff := func() (corev1.ContainerStatus, warning) {
+		wait(crashLoopBackOff, fmt.Sprintf("back-off 10s restarting failed container=%s pod=%s", c.Name, pod.Name))
+		return cs, warning{"BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", c.Name, pod.Name)}
+	}
 	launch := func() {
 		if cs.ContainerID != "" {
 			cs.RestartCount++
@@ -112,8 +132,14 @@ func (s podState) container(pod *corev1.Pod, c corev1.Container, first bool) (co
 				ExitCode: 1, Reason: "Error", StartedAt: metav1.Now(), FinishedAt: metav1.Now(),
 			}}
 		}
-		wait(crashLoopBackOff, fmt.Sprintf("back-off 10s restarting failed container=%s pod=%s", c.Name, pod.Name))
-		return cs, warning{"BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", c.Name, pod.Name)}
+		return backOff()
+	case first && s.outOfMemory && cs.State.Running != nil && time.Since(cs.State.Running.StartedAt.Time) >= timeToKill:
+		cs.LastTerminationState = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+			ExitCode: 137, Reason: "OOMKilled", StartedAt: cs.State.Running.StartedAt, FinishedAt: metav1.Now(),
+		}}
+		return backOff()
+	case first && s.outOfMemory && crashing(cs) && time.Since(cs.LastTerminationState.Terminated.FinishedAt.Time) < timeToKill:
+		return backOff()
 	case cs.State.Running == nil || !pulled:
 		launch()
 		cs.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}}
