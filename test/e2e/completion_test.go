@@ -37,7 +37,8 @@ func TestCompletionThroughKubectl(t *testing.T) {
 	e.Create(db)
 	e.Request("look", db.Cluster, "type: Start")
 	e.KubectlWith("{apiVersion: apps.kubeblocks.io/v1, kind: Cluster, metadata: {name: unrun}, spec: {terminationPolicy: Delete, "+
-		"componentSpecs: [{name: a, componentDef: none, replicas: 0, offlineInstances: [unrun-a-4]}, {name: b, componentDef: none, replicas: 0}]}}",
+		"componentSpecs: [{name: a, componentDef: none, replicas: 0, offlineInstances: [unrun-a-4]}, "+
+		"{name: b, componentDef: none, replicas: 0}]}}",
 		"create", "-f", "-")
 
 	// An underscore is a word not yet begun, and NS the test's namespace.
@@ -118,7 +119,8 @@ func TestVersionNamesTheEngineOnlyIfItAnswers(t *testing.T) {
 	if answered.Client.Version != engine || answered.Engine.Version != engine || answered.EngineError != "" {
 		t.Errorf("with an engine: %+v", answered)
 	}
-	e.Must(json.Unmarshal([]byte(e.Opslog("version", "-o", "json", "--request-timeout", "100ms", "--server", silentServer(e))), &unanswered))
+	printed := e.Opslog("version", "-o", "json", "--request-timeout", "100ms", "--server", silentServer(e))
+	e.Must(json.Unmarshal([]byte(printed), &unanswered))
 	if unanswered.Client.Version != engine || unanswered.Engine.Version != "" || unanswered.EngineError == "" {
 		t.Errorf("with none: %+v", unanswered)
 	}

@@ -121,7 +121,8 @@ func TestAPushTakesDockersLoginAndPrintsTheDigest(t *testing.T) {
 		t.Errorf("the index has OCI images for %q", listed)
 	}
 	digest := must(index.Digest())(t).String()
-	if !strings.Contains(said.String(), "image.repository="+repository+",image.tag=1@"+digest) || !strings.Contains(unpushed.String(), digest) {
+	values := "image.repository=" + repository + ",image.tag=1@" + digest
+	if !strings.Contains(said.String(), values) || !strings.Contains(unpushed.String(), digest) {
 		t.Errorf("the digest is %s, but it said\n%s\nand with no push\n%s", digest, said, unpushed)
 	}
 }
