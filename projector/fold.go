@@ -19,6 +19,8 @@ type fold struct {
 	// A shared object changed that any Cluster may use, or any unfinished op of these namespaces ("" is all).
 	everyCluster bool
 	opsIn        []string
+	// clustersIn holds the namespaces in which an object changed that each of their Clusters sees.
+	clustersIn []string
 	// epoch is the latest, once it has been asked for.
 	epoch *record.Epoch
 	// endedIn holds the namespaces in which an op has ended.
@@ -93,6 +95,10 @@ func (f *fold) object(o *record.Object) record.Key {
 		f.opsIn = append(f.opsIn, o.Namespace)
 	case kinds.ByClusterReference:
 		f.everyCluster = true
+	case kinds.ByNamespace:
+		if wasShared := known && old.Cluster == ""; wasShared || row.Cluster == "" {
+			f.clustersIn = append(f.clustersIn, o.Namespace)
+		}
 	}
 	return row.Key()
 }
@@ -137,6 +143,13 @@ func (f *fold) touchDependents() {
 		}
 		f.touchClustersOf(f.tx.OpenOps(""))
 		return
+	}
+	if namespaces := sets.New(f.clustersIn...); len(namespaces) > 0 {
+		for _, cluster := range f.tx.Objects(record.KindCluster) {
+			if namespaces.Has(cluster.Ref.Namespace) {
+				f.touch(cluster.Key())
+			}
+		}
 	}
 	for _, namespace := range sets.List(sets.New(f.opsIn...)) {
 		f.touchClustersOf(f.tx.UnfinishedOps(namespace))

@@ -26,7 +26,7 @@ func TestEveryKindJoinsViewsAsItsRowSays(t *testing.T) {
 			joined := must(views.View(rig.Cluster)).Get(row.Kind, o.Name) != nil
 
 			// Nothing here refers to the object.
-			needsNoReference := row.View == kinds.ByLabel || row.View == kinds.ByScope
+			needsNoReference := row.View == kinds.ByLabel || row.View == kinds.ByScope || row.View == kinds.ByNamespace
 			want := needsNoReference && o.Namespace != "other"
 			if joined != want || joined && !announced {
 				t.Errorf("a %s in namespace %q: in the view %t, want %t; announced %t", row.Kind, o.Namespace, joined, want, announced)

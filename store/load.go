@@ -35,6 +35,7 @@ func (tx *Tx) View(cluster record.Key) (*view.View, error) {
 	l.addOps(cluster, owner != nil && owner.Terminating())
 	if spec := record.As[appsv1.Cluster](owner); spec != nil {
 		l.addDefinitions(spec)
+		l.addPlaced(kinds.ByNamespace, cluster.Namespace)
 	}
 	l.addFormer(cluster)
 	return l.build(cluster)
@@ -119,7 +120,7 @@ func (l *loader) addOps(cluster record.Key, all bool) {
 		}
 	}
 	if unfinished {
-		l.addByScope(cluster.Namespace)
+		l.addPlaced(kinds.ByScope, cluster.Namespace)
 	}
 }
 
@@ -248,17 +249,17 @@ func (tx *Tx) Needs(op *record.Object) (objects []*record.Object) {
 	l := loader{tx: tx}
 	l.addDelegated(op)
 	l.addComponentDefinitions(view.RequestedDefinitions(op))
-	l.addByScope(op.Namespace)
+	l.addPlaced(kinds.ByScope, op.Namespace)
 	for _, seq := range l.basis.Objects {
 		objects = append(objects, tx.ObjectAt(seq))
 	}
 	return objects
 }
 
-// addByScope adds what any op of a namespace may depend on, such as its quotas and the storage classes.
-func (l *loader) addByScope(namespace string) {
+// addPlaced adds what a whole namespace shares under one placement, such as its quotas and the storage classes.
+func (l *loader) addPlaced(placement kinds.Placement, namespace string) {
 	for _, row := range kinds.All() {
-		if row.View != kinds.ByScope {
+		if row.View != placement {
 			continue
 		}
 		scope := namespace

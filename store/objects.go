@@ -46,19 +46,27 @@ func (tx *Tx) PutObject(old, row ObjectRow) {
 	memberKey := func(cluster string) string {
 		return key(tableMembers, ref.Namespace, cluster, string(ref.Kind), ref.Name)
 	}
+	share := func(shared bool) {
+		if shared {
+			tx.setSeq(refKey(tableShared, ref), row.Seq)
+		} else {
+			tx.delete(refKey(tableShared, ref))
+		}
+	}
 	switch placement := kinds.Get(ref.Kind).View; {
 	case placement == kinds.OwnTable, placement == kinds.InNoView:
-	case placement.Shared() && row.Gone:
-		tx.delete(refKey(tableShared, ref))
+		return
 	case placement.Shared():
-		tx.setSeq(refKey(tableShared, ref), row.Seq)
-	default:
-		if old.Cluster != "" && old.Cluster != row.Cluster {
-			tx.delete(memberKey(old.Cluster))
-		}
-		if row.Cluster != "" {
-			tx.setSeq(memberKey(row.Cluster), row.Seq)
-		}
+		share(!row.Gone)
+		return
+	case placement == kinds.ByNamespace:
+		share(!row.Gone && row.Cluster == "")
+	}
+	if old.Cluster != "" && old.Cluster != row.Cluster {
+		tx.delete(memberKey(old.Cluster))
+	}
+	if row.Cluster != "" {
+		tx.setSeq(memberKey(row.Cluster), row.Seq)
 	}
 }
 

@@ -68,6 +68,8 @@ const (
 	OwnTable
 	// InNoView is for what only a query reads.
 	InNoView
+	// ByNamespace is in the view of every Cluster of its namespace, unless it names one Cluster as for ByLabel.
+	ByNamespace
 )
 
 // Shared reports whether one object can serve many Clusters, or joins a view only while an op needs it.

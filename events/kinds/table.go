@@ -101,6 +101,11 @@ var table = []Row{
 		Access: []Access{watch(everyMode).optional(vaguer)},
 	},
 	{
+		Kind: record.KindLimitRange, Version: "v1", Resource: "limitranges",
+		Conversion: summarized(summary.LimitRange), View: ByNamespace,
+		Access: []Access{watch(standalone).optional("a LimitRange with a minimum or a ratio refuses the pods")},
+	},
+	{
 		Kind: record.KindNode, Version: "v1", Resource: "nodes", ClusterScoped: true,
 		Conversion: summarized(summary.Node), View: InNoView,
 		Access: []Access{watch(everyMode).optional("a plan cannot tell that a pod fits no node")},

@@ -20,6 +20,8 @@ type Content struct {
 	// Entry says which of a ComponentDefinition's templates is meant.
 	Entry     string            `json:"entry,omitempty"`
 	Variables map[string]string `json:"variables,omitempty"`
+	// AccountPullSecrets asks for those of a pod's ServiceAccount, which Kubernetes adds only to a pod that names none.
+	AccountPullSecrets bool `json:"accountPullSecrets,omitempty"`
 }
 
 // Certificate says whom a self-signed certificate names.

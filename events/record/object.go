@@ -37,6 +37,7 @@ const (
 	KindQuota        Kind = "ResourceQuota"
 	KindComponent    Kind = "Component"
 	KindInstanceSet  Kind = "InstanceSet"
+	KindLimitRange   Kind = "LimitRange"
 )
 
 // The kinds through which KubeBlocks' other controllers do an op's work. They are recorded as summaries.
@@ -108,6 +109,7 @@ type Object struct {
 	Event        *Event        `json:"event,omitempty"`
 	StorageClass *StorageClass `json:"storageClass,omitempty"`
 	Quota        *Quota        `json:"quota,omitempty"`
+	LimitRange   *LimitRange   `json:"limitRange,omitempty"`
 	Node         *Node         `json:"node,omitempty"`
 	Workload     *Workload     `json:"workload,omitempty"`
 	Task         *Task         `json:"task,omitempty"`
@@ -283,6 +285,12 @@ type Quota struct {
 	Used corev1.ResourceList `json:"used,omitempty"`
 	// Scoped says that the quota covers only some pods.
 	Scoped bool `json:"scoped,omitempty"`
+}
+
+// LimitRange is the summary of a LimitRange.
+type LimitRange struct {
+	// Limits holds those for containers and for pods.
+	Limits []corev1.LimitRangeItem `json:"limits,omitempty"`
 }
 
 // Workload is the summary of KubeBlocks' Component or InstanceSet.

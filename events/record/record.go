@@ -140,8 +140,14 @@ type Epoch struct {
 	// Namespaces is empty when all are watched.
 	Namespaces    []string `json:"namespaces,omitempty"`
 	ClusterDomain string   `json:"clusterDomain,omitempty"`
-	// AgentImage holds opslog-agent, for the pods that standalone mode makes.
-	AgentImage string `json:"agentImage,omitempty"`
+	// AgentImage holds opslog-agent, for the pods that standalone mode makes. It is empty if the user named none.
+	AgentImage      string `json:"agentImage,omitempty"`
+	AgentPullPolicy string `json:"agentPullPolicy,omitempty"`
+	// PullSecrets are added to each of those pods, and Registry takes the place of the host in the definitions' images.
+	PullSecrets []string `json:"pullSecrets,omitempty"`
+	Registry    string   `json:"registry,omitempty"`
+	// AssignedUIDs says that the platform assigns users and groups, so that the pods name none.
+	AssignedUIDs bool `json:"assignedUIDs,omitempty"`
 	// InPlaceResize says that the API server serves pods/resize.
 	InPlaceResize bool `json:"inPlaceResize,omitempty"`
 	// Writer names the engine, where several share a log.

@@ -34,6 +34,9 @@ import (
 
 // withContent returns a body with the data that the log must not hold.
 func (a *Actor) withContent(ctx context.Context, step record.Step, body []byte) ([]byte, error) {
+	if step.Content.AccountPullSecrets {
+		return a.withAccountPullSecrets(ctx, body)
+	}
 	var manifest unstructured.Unstructured
 	if err := json.Unmarshal(body, &manifest.Object); err != nil {
 		return nil, err
@@ -54,6 +57,26 @@ func (a *Actor) withContent(ctx context.Context, step record.Step, body []byte) 
 		}
 	}
 	return json.Marshal(manifest.Object)
+}
+
+// withAccountPullSecrets returns a pod with the pull secrets of its ServiceAccount after its own.
+func (a *Actor) withAccountPullSecrets(ctx context.Context, body []byte) ([]byte, error) {
+	var pod corev1.Pod
+	if err := json.Unmarshal(body, &pod); err != nil {
+		return nil, err
+	}
+	var account corev1.ServiceAccount
+	ref := record.Ref{Kind: record.KindServiceAccount, Namespace: pod.Namespace, Name: cmp.Or(pod.Spec.ServiceAccountName, "default")}
+	// The API server says best what a missing one means for the pod.
+	if err := a.get(ctx, ref, &account); err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	for _, secret := range account.ImagePullSecrets {
+		if !slices.Contains(pod.Spec.ImagePullSecrets, secret) {
+			pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, secret)
+		}
+	}
+	return json.Marshal(&pod)
 }
 
 func (a *Actor) addFiles(ctx context.Context, step record.Step, manifest *unstructured.Unstructured) error {

@@ -83,10 +83,10 @@ func (e *excerpt) fold() (*store.Store, error) {
 		e.seqs.Insert(epochs[next-1])
 	}
 	for _, kind := range kinds.All() {
-		if kind.View != kinds.ByScope && kind.View != kinds.ByClusterReference {
+		if !slices.Contains([]kinds.Placement{kinds.ByScope, kinds.ByNamespace, kinds.ByClusterReference}, kind.View) {
 			continue
 		}
-		ownNamespaceOnly := kind.View == kinds.ByScope && !kind.ClusterScoped
+		ownNamespaceOnly := kind.View != kinds.ByClusterReference && !kind.ClusterScoped
 		for _, row := range e.tx.Objects(kind.Kind) {
 			if !ownNamespaceOnly || row.Ref.Namespace == e.cluster.Namespace {
 				e.seqs.Insert(row.Seq)

@@ -20,8 +20,12 @@ import (
 
 // injectProxy has a webhook put a container first in each new pod of the test's namespace, as a service mesh does.
 func injectProxy(e *harness.Env) {
-	const patch = `[{"op": "add", "path": "/spec/containers/0", "value": {"name": "mesh", "image": "mesh:1",
-		"env": [{"name": "LEVEL", "value": "its own"}], "resources": {"limits": {"cpu": "50m", "memory": "64Mi"}}}}]`
+	inject(e, `[{"op": "add", "path": "/spec/containers/0", "value": {"name": "mesh", "image": "mesh:1",
+		"env": [{"name": "LEVEL", "value": "its own"}], "resources": {"limits": {"cpu": "50m", "memory": "64Mi"}}}}]`)
+}
+
+// inject has a webhook apply a JSON patch, which adds one container, to each new pod of the test's namespace.
+func inject(e *harness.Env, patch string) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
 		if json.NewDecoder(r.Body).Decode(&review) == nil {
@@ -48,8 +52,12 @@ func injectProxy(e *harness.Env) {
 	e.T.Cleanup(func() { e.Must(e.Client.Delete(context.Background(), hook)) })
 	e.Eventually("the webhook to take effect", func() error {
 		pod := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: "trial"},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "trial", Image: "trial"}}},
+			ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: "trial", Annotations: map[string]string{"trial": "true"}},
+			Spec: corev1.PodSpec{
+				InitContainers: []corev1.Container{{Name: "init", Image: "trial"}},
+				Containers:     []corev1.Container{{Name: "trial", Image: "trial"}},
+				Volumes:        []corev1.Volume{{Name: "trial"}},
+			},
 		}
 		if err := e.Client.Create(e.T.Context(), pod, client.DryRunAll); err != nil || len(pod.Spec.Containers) != 2 {
 			return fmt.Errorf("a new pod has %d containers (%w)", len(pod.Spec.Containers), err)

@@ -48,7 +48,7 @@ func (e *engine) discover(ctx context.Context) (record.Epoch, error) {
 		return epoch, err
 	}
 	if e.Mode == record.ModeStandalone {
-		epoch.AgentImage = e.AgentImage
+		e.addPodOptions(&epoch)
 		if err := e.refuseKubeBlocks(ctx, api, objects); err != nil {
 			return epoch, err
 		}

@@ -36,7 +36,7 @@ type Options struct {
 	InstallCRDs   bool
 	Namespaces    []string
 	ClusterDomain string
-	AgentImage    string
+	Pods          PodOptions
 	// HasHub makes the engine answer a hub. Senders is the file of those whose commands it then runs, or empty.
 	HasHub  bool
 	Senders string
@@ -122,6 +122,12 @@ func (e *engine) run(ctx context.Context) error {
 		return err
 	}
 	defer stopMetrics()
+	if err := kubeconfig.AwaitNetwork(ctx, e.Kube, func(cause error) {
+		e.Logger.Warn("waiting for the API server", "cause", cause)
+		e.serveUnavailable(cause)
+	}); err != nil {
+		return err
+	}
 	if e.epoch, err = e.discover(ctx); err != nil {
 		return err
 	}

@@ -441,6 +441,14 @@ modes:
       - list
       - watch
     - apiGroups:
+      - ""
+      resources:
+      - limitranges
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
       - workloads.kubeblocks.io
       resources:
       - instancesets

@@ -78,6 +78,17 @@ func Quota(_ *redact.Redactor, q *corev1.ResourceQuota, o *record.Object) error 
 	return nil
 }
 
+// LimitRange summarizes a LimitRange. It binds its whole namespace, whichever Cluster its labels name.
+func LimitRange(_ *redact.Redactor, limits *corev1.LimitRange, o *record.Object) error {
+	o.LimitRange, o.Cluster = &record.LimitRange{}, ""
+	for _, item := range limits.Spec.Limits {
+		if item.Type == corev1.LimitTypeContainer || item.Type == corev1.LimitTypePod {
+			o.LimitRange.Limits = append(o.LimitRange.Limits, *item.DeepCopy())
+		}
+	}
+	return nil
+}
+
 // Node summarizes a Node. No planner reads its labels or annotations.
 func Node(_ *redact.Redactor, n *corev1.Node, o *record.Object) error {
 	o.Node, o.Labels, o.Annotations = &record.Node{Allocatable: quantities(n.Status.Allocatable)}, nil, nil

@@ -20,6 +20,7 @@ import (
 
 const (
 	agentProgram     = "opslog-agent"
+	agentInstaller   = "init-" + apis.AgentContainer
 	agentVolume      = "opslog-agent"
 	agentInputVolume = "opslog-agent-input"
 )
@@ -148,7 +149,7 @@ func (its *instanceSet) addAgent(spec *corev1.PodSpec, pt *podTemplate) {
 	inputFolder := corev1.VolumeMount{Name: agentInputVolume, MountPath: apis.AgentInputFolder, ReadOnly: true}
 	port := freePort(spec.Containers)
 	sidecar := corev1.Container{
-		Name: apis.AgentContainer, Image: cmp.Or(its.agent.Image, host.Image), ImagePullPolicy: host.ImagePullPolicy,
+		Name: apis.AgentContainer, Image: cmp.Or(its.mirrored(its.agent.Image), host.Image), ImagePullPolicy: host.ImagePullPolicy,
 		Command:         []string{apis.AgentFolder + "/" + agentProgram, "serve", "--port", strconv.Itoa(int(port)), apis.AgentKeyFlag},
 		Ports:           []corev1.ContainerPort{{Name: "http", ContainerPort: port}},
 		Env:             withEnv(withEnv(withEnv(pt.vars, its.agent.Env), pt.env), its.agentEnv()),
@@ -159,8 +160,9 @@ func (its *instanceSet) addAgent(spec *corev1.PodSpec, pt *podTemplate) {
 		spec.Containers[i].VolumeMounts = append(spec.Containers[i].VolumeMounts, readOnlyFolder)
 	}
 	spec.Containers = append(spec.Containers, sidecar)
+	image, pullPolicy := its.agentImage()
 	spec.InitContainers = append(spec.InitContainers, corev1.Container{
-		Name: "init-" + apis.AgentContainer, Image: cmp.Or(its.d.View.Epoch.AgentImage, "opslog"), SecurityContext: host.SecurityContext,
+		Name: agentInstaller, Image: image, ImagePullPolicy: pullPolicy, SecurityContext: unprivileged(host.SecurityContext),
 		Command: []string{agentProgram, "install", apis.AgentFolder}, VolumeMounts: []corev1.VolumeMount{folder},
 	})
 	key := &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: apis.AgentKeyName(spec.Hostname)}}
@@ -171,6 +173,14 @@ func (its *instanceSet) addAgent(spec *corev1.PodSpec, pt *podTemplate) {
 	spec.Volumes = append(spec.Volumes,
 		corev1.Volume{Name: agentVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
 		corev1.Volume{Name: agentInputVolume, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: input}}})
+}
+
+// unprivileged returns the same identity with no rights, which is all that copying a file takes.
+func unprivileged(like *corev1.SecurityContext) *corev1.SecurityContext {
+	context := cmp.Or(like.DeepCopy(), &corev1.SecurityContext{})
+	context.Privileged, context.AllowPrivilegeEscalation, context.ReadOnlyRootFilesystem = nil, new(false), new(true)
+	context.Capabilities = &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}
+	return context
 }
 
 func (its *instanceSet) agentEnv() []corev1.EnvVar {

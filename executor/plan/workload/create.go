@@ -169,6 +169,10 @@ func (its *instanceSet) labelPods() {
 				annotations[key] = value
 			}
 		}
+		// A pod that was resized in place must not look outdated when the LimitRange changes.
+		if its.hasDefaults(pod) && pod.Annotations[annotationResources] != resourcesHash(pt.resources) {
+			annotations[annotationResources] = resourcesHash(pt.resources)
+		}
 		if pod.Annotations[annotationJoining] != "" && !its.joining(pod.Name) {
 			annotations[annotationJoining] = nil
 		}

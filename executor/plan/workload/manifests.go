@@ -3,6 +3,8 @@ package workload
 import (
 	"cmp"
 	"encoding/json"
+	"iter"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -108,7 +110,12 @@ func (its *instanceSet) createPod(name, why string) record.Step {
 	if its.founder(name) {
 		meta.Annotations[annotationFounder] = "true"
 	}
-	return its.p.create(record.KindPod, meta, its.podSpec(name, pt), why)
+	maps.Copy(meta.Annotations, its.settingsAnnotations())
+	step := its.p.create(record.KindPod, meta, its.podSpec(name, pt), why)
+	if len(its.d.View.Epoch.PullSecrets) > 0 {
+		step.Content = &record.Content{AccountPullSecrets: true}
+	}
+	return step
 }
 
 func (its *instanceSet) podSpec(name string, pt *podTemplate) *corev1.PodSpec {
@@ -136,22 +143,24 @@ func (its *instanceSet) podSpec(name string, pt *podTemplate) *corev1.PodSpec {
 		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: apis.ClaimName(claim.Name, name)}
 		setVolume(corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
 	}
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i := range containers {
-			container := &containers[i]
-			container.Image = c.Images[container.Name]
-			container.Env = withEnv(withEnv(pt.vars, container.Env), pt.env)
-			for _, mount := range container.VolumeMounts {
-				if !slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {
-					setVolume(corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
-				}
+	for container := range allContainers(spec) {
+		container.Image = its.mirrored(c.Images[container.Name])
+		container.Env = withEnv(withEnv(pt.vars, container.Env), pt.env)
+		for _, mount := range container.VolumeMounts {
+			if !slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {
+				setVolume(corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 			}
 		}
 	}
 	if its.agent != nil {
 		its.addAgent(spec, pt)
 	}
-	setContainerDefaults(spec)
+	its.applySettings(spec)
+	its.sizeHelpers(spec)
+	for container := range allContainers(spec) {
+		// This puts a crashed container's last words where why can read them.
+		container.TerminationMessagePolicy = cmp.Or(container.TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
+	}
 	for _, volume := range spec.Volumes {
 		if dir := volume.EmptyDir; dir != nil && dir.Medium == corev1.StorageMediumMemory && dir.SizeLimit == nil {
 			sizes := []resource.Quantity{resource.MustParse("64Mi"), *pt.resources.Requests.Memory(), *pt.resources.Limits.Memory()}
@@ -161,15 +170,14 @@ func (its *instanceSet) podSpec(name string, pt *podTemplate) *corev1.PodSpec {
 	return spec
 }
 
-func setContainerDefaults(spec *corev1.PodSpec) {
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i := range containers {
-			container := &containers[i]
-			// This puts a crashed container's last words where why can read them.
-			container.TerminationMessagePolicy = cmp.Or(container.TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
-			// A quota refuses a container that names no amount, and 0 means no limit.
-			if container != &spec.Containers[0] && layout.EmptyResources(container.Resources) {
-				container.Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}}
+// allContainers yields the init containers and then the others.
+func allContainers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
+	return func(yield func(*corev1.Container) bool) {
+		for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+			for i := range containers {
+				if !yield(&containers[i]) {
+					return
+				}
 			}
 		}
 	}

@@ -135,7 +135,7 @@ const (
 
 func (its *instanceSet) difference(pod *record.Object) difference {
 	pt := its.podTemplateOf(pod.Name)
-	if !pt.hasRevision(pod) {
+	if !pt.hasRevision(pod) || its.stuckOnOldSettings(pod) {
 		return otherRevision
 	}
 	// A pod made from this very spec has the env it asks for, whatever admission did to it.
@@ -155,7 +155,7 @@ func (its *instanceSet) difference(pod *record.Object) difference {
 func (its *instanceSet) hasResources(pod *record.Object) bool {
 	wanted := its.podTemplateOf(pod.Name).resources
 	has := layout.MainContainer(pod).Resources
-	return layout.SameResources(has, wanted) || pod.Annotations[annotationResources] == resourcesHash(wanted)
+	return layout.SameResources(has, wanted) || pod.Annotations[annotationResources] == resourcesHash(wanted) || its.hasDefaults(pod)
 }
 
 // resourcesHash is the same for the same quantities, however they are written.

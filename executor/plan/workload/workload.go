@@ -219,6 +219,7 @@ func (its *instanceSet) wait(waits ...record.Wait) { its.waits = append(its.wait
 func (its *instanceSet) diagnosePods() {
 	for _, pod := range its.Pods {
 		if pod.Terminating() || its.Wants(pod.Name) || its.memory.Members[pod.Name] != record.StandingLeft {
+			its.wait(its.lacksAgentImage(pod)...)
 			its.wait(diagnose.Pod(its.d, its.InstanceSet, pod)...)
 		}
 	}

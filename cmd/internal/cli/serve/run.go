@@ -46,7 +46,7 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 			if len(options.TakeOver) > 0 && options.Mode == record.ModeObserve {
 				return errors.New("--take-over needs --mode operate or standalone: an engine that observes needs no Lease")
 			}
-			if err := cmp.Or(checkStorage(), checkHub()); err != nil {
+			if err := cmp.Or(checkStorage(), checkHub(), options.Pods.Check()); err != nil {
 				return err
 			}
 			if options.Kube, err = kubeconfig.Load(kube); err != nil {
@@ -69,7 +69,7 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 	addSigningKeyFlag(cmd, &options.Folder)
 	checkStorage, checkHub = addStorageFlags(cmd, &options), addHubFlags(cmd, &options)
 	addWebhookFlags(cmd, &options.Webhook)
-	flags.StringVar(&options.AgentImage, "agent-image", "opslog", "an image with opslog-agent on its PATH, for the pods of standalone mode")
+	options.Pods.AddFlags(flags)
 	kube.Namespace = nil
 	kube.AddFlags(flags)
 	return cmd
