@@ -11,8 +11,8 @@ spec:
       serviceVersion: 8.0.43
       replicas: 1
       resources:
-        requests: {cpu: 100m, memory: 512Mi}
-        limits: {cpu: 100m, memory: 512Mi}
+        requests: {cpu: 500m, memory: 1Gi}
+        limits: {cpu: 500m, memory: 1Gi}
       volumeClaimTemplates:
         - name: data
           spec:
