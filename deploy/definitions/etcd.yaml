@@ -131,6 +131,8 @@ spec:
 
             role() {
               peer=localhost
+              # One short call needs no garbage collector, and no thread for each of the node's cores.
+              export GOGC=off GOMAXPROCS=1
               fields=$(ctl endpoint status -w fields)
               while read -r key _ value; do
                 case $key in '"MemberID"') me=$value ;; '"Leader"') leader=$value ;; '"IsLearner"') learner=$value ;; esac

@@ -18,21 +18,66 @@ metadata:
       {{- end }}
     opslog.io/template.scripts.member.sh: |
       set -eu
-      # Images before 5.0 have only the older shell. Both print errors to standard output.
+      fail() { echo "$*" >&2; exit 1; }
+
+      # The shell is costly to start, so nothing that repeats uses it.
+      # Images before 5.0 have only the older one. Both print errors to standard output.
       js() {
         said=$(HOME=/tmp TASK=$1 "$(command -v mongosh || echo mongo)" --nodb --norc --quiet /scripts/member.js) || { echo "$said" >&2; return 1; }
         echo "$said"
       }
-      if [ "$1" != start ]; then js "$1"; exit; fi
 
-      if [ "${MEMBERS%%.*}" = "$POD_NAME" ] && [ -n "$FOUNDER" ]; then
-        until sleep 1 && js found; do :; done &
-      elif [ ! -e /data/db/WiredTiger ]; then
-        echo "this member has no data, and waits to be added to the set"
-      fi
-      (umask 077; printf %s "$MEMBER_KEY" >/tmp/keyfile)
-      case $POD_IP in *:*) ipv6=--ipv6 ;; *) ipv6= ;; esac
-      exec mongod --config /config/mongod.conf --dbpath /data/db --replSet "$REPLICA_SET" --keyFile /tmp/keyfile --bind_ip "localhost,$POD_IP" $ipv6
+      # Sets role to what the member $1 says of itself, and formed if it is in a set. It starts no process.
+      hello() {
+        local LC_ALL=C chunk before=
+        role=none formed=
+        {
+          # An OP_MSG of 52 bytes: the header, no flags, and {hello: 1, $db: "admin"}.
+          printf '\x34\0\0\0\x01\0\0\0\0\0\0\0\xdd\x07\0\0\0\0\0\0\0\x1f\0\0\0\x10hello\0\x01\0\0\0\x02$db\0\x06\0\0\0admin\0\0' >&3
+          # In BSON a field is its type, its name, a NUL and its value, and false is a NUL. Of these fields, secondary comes last.
+          while IFS= read -r -d '' -t 20 chunk; do
+            case $before in
+              *$'\x02'setName) formed=yes ;;
+              *$'\x08'isWritablePrimary) [ -z "$chunk" ] || role=primary ;;
+              *$'\x08'secondary) [ -z "$chunk" ] || role=secondary; return 0 ;;
+              *$'\x02'errmsg) break ;;
+            esac
+            before=$chunk
+          done <&3
+        } 3<>"/dev/tcp/$1/27017"
+        return 1
+      }
+
+      # Forms the set once every member answers, unless one of them is in a set already.
+      found() {
+        local member
+        while sleep 1; do
+          for member in localhost ${MEMBERS//,/ }; do
+            hello "$member" 2>/dev/null || continue 2
+            [ -z "$formed" ] || return 0
+          done
+          if js found; then return; fi
+          sleep 2
+        done
+      }
+
+      start() {
+        if [ "${MEMBERS%%.*}" = "$POD_NAME" ] && [ -n "$FOUNDER" ]; then
+          found &
+        elif [ ! -e /data/db/WiredTiger ]; then
+          echo "this member has no data, and waits to be added to the set"
+        fi
+        (umask 077; printf %s "$MEMBER_KEY" >/tmp/keyfile)
+        case $POD_IP in *:*) ipv6=--ipv6 ;; *) ipv6= ;; esac
+        exec mongod --config /config/mongod.conf --dbpath /data/db --replSet "$REPLICA_SET" --keyFile /tmp/keyfile \
+          --bind_ip "localhost,$POD_IP" $ipv6
+      }
+
+      case $1 in
+        start) start ;;
+        role) hello localhost || fail "mongod does not say what its role is"; echo $role ;;
+        *) js "$1" ;;
+      esac
     opslog.io/template.scripts.member.js: |
       const env = name => typeof process == "undefined" ? _getEnv(name) : process.env[name];
       const address = host => host + ":27017";
@@ -173,7 +218,7 @@ spec:
       - name: mongodb
         image: mongo:8.0.12
         securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
-        command: [sh, /scripts/member.sh, start]
+        command: [bash, /scripts/member.sh, start]
         env:
           - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
@@ -195,26 +240,26 @@ spec:
       exec:
         image: mongo:8.0.12
         container: mongodb
-        command: [sh, /scripts/member.sh, role]
+        command: [bash, /scripts/member.sh, role]
     switchover:
       timeoutSeconds: 60
       exec:
-        command: [sh, /scripts/member.sh, switchover]
+        command: [bash, /scripts/member.sh, switchover]
     memberJoin:
       exec:
         targetPodSelector: Role
         matchingKey: primary
-        command: [sh, /scripts/member.sh, join]
+        command: [bash, /scripts/member.sh, join]
     memberLeave:
       exec:
         targetPodSelector: Role
         matchingKey: primary
-        command: [sh, /scripts/member.sh, leave]
+        command: [bash, /scripts/member.sh, leave]
     accountProvision:
       exec:
         targetPodSelector: Role
         matchingKey: primary
-        command: [sh, /scripts/member.sh, account]
+        command: [bash, /scripts/member.sh, account]
 ---
 apiVersion: apps.kubeblocks.io/v1
 kind: ComponentVersion

@@ -26,6 +26,10 @@ metadata:
       # A member with transactions that the primary lacks has a source too, under the user
       # "diverged", who cannot log in. So it neither replicates nor promotes itself.
       #
+      # A member is settled if it is a replica of a writable source, or a primary with every
+      # member attached. Then tend has nothing to do, and runs only on a change or every ten
+      # seconds. Any other member is tended every second.
+      #
       # Files on the volume say what a crash interrupted:
       #   copied   it holds a copy of the member named, and has yet to follow it
       #   offer    it should hand over to the member named, and can still back out
@@ -40,15 +44,24 @@ metadata:
       terms=00000000-0000-0000-0000-00006f70736c
       connection=performance_schema.replication_connection_configuration
       source_query="SELECT host FROM $connection"
+      # The exit status of a round of tend that found the member settled.
+      settled=10
 
       fail() { echo "$*" >&2; exit 1; }
-      client() { MYSQL_PWD=$MEMBER_PASSWORD mysql --no-defaults -umember --connect-timeout 3 -Ns "$@"; }
+      mysql=(mysql --no-defaults -umember --connect-timeout 3 -Ns)
+      client() { MYSQL_PWD=$MEMBER_PASSWORD "${mysql[@]}" "$@"; }
       here() { client -S $socket <<<"$1"; }
       there() { client -h "$1" -P "${3:-3306}" <<<"$2"; }
       writable() { [ "$(there "$1" "SELECT @@read_only" 2>/dev/null)" = 0 ]; }
       joined() { [[ " $unjoined " != *" ${1%%.*} "* ]]; }
       # Only members without data listen on the seed port.
       empty() { there "$1" "DO 1" $seed_port 2>/dev/null; }
+
+      # Unlike sleep, this starts no process: it reads from a pipe that nobody writes to.
+      nap() {
+        [ -n "${silence:-}" ] || exec {silence}<> <(:)
+        read -rt "$1" -u "$silence" || :
+      }
 
       # Ends a round of tend, and leaves the reason for the role probe to report.
       stay() {
@@ -78,12 +91,14 @@ metadata:
         return 1
       }
 
-      # Finds a member which shows that this primary was replaced while it was cut off.
+      # Finds a member which shows that this primary was replaced while it was cut off. Sets detached if any is not its replica.
       find_rival() {
         local replicas
-        replicas=$(here "SHOW REPLICAS")
+        replicas=$(here "SHOW REPLICAS") detached=
         for rival in $members; do
-          if [ "$rival" = "$self" ] || [[ $replicas == *$'\t'"$rival"$'\t'* ]] || ! ask "$rival"; then continue; fi
+          if [ "$rival" = "$self" ] || [[ $replicas == *$'\t'"$rival"$'\t'* ]]; then continue; fi
+          detached=yes
+          ask "$rival" || continue
           if ((its_term > term || its_term == term && its_read_only == 0)); then return; fi
         done
         return 1
@@ -165,7 +180,7 @@ metadata:
       tend_replica() {
         [ -e $follows ] || touch $follows
         if [ "$user" = member ] && [ ! -e heir ] && [ ! -e copied ] && writable "$source"; then
-          return
+          verdict=$settled
         elif find_primary; then
           follow "$primary"
         elif [ -e heir ]; then
@@ -177,6 +192,7 @@ metadata:
       }
 
       tend() {
+        verdict=0
         look_at_self
         if [ -e offer ]; then
           hand_over
@@ -187,6 +203,8 @@ metadata:
             begin_term
           elif find_rival; then
             here "SET GLOBAL super_read_only = ON"
+          elif [ -z "$detached" ]; then
+            verdict=$settled
           fi
         elif find_primary; then
           follow "$primary"
@@ -201,6 +219,61 @@ metadata:
           here "SET GLOBAL read_only = OFF"
         fi
         [ ! -e $trouble ] || rm $trouble
+        return $verdict
+      }
+
+      # A round is a process of its own, so that its first error ends it.
+      tend_finds_settled() {
+        bash "$0" tend && return 1
+        (($? == settled))
+      }
+
+      # Prints what tend's verdict rests on, four times a second for ten seconds. A replica cannot see its source step down,
+      # but it receives the next term through it, or hears nothing more.
+      print_samples() {
+        local recently="NOW(6) - INTERVAL 3 SECOND" query script=
+        query="SHOW REPLICAS; SELECT 'end', @@read_only, MAX(s.host), MAX(s.user), MAX(c.service_state),
+            MAX(c.last_heartbeat_timestamp > $recently OR c.last_queued_transaction_end_queue_timestamp > $recently),
+            GTID_SUBTRACT('$terms:1-1000000000', IFNULL(MAX(c.received_transaction_set), ''))
+          FROM $connection s, performance_schema.replication_connection_status c; DO SLEEP(0.25);"
+        for _ in {1..40}; do script+=$query; done
+        MYSQL_PWD=$MEMBER_PASSWORD exec "${mysql[@]}" -S $socket --unbuffered -e "$script" 2>/dev/null
+      }
+
+      read_sample() {
+        local line
+        . /scripts/members.sh
+        sample=$members
+        while read -r -u 3 line; do
+          sample+=$line
+          [[ $line != end$'\t'* ]] || return 0
+        done
+        return 1
+      }
+
+      # Tends, and waits until that is due again. Fails if the member is not settled. The first sample comes before the round,
+      # so that no change slips between the two.
+      tend_and_watch() {
+        local sampler baseline status=1
+        exec 3< <(print_samples)
+        sampler=$!
+        if read_sample && baseline=$sample && tend_finds_settled; then
+          while [ ! -e offer ] && read_sample && [ "$sample" = "$baseline" ]; do :; done
+          status=0
+        fi
+        kill $sampler 2>/dev/null
+        exec 3<&-
+        return $status
+      }
+
+      keep_tending() {
+        while :; do
+          for _ in 1 2 3; do [ -e offer ] || nap 0.25; done
+          if tend_finds_settled; then
+            while tend_and_watch; do :; done
+          fi
+          nap 0.25
+        done
       }
 
       # The first of the founders founds, once every member is known to be empty.
@@ -260,10 +333,7 @@ metadata:
           --gtid-mode=ON --enforce-gtid-consistency=ON --relay-log relay --relay-log-recovery)
         rm -f $socket.lock $follows $trouble
         [ -d data ] || create
-        while :; do
-          for _ in 1 2 3 4; do [ -e offer ] || sleep 0.25; done
-          bash "$0" tend || sleep 0.25
-        done &
+        keep_tending &
         exec "${server[@]}" "${serving[@]}" --datadir "$PWD/data" --super-read-only
       }
 
@@ -304,15 +374,15 @@ metadata:
         if [ ! -e offer ] && [ ! -e heir ]; then
           source=$(here "$source_query")
           [ -z "$source" ] || return 0
-          # Writes go on while the heir makes up most of its lag.
-          for _ in 1 2 3 4 5; do
+          # Writes go on while the heir makes up most of its lag. After another switchover, it may take ten seconds to follow this member.
+          for ((try = 0; try < 5 || SECONDS < 15; try++)); do
             for member in ${KB_SWITCHOVER_CANDIDATE_FQDN:-$members}; do
               if catches_up "$member" 5; then echo "$member" >offer.new; mv offer.new offer; break 2; fi
             done
             sleep 1
           done
         fi
-        while [ -e offer ] || [ -e heir ]; do sleep 0.1; done
+        while [ -e offer ] || [ -e heir ]; do nap 0.1; done
         [ -n "$(here "$source_query")" ] || fail "no replica caught up in time, so this member stays the primary"
       }
 

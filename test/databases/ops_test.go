@@ -70,6 +70,21 @@ func TestEveryOp(t *testing.T) {
 	each(t, func(s *site) { everyOp(s, s.Submit) })
 }
 
+// The third member sees no switchover itself, and must follow the first heir before it can be the second.
+func TestSwitchoversInARow(t *testing.T) {
+	each(t, func(s *site) {
+		w := s.Create(3)
+		for _, heir := range []int{1, 2, 0} {
+			start := time.Now()
+			s.AwaitOp(s.Submit("promote", s.Database, "--candidate", s.Pod(heir)), opsv1alpha1.OpsSucceed)
+			s.T.Logf("the switchover to %s took %s", s.Pod(heir), time.Since(start).Round(time.Second/10))
+		}
+		if s.Check(w, 3); s.Leader() != s.Pod(0) {
+			s.T.Errorf("%s leads", s.Leader())
+		}
+	}, "mysql")
+}
+
 func TestEveryOpWithTheEngineKilled(t *testing.T) {
 	each(t, func(s *site) { everyOp(s, s.submitAndKill) }, "etcd")
 }

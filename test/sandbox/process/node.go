@@ -145,15 +145,23 @@ func (n *Node) Hold() (release func()) {
 
 // Signal signals a container's first process. If that ends, the container is started again.
 func (n *Node) Signal(pod, container string, signal os.Signal) error {
+	c, err := n.container(pod, container)
+	if err != nil {
+		return err
+	}
+	return c.signal(signal)
+}
+
+func (n *Node) container(pod, name string) (*runner, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, p := range n.pods {
-		i := slices.IndexFunc(p.containers, func(c *runner) bool { return c.spec.Name == container })
+		i := slices.IndexFunc(p.containers, func(c *runner) bool { return c.spec.Name == name })
 		if p.object.Load().Name == pod && i >= 0 {
-			return p.containers[i].signal(signal)
+			return p.containers[i], nil
 		}
 	}
-	return fmt.Errorf("pod %s has no container %s", pod, container)
+	return nil, fmt.Errorf("pod %s has no container %s", pod, name)
 }
 
 // Down kills a container, and keeps those of every pod with this name from starting until up.
