@@ -123,8 +123,9 @@ pod:
   resize: {reason: Deferred}
   env: {A: "` + cv.Digest("hunter2") + `", B: ""}
   containers:
-  - {name: db, image: "db:2", resources: {limits: {cpu: 500m}}, runningImage: "db:1", runningResources: {}, restarts: 2, waiting: {reason: CrashLoopBackOff}, crash: {reason: Error, message: "bad [redacted]"}, exitCode: 3}
-  - {name: kbagent}
+  - {name: db, image: "db:2", resources: {limits: {cpu: 500m}}, runningImage: "db:1", runningResources: {}, restarts: 2, waiting: {reason: CrashLoopBackOff}, crash: {reason: Error, message: "bad [redacted]"}, exitCode: 3,
+     lastRun: {reason: Error, exitCode: 3}}
+  - {name: kbagent, lastRun: {exitCode: 1}}
   - {name: init, init: true}`},
 		"claim": {record.KindClaim,
 			`{metadata: {name: a}, spec: {storageClassName: fast, resources: {requests: {storage: 2Gi}}}, status: {phase: Bound, capacity: {storage: 1Gi},

@@ -61,7 +61,7 @@ var standaloneBugs = []bug{
 		pod := *o.Pod
 		pod.Ready, o.Pod = pod.Ready || o.Labels["kubeblocks.io/role"] != "", &pod
 	}), checkSafety, "down already"},
-	{"a roll forgets how its members fared", 0, moves{"out-of-memory"}, func(v *view.View, now time.Time) plan.Result {
+	{"a roll forgets how its members fared", 209, moves{"out-of-memory"}, func(v *view.View, now time.Time) plan.Result {
 		forgetful := *v
 		forgetful.Memory.Components = maps.Clone(v.Memory.Components)
 		for name, memory := range v.Memory.Components {
@@ -75,7 +75,7 @@ var standaloneBugs = []bug{
 		settle(v, &result)
 		return result
 	}, checkSafety, "a bad change"},
-	{"a member that is not Ready is taken for dead", 0, moves{"node-lost"}, mislead(record.KindPod, func(o *record.Object) {
+	{"a member that is not Ready is taken for dead", 4328, moves{"node-lost"}, mislead(record.KindPod, func(o *record.Object) {
 		if pod := *o.Pod; !pod.Ready {
 			pod.Containers, o.Pod = slices.Clone(pod.Containers), &pod
 			pod.Containers[0].Waiting = &record.Notice{Reason: "CrashLoopBackOff"}

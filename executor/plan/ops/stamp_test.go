@@ -29,7 +29,7 @@ var stamp = opType{
 
 	expect: func(o *op) []target {
 		return o.everyPod(func(its *layout.InstanceSet, name string) target {
-			return o.rolled(its, name, func(pod *record.Object) bool { return o.mode.hasVersion(its, pod) })
+			return o.rolled(its, name, func(pod *record.Object) bool { return o.mode.hasVersion(o, its, pod) })
 		})
 	},
 }

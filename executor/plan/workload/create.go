@@ -79,7 +79,7 @@ func (its *instanceSet) allServing() bool {
 }
 
 func (its *instanceSet) serving(name string) bool {
-	return its.Available(its.d, its.Pod(name)) && !its.joining(name)
+	return its.Stable(its.d, its.Pod(name)) && !its.joining(name)
 }
 
 func (its *instanceSet) parallel() bool {

@@ -21,8 +21,7 @@ const annotationFounder = "opslog.io/founder"
 // that boots with no pod and no claim. Once a member serves, an empty volume is a loss.
 func (its *instanceSet) noteFounding() {
 	stays := func(o *record.Object) bool { return !o.Terminating() }
-	serves := func(pod *record.Object) bool { return its.Available(its.d, pod) }
-	if !its.asksForFounders() || slices.ContainsFunc(its.Pods, serves) {
+	if !its.asksForFounders() || slices.ContainsFunc(its.Pods, its.Serves) {
 		return
 	}
 	objects := slices.Concat(its.Pods, its.Claims)

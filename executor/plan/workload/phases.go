@@ -74,7 +74,9 @@ func (its *instanceSet) complete() bool {
 
 func (its *instanceSet) failed() bool {
 	for _, pod := range its.Pods {
-		if its.failedTrial(pod) {
+		// Being Ready between two crashes is no recovery.
+		stillFailing := its.Component.Phase == appsv1.ComponentFailed && layout.Flapping(its.d, pod) != nil
+		if stillFailing || its.failedTrial(pod) {
 			return true
 		}
 		for _, w := range diagnose.Pod(its.d, its.InstanceSet, pod) {

@@ -106,7 +106,7 @@ func (its *instanceSet) otherShardRolls() bool {
 		if other == its || other.memory.Shard == record.StandingLeft {
 			continue
 		}
-		down := func(i apis.Instance) bool { return !other.serving(i.Name) || layout.Resizing(other.Pod(i.Name)) }
+		down := func(i apis.Instance) bool { return !other.proven(other.Pod(i.Name)) || other.joining(i.Name) }
 		goesFirst := earlier && !other.upToDate()
 		if goesFirst || slices.ContainsFunc(other.Instances, down) {
 			its.waitOnComponent(wait.SerialShards, other.Workload, nil)
