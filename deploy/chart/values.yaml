@@ -19,6 +19,13 @@ namespaces: []
 # In standalone mode, the engine installs and upgrades its CRDs. Helm never owns them, so it never deletes them.
 installCRDs: false
 
+# For the databases' pods, in standalone mode.
+databases:
+  # Names of Secrets, which must be in each Cluster's namespace. null is the names in image.pullSecrets.
+  pullSecrets: null
+  # HOST[/PATH] to pull the definitions' images from. Empty is the registries that they name.
+  registry: ""
+
 # More than one needs bus.secretName and keys.secretName.
 replicas: 1
 bus:

@@ -24,8 +24,8 @@ func inOwnNetwork(t *testing.T) bool {
 		return true
 	}
 	isolated := func(script string, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), "/bin/sh",
-			append([]string{"-ec", "PATH=$PATH:/usr/sbin:/sbin; ip link set lo up; ip address add 192.0.2.1/24 dev lo; " + script, "sh"}, args...)...)
+		const setUp = "PATH=$PATH:/usr/sbin:/sbin; ip link set lo up; ip address add 192.0.2.1/24 dev lo; "
+		cmd := exec.CommandContext(t.Context(), "/bin/sh", append([]string{"-ec", setUp + script, "sh"}, args...)...)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 		if os.Geteuid() != 0 {
 			cmd.SysProcAttr.Cloneflags |= syscall.CLONE_NEWUSER
@@ -67,5 +67,6 @@ func (r release) publish() {
 	r.Put(fmt.Sprintf(`{apiVersion: v1, kind: Endpoints, metadata: {name: opslog}, subsets: [{addresses: [{ip: %s, %s}], %s}]}`,
 		r.ip, target, ports))
 	r.Put(fmt.Sprintf(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,
-		metadata: {name: opslog, labels: {kubernetes.io/service-name: opslog}}, endpoints: [{addresses: [%s], %s}], %s}`, r.ip, target, ports))
+		metadata: {name: opslog, labels: {kubernetes.io/service-name: opslog}}, endpoints: [{addresses: [%s], %s}], %s}`,
+		r.ip, target, ports))
 }

@@ -195,7 +195,8 @@ func falseLogins(s *scene) {
 	login := fmt.Sprintf(`{apiVersion: events.k8s.io/v1, kind: Event, metadata: {name: opslog-login-%s, annotations: {opslog.io/user: ann,
 		opslog.io/uid: "7", opslog.io/groups: "tenants\nsystem:authenticated", opslog.io/extra: "scopes\tread"}},
 		eventTime: "2026-01-01T00:00:00.000000Z", type: Normal, reason: Login, action: Login,
-		reportingController: opslog.io/login, reportingInstance: cli, regarding: {kind: Service, namespace: %s}}`, strings.Repeat("0", 64), s.Namespace)
+		reportingController: opslog.io/login, reportingInstance: cli, regarding: {kind: Service, namespace: %s}}`,
+		strings.Repeat("0", 64), s.Namespace)
 	kubectl := func(args ...string) harness.Result {
 		return s.Run(nil, s.Sandbox.Kubectl, append(args, "-n", s.Namespace)...)
 	}

@@ -30,6 +30,12 @@ func TestValues(t *testing.T) {
 		"+mode=operate,podAnnotations.linkerd\\.io/inject=enabled": `"linkerd.io/inject":"disabled"`,
 		"+image.pullSecrets[0].name=login":                         `imagePullSecrets: [{"name":"login"}]`,
 
+		"+mode=standalone,image.pullPolicy=Never":                                  "--agent-pull-policy=Never",
+		"+mode=standalone,image.pullSecrets[0].name=a,image.pullSecrets[1].name=b": `"--pull-secrets=a,b"`,
+		"+mode=standalone,image.pullSecrets[0].name=a,databases.pullSecrets={c}":   `"--pull-secrets=c"`,
+		"+mode=standalone,databases.registry=registry.example/db":                  `"--registry=registry.example/db"`,
+		"+mode=standalone,runAs=assigned":                                          "--assigned-uids",
+
 		"+replicas=2,bus.secretName=b,bus.syncsAlways=true,keys.secretName=k": "--digest-key=",
 	} {
 		values, valid := strings.CutPrefix(values, "+")
@@ -42,7 +48,7 @@ func TestValues(t *testing.T) {
 
 func TestWhatDependsOnTheCluster(t *testing.T) {
 	for _, c := range []struct{ flags, want, unwanted string }{
-		{"--kube-version 1.34.0", "fsGroup: 65532", "opslog:\""},
+		{"--kube-version 1.34.0 --set mode=standalone", "fsGroup: 65532", "--assigned-uids"},
 		{"--kube-version 1.34.0 --api-versions security.openshift.io/v1 --set mode=standalone", "runAsNonRoot: true", "65532"},
 		{"--kube-version 1.34.0 --set runAs=assigned", "runAsNonRoot: true", "runAsUser"},
 		{"--kube-version 1.34.0 --set login.groups=null", "login=off", "services/proxy"},

@@ -62,6 +62,16 @@ tolerations: {{ toJson .Values.tolerations }}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
+{{/* An empty list means none, and only an absent one means those of the image. */}}
+{{- define "opslog.databasePullSecrets" -}}
+{{- $names := (.Values.databases).pullSecrets }}
+{{- if not (kindIs "slice" $names) }}
+{{- $names = list }}
+{{- range .Values.image.pullSecrets }}{{ $names = append $names .name }}{{ end }}
+{{- end }}
+{{- join "," $names }}
+{{- end }}
+
 {{- define "opslog.container" -}}
 image: {{ include "opslog.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}

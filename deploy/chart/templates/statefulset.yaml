@@ -41,6 +41,18 @@ spec:
             - --site={{ .Values.site }}
             - --agent-image={{ include "opslog.image" . }}
             - --mode={{ .Values.mode }}
+            {{- if eq .Values.mode "standalone" }}
+            - --agent-pull-policy={{ .Values.image.pullPolicy }}
+            {{- with include "opslog.databasePullSecrets" . }}
+            - {{ printf "--pull-secrets=%s" . | quote }}
+            {{- end }}
+            {{- with (.Values.databases).registry }}
+            - {{ printf "--registry=%s" . | quote }}
+            {{- end }}
+            {{- if not (include "opslog.uid" .) }}
+            - --assigned-uids
+            {{- end }}
+            {{- end }}
             {{- end }}
             - --data=/var/lib/opslog/data
             - --listen=:7070

@@ -93,7 +93,8 @@ func (l *logins) read(ctx context.Context, secret string) (user authenticationv1
 	// The policy is read after the Event, so an Event that was changed while it was away meets a policy that is newer.
 	switch since, err := l.enforcedSince(ctx); {
 	case err != nil:
-		return user, 0, fmt.Errorf("%w: the admission policy %s, which vouches for logins, is not in force: %w", ErrUnchecked, l.policy(), err)
+		return user, 0, fmt.Errorf("%w: the admission policy %s, which vouches for logins, is not in force: %w",
+			ErrUnchecked, l.policy(), err)
 	case made.Before(since):
 		return user, 0, errEarlyLogin
 	}
@@ -106,8 +107,8 @@ func (l *logins) policy() string { return l.service.Name + "." + l.service.Names
 // enforcedSince returns the time from which false logins are known to have been refused.
 func (l *logins) enforcedSince(ctx context.Context) (time.Time, error) {
 	// A policy can exist and do nothing, as when its binding only warns or the admission plugin is off. A dry run stores nothing.
-	nobody := authenticationv1.UserInfo{Username: "opslog:nobody"}
-	_, err := l.events.Create(ctx, client.LoginEvent(l.service, rand.Text(), nobody), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	falseLogin := client.LoginEvent(l.service, rand.Text(), authenticationv1.UserInfo{Username: "opslog:nobody"})
+	_, err := l.events.Create(ctx, falseLogin, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err == nil {
 		return time.Time{}, errors.New("the API server would accept a false login")
 	} else if !strings.Contains(err.Error(), client.FalseLogin) {
