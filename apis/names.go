@@ -34,3 +34,7 @@ const (
 	// LeaseNamespaceForAll holds the Lease that covers every namespace without one of its own.
 	LeaseNamespaceForAll = "kube-public"
 )
+
+// AnchorName returns the name of the ConfigMap that, in standalone mode, keeps the pods of a
+// DoNotTerminate Cluster from the garbage collector. No component's name has a dot.
+func AnchorName(cluster string) string { return cluster + ".anchor" }

@@ -72,6 +72,10 @@ func (cv *Converter) summary(row kinds.Row, obj runtime.Object) (*record.Object,
 	m := obj.(metav1.Object)
 	o := Metadata(row, m)
 	o.Labels, o.Annotations = filter(m.GetLabels(), plannersReadLabel), filter(m.GetAnnotations(), plannersReadAnnotation)
+	if o.Annotations[record.AnnotationApplied] != "" {
+		o.Owners = append(o.Owners, m.GetOwnerReferences()...)
+		o.Ownerless = len(o.Owners) == 0
+	}
 	cv.Metadata(o)
 	if err := row.Conversion.Summarize(cv.Redactor, obj, o); err != nil {
 		return nil, fmt.Errorf("convert %s: %w", o.Ref, err)

@@ -106,6 +106,12 @@ var table = []Row{
 		Access: []Access{watch(standalone).optional("a LimitRange with a minimum or a ratio refuses the pods")},
 	},
 	{
+		// Users' budgets are watched too, since a pod that two budgets select cannot be evicted.
+		Kind: record.KindBudget, Version: "v1", Resource: "poddisruptionbudgets",
+		Conversion: summarized(summary.Budget), View: ByNamespace,
+		Access: []Access{watch(standalone, "create", "patch", "delete").optional("a drain can take a database's quorum")},
+	},
+	{
 		Kind: record.KindNode, Version: "v1", Resource: "nodes", ClusterScoped: true,
 		Conversion: summarized(summary.Node), View: InNoView,
 		Access: []Access{watch(everyMode).optional("a plan cannot tell that a pod fits no node")},

@@ -9,6 +9,9 @@ import (
 // AnnotationEdition, on a rendered ConfigMap or Secret, counts the changes of its files.
 const AnnotationEdition = "opslog.io/edition"
 
+// AnnotationApplied marks what standalone mode made. It is a hash of what was last written.
+const AnnotationApplied = "opslog.io/applied"
+
 // Content is data that the executor adds to a step's body, and that the log never holds.
 type Content struct {
 	// Generate names the keys of a Secret that get random values, and shapes each.

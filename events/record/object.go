@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -38,6 +39,7 @@ const (
 	KindComponent    Kind = "Component"
 	KindInstanceSet  Kind = "InstanceSet"
 	KindLimitRange   Kind = "LimitRange"
+	KindBudget       Kind = "PodDisruptionBudget.policy"
 )
 
 // The kinds through which KubeBlocks' other controllers do an op's work. They are recorded as summaries.
@@ -82,8 +84,10 @@ type Object struct {
 	Finalizers  []string          `json:"finalizers,omitempty"`
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
-	// Ownerless marks a pod or a Service with no owner reference.
+	// Ownerless marks a pod, a Service or anything that standalone mode made, if it has no owner reference.
 	Ownerless bool `json:"ownerless,omitempty"`
+	// Owners are recorded only for what standalone mode made.
+	Owners []metav1.OwnerReference `json:"owners,omitempty"`
 	// Writer is the field manager that last wrote the spec of an object that is recorded in full.
 	Writer string `json:"writer,omitempty"`
 	// StockWrote is when KubeBlocks' own ops controller last wrote an OpsRequest.
@@ -110,6 +114,7 @@ type Object struct {
 	StorageClass *StorageClass `json:"storageClass,omitempty"`
 	Quota        *Quota        `json:"quota,omitempty"`
 	LimitRange   *LimitRange   `json:"limitRange,omitempty"`
+	Budget       *Budget       `json:"budget,omitempty"`
 	Node         *Node         `json:"node,omitempty"`
 	Workload     *Workload     `json:"workload,omitempty"`
 	Task         *Task         `json:"task,omitempty"`
@@ -291,6 +296,14 @@ type Quota struct {
 type LimitRange struct {
 	// Limits holds those for containers and for pods.
 	Limits []corev1.LimitRangeItem `json:"limits,omitempty"`
+}
+
+// Budget is the summary of a PodDisruptionBudget.
+type Budget struct {
+	// Selector is written as for kubectl. Nil selects no pod, and the empty one all.
+	Selector *string `json:"selector,omitempty"`
+	// MinAvailable is nil unless it is a number. Any other budget needs its pods' controller to have a scale.
+	MinAvailable *int32 `json:"minAvailable,omitempty"`
 }
 
 // Workload is the summary of KubeBlocks' Component or InstanceSet.

@@ -67,4 +67,5 @@ const (
 	ReasonUpdateFailed     Reason = "UpdateFailed"
 	ReasonQuorumInDoubt    Reason = "QuorumInDoubt"
 	ReasonSiteSilent       Reason = "SiteSilent"
+	ReasonUnprotected      Reason = "Unprotected"
 )

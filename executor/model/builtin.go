@@ -10,10 +10,12 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/convert/summary"
 	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
@@ -90,6 +92,10 @@ func (w *World) patchBuiltIn(o *object, step record.Step) (err error) {
 			err = w.resizeClaim(&next, typed, patch.Spec)
 		case *corev1.Service:
 			err = changeService(&next, typed, patch.Spec)
+		case *policyv1.PodDisruptionBudget:
+			// The engine writes the whole spec.
+			typed.Spec = policyv1.PodDisruptionBudgetSpec{}
+			err = errors.Join(json.Unmarshal(patch.Spec, &typed.Spec), summary.Budget(nil, typed, &next))
 		default:
 			err = fmt.Errorf("the model cannot change the spec of a %s", o.Kind)
 		}
@@ -112,7 +118,7 @@ func (w *World) patchBuiltIn(o *object, step record.Step) (err error) {
 	}
 	if owners := patch.Metadata.OwnerReferences; len(owners) > 0 {
 		meta.SetOwnerReferences(owners)
-		next.Ownerless = false
+		next.Owners, next.Ownerless = owners, false
 	}
 	if slices.Equal(next.Finalizers, o.Finalizers) && reflect.DeepEqual(typed, o.typed) {
 		return nil

@@ -27,7 +27,7 @@ var views = map[string]func(s *scenario, name string) []string{
 	"pods": (*scenario).pods, "claims": (*scenario).claims, "services": (*scenario).services, "members": (*scenario).members,
 	"cluster": (*scenario).clusterStatus, "spec": (*scenario).specField, "op": (*scenario).opStatus, "times": (*scenario).opTimes,
 	"env": (*scenario).env, "labels": (*scenario).labels, "warnings": (*scenario).warnings, "logged": (*scenario).logged,
-	"reports": (*scenario).reports, "waits": (*scenario).waits,
+	"reports": (*scenario).reports, "waits": (*scenario).waits, "budgets": (*scenario).budgets,
 }
 
 func (s *scenario) show(d *datadriven.TestData) string {
@@ -92,6 +92,15 @@ func (s *scenario) each(kind record.Kind, describe func(*record.Object) string) 
 		return []string{"no " + strings.TrimSuffix(short(record.Ref{Kind: kind}), "/")}
 	}
 	return lines
+}
+
+func (s *scenario) budgets(string) []string {
+	return s.each(record.KindBudget, func(o *record.Object) string {
+		if o.Budget.MinAvailable == nil {
+			return ""
+		}
+		return fmt.Sprint("minAvailable=", *o.Budget.MinAvailable)
+	})
 }
 
 func (s *scenario) pods(string) []string {

@@ -91,6 +91,8 @@ func (s *scenario) describe(e model.Entry) string {
 		return e.Ref.String() + " is gone"
 	case e.Writer == model.ManagerWriter && e.Kind == model.SpecChanged:
 		return by(e) + "edit " + e.Ref.String()
+	case e.Ref.Kind == record.KindBudget && e.Kind != model.Refused:
+		return ""
 	case e.Step == nil && e.Writer != model.ManagerWriter, slices.Contains(record.SupplyKinds, e.Ref.Kind) && e.Kind != model.Refused:
 		return ""
 	}

@@ -449,6 +449,17 @@ modes:
       - list
       - watch
     - apiGroups:
+      - policy
+      resources:
+      - poddisruptionbudgets
+      verbs:
+      - create
+      - patch
+      - delete
+      - get
+      - list
+      - watch
+    - apiGroups:
       - workloads.kubeblocks.io
       resources:
       - instancesets

@@ -4,7 +4,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
@@ -85,6 +88,19 @@ func LimitRange(_ *redact.Redactor, limits *corev1.LimitRange, o *record.Object)
 		if item.Type == corev1.LimitTypeContainer || item.Type == corev1.LimitTypePod {
 			o.LimitRange.Limits = append(o.LimitRange.Limits, *item.DeepCopy())
 		}
+	}
+	return nil
+}
+
+// Budget summarizes a PodDisruptionBudget. Its status changes with every pod, and is left out.
+func Budget(_ *redact.Redactor, budget *policyv1.PodDisruptionBudget, o *record.Object) error {
+	o.Budget = &record.Budget{}
+	if least := budget.Spec.MinAvailable; least != nil && least.Type == intstr.Int {
+		o.Budget.MinAvailable = new(least.IntVal)
+	}
+	// The eviction API, too, passes over a selector that it cannot read.
+	if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && budget.Spec.Selector != nil {
+		o.Budget.Selector = new(redact.ScrubForms(selector.String()))
 	}
 	return nil
 }

@@ -73,6 +73,7 @@ var Rules = []Rule{
 	{record.ReasonRolloutStopped, 0, false, Unrelated},
 	{record.ReasonRolloutQueued, Never, false, Unrelated},
 	{record.ReasonClaimKept, 0, false, Unrelated},
+	{record.ReasonUnprotected, time.Minute, false, Unrelated},
 }
 
 func rank(reason record.Reason) int {

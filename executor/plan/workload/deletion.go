@@ -41,14 +41,11 @@ func (p *Planner) cascade() {
 	if !done {
 		return
 	}
-	for _, s := range p.d.View.All(record.KindService) {
-		switch {
-		case s.Annotations[annotationApplied] == "":
-			continue
-		case s.Terminating():
-			p.waits = append(p.waits, diagnose.Terminating(s))
-		default:
-			p.try(draft.Delete(s, why))
+	for _, o := range slices.Concat(p.made(record.KindService, record.KindBudget), p.anchorAndWitness()) {
+		if o.Terminating() {
+			p.waits = append(p.waits, diagnose.Terminating(o))
+		} else {
+			p.try(draft.Delete(o, why))
 		}
 		done = false
 	}
@@ -123,46 +120,37 @@ func (p *Planner) notePropagation() {
 // Cascades reports whether the Cluster is known to be deleted with all that it owns.
 func (p *Planner) Cascades() bool { return p.propagation == metav1.DeletePropagationBackground }
 
-// owned returns the Services and pods that we made.
+// made returns the objects of some kinds that we made for the Cluster.
+func (p *Planner) made(kinds ...record.Kind) (all []*record.Object) {
+	for _, kind := range kinds {
+		for _, o := range p.d.View.All(kind) {
+			// The view keeps what an earlier engine saw of a kind that this one may not read.
+			if o.Annotations[annotationApplied] != "" && o.Cluster == p.l.Object.Name && p.d.View.Knows(kind) {
+				all = append(all, o)
+			}
+		}
+	}
+	return all
+}
+
+// owned returns the objects that an orphaning leaves with no owner.
 func (p *Planner) owned() []*record.Object {
-	all := slices.Concat(p.d.View.All(record.KindService), p.d.View.All(record.KindPod))
-	return slices.DeleteFunc(all, func(o *record.Object) bool { return o.Annotations[annotationApplied] == "" })
+	all := p.made(record.KindService, record.KindPod)
+	if witness := p.witness(); witness != nil {
+		all = append(all, witness)
+	}
+	return all
 }
 
-// dependents returns those of them that are to stay.
-func (p *Planner) dependents() []*record.Object {
-	return slices.DeleteFunc(p.owned(), (*record.Object).Terminating)
-}
-
-// dependent returns the oldest, which was there when the Cluster was deleted if any was.
+// dependent returns the witness or else the oldest of them that is to stay, which was there when the Cluster was deleted if any was.
 func (p *Planner) dependent() *record.Object {
-	if all := p.dependents(); len(all) > 0 {
+	if witness := p.witness(); witness != nil && !witness.Terminating() {
+		return witness
+	}
+	if all := slices.DeleteFunc(p.owned(), (*record.Object).Terminating); len(all) > 0 {
 		return slices.MinFunc(all, func(a, b *record.Object) int { return a.Created.Compare(b.Created) })
 	}
 	return nil
-}
-
-// adoptOrphans takes over what an earlier Cluster of this name left behind.
-// An object may lose its owner before we hear that this Cluster is deleted, so a live read comes first.
-func (p *Planner) adoptOrphans() {
-	if p.l.Object.Terminating() {
-		return
-	}
-	var steps []record.Step
-	due := false
-	for _, o := range p.dependents() {
-		if o.Ownerless {
-			step := draft.Patch(record.VerbPatch, o, draft.Fields{"metadata": draft.Fields{"ownerReferences": p.owner()}}, "adopt it")
-			steps, due = append(steps, step), due || !p.d.BackingOff(step)
-		}
-	}
-	read := readStep(p.l.Object, "confirm that it is not being deleted, before it adopts")
-	if due && !p.d.Succeeded(read) {
-		steps = []record.Step{read}
-	}
-	for _, step := range steps[:min(len(steps), stepsAtOnce)] {
-		p.serviceWaits = append(p.serviceWaits, p.d.Try(step)...)
-	}
 }
 
 func readStep(o *record.Object, why string) record.Step {

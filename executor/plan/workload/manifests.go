@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
@@ -48,17 +47,12 @@ func (its *instanceSet) memberLabels(template string) map[string]string {
 	return labels
 }
 
-// owner lets kubectl drain evict a pod. Claims have none: only we apply their retention policy.
-func (p *Planner) owner() []metav1.OwnerReference {
-	return []metav1.OwnerReference{{
-		APIVersion: appsv1.GroupVersion.String(), Kind: string(record.KindCluster),
-		Name: p.l.Cluster.Name, UID: types.UID(p.l.Object.UID), Controller: new(true),
-	}}
-}
-
 func (p *Planner) create(kind record.Kind, meta metav1.ObjectMeta, spec any, why string) record.Step {
 	meta.Namespace = p.l.Cluster.Namespace
-	manifest := draft.Fields{"apiVersion": "v1", "kind": kind, "metadata": meta, "spec": spec}
+	manifest := draft.Fields{"apiVersion": kind.GroupKind().WithVersion("v1").GroupVersion().String(), "kind": kind.Name(), "metadata": meta}
+	if spec != nil {
+		manifest["spec"] = spec
+	}
 	return record.Step{Verb: record.VerbCreate, Target: p.d.Ref(kind, meta.Name), Why: why, Body: draft.JSON(manifest)}
 }
 
@@ -87,7 +81,7 @@ func (its *instanceSet) createPod(name, why string) record.Step {
 	pt := its.podTemplateOf(name)
 	meta := metav1.ObjectMeta{
 		Name:            name,
-		OwnerReferences: its.p.owner(),
+		OwnerReferences: its.p.owners(),
 		Labels:          merged(pt.labels, map[string]string{apis.LabelPodName: name, apis.LabelRevision: pt.revision}),
 		Annotations: merged(pt.annotations, map[string]string{
 			annotationApplied:    pt.applied,

@@ -21,7 +21,7 @@ import (
 // What we note on the objects that we make.
 const (
 	// annotationApplied is a hash of the labels and annotations, or the Service, last written.
-	annotationApplied = "opslog.io/applied"
+	annotationApplied = record.AnnotationApplied
 	// annotationResources is a hash of the resources that a pod was made with.
 	// Admission may change them, and that must not look like work to do.
 	annotationResources = "opslog.io/resources"

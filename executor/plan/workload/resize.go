@@ -24,7 +24,7 @@ func (its *instanceSet) resize(pod *record.Object) bool {
 		return false
 	}
 	// The API server fills in requests only when a pod is made.
-	wanted = corev1.ResourceRequirements{Requests: layout.Overlay(wanted.Limits, wanted.Requests), Limits: wanted.Limits}
+	wanted = its.withDefaults(wanted)
 	if !resizable(main.Resources.Requests, wanted.Requests) || !resizable(main.Resources.Limits, wanted.Limits) {
 		return false
 	}

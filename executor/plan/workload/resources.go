@@ -106,7 +106,7 @@ func (its *instanceSet) resourceStep(r ownedResource, o *record.Object) record.S
 	meta.Labels[apis.LabelComponent] = its.Name
 	// An account belongs with the data, so like a claim it has no owner.
 	if r.account == "" {
-		meta.OwnerReferences = its.p.owner()
+		meta.OwnerReferences = its.p.owners()
 	} else {
 		meta.Labels[labelAccount] = r.account
 	}

@@ -85,7 +85,7 @@ func (p *Planner) applyService(s service) {
 	var step record.Step
 	switch o := p.d.View.Get(record.KindService, s.name); {
 	case o == nil:
-		meta.OwnerReferences = p.owner()
+		meta.OwnerReferences = p.owners()
 		step = p.create(record.KindService, meta, &s.spec, "the spec yields this Service")
 	case o.Annotations[annotationApplied] != applied && !o.Terminating():
 		spec := draft.AsFields(draft.JSON(&s.spec))

@@ -31,7 +31,9 @@ type Planner struct {
 	instanceSets map[string]*instanceSet
 	// waits are the Cluster's own. A component keeps its own.
 	waits, serviceWaits []record.Wait
-	propagation         metav1.DeletionPropagation
+	// guardWaits concern the budgets and the anchor, and hold up no op.
+	guardWaits  []record.Wait
+	propagation metav1.DeletionPropagation
 }
 
 // Demand is what the running ops ask of one component.
@@ -115,10 +117,11 @@ func (p *Planner) Act(demand func(*layout.Component) Demand) {
 		p.terminate()
 		return
 	}
+	p.planAnchor()
 	if !p.writeBack() {
 		return
 	}
-	p.adoptOrphans()
+	p.setOwners()
 	for _, c := range p.l.Components {
 		for _, its := range p.of(c) {
 			its.demand = demand(c)
@@ -137,6 +140,7 @@ func (p *Planner) Act(demand func(*layout.Component) Demand) {
 		}
 	}
 	p.planServices(demand)
+	p.planBudgets()
 }
 
 func (its *instanceSet) act() {
@@ -209,6 +213,13 @@ func (p *Planner) mismatch(cause wait.Cause, facts wait.Facts) record.Wait {
 
 func (p *Planner) try(step record.Step) { p.waits = append(p.waits, p.d.Try(step)...) }
 
+// tryGuard takes a step that protects the pods, and that they can run without.
+func (p *Planner) tryGuard(step record.Step) {
+	for _, w := range p.d.Try(step) {
+		p.guardWaits = append(p.guardWaits, wait.GuardRefused.OnName(step.Target, w.Since, w.Facts, w.Evidence...))
+	}
+}
+
 func (its *instanceSet) try(step record.Step) {
 	step.Op = its.demand.Op
 	its.wait(its.d.Try(step)...)
@@ -274,7 +285,7 @@ func (p *Planner) MemberState(its *layout.InstanceSet, pod string) record.Standi
 func (p *Planner) Finish(acted bool, others []record.Wait) record.Memory {
 	memory := record.Memory{ClusterUID: p.l.Object.UID, Components: map[string]record.ComponentMemory{}, Waits: p.d.View.Memory.Waits}
 	memory.Propagation, memory.Shown = p.propagation, p.d.Shown()
-	waits := slices.Concat(others, p.waits, p.serviceWaits, p.keptWaits())
+	waits := slices.Concat(others, p.waits, p.serviceWaits, p.guardWaits, p.keptWaits())
 	for _, name := range slices.Sorted(maps.Keys(p.instanceSets)) {
 		its := p.instanceSets[name]
 		waits = slices.Concat(waits, its.waits, its.blockedRemovals, its.volumeWaits)

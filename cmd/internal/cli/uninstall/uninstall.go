@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/cmd/internal/cli/kubeapi"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
@@ -147,7 +148,7 @@ func (r *releaser) release(ctx context.Context, kind record.Kind, namespace, nam
 	if err := r.api.Get(ctx, ctrlclient.ObjectKey{Namespace: namespace, Name: name}, o); err != nil {
 		return ctrlclient.IgnoreNotFound(err)
 	}
-	// Here the finalizer is all that keeps a protected database's pods running.
+	// Here the finalizer is all that keeps a protected database's spec.
 	policy, _, _ := unstructured.NestedString(o.Object, "spec", "terminationPolicy")
 	if o.GetDeletionTimestamp() != nil && policy == string(appsv1.DoNotTerminate) {
 		fmt.Fprintf(r.out, "Cluster %s/%s keeps its finalizer: it was deleted, and its terminationPolicy is DoNotTerminate.\n",
@@ -157,8 +158,12 @@ func (r *releaser) release(ctx context.Context, kind record.Kind, namespace, nam
 	patch := ctrlclient.MergeFromWithOptions(o.DeepCopy(), ctrlclient.MergeFromWithOptimisticLock{})
 	o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return f == kinds.Get(kind).Finalizer }))
 	err := r.api.Patch(ctx, o, patch)
-	if err == nil {
-		r.released++
+	if err != nil {
+		return err
 	}
-	return err
+	if r.released++; policy == string(appsv1.DoNotTerminate) {
+		fmt.Fprintf(r.out, "Cluster %s/%s is DoNotTerminate: if it is deleted, its pods run for as long as the ConfigMap %s exists.\n",
+			namespace, name, apis.AnchorName(name))
+	}
+	return nil
 }

@@ -1,0 +1,26 @@
+package chart
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+func TestOnlyStandaloneRefusesDeletions(t *testing.T) {
+	for _, c := range []struct {
+		version, values  string
+		bindings, scoped int
+	}{
+		{"1.34.0", "mode=standalone", 2, 0},
+		{"1.34.0", "mode=standalone,namespaces={a}", 2, 2},
+		{"1.34.0", "mode=operate", 0, 0},
+		{"1.29.0", "mode=standalone", 0, 0},
+	} {
+		args := []string{"template", "opslog", chartFolder(t), "--kube-version", c.version, "--set", c.values}
+		out, err := exec.CommandContext(t.Context(), helmProgram(t), args...).CombinedOutput()
+		bindings, scoped := strings.Count(string(out), "policyName: opslog."), strings.Count(string(out), "matchResources:")
+		if err != nil || bindings != c.bindings || scoped != c.scoped {
+			t.Errorf("%+v: got %d bindings, %d of them for some namespaces (%v)\n%s", c, bindings, scoped, err, out)
+		}
+	}
+}
