@@ -43,6 +43,9 @@ func owningCluster(m metav1.Object) string {
 	if labels := m.GetLabels(); labels[apis.LabelManagedBy] == apis.ManagedBy && labels[apis.LabelInstance] != "" {
 		return labels[apis.LabelInstance]
 	}
+	if annotations := m.GetAnnotations(); annotations[record.AnnotationApplied] != "" && annotations[record.AnnotationCluster] != "" {
+		return annotations[record.AnnotationCluster]
+	}
 	for _, owner := range m.GetOwnerReferences() {
 		if owner.APIVersion != "" && record.KindOf(owner.APIVersion, owner.Kind) == record.KindCluster {
 			return owner.Name

@@ -12,6 +12,9 @@ const AnnotationEdition = "opslog.io/edition"
 // AnnotationApplied marks what standalone mode made. It is a hash of what was last written.
 const AnnotationApplied = "opslog.io/applied"
 
+// AnnotationCluster names the Cluster of such an object if its labels do not. A deletion takes the owner reference off.
+const AnnotationCluster = "opslog.io/cluster"
+
 // Content is data that the executor adds to a step's body, and that the log never holds.
 type Content struct {
 	// Generate names the keys of a Secret that get random values, and shapes each.

@@ -97,6 +97,7 @@ func TestOrphaningDeletesNothing(t *testing.T) {
 		return nil
 	})
 	equal(t, "the adopted pods", e.PodUIDs(db), pods)
+	awaitWhy(e, db, "Nothing waits")
 }
 
 func TestNoPasswordIsMadeOverRestoredClaims(t *testing.T) {

@@ -194,5 +194,9 @@ func (its *instanceSet) headlessService() service {
 			}
 		}
 	}
-	return service{name: apis.HeadlessServiceName(its.Workload), labels: its.workloadLabels(), spec: spec, op: its.demand.Op}
+	// It has KubeBlocks' labels, which do not name the Cluster.
+	return service{
+		name: apis.HeadlessServiceName(its.Workload), spec: spec, op: its.demand.Op,
+		labels: its.workloadLabels(), annotations: map[string]string{record.AnnotationCluster: its.p.l.Cluster.Name},
+	}
 }
