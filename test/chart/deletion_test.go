@@ -18,7 +18,13 @@ func TestOnlyStandaloneRefusesDeletions(t *testing.T) {
 	} {
 		args := []string{"template", "opslog", chartFolder(t), "--kube-version", c.version, "--set", c.values}
 		out, err := exec.CommandContext(t.Context(), helmProgram(t), args...).CombinedOutput()
-		bindings, scoped := strings.Count(string(out), "policyName: opslog."), strings.Count(string(out), "matchResources:")
+		var ours string
+		for manifest := range strings.SplitSeq(string(out), "\n---\n") {
+			if strings.Contains(manifest, "templates/deletion.yaml") {
+				ours += manifest
+			}
+		}
+		bindings, scoped := strings.Count(ours, "policyName: opslog."), strings.Count(ours, "matchResources:")
 		if err != nil || bindings != c.bindings || scoped != c.scoped {
 			t.Errorf("%+v: got %d bindings, %d of them for some namespaces (%v)\n%s", c, bindings, scoped, err, out)
 		}

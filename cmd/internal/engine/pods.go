@@ -30,7 +30,8 @@ func (o *PodOptions) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.AgentPullPolicy, "agent-pull-policy", "", "Always, IfNotPresent or Never, for --agent-image (default Kubernetes')")
 	flags.StringSliceVar(&o.PullSecrets, "pull-secrets", nil, "Secrets in each Cluster's namespace with which its pods pull their images")
 	flags.StringVar(&o.Registry, "registry", "", "HOST[/PATH] of a mirror from which to pull the definitions' images")
-	flags.BoolVar(&o.AssignedUIDs, "assigned-uids", false, "name no user or group in pods, since the platform assigns them, as OpenShift does")
+	flags.BoolVar(&o.AssignedUIDs, "assigned-uids", false,
+		"name no user or group in pods, since the platform assigns them, as OpenShift does")
 }
 
 // registryPattern wants a dot, a port or localhost, without which a container runtime takes the host for a path on Docker Hub.

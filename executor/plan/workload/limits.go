@@ -112,7 +112,8 @@ func (its *instanceSet) sizeHelpers(spec *corev1.PodSpec) {
 				request = max(request, int64(math.Ceil(float64(limit)*1000/float64(ratio))))
 			}
 			helper.Resources.Limits[name] = quantity(name, limit)
-			helper.Resources.Requests = layout.Overlay(helper.Resources.Requests, corev1.ResourceList{name: quantity(name, min(request, limit))})
+			requests := corev1.ResourceList{name: quantity(name, min(request, limit))}
+			helper.Resources.Requests = layout.Overlay(helper.Resources.Requests, requests)
 		}
 	}
 }

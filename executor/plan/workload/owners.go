@@ -123,7 +123,8 @@ func (p *Planner) setOwners() {
 	for _, o := range p.dependents() {
 		if owners := p.newOwners(o); owners != nil {
 			metadata := draft.Fields{"ownerReferences": owners, "resourceVersion": o.ResourceVersion}
-			step := draft.Patch(record.VerbPatch, o, draft.Fields{"metadata": metadata}, "give it the owners that the termination policy asks for")
+			const why = "give it the owners that the termination policy asks for"
+			step := draft.Patch(record.VerbPatch, o, draft.Fields{"metadata": metadata}, why)
 			steps, due = append(steps, step), due || !p.d.BackingOff(step)
 		}
 	}
