@@ -27,6 +27,8 @@ func (e *Env) run(program string, env []string, stdin string, args ...string) Re
 	server := e.nowhere
 	if e.Engine != nil && e.Engine.Running() {
 		server = e.Engine.URL
+	} else if e.Installed {
+		server = ""
 	}
 	var stdout, stderr strings.Builder
 	cmd := e.Command(ctx, program, args...)

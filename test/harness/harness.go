@@ -38,6 +38,8 @@ type site struct {
 	*sandbox.Sandbox
 	Data   string          // the engine's data folder
 	Engine *sandbox.Engine // the latest one started, if any
+	// Installed says that the engine runs in a pod, so that commands must find it by the kubeconfig.
+	Installed bool
 
 	engineUser sandbox.User
 	engineMu   sync.Mutex

@@ -34,6 +34,7 @@ func (s *Sandbox) InstallKubeBlocksCRDs(ctx context.Context, kb KubeBlocks) erro
 type ManagerOptions struct {
 	Kubeconfig string   // default: the administrator's
 	Args       []string // such as --operations=false
+	Env        []string // such as KUBEBLOCKS_TOOLS_IMAGE=tools:1
 }
 
 // A Manager is a process of KubeBlocks' manager.
@@ -56,6 +57,7 @@ func (s *Sandbox) StartManager(ctx context.Context, kb KubeBlocks, opts ManagerO
 	args := append([]string{"--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0", "--extensions=false"}, opts.Args...)
 	m := &Manager{LogFile: log.Name(), cmd: s.Command(context.WithoutCancel(ctx), kb.Manager, args...), exited: make(chan struct{})}
 	m.cmd.Env = append(m.cmd.Env, "ENABLE_WEBHOOKS=false", "KUBECONFIG="+cmp.Or(opts.Kubeconfig, s.Kubeconfig))
+	m.cmd.Env = append(m.cmd.Env, opts.Env...)
 	m.cmd.Dir, m.cmd.Stdout, m.cmd.Stderr = s.Dir, log, log
 	if err := m.cmd.Start(); err != nil {
 		return nil, err

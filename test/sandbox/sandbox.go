@@ -40,6 +40,8 @@ type Options struct {
 	Audit       bool // keep an audit log, for Writes
 	NoNode      bool // leave pods and claims Pending
 	Node        node.Options
+	// Listen, if set, is where the API server listens in place of loopback. It is for a network namespace of the test's own.
+	Listen envtest.ListenAddr
 	// APIServerFlags are added to kube-apiserver's, by name without the dashes.
 	APIServerFlags map[string]string
 	// Logf, if set, is told about slow steps such as the first install.
@@ -132,6 +134,7 @@ func (s *Sandbox) startControlPlane(assets string, opts Options) (err error) {
 	if server.Path, err = s.lifeline.wrap(filepath.Join(assets, "kube-apiserver")); err != nil {
 		return err
 	}
+	server.ListenAddr = opts.Listen
 	flags := server.Configure()
 	// Both plugins wait for a controller that does not run here.
 	flags.Set("disable-admission-plugins", "ServiceAccount,TaintNodesByCondition")

@@ -1,0 +1,80 @@
+package realnode
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/opslog/opslog/test/harness"
+	"github.com/opslog/opslog/test/sandbox"
+)
+
+const enginePod = "opslog-0"
+
+func (n *node) helm(args ...string) string {
+	n.T.Helper()
+	r := n.Run([]string{"HOME=" + n.Dir}, filepath.Join(installed.helm, "helm"), append(args, "--namespace", n.Namespace)...)
+	if r.Status != 0 {
+		n.T.Fatalf("helm %v:\n%s", args, r.Output())
+	}
+	return r.Stdout
+}
+
+// installChart installs or upgrades opslog in the node's namespace, from the private registry. It returns the chart's notes.
+func (n *node) installChart(values ...string) (notes string) {
+	chart, err := filepath.Abs("../../deploy/chart")
+	n.Must(err)
+	n.allowPulls()
+	values = append(values, "image.repository="+privateRegistry+"/"+ownRepository, "image.tag=1", "image.pullSecrets[0].name=registry")
+	notes = n.helm("upgrade", "--install", "opslog", chart, "--set", strings.Join(values, ","))
+	n.awaitEngine()
+	return notes
+}
+
+func (n *node) allowPulls() {
+	n.Put(n.Kubectl("create", "secret", "docker-registry", "registry", "--dry-run=client", "-o", "yaml",
+		"--docker-server", privateRegistry, "--docker-username", registryUser, "--docker-password", registryPass))
+}
+
+func (n *node) awaitEngine() {
+	n.Eventually("the engine to be Ready", func() error {
+		set, err := n.Clientset.AppsV1().StatefulSets(n.Namespace).Get(n.T.Context(), "opslog", metav1.GetOptions{})
+		n.Must(err)
+		pod, err := n.pod(enginePod)
+		current := set.Status.ObservedGeneration == set.Generation && pod.Labels["controller-revision-hash"] == set.Status.UpdateRevision
+		if err == nil && (!current || !sandbox.Ready(pod)) {
+			return errors.New(pod.Status.String())
+		}
+		return err
+	})
+}
+
+// finish waits until an op has succeeded.
+func (n *node) finish(verb string, db harness.Database, flags ...string) (op string) {
+	n.T.Helper()
+	op = n.Submit(verb, db, flags...)
+	n.AwaitOp(op, "Succeed")
+	return op
+}
+
+// awaitWhy waits until opslog why has a wait with this reason and these words.
+func (n *node) awaitWhy(op, reason, words string) {
+	n.T.Helper()
+	n.Eventually(fmt.Sprintf("why to say %s, with %q", reason, words), func() error {
+		waits, err := n.Why(op)
+		if slices.ContainsFunc(waits, func(w harness.Wait) bool { return w.Reason == reason && strings.Contains(w.Detail, words) }) {
+			return nil
+		}
+		if phase := n.Op(op).Status.Phase; phase.Final() {
+			n.T.Fatalf("%s is %s", op, phase)
+		}
+		time.Sleep(2 * time.Second) // The virtual machine needs the processor.
+		return fmt.Errorf("it says %+v (%w)", waits, err)
+	})
+	n.T.Log("\n" + n.Opslog("why", op))
+}

@@ -1,0 +1,63 @@
+package realnode
+
+import (
+	"bufio"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/opslog/opslog/test/harness"
+)
+
+// plugin reads an op's history with nothing but a kubeconfig, as an administrator, a tenant and a stranger.
+func plugin(n *node, notes, op string) {
+	next := regexp.MustCompile(`kubectl opslog .*`).FindString(notes)
+	if r := n.tryKubectl(strings.Fields(next)[1:]...); r.Status != 0 {
+		n.T.Errorf("%s, from the chart's notes:\n%s", next, r.Output())
+	}
+	tenant, err := n.AddUser("tenant")
+	n.Must(err)
+	stranger, err := n.AddUser("stranger")
+	n.Must(err)
+	n.Kubectl("create", "role", "reader", "--verb", "list", "--resource", "opsrequests")
+	n.Kubectl("create", "rolebinding", "reader", "--role", "reader", "--user", "tenant")
+
+	for _, command := range [][]string{{"why", op}, {"timeline", op}, {"audit"}} {
+		for kubeconfig, reads := range map[string]bool{n.Kubeconfig: true, tenant.Kubeconfig: true, stranger.Kubeconfig: false} {
+			r := n.tryKubectl(append([]string{"opslog"}, append(command, "-n", n.Namespace, "--kubeconfig", kubeconfig)...)...)
+			if (r.Status == 0) != reads || strings.Contains(r.Stdout, op) != reads {
+				n.T.Errorf("%v, for a user of whom reading is %t:\n%s", command, reads, r.Output())
+			}
+		}
+	}
+	if audit := n.Opslog("audit", "-o", "json"); !strings.Contains(audit, `"verified": true`) {
+		n.T.Errorf("the webhook has verified no author:\n%s", audit)
+	}
+
+	ui := n.Command(n.T.Context(), harness.Built(n.T, "kubectl-opslog"), "ui", "--kubeconfig", tenant.Kubeconfig)
+	out, err := ui.StdoutPipe()
+	n.Must(err)
+	ui.Stderr = ui.Stdout
+	n.Must(ui.Start())
+	n.T.Cleanup(func() { _ = ui.Wait() })
+	address := ""
+	for lines := bufio.NewScanner(out); address == "" && lines.Scan(); {
+		address = regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(lines.Text())
+	}
+	if page, err := get(n, address+"/api/v1/audit"); err != nil || !strings.Contains(page, op) {
+		n.T.Errorf("the page at %q does not list the op (%v): %s", address, err, page)
+	}
+}
+
+func get(n *node, url string) (string, error) {
+	request, err := http.NewRequestWithContext(n.T.Context(), http.MethodGet, url, nil)
+	n.Must(err)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	return string(body), err
+}
