@@ -71,7 +71,7 @@ func serveHello(t *testing.T, replies []bson.D) (port string, connections *atomi
 }
 
 // runMongoDB runs a task of the shipped script as the one founder of a set. Its shell only prints its task.
-func runMongoDB(t *testing.T, task string, replies ...bson.D) (out string, connections int, err error) {
+func runMongoDB(t *testing.T, shell, task string, replies ...bson.D) (out string, connections int, err error) {
 	manifest, err := fs.ReadFile(deploy.Definitions, "mongodb.yaml")
 	if err != nil {
 		t.Fatal(err)
@@ -81,12 +81,19 @@ func runMongoDB(t *testing.T, task string, replies ...bson.D) (out string, conne
 	dir := t.TempDir()
 	script := record.InlineFiles(definition.GetAnnotations(), "scripts")["member.sh"]
 	script = strings.NewReplacer("27017", port, "localhost", "127.0.0.1", "/tmp", dir).Replace(script)
-	for name, text := range map[string]string{"mongosh": `echo "mongosh $TASK"`, "mongod": "", "sleep": ""} {
+	bash, err := exec.LookPath("bash")
+	if err != nil {
+		t.Fatal(err)
+	}
+	programs := map[string]string{
+		"mongosh": `echo "mongosh $TASK"`, "mongod": "", "sleep": "", "member.sh": script, "bash": "exec " + bash + ` "$@"`,
+	}
+	for name, text := range programs {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n"+text), 0o700); err != nil { //nolint:gosec // They are programs.
 			t.Fatal(err)
 		}
 	}
-	cmd := exec.CommandContext(t.Context(), "bash", "-c", script, "member.sh", task)
+	cmd := exec.CommandContext(t.Context(), shell, filepath.Join(dir, "member.sh"), task)
 	cmd.Env = []string{"PATH=" + dir, "LC_ALL=C.UTF-8", "POD_NAME=127", "MEMBERS=127.0.0.1", "FOUNDER=true", "POD_IP=127.0.0.1",
 		"MEMBER_KEY=k", "REPLICA_SET=docs"}
 	printed, err := cmd.CombinedOutput()
@@ -106,10 +113,17 @@ func TestMongoDBRoleProbeStartsNoShell(t *testing.T) {
 		"shutting down": {shuttingDown, failure},
 		"hangs up":      {nil, failure},
 	} {
-		out, connections, err := runMongoDB(t, "role", c.reply)
+		out, connections, err := runMongoDB(t, "bash", "role", c.reply)
 		if out != c.want || connections != 1 || (err != nil) != (c.want == failure) {
 			t.Errorf("%s: got %q and %v after %d connections, want %q", name, out, err, connections, c.want)
 		}
+	}
+}
+
+// A changed script reaches the pods that run, and those of an earlier definition call it with sh.
+func TestMongoDBRoleProbeWorksInAnOlderPod(t *testing.T) {
+	if out, _, err := runMongoDB(t, "sh", "role", helloReply("docs", true, false)); out != "primary" || err != nil {
+		t.Errorf("got %q and %v", out, err)
 	}
 }
 
@@ -124,7 +138,7 @@ func TestMongoDBFounderStartsAShellOnlyToFound(t *testing.T) {
 		"formed":             {[]bson.D{nil, formed}, ""},
 		"formed by the rest": {[]bson.D{uninitiated, formed}, ""},
 	} {
-		out, connections, err := runMongoDB(t, "start", c.replies...)
+		out, connections, err := runMongoDB(t, "bash", "start", c.replies...)
 		if err != nil || out != c.want || connections != len(c.replies) {
 			t.Errorf("%s: got %q and %v after %d connections, want %q", name, out, err, connections, c.want)
 		}

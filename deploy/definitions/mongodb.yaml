@@ -17,6 +17,8 @@ metadata:
         wiredTiger: {engineConfig: {cacheSizeGB: {{ . }} } }
       {{- end }}
     opslog.io/template.scripts.member.sh: |
+      # A pod of an earlier version of this definition runs this with sh, which has no /dev/tcp.
+      [ -n "${BASH_VERSION:-}" ] || exec bash "$0" "$@"
       set -eu
       fail() { echo "$*" >&2; exit 1; }
 
@@ -62,7 +64,7 @@ metadata:
       }
 
       start() {
-        if [ "${MEMBERS%%.*}" = "$POD_NAME" ] && [ -n "$FOUNDER" ]; then
+        if [ "${MEMBERS%%.*}" = "$POD_NAME" ] && [ -n "${FOUNDER:-}" ]; then
           found &
         elif [ ! -e /data/db/WiredTiger ]; then
           echo "this member has no data, and waits to be added to the set"
@@ -116,11 +118,6 @@ metadata:
             const members = env("MEMBERS").split(",").map((host, _id) => ({_id, host: address(host)}));
             run(here, {replSetInitiate: {_id: env("REPLICA_SET"), members}});
           }
-        },
-
-        role() {
-          const self = hello();
-          print(self.isWritablePrimary ? "primary" : self.secondary ? "secondary" : "none");
         },
 
         switchover() {

@@ -279,7 +279,7 @@ metadata:
       # The first of the founders founds, once every member is known to be empty.
       may_found() {
         local founder= says
-        [ -n "$FOUNDER" ] || return 1
+        [ -n "${FOUNDER:-}" ] || return 1
         for member in $members; do
           says=$(there "$member" "SELECT @@report_user" $seed_port 2>/dev/null) || return 1
           [ "$says" != founder ] || founder=${founder:-$member}
