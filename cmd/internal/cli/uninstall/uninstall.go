@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -67,6 +68,11 @@ again puts the finalizers and the Lease back.`,
 			for _, kind := range kinds {
 				for _, namespace := range namespaces {
 					err = errors.Join(err, r.releaseAll(cmd.Context(), kind, namespace))
+				}
+			}
+			if slices.Contains(kinds, record.KindCluster) {
+				for _, namespace := range namespaces {
+					err = errors.Join(err, r.nameBudgets(cmd.Context(), namespace))
 				}
 			}
 			fmt.Fprintf(r.out, "Finalizers taken off: %d.\n", r.released)
@@ -138,6 +144,21 @@ func (r *releaser) releaseAll(ctx context.Context, kind record.Kind, namespace s
 		if r.running[o.GetNamespace()] == nil && slices.Contains(o.GetFinalizers(), kinds.Get(kind).Finalizer) {
 			release := func() error { return r.release(ctx, kind, o.GetNamespace(), o.GetName()) }
 			err = errors.Join(err, retry.RetryOnConflict(retry.DefaultBackoff, release))
+		}
+	}
+	return err
+}
+
+// nameBudgets tells of the budgets that stay. They still guard the quorum, but no evicted pod comes back.
+func (r *releaser) nameBudgets(ctx context.Context, namespace string) error {
+	budgets, err := r.list(ctx, record.KindBudget, namespace)
+	if apierrors.IsForbidden(err) {
+		return nil // Nor could an engine with these permissions make one.
+	}
+	for _, o := range budgets {
+		if r.running[o.GetNamespace()] == nil && o.GetAnnotations()[record.AnnotationApplied] != "" {
+			fmt.Fprintf(r.out, "PodDisruptionBudget %s/%s stays, and blocks drains once a pod is gone, since nothing replaces it. "+
+				"To lift it: kubectl delete pdb -n %[1]s %[2]s\n", o.GetNamespace(), o.GetName())
 		}
 	}
 	return err
