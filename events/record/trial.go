@@ -11,6 +11,8 @@ type Trial struct {
 	Restarts int32 `json:"restarts,omitempty"`
 	// Ready is the pod's ReadyChanged while it is Ready. Another value shows a lapse that nobody saw.
 	Ready time.Time `json:"ready,omitzero"`
+	// WasReady says that it has been seen Ready.
+	WasReady bool `json:"wasReady,omitempty"`
 	// Well is since when it has served undisturbed, by the engine's clock.
 	Well time.Time `json:"well,omitzero"`
 	// Failed is when it first had a setback, and Setback is the worst so far.
@@ -21,6 +23,8 @@ type Trial struct {
 	Retry bool `json:"retry,omitempty"`
 	// Mending says that it was failing when it was resized, and has yet to serve with its new resources.
 	Mending bool `json:"mending,omitempty"`
+	// Cleared says that it has been well for so long that no later trouble is held against its update.
+	Cleared bool `json:"cleared,omitempty"`
 }
 
 // Setback is a way in which a pod fails its trial.

@@ -81,11 +81,12 @@ func TestPodsRunInARestrictedNamespace(t *testing.T) {
 	}{
 		"quota":    {quota: true, sidecar: none},
 		"defaults": {limits: "{type: Container, default: {cpu: 50m, memory: 64Mi}}", sidecar: none},
-		"maximum":  {limits: "{type: Container, max: {cpu: 4, memory: 4Gi}}", sidecar: none},
+		"maximum":  {limits: "{type: Container, max: {cpu: 4, memory: 4Gi}}", sidecar: "10m-500m 32Mi-512Mi"},
 		"minimum":  {limits: "{type: Container, min: {cpu: 50m, memory: 64Mi}}", sidecar: "50m-500m 64Mi-512Mi"},
 		"ratio":    {limits: "{type: Container, maxLimitRequestRatio: {cpu: 1, memory: 2}}", sidecar: "500m-500m 256Mi-512Mi"},
 		"all": {quota: true, sidecar: "125m-500m 192Mi-768Mi", limits: "{type: Container, min: {cpu: 50m, memory: 64Mi}, " +
 			"max: {cpu: 64, memory: 64Gi}, default: {memory: 768Mi}, maxLimitRequestRatio: {cpu: 4, memory: 4}}"},
+		"full pod":    {sidecar: "0-0 32Mi-512Mi", limits: "{type: Container, max: {cpu: 4, memory: 4Gi}}, {type: Pod, max: {cpu: 1}}"},
 		"pod maximum": {sidecar: "50m-200m 0-0", limits: "{type: Container, min: {cpu: 50m}}, {type: Pod, max: {cpu: 1200m}}"},
 	} {
 		t.Run(name, func(t *testing.T) {

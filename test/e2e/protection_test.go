@@ -85,7 +85,7 @@ func TestDoNotTerminateHoldsAgainstTheGarbageCollector(t *testing.T) {
 	foreground.Kubectl("patch", "lease", "slow", "--type=merge", "-p", `{"metadata": {"finalizers": null}}`)
 	survives("after an orphaning", orphan)
 	foreground.Kubectl("drain", foreground.Pods(db)[0].Spec.NodeName, "--dry-run=client", "--delete-emptydir-data")
-	exits(site, 0, "meta.anchor", "uninstall", "--mode", "standalone")
+	mentions(t, site.Opslog("uninstall", "--mode", "standalone"), "meta.anchor", "delete pdb -n "+uninstalled.Namespace+" meta-etcd-opslog")
 	uninstalled.Kubectl("delete", "cluster", db.Cluster)
 	survives("after an uninstall and a deletion", uninstalled)
 
@@ -229,10 +229,26 @@ func TestADrainTakesOneMemberAtATime(t *testing.T) {
 
 	e.Kubectl("create", "pdb", "own", "--selector=app.kubernetes.io/instance=meta", "--min-available=2")
 	awaitBudgets(e, "own:4/2")
+	awaitWhy(e, db, "raise that to 3")
 	e.Must(evict(e, db.Pod(1), metav1.DryRunAll))
 	e.Kubectl("delete", "pdb", "own")
 	e.AwaitRunning(db)
 	e.AwaitSucceed(e.Submit("scale-in", db, "--replicas", "1"), "1/1")
+	awaitBudgets(e, "meta-etcd-opslog:3/2")
+
+	t.Log("a roll that has stopped lets no drain spread its change, though every member is Ready")
+	first := db.Pod(2)
+	if e.Leader(db) == first {
+		first = db.Pod(1)
+	}
+	cure = e.Fault(node.Fault{Kind: node.CrashLoop, Name: first, ExceptUID: e.PodUIDs(db)[first]})
+	op := e.Submit("vscale", db, "--cpu", "200m", "--memory", "1Gi")
+	e.AwaitWait(op, "UpdateFailed", "Pod/"+first)
+	cure()
+	awaitBudgets(e, "meta-etcd-opslog:3/3")
+	blocked(db.Pod(0))
+	awaitWhy(e, db, "blocks drains")
+	e.Opslog("undo", "-n", e.Namespace, op, "--auto-approve", "--wait")
 	awaitBudgets(e, "meta-etcd-opslog:3/2")
 	e.Replay("-A")
 }

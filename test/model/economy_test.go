@@ -24,7 +24,8 @@ func TestVerticalScaleWritesLittle(t *testing.T) {
 }
 
 func countWrites(t *testing.T, e *model.Engine) {
-	const most = 16
+	// The target is 16. Raising the disruption budget for the roll and lowering it again take two more.
+	const most = 18
 	e.Debounce = executor.Debounce
 	e.Kill(0)
 	must(t, e.Run(time.Minute))

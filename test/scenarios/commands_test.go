@@ -161,6 +161,22 @@ func (s *scenario) shutDown(d *datadriven.TestData) {
 	s.world.End(s.ref("Pod/"+word(d, 0)), corev1.PodSucceeded)
 }
 
+// exit has a container end and start again, with no change in the pod's readiness. One that the pod lacks is taken to be injected.
+func (s *scenario) exit(d *datadriven.TestData) {
+	next := *s.existing(s.ref("Pod/" + word(d, 0)))
+	pod, name := *next.Pod, cmp.Or(arg(d, "container"), next.Pod.Containers[0].Name)
+	pod.Containers, next.Pod = slices.Clone(pod.Containers), &pod
+	i := slices.IndexFunc(pod.Containers, func(c record.Container) bool { return c.Name == name })
+	if i < 0 {
+		i, pod.Containers = len(pod.Containers), append(pod.Containers, record.Container{Name: name})
+	}
+	c := &pod.Containers[i]
+	c.Restarts, c.Waiting = c.Restarts+1, nil
+	c.LastRun = &record.Run{Started: next.Created, Ended: s.world.Now(), Reason: cmp.Or(arg(d, "reason"), "Error"), ExitCode: 1}
+	s.world.Set(next)
+	s.world.Settle()
+}
+
 func (s *scenario) failOver(d *datadriven.TestData) { s.world.FailOver(s.ref("Pod/" + word(d, 0))) }
 
 func (s *scenario) report(d *datadriven.TestData) {
@@ -218,6 +234,9 @@ func (s *scenario) restartEngine(d *datadriven.TestData) {
 		s.setMode(mode)
 	} else if mode != "" {
 		s.engine.Epoch.Mode = mode
+	}
+	if d.HasArg("registry") {
+		s.engine.Epoch.Registry = arg(d, "registry")
 	}
 	if word(d, 0) == "lose-log" {
 		s.rules.checkReplay()

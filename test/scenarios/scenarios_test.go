@@ -93,7 +93,7 @@ var actions = map[string]func(*scenario, *datadriven.TestData){
 	"delete": (*scenario).delete, "fault": (*scenario).fault, "clear": (*scenario).clear, "report": (*scenario).report,
 	"fail-over": (*scenario).failOver, "evict": (*scenario).evict, "restart-engine": (*scenario).restartEngine,
 	"annotate": (*scenario).annotate, "webhook": (*scenario).webhook, "set-status": (*scenario).setStatus,
-	"shut-down": (*scenario).shutDown, "delay-watch": (*scenario).delayWatch,
+	"shut-down": (*scenario).shutDown, "delay-watch": (*scenario).delayWatch, "exit": (*scenario).exit,
 	"run": func(*scenario, *datadriven.TestData) {},
 }
 

@@ -28,6 +28,7 @@ var views = map[string]func(s *scenario, name string) []string{
 	"cluster": (*scenario).clusterStatus, "spec": (*scenario).specField, "op": (*scenario).opStatus, "times": (*scenario).opTimes,
 	"env": (*scenario).env, "labels": (*scenario).labels, "warnings": (*scenario).warnings, "logged": (*scenario).logged,
 	"reports": (*scenario).reports, "waits": (*scenario).waits, "budgets": (*scenario).budgets,
+	"budget-writes": (*scenario).budgetWrites,
 }
 
 func (s *scenario) show(d *datadriven.TestData) string {
@@ -101,6 +102,16 @@ func (s *scenario) budgets(string) []string {
 		}
 		return fmt.Sprint("minAvailable=", *o.Budget.MinAvailable)
 	})
+}
+
+// budgetWrites gives the engine's reason for each write of a budget so far.
+func (s *scenario) budgetWrites(string) (lines []string) {
+	for _, e := range s.world.Journal() {
+		if e.Ref.Kind == record.KindBudget && e.Step != nil {
+			lines = append(lines, fmt.Sprintf("%s %s: %s", e.Step.Verb, e.Name, e.Step.Why))
+		}
+	}
+	return lines
 }
 
 func (s *scenario) pods(string) []string {

@@ -92,16 +92,18 @@ var (
 		`continues once the container has the new resources`, see+`{{.describe}}`)
 	ResizeInfeasible = define(record.ReasonUnschedulable, "ResizeInfeasible",
 		`the pod's node can never give it the new resources: {{.notice}}`,
-		`ask for less, or have it scheduled anew with `+deletePod)
+		`ask for less, or have it scheduled anew `+whenDispensable+deletePod)
 	ResizeFails = define(record.ReasonResizePending, "ResizeFails",
 		`the node cannot apply the resize: {{.notice}}`,
 		`continues once the node can, as when the container uses less memory than its new limit`,
-		`or start it afresh with the new resources: `+deletePod)
+		`or start it afresh with the new resources `+whenDispensable+deletePod)
 	Terminating = define(record.ReasonTerminating, "Terminating",
 		`it is being deleted{{with .finalizers}}, and is held by the finalizer {{.}}{{end}}`+
 			`{{with .node}}, and node {{.}} has not yet confirmed that it stopped{{end}}`,
 		`continues once it is gone`, see+`{{.describe}}`)
 )
+
+const whenDispensable = `once the others serve, and after a switchover if it leads: `
 
 const notReady = `the pod is not Ready{{if .code}}; container {{.container}} last exited with code {{.code}}: {{.exit}}{{end}}` + warning
 
@@ -113,12 +115,14 @@ var (
 			`{{if .code}}; container {{.container}} exited with code {{.code}}: {{.exit}}{{end}}`+warning,
 		`if the change is at fault, {{with .undo}}opslog undo -n {{$.namespace}} {{.}}{{else}}correct the spec or its definition{{end}}, `+
 			`which repairs this member first`,
-		`if not, it continues once the pod has stayed well for {{.time}}, or try a new pod with `+deletePod,
+		`if not, it continues once the pod has stayed well for {{.time}}{{if .dispensable}}, or try a new pod with `+deletePod+`{{end}}`,
+		`{{with .budget}}until then the budget {{.}} blocks drains: kubectl drain --disable-eviction gets past it, `+
+			`and gives the change to each member that it takes{{end}}`,
 		see+`{{if .code}}kubectl logs -n {{.namespace}} {{.name}} -c {{.container}} --previous{{else}}{{.describe}}{{end}}`)
 	QuorumInDoubt = define(record.ReasonQuorumInDoubt, "QuorumInDoubt",
 		inDoubt, afterDoubt, `if it is the old spec that keeps them from serving, replace it yourself with `+deletePod)
 	RemovalInDoubt = define(record.ReasonQuorumInDoubt, "RemovalInDoubt",
-		inDoubt, afterDoubt, `repair those, or put this member back in the spec and take them offline first`)
+		inDoubt, afterDoubt, `repair those or, if this pod is lost for good, let its member go with `+deletePod)
 )
 
 const (

@@ -12,8 +12,16 @@ var (
 		`grant what opslog doctor lists, as helm upgrade does, and restart the engine`)
 	BudgetBlocks = define(record.ReasonUnprotected, "BudgetBlocks",
 		`it selects pods of {{.component}} and allows no eviction: maxUnavailable and percentages need a scale, and a Cluster has none`,
-		`give it a number as minAvailable, or let opslog keep a budget: kubectl delete pdb -n {{.namespace}} {{.name}}`)
+		`give it a number as minAvailable, `+orOurBudget)
+	BudgetPartial = define(record.ReasonUnprotected, "BudgetPartial",
+		`it takes the place of opslog's budget for {{.component}} and misses a member or a role, so a drain can take several at once`,
+		`have it select all the pods, `+orOurBudget)
+	BudgetTooLow = define(record.ReasonUnprotected, "BudgetTooLow",
+		`it takes the place of opslog's budget for {{.component}} and has minAvailable: {{.least}}, so a drain can take several at once`,
+		`raise that to {{.needed}}, `+orOurBudget)
 	GuardRefused = define(record.ReasonUnprotected, "GuardRefused",
 		`the API server did not accept the {{.verb}} ({{.why}}): {{.error}}`,
 		`is tried again until the API server accepts it`)
 )
+
+const orOurBudget = `or let opslog keep a budget: kubectl delete pdb -n {{.namespace}} {{.name}}`

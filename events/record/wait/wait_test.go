@@ -38,6 +38,19 @@ func TestEveryCauseHasWordsWhateverFactsItLacks(t *testing.T) {
 	}
 }
 
+func TestAdviceToDeleteAPodSaysWhenThatIsSafe(t *testing.T) {
+	for cause, condition := range map[Cause]string{
+		ResizeInfeasible: "once the others serve, and after a switchover",
+		ResizeFails:      "once the others serve, and after a switchover",
+		RemovalInDoubt:   "if this pod is lost for good",
+	} {
+		next := Worded(cause.On(pod, since, nil)).Next
+		if before, _, offered := strings.Cut(next, "kubectl delete pod"); !offered || !strings.Contains(before, condition) {
+			t.Errorf("%s advises %q", cause.name, next)
+		}
+	}
+}
+
 func TestWaitsOfOtherReleases(t *testing.T) {
 	if old := Worded(record.Wait{Detail: "seen", Next: "next"}); old.Detail != "seen" || old.Next != "next" {
 		t.Errorf("one that was recorded in words became %+v", old)

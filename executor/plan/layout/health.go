@@ -1,5 +1,17 @@
 package layout
 
+// The words for a pod's health. Those in lower case are the workload planner's.
+//
+//	runs       its database may be running, and so may vote
+//	answers    its database is known to work: it Serves, or only a sidecar keeps it from being Ready
+//	Serves     it is Ready, with a role if there are any
+//	Stable     it Serves, and is not between two crashes
+//	serving    it is Stable, and has joined the database
+//	Available  it is Stable, and has been Ready for minReadySeconds
+//	proven     it is Available, is not being resized, and has passed the trial that follows an update
+//	unwell     it is not Stable, or is being resized, or has failed that trial
+//	broken     one of its containers has not started, or fails
+
 import (
 	"slices"
 	"strings"

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -34,8 +35,13 @@ func (p *Planner) planBudgets() {
 		return
 	}
 	guarded = slices.DeleteFunc(guarded, (*instanceSet).yieldsToUsersBudget)
-	for _, its := range guarded {
-		its.applyBudget()
+	for _, c := range p.l.Components {
+		rolling := c.Problem == nil && p.rollBlocksDrains(c)
+		for _, its := range p.of(c) {
+			if slices.Contains(guarded, its) {
+				its.applyBudget(rolling)
+			}
+		}
 	}
 	for _, o := range p.made(record.KindBudget) {
 		its := p.instanceSets[o.Labels[apis.LabelComponent]]
@@ -71,14 +77,51 @@ func (its *instanceSet) yieldsToUsersBudget() (found bool) {
 		if o.Annotations[annotationApplied] != "" || o.Budget.Selector == nil {
 			continue
 		}
-		if selector, err := labels.Parse(*o.Budget.Selector); err != nil || !its.selectedBy(selector) {
+		selector, err := labels.Parse(*o.Budget.Selector)
+		if err != nil || !its.selectedBy(selector) {
 			continue
 		}
-		if found = true; o.Budget.MinAvailable == nil {
-			its.p.guardWaits = append(its.p.guardWaits, wait.BudgetBlocks.On(o, time.Time{}, wait.Facts{"component": its.Name}))
+		found = true
+		facts := wait.Facts{"component": its.Name}
+		switch least, needed := o.Budget.MinAvailable, its.p.countSelected(selector)-1; {
+		case least == nil:
+			its.p.guardWaits = append(its.p.guardWaits, wait.BudgetBlocks.On(o, time.Time{}, facts))
+		case !its.coveredBy(selector):
+			its.p.guardWaits = append(its.p.guardWaits, wait.BudgetPartial.On(o, time.Time{}, facts))
+		case int(*least) < needed:
+			facts["least"], facts["needed"] = fmt.Sprint(*least), fmt.Sprint(needed)
+			its.p.guardWaits = append(its.p.guardWaits, wait.BudgetTooLow.On(o, time.Time{}, facts))
 		}
 	}
 	return found
+}
+
+// countSelected counts the members of each component that a selector bears on. Those of other Clusters are in no view.
+func (p *Planner) countSelected(selector labels.Selector) (n int) {
+	for _, c := range p.l.Components {
+		for _, its := range p.of(c) {
+			if c.Problem == nil && its.selectedBy(selector) {
+				n += its.headcount()
+			}
+		}
+	}
+	return n
+}
+
+// coveredBy reports whether a selector takes in every member, whatever its role.
+func (its *instanceSet) coveredBy(selector labels.Selector) bool {
+	for _, instance := range its.Instances {
+		set := merged(its.podTemplateOf(instance.Name).labels, map[string]string{apis.LabelPodName: instance.Name})
+		if pod := its.Pod(instance.Name); pod != nil {
+			set = merged(set, pod.Labels)
+		}
+		misses := func(role string) bool { return !selector.Matches(labels.Merge(set, labels.Set{apis.LabelRole: role})) }
+		missed := len(its.Roles) == 0 && !selector.Matches(labels.Set(set))
+		if missed || slices.ContainsFunc(its.Roles, misses) {
+			return false
+		}
+	}
+	return true
 }
 
 // selectedBy tries each pod in each role, so that the answer does not change with a restart or a failover.
@@ -99,17 +142,21 @@ func (its *instanceSet) selectedBy(selector labels.Selector) bool {
 	})
 }
 
-func (its *instanceSet) applyBudget() {
-	const why = "let a drain take one member at a time"
+func (its *instanceSet) budgetName() string { return its.Workload + "-opslog" }
+
+func (its *instanceSet) applyBudget(rolling bool) {
 	// A Cluster has no scale, so only a number works.
-	least := int32(its.headcount() - 1)
+	least, why := int32(its.headcount()-1), "let a drain take one member at a time"
+	if rolling {
+		least, why = least+1, "let no drain take a member during a roll"
+	}
 	spec := policyv1.PodDisruptionBudgetSpec{
 		MinAvailable: new(intstr.FromInt32(least)),
 		Selector:     &metav1.LabelSelector{MatchLabels: its.workloadLabels()},
 		// A member that is not Ready may still hold the quorum, so it goes only while all the others are Ready.
 		UnhealthyPodEvictionPolicy: new(policyv1.IfHealthyBudget),
 	}
-	name := its.Workload + "-opslog"
+	name := its.budgetName()
 	switch o := its.d.View.Get(record.KindBudget, name); {
 	case o == nil || o.Annotations[annotationApplied] == "":
 		meta := metav1.ObjectMeta{Name: name, Labels: its.p.clusterLabels(), OwnerReferences: its.p.owners()}

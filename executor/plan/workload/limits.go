@@ -78,7 +78,7 @@ func lower(a, b int64) int64 { return cmp.Or(min(a, b), a, b) }
 // sizeHelpers gives the helpers of a pod resources that a quota and the LimitRanges accept.
 //
 // A quota refuses a container that names no amount, and a LimitRange's default may be too tight for an action.
-// A limit of 0 is no limit and counts toward no quota, so helpers get that unless a minimum or a ratio forbids it.
+// A limit of 0 is no limit and counts toward no quota, so helpers get that unless a LimitRange bounds each container.
 func (its *instanceSet) sizeHelpers(spec *corev1.PodSpec) {
 	main := &spec.Containers[0]
 	var helpers, running []*corev1.Container
@@ -94,12 +94,17 @@ func (its *instanceSet) sizeHelpers(spec *corev1.PodSpec) {
 	for _, wanted := range helperAmounts {
 		name := wanted.name
 		each, pod := its.bounds(corev1.LimitTypeContainer, name), its.bounds(corev1.LimitTypePod, name)
-		if each.least == 0 && each.ratio == 0 {
+		required := each.least > 0 || each.ratio > 0
+		if !required && each.most == 0 {
 			continue
 		}
 		limit := lower(max(wanted.limit, each.usual), each.most)
-		if pod.most > 0 {
-			limit = min(limit, its.shareOf(pod.most, name, running))
+		if share := its.shareOf(pod.most, name, running); pod.most > 0 && share < limit {
+			// What the database leaves of a pod's maximum may be nothing.
+			if !required {
+				continue
+			}
+			limit = share
 		}
 		for _, helper := range helpers {
 			limit := max(limit, each.least, 1)

@@ -18,9 +18,7 @@ import (
 // A member that is not Ready may be a part of the quorum all the same: its probe may time out on a
 // starved node, or its kubelet may have stopped. So one that runs is taken only if the rest can do without it.
 
-// stuck reports whether a pod's main container is down, and will not come up by itself or has yet to.
-func stuck(pod *record.Object) bool { return broken(pod) && !sidecarFails(pod) }
-
+// broken reports whether one of a pod's containers is down, and will not come up by itself or has yet to.
 func broken(pod *record.Object) bool {
 	_, failing := diagnose.Failing(pod)
 	return failing || !started(pod)
@@ -44,7 +42,7 @@ func (its *instanceSet) runs(pod *record.Object) bool {
 		return false
 	}
 	recovered := launched(pod) && layout.MainContainer(pod).Unready && layout.Flapping(its.d, pod) == nil
-	return !stuck(pod) || recovered
+	return !broken(pod) || sidecarFails(pod) || recovered
 }
 
 // answers reports whether the database in a pod, which may be nil, is known to work.

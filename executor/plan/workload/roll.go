@@ -55,7 +55,9 @@ func (its *instanceSet) roll() {
 			// Even a broken one has a better chance with the spec that it has.
 		case !its.runs(pod):
 			// It serves nobody, and would otherwise block its own repair.
-			its.update(pod)
+			if tried || !its.newSpecInDoubt() {
+				its.update(pod)
+			}
 		case its.unwell(pod):
 			if its.canUpdateUnwell(pod, budget) && underWay < budget && !its.replacing() && !its.awaitsFirstWithLess(pod) {
 				its.update(pod)
@@ -64,9 +66,8 @@ func (its *instanceSet) roll() {
 		case stopped, repairing, down >= budget:
 		case its.Leads(pod) && down > 0, its.Leads(pod) && len(outdated) > 1:
 			// The leader goes last, and only while all the others serve.
-		case its.shrinking() || len(its.leaderless()) > 0 || its.behind(updateOrder) || its.otherShardRolls():
-			return
-		case its.awaitsFirstWithLess(pod):
+		case its.shrinking() || len(its.leaderless()) > 0 || its.behind(updateOrder) || its.otherShardRolls(),
+			its.awaitsFirstWithLess(pod):
 			return
 		default:
 			its.update(pod)

@@ -17,10 +17,12 @@ import (
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-// Hashes of the settings that a pod was made with. Its own fields cannot tell, since admission may rewrite them.
+// Notes of the settings that a pod was made with. Its own fields cannot tell, since admission may rewrite them.
 const (
-	// annotationSettings covers those that bear on every container, and is absent if none is set.
-	annotationSettings = "opslog.io/settings"
+	// annotationPulls covers the registry and the pull secrets, and is absent if neither is set.
+	annotationPulls = "opslog.io/pulls"
+	// annotationAssignedUIDs is absent unless the platform assigns the users.
+	annotationAssignedUIDs = "opslog.io/assigned-uids"
 	// annotationAgent covers the agent's image and pull policy.
 	annotationAgent = "opslog.io/agent"
 )
@@ -74,8 +76,11 @@ func (its *instanceSet) applySettings(spec *corev1.PodSpec) {
 
 func (its *instanceSet) settingsAnnotations() map[string]string {
 	epoch, annotations := &its.d.View.Epoch, map[string]string{}
-	if epoch.Registry != "" || len(epoch.PullSecrets) > 0 || epoch.AssignedUIDs {
-		annotations[annotationSettings] = hash([]any{epoch.Registry, epoch.PullSecrets, epoch.AssignedUIDs})
+	if epoch.Registry != "" || len(epoch.PullSecrets) > 0 {
+		annotations[annotationPulls] = hash([]any{epoch.Registry, epoch.PullSecrets})
+	}
+	if epoch.AssignedUIDs {
+		annotations[annotationAssignedUIDs] = "true"
 	}
 	if its.agent != nil {
 		annotations[annotationAgent] = agentHash(its.agentImage())
@@ -91,7 +96,13 @@ func (its *instanceSet) stuckOnOldSettings(pod *record.Object) bool {
 		return false
 	}
 	now := its.settingsAnnotations()
-	if pod.Annotations[annotationSettings] != now[annotationSettings] {
+	changed := func(annotation string) bool { return pod.Annotations[annotation] != now[annotation] }
+	cannotPull := func(c record.Container) bool {
+		w, _ := diagnose.Failing(withOnly(pod, c.Name))
+		return w.Reason == record.ReasonImagePull
+	}
+	pullMayWork := changed(annotationPulls) && slices.ContainsFunc(pod.Pod.Containers, cannotPull)
+	if pullMayWork || changed(annotationAssignedUIDs) {
 		return true
 	}
 	// A missing --agent-image is no correction.

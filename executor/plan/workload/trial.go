@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
@@ -19,7 +20,7 @@ import (
 
 // How long a pod has to serve undisturbed, beside minReadySeconds.
 const (
-	// recoveryTime lets a roll go on after a setback.
+	// recoveryTime lets a roll go on after a setback, and clears the pod if the roll lasts longer.
 	recoveryTime = layout.LongRun
 	// retryTime is for the pod that replaces one which ended or failed with the same spec.
 	retryTime = time.Minute
@@ -40,17 +41,22 @@ func (p *Planner) judgeTrials(c *layout.Component) {
 			sets = append(sets, its)
 		}
 	}
-	rolling := slices.ContainsFunc(sets, func(its *instanceSet) bool { return slices.ContainsFunc(its.Pods, its.needsUpdate) })
+	rolling := slices.ContainsFunc(sets, (*instanceSet).lagsBehindSpec)
 	over := true
 	for _, its := range sets {
 		its.syncTrials(rolling)
 		over = its.awaitTrials() && over && len(its.memory.Outdated) == 0
 	}
-	for _, its := range sets {
-		if over {
+	if over {
+		for _, its := range sets {
 			its.memory.Outdated, its.memory.Trials = nil, nil
 		}
 	}
+}
+
+// lagsBehindSpec leaves out the pods that only the engine's settings make outdated. Those put no other on trial.
+func (its *instanceSet) lagsBehindSpec() bool {
+	return slices.ContainsFunc(its.Pods, func(pod *record.Object) bool { return its.needsUpdate(pod) && !its.stuckOnOldSettings(pod) })
 }
 
 // syncTrials begins the trials of the pods that have been updated, and carries on the others.
@@ -105,15 +111,15 @@ func (its *instanceSet) lateTrial(pod *record.Object) record.Trial {
 	exitedLately := func(c record.Container) bool {
 		return c.LastRun != nil && its.d.Now.Sub(c.LastRun.Ended) < recoveryTime
 	}
-	if slices.ContainsFunc(pod.Pod.Containers, exitedLately) {
+	if slices.ContainsFunc(its.ownPart(pod).Pod.Containers, exitedLately) {
 		return record.Trial{UID: pod.UID}
 	}
-	return record.Trial{UID: pod.UID, Restarts: restarts(pod)}
+	return record.Trial{UID: pod.UID, Restarts: its.restarts(pod)}
 }
 
 // beginResizeTrial excuses the restart that a resizePolicy asks for.
 func (its *instanceSet) beginResizeTrial(pod *record.Object, wanted corev1.ResourceRequirements) {
-	trial, has := record.Trial{UID: pod.UID, Restarts: restarts(pod)}, layout.MainContainer(pod).Resources
+	trial, has := record.Trial{UID: pod.UID, Restarts: its.restarts(pod), WasReady: true}, layout.MainContainer(pod).Resources
 	restartsFor := func(p corev1.ContainerResizePolicy) bool {
 		name := p.ResourceName
 		unchanged := has.Limits[name].Equal(wanted.Limits[name]) && has.Requests[name].Equal(wanted.Requests[name])
@@ -129,22 +135,27 @@ func (its *instanceSet) beginResizeTrial(pod *record.Object, wanted corev1.Resou
 }
 
 func (its *instanceSet) judge(pod *record.Object, t record.Trial) record.Trial {
+	if t.Cleared {
+		return t
+	}
+	restarts := its.restarts(pod)
 	lapsed := !t.Ready.IsZero() && (!pod.Pod.Ready || !pod.Pod.ReadyChanged.Equal(t.Ready))
-	restarted := restarts(pod) > t.Restarts
+	restarted := restarts > t.Restarts
 	switch {
 	case layout.Ended(pod):
 		t.Ended = true
-	case t.Mending:
+	case t.Mending, restarted && !t.WasReady && its.exitedOnceAtStart(pod):
 	case restarted:
 		t.Setback = record.SetbackRestarted
 	case lapsed && !its.lacksMajority(pod):
 		t.Setback = cmp.Or(t.Setback, record.SetbackUnready)
 	}
-	if t.Restarts = max(t.Restarts, restarts(pod)); t.Setback != "" {
+	if t.Restarts = max(t.Restarts, restarts); t.Setback != "" {
 		t.Failed = cmp.Or(t.Failed, its.d.Now)
 	}
-	t.Ready = time.Time{}
-	if pod.Pod.Ready {
+	t.Ready, t.WasReady = time.Time{}, t.WasReady || pod.Pod.Ready
+	// Until the restart that a resize asks for has come, a lapse is expected.
+	if pod.Pod.Ready && restarts == t.Restarts {
 		t.Ready = pod.Pod.ReadyChanged
 	}
 	if lapsed || restarted || layout.Ended(pod) || layout.Resizing(pod) {
@@ -153,19 +164,39 @@ func (its *instanceSet) judge(pod *record.Object, t record.Trial) record.Trial {
 	if t.Well.IsZero() && its.Serves(pod) && !layout.Resizing(pod) {
 		t.Well, t.Mending = its.d.Now, false
 	}
-	if t.Setback != "" && its.wellFor(t, recoveryTime) {
-		t.Setback, t.Failed = "", time.Time{}
+	if its.wellFor(t, recoveryTime) {
+		t.Setback, t.Failed, t.Cleared = "", time.Time{}, its.wellFor(t, its.MinReady())
 	}
 	return t
 }
 
-func restarts(pod *record.Object) (n int32) {
-	for _, c := range pod.Pod.Containers {
-		if !c.Init {
-			n += c.Restarts
-		}
+// ownPart returns a pod without the containers that admission added. One of those that matters shows in the pod's readiness.
+func (its *instanceSet) ownPart(pod *record.Object) *record.Object {
+	names := []string{apis.AgentContainer}
+	for _, c := range its.Component.Def.Spec.Runtime.Containers {
+		names = append(names, c.Name)
+	}
+	return withOnly(pod, names...)
+}
+
+func (its *instanceSet) restarts(pod *record.Object) (n int32) {
+	for _, c := range its.ownPart(pod).Pod.Containers {
+		n += c.Restarts
 	}
 	return n
+}
+
+// exitedOnceAtStart reports whether a pod's only exit came before it was Ready, and was no OOM kill. A proxy may not have been up yet.
+func (its *instanceSet) exitedOnceAtStart(pod *record.Object) bool {
+	excusable := func(c record.Container) bool {
+		// A container that has restarted and is down has exited twice.
+		if c.Restarts != 1 || c.LastRun == nil || c.Waiting != nil {
+			return false
+		}
+		beforeReady := !pod.Pod.Ready || !c.LastRun.Ended.After(pod.Pod.ReadyChanged)
+		return beforeReady && c.LastRun.Reason != "OOMKilled"
+	}
+	return its.restarts(pod) == 1 && slices.ContainsFunc(its.ownPart(pod).Pod.Containers, excusable)
 }
 
 func (its *instanceSet) wellFor(t record.Trial, span time.Duration) bool {
@@ -192,13 +223,24 @@ func (its *instanceSet) awaitTrials() (passed bool) {
 		switch trial, tried := its.trialOf(pod); {
 		case !tried:
 		case trial.Setback != "" && !its.needsUpdate(pod):
-			its.wait(diagnose.UpdateFailed(its.d.View, pod, trial, recoveryTime))
+			its.wait(its.updateFailed(pod, trial))
 		case trial.Setback == "" && !trial.Well.IsZero() && its.Available(its.d, pod):
 			_, facts := its.provingTime(trial)
 			its.wait(wait.MinReadySeconds.On(pod, trial.Well, facts))
 		}
 	}
 	return passed
+}
+
+func (its *instanceSet) updateFailed(pod *record.Object, trial record.Trial) record.Wait {
+	w := diagnose.UpdateFailed(its.d.View, its.ownPart(pod), trial, recoveryTime)
+	if its.short(pod) == 0 && !its.Leads(pod) {
+		w.Facts["dispensable"] = "true"
+	}
+	if its.d.View.Get(record.KindBudget, its.budgetName()) != nil {
+		w.Facts["budget"] = its.budgetName()
+	}
+	return w
 }
 
 // trialOf returns the trial of this very pod, which may be nil, unless it is being deleted.
@@ -229,47 +271,4 @@ func (its *instanceSet) proven(pod *record.Object) bool {
 // Proven reports whether a pod serves, has done so for long enough, and has had no setback since its update.
 func (p *Planner) Proven(its *layout.InstanceSet, pod *record.Object) bool {
 	return p.instanceSets[its.Name].proven(pod)
-}
-
-// failures reports whether a member of the component has failed with the present spec, and whether one has with an earlier.
-func (its *instanceSet) failures() (present, earlier bool) {
-	for _, shard := range its.p.of(its.Component) {
-		for _, pod := range shard.Pods {
-			if shard.failedTrial(pod) {
-				present, earlier = present || !shard.needsUpdate(pod), earlier || shard.needsUpdate(pod)
-			}
-		}
-	}
-	return present, earlier
-}
-
-// awaitsFirstWithLess reports whether a pod is to lose memory, and the first that did has yet to show that it can do without.
-func (its *instanceSet) awaitsFirstWithLess(pod *record.Object) bool {
-	wanted := its.podTemplateOf(pod.Name).resources.Limits
-	hasMore := func(o *record.Object) bool {
-		limit, limited := layout.MainContainer(o).Resources.Limits[corev1.ResourceMemory]
-		return !limited || !layout.AtLeast(wanted[corev1.ResourceMemory], limit)
-	}
-	if _, limited := wanted[corev1.ResourceMemory]; !limited || !hasMore(pod) {
-		return false
-	}
-	var waits []record.Wait
-	waiting := false
-	for _, shard := range its.p.of(its.Component) {
-		for _, other := range shard.Pods {
-			trial, tried := shard.trialOf(other)
-			if !tried || hasMore(other) {
-				continue
-			}
-			if trial.Setback == "" && its.wellFor(trial, lessMemoryTime) {
-				return false
-			}
-			if waiting = true; !trial.Well.IsZero() {
-				facts := wait.Facts{"time": lessMemoryTime.String(), "after": "lessMemory"}
-				waits = append(waits, wait.MinReadySeconds.On(other, trial.Well, facts))
-			}
-		}
-	}
-	its.wait(waits...)
-	return waiting
 }
