@@ -45,7 +45,7 @@ func (signer *Signer) Export(ctx context.Context, w io.Writer, views *store.Stor
 		if err := s.choose(ctx, e); err != nil {
 			return err
 		}
-		if err := s.addCheckpoint(ctx, e.Checkpoint); err != nil {
+		if err := s.addCheckpoint(ctx, e.Checkpoint, keys); err != nil {
 			return err
 		}
 		return pack.Write(w, keys, s.Manifest, s.seqs(), tx.Tree(), tx.Stored)
@@ -148,7 +148,7 @@ func (s *selection) bound(since, until time.Time) (err error) {
 }
 
 // addCheckpoint adds a checkpoint's last record, whose proof also shows that the log grew from it.
-func (s *selection) addCheckpoint(ctx context.Context, checkpoint string) error {
+func (s *selection) addCheckpoint(ctx context.Context, checkpoint string, keys *proof.Keys) error {
 	if checkpoint == "" {
 		return nil
 	}
@@ -156,9 +156,13 @@ func (s *selection) addCheckpoint(ctx context.Context, checkpoint string) error 
 	if err != nil {
 		return explain.Invalid("checkpoint: %s", err)
 	}
-	// If the log has become shorter, the reader will say so.
-	if earlier.Size > s.Size {
+	// If the log has become shorter or was replaced, the reader will say so.
+	if s.Comparable(earlier) != nil {
 		return nil
+	}
+	// With a size of their own choosing, a tenant could fetch any record.
+	if _, err := keys.OpenCheckpoint(checkpoint); err != nil && s.visible != nil {
+		return fmt.Errorf("this site has not signed that checkpoint: %w", ErrForbidden)
 	}
 	s.add(cited, earlier.Size)
 	return s.addReferences(ctx)

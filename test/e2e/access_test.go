@@ -171,6 +171,33 @@ func TestATenantGetsNothingOfAnother(t *testing.T) {
 		equal(t, path, status, http.StatusForbidden)
 	}
 
+	t.Log("a user without rights is refused, since an empty answer would say that all is well")
+	for _, route := range []string{"why", "clusters", "audit", "audit.csv", "export", "verify", "checkpoint"} {
+		for _, query := range []string{"", "?namespace=" + mine.Namespace} {
+			status, _ := g.ask(nobody, "GET", "/api/v1/"+route+query)
+			equal(t, route+query, status, http.StatusForbidden)
+		}
+	}
+	status, _ := g.ask(tenant, "GET", "/api/v1/audit?namespace="+theirs.Namespace)
+	equal(t, "the audit of another's namespace", status, http.StatusForbidden)
+
+	t.Log("a tenant's checkpoint must be one that the site has signed")
+	var signed struct {
+		Checkpoint string
+		Size       int
+	}
+	_, answer := g.ask(tenant, "GET", "/api/v1/checkpoint")
+	_, body, _ := strings.Cut(answer, "\n")
+	mine.Must(json.Unmarshal([]byte(body), &signed))
+	madeUp := strings.Replace(signed.Checkpoint, fmt.Sprintf("\n%d\n", signed.Size), "\n1\n", 1)
+	for checkpoint, refused := range map[string]bool{signed.Checkpoint: false, madeUp: true} {
+		status, answer := g.ask(tenant, "GET", "/api/v1/export?checkpoint="+url.QueryEscape(checkpoint))
+		// The last record of a true checkpoint may be another tenant's, which is refused in other words.
+		if strings.Contains(answer, "has not signed") != refused || (status != http.StatusOK && status != http.StatusForbidden) {
+			t.Errorf("with the checkpoint\n%s\nthe tenant got %d %.300s", checkpoint, status, answer)
+		}
+	}
+
 	t.Log("the tenant's own namespace works, through the CLI too")
 	login := []string{"OPSLOG_TOKEN=" + tenant, "OPSLOG_SERVER=" + g.url, "OPSLOG_SERVER_CA=" + g.caFile}
 	bundle := filepath.Join(t.TempDir(), "mine.bundle")
@@ -181,6 +208,9 @@ func TestATenantGetsNothingOfAnother(t *testing.T) {
 		}
 	}
 	refused(t, mine.Run(login, harness.Binary(t), "why", "-n", theirs.Namespace), "may not list OpsRequests")
+	for _, command := range []string{"why", "audit -A", "export --to -", "verify"} {
+		refused(t, mine.Run(append(login[1:], "OPSLOG_TOKEN="+nobody), harness.Binary(t), strings.Fields(command)...), "in no namespace")
+	}
 	refused(t, mine.Run(login[1:], harness.Binary(t), "why"), "OPSLOG_TOKEN")
 }
 

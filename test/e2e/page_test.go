@@ -104,7 +104,7 @@ func TestPageLogin(t *testing.T) {
 	other.Create(harness.MySQL)
 	op := e.Submit("restart", harness.MySQL)
 	e.AwaitSucceed(op, "1/1")
-	token := tokenOf(e, "tenant", "rolebinding")
+	token, stranger := tokenOf(e, "tenant", "rolebinding"), tokenOf(e, "stranger", "")
 	g := guard(e)
 
 	p := browser.Open(t, g.url)
@@ -128,6 +128,15 @@ func TestPageLogin(t *testing.T) {
 	p.Shows("[role=alert]", "Not yours to see")
 	p.Click("button", "Log out")
 	p.Shows("h1", "Log in")
+
+	t.Log("a user without rights is told so on every list")
+	p.Paste(stranger)
+	p.Type(browser.Enter)
+	for _, tab := range []string{"Ops", "Clusters", "Audit"} {
+		p.Click("nav a", tab)
+		p.Shows("nav [aria-current]", tab)
+		p.Shows("main [role=alert]", "Not yours to see", "in no namespace")
+	}
 
 	t.Log("opslog ui logs in for the page")
 	t.Setenv("OPSLOG_TOKEN", token)

@@ -60,10 +60,27 @@ func (s *server) tenantRoutes(r *http.Request) routes {
 	}
 	// These tell of no namespace, or narrow their answer to what is visible.
 	open["GET /readyz"] = all["GET /readyz"]
-	for _, name := range []string{"openapi.yaml", "status", "viewer", "sites", "audit", "audit.csv", "checkpoint", "verify", "export"} {
+	for _, name := range []string{"openapi.yaml", "status", "viewer", "sites"} {
 		open["GET /api/v1/"+name] = all["GET /api/v1/"+name]
 	}
+	for _, name := range []string{"audit", "audit.csv"} {
+		open["GET /api/v1/"+name] = t.onlyIf(t.readsAsked, all["GET /api/v1/"+name])
+	}
+	for _, name := range []string{"checkpoint", "verify", "export"} {
+		open["GET /api/v1/"+name] = t.onlyIf(t.readsAny, all["GET /api/v1/"+name])
+	}
 	return open
+}
+
+// onlyIf answers a request with the error of check, if it has one.
+func (s *server) onlyIf(check func(*query) error, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := check(newQuery(r)); err != nil {
+			s.fail(w, err)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // authorize gives a request to the route's own handler or, if a tenant made it, to the one for tenants.
@@ -132,17 +149,48 @@ func (s *server) readable(q *query) ([]string, error) {
 	return q.user().Readable(q.request.Context(), namespaces)
 }
 
-// scope returns the namespace that a tenant asked for, or all of theirs.
-func (s *server) scope(q *query) ([]string, error) {
-	namespace := q.values.Get("namespace")
-	if namespace == "" {
-		return s.readable(q)
+// allTheirs returns a tenant's namespaces. It refuses one who has none, to whom an empty answer would say that all is well.
+func (s *server) allTheirs(q *query) ([]string, error) {
+	namespaces, err := s.readable(q)
+	if err == nil && len(namespaces) == 0 {
+		err = fmt.Errorf("%w: %s may list OpsRequests in no namespace that has a history", errForbidden, q.user().Name())
 	}
+	return namespaces, err
+}
+
+func (s *server) readsAny(q *query) error {
+	_, err := s.allTheirs(q)
+	return err
+}
+
+// readsAsked refuses a filter that names a namespace which is not the tenant's.
+func (s *server) readsAsked(q *query) error {
+	asked := q.list("namespace")
+	if len(asked) == 0 {
+		return s.readsAny(q)
+	}
+	for _, namespace := range asked {
+		if err := q.checkReads(namespace); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (q *query) checkReads(namespace string) error {
 	allowed, err := q.user().Reads(q.request.Context(), namespace)
 	if err == nil && !allowed {
 		err = fmt.Errorf("%w: %s may not list OpsRequests in namespace %q", errForbidden, q.user().Name(), namespace)
 	}
-	return []string{namespace}, err
+	return err
+}
+
+// scope returns the namespace that a tenant asked for, or all of theirs. Without an error there is at least one.
+func (s *server) scope(q *query) ([]string, error) {
+	if namespace := q.values.Get("namespace"); namespace != "" {
+		return []string{namespace}, q.checkReads(namespace)
+	}
+	return s.allTheirs(q)
 }
 
 // visible returns the namespaces that the asker may see. For a tenant it is never nil, which would mean all.
@@ -160,8 +208,6 @@ func (s *server) inNamespace(answer func(*query) (any, error)) func(*query) (any
 		switch namespaces, err := s.scope(q); {
 		case err != nil:
 			return nil, err
-		case len(namespaces) == 0:
-			return nil, fmt.Errorf("%w: %s may list OpsRequests in no namespace that has a history", errForbidden, q.user().Name())
 		case len(namespaces) > 1:
 			return nil, explain.Invalid("name one of your namespaces: %s", strings.Join(namespaces, ", "))
 		default:
@@ -192,7 +238,7 @@ func (s *server) tenantWhy(q *query) (any, error) {
 		return s.inNamespace(s.why)(q)
 	}
 	clock := q.clock(s)
-	namespaces, err := s.readable(q)
+	namespaces, err := s.allTheirs(q)
 	if err := cmp.Or(q.err, err); err != nil {
 		return nil, err
 	}
