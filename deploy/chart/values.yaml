@@ -59,7 +59,7 @@ tls:
 
 login:
   # Who may reach the engine through their kubeconfig. Each sees only the namespaces in which they may list OpsRequests.
-  # Empty leaves only tokens.
+  # Empty leaves only tokens. On GKE, system:authenticated is any Google account.
   groups: ["system:authenticated"]
 
 # Stamps the authenticated user on ops. Give exactly one of clientCA and anyClient.

@@ -35,13 +35,17 @@ func TestInstallAndUninstall(t *testing.T) {
 	}
 }
 
-// askAPI reads the engine's API over TLS, with the certificate that the chart made.
-func (p *process) askAPI(path, token string) (string, error) {
+// transport trusts the certificate that the chart made.
+func (p *process) transport() http.RoundTripper {
 	secret, authorities := &corev1.Secret{}, x509.NewCertPool()
 	p.Must(p.Get("opslog-tls", secret))
 	authorities.AppendCertsFromPEM(secret.Data["tls.crt"])
-	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authorities, ServerName: "opslog." + p.Namespace + ".svc"}, DisableKeepAlives: true}
-	return fetch(p.T.Context(), &http.Client{Transport: transport}, "https://"+p.address("listening")+path, token)
+	config := &tls.Config{RootCAs: authorities, ServerName: "opslog." + p.Namespace + ".svc"}
+	return &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}
+}
+
+func (p *process) askAPI(path, token string) (string, error) {
+	return fetch(p.T.Context(), &http.Client{Transport: p.transport()}, "https://"+p.address("listening")+path, token)
 }
 
 func standalone(r release, e *harness.Env) {

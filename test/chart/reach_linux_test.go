@@ -4,15 +4,13 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
+	"net/url"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -51,7 +49,7 @@ func TestCommandsReachTheInstalledEngine(t *testing.T) {
 	s.refuses(s.plugin(s.Kubeconfig, "audit"), "no installed engine")
 
 	s.ip = "192.0.2.10"
-	notes := s.install("mode=standalone", "extraArgs={--login-lifetime=3s}")
+	notes := s.install("mode=standalone")
 	s.publish()
 	s.engine = s.start()
 	s.mine.Create(db)
@@ -59,6 +57,7 @@ func TestCommandsReachTheInstalledEngine(t *testing.T) {
 	s.myOp = s.mine.Submit("vscale", db, "--cpu", "200m", "--memory", "1Gi")
 	s.theirOp = s.theirs.Submit("stop", db)
 	s.mine.AwaitSucceed(s.myOp, "3/3")
+	s.theirs.AwaitEnd(s.theirOp)
 	s.mine.Kubectl("create", "role", "reader", "--verb=list", "--resource=opsrequests.operations.kubeblocks.io")
 	s.mine.Kubectl("create", "serviceaccount", "robot")
 	s.mine.Kubectl("create", "rolebinding", "reader", "--role=reader", "--group=tenants", "--serviceaccount="+s.mine.Namespace+":robot")
@@ -66,15 +65,16 @@ func TestCommandsReachTheInstalledEngine(t *testing.T) {
 	s.tenant, err = s.AddUser("tess", "tenants")
 	s.Must(err)
 	s.awaitAnswer(s.theirOp, "audit", "-A")
-	s.followNotes(notes)
+	s.followNotes(notes, map[string]string{"why": "Nothing waits", "audit": s.myOp})
 
 	for _, step := range []struct {
 		name string
 		run  func(*scene)
 	}{
-		{"every command", everyCommand}, {"every credential", everyCredential}, {"false logins", falseLogins},
-		{"the page renews its login", pageRenews}, {"in the pod", inThePod}, {"several releases", severalReleases},
-		{"down and back", downAndBack}, {"what the proxy passes", whatTheProxyPasses}, {"no policy", noPolicy},
+		{"every command", everyCommand}, {"every credential", everyCredential},
+		{"in the pod", inThePod}, {"several releases", severalReleases},
+		{"down and back", downAndBack}, {"what the proxy passes", whatTheProxyPasses},
+		{"the page renews its login", pageRenews}, {"no policy", noPolicy},
 	} {
 		t.Run(step.name, func(t *testing.T) {
 			inner := *s
@@ -89,22 +89,6 @@ func (r release) plugin(kubeconfig string, args ...string) harness.Result {
 	return r.Run([]string{"OPSLOG_SERVER=", "KUBECONFIG=" + kubeconfig}, harness.Built(r.T, "kubectl-opslog"), args...)
 }
 
-// answers checks that an engine answered, and not the cluster in its place.
-func (r release) answers(got harness.Result, want string, unwanted ...string) {
-	r.T.Helper()
-	leaks := slices.ContainsFunc(append(unwanted, "with no engine"), func(text string) bool { return strings.Contains(got.Output(), text) })
-	if got.Status != 0 || !strings.Contains(got.Output(), want) || leaks {
-		r.T.Errorf("want %q and none of %q, got %+v", want, unwanted, got)
-	}
-}
-
-func (r release) refuses(got harness.Result, want string) {
-	r.T.Helper()
-	if got.Status == 0 || !strings.Contains(got.Stderr, want) {
-		r.T.Errorf("want a refusal with %q, got %+v", want, got)
-	}
-}
-
 // awaitAnswer outwaits the seconds in which a new policy is not yet trusted.
 func (r release) awaitAnswer(want string, args ...string) {
 	r.T.Helper()
@@ -116,28 +100,20 @@ func (r release) awaitAnswer(want string, args ...string) {
 	})
 }
 
-// followNotes runs the commands that Helm printed.
-func (r release) followNotes(notes string) {
+// followNotes runs the commands that Helm printed. It is given what each verb must say.
+func (r release) followNotes(notes string, want map[string]string) {
 	r.T.Helper()
 	ran := 0
 	for line := range strings.Lines(notes) {
 		if command, found := strings.CutPrefix(line, "  kubectl opslog "); found && !strings.HasPrefix(command, "ui") {
-			r.answers(r.plugin(r.Kubeconfig, strings.Fields(command)...), "")
+			args := strings.Fields(command)
+			r.answers(r.plugin(r.Kubeconfig, args...), want[args[0]])
 			ran++
 		}
 	}
-	if ran == 0 {
-		r.T.Errorf("the notes have no command:\n%s", notes)
+	if ran != len(want) {
+		r.T.Errorf("the notes have %d commands, not %d:\n%s", ran, len(want), notes)
 	}
-}
-
-func (s *scene) kubeconfigOf(user *api.AuthInfo) string {
-	config, err := clientcmd.LoadFromFile(s.Kubeconfig)
-	s.Must(err)
-	config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] = user
-	path := filepath.Join(s.T.TempDir(), "kubeconfig")
-	s.Must(clientcmd.WriteToFile(*config, path))
-	return path
 }
 
 func (s *scene) robotToken() string {
@@ -153,13 +129,13 @@ func everyCommand(s *scene) {
 		"replay " + s.myOp:                     "decisions",
 		"audit -o csv":                         s.myOp,
 		"undo --plan " + s.myOp:                db.Pod(0),
-		"export " + s.myOp + " --to " + bundle: "",
+		"export " + s.myOp + " --to " + bundle: "of op " + s.mine.Namespace + "/" + s.myOp,
 	} {
 		s.answers(s.plugin(s.tenant.Kubeconfig, append(strings.Fields(command), "-n", s.mine.Namespace)...), want, s.theirOp)
 	}
 	s.answers(s.plugin(s.tenant.Kubeconfig, "timeline", s.myOp, "--from", bundle), db.Pod(0))
 	s.answers(s.plugin(s.Kubeconfig, "cluster", "restart", db.Cluster, "--plan", "-n", s.mine.Namespace), db.Pod(0))
-	s.answers(s.plugin(s.Kubeconfig, "verify"), "")
+	s.answers(s.plugin(s.Kubeconfig, "verify"), "Verified log")
 
 	// A context that is not the current one.
 	config, err := clientcmd.LoadFromFile(s.tenant.Kubeconfig)
@@ -186,66 +162,16 @@ func everyCredential(s *scene) {
 		s.answers(s.plugin(s.Kubeconfig, append(flags, "audit", "-A")...), s.myOp, s.theirOp, s.theirs.Namespace)
 		s.refuses(s.plugin(s.Kubeconfig, append(flags, "timeline", s.theirOp, "-n", s.theirs.Namespace)...), "may not list OpsRequests")
 	}
-	s.answers(s.plugin(s.Kubeconfig, "audit", "-A", "--as=stranger"), "", s.myOp, s.theirOp)
-	s.refuses(s.plugin(s.Kubeconfig, "timeline", s.myOp, "--as=stranger"), "in no namespace")
-	s.refuses(s.plugin(s.Kubeconfig, "verify", "--as=stranger"), "every namespace")
-}
+	for _, command := range []string{"why", "why -A", "audit -A", "timeline " + s.myOp, "export --to -", "verify"} {
+		s.refuses(s.plugin(s.Kubeconfig, append(strings.Fields(command), "--as=stranger")...), "in no namespace")
+	}
+	s.refuses(s.plugin(s.Kubeconfig, "audit", "--as=stranger", "-n", s.mine.Namespace), "may not list OpsRequests")
+	s.refuses(s.plugin(s.tenant.Kubeconfig, "verify"), "every namespace")
 
-func falseLogins(s *scene) {
-	login := fmt.Sprintf(`{apiVersion: events.k8s.io/v1, kind: Event, metadata: {name: opslog-login-%s, annotations: {opslog.io/user: ann,
-		opslog.io/uid: "7", opslog.io/groups: "tenants\nsystem:authenticated", opslog.io/extra: "scopes\tread"}},
-		eventTime: "2026-01-01T00:00:00.000000Z", type: Normal, reason: Login, action: Login,
-		reportingController: opslog.io/login, reportingInstance: cli, regarding: {kind: Service, namespace: %s}}`,
-		strings.Repeat("0", 64), s.Namespace)
-	kubectl := func(args ...string) harness.Result {
-		return s.Run(nil, s.Sandbox.Kubectl, append(args, "-n", s.Namespace)...)
-	}
-	ann := []string{"--kubeconfig", s.kubeconfigOf(&api.AuthInfo{
-		ClientCertificateData: s.Config.CertData, ClientKeyData: s.Config.KeyData,
-		Impersonate: "ann", ImpersonateUID: "7", ImpersonateGroups: []string{"tenants"},
-		ImpersonateUserExtra: map[string][]string{"scopes": {"read"}},
-	})}
-	create := func(manifest string, flags ...string) harness.Result {
-		path := filepath.Join(s.T.TempDir(), "event.yaml")
-		s.Must(os.WriteFile(path, []byte("---\n"+manifest), 0o600))
-		return kubectl(append([]string{"create", "--validate=false", "-f", path}, flags...)...)
-	}
-	for _, c := range [][3]string{
-		{"user: ann", "user: admin", "exactly the user"},
-		{`uid: "7"`, `uid: "8"`, "exactly the user"},
-		{`tenants\n`, `tenants\nsystem:masters\n`, "exactly the user"},
-		{`tenants\n`, ``, "exactly the user"},
-		{`scopes\tread`, ``, "exactly the user"},
-		{`scopes\tread`, `scopes\tread\nscopes\tall`, "exactly the user"},
-		{`scopes\tread`, `scopes\tread\tall`, "exactly the user"},
-		{"type: Normal", "type: Warning", "nothing but its user"},
-		{"type: Normal", "type: Normal, note: hello", "nothing but its user"},
-		{"kind: Service", "kind: Pod", "nothing but its user"},
-		{"annotations:", "finalizers: [a.example/b], annotations:", "nothing but its user"},
-		{"name: opslog-login-", "name: other-", "no other Event"},
-	} {
-		s.refuses(create(strings.Replace(login, c[0], c[1], 1), ann...), c[2])
-	}
 	// A group whose name has a line break must not become two.
 	odd, err := s.AddUser("odd", "guests\ntenants")
 	s.Must(err)
 	s.refuses(s.plugin(odd.Kubeconfig, "audit", "-A"), "exactly the user")
-	s.answers(create(login, ann...), "created")
-	name := "opslog-login-" + strings.Repeat("0", 64)
-	for _, resource := range []string{"events", "events.events.k8s.io"} {
-		s.refuses(kubectl("annotate", resource, name, "--overwrite", "opslog.io/user=admin"), "never changed")
-	}
-	core := fmt.Sprintf(`{apiVersion: v1, kind: Event, metadata: {name: NAME}, involvedObject: {namespace: %s}}`, s.Namespace)
-	s.refuses(create(strings.Replace(core, "NAME", "opslog-login-1", 1)), "through events.k8s.io")
-
-	// Those who wrote Events here before still can.
-	s.answers(create(strings.Replace(core, "NAME", "plain", 1)), "created")
-	s.answers(create(strings.Replace(login, "name: opslog-login-", "name: other-", 1), "--as=system:kube-scheduler"), "created")
-
-	for _, port := range []string{"https:opslog:webhook", "https:opslog:9443", "opslog"} {
-		s.refuses(kubectl("get", "--as=ann", "--raw", "/api/v1/namespaces/"+s.Namespace+"/services/"+port+"/proxy/"), "Forbidden")
-	}
-	s.refuses(kubectl("get", "events", "--as=ann"), "Forbidden")
 }
 
 // background starts the plugin as the tenant, and returns what it prints.
@@ -277,30 +203,38 @@ func (s *scene) readUntil(out *bufio.Reader, want string) string {
 	}
 }
 
+// pageRenews takes the login away under a page that is open.
 func pageRenews(s *scene) {
+	s.engine.stop()
+	engine := s.start()
 	_, out := s.background("ui")
 	page := strings.TrimPrefix(s.readUntil(out, "Open "), "Open ")
-	logins := func() int { return strings.Count(s.Kubectl("get", "events", "-o", "name"), "opslog-login-") }
-	before := logins()
-	s.Eventually("the engine to refuse the expired login, and ui to make another", func() error {
-		trail, err := fetch(s.T.Context(), http.DefaultClient, page+"api/v1/audit.csv", "the browser's")
-		if err != nil || !strings.Contains(trail, s.myOp) || strings.Contains(trail, s.theirOp) {
-			s.T.Fatalf("the page's download: %v %s", err, trail)
-		}
-		if logins() == before {
-			return errors.New("there is no new login")
-		}
-		return nil
-	})
+	engine.stop()
+	s.Kubectl("delete", "--raw", "/api/v1/namespaces/"+s.Namespace+"/events")
+	s.start()
+	trail, err := fetch(s.T.Context(), http.DefaultClient, page+"api/v1/audit.csv", "the browser's")
+	if err != nil || !strings.Contains(trail, s.myOp) || strings.Contains(trail, s.theirOp) {
+		s.T.Errorf("the page's download: %v %s", err, trail)
+	}
+	if logins := s.Kubectl("get", "events", "-o", "name"); strings.Count(logins, "opslog-login-") != 1 {
+		s.T.Errorf("ui should have made one new login:\n%s", logins)
+	}
 	if answer, err := fetch(s.T.Context(), http.DefaultClient, page+"api/v1/..%2f..%2f..%2f..%2fpods", ""); err == nil ||
 		!strings.Contains(err.Error(), "not in the engine's API") {
 		s.T.Errorf("ui relays a path outside the API: %v %s", err, answer)
 	}
 }
 
+// inThePod has no kubeconfig, but the account's files where a kubelet puts them, in a mount namespace of its own.
 func inThePod(s *scene) {
-	pod := append(environment(s.engine.container), "KUBECONFIG="+s.kubeconfigOf(&api.AuthInfo{Token: s.token("opslog")}))
-	s.answers(s.Run(pod, harness.Binary(s.T), "timeline", s.myOp), db.Pod(0))
+	const mount = `d=/var/run/secrets/kubernetes.io/serviceaccount; mount -t tmpfs tmpfs /var/run; mkdir -p $d
+		printf %s "$TOKEN" > $d/token; printf %s "$CA" > $d/ca.crt; exec "$@"`
+	server, err := url.Parse(s.Config.Host)
+	s.Must(err)
+	pod := append(environment(s.engine.container), "KUBECONFIG=", "HOME=/nonexistent", "KUBERNETES_MASTER=",
+		"KUBERNETES_SERVICE_HOST="+server.Hostname(), "KUBERNETES_SERVICE_PORT="+server.Port(),
+		"TOKEN="+s.token("opslog"), "CA="+string(s.Config.CAData))
+	s.answers(s.Run(pod, "unshare", "--mount", "sh", "-ec", mount, "sh", harness.Binary(s.T), "timeline", s.myOp), db.Pod(0))
 	s.refuses(s.plugin(s.Kubeconfig, "timeline", s.myOp, "--server", s.ip+":7070"), "serves HTTPS, and was asked in plain HTTP")
 }
 
@@ -313,14 +247,14 @@ func severalReleases(s *scene) {
 	hub.publish()
 	narrowEngine, hubEngine := narrow.start(), hub.start()
 	s.awaitAnswer("No site is enrolled", "hub", "sites")
-	s.followNotes(notes)
+	s.followNotes(notes, map[string]string{"hub": "No site is enrolled"})
 	s.refuses(s.plugin(s.Kubeconfig, "cluster", "stop", db.Cluster, "--site", "eu"), `"eu"`)
 
 	s.answers(s.plugin(s.Kubeconfig, "audit", "-A"), s.myOp)
 	s.answers(s.plugin(s.Kubeconfig, "audit", "-n", s.mine.Namespace), s.myOp)
-	url := "kube://" + narrow.Namespace + "/opslog"
-	s.refuses(s.plugin(s.Kubeconfig, "audit", "-n", s.theirs.Namespace), url+" (site narrow, only "+s.theirs.Namespace+")")
-	s.answers(s.plugin(s.Kubeconfig, "audit", "-A", "--server", url), s.theirOp, s.myOp)
+	narrowURL := "kube://" + narrow.Namespace + "/opslog"
+	s.refuses(s.plugin(s.Kubeconfig, "audit", "-n", s.theirs.Namespace), narrowURL+" (site narrow, only "+s.theirs.Namespace+")")
+	s.answers(s.plugin(s.Kubeconfig, "audit", "-A", "--server", narrowURL), s.theirOp, s.myOp)
 	s.answers(s.plugin(s.Kubeconfig, "audit", "-A", "--site", "narrow"), s.theirOp, s.myOp)
 	s.refuses(s.plugin(s.Kubeconfig, "audit", "--site", "narrow", "-n", s.mine.Namespace), "no release in this cluster watches")
 
@@ -412,8 +346,7 @@ func noPolicy(s *scene) {
 	setAction("Audit")
 	s.awaitAnswer("would accept a false login", "audit")
 	setAction("Deny")
-	s.awaitAnswer("has only just changed", "audit")
 	s.awaitAnswer(s.myOp, "audit", "-A")
 	s.Kubectl("delete", "validatingadmissionpolicy", name)
-	s.refuses(s.plugin(s.Kubeconfig, "audit"), "is not in force")
+	s.awaitAnswer("is not in force", "audit")
 }

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -169,11 +170,7 @@ func (r release) command(template corev1.PodTemplateSpec) *exec.Cmd {
 		}
 		args = append(args, anyAddress.ReplaceAllString(arg, "$1=127.0.0.1:0"))
 	}
-	config, err := clientcmd.LoadFromFile(r.Kubeconfig)
-	r.Must(err)
-	config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] = &api.AuthInfo{Token: r.token(template.Spec.ServiceAccountName)}
-	kubeconfig := filepath.Join(r.T.TempDir(), "kubeconfig")
-	r.Must(clientcmd.WriteToFile(*config, kubeconfig))
+	kubeconfig := r.kubeconfigOf(&api.AuthInfo{Token: r.token(template.Spec.ServiceAccountName)})
 	cmd := r.Command(context.Background(), harness.Binary(r.T), args...)
 	cmd.Env = append(cmd.Env, "KUBECONFIG="+kubeconfig, "HOME=/nonexistent")
 	cmd.Env = append(cmd.Env, environment(container)...)
@@ -241,6 +238,9 @@ func (p *process) awaitProbes() {
 	p.T.Helper()
 	container := p.container
 	for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
+		if probe == nil {
+			continue // An earlier chart has no startup probe.
+		}
 		p.Eventually(probe.HTTPGet.Path, func() error {
 			_, err := p.get(probe.HTTPGet.Path)
 			return err
@@ -313,4 +313,29 @@ func (p *process) stop() {
 			p.T.Errorf("the pod's process: %v", err)
 		}
 	}
+}
+
+// answers checks that an engine answered, and not the cluster in its place.
+func (r release) answers(got harness.Result, want string, unwanted ...string) {
+	r.T.Helper()
+	leaks := slices.ContainsFunc(append(unwanted, "with no engine"), func(text string) bool { return strings.Contains(got.Output(), text) })
+	if got.Status != 0 || !strings.Contains(got.Output(), want) || leaks {
+		r.T.Errorf("want %q and none of %q, got %+v", want, unwanted, got)
+	}
+}
+
+func (r release) refuses(got harness.Result, want string) {
+	r.T.Helper()
+	if got.Status == 0 || !strings.Contains(got.Stderr, want) {
+		r.T.Errorf("want a refusal with %q, got %+v", want, got)
+	}
+}
+
+func (r release) kubeconfigOf(user *api.AuthInfo) string {
+	config, err := clientcmd.LoadFromFile(r.Kubeconfig)
+	r.Must(err)
+	config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] = user
+	path := filepath.Join(r.T.TempDir(), "kubeconfig")
+	r.Must(clientcmd.WriteToFile(*config, path))
+	return path
 }

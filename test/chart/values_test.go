@@ -1,6 +1,8 @@
 package chart
 
 import (
+	"errors"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -58,6 +60,23 @@ func TestWhatDependsOnTheCluster(t *testing.T) {
 		out, err := exec.CommandContext(t.Context(), helmProgram(t), args...).CombinedOutput()
 		if err != nil || !strings.Contains(string(out), c.want) || strings.Contains(string(out), c.unwanted) {
 			t.Errorf("%+v: %v\n%s", c, err, out)
+		}
+	}
+}
+
+func TestTheNotesWarnOfGoogleAccounts(t *testing.T) {
+	// helm template prints no notes, so a copy of the chart puts them in a manifest.
+	chart := t.TempDir()
+	const manifest = `{apiVersion: v1, kind: ConfigMap, data: {notes: {{ include "opslog/templates/NOTES.txt" . | toJson }} }}`
+	err := errors.Join(os.CopyFS(chart, os.DirFS(chartFolder(t))), os.WriteFile(chart+"/templates/notes.yaml", []byte(manifest), 0o600))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for flags, want := range map[string]bool{"1.34.1-gke.1": true, "1.34.1-gke.1 --set login.groups={sre}": false, "1.34.1": false} {
+		args := append([]string{"template", "opslog", chart, "--kube-version"}, strings.Fields(flags)...)
+		out, err := exec.CommandContext(t.Context(), helmProgram(t), args...).CombinedOutput()
+		if err != nil || strings.Contains(string(out), "any Google account") != want {
+			t.Errorf("%s: %v\n%s", flags, err, out)
 		}
 	}
 }

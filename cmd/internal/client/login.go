@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// The API server's proxy does not tell an engine who is asking. So a client makes a secret, and creates an Event that is
-// named by the secret's hash and says who the user is. The chart's admission policy refuses an Event that names anyone
+// The API server's proxy does not tell an engine who is asking. So a client makes a secret, and creates an Event that
+// holds the secret's hash and says who the user is. The chart's admission policy refuses an Event that names anyone
 // but its author. The client then sends the secret, which is of no use anywhere else, and the engine reads the Event.
 //
 // The policy, in deploy/chart/templates/login.yaml, must split the annotations exactly as LoginUser does.
@@ -25,15 +25,26 @@ const (
 	// FalseLogin is in the policy's answer to a login that names someone else.
 	FalseLogin = "a login must name exactly the user who creates it"
 
+	hashAnnotation   = "opslog.io/hash"
 	userAnnotation   = "opslog.io/user"
 	uidAnnotation    = "opslog.io/uid"
 	groupsAnnotation = "opslog.io/groups"
 	extraAnnotation  = "opslog.io/extra"
 )
 
-// LoginName names the Event of a secret. It depends on the Service, so that one engine cannot use a secret at another.
+// loginHash depends on the Service, so that one engine cannot use a secret at another.
+func loginHash(service types.NamespacedName, secret string) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(service.String()+"\n"+secret)))
+}
+
+// LoginName names the Event of a secret. There are only 65,536 names, so logins cannot fill etcd, and many secrets share one.
 func LoginName(service types.NamespacedName, secret string) string {
-	return fmt.Sprintf("opslog-login-%x", sha256.Sum256([]byte(service.String()+"\n"+secret)))
+	return "opslog-login-" + loginHash(service, secret)[:4]
+}
+
+// IsLoginOf reports whether an Event was made for this very secret.
+func IsLoginOf(event *eventsv1.Event, service types.NamespacedName, secret string) bool {
+	return event.Annotations[hashAnnotation] == loginHash(service, secret)
 }
 
 // LoginEvent returns the Event by which a secret stands for a user.
@@ -44,6 +55,7 @@ func LoginEvent(service types.NamespacedName, secret string, user authentication
 	}
 	return &eventsv1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: LoginName(service, secret), Annotations: map[string]string{
+			hashAnnotation:   loginHash(service, secret),
 			userAnnotation:   user.Username,
 			uidAnnotation:    user.UID,
 			groupsAnnotation: strings.Join(user.Groups, "\n"),

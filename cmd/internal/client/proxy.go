@@ -24,7 +24,11 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-const maxErrorBytes = 1 << 20
+const (
+	maxErrorBytes = 1 << 20
+	// loginDraws is how many secrets are tried for a free name. With half of the names taken, all fail once in 65,536 times.
+	loginDraws = 16
+)
 
 // Through returns a client that reaches a release by the API server's proxy, and logs in as the kubeconfig's user.
 // The API server takes that user's credentials off each request before it passes it on.
@@ -120,10 +124,13 @@ func (p *proxy) try(r *http.Request, body []byte) (*http.Response, error) {
 	if response.StatusCode == http.StatusOK {
 		return response, nil
 	}
-	if err = p.checkFailure(response); errors.Is(err, errLoginRefused) {
-		p.forget(secret)
+	if err := p.checkFailure(response); err != nil {
+		if errors.Is(err, errLoginRefused) {
+			p.forget(secret)
+		}
+		return nil, err
 	}
-	return response, err
+	return response, nil
 }
 
 // checkFailure returns nil for an error of the engine's API, which it leaves to be read.
@@ -174,13 +181,19 @@ func (p *proxy) login(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", p.explain(err)
 	}
-	secret := rand.Text()
-	event := LoginEvent(p.service, secret, self.Status.UserInfo)
-	if _, err := p.events.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); err != nil {
-		return "", p.explain(err)
+	for range loginDraws {
+		secret := rand.Text()
+		event := LoginEvent(p.service, secret, self.Status.UserInfo)
+		switch _, err := p.events.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); {
+		case err == nil:
+			p.secret = secret
+			return secret, nil
+		case !apierrors.IsAlreadyExists(err):
+			return "", p.explain(err)
+		}
 	}
-	p.secret = secret
-	return secret, nil
+	return "", fmt.Errorf("you cannot log in to %s%s, because the names for logins are used up; "+
+		"the Events opslog-login-* in namespace %s show by whom", ReleaseScheme, p.service, p.service.Namespace)
 }
 
 // forget drops a secret, unless another request has replaced it already.

@@ -74,17 +74,21 @@ func (r *reviewer) authenticateLogin(ctx context.Context, secret string) (*User,
 		return nil, err
 	}
 	user := &User{info: info, token: digest, reviewer: r}
-	r.users.Add(digest, user, min(remembered, left))
+	// A login never changes, so it is read only once. Its rights are remembered apart.
+	r.users.Add(digest, user, left)
 	return user, nil
 }
 
 // read returns who made a login, and how long it has left.
 func (l *logins) read(ctx context.Context, secret string) (user authenticationv1.UserInfo, left time.Duration, err error) {
 	event, err := l.events.Get(ctx, client.LoginName(l.service, secret), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+	switch {
+	case apierrors.IsNotFound(err):
 		return user, 0, errUnknownLogin
-	} else if err != nil {
+	case err != nil:
 		return user, 0, fmt.Errorf("%w: get the login: %w", ErrUnchecked, err)
+	case !client.IsLoginOf(event, l.service, secret):
+		return user, 0, errUnknownLogin
 	}
 	made := event.CreationTimestamp.Time
 	if left = time.Until(made.Add(l.lifetime)); left <= 0 {

@@ -25,8 +25,10 @@ import (
 
 const (
 	// remembered is how long a review's answer stands, and so how late a change of rights can take effect.
-	remembered    = 30 * time.Second
-	maxRemembered = 1 << 16
+	remembered = 30 * time.Second
+	// An expired entry is freed only when its cache is full, and a user with many groups is large.
+	maxUsers      = 1 << 12
+	maxGrants     = 1 << 16
 	maxToken      = 32 << 10
 	reviewTimeout = 10 * time.Second
 	reviewsAtOnce = 16
@@ -52,7 +54,7 @@ type reviewer struct {
 }
 
 func newReviewer(kube *rest.Config, options Options) (*reviewer, error) {
-	// Each client has a rate limit of its own, so a flood of bad tokens holds up neither ops nor those logged in.
+	// Each client has a rate limit of its own, so a flood of bad tokens or secrets holds up no op, and no user who is remembered.
 	kube = rest.CopyConfig(kube)
 	kube.RateLimiter, kube.QPS, kube.Burst, kube.Timeout = nil, 20, 50, reviewTimeout
 	authentication, err := authenticationclient.NewForConfig(kube)
@@ -75,7 +77,7 @@ func newReviewer(kube *rest.Config, options Options) (*reviewer, error) {
 		return nil, err
 	}
 	r := &reviewer{tokens: authentication.TokenReviews(), rights: authorization.SubjectAccessReviews(), namespaces: core.Namespaces(),
-		logins: logins, users: cache.NewLRUExpireCache(maxRemembered), grants: cache.NewLRUExpireCache(maxRemembered)}
+		logins: logins, users: cache.NewLRUExpireCache(maxUsers), grants: cache.NewLRUExpireCache(maxGrants)}
 	if options.Audience != "" {
 		r.audiences = []string{options.Audience}
 	}
