@@ -65,8 +65,8 @@ tell that the log was cut short, or rewritten by someone who has the site's key.
 }
 
 func (v *verification) run(cmd *cobra.Command) (err error) {
-	if output := v.from.Output; output != "" && !strings.EqualFold(output, "json") {
-		return fmt.Errorf("-o takes json, not %q", output)
+	if _, err := v.from.Check(); err != nil {
+		return err
 	}
 	if cmd.Flags().Changed("key") {
 		if v.Keys, err = proof.ReadKeys(v.keyFile); err != nil {

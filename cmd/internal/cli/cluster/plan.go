@@ -48,6 +48,7 @@ func planCommand() *cobra.Command {
 			if op, err = readOp(cmd, file); err != nil {
 				return fmt.Errorf("%s: %w", file, err)
 			}
+			flags.AboutNamespace(op.GetNamespace())
 		}
 		s, err := flags.Open(cmd)
 		if err != nil {

@@ -42,7 +42,7 @@ const (
 func addSiteFlags(cmd *cobra.Command, sends bool) {
 	flags := cmd.Flags()
 	flags.String("site", "", "go through the hub to this site, and not to Kubernetes")
-	flags.String("hub", "", "with --site, the URL of the hub's HTTP API (default $OPSLOG_SERVER)")
+	flags.String("hub", "", "with --site, the hub: "+source.ServerHelp)
 	if sends {
 		flags.String("sender-key", "", "with --site, the file from opslog hub sender that signs the command (default $OPSLOG_SENDER_KEY)")
 		flags.Duration("expires", defaultLifetime, "with --site, how long the command may wait for the site")
@@ -73,7 +73,7 @@ func connectFor(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) (*conne
 	if flags.Changed("server") {
 		return nil, errors.New("--server names a Kubernetes API server here; with --site, name the hub with --hub")
 	}
-	hub, err := source.Hub(cmd.Context(), text("hub"), kube, defaultRequestTimeout)
+	hub, err := source.Hub(cmd, text("hub"), kube, defaultRequestTimeout)
 	if err != nil {
 		return nil, err
 	}

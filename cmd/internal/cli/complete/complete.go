@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -65,7 +66,7 @@ func forFlag(cmd *cobra.Command, flag *pflag.Flag) finder {
 	case "context":
 		return contexts
 	case "cluster":
-		if !isKubectls(flag) {
+		if source.Redefines(cmd, flag.Name) {
 			return named(record.KindCluster)
 		}
 	case "name":

@@ -22,6 +22,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/cmd/internal/cli/kubeapi"
+	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
@@ -48,37 +49,17 @@ func lookUp(cmd *cobra.Command, args []string, find finder) []string {
 	l := line{kube: kubeFlags(cmd), args: args, elsewhere: cmd.Flags().Changed("from") || cmd.Flags().Changed("site")}
 	l.allNamespaces, _ = cmd.Flags().GetBool("all-namespaces")
 	timeout, _ := clientcmd.ParseTimeout(*l.kube.Timeout)
-	ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(timeout, defaultTimeout))
-	defer cancel()
-	// A kubeconfig's credential plugin heeds no context, so the search is left behind when time is up.
-	found := make(chan []string, 1)
-	go func() { found <- find(ctx, l) }()
-	select {
-	case names := <-found:
-		return names
-	case <-ctx.Done():
-		return nil
-	}
-}
-
-func kubectlFlags() (*genericclioptions.ConfigFlags, *pflag.FlagSet) {
-	kube, flags := genericclioptions.NewConfigFlags(true), pflag.NewFlagSet("", pflag.ContinueOnError)
-	kube.AddFlags(flags)
-	return kube, flags
-}
-
-// isKubectls tells kubectl's flags from ours of the same name: --server may be an engine, and --cluster a database.
-func isKubectls(flag *pflag.Flag) bool {
-	_, flags := kubectlFlags()
-	theirs := flags.Lookup(flag.Name)
-	return theirs != nil && theirs.Usage == flag.Usage
+	names, _ := kubeconfig.Within(cmd.Context(), cmp.Or(timeout, defaultTimeout),
+		func(ctx context.Context) ([]string, error) { return find(ctx, l), nil })
+	return names
 }
 
 // kubeFlags returns the connection flags that cmd was given.
 func kubeFlags(cmd *cobra.Command) *genericclioptions.ConfigFlags {
-	kube, flags := kubectlFlags()
+	kube, flags := genericclioptions.NewConfigFlags(true), pflag.NewFlagSet("", pflag.ContinueOnError)
+	kube.AddFlags(flags)
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if !isKubectls(flag) {
+		if flags.Lookup(flag.Name) == nil || source.Redefines(cmd, flag.Name) {
 			return
 		}
 		values := []string{flag.Value.String()}

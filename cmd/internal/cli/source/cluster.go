@@ -134,8 +134,11 @@ func (f *Flags) checkEngine(ctx context.Context, engine *Source, named bool) err
 	// A hub watches no cluster, and there --site says which is meant.
 	hub := status.Kubernetes == kubeconfig.Identity{}
 	hubAsMeant := hub && (*f.kube.Context == "" || f.site != "" || f.onlyHub)
-	if unnamed := err == nil && !named; unnamed && f.onlyHub && !hub {
+	switch localEngine := err == nil && !named && !hub; {
+	case localEngine && f.onlyHub:
 		return errors.New("the server on this machine is an engine, and no hub; name the hub in OPSLOG_SERVER")
+	case localEngine && f.site != "" && f.site != status.Site:
+		return fmt.Errorf("the server on this machine is no hub, and has only the log of site %q", status.Site)
 	}
 	if err != nil || engineAsMeant || hubAsMeant {
 		return err

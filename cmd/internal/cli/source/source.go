@@ -4,6 +4,7 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +15,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/client"
@@ -25,7 +28,10 @@ import (
 const (
 	defaultServer  = "http://127.0.0.1:7070"
 	defaultTimeout = 2 * time.Minute
-	serverHelp     = "a URL, or kube://NAMESPACE/SERVICE (default $OPSLOG_SERVER, " + defaultServer + ", or the one that Helm installed)"
+	// ServerHelp describes a flag that names an engine or a hub.
+	ServerHelp = "a URL, or kube://NAMESPACE/SERVICE (default $OPSLOG_SERVER, " + defaultServer + ", or the one that Helm installed)"
+	// readerAnnotation marks a command that has the shared flags.
+	readerAnnotation = "opslog.io/reader"
 )
 
 // Flags are the shared flags of one command.
@@ -44,8 +50,11 @@ type Flags struct {
 	orCluster, noEngine bool
 	// onlyHub and onlyEngine narrow the choice among installed releases.
 	onlyHub, onlyEngine bool
-	// throughKubeconfig says that Open has reached an installed release.
+	// aboutNamespace is the one that the command's input names.
+	aboutNamespace string
+	// throughKubeconfig says that Open has reached an installed release, and oneOfSeveral is its URL if there are others.
 	throughKubeconfig bool
+	oneOfSeveral      string
 	kube              *genericclioptions.ConfigFlags
 }
 
@@ -56,11 +65,12 @@ func AddFlags(cmd *cobra.Command, otherFormats ...string) *Flags {
 	f.kube.APIServer = nil   // --server is the engine here.
 	f.kube.ClusterName = nil // And --cluster is a database.
 	f.kube.AddFlags(flags)
+	cmd.Annotations = labels.Merge(cmd.Annotations, labels.Set{readerAnnotation: "true"})
 	for _, name := range []string{"as", "as-group", "as-uid", "as-user-extra", "cache-dir", "certificate-authority", "client-certificate",
 		"client-key", "disable-compression", "insecure-skip-tls-verify", "tls-server-name", "token", "user"} {
 		_ = flags.MarkHidden(name) // They work as in kubectl, and would bury the command's own.
 	}
-	flags.StringVar(&f.server, "server", "", "the engine: "+serverHelp)
+	flags.StringVar(&f.server, "server", "", "the engine: "+ServerHelp)
 	flags.StringVar(&f.serverCA, "server-ca", "",
 		"file of the authority of an https:// engine's certificate (default $OPSLOG_SERVER_CA); $OPSLOG_TOKEN is the login")
 	flags.StringVar(&f.site, "site", "", "ask a hub about this site only (default all)")
@@ -70,6 +80,11 @@ func AddFlags(cmd *cobra.Command, otherFormats ...string) *Flags {
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "cover every namespace")
 	flags.StringVarP(&f.Output, "output", "o", "", "output format: "+strings.Join(f.formats, ", "))
 	return f
+}
+
+// Redefines reports whether a flag of cmd has only the name of one of kubectl's.
+func Redefines(cmd *cobra.Command, flag string) bool {
+	return cmd.Annotations[readerAnnotation] != "" && (flag == "server" || flag == "cluster")
 }
 
 // Source is where a command's answers come from.
@@ -93,21 +108,33 @@ type Source struct {
 	stderr io.Writer
 }
 
+// Check is for a command that may go on without Open. It returns --request-timeout, or 0.
+func (f *Flags) Check() (time.Duration, error) {
+	if f.Output = strings.ToLower(f.Output); f.Output != "" && !slices.Contains(f.formats, f.Output) {
+		return 0, fmt.Errorf("-o takes %s, not %q", strings.Join(f.formats, " or "), f.Output)
+	}
+	timeout, err := clientcmd.ParseTimeout(*f.kube.Timeout)
+	if err != nil {
+		return 0, fmt.Errorf("--request-timeout: %w", err)
+	}
+	return timeout, nil
+}
+
 // Open checks the flags and opens the source that they name.
 func (f *Flags) Open(cmd *cobra.Command) (*Source, error) {
-	if f.Output = strings.ToLower(f.Output); f.Output != "" && !slices.Contains(f.formats, f.Output) {
-		return nil, fmt.Errorf("-o takes %s, not %q", strings.Join(f.formats, " or "), f.Output)
+	timeout, err := f.Check()
+	if err != nil {
+		return nil, err
 	}
 	var now time.Time
 	if strings.EqualFold(f.now, "now") {
 		now = time.Now()
 	} else if f.now != "" {
-		var err error
 		if now, err = explain.ParseTime(f.now); err != nil {
 			return nil, fmt.Errorf("--now: %w", err)
 		}
 	}
-	s, err := f.connect(cmd)
+	s, err := f.connect(cmd, timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +159,7 @@ func (f *Flags) Open(cmd *cobra.Command) (*Source, error) {
 }
 
 // connect chooses the source.
-func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
+func (f *Flags) connect(cmd *cobra.Command, timeout time.Duration) (*Source, error) {
 	switch fromFile := cmd.Flags().Changed("from"); {
 	case fromFile && f.From == "":
 		return nil, errors.New("--from needs a file, or - for standard input")
@@ -143,7 +170,7 @@ func (f *Flags) connect(cmd *cobra.Command) (*Source, error) {
 	case f.noEngine:
 		return f.readCluster(cmd.Context())
 	}
-	return f.openEngine(cmd.Context())
+	return f.openEngine(cmd.Context(), timeout)
 }
 
 // Notes returns what there is to know of the source before trusting its answers.
@@ -167,12 +194,16 @@ func Ask[T any](s *Source, empty func(T) bool, ask func(namespace string) (T, er
 	if tryAll := saysNothing || client.IsNotFound(err) || client.IsForbidden(err); !tryAll || !s.guessed {
 		return answer, err
 	}
-	first := s.Namespace
-	s.Namespace, s.guessed = "", false
-	if answer, err = ask(""); err == nil && empty != nil && !empty(answer) {
-		s.Notef("Nothing in namespace %s; this covers all namespaces.", first)
+	wider, widerErr := ask("")
+	// The user's only namespace may have no history yet.
+	if saysNothing && client.IsForbidden(widerErr) {
+		return answer, nil
 	}
-	return answer, err
+	if widerErr == nil && empty != nil && !empty(wider) {
+		s.Notef("Nothing in namespace %s; this covers all namespaces.", s.Namespace)
+	}
+	s.Namespace, s.guessed = "", false
+	return wider, widerErr
 }
 
 // Again returns the flag with which a suggested command reads the same source, after a space, or nothing.
@@ -181,11 +212,24 @@ func (f *Flags) Again() string {
 	case f.From != "":
 		return " --from " + ShellWord(f.From)
 	case f.throughKubeconfig:
-		return flagIfSet("kubeconfig", *f.kube.KubeConfig) + flagIfSet("context", *f.kube.Context) + flagIfSet("server", f.server)
+		return f.sameUser() + flagIfSet("server", cmp.Or(f.server, f.oneOfSeveral))
 	case f.server != "" && !strings.Contains(f.server, "@"):
 		return flagIfSet("server", f.server) + flagIfSet("server-ca", f.serverCA)
 	}
 	return ""
+}
+
+// sameUser returns the flags that say who asks which Kubernetes cluster. It leaves out credentials, which are not to be printed.
+func (f *Flags) sameUser() string {
+	flags := flagIfSet("kubeconfig", *f.kube.KubeConfig) + flagIfSet("context", *f.kube.Context) + flagIfSet("user", *f.kube.AuthInfoName) +
+		flagIfSet("as", *f.kube.Impersonate) + flagIfSet("as-uid", *f.kube.ImpersonateUID)
+	for _, group := range *f.kube.ImpersonateGroup {
+		flags += flagIfSet("as-group", group)
+	}
+	for _, extra := range *f.kube.ImpersonateUserExtra {
+		flags += flagIfSet("as-user-extra", extra)
+	}
+	return flags
 }
 
 func flagIfSet(name, value string) string {
@@ -211,7 +255,7 @@ func (s *Source) Notef(format string, args ...any) { console.Linef(s.stderr, for
 // Beside gives a command that has kubectl's flags, where --server is the API server, a way to ask an engine too.
 func Beside(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *Flags {
 	f := &Flags{kube: kube, onlyEngine: true}
-	cmd.Flags().StringVar(&f.server, "engine", "", "the engine that --plan asks: "+serverHelp)
+	cmd.Flags().StringVar(&f.server, "engine", "", "the engine that --plan asks: "+ServerHelp)
 	f.OrCluster(cmd)
 	return f
 }
@@ -221,3 +265,6 @@ func (f *Flags) Kube() *genericclioptions.ConfigFlags { return f.kube }
 
 // OnlyHub makes a command look for a hub, where a cluster has an engine too.
 func (f *Flags) OnlyHub() { f.onlyHub = true }
+
+// AboutNamespace makes a command look for the engine of the namespace that its input names, unless -n is given.
+func (f *Flags) AboutNamespace(namespace string) { f.aboutNamespace = namespace }

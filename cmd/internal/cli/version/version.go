@@ -4,16 +4,14 @@ package version
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/events/record"
 )
@@ -55,20 +53,19 @@ It waits five seconds for the engine, or for --request-timeout, and succeeds wit
 	}
 	clientOnly := cmd.Flags().Bool("client", false, "do not ask an engine")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		asJSON := strings.EqualFold(flags.Output, "json")
-		if flags.Output != "" && !asJSON {
-			return fmt.Errorf("-o takes json, not %q", flags.Output)
-		}
-		timeout, err := clientcmd.ParseTimeout(*flags.Kube().Timeout)
+		timeout, err := flags.Check()
 		if err != nil {
-			return fmt.Errorf("--request-timeout: %w", err)
+			return err
 		}
+		asJSON := flags.Output == "json"
 		r := report{Client: program{release.Version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}}
 		if !asJSON {
 			console.Linef(cmd.OutOrStdout(), "Client: %s (%s, %s)", r.Client.Version, r.Client.Go, r.Client.Platform)
 		}
 		if !*clientOnly {
-			if r.Engine, err = askWithin(cmd, flags, cmp.Or(timeout, defaultTimeout)); err != nil {
+			r.Engine, err = kubeconfig.Within(cmd.Context(), cmp.Or(timeout, defaultTimeout),
+				func(context.Context) (*engine, error) { return ask(cmd, flags) })
+			if err != nil {
 				r.EngineError = err.Error()
 			}
 		}
@@ -85,25 +82,6 @@ It waits five seconds for the engine, or for --request-timeout, and succeeds wit
 		return nil
 	}
 	return cmd
-}
-
-// askWithin leaves the question behind when time is up, since a kubeconfig's credential plugin heeds no context.
-func askWithin(cmd *cobra.Command, flags *source.Flags, timeout time.Duration) (*engine, error) {
-	ctx, cancel := context.WithTimeoutCause(cmd.Context(), timeout, fmt.Errorf("no answer came in %s", timeout))
-	defer cancel()
-	var answer *engine
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		answer, err = ask(cmd, flags)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return answer, err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
 }
 
 func ask(cmd *cobra.Command, flags *source.Flags) (*engine, error) {
