@@ -49,9 +49,14 @@ test: build ## Run the tests, less the longest
 	$(GO_TEST) -p 3 -short -timeout 15m ./test/e2e ./...
 	@$(SAY_SKIPPED)
 
-test-all: build ## Run the longest too
+test-all: build test-platforms ## Run the longest too
 	$(GO_TEST) -timeout 45m ./...
 	@$(SAY_SKIPPED)
+
+.PHONY: test-platforms
+test-platforms: ## Check that the plugin compiles for Windows, and every program for macOS
+	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/kubectl-opslog
+	GOOS=darwin GOARCH=arm64 go build ./cmd/...
 
 test-bare: ## Run TARGETS, or else run and test, as for a user with only Go, git and make
 	go test -vet=off -count 1 -v -timeout 60m ./test/bare -run TestMake -targets "$(or $(TARGETS),run test)"
@@ -71,8 +76,9 @@ test-install: ## Run the incident tests on a go install of HEAD and on the archi
 
 .PHONY: test-node
 test-node: build ## Run ops and faults on a real kubelet, in an emulated virtual machine; RUN picks tests
-	$(PACK) -platforms linux/amd64 -image opslog.invalid/opslog:latest image
-	OPSLOG_IMAGE="$(abspath $(DIST))/opslog-image-linux-amd64.tar" $(GO_TEST) -count 1 -v -timeout 150m -run '$(RUN)' ./test/realnode
+	$(PACK) -out bin/node-image -platforms linux/amd64 -image opslog.invalid/opslog:latest image
+	OPSLOG_IMAGE="$(CURDIR)/bin/node-image/opslog-image-linux-amd64.tar" \
+		$(GO_TEST) -count 1 -v -timeout 150m -run '$(RUN)' ./test/realnode
 
 .PHONY: test-databases write-gaps
 test-databases: build ## Run every op on real databases; DATABASES picks some

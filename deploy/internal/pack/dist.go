@@ -38,7 +38,7 @@ func (r *release) dist(full platform, plugins []platform, downloadURL string) er
 
 // chart returns the chart's files, with the release's versions.
 func (r *release) chart() (tree, error) {
-	files, err := readTree(filepath.Join(r.root, "deploy", "chart"), ".")
+	files, err := r.sources("deploy/chart", ".")
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func (r *release) fullArchive(p platform, chart tree) error {
 	if err != nil {
 		return err
 	}
-	sources, err := readTree(r.root, "docs", "deploy/admission", "deploy/crds", "deploy/definitions", "deploy/examples")
+	sources, err := r.sources(".", "docs", "deploy/admission", "deploy/crds", "deploy/definitions", "deploy/examples")
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (r *release) withNotices(p platform, programs ...string) (tree, error) {
 		return nil, err
 	}
 	for _, name := range []string{"README.md", "LICENSE"} {
-		notice, err := readTree(r.root, name)
+		notice, err := r.sources(".", name)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}

@@ -143,6 +143,28 @@ func tinyCheckout(t *testing.T) string {
 	return root
 }
 
+func TestOnlyTrackedFilesArePacked(t *testing.T) {
+	root := tinyCheckout(t)
+	for _, folder := range []string{"docs", "deploy/chart"} {
+		check(t, os.WriteFile(filepath.Join(root, folder, "values-prod.yaml"), nil, 0o600))
+	}
+	packed := func() string {
+		r, _ := standIn(t, "v1.2.3")
+		r.root, r.tracked = root, trackedFiles(root)
+		check(t, r.dist(linuxAMD64, nil, ""))
+		files := unpack(t, filepath.Join(r.out, "opslog-v1.2.3-linux-amd64.tar.gz"))
+		maps.Copy(files, unpack(t, filepath.Join(r.out, "opslog-1.2.3.tgz")))
+		return strings.Join(slices.Sorted(maps.Keys(files)), "\n")
+	}
+	if names := packed(); strings.Contains(names, "values-prod") || !strings.Contains(names, "docs/a") {
+		t.Errorf("a checkout gives:\n%s", names)
+	}
+	check(t, os.RemoveAll(filepath.Join(root, ".git")))
+	if names := packed(); strings.Count(names, "values-prod") != 3 {
+		t.Errorf("a copy without git gives:\n%s", names)
+	}
+}
+
 func TestTheSameCommitGivesTheSameBytes(t *testing.T) {
 	if testing.Short() {
 		t.Skip("long: make test-all runs it")
@@ -157,8 +179,8 @@ func TestTheSameCommitGivesTheSameBytes(t *testing.T) {
 		return r, must(readTree(r.out, "."))(t)
 	}
 	r, first := build(0o022)
-	// The second build must begin in another second than the first ended in.
-	time.Sleep(time.Second)
+	t.Setenv("GOFLAGS", "-tags=mine")
+	t.Setenv("GOEXPERIMENT", "nosuch")
 	_, second := build(0o077)
 	if names := slices.Sorted(maps.Keys(first)); len(names) != 7 || len(second) != 7 {
 		t.Fatalf("the builds made %q, and %d files", names, len(second))

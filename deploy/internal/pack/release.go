@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -24,6 +26,8 @@ type release struct {
 	commit          string
 	// time is the commit's, and stands wherever a format wants one.
 	time time.Time
+	// tracked holds the paths of the files that git knows. It is nil for a copy of the source without git.
+	tracked map[string]bool
 	// compile returns the program of cmd/NAME.
 	compile func(p platform, name string) ([]byte, error)
 	stdout  io.Writer
@@ -41,7 +45,7 @@ func newRelease(root, version, out string) (*release, error) {
 	}
 	r := &release{root: root, out: out, module: modfile.ModulePath(manifest), version: version, stdout: os.Stdout}
 	r.commit, r.time = lastCommit(root)
-	r.compile = r.goBuild
+	r.tracked, r.compile = trackedFiles(root), r.goBuild
 	return r, nil
 }
 
@@ -53,6 +57,28 @@ func lastCommit(root string) (hash string, at time.Time) {
 		return "", time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)
 	}
 	return hash, time.Unix(seconds, 0).UTC()
+}
+
+func trackedFiles(root string) map[string]bool {
+	out, _ := exec.Command("git", "-C", root, "ls-files", "-z").Output()
+	tracked := map[string]bool{}
+	for name := range strings.SplitSeq(string(out), "\x00") {
+		tracked[name] = true
+	}
+	// A copy may also lie inside the checkout of something else.
+	if !tracked["go.mod"] {
+		return nil
+	}
+	return tracked
+}
+
+// sources reads files and folders from a folder of the checkout. It leaves out what git does not track, such as someone's own values.
+func (r *release) sources(folder string, names ...string) (tree, error) {
+	files, err := readTree(filepath.Join(r.root, folder), names...)
+	if r.tracked != nil {
+		maps.DeleteFunc(files, func(name string, _ file) bool { return !r.tracked[path.Join(folder, name)] })
+	}
+	return files, err
 }
 
 // goBuild has the one set of flags for all that ships, so the image and the archives share a build cache.
@@ -67,6 +93,8 @@ func (r *release) goBuild(p platform, name string) ([]byte, error) {
 	ldflags := fmt.Sprintf("-s -w -X %s/cmd/internal/release.stamped=%s", r.module, r.version)
 	cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags", ldflags, "-o", program, "./cmd/"+name)
 	cmd.Env = append(os.Environ(), "GOOS="+p.os, "GOARCH="+p.arch, "CGO_ENABLED=0", "GOAMD64=v1", "GOARM64=v8.0", "GOWORK=off")
+	// An empty GOFLAGS would let in what go env -w has stored, so it names a default.
+	cmd.Env = append(cmd.Env, "GOFLAGS=-mod=readonly", "GOEXPERIMENT=", "GOFIPS140=off")
 	cmd.Dir, cmd.Stderr = r.root, os.Stderr
 	if err := cmd.Run(); err != nil {
 		return nil, fmt.Errorf("compile %s for %s: %w", name, p, err)
@@ -102,20 +130,20 @@ func (r *release) semver() string {
 
 // write makes a file in the output folder, and leaves no part of one.
 func (r *release) write(name string, content func(io.Writer) error) error {
-	path := filepath.Join(r.out, name)
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	target := filepath.Join(r.out, name)
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
 		return err
 	}
-	draft, err := os.Create(path + ".part")
+	draft, err := os.Create(target + ".part")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(draft.Name())
 	if err := errors.Join(content(draft), draft.Close()); err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
+		return fmt.Errorf("write %s: %w", target, err)
 	}
-	r.sayf("wrote %s", path)
-	return os.Rename(draft.Name(), path)
+	r.sayf("wrote %s", target)
+	return os.Rename(draft.Name(), target)
 }
 
 func (r *release) sayf(format string, args ...any) { fmt.Fprintf(r.stdout, format+"\n", args...) }
