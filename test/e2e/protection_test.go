@@ -69,6 +69,13 @@ func TestDoNotTerminateHoldsAgainstTheGarbageCollector(t *testing.T) {
 		before[e] = inventory(e)
 	}
 	equal(t, "the pods that were protected later", foreground.PodUIDs(db), pods)
+	// This is how the guide has a user look for the anchor.
+	for line := range strings.Lines(foreground.Kubectl("get", "pods,services,secrets,configmaps,pdb", "-l", "app.kubernetes.io/instance=meta",
+		"--no-headers", "-o", "custom-columns=NAME:.metadata.name,CONTROLLER:.metadata.ownerReferences[?(@.controller==true)].name")) {
+		if columns := strings.Fields(line); !strings.Contains(columns[0], ".") {
+			equal(t, "the controller of "+columns[0], columns[1], "meta.anchor")
+		}
+	}
 	survives := func(what string, e *harness.Env) {
 		t.Helper()
 		awaitOwners(e, anchorAlone) // The garbage collector has judged each object.
@@ -85,7 +92,8 @@ func TestDoNotTerminateHoldsAgainstTheGarbageCollector(t *testing.T) {
 	foreground.Kubectl("patch", "lease", "slow", "--type=merge", "-p", `{"metadata": {"finalizers": null}}`)
 	survives("after an orphaning", orphan)
 	foreground.Kubectl("drain", foreground.Pods(db)[0].Spec.NodeName, "--dry-run=client", "--delete-emptydir-data")
-	mentions(t, site.Opslog("uninstall", "--mode", "standalone"), "meta.anchor", "delete pdb -n "+uninstalled.Namespace+" meta-etcd-opslog")
+	exits(site, 0, "meta.anchor", "uninstall", "--mode", "standalone")
+	exits(site, 0, "delete pdb -n "+uninstalled.Namespace+" meta-etcd-opslog", "uninstall", "--mode", "standalone")
 	uninstalled.Kubectl("delete", "cluster", db.Cluster)
 	survives("after an uninstall and a deletion", uninstalled)
 
