@@ -71,7 +71,7 @@ var (
 		`container {{.container}} keeps restarting; it last exited with code {{.code}}: {{.exit}}`,
 		`continues once it stays up`, see+`kubectl logs -n {{.namespace}} {{.name}} -c {{.container}} --previous`)
 	PodEnded = define(record.ReasonCrashLoop, "PodEnded",
-		`the pod is in phase {{.phase}}`,
+		`the pod is in phase {{.phase}}`+warning,
 		`continues once it is replaced`, see+`{{.describe}}`)
 	RepairBackOff = define(record.ReasonCrashLoop, "RepairBackOff",
 		`the pod is in phase {{.phase}}, and has ended {{.count}} times in a row`,

@@ -36,7 +36,9 @@ func Pod(d *draft.Draft, its *layout.InstanceSet, pod *record.Object) []record.W
 	case p.Node == "" && !p.Ready && !layout.Ended(pod):
 		return unscheduled(d.View, its, pod)
 	}
-	if w, failing := Failing(pod); failing {
+	if w, failing := Failing(pod); wait.PodEnded.Is(w) {
+		return withWarning(w, eviction(d.View, pod))
+	} else if failing {
 		return []record.Wait{w}
 	}
 	switch flapping := layout.Flapping(d, pod); {
@@ -50,6 +52,15 @@ func Pod(d *draft.Draft, its *layout.InstanceSet, pod *record.Object) []record.W
 		return []record.Wait{resizing(pod)}
 	case !its.Available(d, pod):
 		return []record.Wait{wait.MinReadySeconds.On(pod, since, wait.Facts{"time": its.MinReady().String()})}
+	}
+	return nil
+}
+
+// eviction returns the kubelet's Warning that says why it evicted a pod, or nil.
+func eviction(v *view.View, pod *record.Object) *record.Object {
+	events := v.Events(pod)
+	if i := slices.IndexFunc(events, func(e *record.Object) bool { return e.Event.Reason == "Evicted" }); i >= 0 {
+		return events[i]
 	}
 	return nil
 }
@@ -148,6 +159,8 @@ func Failing(pod *record.Object) (record.Wait, bool) {
 			return wait.ImagePull.On(pod, since, wait.Facts{"container": c.Name, "image": c.Image, "notice": quote(waiting)}), true
 		case c.Crash == nil && !slices.Contains(startingUp, waiting.Reason) && waiting.Reason != "CrashLoopBackOff":
 			return wait.CannotStart.On(pod, since, wait.Facts{"container": c.Name, "notice": quote(waiting)}), true
+		case layout.Ended(pod) && c.Crash != nil && c.Crash.Reason == "ContainerStatusUnknown":
+			// The kubelet says that of each container of a pod that it has evicted, and counts a restart.
 		case crashes(c, since) || !slices.Contains(startingUp, waiting.Reason):
 			facts := lastExit(c)
 			if !slices.Contains(startingUp, waiting.Reason) {

@@ -52,3 +52,12 @@ func TestWhatAPodThatHasRestartedWaitsFor(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEvictedPodHasEndedAndIsInNoCrashLoop(t *testing.T) {
+	c := record.Container{Name: "db", Restarts: 2, ExitCode: 137, Crash: &record.Notice{Reason: "ContainerStatusUnknown"}}
+	c.LastRun = &record.Run{Reason: c.Crash.Reason, ExitCode: c.ExitCode}
+	pod := &record.Object{Pod: &record.Pod{Phase: corev1.PodFailed, Node: "n", Containers: []record.Container{c}}}
+	if w, _ := Failing(pod); w.Cause != "PodEnded" {
+		t.Errorf("it waits for %s", w.Cause)
+	}
+}
