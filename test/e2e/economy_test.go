@@ -41,7 +41,8 @@ func TestVerticalScaleMakesOnlyTheWritesThatItNeeds(t *testing.T) {
 			counts[w.Verb+" "+w.Resource]++
 		}
 	}
-	equal(t, "the writes", fmt.Sprint(counts), "map[create pods:3 delete pods:3 patch clusters:1 patch opsrequests:2 patch poddisruptionbudgets:2]")
+	const want = "map[create pods:3 delete pods:3 patch clusters:1 patch opsrequests:2 patch poddisruptionbudgets:2]"
+	equal(t, "the writes", fmt.Sprint(counts), want)
 }
 
 // setsRoleLabel reports whether a write is a patch of a pod's metadata that

@@ -70,8 +70,9 @@ func TestDoNotTerminateHoldsAgainstTheGarbageCollector(t *testing.T) {
 	}
 	equal(t, "the pods that were protected later", foreground.PodUIDs(db), pods)
 	// This is how the guide has a user look for the anchor.
-	for line := range strings.Lines(foreground.Kubectl("get", "pods,services,secrets,configmaps,pdb", "-l", "app.kubernetes.io/instance=meta",
-		"--no-headers", "-o", "custom-columns=NAME:.metadata.name,CONTROLLER:.metadata.ownerReferences[?(@.controller==true)].name")) {
+	listed := foreground.Kubectl("get", "pods,services,secrets,configmaps,pdb", "-l", "app.kubernetes.io/instance=meta",
+		"--no-headers", "-o", "custom-columns=NAME:.metadata.name,CONTROLLER:.metadata.ownerReferences[?(@.controller==true)].name")
+	for line := range strings.Lines(listed) {
 		if columns := strings.Fields(line); !strings.Contains(columns[0], ".") {
 			equal(t, "the controller of "+columns[0], columns[1], "meta.anchor")
 		}
