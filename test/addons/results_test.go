@@ -111,7 +111,7 @@ var results = map[opsv1.OpsType]func(t *testing.T, spec opsv1.OpsRequestSpec, be
 	opsv1.TypeUpgrade: func(t *testing.T, spec opsv1.OpsRequestSpec, _, after snapshot) {
 		for _, u := range spec.Upgrade.Components {
 			for _, pod := range of(t, after.pods, u.ComponentName) {
-				want(t, pod.Name, pod.Pod.Containers[0].RunningImage, "db:"+*u.ServiceVersion)
+				want(t, pod.Name, pod.Pod.Containers[0].RunningImage, "docker.io/library/db:"+*u.ServiceVersion)
 			}
 		}
 	},

@@ -141,7 +141,7 @@ func (s *standIn) result(status opsv1.OpsRequestStatus) result {
 	r := result{status: status, spec: cluster["spec"]}
 	for _, o := range s.List(record.KindPod) {
 		pod := s.Written(o.Ref).(*corev1.Pod).DeepCopy()
-		pod.Spec.Containers[0].Image = o.Pod.Containers[0].RunningImage
+		pod.Spec.Containers[0].Image = strings.TrimPrefix(o.Pod.Containers[0].RunningImage, "docker.io/library/")
 		r.pods = append(r.pods, *pod)
 	}
 	for _, o := range s.List(record.KindClaim) {

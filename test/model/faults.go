@@ -14,6 +14,7 @@ type FaultKind string
 const (
 	Unschedulable    FaultKind = "unschedulable"     // a new pod fits no node
 	ImagePull        FaultKind = "image-pull"        // a new pod is in ImagePullBackOff
+	MissingSecret    FaultKind = "missing-secret"    // the first container to start in a new pod is in CreateContainerConfigError
 	CrashLoop        FaultKind = "crash-loop"        // its first container does not stay up
 	SidecarCrash     FaultKind = "sidecar-crash"     // its last container does not stay up, and the first serves on
 	EndsFailed       FaultKind = "ends-failed"       // it goes to phase Failed as soon as it has a node
@@ -61,7 +62,7 @@ const (
 // FaultKinds lists every kind of fault.
 var FaultKinds = []FaultKind{
 	Unschedulable, ImagePull, CrashLoop, SidecarCrash, NeverReady, NoRole, NoLeader, StuckTerminating, ResizeDeferred, MemoryRounding,
-	EndsFailed, EndsSucceeded, OutOfMemory, NodeLost, ResizeFails,
+	EndsFailed, EndsSucceeded, OutOfMemory, NodeLost, ResizeFails, MissingSecret,
 	ActionFails, ActionHangs, ActionIgnored, ClaimPending, ResizePending, GrowsOnlyMounted, CapacityRounding, NoAddress,
 	WriteRefused, WriteConflicts, Unreachable, ManagerDown, ControllerError,
 }

@@ -117,7 +117,7 @@ func (w *World) noteChange(before, after *record.Object) {
 			e.Kind = SpecChanged
 		}
 		w.note(after, *e)
-	case after.Pod == nil:
+	case after.Pod == nil, after.Terminating():
 	case after.Pod.Ready && !before.Pod.Ready:
 		w.note(after, Entry{Kind: Ready})
 	case before.Pod.Ready && !after.Pod.Ready, ended(after) && !ended(before):

@@ -64,9 +64,9 @@ func (s *memoryState) show(c *record.Container, down bool) {
 	}
 	c.LastRun, c.Restarts, s.restarts = s.lastRun, c.Restarts+s.restarts, 0
 	if down {
-		c.Crash, c.ExitCode = &record.Notice{Reason: s.lastRun.Reason, Since: s.lastRun.Ended}, s.lastRun.ExitCode
+		showCrash(c)
 	}
 	if down && s.kills > 1 {
-		c.Waiting = &record.Notice{Reason: "CrashLoopBackOff"}
+		c.Waiting = &record.Notice{Reason: crashLoopBackOff}
 	}
 }

@@ -1,8 +1,6 @@
 package model
 
 import (
-	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +19,8 @@ type podState struct {
 	newImage  bool
 	restarted time.Time
 	memory    memoryState
+	// stops is when its containers will have exited, once it is deleted.
+	stops time.Time
 }
 
 func (s *podState) databaseDown() bool { return s.trouble == CrashLoop || s.trouble == OutOfMemory }
@@ -57,7 +57,7 @@ func (w *World) blocks(task core.Task, o *record.Object) string {
 	case core.TaskSchedule:
 		return when(w.has(Unschedulable, o) || w.tooLarge(o), "3 Insufficient cpu")
 	case core.TaskPull:
-		w.state(o).trouble = FaultKind(when(w.has(ImagePull, o), string(ImagePull)))
+		w.state(o).trouble = w.firstFault(o, MissingSecret, ImagePull)
 		return string(w.state(o).trouble)
 	case core.TaskReady:
 		w.state(o).trouble = w.trouble(o)
@@ -107,89 +107,34 @@ func (w *World) trouble(pod *record.Object) FaultKind {
 	default:
 		state.newImage = false
 	}
-	for _, kind := range []FaultKind{CrashLoop, SidecarCrash, NeverReady, NodeLost} {
-		if w.has(kind, pod) {
-			return kind
-		}
+	if kind := w.firstFault(pod, CrashLoop, SidecarCrash, NeverReady, NodeLost); kind != "" {
+		return kind
 	}
 	return FaultKind(when(w.killedForMemory(pod), string(OutOfMemory)))
 }
 
-// showTrouble puts in a pod's next status what the kubelet would say of its trouble.
-func (w *World) showTrouble(next *record.Object) {
-	containers, state := next.Pod.Containers, w.state(next)
-	main := &containers[0]
-	if state.newImage {
-		main.RunningImage = w.Get(next.Ref).Pod.Containers[0].RunningImage
-	}
-	state.memory.show(main, state.trouble == OutOfMemory)
-	switch state.trouble {
-	case ImagePull:
-		main.Waiting = &record.Notice{Reason: "ImagePullBackOff", Message: fmt.Sprintf("Back-off pulling image %q", main.Image)}
-	case CrashLoop, SidecarCrash:
-		crashed := main
-		for i := range containers {
-			if state.trouble == SidecarCrash && !containers[i].Init {
-				crashed = &containers[i]
-			}
+func (w *World) firstFault(pod *record.Object, kinds ...FaultKind) FaultKind {
+	for _, kind := range kinds {
+		if w.has(kind, pod) {
+			return kind
 		}
-		crashed.Waiting, crashed.Crash = &record.Notice{Reason: "CrashLoopBackOff"}, &record.Notice{Reason: "Error", Since: w.stamp()}
-		crashed.ExitCode, crashed.Restarts = 1, crashed.Restarts+1
-	case NeverReady:
-		main.Unready = true
-		w.Emit(next, record.Event{Reason: "Unhealthy", Message: "Readiness probe failed", Last: w.stamp()})
 	}
+	return ""
 }
 
 // SetImages changes a pod's images in place, by the name of the container. The kubelet then restarts it.
 func (w *World) SetImages(writer string, pod *record.Object, images map[string]string) {
-	next, status := *pod, *pod.Pod
-	status.Containers, next.Pod = slices.Clone(status.Containers), &status
-	for i, c := range status.Containers {
+	next := clonePod(pod)
+	for i, c := range next.Pod.Containers {
 		if image, found := images[c.Name]; found {
-			status.Containers[i].Image = image
+			next.Pod.Containers[i].Image = image
 		}
 	}
 	state := w.state(pod)
 	state.newImage, state.restarted = true, time.Time{}
 	w.writing = &Entry{Kind: ImageChanged, Writer: writer, Serving: w.Serving(pod.Ref)}
-	w.Set(next)
+	w.Set(*next)
 	w.writing = nil
-}
-
-// endPods ends the pods that a fault lets run no longer.
-func (w *World) endPods() {
-	if !slices.ContainsFunc(w.faults, func(f Fault) bool { return f.Kind == EndsFailed || f.Kind == EndsSucceeded }) {
-		return
-	}
-	for _, pod := range w.List(record.KindPod) {
-		switch {
-		case pod.Terminating() || !canEnd(pod):
-		case w.has(EndsFailed, pod):
-			w.end(pod, corev1.PodFailed)
-		case w.has(EndsSucceeded, pod):
-			w.end(pod, corev1.PodSucceeded)
-		}
-	}
-}
-
-func canEnd(pod *record.Object) bool { return pod.Pod.Node != "" && !ended(pod) }
-
-// Evict puts a pod in phase Failed, as a node under pressure does.
-func (w *World) Evict(ref record.Ref) { w.End(ref, corev1.PodFailed) }
-
-// End puts a pod that has a node in phase Failed or, as a node's graceful shutdown does, Succeeded.
-func (w *World) End(ref record.Ref, phase corev1.PodPhase) {
-	if pod := w.Get(ref); pod != nil && canEnd(pod) {
-		w.end(pod, phase)
-		w.Settle()
-	}
-}
-
-func (w *World) end(pod *record.Object, phase corev1.PodPhase) {
-	next, status := *pod, *pod.Pod
-	status.Phase, status.Ready, status.ReadyChanged, next.Pod = phase, false, w.stamp(), &status
-	w.Set(next)
 }
 
 // mounted reports whether a running pod has a claim.

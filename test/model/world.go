@@ -58,6 +58,8 @@ type World struct {
 	// events holds the latest Event of each reason, and pods what the kubelet knows. Both are keyed by UID.
 	events map[string][]*record.Object
 	pods   map[string]*podState
+	// stopping holds the deleted pods whose containers may still run.
+	stopping []record.Ref
 }
 
 // New returns a World that has only two storage classes: the default, which can grow, and "fixed", which cannot.
@@ -101,6 +103,7 @@ func (w *World) stamp() time.Time { return w.Now().Truncate(time.Second) }
 
 func (w *World) control() {
 	w.endPods()
+	w.stopPods()
 	if w.Manager != nil {
 		w.Manager()
 	}
@@ -109,7 +112,7 @@ func (w *World) control() {
 func (w *World) amend(next *record.Object) {
 	switch next.Kind {
 	case record.KindPod:
-		w.showTrouble(next)
+		w.playKubelet(next)
 	case record.KindClaim:
 		w.roundCapacity(next)
 	case record.KindOpsRequest:
@@ -119,6 +122,9 @@ func (w *World) amend(next *record.Object) {
 
 func (w *World) changed(before, after *record.Object) {
 	if w.Changes++; after.Event == nil {
+		if after.Pod != nil && after.Terminating() && !before.Terminating() {
+			w.stopping = append(w.stopping, after.Ref)
+		}
 		w.noteChange(before, after)
 		return
 	}

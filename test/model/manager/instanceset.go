@@ -13,6 +13,7 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/test/model"
+	"github.com/opslog/opslog/test/sandbox/imagename"
 )
 
 const (
@@ -77,7 +78,9 @@ func (m *Manager) available(c *component, pod *record.Object) bool {
 
 // serving is available, with a role if there are roles, and running the images of its spec.
 func (m *Manager) serving(c *component, pod *record.Object) bool {
-	stale := func(container record.Container) bool { return container.RunningImage != container.Image }
+	stale := func(container record.Container) bool {
+		return imagename.Normalize(container.RunningImage) != imagename.Normalize(container.Image)
+	}
 	return m.available(c, pod) && !c.set.lacksRole(pod) && !slices.ContainsFunc(pod.Pod.Containers, stale)
 }
 

@@ -34,6 +34,8 @@ type FaultKind string
 const (
 	Unschedulable    FaultKind = "unschedulable"
 	ImagePull        FaultKind = "image-pull"
+	MissingSecret    FaultKind = "missing-secret"
+	Evicted          FaultKind = "evicted"
 	CrashLoop        FaultKind = "crash-loop"
 	OutOfMemory      FaultKind = "out-of-memory"
 	NodeLost         FaultKind = "node-lost"
@@ -59,6 +61,8 @@ type FaultDescription struct {
 var FaultKinds = []FaultDescription{
 	{Unschedulable, "pod", "a new pod fits no node"},
 	{ImagePull, "pod", "a new pod, or a changed image, is in ImagePullBackOff"},
+	{MissingSecret, "pod", "the first container to start in a new pod is in CreateContainerConfigError"},
+	{Evicted, "pod", "the kubelet evicts the pod once it runs, which leaves it in phase Failed"},
 	{CrashLoop, "pod", "the first container is in CrashLoopBackOff"},
 	{OutOfMemory, "pod", "with a memory limit under 256Mi, the first container is Ready and then OOM-killed, over and over"},
 	{NodeLost, "pod", "the pod is marked not Ready, and its containers' statuses stay as they were"},

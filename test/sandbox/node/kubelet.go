@@ -30,7 +30,9 @@ func (n *Node) syncPod(ctx context.Context, t task) error {
 		return n.finishDeletion(ctx, pod)
 	case pod.Spec.NodeName == "":
 		return n.schedule(ctx, m, pod)
-	case pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
+	case beingEvicted(pod):
+		return n.report(ctx, terminated(pod), warning{})
+	case ended(pod):
 		return nil
 	case def == nil:
 		if def, err = n.definitionOf(ctx, pod); err != nil {
@@ -44,7 +46,12 @@ func (n *Node) syncPod(ctx context.Context, t task) error {
 	if equality.Semantic.DeepEqual(pod.Status, next.Status) {
 		return n.reportRole(ctx, m, pod)
 	}
-	if _, err := n.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{}); err != nil {
+	return n.report(ctx, next, trouble)
+}
+
+// report writes a pod's status, and the warning if there is one.
+func (n *Node) report(ctx context.Context, pod *corev1.Pod, trouble warning) error {
+	if _, err := n.client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{}); err != nil {
 		return err
 	}
 	if trouble.reason != "" {
@@ -55,8 +62,14 @@ func (n *Node) syncPod(ctx context.Context, t task) error {
 
 func (n *Node) finishDeletion(ctx context.Context, pod *corev1.Pod) error {
 	finished := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0 // only finalizers remain
-	if finished || n.lockAndCheck(StuckTerminating, pod) {
+	switch {
+	case finished || n.lockAndCheck(StuckTerminating, pod):
 		return nil
+	case ended(pod):
+	case conditionTrue(pod, corev1.PodReady) && pod.Spec.Containers[0].ReadinessProbe != nil:
+		return n.report(ctx, shuttingDown(pod), probeFailed)
+	default:
+		return n.report(ctx, terminated(pod), warning{})
 	}
 	return n.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
 		GracePeriodSeconds: new(int64(0)),
@@ -64,7 +77,7 @@ func (n *Node) finishDeletion(ctx context.Context, pod *corev1.Pod) error {
 	})
 }
 
-// runPod returns the pod with the status that it should have now.
+// runPod returns the pod with the status that it should have next.
 func (n *Node) runPod(m *member, pod *corev1.Pod, def *definition) (*corev1.Pod, warning, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -89,8 +102,10 @@ func (n *Node) runPod(m *member, pod *corev1.Pod, def *definition) (*corev1.Pod,
 		neverReady: n.suffers(NeverReady, pod),
 		resize:     n.admitResize(m, pod),
 
-		outOfMemory: n.suffers(OutOfMemory, pod) && lacksMemory(pod.Spec.Containers[0]),
-		nodeLost:    n.suffers(NodeLost, pod),
+		outOfMemory:   n.suffers(OutOfMemory, pod) && lacksMemory(pod.Spec.Containers[0]),
+		nodeLost:      n.suffers(NodeLost, pod),
+		missingSecret: n.suffers(MissingSecret, pod),
+		evicted:       n.suffers(Evicted, pod),
 	}
 	if state.outOfMemory {
 		n.queue.AddAfter(m.task(), timeToKill/4)
@@ -98,7 +113,7 @@ func (n *Node) runPod(m *member, pod *corev1.Pod, def *definition) (*corev1.Pod,
 	if state.starting {
 		n.queue.AddAfter(m.task(), time.Until(m.startAt))
 	}
-	next, trouble := state.render(pod)
+	next, trouble := state.step(pod)
 	return next, trouble, nil
 }
 
@@ -121,7 +136,7 @@ func (n *Node) admitResize(m *member, pod *corev1.Pod) (refusal warning) {
 
 func resizing(pod *corev1.Pod) bool {
 	for _, c := range pod.Spec.Containers {
-		if s := containerStatus(pod, c.Name); s.Resources != nil && !equality.Semantic.DeepEqual(*s.Resources, c.Resources) {
+		if s := containerStatus(pod, c.Name); s.Resources != nil && !equality.Semantic.DeepEqual(s.Resources, applied(c.Resources)) {
 			return true
 		}
 	}

@@ -166,6 +166,7 @@ func testStartFaults(f fixture) {
 		{node.Unschedulable, "", "FailedScheduling", unschedulable},
 		{node.ClaimPending, "data-", "FailedScheduling", unschedulable},
 		{node.ImagePull, "", "Failed", waitingFor("ImagePullBackOff")},
+		{node.MissingSecret, "", "Failed", waitingFor("CreateContainerConfigError")},
 		{node.CrashLoop, "", "BackOff", waitingFor("CrashLoopBackOff")},
 		{node.NeverReady, "", "Unhealthy", hasCondition(corev1.PodReady, corev1.ConditionFalse, "ContainersNotReady")},
 	} {
@@ -198,7 +199,7 @@ func testInPlace(f fixture) {
 	f.kubectl("set", "image", "pod/p", "db=db:2")
 	await(f, "p", "upgraded", func(p *corev1.Pod) bool {
 		s := p.Status.ContainerStatuses[0]
-		return s.Image == "db:2" && s.RestartCount == 1 && s.Ready
+		return s.Image == "docker.io/library/db:2" && s.RestartCount == 1 && s.Ready
 	})
 }
 
