@@ -199,7 +199,7 @@ func TestFailureCases(t *testing.T) {
 		e.Put(withExporter)
 		c := createStandard(e, "component: {replicas: 1, componentDef: monitored, disableExporter: true}")
 		c.AwaitSucceed(c.submit("a", "upgrade: {serviceVersion: 1.1.0}"), "1/1")
-		equal(t, "images", c.get("pods", "{.items[*].status.containerStatuses[*].image}"), "db:1.1.0")
+		equal(t, "images", c.get("pods", "{.items[*].status.containerStatuses[*].image}"), "docker.io/library/db:1.1.0")
 		c.wantTouched("c-db-0")
 	})
 

@@ -28,7 +28,7 @@ func (w *World) playKubelet(next *record.Object) {
 		w.showRunning(before, next)
 	}
 	if before.Pod.Phase == corev1.PodPending && next.Pod.Phase == corev1.PodRunning {
-		w.runInitContainers(before, next.Pod.IP)
+		w.runInitContainers(before)
 	}
 	for i, c := range next.Pod.Containers {
 		if reason := waitsFor(c); reason != waitsFor(before.Pod.Containers[i]) {
@@ -53,8 +53,10 @@ func (w *World) showPending(before, next *record.Object) {
 	for i := range containers {
 		containers[i].Waiting, containers[i].RunningResources = starting(next), nil
 	}
+	if before.Pod.IP == "" {
+		w.pass(next, func(early *record.Object) { early.Pod.IP = "" })
+	}
 	if trouble == "" {
-		next.Pod.IP = before.Pod.IP
 		return
 	}
 	strike := func(c *record.Container) bool {
@@ -118,13 +120,10 @@ func (w *World) showRunning(before, next *record.Object) {
 	}
 }
 
-func (w *World) runInitContainers(pod *record.Object, ip string) {
+func (w *World) runInitContainers(pod *record.Object) {
 	for i, c := range pod.Pod.Containers {
 		if c.Init && c.Waiting != nil {
-			w.pass(w.Get(pod.Ref), func(next *record.Object) {
-				next.Pod.IP = ip
-				launch(&next.Pod.Containers[i])
-			})
+			w.pass(w.Get(pod.Ref), func(next *record.Object) { launch(&next.Pod.Containers[i]) })
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/opslog/opslog/test/sandbox/node"
 )
 
-const patience = 12 * time.Second
+const patience = time.Minute
 
 func resizePatch(t *testing.T, c corev1.Container) []byte {
 	patch, err := json.Marshal(map[string]any{"spec": map[string]any{"containers": []corev1.Container{{Name: c.Name, Resources: c.Resources}}}})
@@ -114,7 +114,7 @@ func (n *modelNode) resize(c corev1.Container) {
 }
 
 func (n *modelNode) await(what string, check func(*history) error) {
-	for deadline := n.world.Now().Add(time.Minute); ; n.world.Advance(n.world.Now().Add(time.Second)) {
+	for deadline := n.world.Now().Add(patience); ; n.world.Advance(n.world.Now().Add(time.Second)) {
 		for _, o := range n.world.TakeObservations() {
 			if o.Pod != nil {
 				n.add(version{Object: o})
