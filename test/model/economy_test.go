@@ -14,7 +14,7 @@ import (
 	"github.com/opslog/opslog/test/model"
 )
 
-// An op's status is written at most once a second, so the count depends on the clock. Here that is virtual, and no write is excused.
+// An op's status is written at most once a second, so the count depends on the clock. Here that is virtual.
 func TestVerticalScaleWritesLittle(t *testing.T) {
 	for _, pace := range []time.Duration{50 * time.Millisecond, time.Second, 3 * time.Second} {
 		t.Run(fmt.Sprint("pods start and stop in ", pace), func(t *testing.T) {
@@ -24,15 +24,19 @@ func TestVerticalScaleWritesLittle(t *testing.T) {
 }
 
 func countWrites(t *testing.T, e *model.Engine) {
-	// The target is 16. Raising the disruption budget for the roll and lowering it again take two more.
-	const most = 18
+	const most = 16
 	e.Debounce = executor.Debounce
 	e.Kill(0)
 	must(t, e.Run(time.Minute))
 
 	var writes []string
+	budgetWrites := 0
 	e.Do = func(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
-		if step.Verb != record.VerbRead && step.Verb != record.VerbAction && !setsRoleLabel(step) {
+		switch {
+		case step.Verb == record.VerbRead, step.Verb == record.VerbAction, setsRoleLabel(step):
+		case step.Target.Kind == record.KindBudget:
+			budgetWrites++
+		default:
 			writes = append(writes, fmt.Sprintf("%s %s %s", e.World.Now().Format("15:04:05.000"), step.Verb, step.Target))
 		}
 		return e.World.Do(ctx, step)
@@ -47,6 +51,9 @@ func countWrites(t *testing.T, e *model.Engine) {
 		}
 	}
 	t.Logf("%d writes:\n%s", len(writes), strings.Join(writes, "\n"))
+	if budgetWrites != 2 {
+		t.Errorf("%d writes to the disruption budget, which is to be raised once and lowered once", budgetWrites)
+	}
 	// The Cluster is edited, three pods are deleted and made, and the op is told.
 	if len(writes) < 8 || len(writes) > most {
 		t.Errorf("%d writes, want 8 to %d", len(writes), most)

@@ -30,9 +30,10 @@ func TestBesideKubeBlocks(t *testing.T) {
 		return manager
 	}
 	manager := startManager("true")
-	_, err := shell(addons, `cp -R etcd kblib "$1"`, engine.Dir)
+	charts := t.TempDir() // Helm writes the dependency into the chart's folder.
+	_, err := shell(addons, `cp -R etcd kblib "$1"`, charts)
 	engine.Must(err)
-	engine.helm("install", "etcd", filepath.Join(engine.Dir, "etcd"), "--dependency-update")
+	engine.helm("install", "etcd", filepath.Join(charts, "etcd"), "--dependency-update")
 	engine.installChart()
 
 	engine.run("etcd", func(n *node) {
