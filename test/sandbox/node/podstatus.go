@@ -35,7 +35,9 @@ func (s podState) step(pod *corev1.Pod) (next *corev1.Pod, trouble warning) {
 		status.StartTime = new(metav1.Now())
 	}
 
-	if s.starting || len(status.ContainerStatuses) == 0 {
+	// A test may have written a status of its own.
+	complete := len(status.ContainerStatuses) == len(pod.Spec.Containers) && len(status.InitContainerStatuses) == len(pod.Spec.InitContainers)
+	if s.starting || !complete {
 		status.InitContainerStatuses, status.ContainerStatuses = notStarted(pod, pod.Spec.InitContainers), notStarted(pod, pod.Spec.Containers)
 	} else {
 		status.PodIP, status.PodIPs = s.ip, []corev1.PodIP{{IP: s.ip}}
