@@ -52,7 +52,9 @@ func stepsTaken(e *harness.Env, since time.Time) (all []string) {
 		if w.Resource == "clusters" && verb == "patch" && strings.HasPrefix(string(w.Body), "[") {
 			verb = "edit"
 		}
-		bookkeeping := verb == "status" || w.Resource == "opsrequests" || w.Resource == "events" || verb == "patch" && (w.Resource == "pods" || w.Resource == "clusters")
+		// These follow the pods and serve no op, so a plan leaves them out.
+		follows := slices.Contains([]string{"opsrequests", "events", "poddisruptionbudgets"}, w.Resource)
+		bookkeeping := verb == "status" || follows || verb == "patch" && (w.Resource == "pods" || w.Resource == "clusters")
 		if byEngine && !bookkeeping && !w.OnLease() && w.Namespace == e.Namespace && w.Code < 300 {
 			calls = append(calls, call{w.Time, verb + " " + cmp.Or(kindOfResource[w.Resource], w.Resource) + "/" + w.Name})
 		}
