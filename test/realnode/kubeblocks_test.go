@@ -33,7 +33,8 @@ func TestBesideKubeBlocks(t *testing.T) {
 	charts := t.TempDir() // Helm writes the dependency into the chart's folder.
 	_, err := shell(addons, `cp -R etcd kblib "$1"`, charts)
 	engine.Must(err)
-	engine.helm("install", "etcd", filepath.Join(charts, "etcd"), "--dependency-update")
+	// The addon has a null field, which server-side apply refuses.
+	engine.helm("install", "etcd", filepath.Join(charts, "etcd"), "--dependency-update", "--server-side=false")
 	engine.installChart()
 
 	engine.run("etcd", func(n *node) {
