@@ -22,6 +22,8 @@ func TestBesideKubeBlocks(t *testing.T) {
 	// The addon brings its own bash, which here needs libraries.
 	engine.standIn("coreos/etcd:v3.6.1", engine.etcdPrograms(), engine.bash())
 	engine.Eventually("KubeBlocks' CRDs", func() error { return engine.InstallKubeBlocksCRDs(t.Context(), kb) })
+	// KubeBlocks' chart would make this role, with which its sidecar reports.
+	engine.Kubectl("create", "clusterrole", "kubeblocks-cluster-pod-role", "--verb", "get,create,update", "--resource", "events")
 	startManager := func(operations string) *sandbox.Manager {
 		manager, err := engine.StartManager(t.Context(), kb, sandbox.ManagerOptions{
 			Args: []string{"--operations=" + operations}, Env: []string{"KUBEBLOCKS_TOOLS_IMAGE=tools:1"},
