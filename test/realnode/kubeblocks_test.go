@@ -40,6 +40,9 @@ func TestBesideKubeBlocks(t *testing.T) {
 	engine.installChart()
 
 	engine.run("etcd", func(n *node) {
+		// The addon makes no Service for clients.
+		n.Put("{apiVersion: v1, kind: Service, metadata: {name: meta-etcd},\n  " +
+			"spec: {ports: [{port: 2379}], selector: {app.kubernetes.io/instance: meta}}}")
 		s := n.database("etcd")
 		w := s.Create(3, "etcd-3\n      serviceVersion: 3.5.21", "etcd\n      serviceVersion: 3.6.1", "cpu: 100m", "cpu: 400m")
 		promote := func() (op string) {
