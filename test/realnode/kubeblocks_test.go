@@ -20,7 +20,10 @@ func TestBesideKubeBlocks(t *testing.T) {
 	engine.standIn("library/tools:1", engine.busyBox(), engine.layer(map[string]string{"/bin/kbagent": agent}))
 	engine.standIn("apecloud/bash-busybox:1.37.0-musl-curl", engine.busyBox(), engine.bash())
 	// The addon brings its own bash, which here needs libraries.
-	engine.standIn("coreos/etcd:v3.6.1", engine.etcdPrograms(), engine.bash())
+	// Given a configuration file, etcd 3.4 leaves its JSON gateway off, which later releases and our client expect.
+	engine.write("etcd.sh", "#!/bin/bash\nprintf '\\nenable-grpc-gateway: true\\n' >>\"$2\"\nexec /usr/bin/etcd \"$@\"\n")
+	wrapped := map[string]string{"/usr/local/bin/etcd": filepath.Join(engine.Dir, "etcd.sh"), "/usr/bin/etcd": filepath.Join(installed.etcd, "etcd")}
+	engine.standIn("coreos/etcd:v3.6.1", engine.etcdPrograms(), engine.bash(), engine.layer(wrapped))
 	engine.Eventually("KubeBlocks' CRDs", func() error { return engine.InstallKubeBlocksCRDs(t.Context(), kb) })
 	// KubeBlocks' chart would make this role, with which its sidecar reports.
 	engine.Kubectl("create", "clusterrole", "kubeblocks-cluster-pod-role", "--verb", "get,create,update", "--resource", "events")
