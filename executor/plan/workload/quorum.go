@@ -57,19 +57,36 @@ func (its *instanceSet) voters() []string {
 	})
 }
 
-// inDoubt names the other voters that are not known to work or that this decision takes, and says whether the rest are a majority.
-func (its *instanceSet) inDoubt(pod *record.Object) (names []string, majority bool) {
-	voters, working := its.voters(), 0
-	for _, name := range voters {
-		switch {
-		case name == pod.Name:
-		case its.answers(its.Pod(name)) && !its.takes(name):
-			working++
-		default:
-			names = append(names, name)
+// A census says which voters are known to work, in order of name.
+type census struct {
+	working, doubtful []string
+	// steps counts those that the decision had by then. Another may take a voter.
+	steps int
+}
+
+func (its *instanceSet) census() census {
+	c := census{steps: len(its.d.Steps)}
+	for _, name := range its.voters() {
+		if its.answers(its.Pod(name)) && !its.takes(name) {
+			c.working = append(c.working, name)
+		} else {
+			c.doubtful = append(c.doubtful, name)
 		}
 	}
-	return names, 2*working > len(voters)
+	return c
+}
+
+func (c census) voters() int { return len(c.working) + len(c.doubtful) }
+
+// without counts the other voters that are in doubt, and says whether the rest are a majority.
+func (c census) without(pod *record.Object) (doubtful int, majority bool) {
+	others := func(names []string) int {
+		if _, found := slices.BinarySearch(names, pod.Name); found {
+			return len(names) - 1
+		}
+		return len(names)
+	}
+	return others(c.doubtful), 2*others(c.working) > c.voters()
 }
 
 // takes reports whether this decision deletes or resizes a pod.
@@ -81,8 +98,9 @@ func (its *instanceSet) takes(pod string) bool {
 
 // lacksMajority reports whether the others are too few for a pod to be Ready, as in a database of two while one is replaced.
 func (its *instanceSet) lacksMajority(pod *record.Object) bool {
-	others, _ := its.inDoubt(pod)
-	return len(its.Roles) > 0 && len(others) > 0 && 2*len(others) >= len(its.voters())
+	c := its.census()
+	others, _ := c.without(pod)
+	return len(its.Roles) > 0 && others > 0 && 2*others >= c.voters()
 }
 
 // nothingToLose reports whether a component keeps no state, or has never had a database.
@@ -94,18 +112,19 @@ func (its *instanceSet) nothingToLose() bool {
 }
 
 // canUpdateUnwell is asked before a member that runs, and is not well, is updated ahead of its turn.
-func (its *instanceSet) canUpdateUnwell(pod *record.Object, budget int) bool {
+func (its *instanceSet) canUpdateUnwell(pod *record.Object, budget int, c census) bool {
 	if its.Serves(pod) && !layout.Resizing(pod) {
 		return its.short(pod) < budget && !its.otherShardShort()
 	}
-	others, majority := its.inDoubt(pod)
-	if len(others) < budget || majority || its.nothingToLose() {
+	if others, majority := c.without(pod); others < budget || majority || its.nothingToLose() {
 		return true
 	}
 	// One that is being replaced has a wait of its own, and needs no advice.
-	lingers := func(name string) bool { return !its.Wants(name) || its.runs(its.Pod(name)) && !its.takes(name) }
-	if slices.ContainsFunc(others, lingers) {
-		its.wait(doubt(wait.QuorumInDoubt, pod, others))
+	lingers := func(name string) bool {
+		return name != pod.Name && (!its.Wants(name) || its.runs(its.Pod(name)) && !its.takes(name))
+	}
+	if slices.ContainsFunc(c.doubtful, lingers) {
+		its.wait(doubt(wait.QuorumInDoubt, pod, c.doubtful))
 	}
 	return false
 }
@@ -115,8 +134,9 @@ func (its *instanceSet) canRemoveUnwell(pod *record.Object) bool {
 	if !its.runs(pod) || !its.isMember(pod.Name) || len(its.Roles) == 0 || its.nothingToLose() {
 		return true
 	}
-	others, majority := its.inDoubt(pod)
-	staying := slices.DeleteFunc(others, func(name string) bool { return !its.Wants(name) })
+	c := its.census()
+	_, majority := c.without(pod)
+	staying := slices.DeleteFunc(c.doubtful, func(name string) bool { return name == pod.Name || !its.Wants(name) })
 	if len(staying) == 0 || majority {
 		return true
 	}
@@ -124,8 +144,18 @@ func (its *instanceSet) canRemoveUnwell(pod *record.Object) bool {
 	return false
 }
 
-func doubt(cause wait.Cause, pod *record.Object, others []string) record.Wait {
-	return cause.On(pod, time.Time{}, wait.Facts{"others": strings.Join(others[:min(len(others), namesAtMost)], ", ")})
+// doubt names the first few of the voters, but for the pod itself.
+func doubt(cause wait.Cause, pod *record.Object, voters []string) record.Wait {
+	var others []string
+	for _, name := range voters {
+		if len(others) == namesAtMost {
+			break
+		}
+		if name != pod.Name {
+			others = append(others, name)
+		}
+	}
+	return cause.On(pod, time.Time{}, wait.Facts{"others": strings.Join(others, ", ")})
 }
 
 // short counts the pods that the spec yields, but for one that may be nil, which are down or being updated.

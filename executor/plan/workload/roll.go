@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -47,7 +48,7 @@ func (its *instanceSet) roll() {
 	if outdated = its.withinStrategy(its.inRollOrder(outdated)); len(outdated) == 0 {
 		return
 	}
-	budget := its.budget()
+	budget, voters, newSpecInDoubt := its.budget(), its.census(), sync.OnceValue(its.newSpecInDoubt)
 	stopped, repairing := its.failures()
 	for _, pod := range outdated {
 		switch _, tried := its.trialOf(pod); {
@@ -55,11 +56,14 @@ func (its *instanceSet) roll() {
 			// Even a broken one has a better chance with the spec that it has.
 		case !its.runs(pod):
 			// It serves nobody, and would otherwise block its own repair.
-			if tried || !its.newSpecInDoubt() {
+			if tried || !newSpecInDoubt() {
 				its.update(pod)
 			}
 		case its.unwell(pod):
-			if its.canUpdateUnwell(pod, budget) && underWay < budget && !its.replacing() && !its.awaitsFirstWithLess(pod) {
+			if voters.steps != len(its.d.Steps) {
+				voters = its.census()
+			}
+			if its.canUpdateUnwell(pod, budget, voters) && underWay < budget && !its.replacing() && !its.awaitsFirstWithLess(pod) {
 				its.update(pod)
 				underWay++
 			}
