@@ -4,6 +4,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/opslog/opslog/test/sandbox"
 )
 
 func TestOnlyStandaloneRefusesDeletions(t *testing.T) {
@@ -17,7 +19,7 @@ func TestOnlyStandaloneRefusesDeletions(t *testing.T) {
 		{"1.29.0", "mode=standalone", 0, 0},
 	} {
 		args := []string{"template", "opslog", chartFolder(t), "--kube-version", c.version, "--set", c.values}
-		out, err := exec.CommandContext(t.Context(), helmProgram(t), args...).CombinedOutput()
+		out, err := exec.CommandContext(t.Context(), sandbox.Helm(t), args...).CombinedOutput()
 		var ours string
 		for manifest := range strings.SplitSeq(string(out), "\n---\n") {
 			if strings.Contains(manifest, "templates/deletion.yaml") {

@@ -22,7 +22,7 @@ var db = harness.Etcd
 
 // TestInstallAndUninstall takes one Kubernetes cluster through each mode, and uninstalls in the middle of an op.
 func TestInstallAndUninstall(t *testing.T) {
-	helmProgram(t)
+	sandbox.Helm(t)
 	// With this the API server dials a Service's endpoints, of which there are none, and never its made-up address.
 	e := harness.Private(t, sandbox.Options{Audit: true, APIServerFlags: map[string]string{"enable-aggregator-routing": "true"}})
 	for _, step := range []struct {

@@ -19,7 +19,7 @@ import (
 
 // TestLogins needs no proxy, and so no network of its own: it hands the engine a secret directly.
 func TestLogins(t *testing.T) {
-	helmProgram(t)
+	sandbox.Helm(t)
 	r := newRelease(harness.Private(t, sandbox.Options{CRDs: true, NoNode: true}))
 	r.install("login.groups={tenants}")
 	engine := r.start()

@@ -38,7 +38,7 @@ func inOwnNetwork(t *testing.T) bool {
 		t.Skipf("no network namespace can be set up here: %v %s", err, out)
 	}
 	// Nothing can be downloaded in there.
-	helmProgram(t)
+	sandbox.Helm(t)
 	if _, err := sandbox.Assets(t.Context(), t.Logf); err != nil {
 		t.Fatal(err)
 	}

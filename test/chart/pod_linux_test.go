@@ -23,7 +23,7 @@ func TestThePodOnOrdinaryClusters(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it starts seven engines")
 	}
-	helmProgram(t)
+	sandbox.Helm(t)
 	e := harness.Private(t, sandbox.Options{CRDs: true, NoNode: true})
 	t.Run("a network that comes late", func(t *testing.T) { lateNetwork(newRelease(e.With(t))) })
 	for _, role := range []string{"site", "hub"} {

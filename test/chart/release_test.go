@@ -34,18 +34,6 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func helmProgram(t *testing.T) string {
-	t.Helper()
-	if _, err := exec.LookPath("micromamba"); err != nil {
-		t.Skip("Helm 4 is installed with micromamba, which is not on PATH")
-	}
-	bin, err := sandbox.Packaged(t.Context(), t.Logf, "kubernetes-helm=4")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return filepath.Join(bin, "helm")
-}
-
 func chartFolder(t *testing.T) string {
 	folder, err := filepath.Abs("../../deploy/chart")
 	if err != nil {
@@ -77,7 +65,7 @@ func newRelease(e *harness.Env) release {
 }
 
 func (r release) helm(args ...string) *exec.Cmd {
-	cmd := r.Command(r.T.Context(), helmProgram(r.T), append(args, "--kubeconfig", r.Kubeconfig, "--namespace", r.Namespace)...)
+	cmd := r.Command(r.T.Context(), sandbox.Helm(r.T), append(args, "--kubeconfig", r.Kubeconfig, "--namespace", r.Namespace)...)
 	cmd.Env = append(cmd.Env, "HOME="+r.Dir)
 	return cmd
 }

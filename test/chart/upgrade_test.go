@@ -16,7 +16,7 @@ func TestUpgradeFromThePreviousChart(t *testing.T) {
 	if previous == "" {
 		t.Skip("OPSLOG_PREVIOUS_CHART names no folder")
 	}
-	helmProgram(t)
+	sandbox.Helm(t)
 	r := newRelease(harness.Private(t, sandbox.Options{Definitions: true}))
 	helm := func(args ...string) {
 		t.Helper()

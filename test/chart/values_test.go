@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/opslog/opslog/test/sandbox"
 )
 
 func TestValues(t *testing.T) {
@@ -41,7 +43,7 @@ func TestValues(t *testing.T) {
 		"+replicas=2,bus.secretName=b,bus.syncsAlways=true,keys.secretName=k": "--digest-key=",
 	} {
 		values, valid := strings.CutPrefix(values, "+")
-		out, err := exec.CommandContext(t.Context(), helmProgram(t), "template", "opslog", chartFolder(t), "--kube-version", "1.34.0", "--set", values).CombinedOutput()
+		out, err := exec.CommandContext(t.Context(), sandbox.Helm(t), "template", "opslog", chartFolder(t), "--kube-version", "1.34.0", "--set", values).CombinedOutput()
 		if valid != (err == nil) || !strings.Contains(string(out), want) {
 			t.Errorf("%s: want %q, got %v\n%s", values, want, err, out)
 		}
@@ -57,7 +59,7 @@ func TestWhatDependsOnTheCluster(t *testing.T) {
 		{"--kube-version 1.29.4-eks-1", "login=unsupported", "ValidatingAdmissionPolicy"},
 	} {
 		args := append([]string{"template", "opslog", chartFolder(t)}, strings.Fields(c.flags)...)
-		out, err := exec.CommandContext(t.Context(), helmProgram(t), args...).CombinedOutput()
+		out, err := exec.CommandContext(t.Context(), sandbox.Helm(t), args...).CombinedOutput()
 		if err != nil || !strings.Contains(string(out), c.want) || strings.Contains(string(out), c.unwanted) {
 			t.Errorf("%+v: %v\n%s", c, err, out)
 		}
@@ -74,7 +76,7 @@ func TestTheNotesWarnOfGoogleAccounts(t *testing.T) {
 	}
 	for flags, want := range map[string]bool{"1.34.1-gke.1": true, "1.34.1-gke.1 --set login.groups={sre}": false, "1.34.1": false} {
 		args := append([]string{"template", "opslog", chart, "--kube-version"}, strings.Fields(flags)...)
-		out, err := exec.CommandContext(t.Context(), helmProgram(t), args...).CombinedOutput()
+		out, err := exec.CommandContext(t.Context(), sandbox.Helm(t), args...).CombinedOutput()
 		if err != nil || strings.Contains(string(out), "any Google account") != want {
 			t.Errorf("%s: %v\n%s", flags, err, out)
 		}

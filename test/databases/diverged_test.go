@@ -31,8 +31,8 @@ func diverge(s *site) *failover {
 	f := &failover{site: s, w: s.Create(2), former: s.Pod(0), now: s.Pod(1)}
 	f.sql(f.now, "STOP REPLICA IO_THREAD")
 	// The first may have been under way.
-	f.w.AwaitWrite()
-	f.w.AwaitWrite()
+	f.w.AwaitWrite(s.T)
+	f.w.AwaitWrite(s.T)
 	return f
 }
 
@@ -65,7 +65,7 @@ func (f *failover) checkServed() {
 		}
 		return nil
 	})
-	acknowledged := f.w.AwaitWrite()
+	acknowledged := f.w.AwaitWrite(f.T)
 	held, err := f.DB.Keys(f.T.Context(), f.now)
 	f.Must(err)
 	if lost := dbtest.Lacking(f.stranded, dbtest.Lacking(held, acknowledged)); len(lost) > 0 {

@@ -3,7 +3,6 @@ package databases
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"strconv"
 	"syscall"
@@ -12,58 +11,25 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	opsv1alpha1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/test/dbtest"
 	"github.com/opslog/opslog/test/harness"
 	"github.com/opslog/opslog/test/sandbox"
 )
 
 // everyOp runs each op under a writing client. Submit starts an op, and returns its name.
 func everyOp(s *site, submit func(verb string, db harness.Database, flags ...string) string) {
-	w, db := s.Create(3), s.Database
-	run := func(members int, verb string, flags ...string) {
-		s.T.Helper()
-		start := time.Now()
-		op := submit(verb, db, flags...)
-		s.AwaitOp(op, opsv1alpha1.OpsSucceed)
-		took := time.Since(start).Round(time.Second)
-		if members > 0 {
-			s.Check(w, members)
-		}
-		writes, gap := w.Since(start)
-		s.T.Logf("%-12s took %s; %d writes, longest gap %s", op, took, writes, gap)
-	}
-	roll := func(verb string, flags ...string) {
-		s.T.Helper()
-		before := s.PodUIDs(db)
-		run(3, verb, flags...)
-		s.Must(s.Replaced(before))
-	}
-	promote := func(members int, candidate string) {
-		s.T.Helper()
-		if run(members, "promote", "--candidate", candidate); s.Leader() != candidate {
-			s.T.Errorf("%s leads, not %s", s.Leader(), candidate)
-		}
-	}
-
-	roll("vscale", "--cpu", "200m", "--memory", "1Gi")
-	s.Must(sandbox.CheckResources(s.Pods(db), "200m", "1Gi"))
-	roll("restart")
-	promote(3, s.Follower())
-	run(4, "scale-out", "--replicas", "1")
+	ops := dbtest.Ops{Site: s.Site, Writer: s.Create(3), Submit: submit}
+	ops.Roll("vscale", "--cpu", "200m", "--memory", "1Gi")
+	s.Must(sandbox.CheckResources(s.Pods(s.Database), "200m", "1Gi"))
+	ops.Roll("restart")
+	ops.Promote(3, s.Follower())
+	ops.Run(4, "scale-out", "--replicas", "1")
 	// The newcomer leads, so that the scale-in has to hand over first.
-	promote(4, db.Pod(3))
-	run(3, "scale-in", "--replicas", "1")
-	run(2, "scale-in", "--offline-instances", db.Pod(2))
-	run(3, "scale-out", "--online-instances", db.Pod(2))
-
-	claims := s.ClaimUIDs(db)
-	if run(0, "stop"); len(s.Pods(db)) > 0 {
-		s.T.Error("pods remain after the stop")
-	}
-	if run(3, "start"); !maps.Equal(s.ClaimUIDs(db), claims) {
-		s.T.Error("the claims have changed")
-	}
-	s.T.Logf("read back %d acknowledged writes", len(w.AwaitWrite()))
-	s.Check(w, 3)
+	ops.Promote(4, s.Pod(3))
+	ops.Run(3, "scale-in", "--replicas", "1")
+	ops.OfflineAndOnline()
+	ops.StopAndStart(3)
+	ops.ReadBack(3)
 }
 
 func TestEveryOp(t *testing.T) {

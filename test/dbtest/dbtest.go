@@ -140,7 +140,7 @@ func (s *Site) Check(w *Writer, count int) {
 func (s *Site) CheckMembers(w *Writer, want ...string) {
 	s.T.Helper()
 	s.AwaitRunning(s.Database)
-	acknowledged := w.AwaitWrite()
+	acknowledged := w.AwaitWrite(s.T)
 	s.Eventually("the database to agree, and to hold every write", func() error {
 		ctx, cancel := context.WithTimeout(s.T.Context(), s.Timeout/18)
 		defer cancel()

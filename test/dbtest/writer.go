@@ -13,7 +13,6 @@ import (
 
 // A Writer writes one new key after another, and notes those that were acknowledged.
 type Writer struct {
-	t       *testing.T
 	mu      sync.Mutex
 	db      Client
 	keys    []int
@@ -24,7 +23,7 @@ type Writer struct {
 // StartWriter writes through the client until the test ends.
 func (s *Site) StartWriter() *Writer {
 	t := s.T
-	w := &Writer{t: t, db: s.DB}
+	w := &Writer{db: s.DB}
 	// This ends a write that a member has dropped. It may still take effect.
 	writeTimeout := 50 * s.WritePause
 	var running sync.WaitGroup
@@ -63,10 +62,10 @@ func (w *Writer) Acknowledged() []int {
 }
 
 // AwaitWrite waits for one more acknowledgement, and returns the keys of all.
-func (w *Writer) AwaitWrite() (keys []int) {
-	w.t.Helper()
+func (w *Writer) AwaitWrite(t *testing.T) (keys []int) {
+	t.Helper()
 	since := time.Now()
-	sandbox.Eventually(w.t, "a write to be acknowledged", func() error {
+	sandbox.Eventually(t, "a write to be acknowledged", func() error {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if keys = slices.Clone(w.keys); len(keys) == 0 || w.times[len(keys)-1].Before(since) {

@@ -133,18 +133,6 @@ func TestDefaultsAndANativeSidecarRollNoPod(t *testing.T) {
 	}
 }
 
-func awaitReplaced(e *harness.Env, db harness.Database, name string, old types.UID) (pod corev1.Pod) {
-	e.T.Helper()
-	e.Eventually(name+" to be replaced", func() error {
-		if err := e.Get(name, &pod); err != nil || pod.UID == old {
-			return fmt.Errorf("it is not: %w", err)
-		}
-		return nil
-	})
-	e.AwaitRunning(db)
-	return pod
-}
-
 // failAgentPull gives a pod the status that a kubelet gives it when it lacks the agent's image. The simulated node has let go of it.
 func failAgentPull(e *harness.Env, name string) {
 	var pod corev1.Pod
@@ -171,7 +159,8 @@ func TestCorrectedSettingsReplaceOnlyStuckPods(t *testing.T) {
 	e.StopEngine()
 	agent := []string{"--agent-image", "own.example/opslog:1", "--agent-pull-policy", "Always"}
 	e.StartEngineIn("standalone", agent...)
-	installer := containerOf(awaitReplaced(e, plain, stuck, before[stuck]), "init-kbagent")
+	installer := containerOf(e.AwaitReplaced(stuck, before[stuck]), "init-kbagent")
+	e.AwaitRunning(plain)
 	equal(t, "the agent", fmt.Sprint(installer.Image, " ", installer.ImagePullPolicy), "own.example/opslog:1 Always")
 
 	t.Log("another agent is no cure for the database's own trouble")
@@ -185,7 +174,8 @@ func TestCorrectedSettingsReplaceOnlyStuckPods(t *testing.T) {
 
 	e.StopEngine()
 	e.StartEngineIn("standalone", append(agent, "--registry", "mirror.example/all", "--pull-secrets", "a,b", "--assigned-uids")...)
-	pod := awaitReplaced(e, plain, stuck, crashing)
+	pod := e.AwaitReplaced(stuck, crashing)
+	e.AwaitRunning(plain)
 	var images []string
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		images = append(images, c.Image)

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -117,6 +118,19 @@ func (e *Env) PodUIDs(db Database) map[string]types.UID {
 		uids[pod.Name] = pod.UID
 	}
 	return uids
+}
+
+// AwaitReplaced waits for the pod that takes the name of an older one.
+func (e *Env) AwaitReplaced(name string, old types.UID) (pod corev1.Pod) {
+	e.T.Helper()
+	e.Eventually(name+" to be replaced", func() error {
+		err := e.Get(name, &pod)
+		if err == nil && pod.UID == old {
+			return errors.New("it is the same pod")
+		}
+		return err
+	})
+	return pod
 }
 
 // ClaimUIDs gives the UID of each of a Cluster's claims that is not being deleted, by name.

@@ -54,14 +54,6 @@ func (n *node) awaitEngine() {
 	})
 }
 
-// finish waits until an op has succeeded.
-func (n *node) finish(verb string, db harness.Database, flags ...string) (op string) {
-	n.T.Helper()
-	op = n.Submit(verb, db, flags...)
-	n.AwaitOp(op, "Succeed")
-	return op
-}
-
 // awaitWhy waits until opslog why has a wait with this reason and these words.
 func (n *node) awaitWhy(op, reason, words string) {
 	n.T.Helper()

@@ -30,8 +30,8 @@ type stage struct {
 // faults stages one fault after another. Each must leave the quorum, and every acknowledged write.
 func faults(n, engine *node) {
 	n.setPeerName("")
-	s := n.database("etcd")
-	w := s.Create(3, append(etcdEdits("\n        - {name: ETCD_PEER_CERT_ALLOWED_CN, valueFrom: {secretKeyRef: {name: peers, key: name}}}"),
+	const peerName = "\n        - {name: ETCD_PEER_CERT_ALLOWED_CN, valueFrom: {secretKeyRef: {name: peers, key: name}}}"
+	ops := n.create("etcd", 3, append(etcdEdits(peerName),
 		"terminationPolicy: Delete", "terminationPolicy: DoNotTerminate",
 		"      volumeClaimTemplates:", "      volumes: [{name: tools, emptyDir: {sizeLimit: 20Mi}}]\n      volumeClaimTemplates:")...)
 	for _, fault := range []struct {
@@ -43,18 +43,18 @@ func faults(n, engine *node) {
 		{"foreground-deletion", foregroundDeletion},
 	} {
 		passed := n.T.Run(fault.name, func(t *testing.T) {
-			sub, site := &node{n.With(t)}, *s
+			sub, site := &node{n.With(t)}, *ops.Site
 			site.Env = sub.Env
 			r := sub.record()
-			fault.stage(&stage{r, fault.name, &node{engine.With(t)}, &site, w, sub.containers()})
-			site.Check(w, 3)
+			fault.stage(&stage{r, fault.name, &node{engine.With(t)}, &site, ops.Writer, sub.containers()})
+			site.Check(ops.Writer, 3)
 			r.checkQuorum()
 		})
 		if !passed {
 			return
 		}
 	}
-	n.T.Logf("read back %d acknowledged writes", len(w.Acknowledged()))
+	ops.ReadBack(3)
 }
 
 // setPeerName sets what a new member demands of its peers' certificates.
@@ -65,7 +65,7 @@ func (n *node) setPeerName(name string) {
 // checkSpared fails unless writes go on, and this many members have run undisturbed. It keeps the recording of the fault.
 func (s *stage) checkSpared(members int) {
 	s.T.Helper()
-	s.writer.AwaitWrite()
+	s.writer.AwaitWrite(s.T)
 	spared := s.containers()
 	maps.DeleteFunc(spared, func(pod, id string) bool { return s.before[pod] != id })
 	if len(spared) != members {
@@ -102,7 +102,7 @@ func badImage(s *stage) {
 	op := s.Submit("upgrade", etcd, "--service-version", "3.6.4")
 	s.awaitWhy(op, "ImagePull", "v3.6.4")
 	s.checkSpared(2)
-	s.finish("upgrade", etcd, "--service-version", "3.5.21", "--force")
+	s.AwaitOp(s.Submit("upgrade", etcd, "--service-version", "3.5.21", "--force"), "Succeed")
 }
 
 func failingProbe(s *stage) {
@@ -139,21 +139,11 @@ func eviction(s *stage) {
 	leader := s.site.Leader()
 	uid := s.PodUIDs(etcd)[leader]
 	s.guest("dd if=/dev/zero of=/var/lib/kubelet/pods/%s/volumes/kubernetes.io~empty-dir/tools/ballast bs=1M count=30", uid)
-	s.awaitReplaced(leader, uid)
+	s.AwaitReplaced(leader, uid)
 	if !slices.ContainsFunc(s.history(), func(pod corev1.Pod) bool { return pod.UID == uid && pod.Status.Reason == "Evicted" }) {
 		s.T.Error("the kubelet did not evict the pod")
 	}
 	s.checkSpared(2)
-}
-
-func (n *node) awaitReplaced(name string, uid types.UID) {
-	n.Eventually(name+" to be replaced", func() error {
-		pod, err := n.pod(name)
-		if err == nil && pod.UID == uid {
-			return errors.New("it is the same pod")
-		}
-		return err
-	})
 }
 
 // drain empties the only node as far as the budget allows. The engine goes too.
@@ -202,7 +192,7 @@ func killedEngine(s *stage) {
 	s.Must(err)
 	s.guest("echo 1 >$(find /sys/fs/cgroup -name pod%s)/cgroup.kill", engine.UID)
 	s.engine.Kubectl("delete", "pod", enginePod, "--wait=false")
-	s.engine.awaitReplaced(enginePod, engine.UID)
+	s.engine.AwaitReplaced(enginePod, engine.UID)
 	s.AwaitSucceed(op, "3/3")
 	s.Must(s.site.Replaced(uids))
 	made := map[types.UID]bool{}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/opslog/opslog/test/sandbox"
 )
 
@@ -18,12 +20,7 @@ func TestBesideKubeBlocks(t *testing.T) {
 	}
 	engine := boot(t)
 	engine.standIn("library/tools:1", engine.busyBox(), engine.layer(map[string]string{"/bin/kbagent": agent}))
-	engine.standIn("apecloud/bash-busybox:1.37.0-musl-curl", engine.busyBox(), engine.bash())
-	// The addon brings its own bash, which here needs libraries.
-	// Given a configuration file, etcd 3.4 leaves its JSON gateway off, which later releases and our client expect.
-	engine.write("etcd.sh", "#!/bin/bash\nprintf '\\nenable-grpc-gateway: true\\n' >>\"$2\"\nexec /usr/bin/etcd \"$@\"\n")
-	wrapped := map[string]string{"/usr/local/bin/etcd": filepath.Join(engine.Dir, "etcd.sh"), "/usr/bin/etcd": filepath.Join(installed.etcd, "etcd")}
-	engine.standIn("coreos/etcd:v3.6.1", engine.etcdPrograms(), engine.bash(), engine.layer(wrapped))
+	engine.publishAddonImages()
 	engine.Eventually("KubeBlocks' CRDs", func() error { return engine.InstallKubeBlocksCRDs(t.Context(), kb) })
 	// KubeBlocks' chart would make this role, with which its sidecar reports.
 	engine.Kubectl("create", "clusterrole", "kubeblocks-cluster-pod-role", "--verb", "get,create,update", "--resource", "events")
@@ -46,19 +43,10 @@ func TestBesideKubeBlocks(t *testing.T) {
 		// The addon makes no Service for clients.
 		n.Put("{apiVersion: v1, kind: Service, metadata: {name: meta-etcd},\n  " +
 			"spec: {ports: [{port: 2379}], selector: {app.kubernetes.io/instance: meta}}}")
-		s := n.database("etcd")
-		w := s.Create(3, "etcd-3\n      serviceVersion: 3.5.21", "etcd\n      serviceVersion: 3.6.1", "cpu: 100m", "cpu: 400m")
-		promote := func() (op string) {
-			candidate := s.Follower()
-			op = n.finish("promote", etcd, "--candidate", candidate)
-			if s.Check(w, 3); s.Leader() != candidate {
-				n.T.Errorf("%s leads, not %s", s.Leader(), candidate)
-			}
-			return op
-		}
+		ops := n.create("etcd", 3, "etcd-3\n      serviceVersion: 3.5.21", "etcd\n      serviceVersion: 3.6.1", "cpu: 100m", "cpu: 400m")
 
 		// KubeBlocks runs these ops, and opslog explains them.
-		op := promote()
+		op := ops.Promote(3, ops.Follower())
 		if story := n.Opslog("timeline", op); !strings.Contains(story, "Succeed") {
 			n.T.Errorf("the timeline does not tell the op's end:\n%s", story)
 		}
@@ -70,14 +58,24 @@ func TestBesideKubeBlocks(t *testing.T) {
 		(&node{engine.With(n.T)}).installChart("mode=operate")
 		n.Opslog("cluster", "cancel-ops", op, "--auto-approve")
 		n.AwaitOp(op, "Cancelled")
-		s.Check(w, 3)
-		promote()
-		before := n.PodUIDs(etcd)
-		n.finish("vscale", etcd, "--cpu", "450m", "--memory", "0.6Gi")
-		s.Check(w, 3)
-		n.Must(s.Replaced(before))
+		ops.Check(ops.Writer, 3)
+		ops.Promote(3, ops.Follower())
+		ops.Roll("vscale", "--cpu", "450m", "--memory", "0.6Gi")
 		n.Must(sandbox.CheckResources(n.Pods(etcd), "450m", "0.6Gi"))
-		n.T.Logf("read back %d acknowledged writes", len(w.Acknowledged()))
+		ops.ReadBack(3)
 	})
 	t.Logf("%d decisions replay", engine.Replay("-A"))
+}
+
+func (n *node) publishAddonImages() {
+	script := func(path, text string) v1.Layer {
+		n.write(filepath.Base(path)+".sh", "#!/bin/bash\n"+text+"\n")
+		return n.layer(map[string]string{path: filepath.Join(n.Dir, filepath.Base(path)+".sh")})
+	}
+	// At a pod's second start the addon has cp overwrite itself, which Debian's BusyBox does only if forced.
+	n.standIn("apecloud/bash-busybox:1.37.0-musl-curl", n.busyBox(), n.bash(), script("/bin/cp", `exec busybox cp -f "$@"`))
+	// The addon brings its own bash, which here needs libraries.
+	// Given a configuration file, etcd 3.4 leaves its JSON gateway off, which later releases and our client expect.
+	n.standIn("coreos/etcd:v3.6.1", n.etcdPrograms(), n.bash(), n.layer(map[string]string{"/usr/bin/etcd": filepath.Join(installed.etcd, "etcd")}),
+		script("/usr/local/bin/etcd", `printf '\nenable-grpc-gateway: true\n' >>"$2"; exec /usr/bin/etcd "$@"`))
 }

@@ -78,9 +78,9 @@ func install(ctx context.Context) (err error) {
 		err = errors.Join(err, failure)
 		return folder
 	}
-	installed.coreDNS, installed.helm = packaged("coredns=1.8.4"), packaged("kubernetes-helm=4")
-	installed.etcd, installed.mysql = packaged("etcd=3.4.16"), packaged("mysql-server=8.4.2", "mysql-client=8.4.2")
-	installed.mongod, installed.mongoShell = packaged("mongodb=8.0.23"), packaged("mongodb=5.0.3")
+	installed.coreDNS, installed.helm = packaged("coredns=1.8.4"), packaged(sandbox.HelmPackages...)
+	installed.etcd, installed.mysql = packaged(sandbox.EtcdPackages...), packaged(sandbox.MySQLPackages...)
+	installed.mongod, installed.mongoShell = packaged(sandbox.MongoDBPackages...), packaged(sandbox.MongoShellPackages...)
 	if err != nil {
 		return err
 	}

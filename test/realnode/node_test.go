@@ -181,13 +181,16 @@ func (n *node) pod(name string) (*corev1.Pod, error) {
 	return &pod, n.Get(name, &pod)
 }
 
-// database returns a client's view of one of the shipped databases.
-func (n *node) database(name string) *dbtest.Site {
-	return &dbtest.Site{Env: n.Env, Kind: dbtest.Kinds[name], WritePause: 250 * time.Millisecond, Resolve: func(host string) (string, error) {
-		pod, err := n.pod(dbtest.PodOf(host))
-		if err == nil && pod.Status.PodIP == "" {
-			err = fmt.Errorf("%s has no address", pod.Name)
-		}
-		return pod.Status.PodIP, err
-	}}
+// create makes one of the shipped databases, with a client that writes to it.
+func (n *node) create(name string, members int, edits ...string) dbtest.Ops {
+	site := &dbtest.Site{Env: n.Env, Kind: dbtest.Kinds[name], WritePause: 250 * time.Millisecond, Resolve: n.addressOf}
+	return dbtest.Ops{Site: site, Writer: site.Create(members, edits...), Submit: n.Submit}
+}
+
+func (n *node) addressOf(host string) (string, error) {
+	pod, err := n.pod(dbtest.PodOf(host))
+	if err == nil && pod.Status.PodIP == "" {
+		err = fmt.Errorf("%s has no address", pod.Name)
+	}
+	return pod.Status.PodIP, err
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/test/harness"
@@ -50,36 +49,16 @@ func etcdEdits(env string) []string {
 
 // everyOp runs the ops under a writing client, and returns the name of the first.
 func everyOp(n *node) (first string) {
-	s := n.database("etcd")
-	w := s.Create(3, etcdEdits("")...)
-	run := func(members int, verb string, flags ...string) string {
-		n.T.Helper()
-		start := time.Now()
-		op := n.finish(verb, etcd, flags...)
-		took := time.Since(start).Round(time.Second)
-		if members > 0 {
-			s.Check(w, members)
-		}
-		writes, gap := w.Since(start)
-		n.T.Logf("%-12s took %s; %d writes, longest gap %s", op, took, writes, gap)
-		return op
-	}
-	roll := func(verb string, flags ...string) string {
-		n.T.Helper()
-		before, r := n.PodUIDs(etcd), n.record()
-		op := run(3, verb, flags...)
-		n.Must(s.Replaced(before))
-		r.checkQuorum()
-		return op
-	}
-
-	first = roll("vscale", "--cpu", "450m", "--memory", "0.6Gi")
+	ops := n.create("etcd", 3, etcdEdits("")...)
+	rolls := n.record()
+	first = ops.Roll("vscale", "--cpu", "450m", "--memory", "0.6Gi")
 	n.Must(sandbox.CheckResources(n.Pods(etcd), "450m", "0.6Gi"))
-	roll("restart")
+	ops.Roll("restart")
+	rolls.checkQuorum()
 
 	n.patchComponent("podUpdatePolicy", `"PreferInPlace"`)
 	before, r := n.containers(), n.record()
-	run(3, "vscale", "--cpu", "500m", "--memory", "1Gi")
+	ops.Run(3, "vscale", "--cpu", "500m", "--memory", "1Gi")
 	if after := n.containers(); !maps.Equal(before, after) {
 		n.T.Errorf("the resize replaced containers: %v became %v", before, after)
 	}
@@ -90,22 +69,10 @@ func everyOp(n *node) (first string) {
 	}
 	r.save("resize")
 
-	candidate := s.Follower()
-	if run(3, "promote", "--candidate", candidate); s.Leader() != candidate {
-		n.T.Errorf("%s leads, not %s", s.Leader(), candidate)
-	}
-	run(2, "scale-in", "--offline-instances", etcd.Pod(2))
-	run(3, "scale-out", "--online-instances", etcd.Pod(2))
-
-	claims := n.ClaimUIDs(etcd)
-	if run(0, "stop"); len(n.Pods(etcd)) > 0 {
-		n.T.Error("pods remain after the stop")
-	}
-	if run(3, "start"); !maps.Equal(n.ClaimUIDs(etcd), claims) {
-		n.T.Error("the claims have changed")
-	}
-	n.T.Logf("read back %d acknowledged writes", len(w.Acknowledged()))
-	s.Check(w, 3)
+	ops.Promote(3, ops.Follower())
+	ops.OfflineAndOnline()
+	ops.StopAndStart(3)
+	ops.ReadBack(3)
 	return first
 }
 
@@ -143,29 +110,21 @@ func (n *node) cgroup(name, files string) string {
 // mysqlStopAndStart is the incident in which a Start made no pod.
 func mysqlStopAndStart(n *node) {
 	n.publishMySQL()
-	s := n.database("mysql")
-	w := s.Create(1, "limits: {cpu: 500m", "limits: {cpu: 2")
-	claims := n.ClaimUIDs(s.Database)
-	if n.finish("stop", s.Database); len(n.Pods(s.Database)) > 0 {
-		n.T.Error("a pod remains after the stop")
-	}
-	n.AwaitSucceed(n.Submit("start", s.Database), "1/1")
-	if s.Check(w, 1); !maps.Equal(n.ClaimUIDs(s.Database), claims) {
-		n.T.Error("the claim has changed")
-	}
-	n.checkFit(s.Pod(0), len(w.Acknowledged()))
+	ops := n.create("mysql", 1, "limits: {cpu: 500m", "limits: {cpu: 2")
+	n.AwaitSucceed(ops.StopAndStart(1), "1/1")
+	ops.ReadBack(1)
+	n.checkFit(ops.Pod(0))
 }
 
 // mongoDBVscale is the incident in which a vscale stayed at 0/3. Only the CPU limit is not the report's.
 func mongoDBVscale(n *node) {
 	n.publishMongoDB()
-	s := n.database("mongodb")
-	w := s.Create(3, "limits: {cpu: 100m", "limits: {cpu: 1")
-	before, r := n.PodUIDs(s.Database), n.record()
-	n.AwaitSucceed(n.Request("vscale", s.Database.Cluster, `type: VerticalScaling, force: true, verticalScaling: [{componentName: mongodb,
+	ops := n.create("mongodb", 3, "limits: {cpu: 100m", "limits: {cpu: 1")
+	before, r := n.PodUIDs(ops.Database), n.record()
+	n.AwaitSucceed(n.Request("vscale", ops.Database.Cluster, `type: VerticalScaling, force: true, verticalScaling: [{componentName: mongodb,
   requests: {cpu: 200m, memory: 0.6Gi}, limits: {cpu: 1, memory: 0.6Gi}}]`), "3/3")
-	s.Check(w, 3)
-	n.Must(s.Replaced(before))
+	ops.ReadBack(3)
+	n.Must(ops.Replaced(before))
 	r.checkQuorum()
 	for pod := range before {
 		// The kernel rounds 0.6Gi down to whole pages.
@@ -173,15 +132,15 @@ func mongoDBVscale(n *node) {
 			n.T.Errorf("the cgroup of %s has the limit %q", pod, limit)
 		}
 	}
-	n.checkFit(s.Leader(), len(w.Acknowledged()))
+	n.checkFit(ops.Leader())
 }
 
 // checkFit fails if a database did not fit in its example's memory.
-func (n *node) checkFit(name string, writes int) {
+func (n *node) checkFit(name string) {
 	for count := range strings.FieldsSeq(n.Kubectl("get", "pods", "-o", "jsonpath={..restartCount}")) {
 		if count != "0" {
 			n.T.Errorf("a container has restarted:\n%s", n.Kubectl("get", "pods"))
 		}
 	}
-	n.T.Logf("read back %d acknowledged writes; the peak memory of %s, in bytes: %s", writes, name, n.cgroup(name, "memory.peak"))
+	n.T.Logf("the peak memory of %s, in bytes: %s", name, n.cgroup(name, "memory.peak"))
 }

@@ -29,20 +29,17 @@ func TestOrdinaryCluster(t *testing.T) {
 	engine.run("etcd", func(n *node) {
 		n.makeOrdinary()
 		n.allowPulls()
-		s := n.database("etcd")
-		w := s.Create(1, etcdEdits("")...)
+		ops := n.create("etcd", 1, etcdEdits("")...)
 		n.checkOrdinary(etcd.Pod(0), "etcd")
 		before := n.PodUIDs(etcd)
-		n.finish("vscale", etcd, "--memory", "256Mi")
-		n.Must(s.Replaced(before))
-		s.Check(w, 1)
+		ops.Run(1, "vscale", "--memory", "256Mi")
+		n.Must(ops.Replaced(before))
 
 		n.patchComponent("podUpdatePolicy", `"StrictInPlace"`)
-		n.finish("vscale", etcd, "--memory", "1Gi")
+		ops.Run(1, "vscale", "--memory", "1Gi")
 		if limit := n.cgroup(etcd.Pod(0), "memory.max"); limit != "1073741824\n" {
 			n.T.Errorf("the database's cgroup has the limit %q", limit)
 		}
-		s.Check(w, 1)
 	})
 	engine.Replay("-A")
 	engine.helm("uninstall", "opslog")

@@ -76,10 +76,7 @@ func TestTheKrewManifestLeadsToEachPlatformsPlugin(t *testing.T) {
 }
 
 func TestHelmTakesTheChartsPackage(t *testing.T) {
-	if _, err := exec.LookPath("micromamba"); err != nil {
-		t.Skip("Helm 4 is installed with micromamba, which is not on PATH")
-	}
-	helm := filepath.Join(must(sandbox.Packaged(t.Context(), t.Logf, "kubernetes-helm=4"))(t), "helm")
+	helm := sandbox.Helm(t)
 	// A commit's hash that reads as an octal number is the hardest version.
 	r, _ := standIn(t, "0767343")
 	check(t, r.dist(linuxAMD64, nil, ""))

@@ -16,10 +16,9 @@ var packages = map[string]struct {
 	image    string
 	installs [][]string
 }{
-	"etcd": {"etcd", [][]string{{"etcd=3.4.16"}}},
-	// No mongosh is packaged, and 5.0 is the last release with the older shell.
-	"mongodb": {"mongo", [][]string{{"mongodb=8.0.23"}, {"mongodb=5.0.3"}}},
-	"mysql":   {"mysql", [][]string{{"mysql-server=8.4.2", "mysql-client=8.4.2"}}},
+	"etcd":    {"etcd", [][]string{sandbox.EtcdPackages}},
+	"mongodb": {"mongo", [][]string{sandbox.MongoDBPackages, sandbox.MongoShellPackages}},
+	"mysql":   {"mysql", [][]string{sandbox.MySQLPackages}},
 }
 
 // Programs is what a node has in place of a container runtime and images.
