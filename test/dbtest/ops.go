@@ -62,7 +62,7 @@ func (o Ops) StopAndStart(members int) string {
 	o.T.Helper()
 	claims := o.ClaimUIDs(o.Database)
 	o.Run(0, "stop")
-	if len(o.Env.Pods(o.Database)) > 0 {
+	if len(o.Pods(o.Database)) > 0 {
 		o.T.Error("pods remain after the stop")
 	}
 	op := o.Run(members, "start")

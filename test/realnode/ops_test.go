@@ -28,8 +28,8 @@ func TestStandalone(t *testing.T) {
 			test(n)
 		})
 	}
-	run("ops", func(n *node) { plugin(n, notes, everyOp(n)) })
 	run("faults", func(n *node) { faults(n, engine) })
+	run("ops", func(n *node) { plugin(n, notes, everyOp(n)) })
 	run("mysql", mysqlStopAndStart)
 	run("mongodb", mongoDBVscale)
 	t.Logf("%d decisions replay", engine.Replay("-A"))
