@@ -83,7 +83,7 @@ func runMongoDB(t *testing.T, shell, task string, replies ...bson.D) (out string
 	script = strings.NewReplacer("27017", port, "localhost", "127.0.0.1", "/tmp", dir).Replace(script)
 	bash, err := exec.LookPath("bash")
 	if err != nil {
-		t.Fatal(err)
+		t.Skip("the script needs bash, which is not on PATH")
 	}
 	programs := map[string]string{
 		"mongosh": `echo "mongosh $TASK"`, "mongod": "", "sleep": "", "member.sh": script, "bash": "exec " + bash + ` "$@"`,

@@ -24,8 +24,8 @@ import (
 var targets = flag.String("targets", "", "the targets of make that TestMake runs")
 
 // programs are Go, git, make, and what any Unix has.
-const programs = "go git make sh awk basename cat chmod cp cut date dirname env find grep head ln ls mkdir mv printf " +
-	"rm sed sleep sort tail touch tr uname wc"
+const programs = "go git make sh awk basename cat chmod cp cut date dirname env find grep head ln ls mkdir mkfifo mv printf " +
+	"rm sed sleep sort tail touch tr uname wc yes"
 
 func check(t *testing.T, err error) {
 	t.Helper()
