@@ -17,6 +17,8 @@ const (
 	// AnnotationOutOfTurn, on a Cluster, is KIND/NAME@GENERATION of a definition.
 	// The Cluster takes that version at once, and holds up no other.
 	AnnotationOutOfTurn = "opslog.io/out-of-turn"
+	// AnnotationNeedsPersonAfter, on a Cluster, says how long its waits may last, as in "20m, ImagePull=5m, NoRole=never".
+	AnnotationNeedsPersonAfter = "opslog.io/needs-person-after"
 	// AnnotationUndoOf, on an op, names the op that it reverses.
 	AnnotationUndoOf = "opslog.io/undo-of"
 )

@@ -54,7 +54,7 @@ func (tx *Tx) PutObject(old, row ObjectRow) {
 		}
 	}
 	switch placement := kinds.Get(ref.Kind).View; {
-	case placement == kinds.OwnTable, placement == kinds.InNoView:
+	case placement == kinds.OwnTable:
 		return
 	case placement.Shared():
 		share(!row.Gone)

@@ -66,15 +66,15 @@ const (
 	ByOpReference
 	// OwnTable is for ops and Events, which the store lists by UID.
 	OwnTable
-	// InNoView is for what only a query reads.
-	InNoView
+	// ByPodReference is in the view of a Cluster whose pod runs on it, or whose claim is bound to it.
+	ByPodReference
 	// ByNamespace is in the view of every Cluster of its namespace, unless it names one Cluster as for ByLabel.
 	ByNamespace
 )
 
 // Shared reports whether one object can serve many Clusters, or joins a view only while an op needs it.
 func (p Placement) Shared() bool {
-	return p == ByScope || p == ByClusterReference || p == ByOpReference
+	return p == ByScope || p == ByClusterReference || p == ByOpReference || p == ByPodReference
 }
 
 // Access is something that the engine does with a kind in some modes.

@@ -113,8 +113,13 @@ var table = []Row{
 	},
 	{
 		Kind: record.KindNode, Version: "v1", Resource: "nodes", ClusterScoped: true,
-		Conversion: summarized(summary.Node), View: InNoView,
-		Access: []Access{watch(everyMode).optional("a plan cannot tell that a pod fits no node")},
+		Conversion: summarized(summary.Node), View: ByPodReference,
+		Access: []Access{watch(everyMode).optional("a plan cannot tell that a pod fits no node, nor why that a node is down")},
+	},
+	{
+		Kind: record.KindVolume, Version: "v1", Resource: "persistentvolumes", ClusterScoped: true,
+		Conversion: summarized(summary.Volume), View: ByPodReference,
+		Access: []Access{watch(everyMode).optional("why cannot name the zone or the node that a volume is in")},
 	},
 	{
 		Kind: record.KindComponent, Version: "v1", Resource: "components",

@@ -1,14 +1,11 @@
 package record
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -31,6 +28,7 @@ const (
 const (
 	KindPod          Kind = "Pod"
 	KindClaim        Kind = "PersistentVolumeClaim"
+	KindVolume       Kind = "PersistentVolume"
 	KindService      Kind = "Service"
 	KindEvent        Kind = "Event"
 	KindStorageClass Kind = "StorageClass"
@@ -109,6 +107,7 @@ type Object struct {
 	// The summaries. Which of them is set depends on the kind.
 	Pod          *Pod          `json:"pod,omitempty"`
 	Claim        *Claim        `json:"claim,omitempty"`
+	Volume       *Volume       `json:"volume,omitempty"`
 	Service      *Service      `json:"service,omitempty"`
 	Event        *Event        `json:"event,omitempty"`
 	StorageClass *StorageClass `json:"storageClass,omitempty"`
@@ -190,159 +189,6 @@ type Notice struct {
 	Since   time.Time `json:"since,omitzero"`
 }
 
-// Pod is the summary of a pod.
-type Pod struct {
-	Phase corev1.PodPhase `json:"phase,omitempty"`
-	Node  string          `json:"node,omitempty"`
-	IP    string          `json:"ip,omitempty"`
-	// AgentPort is the sidecar's port, if the pod declares one.
-	AgentPort int32 `json:"agentPort,omitempty"`
-	// AgentKeyed says that the sidecar was made to serve TLS and sign its reports with the pod's own key.
-	AgentKeyed bool `json:"agentKeyed,omitempty"`
-	Ready      bool `json:"ready,omitempty"`
-	// ReadyChanged is when Ready last changed, either way.
-	ReadyChanged  time.Time `json:"readyChanged,omitzero"`
-	Unschedulable *Notice   `json:"unschedulable,omitempty"`
-	// Resize is set while an in-place resize is Deferred, Infeasible or InProgress, or has met an Error.
-	Resize *Notice `json:"resize,omitempty"`
-	// Containers holds the ordinary containers in order, then the init containers.
-	Containers []Container `json:"containers,omitempty"`
-	// Env holds digests of the variables named in the annotation opslog.io/env.
-	Env map[string]string `json:"env,omitempty"`
-}
-
-// Container is what a pod asks of one container, and what the node reports.
-type Container struct {
-	Name      string                      `json:"name"`
-	Init      bool                        `json:"init,omitempty"`
-	Image     string                      `json:"image,omitempty"`
-	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
-
-	RunningImage     string                       `json:"runningImage,omitempty"`
-	RunningResources *corev1.ResourceRequirements `json:"runningResources,omitempty"`
-	Restarts         int32                        `json:"restarts,omitempty"`
-	Waiting          *Notice                      `json:"waiting,omitempty"`
-	// Crash is the latest exit with a code other than 0, of a container that is not ready.
-	Crash    *Notice `json:"crash,omitempty"`
-	ExitCode int32   `json:"exitCode,omitempty"`
-	// LastRun is the latest run that has ended, even if the container is ready again. An init container that completed has none.
-	LastRun *Run `json:"lastRun,omitempty"`
-	// Unready says that it runs, and has not passed its probes.
-	Unready bool `json:"unready,omitempty"`
-}
-
-// Run is one life of a container. Its times are the node's.
-type Run struct {
-	Started  time.Time `json:"started,omitzero"`
-	Ended    time.Time `json:"ended,omitzero"`
-	Reason   string    `json:"reason,omitempty"`
-	ExitCode int32     `json:"exitCode,omitempty"`
-}
-
-// Claim is the summary of a PersistentVolumeClaim.
-type Claim struct {
-	Phase        corev1.PersistentVolumeClaimPhase `json:"phase,omitempty"`
-	StorageClass string                            `json:"storageClass,omitempty"`
-	Request      resource.Quantity                 `json:"request,omitzero"`
-	Capacity     resource.Quantity                 `json:"capacity,omitzero"`
-	// Resize has the type of the resize condition as its reason.
-	Resize *Notice `json:"resize,omitempty"`
-}
-
-// Service is the summary of a Service.
-type Service struct {
-	Type corev1.ServiceType `json:"type,omitempty"`
-	// Addresses are the load balancer's IPs and host names.
-	Addresses []string `json:"addresses,omitempty"`
-}
-
-// Event is the summary of a Warning, or of a sidecar's report of a role.
-type Event struct {
-	About    Ref    `json:"about"`
-	AboutUID string `json:"aboutUID"`
-	Reason   string `json:"reason"`
-	Message  string `json:"message,omitempty"`
-	// First and Last are the times of its first and latest occurrence.
-	First time.Time `json:"first,omitzero"`
-	Last  time.Time `json:"last,omitzero"`
-	// Role is the output of a role probe that succeeded, trimmed and in lower
-	// case. It is nil in any other Event.
-	Role *string `json:"role,omitempty"`
-	// Signer is the public key whose signature a sidecar's report was found to have,
-	// and Number the report's place among those of its pod. Anyone can make a key.
-	Signer string `json:"signer,omitempty"`
-	Number uint64 `json:"number,omitempty"`
-}
-
-// StorageClass is the summary of a StorageClass.
-type StorageClass struct {
-	Expandable bool `json:"expandable,omitempty"`
-}
-
-// Node is the summary of a Node. It holds nothing that changes from day to day.
-type Node struct {
-	Allocatable corev1.ResourceList `json:"allocatable,omitempty"`
-}
-
-// Quota is the summary of a ResourceQuota.
-type Quota struct {
-	Hard corev1.ResourceList `json:"hard,omitempty"`
-	Used corev1.ResourceList `json:"used,omitempty"`
-	// Scoped says that the quota covers only some pods.
-	Scoped bool `json:"scoped,omitempty"`
-}
-
-// LimitRange is the summary of a LimitRange.
-type LimitRange struct {
-	// Limits holds those for containers and for pods.
-	Limits []corev1.LimitRangeItem `json:"limits,omitempty"`
-}
-
-// Budget is the summary of a PodDisruptionBudget.
-type Budget struct {
-	// Selector is written as for kubectl. Nil selects no pod, and the empty one all.
-	Selector *string `json:"selector,omitempty"`
-	// MinAvailable is nil unless it is a number. Any other budget needs its pods' controller to have a scale.
-	MinAvailable *int32 `json:"minAvailable,omitempty"`
-}
-
-// Workload is the summary of KubeBlocks' Component or InstanceSet.
-type Workload struct {
-	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// ParentGeneration is the generation of its owner that it was made from.
-	ParentGeneration int64  `json:"parentGeneration,omitempty"`
-	Replicas         int32  `json:"replicas,omitempty"`
-	Phase            string `json:"phase,omitempty"`
-	// Roles lists the roles that an InstanceSet declares, highest priority first.
-	Roles []string `json:"roles,omitempty"`
-}
-
-// Task is how far a controller has got with a Parameter or a Backup.
-type Task struct {
-	Phase   string `json:"phase,omitempty"`
-	Message string `json:"message,omitempty"`
-}
-
-// Backup is what a restore needs of a Backup.
-type Backup struct {
-	// From and Until bound the moments that a continuous backup can restore.
-	From  time.Time `json:"from,omitzero"`
-	Until time.Time `json:"until,omitzero"`
-	// Cluster is the manifest of the Cluster as it was backed up, with digests for secrets.
-	Cluster json.RawMessage `json:"cluster,omitempty"`
-	// Password is a digest.
-	Password string `json:"password,omitempty"`
-}
-
-// BackupPolicy is the summary of a BackupPolicy.
-type BackupPolicy struct {
-	Default   bool     `json:"default,omitempty"`
-	Available bool     `json:"available,omitempty"`
-	Methods   []string `json:"methods,omitempty"`
-	// DefaultMethod is the last method that snapshots volumes, if any does.
-	DefaultMethod string `json:"defaultMethod,omitempty"`
-}
-
 // ErrTooLarge means that a record exceeds what the bus accepts.
 var ErrTooLarge = errors.New("the record is too large")
 
@@ -354,20 +200,6 @@ func (o *Object) Omit() *Object {
 	small.Manifest, _ = json.Marshal(map[string]any{"kind": o.Kind.Name(), "metadata": metadata}) // Strings always encode.
 	small.Parse()
 	return &small
-}
-
-// CompareReports orders two reports of one pod's role that have one signer, or
-// none. Their dates play no part: those come from a node's clock.
-func CompareReports(a, b *Object) int {
-	// A copy of a signed report is a new Event, and has the old number.
-	if a.Event.Signer != "" {
-		return cmp.Compare(a.Event.Number, b.Event.Number)
-	}
-	// An Event that was read from a file may have no version.
-	if a.Version() == 0 || b.Version() == 0 {
-		return a.Event.Last.Compare(b.Event.Last)
-	}
-	return cmp.Compare(a.Version(), b.Version())
 }
 
 // Version returns ResourceVersion as a number, which rises in the order in which

@@ -14,6 +14,8 @@ type Wait struct {
 	// Cause says which of the reason's causes this is, and Facts holds what was seen. Package wait lists the causes.
 	Cause string            `json:"cause,omitempty"`
 	Facts map[string]string `json:"facts,omitempty"`
+	// TimeoutSeconds is how long it may last before it needs a person, if that differs from its reason's. A negative one is for ever.
+	TimeoutSeconds *int64 `json:"timeoutSeconds,omitempty"`
 	// Detail says in words what was seen. A record with a Cause leaves it and Next to wait.Worded.
 	Detail string `json:"detail"`
 	// Evidence lists the records that show it.
@@ -68,4 +70,8 @@ const (
 	ReasonQuorumInDoubt    Reason = "QuorumInDoubt"
 	ReasonSiteSilent       Reason = "SiteSilent"
 	ReasonUnprotected      Reason = "Unprotected"
+	ReasonTaskFailing      Reason = "TaskFailing"
+	ReasonActionDue        Reason = "ActionDue"
+	ReasonDown             Reason = "Down"
+	ReasonNoQuorum         Reason = "NoQuorum"
 )

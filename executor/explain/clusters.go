@@ -19,8 +19,10 @@ type Cluster struct {
 	Site string `json:"site,omitempty"`
 	record.Key
 	// Exists is false for one that was deleted, or that only an op names.
-	Exists bool   `json:"exists"`
-	Phase  string `json:"phase"`
+	Exists bool `json:"exists"`
+	// Deleting says that its deletion was asked for, and it still exists.
+	Deleting bool   `json:"deleting,omitempty"`
+	Phase    string `json:"phase"`
 	// Unfinished counts its unfinished ops.
 	Unfinished int `json:"unfinished"`
 	// Last is its latest record.
@@ -40,6 +42,7 @@ func ListClusters(views *store.Store, namespace string) (Clusters, error) {
 			row, found := tx.Object(record.Ref{Kind: record.KindCluster, Namespace: key.Namespace, Name: key.Name})
 			item := Cluster{Key: key, Exists: found && !row.Gone, Unfinished: unfinished[key], Last: tx.Latest(key, head)}
 			if item.Exists {
+				item.Deleting = tx.ObjectAt(row.Seq).Terminating()
 				if cluster := record.As[appsv1.Cluster](tx.ObjectAt(row.Seq)); cluster != nil {
 					item.Phase = string(cluster.Status.Phase)
 				}

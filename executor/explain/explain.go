@@ -83,9 +83,10 @@ type Op struct {
 	Created   time.Time      `json:"created"`
 	// Observed says that another controller runs the op.
 	Observed bool `json:"observed"`
-	// Deleted says that the OpsRequest no longer exists.
-	Deleted bool    `json:"deleted"`
-	Ending  *Ending `json:"ending,omitempty"`
+	// Deleting says that its deletion was asked for and it still exists, and Deleted that it no longer does.
+	Deleting bool    `json:"deleting,omitempty"`
+	Deleted  bool    `json:"deleted"`
+	Ending   *Ending `json:"ending,omitempty"`
 }
 
 // stateOf returns an op's current state and its decision, or nils before the first.
@@ -104,6 +105,7 @@ func stateOf(tx *store.Tx, row store.OpRow) (*record.OpState, *record.Record, er
 func Heading(tx *store.Tx, row store.OpRow) (Op, error) {
 	op := Op{Namespace: row.Cluster.Namespace, Name: row.Name, UID: row.UID, Type: row.Type, Cluster: row.Cluster.Name,
 		Phase: cmp.Or(row.Phase, opsv1.OpsPending), Progress: "-/-", Created: row.Created, Deleted: row.Gone}
+	op.Deleting = !row.Gone && tx.ObjectAt(row.Object).Terminating()
 	state, decision, err := stateOf(tx, row)
 	if state == nil {
 		return op, err

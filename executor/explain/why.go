@@ -32,8 +32,10 @@ type Answer struct {
 	Clock
 }
 
-// Item is the answer for one op.
+// Item is the answer for one op, or for a Cluster that is not as its spec asks.
 type Item struct {
+	// Kind is OpsRequest or Cluster. A Cluster's heading has its own name, UID and phase, and no type.
+	Kind record.Kind `json:"kind"`
 	Op
 	NeedsPerson bool `json:"needsPerson"`
 	// Summary is the answer in one line.
@@ -45,6 +47,21 @@ type Item struct {
 	// Steps are under way: decided, with no outcome yet.
 	Steps []Step `json:"steps"`
 	Risk  Risk   `json:"risk"`
+	// Cause is the same in all items that have one root cause. It is absent if nothing waits.
+	Cause string `json:"cause,omitempty"`
+	// Trigger is the change that set a Cluster's waits off. It is absent if none is known to have.
+	Trigger *Trigger `json:"trigger,omitempty"`
+}
+
+// Trigger is a change of a Cluster, and who made it.
+type Trigger struct {
+	// Text says all of it in one line.
+	Text string `json:"text"`
+	// Writer is a user or a field manager, and Op the op that made the change. Each is absent if it is not known.
+	Writer string    `json:"writer,omitempty"`
+	Op     string    `json:"op,omitempty"`
+	Time   time.Time `json:"time,omitzero"`
+	Seq    uint64    `json:"seq"`
 }
 
 // Wait is one link in the chain from the root cause to the op.
@@ -145,7 +162,7 @@ func (a *diagnoser) viewOf(cluster record.Key) (v *view.View, err error) {
 
 func (a *diagnoser) item(row store.OpRow) (Item, error) {
 	op, err := Heading(a.tx, row)
-	item := Item{Op: op, Waits: []Wait{}, Steps: []Step{}, Risk: Risk{Components: []Members{}, DeletedClaims: []DeletedClaim{}}}
+	item := Item{Kind: record.KindOpsRequest, Op: op, Waits: []Wait{}, Steps: []Step{}, Risk: Risk{Components: []Members{}, DeletedClaims: []DeletedClaim{}}}
 	if err != nil {
 		return item, err
 	}
@@ -247,7 +264,7 @@ func judge(waits []record.Wait, op string, now time.Time) (judged []Wait) {
 			line.Text = Readable(line.Text)
 			link.Advice = append(link.Advice, line)
 		}
-		if timeout := diagnose.RuleOf(w.Reason).Timeout; timeout != diagnose.Never {
+		if timeout := diagnose.Timeout(w); timeout != diagnose.Never {
 			link.NeedsPersonAt = w.Since.Add(timeout)
 		}
 		judged = append(judged, link)

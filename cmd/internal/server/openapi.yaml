@@ -450,6 +450,7 @@ components:
               namespace: {type: string}
               name: {type: string}
               exists: {type: boolean, description: "False for one that was deleted, or that only an op names."}
+              deleting: {type: boolean, description: "Its deletion was asked for, and it still exists."}
               phase: {type: string}
               unfinished: {type: integer, description: How many of its ops have not finished.}
               last: {$ref: "#/components/schemas/Seq"}
@@ -467,7 +468,8 @@ components:
         progress: {type: string, example: 1/3}
         created: {$ref: "#/components/schemas/Time"}
         observed: {type: boolean, description: Another controller runs the op.}
-        deleted: {type: boolean, description: The OpsRequest no longer exists.}
+        deleting: {type: boolean, description: "Its deletion was asked for, and it still exists."}
+        deleted: {type: boolean, description: It no longer exists.}
         ending:
           type: object
           required: [time, reason, message, seq]
@@ -483,17 +485,6 @@ components:
       required: [items, unknown, now, nowSource]
       properties:
         items: {type: array, items: {$ref: "#/components/schemas/Item"}}
-        clusters:
-          type: array
-          description: What Clusters wait for beyond their ops, such as a claim that is kept.
-          items:
-            type: object
-            required: [namespace, name, waits]
-            properties:
-              site: {type: string}
-              namespace: {type: string}
-              name: {type: string}
-              waits: {type: array, items: {$ref: "#/components/schemas/JudgedWait"}}
         sites: {type: array, items: {$ref: "#/components/schemas/Site"}, description: Those that a hub's answer covers.}
         unknown: {type: array, items: {type: string}, description: Kinds that a diagnosis uses and the source does not hold.}
         notReady: {type: string, description: "Why the answer may be out of date. Each unfinished op then has one wait, EngineNotReady."}
@@ -508,8 +499,22 @@ components:
       allOf:
         - $ref: "#/components/schemas/Op"
         - type: object
-          required: [needsPerson, summary, verdict, waits, steps, risk]
+          required: [kind, needsPerson, summary, verdict, waits, steps, risk]
           properties:
+            kind:
+              type: string
+              description: OpsRequest or Cluster. A Cluster's item has its own name, UID and phase, and an empty type.
+            cause: {type: string, description: The same in all items that have one root cause. Absent if nothing waits.}
+            trigger:
+              type: object
+              description: The change that set a Cluster's waits off. Absent if none is known to have.
+              required: [text, seq]
+              properties:
+                text: {type: string}
+                writer: {type: string, description: A user or a field manager. Absent if it is not known.}
+                op: {type: string, description: The op that made the change.}
+                time: {$ref: "#/components/schemas/Time"}
+                seq: {$ref: "#/components/schemas/Seq"}
             needsPerson: {type: boolean}
             summary: {type: string, description: The answer in one line.}
             verdict: {type: string, description: "Whether someone must act, or how soon."}
@@ -525,6 +530,9 @@ components:
         since: {$ref: "#/components/schemas/Time"}
         cause: {type: string, description: Which of the reason's causes this is. Absent in records of earlier releases.}
         facts: {type: object, description: "What was seen, as strings by name. They depend on the cause."}
+        timeoutSeconds:
+          type: integer
+          description: How long it may last before it needs a person, if that differs from its reason's. A negative one is for ever.
         detail: {type: string, description: "What was seen, in words."}
         evidence: {type: array, items: {$ref: "#/components/schemas/Seq"}}
         next: {type: string, description: What would end the wait.}

@@ -84,6 +84,14 @@ modes:
       - watch
     - apiGroups:
       - ""
+      resources:
+      - persistentvolumes
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - ""
       resourceNames:
       - kube-system
       resources:
@@ -168,6 +176,14 @@ modes:
       - ""
       resources:
       - nodes
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - persistentvolumes
       verbs:
       - get
       - list
@@ -333,6 +349,14 @@ modes:
       - ""
       resources:
       - nodes
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - persistentvolumes
       verbs:
       - get
       - list

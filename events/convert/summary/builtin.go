@@ -41,6 +41,12 @@ func Claim(r *redact.Redactor, pvc *corev1.PersistentVolumeClaim, o *record.Obje
 	return nil
 }
 
+// Volume summarizes a PersistentVolume.
+func Volume(_ *redact.Redactor, _ *corev1.PersistentVolume, o *record.Object) error {
+	o.Volume, o.Labels, o.Annotations = &record.Volume{}, nil, nil
+	return nil
+}
+
 // StorageClass summarizes a StorageClass.
 func StorageClass(_ *redact.Redactor, class *storagev1.StorageClass, o *record.Object) error {
 	o.StorageClass = &record.StorageClass{Expandable: ptr.Deref(class.AllowVolumeExpansion, false)}

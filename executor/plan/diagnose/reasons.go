@@ -4,14 +4,10 @@
 package diagnose
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/record/wait"
-	"github.com/opslog/opslog/executor/plan/draft"
 )
 
 // Never is the timeout of a wait that ends without anyone's help.
@@ -48,6 +44,7 @@ var Rules = []Rule{
 	{record.ReasonSpecReverted, 10 * time.Second, false, Unrelated},
 	{record.ReasonSpecMismatch, 0, false, Unrelated},
 	{record.ReasonControllerError, 30 * time.Second, false, Unrelated},
+	{record.ReasonTaskFailing, time.Minute, false, Unrelated},
 	{record.ReasonUpdateFailed, 0, false, Broken},
 	{record.ReasonRefused, 30 * time.Second, false, Unwell},
 	{record.ReasonUnschedulable, 2 * time.Minute, false, Unwell},
@@ -64,9 +61,12 @@ var Rules = []Rule{
 	{record.ReasonNotReady, 10 * time.Minute, true, Unwell},
 	{record.ReasonNoRole, 3 * time.Minute, true, Unwell},
 	{record.ReasonResizePending, 10 * time.Minute, true, Unwell},
+	{record.ReasonActionDue, 5 * time.Minute, true, Unrelated},
 	{record.ReasonAddressPending, 5 * time.Minute, true, Unrelated},
 	{record.ReasonPodMissing, 2 * time.Minute, true, Unwell},
 	{record.ReasonControllerSilent, 2 * time.Minute, true, Unrelated},
+	{record.ReasonDown, 15 * time.Second, false, Unrelated},
+	{record.ReasonNoQuorum, 15 * time.Second, false, Unrelated},
 	{record.ReasonInProgress, time.Hour, true, Unrelated},
 	{record.ReasonNotFollowed, time.Hour, true, Unrelated},
 	{record.ReasonQueued, Never, false, Unrelated},
@@ -86,71 +86,6 @@ func RuleOf(reason record.Reason) Rule {
 		return Rules[i]
 	}
 	return Rule{Reason: reason}
-}
-
-// NeedsPerson reports whether a wait has outlasted its reason's timeout.
-func NeedsPerson(w record.Wait, now time.Time) bool {
-	timeout := RuleOf(w.Reason).Timeout
-	if timeout == Never {
-		return false
-	}
-	return timeout == 0 || now.Sub(w.Since) >= timeout
-}
-
-// maxWaits bounds what a decision records of a large component.
-const maxWaits = 10
-
-// Settle puts the root cause first, and keeps the time and evidence of each
-// wait that goes on from before, so that a repeated wait is not a change.
-func Settle(waits, before []record.Wait, now time.Time) []record.Wait {
-	var settled []record.Wait
-	waits = slices.Clone(waits)
-	slices.SortStableFunc(waits, func(a, b record.Wait) int { return cmp.Compare(rank(a.Reason), rank(b.Reason)) })
-	for _, w := range waits {
-		same := func(other record.Wait) bool { return other.Reason == w.Reason && other.Object == w.Object }
-		if len(settled) == maxWaits || slices.ContainsFunc(settled, same) {
-			continue
-		}
-		if i := slices.IndexFunc(before, same); i >= 0 {
-			// A silence begins anew with every sign of life.
-			goesOn := before[i].Since.Before(w.Since) && w.Reason != record.ReasonControllerSilent
-			if w.Since.IsZero() || goesOn {
-				w.Since = before[i].Since
-			}
-			if w.Cause == before[i].Cause && maps.Equal(w.Facts, before[i].Facts) {
-				w.Evidence = before[i].Evidence
-			}
-		}
-		if w.Since.IsZero() {
-			w.Since = now
-		}
-		settled = append(settled, w)
-	}
-	return settled
-}
-
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
-
-// routineGrace is how long a routine wait stays out of a status. Every healthy
-// op passes through several, and each would cost a write.
-const routineGrace = 5 * time.Second
-
-// provingGrace is the same for the wait that follows every new pod for minReadySeconds.
-const provingGrace = time.Minute
-
-// ForStatus returns the first wait that is worth a write, and whether it needs a person.
-func ForStatus(d *draft.Draft, waits []record.Wait) (shown *record.Wait, needsPerson bool) {
-	for i, w := range waits {
-		rule, grace := RuleOf(w.Reason), routineGrace
-		if wait.MinReadySeconds.Is(w) {
-			grace = provingGrace
-		}
-		if !rule.Routine || d.Reached(w.Since.Add(grace)) {
-			overdue := rule.Timeout > 0 && d.Reached(w.Since.Add(rule.Timeout))
-			return &waits[i], rule.Timeout == 0 || overdue
-		}
-	}
-	return nil, false
 }
 
 // Fault reports whether the reason is one that a healthy op never has.

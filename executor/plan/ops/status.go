@@ -97,7 +97,7 @@ func (o *op) currentWaits() []record.Wait {
 	if len(o.waits) == 0 {
 		return o.state.Waits
 	}
-	return diagnose.Settle(o.waits, o.state.Waits, o.d.Now)
+	return diagnose.Settle(o.d, o.waits, o.state.Waits)
 }
 
 // settleWaits records this decision's waits, and shows the first in the status.
@@ -106,7 +106,7 @@ func (o *op) settleWaits() {
 		o.state.Waits, o.state.Alarm = nil, false
 		return
 	}
-	o.state.Waits = diagnose.Settle(o.mode.weigh(o), o.state.Waits, o.d.Now)
+	o.state.Waits = diagnose.Settle(o.d, o.mode.weigh(o), o.state.Waits)
 	if o.observed() {
 		return
 	}

@@ -186,7 +186,8 @@ func trouble(w record.Wait) bool { return diagnose.RuleOf(w.Reason).Health != di
 func (p *Planner) failure(w record.Wait) bool {
 	rule := diagnose.RuleOf(w.Reason)
 	if rule.Health == diagnose.Unwell {
-		return p.d.Reached(w.Since.Add(rule.Timeout))
+		// A Cluster that asks never to be reported must not hold up the others for ever.
+		return p.d.Reached(w.Since.Add(max(diagnose.Timeout(w), rule.Timeout)))
 	}
 	return rule.Health == diagnose.Broken
 }

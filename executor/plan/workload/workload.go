@@ -294,9 +294,9 @@ func (p *Planner) Finish(acted bool, others []record.Wait) record.Memory {
 		}
 	}
 	if acted {
-		memory.Waits = diagnose.Settle(waits, memory.Waits, p.d.Now)
+		memory.Waits = diagnose.Settle(p.d, waits, memory.Waits)
 		if failing := p.writeStatus(memory.Waits); failing != nil {
-			memory.Waits = diagnose.Settle(append(waits, failing...), p.d.View.Memory.Waits, p.d.Now)
+			memory.Waits = diagnose.Settle(p.d, append(waits, failing...), p.d.View.Memory.Waits)
 		}
 	}
 	return memory

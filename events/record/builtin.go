@@ -1,0 +1,58 @@
+package record
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// Claim is the summary of a PersistentVolumeClaim.
+type Claim struct {
+	Phase        corev1.PersistentVolumeClaimPhase `json:"phase,omitempty"`
+	StorageClass string                            `json:"storageClass,omitempty"`
+	Request      resource.Quantity                 `json:"request,omitzero"`
+	Capacity     resource.Quantity                 `json:"capacity,omitzero"`
+	// Resize has the type of the resize condition as its reason.
+	Resize *Notice `json:"resize,omitempty"`
+}
+
+// Service is the summary of a Service.
+type Service struct {
+	Type corev1.ServiceType `json:"type,omitempty"`
+	// Addresses are the load balancer's IPs and host names.
+	Addresses []string `json:"addresses,omitempty"`
+}
+
+// StorageClass is the summary of a StorageClass.
+type StorageClass struct {
+	Expandable bool `json:"expandable,omitempty"`
+}
+
+// Node is the summary of a Node. It holds nothing that changes from day to day.
+type Node struct {
+	Allocatable corev1.ResourceList `json:"allocatable,omitempty"`
+}
+
+// Quota is the summary of a ResourceQuota.
+type Quota struct {
+	Hard corev1.ResourceList `json:"hard,omitempty"`
+	Used corev1.ResourceList `json:"used,omitempty"`
+	// Scoped says that the quota covers only some pods.
+	Scoped bool `json:"scoped,omitempty"`
+}
+
+// LimitRange is the summary of a LimitRange.
+type LimitRange struct {
+	// Limits holds those for containers and for pods.
+	Limits []corev1.LimitRangeItem `json:"limits,omitempty"`
+}
+
+// Budget is the summary of a PodDisruptionBudget.
+type Budget struct {
+	// Selector is written as for kubectl. Nil selects no pod, and the empty one all.
+	Selector *string `json:"selector,omitempty"`
+	// MinAvailable is nil unless it is a number. Any other budget needs its pods' controller to have a scale.
+	MinAvailable *int32 `json:"minAvailable,omitempty"`
+}
+
+// Volume is the summary of a PersistentVolume.
+type Volume struct{}

@@ -1,0 +1,56 @@
+package record
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Pod is the summary of a pod.
+type Pod struct {
+	Phase corev1.PodPhase `json:"phase,omitempty"`
+	Node  string          `json:"node,omitempty"`
+	IP    string          `json:"ip,omitempty"`
+	// AgentPort is the sidecar's port, if the pod declares one.
+	AgentPort int32 `json:"agentPort,omitempty"`
+	// AgentKeyed says that the sidecar was made to serve TLS and sign its reports with the pod's own key.
+	AgentKeyed bool `json:"agentKeyed,omitempty"`
+	Ready      bool `json:"ready,omitempty"`
+	// ReadyChanged is when Ready last changed, either way.
+	ReadyChanged  time.Time `json:"readyChanged,omitzero"`
+	Unschedulable *Notice   `json:"unschedulable,omitempty"`
+	// Resize is set while an in-place resize is Deferred, Infeasible or InProgress, or has met an Error.
+	Resize *Notice `json:"resize,omitempty"`
+	// Containers holds the ordinary containers in order, then the init containers.
+	Containers []Container `json:"containers,omitempty"`
+	// Env holds digests of the variables named in the annotation opslog.io/env.
+	Env map[string]string `json:"env,omitempty"`
+}
+
+// Container is what a pod asks of one container, and what the node reports.
+type Container struct {
+	Name      string                      `json:"name"`
+	Init      bool                        `json:"init,omitempty"`
+	Image     string                      `json:"image,omitempty"`
+	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+
+	RunningImage     string                       `json:"runningImage,omitempty"`
+	RunningResources *corev1.ResourceRequirements `json:"runningResources,omitempty"`
+	Restarts         int32                        `json:"restarts,omitempty"`
+	Waiting          *Notice                      `json:"waiting,omitempty"`
+	// Crash is the latest exit with a code other than 0, of a container that is not ready.
+	Crash    *Notice `json:"crash,omitempty"`
+	ExitCode int32   `json:"exitCode,omitempty"`
+	// LastRun is the latest run that has ended, even if the container is ready again. An init container that completed has none.
+	LastRun *Run `json:"lastRun,omitempty"`
+	// Unready says that it runs, and has not passed its probes.
+	Unready bool `json:"unready,omitempty"`
+}
+
+// Run is one life of a container. Its times are the node's.
+type Run struct {
+	Started  time.Time `json:"started,omitzero"`
+	Ended    time.Time `json:"ended,omitzero"`
+	Reason   string    `json:"reason,omitempty"`
+	ExitCode int32     `json:"exitCode,omitempty"`
+}
