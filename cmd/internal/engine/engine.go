@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/url"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/kube"
+	"github.com/opslog/opslog/store"
 )
 
 // Options says what an engine does, and where.
@@ -53,7 +55,21 @@ type Options struct {
 	// ArchiveAfter is zero if the engine archives nothing by itself.
 	ArchiveAfter time.Duration
 	Webhook      admission.Options
-	Logger       *slog.Logger
+	// Tasks run while the engine is the log's writer.
+	Tasks  []Task
+	Logger *slog.Logger
+}
+
+// A Task runs beside the executor, from when the engine writes the log and has caught up with Kubernetes.
+// It must return once ctx ends, and is started again in the next term.
+type Task func(ctx context.Context, w Writer)
+
+// Writer is what a Task may use until it returns.
+type Writer struct {
+	Views *store.Store
+	Log   *log.Log
+	// API answers as the engine's own does, with no login.
+	API http.Handler
 }
 
 // engine holds what outlives a term.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -91,11 +92,15 @@ func (e *engine) runTerm(ctx context.Context) error {
 func (t *term) serveViews() {
 	if !t.serving {
 		t.serving = true
-		t.server.setHandler(server.NewHandler(server.Options{
-			Views: t.store, Ready: t.ready, Role: t.role, Site: t.Site, Mode: t.Mode, Yielded: t.yielded, Version: t.epoch.Version,
-			Damaged: t.end, Signer: t.signer, Stalled: t.stalled, Kubernetes: t.kubernetes,
-		}))
+		t.server.setHandler(t.api())
 	}
+}
+
+func (t *term) api() http.Handler {
+	return server.NewHandler(server.Options{
+		Views: t.store, Ready: t.ready, Role: t.role, Site: t.Site, Mode: t.Mode, Yielded: t.yielded, Version: t.epoch.Version,
+		Damaged: t.end, Signer: t.signer, Stalled: t.stalled, Kubernetes: t.kubernetes,
+	})
 }
 
 func (t *term) work(ctx context.Context) error {
@@ -144,6 +149,9 @@ func (t *term) work(ctx context.Context) error {
 	running.Go(func() { t.statuses.Run(steps, t.inScope(statusWriter.Turn), t.failed) })
 	if t.ArchiveAfter > 0 {
 		running.Go(func() { t.keepArchived(ctx) })
+	}
+	for _, task := range t.Tasks {
+		running.Go(func() { task(ctx, Writer{Views: t.store, Log: t.log, API: t.api()}) })
 	}
 	running.Go(func() { wait.Until(func() { t.stalled() }, time.Second, ctx.Done()) })
 

@@ -42,9 +42,11 @@ type Options struct {
 	Now  func() time.Time
 	// NowSource says where Now comes from. The default is explain.NowEngine.
 	NowSource string
-	Site      string
-	Mode      record.Mode
-	Version   string
+	// Snapshot says that the views were made from the last version of each object, and so hold no history.
+	Snapshot bool
+	Site     string
+	Mode     record.Mode
+	Version  string
 	// Yielded says why an engine in operate mode only observes, or returns "".
 	Yielded func() string
 	// Damaged is called when a read finds that the views must be rebuilt.
