@@ -24,6 +24,12 @@ func CheckRoom(dir string) error {
 	return nil
 }
 
+// DiskUsage returns the bytes that are free on the disk that holds dir, and its size, which is 0 if the file system reports none.
+func DiskUsage(dir string) (free, size uint64, err error) {
+	usage, err := vfs.Default.GetDiskUsage(dir)
+	return usage.AvailBytes, usage.TotalBytes, err
+}
+
 // checkRoomBeside returns an error if the disk cannot take a second folder of the size of dir.
 func checkRoomBeside(dir string) error {
 	entries, _ := os.ReadDir(dir) // A folder that is absent takes no room.

@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/opslog/opslog/cmd/internal/notify"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/store/pebble"
@@ -36,6 +37,7 @@ type Options struct {
 	LeafListen, EventsListen string
 	Hosts                    []string
 	SilentAfter              time.Duration
+	Notify                   notify.Options
 	Logger                   *slog.Logger
 }
 

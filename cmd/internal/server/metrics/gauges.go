@@ -8,8 +8,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/client"
+	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/store/pebble"
 )
 
 // scrapeTimeout is below Prometheus' default, so that a lost bus still gets opslog_ready out.
@@ -25,6 +28,11 @@ var (
 	projectorLag = gauge("projector_lag_records", "Records in the log, or in a hub's mirror of it, that the views lack.", "site")
 	waiting      = gauge("ops_waiting", "Unfinished ops, by the reason of their root cause.", "site", "reason")
 	stuck        = gauge("ops_needing_person", "Unfinished ops that need a person, by the reason of their root cause.", "site", "reason")
+	unsettled    = gauge("clusters_waiting", "Clusters that wait for more than their ops do, by the reason of their root cause.", "site", "reason")
+	unwell       = gauge("clusters_needing_person", "Those of them that need a person.", "site", "reason")
+	lastFailure  = gauge("last_op_failure_timestamp_seconds", "When the latest of the ops that have lately failed did so.", "site")
+	volumeFree   = gauge("volume_free_bytes", "Room on the volume of the data folder.")
+	volumeSize   = gauge("volume_size_bytes", "Size of the volume of the data folder.")
 	waitAge      = gauge("oldest_wait_seconds", "Age of the oldest root cause with this reason.", "site", "reason")
 	mirrorLag    = gauge("mirror_lag_records", "Records that a site had at its last contact, and the hub lacks.", "site")
 	lastContact  = gauge("site_last_contact_timestamp_seconds", "When the hub last heard from a site.", "site")
@@ -62,10 +70,17 @@ func (g *gauges) Collect(out chan<- prometheus.Metric) {
 	if answer, err := g.api.Why(ctx, explain.Subject{}); err != nil {
 		out <- prometheus.NewInvalidMetric(waiting, err)
 	} else {
-		for cause, ops := range byCause(answer, status.Site) {
+		for cause, ops := range byCause(answer, record.KindOpsRequest, status.Site) {
 			set(waiting, ops.waiting, cause.site, cause.reason)
 			set(stuck, ops.stuck, cause.site, cause.reason)
 			set(waitAge, ops.oldest.Seconds(), cause.site, cause.reason)
+		}
+		for cause, clusters := range byCause(answer, record.KindCluster, status.Site) {
+			set(unsettled, clusters.waiting, cause.site, cause.reason)
+			set(unwell, clusters.stuck, cause.site, cause.reason)
+		}
+		for site, at := range lastFailures(answer, status.Site) {
+			set(lastFailure, float64(at.Unix()), site)
 		}
 	}
 	sites, _ := g.api.Sites(ctx) // Without them the series are absent, which is what is known.
@@ -94,17 +109,17 @@ type tally struct {
 	oldest         time.Duration
 }
 
-func byCause(answer explain.Answer, site string) map[cause]tally {
+func byCause(answer explain.Answer, kind record.Kind, site string) map[cause]tally {
 	all := map[cause]tally{}
-	for _, op := range answer.Items {
-		if len(op.Waits) == 0 {
+	for _, item := range answer.Items {
+		if item.Kind != kind || len(item.Waits) == 0 {
 			continue
 		}
-		root := op.Waits[0]
-		key := cause{cmp.Or(op.Site, site), string(root.Reason)}
+		root := item.Waits[0]
+		key := cause{cmp.Or(item.Site, site), string(root.Reason)}
 		t := all[key]
 		t.waiting++
-		if op.NeedsPerson {
+		if item.NeedsPerson {
 			t.stuck++
 		}
 		if !root.Since.IsZero() {
@@ -113,4 +128,26 @@ func byCause(answer explain.Answer, site string) map[cause]tally {
 		all[key] = t
 	}
 	return all
+}
+
+func lastFailures(answer explain.Answer, site string) map[string]time.Time {
+	last := map[string]time.Time{}
+	for _, op := range answer.Failed {
+		if at := cmp.Or(op.Site, site); op.Phase == opsv1.OpsFailed && op.Ending.Time.After(last[at]) {
+			last[at] = op.Ending.Time
+		}
+	}
+	return last
+}
+
+// volume is the path of a folder. It is measured apart from the API, which a full disk stops.
+type volume string
+
+func (volume) Describe(chan<- *prometheus.Desc) {}
+
+func (dir volume) Collect(out chan<- prometheus.Metric) {
+	if free, size, err := pebble.DiskUsage(string(dir)); err == nil && size > 0 {
+		out <- prometheus.MustNewConstMetric(volumeFree, prometheus.GaugeValue, float64(free))
+		out <- prometheus.MustNewConstMetric(volumeSize, prometheus.GaugeValue, float64(size))
+	}
 }

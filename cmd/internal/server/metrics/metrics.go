@@ -24,6 +24,9 @@ import (
 
 // Metrics outlive any one opening of the views.
 type Metrics struct {
+	// Notifications counts posts by receiver and result.
+	Notifications *prometheus.CounterVec
+
 	registry  *prometheus.Registry
 	gauges    *gauges
 	opSeconds *prometheus.HistogramVec
@@ -36,6 +39,9 @@ func New(own http.Handler) *Metrics {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), g)
 	return &Metrics{
 		registry: registry, gauges: g,
+		Notifications: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+			Name: "opslog_notifications_total", Help: "Messages that were sent or dropped, and tries that failed.",
+		}, []string{"receiver", "result"}),
 		opSeconds: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
 			Name: "opslog_op_duration_seconds", Help: "Time from an op's creation to its end.",
 			Buckets: []float64{1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600},
@@ -51,6 +57,9 @@ func New(own http.Handler) *Metrics {
 func (m *Metrics) WatchLog(extent func(context.Context) (first, last uint64, err error)) {
 	m.gauges.extent.Store(&extent)
 }
+
+// WatchVolume adds the room on the volume of a data folder.
+func (m *Metrics) WatchVolume(dir string) { m.registry.MustRegister(volume(dir)) }
 
 // Serve answers /metrics and the probes /readyz and /livez until stop is called. With no address it serves nothing.
 func (m *Metrics) Serve(address string, logger *slog.Logger) (stop func(), err error) {
