@@ -31,6 +31,19 @@ type Grant struct {
 	Without string
 }
 
+// Logs lets an engine of any mode keep the tails of logs in the namespaces that it watches. A log can hold anything, so it is granted apart.
+func Logs() []Grant {
+	return []Grant{{Resources: list("pods/log"), Verbs: list("get"), Without: "why shows no log of a failed container"}}
+}
+
+// ManagerLogs is what it needs in the namespace of KubeBlocks' manager, if that is not among them.
+func ManagerLogs() []Grant {
+	const without = "why shows no lines of KubeBlocks' manager"
+	return []Grant{
+		{Resources: list("pods"), Verbs: list("list"), Without: without}, {Resources: list("pods/log"), Verbs: list("get"), Without: without},
+	}
+}
+
 func list(words ...string) []string { return words }
 
 // ClientRules returns what lets a user's opslog command see which engine runs, and for which Kubernetes cluster.
@@ -82,9 +95,12 @@ func add(grants []Grant, row kinds.Row, access kinds.Access) []Grant {
 	return grants
 }
 
-// Rules returns every grant of a mode as the rules of a ClusterRole.
-func Rules(mode string) (rules []rbacv1.PolicyRule) {
-	for _, g := range For(mode) {
+// Rules returns all that an engine uses in a mode, as the rules of a ClusterRole.
+func Rules(mode string) []rbacv1.PolicyRule { return AsRules(append(For(mode), Logs()...)) }
+
+// AsRules returns one rule for each grant.
+func AsRules(grants []Grant) (rules []rbacv1.PolicyRule) {
+	for _, g := range grants {
 		rule := rbacv1.PolicyRule{APIGroups: list(g.Group), Resources: slices.Clone(g.Resources), Verbs: slices.Clone(g.Verbs)}
 		if g.Name != "" {
 			rule.ResourceNames = list(g.Name)

@@ -60,6 +60,7 @@ type Sandbox struct {
 	Client    client.Client // uncached; knows the built-in kinds and ours
 	Clientset kubernetes.Interface
 	Node      *node.Node // nil with Options.NoNode
+	Logs      *node.Logs // likewise
 	Kubectl   string     // path of the kubectl binary
 	Dir       string     // scratch folder, removed by Stop
 
@@ -190,7 +191,10 @@ func (s *Sandbox) populate(ctx context.Context, opts Options) (err error) {
 	if err != nil {
 		return err
 	}
-	s.Node, err = node.Start(ctx, user.Config, opts.Node)
+	if s.Node, err = node.Start(ctx, user.Config, opts.Node); err != nil {
+		return err
+	}
+	s.Logs, err = node.ServeLogs(ctx, s.Clientset)
 	return err
 }
 
@@ -237,6 +241,9 @@ func (s *Sandbox) Stop() (err error) {
 		if s.env != nil {
 			_ = s.env.ControlPlane.APIServer.Stop() // only waits; the process may be gone already
 			_ = s.env.ControlPlane.Etcd.Stop()
+		}
+		if s.Logs != nil {
+			s.Logs.Close()
 		}
 		if s.log != nil {
 			_ = s.log.Close()

@@ -26,6 +26,8 @@ type Status struct {
 	Planner int         `json:"planner"`
 	Ready   bool        `json:"ready"`
 	Role    string      `json:"role,omitempty"`
+	// StaleSince is when the engine was cut off from Kubernetes or from its log. It is absent while it is not.
+	StaleSince time.Time `json:"staleSince,omitzero"`
 	// Yielded says why Mode is observe, though the engine was asked to operate.
 	Yielded string `json:"yielded,omitempty"`
 	// Kubernetes is absent at a hub and for a file.
@@ -46,6 +48,11 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 // Why says why the subject's ops have not finished.
 func (c *Client) Why(ctx context.Context, subject explain.Subject) (explain.Answer, error) {
 	return call[explain.Answer](ctx, c, "why", c.about(subject), nil)
+}
+
+// Logs returns the tails that are kept for the subject's Cluster, and that the user may see.
+func (c *Client) Logs(ctx context.Context, subject explain.Subject) (explain.Logs, error) {
+	return call[explain.Logs](ctx, c, "logs", c.about(subject), nil)
 }
 
 // Timeline returns one page of a timeline.

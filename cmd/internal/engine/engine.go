@@ -14,11 +14,13 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/cmd/internal/datadir"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/cmd/internal/server/admission"
 	"github.com/opslog/opslog/cmd/internal/server/auth"
 	"github.com/opslog/opslog/cmd/internal/server/metrics"
+	"github.com/opslog/opslog/cmd/internal/tails"
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
@@ -55,6 +57,9 @@ type Options struct {
 	// ArchiveAfter is zero if the engine archives nothing by itself.
 	ArchiveAfter time.Duration
 	Webhook      admission.Options
+	// KeepLogs is how long the tails of pods' logs are kept. If it is zero, none is read.
+	KeepLogs         time.Duration
+	ManagerNamespace kubeblocks.Namespace
 	// Tasks run while the engine is the log's writer.
 	Tasks  []Task
 	Logger *slog.Logger
@@ -82,6 +87,8 @@ type engine struct {
 	metrics   *metrics.Metrics
 	signer    *audit.Signer
 	conflict  conflictingController
+	// keeper is nil without KeepLogs.
+	keeper *tails.Keeper
 	// kubernetes lets a command check that it asks the engine of the cluster that it means.
 	kubernetes kubeconfig.Identity
 
@@ -161,6 +168,9 @@ func (e *engine) run(ctx context.Context) error {
 		return err
 	}
 	e.converter, e.epoch.DigestKeyID = convert.New(key), datadir.DigestKeyID(key)
+	if err := e.makeKeeper(); err != nil {
+		return err
+	}
 	if e.Webhook.Listen != "" {
 		modeIn, err := e.modeIn()
 		if err != nil {

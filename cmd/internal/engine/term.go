@@ -99,7 +99,7 @@ func (t *term) serveViews() {
 func (t *term) api() http.Handler {
 	return server.NewHandler(server.Options{
 		Views: t.store, Ready: t.ready, Role: t.role, Site: t.Site, Mode: t.Mode, Yielded: t.yielded, Version: t.epoch.Version,
-		Damaged: t.end, Signer: t.signer, Stalled: t.stalled, Kubernetes: t.kubernetes,
+		Damaged: t.end, Signer: t.signer, Stalled: t.stalled, Kubernetes: t.kubernetes, Tails: t.tailsOf,
 	})
 }
 
@@ -147,6 +147,7 @@ func (t *term) work(ctx context.Context) error {
 	var running sync.WaitGroup
 	running.Go(func() { t.decisions.Run(steps, t.inScope(decider.Turn), t.failed) })
 	running.Go(func() { t.statuses.Run(steps, t.inScope(statusWriter.Turn), t.failed) })
+	running.Go(func() { t.keepTails(ctx) })
 	if t.ArchiveAfter > 0 {
 		running.Go(func() { t.keepArchived(ctx) })
 	}
@@ -197,6 +198,9 @@ func (t *term) fold(records []*record.Record) error {
 	}
 	if err != nil {
 		return err
+	}
+	if t.keeper != nil {
+		t.keeper.Notice(records, touched)
 	}
 	return t.metrics.Folded(t.store, records)
 }

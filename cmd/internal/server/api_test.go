@@ -124,7 +124,7 @@ func (d description) compare(where string, described *schema, typ reflect.Type) 
 func TestAnswersAreDescribed(t *testing.T) {
 	d := describe(t)
 	for name, answer := range map[string]any{"Status": client.Status{}, "Error": client.Error{}, "Clusters": explain.Clusters{}, "Answer": explain.Answer{},
-		"Timeline": explain.Timeline{}, "Report": explain.Report{}, "Moment": explain.Moment{},
+		"Timeline": explain.Timeline{}, "Logs": explain.Logs{}, "Report": explain.Report{}, "Moment": explain.Moment{},
 		"OpPlan": dryrun.Plan{}, "Undo": dryrun.Undo{}, "Sent": client.Sent{}, "Objects": client.Objects{}, "Viewer": Viewer{}, "Lanes": explain.Lanes{}, "AuditPage": audit.Page{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
 		for _, fault := range d.compare(name, &schema{Ref: name}, reflect.TypeOf(answer)) {
 			t.Error(fault)
@@ -166,6 +166,7 @@ func TestRequests(t *testing.T) {
 		{"GET /api/v1/why?namespace=c", 200, `"items":[]`},
 		{"GET /api/v1/timeline?op=halt&namespace=a", 200, "Stop submitted"},
 		{"GET /api/v1/lanes?op=halt&namespace=a", 200, `"object":"OpsRequest/halt"`},
+		{"GET /api/v1/logs?cluster=db&namespace=a", 200, `{"items":[],"note":"Pods' logs are kept only by`},
 		{"GET /api/v1/audit?name=AL", 200, `"name":"halt"`},
 		{"GET /api/v1/audit?name=stop", 200, `"items":[]`},
 		{"GET /api/v1/viewer", 200, `"user":"","allNamespaces":true`},

@@ -20,6 +20,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/server/auth"
+	"github.com/opslog/opslog/cmd/internal/tails"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/dryrun"
@@ -55,6 +56,8 @@ type Options struct {
 	Planner replay.Planner
 	// Signer signs and verifies the log behind Views. It is nil where there is none, as for a file.
 	Signer *audit.Signer
+	// Tails returns what is kept of the logs of a Cluster's pods. It is nil at a hub, and for a file.
+	Tails func(record.Key) tails.Kept
 }
 
 type server struct {
@@ -81,6 +84,7 @@ func (s *server) routes() routes {
 		"GET /api/v1/why":           s.json(s.why),
 		"GET /api/v1/timeline":      s.json(s.timeline),
 		"GET /api/v1/lanes":         s.json(s.lanes),
+		"GET /api/v1/logs":          s.json(s.logs),
 		"GET /api/v1/replay":        s.json(s.replay),
 		"GET /api/v1/moment":        s.json(s.moment),
 		"POST /api/v1/what-if":      s.json(s.whatIf),

@@ -32,12 +32,10 @@ func (s *server) why(q *query) (any, error) {
 	return s.markStale(answer), err
 }
 
-// markStale makes an answer say so if the engine is not ready. A standby is not ready either, and its views are current.
+// markStale makes an answer say so if the engine is not ready.
 func (s *server) markStale(answer explain.Answer) explain.Answer {
-	if err := s.Ready(); err != nil && s.Stalled != nil {
-		if since, stalled := s.Stalled(); stalled {
-			answer.MarkStale(err.Error(), since)
-		}
+	if err, since := s.Ready(), s.staleSince(); err != nil && !since.IsZero() {
+		answer.MarkStale(err.Error(), since)
 	}
 	return answer
 }

@@ -106,6 +106,21 @@ paths:
       responses:
         "200": {description: A page., content: {application/json: {schema: {$ref: "#/components/schemas/Lanes"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/logs:
+    get:
+      operationId: logs
+      summary: The ends of the logs of a Cluster's failed containers, and the lines of KubeBlocks' manager about its objects that lag
+      description: >-
+        Needs op or cluster. A tail is shown only to someone who may get pods/log of the pod that it comes from.
+        A hub and a file have none.
+      parameters:
+        - $ref: "#/components/parameters/site"
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/cluster"
+      responses:
+        "200": {description: The latest first., content: {application/json: {schema: {$ref: "#/components/schemas/Logs"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/replay:
     get:
       operationId: replay
@@ -419,6 +434,7 @@ components:
         version: {type: string}
         log: {type: string, description: The id of the log.}
         planner: {type: integer, description: The version of the planner.}
+        staleSince: {$ref: "#/components/schemas/Time"}
         ready: {type: boolean}
         role: {type: string, description: "Of an engine: active, or standby if it writes nothing."}
         kubernetes:
@@ -551,6 +567,7 @@ components:
                 properties:
                   text: {type: string}
                   command: {type: boolean, description: The text is a command to run.}
+                  run: {type: string, description: "The part of the text that is a command, in a line that also has words."}
             op: {type: string, description: The op that waits so. Absent in a wait of the Cluster itself.}
             needsPerson: {type: boolean}
             needsPersonAt: {$ref: "#/components/schemas/Time"}
@@ -593,6 +610,24 @@ components:
               beforeOp: {type: boolean}
               terminating: {type: boolean, description: The claim still exists.}
               text: {type: string}
+    Logs:
+      type: object
+      required: [items]
+      properties:
+        items:
+          type: array
+          items:
+            type: object
+            required: [source, object, container, time, expires, lines]
+            properties:
+              source: {type: string, description: container or manager.}
+              object: {type: string, description: "Kind/name of the pod that failed, or of what the manager's lines are about."}
+              for: {type: array, description: The objects of the waits that the manager's lines belong to., items: {type: string}}
+              container: {type: string}
+              time: {$ref: "#/components/schemas/Time"}
+              expires: {$ref: "#/components/schemas/Time"}
+              lines: {type: array, description: Scrubbed of secrets. They may hold any other text., items: {type: string}}
+        note: {type: string, description: Why some or all are not shown.}
     Timeline:
       type: object
       required: [cluster, entries, waits, earlier, more, through, now, nowSource]

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/events/record"
@@ -16,7 +17,7 @@ var openAPI string
 
 func (s *server) status(*query) (any, error) {
 	status := client.Status{Site: s.Site, Mode: s.Mode, Version: s.Version, Planner: s.Planner.Version, Ready: s.Ready() == nil}
-	status.Kubernetes = s.Kubernetes
+	status.Kubernetes, status.StaleSince = s.Kubernetes, s.staleSince()
 	if status.Yielded = s.Yielded(); status.Yielded != "" {
 		status.Mode = record.ModeObserve
 	}
@@ -26,6 +27,16 @@ func (s *server) status(*query) (any, error) {
 	end, err := s.Views.Cursor()
 	status.Head, status.Log = end.Seq, end.Log
 	return status, err
+}
+
+// staleSince returns when the views ceased to follow Kubernetes, or zero. A standby is not ready either, and its views are current.
+func (s *server) staleSince() time.Time {
+	if s.Ready() != nil && s.Stalled != nil {
+		if since, stalled := s.Stalled(); stalled {
+			return since.UTC()
+		}
+	}
+	return time.Time{}
 }
 
 func (s *server) readyz(w http.ResponseWriter, _ *http.Request) {

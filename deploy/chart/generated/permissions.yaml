@@ -52,6 +52,26 @@ login:
   - namespaces
   verbs:
   - get
+logs:
+- apiGroups:
+  - ""
+  resources:
+  - pods/log
+  verbs:
+  - get
+managerLogs:
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - pods/log
+  verbs:
+  - get
 modes:
   observe:
     global:

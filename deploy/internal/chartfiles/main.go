@@ -48,7 +48,10 @@ func generate() (files map[string][]byte, err error) {
 		{APIGroups: []string{"authorization.k8s.io"}, Resources: []string{"subjectaccessreviews"}, Verbs: []string{"create"}},
 		{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: []string{"get"}},
 	}
-	rules := map[string]any{"modes": modeRules(), "installCRDs": crds, "clients": permissions.ClientRules(), "login": login}
+	rules := map[string]any{
+		"modes": modeRules(), "installCRDs": crds, "clients": permissions.ClientRules(), "login": login,
+		"logs": permissions.AsRules(permissions.Logs()), "managerLogs": permissions.AsRules(permissions.ManagerLogs()),
+	}
 	files["permissions.yaml"], err = yaml.Marshal(rules)
 	return files, err
 }
@@ -57,7 +60,7 @@ func modeRules() map[string]map[string][]rbacv1.PolicyRule {
 	modes := map[string]map[string][]rbacv1.PolicyRule{}
 	for _, mode := range permissions.Modes {
 		modes[mode] = map[string][]rbacv1.PolicyRule{}
-		rules := permissions.Rules(mode)
+		rules := permissions.AsRules(permissions.For(mode))
 		for i, grant := range permissions.For(mode) {
 			scope := "local"
 			if grant.ClusterScoped {

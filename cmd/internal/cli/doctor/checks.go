@@ -43,14 +43,15 @@ type checker struct {
 	reviews   authorizationclient.SelfSubjectAccessReviewInterface
 	managers  kubeblocks.Managers
 
-	namespaces []string
-	served     map[record.Kind]bool
-	allowed    map[authorizationv1.ResourceAttributes]bool
-	checks     []check
+	managerNamespace string
+	namespaces       []string
+	served           map[record.Kind]bool
+	allowed          map[authorizationv1.ResourceAttributes]bool
+	checks           []check
 }
 
-func runChecks(ctx context.Context, config *rest.Config, namespaces []string) (_ []check, err error) {
-	c := &checker{config: config, namespaces: namespaces}
+func runChecks(ctx context.Context, config *rest.Config, namespaces []string, manager kubeblocks.Namespace) (_ []check, err error) {
+	c := &checker{config: config, namespaces: namespaces, managerNamespace: string(manager)}
 	c.served, c.allowed = map[record.Kind]bool{}, map[authorizationv1.ResourceAttributes]bool{}
 	if len(namespaces) == 0 {
 		c.namespaces = []string{metav1.NamespaceAll}
@@ -64,7 +65,7 @@ func runChecks(ctx context.Context, config *rest.Config, namespaces []string) (_
 		return nil, err
 	}
 	for _, look := range []func(context.Context) error{
-		c.server, c.crds, c.findManagers, c.release, c.permissions, c.workloadController, c.opsController,
+		c.server, c.crds, c.findManagers, c.release, c.permissions, c.logs, c.workloadController, c.opsController,
 	} {
 		if err := look(ctx); err != nil {
 			return nil, fmt.Errorf("ask the API server at %s: %w", config.Host, err)
@@ -173,7 +174,7 @@ func (c *checker) permissions(ctx context.Context) error {
 		var losses []string
 		lacking := map[string][]string{}
 		for _, grant := range permissions.For(mode) {
-			denied, err := c.denied(ctx, grant)
+			denied, err := c.denied(ctx, grant, c.namespaces)
 			if err != nil {
 				return err
 			}
@@ -196,9 +197,35 @@ func (c *checker) permissions(ctx context.Context) error {
 	return nil
 }
 
+// logs looks at the rights to read pods' logs, which no mode needs.
+func (c *checker) logs(ctx context.Context) error {
+	for _, need := range []struct {
+		name              string
+		grants            []permissions.Grant
+		namespaces, modes []string
+	}{
+		{"pods' logs", permissions.Logs(), c.namespaces, permissions.Modes},
+		{"manager's log", permissions.ManagerLogs(), []string{c.managerNamespace}, beside},
+	} {
+		var lacking []string
+		for _, grant := range need.grants {
+			denied, err := c.denied(ctx, grant, need.namespaces)
+			if err != nil {
+				return err
+			}
+			lacking = append(lacking, denied...)
+		}
+		if len(lacking) == 0 {
+			c.add(need.name, pass, need.modes, "optional, and granted")
+		} else {
+			c.add(need.name, warn, need.modes, "optional; %s: may not %s", need.grants[0].Without, strings.Join(lacking, "; "))
+		}
+	}
+	return nil
+}
+
 // denied returns what is lacking of a grant, in words.
-func (c *checker) denied(ctx context.Context, grant permissions.Grant) (denied []string, err error) {
-	namespaces := c.namespaces
+func (c *checker) denied(ctx context.Context, grant permissions.Grant, namespaces []string) (denied []string, err error) {
 	if grant.ClusterScoped {
 		namespaces = []string{metav1.NamespaceAll}
 	}

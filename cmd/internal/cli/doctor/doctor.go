@@ -13,6 +13,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/opslog/opslog/cmd/internal/cli/console"
+	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/deploy/permissions"
 )
@@ -47,6 +48,7 @@ const safe = "safe"
 func Command() *cobra.Command {
 	var mode, output string
 	var namespaces []string
+	var manager kubeblocks.Namespace
 	kube := genericclioptions.NewConfigFlags(true)
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -70,7 +72,7 @@ The exit status is 1 if the mode in --mode is not safe or, without it, if none i
 				return err
 			}
 			config.QPS, config.Timeout = -1, cmp.Or(config.Timeout, 15*time.Second)
-			checks, err := runChecks(cmd.Context(), config, namespaces)
+			checks, err := runChecks(cmd.Context(), config, namespaces, manager)
 			if err != nil {
 				return err
 			}
@@ -85,6 +87,7 @@ The exit status is 1 if the mode in --mode is not safe or, without it, if none i
 	flags.StringVar(&mode, "mode", "", "check only this mode")
 	flags.StringVarP(&output, "output", "o", "", "json")
 	flags.StringSliceVar(&namespaces, "namespaces", nil, "check for an engine that watches only these namespaces")
+	manager.AddFlag(flags)
 	kube.Namespace = nil
 	kube.AddFlags(flags)
 	return cmd

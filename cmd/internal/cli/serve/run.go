@@ -16,6 +16,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/engine"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
 	"github.com/opslog/opslog/cmd/internal/server/admission"
+	"github.com/opslog/opslog/cmd/internal/tails"
 	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/log/embedded"
 	"github.com/opslog/opslog/events/record"
@@ -24,7 +25,7 @@ import (
 func runCommand() *cobra.Command {
 	var options engine.Options
 	var mode string
-	var checkStorage, checkHub func() error
+	var checkStorage, checkHub, checkLogs func() error
 	kube := genericclioptions.NewConfigFlags(true)
 	cmd := &cobra.Command{
 		Use:   "run",
@@ -46,7 +47,7 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 			if len(options.TakeOver) > 0 && options.Mode == record.ModeObserve {
 				return errors.New("--take-over needs --mode operate or standalone: an engine that observes needs no Lease")
 			}
-			if err := cmp.Or(checkStorage(), checkHub(), options.Pods.Check()); err != nil {
+			if err := cmp.Or(checkStorage(), checkHub(), checkLogs(), options.Pods.Check()); err != nil {
 				return err
 			}
 			if options.Kube, err = kubeconfig.Load(kube); err != nil {
@@ -69,6 +70,7 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 	addSigningKeyFlag(cmd, &options.Folder)
 	checkStorage, checkHub = addStorageFlags(cmd, &options), addHubFlags(cmd, &options)
 	addWebhookFlags(cmd, &options.Webhook)
+	checkLogs = addLogFlags(cmd, &options)
 	options.Pods.AddFlags(flags)
 	kube.Namespace = nil
 	kube.AddFlags(flags)
@@ -81,6 +83,20 @@ func addWebhookFlags(cmd *cobra.Command, webhook *admission.Options) {
 	cmd.Flags().StringVar(&webhook.CertDir, "webhook-certs", "", "folder with the webhook's tls.crt and tls.key")
 	cmd.Flags().StringVar(&webhook.ClientCA, "webhook-client-ca", "", "file of the authority of the API server's client certificate")
 	cmd.Flags().BoolVar(&webhook.AnyClient, "webhook-any-client", false, "take every caller of the webhook for the API server")
+}
+
+// addLogFlags adds the flags of log tails. The function that it returns checks them.
+func addLogFlags(cmd *cobra.Command, options *engine.Options) func() error {
+	keep := cmd.Flags().String("keep-logs", tails.DefaultKeep,
+		"how long to keep, in memory, the end of a failed container's log and the manager's lines on what lags; 0 reads none")
+	options.ManagerNamespace.AddFlag(cmd.Flags())
+	return func() error {
+		var ok bool
+		if options.KeepLogs, ok = console.ParseAge(*keep); !ok {
+			return fmt.Errorf("--keep-logs takes an age such as 24h or 7d, or 0, not %q", *keep)
+		}
+		return nil
+	}
 }
 
 // addStorageFlags adds the flags of failover and archiving. The function that it returns checks them.

@@ -17,10 +17,11 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-// The label and the container that KubeBlocks' chart gives its manager.
+// The label that KubeBlocks' chart gives its controllers' pods, and the containers of the manager and of the one that makes backups.
 const (
-	selector  = "app.kubernetes.io/name=kubeblocks"
-	container = "manager"
+	Selector        = "app.kubernetes.io/name=kubeblocks"
+	Container       = "manager"
+	BackupContainer = "dataprotection"
 )
 
 // WorkloadKinds exist only where KubeBlocks manages the pods.
@@ -37,7 +38,7 @@ type Managers struct {
 }
 
 func (m *Managers) add(pod *corev1.Pod) {
-	i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == container })
+	i := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == Container })
 	if i < 0 || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
 		return
 	}
@@ -59,7 +60,7 @@ func (m *Managers) add(pod *corev1.Pod) {
 
 // Find looks for the manager in every namespace.
 func Find(ctx context.Context, client corev1client.CoreV1Interface) (m Managers, err error) {
-	pods, err := client.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	pods, err := client.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: Selector})
 	if err != nil {
 		return m, err
 	}
@@ -83,7 +84,7 @@ func Watch(ctx context.Context, client corev1client.CoreV1Interface, changed fun
 		}
 		changed(m)
 	}
-	selected := func(o *metav1.ListOptions) { o.LabelSelector = selector }
+	selected := func(o *metav1.ListOptions) { o.LabelSelector = Selector }
 	pods, informer = cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: cache.NewFilteredListWatchFromClient(client.RESTClient(), "pods", metav1.NamespaceAll, selected),
 		ObjectType:    &corev1.Pod{},

@@ -13,6 +13,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/validation"
 	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
@@ -149,6 +150,18 @@ func (u *User) ReadsSince(ctx context.Context, namespace string) (created time.T
 	right.Namespace = namespace
 	v, err := u.may(ctx, right)
 	return v.since, v.allowed, err
+}
+
+// ReadsLog reports whether the user may get the log of a pod, which may be gone. A right
+// in its namespace does not reach a pod that was created in an earlier one of that name.
+func (u *User) ReadsLog(ctx context.Context, pod types.NamespacedName, created time.Time) (bool, error) {
+	right := authorizationv1.ResourceAttributes{Verb: "get", Resource: "pods", Subresource: "log"}
+	if v, err := u.may(ctx, right); err != nil || v.allowed {
+		return v.allowed, err
+	}
+	right.Namespace, right.Name = pod.Namespace, pod.Name
+	v, err := u.may(ctx, right)
+	return v.allowed && !created.Before(v.since), err
 }
 
 // Sends reports whether the user may post commands to a hub. The resource exists only in RBAC.
