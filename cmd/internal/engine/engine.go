@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"net/url"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/datadir"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeblocks"
 	"github.com/opslog/opslog/cmd/internal/kube/kubeconfig"
+	"github.com/opslog/opslog/cmd/internal/notify"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/cmd/internal/server/admission"
 	"github.com/opslog/opslog/cmd/internal/server/auth"
@@ -26,7 +26,6 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/kube"
-	"github.com/opslog/opslog/store"
 )
 
 // Options says what an engine does, and where.
@@ -57,24 +56,11 @@ type Options struct {
 	// ArchiveAfter is zero if the engine archives nothing by itself.
 	ArchiveAfter time.Duration
 	Webhook      admission.Options
+	Notify       notify.Options
 	// KeepLogs is how long the tails of pods' logs are kept. If it is zero, none is read.
 	KeepLogs         time.Duration
 	ManagerNamespace kubeblocks.Namespace
-	// Tasks run while the engine is the log's writer.
-	Tasks  []Task
-	Logger *slog.Logger
-}
-
-// A Task runs beside the executor, from when the engine writes the log and has caught up with Kubernetes.
-// It must return once ctx ends, and is started again in the next term.
-type Task func(ctx context.Context, w Writer)
-
-// Writer is what a Task may use until it returns.
-type Writer struct {
-	Views *store.Store
-	Log   *log.Log
-	// API answers as the engine's own does, with no login.
-	API http.Handler
+	Logger           *slog.Logger
 }
 
 // engine holds what outlives a term.
@@ -140,6 +126,7 @@ func (e *engine) run(ctx context.Context) error {
 	}
 	defer e.server.Close()
 	e.metrics = metrics.New(e.server)
+	e.metrics.WatchVolume(e.Dir)
 	stopMetrics, err := e.metrics.Serve(e.MetricsListen, e.Logger)
 	if err != nil {
 		return err

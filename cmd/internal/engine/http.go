@@ -15,6 +15,7 @@ import (
 // httpServer keeps its port while the views behind it are replaced.
 type httpServer struct {
 	*http.Server
+	url string
 
 	mu      sync.Mutex
 	handler http.Handler
@@ -29,7 +30,7 @@ func listen(options Options) (*httpServer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--listen %s: %w", options.Listen, err)
 	}
-	s := &httpServer{cancel: func() {}}
+	s := &httpServer{url: listener.URL, cancel: func() {}}
 	s.Server = listener.Server(web.Handler(web.About{Login: listener.Login()}, s))
 	go func() { _ = s.Serve(listener) }() // It returns once closed.
 	options.Logger.Info("listening", "address", listener.Addr().String(), "url", listener.URL)

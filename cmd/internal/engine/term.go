@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -92,15 +91,11 @@ func (e *engine) runTerm(ctx context.Context) error {
 func (t *term) serveViews() {
 	if !t.serving {
 		t.serving = true
-		t.server.setHandler(t.api())
+		t.server.setHandler(server.NewHandler(server.Options{
+			Views: t.store, Ready: t.ready, Role: t.role, Site: t.Site, Mode: t.Mode, Yielded: t.yielded, Version: t.epoch.Version,
+			Damaged: t.end, Signer: t.signer, Stalled: t.stalled, Kubernetes: t.kubernetes, Tails: t.tailsOf,
+		}))
 	}
-}
-
-func (t *term) api() http.Handler {
-	return server.NewHandler(server.Options{
-		Views: t.store, Ready: t.ready, Role: t.role, Site: t.Site, Mode: t.Mode, Yielded: t.yielded, Version: t.epoch.Version,
-		Damaged: t.end, Signer: t.signer, Stalled: t.stalled, Kubernetes: t.kubernetes, Tails: t.tailsOf,
-	})
 }
 
 func (t *term) work(ctx context.Context) error {
@@ -151,9 +146,7 @@ func (t *term) work(ctx context.Context) error {
 	if t.ArchiveAfter > 0 {
 		running.Go(func() { t.keepArchived(ctx) })
 	}
-	for _, task := range t.Tasks {
-		running.Go(func() { task(ctx, Writer{Views: t.store, Log: t.log, API: t.api()}) })
-	}
+	running.Go(func() { t.keepNotifying(ctx, t.Notify, t.server.url) })
 	running.Go(func() { wait.Until(func() { t.stalled() }, time.Second, ctx.Done()) })
 
 	<-ctx.Done()

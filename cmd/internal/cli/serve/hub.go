@@ -24,6 +24,7 @@ func hubCommand() *cobra.Command {
 	var options hub.Options
 	var protection auth.Options
 	var address, metricsAddress string
+	var checkNotify func() error
 	kube := genericclioptions.NewConfigFlags(true)
 	cmd := &cobra.Command{
 		Use:   "hub",
@@ -37,6 +38,9 @@ check logins, which it asks for on any --listen but loopback.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.SilentAfter < time.Second {
 				return errors.New("--silent-after must be at least 1s")
+			}
+			if err := checkNotify(); err != nil {
+				return err
 			}
 			var config *rest.Config
 			resolved, err := net.ResolveTCPAddr("tcp", address)
@@ -72,6 +76,7 @@ check logins, which it asks for on any --listen but loopback.`,
 		cmd.MarkFlagsMutuallyExclusive("bus", embedded)
 	}
 	protection.AddFlags(flags)
+	checkNotify = addNotifyFlags(cmd, &options.Notify)
 	addMetricsFlag(cmd, &metricsAddress)
 	flags.StringVar(kube.KubeConfig, "kubeconfig", "", "kubeconfig of the Kubernetes cluster that checks logins")
 	flags.StringVar(kube.Context, "context", "", "context of that kubeconfig")
@@ -86,11 +91,14 @@ func serveHub(ctx context.Context, options hub.Options, listener *auth.Listener,
 		return err
 	}
 	defer running.Close()
-	stopMetrics, err := metrics.New(running.Handler()).Serve(metricsAddress, options.Logger)
+	measured := metrics.New(running.Handler())
+	measured.WatchVolume(string(options.Folder))
+	stopMetrics, err := measured.Serve(metricsAddress, options.Logger)
 	if err != nil {
 		return err
 	}
 	defer stopMetrics()
+	defer running.StartNotifying(ctx, listener.URL, measured.Notifications)()
 	options.Logger.Info("listening", "address", listener.Addr().String(), "url", listener.URL)
 	return listener.Serve(ctx, web.Handler(web.About{Login: listener.Login()}, running.Handler()))
 }

@@ -25,7 +25,7 @@ import (
 func runCommand() *cobra.Command {
 	var options engine.Options
 	var mode string
-	var checkStorage, checkHub, checkLogs func() error
+	var checkNotify, checkStorage, checkHub, checkLogs func() error
 	kube := genericclioptions.NewConfigFlags(true)
 	cmd := &cobra.Command{
 		Use:   "run",
@@ -47,7 +47,7 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 			if len(options.TakeOver) > 0 && options.Mode == record.ModeObserve {
 				return errors.New("--take-over needs --mode operate or standalone: an engine that observes needs no Lease")
 			}
-			if err := cmp.Or(checkStorage(), checkHub(), checkLogs(), options.Pods.Check()); err != nil {
+			if err := cmp.Or(checkStorage(), checkHub(), checkNotify(), checkLogs(), options.Pods.Check()); err != nil {
 				return err
 			}
 			if options.Kube, err = kubeconfig.Load(kube); err != nil {
@@ -69,6 +69,7 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 	flags.StringVar(&options.ClusterDomain, "cluster-domain", "cluster.local", "the Kubernetes cluster's DNS domain")
 	addSigningKeyFlag(cmd, &options.Folder)
 	checkStorage, checkHub = addStorageFlags(cmd, &options), addHubFlags(cmd, &options)
+	checkNotify = addNotifyFlags(cmd, &options.Notify)
 	addWebhookFlags(cmd, &options.Webhook)
 	checkLogs = addLogFlags(cmd, &options)
 	options.Pods.AddFlags(flags)
