@@ -21,6 +21,8 @@ type fold struct {
 	opsIn        []string
 	// clustersIn holds the namespaces in which an object changed that each of their Clusters sees.
 	clustersIn []string
+	// used holds the Nodes, volumes and quotas that have changed.
+	used []record.Ref
 	// epoch is the latest, once it has been asked for.
 	epoch *record.Epoch
 	// endedIn holds the namespaces in which an op has ended.
@@ -57,6 +59,7 @@ func (f *fold) record(r *record.Record) {
 		f.tx.PutCommand(r)
 	case r.Decision != nil:
 		f.tx.PutDecided(about, store.Decided{Seq: r.Seq})
+		f.tx.PutWaits(about, r.Decision.Memory.Waits)
 		f.rollout(r)
 		f.opStates(r)
 	case r.Outcome != nil:
@@ -84,6 +87,7 @@ func (f *fold) object(o *record.Object) record.Key {
 		f.tx.DropEvents(old.UID)
 	}
 	f.tx.PutObject(old, row)
+	f.place(old, o)
 	f.touch(old.Key())
 	f.touch(row.Key())
 
@@ -103,7 +107,21 @@ func (f *fold) object(o *record.Object) record.Key {
 	return row.Key()
 }
 
-// event keeps the latest Event of each reason and signer about an object, which
+// place follows pods to their Nodes, and claims to their volumes.
+func (f *fold) place(old store.ObjectRow, o *record.Object) {
+	if o.Kind == record.KindPod || o.Kind == record.KindClaim || o.Kind == record.KindNode {
+		var before *record.Object
+		if old.Seq != 0 {
+			before = f.tx.ObjectAt(old.Seq)
+		}
+		f.tx.PutPlacement(before, o)
+	}
+	if o.Kind == record.KindQuota || kinds.Get(o.Kind).View == kinds.ByPodReference {
+		f.used = append(f.used, o.Ref)
+	}
+}
+
+// event keeps the latest Event of each topic and signer about an object, which
 // need not be the last to arrive. It may arrive before the object does.
 func (f *fold) event(o *record.Object) record.Key {
 	if o.Event == nil {
@@ -143,6 +161,11 @@ func (f *fold) touchDependents() {
 		}
 		f.touchClustersOf(f.tx.OpenOps(""))
 		return
+	}
+	for _, ref := range f.used {
+		for _, cluster := range f.tx.Users(ref) {
+			f.touch(cluster)
+		}
 	}
 	if namespaces := sets.New(f.clustersIn...); len(namespaces) > 0 {
 		for _, cluster := range f.tx.Objects(record.KindCluster) {

@@ -21,11 +21,13 @@ func (s *Store) View(cluster record.Key) (*view.View, error) {
 func (tx *Tx) View(cluster record.Key) (*view.View, error) {
 	l := newLoader(tx, cluster)
 	var owner *record.Object
+	var members []*record.Object
 	for _, seq := range tx.seqs(key(tableMembers, cluster.Namespace, cluster.Name)) {
 		o := l.add(seq)
 		if o == nil || o.Gone {
 			continue
 		}
+		members = append(members, o)
 		l.addEvents(o.UID)
 		if o.Kind == record.KindCluster {
 			owner = o
@@ -36,6 +38,7 @@ func (tx *Tx) View(cluster record.Key) (*view.View, error) {
 		l.addDefinitions(spec)
 		l.addPlaced(kinds.ByNamespace, cluster.Namespace)
 	}
+	l.addPlacement(cluster, members)
 	l.addFormer(cluster)
 	return l.build(cluster)
 }

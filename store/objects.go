@@ -70,7 +70,7 @@ func (tx *Tx) PutObject(old, row ObjectRow) {
 	}
 }
 
-// Event returns the latest Event with the subject, reason and signer of like, or nil.
+// Event returns the latest Event with the subject, topic and signer of like, or nil.
 func (tx *Tx) Event(like *record.Event) *record.Object {
 	if seq := tx.getSeq(eventKey(like)); seq != 0 {
 		return tx.linked(seq).Object()
@@ -78,15 +78,15 @@ func (tx *Tx) Event(like *record.Event) *record.Object {
 	return nil
 }
 
-// PutEvent makes o the latest Event of its subject, reason and signer.
+// PutEvent makes o the latest Event of its subject, topic and signer.
 func (tx *Tx) PutEvent(o *record.Object) { tx.setSeq(eventKey(o.Event), o.Seq) }
 
 // eventKey keeps signers apart, so that a forged report never displaces a pod's own.
 func eventKey(e *record.Event) string {
 	if e.Signer == "" {
-		return key(tableEvents, e.AboutUID, e.Reason)
+		return key(tableEvents, e.AboutUID, e.Topic())
 	}
-	return key(tableEvents, e.AboutUID, e.Reason, e.Signer)
+	return key(tableEvents, e.AboutUID, e.Topic(), e.Signer)
 }
 
 // DropEvents takes the Events about an object out of the views. They stay in the history.

@@ -11,6 +11,8 @@ type Claim struct {
 	StorageClass string                            `json:"storageClass,omitempty"`
 	Request      resource.Quantity                 `json:"request,omitzero"`
 	Capacity     resource.Quantity                 `json:"capacity,omitzero"`
+	// Volume names the PersistentVolume that it is bound to.
+	Volume string `json:"volume,omitempty"`
 	// Resize has the type of the resize condition as its reason.
 	Resize *Notice `json:"resize,omitempty"`
 }
@@ -27,9 +29,19 @@ type StorageClass struct {
 	Expandable bool `json:"expandable,omitempty"`
 }
 
-// Node is the summary of a Node. It holds nothing that changes from day to day.
+// Node is the summary of a Node. It holds no heartbeat. Every reader of the log may see
+// it, so it also holds no label but the zone, and no taint's value.
 type Node struct {
 	Allocatable corev1.ResourceList `json:"allocatable,omitempty"`
+	// NotReady is its condition Ready, unless that is True. Lost says that it is Unknown: the kubelet has stopped reporting.
+	NotReady *Notice `json:"notReady,omitempty"`
+	Lost     bool    `json:"lost,omitempty"`
+	// Pressure holds the types of its other conditions that bear on pods and are True, such as DiskPressure.
+	Pressure []string `json:"pressure,omitempty"`
+	Cordoned bool     `json:"cordoned,omitempty"`
+	// Taints holds those that keep pods away, as key:effect.
+	Taints []string `json:"taints,omitempty"`
+	Zone   string   `json:"zone,omitempty"`
 }
 
 // Quota is the summary of a ResourceQuota.
@@ -55,4 +67,8 @@ type Budget struct {
 }
 
 // Volume is the summary of a PersistentVolume.
-type Volume struct{}
+type Volume struct {
+	// Zones and Nodes say where it can be used. Both are empty if that is anywhere, or goes by other labels.
+	Zones []string `json:"zones,omitempty"`
+	Nodes []string `json:"nodes,omitempty"`
+}

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,12 +20,36 @@ type Pod struct {
 	// ReadyChanged is when Ready last changed, either way.
 	ReadyChanged  time.Time `json:"readyChanged,omitzero"`
 	Unschedulable *Notice   `json:"unschedulable,omitempty"`
+	// Started is when its kubelet took it in or, until then, when it was given a node.
+	Started time.Time `json:"started,omitzero"`
+	// Status holds status.reason and status.message, which a kubelet sets when it evicts or rejects a pod.
+	Status *Notice `json:"status,omitempty"`
+	// Disruption is its condition DisruptionTarget, which says who is taking it away.
+	Disruption *Notice `json:"disruption,omitempty"`
+	// Placement is recorded only while it has no node.
+	Placement *Placement `json:"placement,omitempty"`
+	// Claims names the claims that it mounts.
+	Claims         []string `json:"claims,omitempty"`
+	ServiceAccount string   `json:"serviceAccount,omitempty"`
 	// Resize is set while an in-place resize is Deferred, Infeasible or InProgress, or has met an Error.
 	Resize *Notice `json:"resize,omitempty"`
 	// Containers holds the ordinary containers in order, then the init containers.
 	Containers []Container `json:"containers,omitempty"`
 	// Env holds digests of the variables named in the annotation opslog.io/env.
 	Env map[string]string `json:"env,omitempty"`
+}
+
+// Placement is what a pod asks of the scheduler.
+type Placement struct {
+	// Scheduler is empty for the default one.
+	Scheduler string   `json:"scheduler,omitempty"`
+	Gates     []string `json:"gates,omitempty"`
+	// Selector holds its node selector and its required node affinity, in words.
+	Selector string `json:"selector,omitempty"`
+	// Apart holds the topology keys of its required anti-affinity.
+	Apart []string `json:"apart,omitempty"`
+	// Tolerates holds the keys of its tolerations. The empty key is for any taint.
+	Tolerates []string `json:"tolerates,omitempty"`
 }
 
 // Container is what a pod asks of one container, and what the node reports.
@@ -53,4 +78,23 @@ type Run struct {
 	Ended    time.Time `json:"ended,omitzero"`
 	Reason   string    `json:"reason,omitempty"`
 	ExitCode int32     `json:"exitCode,omitempty"`
+}
+
+// Topic says which Events about one object take each other's place. That is
+// their reason, except where a kubelet gives one reason to different troubles.
+func (e *Event) Topic() string {
+	switch e.Reason {
+	case "Unhealthy":
+		for _, probe := range []string{"Liveness", "Startup"} {
+			if strings.Contains(e.Message, probe+" probe") {
+				return e.Reason + " " + probe
+			}
+		}
+	case "FailedMount":
+		if _, rest, found := strings.Cut(e.Message, ` for volume "`); found {
+			volume, _, _ := strings.Cut(rest, `"`)
+			return e.Reason + " " + volume
+		}
+	}
+	return e.Reason
 }

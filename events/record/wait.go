@@ -73,5 +73,6 @@ const (
 	ReasonTaskFailing      Reason = "TaskFailing"
 	ReasonActionDue        Reason = "ActionDue"
 	ReasonDown             Reason = "Down"
+	ReasonNodeDown         Reason = "NodeDown"
 	ReasonNoQuorum         Reason = "NoQuorum"
 )

@@ -135,6 +135,9 @@ func TestPlanWarnsOfWhatWouldFail(t *testing.T) {
 			s.Observe(&record.Object{Ref: model.Ref(record.KindNode, name), UID: name, Node: &record.Node{Allocatable: allocatable}})
 		}
 	}
+	unsized := func(s *site) {
+		s.Observe(&record.Object{Ref: model.Ref(record.KindNode, "bare"), UID: "bare", Node: &record.Node{}})
+	}
 	for name, c := range map[string]struct {
 		cluster string
 		given   func(*site)
@@ -149,6 +152,7 @@ func TestPlanWarnsOfWhatWouldFail(t *testing.T) {
 			"spec: {storageClassName: fixed, resources: {requests: {storage: 1Gi}}}}]}", nil,
 			"volumeExpansion: {volumeClaimTemplates: [{name: data, storage: 30Gi}]}", "allowVolumeExpansion"},
 		"no node":         {"", nodes, "verticalScaling: {limits: {cpu: 8, memory: 8Gi}}", "fit no node"},
+		"an unsized node": {"", unsized, "verticalScaling: {limits: {cpu: 8, memory: 2Gi}}", ""},
 		"one node":        {"", nodes, "verticalScaling: {limits: {cpu: 8, memory: 2Gi}}", ""},
 		"no version":      {"", nil, "upgrade: {serviceVersion: 9.9.9}", "offers no version"},
 		"a misspelt soak": {"", nil, "{restart: {}, annotations: {opslog.io/soak: soon}}", "cannot be read"},

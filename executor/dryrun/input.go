@@ -170,6 +170,11 @@ func (in *input) loadNodes(tx *store.Tx) error {
 		if err != nil {
 			return err
 		}
+		// A Node that does not say what it has might hold anything.
+		if len(r.Object().Node.Allocatable) == 0 {
+			in.nodes = nil
+			return nil
+		}
 		in.nodes = append(in.nodes, r.Object())
 	}
 	return nil

@@ -120,7 +120,7 @@ func (r *run) warnOfLimits() {
 		}
 	}
 	if len(r.nodes) == 0 && len(r.usage.pods) > 0 && r.profile.NeedsRoom {
-		r.p.warnf(WarnUnknown, "nodes are not among the evidence, so the plan cannot tell whether the pods would fit one")
+		r.p.warnf(WarnUnknown, "the size of the nodes is not among the evidence, so the plan cannot tell whether the pods would fit one")
 	}
 }
 

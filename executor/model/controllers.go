@@ -113,6 +113,7 @@ func (w *World) status(o *object, now condition) *record.Pod {
 	if pod.Unschedulable, pod.Resize = nil, nil; pod.IP == "" {
 		// Nothing dials it.
 		pod.Node, pod.IP = "model", fmt.Sprintf("127.1.%d.%d", w.version>>8&0xff, w.version&0xff)
+		pod.Started, pod.Placement = w.stamp(), nil
 	}
 	if now.ready() != pod.Ready || pod.ReadyChanged.IsZero() {
 		pod.Ready, pod.ReadyChanged = now.ready(), w.stamp()

@@ -17,9 +17,9 @@ import (
 	"github.com/opslog/opslog/store"
 )
 
-// Watched lists what an engine in a mode watches of a World, which has no Nodes.
+// Watched lists what an engine in a mode watches of a World, which has no Nodes and no volumes.
 func Watched(mode record.Mode) []record.Kind {
-	return slices.DeleteFunc(kinds.Watched(mode), func(kind record.Kind) bool { return kind == record.KindNode })
+	return slices.DeleteFunc(kinds.Watched(mode), func(kind record.Kind) bool { return kinds.Get(kind).View == kinds.ByPodReference })
 }
 
 // Kinds lists what a World can hold.

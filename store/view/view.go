@@ -39,6 +39,8 @@ type View struct {
 
 	live map[record.Kind][]*record.Object
 	gone map[record.Ref]*record.Object
+	// events is keyed by the UID of what they are about.
+	events map[string][]*record.Object
 }
 
 // Op is an OpsRequest, which may be gone, and what was last decided about it.
@@ -90,8 +92,19 @@ func Build(key record.Key, basis record.Basis, get func(seq uint64) (*record.Rec
 	for _, objects := range v.live {
 		slices.SortFunc(objects, byName)
 	}
+	v.indexEvents()
 	slices.SortFunc(v.Ops, func(a, b Op) int { return cmp.Compare(a.Object.UID, b.Object.UID) })
 	return v, nil
+}
+
+func (v *View) indexEvents() {
+	v.events = map[string][]*record.Object{}
+	for _, e := range v.live[record.KindEvent] {
+		v.events[e.Event.AboutUID] = append(v.events[e.Event.AboutUID], e)
+	}
+	for _, events := range v.events {
+		slices.SortStableFunc(events, func(a, b *record.Object) int { return a.Event.Last.Compare(b.Event.Last) })
+	}
 }
 
 func byName(a, b *record.Object) int {
@@ -179,17 +192,8 @@ func (v *View) Deletion(kind record.Kind, name string) *record.Object {
 // Knows reports whether the absence of an object of this kind means anything.
 func (v *View) Knows(kind record.Kind) bool { return slices.Contains(v.Epoch.Kinds, kind) }
 
-// Events returns the latest Event of each reason about o, oldest first.
-func (v *View) Events(o *record.Object) []*record.Object {
-	var events []*record.Object
-	for _, e := range v.live[record.KindEvent] {
-		if e.Event.AboutUID == o.UID {
-			events = append(events, e)
-		}
-	}
-	slices.SortStableFunc(events, func(a, b *record.Object) int { return a.Event.Last.Compare(b.Event.Last) })
-	return events
-}
+// Events returns the latest Event of each topic about o, oldest first.
+func (v *View) Events(o *record.Object) []*record.Object { return slices.Clone(v.events[o.UID]) }
 
 // Open reports whether a step of the previous decision has no outcome yet.
 func (v *View) Open() bool {

@@ -31,6 +31,7 @@ func Claim(r *redact.Redactor, pvc *corev1.PersistentVolumeClaim, o *record.Obje
 		Request:      pvc.Spec.Resources.Requests[corev1.ResourceStorage].DeepCopy(),
 		Capacity:     pvc.Status.Capacity[corev1.ResourceStorage].DeepCopy(),
 		StorageClass: ptr.Deref(pvc.Spec.StorageClassName, ""),
+		Volume:       redact.ScrubForms(pvc.Spec.VolumeName),
 	}
 	best := -1
 	for _, c := range pvc.Status.Conditions {
@@ -38,12 +39,6 @@ func Claim(r *redact.Redactor, pvc *corev1.PersistentVolumeClaim, o *record.Obje
 			best, o.Claim.Resize = rank, notice(r, string(c.Type), c.Message, c.LastTransitionTime)
 		}
 	}
-	return nil
-}
-
-// Volume summarizes a PersistentVolume.
-func Volume(_ *redact.Redactor, _ *corev1.PersistentVolume, o *record.Object) error {
-	o.Volume, o.Labels, o.Annotations = &record.Volume{}, nil, nil
 	return nil
 }
 
@@ -108,11 +103,5 @@ func Budget(_ *redact.Redactor, budget *policyv1.PodDisruptionBudget, o *record.
 	if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && budget.Spec.Selector != nil {
 		o.Budget.Selector = new(redact.ScrubForms(selector.String()))
 	}
-	return nil
-}
-
-// Node summarizes a Node. No planner reads its labels or annotations.
-func Node(_ *redact.Redactor, n *corev1.Node, o *record.Object) error {
-	o.Node, o.Labels, o.Annotations = &record.Node{Allocatable: quantities(n.Status.Allocatable)}, nil, nil
 	return nil
 }

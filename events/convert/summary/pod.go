@@ -24,6 +24,13 @@ func Pod(r *redact.Redactor, pod *corev1.Pod, o *record.Object) error {
 		AgentPort:  agentPort(pod),
 		AgentKeyed: AgentKeyed(pod),
 		Env:        podEnv(r, pod),
+		Placement:  placement(pod),
+		Claims:     claims(pod),
+
+		ServiceAccount: redact.ScrubForms(pod.Spec.ServiceAccountName),
+	}
+	if pod.Status.Reason != "" || pod.Status.Message != "" {
+		p.Status = notice(r, pod.Status.Reason, pod.Status.Message, metav1.Time{})
 	}
 	for _, c := range pod.Status.Conditions {
 		switch {
@@ -31,12 +38,19 @@ func Pod(r *redact.Redactor, pod *corev1.Pod, o *record.Object) error {
 			p.Ready, p.ReadyChanged = c.Status == corev1.ConditionTrue, c.LastTransitionTime.UTC()
 		case c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse:
 			p.Unschedulable = notice(r, c.Reason, c.Message, c.LastTransitionTime)
+		case c.Type == corev1.PodScheduled:
+			p.Started = c.LastTransitionTime.UTC()
+		case c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue:
+			p.Disruption = notice(r, c.Reason, c.Message, c.LastTransitionTime)
 		// Both can be set: the pending resize is then the later request.
 		case c.Type == corev1.PodResizePending && c.Status == corev1.ConditionTrue:
 			p.Resize = notice(r, c.Reason, c.Message, c.LastTransitionTime)
 		case c.Type == corev1.PodResizeInProgress && c.Status == corev1.ConditionTrue && p.Resize == nil:
 			p.Resize = notice(r, cmp.Or(c.Reason, string(corev1.PodResizeStatusInProgress)), c.Message, c.LastTransitionTime)
 		}
+	}
+	if pod.Status.StartTime != nil {
+		p.Started = pod.Status.StartTime.UTC()
 	}
 	// Before Kubernetes 1.33 there were no resize conditions.
 	if legacy := pod.Status.Resize; p.Resize == nil && legacy != "" {
@@ -53,6 +67,15 @@ func Pod(r *redact.Redactor, pod *corev1.Pod, o *record.Object) error {
 	}
 	o.Pod, o.Ownerless = p, len(pod.OwnerReferences) == 0
 	return nil
+}
+
+func claims(pod *corev1.Pod) (names []string) {
+	for _, volume := range pod.Spec.Volumes {
+		if claim := volume.PersistentVolumeClaim; claim != nil {
+			names = append(names, redact.ScrubForms(claim.ClaimName))
+		}
+	}
+	return names
 }
 
 func container(r *redact.Redactor, spec *corev1.Container, isInit bool, statuses []corev1.ContainerStatus) record.Container {

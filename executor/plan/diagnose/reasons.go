@@ -45,6 +45,7 @@ var Rules = []Rule{
 	{record.ReasonSpecMismatch, 0, false, Unrelated},
 	{record.ReasonControllerError, 30 * time.Second, false, Unrelated},
 	{record.ReasonTaskFailing, time.Minute, false, Unrelated},
+	{record.ReasonNodeDown, 2 * time.Minute, false, Unrelated},
 	{record.ReasonUpdateFailed, 0, false, Broken},
 	{record.ReasonRefused, 30 * time.Second, false, Unwell},
 	{record.ReasonUnschedulable, 2 * time.Minute, false, Unwell},
