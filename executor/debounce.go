@@ -37,7 +37,9 @@ func (d *debouncing) until(v *view.View, result plan.Result, now time.Time, limi
 func onlyDescribes(v *view.View, result plan.Result) bool {
 	failed := func(r view.Result) bool { return r.Outcome.Failure != nil }
 	moves := func(state record.OpState) bool { return changesPhase(v, state) }
-	onlyStates := len(result.Steps) == 0 && len(result.Ops) > 0
+	// Beside KubeBlocks, a Cluster's own waits are all that its memory gains.
+	onlyWaits := result.Changed && v.Epoch.Mode != record.ModeStandalone && len(v.Results) == 0
+	onlyStates := len(result.Steps) == 0 && (len(result.Ops) > 0 || onlyWaits)
 	return onlyStates && !slices.ContainsFunc(v.Results, failed) && !slices.ContainsFunc(result.Ops, moves)
 }
 

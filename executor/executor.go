@@ -42,7 +42,7 @@ type Executor struct {
 	Logger *slog.Logger
 	// Plan is plan.Plan unless a test plants another.
 	Plan func(*view.View, time.Time) plan.Result
-	// Debounce is how long a decision that only describes a running op may wait for the next to replace it.
+	// Debounce is how long a decision that only describes a running op or a Cluster may wait for the next to replace it.
 	Debounce time.Duration
 
 	debouncing debouncing

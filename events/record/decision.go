@@ -186,8 +186,12 @@ type Memory struct {
 	// Attempts is keyed by what was attempted.
 	Attempts map[string]Attempt `json:"attempts,omitempty"`
 	Rollout  *Rollout           `json:"rollout,omitempty"`
-	// Waits are the workload's, whether or not an op shares them.
+	// Waits are the Cluster's own. Where KubeBlocks makes the pods, those that an op has too are left out.
 	Waits []Wait `json:"waits,omitempty"`
+	// Unsettled is since when it has had waits, or been between two of them.
+	Unsettled time.Time `json:"unsettled,omitzero"`
+	// Watched is the UID of a Cluster that KubeBlocks runs, once that has been looked at.
+	Watched string `json:"watched,omitempty"`
 	// Shown is the fingerprint of the waits that the Cluster's status is known to show.
 	Shown string `json:"shown,omitempty"`
 	// Propagation says, once it is known, whether the Cluster's deletion takes along what it owns.
@@ -196,7 +200,7 @@ type Memory struct {
 
 // IsZero makes an empty map encode as a missing one does.
 func (m Memory) IsZero() bool {
-	return m.ClusterUID == "" && len(m.Components)+len(m.Attempts)+len(m.Waits) == 0
+	return m.ClusterUID == "" && m.Watched == "" && m.Unsettled.IsZero() && len(m.Components)+len(m.Attempts)+len(m.Waits) == 0
 }
 
 // ComponentMemory tracks the members of one component or shard.

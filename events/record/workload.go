@@ -9,4 +9,15 @@ type Workload struct {
 	Phase            string `json:"phase,omitempty"`
 	// Roles lists the roles that an InstanceSet declares, highest priority first.
 	Roles []string `json:"roles,omitempty"`
+	// Voting lists those of them that count toward a quorum.
+	Voting []string `json:"voting,omitempty"`
+	// Unloaded and Unjoined name, in order, the new members of an InstanceSet that lack their data, or have not joined.
+	Unloaded []string `json:"unloaded,omitempty"`
+	Unjoined []string `json:"unjoined,omitempty"`
+	// Unprovisioned says that no postProvision action of a Component has succeeded. It may have none.
+	Unprovisioned bool `json:"unprovisioned,omitempty"`
+	// PreTerminated says that its preTerminate action has succeeded, or is to be skipped.
+	PreTerminated bool `json:"preTerminated,omitempty"`
+	// Refusal is the condition that says why its spec was not accepted or applied.
+	Refusal *Notice `json:"refusal,omitempty"`
 }

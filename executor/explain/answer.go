@@ -7,9 +7,32 @@ import (
 	"strings"
 	"time"
 
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 )
+
+// conclude words what follows from an item's waits.
+func (item *Item) conclude(now time.Time) {
+	item.NeedsPerson = item.NeedsPerson || slices.ContainsFunc(item.Waits, needsPerson)
+	item.Verdict = item.verdict(now)
+	if len(item.Waits) > 0 {
+		item.Cause = causeOf(item.Namespace, item.Waits[0].Wait)
+	}
+}
+
+// causeOf names a root cause by the thing that a person must touch, which the wait's fact "root" gives if it is not its object.
+func causeOf(namespace string, w record.Wait) string {
+	root := cmp.Or(w.Facts["root"], w.Object)
+	kind, _, _ := strings.Cut(root, "/")
+	if row, known := kinds.Find("", kind); known && !row.ClusterScoped {
+		root = namespace + "/" + root
+	}
+	return root + ":" + string(w.Reason)
+}
+
+// current reports whether an item says how things are now, and not only how an op ended.
+func (item Item) current() bool { return item.Ending == nil || len(item.Waits) > 0 }
 
 // verdict says whether someone must act, and if not, how soon that may change.
 func (item Item) verdict(now time.Time) string {
@@ -20,8 +43,12 @@ func (item Item) verdict(now time.Time) string {
 		}
 	}
 	switch {
-	case item.Ending != nil:
+	case !item.current():
 		return "ended " + string(item.Phase)
+	case item.Ending != nil && item.NeedsPerson:
+		return "NEEDS A PERSON: the op has ended, and its Cluster is not as its spec asks"
+	case item.NeedsPerson && item.Trigger != nil && item.Trigger.abandoned && !slices.ContainsFunc(item.Waits, needsPerson):
+		return "NEEDS A PERSON: the op that left it so has ended"
 	case slices.ContainsFunc(item.Waits, needsPerson):
 		return "NEEDS A PERSON"
 	case item.NeedsPerson:
@@ -54,21 +81,29 @@ func (a Answer) UnknownNote() string {
 	if len(kinds) == 0 {
 		return ""
 	}
-	return "Not among the evidence, so unknown: " + strings.Join(kinds, ", ") + "."
+	return "Not among the evidence, so unknown: " + strings.Join(kinds, ", ") + ". opslog dump collects all that why can use."
+}
+
+// waiter returns the op that an item's own waits belong to, if any.
+func (item Item) waiter() (name, uid string) {
+	if item.Kind == record.KindCluster {
+		return "", ""
+	}
+	return item.Name, item.UID
 }
 
 // MarkStale says that the engine behind an answer is not ready. That is then the one wait of
-// each unfinished op: what it last waited for may be long over, and is not to be blamed.
+// each item: what it last waited for may be long over, and is not to be blamed.
 func (a *Answer) MarkStale(cause string, since time.Time) {
-	a.NotReady, a.Clusters = cause, nil
+	a.NotReady = cause
 	stale := record.Wait{Reason: record.ReasonEngineNotReady, Object: "Engine/opslog", Since: since, Detail: cause,
 		Next: "the engine catches up by itself once that is over; opslog timeline shows what it last saw"}
 	for i := range a.Items {
-		if item := &a.Items[i]; item.Ending == nil {
-			item.Waits = judge([]record.Wait{stale}, item.Name, a.Now)
-			item.NeedsPerson = item.Waits[0].NeedsPerson
-			item.Summary = fmt.Sprintf("%s: %s: %s", stale.Object, stale.Reason, cause)
-			item.Verdict = item.verdict(a.Now)
+		if item := &a.Items[i]; item.current() {
+			name, uid := item.waiter()
+			item.Waits, item.NeedsPerson = judge([]record.Wait{stale}, name, uid, a.Now), false
+			item.Summary = item.Waits[0].line()
+			item.conclude(a.Now)
 		}
 	}
 	sortItems(a.Items)
@@ -79,7 +114,6 @@ func Merge(clock Clock, answers []Answer) Answer {
 	all := Answer{Items: []Item{}, Unknown: []record.Kind{}, Clock: clock}
 	for _, some := range answers {
 		all.Items = append(all.Items, some.Items...)
-		all.Clusters = append(all.Clusters, some.Clusters...)
 		all.Failed = append(all.Failed, some.Failed...)
 		all.Sites = append(all.Sites, some.Sites...)
 		for _, kind := range some.Unknown {
@@ -87,9 +121,6 @@ func Merge(clock Clock, answers []Answer) Answer {
 				all.Unknown = append(all.Unknown, kind)
 			}
 		}
-	}
-	if len(all.Items) > 0 {
-		all.Failed = nil
 	}
 	// The namespaces of one log lack the same kinds, in the same order. Sites do not.
 	if len(all.Sites) > 0 {

@@ -56,14 +56,14 @@ type Alarm struct {
 }
 
 // At says whose answer a is. While the hub gets no news of the site, that is
-// the first cause of every unfinished op: the other waits may be long over.
+// the first cause of every item: the other waits may be long over.
 func (a *Answer) At(site Site) {
-	for i := range a.Clusters {
-		a.Clusters[i].Site = site.Name
-	}
 	for i := range a.Items {
 		item := &a.Items[i]
-		if item.Site = site.Name; item.Ending != nil || site.State == SiteConnected {
+		if item.Site = site.Name; item.Cause != "" {
+			item.Cause = site.Name + "/" + item.Cause
+		}
+		if !item.current() || site.State == SiteConnected {
 			continue
 		}
 		silence := record.Wait{Reason: record.ReasonSiteSilent, Object: "Site/" + site.Name, Since: site.LastContact, Evidence: []uint64{},
@@ -73,11 +73,11 @@ func (a *Answer) At(site Site) {
 			silence.Next = "the hub no longer follows this log; ask the site's own engine"
 		}
 		needsPerson := site.State != SiteSilent || diagnose.NeedsPerson(silence, a.Now)
-		item.Waits = append([]Wait{{Wait: silence, Op: item.Name, NeedsPerson: needsPerson,
+		name, uid := item.waiter()
+		item.Waits = append([]Wait{{Wait: silence, Op: name, OpUID: uid, NeedsPerson: needsPerson,
 			NeedsPersonAt: silence.Since.Add(diagnose.RuleOf(silence.Reason).Timeout)}}, item.Waits...)
-		item.NeedsPerson = item.NeedsPerson || needsPerson
 		item.Summary = fmt.Sprintf("%s: %s: %s", silence.Object, silence.Reason, site.Summary)
-		item.Verdict = item.verdict(a.Now)
+		item.conclude(a.Now)
 	}
 	a.Sites = []Site{site}
 }

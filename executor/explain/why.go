@@ -14,16 +14,14 @@ import (
 	"github.com/opslog/opslog/store/view"
 )
 
-// Answer says why ops have not finished, those that need a person first.
+// Answer says why ops have not finished and why Clusters are not as their specs ask, those that need a person first.
 type Answer struct {
 	Items []Item `json:"items"`
-	// Clusters holds what Clusters wait for beyond their ops.
-	Clusters []ClusterWaits `json:"clusters,omitempty"`
 	// Unknown lists the kinds that a diagnosis uses and the source does not hold.
 	Unknown []record.Kind `json:"unknown"`
 	// Note words those of them that could matter.
 	Note string `json:"note,omitempty"`
-	// Failed is set only if nothing waits. It holds each Cluster's last op, if that has lately failed or been aborted.
+	// Failed holds each Cluster's last op, if that has lately failed or been aborted.
 	Failed []Op `json:"failed,omitempty"`
 	// NotReady says why the answer may be out of date.
 	NotReady string `json:"notReady,omitempty"`
@@ -53,17 +51,6 @@ type Item struct {
 	Trigger *Trigger `json:"trigger,omitempty"`
 }
 
-// Trigger is a change of a Cluster, and who made it.
-type Trigger struct {
-	// Text says all of it in one line.
-	Text string `json:"text"`
-	// Writer is a user or a field manager, and Op the op that made the change. Each is absent if it is not known.
-	Writer string    `json:"writer,omitempty"`
-	Op     string    `json:"op,omitempty"`
-	Time   time.Time `json:"time,omitzero"`
-	Seq    uint64    `json:"seq"`
-}
-
 // Wait is one link in the chain from the root cause to the op.
 type Wait struct {
 	record.Wait
@@ -71,10 +58,13 @@ type Wait struct {
 	Advice []wait.Advice `json:"advice,omitempty"`
 	// Op is the op that waits so. It is empty in a wait of the Cluster itself.
 	Op          string `json:"op,omitempty"`
+	OpUID string `json:"opUID,omitempty"`
 	NeedsPerson bool   `json:"needsPerson"`
 	// NeedsPersonAt is absent if the wait never will.
 	NeedsPersonAt time.Time `json:"needsPersonAt,omitzero"`
 }
+
+func (w Wait) line() string { return fmt.Sprintf("%s: %s: %s", w.Object, w.Reason, w.Detail) }
 
 func needsPerson(w Wait) bool { return w.NeedsPerson }
 
@@ -89,7 +79,7 @@ type Step struct {
 // maxQueueLinks bounds what is shown of a long queue. The root cause is always kept.
 const maxQueueLinks = 5
 
-// Why answers for one op, or for every unfinished op of a Cluster or namespace.
+// Why answers for one op, or for a Cluster or a namespace with all its unfinished ops.
 func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 	answer := Answer{Items: []Item{}, Unknown: []record.Kind{}, Clock: clock}
 	err := views.Read(func(tx *store.Tx) error {
@@ -104,17 +94,17 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 			if err != nil {
 				return err
 			}
-			item.Verdict = item.verdict(clock.Now)
 			answer.Items = append(answer.Items, item)
 		}
-		if answer.Clusters, err = a.clusterWaits(subject, answer.Items); err != nil {
+		if answer.Items, err = a.addClusters(subject, answer.Items); err != nil || subject.Op != "" {
 			return err
 		}
-		if len(rows) == 0 {
-			answer.Failed, err = justFailed(tx, subject.latelyFailing(tx))
-		}
+		answer.Failed, err = justFailed(tx, subject.latelyFailing(tx))
 		return err
 	})
+	for i := range answer.Items {
+		answer.Items[i].conclude(clock.Now)
+	}
 	sortItems(answer.Items)
 	answer.Note = answer.UnknownNote()
 	return answer, err
@@ -160,9 +150,13 @@ func (a *diagnoser) viewOf(cluster record.Key) (v *view.View, err error) {
 	return a.view, err
 }
 
+func newItem(kind record.Kind, heading Op) Item {
+	return Item{Kind: kind, Op: heading, Waits: []Wait{}, Steps: []Step{}, Risk: Risk{Components: []Members{}, DeletedClaims: []DeletedClaim{}}}
+}
+
 func (a *diagnoser) item(row store.OpRow) (Item, error) {
 	op, err := Heading(a.tx, row)
-	item := Item{Kind: record.KindOpsRequest, Op: op, Waits: []Wait{}, Steps: []Step{}, Risk: Risk{Components: []Members{}, DeletedClaims: []DeletedClaim{}}}
+	item := newItem(record.KindOpsRequest, op)
 	if err != nil {
 		return item, err
 	}
@@ -189,7 +183,7 @@ func (a *diagnoser) item(row store.OpRow) (Item, error) {
 	case circular:
 		item.Summary = "waits in a circle of ops that each wait for the next; cancel or delete one of them"
 	case len(item.Waits) > 0:
-		item.Summary = fmt.Sprintf("%s: %s: %s", item.Waits[0].Object, item.Waits[0].Reason, item.Waits[0].Detail)
+		item.Summary = item.Waits[0].line()
 	case len(item.Steps) > 0:
 		item.Summary = "a step is under way: " + item.Steps[0].Text
 	default:
@@ -228,7 +222,7 @@ func (a *diagnoser) follow(row store.OpRow, item *Item) (circular bool, err erro
 		if state == nil || row.Phase.Final() {
 			break
 		}
-		links = append(links, judge(state.Waits, row.Name, a.now))
+		links = append(links, judge(state.Waits, row.Name, row.UID, a.now))
 		i := slices.IndexFunc(state.Waits, func(w record.Wait) bool { return w.Reason == record.ReasonQueued })
 		if i < 0 {
 			break
@@ -239,7 +233,7 @@ func (a *diagnoser) follow(row store.OpRow, item *Item) (circular bool, err erro
 			if err != nil {
 				return false, err
 			}
-			links = append(links, judge(v.Memory.Waits, "", a.now))
+			links = append(links, judge(v.Memory.Waits, "", "", a.now))
 			break
 		}
 		ahead, found := a.tx.OpNamed(row.Cluster.Namespace, name)
@@ -256,10 +250,10 @@ func (a *diagnoser) follow(row store.OpRow, item *Item) (circular bool, err erro
 	return circular, nil
 }
 
-func judge(waits []record.Wait, op string, now time.Time) (judged []Wait) {
+func judge(waits []record.Wait, op, opUID string, now time.Time) (judged []Wait) {
 	for _, w := range wait.AllWorded(waits) {
 		w.Evidence, w.Since, w.Detail, w.Next = orEmpty(w.Evidence), w.Since.UTC(), Readable(w.Detail), Readable(w.Next)
-		link := Wait{Wait: w, Op: op, NeedsPerson: diagnose.NeedsPerson(w, now)}
+		link := Wait{Wait: w, Op: op, OpUID: opUID, NeedsPerson: diagnose.NeedsPerson(w, now)}
 		for _, line := range wait.AdviceOn(w) {
 			line.Text = Readable(line.Text)
 			link.Advice = append(link.Advice, line)

@@ -76,9 +76,11 @@ func decide(d *draft.Draft) (result Result) {
 	} else if v.Cluster() != nil {
 		result.Memory = v.Memory
 		result.Memory.Rollout, result.Memory.Shown = rollout.Suspend(v), ""
-		result.Memory.Waits = slices.DeleteFunc(slices.Clone(v.Memory.Waits), turnFailing)
 	}
 	result.Ops = requests.Finish()
+	if v.Cluster() != nil {
+		explainCluster(d, l, &result, acting)
+	}
 	return result
 }
 

@@ -3,20 +3,33 @@ package summary
 import (
 	"cmp"
 	"slices"
+"encoding/json"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+"k8s.io/utils/ptr"
 
+appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/redact"
 )
 
+// The annotations in which KubeBlocks keeps track of lifecycle actions.
+const (
+	annotationPostProvisioned = "kubeblocks.io/post-provision-done"
+	annotationPreTerminated = "kubeblocks.io/pre-terminate-done"
+	annotationSkipPreTerminate = "apps.kubeblocks.io/skip-pre-terminate"
+	annotationReplicas = "apps.kubeblocks.io/replicas-status"
+)
+
 // workloadRole is a role of an InstanceSet. Before KubeBlocks 1.0 a role had no
-// priority, only the other three fields.
+// priority, only the last three fields.
 type workloadRole struct {
 	Name           string `json:"name"`
 	UpdatePriority int    `json:"updatePriority"`
+	ParticipatesInQuorum bool `json:"participatesInQuorum"`
 	IsLeader       bool   `json:"isLeader"`
 	CanVote        bool   `json:"canVote"`
 	AccessMode     string `json:"accessMode"`
@@ -34,7 +47,7 @@ func (r workloadRole) legacyPriority() int {
 }
 
 // Workload summarizes KubeBlocks' Component or InstanceSet.
-func Workload(_ *redact.Redactor, u *unstructured.Unstructured, o *record.Object) error {
+func Workload(r *redact.Redactor, u *unstructured.Unstructured, o *record.Object) error {
 	var w struct {
 		Spec struct {
 			Replicas int32          `json:"replicas"`
@@ -43,6 +56,7 @@ func Workload(_ *redact.Redactor, u *unstructured.Unstructured, o *record.Object
 		Status struct {
 			ObservedGeneration int64  `json:"observedGeneration"`
 			Phase              string `json:"phase"`
+Conditions []metav1.Condition `json:"conditions"`
 		} `json:"status"`
 	}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &w); err != nil {
@@ -56,7 +70,48 @@ func Workload(_ *redact.Redactor, u *unstructured.Unstructured, o *record.Object
 		return cmp.Or(cmp.Compare(b.UpdatePriority, a.UpdatePriority), cmp.Compare(b.legacyPriority(), a.legacyPriority()))
 	})
 	for _, role := range w.Spec.Roles {
-		o.Workload.Roles = append(o.Workload.Roles, role.Name)
+		if o.Workload.Roles = append(o.Workload.Roles, role.Name); role.ParticipatesInQuorum {
+			o.Workload.Voting = append(o.Workload.Voting, role.Name)
+		}
+	}
+	if c := appsv1.Refusal(w.Status.Conditions); c != nil {
+		o.Workload.Refusal = notice(r, c.Reason, c.Message, c.LastTransitionTime)
+	}
+	if o.Kind == record.KindComponent {
+		noteActions(o.Workload, u.GetAnnotations())
+	} else {
+		noteNewMembers(o.Workload, u.GetAnnotations()[annotationReplicas])
 	}
 	return nil
+}
+
+func noteActions(w *record.Workload, annotations map[string]string) {
+	_, provisioned := annotations[annotationPostProvisioned]
+	_, terminated := annotations[annotationPreTerminated]
+	w.Unprovisioned, w.PreTerminated = !provisioned, terminated || strings.EqualFold(annotations[annotationSkipPreTerminate], "true")
+}
+
+func noteNewMembers(w *record.Workload, annotation string) {
+	var replicas struct {
+		Status []struct {
+			Name string `json:"name"`
+			// Each is absent if the definition has no such action.
+			DataLoaded   *bool `json:"dataLoaded"`
+			MemberJoined *bool `json:"memberJoined"`
+		} `json:"status"`
+	}
+	if json.Unmarshal([]byte(annotation), &replicas) != nil {
+		return
+	}
+	for _, replica := range replicas.Status {
+		name := clip(redact.ScrubForms(replica.Name))
+		if !ptr.Deref(replica.DataLoaded, true) {
+			w.Unloaded = append(w.Unloaded, name)
+		}
+		if !ptr.Deref(replica.MemberJoined, true) {
+			w.Unjoined = append(w.Unjoined, name)
+		}
+	}
+	slices.Sort(w.Unloaded)
+	slices.Sort(w.Unjoined)
 }

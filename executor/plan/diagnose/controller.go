@@ -19,12 +19,17 @@ func Managed(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, started,
 	if !d.View.Knows(record.KindPod) {
 		return waits
 	}
+	// A later KubeBlocks has fields that give the pods other names than we would.
+	renamed := layout.CheckLaterFields(l.Object) != nil
 	for _, pod := range its.Pods {
-		if pod.Terminating() || shouldRun(its, pod) {
+		if pod.Terminating() || shouldRun(its, pod) || renamed {
 			waits = append(waits, Pod(d, its, pod)...)
 		}
 	}
-	if its.Component.Spec.Stop || its.Surplus {
+	if renamed {
+		return waits
+	}
+	if waits = append(waits, dueActions(l, its)...); its.Component.Spec.Stop || its.Surplus {
 		return waits
 	}
 	// Pods are made in order, so only the first that is missing is overdue.
@@ -85,34 +90,68 @@ func Blocked(l *layout.Layout, its *layout.InstanceSet, pod *record.Object, star
 	return nil
 }
 
-// lagging finds the first of Cluster, Component and InstanceSet whose
-// controller has not taken in its spec. A Warning counts only on an object that lags.
-func lagging(l *layout.Layout, its *layout.InstanceSet, started, advanced time.Time) (waits []record.Wait) {
-	v := l.View
-	component, set := v.Get(record.KindComponent, its.Workload), v.Get(record.KindInstanceSet, its.Workload)
-	type link struct {
-		object   *record.Object
-		observed int64
+// kubeBlocks is the root of the waits that may mean only that its manager does not run.
+const kubeBlocks = "Controller/kubeblocks"
+
+// A link is one of Cluster, Component and InstanceSet, with how far its controller has got.
+type link struct {
+	object   *record.Object
+	observed int64
+	// refusal is what its conditions say is wrong with its spec, or nil.
+	refusal *record.Notice
+}
+
+func (at link) lags() bool { return at.observed < at.object.Generation }
+
+func clusterLink(l *layout.Layout) link {
+	at := link{object: l.Object, observed: l.Cluster.Status.ObservedGeneration}
+	if c := appsv1.Refusal(l.Cluster.Status.Conditions); c != nil {
+		at.refusal = &record.Notice{Reason: c.Reason, Message: record.ClipMessage(c.Message), Since: c.LastTransitionTime.UTC()}
 	}
-	chain := []link{{l.Object, l.Cluster.Status.ObservedGeneration}}
-	for _, o := range []*record.Object{component, set} {
-		if o != nil {
-			chain = append(chain, link{o, o.Workload.ObservedGeneration})
+	return at
+}
+
+// lagging finds the first of Cluster, Component and InstanceSet whose controller has not taken in its spec.
+func lagging(l *layout.Layout, its *layout.InstanceSet, started, advanced time.Time) []record.Wait {
+	chain := []link{clusterLink(l)}
+	for _, kind := range []record.Kind{record.KindComponent, record.KindInstanceSet} {
+		if o := l.View.Get(kind, its.Workload); o != nil && !o.Terminating() {
+			chain = append(chain, link{o, o.Workload.ObservedGeneration, o.Workload.Refusal})
 		}
 	}
-	// An owner's status waits for what it owns, so the deepest laggard is the cause.
+	return laggard(l, its.Component, chain, started, advanced)
+}
+
+// laggard explains the deepest link that lags, since an owner's status waits for what it owns.
+// A Warning or a condition counts only on an object that lags. The component may be nil.
+func laggard(l *layout.Layout, c *layout.Component, chain []link, started, advanced time.Time) (waits []record.Wait) {
 	for _, at := range slices.Backward(chain) {
 		o := at.object
-		if at.observed >= o.Generation {
+		if !at.lags() {
 			continue
 		}
 		facts := wait.Facts{"generation": fmt.Sprint(o.Generation), "observed": fmt.Sprint(at.observed)}
-		if e := lastWarning(v, o, started); e != nil {
+		if o.Kind != record.KindInstanceSet {
+			if unusable := unusableDefinition(l, c, advanced); unusable != nil {
+				return append(unusable, wait.ControllerLags.On(o, advanced, facts))
+			}
+		}
+		e := lastWarning(l.View, o, started)
+		// The condition outlasts the Events, which expire.
+		if at.refusal != nil && (e == nil || e.Event.Message == at.refusal.Message) {
+			facts = wait.Facts{"notice": quote(at.refusal), "cluster": l.Object.Name}
+			return []record.Wait{wait.SpecRefused.On(o, latest(started, at.refusal.Since), facts)}
+		}
+		if e != nil {
 			return withWarning(wait.ControllerFails.On(o, latest(started, e.Event.First), facts), e)
 		}
 		if waits == nil {
+			facts["root"] = kubeBlocks
 			waits = []record.Wait{wait.ControllerLags.On(o, advanced, facts)}
 		}
 	}
-	return waits
+	if waits == nil {
+		return nil
+	}
+	return append(absentDefinition(l, c, advanced), waits...)
 }

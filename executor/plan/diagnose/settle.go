@@ -23,7 +23,9 @@ func Settle(d *draft.Draft, waits, before []record.Wait) []record.Wait {
 	slices.SortStableFunc(waits, func(a, b record.Wait) int { return cmp.Compare(rank(a.Reason), rank(b.Reason)) })
 	for _, w := range waits {
 		same := func(other record.Wait) bool { return other.Reason == w.Reason && other.Object == w.Object }
-		if len(settled) == maxWaits || slices.ContainsFunc(settled, same) {
+		// An outage comes after the waits of its pods, however many they are.
+		full := len(settled) >= maxWaits && !Outage(w.Reason) || len(settled) == 2*maxWaits
+		if full || slices.ContainsFunc(settled, same) {
 			continue
 		}
 		if i := slices.IndexFunc(before, same); i >= 0 {

@@ -23,6 +23,11 @@ func ofController(reason record.Reason) bool {
 	return reason == record.ReasonControllerSilent || reason == record.ReasonControllerError
 }
 
+// undated reports whether the time that the objects give for a wait may be far too early. A pod that loses its role label does not say when.
+func undated(reason record.Reason) bool {
+	return omission(reason) || ofController(reason) || reason == record.ReasonNoRole
+}
+
 // Weigh keeps a slow but healthy op of another controller from looking
 // neglected. The op began at started, and before holds its last waits.
 //
@@ -41,8 +46,7 @@ func Weigh(waits, before []record.Wait, sets []*layout.InstanceSet, started, now
 		if omission(w.Reason) && !w.Since.IsZero() {
 			w.Since = latest(w.Since, podsChanged(sets))
 		}
-		// A pod that loses its role label does not say when, either.
-		if undated := omission(w.Reason) || ofController(w.Reason) || w.Reason == record.ReasonNoRole; undated && len(before) > 0 {
+		if undated(w.Reason) && len(before) > 0 {
 			w.Since = latest(w.Since, noticed(w, before, now))
 		}
 		weighed = append(weighed, w)

@@ -13,21 +13,25 @@ import (
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
+"github.com/opslog/opslog/executor/plan/diagnose"
+appsv1 "github.com/opslog/opslog/apis/apps/v1"
 )
 
 func whyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "why [OP | cluster/NAME]",
-		Short: "Say why an op has not finished, root cause first",
-		Long: `Say why an op has not finished: the root cause, since when, the records that show it,
-what is at risk and what would end it. With no OP, cover every unfinished op.
+		Short: "Say why an op or a Cluster is stuck, root cause first",
+		Long: `Say why an op has not finished, or why a Cluster is not as its spec asks: the root cause, since when,
+the records that show it, what is at risk and what would end it. With no argument, cover every
+unfinished op and every such Cluster. A cause that several have is told once.
 
 If no engine runs, why reads the cluster through the kubeconfig.
 
-The exit status is 0 whenever there is an answer, also if an op needs a person.`,
+The exit status is 0 whenever there is an answer, also if something needs a person.`,
 		Example: `  opslog why
   opslog why meta-restart -n prod
-  kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml | opslog why --from - --now now
+  opslog why cluster/meta -n prod
+  opslog why --from meta.yaml --now now
   opslog why -A -o json | jq '.items[] | select(.needsPerson)'`,
 	}
 	flags, subjectOf := source.AddFlags(cmd), SubjectFlag(cmd)
@@ -43,7 +47,7 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
 		}
 		var empty func(explain.Answer) bool
 		if subject == (explain.Subject{}) {
-			empty = func(a explain.Answer) bool { return len(a.Items)+len(a.Clusters)+len(a.Failed) == 0 }
+			empty = func(a explain.Answer) bool { return len(a.Items)+len(a.Failed) == 0 }
 		}
 		answer, err := source.Ask(src, empty, func(namespace string) (explain.Answer, error) {
 			return src.Why(cmd.Context(), within(namespace, subject))
@@ -54,11 +58,15 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
 		if flags.Output == "json" {
 			return console.PrintJSON(cmd.OutOrStdout(), answer)
 		}
-		story := func(op explain.Op) string {
+		story := func(item explain.Item) string {
 			if src.Direct {
 				return ""
 			}
-			return fmt.Sprintf("%s timeline -n %s %s%s", program(cmd), op.Namespace, op.Name, siteFlag(op.Site)+flags.Again())
+			name := item.Name
+			if item.Kind == record.KindCluster {
+				name = "cluster/" + name
+			}
+			return fmt.Sprintf("%s timeline -n %s %s%s", program(cmd), item.Namespace, name, siteFlag(item.Site)+flags.Again())
 		}
 		newPrinter(cmd.OutOrStdout()).answer(answer, within(src.Namespace, subject), story)
 		return nil
@@ -66,44 +74,93 @@ The exit status is 0 whenever there is an answer, also if an op needs a person.`
 	return cmd
 }
 
-func (p printer) answer(a explain.Answer, subject explain.Subject, story func(explain.Op) string) {
+func (p printer) answer(a explain.Answer, subject explain.Subject, story func(explain.Item) string) {
 	switch {
-	case len(a.Items)+len(a.Clusters) > 0:
+	case len(a.Items) > 0:
+	case slices.Contains(a.Unknown, record.KindOpsRequest) && slices.Contains(a.Unknown, record.KindCluster):
+		p.linef("The evidence holds no Cluster and no OpsRequest, so it does not show whether one waits. opslog dump collects them.")
 	case slices.Contains(a.Unknown, record.KindOpsRequest):
-		p.linef("The evidence holds no OpsRequest, so it does not show whether one waits.")
+		p.linef("No Cluster waits. The evidence holds no OpsRequest, so it does not show whether one waits.")
 	case subject.Cluster != "":
-		p.linef("Nothing waits: Cluster %s has no unfinished op.", subject.Cluster)
+		p.linef("Nothing waits: Cluster %s has no unfinished op, and is not seen to differ from its spec.", subject.Cluster)
 	default:
-		p.linef("Nothing waits: no unfinished op in %s.", explain.Scope(subject.Namespace))
+		p.linef("Nothing waits: no unfinished op in %s, and no Cluster is seen to differ from its spec.", explain.Scope(subject.Namespace))
 	}
-	for i, item := range a.Items {
+	for i, items := range byCause(a.Items) {
 		if i > 0 {
 			p.blank()
 		}
-		p.item(item, a.Now)
-		if command := story(item.Op); command != "" {
+		p.item(items[0], a.Now)
+		if command := story(items[0]); command != "" {
 			p.command("story", command)
 		}
+		var others []string
+		for _, item := range items[1:] {
+			others = append(others, itemHeadline(item, a.Now)+outages(item))
+		}
+		p.fields("same for", "%s", others)
 	}
-	for i, cluster := range a.Clusters {
-		if i+len(a.Items) > 0 {
+	// Beside an item, an old failure would only distract.
+	if len(a.Items) == 0 {
+		for _, op := range a.Failed {
 			p.blank()
+			p.linef("The last op of Cluster %s did not succeed:", op.Cluster)
+			p.item(explain.Item{Op: op}, a.Now)
 		}
-		p.hang(bold, "", fmt.Sprintf("Cluster %s waits, with no op:", path.Join(cluster.Site, cluster.Namespace, cluster.Name)))
-		for i, w := range cluster.Waits {
-			p.wait(w, i, explain.Item{}, a.Now)
-		}
-	}
-	for _, op := range a.Failed {
-		p.blank()
-		p.linef("The last op of Cluster %s did not succeed:", op.Cluster)
-		p.item(explain.Item{Op: op}, a.Now)
 	}
 	notes := siteNotes(a.Sites, a.Now)
-	if slices.ContainsFunc(a.Items, func(item explain.Item) bool { return item.Ending == nil }) {
+	if slices.ContainsFunc(a.Items, func(item explain.Item) bool { return item.Ending == nil || len(item.Waits) > 0 }) {
 		notes = append(notes, a.UnknownNote(), clockNote(a.Clock))
 	}
 	p.footnotes(notes...)
+}
+
+// byCause puts the items that have one root cause together. The one that is nearest to it comes first, unless another needs a person sooner.
+func byCause(items []explain.Item) (groups [][]explain.Item) {
+	place := map[string]int{}
+	for _, item := range items {
+		i, met := place[item.Cause]
+		switch {
+		case !met || item.Cause == "":
+			place[item.Cause], groups = len(groups), append(groups, []explain.Item{item})
+		case queued(groups[i][0]) && !queued(item) && item.NeedsPerson == groups[i][0].NeedsPerson:
+			groups[i] = slices.Insert(groups[i], 0, item)
+		default:
+			groups[i] = append(groups[i], item)
+		}
+	}
+	return groups
+}
+
+func queued(item explain.Item) bool {
+	return slices.ContainsFunc(item.Waits, func(w explain.Wait) bool { return w.Reason == record.ReasonQueued })
+}
+
+// outages is what must not be left out where an item gets only one line.
+func outages(item explain.Item) (text string) {
+	for _, w := range item.Waits {
+		if diagnose.Outage(w.Reason) {
+			text += "; " + w.Detail
+		}
+	}
+	if queued(item) {
+		text += "; queued"
+	}
+	return text
+}
+
+func itemHeadline(item explain.Item, now time.Time) string {
+	if item.Kind != record.KindCluster {
+		return headline(item.Op, now)
+	}
+	text := explain.Join(", ", fmt.Sprintf("%s/%s: Cluster", item.Namespace, item.Name), string(item.Phase))
+	if item.Deleting && string(item.Phase) != string(appsv1.ClusterDeleting) {
+		text += ", being deleted"
+	}
+	if item.Site != "" {
+		text = "[" + item.Site + "] " + text
+	}
+	return text
 }
 
 func (p printer) ending(e *explain.Ending) {
@@ -119,14 +176,18 @@ func (p printer) ending(e *explain.Ending) {
 }
 
 func (p printer) item(item explain.Item, now time.Time) {
-	p.hang(bold, "", headline(item.Op, now))
-	switch {
-	case item.Ending != nil:
+	p.hang(bold, "", itemHeadline(item, now))
+	if item.Ending != nil {
 		p.ending(item.Ending)
+	}
+	switch {
 	case item.NeedsPerson:
 		p.hang(alarm, labelled("verdict"), item.Verdict)
-	default:
+	case item.Ending == nil || len(item.Waits) > 0:
 		p.field("verdict", "%s", item.Verdict)
+	}
+	if item.Trigger != nil {
+		p.field("change", "%s (record %d)", item.Trigger.Text, item.Trigger.Seq)
 	}
 	for i, w := range item.Waits {
 		p.wait(w, i, item, now)

@@ -1,0 +1,176 @@
+package explain
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+)
+
+// Trigger is a change of a Cluster, and who made it.
+type Trigger struct {
+	// Text says all of it in one line.
+	Text string `json:"text"`
+	// Writer is a user or a field manager, and Op the op that made the change. Each is absent if it is not known.
+	Writer string    `json:"writer,omitempty"`
+	Op     string    `json:"op,omitempty"`
+	OpUID  string    `json:"opUID,omitempty"`
+	Time   time.Time `json:"time,omitzero"`
+	Seq    uint64    `json:"seq"`
+
+	// over is when the change was made or its op ended, and zero while that runs.
+	// Abandoned says that it is an op that failed or was aborted, and that nothing was changed since.
+	over      time.Time
+	abandoned bool
+}
+
+const (
+	// aftermath is how long after a change trouble is still put down to it.
+	aftermath = 10 * time.Minute
+	// clockSlack allows for times in whole seconds, and for an edit that is seen after what followed from it.
+	clockSlack = 2 * time.Second
+	// The search reads at most so many entries of the audit trail, and a line shows so many fields.
+	triggerEntries = 200
+	triggerFields  = 3
+)
+
+// trigger returns the change that set off a Cluster's trouble, or nil. That is the last before its root cause
+// began, unless the Cluster had long been well by then. Later changes are attempts to mend it.
+func trigger(tx *store.Tx, cluster *record.Object, began, unsettled time.Time) (*Trigger, error) {
+	if cluster.Terminating() && !cluster.Deleting.After(began.Add(clockSlack)) {
+		return &Trigger{Text: "its deletion was asked for at " + stamp(cluster.Deleting), Time: cluster.Deleting, Seq: cluster.Seq}, nil
+	}
+	editedSince := false
+	term, below := store.IndexEntry{Field: store.FieldCluster, Value: cluster.Name}, store.PositionEnd
+	for range triggerEntries {
+		var entry uint64
+		if entry, below = tx.AuditBelow(term, below); entry == 0 {
+			break
+		}
+		row, _ := tx.Audit(entry)
+		if row.Cluster != cluster.Key() {
+			continue
+		}
+		if row.Time.Before(cluster.Created) {
+			break
+		}
+		change, err := triggerOf(tx, row)
+		if err != nil {
+			return nil, err
+		}
+		switch {
+		case change == nil:
+		case !change.over.IsZero() && change.over.Add(aftermath).Before(unsettled):
+			return nil, nil
+		// An op that gave up on the trouble answers for it too.
+		case change.abandoned && !editedSince, !change.Time.After(began.Add(clockSlack)):
+			change.abandoned = change.abandoned && !editedSince
+			return change, nil
+		default:
+			editedSince = true
+		}
+	}
+	if editedSince {
+		return nil, nil
+	}
+	return firstSeen(cluster), nil
+}
+
+// triggerOf returns nil for an entry that changed nothing that the pods follow.
+func triggerOf(tx *store.Tx, row store.AuditRow) (*Trigger, error) {
+	t := &Trigger{Writer: manager(row.Actor.Name), Time: row.Time, Seq: row.Seq, over: row.Time}
+	switch row.Kind {
+	case store.AuditOp:
+		return opTrigger(tx, row, t)
+	case store.AuditClusterCreated:
+		t.Text = "it was created" + when(row)
+	case store.AuditClusterEdited:
+		t.Text = Join(": ", "it was edited"+when(row), changed(tx, row))
+	case store.AuditDefinitionTaken:
+		t.Text = fmt.Sprintf("it took a change of %s%s", row.Name, when(row))
+	default:
+		return nil, nil
+	}
+	return t, nil
+}
+
+func opTrigger(tx *store.Tx, entry store.AuditRow, t *Trigger) (*Trigger, error) {
+	row, found := tx.Op(entry.Cluster, entry.UID)
+	if !found {
+		return nil, nil
+	}
+	state, _, err := stateOf(tx, row)
+	if state == nil || state.Status.StartTimestamp == nil || row.Type == opsv1.TypeBackup {
+		return nil, err
+	}
+	t.Op, t.OpUID, t.Time = row.Name, row.UID, state.Status.StartTimestamp.UTC()
+	t.Text = fmt.Sprintf("the %s op %s was submitted%s", row.Type, row.Name, when(entry))
+	if ended := state.Status.CompletionTimestamp; ended != nil && row.Phase.Final() {
+		t.Text += fmt.Sprintf(", and ended %s at %s", row.Phase, stamp(ended.Time))
+		t.over, t.abandoned = ended.UTC(), row.Phase == opsv1.OpsFailed || row.Phase == opsv1.OpsAborted
+	} else {
+		t.over = time.Time{}
+	}
+	if len(entry.Edits) > 0 {
+		edit, _ := tx.Audit(entry.Edits[0])
+		t.Text = Join(": ", t.Text, changed(tx, edit))
+	}
+	return t, nil
+}
+
+// firstSeen returns what a Cluster itself shows of its last change, for want of a history, or nil.
+func firstSeen(o *record.Object) *Trigger {
+	cluster := record.As[appsv1.Cluster](o)
+	if cluster == nil {
+		return nil
+	}
+	t := &Trigger{Seq: o.Seq}
+	// KubeBlocks writes what it resolves back into the spec.
+	if !strings.HasPrefix(strings.ToLower(o.Writer), "kubeblocks") && o.Writer != "manager" {
+		t.Writer = manager(o.Writer)
+	}
+	switch phase := cluster.Status.Phase; {
+	case phase == "" || phase == appsv1.ClusterCreating:
+		t.Text, t.Time = "it was created at "+stamp(o.Created)+by(record.Actor{Name: t.Writer}), o.Created
+	case t.Writer != "":
+		t.Text = "its spec was last written" + by(record.Actor{Name: t.Writer}) + "; the evidence does not show when, or what changed"
+	default:
+		return nil
+	}
+	return t
+}
+
+func when(row store.AuditRow) string { return " at " + stamp(row.Time) + by(row.Actor) }
+
+func by(actor record.Actor) string {
+	switch {
+	case actor.Name == "":
+		return ""
+	case actor.Verified:
+		return " by " + actor.Name
+	}
+	return " by " + manager(actor.Name) + " (unverified)"
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// changed lists the first few fields of an edit. An excerpt of a log may lack its versions.
+func changed(tx *store.Tx, edit store.AuditRow) string {
+	before, err := tx.Record(edit.Before)
+	if err != nil {
+		return ""
+	}
+	var fields []string
+	changes := SpecChanges(before.Object(), tx.ObjectAt(edit.Seq))
+	for _, c := range changes[:min(len(changes), triggerFields)] {
+		fields = append(fields, fmt.Sprintf("%.200s", c))
+	}
+	if more := len(changes) - len(fields); more > 0 {
+		fields = append(fields, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(fields, ", ")
+}

@@ -1,0 +1,224 @@
+package diagnose
+
+import (
+	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
+	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store/view"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// maxBackOff is longer than a controller ever waits to try again, and so to repeat a Warning that still holds.
+const maxBackOff = 20 * time.Minute
+
+// ManagedCluster returns what keeps a Cluster whose pods KubeBlocks makes from being as its spec asks.
+// Before holds its last waits and those of its ops. Watched says that this is not the first look at it.
+func ManagedCluster(d *draft.Draft, l *layout.Layout, before []record.Wait, watched bool) []record.Wait {
+	if l.Deleting() {
+		return teardown(d, l)
+	}
+	sets := l.InstanceSets()
+	// No op says when the work was asked for. A Warning from before the pods last changed is about other work.
+	warnedSince := latest(l.Object.Created, podsChanged(sets))
+	if watched && !slices.ContainsFunc(before, wait.ControllerFails.Is) {
+		warnedSince = latest(warnedSince, d.Now.Add(-maxBackOff))
+	}
+	waits := slices.Concat(leavingComponents(d, l), services(d.View))
+	if len(sets) == 0 {
+		waits = append(waits, laggard(l, nil, []link{clusterLink(l)}, warnedSince, time.Time{})...)
+	}
+	for _, its := range sets {
+		if membersKnown(l, its) {
+			waits = append(waits, managedSet(d, l, its, warnedSince)...)
+		}
+	}
+	if len(waits) == 0 {
+		waits = unsettled(d, l, warnedSince)
+	}
+	waits = lessConsequences(d, waits)
+	for i, w := range waits {
+		if watched && undated(w.Reason) {
+			waits[i].Since = noticed(w, before, d.Now)
+		}
+	}
+	return waits
+}
+
+// Settled reports whether a phase is one that a Cluster or a component stays in.
+func Settled[Phase ~string](phase Phase) bool {
+	return phase == Phase(appsv1.ClusterRunning) || phase == Phase(appsv1.ClusterStopped)
+}
+
+// membersKnown is false of a component that says that it runs while nothing of it was ever seen, as in a file with the pods of others.
+func membersKnown(l *layout.Layout, its *layout.InstanceSet) bool {
+	v := l.View
+	seen := len(its.Pods)+len(its.Claims) > 0 || v.Get(record.KindComponent, its.Workload) != nil
+	deleted := slices.ContainsFunc(its.Instances, func(i apis.Instance) bool { return v.Deletion(record.KindPod, i.Name) != nil })
+	return seen || deleted || !Settled(its.Component.Phase) || clusterLink(l).lags()
+}
+
+func managedSet(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, warnedSince time.Time) []record.Wait {
+	if w, queued := awaitsTopology(d, l, its); queued {
+		return []record.Wait{w}
+	}
+	waits := Managed(d, l, its, warnedSince, time.Time{})
+	if its.Component.Spec.Stop {
+		return waits
+	}
+	for _, claim := range its.Claims {
+		// One that is not bound shows in the wait of its pod.
+		if claim.Claim.Phase == corev1.ClaimBound && its.Wants(layout.PodOfClaim(claim)) {
+			waits = append(waits, Claim(d.View, claim)...)
+		}
+	}
+	if its.Component.Actions().Switchover != nil && len(its.Pods) == len(its.Instances) {
+		waits = append(waits, Leaderless(d, its)...)
+	}
+	return waits
+}
+
+// awaitsTopology returns the wait of a component that KubeBlocks makes only once another runs.
+func awaitsTopology(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet) (w record.Wait, queued bool) {
+	if len(its.Pods) > 0 || d.View.Get(record.KindComponent, its.Workload) != nil {
+		return w, false
+	}
+	for _, earlier := range l.Before(its.Component, func(o *appsv1.TopologyOrders) []string { return o.Provision }) {
+		if !Settled(earlier.Phase) {
+			ref := d.Ref(record.KindComponent, apis.WorkloadName(l.Cluster.Name, earlier.Name))
+			return wait.TopologyOrder.OnName(ref, time.Time{}, wait.Facts{"component": its.Name}, l.Object.Seq), true
+		}
+	}
+	return w, false
+}
+
+func services(v *view.View) (waits []record.Wait) {
+	for _, service := range v.All(record.KindService) {
+		waits = append(waits, Service(v, service)...)
+	}
+	return waits
+}
+
+// unsettled explains a Cluster in which nothing is seen to be wrong or under way, if KubeBlocks does not call it done either.
+func unsettled(d *draft.Draft, l *layout.Layout, warnedSince time.Time) []record.Wait {
+	v := d.View
+	if !Settled(l.Phase) && !v.Knows(record.KindPod) {
+		return []record.Wait{wait.PodsUnknown.On(l.Object, time.Time{}, wait.Facts{"cluster": l.Object.Name})}
+	}
+	for _, its := range l.InstanceSets() {
+		component, set := v.Get(record.KindComponent, its.Workload), v.Get(record.KindInstanceSet, its.Workload)
+		phase := string(its.Component.Phase)
+		if component != nil {
+			phase = component.Workload.Phase
+		}
+		small := smallClaim(its)
+		if saysDone := Settled(phase) || phase == "" && Settled(l.Phase); saysDone && small == nil {
+			continue
+		}
+		for _, o := range []*record.Object{set, component} {
+			if o == nil {
+				continue
+			}
+			if e := lastWarning(v, o, warnedSince); e != nil {
+				return withWarning(wait.ControllerFails.On(o, latest(warnedSince, e.Event.First), nil), e)
+			}
+		}
+		if s := its.Component.Spec.InstanceUpdateStrategy; s != nil && s.Type == appsv1.StrategyOnDelete && set != nil {
+			return []record.Wait{wait.UpdatedOnDelete.On(set, time.Time{}, nil)}
+		}
+		facts := wait.Facts{"phase": phase, "cluster": l.Object.Name}
+		if small != nil {
+			return []record.Wait{wait.ClaimNotAsked.On(small, time.Time{}, facts)}
+		}
+		if component != nil && component.Workload.Unprovisioned && its.Component.Def == nil {
+			facts["maybe"] = "postProvision"
+		}
+		return []record.Wait{wait.NotSettled.On(cmp.Or(component, l.Object), time.Time{}, facts)}
+	}
+	if Settled(l.Phase) {
+		return nil
+	}
+	return []record.Wait{wait.NotSettled.On(l.Object, time.Time{}, wait.Facts{"phase": string(l.Phase), "cluster": l.Object.Name})}
+}
+
+// smallClaim returns a member's claim that requests less than the spec gives it, or nil.
+func smallClaim(its *layout.InstanceSet) *record.Object {
+	for _, claim := range its.Claims {
+		pod := layout.PodOfClaim(claim)
+		if its.Component.Spec.Stop || !its.Wants(pod) {
+			continue
+		}
+		for _, template := range its.Component.ClaimTemplates(its.TemplateOf(pod)) {
+			wanted := template.Spec.Resources.Requests[corev1.ResourceStorage]
+			if claim.Name == template.Name+"-"+pod && !layout.AtLeast(claim.Claim.Request, wanted) {
+				return claim
+			}
+		}
+	}
+	return nil
+}
+
+// lessConsequences leaves out what KubeBlocks has not done while it has good reason: it takes pods and components
+// in turn. A Warning that it gave on the way counts once no pod is on its way any more.
+func lessConsequences(d *draft.Draft, waits []record.Wait) []record.Wait {
+	var explained, atWork bool
+	for _, w := range waits {
+		if omission(w.Reason) || ofController(w.Reason) {
+			continue
+		}
+		rule := RuleOf(w.Reason)
+		ofPods := rule.Health != Unrelated || w.Reason == record.ReasonActionDue
+		explained = explained || ofPods
+		if ofPods && rule.Routine && !w.Since.IsZero() && !d.Reached(w.Since.Add(rule.Timeout)) {
+			atWork = true
+		}
+	}
+	return slices.DeleteFunc(waits, func(w record.Wait) bool {
+		passing := atWork && wait.ControllerFails.Is(w)
+		return passing || explained && omission(w.Reason)
+	})
+}
+
+// AnyCluster returns the waits that a Cluster has in every mode, beside those of whatever makes its pods.
+// Its layout is nil if it cannot be read. Others holds those other waits, and those of its ops.
+func AnyCluster(d *draft.Draft, l *layout.Layout, others []record.Wait) (waits []record.Wait) {
+	o := d.View.Cluster()
+	if l == nil {
+		return []record.Wait{unreadable(d, o)}
+	}
+	if _, err := TimeoutsOf(o); err != nil {
+		waits = append(waits, wait.ControlUnreadable.On(o, time.Time{}, wait.Facts{"error": err.Error()}))
+	}
+	switch {
+	case o.Terminating() && !l.Deleting():
+		waits = append(waits, wait.DeletionHeld.On(o, o.Deleting, nil))
+	case o.Terminating():
+		return append(waits, Terminating(o))
+	}
+	for _, its := range l.InstanceSets() {
+		if membersKnown(l, its) {
+			waits = append(waits, outage(d, l, its, others)...)
+		}
+	}
+	return waits
+}
+
+func unreadable(d *draft.Draft, cluster *record.Object) record.Wait {
+	facts := wait.Facts{"error": fmt.Sprint(cluster.Unreadable), "cluster": cluster.Name}
+	if d.Mode() == record.ModeStandalone {
+		return wait.ClusterUnreadable.On(cluster, time.Time{}, facts)
+	}
+	// KubeBlocks may well be able to read it.
+	return WithTimeout(wait.ObjectUnreadable.On(cluster, time.Time{}, facts), Never)
+}
+
+// Beyond returns those of a Cluster's waits that its ops do not have. An op that is under way also answers for what KubeBlocks has not done.
+func Beyond(waits, ofOps []record.Wait, busy bool) []record.Wait {
+	return slices.DeleteFunc(slices.Clone(waits), func(w record.Wait) bool {
+		same := func(other record.Wait) bool { return other.Reason == w.Reason && other.Object == w.Object }
+		return slices.ContainsFunc(ofOps, same) || busy && omission(w.Reason)
+	})
+}
