@@ -1,8 +1,6 @@
 package explain
 
 import (
-	"slices"
-
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
@@ -53,4 +51,3 @@ func ListClusters(views *store.Store, namespace string) (Clusters, error) {
 	})
 	return list, err
 }
-

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
 )

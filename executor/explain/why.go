@@ -58,7 +58,7 @@ type Wait struct {
 	Advice []wait.Advice `json:"advice,omitempty"`
 	// Op is the op that waits so. It is empty in a wait of the Cluster itself.
 	Op          string `json:"op,omitempty"`
-	OpUID string `json:"opUID,omitempty"`
+	OpUID       string `json:"opUID,omitempty"`
 	NeedsPerson bool   `json:"needsPerson"`
 	// NeedsPersonAt is absent if the wait never will.
 	NeedsPersonAt time.Time `json:"needsPersonAt,omitzero"`

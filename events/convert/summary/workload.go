@@ -2,37 +2,38 @@ package summary
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
-"encoding/json"
 	"strconv"
+	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-"k8s.io/utils/ptr"
+	"k8s.io/utils/ptr"
 
-appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/redact"
 )
 
 // The annotations in which KubeBlocks keeps track of lifecycle actions.
 const (
-	annotationPostProvisioned = "kubeblocks.io/post-provision-done"
-	annotationPreTerminated = "kubeblocks.io/pre-terminate-done"
+	annotationPostProvisioned  = "kubeblocks.io/post-provision-done"
+	annotationPreTerminated    = "kubeblocks.io/pre-terminate-done"
 	annotationSkipPreTerminate = "apps.kubeblocks.io/skip-pre-terminate"
-	annotationReplicas = "apps.kubeblocks.io/replicas-status"
+	annotationReplicas         = "apps.kubeblocks.io/replicas-status"
 )
 
 // workloadRole is a role of an InstanceSet. Before KubeBlocks 1.0 a role had no
 // priority, only the last three fields.
 type workloadRole struct {
-	Name           string `json:"name"`
-	UpdatePriority int    `json:"updatePriority"`
-	ParticipatesInQuorum bool `json:"participatesInQuorum"`
-	IsLeader       bool   `json:"isLeader"`
-	CanVote        bool   `json:"canVote"`
-	AccessMode     string `json:"accessMode"`
+	Name                 string `json:"name"`
+	UpdatePriority       int    `json:"updatePriority"`
+	ParticipatesInQuorum bool   `json:"participatesInQuorum"`
+	IsLeader             bool   `json:"isLeader"`
+	CanVote              bool   `json:"canVote"`
+	AccessMode           string `json:"accessMode"`
 }
 
 func (r workloadRole) legacyPriority() int {
@@ -54,9 +55,9 @@ func Workload(r *redact.Redactor, u *unstructured.Unstructured, o *record.Object
 			Roles    []workloadRole `json:"roles"`
 		} `json:"spec"`
 		Status struct {
-			ObservedGeneration int64  `json:"observedGeneration"`
-			Phase              string `json:"phase"`
-Conditions []metav1.Condition `json:"conditions"`
+			ObservedGeneration int64              `json:"observedGeneration"`
+			Phase              string             `json:"phase"`
+			Conditions         []metav1.Condition `json:"conditions"`
 		} `json:"status"`
 	}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &w); err != nil {

@@ -1,15 +1,17 @@
 package diagnose
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
-	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
-	"github.com/opslog/opslog/store/view"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // unusableDefinition returns the wait for a definition of a component, which may be nil, that KubeBlocks will not use as it is.

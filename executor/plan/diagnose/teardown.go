@@ -1,15 +1,17 @@
 package diagnose
 
 import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
-	"github.com/opslog/opslog/store/view"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // teardown returns what holds up KubeBlocks' deletion of a Cluster. It goes from the bottom up, so the deepest thing that remains is the cause.

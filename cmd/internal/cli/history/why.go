@@ -2,19 +2,18 @@ package history
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
-"github.com/opslog/opslog/executor/plan/diagnose"
-appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 )
 
 func whyCommand() *cobra.Command {
