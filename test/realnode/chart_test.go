@@ -2,15 +2,11 @@ package realnode
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/opslog/opslog/test/harness"
 	"github.com/opslog/opslog/test/sandbox"
 )
 
@@ -52,21 +48,4 @@ func (n *node) awaitEngine() {
 		}
 		return err
 	})
-}
-
-// awaitWhy waits until opslog why has a wait with this reason and these words.
-func (n *node) awaitWhy(op, reason, words string) {
-	n.T.Helper()
-	n.Eventually(fmt.Sprintf("why to say %s, with %q", reason, words), func() error {
-		waits, err := n.Why(op)
-		if slices.ContainsFunc(waits, func(w harness.Wait) bool { return w.Reason == reason && strings.Contains(w.Detail, words) }) {
-			return nil
-		}
-		if phase := n.Op(op).Status.Phase; phase.Final() {
-			n.T.Fatalf("%s is %s", op, phase)
-		}
-		time.Sleep(2 * time.Second) // The virtual machine needs the processor.
-		return fmt.Errorf("it says %+v (%w)", waits, err)
-	})
-	n.T.Log("\n" + n.Opslog("why", op))
 }

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/test/dbtest"
 )
 
@@ -43,10 +45,10 @@ func faults(n, engine *node) {
 		{"foreground-deletion", foregroundDeletion},
 	} {
 		passed := n.T.Run(fault.name, func(t *testing.T) {
-			sub, site := &node{n.With(t)}, *ops.Site
+			sub, site := &node{Env: n.With(t)}, *ops.Site
 			site.Env = sub.Env
 			r := sub.record()
-			fault.stage(&stage{r, fault.name, &node{engine.With(t)}, &site, ops.Writer, sub.containers()})
+			fault.stage(&stage{r, fault.name, &node{Env: engine.With(t)}, &site, ops.Writer, sub.containers()})
 			site.Check(ops.Writer, 3)
 			r.checkQuorum()
 		})
@@ -84,7 +86,7 @@ func (s *stage) vscale() (op string) { return s.Submit("vscale", etcd, "--cpu", 
 
 func tooLittleMemory(s *stage) {
 	op := s.Submit("vscale", etcd, "--memory", "16Mi")
-	s.awaitWhy(op, "UpdateFailed", "OOMKilled")
+	s.awaitWhy(op, `^Pod/.*OOMKilled`)
 	s.Eventually("a member to be killed again and again", func() error {
 		if !slices.ContainsFunc(s.history(), func(pod corev1.Pod) bool {
 			return len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].RestartCount >= 2
@@ -100,7 +102,7 @@ func tooLittleMemory(s *stage) {
 func badImage(s *stage) {
 	// The registry lacks this release.
 	op := s.Submit("upgrade", etcd, "--service-version", "3.6.4")
-	s.awaitWhy(op, "ImagePull", "v3.6.4")
+	s.awaitWhy(op, `^Pod/.*ImagePull .*v3\.6\.4`)
 	s.checkSpared(2)
 	s.AwaitOp(s.Submit("upgrade", etcd, "--service-version", "3.5.21", "--force"), "Succeed")
 }
@@ -119,7 +121,7 @@ func failingProbe(s *stage) {
 		}
 		return errors.New("none has")
 	})
-	s.awaitWhy(op, "NotReady", "Readiness probe failed")
+	s.awaitWhy(op, `^Pod/.*NotReady .*Readiness probe failed`)
 	s.checkSpared(2)
 	s.setPeerName("")
 	s.cancel(op)
@@ -128,7 +130,7 @@ func failingProbe(s *stage) {
 func missingSecret(s *stage) {
 	s.Kubectl("delete", "secret", "peers")
 	op := s.vscale()
-	s.awaitWhy(op, "CrashLoop", `secret "peers" not found`)
+	s.awaitWhy(op, `^Pod/.*CrashLoop .*secret "peers" not found`)
 	s.checkSpared(2)
 	s.setPeerName("")
 	s.cancel(op)
@@ -170,7 +172,10 @@ func stoppedKubelet(s *stage) {
 	s.awaitNode(corev1.ConditionUnknown)
 	s.Kubectl("wait", "pods", "--all", "--for", "condition=Ready=false")
 	op := s.Submit("vscale", etcd, "--cpu", "450m", "--force")
-	s.awaitWhy(op, "QuorumInDoubt", "")
+	item := s.awaitWhy(op, `^Node/node-a .*Kubelet stopped`)
+	if !slices.ContainsFunc(item.Waits, func(w explain.Wait) bool { return w.Reason == record.ReasonQuorumInDoubt }) {
+		s.T.Errorf("the roll does not wait for the quorum: %+v", item.Waits)
+	}
 	s.checkSpared(3)
 	s.Opslog("cluster", "cancel-ops", op, "--auto-approve")
 	s.guest("start-kubelet")
@@ -227,5 +232,6 @@ func foregroundDeletion(s *stage) {
 		}
 		return nil
 	})
+	s.awaitWhy("cluster/"+etcd.Cluster, `^Cluster/meta .*DoNotTerminate`)
 	s.checkSpared(3)
 }

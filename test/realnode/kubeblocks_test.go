@@ -51,11 +51,11 @@ func TestBesideKubeBlocks(t *testing.T) {
 			n.T.Errorf("the timeline does not tell the op's end:\n%s", story)
 		}
 		op = n.Submit("vscale", etcd, "--memory", "64Gi")
-		n.awaitWhy(op, "Unschedulable", "Insufficient memory")
+		n.awaitWhy(op, `Unschedulable .*Insufficient memory`)
 
 		manager.Kill()
 		startManager("false")
-		(&node{engine.With(n.T)}).installChart("mode=operate")
+		(&node{Env: engine.With(n.T)}).installChart("mode=operate")
 		n.Opslog("cluster", "cancel-ops", op, "--auto-approve")
 		n.AwaitOp(op, "Cancelled")
 		ops.Check(ops.Writer, 3)

@@ -27,13 +27,17 @@ const (
 )
 
 // A node is a virtual machine with a kubelet, and the control plane beside it, as one test sees them.
-type node struct{ *harness.Env }
+type node struct {
+	*harness.Env
+	// scheduler is set only in the node that boot returns.
+	scheduler *os.Process
+}
 
 func boot(t *testing.T) *node {
 	if os.Getenv(insideVariable) == "" {
 		t.Skip("run by make test-node")
 	}
-	n := &node{harness.Private(t, sandbox.Options{
+	n := &node{Env: harness.Private(t, sandbox.Options{
 		NoNode: true, MinReady: true, Listen: envtest.ListenAddr{Address: apiIP, Port: "443"},
 		APIServerFlags: map[string]string{
 			"advertise-address": hostIP, "service-cluster-ip-range": serviceRange, "disable-admission-plugins": "",
@@ -48,7 +52,7 @@ func boot(t *testing.T) *node {
 	n.write("Corefile", fmt.Sprintf(".:53 {\n bind %s\n kubernetes cluster.local {\n  kubeconfig %s envtest\n }\n}\n", hostIP, n.Kubeconfig))
 	quiet := []string{"--kubeconfig", n.Kubeconfig, "--leader-elect=false", "--secure-port=0"}
 	n.start(filepath.Join(installed.kubernetes, "kube-controller-manager"), append(quiet, "--root-ca-file=ca.crt")...)
-	n.start(filepath.Join(installed.kubernetes, "kube-scheduler"), quiet...)
+	n.scheduler = n.start(filepath.Join(installed.kubernetes, "kube-scheduler"), quiet...)
 	n.start(filepath.Join(installed.coreDNS, "coredns"))
 	n.awaitNode(corev1.ConditionTrue)
 	n.makeVolumes()
@@ -58,7 +62,7 @@ func boot(t *testing.T) *node {
 // run gives a subtest a namespace of its own, and leaves none of its Clusters running.
 func (n *node) run(name string, test func(*node)) {
 	n.T.Run(name, func(t *testing.T) {
-		sub := &node{n.Sub(t)}
+		sub := &node{Env: n.Sub(t)}
 		defer func() {
 			if t.Failed() {
 				sub.logTrouble()
@@ -103,7 +107,7 @@ func (n *node) write(file, text string) {
 }
 
 // start runs a program until the test ends.
-func (n *node) start(program string, args ...string) {
+func (n *node) start(program string, args ...string) *os.Process {
 	log, err := os.Create(filepath.Join(n.Dir, filepath.Base(program)+".log"))
 	n.Must(err)
 	defer log.Close()
@@ -116,6 +120,7 @@ func (n *node) start(program string, args ...string) {
 			n.T.Logf("the end of the log of %s:\n%s", filepath.Base(program), text[max(0, len(text)-1000):])
 		}
 	})
+	return cmd.Process
 }
 
 func (n *node) startMachine() {

@@ -1,7 +1,6 @@
 package realnode
 
 import (
-	"fmt"
 	"maps"
 	"strings"
 	"testing"
@@ -29,6 +28,7 @@ func TestStandalone(t *testing.T) {
 		})
 	}
 	run("faults", func(n *node) { faults(n, engine) })
+	run("causes", func(n *node) { causes(n, engine) })
 	run("ops", func(n *node) { plugin(n, notes, everyOp(n)) })
 	run("mysql", mysqlStopAndStart)
 	run("mongodb", mongoDBVscale)
@@ -56,7 +56,7 @@ func everyOp(n *node) (first string) {
 	ops.Roll("restart")
 	rolls.checkQuorum()
 
-	n.patchComponent("podUpdatePolicy", `"PreferInPlace"`)
+	n.editComponent(etcd, `{"podUpdatePolicy": "PreferInPlace"}`)
 	before, r := n.containers(), n.record()
 	ops.Run(3, "vscale", "--cpu", "500m", "--memory", "1Gi")
 	if after := n.containers(); !maps.Equal(before, after) {
@@ -74,11 +74,6 @@ func everyOp(n *node) (first string) {
 	ops.StopAndStart(3)
 	ops.ReadBack(3)
 	return first
-}
-
-func (n *node) patchComponent(field, value string) {
-	n.Kubectl("patch", "cluster", etcd.Cluster, "--type", "json", "-p",
-		fmt.Sprintf(`[{"op": "add", "path": "/spec/componentSpecs/0/%s", "value": %s}]`, field, value))
 }
 
 // containers gives the id of each running etcd, by its pod's name.

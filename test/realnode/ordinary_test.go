@@ -35,7 +35,7 @@ func TestOrdinaryCluster(t *testing.T) {
 		ops.Run(1, "vscale", "--memory", "256Mi")
 		n.Must(ops.Replaced(before))
 
-		n.patchComponent("podUpdatePolicy", `"StrictInPlace"`)
+		n.editComponent(etcd, `{"podUpdatePolicy": "StrictInPlace"}`)
 		ops.Run(1, "vscale", "--memory", "1Gi")
 		if limit := n.cgroup(etcd.Pod(0), "memory.max"); limit != "1073741824\n" {
 			n.T.Errorf("the database's cgroup has the limit %q", limit)

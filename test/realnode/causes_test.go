@@ -1,0 +1,247 @@
+package realnode
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/test/harness"
+	"github.com/opslog/opslog/test/sandbox"
+)
+
+// A cause is one reason why a change does not get through.
+type cause struct {
+	name string
+	// stage brings it about around the Clusters, and returns what ends it.
+	stage func(n, engine *node) (end func())
+	// fields bring it about in the spec of a component. They are a JSON object.
+	fields string
+	// scalesOut says that it meets only a new member. Any other meets the pod that a change of CPU replaces.
+	scalesOut bool
+	// editOnly says that faults stages it under an op.
+	editOnly bool
+	// keepsPod says that the old pod cannot go.
+	keepsPod bool
+	// first matches the first wait, as "object reason detail".
+	first string
+}
+
+const quickEtcd = "etcd-3-0-quick"
+
+var causeList = []cause{
+	{name: "cordon", stage: run("cordon "+nodeName, "uncordon "+nodeName), first: `Unschedulable .*cordon`},
+	{name: "drain", stage: drainDatabases, first: `Unschedulable .*cordon`},
+	{
+		name: "taint", stage: run("taint node "+nodeName+" only=batch:NoSchedule", "taint node "+nodeName+" only-"),
+		first: `Unschedulable .*taint.*only`,
+	},
+	{name: "selector", fields: `{"schedulingPolicy": {"nodeSelector": {"disk": "nvme"}}}`, first: `Unschedulable .*disk.*nvme`},
+	{
+		name: "anti-affinity", first: `Unschedulable .*anti-affinity`,
+		fields: `{"schedulingPolicy": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"namespaceSelector": {},
+			"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app.kubernetes.io/name": "opslog"}}}]}}}}`,
+	},
+	{name: "service-account", fields: `{"serviceAccountName": "nobody"}`, first: `Refused .*nobody`},
+	{name: "stopped-scheduler", stage: stopScheduler, first: `scheduler`},
+	{
+		name: "oom", editOnly: true, first: `^Pod/.*OOMKilled`,
+		fields: `{"resources": {"requests": {"cpu": "400m", "memory": "16Mi"}, "limits": {"cpu": "400m", "memory": "16Mi"}}}`,
+	},
+	{name: "bad-image", editOnly: true, fields: `{"serviceVersion": "3.6.4"}`, first: `^Pod/.*ImagePull .*v3\.6\.4`},
+	{
+		name: "missing-secret", editOnly: true, first: `^Pod/.*secret "peers" not found`,
+		fields: `{"env": [{"name": "PEER", "valueFrom": {"secretKeyRef": {"name": "peers", "key": "name"}}}]}`,
+	},
+	{name: "failing-probe", editOnly: true, fields: `{"componentDef": "etcd-3-0-unready"}`, first: `^Pod/.*Readiness probe failed.*:2999`},
+	{name: "liveness-port", fields: `{"componentDef": "etcd-3-0-unlive"}`, first: `^Pod/.*[Ll]iveness probe.*:2999`},
+	{name: "unwritable-volume", stage: lockVolumes, fields: `{"componentDef": "etcd-3-0-no-group"}`, first: `(?s)^Pod/.*permission denied`},
+	{name: "eviction", fields: `{"volumes": [{"name": "tools", "emptyDir": {"sizeLimit": "1Ki"}}]}`, first: `^Pod/.*exceeds the limit`},
+	{name: "stopped-runtime", stage: stopRuntime, keepsPod: true, first: `^Node/node-a .*container runtime`},
+	{name: "stopped-kubelet", stage: stopKubelet, editOnly: true, keepsPod: true, first: `^Node/node-a .*Kubelet stopped`},
+	{name: "storage-quota", stage: quota("requests.storage=40Gi"), scalesOut: true, first: `^PersistentVolumeClaim/.*Refused .*requests\.storage`},
+	{name: "pod-quota", stage: quota("pods=2"), scalesOut: true, first: `^Pod/.*Refused .*quota.*pods`},
+}
+
+// causes stages each cause for two Clusters of one member. One meets it in an op, and the other after a direct edit.
+func causes(n, engine *node) {
+	n.defineEtcdVariants()
+	edits := []string{"cpu: 100m", "cpu: 400m", "componentDef: etcd-3", "componentDef: " + quickEtcd}
+	ops, edited := n.create("etcd", 1, edits...), etcd
+	edited.Cluster = "edited"
+	n.Create(edited, append(edits, "name: meta", "name: edited", "replicas: 3", "replicas: 1")...)
+	for i, c := range causeList {
+		passed := n.T.Run(c.name, func(t *testing.T) {
+			c.check(&node{Env: n.With(t)}, &node{Env: engine.With(t), scheduler: engine.scheduler}, edited, fmt.Sprintf("%dm", 401+i))
+		})
+		if !passed {
+			return
+		}
+	}
+	ops.ReadBack(1)
+}
+
+func (c cause) check(n, engine *node, edited harness.Database, cpu string) {
+	metaSpec, editedSpec := n.Spec(etcd), n.Spec(edited)
+	end := func() {}
+	if c.stage != nil {
+		end = c.stage(n, engine)
+	}
+	var op string
+	switch {
+	case c.scalesOut:
+		op = n.Submit("scale-out", etcd, "--replicas", "1")
+		n.editComponent(edited, `{"replicas": 2}`)
+	case c.editOnly:
+	default:
+		op = n.Submit("vscale", etcd, "--cpu", cpu, "--force")
+		n.AwaitOp(op, "Running")
+		n.editComponent(etcd, cmp.Or(c.fields, "{}"))
+	}
+	if !c.scalesOut {
+		newCPU := fmt.Sprintf(`{"resources": {"requests": {"cpu": %q, "memory": "512Mi"}, "limits": {"cpu": %[1]q, "memory": "512Mi"}}}`, cpu)
+		n.editComponent(edited, cmp.Or(c.fields, newCPU))
+	}
+
+	if op != "" {
+		n.awaitWhy(op, c.first)
+	}
+	item := n.awaitWhy("cluster/"+edited.Cluster, c.first)
+	// A cause that takes the pod by itself was there before the edit.
+	if byEdit := !c.keepsPod && c.name != "drain"; byEdit && !strings.Contains(item.Trigger.Text, "edited") || byEdit && item.Trigger.Writer == "" {
+		n.T.Errorf("the change that set it off is given as %+v", item.Trigger)
+	}
+	ready := 0
+	for _, pod := range n.Pods(edited) {
+		if sandbox.Ready(&pod) {
+			ready++
+		}
+	}
+	if mayBeReady := c.scalesOut || c.name == "liveness-port" || c.name == "eviction" || c.name == "oom"; ready > 1 || ready == 1 && !mayBeReady {
+		n.T.Errorf("%d pods are Ready, so the cause holds nothing up", ready)
+	}
+
+	phase := "Succeed"
+	if c.scalesOut {
+		n.Opslog("cluster", "cancel-ops", op, "--auto-approve")
+		phase = "Cancelled"
+		n.AwaitOp(op, "Cancelled")
+	}
+	if c.fields != "" && op != "" {
+		metaSpec.Resources = n.Spec(etcd).Resources
+		n.replaceComponent(etcd, metaSpec)
+	}
+	if c.fields != "" || c.scalesOut {
+		n.replaceComponent(edited, editedSpec)
+	}
+	end()
+	if op != "" {
+		n.AwaitOp(op, opsv1.OpsPhase(phase))
+	}
+	n.awaitCalm()
+}
+
+// editComponent sets fields of a Cluster's component, as GitOps would.
+func (n *node) editComponent(db harness.Database, fields string) {
+	var values map[string]json.RawMessage
+	n.Must(json.Unmarshal([]byte(fields), &values))
+	for field, value := range values {
+		n.Kubectl("patch", "cluster", db.Cluster, "--type", "json", "-p",
+			fmt.Sprintf(`[{"op": "add", "path": "/spec/componentSpecs/0/%s", "value": %s}]`, field, value))
+	}
+}
+
+func (n *node) replaceComponent(db harness.Database, spec appsv1.ClusterComponentSpec) {
+	value, err := json.Marshal(spec)
+	n.Must(err)
+	n.Kubectl("patch", "cluster", db.Cluster, "--type", "json", "-p",
+		fmt.Sprintf(`[{"op": "replace", "path": "/spec/componentSpecs/0", "value": %s}]`, value))
+}
+
+// defineEtcdVariants adds definitions that need no time to prove a member. All but the first have a fault.
+func (n *node) defineEtcdVariants() {
+	wrongPort := &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/health", Port: intstr.FromInt(2999)}},
+		PeriodSeconds: 2, TimeoutSeconds: 5,
+	}
+	for name, change := range map[string]func(*corev1.PodSpec){
+		quickEtcd:          func(*corev1.PodSpec) {},
+		"etcd-3-0-unready": func(pod *corev1.PodSpec) { pod.Containers[0].ReadinessProbe = wrongPort },
+		"etcd-3-0-unlive":  func(pod *corev1.PodSpec) { pod.Containers[0].LivenessProbe = wrongPort },
+		"etcd-3-0-no-group": func(pod *corev1.PodSpec) {
+			pod.SecurityContext.FSGroup, pod.SecurityContext.FSGroupChangePolicy = nil, nil
+		},
+	} {
+		var def appsv1.ComponentDefinition
+		n.Must(json.Unmarshal([]byte(n.Kubectl("get", "componentdefinition", "etcd-3-1.0.0-alpha.0", "-o", "json")), &def))
+		def.ObjectMeta = metav1.ObjectMeta{Name: name, Annotations: def.Annotations}
+		def.Spec.MinReadySeconds = 0
+		change(&def.Spec.Runtime)
+		manifest, err := json.Marshal(def)
+		n.Must(err)
+		n.Put(string(manifest))
+	}
+}
+
+// run stages a cause with one kubectl command, and ends it with another.
+func run(stage, end string) func(n, _ *node) func() {
+	return func(n, _ *node) func() {
+		n.Kubectl(strings.Fields(stage)...)
+		return func() { n.Kubectl(strings.Fields(end)...) }
+	}
+}
+
+func drainDatabases(n, _ *node) func() {
+	n.Kubectl("drain", nodeName, "--delete-emptydir-data", "--disable-eviction", "--pod-selector", "app.kubernetes.io/managed-by=kubeblocks")
+	return func() { n.Kubectl("uncordon", nodeName) }
+}
+
+func quota(hard string) func(n, _ *node) func() {
+	return func(n, _ *node) func() {
+		n.Kubectl("create", "quota", "full", "--hard", hard)
+		n.Kubectl("wait", "resourcequota/full", "--for", "jsonpath={.status.used}")
+		return func() { n.Kubectl("delete", "quota", "full") }
+	}
+}
+
+func stopScheduler(n, engine *node) func() {
+	n.Must(engine.scheduler.Signal(syscall.SIGSTOP))
+	return func() { n.Must(engine.scheduler.Signal(syscall.SIGCONT)) }
+}
+
+// lockVolumes gives the top folder of each database's volume to root. Only fsGroup gives it back.
+func lockVolumes(n, _ *node) func() {
+	for volume := range strings.FieldsSeq(n.Kubectl("get", "pvc", "-o", "jsonpath={..volumeName}")) {
+		n.guest("cd /volumes/%s; chown 0:0 .; chmod 700 .", strings.TrimPrefix(volume, "local-"))
+	}
+	return func() {}
+}
+
+func stopRuntime(n, engine *node) func() {
+	n.guest("kill $(pidof containerd)")
+	n.awaitNode(corev1.ConditionFalse)
+	return func() {
+		n.guest("setsid containerd </dev/null >>/var/log/containerd.log 2>&1 &")
+		n.awaitNode(corev1.ConditionTrue)
+		engine.awaitEngine()
+	}
+}
+
+func stopKubelet(n, engine *node) func() {
+	n.guest("kill $(cat /run/kubelet.pid)")
+	n.awaitNode(corev1.ConditionUnknown)
+	n.Kubectl("wait", "pods", "--all", "--for", "condition=Ready=false")
+	return func() {
+		n.guest("start-kubelet")
+		n.awaitNode(corev1.ConditionTrue)
+		engine.awaitEngine()
+	}
+}
