@@ -29,8 +29,8 @@ type cause struct {
 	scalesOut bool
 	// editOnly says that faults stages it under an op.
 	editOnly bool
-	// keepsPod says that the old pod cannot go.
-	keepsPod bool
+	// needsNoChange says that it takes a member down by itself, and mayBeReady that one can be Ready all the same.
+	needsNoChange, mayBeReady bool
 	// first matches the first wait, as "object reason detail".
 	first string
 }
@@ -39,7 +39,7 @@ const quickEtcd = "etcd-3-0-quick"
 
 var causeList = []cause{
 	{name: "cordon", stage: run("cordon "+nodeName, "uncordon "+nodeName), first: `Unschedulable .*cordon`},
-	{name: "drain", stage: drainDatabases, first: `Unschedulable .*cordon`},
+	{name: "drain", stage: drainDatabases, needsNoChange: true, first: `Unschedulable .*cordon`},
 	{
 		name: "taint", stage: run("taint node "+nodeName+" only=batch:NoSchedule", "taint node "+nodeName+" only-"),
 		first: `Unschedulable .*taint.*only`,
@@ -53,7 +53,7 @@ var causeList = []cause{
 	{name: "service-account", fields: `{"serviceAccountName": "nobody"}`, first: `Refused .*nobody`},
 	{name: "stopped-scheduler", stage: stopScheduler, first: `scheduler`},
 	{
-		name: "oom", editOnly: true, first: `^Pod/.*OOMKilled`,
+		name: "oom", mayBeReady: true, editOnly: true, first: `^Pod/.*OOMKilled`,
 		fields: `{"resources": {"requests": {"cpu": "400m", "memory": "16Mi"}, "limits": {"cpu": "400m", "memory": "16Mi"}}}`,
 	},
 	{name: "bad-image", editOnly: true, fields: `{"serviceVersion": "3.6.4"}`, first: `^Pod/.*ImagePull .*v3\.6\.4`},
@@ -62,11 +62,11 @@ var causeList = []cause{
 		fields: `{"env": [{"name": "PEER", "valueFrom": {"secretKeyRef": {"name": "peers", "key": "name"}}}]}`,
 	},
 	{name: "failing-probe", editOnly: true, fields: `{"componentDef": "etcd-3-0-unready"}`, first: `^Pod/.*Readiness probe failed.*:2999`},
-	{name: "liveness-port", fields: `{"componentDef": "etcd-3-0-unlive"}`, first: `^Pod/.*[Ll]iveness probe.*:2999`},
+	{name: "liveness-port", mayBeReady: true, fields: `{"componentDef": "etcd-3-0-unlive"}`, first: `^Pod/.*[Ll]iveness probe.*:2999`},
 	{name: "unwritable-volume", stage: lockVolumes, fields: `{"componentDef": "etcd-3-0-no-group"}`, first: `(?s)^Pod/.*permission denied`},
-	{name: "eviction", fields: `{"volumes": [{"name": "tools", "emptyDir": {"sizeLimit": "1Ki"}}]}`, first: `^Pod/.*exceeds the limit`},
-	{name: "stopped-runtime", stage: stopRuntime, keepsPod: true, first: `^Node/node-a .*container runtime`},
-	{name: "stopped-kubelet", stage: stopKubelet, editOnly: true, keepsPod: true, first: `^Node/node-a .*Kubelet stopped`},
+	{name: "eviction", mayBeReady: true, fields: `{"volumes": [{"name": "tools", "emptyDir": {"sizeLimit": "1Ki"}}]}`, first: `^Pod/.*exceeds the limit`},
+	{name: "stopped-runtime", stage: stopRuntime, needsNoChange: true, first: `^Node/node-a .*container runtime`},
+	{name: "stopped-kubelet", stage: stopKubelet, editOnly: true, needsNoChange: true, first: `^Node/node-a .*Kubelet stopped`},
 	{name: "storage-quota", stage: quota("requests.storage=40Gi"), scalesOut: true, first: `^PersistentVolumeClaim/.*Refused .*requests\.storage`},
 	{name: "pod-quota", stage: quota("pods=2"), scalesOut: true, first: `^Pod/.*Refused .*quota.*pods`},
 }
@@ -74,10 +74,12 @@ var causeList = []cause{
 // causes stages each cause for two Clusters of one member. One meets it in an op, and the other after a direct edit.
 func causes(n, engine *node) {
 	n.defineEtcdVariants()
-	edits := []string{"cpu: 100m", "cpu: 400m", "componentDef: etcd-3", "componentDef: " + quickEtcd}
-	ops, edited := n.create("etcd", 1, edits...), etcd
-	edited.Cluster = "edited"
-	n.Create(edited, append(edits, "name: meta", "name: edited", "replicas: 3", "replicas: 1")...)
+	ops := n.create("etcd", 1, "cpu: 100m", "cpu: 400m", "componentDef: etcd-3", "componentDef: "+quickEtcd)
+	edited := harness.Database{Cluster: "edited", Component: etcd.Component}
+	spec, err := json.Marshal(n.Cluster(etcd).Spec)
+	n.Must(err)
+	n.Put(fmt.Sprintf("{apiVersion: apps.kubeblocks.io/v1, kind: Cluster, metadata: {name: %s}, spec: %s}", edited.Cluster, spec))
+	n.AwaitRunning(edited)
 	for i, c := range causeList {
 		passed := n.T.Run(c.name, func(t *testing.T) {
 			c.check(&node{Env: n.With(t)}, &node{Env: engine.With(t), scheduler: engine.scheduler}, edited, fmt.Sprintf("%dm", 401+i))
@@ -115,9 +117,8 @@ func (c cause) check(n, engine *node, edited harness.Database, cpu string) {
 		n.awaitWhy(op, c.first)
 	}
 	item := n.awaitWhy("cluster/"+edited.Cluster, c.first)
-	// A cause that takes the pod by itself was there before the edit.
-	if byEdit := !c.keepsPod && c.name != "drain"; byEdit && !strings.Contains(item.Trigger.Text, "edited") || byEdit && item.Trigger.Writer == "" {
-		n.T.Errorf("the change that set it off is given as %+v", item.Trigger)
+	if by := item.Trigger; !c.needsNoChange && (by == nil || !strings.Contains(by.Text, "edited") || by.Writer == "") {
+		n.T.Errorf("the change that set it off is given as %+v", by)
 	}
 	ready := 0
 	for _, pod := range n.Pods(edited) {
@@ -125,15 +126,14 @@ func (c cause) check(n, engine *node, edited harness.Database, cpu string) {
 			ready++
 		}
 	}
-	if mayBeReady := c.scalesOut || c.name == "liveness-port" || c.name == "eviction" || c.name == "oom"; ready > 1 || ready == 1 && !mayBeReady {
+	if oneMayBe := c.scalesOut || c.mayBeReady; ready > 1 || ready == 1 && !oneMayBe {
 		n.T.Errorf("%d pods are Ready, so the cause holds nothing up", ready)
 	}
 
-	phase := "Succeed"
+	phase := opsv1.OpsSucceed
 	if c.scalesOut {
 		n.Opslog("cluster", "cancel-ops", op, "--auto-approve")
-		phase = "Cancelled"
-		n.AwaitOp(op, "Cancelled")
+		phase = opsv1.OpsCancelled
 	}
 	if c.fields != "" && op != "" {
 		metaSpec.Resources = n.Spec(etcd).Resources
@@ -144,7 +144,7 @@ func (c cause) check(n, engine *node, edited harness.Database, cpu string) {
 	}
 	end()
 	if op != "" {
-		n.AwaitOp(op, opsv1.OpsPhase(phase))
+		n.AwaitOp(op, phase)
 	}
 	n.awaitCalm()
 }

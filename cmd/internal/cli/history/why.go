@@ -30,7 +30,7 @@ The exit status is 0 whenever there is an answer, also if something needs a pers
 		Example: `  opslog why
   opslog why meta-restart -n prod
   opslog why cluster/meta -n prod
-  opslog why --from meta.yaml --now now
+  opslog dump cluster/meta -n prod --to dump.json && opslog why --from dump.json
   opslog why -A -o json | jq '.items[] | select(.needsPerson)'`,
 	}
 	flags, subjectOf := source.AddFlags(cmd), SubjectFlag(cmd)
@@ -110,6 +110,8 @@ func (p printer) answer(a explain.Answer, subject explain.Subject, story func(ex
 	notes := siteNotes(a.Sites, a.Now)
 	if slices.ContainsFunc(a.Items, func(item explain.Item) bool { return item.Ending == nil || len(item.Waits) > 0 }) {
 		notes = append(notes, a.UnknownNote(), clockNote(a.Clock))
+	} else if len(a.Items) == 0 && slices.Contains(a.Unknown, record.KindPod) {
+		notes = append(notes, a.UnknownNote())
 	}
 	p.footnotes(notes...)
 }
