@@ -45,6 +45,7 @@ func apply(views *store.Store, records []*record.Record, chained bool) ([]record
 				return err
 			}
 			f.record(r)
+			f.work(r.Object())
 			f.audit(r)
 			if chained {
 				tx.GrowTree(r)

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/attest"
+	"github.com/opslog/opslog/events/convert/summary"
 	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
@@ -33,8 +33,7 @@ type Converter struct {
 func New(key []byte) *Converter { return &Converter{redact.New(key), attest.New(key)} }
 
 // Object converts a typed object of a built-in kind, or an unstructured one of
-// any recorded kind. It returns nil for an Event that is neither a Warning nor
-// a report of a role.
+// any recorded kind. It returns nil for an Event of a sort that is not recorded.
 func (cv *Converter) Object(obj runtime.Object) (*record.Object, error) {
 	if u, ok := obj.(*unstructured.Unstructured); ok {
 		return cv.unstructured(u)
@@ -66,7 +65,7 @@ func (cv *Converter) unstructured(u *unstructured.Unstructured) (*record.Object,
 }
 
 func (cv *Converter) summary(row kinds.Row, obj runtime.Object) (*record.Object, error) {
-	if event, ok := obj.(*corev1.Event); ok && event.Type != corev1.EventTypeWarning && event.Reason != apis.ReasonRoleProbe {
+	if event, ok := obj.(*corev1.Event); ok && !summary.Recorded(event) {
 		return nil, nil
 	}
 	m := obj.(metav1.Object)
@@ -80,6 +79,7 @@ func (cv *Converter) summary(row kinds.Row, obj runtime.Object) (*record.Object,
 	if err := row.Conversion.Summarize(cv.Redactor, obj, o); err != nil {
 		return nil, fmt.Errorf("convert %s: %w", o.Ref, err)
 	}
+	summary.LinkWork(m, o)
 	return o, nil
 }
 

@@ -30,7 +30,7 @@ func (e *SilenceError) Unwrap() error { return e.Cause }
 // heartbeat keeps asking the API server, since a watch of one that hangs looks like a watch of one that has no news.
 // It asks for a current list, which needs etcd too, of a name that no object has.
 func (inf *Informers) heartbeat(ctx context.Context, src source) {
-	src.fields = "metadata.name=-"
+	src.selector.Fields = "metadata.name=-"
 	answered := time.Now()
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		attempt, cancel := context.WithTimeout(ctx, heartbeatTimeout)

@@ -18,7 +18,6 @@ import (
 	"sync/atomic"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/events/convert"
@@ -53,7 +52,7 @@ type Informers struct {
 	sink      Sink
 	logger    *slog.Logger
 	watchers  []*watcher
-	clusters  clusterNames
+	subjects  subjects
 
 	silence atomic.Pointer[SilenceError]
 	started atomic.Bool
@@ -71,7 +70,7 @@ func Start(ctx context.Context, opts Options) (*Informers, error) {
 		return nil, errors.New("start informers: Events can be watched only along with Clusters")
 	}
 	inf := &Informers{converter: opts.Converter, sink: opts.Sink, logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))}
-	inf.clusters.names = map[string]sets.Set[string]{}
+	inf.subjects.live = map[record.Ref]subject{}
 	ctx, inf.cancel = context.WithCancelCause(logr.NewContextWithSlogLogger(ctx, inf.logger))
 	err := inf.start(ctx, opts)
 	if err == nil {
@@ -92,6 +91,7 @@ func (inf *Informers) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	known := map[record.Kind][]*record.Object{record.KindEvent: nil}
+	scopes := map[record.Ref]*scope{}
 	for _, src := range sources {
 		if err := src.check(ctx); err != nil {
 			return err
@@ -101,7 +101,11 @@ func (inf *Informers) start(ctx context.Context, opts Options) error {
 				return fmt.Errorf("list the known objects of kind %s: %w", src.Kind, err)
 			}
 		}
-		w, err := newWatcher(ctx, inf, src, known[src.Kind])
+		where := record.Ref{Kind: src.Kind, Namespace: src.namespace}
+		if scopes[where] == nil {
+			scopes[where] = newScope(src.namespace, known[src.Kind])
+		}
+		w, err := newWatcher(ctx, inf, src, scopes[where])
 		if err != nil {
 			return err
 		}
@@ -117,6 +121,11 @@ func (inf *Informers) start(ctx context.Context, opts Options) error {
 				return err
 			}
 		}
+		for _, w := range watchers {
+			if err := w.deliverMissed(ctx); err != nil {
+				return err
+			}
+		}
 	}
 	if len(sources) > 0 {
 		// Of the kinds that every mode watches, this one has the fewest objects.
@@ -126,12 +135,14 @@ func (inf *Informers) start(ctx context.Context, opts Options) error {
 	return nil
 }
 
-const stages = 3
+const stages = 4
 
 // stage orders the first lists. Messages are scrubbed of the secrets of the
-// stages before, and Events are chosen by the names of Clusters.
+// stages before, and Events are chosen by the objects that they are about.
 func (s source) stage() int {
 	switch {
+	case s.Kind == record.KindEvent:
+		return 3
 	case s.Kind == record.KindOpsRequest:
 		return 1
 	case s.Conversion.Full, s.HasSecrets:

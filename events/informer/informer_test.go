@@ -103,6 +103,9 @@ func (w world) event(name, eventType, reason, kind, about, source string) client
 		ObjectMeta: metav1.ObjectMeta{Namespace: w.namespace, Name: name}, Type: eventType, Reason: reason, Message: `{"code":-1,"message":"hunter2"}`,
 		InvolvedObject: corev1.ObjectReference{Kind: kind, Namespace: w.namespace, Name: about}, Source: corev1.EventSource{Component: source},
 	}
+	if kind == "Job" {
+		event.InvolvedObject.APIVersion = "batch/v1"
+	}
 	w.check(w.box.Client.Create(w.Context(), event))
 	return event
 }
@@ -142,6 +145,7 @@ func TestInformers(t *testing.T) {
 	box := sandbox.StartT(t, sandbox.Options{CRDs: true, NoNode: true})
 	for name, test := range map[string]func(world){
 		"watch": testWatch, "restart": testRestart, "relist": testRelist, "events": testEvents, "refusals": testRefusals, "sink": testFailingSink,
+		"workers": testWorkers,
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := world{t, box, name}
@@ -254,22 +258,99 @@ func (w world) awaitTrouble(inf *informer.Informers, want string) {
 
 func testEvents(w world) {
 	w.event("early", "Normal", "roleProbe", "Pod", "orders-0", "kbagent")
-	w.event("own", "Warning", "Waiting", "OpsRequest", "orders-restart", "opslog")
-	w.event("unrelated", "Warning", "BackOff", "Pod", "web-0", "kubelet")
+	w.event("own", "Warning", "Waiting", "OpsRequest", "nightly", "opslog")
+	w.event("namesake", "Warning", "BackOff", "Pod", "orders-api-0", "kubelet")
+	w.pod("orders-api-0", "helm")
+	w.pod("orders-0", "kubeblocks")
 	s := &sink{}
-	inf := w.start(w.options(s, record.KindCluster, record.KindEvent))
-	w.check(differs(s, ""))
+	inf := w.start(w.options(s, record.KindCluster, record.KindOpsRequest, record.KindPod, record.KindClaim, record.KindEvent))
+	w.check(differs(s, "orders-0:+"))
 	w.cluster("orders")
-	w.await(s, "early:+ orders:+")
+	w.await(s, "early:+ orders:+ orders-0:+")
 
-	w.event("normal", "Normal", "Pulled", "Pod", "orders-0", "kubelet")
-	w.remove(w.event("claim", "Warning", "ProvisioningFailed", "PersistentVolumeClaim", "data-orders-0", "csi"))
-	w.event("op", "Warning", "Failed", "OpsRequest", "orders-restart", "kubeblocks")
-	w.await(s, "claim:+ early:+ op:+ orders:+")
+	// Each of these comes before its object.
+	w.event("normal", "Normal", "Pulled", "Pod", "orders-1", "kubelet")
+	w.event("role", "Normal", "roleProbe", "Pod", "orders-1", "kbagent")
+	w.event("op", "Warning", "Failed", "OpsRequest", "nightly", "kubeblocks")
+	w.event("bound", "Normal", "ProvisioningSucceeded", "PersistentVolumeClaim", "disk", "csi")
+	w.event("pending", "Normal", "ExternalProvisioning", "PersistentVolumeClaim", "disk", "persistentvolume-controller")
+	w.event("other", "Normal", "ExternalProvisioning", "PersistentVolumeClaim", "orders-uploads", "persistentvolume-controller")
+	w.pod("orders-1", "kubeblocks")
+	w.apply(`{"apiVersion":"operations.kubeblocks.io/v1alpha1","kind":"OpsRequest","metadata":{"name":"nightly"},
+		"spec":{"clusterName":"orders","type":"Stop"}}`)
+	w.apply(`{"apiVersion":"v1","kind":"PersistentVolumeClaim","metadata":{"name":"disk",
+		"labels":{"app.kubernetes.io/managed-by":"kubeblocks","app.kubernetes.io/instance":"orders"}},
+		"spec":{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"1Gi"}}}}`)
+	w.await(s, "disk:+ early:+ nightly:+ op:+ orders:+ orders-0:+ orders-1:+ pending:+ role:+")
+	w.remove(w.event("claim", "Warning", "ProvisioningFailed", "PersistentVolumeClaim", "disk", "csi"))
+	w.await(s, "claim:+ disk:+ early:+ nightly:+ op:+ orders:+ orders-0:+ orders-1:+ pending:+ role:+")
 	inf.Stop()
 	if all, err := json.Marshal(s.seen); err != nil || strings.Contains(string(all), "hunter2") {
 		w.Errorf("the password was passed on: %s, %v", all, err)
 	}
+	for _, o := range s.seen {
+		if o.Event != nil && o.Event.Normal != (o.Name == "pending") {
+			w.Errorf("the Event %s has Normal: %t", o.Name, o.Event.Normal)
+		}
+	}
+}
+
+// testWorkers has a Job and pods with the labels that KubeBlocks gives them, beside those of strangers.
+func testWorkers(w world) {
+	const spec = `{"restartPolicy":"Never","containers":[{"name":"c","image":"i","env":[{"name":%q,"value":"purge"}]}]}`
+	pod := func(name, labels, variable string) client.Object {
+		return w.apply(`{"apiVersion":"v1","kind":"Pod","metadata":{"name":%q,"labels":{%s}},"spec":`+spec+`}`, name, labels, variable)
+	}
+	job := func(name, labels string) {
+		w.apply(`{"apiVersion":"batch/v1","kind":"Job","metadata":{"name":%q,"labels":{%s}},"spec":{"template":{"spec":`+spec+`}}}`,
+			name, labels, "A")
+	}
+	const (
+		protection = `"app.kubernetes.io/managed-by":"kubeblocks-dataprotection",`
+		backup     = `"app.kubernetes.io/instance":"orders","dataprotection.kubeblocks.io/backup-name":"monday"`
+		op         = `"operations.kubeblocks.io/ops-name":"purge"`
+	)
+	w.pod("member", "kubeblocks")
+	doomed := pod("backup", protection+backup+`,"job-name":"j"`, "A")
+	pod("continuous", protection+backup, "A")
+	pod("custom", `"job-name":"j"`, "KB_OPS_NAME")
+	pod("rebuild", op, "A")
+	pod("stranger", `"job-name":"report","app.kubernetes.io/instance":"orders"`, "A")
+	job("of-chart", `"app.kubernetes.io/managed-by":"Helm",`+backup)
+	job("of-op", `"app.kubernetes.io/managed-by":"kubeblocks",`+op)
+	job("report", `"app.kubernetes.io/instance":"orders"`)
+	w.event("refused", "Warning", "FailedCreate", "Job", "of-op", "job-controller")
+	w.event("foreign", "Warning", "FailedCreate", "Job", "report", "job-controller")
+	const others = "continuous:+ custom:+ member:+ of-chart:+ of-op:+ rebuild:+ refused:+"
+
+	before, kinds := &sink{}, []record.Kind{record.KindCluster, record.KindPod, record.KindJob, record.KindEvent}
+	w.start(w.options(before, kinds...)).Stop()
+	w.check(differs(before, "backup:+ "+others))
+	for _, o := range before.seen {
+		if member := o.Name == "member"; (o.Cluster != "") != member {
+			w.Errorf("%s is of the Cluster %q", o, o.Cluster)
+		}
+	}
+
+	// No watch takes the pods of another for deleted, or reads them one by one.
+	w.remove(doomed)
+	after := &sink{known: before.seen}
+	opts := w.options(after, kinds...)
+	opts.Config = rest.CopyConfig(opts.Config)
+	opts.Config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			if _, name, _ := strings.Cut(r.URL.Path, "/pods/"); name != "" && name != "backup" {
+				w.Errorf("it read the pod %s", name)
+			}
+			return next.RoundTrip(r)
+		})
+	})
+	w.start(opts).Stop()
+	w.check(differs(after, "backup:? "+others))
+
+	members := &sink{}
+	w.start(w.options(members, record.KindPod)).Stop()
+	w.check(differs(members, "member:+"))
 }
 
 func testRefusals(w world) {

@@ -31,7 +31,7 @@ func List(ctx context.Context, opts Options) (Listing, error) {
 	for _, src := range sources {
 		err := pager.New(src.list).EachListItem(ctx, metav1.ListOptions{}, func(obj runtime.Object) error {
 			o, err := opts.Converter.Object(obj)
-			if o != nil && !ownOpEvent(obj) {
+			if src.keeps(obj, o) {
 				listing.Objects = append(listing.Objects, o)
 			}
 			return err

@@ -27,8 +27,7 @@ const requestTimeout = 30 * time.Second
 type source struct {
 	kinds.Row
 	namespace string
-	// fields is one of the row's field selectors.
-	fields string
+	selector  kinds.Selector
 	// builtIn speaks protobuf. It is nil for a custom resource.
 	builtIn rest.Interface
 	custom  dynamic.Interface
@@ -63,16 +62,16 @@ func newSources(config *rest.Config, watched []record.Kind, namespaces []string)
 				return nil, err
 			}
 		}
-		fields := src.Fields
-		if len(fields) == 0 {
-			fields = []string{""}
+		selectors := src.Selectors()
+		if !slices.ContainsFunc(watched, record.Kind.Delegated) {
+			selectors = slices.DeleteFunc(selectors, func(s kinds.Selector) bool { return s.Workers })
 		}
 		scopes := distinct(namespaces)
 		if src.ClusterScoped || len(scopes) == 0 || scopes[0] == metav1.NamespaceAll {
 			scopes = []string{metav1.NamespaceAll}
 		}
 		for _, src.namespace = range scopes {
-			for _, src.fields = range fields {
+			for _, src.selector = range selectors {
 				sources = append(sources, src)
 			}
 		}
@@ -91,6 +90,14 @@ func (s source) String() string {
 	return fmt.Sprintf("%s in namespace %s", s.GVR().GroupResource(), s.namespace)
 }
 
+// keeps reports whether o, the record of obj, is one to deliver.
+func (s source) keeps(obj runtime.Object, o *record.Object) bool {
+	if o == nil || ownOpEvent(obj) {
+		return false
+	}
+	return !s.selector.Workers || o.WorksForTask()
+}
+
 func (s source) request(namespace string) *rest.Request {
 	return s.builtIn.Get().NamespaceIfScoped(namespace, namespace != "").Resource(s.Resource)
 }
@@ -100,7 +107,7 @@ func (s source) dynamic(namespace string) dynamic.ResourceInterface {
 }
 
 func (s source) list(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-	opts.LabelSelector, opts.FieldSelector = s.Labels, s.fields
+	opts.LabelSelector, opts.FieldSelector = s.selector.Labels, s.selector.Fields
 	// Version 0 allows a list older than the log, which would undo what the log knows.
 	if opts.ResourceVersion == "0" {
 		opts.ResourceVersion, opts.ResourceVersionMatch = "", ""
@@ -112,7 +119,7 @@ func (s source) list(ctx context.Context, opts metav1.ListOptions) (runtime.Obje
 }
 
 func (s source) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-	opts.LabelSelector, opts.FieldSelector, opts.Watch = s.Labels, s.fields, true
+	opts.LabelSelector, opts.FieldSelector, opts.Watch = s.selector.Labels, s.selector.Fields, true
 	if s.builtIn == nil {
 		return s.dynamic(s.namespace).Watch(ctx, opts)
 	}

@@ -36,12 +36,27 @@ type watcher struct {
 
 	watchTrouble, sinkTrouble atomic.Pointer[error]
 
-	// mu is locked around every delivery, so that those of one name keep their order.
-	mu sync.Mutex
 	// initial holds the first list until it is complete.
 	initial []*record.Object
-	// unseen holds what the sink knew at the start and the watch has not shown.
+	*scope
+}
+
+// scope is shared by the watchers of one kind in one namespace, or in all.
+type scope struct {
+	// mu is locked around every delivery, so that those of one name keep their order. It also guards each watcher's initial.
+	mu sync.Mutex
+	// unseen holds what the sink knew at the start and no watch has shown.
 	unseen map[record.Ref]*record.Object
+}
+
+func newScope(namespace string, known []*record.Object) *scope {
+	s := &scope{unseen: map[record.Ref]*record.Object{}}
+	for _, o := range known {
+		if namespace == metav1.NamespaceAll || namespace == o.Namespace {
+			s.unseen[o.Ref] = o
+		}
+	}
+	return s
 }
 
 // cached is all that an informer's cache keeps of an object.
@@ -51,20 +66,15 @@ type cached struct {
 	object *record.Object
 }
 
-func newWatcher(ctx context.Context, informers *Informers, src source, known []*record.Object) (*watcher, error) {
-	w := &watcher{source: src, informers: informers, unseen: map[record.Ref]*record.Object{}}
-	for _, o := range known {
-		if src.namespace == metav1.NamespaceAll || src.namespace == o.Namespace {
-			w.unseen[o.Ref] = o
-		}
-	}
+func newWatcher(ctx context.Context, informers *Informers, src source, shared *scope) (*watcher, error) {
+	w := &watcher{source: src, informers: informers, scope: shared}
 	example := kinds.NewTyped(src.Kind)
 	if example == nil {
 		example = &unstructured.Unstructured{}
 	}
 	options := cache.SharedIndexInformerOptions{ObjectDescription: src.String()}
 	if src.Kind == record.KindEvent {
-		options.Indexers = cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
+		options.Indexers = cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc, subjectIndex: indexBySubject}
 	}
 	w.informer = cache.NewSharedIndexInformerWithOptions(&cache.ListWatch{
 		ListWithContextFunc: src.list,
@@ -121,12 +131,11 @@ func (w *watcher) transform(obj any) (any, error) {
 	}
 	c := &cached{}
 	c.Namespace, c.Name, c.UID, c.ResourceVersion = m.GetNamespace(), m.GetName(), m.GetUID(), m.GetResourceVersion()
-	if ownOpEvent(full) {
-		return c, nil
-	}
 	// An error here would stop the whole list, so one odd object is only reported.
-	if c.object, err = w.informers.converter.Object(full); err != nil {
+	if o, err := w.informers.converter.Object(full); err != nil {
 		w.reportUnrecordable(c.Namespace, c.Name, err)
+	} else if w.keeps(full, o) {
+		c.object = o
 	}
 	return c, nil
 }
@@ -185,12 +194,13 @@ func (w *watcher) deliverLive(ctx context.Context, o *record.Object) {
 			w.deliverGone(ctx, identity(known), "")
 		}
 	}
-	if w.Kind == record.KindEvent && !w.informers.clusters.concern(o) {
+	if w.Kind == record.KindEvent {
+		w.deliverEvent(ctx, o)
 		return
 	}
 	w.observe(ctx, *o)
-	if w.Kind == record.KindCluster && w.informers.clusters.add(o.Ref) {
-		w.informers.deliverEarlyEvents(ctx, o.Ref)
+	if w.informers.subjects.add(o) {
+		w.informers.deliverEarlyEvents(ctx, o)
 	}
 }
 
@@ -202,9 +212,7 @@ func (w *watcher) deliverGone(ctx context.Context, last record.Object, resourceV
 	last.Gone, last.ResourceVersion = true, resourceVersion
 	w.observe(ctx, last)
 	w.informers.converter.Deleted(last.Ref, last.UID)
-	if w.Kind == record.KindCluster {
-		w.informers.clusters.remove(last.Ref)
-	}
+	w.informers.subjects.remove(last.Ref)
 }
 
 // observe gives the sink a copy, so that it cannot change the cached one's own fields.
@@ -230,7 +238,7 @@ func (w *watcher) observe(ctx context.Context, o record.Object) {
 	}
 }
 
-// catchUp delivers the first list, and then the deletions that it reveals.
+// catchUp delivers the first list.
 func (w *watcher) catchUp(ctx context.Context) error {
 	synced := func(context.Context) (bool, error) { return w.registration.HasSynced(), nil }
 	if wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, synced) != nil {
@@ -239,6 +247,13 @@ func (w *watcher) catchUp(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.flushInitial(ctx)
+	return context.Cause(ctx)
+}
+
+// deliverMissed delivers the deletions that the first lists reveal, once every watcher of the scope has caught up.
+func (w *watcher) deliverMissed(ctx context.Context) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for _, known := range slices.SortedFunc(maps.Values(w.unseen), byAge) {
 		if err := w.confirm(ctx, known); err != nil {
 			return cmp.Or(context.Cause(ctx), err)

@@ -28,6 +28,8 @@ type Row struct {
 	// Labels selects the objects to watch. Fields does so too, with one watch for each entry.
 	Labels string
 	Fields []string
+	// Workers select the Jobs and pods that may do the work of a task or an op. No object matches two selectors of a row.
+	Workers []Selector
 
 	Conversion Conversion
 	// HasSecrets says that its summary function gives the Redactor values to scrub, so it must be listed early.
@@ -39,6 +41,24 @@ type Row struct {
 	// Finalizer is the one that the engine puts on such objects, in the modes of FinalizedIn.
 	Finalizer   string
 	FinalizedIn []record.Mode
+}
+
+// Selector is what one watch asks the API server for.
+type Selector struct {
+	Labels, Fields string
+	// Workers says that it also matches strangers. Only an object whose record WorksForTask is kept.
+	Workers bool
+}
+
+// Selectors returns one for each watch of the kind. A row that has only Workers watches nothing else.
+func (r Row) Selectors() (selectors []Selector) {
+	for _, fields := range r.Fields {
+		selectors = append(selectors, Selector{Labels: r.Labels, Fields: fields})
+	}
+	if onlyWorkers := r.Labels == "" && len(r.Workers) > 0; len(selectors) == 0 && !onlyWorkers {
+		selectors = append(selectors, Selector{Labels: r.Labels})
+	}
+	return append(selectors, r.Workers...)
 }
 
 // Conversion says what the log holds of an object.
@@ -66,7 +86,7 @@ const (
 	ByOpReference
 	// OwnTable is for ops and Events, which the store lists by UID.
 	OwnTable
-	// ByPodReference is in the view of a Cluster whose pod runs on it, or whose claim is bound to it.
+	// ByPodReference is in the view of a Cluster while it may explain why one of its pods does not run. See store/load_placement.go.
 	ByPodReference
 	// ByNamespace is in the view of every Cluster of its namespace, unless it names one Cluster as for ByLabel.
 	ByNamespace

@@ -3,6 +3,7 @@ package kinds
 import (
 	"reflect"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -46,6 +47,12 @@ var table = []Row{
 	},
 	{
 		Kind: record.KindPod, Version: "v1", Resource: "pods", Labels: managed,
+		Workers: []Selector{
+			// The pod of a Custom op's Job has no label but its Job's. Finished ones pile up, and explain nothing.
+			workers("status.phase!=Succeeded", unmanaged, labelJob),
+			workers("", unmanaged, "!"+labelJob, apis.LabelOpsName),
+			workers("", unmanaged, "!"+labelJob, "!"+apis.LabelOpsName, summary.LabelBackup),
+		},
 		Conversion: summarized(summary.Pod), View: ByLabel,
 		Access: []Access{watch(everyMode), manageInStandalone, allow(standalone, "patch").on("resize")},
 	},
@@ -86,7 +93,11 @@ var table = []Row{
 	},
 	{
 		Kind: record.KindEvent, Version: "v1", Resource: "events",
-		Fields:     []string{"type=Warning", "reason=" + apis.ReasonRoleProbe + ",type!=Warning"},
+		Fields: []string{
+			"type=Warning",
+			"type!=Warning,reason=" + apis.ReasonRoleProbe,
+			"type!=Warning,reason!=" + apis.ReasonRoleProbe + ",involvedObject.kind=" + string(record.KindClaim),
+		},
 		Conversion: summarized(summary.Event), View: OwnTable,
 		Access: []Access{watchToExplain, watch(writing), allow(writing, "create")},
 	},
@@ -134,12 +145,27 @@ var table = []Row{
 	{
 		Kind: record.KindParameter, Version: "v1alpha1", Resource: "parameters",
 		Conversion: summarized(summary.Parameter), HasSecrets: true, View: ByOpReference,
-		Access: []Access{watch(operate, "create").optional("no Reconfiguring op runs")},
+		Access: []Access{watchToExplain, watch(operate, "create").optional("no Reconfiguring op runs")},
 	},
 	{
 		Kind: record.KindBackup, Version: "v1alpha1", Resource: "backups",
 		Conversion: summarized(summary.Backup), HasSecrets: true, View: ByOpReference,
-		Access: []Access{watch(operate, "create").optional("no Backup or Restore op runs")},
+		Access: []Access{watchToExplain, watch(operate, "create").optional("no Backup or Restore op runs")},
+	},
+	{
+		Kind: record.KindRestore, Version: "v1alpha1", Resource: "restores",
+		Conversion: summarized(summary.Restore), HasSecrets: true, View: ByOpReference,
+		Access: []Access{watch(besideKubeBlocks).optional("why cannot tell that a restore fails")},
+	},
+	{
+		Kind: record.KindJob, Version: "v1", Resource: "jobs",
+		Workers: []Selector{
+			workers("", managedByKubeBlocks),
+			// A Backup hands its own labels down, and those may name Helm.
+			workers("", notManagedByKubeBlocks, summary.LabelBackup),
+		},
+		Conversion: summarized(summary.Job), View: ByOpReference,
+		Access: []Access{watch(besideKubeBlocks).optional("why cannot tell that a Job's pod is refused")},
 	},
 	{
 		Kind: record.KindBackupPolicy, Version: "v1alpha1", Resource: "backuppolicies",
@@ -173,8 +199,23 @@ var table = []Row{
 	},
 }
 
-// managed selects what KubeBlocks, or an engine in its place, has made.
-const managed = apis.LabelManagedBy + "=" + apis.ManagedBy
+// Label selectors.
+const (
+	// managed selects what KubeBlocks, or an engine in its place, has made.
+	managed   = apis.LabelManagedBy + "=" + apis.ManagedBy
+	unmanaged = apis.LabelManagedBy + "!=" + apis.ManagedBy
+
+	// These take in KubeBlocks' data protection controller.
+	managers               = "(" + apis.ManagedBy + ",kubeblocks-dataprotection)"
+	managedByKubeBlocks    = apis.LabelManagedBy + " in " + managers
+	notManagedByKubeBlocks = apis.LabelManagedBy + " notin " + managers
+
+	labelJob = "job-name"
+)
+
+func workers(fields string, labels ...string) Selector {
+	return Selector{Labels: strings.Join(labels, ","), Fields: fields, Workers: true}
+}
 
 var fullManifest = Conversion{Full: true}
 
@@ -192,11 +233,12 @@ func metadataOnly[T runtime.Object]() Conversion {
 }
 
 var (
-	observe    = []record.Mode{record.ModeObserve}
-	operate    = []record.Mode{record.ModeOperate}
-	standalone = []record.Mode{record.ModeStandalone}
-	writing    = slices.Concat(operate, standalone)
-	everyMode  = slices.Concat(observe, writing)
+	observe          = []record.Mode{record.ModeObserve}
+	operate          = []record.Mode{record.ModeOperate}
+	standalone       = []record.Mode{record.ModeStandalone}
+	writing          = slices.Concat(operate, standalone)
+	besideKubeBlocks = slices.Concat(observe, operate)
+	everyMode        = slices.Concat(observe, writing)
 )
 
 // watch may be given more verbs than those that watching takes.

@@ -5,12 +5,14 @@ import (
 	"time"
 )
 
-// Event is the summary of a Warning, or of a sidecar's report of a role.
+// Event is the summary of a Warning, of a sidecar's report of a role, or of a Normal Event that says why a claim is pending.
 type Event struct {
 	About    Ref    `json:"about"`
 	AboutUID string `json:"aboutUID"`
 	Reason   string `json:"reason"`
 	Message  string `json:"message,omitempty"`
+	// Normal marks what says why a claim is pending. Its repeats are not recorded, so Last may be old.
+	Normal bool `json:"normal,omitempty"`
 	// First and Last are the times of its first and latest occurrence.
 	First time.Time `json:"first,omitzero"`
 	Last  time.Time `json:"last,omitzero"`

@@ -45,10 +45,15 @@ const (
 	KindParameter    Kind = "Parameter"
 	KindBackup       Kind = "Backup"
 	KindBackupPolicy Kind = "BackupPolicy"
+	KindRestore      Kind = "Restore.dataprotection.kubeblocks.io"
+	KindJob          Kind = "Job.batch"
 )
 
 // Delegated reports whether k is one of those kinds.
-func (k Kind) Delegated() bool { return k == KindParameter || k == KindBackup || k == KindBackupPolicy }
+func (k Kind) Delegated() bool { return k.Task() || k == KindBackupPolicy || k == KindJob }
+
+// Task reports whether an object of kind k asks one of those controllers for a piece of work.
+func (k Kind) Task() bool { return k == KindParameter || k == KindBackup || k == KindRestore }
 
 // The kinds that standalone mode makes for its pods to use. Only their metadata is recorded.
 const (
@@ -70,6 +75,9 @@ type Object struct {
 	ResourceVersion string `json:"resourceVersion,omitempty"`
 	// Cluster names the Cluster that the object belongs to, if any.
 	Cluster string `json:"cluster,omitempty"`
+	// WorksFor names what a task, a Job or a Job's pod was made for: a Job, a task, an op, a Cluster, or several of them.
+	// Such a pod is no member, so it has no Cluster.
+	WorksFor []Ref `json:"worksFor,omitempty"`
 	// Gone marks a deletion. The other fields may hold the last known state.
 	Gone bool `json:"gone,omitempty"`
 	// Found marks what a live read returned for a name that the view took to be free.

@@ -115,6 +115,9 @@ func eventText(e *record.Event) string {
 	if e.Role != nil {
 		return "reports the role " + cmp.Or(*e.Role, "(none)")
 	}
+	if e.Normal {
+		return e.Reason + ": " + e.Message
+	}
 	return diagnose.Warning(e)
 }
 

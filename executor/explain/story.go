@@ -208,6 +208,11 @@ func (t *timelineBuilder) expected(before, o *record.Object) bool {
 
 func (t *timelineBuilder) event(event *record.Event) {
 	e := Entry{Kind: EntryWarning, Object: event.About.String(), Text: eventText(event)}
+	if event.Normal {
+		e.Kind, e.Minor = EntryChange, true
+		t.add(e)
+		return
+	}
 	if event.Role == nil {
 		e.Fold = foldKey(event.AboutUID, event.Reason, event.Message)
 		// opslog's Warning on an op repeats a wait that the story has told.

@@ -13,7 +13,7 @@ import (
 type topic struct{ aboutUID, reason, signer string }
 
 func (g *Gate) observeEvent(ctx context.Context, o *record.Object) error {
-	e, key := o.Event, topic{o.Event.AboutUID, o.Event.Reason, o.Event.Signer}
+	e, key := o.Event, topic{o.Event.AboutUID, o.Event.Topic(), o.Event.Signer}
 	subject, err := g.known(e.About)
 	if err != nil {
 		return err
@@ -57,6 +57,9 @@ func news(o, before *record.Object, label string) bool {
 	case e.Signer != "":
 		// Each number is recorded, or a copy of one that was left out could pass for news later.
 		return e.Number > was.Number
+	case e.Normal:
+		// The volume controller repeats itself every 15 seconds.
+		return e.Message != was.Message
 	case e.Role == nil || was.Role == nil:
 		return e.Last.After(was.Last) || e.Message != was.Message
 	}

@@ -71,7 +71,7 @@ func (g *Gate) Observe(ctx context.Context, o *record.Object) error {
 	case len(records) > 0:
 	case o.Gone && same && known.row.Gone, !o.Gone && outdated:
 		return nil
-	case same && next.digest == known.digest:
+	case same && next.digest == known.digest, same && g.onlyCoversMore(o, known):
 		known.skipped = o
 		return nil
 	default:
@@ -84,6 +84,21 @@ func (g *Gate) Observe(ctx context.Context, o *record.Object) error {
 		g.latest.Add(o.Ref, next)
 	}
 	return nil
+}
+
+// onlyCoversMore reports whether all that is new of a Backup is the time that it covers, and no restore is ours to check
+// against that. A continuous backup says so every minute or more often, for as long as its Cluster lives.
+func (g *Gate) onlyCoversMore(o *record.Object, known *version) bool {
+	if o.Backup == nil || known.backup == nil {
+		return false
+	}
+	before, backup := *o, *o.Backup
+	backup.From, backup.Until, before.Backup = known.backup.From, known.backup.Until, &backup
+	if known.after(&before).digest != known.digest {
+		return false
+	}
+	epoch, err := store.Get(g.views, func(tx *store.Tx) (record.Epoch, error) { return tx.Epoch(), nil })
+	return err == nil && epoch.Mode == record.ModeObserve
 }
 
 // Append stores the executor's records, and returns them once they are durable and folded.
@@ -215,6 +230,7 @@ type version struct {
 	row    store.ObjectRow
 	digest [sha256.Size]byte
 	role   string
+	backup *record.Backup
 	// skipped is a later observation that converted to the same.
 	skipped *record.Object
 }
@@ -237,7 +253,7 @@ func (v *version) after(o *record.Object) *version {
 	content.ResourceVersion, content.Found, content.Manifest = "", false, nil
 	encoded, _ := json.Marshal(&content) // It is made of JSON.
 	digest := sha256.Sum256(append(encoded, o.Manifest...))
-	next := &version{row: projector.RowAfter(o, v.row), digest: digest, role: o.Labels[apis.LabelRole]}
+	next := &version{row: projector.RowAfter(o, v.row), digest: digest, role: o.Labels[apis.LabelRole], backup: o.Backup}
 	if v.skippedAfter(o) {
 		next.skipped = v.skipped
 	}

@@ -36,6 +36,8 @@ type View struct {
 	Results []Result
 	// Former holds the definitions that the Cluster last ran with, unless they are the view's own.
 	Former []*record.Object
+	// Workers holds the pods of tasks and of ops' actions, by name. They are no members, so All and Get leave them out.
+	Workers []*record.Object
 
 	live map[record.Kind][]*record.Object
 	gone map[record.Ref]*record.Object
@@ -93,6 +95,7 @@ func Build(key record.Key, basis record.Basis, get func(seq uint64) (*record.Rec
 		slices.SortFunc(objects, byName)
 	}
 	v.indexEvents()
+	slices.SortFunc(v.Workers, byName)
 	slices.SortFunc(v.Ops, func(a, b Op) int { return cmp.Compare(a.Object.UID, b.Object.UID) })
 	return v, nil
 }
@@ -126,6 +129,8 @@ func (v *View) takeObject(r *record.Record) bool {
 		v.Ops = append(v.Ops, Op{Object: o})
 	case o.Gone:
 		v.gone[o.Ref] = o
+	case o.Pod != nil && len(o.WorksFor) > 0:
+		v.Workers = append(v.Workers, o)
 	default:
 		v.live[o.Kind] = append(v.live[o.Kind], o)
 	}
@@ -192,8 +197,15 @@ func (v *View) Deletion(kind record.Kind, name string) *record.Object {
 // Knows reports whether the absence of an object of this kind means anything.
 func (v *View) Knows(kind record.Kind) bool { return slices.Contains(v.Epoch.Kinds, kind) }
 
-// Events returns the latest Event of each topic about o, oldest first.
-func (v *View) Events(o *record.Object) []*record.Object { return slices.Clone(v.events[o.UID]) }
+// Events returns the latest Warning of each topic about o, and its latest report of a role, oldest first.
+func (v *View) Events(o *record.Object) []*record.Object {
+	return slices.DeleteFunc(slices.Clone(v.events[o.UID]), func(e *record.Object) bool { return e.Event.Normal })
+}
+
+// NormalEvents returns the Normal Events that say why a claim is pending, one of each reason, oldest first.
+func (v *View) NormalEvents(claim *record.Object) []*record.Object {
+	return slices.DeleteFunc(slices.Clone(v.events[claim.UID]), func(e *record.Object) bool { return !e.Event.Normal })
+}
 
 // Open reports whether a step of the previous decision has no outcome yet.
 func (v *View) Open() bool {
@@ -255,4 +267,27 @@ func RequestedDefinitions(op *record.Object) []string {
 		}
 	}
 	return names
+}
+
+// WorkRoots returns what the Jobs and pods of an op may name in WorksFor, short of the tasks that name the op:
+// the op itself, the Backup that it asks for, and the Jobs that its status lists.
+func WorkRoots(op *record.Object) []record.Ref {
+	roots := []record.Ref{op.Ref}
+	request := record.As[opsv1.OpsRequest](op)
+	if request == nil {
+		return roots
+	}
+	if b := request.Spec.Backup; request.Spec.Type == opsv1.TypeBackup && b != nil && b.BackupName != "" {
+		roots = append(roots, record.Ref{Kind: record.KindBackup, Namespace: op.Namespace, Name: b.BackupName})
+	}
+	for _, name := range slices.Sorted(maps.Keys(request.Status.Components)) {
+		for _, detail := range request.Status.Components[name].ProgressDetails {
+			for _, task := range detail.ActionTasks {
+				if job, isJob := strings.CutPrefix(task.ObjectKey, "Job/"); isJob {
+					roots = append(roots, record.Ref{Kind: record.KindJob, Namespace: op.Namespace, Name: job})
+				}
+			}
+		}
+	}
+	return roots
 }

@@ -171,6 +171,38 @@ modes:
       - get
       - list
       - watch
+    - apiGroups:
+      - parameters.kubeblocks.io
+      resources:
+      - parameters
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - dataprotection.kubeblocks.io
+      resources:
+      - backups
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - dataprotection.kubeblocks.io
+      resources:
+      - restores
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - batch
+      resources:
+      - jobs
+      verbs:
+      - get
+      - list
+      - watch
   operate:
     global:
     - apiGroups:
@@ -317,6 +349,22 @@ modes:
       - backups
       verbs:
       - create
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - dataprotection.kubeblocks.io
+      resources:
+      - restores
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - batch
+      resources:
+      - jobs
+      verbs:
       - get
       - list
       - watch

@@ -19,7 +19,22 @@ import (
 // reasonRoleProbeFailed is recorded in place of the reason of a role probe that failed.
 const reasonRoleProbeFailed = "roleProbeFailed"
 
-// Event summarizes a Warning, or a sidecar's report of a role.
+// claimReasons are those of the Normal Events in which the volume controllers and the CSI sidecars say what a claim waits for.
+var claimReasons = []string{
+	"WaitForFirstConsumer", "WaitForPodScheduled", "FailedBinding", "ExternalProvisioning", "Provisioning", "ExternalExpanding",
+}
+
+// Recorded reports whether an Event is a Warning, a sidecar's report of a role, or says why a claim is pending.
+func Recorded(event *corev1.Event) bool {
+	return event.Type == corev1.EventTypeWarning || event.Reason == apis.ReasonRoleProbe || explainsClaim(event)
+}
+
+func explainsClaim(event *corev1.Event) bool {
+	ofClaim := event.InvolvedObject.Kind == string(record.KindClaim)
+	return ofClaim && event.Type != corev1.EventTypeWarning && slices.Contains(claimReasons, event.Reason)
+}
+
+// Event summarizes an Event that is Recorded.
 func Event(r *redact.Redactor, event *corev1.Event, o *record.Object) error {
 	about, scrub := event.InvolvedObject, redact.ScrubForms
 	e := &record.Event{
@@ -30,6 +45,7 @@ func Event(r *redact.Redactor, event *corev1.Event, o *record.Object) error {
 		},
 		AboutUID: scrub(string(about.UID)),
 		Reason:   clip(scrub(event.Reason)),
+		Normal:   explainsClaim(event),
 	}
 	e.First, e.Last = eventTimes(event)
 	message := event.Message
