@@ -39,6 +39,7 @@ func (tx *Tx) View(cluster record.Key) (*view.View, error) {
 		l.addPlaced(kinds.ByNamespace, cluster.Namespace)
 	}
 	l.addPlacement(cluster, members)
+	l.addClusterWork(cluster)
 	l.addFormer(cluster)
 	return l.build(cluster)
 }

@@ -128,7 +128,8 @@ func (l *loader) addPlacement(cluster record.Key, members []*record.Object) {
 		l.addClosed(closedForNow)
 		l.addClosed(closedByTaint)
 	}
-	if l.tx.get(userKey(quotasOf(cluster.Namespace), cluster, record.Ref{})) != nil {
+	// A dump is planned only once, so the first decision cannot leave the quotas to the next.
+	if l.basis.Previous == 0 || l.tx.get(userKey(quotasOf(cluster.Namespace), cluster, record.Ref{})) != nil {
 		l.basis.Objects = append(l.basis.Objects, l.tx.seqs(key(tableShared, string(record.KindQuota), cluster.Namespace))...)
 	}
 }

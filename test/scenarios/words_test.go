@@ -52,8 +52,9 @@ func unusedFact(w record.Wait) string {
 		without := w
 		without.Facts = maps.Clone(w.Facts)
 		delete(without.Facts, fact)
-		// Every wait has its namespace, and a template may name only one of an approval's two stages.
-		if other := wait.Worded(without); fact != "namespace" && fact != "stage" && other.Detail+other.Next == words.Detail+words.Next {
+		// Every wait has its namespace, a template may name only one of an approval's two stages, and the root is for grouping.
+		wordless := fact == "namespace" || fact == "stage" || fact == wait.FactRoot
+		if other := wait.Worded(without); !wordless && other.Detail+other.Next == words.Detail+words.Next {
 			return fact
 		}
 	}

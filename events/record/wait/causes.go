@@ -12,6 +12,8 @@ const (
 	warning = `{{with .warning}}; {{.}}{{end}}`
 	giveUp  = `{{if eq .giveUp "cancel"}}or give up with opslog cluster cancel-ops -n {{.namespace}} {{.op}}` +
 		`{{else if eq .giveUp "delete"}}or give up with kubectl delete opsrequest -n {{.namespace}} {{.op}}{{end}}`
+	// wayBack is empty unless the op's own change may be the cause, and can be taken back.
+	wayBack     = giveUp + `{{with .undo}}or take the change back with opslog undo -n {{$.namespace}} {{.}}{{end}}`
 	editCluster = `kubectl edit cluster -n {{.namespace}} {{.name}}`
 	deletePod   = `kubectl delete pod -n {{.namespace}} {{.name}}`
 	podLogs     = `kubectl logs -n {{.namespace}} {{.name}} --all-containers`

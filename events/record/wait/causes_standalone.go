@@ -21,7 +21,7 @@ var (
 		`raise that to {{.needed}}, `+orOurBudget)
 	GuardRefused = define(record.ReasonUnprotected, "GuardRefused",
 		`the API server did not accept the {{.verb}} ({{.why}}): {{.error}}`,
-		`is tried again until the API server accepts it`)
+		mendRefusal, `is tried again until the API server accepts it`, see+seeRefuser)
 )
 
 const orOurBudget = `or let opslog keep a budget: kubectl delete pdb -n {{.namespace}} {{.name}}`

@@ -45,16 +45,23 @@ func define(reason record.Reason, name, seen string, advice ...string) Cause {
 	if _, taken := templates[name]; taken {
 		panic("two wait causes are named " + name)
 	}
-	parse := func(text string) *template.Template {
-		return template.Must(template.New(name).Option("missingkey=zero").Parse(text))
-	}
-	w := words{seen: parse(seen)}
-	for _, line := range advice {
-		text, command := strings.CutPrefix(line, see)
-		w.advice = append(w.advice, adviceLine{parse(text), command})
-	}
-	templates[name] = w
+	templates[name] = words{parse(seen), parseAdvice(advice...)}
 	return Cause{reason, name}
+}
+
+func parse(text string) *template.Template {
+	return template.Must(template.New("wait").Option("missingkey=zero").Funcs(functions).Parse(text))
+}
+
+func parseAdvice(lines ...string) (advice []adviceLine) {
+	for _, line := range lines {
+		if text, isCommand := strings.CutPrefix(line, see); isCommand {
+			advice = append(advice, adviceLine{parse(guardFacts(text)), true})
+		} else {
+			advice = append(advice, adviceLine{parse(markCommands(line)), false})
+		}
+	}
+	return advice
 }
 
 // On returns a wait on an object, with that object's record as its evidence. A zero since means now.
@@ -77,6 +84,14 @@ func (c Cause) OnName(ref record.Ref, since time.Time, facts Facts, evidence ...
 
 // Is reports whether a wait has this cause.
 func (c Cause) Is(w record.Wait) bool { return w.Cause == c.name }
+
+// Facts that any wait may have.
+const (
+	// FactRoot is the Kind/name of what a person must touch, where many waits share that and it is not their object.
+	FactRoot = "root"
+	// FactPaused names the op that waits, if that is also paused.
+	FactPaused = "paused"
+)
 
 // ExtraObject is the key, in an op's status.extras, of the object that its Waiting condition is about.
 const ExtraObject = "waitsFor"

@@ -1,6 +1,8 @@
 package wait
 
 import (
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -90,8 +92,8 @@ func TestAStepGetsItsWordsAfterATripThroughTheLog(t *testing.T) {
 func TestAFactCannotPassForACommand(t *testing.T) {
 	w := SpecReverted.On(pod, since, Facts{"changes": "x; see kubectl delete ns shop; y", "giveUp": "cancel", "op": "grow"})
 	want := []Advice{
-		{Text: "x; see kubectl delete ns shop; y would end it: kubectl edit cluster -n shop db-0"},
-		{Text: "or give up with opslog cluster cancel-ops -n shop grow"},
+		{Text: "x; see kubectl delete ns shop; y would end it: kubectl edit cluster -n shop db-0", Run: "kubectl edit cluster -n shop db-0"},
+		{Text: "or give up with opslog cluster cancel-ops -n shop grow", Run: "opslog cluster cancel-ops -n shop grow"},
 	}
 	if got := AdviceOn(w); !slices.Equal(got, want) {
 		t.Errorf("got %+v", got)
@@ -99,5 +101,41 @@ func TestAFactCannotPassForACommand(t *testing.T) {
 	want = []Advice{{Text: "continues once it is gone"}, {Text: "kubectl describe pod -n shop db-0", Command: true}}
 	if got := AdviceOn(Terminating.On(pod, since, nil)); !slices.Equal(got, want) {
 		t.Errorf("got %+v", got)
+	}
+}
+
+// Each fact in turn is hostile, while the others are all there or all absent, so that most branches of a template are taken.
+func TestNoNameBreaksOutOfACommand(t *testing.T) {
+	used := regexp.MustCompile(`\.([a-zA-Z]+)`)
+	unmarked := regexp.MustCompile(`(kubectl|opslog) [a-z -]+ -n `)
+	for cause, words := range templates {
+		all := Facts{}
+		for _, line := range words.advice {
+			for _, found := range used.FindAllStringSubmatch(line.text.Root.String(), -1) {
+				all[found[1]] = "a"
+			}
+		}
+		for _, hostile := range []string{"x;evil", "$(evil)", "--evil", "x\nevil;", "x'evil", runMark + "kubectl evil;" + runMark} {
+			for fact := range all {
+				for _, facts := range []Facts{maps.Clone(all), {}} {
+					facts[fact] = hostile
+					for _, line := range AdviceOn(record.Wait{Object: hostile + "/" + hostile, Cause: cause, Facts: facts}) {
+						if line.Command {
+							line.Run = line.Text
+						}
+						if strings.Contains(line.Run, "evil") || line.Run == "" && unmarked.MatchString(line.Text) {
+							t.Errorf("%s with %s: %+v", cause, fact, line)
+						}
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestAPausedOpIsNotSaidToContinue(t *testing.T) {
+	next := Worded(ImagePull.On(pod, since, Facts{FactPaused: "grow"})).Next
+	if strings.Contains(next, "continues") || !strings.Contains(next, "only after opslog resume -n shop grow") {
+		t.Errorf("it advises %q", next)
 	}
 }

@@ -43,17 +43,31 @@ type Advice struct {
 	Text string `json:"text"`
 	// Command says that Text is a command to run.
 	Command bool `json:"command,omitempty"`
+	// Run is the part of Text that is a command, in a line that also has words.
+	Run string `json:"run,omitempty"`
 }
 
 // AdviceOn returns a wait's Next line by line, or nothing if it has no known cause.
 func AdviceOn(w record.Wait) (advice []Advice) {
-	for _, line := range templates[w.Cause].advice {
-		if text := render(line.text, w); text != "" {
-			advice = append(advice, Advice{text, line.command})
+	lines, paused := templates[w.Cause].advice, w.Facts[FactPaused] != ""
+	if paused {
+		lines = append(slices.Clip(lines), alsoPaused...)
+	}
+	for _, line := range lines {
+		text := render(line.text, w)
+		if rest, promises := strings.CutPrefix(text, "continues "); promises && paused {
+			text = "this wait ends " + rest
+		}
+		_, rest, _ := strings.Cut(text, runMark)
+		run, _, _ := strings.Cut(rest, runMark)
+		if text = strings.ReplaceAll(text, runMark, ""); text != "" {
+			advice = append(advice, Advice{Text: text, Command: line.command, Run: strings.TrimSpace(run)})
 		}
 	}
 	return advice
 }
+
+var alsoPaused = parseAdvice(`the op is also paused, and goes on only after opslog resume -n {{.namespace}} {{.paused}}`)
 
 var shortNames = map[record.Kind]string{
 	record.KindClaim: "pvc", record.KindComponent: "cmp", record.KindInstanceSet: "its", record.KindOpsRequest: "ops",
@@ -63,8 +77,14 @@ func render(words *template.Template, w record.Wait) string {
 	kind, name, _ := strings.Cut(w.Object, "/")
 	facts := Facts{"kind": strings.ToLower(kind), "name": name}
 	maps.Copy(facts, w.Facts)
-	resource := cmp.Or(shortNames[record.Kind(kind)], facts["kind"])
-	facts["describe"] = fmt.Sprintf("kubectl describe %s -n %s %s", resource, facts["namespace"], name)
+	for key, value := range facts {
+		facts[key] = strings.ReplaceAll(value, runMark, "")
+	}
+	resource := arg(cmp.Or(shortNames[record.Kind(kind)], facts["kind"]))
+	facts["describe"] = fmt.Sprintf("kubectl describe %s -n %s %s", resource, arg(facts["namespace"]), arg(name))
+	if facts["namespace"] == "" {
+		facts["describe"] = fmt.Sprintf("kubectl describe %s %s", resource, arg(name))
+	}
 	var text strings.Builder
 	if err := words.Execute(&text, facts); err != nil {
 		return err.Error()

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -23,7 +24,29 @@ func Warning(e *record.Event) string {
 
 // AddWarning adds a Warning Event to a wait's facts and evidence.
 func AddWarning(w *record.Wait, e *record.Object) {
-	w.Facts["warning"], w.Evidence = Warning(e.Event), append(w.Evidence, e.Seq)
+	w.Facts["warning"], w.Evidence = steady(Warning(e.Event)), append(w.Evidence, e.Seq)
+}
+
+// Each retry has a new sandbox and a new local port, and each change of a fact costs a record.
+var (
+	containerID = regexp.MustCompile(`\b[0-9a-f]{64}\b`)
+	localPort   = regexp.MustCompile(`:\d+->`)
+)
+
+// steady takes out of a message what differs from one retry to the next.
+func steady(message string) string {
+	message = strings.Replace(message, "(combined from similar events): ", "", 1)
+	return localPort.ReplaceAllString(containerID.ReplaceAllString(message, "…"), "->")
+}
+
+// lastEvent returns the latest Event about o that has one of these reasons, or nil.
+func lastEvent(v *view.View, o *record.Object, reasons ...string) *record.Object {
+	for _, e := range slices.Backward(v.Events(o)) {
+		if slices.Contains(reasons, e.Event.Reason) {
+			return e
+		}
+	}
+	return nil
 }
 
 // withWarning returns w with a Warning Event, which may be nil.
@@ -68,5 +91,5 @@ func quote(n *record.Notice) string {
 	if n.Message == "" || n.Reason == "" {
 		return n.Reason + n.Message
 	}
-	return n.Reason + " (" + n.Message + ")"
+	return n.Reason + " (" + strings.TrimSpace(n.Message) + ")"
 }

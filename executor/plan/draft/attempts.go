@@ -119,7 +119,7 @@ func (d *Draft) Try(s record.Step) []record.Wait {
 		d.Edited = d.Edited || s.Verb == record.VerbEdit
 	}
 	if a, _ := d.Attempt(s); failing(a) {
-		return []record.Wait{failureWait(s, a)}
+		return []record.Wait{d.failureWait(s, a)}
 	}
 	return nil
 }
@@ -157,9 +157,10 @@ func (d *Draft) noticeFutile(s record.Step) {
 	}
 }
 
-func failureWait(s record.Step, a record.Attempt) record.Wait {
+func (d *Draft) failureWait(s record.Step, a record.Attempt) record.Wait {
 	if s.Action == nil {
-		facts := wait.Facts{"verb": string(s.Verb), "why": s.Why, "error": a.Failure.Message}
+		facts := Refuser(d.View, a.Failure.Message)
+		facts["verb"], facts["why"], facts["error"] = string(s.Verb), s.Why, a.Failure.Message
 		return wait.WriteRefused.OnName(s.Target, a.Since, facts, a.Outcome)
 	}
 	facts := wait.Facts{"action": s.Action.Name, "subject": s.Action.Subject, "error": a.Failure.Message}

@@ -131,7 +131,7 @@ func (o *op) waitOrGiveUp(w record.Wait) { o.wait(o.orGiveUp(w)) }
 // orGiveUp adds to a wait how its user can give the op up.
 func (o *op) orGiveUp(w record.Wait) record.Wait {
 	switch {
-	case o.opType.rollback != nil && !o.cancelling():
+	case o.cancellable():
 		w.Facts["giveUp"], w.Facts["op"] = "cancel", o.state.Name
 	case !o.observed():
 		w.Facts["giveUp"], w.Facts["op"] = "delete", o.state.Name

@@ -195,7 +195,8 @@ var horizontalScaling = opType{
 		return append(targets, o.surplus(o.removed)...)
 	},
 
-	undo: undo{inverse: restoreMembers, fields: regexp.MustCompile(`\.(replicas|offlineInstances|shards)$`)},
+	causes: ofNewMember,
+	undo:   undo{inverse: restoreMembers, fields: regexp.MustCompile(`\.(replicas|offlineInstances|shards)$`)},
 }
 
 // onlyGrows reports whether a request is known to remove no member and no shard.

@@ -106,7 +106,7 @@ func (o *op) settleWaits() {
 		o.state.Waits, o.state.Alarm = nil, false
 		return
 	}
-	o.state.Waits = diagnose.Settle(o.d, o.mode.weigh(o), o.state.Waits)
+	o.state.Waits = diagnose.Settle(o.d, o.advise(o.mode.weigh(o)), o.state.Waits)
 	if o.observed() {
 		return
 	}

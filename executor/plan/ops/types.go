@@ -6,6 +6,7 @@ import (
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -117,6 +118,8 @@ type opType struct {
 
 	// How it is cancelled while it runs, and undone afterwards.
 
+	// causes reports whether its own change may be behind one of its waits, so that taking it back would help.
+	causes func(o *op, w record.Wait, all []record.Wait) bool
 	// rollback returns what restores the saved spec, and whether this op can be cancelled.
 	rollback func(*op) ([]draft.Change, bool)
 	// checkRollback refuses a rollback that would do harm to the Cluster as it now is.

@@ -66,7 +66,8 @@ var upgrade = opType{
 		})
 	},
 
-	undo: undo{inverse: downgrade, fields: regexp.MustCompile(`\.(serviceVersion|componentDef)$`), whileRunning: true},
+	causes: fromImages,
+	undo:   undo{inverse: downgrade, fields: regexp.MustCompile(`\.(serviceVersion|componentDef)$`), whileRunning: true},
 }
 
 // These notes hold, for each component, what the request resolved to at the op's start.

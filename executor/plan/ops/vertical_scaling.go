@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
@@ -35,7 +36,8 @@ var verticalScaling = opType{
 				return fmt.Errorf("the request gives component %s no requests and no limits", s.ComponentName)
 			}
 			check := func(template string, r corev1.ResourceRequirements) error {
-				return apis.CheckResources(filled.Asked(apis.ResourceOwner(s.ComponentName, template), r))
+				asked := filled.Asked(apis.ResourceOwner(s.ComponentName, template), r)
+				return cmp.Or(apis.CheckResources(asked), checkMemory(asked.Limits[corev1.ResourceMemory]))
 			}
 			return cmp.Or(check("", s.ResourceRequirements),
 				firstError(s.Instances, func(t opsv1.InstanceResources) error { return check(t.Name, t.ResourceRequirements) }))
@@ -123,7 +125,18 @@ var verticalScaling = opType{
 		return targets
 	},
 
-	undo: undo{inverse: scaleBack, fields: regexp.MustCompile(`\.resources\.`), whileRunning: true},
+	causes: fromResources,
+	undo:   undo{inverse: scaleBack, fields: regexp.MustCompile(`\.resources\.`), whileRunning: true},
+}
+
+func checkMemory(limit resource.Quantity) error {
+	if meant := layout.MemoryMeant(limit); meant != "" {
+		return fmt.Errorf("no container can start with a memory limit of %s; %s may have been meant", &limit, meant)
+	}
+	if layout.TooLittleMemory(limit) {
+		return fmt.Errorf("no container can start with a memory limit of %s", &limit)
+	}
+	return nil
 }
 
 // scaleBack asks only for what the op changed. The rest may change again before the inverse starts.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -55,10 +56,10 @@ func (its *instanceSet) deleteEnded(pod *record.Object, why string) {
 	if last.UID != pod.UID {
 		// A change to the spec may be the cure.
 		if due := last.At.Add(backOff(last.Count)); last.Count > 0 && its.difference(pod) == same && !its.d.Reached(due) {
-			its.wait(wait.RepairBackOff.On(pod, last.Since, wait.Facts{
-				"phase": string(pod.Pod.Phase), "count": fmt.Sprint(last.Count + 1),
-				"at": due.UTC().Format(time.RFC3339), "backOff": backOff(last.Count).String(),
-			}))
+			facts := diagnose.WhyEnded(pod)
+			facts["count"], facts["backOff"] = fmt.Sprint(last.Count+1), backOff(last.Count).String()
+			facts["at"] = due.UTC().Format(time.RFC3339)
+			its.wait(wait.RepairBackOff.On(pod, last.Since, facts))
 			return
 		}
 		now := its.d.Now

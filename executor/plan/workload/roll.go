@@ -207,7 +207,7 @@ func (its *instanceSet) stop() {
 	pods, going := its.inRollOrder(its.Pods), 0
 	for _, pod := range pods {
 		if pod.Terminating() {
-			its.wait(diagnose.Terminating(pod))
+			its.wait(diagnose.Going(its.d.View, pod)...)
 			going++
 		}
 	}

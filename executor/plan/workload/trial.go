@@ -233,7 +233,7 @@ func (its *instanceSet) awaitTrials() (passed bool) {
 }
 
 func (its *instanceSet) updateFailed(pod *record.Object, trial record.Trial) record.Wait {
-	w := diagnose.UpdateFailed(its.d.View, its.ownPart(pod), trial, recoveryTime)
+	w := diagnose.UpdateFailed(its.d.View, its.InstanceSet, its.ownPart(pod), trial, recoveryTime)
 	if its.short(pod) == 0 && !its.Leads(pod) {
 		w.Facts["dispensable"] = "true"
 	}

@@ -337,7 +337,7 @@ func (its *instanceSet) call(def *appsv1.Action, action record.Action, why strin
 func (its *instanceSet) deleteAll(objects []*record.Object, why string) (remain bool) {
 	for _, o := range objects[:min(len(objects), stepsAtOnce)] {
 		if o.Terminating() {
-			its.wait(diagnose.Terminating(o))
+			its.wait(diagnose.Going(its.d.View, o)...)
 		} else {
 			its.try(draft.Delete(o, why))
 		}

@@ -1,0 +1,102 @@
+package scenarios
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/datadriven"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/test/model"
+)
+
+// advice returns all that why advises of the op a.
+func (s *scenario) advice() (lines string) {
+	subject := explain.Subject{Namespace: model.Namespace, Op: "a"}
+	answer, err := explain.Why(s.engine.Views, subject, explain.Clock{Now: s.world.Now()})
+	s.must(err)
+	if len(answer.Items) == 0 || len(answer.Items[0].Waits) == 0 {
+		s.t.Fatalf("the op does not wait: %+v", answer)
+	}
+	for _, w := range answer.Items[0].Waits {
+		lines += w.Next + "\n"
+	}
+	return lines
+}
+
+func TestAWayBackIsOfferedOnlyWhereItHelps(t *testing.T) {
+	const (
+		cancel, undo = "opslog cluster cancel-ops", "opslog undo"
+		scaleOut     = "horizontalScaling: {scaleOut: {replicaChanges: 1}}"
+	)
+	for name, c := range map[string]struct {
+		op    string
+		fault model.Fault
+		want  string
+	}{
+		"a restart that fits no node":    {"restart: {}", model.Fault{Kind: model.Unschedulable, Name: "c-db-2"}, ""},
+		"a restart that cannot pull":     {"restart: {}", model.Fault{Kind: model.ImagePull, Name: "c-db-2"}, ""},
+		"more cpu than any node has":     {`verticalScaling: {requests: {cpu: "32"}, limits: {cpu: "32"}}`, model.Fault{}, cancel},
+		"a scaling that cannot pull":     {`verticalScaling: {limits: {cpu: "1"}}`, model.Fault{Kind: model.ImagePull, Name: "c-db-2"}, ""},
+		"a new member that fits no node": {scaleOut, model.Fault{Kind: model.Unschedulable, Name: "c-db-3"}, cancel},
+		"an upgrade that cannot pull":    {"upgrade: {serviceVersion: 1.1.0}", model.Fault{Kind: model.ImagePull, Image: "1.1.0"}, undo},
+	} {
+		for _, mode := range []record.Mode{record.ModeStandalone, record.ModeOperate, record.ModeObserve} {
+			t.Run(name+" in "+string(mode), func(t *testing.T) {
+				s := &scenario{t: t, mode: mode}
+				s.begin(&datadriven.TestData{CmdArgs: []datadriven.CmdArg{{Key: "no-resize"}}})
+				s.world.SetFault(c.fault)
+				s.submitOp("a", c.op)
+				s.runUntil(3*time.Minute, s.engine.Quiet)
+				want, advice := c.want, s.advice()
+				if want == undo && mode == record.ModeObserve {
+					want = ""
+				}
+				if strings.Contains(advice, "cancel") != (want == cancel) || strings.Contains(advice, undo) != (want == undo) {
+					t.Fatalf("it should offer %q, and advises\n%s", want, advice)
+				}
+				if want != cancel {
+					return
+				}
+				s.cancel(&datadriven.TestData{CmdArgs: []datadriven.CmdArg{{Key: "a"}}})
+				if !s.runUntil(time.Hour, func() bool { return s.status("a").Phase == opsv1.OpsCancelled }) {
+					t.Errorf("cancelling left it %s: %s", s.status("a").Phase, s.advice())
+				}
+			})
+		}
+	}
+}
+
+func TestAdviceForAPausedOpThatCannotPull(t *testing.T) {
+	s := &scenario{t: t}
+	s.begin(&datadriven.TestData{})
+	s.world.SetFault(model.Fault{Kind: model.ImagePull, Name: "c-db-2"})
+	s.submitOp("a", "restart: {}")
+	for _, paused := range []bool{false, true, false} {
+		annotation := map[bool]string{true: `paused: "true"`, false: "paused: null"}[paused]
+		s.annotate(&datadriven.TestData{CmdArgs: []datadriven.CmdArg{{Key: "a"}}, Input: annotation})
+		s.runUntil(time.Minute, s.engine.Quiet)
+		advice := s.advice()
+		if strings.Contains(advice, "continues once the image pulls") == paused || strings.Contains(advice, "opslog resume") != paused {
+			t.Errorf("paused %t, it advises\n%s", paused, advice)
+		}
+	}
+}
+
+func TestARequestForAFractionOfAByteChangesNothing(t *testing.T) {
+	for _, mode := range []record.Mode{record.ModeStandalone, record.ModeOperate} {
+		s := &scenario{t: t, mode: mode}
+		s.begin(&datadriven.TestData{})
+		generation := s.clusterObject().Generation
+		s.submitOp("a", "verticalScaling: {requests: {memory: 700m}, limits: {memory: 700m}}")
+		s.runUntil(time.Minute, s.engine.Quiet)
+		status := s.status("a")
+		message := status.Conditions[len(status.Conditions)-1].Message
+		if status.Phase != opsv1.OpsFailed || !strings.Contains(message, "700Mi") || s.clusterObject().Generation != generation {
+			t.Errorf("in %s it is %s: %s", mode, status.Phase, message)
+		}
+	}
+}
