@@ -12,10 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/resource"
 	"sigs.k8s.io/yaml"
 
+	"github.com/opslog/opslog/apis"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/cmd/internal/client"
@@ -86,7 +89,7 @@ func readOp(cmd *cobra.Command, path string) (op *unstructured.Unstructured, err
 		return nil, err
 	}
 	for _, info := range infos {
-		if u, ok := info.Object.(*unstructured.Unstructured); ok && u.GetKind() == string(record.KindOpsRequest) {
+		if u, ok := info.Object.(*unstructured.Unstructured); ok && strings.EqualFold(u.GetKind(), string(record.KindOpsRequest)) {
 			if op != nil {
 				return nil, errors.New("it holds several OpsRequests, and a plan is of one")
 			}
@@ -95,6 +98,13 @@ func readOp(cmd *cobra.Command, path string) (op *unstructured.Unstructured, err
 	}
 	if op == nil {
 		return nil, errors.New("it holds no OpsRequest")
+	}
+	op.SetKind(string(record.KindOpsRequest))
+	err = apis.BlameField(map[string]any{"spec": op.Object["spec"]}, func(part map[string]any) error {
+		return runtime.DefaultUnstructuredConverter.FromUnstructured(part, &opsv1.OpsRequest{})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("OpsRequest/%.200s cannot be read: %w", cmp.Or(op.GetName(), op.GetGenerateName()), err)
 	}
 	return op, nil
 }
