@@ -1,5 +1,5 @@
-// Package dump reads what kubectl wrote, a watch stream or a dump, into the
-// observations that an engine would have recorded had it been watching.
+// Package dump reads what kubectl, kbcli or opslog dump wrote, a watch stream or a dump,
+// into the observations that an engine would have recorded had it been watching.
 // It is not a supported API.
 package dump
 
@@ -29,6 +29,13 @@ type Recording struct {
 	Estimated bool
 	// Interruptions counts the watches that the API server broke off.
 	Interruptions int
+	// Notes are sentences for the user, on what the source lacks or where it is from.
+	Notes []string
+	// LeftOut holds the Clusters whose objects Adapt has taken out.
+	LeftOut []LeftOut
+
+	// release is that of KubeBlocks, if the source names it.
+	release string
 }
 
 // Entry is one version of an object, or its deletion.

@@ -9,30 +9,26 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
-// MaxBytes is the size of the largest file that is read.
-const MaxBytes = 128 << 20
+const expected = "expected the output of kubectl get with -o yaml or -o json; " + MakeOne
 
-// ErrTooLarge is returned for a file of more than MaxBytes.
-var ErrTooLarge = errors.New("it is larger than the limit of 128 MiB; " +
-	"narrow it to one namespace, or to one Cluster with -l app.kubernetes.io/instance=NAME")
-
-const expected = "expected the output of kubectl get with -o yaml or -o json"
+// errNoObject marks a document that does not even try to be a Kubernetes object.
+var errNoObject = errors.New("not a Kubernetes object; " + expected)
 
 type fields = map[string]any
 
@@ -52,34 +48,94 @@ type reader struct {
 	latest        time.Time
 	watched       bool
 	interruptions int
+	// saved is set by a file that opslog dump wrote.
+	saved *Recording
 }
 
-// Read reads YAML or JSON documents, each an object, a list or a watch event.
-func Read(file []byte) (*Recording, error) {
-	if len(file) > MaxBytes {
-		return nil, ErrTooLarge
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
+// Read reads one file, which may be an archive.
+func Read(content []byte) (*Recording, error) {
+	files, err := Unpack(content)
 	if err != nil {
 		return nil, err
 	}
-	// Only someone who has the file, and with it the secrets, can test a guess against a digest.
-	key := sha256.Sum256(text)
-	r := reader{converter: convert.New(key[:]), kinds: sets.New[record.Kind](), others: sets.New[string]()}
+	return ReadFiles(files)
+}
+
+// ReadFiles reads YAML or JSON documents, each an object, a list, a watch event or what opslog dump wrote.
+// In an archive or a folder, it passes over the files that hold none of those.
+func ReadFiles(files []File) (*Recording, error) {
+	// Only someone who has the files, and with them the secrets, can test a guess against a digest.
+	key := sha256.New()
+	for _, f := range files {
+		key.Write(f.Content)
+	}
+	r := reader{converter: convert.New(key.Sum(nil)), kinds: sets.New[record.Kind](), others: sets.New[string]()}
+	var otherForm error
+	var kbcliVersions []byte
+	for _, f := range files {
+		text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), f.Content)
+		if err != nil {
+			return nil, within(f.Name, err)
+		}
+		if path.Base(f.Name) == "version.txt" && bytes.Contains(text, []byte("Kbcli:")) {
+			kbcliVersions = text
+		}
+		if err := checkForm(text); err != nil {
+			otherForm = cmp.Or(otherForm, within(f.Name, err))
+			continue
+		}
+		amongOthers := f.Name != ""
+		if amongOthers && !mayHoldObjects(f.Name, text) {
+			continue
+		}
+		read, err := r.documents(text)
+		// A damaged file is not passed over, or its objects would seem not to exist.
+		if stray := amongOthers && read == 0 && errors.Is(err, errNoObject); err != nil && !stray {
+			return nil, within(f.Name, err)
+		}
+	}
+	if otherForm != nil && r.saved == nil && len(r.kinds)+len(r.others) == 0 {
+		return nil, otherForm
+	}
+	t, err := r.finish()
+	if err != nil {
+		return nil, err
+	}
+	if kbcliVersions != nil {
+		t.fromKbcli(kbcliVersions)
+	}
+	return t, t.Adapt()
+}
+
+var kbcliRelease = regexp.MustCompile(`(?m)^KubeBlocks: v?(\d+\.\d+\.\d+)`)
+
+// fromKbcli adds what is known of a report of kbcli, given its version.txt.
+func (t *Recording) fromKbcli(versions []byte) {
+	t.Notes = append(t.Notes, "A kbcli report has only the Events of the Cluster and its pods, and only the ops that kbcli made. "+
+		"opslog dump collects the rest.")
+	if m := kbcliRelease.FindSubmatch(versions); m != nil {
+		t.release = string(m[1])
+	}
+}
+
+// documents also returns how many objects it has read.
+func (r *reader) documents(text []byte) (read int, _ error) {
 	next := Documents(text)
 	for n := 1; ; n++ {
 		raw, err := next()
 		if errors.Is(err, io.EOF) {
-			return r.finish()
+			return read, nil
 		} else if err != nil {
-			return nil, unparsed(text, n, err)
+			return read, unparsed(text, n, err)
 		}
 		var document any
 		if len(raw) > 0 {
 			err = kjson.Unmarshal(raw, &document)
 		}
-		if err = cmp.Or(err, r.document(asIntegers(document))); err != nil {
-			return nil, fmt.Errorf("document %d: %w", n, err)
+		before := len(r.observations)
+		err = cmp.Or(err, r.document(asIntegers(document)))
+		if read += len(r.observations) - before; err != nil {
+			return read, fmt.Errorf("document %d: %w", n, err)
 		}
 	}
 }
@@ -96,6 +152,12 @@ func unparsed(text []byte, n int, err error) error {
 		return fmt.Errorf("line %d: document %d is not JSON: %w", lineAt(syntax.Offset), n, syntax)
 	}
 	reason := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "error converting YAML to JSON: "), "yaml: ")
+	if bytes.IndexByte(text, 0) >= 0 {
+		return errors.New("it is not text, and no zip, tar or gzip; " + MakeOne)
+	}
+	if !manifestStart.Match(text) {
+		return fmt.Errorf("document %d is neither YAML nor JSON (%s); %s", n, reason, expected)
+	}
 	return fmt.Errorf("document %d is cut short, or is neither YAML nor JSON (%s); %s", n, reason, expected)
 }
 
@@ -110,6 +172,8 @@ func (r *reader) document(document any) error {
 		items, listed := d["items"]
 		mayBeList := kind == "" || strings.HasSuffix(kind, "List")
 		switch list, _ := items.([]any); {
+		case d[formatField] != nil:
+			return r.savedDump(d)
 		case kind == "" && d["object"] != nil:
 			return r.watchEvent(d)
 		// kubectl writes the items first, so this is how a YAML dump shows that it is cut short.
@@ -121,7 +185,17 @@ func (r *reader) document(document any) error {
 		}
 		return r.object(d, time.Time{}, false)
 	}
-	return errors.New("it is plain text, not a Kubernetes object; " + expected)
+	return fmt.Errorf("it is plain text, %w", errNoObject)
+}
+
+var errMixed = errors.New("it holds a file from opslog dump and other objects, which may be of another time; name only one of them")
+
+func (r *reader) savedDump(document fields) (err error) {
+	if r.saved != nil {
+		return errMixed
+	}
+	r.saved, err = readSaved(document)
+	return err
 }
 
 // items reads a list. In the API server's own, such as a PodList, the items do not repeat their kind.
@@ -164,6 +238,11 @@ func (r *reader) watchEvent(event fields) error {
 }
 
 func (r *reader) finish() (*Recording, error) {
+	if r.saved != nil && len(r.observations) > 0 {
+		return nil, errMixed
+	} else if r.saved != nil {
+		return r.saved, nil
+	}
 	if !r.kinds.Has(record.KindCluster) && !r.kinds.Has(record.KindOpsRequest) {
 		found := slices.Collect(maps.Keys(r.others))
 		for kind := range r.kinds {
@@ -172,85 +251,10 @@ func (r *reader) finish() (*Recording, error) {
 		if slices.Sort(found); len(found) == 0 {
 			return nil, errors.New("it holds no object; " + expected)
 		}
-		return nil, fmt.Errorf("it holds no KubeBlocks Cluster or OpsRequest, only %.200s; "+
-			"make one with kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml", strings.Join(found, ", "))
+		return nil, fmt.Errorf("it holds no KubeBlocks Cluster or OpsRequest, only %.200s; %s", strings.Join(found, ", "), MakeOne)
 	}
 	r.attachEvents()
 	t := &Recording{Kinds: sets.List(r.kinds), Latest: r.latest, Interruptions: r.interruptions}
 	t.order(r.observations, r.watched)
 	return t, nil
-}
-
-// object converts one object, unless its kind is not recorded.
-func (r *reader) object(content fields, at time.Time, gone bool) error {
-	u := &unstructured.Unstructured{Object: content}
-	if u.GetKind() == "" {
-		return errors.New("it has no kind, so it is not a Kubernetes object; " + expected)
-	}
-	if u.GetAPIVersion() == "events.k8s.io/v1" {
-		asCoreEvent(u)
-	}
-	row, recorded := kinds.Find(u.GetAPIVersion(), u.GetKind())
-	if !recorded {
-		r.others.Insert(u.GroupVersionKind().GroupKind().String())
-		return nil
-	}
-	kind := row.Kind
-	u.SetKind(kind.Name())
-	if u.SetName(cmp.Or(u.GetName(), strings.TrimRight(u.GetGenerateName(), "-."))); u.GetName() == "" {
-		return fmt.Errorf("the %s has no metadata.name; is the file cut short?", kind)
-	}
-	if !row.ClusterScoped && u.GetNamespace() == "" {
-		u.SetNamespace("default")
-	}
-	// Names go into the commands that an answer suggests.
-	badName := len(validation.IsDNS1123Subdomain(u.GetName())) > 0
-	badNamespace := len(validation.IsDNS1123Label(cmp.Or(u.GetNamespace(), "default"))) > 0
-	if invalid := badName || badNamespace; invalid && kind != record.KindEvent {
-		return fmt.Errorf("no API server accepts a %s named %.80q in namespace %.80q", kind, u.GetName(), u.GetNamespace())
-	}
-	own := readTimes(content)
-	o, err := r.converter.Object(u)
-	if err != nil {
-		return err
-	}
-	r.kinds.Insert(kind)
-	if o != nil {
-		// A tidied dump has no UIDs.
-		o.UID, o.Gone, own = cmp.Or(o.UID, o.Namespace+"/"+o.String()), gone, later(own, o.Deleting)
-		r.observations = append(r.observations, observation{Entry{at, o}, own})
-	}
-	r.latest = later(r.latest, own)
-	return nil
-}
-
-// asCoreEvent renames the fields of what `kubectl get events.events.k8s.io` prints.
-func asCoreEvent(u *unstructured.Unstructured) {
-	u.SetAPIVersion("v1")
-	for from, to := range map[string]string{"regarding": "involvedObject", "note": "message",
-		"deprecatedFirstTimestamp": "firstTimestamp", "deprecatedLastTimestamp": "lastTimestamp"} {
-		u.Object[to] = u.Object[from]
-	}
-}
-
-// attachEvents gives each Event the Cluster of the object that it is about,
-// wherever in the file that is, and drops the secrets of that Cluster from it.
-func (r *reader) attachEvents() {
-	subjects := map[record.Ref]*record.Object{}
-	for _, s := range r.observations {
-		subjects[s.Object.Ref] = s.Object
-	}
-	for _, s := range r.observations {
-		e := s.Object.Event
-		if e == nil {
-			continue
-		}
-		e.Message, e.About.Namespace = r.converter.Scrub(e.Message), cmp.Or(e.About.Namespace, s.Object.Namespace)
-		if subject := subjects[e.About]; subject != nil && subject.Namespace == s.Object.Namespace {
-			s.Object.Cluster = subject.Cluster
-			if e.AboutUID == "" || subject.UID == subject.Namespace+"/"+subject.String() {
-				e.AboutUID = subject.UID
-			}
-		}
-	}
 }

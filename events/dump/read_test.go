@@ -1,6 +1,7 @@
 package dump
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -19,20 +20,77 @@ items:
 - {apiVersion: events.k8s.io/v1, kind: Event, metadata: {name: e}, type: Warning, regarding: {kind: Cluster, name: c}, note: secret}
 kind: List
 `))
-	f.Fuzz(func(t *testing.T, file []byte) {
-		trace, err := Read(file)
-		if err != nil {
-			return
+	for text := range pastes {
+		f.Add([]byte(text))
+	}
+	f.Add([]byte(`{apiVersion: apps.kubeblocks.io/v1alpha1, kind: OpsRequest, metadata: {name: a}, spec: {clusterRef: c, type: Stop}}`))
+	f.Fuzz(func(t *testing.T, file []byte) { checkRead(t, []File{{Content: file}}) })
+}
+
+// checkRead holds whatever can be read to what Recording promises.
+func checkRead(t *testing.T, files []File) {
+	trace, err := ReadFiles(files)
+	if err != nil {
+		return
+	}
+	if !slices.IsSortedFunc(trace.Entries, func(a, b Entry) int { return a.Time.Compare(b.Time) }) || trace.Listed > len(trace.Entries) {
+		t.Error("the entries are not in order of time, or fewer than were listed")
+	}
+	for _, e := range trace.Entries {
+		if e.Time.After(trace.Latest) || !complete(e.Object) || !slices.Contains(trace.Kinds, e.Object.Kind) {
+			t.Errorf("%+v at %s, in a trace of %v that ends at %s", e.Object, e.Time, trace.Kinds, trace.Latest)
 		}
-		if !slices.IsSortedFunc(trace.Entries, func(a, b Entry) int { return a.Time.Compare(b.Time) }) {
-			t.Error("the entries are not in order of time")
-		}
-		for _, e := range trace.Entries {
-			if e.Time.After(trace.Latest) || e.Object.UID == "" || !slices.Contains(trace.Kinds, e.Object.Kind) {
-				t.Errorf("%+v at %s, in a trace of %v that ends at %s", e.Object, e.Time, trace.Kinds, trace.Latest)
+	}
+}
+
+var pastes = map[string]string{
+	"Name:         a\nNamespace:    prod\nLabels:       a=b\n              c=d\nKind:  Cluster\n":    "kubectl describe",
+	"$ kubectl describe node n\r\nName:               n\r\nRoles:              <none>\r\n":           "kubectl describe",
+	"```\n    Events:\n      Type     Reason   Age\n      Warning  BackOff  5m\n```\n":               "kubectl describe",
+	"Status:\n  Conditions:\n    Last Transition Time:  2026-03-19T08:00:00Z\n":                      "kubectl describe",
+	"NAME   CLUSTER-DEFINITION   STATUS\na      mysql                Updating\n":                     "table",
+	"LAST SEEN   TYPE      REASON    MESSAGE\n5m          Warning   BackOff   a: b: c\n":             "table",
+	"2026-09-08T09:39:40.120Z\tINFO\tbuild error: a: b\t{\"controller\": \"component\"}\n":           "log",
+	"E0908 09:39:40.120000       1 reflector.go:1] failed\n":                                         "log",
+	"[pod/kubeblocks-0/manager] 2026-09-08T09:39:40Z ERROR no\n":                                     "log",
+	"Defaulted container \"manager\" out of: manager\n{\"level\":\"info\",\"msg\":\"a\"}\n":          "log",
+	`{"time":"2026-09-08T09:39:40Z","msg":"a","kind":"Cluster"}` + "\n" + `{"time":"2026-09-08T09:3`: "log",
+	"# a comment\nsome words: with: colons\n":                                                        "neither YAML nor JSON",
+	"BZh91AY&SY\x00\xff": "not text",
+}
+
+func TestOtherFormsAreNamed(t *testing.T) {
+	for text, form := range pastes {
+		for _, file := range []string{text, gzipOf(t, text)} {
+			_, err := Read([]byte(file))
+			if got := fmt.Sprint(err); !strings.Contains(got, form) || !strings.Contains(got, "opslog dump") || strings.Contains(got, "cut short") {
+				t.Errorf("%q: %v, want %s", text, err, form)
 			}
 		}
-	})
+	}
+	quoting := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  notes: |\n    Name:  a\n    2026-09-08T09:39:40Z no\n---\n"
+	if _, err := Read([]byte(quoting + aCluster)); err != nil {
+		t.Errorf("a manifest that quotes them: %v", err)
+	}
+}
+
+func TestAValueOfTheWrongTypeIsNamed(t *testing.T) {
+	for object, want := range map[string]string{
+		`{kind: InstanceSet, metadata: {name: a}, spec: {replicas: "3"}}`:                         `InstanceSet/a: spec.replicas is the text "3"; write it without quotes`,
+		`{kind: Cluster, metadata: {name: a}, spec: {componentSpecs: [{}, {replicas: "3"}]}}`:     `Cluster/a: spec.componentSpecs[1].replicas is the text "3"`,
+		`{kind: Cluster, metadata: {name: a, generation: "2"}}`:                                   `Cluster/a: metadata.generation is the text "2"`,
+		`{kind: Component, metadata: {name: a, generation: "2"}}`:                                 `Component/a: metadata.generation is the text "2"`,
+		`{kind: OpsRequest, metadata: {name: a}, spec: {cancel: "true"}}`:                         `OpsRequest/a: spec.cancel is the text "true"`,
+		`{kind: Pod, metadata: {name: a}, status: {containerStatuses: [{restartCount: "4"}]}}`:    `Pod/a: status.containerStatuses[0].restartCount is the text "4"`,
+		`{kind: Event, metadata: {name: a}, type: Warning, count: "7"}`:                           `Event/a: count is the text "7"`,
+		`{kind: Pod, metadata: {name: a}, spec: {containers: [{env: [{name: A, value: 1234}]}]}}`: `Pod/a: spec.containers[0].env[0].value must be text`,
+		`{kind: Pod, metadata: {name: a}, spec: {containers: {name: a}}}`:                         `Pod/a: spec.containers cannot be a map`,
+		`{kind: PersistentVolumeClaim, metadata: {name: a}, status: {capacity: {storage: lots}}}`: `PersistentVolumeClaim/a: status.capacity.storage: quantities`,
+	} {
+		if _, err := Read([]byte(object)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v, want %s", err, want)
+		}
+	}
 }
 
 func TestNothingAfterAFaultIsDropped(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/cli/complete"
 	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/doctor"
+	"github.com/opslog/opslog/cmd/internal/cli/dumper"
 	"github.com/opslog/opslog/cmd/internal/cli/history"
 	"github.com/opslog/opslog/cmd/internal/cli/ui"
 	"github.com/opslog/opslog/cmd/internal/cli/uninstall"
@@ -61,7 +62,7 @@ func Root(serving []*cobra.Command, verifyFolder auditor.FolderVerifier) *cobra.
 		}
 	}
 	group("Operate", append(cluster.OpCommands(), cluster.Command())...)
-	group("Explain", append(history.Commands(), ui.Command())...)
+	group("Explain", append(history.Commands(), dumper.Command(), ui.Command())...)
 	group("Audit", auditor.Commands(verifyFolder)...)
 	group("Serve", append(serving, doctor.Command(), uninstall.Command())...)
 	cmd.AddCommand(version.Command())

@@ -41,8 +41,10 @@ func forArguments(cmd *cobra.Command) cobra.CompletionFunc {
 	switch {
 	case len(words) == 0:
 		return cobra.NoFileCompletions
-	case slices.Contains(words, clusterPrefix+"NAME"):
+	case slices.Contains(words, clusterPrefix+"NAME") && slices.Contains(words, "OP"):
 		find = subjects
+	case slices.Contains(words, clusterPrefix+"NAME"):
+		find = prefixedClusters
 	case slices.Contains(words, "OP"):
 		find = named(record.KindOpsRequest)
 	case slices.Contains(words, "CLUSTER"):

@@ -126,7 +126,11 @@ func named(kind record.Kind) finder {
 }
 
 func subjects(ctx context.Context, l line) []string {
-	return append(named(record.KindOpsRequest)(ctx, l), prefixed(clusterPrefix, named(record.KindCluster)(ctx, l))...)
+	return append(named(record.KindOpsRequest)(ctx, l), prefixedClusters(ctx, l)...)
+}
+
+func prefixedClusters(ctx context.Context, l line) []string {
+	return prefixed(clusterPrefix, named(record.KindCluster)(ctx, l))
 }
 
 func namespaces(ctx context.Context, l line) []string {

@@ -143,9 +143,9 @@ func TestBadFilesAreNamed(t *testing.T) {
 		"a cut stream":       {slices.Concat(lines[0], lines[1], lines[2][:40]), "line 3: the file is cut short"},
 		"a cut dump":         {dumped[:bytes.LastIndex(dumped, []byte("- apiVersion"))], "cut short in or after item 7"},
 		"a damaged line":     {slices.Concat(lines[0], lines[1], lines[2], []byte("{oops}\n"), lines[3]), "line 4: document 4 is not JSON"},
-		"a table":            {[]byte("NAME   STATUS\ngrow   Running\n"), "plain text"},
-		"compressed":         {zipped.Bytes(), "neither YAML nor JSON"},
-		"other JSON":         {[]byte(`{"level": "info"}`), "document 1: it has no kind"},
+		"a table":            {[]byte("NAME   STATUS\ngrow   Running\n"), "a table from kubectl get"},
+		"a cut gzip":         {zipped.Bytes()[:zipped.Len()/2], "the gzip is cut short"},
+		"other JSON":         {[]byte(`{"size": 3}`), "document 1: it has no kind"},
 		"another operator":   {[]byte("{apiVersion: postgresql.cnpg.io/v1, kind: Cluster, metadata: {name: a}}"), "only Cluster.postgresql.cnpg.io"},
 		"an ambiguous time":  {[]byte(`{"type": "ADDED", "time": "01/02/2026", "object": {}}`), `"01/02/2026" is not a time`},
 		"a name with a hook": {[]byte(`{"kind": "OpsRequest", "metadata": {"name": "a; rm x"}}`), "no API server accepts"},
@@ -165,7 +165,7 @@ func TestBadFilesAreNamed(t *testing.T) {
 	huge := filepath.Join(t.TempDir(), "huge")
 	must(t, os.WriteFile(huge, nil, 0o600))
 	must(t, os.Truncate(huge, dump.MaxBytes+1))
-	mentions(t, opslog(t.Context(), nil, "why", "--from", huge).stderr, huge, "limit of 128 MiB")
+	mentions(t, opslog(t.Context(), nil, "why", "--from", huge).stderr, huge, "limit of 128 MiB", "opslog dump")
 }
 
 func TestClusterTextCannotDriveATerminal(t *testing.T) {

@@ -203,6 +203,9 @@ func FuzzCommands(f *testing.F) {
 	s := newScene(f, "healthy", "vscale", "unschedulable")
 	f.Add(s.stream)
 	f.Add(s.dump())
+	saved, err := os.ReadFile(savedDump)
+	must(f, err)
+	f.Add(saved)
 	f.Fuzz(func(t *testing.T, file []byte) {
 		if _, err := dump.Read(file); err != nil {
 			return

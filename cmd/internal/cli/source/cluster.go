@@ -21,8 +21,8 @@ import (
 	"github.com/opslog/opslog/executor/explain"
 )
 
-// clusterKinds is what a diagnosis can use. A ServiceDescriptor is not, and it may hold a password.
-var clusterKinds = slices.DeleteFunc(kinds.Watched(record.ModeObserve), func(kind record.Kind) bool {
+// ClusterKinds is what a diagnosis can use. A ServiceDescriptor is not, and it may hold a password.
+var ClusterKinds = slices.DeleteFunc(kinds.Watched(record.ModeObserve), func(kind record.Kind) bool {
 	return kind == record.KindServiceDescriptor
 })
 
@@ -67,10 +67,9 @@ func (f *Flags) readCluster(ctx context.Context) (*Source, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(config.Timeout, defaultTimeout))
 	defer cancel()
+	converter := convert.New([]byte(rand.Text()))
 	list := func(namespace string) (informer.Listing, error) {
-		options := informer.Options{Config: config, Kinds: clusterKinds, Namespaces: []string{namespace}}
-		options.Converter = convert.New([]byte(rand.Text()))
-		return informer.List(ctx, options)
+		return informer.List(ctx, informer.Options{Config: config, Kinds: ClusterKinds, Namespaces: []string{namespace}, Converter: converter})
 	}
 	// The op may be in another namespace than the kubeconfig's, so unless one is named, all are read if they may be.
 	scope := *f.kube.Namespace
@@ -82,21 +81,35 @@ func (f *Flags) readCluster(ctx context.Context) (*Source, error) {
 		scope = namespace
 		listing, err = list(scope)
 	}
-	if err = cmp.Or(err, listing.Unread[record.KindOpsRequest]); apierrors.IsNotFound(err) {
-		err = errors.New("it has no CRD for OpsRequests")
-	}
-	if err != nil {
+	if err = cmp.Or(err, CheckListing(listing)); err != nil {
 		return nil, fmt.Errorf("the cluster at %s cannot be read: %w", config.Host, err)
 	}
-	s, err := play(ctx, dump.Snapshot(listing.Objects, listing.Kinds, time.Now().UTC()), explain.NowEngine)
+	t := dump.Snapshot(listing.Objects, listing.Kinds, time.Now().UTC())
+	if err := t.Adapt(); err != nil {
+		return nil, err
+	}
+	s, err := play(ctx, t, explain.NowEngine)
 	if err != nil {
 		return nil, err
 	}
 	s.Namespace, s.guessed = namespace, scope == ""
-	s.Direct = true
+	s.Direct, s.Scrub = true, converter.Scrub
 	s.notes = append(s.notes,
 		fmt.Sprintf("Read from the cluster at %s, with no engine: this is the present state, without its history.", config.Host))
 	return s, nil
+}
+
+// CheckListing refuses a listing that has neither Clusters nor ops, since no answer can come of it.
+func CheckListing(listing informer.Listing) error {
+	clusters, ops := listing.Unread[record.KindCluster], listing.Unread[record.KindOpsRequest]
+	switch {
+	case clusters == nil || ops == nil:
+		return nil
+	case apierrors.IsNotFound(clusters):
+		return errors.New("it has no CRD for the Clusters and OpsRequests of KubeBlocks 1.0; " +
+			"if it runs KubeBlocks 0.9, give --from the output of kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml")
+	}
+	return clusters
 }
 
 // confined reports whether the user may not list some kind across namespaces.

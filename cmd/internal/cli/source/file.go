@@ -8,6 +8,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,10 +29,10 @@ func (f *Flags) openFile(cmd *cobra.Command) (*Source, error) {
 	if name == "-" {
 		name = "standard input"
 	}
-	content, err := readFile(cmd, f.From)
+	files, err := readFiles(cmd, f.From)
 	var s *Source
 	if err == nil {
-		s, err = fromContent(cmd.Context(), content)
+		s, err = fromFiles(cmd.Context(), files)
 	}
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failure.Err
@@ -59,23 +61,30 @@ func ReadInput(cmd *cobra.Command, path string, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(in, limit+1))
 }
 
-func readFile(cmd *cobra.Command, path string) ([]byte, error) {
-	if info, err := os.Stat(path); path != "-" && err == nil && info.Size() > dump.MaxBytes {
+// readFiles unpacks a file, a folder or standard input.
+func readFiles(cmd *cobra.Command, path string) ([]dump.File, error) {
+	switch info, err := os.Stat(path); {
+	case path == "-" || err != nil:
+	case info.IsDir():
+		return dump.UnpackFolder(os.DirFS(path))
+	case info.Size() > dump.MaxBytes:
 		return nil, dump.ErrTooLarge
 	}
 	content, err := ReadInput(cmd, path, dump.MaxBytes)
-	if len(content) > dump.MaxBytes {
-		return nil, dump.ErrTooLarge
+	if err != nil {
+		return nil, err
 	}
-	return content, err
+	return dump.Unpack(content)
 }
 
-// fromContent folds a file into views, by its format.
-func fromContent(ctx context.Context, content []byte) (*Source, error) {
-	if s, err := fromBundle(ctx, content); !errors.Is(err, bundle.ErrNotBundle) {
-		return s, err
+// fromFiles folds files into views, by their format.
+func fromFiles(ctx context.Context, files []dump.File) (*Source, error) {
+	if len(files) == 1 {
+		if s, err := fromBundle(ctx, files[0].Content); !errors.Is(err, bundle.ErrNotBundle) {
+			return s, err
+		}
 	}
-	t, err := dump.Read(content)
+	t, err := dump.ReadFiles(files)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +127,27 @@ func play(ctx context.Context, t *dump.Recording, nowSource string) (*Source, er
 	if err != nil {
 		return nil, err
 	}
-	s := Local(server.Options{Views: views, Mode: record.ModeObserve, Now: func() time.Time { return t.Latest }, NowSource: nowSource})
-	s.Played = true
+	s := Local(server.Options{
+		Views: views, Mode: record.ModeObserve, Snapshot: t.Dump, Now: func() time.Time { return t.Latest }, NowSource: nowSource,
+	})
+	s.Played, s.notes, s.leftOut = true, t.Notes, t.LeftOut
 	return s, nil
+}
+
+// Why is the client's, but it never says that all is well with a Cluster that was left out.
+func (s *Source) Why(ctx context.Context, subject explain.Subject) (explain.Answer, error) {
+	answer, err := s.Client.Why(ctx, subject)
+	for _, out := range s.leftOut {
+		inNamespace := subject.Namespace == "" || subject.Namespace == out.Cluster.Namespace
+		ofCluster := subject.Cluster == "" || subject.Cluster == out.Cluster.Name
+		ofOp := subject.Op == "" || slices.Contains(out.Ops, subject.Op)
+		if !inNamespace || !ofCluster || !ofOp {
+			continue
+		}
+		if len(answer.Items) == 0 {
+			return explain.Answer{}, out.Why
+		}
+		answer.Note = strings.TrimSpace(answer.Note + " " + out.Why.Error() + ".")
+	}
+	return answer, err
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/cmd/internal/server"
+	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/executor/explain"
 )
 
@@ -38,7 +39,7 @@ const (
 type Flags struct {
 	// Output is the format asked for, in lower case once Open has run, or "" for text.
 	Output string
-	// From is the file to read, or "-" for standard input.
+	// From is the file or folder to read, or "-" for standard input.
 	From string
 
 	formats       []string
@@ -66,20 +67,25 @@ func AddFlags(cmd *cobra.Command, otherFormats ...string) *Flags {
 	f.kube.ClusterName = nil // And --cluster is a database.
 	f.kube.AddFlags(flags)
 	cmd.Annotations = labels.Merge(cmd.Annotations, labels.Set{readerAnnotation: "true"})
-	for _, name := range []string{"as", "as-group", "as-uid", "as-user-extra", "cache-dir", "certificate-authority", "client-certificate",
-		"client-key", "disable-compression", "insecure-skip-tls-verify", "tls-server-name", "token", "user"} {
-		_ = flags.MarkHidden(name) // They work as in kubectl, and would bury the command's own.
-	}
+	HideRareFlags(cmd)
 	flags.StringVar(&f.server, "server", "", "the engine: "+ServerHelp)
 	flags.StringVar(&f.serverCA, "server-ca", "",
 		"file of the authority of an https:// engine's certificate (default $OPSLOG_SERVER_CA); $OPSLOG_TOKEN is the login")
 	flags.StringVar(&f.site, "site", "", "ask a hub about this site only (default all)")
 	flags.StringVar(&f.From, "from", "",
-		"read this file (- for stdin), with no engine and no cluster: a bundle, a watch stream or a kubectl dump")
+		"read this file or folder (- for stdin), with no engine and no cluster: a dump, a kbcli report, a watch stream or a bundle")
 	flags.StringVar(&f.now, "now", "", "measure ages against this time, such as 2026-01-31T09:30:00Z, or \"now\"")
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "cover every namespace")
 	flags.StringVarP(&f.Output, "output", "o", "", "output format: "+strings.Join(f.formats, ", "))
 	return f
+}
+
+// HideRareFlags hides most of kubectl's flags. They work as in kubectl, and would bury the command's own.
+func HideRareFlags(cmd *cobra.Command) {
+	for _, name := range []string{"as", "as-group", "as-uid", "as-user-extra", "cache-dir", "certificate-authority", "client-certificate",
+		"client-key", "disable-compression", "insecure-skip-tls-verify", "tls-server-name", "token", "user"} {
+		_ = cmd.Flags().MarkHidden(name) // It fails only for a flag that cmd lacks.
+	}
 }
 
 // Redefines reports whether a flag of cmd has only the name of one of kubectl's.
@@ -98,14 +104,18 @@ type Source struct {
 	Played bool
 	// Direct says that Kubernetes itself was read, so no later command can show the same records.
 	Direct bool
+	// Scrub is set if Direct is. It knows the secret values of what was read.
+	Scrub func(string) string
 	// Caveat, if set, says why a history from this source is not exact.
 	Caveat string
 
 	// guessed says that the user named no namespace, so another may be meant.
 	guessed bool
 	// notes are printed once the source is open.
-	notes  []string
-	stderr io.Writer
+	notes []string
+	// leftOut holds the Clusters of a release of KubeBlocks that would be misread.
+	leftOut []dump.LeftOut
+	stderr  io.Writer
 }
 
 // Check is for a command that may go on without Open. It returns --request-timeout, or 0.

@@ -25,7 +25,7 @@ With --from it shows a bundle, a watch stream or a dump, and needs no cluster.
 Otherwise it relays to an engine, which it finds as the other commands do.`,
 		Example: `  kubectl opslog ui
   opslog ui --from incident.jsonl
-  kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml | opslog ui --from -
+  opslog dump cluster/orders --to - | opslog ui --from -
   OPSLOG_TOKEN=$(kubectl create token sre) opslog ui --server https://opslog.example.com`,
 		Args: cobra.NoArgs,
 	}
