@@ -73,6 +73,23 @@ webhook:
   caBundle: ""
   annotations: {}
 
+logs:
+  # Keep the end of a failed container's log, and what KubeBlocks' manager logs about a lagging object.
+  # The engine then gets pods/log in every namespace that it watches.
+  enabled: true
+  # How long they are kept, in memory.
+  keep: 24h
+  # Where KubeBlocks' manager runs, if not in kb-system. With `namespaces`, set it in any case: the engine then gets a Role there.
+  managerNamespace: ""
+
+# Tells someone when an op or a Cluster needs a person.
+notify:
+  # A Secret whose entry "url" holds that of a Slack webhook, an Alertmanager or a CloudEvents receiver, or several, one a line.
+  # It is read at start.
+  secretName: ""
+  # Where people open the page, for the links. The default works while `kubectl opslog ui --listen 127.0.0.1:7070` runs.
+  pageURL: ""
+
 monitoring:
   # A PodMonitor and a PrometheusRule, for the Prometheus operator.
   enabled: false

@@ -40,6 +40,18 @@ func TestValues(t *testing.T) {
 		"+mode=standalone,databases.registry=registry.example/db":                  `"--registry=registry.example/db"`,
 		"+mode=standalone,runAs=assigned":                                          "--assigned-uids",
 
+		"+logs.keep=1h":                               "--keep-logs=1h",
+		"+logs.enabled=true":                          "pods/log",
+		"+logs.enabled=false":                         "--keep-logs=0s",
+		"+namespaces={shop},logs.managerNamespace=kb": `-manager-logs, namespace: "kb"}`,
+
+		"+notify.secretName=hooks":                                  "--notify-file=/etc/opslog/notify/url",
+		"+role=hub,notify.secretName=hooks":                         `{name: notify, secret: {secretName: "hooks"`,
+		"+notify.secretName=hooks,notify.pageURL=https://a.example": `"--page-url=https://a.example"`,
+		"notify.url=https://a.example":                              "url",
+		"notify.secretName=https://a.example":                       "secretName",
+		"extraArgs={--notify=https://a.example}":                    "set notify.secretName",
+
 		"+replicas=2,bus.secretName=b,bus.syncsAlways=true,keys.secretName=k": "--digest-key=",
 	} {
 		values, valid := strings.CutPrefix(values, "+")
@@ -56,6 +68,7 @@ func TestWhatDependsOnTheCluster(t *testing.T) {
 		{"--kube-version 1.34.0 --api-versions security.openshift.io/v1 --set mode=standalone", "runAsNonRoot: true", "65532"},
 		{"--kube-version 1.34.0 --set runAs=assigned", "runAsNonRoot: true", "runAsUser"},
 		{"--kube-version 1.34.0 --set login.groups=null", "login=off", "services/proxy"},
+		{"--kube-version 1.34.0 --set logs.enabled=false", "--keep-logs=0s", "pods/log"},
 		{"--kube-version 1.29.4-eks-1", "login=unsupported", "ValidatingAdmissionPolicy"},
 	} {
 		args := append([]string{"template", "opslog", chartFolder(t)}, strings.Fields(c.flags)...)

@@ -183,7 +183,8 @@ func (w wording) about(t trouble, root explain.Wait, affected []Affected) Messag
 		m.Kind = AwaitsApproval
 	}
 	if wait.Unapproved.Is(root.Wait) {
-		m.Command = w.command(t.site, "approve -n "+m.Namespace+" "+name(root.Op))
+		// An approval goes to the site's Kubernetes cluster, never through a hub.
+		m.Command = "opslog approve -n " + m.Namespace + " " + name(root.Op)
 	}
 	for _, other := range affected {
 		m.affect(other)

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 
@@ -61,7 +62,7 @@ func (s Settings) Options() (o Options, err error) {
 	}
 	if s.Page != "" {
 		page, ok := parseHTTP(strings.TrimSpace(s.Page))
-		if !ok || page.User != nil || page.RawQuery != "" {
+		if !ok || page.User != nil || page.RawQuery != "" || len(s.Page) > maxName {
 			return o, errors.New("--page-url takes the address of the page, such as https://opslog.example.com, with no password or query")
 		}
 		o.Page = strings.TrimSuffix(page.String(), "/")
@@ -139,11 +140,11 @@ func parseHTTP(text string) (*url.URL, bool) {
 	return u, true
 }
 
-// defaultPage returns the address that the page is served at. One that stands for all of a
-// machine's is of no use in a link, and becomes the one that a forwarded port has.
+// defaultPage returns the address that the page is served at, with the machine's name in place of all its addresses.
 func defaultPage(served string) string {
-	if u, ok := parseHTTP(served); ok && net.ParseIP(u.Hostname()).IsUnspecified() {
-		return u.Scheme + "://localhost:" + u.Port()
+	u, ok := parseHTTP(served)
+	if host, err := os.Hostname(); err == nil && ok && net.ParseIP(u.Hostname()).IsUnspecified() {
+		return u.Scheme + "://" + net.JoinHostPort(host, u.Port())
 	}
 	return served
 }

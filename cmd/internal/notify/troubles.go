@@ -95,13 +95,15 @@ func troublesOf(item *explain.Item, site string) (troubles []trouble) {
 			}
 		}
 	}
-	// Ops that wait in a circle, or that nobody plans, need a person though none of their waits does.
+	// An item can need a person though none of its waits does yet: an op has ended and left it so, or ops wait in a circle.
 	if item.NeedsPerson && !slices.ContainsFunc(item.Waits, func(w explain.Wait) bool { return w.NeedsPerson }) {
-		w := record.Wait{Reason: record.ReasonControllerSilent, Object: string(item.Kind) + "/" + item.Name, Detail: item.Summary}
-		if len(item.Waits) > 0 {
-			w.Reason = item.Waits[0].Reason
+		if health.needsPerson = true; len(health.waits) == 0 {
+			w := record.Wait{Reason: record.ReasonControllerSilent, Object: string(item.Kind) + "/" + item.Name, Detail: item.Summary}
+			if len(item.Waits) > 0 {
+				w.Reason = item.Waits[0].Reason
+			}
+			health.waits = []explain.Wait{{Wait: w}}
 		}
-		health.waits, health.needsPerson = []explain.Wait{{Wait: w, NeedsPerson: true}}, true
 	}
 	if len(health.waits) > 0 {
 		troubles = append(troubles, health)

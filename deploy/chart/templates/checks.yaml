@@ -8,6 +8,11 @@
 {{- if and .bus.secretName (eq .role "site") (not (or .bus.monitors .bus.syncsAlways (contains "--bus-" (join " " .extraArgs)))) }}
 {{- fail "an external bus must be known to sync always: set bus.monitors, or vouch for it with bus.syncsAlways" }}
 {{- end }}
+{{- range .extraArgs }}
+{{- if or (eq . "--notify") (hasPrefix "--notify=" .) }}
+{{- fail "a URL in extraArgs can be read by whoever can read the pod: put it in a Secret, and set notify.secretName" }}
+{{- end }}
+{{- end }}
 {{- if and .webhook.enabled (eq .role "hub") }}
 {{- fail "the webhook belongs to a site, not to the hub" }}
 {{- end }}

@@ -1,10 +1,12 @@
 {{- $rules := .Files.Get "generated/permissions.yaml" | fromYaml }}
 {{- $global := $rules.login }}
 {{- $local := list }}
+{{- $logs := .Values.logs | default dict }}
 {{- if eq .Values.role "site" }}
 {{- $mode := get $rules.modes .Values.mode }}
 {{- $global = concat $global $mode.global }}
 {{- $local = $mode.local }}
+{{- if $logs.enabled }}{{ $local = concat $local $rules.logs }}{{ end }}
 {{- if .Values.hub.acceptCommands }}
 {{- $local = append $local (dict "apiGroups" (list "operations.kubeblocks.io") "resources" (list "opsrequests") "verbs" (list "create")) }}
 {{- end }}
@@ -25,4 +27,18 @@ kind: ClusterRoleBinding
 metadata: {name: {{ $clients }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clients }}}
 subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}]
+{{- end }}
+{{- if and (eq .Values.role "site") (ne .Values.mode "standalone") .Values.namespaces $logs.enabled $logs.managerNamespace }}
+{{- $name := printf "%s-manager-logs" (include "opslog.globalName" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: {{ $name }}, namespace: {{ $logs.managerNamespace | quote }}}
+rules: {{- toYaml $rules.managerLogs | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: {{ $name }}, namespace: {{ $logs.managerNamespace | quote }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ include "opslog.name" . }}, namespace: {{ .Release.Namespace | quote }}}]
 {{- end }}

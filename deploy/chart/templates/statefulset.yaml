@@ -1,5 +1,7 @@
 {{- $name := include "opslog.name" . }}
 {{- $clientCA := and .Values.webhook.enabled .Values.webhook.clientCA }}
+{{- $notify := .Values.notify | default dict }}
+{{- $logs := .Values.logs | default dict }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -41,6 +43,10 @@ spec:
             - --site={{ .Values.site }}
             - --agent-image={{ include "opslog.image" . }}
             - --mode={{ .Values.mode }}
+            - --keep-logs={{ if $logs.enabled }}{{ $logs.keep | default "24h" }}{{ else }}0s{{ end }}
+            {{- with $logs.managerNamespace }}
+            - --manager-namespace={{ . }}
+            {{- end }}
             {{- if eq .Values.mode "standalone" }}
             - --agent-pull-policy={{ .Values.image.pullPolicy }}
             {{- with include "opslog.databasePullSecrets" . }}
@@ -95,6 +101,10 @@ spec:
             - --webhook-certs=/etc/opslog/tls
             - {{ if $clientCA }}--webhook-client-ca=/etc/opslog/client-ca/ca.crt{{ else }}--webhook-any-client{{ end }}
             {{- end }}
+            {{- if $notify.secretName }}
+            - --notify-file=/etc/opslog/notify/url
+            - {{ printf "--page-url=%s" ($notify.pageURL | default "http://127.0.0.1:7070") | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -131,11 +141,14 @@ spec:
             {{- if .Values.hub.secretName }}
             - {name: hub, mountPath: /etc/opslog/hub, readOnly: true}
             {{- end }}
+            {{- if $notify.secretName }}
+            - {name: notify, mountPath: /etc/opslog/notify, readOnly: true}
+            {{- end }}
             {{- if $clientCA }}
             - {name: client-ca, mountPath: /etc/opslog/client-ca, readOnly: true}
             {{- end }}
       volumes:
-        {{- range $volume, $secret := dict "tls" (.Values.tls.secretName | default (printf "%s-tls" $name)) "keys" .Values.keys.secretName "hub" .Values.hub.secretName }}
+        {{- range $volume, $secret := dict "tls" (.Values.tls.secretName | default (printf "%s-tls" $name)) "keys" .Values.keys.secretName "hub" .Values.hub.secretName "notify" $notify.secretName }}
         {{- if $secret }}
         - {name: {{ $volume }}, secret: {secretName: {{ quote $secret }}, defaultMode: 288}}
         {{- end }}
