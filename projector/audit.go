@@ -22,7 +22,6 @@ const (
 	markControls   = "controls"   // a Cluster's UID: the latest change of its controls
 	markDefinition = "definition" // a definition's kind and name: its latest version
 	markEdit       = "edit"       // a Cluster's UID and generation: the edit
-	markGeneration = "generation" // the same: the op that another controller made it for
 )
 
 // maxLinks bounds each list of links in an entry. The entries linked to are still listed.
@@ -180,9 +179,9 @@ func (f *fold) auditStates(d *record.Decision) {
 			f.tx.PutAudit(row)
 		}
 		if state.Observed && state.Status.ClusterGeneration > 0 {
-			version := generationName(f.tx.AuditedCluster(d.Cluster).UID, state.Status.ClusterGeneration)
-			if f.tx.AuditMark(markGeneration, version) == 0 {
-				f.tx.PutAuditMark(markGeneration, version, row.Seq)
+			version := store.GenerationName(f.tx.AuditedCluster(d.Cluster).UID, state.Status.ClusterGeneration)
+			if f.tx.AuditMark(store.MarkGeneration, version) == 0 {
+				f.tx.PutAuditMark(store.MarkGeneration, version, row.Seq)
 			}
 			f.pair(row.Seq, f.tx.AuditMark(markEdit, version))
 		}

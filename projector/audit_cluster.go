@@ -4,20 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/fields"
 	"github.com/opslog/opslog/store/view"
 )
-
-func generationName(clusterUID string, generation int64) string {
-	return clusterUID + "/" + strconv.FormatInt(generation, 10)
-}
 
 func (f *fold) auditCluster(o *record.Object) {
 	cluster := record.Key{Namespace: o.Namespace, Name: o.Name}
@@ -75,19 +69,19 @@ func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) {
 		row.ChangeRef, state.ChangeRef = ref, ref
 	}
 	own := f.ownEdit(before, o)
-	if automatic := byController(o) || o.Writer == view.Engine; own == 0 && automatic && !slices.ContainsFunc(changes, chosen) {
+	if automatic := byController(o) || o.Writer == view.Engine; own == 0 && automatic && !slices.ContainsFunc(changes, fields.Change.Chosen) {
 		row.Kind = store.AuditDefaulted
 	}
 	f.linkReverts(state, &row, changes)
 	f.tx.PutAudit(row)
 
-	switch version := generationName(o.UID, o.Generation); {
+	switch version := store.GenerationName(o.UID, o.Generation); {
 	case row.Skipped > 0:
 	case own != 0:
 		f.attach(own, row.Seq)
 	case byController(o) && row.Kind == store.AuditClusterEdited:
 		f.tx.PutAuditMark(markEdit, version, row.Seq)
-		f.pair(f.tx.AuditMark(markGeneration, version), row.Seq)
+		f.pair(f.tx.AuditMark(store.MarkGeneration, version), row.Seq)
 		f.pairRollback(row)
 	}
 }
@@ -114,18 +108,6 @@ func (f *fold) ownEdit(before, o *record.Object) uint64 {
 // byController goes by the field manager, which KubeBlocks takes from its user agent or its program's name.
 func byController(o *record.Object) bool {
 	return strings.HasPrefix(strings.ToLower(o.Writer), "kubeblocks") || o.Writer == "manager"
-}
-
-// chosen reports whether a change is more than what a controller fills in for a Cluster that leaves it open.
-func chosen(c fields.Change) bool {
-	switch c.Field[strings.LastIndex(c.Field, ".")+1:] {
-	case "componentDef", "shardingDef":
-		return c.From != "" && !apis.Matches(c.From, c.To)
-	case "serviceVersion", "topology":
-		return c.From != ""
-	}
-	toZero := c.To == "0" || c.To == "false"
-	return c.From != "" || !toZero
 }
 
 // pair gives another controller's edit to the op whose status names its

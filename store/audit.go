@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -180,6 +181,19 @@ func (tx *Tx) AuditMark(what, which string) uint64 {
 // PutAuditMark notes an entry under a name.
 func (tx *Tx) PutAuditMark(what, which string, seq uint64) {
 	tx.setSeq(key(tableAuditMarks, what, which), seq)
+}
+
+// MarkGeneration is what an op that another controller runs is noted under, with the GenerationName that its status gives.
+const MarkGeneration = "generation"
+
+// GenerationName names one version of a Cluster's spec.
+func GenerationName(clusterUID string, generation int64) string {
+	return clusterUID + "/" + strconv.FormatInt(generation, 10)
+}
+
+// OpOfGeneration returns the entry of the first op of another controller whose status names a Cluster's generation.
+func (tx *Tx) OpOfGeneration(cluster *record.Object) (AuditRow, bool) {
+	return tx.Audit(tx.AuditMark(MarkGeneration, GenerationName(cluster.UID, cluster.Generation)))
 }
 
 // AuditedCluster is what the fold needs to tell a Cluster's next edit.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 )
 
@@ -20,9 +21,9 @@ func (item *Item) conclude(now time.Time) {
 	}
 }
 
-// causeOf names a root cause by the thing that a person must touch, which the wait's fact "root" gives if it is not its object.
+// causeOf names a root cause by the thing that a person must touch, which need not be the wait's object.
 func causeOf(namespace string, w record.Wait) string {
-	root := cmp.Or(w.Facts["root"], w.Object)
+	root := cmp.Or(w.Facts[wait.FactRoot], w.Object)
 	kind, _, _ := strings.Cut(root, "/")
 	if row, known := kinds.Find("", kind); known && !row.ClusterScoped {
 		root = namespace + "/" + root
@@ -52,7 +53,7 @@ func (item Item) verdict(now time.Time) string {
 		return "NEEDS A PERSON"
 	case item.NeedsPerson:
 		return "NEEDS A PERSON: " + item.Summary
-	case slices.ContainsFunc(item.Waits, func(w Wait) bool { return w.Reason == record.ReasonCrashLoop }):
+	case slices.ContainsFunc(item.Waits, func(w Wait) bool { return w.Reason == record.ReasonCrashLoop && w.Facts["worksFor"] == "" }):
 		return "a member is failing; needs a person if this lasts another " + Duration(deadline.Sub(now))
 	case !deadline.IsZero() && diagnose.RuleOf(item.Waits[0].Reason).Fault():
 		return "still working, but it has met a fault; needs a person if this lasts another " + Duration(deadline.Sub(now))

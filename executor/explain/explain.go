@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/events/record"
@@ -83,6 +85,8 @@ type Op struct {
 	Created   time.Time      `json:"created"`
 	// Observed says that another controller runs the op.
 	Observed bool `json:"observed"`
+	// Paused says so even while a step that had begun goes on.
+	Paused bool `json:"paused,omitempty"`
 	// Deleting says that its deletion was asked for and it still exists, and Deleted that it no longer does.
 	Deleting bool    `json:"deleting,omitempty"`
 	Deleted  bool    `json:"deleted"`
@@ -111,6 +115,7 @@ func Heading(tx *store.Tx, row store.OpRow) (Op, error) {
 		return op, err
 	}
 	op.Progress, op.Observed = cmp.Or(state.Status.Progress, op.Progress), state.Observed
+	op.Paused = !op.Phase.Final() && meta.IsStatusConditionTrue(state.Status.Conditions, opsv1.ConditionPaused)
 	if op.Phase.Final() {
 		op.Ending, err = ending(tx, row, state, decision)
 	}

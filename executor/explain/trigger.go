@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/fields"
 )
 
 // Trigger is a change of a Cluster, and who made it.
@@ -89,12 +91,28 @@ func triggerOf(tx *store.Tx, row store.AuditRow) (*Trigger, error) {
 	case store.AuditClusterCreated:
 		t.Text = "it was created" + when(row)
 	case store.AuditClusterEdited:
-		t.Text = Join(": ", "it was edited"+when(row), changed(tx, row))
+		return editTrigger(tx, row, t)
 	case store.AuditDefinitionTaken:
 		t.Text = fmt.Sprintf("it took a change of %s%s", row.Name, when(row))
 	default:
 		return nil, nil
 	}
+	return t, nil
+}
+
+// editTrigger passes over what a controller only filled in, and gives an edit whose writer is not known to the op that names it.
+func editTrigger(tx *store.Tx, edit store.AuditRow, t *Trigger) (*Trigger, error) {
+	edited := tx.ObjectAt(edit.Seq)
+	before, err := tx.Record(edit.Before)
+	if err == nil && !slices.ContainsFunc(fields.SpecChanges(before.Object(), edited), fields.Change.Chosen) {
+		return nil, nil
+	}
+	if entry, named := tx.OpOfGeneration(edited); named && edit.Actor.Name == "" && entry.Type != opsv1.TypeSwitchover {
+		if entry.Edits = []uint64{edit.Seq}; !entry.Time.After(edit.Time) {
+			return triggerOf(tx, entry)
+		}
+	}
+	t.Text = Join(": ", "it was edited"+when(edit), changed(tx, edit))
 	return t, nil
 }
 
@@ -164,13 +182,13 @@ func changed(tx *store.Tx, edit store.AuditRow) string {
 	if err != nil {
 		return ""
 	}
-	var fields []string
+	var lines []string
 	changes := SpecChanges(before.Object(), tx.ObjectAt(edit.Seq))
 	for _, c := range changes[:min(len(changes), triggerFields)] {
-		fields = append(fields, fmt.Sprintf("%.200s", c))
+		lines = append(lines, fmt.Sprintf("%.200s", c))
 	}
-	if more := len(changes) - len(fields); more > 0 {
-		fields = append(fields, fmt.Sprintf("and %d more", more))
+	if more := len(changes) - len(lines); more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
-	return strings.Join(fields, ", ")
+	return strings.Join(lines, ", ")
 }

@@ -79,7 +79,7 @@ func beyond(waits []Wait, ops []*Item) []Wait {
 
 func (w Wait) same(other Wait) bool { return w.Reason == other.Reason && w.Object == other.Object }
 
-func (w Wait) ofPods() bool { return diagnose.RuleOf(w.Reason).Health != diagnose.Unrelated }
+func (w Wait) ofPods() bool { return diagnose.OfMembers(w.Reason) }
 
 func (w Wait) fault() bool { return diagnose.RuleOf(w.Reason).Fault() }
 

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -95,6 +96,18 @@ func Hidden(value, standIn string) string {
 
 // Change is one field's old and new value. An absent value is empty.
 type Change struct{ Field, From, To string }
+
+// Chosen reports whether a change is more than what a controller fills in for a Cluster that leaves it open.
+func (c Change) Chosen() bool {
+	switch c.Field[strings.LastIndex(c.Field, ".")+1:] {
+	case "componentDef", "shardingDef":
+		return c.From != "" && !apis.Matches(c.From, c.To)
+	case "serviceVersion", "topology":
+		return c.From != ""
+	}
+	toZero := c.To == "0" || c.To == "false"
+	return c.From != "" || !toZero
+}
 
 // SpecChanges compares the specs of two versions, by field. The first may be nil.
 func SpecChanges(before, after *record.Object) (changes []Change) {

@@ -7,9 +7,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/view"
@@ -139,6 +141,9 @@ func (r *rules) checkWaits() {
 	if r.observing() {
 		r.checkPhases()
 	}
+	if r.engine.Quiet() {
+		r.checkClusters()
+	}
 	for _, state := range r.states {
 		request := r.request(state)
 		if state.Status.Phase.Final() || request == nil || request.Status.Phase.Final() {
@@ -160,6 +165,28 @@ func (r *rules) checkWaits() {
 		shown := meta.FindStatusCondition(request.Status.Conditions, opsv1.ConditionWaiting)
 		if len(state.Waits) > 0 && shown == nil && r.engine.Quiet() && !r.observing() {
 			r.report(1, "the status of %s does not show its wait", state.Name)
+		}
+	}
+}
+
+// checkClusters needs a wait for each Cluster that has a pod which does not serve or, beside KubeBlocks, none if all is well.
+func (r *rules) checkClusters() {
+	for _, cluster := range r.world.List(record.KindCluster) {
+		v, err := r.engine.Views.View(cluster.Key())
+		if err != nil || v.Cluster() == nil || v.Cluster().ResourceVersion != cluster.ResourceVersion {
+			continue
+		}
+		status, unwell := record.As[appsv1.Cluster](cluster).Status, cluster.Terminating()
+		for _, pod := range r.world.List(record.KindPod) {
+			unwell = unwell || pod.Key() == cluster.Key() && !r.world.Serving(pod.Ref)
+		}
+		opWaits := slices.ContainsFunc(v.Ops, func(op view.Op) bool { return op.State != nil && len(op.State.Waits) > 0 })
+		done := diagnose.Settled(status.Phase) && status.ObservedGeneration == cluster.Generation
+		switch waits := v.Memory.Waits; {
+		case (unwell || !done) && len(waits) == 0 && !opWaits:
+			r.report(1, "Cluster %s is %s and not as its spec asks, with no step and no wait", cluster.Name, status.Phase)
+		case !unwell && done && len(waits) > 0 && r.mode != record.ModeStandalone:
+			r.report(1, "Cluster %s is well, and waits for %s", cluster.Name, wait.Sentence(waits[0]))
 		}
 	}
 }

@@ -166,6 +166,11 @@ func smallClaim(its *layout.InstanceSet) *record.Object {
 	return nil
 }
 
+// OfMembers reports whether a reason says why a member is not as it should be.
+func OfMembers(reason record.Reason) bool {
+	return RuleOf(reason).Health != Unrelated || reason == record.ReasonNodeDown || reason == record.ReasonActionDue
+}
+
 // lessConsequences leaves out what KubeBlocks has not done while it has good reason: it takes pods and components
 // in turn. A Warning that it gave on the way counts once no pod is on its way any more.
 func lessConsequences(d *draft.Draft, waits []record.Wait) []record.Wait {
@@ -175,7 +180,7 @@ func lessConsequences(d *draft.Draft, waits []record.Wait) []record.Wait {
 			continue
 		}
 		rule := RuleOf(w.Reason)
-		ofPods := rule.Health != Unrelated || w.Reason == record.ReasonActionDue
+		ofPods := OfMembers(w.Reason)
 		explained = explained || ofPods
 		if ofPods && rule.Routine && !w.Since.IsZero() && !d.Reached(w.Since.Add(rule.Timeout)) {
 			atWork = true

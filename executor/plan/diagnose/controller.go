@@ -146,7 +146,7 @@ func laggard(l *layout.Layout, c *layout.Component, chain []link, started, advan
 			return withWarning(wait.ControllerFails.On(o, latest(started, e.Event.First), facts), e)
 		}
 		if waits == nil {
-			facts["root"] = kubeBlocks
+			facts[wait.FactRoot] = kubeBlocks
 			waits = []record.Wait{wait.ControllerLags.On(o, advanced, facts)}
 		}
 	}

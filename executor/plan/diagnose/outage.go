@@ -177,7 +177,7 @@ func firstFailure(its *layout.InstanceSet, absent []string, waits []record.Wait)
 	for _, w := range waits {
 		pod, ofPod := strings.CutPrefix(w.Object, "Pod/")
 		ofOtherPod := ofPod && !its.Wants(pod)
-		if rule := RuleOf(w.Reason); rule.Fault() && rule.Health != Unrelated && !ofOtherPod {
+		if RuleOf(w.Reason).Fault() && OfMembers(w.Reason) && !ofOtherPod {
 			times = append(times, w.Since)
 		}
 	}

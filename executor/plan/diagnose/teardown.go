@@ -34,7 +34,7 @@ func teardown(d *draft.Draft, l *layout.Layout) []record.Wait {
 	}
 	notBegun := l.Phase != appsv1.ClusterDeleting && slices.Contains(o.Finalizers, apis.FinalizerCluster)
 	if notBegun && len(waits) == 0 {
-		return []record.Wait{wait.DeletionNotBegun.On(o, time.Time{}, wait.Facts{"root": kubeBlocks})}
+		return []record.Wait{wait.DeletionNotBegun.On(o, time.Time{}, wait.Facts{wait.FactRoot: kubeBlocks})}
 	}
 	return waits
 }
@@ -84,7 +84,7 @@ func leavingComponent(d *draft.Draft, its *layout.InstanceSet, component *record
 func leavingMembers(d *draft.Draft, its *layout.InstanceSet) (waits []record.Wait) {
 	for _, pod := range its.Pods {
 		if pod.Terminating() {
-			waits = append(waits, Pod(d, its, pod)...)
+			waits = append(waits, Going(d.View, pod)...)
 		}
 	}
 	for _, claim := range its.Claims {

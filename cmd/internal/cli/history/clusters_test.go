@@ -134,12 +134,12 @@ func TestAClusterWithNoOp(t *testing.T) {
 		"a postProvision that is due": {
 			[]any{definition("postProvision: {}", "phase: Available, observedGeneration: 2"), pods(
 				`}, status: {conditions: [{type: Ready, status: "True", lastTransitionTime: NOW}]}`, 0)},
-			`^Component/meta-etcd ActionDue .*postProvision`, "", -1,
+			`^Component/meta-etcd ActionDue .*postProvision`, "created", -1,
 		},
 		"a member that has not joined": {
 			[]any{`{kind: InstanceSet, metadata: {name: meta-etcd, annotations: {
 			  apps.kubeblocks.io/replicas-status: '{"status": [{"name": "meta-etcd-1"}, {"name": "meta-etcd-2", "memberJoined": false}]}'}}}`},
-			`^Pod/meta-etcd-2 ActionDue .*memberJoin.*\n$`, "", -1,
+			`^Pod/meta-etcd-2 ActionDue .*memberJoin.*\n$`, "created", -1,
 		},
 		"a deletion that nobody begins": {[]any{deleted}, `Cluster/meta ControllerSilent .*has not begun`, "deletion", 2 * time.Minute},
 		"a deletion that a finalizer holds": {
