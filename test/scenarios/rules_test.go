@@ -169,23 +169,29 @@ func (r *rules) checkWaits() {
 	}
 }
 
-// checkClusters needs a wait for each Cluster that has a pod which does not serve or, beside KubeBlocks, none if all is well.
+// checkClusters needs a wait for each Cluster that has a pod which is not Ready or, beside KubeBlocks, none if all is well.
 func (r *rules) checkClusters() {
 	for _, cluster := range r.world.List(record.KindCluster) {
 		v, err := r.engine.Views.View(cluster.Key())
 		if err != nil || v.Cluster() == nil || v.Cluster().ResourceVersion != cluster.ResourceVersion {
 			continue
 		}
-		status, unwell := record.As[appsv1.Cluster](cluster).Status, cluster.Terminating()
+		status, unwell, current := record.As[appsv1.Cluster](cluster).Status, cluster.Terminating(), true
 		for _, pod := range r.world.List(record.KindPod) {
-			unwell = unwell || pod.Key() == cluster.Key() && !r.world.Serving(pod.Ref)
+			if seen := v.Get(record.KindPod, pod.Name); pod.Key() == cluster.Key() {
+				unwell = unwell || !pod.Pod.Ready || pod.Terminating()
+				current = current && seen != nil && seen.ResourceVersion == pod.ResourceVersion
+			}
 		}
+		// KubeBlocks calls a Cluster Running whatever roles its pods have.
+		ofRoles := len(v.Memory.Waits) > 0 && v.Memory.Waits[0].Reason == record.ReasonNoRole
 		opWaits := slices.ContainsFunc(v.Ops, func(op view.Op) bool { return op.State != nil && len(op.State.Waits) > 0 })
 		done := diagnose.Settled(status.Phase) && status.ObservedGeneration == cluster.Generation
 		switch waits := v.Memory.Waits; {
+		case !current:
 		case (unwell || !done) && len(waits) == 0 && !opWaits:
 			r.report(1, "Cluster %s is %s and not as its spec asks, with no step and no wait", cluster.Name, status.Phase)
-		case !unwell && done && len(waits) > 0 && r.mode != record.ModeStandalone:
+		case !unwell && done && len(waits) > 0 && !ofRoles && r.mode != record.ModeStandalone:
 			r.report(1, "Cluster %s is well, and waits for %s", cluster.Name, wait.Sentence(waits[0]))
 		}
 	}

@@ -134,9 +134,9 @@ func unsettled(d *draft.Draft, l *layout.Layout, warnedSince time.Time) []record
 		if s := its.Component.Spec.InstanceUpdateStrategy; s != nil && s.Type == appsv1.StrategyOnDelete && set != nil {
 			return []record.Wait{wait.UpdatedOnDelete.On(set, time.Time{}, nil)}
 		}
-		facts := wait.Facts{"phase": phase, "cluster": l.Object.Name}
+		facts := wait.Facts{"phase": phase}
 		if small != nil {
-			return []record.Wait{wait.ClaimNotAsked.On(small, time.Time{}, facts)}
+			return []record.Wait{wait.ClaimNotAsked.On(small, time.Time{}, nil)}
 		}
 		if component != nil && component.Workload.Unprovisioned && its.Component.Def == nil {
 			facts["maybe"] = "postProvision"
@@ -146,7 +146,7 @@ func unsettled(d *draft.Draft, l *layout.Layout, warnedSince time.Time) []record
 	if Settled(l.Phase) {
 		return nil
 	}
-	return []record.Wait{wait.NotSettled.On(l.Object, time.Time{}, wait.Facts{"phase": string(l.Phase), "cluster": l.Object.Name})}
+	return []record.Wait{wait.NotSettled.On(l.Object, time.Time{}, wait.Facts{"phase": string(l.Phase)})}
 }
 
 // smallClaim returns a member's claim that requests less than the spec gives it, or nil.
@@ -217,11 +217,12 @@ func AnyCluster(d *draft.Draft, l *layout.Layout, others []record.Wait) (waits [
 }
 
 func unreadable(d *draft.Draft, cluster *record.Object) record.Wait {
-	facts := wait.Facts{"error": fmt.Sprint(cluster.Unreadable), "cluster": cluster.Name}
+	facts := wait.Facts{"error": fmt.Sprint(cluster.Unreadable)}
 	if d.Mode() == record.ModeStandalone {
 		return wait.ClusterUnreadable.On(cluster, time.Time{}, facts)
 	}
 	// KubeBlocks may well be able to read it.
+	facts["cluster"] = cluster.Name
 	return WithTimeout(wait.ObjectUnreadable.On(cluster, time.Time{}, facts), Never)
 }
 

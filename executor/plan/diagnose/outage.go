@@ -42,7 +42,7 @@ func outage(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, others []
 	}
 	voting := votingRoles(l, its)
 	m := count(l, its, voting)
-	cause, enough := wait.NoMemberServes, 1
+	cause, enough, facts := wait.NoMemberServes, 1, wait.Facts{"cluster": l.Object.Name, "component": its.Name}
 	switch {
 	case m.members == 0:
 		return nil
@@ -51,13 +51,11 @@ func outage(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, others []
 		return nil
 	case 2*m.ready <= m.members:
 		cause, enough = wait.NoMajority, m.members/2+1
+		facts["serving"], facts["members"] = fmt.Sprint(m.serving), fmt.Sprint(m.members)
 	case !m.leads && len(its.Roles) > 1:
 		cause = wait.NoneLeads
 	default:
 		return nil
-	}
-	facts := wait.Facts{
-		"cluster": l.Object.Name, "component": its.Name, "serving": fmt.Sprint(m.serving), "members": fmt.Sprint(m.members),
 	}
 	w := cause.OnName(d.Ref(record.KindComponent, its.Workload), time.Time{}, facts, l.Object.Seq)
 	if m.ready >= enough {
