@@ -80,17 +80,21 @@ type Run struct {
 	ExitCode int32     `json:"exitCode,omitempty"`
 }
 
+// The topics of the Events of the probes for which a kubelet restarts a container.
+const (
+	TopicLiveness = "Unhealthy Liveness"
+	TopicStartup  = "Unhealthy Startup"
+)
+
 // Topic says which Events about one object take each other's place. That is
 // their reason, except where a kubelet gives one reason to different troubles.
 func (e *Event) Topic() string {
-	switch e.Reason {
-	case "Unhealthy":
-		for _, probe := range []string{"Liveness", "Startup"} {
-			if strings.Contains(e.Message, probe+" probe") {
-				return e.Reason + " " + probe
-			}
-		}
-	case "FailedMount":
+	switch {
+	case e.Reason == "Unhealthy" && strings.Contains(e.Message, "Liveness probe"):
+		return TopicLiveness
+	case e.Reason == "Unhealthy" && strings.Contains(e.Message, "Startup probe"):
+		return TopicStartup
+	case e.Reason == "FailedMount":
 		if _, rest, found := strings.Cut(e.Message, ` for volume "`); found {
 			volume, _, _ := strings.Cut(rest, `"`)
 			return e.Reason + " " + volume

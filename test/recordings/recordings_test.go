@@ -29,9 +29,11 @@ const (
 type expectation struct {
 	// struck picks a version of the pod that the fault struck. By default that is the pod that was made last.
 	struck func(*corev1.Pod) bool
-	// reason and words are those of the wait on that pod. With no reason, nothing waits.
+	// reason and words are those of the wait on that pod. With no reason, no op waits.
 	reason string
 	words  []string
+	// left is the object and reason of a wait of the Cluster itself, where the recording has no op and ends with the Cluster unwell.
+	left string
 
 	// stage does the same to a stand-in, whose pod is Ready.
 	stage func(stage)
@@ -58,15 +60,17 @@ var expectations = map[string]expectation{
 	"stopped-kubelet": {reason: "NotReady", words: []string{"Node is not ready"}, stage: func(s stage) { s.fault("node-lost") }},
 	"eviction": {
 		struck: func(pod *corev1.Pod) bool { return pod.Status.Reason == "Evicted" },
+		left:   "Pod/meta-etcd-0 NotReady",
 		stage:  evictAndDelete, unsteady: true, mayMiss: []string{"ContainerStatusUnknown"},
 	},
 	"drain": {
 		struck: func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil },
+		left:   "Pod/meta-etcd-2 PodMissing",
 		stage:  func(s stage) { s.drain() },
 	},
 	healthy:               {stage: stage.replace},
 	"resize":              {stage: func(s stage) { s.resize(s.last.Spec.Containers[0]) }},
-	"foreground-deletion": {stage: func(stage) {}},
+	"foreground-deletion": {left: "Cluster/meta SpecMismatch", stage: func(stage) {}},
 }
 
 // A change is one line of a watch stream.

@@ -29,6 +29,13 @@ func TestWhy(t *testing.T) {
 		must(t, err)
 		answer, err := explain.Why(views, explain.Subject{}, explain.Clock{Now: file.Latest, NowSource: explain.NowFile})
 		must(t, err)
+		if r.left != "" {
+			left := func(w explain.Wait) bool { return w.Object+" "+string(w.Reason) == r.left }
+			if len(answer.Items) != 1 || !slices.ContainsFunc(answer.Items[0].Waits, left) {
+				t.Errorf("the Cluster is not left with %s: %+v", r.left, answer.Items)
+			}
+			return
+		}
 		if r.reason == "" {
 			if len(answer.Items) > 0 || len(answer.Failed) > 0 {
 				t.Errorf("these ops wait: %+v\nand these have failed: %+v", answer.Items, answer.Failed)

@@ -14,7 +14,10 @@ var (
 		see+`{{if not .memory}}kubectl describe node {{.node}}{{end}}`)
 	ImagePull = define(record.ReasonImagePull, "ImagePull",
 		`container {{.container}} cannot pull {{.image}}: {{.notice}}`,
-		`continues once the image pulls`, wayBack, see+`{{.describe}}`)
+		`continues once the image pulls`,
+		`{{with .account}}if its name is right, the registry wants a login: `+
+			`give the pod, or its ServiceAccount {{.}}, imagePullSecrets{{end}}`,
+		wayBack, see+`{{.describe}}`)
 	CannotStart = define(record.ReasonCrashLoop, "CannotStart",
 		`container {{.container}} cannot start: {{.notice}}`,
 		`{{if .key}}continues once {{.root}} has the key {{.key}}`+

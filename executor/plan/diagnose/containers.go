@@ -21,6 +21,7 @@ var (
 	pullFailures = []string{
 		"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError", "RegistryUnavailable",
 	}
+	needsLogin = regexp.MustCompile(`(?i)access denied|unauthorized|authorization failed|403 Forbidden|no basic auth`)
 	startingUp = []string{"", "ContainerCreating", "PodInitializing"}
 )
 
@@ -39,6 +40,9 @@ func Failing(pod *record.Object) (record.Wait, bool) {
 		switch {
 		case slices.Contains(pullFailures, waiting.Reason):
 			facts := wait.Facts{"container": c.Name, "image": c.Image, "notice": quote(waiting), wait.FactRoot: "Image/" + c.Image}
+			if needsLogin.MatchString(waiting.Message) {
+				facts["account"] = pod.Pod.ServiceAccount
+			}
 			return wait.ImagePull.On(pod, since, facts), true
 		case c.Crash == nil && !slices.Contains(startingUp, waiting.Reason) && waiting.Reason != "CrashLoopBackOff":
 			return wait.CannotStart.On(pod, since, cannotStart(c)), true
@@ -162,12 +166,14 @@ func fatalProbe(v *view.View, pod *record.Object, c record.Container) *record.Ob
 	stopped := slices.Contains([]int32{0, exitKilled, layout.ExitTerminated}, c.LastRun.ExitCode)
 	var startup *record.Object
 	for _, e := range v.Events(pod) {
+		// A startup probe fails in any start, also in the one after an exit that had another cause.
+		failedBefore := !e.Event.First.After(c.LastRun.Ended.Add(watchLag)) && seenSince(e.Event, c.LastRun.Ended.Add(-probeMemory))
+		failedAtExit := e.Event.Last.Sub(c.LastRun.Ended).Abs() <= watchLag
 		switch topic := e.Event.Topic(); {
-		case topic == "Unhealthy Liveness" && stopped && seenSince(e.Event, c.LastRun.Ended.Add(-probeMemory)):
+		case !failedBefore:
+		case topic == record.TopicLiveness && (stopped || failedAtExit):
 			return e
-		case topic == "Unhealthy Liveness" && e.Event.Last.Sub(c.LastRun.Ended).Abs() <= watchLag:
-			return e
-		case topic == "Unhealthy Startup" && stopped && seenSince(e.Event, c.LastRun.Ended.Add(-probeMemory)):
+		case topic == record.TopicStartup && stopped && layout.ShortLived(c):
 			startup = e
 		}
 	}

@@ -47,7 +47,7 @@ func notReady(v *view.View, its *layout.InstanceSet, pod *record.Object, since t
 		return []record.Wait{w}
 	}
 	// Probes fail by turns. The one for which the kubelet will restart the container matters most.
-	if fatal := eventOn(v, pod, "Unhealthy Liveness", since); fatal != nil && e != nil && e.Event.Reason == "Unhealthy" {
+	if fatal := eventOn(v, pod, record.TopicLiveness, since); fatal != nil && e != nil && e.Event.Reason == "Unhealthy" {
 		e = fatal
 	}
 	return withWarning(w, e)
