@@ -65,8 +65,9 @@ var expectations = map[string]expectation{
 	},
 	"drain": {
 		struck: func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil },
-		left:   "Pod/meta-etcd-2 PodMissing",
-		stage:  func(s stage) { s.drain() },
+		// It ends while the pod that was evicted before still proves itself, and the drained one comes after that.
+		left:  "Pod/meta-etcd-0 NotReady",
+		stage: func(s stage) { s.drain() },
 	},
 	healthy:               {stage: stage.replace},
 	"resize":              {stage: func(s stage) { s.resize(s.last.Spec.Containers[0]) }},
