@@ -18,6 +18,7 @@ require (
 	github.com/nats-io/nats.go v1.56.0
 	github.com/pelletier/go-toml/v2 v2.2.3
 	github.com/spf13/cobra v1.10.2
+	github.com/yuin/goldmark v1.7.13
 	github.com/zricethezav/gitleaks/v8 v8.30.1
 	go.mongodb.org/mongo-driver/v2 v2.11.0
 	golang.org/x/crypto/x509roots/fallback v0.0.0-20261202032733-168022f7de66

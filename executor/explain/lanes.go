@@ -122,7 +122,7 @@ func (c *laneBuilder) begin(seq uint64) error {
 			}
 		}
 	}
-	if err := c.recall(seq - 1); err != nil {
+	if _, err := c.recall(seq - 1); err != nil {
 		return err
 	}
 	for _, o := range c.known {

@@ -18,7 +18,7 @@ type Tail struct {
 	Source string `json:"source"`
 	// Object is Kind/name: the pod that failed, or what the manager's lines are about.
 	Object string `json:"object"`
-	// For lists the objects of the waits that the manager's lines belong to, such as the pods that an InstanceSet lacks.
+	// For lists the objects of the waits that it belongs to, such as the pods that an InstanceSet lacks, or the Backup of a Job's pod.
 	For       []string `json:"for,omitempty"`
 	Container string   `json:"container"`
 	// Time is when the container ended, or that of the manager's last line.
@@ -40,18 +40,23 @@ const (
 	containerLookBack = time.Minute
 )
 
-// Of returns the tails that belong to a wait: of each container the latest, unless that is from before the wait.
-func (l Logs) Of(w Wait) (tails []Tail) {
-	for _, tail := range l.Items {
-		lookBack := containerLookBack
-		if tail.Source == TailManager {
-			lookBack = ManagerLookBack
+// Take removes the tails that belong to a wait, so that none is shown twice. It returns the latest of each container.
+func (l *Logs) Take(w Wait) (taken []Tail) {
+	l.Items = slices.DeleteFunc(l.Items, func(tail Tail) bool {
+		if !tail.belongsTo(w) {
+			return false
 		}
-		about := tail.Object == w.Object || slices.Contains(tail.For, w.Object)
-		superseded := slices.ContainsFunc(tails, func(later Tail) bool { return later.Object == tail.Object && later.Container == tail.Container })
-		if about && !superseded && !tail.Time.Before(w.Since.Add(-lookBack)) {
-			tails = append(tails, tail)
+		if !slices.ContainsFunc(taken, func(later Tail) bool { return later.Object == tail.Object && later.Container == tail.Container }) {
+			taken = append(taken, tail)
 		}
+		return true
+	})
+	return taken
+}
+
+func (t Tail) belongsTo(w Wait) bool {
+	if slices.Contains(t.For, w.Object) {
+		return !t.Time.Before(w.Since.Add(-ManagerLookBack))
 	}
-	return tails
+	return t.Object == w.Object && !t.Time.Before(w.Since.Add(-containerLookBack))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/view"
 )
 
 // A timelineBuilder turns records into entries. It starts from the view before the
@@ -36,7 +37,7 @@ func (t *timelineBuilder) tell(seqs []uint64) (err error) {
 	if len(seqs) == 0 {
 		return nil
 	}
-	if err := t.recall(seqs[0] - 1); err != nil {
+	if _, err := t.recall(seqs[0] - 1); err != nil {
 		return err
 	}
 	for r := range t.tx.Records(seqs) {
@@ -61,15 +62,16 @@ func (t *timelineBuilder) tell(seqs []uint64) (err error) {
 	return nil
 }
 
-func (t *timelineBuilder) recall(through uint64) error {
+// recall starts from the view after a record, and returns it.
+func (t *timelineBuilder) recall(through uint64) (*view.View, error) {
 	t.known, t.reports, t.failing = map[record.Ref]*record.Object{}, map[record.Ref]*record.Event{}, map[string]bool{}
 	v, err := replay.ViewAfter(t.tx, t.page.Cluster, through)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	objects, err := replay.Objects(v, t.tx.Record)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, o := range objects {
 		t.known[o.Ref] = o
@@ -78,7 +80,7 @@ func (t *timelineBuilder) recall(through uint64) error {
 		}
 	}
 	t.recallFailures(v)
-	return nil
+	return v, nil
 }
 
 // concerns reports whether the timeline is about this op, as a Cluster's is about all.

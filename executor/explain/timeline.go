@@ -77,6 +77,8 @@ type Window struct {
 	Since Point
 	// Tail, without Since, starts that many records before the end.
 	Tail int
+	// Through, if set, is the last record to cover.
+	Through uint64
 	// Limit bounds the records that are read.
 	Limit int
 	// Verbose gives every record an entry, and folds none.
@@ -97,6 +99,7 @@ func (w Window) stretch(tx *store.Tx, cluster record.Key, op *store.OpRow) (s st
 	if op != nil {
 		first, last = op.First, cmp.Or(op.Last, last)
 	}
+	last = min(last, cmp.Or(w.Through, last))
 	s.from = max(first, w.start(tx, cluster, last))
 	s.earlier, s.through = tx.Latest(cluster, s.from-1) >= first, max(last, s.from-1)
 	tx.History(cluster, s.from, func(seq uint64) bool {

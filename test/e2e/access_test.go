@@ -154,7 +154,7 @@ func TestATenantGetsNothingOfAnother(t *testing.T) {
 			telling = append(telling, strings.Split(route[1], "/")[3])
 		}
 	}
-	for _, route := range []string{"audit", "audit.csv", "clusters", "export", "lanes", "moment", "records", "timeline", "what-if", "why"} {
+	for _, route := range []string{"audit", "audit.csv", "clusters", "export", "lanes", "moment", "records", "report", "timeline", "what-if", "why"} {
 		if !slices.Contains(telling, route) {
 			t.Errorf("%s shows no secret even to one who reads all, so it was not tested", route)
 		}

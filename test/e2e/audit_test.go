@@ -240,6 +240,7 @@ func TestExportVerifiesAndReplaysOffline(t *testing.T) {
 		equal(t, name+": decisions", e.Replay(op, "-n", e.Namespace, "--from", file(name)), decisions)
 		equal(t, name+": audit", audit(e, "--from", file(name)).Items, listed)
 		exits(e, 0, "200m", "timeline", op, "-n", e.Namespace, "--from", file(name))
+		exits(e, 0, "3 of 3 serve", "report", op, "-n", e.Namespace, "--from", file(name))
 	}
 	bundle, err := os.ReadFile(file("op"))
 	e.Must(err)

@@ -13,6 +13,7 @@ import (
 	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/dryrun"
 	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/postmortem"
 )
 
 // Status says which log an engine serves, and how far.
@@ -63,6 +64,15 @@ func (c *Client) Timeline(ctx context.Context, subject explain.Subject, window e
 	set(values, "limit", window.Limit)
 	set(values, "verbose", window.Verbose)
 	return call[explain.Timeline](ctx, c, "timeline", values, nil)
+}
+
+// Report returns a post-mortem. Either time may be zero.
+func (c *Client) Report(ctx context.Context, subject explain.Subject, since, until time.Time, logs bool) (postmortem.Report, error) {
+	values := c.about(subject)
+	setPoint(values, "since", explain.Point{Time: since})
+	setPoint(values, "until", explain.Point{Time: until})
+	set(values, "logs", logs)
+	return call[postmortem.Report](ctx, c, "report", values, nil)
 }
 
 // Replay replays all of a subject's decisions, a page at a time.

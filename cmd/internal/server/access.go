@@ -52,6 +52,7 @@ func (s *server) tenantRoutes(r *http.Request) routes {
 		"GET /api/v1/timeline":      t.json(t.inNamespace(t.timeline)),
 		"GET /api/v1/lanes":         t.json(t.inNamespace(t.lanes)),
 		"GET /api/v1/logs":          t.json(t.inNamespace(t.logs)),
+		"GET /api/v1/report":        t.json(t.inNamespace(t.report)),
 		"GET /api/v1/replay":        t.json(t.inNamespace(t.replay)),
 		"GET /api/v1/moment":        t.json(t.inNamespace(t.tenantMoment)),
 		"GET /api/v1/plan":          t.json(t.inNamespace(t.planOp)),

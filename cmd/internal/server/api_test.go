@@ -22,6 +22,7 @@ import (
 	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/dryrun"
 	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/postmortem"
 	"github.com/opslog/opslog/executor/replay"
 )
 
@@ -124,7 +125,7 @@ func (d description) compare(where string, described *schema, typ reflect.Type) 
 func TestAnswersAreDescribed(t *testing.T) {
 	d := describe(t)
 	for name, answer := range map[string]any{"Status": client.Status{}, "Error": client.Error{}, "Clusters": explain.Clusters{}, "Answer": explain.Answer{},
-		"Timeline": explain.Timeline{}, "Logs": explain.Logs{}, "Report": explain.Report{}, "Moment": explain.Moment{},
+		"Timeline": explain.Timeline{}, "Logs": explain.Logs{}, "PostMortem": postmortem.Report{}, "Report": explain.Report{}, "Moment": explain.Moment{},
 		"OpPlan": dryrun.Plan{}, "Undo": dryrun.Undo{}, "Sent": client.Sent{}, "Objects": client.Objects{}, "Viewer": Viewer{}, "Lanes": explain.Lanes{}, "AuditPage": audit.Page{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
 		for _, fault := range d.compare(name, &schema{Ref: name}, reflect.TypeOf(answer)) {
 			t.Error(fault)
@@ -167,6 +168,7 @@ func TestRequests(t *testing.T) {
 		{"GET /api/v1/timeline?op=halt&namespace=a", 200, "Stop submitted"},
 		{"GET /api/v1/lanes?op=halt&namespace=a", 200, `"object":"OpsRequest/halt"`},
 		{"GET /api/v1/logs?cluster=db&namespace=a", 200, `{"items":[],"note":"Pods' logs are kept only by`},
+		{"GET /api/v1/report?op=halt&namespace=a&logs=true", 200, `"object":"OpsRequest/halt","text":"Stop submitted"`},
 		{"GET /api/v1/audit?name=AL", 200, `"name":"halt"`},
 		{"GET /api/v1/audit?name=stop", 200, `"items":[]`},
 		{"GET /api/v1/viewer", 200, `"user":"","allNamespaces":true`},
@@ -178,6 +180,9 @@ func TestRequests(t *testing.T) {
 		{"GET /api/v1/audit?namespace=a&type=stop&actor=", 200, `"name":"halt"`},
 		{"GET /api/v1/audit.csv?namespace=b", 200, "Op,Stop,b,db,halt"},
 
+		{"GET /api/v1/logs", 400, "name an op or a Cluster"},
+		{"GET /api/v1/report", 400, "name an op or a Cluster"},
+		{"GET /api/v1/report?cluster=db&namespace=a&since=2026-02-01&until=2026-01-01", 400, "the period is empty"},
 		{"GET /api/v1/audit?since=noon", 400, "since: "},
 		{"GET /api/v1/audit.csv?where=1", 400, "true or false"},
 		{"GET /api/v1/export", 400, "no log behind this server"},

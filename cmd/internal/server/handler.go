@@ -85,6 +85,7 @@ func (s *server) routes() routes {
 		"GET /api/v1/timeline":      s.json(s.timeline),
 		"GET /api/v1/lanes":         s.json(s.lanes),
 		"GET /api/v1/logs":          s.json(s.logs),
+		"GET /api/v1/report":        s.json(s.report),
 		"GET /api/v1/replay":        s.json(s.replay),
 		"GET /api/v1/moment":        s.json(s.moment),
 		"POST /api/v1/what-if":      s.json(s.whatIf),

@@ -63,6 +63,7 @@ func NewHubHandler(options HubOptions) http.Handler {
 		"GET /api/v1/clusters":     h.json(h.clusters),
 		"GET /api/v1/why":          h.json(h.why),
 		"GET /api/v1/timeline":     h.json(h.timeline),
+		"GET /api/v1/report":       h.json(h.report),
 		"GET /api/v1/replay":       h.json(h.replay),
 		"POST /api/v1/commands":    http.NewCrossOriginProtection().Handler(h.json(h.send)),
 		"GET /api/v1/audit":        http.HandlerFunc(h.audit),

@@ -121,6 +121,25 @@ paths:
       responses:
         "200": {description: The latest first., content: {application/json: {schema: {$ref: "#/components/schemas/Logs"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/report:
+    get:
+      operationId: report
+      summary: A post-mortem of an op or a Cluster
+      description: >-
+        Needs op or cluster. The period is the op's life with the trouble that outlasted it, or the Cluster's latest incident.
+        For a Cluster, until alone chooses the latest incident before then.
+      parameters:
+        - $ref: "#/components/parameters/site"
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/cluster"
+        - $ref: "#/components/parameters/now"
+        - $ref: "#/components/parameters/since"
+        - {name: until, in: query, description: The last time to cover., schema: {$ref: "#/components/schemas/Time"}}
+        - {name: logs, in: query, description: Add the period's tails of logs that the asker may see., schema: {type: boolean, default: false}}
+      responses:
+        "200": {description: The report., content: {application/json: {schema: {$ref: "#/components/schemas/PostMortem"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/replay:
     get:
       operationId: replay
@@ -485,6 +504,7 @@ components:
         created: {$ref: "#/components/schemas/Time"}
         observed: {type: boolean, description: Another controller runs the op.}
         deleting: {type: boolean, description: "Its deletion was asked for, and it still exists."}
+        paused: {type: boolean, description: "It is paused, even if a step that had begun goes on."}
         deleted: {type: boolean, description: It no longer exists.}
         ending:
           type: object
@@ -507,7 +527,7 @@ components:
         note: {type: string, description: "Those of the unknown kinds that could matter, in words."}
         failed:
           type: array
-          description: Only if nothing waits. Each Cluster's last op, if that has lately failed or been aborted.
+          description: Each Cluster's last op, if that has lately failed or been aborted.
           items: {$ref: "#/components/schemas/Op"}
         now: {$ref: "#/components/schemas/Time"}
         nowSource: {$ref: "#/components/schemas/NowSource"}
@@ -521,22 +541,24 @@ components:
               type: string
               description: OpsRequest or Cluster. A Cluster's item has its own name, UID and phase, and an empty type.
             cause: {type: string, description: The same in all items that have one root cause. Absent if nothing waits.}
-            trigger:
-              type: object
-              description: The change that set a Cluster's waits off. Absent if none is known to have.
-              required: [text, seq]
-              properties:
-                text: {type: string}
-                writer: {type: string, description: A user or a field manager. Absent if it is not known.}
-                op: {type: string, description: The op that made the change.}
-                time: {$ref: "#/components/schemas/Time"}
-                seq: {$ref: "#/components/schemas/Seq"}
+            trigger: {$ref: "#/components/schemas/Trigger"}
             needsPerson: {type: boolean}
             summary: {type: string, description: The answer in one line.}
             verdict: {type: string, description: "Whether someone must act, or how soon."}
             waits: {type: array, description: The root cause first., items: {$ref: "#/components/schemas/JudgedWait"}}
             steps: {type: array, items: {$ref: "#/components/schemas/OpenStep"}}
             risk: {$ref: "#/components/schemas/Risk"}
+    Trigger:
+      type: object
+      description: The change that set a Cluster's waits off. Absent if none is known to have.
+      required: [text, seq]
+      properties:
+        text: {type: string}
+        writer: {type: string, description: A user or a field manager. Absent if it is not known.}
+        op: {type: string, description: The op that made the change.}
+        opUID: {type: string}
+        time: {$ref: "#/components/schemas/Time"}
+        seq: {$ref: "#/components/schemas/Seq"}
     Wait:
       type: object
       required: [reason, object, since, detail, evidence, next]
@@ -569,6 +591,7 @@ components:
                   command: {type: boolean, description: The text is a command to run.}
                   run: {type: string, description: "The part of the text that is a command, in a line that also has words."}
             op: {type: string, description: The op that waits so. Absent in a wait of the Cluster itself.}
+            opUID: {type: string}
             needsPerson: {type: boolean}
             needsPersonAt: {$ref: "#/components/schemas/Time"}
     OpenStep:
@@ -596,6 +619,8 @@ components:
               wanted: {type: integer}
               stopped: {type: boolean}
               leaderRole: {type: string}
+              surplus: {type: integer, description: Pods that are up and that the spec no longer has.}
+              cluster: {type: string, description: "Set if the op waits for an op of another Cluster, whose risk this is."}
               leaders: {type: array, items: {type: string}}
               text: {type: string}
         deletedClaims:
@@ -622,12 +647,105 @@ components:
             properties:
               source: {type: string, description: container or manager.}
               object: {type: string, description: "Kind/name of the pod that failed, or of what the manager's lines are about."}
-              for: {type: array, description: The objects of the waits that the manager's lines belong to., items: {type: string}}
+              for: {type: array, description: Objects of other waits that it belongs to., items: {type: string}}
               container: {type: string}
               time: {$ref: "#/components/schemas/Time"}
               expires: {$ref: "#/components/schemas/Time"}
               lines: {type: array, description: Scrubbed of secrets. They may hold any other text., items: {type: string}}
         note: {type: string, description: Why some or all are not shown.}
+    PostMortem:
+      type: object
+      required: [cluster, since, until, period, ongoing, snapshot, changes, causes, moments, components, unwatched, first, last, notes, now, nowSource]
+      properties:
+        site: {type: string, description: Set only by a hub.}
+        cluster: {$ref: "#/components/schemas/Key"}
+        op: {$ref: "#/components/schemas/Op"}
+        since: {$ref: "#/components/schemas/Time"}
+        until: {$ref: "#/components/schemas/Time"}
+        period: {type: string, description: Why the period is this one.}
+        ongoing: {type: boolean, description: "The trouble, or the op, had not ended by until."}
+        snapshot: {type: boolean, description: "The source is a dump, which has no history."}
+        changes:
+          type: array
+          description: The earliest first.
+          items:
+            type: object
+            required: [seq, time, object, text, verified, fields, notes]
+            properties:
+              seq: {$ref: "#/components/schemas/Seq"}
+              time: {$ref: "#/components/schemas/Time"}
+              object: {type: string}
+              text: {type: string}
+              actor: {type: string, description: "A user if verified, and otherwise a field manager. Absent if it is not known."}
+              verified: {type: boolean}
+              fields: {type: array, items: {type: string}}
+              notes: {type: array, items: {type: string}}
+              phase: {type: string, description: An op's.}
+              ended: {$ref: "#/components/schemas/Time"}
+        trigger: {$ref: "#/components/schemas/Trigger"}
+        causes:
+          type: array
+          description: The waits that were for some time the root cause. Faults come first, and then the longest.
+          items:
+            type: object
+            required: [reason, object, detail, fault, from, until, seconds, evidence, seq]
+            properties:
+              reason: {type: string}
+              object: {type: string}
+              detail: {type: string}
+              fault: {type: boolean, description: "False of a wait that a healthy op has too, or that someone asked for."}
+              from: {$ref: "#/components/schemas/Time"}
+              until: {$ref: "#/components/schemas/Time"}
+              seconds: {type: number}
+              next: {type: string, description: What would end it. Absent unless it still stands.}
+              evidence: {type: array, items: {$ref: "#/components/schemas/Seq"}}
+              seq: {$ref: "#/components/schemas/Seq"}
+        moments:
+          type: array
+          items:
+            type: object
+            required: [time, seq, object, text]
+            properties:
+              time: {$ref: "#/components/schemas/Time"}
+              seq: {$ref: "#/components/schemas/Seq"}
+              object: {type: string, description: "Kind/name, or the name of a component."}
+              text: {type: string}
+        components:
+          type: array
+          items:
+            type: object
+            required: [name, atEnd]
+            properties:
+              name: {type: string}
+              leaderRole: {type: string, description: Absent in a component that has no leader by design.}
+              atEnd: {type: string}
+              seconds:
+                type: object
+                description: Absent for a dump. Only leaderless overlaps the others.
+                required: [serving, degraded, down, starting, stopped, unwatched, leaderless]
+                properties:
+                  serving: {type: number}
+                  degraded: {type: number}
+                  down: {type: number}
+                  starting: {type: number}
+                  stopped: {type: number}
+                  unwatched: {type: number}
+                  leaderless: {type: number}
+        unwatched:
+          type: array
+          items:
+            type: object
+            required: [since, until, why]
+            properties:
+              since: {$ref: "#/components/schemas/Time"}
+              until: {$ref: "#/components/schemas/Time"}
+              why: {type: string}
+        first: {$ref: "#/components/schemas/Seq"}
+        last: {$ref: "#/components/schemas/Seq"}
+        notes: {type: array, description: "What the report cannot know, or leaves out.", items: {type: string}}
+        logs: {$ref: "#/components/schemas/Logs"}
+        now: {$ref: "#/components/schemas/Time"}
+        nowSource: {$ref: "#/components/schemas/NowSource"}
     Timeline:
       type: object
       required: [cluster, entries, waits, earlier, more, through, now, nowSource]

@@ -42,9 +42,12 @@ type manager struct {
 }
 
 type managerLog struct {
-	entries map[record.Ref][]entry
+	entries map[key][]entry
 	err     error
 }
+
+// A key names an object as the log does.
+type key struct{ kind, namespace, name string }
 
 // An entry is one message of a controller, which may have several lines.
 type entry struct {
@@ -55,12 +58,12 @@ type entry struct {
 
 func (r *Reader) readManager(ctx context.Context, w want) (Tail, error) {
 	container := kubeblocks.Container
-	if w.object.Kind == record.KindBackup {
+	if w.object.Kind == record.KindBackup || w.object.Kind == record.KindRestore {
 		container = kubeblocks.BackupContainer
 	}
 	log := r.managerLog(ctx, container)
 	// An earlier object of this name may have been another tenant's.
-	entries := slices.DeleteFunc(slices.Clone(log.entries[w.object.Ref]), func(e entry) bool {
+	entries := slices.DeleteFunc(slices.Clone(log.entries[key{w.object.Kind.Name(), w.object.Namespace, w.object.Name}]), func(e entry) bool {
 		return e.time.Before(w.object.Created) || e.time.Before(w.at.Add(-explain.ManagerLookBack))
 	})
 	if len(entries) == 0 {
@@ -76,7 +79,7 @@ func (r *Reader) readManager(ctx context.Context, w want) (Tail, error) {
 	}
 	return Tail{
 		Pod: types.NamespacedName{Namespace: last.pod.Namespace, Name: last.pod.Name}, PodCreated: last.pod.CreationTimestamp.Time,
-		Tail: explain.Tail{Source: explain.TailManager, For: w.waits, Container: container, Time: last.time,
+		Tail: explain.Tail{Source: explain.TailManager, Container: container, Time: last.time,
 			Lines: lastLines(strings.Join(scrubbed, "\n"), r.scrub)},
 	}, nil
 }
@@ -87,7 +90,7 @@ func (r *Reader) managerLog(ctx context.Context, container string) *managerLog {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.logs[container] == nil {
-		log := &managerLog{entries: map[record.Ref][]entry{}}
+		log := &managerLog{entries: map[key][]entry{}}
 		log.err = r.fill(ctx, log, container)
 		m.logs[container] = log
 		time.AfterFunc(managerPeriod, func() {
@@ -161,7 +164,7 @@ func (l *managerLog) add(pod *corev1.Pod, text string) {
 
 // subject returns the object that was being reconciled. The fields that controller-runtime adds come first,
 // and a message may repeat their names with other values.
-func subject(fields string) (about record.Ref, found bool) {
+func subject(fields string) (about key, found bool) {
 	if !strings.HasPrefix(fields, "{") || !json.Valid([]byte(fields)) {
 		return about, false
 	}
@@ -180,5 +183,5 @@ func subject(fields string) (about record.Ref, found bool) {
 	if !strings.HasSuffix(first["controllerGroup"], ".kubeblocks.io") {
 		return about, true
 	}
-	return record.Ref{Kind: record.Kind(first["controllerKind"]), Namespace: first["namespace"], Name: first["name"]}, true
+	return key{first["controllerKind"], first["namespace"], first["name"]}, true
 }

@@ -51,7 +51,9 @@ func NewReader(config *rest.Config, managerNamespace string, scrub func(string) 
 // Once reads what bears on some waits, for a command that has no engine to ask.
 func (r *Reader) Once(ctx context.Context, objects []*record.Object, waits []record.Wait, now time.Time) (kept Kept) {
 	wants := slices.DeleteFunc(wanted(objects, waits), func(w want) bool {
-		awaited := w.ofManager() || slices.ContainsFunc(waits, func(wait record.Wait) bool { return wait.Object == w.object.String() })
+		awaited := slices.ContainsFunc(waits, func(wait record.Wait) bool {
+			return wait.Object == w.object.String() || slices.Contains(w.waits, wait.Object)
+		})
 		return !awaited || now.Before(w.due())
 	})
 	wants = wants[:min(len(wants), maxOfCluster)]
@@ -101,7 +103,7 @@ func (r *Reader) read(ctx context.Context, w want) (tail Tail, err error) {
 	} else {
 		tail, err = r.readContainer(ctx, w)
 	}
-	tail.Object, tail.Seq, tail.series = w.object.String(), w.object.Seq, w.series()
+	tail.Object, tail.For, tail.Seq, tail.series = w.object.String(), w.waits, w.object.Seq, w.series()
 	return tail, err
 }
 
@@ -127,7 +129,7 @@ func (r *Reader) readContainer(ctx context.Context, w want) (Tail, error) {
 	}
 	lines := lastLines(text, r.scrub)
 	if cut {
-		lines = append(lines[min(len(lines), 1):], "[opslog: the lines after this were too long to read]")
+		lines = append(lines[max(len(lines)-maxLines+1, 0):], "[opslog: the lines after this were too long to read]")
 	}
 	return Tail{Pod: pod, PodCreated: w.object.Created,
 		Tail: explain.Tail{Source: explain.TailContainer, Container: w.container, Time: before.ended, Lines: lines}}, nil

@@ -16,9 +16,10 @@ const lagging = 15 * time.Second
 // A want is a log that would explain something.
 type want struct {
 	object *record.Object
-	// container is set if object is a pod that failed. Otherwise the manager's lines about it are wanted, for these waits.
+	// container is set if object is a pod that failed. Otherwise the manager's lines about it are wanted.
 	container string
-	waits     []string
+	// waits holds the objects of the waits that it explains, besides those on a pod that failed.
+	waits []string
 	// at is when the container ended, or when the first of the waits began.
 	at time.Time
 }
@@ -39,7 +40,10 @@ func (w want) due() time.Time {
 func wanted(objects []*record.Object, waits []record.Wait) (wants []want) {
 	objects = slices.DeleteFunc(slices.Clone(objects), func(o *record.Object) bool { return o.Gone })
 	for _, o := range objects {
-		wants = append(wants, failures(o)...)
+		for _, w := range failures(o) {
+			w.waits = employers(objects, o)
+			wants = append(wants, w)
+		}
 	}
 	for _, w := range waits {
 		o := laggard(objects, w)
@@ -79,10 +83,31 @@ func failures(o *record.Object) (wants []want) {
 	return wants
 }
 
+// employers returns the Job that a pod works for, and the tasks and ops behind that.
+func employers(objects []*record.Object, pod *record.Object) (names []string) {
+	for pending := slices.Clone(pod.WorksFor); len(pending) > 0; pending = pending[1:] {
+		ref := pending[0]
+		if ref.Kind == record.KindCluster || slices.Contains(names, ref.String()) {
+			continue
+		}
+		names = append(names, ref.String())
+		if i := slices.IndexFunc(objects, func(o *record.Object) bool { return o.Ref == ref }); i >= 0 {
+			pending = append(pending, objects[i].WorksFor...)
+		}
+	}
+	return names
+}
+
+// MayExplain reports whether a wait is of those whose cause a log often holds.
+func MayExplain(w record.Wait, now time.Time) bool {
+	lags := concernsManager(w) && now.Sub(w.Since) >= lagging
+	return lags || w.Reason == record.ReasonCrashLoop || w.Reason == record.ReasonTaskFailing
+}
+
 var (
 	// reconciled lists the kinds of which the manager logs.
 	reconciled = []record.Kind{record.KindCluster, record.KindComponent, record.KindInstanceSet, record.KindOpsRequest,
-		record.KindParameter, record.KindBackup}
+		record.KindParameter, record.KindBackup, record.KindRestore}
 	// managersReasons are those of the waits that a controller should end.
 	managersReasons = []record.Reason{record.ReasonControllerSilent, record.ReasonControllerError, record.ReasonActionDue,
 		record.ReasonActionFailed, record.ReasonPodMissing, record.ReasonTaskFailing, record.ReasonRefused, record.ReasonTerminating,

@@ -1,4 +1,4 @@
-// Package history is the commands that read the log: why, timeline and replay.
+// Package history is the commands that read the log: why, timeline, report and replay.
 // They lay out what package explain words, and hold no logic of their own.
 package history
 
@@ -14,9 +14,9 @@ import (
 	"github.com/opslog/opslog/executor/explain"
 )
 
-// Commands returns why, timeline and replay.
+// Commands returns why, timeline, report and replay.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{whyCommand(), timelineCommand(), replayCommand()}
+	return []*cobra.Command{whyCommand(), timelineCommand(), reportCommand(), replayCommand()}
 }
 
 // SubjectFlag adds --cluster, and returns a function that reads it with the argument.

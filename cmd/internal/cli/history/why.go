@@ -1,6 +1,7 @@
 package history
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ func whyCommand() *cobra.Command {
 the records that show it, what is at risk and what would end it. With no argument, cover every
 unfinished op and every such Cluster. A cause that several have is told once.
 
+Beneath a wait come the last lines of the container that failed, or of KubeBlocks' manager, if you may read them.
+
 If no engine runs, why reads the cluster through the kubeconfig.
 
 The exit status is 0 whenever there is an answer, also if something needs a person.`,
@@ -35,6 +38,9 @@ The exit status is 0 whenever there is an answer, also if something needs a pers
 	}
 	flags, subjectOf := source.AddFlags(cmd), SubjectFlag(cmd)
 	flags.OrCluster(cmd)
+	finder := logFinder{flags: flags}
+	finder.manager.AddFlag(cmd.Flags())
+	cmd.Flag("manager-namespace").Usage += ", if no engine runs"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		subject, err := subjectOf(args)
 		if err != nil {
@@ -67,13 +73,18 @@ The exit status is 0 whenever there is an answer, also if something needs a pers
 			}
 			return fmt.Sprintf("%s timeline -n %s %s%s", program(cmd), item.Namespace, name, siteFlag(item.Site)+flags.Again())
 		}
-		newPrinter(cmd.OutOrStdout()).answer(answer, within(src.Namespace, subject), story)
+		ctx, cancel := context.WithTimeout(cmd.Context(), logsTimeout)
+		defer cancel()
+		finder.src = src
+		p := newPrinter(cmd.OutOrStdout())
+		p.answer(answer, within(src.Namespace, subject), story, func(item explain.Item) explain.Logs { return finder.find(ctx, item, answer.Now) })
+		p.footnotes(finder.notes...)
 		return nil
 	}
 	return cmd
 }
 
-func (p printer) answer(a explain.Answer, subject explain.Subject, story func(explain.Item) string) {
+func (p printer) answer(a explain.Answer, subject explain.Subject, story func(explain.Item) string, logs func(explain.Item) explain.Logs) {
 	switch {
 	case len(a.Items) > 0:
 	case slices.Contains(a.Unknown, record.KindOpsRequest) && slices.Contains(a.Unknown, record.KindCluster):
@@ -89,7 +100,7 @@ func (p printer) answer(a explain.Answer, subject explain.Subject, story func(ex
 		if i > 0 {
 			p.blank()
 		}
-		p.item(items[0], a.Now)
+		p.item(items[0], logs(items[0]), a.Now)
 		if command := story(items[0]); command != "" {
 			p.command("story", command)
 		}
@@ -104,7 +115,7 @@ func (p printer) answer(a explain.Answer, subject explain.Subject, story func(ex
 		for _, op := range a.Failed {
 			p.blank()
 			p.linef("The last op of Cluster %s did not succeed:", op.Cluster)
-			p.item(explain.Item{Op: op}, a.Now)
+			p.item(explain.Item{Op: op}, explain.Logs{}, a.Now)
 		}
 	}
 	notes := siteNotes(a.Sites, a.Now)
@@ -176,7 +187,7 @@ func (p printer) ending(e *explain.Ending) {
 	}
 }
 
-func (p printer) item(item explain.Item, now time.Time) {
+func (p printer) item(item explain.Item, logs explain.Logs, now time.Time) {
 	p.hang(bold, "", itemHeadline(item, now))
 	if item.Ending != nil {
 		p.ending(item.Ending)
@@ -191,7 +202,7 @@ func (p printer) item(item explain.Item, now time.Time) {
 		p.field("change", "%s (record %d)", item.Trigger.Text, item.Trigger.Seq)
 	}
 	for i, w := range item.Waits {
-		p.wait(w, i, item, now)
+		p.wait(w, i, item, logs.Take(w), now)
 	}
 	for _, step := range item.Steps {
 		p.field("under way", "%s (for %s, record %d)", step.Text, explain.Duration(now.Sub(step.Since)), step.Decision)
@@ -207,7 +218,7 @@ func (p printer) item(item explain.Item, now time.Time) {
 }
 
 // wait prints the root cause in full, and what follows from it in short.
-func (p printer) wait(w explain.Wait, i int, item explain.Item, now time.Time) {
+func (p printer) wait(w explain.Wait, i int, item explain.Item, tails []explain.Tail, now time.Time) {
 	age := explain.Duration(now.Sub(w.Since))
 	if i > 0 && w.Reason == "Queued" && w.Op != "" {
 		p.field("so", "%s is queued behind %s, for %s", w.Op, w.Object, age)
@@ -222,6 +233,9 @@ func (p printer) wait(w explain.Wait, i int, item explain.Item, now time.Time) {
 	}
 	p.hang(stress, labelled(label), fmt.Sprintf("%s: %s for %s, since %s%s", w.Object, w.Reason, age, stamp(w.Since), whose))
 	p.field("  seen", "%s%s", w.Detail, evidence(w.Evidence))
+	for _, tail := range tails {
+		p.tail(tail)
+	}
 	if i > 0 && !w.NeedsPerson {
 		return
 	}

@@ -82,6 +82,10 @@ func TestAnswersForAllSites(t *testing.T) {
 	if timeline.Op.Site != "b" || timeline.Site.LastContact.IsZero() || len(timeline.Entries) == 0 {
 		t.Errorf("timeline: %+v", timeline)
 	}
+	mortem := get(h.client("b").Report(ctx, explain.Subject{Op: "grow-1"}, time.Time{}, time.Time{}, true))(t)
+	if mortem.Site != "b" || len(mortem.Changes) == 0 || !strings.Contains(mortem.Logs.Note, "reach no hub") {
+		t.Errorf("report: %+v", mortem)
+	}
 
 	own := a.replay(explain.Subject{})
 	own.Add(b.replay(explain.Subject{}))
