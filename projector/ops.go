@@ -19,6 +19,8 @@ func (f *fold) opObject(o *record.Object, cluster record.Key) {
 			return
 		}
 		row = store.OpRow{Cluster: cluster, UID: o.UID, Name: o.Name, Created: o.Created, First: o.Seq}
+		// An op of another Cluster may wait for it to be created.
+		f.endedIn = append(f.endedIn, cluster.Namespace)
 	}
 	row.Object, row.Gone = o.Seq, o.Gone
 	if o.Manifest != nil {

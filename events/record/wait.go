@@ -71,6 +71,7 @@ const (
 	ReasonSiteSilent       Reason = "SiteSilent"
 	ReasonUnprotected      Reason = "Unprotected"
 	ReasonTaskFailing      Reason = "TaskFailing"
+	ReasonNoEvidence       Reason = "NoEvidence"
 	ReasonActionDue        Reason = "ActionDue"
 	ReasonDown             Reason = "Down"
 	ReasonNodeDown         Reason = "NodeDown"

@@ -23,7 +23,11 @@ func (t *timelineBuilder) decision(r *record.Record) error {
 	d := r.Decision
 	t.add(Entry{Kind: EntryDecision, Minor: true,
 		Text: fmt.Sprintf("decided from %s: %s", Count(len(d.Basis.All()), "record"), Count(len(d.Steps), "step"))})
-	t.rollout(d)
+	for _, taken := range d.Took {
+		text, changes := DefinitionEdit(t.tx, taken)
+		t.add(Entry{Kind: EntryChange, Object: taken.String(), Text: "the Cluster takes " + text, Changes: changes})
+	}
+	t.clusterWaits(d)
 	for i := range d.Ops {
 		if err := t.opState(r, new(wait.WordedState(d.Ops[i]))); err != nil {
 			return err
@@ -71,7 +75,7 @@ func (t *timelineBuilder) opState(r *record.Record, state *record.OpState) error
 		routine := diagnose.RuleOf(w.Reason).Routine
 		brief := routine && lasted < notable
 		e := Entry{Kind: EntryWaitOver, Object: w.Object, Minor: !ours || brief}
-		e.Text = fmt.Sprintf("%s is over after %s", w.Reason, Duration(lasted))
+		e.Text = fmt.Sprintf("%s is over after %s", diagnose.Booked(w, now), Duration(lasted))
 		switch {
 		case w.Reason == record.ReasonQueued:
 			e.Object, e.Text = object, fmt.Sprintf("was queued behind %s for %s", w.Object, Duration(lasted))
@@ -176,24 +180,6 @@ func (t *timelineBuilder) recallFailures(v *view.View) {
 	for _, result := range v.Results {
 		if result.Outcome != nil {
 			t.noteResult(result.Step, result.Outcome.Failure)
-		}
-	}
-}
-
-// rollout tells of the changes to definitions that a decision takes, or begins to wait for.
-func (t *timelineBuilder) rollout(d *record.Decision) {
-	for _, taken := range d.Took {
-		text, changes := DefinitionEdit(t.tx, taken)
-		t.add(Entry{Kind: EntryChange, Object: taken.String(), Text: "the Cluster takes " + text, Changes: changes})
-	}
-	var before []record.Wait
-	if previous, err := t.tx.Record(d.Basis.Previous); err == nil {
-		before = previous.Decision.Memory.Waits
-	}
-	for _, w := range missingFrom(before, d.Memory.Waits) {
-		if w.Reason == record.ReasonRolloutQueued || w.Reason == record.ReasonRolloutStopped {
-			t.add(Entry{Kind: EntryWait, Object: w.Object,
-				Text: "the Cluster waits, " + string(w.Reason) + ": " + wait.Worded(w).Detail, Minor: t.op != nil})
 		}
 	}
 }

@@ -23,8 +23,11 @@ type Risk struct {
 // Members counts the pods of one component or shard.
 type Members struct {
 	Name string `json:"name"`
-	// Up counts the pods that are Ready and not being deleted.
+	// Cluster is set if it is not the op's own, but that of an op which it waits for.
+	Cluster string `json:"cluster,omitempty"`
+	// Up counts the wanted pods that are Ready and not being deleted, and Surplus the others that are so.
 	Up      int  `json:"up"`
+	Surplus int  `json:"surplus,omitempty"`
 	Wanted  int  `json:"wanted"`
 	Stopped bool `json:"stopped"`
 	// LeaderRole is empty in a component that has no leader by design.
@@ -45,12 +48,35 @@ type DeletedClaim struct {
 	Text        string `json:"text"`
 }
 
+// risk is that of the Cluster in which the root cause lies. An op that waits for another Cluster's has not touched its own.
 func risk(tx *store.Tx, v *view.View, op store.OpRow, waits []Wait) (Risk, error) {
+	var other string
+	if ahead, found := rootOp(tx, op, waits); found && ahead.Cluster != op.Cluster {
+		var err error
+		if v, err = tx.View(ahead.Cluster); err != nil {
+			return Risk{}, err
+		}
+		op, other = ahead, ahead.Cluster.Name
+	}
 	claims, err := deletedClaims(tx, v, op, waits)
 	for i, claim := range claims {
 		claims[i].Text = claim.text()
 	}
-	return Risk{Components: members(v), DeletedClaims: claims}, err
+	components := members(v)
+	for i := range components {
+		components[i].Cluster = other
+		components[i].Text = components[i].text()
+	}
+	return Risk{Components: components, DeletedClaims: claims}, err
+}
+
+// rootOp returns the op at the far end of the chain that op is queued in.
+func rootOp(tx *store.Tx, op store.OpRow, waits []Wait) (store.OpRow, bool) {
+	i := slices.IndexFunc(waits, func(w Wait) bool { return w.Op != "" })
+	if i < 0 || waits[i].Op == op.Name {
+		return op, false
+	}
+	return tx.OpNamed(op.Cluster.Namespace, waits[i].Op)
 }
 
 func members(v *view.View) []Members {
@@ -68,7 +94,11 @@ func members(v *view.View) []Members {
 			if !pod.Pod.Ready || pod.Terminating() {
 				continue
 			}
-			m.Up++
+			if its.Wants(pod.Name) {
+				m.Up++
+			} else {
+				m.Surplus++
+			}
 			if its.Leads(pod) {
 				m.Leaders = append(m.Leaders, pod.Name)
 			}
@@ -121,6 +151,12 @@ func deletedClaims(tx *store.Tx, v *view.View, op store.OpRow, waits []Wait) ([]
 
 func (m Members) text() string {
 	text := fmt.Sprintf("%s: %d of %d up", m.Name, m.Up, m.Wanted)
+	if m.Cluster != "" {
+		text = "Cluster " + m.Cluster + ", " + text
+	}
+	if m.Surplus > 0 {
+		text += fmt.Sprintf(", and %d more that the spec no longer has", m.Surplus)
+	}
 	switch {
 	case m.Stopped:
 		text += ", and the spec says stop"

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/store"
 )
 
@@ -61,7 +62,7 @@ const (
 	EntryEpoch    = "epoch"
 )
 
-// Span is a time during which one wait was an op's root cause.
+// Span is a time during which one wait was an op's root cause or, with no Op, that of a Cluster for which no op waited.
 type Span struct {
 	Op      string        `json:"op"`
 	Reason  record.Reason `json:"reason"`
@@ -216,7 +217,7 @@ func (t *Timeline) addSpan(s Span) {
 // span returns the time from a decision until another for which the op's root cause stood.
 func (t *timelineBuilder) span(decision *record.Record, state *record.OpState, until time.Time) (Span, error) {
 	w := state.Waits[0]
-	s := Span{Op: state.Name, Reason: w.Reason, Object: w.Object, From: decision.Decision.Now, Until: until}
+	s := Span{Op: state.Name, Reason: diagnose.Booked(w, until), Object: w.Object, From: decision.Decision.Now, Until: until}
 	before, _, err := stateBefore(t.tx, decision, state.UID)
 	// An op that was found under way has waited since before its first decision.
 	if op, _ := t.tx.Op(t.page.Cluster, state.UID); before == nil && state.Observed && s.From.Sub(w.Since) > 2*time.Second {
@@ -226,6 +227,10 @@ func (t *timelineBuilder) span(decision *record.Record, state *record.OpState, u
 }
 
 func (t *timelineBuilder) ongoing() error {
+	if s, waits := t.clusterSpan(t.decisionAt(t.tx.Decided(t.page.Cluster).Seq), t.page.Now); waits {
+		s.Ongoing = true
+		t.page.addSpan(s)
+	}
 	for _, op := range t.tx.UnfinishedOpsOf(t.page.Cluster) {
 		if !t.concerns(op.UID) {
 			continue

@@ -269,13 +269,16 @@ func RequestedDefinitions(op *record.Object) []string {
 	return names
 }
 
-// WorkRoots returns what the Jobs and pods of an op may name in WorksFor, short of the tasks that name the op:
-// the op itself, the Backup that it asks for, and the Jobs that its status lists.
+// WorkRoots returns where to look for the work of an op, by way of WorksFor:
+// the op itself, the Parameter or the Backup that it asks for, and the Jobs that its status lists.
 func WorkRoots(op *record.Object) []record.Ref {
 	roots := []record.Ref{op.Ref}
 	request := record.As[opsv1.OpsRequest](op)
 	if request == nil {
 		return roots
+	}
+	if request.Spec.Type == opsv1.TypeReconfiguring {
+		roots = append(roots, record.Ref{Kind: record.KindParameter, Namespace: op.Namespace, Name: op.Name})
 	}
 	if b := request.Spec.Backup; request.Spec.Type == opsv1.TypeBackup && b != nil && b.BackupName != "" {
 		roots = append(roots, record.Ref{Kind: record.KindBackup, Namespace: op.Namespace, Name: b.BackupName})

@@ -66,6 +66,7 @@ var Rules = []Rule{
 	{record.ReasonAddressPending, 5 * time.Minute, true, Unrelated},
 	{record.ReasonPodMissing, 2 * time.Minute, true, Unwell},
 	{record.ReasonControllerSilent, 2 * time.Minute, true, Unrelated},
+	{record.ReasonNoEvidence, 2 * time.Minute, true, Unrelated},
 	{record.ReasonDown, 15 * time.Second, false, Unrelated},
 	{record.ReasonNoQuorum, 15 * time.Second, false, Unrelated},
 	{record.ReasonInProgress, time.Hour, true, Unrelated},

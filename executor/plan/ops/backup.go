@@ -39,7 +39,7 @@ var backup = opType{
 		if made := madeBackup(o); made != nil {
 			name = made.Name
 		}
-		return o.task(record.KindBackup, name, backupCompleted, "Failed")
+		return []target{o.task(record.KindBackup, name, backupCompleted)}
 	},
 
 	undo: undo{impossible: "a backup changes nothing in the Cluster; delete the Backup if it is not wanted"},

@@ -3,7 +3,6 @@ package ops
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -83,8 +82,8 @@ func (o *op) madeByName(object *record.Object) bool {
 // annotationOp holds the UID of the op that made an object.
 const annotationOp = "opslog.io/op"
 
-// task is the target of a Parameter or a Backup, which ends in the phase done or in one of failed.
-func (o *op) task(kind record.Kind, name, done string, failed ...string) []target {
+// task is the target of a Parameter or a Backup, which ends in the phase done or fails.
+func (o *op) task(kind record.Kind, name, done string) target {
 	object := o.opType.delegation.made(o)
 	t := target{component: o.spec.ClusterName, object: o.d.Ref(kind, name).String(), status: opsv1.ProgressProcessing}
 	if object == nil {
@@ -92,23 +91,20 @@ func (o *op) task(kind record.Kind, name, done string, failed ...string) []targe
 		if o.confirmed(absent) {
 			o.fail(fmt.Sprintf("The op's %s was deleted before it finished.", kind))
 		}
-		return []target{t}
+		return t
 	}
 	phase := object.Task.Phase
-	if slices.Contains(failed, phase) {
+	if object.Task.Failed() {
 		cause := cmp.Or(object.Task.Message, "its controller gives no cause")
 		o.fail(fmt.Sprintf("%s is %s: %s.", object.Ref, phase, strings.TrimSuffix(cause, ".")))
 	}
 	if phase == done {
-		return []target{t.is(opsv1.ProgressSucceed, done+".")}
+		return t.is(opsv1.ProgressSucceed, done+".")
 	}
-	w := wait.TaskRunning.On(object, object.Created, wait.Facts{"phase": phase, "done": done})
-	if phase == "" {
-		w = wait.TaskNotPickedUp.On(object, object.Created, nil)
+	if t.waits = diagnose.OpWork(o.d, o.object); len(t.waits) == 0 {
+		t.waits = []record.Wait{wait.TaskRunning.On(object, object.Created, wait.Facts{"phase": phase, "done": done})}
 	}
-	if events := o.d.View.Events(object); len(events) > 0 {
-		diagnose.AddWarning(&w, events[len(events)-1])
-	}
-	t.waits = []record.Wait{w}
-	return []target{t.is(opsv1.ProgressProcessing, "Under way.")}
+	return t.is(opsv1.ProgressProcessing, "Under way.")
 }
+
+func isFault(w record.Wait) bool { return diagnose.RuleOf(w.Reason).Fault() }

@@ -2,9 +2,9 @@ package ops
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -26,12 +26,14 @@ func (o *op) follow() {
 	case o.object.Gone:
 		o.end(opsv1.OpsAborted, "Aborted", "Aborted", "The OpsRequest was deleted.")
 	case o.object.Unreadable != nil:
-		o.silent(o.object, wait.ObjectUnreadable, wait.Facts{"error": o.object.Unreadable.Error()})
+		o.lacksEvidence(o.object, wait.ObjectUnreadable)
 	case o.pending() && len(o.waits) > 0, o.pending() && o.followQueue():
 	case o.l == nil && cluster != nil:
-		o.silent(cluster, wait.ObjectUnreadable, wait.Facts{"error": fmt.Sprint(cluster.Unreadable)})
+		o.lacksEvidence(cluster, wait.ObjectUnreadable)
 	case o.l == nil:
-		o.silent(o.object, wait.ClusterUnknown, wait.Facts{"cluster": o.d.View.Key.Name})
+		o.wait(diagnose.OpWork(o.d, o.object)...)
+		o.wait(o.controllerError()...)
+		o.lacksEvidence(o.object, wait.ClusterUnknown)
 	case o.opType == nil, o.unfollowed(), !o.running() && !o.cancelling():
 		o.followController()
 	case !o.betweenWrites():
@@ -97,6 +99,15 @@ func (o *op) betweenWrites() bool {
 		}
 	}
 	return false
+}
+
+// lacksEvidence says that what would show the op's progress is absent or unreadable.
+func (o *op) lacksEvidence(subject *record.Object, cause wait.Cause) {
+	facts := wait.Facts{"cluster": o.d.View.Key.Name, "awaited": strings.Join(o.awaited(), ", ")}
+	if subject.Unreadable != nil {
+		facts["error"] = subject.Unreadable.Error()
+	}
+	o.wait(cause.On(subject, o.advanced(), facts))
 }
 
 // awaited names what the op's own status says is not done.
@@ -180,7 +191,7 @@ func (o *op) due() time.Time {
 	return due
 }
 
-// unfollowed reports whether a running op is at work that leaves no trace in what opslog records.
+// unfollowed reports whether a running op is at work that leaves no trace in the Cluster or its members.
 func (o *op) unfollowed() bool {
 	if !o.running() {
 		return false
@@ -188,33 +199,69 @@ func (o *op) unfollowed() bool {
 	if o.opType == nil {
 		return true
 	}
+	// Its Parameter or Backup may be late, or not among the evidence. From 1.2 on, KubeBlocks makes no Parameter.
+	if task := o.opType.delegation; task != nil {
+		return !o.opType.makesCluster && task.made(o) == nil
+	}
 	// KubeBlocks does its own part before it edits the spec.
 	return o.opType.onlyKubeBlocksRuns(o.spec) && !o.editSeen() && len(o.opType.edit(o)) > 0
 }
 
 // followController explains an op whose next move is its controller's own.
 func (o *op) followController() {
-	o.wait(o.controllerWait())
-	if o.unfollowed() {
-		o.wait(o.mode.podWaits(o, o.l.InstanceSets())...)
+	failing := o.controllerError()
+	switch {
+	case o.unfollowed():
+		o.followWork(failing)
+	case len(failing) > 0:
+		o.wait(failing...)
+	case o.phase() == "":
+		o.wait(o.silence(o.object, wait.OpNotPickedUp, o.due(), nil))
+	default:
+		o.wait(o.silence(o.object, wait.OpNotMovedOn, o.due(), wait.Facts{"phase": string(o.phase())}))
 	}
 }
 
-func (o *op) controllerWait() record.Wait {
+// followWork explains an unfollowed op by its Jobs and tasks, if they show anything. A member that it is to rebuild is down anyway.
+func (o *op) followWork(failing []record.Wait) {
+	work := diagnose.OpWork(o.d, o.object)
+	if o.wait(work...); slices.ContainsFunc(work, isFault) {
+		return
+	}
+	if o.wait(failing...); len(work) > 0 {
+		return
+	}
+	if len(failing) == 0 {
+		o.wait(wait.NotFollowed.On(o.object, o.due(), o.unfollowedFacts()))
+	}
+	o.wait(o.mode.podWaits(o, o.l.InstanceSets())...)
+}
+
+// workKinds holds the kind that shows the work of each type of op that may go unfollowed.
+var workKinds = map[opsv1.OpsType]record.Kind{
+	opsv1.TypeReconfiguring: record.KindParameter, opsv1.TypeBackup: record.KindBackup, opsv1.TypeCustom: record.KindJob,
+	opsv1.TypeRebuildInstance: record.KindRestore, opsv1.TypeHorizontalScaling: record.KindRestore,
+}
+
+func (o *op) unfollowedFacts() wait.Facts {
+	facts := wait.Facts{}
+	if o.spec.Type != opsv1.TypeHorizontalScaling {
+		facts["type"] = string(o.spec.Type)
+	}
+	if kind, shown := workKinds[o.spec.Type]; shown && !o.d.View.Knows(kind) {
+		facts["lacks"], facts["cluster"] = kind.Name()+"s", o.d.View.Key.Name
+	}
+	return facts
+}
+
+// controllerError returns the wait for a Warning on the op since it last advanced, if there is one.
+func (o *op) controllerError() []record.Wait {
 	for _, e := range slices.Backward(o.d.View.Events(o.object)) {
 		if !e.Event.Last.Before(o.advanced()) {
 			w := wait.ControllerFails.On(o.object, e.Event.First, nil)
 			diagnose.AddWarning(&w, e)
-			return w
+			return []record.Wait{w}
 		}
 	}
-	switch {
-	case o.phase() == "":
-		return o.silence(o.object, wait.OpNotPickedUp, o.due(), nil)
-	case !o.unfollowed():
-		return o.silence(o.object, wait.OpNotMovedOn, o.due(), wait.Facts{"phase": string(o.phase())})
-	case o.opType == nil:
-		return wait.NotFollowed.On(o.object, o.due(), wait.Facts{"type": string(o.spec.Type)})
-	}
-	return wait.NotFollowed.On(o.object, o.due(), nil)
+	return nil
 }

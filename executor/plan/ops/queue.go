@@ -227,6 +227,8 @@ func (o *op) dependenciesMet() bool {
 	met := true
 	for _, name := range view.Dependencies(o.object) {
 		switch object, phase := o.dependency(name); {
+		case object == nil && o.awaitsCreation(name):
+			met = false
 		case object == nil:
 			absent := layout.AbsentError{Ref: o.d.Ref(record.KindOpsRequest, name)}
 			o.rejectOnceConfirmed("ValidateFailed", fmt.Errorf("it depends on another op: %w", absent))
@@ -244,6 +246,25 @@ func (o *op) dependenciesMet() bool {
 		}
 	}
 	return met
+}
+
+// creationGrace is how long an op waits for one that it depends on to be created. Ops that are applied together arrive in any order.
+const creationGrace = 30 * time.Second
+
+func (o *op) awaitsCreation(name string) bool {
+	w := wait.DependencyAbsent.OnName(o.d.Ref(record.KindOpsRequest, name), o.d.Now, wait.Facts{"time": creationGrace.String()}, o.object.Seq)
+	for _, before := range o.state.Waits {
+		if wait.DependencyAbsent.Is(before) && before.Object == w.Object {
+			w.Since = before.Since
+		}
+	}
+	// The wait stays while the absence is confirmed, or the grace would begin anew.
+	o.wait(w)
+	if o.d.Reached(w.Since.Add(creationGrace)) {
+		return false
+	}
+	noteWaited.set(o, true)
+	return true
 }
 
 func (o *op) dependsOnItself(through *record.Object, visited map[string]bool) bool {

@@ -43,10 +43,22 @@ var reconfigure = opType{
 	},
 
 	expect: func(o *op) []target {
-		return o.task(record.KindParameter, o.state.Name, "Finished", "MergeFailed", "FailedAndPause")
+		t := o.task(record.KindParameter, o.state.Name, "Finished")
+		if len(t.waits) > 0 {
+			t.waits = append(t.waits, restartWaits(o)...)
+		}
+		return []target{t}
 	},
 
 	undo: undo{impossible: "the log does not hold the parameters' earlier values"},
+}
+
+// restartWaits returns the waits of the pods that a change may restart. Whether one is due to, only the Parameter's controller knows.
+func restartWaits(o *op) (waits []record.Wait) {
+	for _, c := range o.components() {
+		waits = append(waits, o.mode.podWaits(o, c.InstanceSets)...)
+	}
+	return slices.DeleteFunc(waits, func(w record.Wait) bool { return w.Reason == record.ReasonControllerSilent })
 }
 
 func buildParameter(o *op) (draft.Fields, record.Ref, error) {

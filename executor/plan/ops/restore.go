@@ -18,6 +18,7 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -55,8 +56,9 @@ var restore = opType{
 		}
 		// A pod is made only once its volumes are filled.
 		filled := slices.DeleteFunc(o.l.InstanceSets(), func(its *layout.InstanceSet) bool { return len(its.Pods) == 0 })
-		t.waits = o.mode.podWaits(o, filled)
-		if o.l.Phase != "" {
+		work := diagnose.OpWork(o.d, o.object)
+		t.waits = append(work, o.mode.podWaits(o, filled)...)
+		if o.l.Phase != "" && len(work) == 0 {
 			t.waits = append(t.waits, wait.Restoring.On(o.l.Object, o.l.Object.Created, wait.Facts{"phase": string(o.l.Phase)}))
 		}
 		return []target{t}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
@@ -246,8 +247,7 @@ func callSwitchover(o *op, its *layout.InstanceSet, s opsv1.Switchover, t *targe
 	begun := o.before != nil && !o.before.Started.IsZero()
 	switch {
 	case err != nil:
-		facts := wait.Facts{"action": action.Name, "error": err.Error()}
-		t.waits = []record.Wait{wait.NoPodForAction.On(cmp.Or(its.Pod(s.InstanceName), o.l.Object), time.Time{}, facts)}
+		t.waits = []record.Wait{noHost(o, its, def, action, err)}
 	case begun && o.d.Succeeded(step):
 		noteCalled.of(s.InstanceName).set(o, true)
 	case begun && o.d.Refused(step) != nil:
@@ -258,6 +258,24 @@ func callSwitchover(o *op, its *layout.InstanceSet, s opsv1.Switchover, t *targe
 		o.try(step)
 	}
 	return nil
+}
+
+// noHost says why no pod can run an action.
+func noHost(o *op, its *layout.InstanceSet, def *appsv1.Action, action record.Action, err error) record.Wait {
+	facts := wait.Facts{"action": action.Name, "error": err.Error()}
+	selector, role := layout.Selector(def)
+	host := cmp.Or(its.Pod(action.Subject), o.l.Object)
+	if selector == appsv1.TargetRole {
+		holder := find(its.Pods, func(pod *record.Object) bool { return hasRole(pod, role) })
+		if holder == nil {
+			return wait.NoPodHasRole.On(host, time.Time{}, facts)
+		}
+		host = holder
+	}
+	if host.Pod != nil && host.Pod.Ready && host.Pod.IP == "" {
+		return wait.PodHasNoAddress.On(host, time.Time{}, facts)
+	}
+	return wait.NoPodForAction.On(host, time.Time{}, facts)
 }
 
 func switchBack(p *Past, inverse *Inverse) error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -109,7 +108,7 @@ func (o *op) explainSilence(targets []target, done bool) {
 		return
 	}
 	if !o.d.View.Knows(record.KindPod) {
-		o.silent(o.object, wait.PodsUnknown, wait.Facts{"awaited": strings.Join(o.awaited(), ", ")})
+		o.lacksEvidence(o.object, wait.PodsUnknown)
 		return
 	}
 	if done {
@@ -141,8 +140,9 @@ func (o *op) silent(subject *record.Object, cause wait.Cause, facts wait.Facts) 
 
 func (o *op) silence(subject *record.Object, cause wait.Cause, since time.Time, facts wait.Facts) record.Wait {
 	w := cause.On(subject, since, facts)
-	if o.mode.traits().steersPods {
-		w.Facts["controller"] = view.Engine
+	// One controller that is down silences every op, and is told once.
+	if w.Facts[wait.FactRoot] = "Controller/kubeblocks"; o.mode.traits().steersPods {
+		w.Facts["controller"], w.Facts[wait.FactRoot] = view.Engine, "Controller/"+view.Engine
 	}
 	return w
 }

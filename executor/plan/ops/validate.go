@@ -150,7 +150,8 @@ func (o *op) declined() error {
 		return fmt.Errorf("opslog does not run %s ops in %s mode; they need %s", o.spec.Type, o.d.Mode(), kubeBlocksOwn)
 	case t.declines != nil:
 		return t.declines(o.spec)
-	case t.delegation == nil:
+	// Whoever only watches an op needs no kind in order to.
+	case t.delegation == nil, !o.mode.traits().runsOps:
 		return nil
 	case !o.mode.traits().delegates:
 		return fmt.Errorf("opslog does not run %s ops in %s mode; it does in operate mode, beside KubeBlocks", o.spec.Type, o.d.Mode())
