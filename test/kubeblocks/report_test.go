@@ -20,9 +20,11 @@ func TestKbcliReportAndDumpGiveTheCause(t *testing.T) {
 	}
 	k, dir := install(t, sandbox.Options{}), t.TempDir()
 	create(k.Env, plain)
+	// kbcli report takes -n, and ignores it.
+	equal(t, "setting the namespace", k.Run(nil, k.Sandbox.Kubectl, "config", "set-context", "--current", "--namespace", k.Namespace).Status, 0)
 	kbcli := func(command string) {
 		t.Helper()
-		if r := k.Run([]string{"HOME=" + dir}, binary, append(strings.Fields(command), "-n", k.Namespace)...); r.Status != 0 {
+		if r := k.Run([]string{"HOME=" + dir}, binary, strings.Fields(command)...); r.Status != 0 {
 			t.Fatalf("kbcli %s: %+v", command, r)
 		}
 	}
