@@ -50,6 +50,10 @@ type reader struct {
 	interruptions int
 	// saved is set by a file that opslog dump wrote.
 	saved *Recording
+	// otherForm is the refusal of the first file that was a paste or a log.
+	otherForm     error
+	empty         []string
+	kbcliVersions []byte
 }
 
 // Read reads one file, which may be an archive.
@@ -70,41 +74,48 @@ func ReadFiles(files []File) (*Recording, error) {
 		key.Write(f.Content)
 	}
 	r := reader{converter: convert.New(key.Sum(nil)), kinds: sets.New[record.Kind](), others: sets.New[string]()}
-	var otherForm error
-	var kbcliVersions []byte
 	for _, f := range files {
-		text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), f.Content)
-		if err != nil {
+		if err := r.file(f); err != nil {
 			return nil, within(f.Name, err)
 		}
-		if path.Base(f.Name) == "version.txt" && bytes.Contains(text, []byte("Kbcli:")) {
-			kbcliVersions = text
-		}
-		if err := checkForm(text); err != nil {
-			otherForm = cmp.Or(otherForm, within(f.Name, err))
-			continue
-		}
-		amongOthers := f.Name != ""
-		if amongOthers && !mayHoldObjects(f.Name, text) {
-			continue
-		}
-		read, err := r.documents(text)
-		// A damaged file is not passed over, or its objects would seem not to exist.
-		if stray := amongOthers && read == 0 && errors.Is(err, errNoObject); err != nil && !stray {
-			return nil, within(f.Name, err)
-		}
-	}
-	if otherForm != nil && r.saved == nil && len(r.kinds)+len(r.others) == 0 {
-		return nil, otherForm
 	}
 	t, err := r.finish()
 	if err != nil {
 		return nil, err
 	}
-	if kbcliVersions != nil {
-		t.fromKbcli(kbcliVersions)
+	if len(r.empty) > 0 {
+		t.Notes = append(t.Notes, fmt.Sprintf("These files are empty, so objects may be missing: %.300s.", strings.Join(r.empty, ", ")))
+	}
+	if r.kbcliVersions != nil {
+		t.fromKbcli(r.kbcliVersions)
 	}
 	return t, t.Adapt()
+}
+
+func (r *reader) file(f File) error {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), f.Content)
+	if err != nil {
+		return err
+	}
+	switch err, amongOthers := checkForm(text), f.Name != ""; {
+	case err != nil:
+		r.otherForm = cmp.Or(r.otherForm, within(f.Name, err))
+	case !amongOthers:
+		_, err := r.documents(text)
+		return err
+	case path.Base(f.Name) == "version.txt" && bytes.Contains(text, []byte("Kbcli:")):
+		r.kbcliVersions = text
+	case !mayHoldObjects(f.Name, text):
+	// kbcli writes an empty file for an object without Events. Any other may be of a command that failed.
+	case len(text) == 0 && !strings.Contains(path.Base(f.Name), "-events."):
+		r.empty = append(r.empty, f.Name)
+	default:
+		// A damaged file is not passed over, or its objects would seem not to exist.
+		if read, err := r.documents(text); read > 0 || !errors.Is(err, errNoObject) {
+			return err
+		}
+	}
+	return nil
 }
 
 var kbcliRelease = regexp.MustCompile(`(?m)^KubeBlocks: v?(\d+\.\d+\.\d+)`)
@@ -155,6 +166,9 @@ func unparsed(text []byte, n int, err error) error {
 	if bytes.IndexByte(text, 0) >= 0 {
 		return errors.New("it is not text, and no zip, tar or gzip; " + MakeOne)
 	}
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")) {
+		return errors.New("it begins with the ``` of a Markdown block; save only what is inside that")
+	}
 	if !manifestStart.Match(text) {
 		return fmt.Errorf("document %d is neither YAML nor JSON (%s); %s", n, reason, expected)
 	}
@@ -169,6 +183,9 @@ func (r *reader) document(document any) error {
 		return r.items(d, "", "")
 	case fields:
 		kind, _ := d["kind"].(string)
+		if strings.EqualFold(kind, "List") {
+			kind = "List"
+		}
 		items, listed := d["items"]
 		mayBeList := kind == "" || strings.HasSuffix(kind, "List")
 		switch list, _ := items.([]any); {
@@ -249,7 +266,7 @@ func (r *reader) finish() (*Recording, error) {
 			found = append(found, string(kind))
 		}
 		if slices.Sort(found); len(found) == 0 {
-			return nil, errors.New("it holds no object; " + expected)
+			return nil, cmp.Or(r.otherForm, errors.New("it holds no object; "+expected))
 		}
 		return nil, fmt.Errorf("it holds no KubeBlocks Cluster or OpsRequest, only %.200s; %s", strings.Join(found, ", "), MakeOne)
 	}

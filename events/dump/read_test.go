@@ -105,6 +105,7 @@ func TestNothingAfterAFaultIsDropped(t *testing.T) {
 		"[GOOD]\n[GOOD]\n":            "document 1 is",
 		"GOOD\n---\nFLOW\nFLOW\n":     "document 2 is",
 		"BLOCK\n...\nFLOW\n":          "document 1 is",
+		"```\nGOOD\n```\n":            "Markdown",
 		"  kind: Cluster\nspec: {}\n": "document 1 is",
 	} {
 		if _, err := Read([]byte(expand(file))); err == nil || !strings.Contains(err.Error(), want) {
@@ -112,7 +113,7 @@ func TestNothingAfterAFaultIsDropped(t *testing.T) {
 		}
 	}
 	for file, want := range map[string]int{
-		"FLOW": 1, "FLOW # a comment\n---\nGOOD\n": 2, "GOOD\r\n---\r\nFLOW\r\n": 2, "---\n# empty\n---\nBLOCK\n...\n---\nFLOW\n---\n": 2,
+		"FLOW": 1, "{kind: LIST, items: [FLOW]}": 1, "FLOW # a comment\n---\nGOOD\n": 2, "GOOD\r\n---\r\nFLOW\r\n": 2, "---\n# empty\n---\nBLOCK\n...\n---\nFLOW\n---\n": 2,
 	} {
 		if got, err := Read([]byte(expand(file))); err != nil || len(got.Entries) != want {
 			t.Errorf("%q: %+v, %v, want %d objects", file, got, err, want)

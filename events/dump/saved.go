@@ -99,14 +99,15 @@ func readSaved(document fields) (*Recording, error) {
 		return nil, errors.New("the dump is cut short or damaged: it lacks its time or its objects")
 	}
 	// A later release may record more kinds in the same format.
-	s.Kinds = slices.DeleteFunc(s.Kinds, func(kind record.Kind) bool { return kinds.Get(kind).Kind == "" })
+	unrecorded := func(kind record.Kind) bool { return kinds.Get(kind).Kind == "" }
 	var objects []*record.Object
 	for i, o := range s.Objects {
-		if o == nil || kinds.Get(o.Kind).Kind == "" {
+		listed := o != nil && slices.Contains(s.Kinds, o.Kind)
+		if listed && unrecorded(o.Kind) {
 			continue
 		}
-		if !slices.Contains(s.Kinds, o.Kind) || !complete(o) {
-			return nil, fmt.Errorf("the dump is damaged: object %d, %.100s, is not as opslog wrote it", i+1, o.Ref)
+		if !listed || !complete(o) {
+			return nil, fmt.Errorf("the dump is damaged: object %d is not as opslog wrote it", i+1)
 		}
 		if err := checkName(o.Ref); err != nil {
 			return nil, err
@@ -114,7 +115,7 @@ func readSaved(document fields) (*Recording, error) {
 		o.Parse()
 		objects = append(objects, o)
 	}
-	t := Snapshot(objects, s.Kinds, s.Taken.UTC())
+	t := Snapshot(objects, slices.DeleteFunc(s.Kinds, unrecorded), s.Taken.UTC())
 	if gaps := s.Gaps(); gaps != "" {
 		t.Notes = append(t.Notes, gaps)
 	}

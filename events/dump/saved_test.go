@@ -46,6 +46,7 @@ func TestADamagedSavedDumpIsRefused(t *testing.T) {
 	for want, damaged := range map[string]string{
 		"cut short":              file[:len(file)/2],
 		"is not as opslog wrote": edited(`"pod": {`, `"other": {`),
+		"object 1 is not":        edited(`"kind": "Cluster"`, `"kind": "Other"`),
 		"lacks its time":         edited(`"taken"`, `"other"`),
 		"no API server accepts":  edited(`"name": "meta"`, `"name": "a; rm b"`),
 		"name only one":          file + aCluster,

@@ -144,6 +144,13 @@ func TestDamageIsNotPassedOver(t *testing.T) {
 	}
 }
 
+func TestAnEmptyFileIsNamed(t *testing.T) {
+	got, err := Read([]byte(zipOf(t, map[string]string{"a.json": aCluster, "pod.yaml": "", "pod-events.yaml": "", "a.log": ""})))
+	if must(t, err); !slices.Equal(got.Notes, []string{"These files are empty, so objects may be missing: pod.yaml."}) {
+		t.Errorf("%q", got.Notes)
+	}
+}
+
 func TestTheLimitCountsWhatIsUnpacked(t *testing.T) {
 	const limit = 1 << 20
 	padded := func(size int) string { return aCluster + strings.Repeat(" ", size-len(aCluster)) }
