@@ -50,7 +50,7 @@ func ManagedCluster(d *draft.Draft, l *layout.Layout, before []record.Wait, watc
 			waits[i].Since = noticed(w, before, d.Now)
 		}
 	}
-	return waits
+	return append(waits, Tasks(d, l)...)
 }
 
 // Settled reports whether a phase is one that a Cluster or a component stays in.
@@ -174,7 +174,7 @@ func OfMembers(reason record.Reason) bool {
 // lessConsequences leaves out what KubeBlocks has not done while it has good reason: it takes pods and components
 // in turn. A Warning that it gave on the way counts once no pod is on its way any more.
 func lessConsequences(d *draft.Draft, waits []record.Wait) []record.Wait {
-	var explained, atWork bool
+	explained, atWork := Restoring(d.View), false
 	for _, w := range waits {
 		if omission(w.Reason) || ofController(w.Reason) {
 			continue

@@ -30,7 +30,8 @@ func Settle(d *draft.Draft, waits, before []record.Wait) []record.Wait {
 		}
 		if i := slices.IndexFunc(before, same); i >= 0 {
 			// A silence begins anew with every sign of life.
-			goesOn := before[i].Since.Before(w.Since) && w.Reason != record.ReasonControllerSilent
+			silence := w.Reason == record.ReasonControllerSilent || w.Reason == record.ReasonNoEvidence
+			goesOn := before[i].Since.Before(w.Since) && !silence
 			if w.Since.IsZero() || goesOn {
 				w.Since = before[i].Since
 			}

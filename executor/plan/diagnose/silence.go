@@ -11,7 +11,7 @@ import (
 // An omission is a wait for something that has not happened. No object says
 // since when it has been due, so Weigh must work that out.
 func omission(reason record.Reason) bool {
-	return reason == record.ReasonControllerSilent || reason == record.ReasonPodMissing
+	return reason == record.ReasonControllerSilent || reason == record.ReasonPodMissing || reason == record.ReasonNoEvidence
 }
 
 // showsWork reports whether a wait is for something that a controller is seen to have set going.
