@@ -43,6 +43,9 @@ func (its *instanceSet) phase() appsv1.ComponentPhase {
 		return appsv1.ComponentStopping
 	case its.Component.Spec.Stop:
 		return appsv1.ComponentStopped
+	case its.Surplus && its.Component.Sharding.Shards == 0 && len(its.Pods) == 0:
+		// Only its retained claims are left, and no shard is to come.
+		return appsv1.ComponentRunning
 	case its.upToDate() && its.complete() && its.resourcesExist() && its.unprovisioned() == nil:
 		return appsv1.ComponentRunning
 	case its.failed():
