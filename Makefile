@@ -104,7 +104,8 @@ typecheck: ## Check the types of the Go source and of the page's code; needs Nod
 
 screenshot: ## Remake docs/page.png, and save every view in bin/screenshots; needs Chromium
 	OPSLOG_BROWSER="$${OPSLOG_BROWSER:-chromium}" OPSLOG_SCREENSHOTS="$(CURDIR)/bin/screenshots" OPSLOG_README_SCREENSHOT="$(CURDIR)/docs/page.png" \
-		go test -count 1 -run 'TestScreenshot|TestPage|TestHub$$|TestIncidents|TestScrubbing|TestLists' ./test/e2e ./cmd/internal/server/web
+		go test -count 1 -run 'TestScreenshot|TestPage' ./test/e2e
+	OPSLOG_BROWSER="$${OPSLOG_BROWSER:-chromium}" OPSLOG_SCREENSHOTS="$(CURDIR)/bin/screenshots" go test -count 1 ./cmd/internal/server/web
 
 bench-page: ## Time the page on a long op and a long list; needs Chromium
 	OPSLOG_BROWSER="$${OPSLOG_BROWSER:-chromium}" go test -run '^$$' -bench . -benchtime 5x -timeout 30m ./cmd/internal/server/web

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
@@ -65,6 +66,23 @@ func (p *Page) TypeShifted(keys string) {
 func (p *Page) Paste(text string) {
 	p.t.Helper()
 	p.Run(`document.execCommand("insertText", false, $1)`, text)
+}
+
+// Copy clicks a button, and returns what that put on the clipboard.
+func (p *Page) Copy(selector string) string {
+	p.t.Helper()
+	allow := browser.SetPermissionParams{Permission: &browser.PermissionDescriptor{Name: "clipboard-read"}, Setting: "granted"}
+	if _, err := chromedp.CallBrowser(p.ctx, browser.SetPermission, allow); err != nil {
+		p.t.Fatal(err)
+	}
+	// The clipboard is closed to a tab without the focus, which a headless one has only after a click.
+	if _, err := chromedp.Call(p.ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}); err != nil {
+		p.t.Fatal(err)
+	}
+	p.Run(`navigator.clipboard.writeText("")`)
+	p.Click(selector, "")
+	p.Await("await navigator.clipboard.readText()")
+	return Eval[string](p, "await navigator.clipboard.readText()")
 }
 
 // Download clicks a button, and returns the path of the file of that name once it is saved.

@@ -35,7 +35,7 @@ func TestPageFollowsALiveOp(t *testing.T) {
 	browser.Find(t)
 	e, db := harness.Parallel(t), harness.Etcd
 	p := browser.Open(t, e.Engine.URL+"/#/?namespace="+e.Namespace)
-	p.Shows(".empty", "No unfinished op")
+	p.Shows(".empty", "Nothing that waits fits")
 	p.Run("window.neverReloaded = true")
 
 	e.Create(db)
@@ -132,7 +132,7 @@ func TestPageLogin(t *testing.T) {
 	t.Log("a user without rights is told so on every list")
 	p.Paste(stranger)
 	p.Type(browser.Enter)
-	for _, tab := range []string{"Ops", "Clusters", "Audit"} {
+	for _, tab := range []string{"Overview", "Clusters", "Audit"} {
 		p.Click("nav a", tab)
 		p.Shows("nav [aria-current]", tab)
 		p.Shows("main [role=alert]", "Not yours to see", "in no namespace")

@@ -2,6 +2,7 @@ package web_test
 
 import (
 	"net/http/httptest"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,22 +12,65 @@ import (
 	"github.com/opslog/opslog/test/browser"
 )
 
-// Both sites have an op of one name, so only the site tells their records apart.
-func TestHub(t *testing.T) {
-	t.Parallel()
+// serveHub serves the site east, and the site west, which has been silent for an hour.
+func serveHub(t *testing.T, fill func(s *stream, site string)) *httptest.Server {
 	var logs []server.HubLog
 	for _, site := range []explain.Site{
 		{Name: "east", State: explain.SiteConnected, Summary: "connected", LastContact: time.Now()},
 		{Name: "west", State: explain.SiteSilent, Summary: "the link is down", LastContact: time.Now().Add(-time.Hour), Lag: 7},
 	} {
 		s := newStream()
-		s.stuck("meta", "start", "no room in the "+site.Name)
+		s.now = time.Now().Add(-2 * time.Hour).UTC()
+		fill(s, site.Name)
 		options := server.Options{Views: s.play(t), Site: site.Name}
 		logs = append(logs, server.HubLog{Site: site, Borrow: func() (server.Options, func()) { return options, func() {} }})
 	}
-	hub := httptest.NewServer(web.Handler(web.About{}, server.NewHubHandler(server.HubOptions{Logs: func() []server.HubLog { return append([]server.HubLog{}, logs...) }})))
+	api := server.NewHubHandler(server.HubOptions{Logs: func() []server.HubLog { return slices.Clone(logs) }})
+	hub := httptest.NewServer(web.Handler(web.About{}, api))
 	t.Cleanup(hub.Close)
+	return hub
+}
 
+func TestASilentSiteIsNotLive(t *testing.T) {
+	t.Parallel()
+	hub := serveHub(t, func(s *stream, site string) { s.healthy("db-" + site) })
+	p := browser.Open(t, hub.URL)
+	p.Shows(".alerts", "Site west is silent", "as it was 1h00m ago")
+	p.Shows(".empty", "Nothing is known to wait")
+	p.Await(`!$(".live") && !$(".empty .done")`)
+	p.Click("nav a", "Clusters")
+	lists(p, "^db-west db-east$")
+	p.Await(`$("tr", "db-east").querySelector(".done") && !$("tr", "db-west").querySelector(".done")`)
+
+	t.Log("an address without a site gains it")
+	p.Go(hub.URL + "/#/cluster/prod/db-west")
+	p.Shows(".why h2", "Nothing is known to wait")
+	p.Await(`location.hash.endsWith("site=west") && $("main.doubtful")`)
+	p.Go(hub.URL + "/#/cluster/prod/db-east")
+	p.Shows(".why.done h2", "Nothing waits")
+	p.Await(`$(".live") && !$(".alerts .notice")`)
+}
+
+func TestAHubOpensOnClustersToo(t *testing.T) {
+	t.Parallel()
+	p := browser.Open(t, serveHub(t, func(s *stream, site string) {
+		s.down("meta", "no room in the "+site)
+		s.down("orders", "no room in the "+site)
+	}).URL)
+	p.Shows(needsPerson, "Cluster in east / prod", "no room in the east", "Last known: Unschedulable")
+	p.Await(`$($1).textContent.split("the link is down").length === 2`, needsPerson)
+	p.Look("hub-troubles")
+	p.Click("[name=cluster]", "")
+	p.Type("East/prod/Meta" + browser.Enter)
+	lists(p, "^meta east west$")
+	p.Click(".ops .name", "meta")
+	p.Shows(".why", "no room in the east", "opslog report -n prod cluster/meta --site east")
+}
+
+// Both sites have an op of one name, so only the site tells their records apart.
+func TestHub(t *testing.T) {
+	t.Parallel()
+	hub := serveHub(t, func(s *stream, site string) { s.stuck("meta", "start", "no room in the "+site) })
 	p := browser.Open(t, hub.URL)
 	p.Shows(".ops", "no room in the east", "SiteSilent Site/west")
 	p.Look("hub-ops")

@@ -20,6 +20,12 @@ func scrubbed(p *browser.Page) string {
 	return seq
 }
 
+// lists waits until the names in the view, joined by spaces, fit a pattern.
+func lists(p *browser.Page, pattern string) {
+	p.Await(`$("main[data-state=ready][aria-busy=false]") &&
+		[...document.querySelectorAll("main .name")].map((a) => a.textContent).join(" ").match($1)`, pattern)
+}
+
 func TestIncidents(t *testing.T) {
 	for name, c := range map[string]struct{ cause, seen, atFault string }{
 		"vscale": {"InstanceSet/etcd-xrzbpj-etcd: ControllerError", "has no annotation", "Warning FailedReconcile"},
@@ -146,7 +152,7 @@ func TestListsAndFilters(t *testing.T) {
 	t.Parallel()
 	s := newStream()
 	s.stuck("meta", "wake-meta", "no room")
-	s.cluster("orders")
+	s.healthy("orders")
 	for i := range 60 {
 		s.op("orders", fmt.Sprint("nightly-", i), []string{"Succeed", "Succeed", "Failed"}[i%3])
 	}
@@ -154,34 +160,30 @@ func TestListsAndFilters(t *testing.T) {
 	s.stuck("docs", "wake-docs", "no room yet")
 	url := serve(t, s.Bytes(), "--from", "-")
 	p := browser.Open(t, url)
-	names := func(want string) {
-		t.Helper()
-		p.Await(`[...document.querySelectorAll("main .name")].map((a) => a.textContent).join(" ").match($1)`, want)
-	}
-	names("^wake-meta wake-docs nightly-59 .* nightly-10$")
+	lists(p, "^wake-meta wake-docs nightly-59 .* nightly-10$")
 	p.Shows(`[aria-label="Needs a person"]`, "wake-meta", "Unschedulable")
 	p.Shows(`[aria-label="Under way"]`, "wake-docs")
 	p.Click("a", "Older")
-	names("^nightly-9 .* nightly-0$")
+	lists(p, "^nightly-9 .* nightly-0$")
 
 	p.Click("[name=name]", "")
 	p.Type("LY-1" + browser.Tab + browser.Tab + browser.Tab + browser.Tab + "failed" + browser.Enter)
-	names("^nightly-17 nightly-14 nightly-11$")
+	lists(p, "^nightly-17 nightly-14 nightly-11$")
 	p.Go(p.Address())
-	names("^nightly-17 nightly-14 nightly-11$")
+	lists(p, "^nightly-17 nightly-14 nightly-11$")
 	p.Go(url + "#/?cluster=nosuch")
-	p.Shows(".empty", "No unfinished op fits")
+	p.Shows(".empty", "Nothing that waits fits")
 	p.Look("ops-empty")
 
 	p.Click("nav a", "Clusters")
-	names("^docs meta orders$")
+	lists(p, "^meta docs orders$")
 	p.Look("clusters")
 	p.Click(".name", "orders")
 	p.Shows(".trail", "nightly-59")
 	p.Shows(".inspector", "Record")
 
 	p.Go(url + "#/audit?phase=Failed&where=item.name.endsWith('9')")
-	names("^nightly-59 nightly-29$")
+	lists(p, "^nightly-59 nightly-29$")
 	p.Shows(".proof", "does not vouch for a file")
 	saved, err := os.ReadFile(p.Download("CSV", "opslog-audit.csv"))
 	if must(t, err); strings.Count(string(saved), "nightly-") != 2 {

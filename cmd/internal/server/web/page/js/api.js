@@ -14,7 +14,7 @@ export class Refusal extends Error {
   }
 
   get unreachable() {
-    return [0, 502, 503, 504].includes(this.status);
+    return [0, 429, 502, 503, 504].includes(this.status);
   }
 }
 
@@ -24,9 +24,6 @@ export const token = {
   set: (/** @type {string} */ value) => sessionStorage.setItem(tokenKey, value),
   forget: () => sessionStorage.removeItem(tokenKey),
 };
-
-/** Why the engine's last answer may be stale, or "". */
-export let notReady = "";
 
 /** @template T @param {string} path @param {AbortSignal | undefined} signal @param {(response: Response) => Promise<T>} read */
 async function request(path, signal, read) {
@@ -52,12 +49,17 @@ export const about = () => request("page/about.json", AbortSignal.timeout(patien
  * @returns {Promise<Routes[R]>}
  */
 export function get(route, query = {}, signal) {
-  const limits = [...(signal ? [signal] : []), ...(route === "verify" ? [] : [AbortSignal.timeout(patience)])];
-  return request(`api/v1/${route}${search(query)}`, AbortSignal.any(limits), (response) => {
-    if (route === "status") notReady = decodeURIComponent((response.headers.get("Opslog-Not-Ready") ?? "").replaceAll("+", " "));
-    return response.json();
-  });
+  return request(`api/v1/${route}${search(query)}`, route === "verify" ? signal : patient(signal), (response) => response.json());
 }
+
+/** @param {AbortSignal | undefined} signal */
+const patient = (signal) => AbortSignal.any([...(signal ? [signal] : []), AbortSignal.timeout(patience)]);
+
+/** NotReady says why the engine's answers may be stale, or is "". @param {AbortSignal} signal */
+export const readStatus = (signal) => request("api/v1/status", patient(signal), async (response) => ({
+  status: /** @type {Status} */ (await response.json()),
+  notReady: decodeURIComponent((response.headers.get("Opslog-Not-Ready") ?? "").replaceAll("+", " ")),
+}));
 
 /** Saves a file. A plain link could not carry the token. @param {"audit.csv" | "export"} route @param {Query} query @param {string} name */
 export async function download(route, query, name) {
@@ -65,6 +67,9 @@ export async function download(route, query, name) {
   h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), patience);
 }
+
+/** @param {unknown} error */
+export const unreachable = (error) => error instanceof Refusal && error.unreachable;
 
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));

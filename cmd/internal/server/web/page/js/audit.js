@@ -1,32 +1,30 @@
 // The audit trail, with the filters of `opslog audit`.
 import { get, messageOf } from "./api.js";
 import { button, fill, h } from "./dom.js";
-import { Filters, placeFields } from "./filters.js";
+import { Filters, placeFields, sinceField } from "./filters.js";
 import { card, count, downloadButton, empty, notice, opTypes, phases } from "./parts.js";
 import { pager, readTrail, trailTable } from "./trail.js";
 
 const pageSize = 50;
-const otherTypes = ["Op", "ClusterCreated", "ClusterFound", "ClusterEdited", "ClusterDefaulted", "ClusterDeleted", "ClaimDeleted", "DefinitionEdited", "DefinitionDeleted",
-  "DefinitionTaken", "OpEdited", "CommandRefused"];
+const otherTypes = ["Op", "ClusterCreated", "ClusterFound", "ClusterEdited", "ClusterDefaulted", "ClusterConfigured", "ClusterDeleted", "ClaimDeleted",
+  "DefinitionEdited", "DefinitionDeleted", "DefinitionTaken", "OpEdited", "CommandRefused"];
 /** Verifying reads the whole log, so a longer one is verified only when asked. */
 const shortLog = 20_000;
 const bundleScope = "Every record of one namespace or Cluster, or of all, between Since and Until. The other filters do not narrow a bundle.";
 
 /** @param {Source} source @returns {View} */
 export function auditView(source) {
-  const filters = new Filters([...placeFields(source),
+  const filters = new Filters(source, [...placeFields(source),
     { name: "actor", label: "Actor" }, { name: "type", label: "Type", choices: [...opTypes, ...otherTypes] }, { name: "phase", label: "Phase", choices: phases },
-    { name: "since", label: "Since (UTC)", hint: "2026-01-31 09:30" }, { name: "until", label: "Until (UTC)", hint: "2026-02-01" },
+    sinceField, { name: "until", label: "Until (UTC)", hint: "2026-02-01" },
     { name: "where", label: "Where (CEL)", hint: "!item.verified", wide: true }]);
   const closing = new AbortController();
   const results = h("div", { class: "stack" });
   const proof = h("div", { class: "proof" });
-  const query = () => {
-    const { namespace, cluster, type, phase } = filters.values;
-    return { ...filters.values, namespace: listed(namespace), cluster: listed(cluster), type: listed(type), phase: listed(phase) };
-  };
+  const query = () => ({ ...filters.read() });
   const scope = () => {
-    const { namespace, cluster, since, until } = filters.values;
+    const { namespace, cluster, since, until } = filters.read();
+    if (namespace.length > 1 || cluster.length > 1) throw new Error("a bundle covers one namespace or one Cluster");
     return { namespace, cluster, since, until };
   };
   const signs = !source.about.file && !source.sites.hub;
@@ -45,19 +43,17 @@ export function auditView(source) {
     close: () => closing.abort(),
     async load(signal) {
       const trail = await readTrail(source, query(), pageSize, signal);
+      const misses = trail.entries.length === 0 && (await filters.misses(signal));
       if (!signs) fill(proof, notice("info", source.sites.hub ? signedAtHub(source.sites.items) : "This page does not vouch for a file. For a bundle, opslog verify --from FILE --key KEY does; a trace or a dump is not signed."));
-      fill(results,
+      fill(results, misses,
         h("section", { class: "card", "aria-label": "Trail" },
-          trail.entries.length > 0 ? trailTable(trail.entries, true) : empty("info", trail.short ? "No entry fits so far" : "No entry fits", filters.active ? "Clear the filters to see all." : "Nothing has been done to a Cluster yet."),
+          trail.entries.length > 0 ? trailTable(trail.entries, true) : empty("info", trail.short ? "No entry fits so far" : "No entry fits", filters.active ? filters.nothingFits() : "Nothing has been done to a Cluster yet."),
           pager(trail)),
         trail.unwatched.length > 0 && card("Not watched", null,
           h("ul", { class: "gaps" }, trail.unwatched.map((gap) => h("li", {}, source.sites.hub && `${gap.site}: `, gap.words)))));
     },
   };
 }
-
-/** @param {string | undefined} text */
-const listed = (text) => text?.split(",").map((value) => value.trim());
 
 /** @param {Site[]} sites */
 const signedAtHub = (sites) =>

@@ -180,4 +180,5 @@ const markKey = (look, d, text) => h("li", {}, svg("svg", { width: 12, height: 1
 
 export const legend = () => h("ul", { class: "legend", "aria-label": "Legend" },
   barKey("ok", "ready"), barKey("ok leader", "★ leads"), barKey("busy", "changing"), barKey("fault", "fault"), barKey("gone", "absent"), barKey("wait", "wait"),
-  markKey("awaited", "M0 5h12v3H0z", "awaited"), markKey("replaced", "M1 2h10l-5 8z", "replaced"), markKey("step", "M6 0l6 6-6 6-6-6z", "decision with steps"), markKey("decision", "M6 2l4 4-4 4-4-4z", "without"));
+  markKey("awaited", "M0 5h12v3H0z", "awaited"), markKey("replaced", "M1 2h10l-5 8z", "replaced"), markKey("edit", "M1 1h10v10H1z", "edit"),
+  markKey("step", "M6 0l6 6-6 6-6-6z", "decision with steps"), markKey("decision", "M6 2l4 4-4 4-4-4z", "without"));

@@ -1,4 +1,5 @@
 // Building the document. A string only ever becomes a text node or an attribute's value.
+import { grouped } from "./sorted.js";
 
 /** Controls that reorder text could make one name pass for another. */
 const reordering = /[\u202a-\u202e\u2066-\u2069]/g;
@@ -35,22 +36,47 @@ export function svg(tag, attributes = {}, ...children) {
 /**
  * Makes an element's children look like the given ones by editing them in place, so that focus and
  * selection outlast a refresh. Listeners are not carried over: such content uses links and data attributes.
+ * An element with a data-key only ever becomes one with the same key, and the focus follows the key.
  * @param {Element} parent @param {Child[]} children
  */
 export function fill(parent, ...children) {
-  const had = [...parent.childNodes];
-  const wanted = nodes(children);
-  for (const node of had.splice(wanted.length)) node.remove();
-  wanted.forEach((node, i) => {
-    const old = had[i];
-    if (!old) parent.append(node);
-    else if (old.isEqualNode(node)) return;
-    else if (old instanceof Element && node instanceof Element && old.tagName === node.tagName) {
-      for (const name of old.getAttributeNames()) if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
-      for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-      fill(old, [...node.childNodes]);
-    } else old.replaceWith(node);
-  });
+  const focused = document.activeElement;
+  const key = focused?.closest("[data-key]")?.getAttribute("data-key");
+  reconcile(parent, nodes(children));
+  if (!focused || !key || focused === document.activeElement) return;
+  const controls = [...parent.querySelectorAll(`[data-key="${CSS.escape(key)}"] ${focused.tagName}`)];
+  const twin = focused.isConnected ? focused : controls.find((control) => control.textContent === focused.textContent);
+  if (!(twin instanceof HTMLElement)) return;
+  if (!twin.checkVisibility()) twin.closest("details")?.setAttribute("open", "");
+  twin.focus({ preventScroll: true });
+}
+
+/** @param {Node} node */
+const keyOf = (node) => (node instanceof Element && node.getAttribute("data-key")) || "";
+
+/** @param {Element} parent @param {Node[]} wanted */
+function reconcile(parent, wanted) {
+  const spare = grouped(parent.childNodes, keyOf);
+  const children = wanted.map((node) => patched(spare.get(keyOf(node))?.shift(), node));
+  const kept = new Set(children);
+  for (const node of [...parent.childNodes]) if (!kept.has(node)) node.remove();
+  /** @type {Node | null} */
+  let next = parent.firstChild;
+  for (const node of children) {
+    if (node === next) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+/** Returns old, made to look like node, or node if it cannot be. @param {Node | undefined} old @param {Node} node */
+function patched(old, node) {
+  if (old?.isEqualNode(node)) return old;
+  if (!(old instanceof Element && node instanceof Element) || old.tagName !== node.tagName) return node;
+  // Once it is shown, the reader decides whether a details element is open.
+  for (const name of old.getAttributeNames()) if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of node.attributes) if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
+  reconcile(old, [...node.childNodes]);
+  return old;
 }
 
 /** @param {Attributes} attributes @param {() => void} press @param {Child[]} children */

@@ -117,8 +117,10 @@ const labelRoom = 104;
 /** @param {import("./scale.js").Piece[]} pieces @param {Frame} frame @param {number} height */
 function axis(pieces, frame, height) {
   const dated = frame.time(frame.right) - frame.time(frame.left) > day;
+  const label = (/** @type {number} */ time, /** @type {boolean} */ precise) => (dated ? stamp(time).slice(5, 19) : timeOfDay(Math.round(time), precise));
+  const last = label(frame.time(frame.right), frame.time(frame.right) - frame.time(frame.left) < 5000);
   /** @type {SVGElement[]} */
-  const parts = [];
+  const parts = [svg("g", { class: "tick end" }, svg("line", { x1: frame.right, x2: frame.right, y1: 4, y2: 20 }), svg("text", { x: frame.right - 5, y: 14 }, last))];
   let free = -Infinity;
   for (const piece of pieces) {
     const x = Math.max(frame.x(piece.start), frame.left);
@@ -137,10 +139,11 @@ function axis(pieces, frame, height) {
     if (width > (piece.folded ? 4 : 1) * labelRoom) for (let t = Math.ceil(from / step) * step; t <= to; t += step) times.push(t);
     for (const time of times) {
       const at = frame.x(time);
-      if (at < free || at > frame.right - 76) continue;
+      const text = label(time, step < 1000);
+      if (at < free || at > frame.right - (text.length + last.length) * letterWidth - 24) continue;
       free = at + labelRoom - 8;
       parts.push(svg("g", { class: "tick" }, svg("line", { x1: at, x2: at, y1: 4, y2: piece.folded ? 20 : height }),
-        svg("text", { x: at + 5, y: 14 }, dated ? stamp(time).slice(5, 19) : timeOfDay(Math.round(time), step < 1000))));
+        svg("text", { x: at + 5, y: 14 }, text)));
     }
   }
   return parts;

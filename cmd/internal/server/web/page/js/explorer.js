@@ -1,6 +1,7 @@
 // A timeline with its scrubber. The chart, the story and the inspector all show one position: a record.
 import { Chart, legend } from "./chart.js";
 import { button, dataOf, fill, h } from "./dom.js";
+import { Edits } from "./edits.js";
 import { History } from "./history.js";
 import { icon } from "./icons.js";
 import { Inspector } from "./inspector.js";
@@ -17,6 +18,7 @@ const earlierStep = 5000;
 
 export class Explorer {
   #history;
+  #edits = new Edits();
   /** @type {Subject | undefined} */
   #subject;
   /** The chosen record, or 0 to follow the latest. */
@@ -27,7 +29,7 @@ export class Explorer {
   #chart = new Chart({ pickTime: (time) => this.#pickTime(time), pickRecord: (seq) => this.#pick(seq), moved: () => this.#address() });
   #story = new Story();
   #inspector = new Inspector();
-  #notes = h("div", { class: "notes" });
+  #notes = h("div", { class: "notes" }, empty("info", "Not read yet", "The timeline follows once the server answers."));
   #slider = h("input", { type: "range", min: 0, max: 0, "aria-label": "Record" });
   #readout = h("output");
   #scrubber = h("div", { class: "scrubber" },
@@ -38,7 +40,7 @@ export class Explorer {
       button({ "aria-label": "Follow the latest record", title: "Follow the latest record (End)" }, () => this.#pick(0), icon("last"))),
     this.#slider, this.#readout,
     button({}, () => copy(new URL(this.#link(this.#seq), location.href).href), icon("copy"), "Link"));
-  element = h("div", { class: "explorer stack" },
+  element = h("div", { class: "explorer stack bare" },
     card("Timeline", this.#chart.tools, this.#notes, this.#chart.element, h("footer", {}, legend(), keys())),
     this.#scrubber,
     h("div", { class: "panes" }, card("Story", null, this.#story.element), this.#inspector.element));
@@ -75,17 +77,21 @@ export class Explorer {
     return false;
   }
 
-  /** Draws the first page, and the rest once all have come. @param {Subject} subject @param {import("./rows.js").Extras} extras @param {AbortSignal} signal */
+  /**
+   * Draws the first page, and the rest once all have come. Returns whether there is more to read at once.
+   * @param {Subject} subject @param {import("./rows.js").Extras} extras @param {AbortSignal} signal
+   */
   async load(subject, extras, signal) {
     const opening = !this.#subject;
     let more = await this.#history.read(subject, signal);
     this.#subject = subject;
     // A view is shown when its first load returns, so that one leaves the other pages to the next.
-    if (opening && more) this.element.dispatchEvent(new Event("reload", { bubbles: true }));
-    else while (more) more = await this.#history.read(subject, signal);
-    this.#chart.show(arrange(this.#history, extras));
+    while (more && !opening) more = await this.#history.read(subject, signal);
+    const edits = subject.op ? [] : await this.#edits.read(subject, this.#history, signal);
+    this.#chart.show(arrange(this.#history, extras, edits));
     this.#paintNotes(more);
     this.#paint(false);
+    return more;
   }
 
   /** @param {boolean} loading */
@@ -176,13 +182,14 @@ export class Explorer {
 
   #address() {
     clearTimeout(this.#addressing);
-    this.#addressing = setTimeout(() => history.replaceState(null, "", this.#link(this.#at)), addressDelay);
+    this.#addressing = setTimeout(() => this.element.isConnected && history.replaceState(null, "", this.#link(this.#at)), addressDelay);
   }
 
   /** @param {KeyboardEvent} event */
   #key(event) {
     const scrolls = event.target instanceof HTMLElement && event.target.matches("pre, .diff");
-    if (event.ctrlKey || event.metaKey || event.altKey || scrolls || !this.#subject) return;
+    const inView = this.#subject && this.element.isConnected;
+    if (event.ctrlKey || event.metaKey || event.altKey || scrolls || !inView) return;
     /** @type {Record<string, () => void>} */
     const actions = {
       ArrowLeft: () => this.#step(-1, event.shiftKey),

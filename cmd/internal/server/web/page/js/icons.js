@@ -9,6 +9,8 @@ const paths = {
   done: `${ring}M5.3 8.2l1.9 1.9 3.6-4`,
   failed: `${ring}M5.8 5.8l4.4 4.4M10.2 5.8l-4.4 4.4`,
   stopped: `${ring}M5.2 8h5.6`,
+  held: `${ring}M6.5 5.8v4.4M9.5 5.8v4.4`,
+  stale: "M4 2h8M4 14h8M5 2c0 4 6 8 6 12M11 2c0 4-6 8-6 12",
   info: `${ring}M8 7.5V11M8 5.1v.1`,
   change: "M8 5.5a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5z",
   decision: "M8 3l5 5-5 5-5-5z",

@@ -1,5 +1,5 @@
 // One record: what it changed, the decision then in force, and the Cluster as the engine saw it.
-import { get, messageOf } from "./api.js";
+import { get, messageOf, unreachable } from "./api.js";
 import { fill, h } from "./dom.js";
 import { badge, card, count, evidence, notice, phaseBadge, recordLink, sub, table } from "./parts.js";
 import { kindAndName } from "./rows.js";
@@ -83,9 +83,6 @@ export class Inspector {
     ];
   }
 }
-
-/** @param {unknown} error */
-const unreachable = (error) => error instanceof Error && "unreachable" in error && error.unreachable === true;
 
 /** @param {Entry} entry */
 const change = (entry) => [

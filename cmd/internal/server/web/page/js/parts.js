@@ -20,8 +20,15 @@ export const badge = (kind, ...text) => h("span", { class: `badge ${kind}` }, ic
 /** @param {string} phase @param {string} progress */
 export const phaseBadge = (phase, progress = "-/-") => badge(phaseIcons[phase] ?? "working", phase, progress !== "-/-" && ` ${progress}`);
 
+/** @type {Record<string, Icon>} */
+const clusterIcons = { Running: "done", Stopped: "stopped", Failed: "failed", Abnormal: "alarm" };
+export const clusterPhases = ["Creating", "Updating", "Stopping", "Deleting", ...Object.keys(clusterIcons)];
+
+/** A phase can say Running while the database is down, so only a Cluster that is known to be well is green. @param {string} phase @param {boolean} well */
+export const clusterBadge = (phase, well) => phase && badge(phase === "Running" && !well ? "info" : (clusterIcons[phase] ?? "working"), phase);
+
 /** @param {Item} item @returns {Icon} */
-export const iconOf = (item) => (item.needsPerson ? "alarm" : (phaseIcons[item.phase] ?? "working"));
+export const iconOf = (item) => (item.needsPerson ? "alarm" : (item.ending && phaseIcons[item.phase]) || "working");
 
 /** @param {number} n @param {string} thing */
 export const count = (n, thing) => `${n.toLocaleString("en")} ${thing}${n === 1 ? "" : "s"}`;
@@ -34,13 +41,13 @@ export const notice = (kind, ...text) => h("p", { class: `notice ${kind}` }, ico
 
 /** @param {string} title @param {Child} aside @param {Child[]} content */
 export const card = (title, aside, ...content) =>
-  h("section", { class: "card", "aria-label": title }, h("header", {}, h("h2", {}, title), aside), content);
+  h("section", { class: "card", "aria-label": title, "data-key": title }, h("header", {}, h("h2", {}, title), aside), content);
 
-/** @param {string} kind @param {string[]} headings @param {Child[][]} rows */
-export const table = (kind, headings, rows) =>
+/** @param {string} kind @param {string[]} headings @param {Child[][]} rows @param {string[]} keys one for each row */
+export const table = (kind, headings, rows, keys = []) =>
   h("table", { class: `rows ${kind}` },
     h("thead", {}, h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)))),
-    h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell, i) => h("td", { "data-label": headings[i] }, cell))))));
+    h("tbody", {}, rows.map((cells, n) => h("tr", { "data-key": keys[n] }, cells.map((cell, i) => h("td", { "data-label": headings[i] }, cell))))));
 
 /** @param {Child[]} text */
 export const sub = (...text) => h("span", { class: "sub" }, text);
@@ -56,13 +63,17 @@ export const evidence = (seqs) => (seqs ?? []).map((seq) => [" ", recordLink(seq
 
 /** @param {string} text */
 export const command = (text) =>
-  h("span", { class: "command" }, h("code", {}, text), h("button", { type: "button", class: "quiet", "data-copy": text, "aria-label": "Copy the command" }, icon("copy")));
+  h("span", { class: "command", "data-key": text }, h("code", {}, text),
+    h("button", { type: "button", class: "quiet", "data-copy": text, "aria-label": `Copy ${text}`, title: "Copy the command" }, icon("copy")));
 
 /** @param {Site} site */
 export const siteBadge = (site) => badge(site.state === "Connected" ? "done" : site.state === "SiteSilent" || site.state === "Alarm" ? "alarm" : "stopped", site.state);
 
 /** @param {Site} site */
 export const lastContact = (site) => (site.lastContact ? when(site.lastContact, `${age(site.lastContact)} ago`) : "never");
+
+/** @param {Site} site */
+export const siteFact = (site) => h("span", {}, `site ${site.name} `, siteBadge(site), " last contact ", lastContact(site));
 
 const announcer = h("div", { class: "toast", role: "status" });
 let fading = 0;
@@ -90,7 +101,11 @@ export function downloadButton(label, route, query, name) {
   const element = button({}, async () => {
     if (element.ariaBusy === "true") return;
     element.ariaBusy = "true";
-    await download(route, query(), name).catch((error) => announce(`Not downloaded: ${messageOf(error)}`));
+    try {
+      await download(route, query(), name);
+    } catch (error) {
+      announce(`Not downloaded: ${messageOf(error)}`);
+    }
     element.ariaBusy = "false";
   }, icon("download"), label);
   return element;

@@ -1,13 +1,13 @@
 // Arranges a history into the rows of the chart.
 import { overhang } from "./scale.js";
-import { naturally } from "./sorted.js";
+import { leading, naturally } from "./sorted.js";
 import { duration } from "./time.js";
 
 /**
  * @typedef {{start: number, end: number, look: Health | "wait", text: string, about: string, seq?: number, leader?: boolean}} Bar
  * @typedef {{at: number, look: "step" | "decision" | "replaced" | "edit", text: string, seq: number}} Mark
  * @typedef {{kind: string, name: string, bars: Bar[], marks: Mark[], awaited: Bar[]}} Row
- * @typedef {{op?: Item, until?: number, edits?: AuditItem[]}} Extras until is set while the subject goes on
+ * @typedef {{op?: Item, waits: Wait[], until?: number}} Extras until is set while the subject goes on
  */
 
 /** @type {Record<string, string>} */
@@ -69,8 +69,8 @@ function inOrder(rows) {
   return keyed.map(({ r }) => r);
 }
 
-/** @param {import("./history.js").History} history @param {Extras} extras */
-export function arrange(history, { op, until, edits = [] }) {
+/** @param {import("./history.js").History} history @param {Extras} extras @param {AuditItem[]} edits */
+export function arrange(history, { op, waits: present, until }, edits) {
   const bands = history.bands();
   const first = history.records[0]?.at ?? 0;
   const start = history.earlier ? first : bands.reduce((least, band) => Math.min(least, band.start), first);
@@ -98,19 +98,19 @@ export function arrange(history, { op, until, edits = [] }) {
     else if (states.some((state) => state.health !== "gone" || state.at >= start)) objects.set(object, row(kind, name, barsOf(states, beyond), replacements(states)));
   }
   // A pod that never comes has no states, and its empty row is the point.
-  for (const { object: about } of [...bands, ...(op?.waits ?? [])]) {
+  for (const { object: about } of [...bands, ...present]) {
     const { kind, name } = kindAndName(about);
     if (kind === "Pod" && !objects.has(about)) objects.set(about, row(kind, name, [{ start, end: beyond, look: "gone", text: "absent", about }]));
   }
   for (const wait of waits) objects.get(wait.about)?.awaited.push(wait);
   /** @type {Mark[]} */
   const editMarks = edits.flatMap(({ seq, type, words }) => {
-    const at = history.records.find((record) => record.seq === seq)?.at;
-    return at ? [{ at, seq, look: /** @type {const} */ ("edit"), text: `${type} by ${words.who}` }] : [];
+    const record = history.records[leading(history.records, (r) => r.seq < seq)];
+    return record?.seq === seq ? [{ at: record.at, seq, look: /** @type {const} */ ("edit"), text: `${type} by ${words.who}` }] : [];
   });
 
   const rows = [...own, ...stacked(op ? "Other ops" : "Ops", otherOps), ...stacked("Waits", waits),
-    ...(op ? [] : [row("", "Direct edits", [], editMarks.reverse())]), row("", "Decisions", [], decisions), ...inOrder([...objects.values()])];
+    ...(op ? [] : [row("", "Direct edits", [], editMarks)]), row("", "Decisions", [], decisions), ...inOrder([...objects.values()])];
   const moments = [...rows.flatMap(({ bars }) => bars.flatMap((bar) => [bar.start, bar.end])), ...history.entries.map(({ at }) => at)];
   const lastBegun = rows.reduce((most, { bars }) => Math.max(most, bars.at(-1)?.start ?? 0), start);
   return { rows, moments, start, end, lastBegun };

@@ -1,10 +1,9 @@
 // The frame around every view: navigation, the source, and the state of the connection.
-import { notReady, token } from "./api.js";
+import { token } from "./api.js";
 import { button, fill, h } from "./dom.js";
 import { icon } from "./icons.js";
-import { badge, notice } from "./parts.js";
+import { notice } from "./parts.js";
 import { current, href } from "./route.js";
-import { now, stamp } from "./time.js";
 
 const themes = ["auto", "light", "dark"];
 const themeKey = "opslog-theme";
@@ -23,7 +22,7 @@ export class Shell {
   main = h("main", { tabindex: -1 });
   #nav = h("nav", { "aria-label": "Views" });
   #source = h("div", { class: "source" });
-  #alerts = h("div", { class: "banners", role: "alert" });
+  #alerts = h("div", { class: "banners alerts", role: "alert" });
   #notes = h("div", { class: "banners" });
   #logOut = button({ class: "quiet", hidden: true }, () => (token.forget(), location.reload()), "Log out");
 
@@ -33,22 +32,24 @@ export class Shell {
       h("header", { class: "top" }, h("a", { class: "brand", href: href([]) }, h("img", { src: "page/icon.svg", alt: "" }), "opslog"),
         this.#nav, this.#source, this.#logOut, themeButton()),
       this.#alerts, this.#notes, this.main);
+    // Whatever else sticks to the top of the window stays below the alerts.
+    new ResizeObserver(() => document.documentElement.style.setProperty("--alerts", `${this.#alerts.offsetHeight}px`)).observe(this.#alerts);
   }
 
-  /** @param {Source | undefined} source @param {Viewer | undefined} viewer @param {string} lost why the server cannot be reached, or "" */
-  paint(source, viewer, lost) {
+  /** @param {Source | undefined} source @param {Viewer | undefined} viewer @param {import("./freshness.js").Freshness} freshness */
+  paint(source, viewer, freshness) {
     const [first = "op"] = current().path;
     const tab = (/** @type {string} */ text, /** @type {string[]} */ path, /** @type {string} */ prefix) =>
       h("a", { href: href(path), "aria-current": first.startsWith(prefix) && "page" }, text);
-    fill(this.#nav, source && [tab("Ops", [], "op"), tab("Clusters", ["clusters"], "cluster"), tab("Audit", ["audit"], "audit"), source.sites.hub && tab("Sites", ["sites"], "sites")]);
+    fill(this.#nav, source && [tab("Overview", [], "op"), tab("Clusters", ["clusters"], "cluster"),
+      tab("Audit", ["audit"], "audit"), source.sites.hub && tab("Sites", ["sites"], "sites")]);
     this.#logOut.hidden = !viewer;
     fill(this.#source,
       source && h("span", { class: "sub" }, source.about.file || (source.sites.hub ? "hub" : `site ${source.status.site} · ${source.status.mode}${source.status.role === "standby" ? " · standby" : ""}`)),
       viewer && h("span", { class: "sub" }, viewer.user),
-      lost ? badge("failed", "Disconnected") : source && (source.about.file ? badge("info", `As of ${stamp(now())}`) : h("span", { class: "badge done live" }, "Live")));
-    fill(this.#alerts,
-      lost && notice("failed", h("strong", {}, "Disconnected: "), `${lost}. Trying again`, source ? `; this is as it was at ${stamp(now())}.` : "."),
-      !lost && notReady && notice("alarm", `The engine is not ready, so this may be stale: ${notReady}`));
+      freshness.badge);
+    fill(this.#alerts, freshness.alerts);
+    this.main.classList.toggle("doubtful", freshness.doubtful);
     fill(this.#notes,
       source?.status.yielded && notice("alarm", `The engine only observes, though asked to operate: ${source.status.yielded}`),
       source?.about.notes?.map((note) => notice("info", note)),

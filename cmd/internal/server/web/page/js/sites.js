@@ -22,7 +22,7 @@ export function sitesView() {
         [lastContact(site), site.lastContact && sub(stamp(site.lastContact))],
         [count(site.folded, "record"), site.lag > 0 && `, ${site.lag} behind`, sub(site.signed ? `signed through ${site.signed}` : "no signed head yet")],
         site.summary,
-      ])));
+      ]), items.map((site) => site.name)));
     },
   };
 }

@@ -12,6 +12,19 @@ export function leading(list, test) {
   return low;
 }
 
+/** Groups keep the order of their first members. @template T @param {Iterable<T>} items @param {(item: T) => string} keyOf */
+export function grouped(items, keyOf) {
+  /** @type {Map<string, [T, ...T[]]>} */
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+}
+
 /** Puts db-2 before db-10. */
 export const naturally = new Intl.Collator("en", { numeric: true }).compare;
 

@@ -68,7 +68,7 @@ export class Story {
     this.#later.hidden = this.#from + windowSize >= this.#entries.length;
     fill(this.#list, this.#entries.slice(this.#from, this.#from + windowSize).map((entry) => {
       const changes = entry.changes ?? [];
-      return h("li", { class: entry.seq > this.#seq && "ahead" },
+      return h("li", { class: entry.seq > this.#seq && "ahead", "data-key": `entry ${entry.seq}` },
         h("a", { class: "entry", href: recordHref(entry.seq), "data-pick": entry.seq, "aria-current": entry.seq === this.#seq && "step" },
           h("time", { datetime: entry.time }, timeOfDay(entry.at)), entryText(entry),
           changes.slice(0, changesShown).map(({ field, from, to }) => h("code", {}, `${field}: ${from && `${from} → `}${to || "(none)"}`)),

@@ -2,7 +2,7 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
-import { phaseBadge, sub, table, when } from "./parts.js";
+import { badge, phaseBadge, sub, table, when } from "./parts.js";
 import { clusterHref, current, here, opHref } from "./route.js";
 import { stamp } from "./time.js";
 
@@ -22,7 +22,8 @@ export async function readTrail(source, query, size, signal) {
   /** @type {Trail} */
   const trail = { entries: [], unwatched: [], next: current().params.get("cursor") ?? undefined, short: false };
   const deadline = performance.now() + searchTime;
-  const search = JSON.stringify([query, trail.next]);
+  // The address names the search. The query would not: a time such as 1h moves on.
+  const search = here({});
   const least = search === reached.search ? reached.pages : 0;
   let pages = 0;
   do {
@@ -66,6 +67,9 @@ function details({ words, cause, phase, claimedChangeRef }) {
     rest.length > 0 && h("details", {}, h("summary", {}, `${rest.length} more`), rest));
 }
 
+/** @param {AuditItem} entry */
+export const result = (entry) => entry.phase && h("span", { class: "states" }, phaseBadge(entry.phase), entry.deleted && badge("stopped", "Deleted"));
+
 /** @param {AuditItem[]} entries @param {boolean} withCluster */
 export function trailTable(entries, withCluster) {
   const headings = ["Time (UTC)", "What", ...(withCluster ? ["Cluster"] : []), "Actor", "Result", "Details"];
@@ -76,7 +80,7 @@ export function trailTable(entries, withCluster) {
       : [h("a", { class: "name", href: clusterHref(entry, entry.cluster, { at: entry.seq }) }, entry.type), entry.name !== entry.cluster && sub(entry.name)],
     ...(withCluster ? [place(entry)] : []),
     entry.words.who,
-    entry.phase && phaseBadge(entry.phase),
+    result(entry),
     details(entry),
-  ]));
+  ]), entries.map((entry) => `${entry.site} ${entry.kind} ${entry.seq}`));
 }

@@ -1,24 +1,31 @@
 // The parts of the HTTP API's answers that the page reads. /api/v1/openapi.yaml describes them.
 
 interface About { file: string; notes?: string[]; login: boolean }
-interface Status { head: number; log: string; site: string; mode: string; version: string; role?: string; yielded?: string }
+interface Status { head: number; log: string; site: string; mode: string; version: string; role?: string; yielded?: string; staleSince?: string }
 interface Viewer extends Clock { user: string; allNamespaces: boolean; namespaces: string[] }
 interface Clock { now: string; nowSource: string }
 interface Site { name: string; state: string; summary: string; lastContact?: string; lag: number; folded: number; signed: number; mode?: string; version?: string }
 interface Sites { hub: boolean; items: Site[] }
-interface Cluster { site?: string; namespace: string; name: string; exists: boolean; phase: string; unfinished: number }
+interface Cluster { site?: string; namespace: string; name: string; exists: boolean; deleting?: boolean; phase: string; unfinished: number }
 
 interface Wait { reason: string; object: string; since: string; detail: string; evidence: number[] | null; next: string }
-interface JudgedWait extends Wait { advice?: { text: string; command?: boolean }[]; op?: string; needsPerson: boolean }
+interface Advice { text: string; command?: boolean; run?: string }
+interface JudgedWait extends Wait { advice?: Advice[]; op?: string; opUID?: string; needsPerson: boolean }
+interface Trigger { text: string; writer?: string; op?: string; opUID?: string; time?: string; seq: number }
 interface Ending { time: string; reason: string; message: string; seq: number; failures?: string[]; waited?: Wait }
 interface Step { text: string; since: string; decision: number }
-interface Item {
+interface Heading {
   site?: string; namespace: string; name: string; uid: string; type: string; cluster: string;
-  phase: string; progress: string; created: string; observed: boolean; deleted: boolean; ending?: Ending;
-  needsPerson: boolean; summary: string; verdict: string; waits: JudgedWait[]; steps: Step[];
+  phase: string; progress: string; created: string; observed: boolean; paused?: boolean; deleting?: boolean; deleted: boolean; ending?: Ending;
+}
+interface Item extends Heading {
+  kind: "OpsRequest" | "Cluster"; needsPerson: boolean; summary: string; verdict: string;
+  waits: JudgedWait[]; steps: Step[]; cause?: string; trigger?: Trigger;
   risk: { components: { text: string }[]; deletedClaims: { text: string; seq: number }[] };
 }
-interface Answer extends Clock { items: Item[]; note?: string; sites?: Site[] }
+interface Answer extends Clock { items: Item[]; failed?: Heading[]; unknown: string[]; note?: string; sites?: Site[] }
+interface Tail { source: "container" | "manager"; object: string; for?: string[]; container?: string; time: string; expires: string; lines: string[] }
+interface Logs { items: Tail[]; note?: string }
 
 interface Change { field: string; from: string; to: string }
 interface Entry { seq: number; time: string; kind: string; object: string; text: string; changes?: Change[]; repeats?: number; until?: string; fold?: string }
@@ -41,7 +48,7 @@ interface LogRecord { seq: number; time: string; type: string }
 
 interface AuditItem {
   kind: string; type: string; site: string; seq: number; time: string; namespace: string; cluster: string; name: string; uid: string;
-  phase?: string; ended?: string; cause?: string; claimedChangeRef?: string;
+  actor: string; skipped?: number; phase?: string; deleted?: boolean; ended?: string; cause?: string; claimedChangeRef?: string;
   words: { who: string; what: string[]; notes: string[] };
 }
 interface Gap { site: string; seq: number; words: string }
@@ -51,7 +58,7 @@ interface Verification { site: string; records: number; signed: number; fault?: 
 /** The answer of each route under /api/v1. */
 interface Routes {
   status: Status; viewer: Viewer; sites: Sites; clusters: { items: Cluster[] }; why: Answer; timeline: Timeline;
-  lanes: Lanes; moment: Moment; audit: AuditPage; verify: Verification; [record: `records/${number}`]: LogRecord;
+  logs: Logs; lanes: Lanes; moment: Moment; audit: AuditPage; verify: Verification; [record: `records/${number}`]: LogRecord;
 }
 
 // The page's own types.
@@ -64,7 +71,22 @@ type Subject = { site?: string; namespace: string; cluster?: string; op?: string
 type Timed<T> = T & { at: number };
 
 /** What the page knows of the server. It is kept up to date. */
-interface Source { about: About; status: Status; sites: Sites }
+interface Source {
+  about: About; status: Status; sites: Sites;
+  /** Why the engine may lag the cluster, and since when if that is known. */
+  notReady?: { cause: string; since?: string };
+}
+
+/** A moment by both of the browser's clocks: one can be set back, and the other may stop while the machine sleeps. */
+interface Instant { wall: number; steady: number }
+/** When something was asked for, by the browser's clocks and by the server's. */
+interface Reading { asked: Instant; serverTime: number }
+
+/** What the filters ask for. An empty list fits all. */
+interface Wanted {
+  site?: string; namespace: string[]; cluster: string[]; type: string[]; phase: string[];
+  name?: string; actor?: string; since?: string; until?: string; where?: string;
+}
 
 interface View {
   title: string;
@@ -75,5 +97,11 @@ interface View {
   show(params: URLSearchParams): boolean;
   /** Is called again and again while the source is live. */
   load(signal: AbortSignal): Promise<void>;
+  /** Says that the last load left more to read at once. */
+  unfinished?: boolean;
+  /** Is the last answer of why that it read. */
+  answer?: Answer;
+  /** Shows what another view's answer says of its subject, until it has its own. Returns whether there was anything. */
+  preview?(answer: Answer): boolean;
   close?(): void;
 }

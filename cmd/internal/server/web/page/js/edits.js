@@ -1,0 +1,35 @@
+// The direct edits of a Cluster, over all of its timeline.
+import { get } from "./api.js";
+
+/** The audit lists an op's own edit with the op. Defaults, definitions that are taken and claims that go are nobody's edit. */
+const types = ["ClusterCreated", "ClusterEdited", "ClusterConfigured", "ClusterDeleted"];
+const engine = "opslog";
+/** An edit by KubeBlocks counts as direct until its op's status names it, so the last minutes are read again. */
+const unsettled = 600_000;
+
+export class Edits {
+  /** @type {AuditItem[]} */
+  #all = [];
+  /** The history's last record at the last reading. @type {Timed<Tick> | undefined} */
+  #covered;
+
+  /** @param {Subject} subject @param {import("./history.js").History} history @param {AbortSignal} signal */
+  async read(subject, { records, earlier, more }, signal) {
+    const [first, last] = [records[0], records.at(-1)];
+    if (!first || !last || last === this.#covered) return this.#all;
+    const start = this.#covered ?? (earlier ? first : undefined);
+    const since = start ? start.at - unsettled : 0;
+    const range = { since: since && new Date(since).toISOString(), until: more && new Date(last.at + unsettled).toISOString() };
+    const found = this.#all.filter((edit) => Date.parse(edit.time) < since);
+    /** @type {string | undefined} */
+    let cursor;
+    do {
+      /** @type {AuditPage} */
+      const page = await get("audit", { ...subject, ...range, type: types, cursor, limit: 1000, words: true }, signal);
+      found.push(...page.changes.filter((edit) => edit.actor !== engine || edit.skipped));
+      cursor = page.next;
+    } while (cursor);
+    this.#covered = last;
+    return (this.#all = found);
+  }
+}
