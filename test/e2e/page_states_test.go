@@ -7,6 +7,7 @@ import (
 
 	"github.com/opslog/opslog/test/browser"
 	"github.com/opslog/opslog/test/harness"
+	"github.com/opslog/opslog/test/sandbox/node"
 )
 
 func TestPageShowsWhatHoldsAnOp(t *testing.T) {
@@ -47,4 +48,21 @@ func TestPageShowsWhatHoldsAnOp(t *testing.T) {
 	}
 	e.Opslog(words[1:]...)
 	p.Shows("h1", "Succeed")
+}
+
+func TestPageShowsAClusterThatCrashesWithNoOp(t *testing.T) {
+	browser.Find(t)
+	e, db := harness.Parallel(t), harness.MySQL
+	e.Create(db)
+	const lastWords = "[ERROR] unknown variable <b>innodb_pool</b>"
+	pod := e.Pods(db)[0]
+	e.Logs.Set(e.Namespace, pod.Name, pod.Spec.Containers[0].Name, node.Log{Previous: "starting\n" + lastWords + "\n"})
+	e.Fault(node.Fault{Kind: node.CrashLoop, Name: pod.Name})
+
+	p := browser.Open(t, e.Engine.URL+"/#/?namespace="+e.Namespace)
+	p.Shows(".ops", "CrashLoop", "Down")
+	p.Click(".ops .name", db.Cluster)
+	p.Shows(".why .root", "Pod/"+pod.Name+": CrashLoop")
+	p.Shows(".tail[open] pre", lastWords)
+	p.Look("cluster-crashing")
 }
