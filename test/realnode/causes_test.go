@@ -31,27 +31,27 @@ type cause struct {
 	editOnly bool
 	// needsNoChange says that it takes a member down by itself, and mayBeReady that one can be Ready all the same.
 	needsNoChange, mayBeReady bool
-	// first matches the first wait, as "object reason detail".
+	// first matches the first wait, as "object reason detail advice".
 	first string
 }
 
 const quickEtcd = "etcd-3-0-quick"
 
 var causeList = []cause{
-	{name: "cordon", stage: run("cordon "+nodeName, "uncordon "+nodeName), first: `Unschedulable .*cordon`},
-	{name: "drain", stage: drainDatabases, needsNoChange: true, first: `Unschedulable .*cordon`},
+	{name: "cordon", stage: run("cordon "+nodeName, "uncordon "+nodeName), first: `^Node/node-a Unschedulable .*cordoned`},
+	{name: "drain", stage: drainDatabases, needsNoChange: true, first: `^Node/node-a Unschedulable .*cordoned`},
 	{
 		name: "taint", stage: run("taint node "+nodeName+" only=batch:NoSchedule", "taint node "+nodeName+" only-"),
-		first: `Unschedulable .*taint.*only`,
+		first: `^Node/node-a Unschedulable .*taint only`,
 	},
-	{name: "selector", fields: `{"schedulingPolicy": {"nodeSelector": {"disk": "nvme"}}}`, first: `Unschedulable .*disk.*nvme`},
+	{name: "selector", fields: `{"schedulingPolicy": {"nodeSelector": {"disk": "nvme"}}}`, first: `^Pod/.*Unschedulable .*selector.*disk=nvme`},
 	{
 		name: "anti-affinity", first: `Unschedulable .*anti-affinity`,
 		fields: `{"schedulingPolicy": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"namespaceSelector": {},
 			"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app.kubernetes.io/name": "opslog"}}}]}}}}`,
 	},
 	{name: "service-account", fields: `{"serviceAccountName": "nobody"}`, first: `Refused .*nobody`},
-	{name: "stopped-scheduler", stage: stopScheduler, first: `scheduler`},
+	{name: "stopped-scheduler", stage: stopScheduler, first: `^Pod/.*no scheduler`},
 	{
 		name: "oom", mayBeReady: true, editOnly: true, first: `^Pod/.*OOMKilled`,
 		fields: `{"resources": {"requests": {"cpu": "400m", "memory": "16Mi"}, "limits": {"cpu": "400m", "memory": "16Mi"}}}`,

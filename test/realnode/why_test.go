@@ -21,7 +21,7 @@ func (n *node) why(args ...string) ([]explain.Item, error) {
 	return answer.Items, nil
 }
 
-// awaitWhy waits until the first wait of an op or of cluster/NAME, as "object reason detail", matches a pattern.
+// awaitWhy waits until the first wait of an op or of cluster/NAME, as "object reason detail advice", matches a pattern.
 func (n *node) awaitWhy(subject, pattern string, flags ...string) (item explain.Item) {
 	n.T.Helper()
 	n.Eventually(fmt.Sprintf("why %s to begin with %q", subject, pattern), func() error {
@@ -32,7 +32,7 @@ func (n *node) awaitWhy(subject, pattern string, flags ...string) (item explain.
 		if item = items[0]; item.Ending != nil {
 			n.T.Fatalf("%s is %s", subject, item.Phase)
 		}
-		if w := item.Waits[0]; !regexp.MustCompile(pattern).MatchString(fmt.Sprint(w.Object, " ", w.Reason, " ", w.Detail)) {
+		if w := item.Waits[0]; !regexp.MustCompile(pattern).MatchString(fmt.Sprint(w.Object, " ", w.Reason, " ", w.Detail, " ", w.Next)) {
 			return errors.New("it says " + item.Summary)
 		}
 		return nil

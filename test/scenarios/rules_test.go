@@ -183,15 +183,17 @@ func (r *rules) checkClusters() {
 				current = current && seen != nil && seen.ResourceVersion == pod.ResourceVersion
 			}
 		}
-		// KubeBlocks calls a Cluster Running whatever roles its pods have.
-		ofRoles := len(v.Memory.Waits) > 0 && v.Memory.Waits[0].Reason == record.ReasonNoRole
+		// KubeBlocks calls a Cluster Running whatever roles its pods have, and while a member has yet to leave.
+		unseen := slices.ContainsFunc(v.Memory.Waits, func(w record.Wait) bool {
+			return w.Reason == record.ReasonNoRole || wait.MemberLeaveDue.Is(w)
+		})
 		opWaits := slices.ContainsFunc(v.Ops, func(op view.Op) bool { return op.State != nil && len(op.State.Waits) > 0 })
 		done := diagnose.Settled(status.Phase) && status.ObservedGeneration == cluster.Generation
 		switch waits := v.Memory.Waits; {
 		case !current:
 		case (unwell || !done) && len(waits) == 0 && !opWaits:
 			r.report(1, "Cluster %s is %s and not as its spec asks, with no step and no wait", cluster.Name, status.Phase)
-		case !unwell && done && len(waits) > 0 && !ofRoles && r.mode != record.ModeStandalone:
+		case !unwell && done && len(waits) > 0 && !unseen && r.mode != record.ModeStandalone:
 			r.report(1, "Cluster %s is well, and waits for %s", cluster.Name, wait.Sentence(waits[0]))
 		}
 	}
