@@ -31,7 +31,8 @@ type Grant struct {
 	Without string
 }
 
-// Logs lets an engine of any mode keep the tails of logs in the namespaces that it watches. A log can hold anything, so it is granted apart.
+// Logs lets an engine of any mode keep the tails of logs in the namespaces that it watches.
+// A log can hold anything, so it is granted apart.
 func Logs() []Grant {
 	return []Grant{{Resources: list("pods/log"), Verbs: list("get"), Without: "why shows no log of a failed container"}}
 }
@@ -40,7 +41,8 @@ func Logs() []Grant {
 func ManagerLogs() []Grant {
 	const without = "why shows no lines of KubeBlocks' manager"
 	return []Grant{
-		{Resources: list("pods"), Verbs: list("list"), Without: without}, {Resources: list("pods/log"), Verbs: list("get"), Without: without},
+		{Resources: list("pods"), Verbs: list("list"), Without: without},
+		{Resources: list("pods/log"), Verbs: list("get"), Without: without},
 	}
 }
 

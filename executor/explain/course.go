@@ -21,6 +21,8 @@ type Course struct {
 	// Intervals and Roots are in the order in which they began.
 	Intervals []Interval
 	Roots     []Root
+	// Edits are the times at which the Cluster's spec was seen to change, or an op to arrive.
+	Edits []time.Time
 	// Definitions are those that the Cluster's views held, as Kind/name.
 	Definitions []string
 	// KnowsPods is false if the source has none.
@@ -62,8 +64,6 @@ type Interval struct {
 	// Seq is the record that began it. Object and News say what that showed, and are empty if it was so already.
 	Seq          uint64
 	Object, News string
-	// Generation is the Cluster's at From.
-	Generation int64
 }
 
 // Root is a time during which one wait was the first of an op's, or of the Cluster's own.
@@ -72,9 +72,8 @@ type Root struct {
 	Wait        record.Wait
 	From, Until time.Time
 	Ongoing     bool
-	// Seq is the decision that began it, and Generation the Cluster's then.
-	Seq        uint64
-	Generation int64
+	// Seq is the decision that began it.
+	Seq uint64
 }
 
 // A courseBuilder follows objects as a timelineBuilder does.
@@ -85,6 +84,8 @@ type courseBuilder struct {
 	now   time.Time
 	// found is the latest of a run of objects that were there before the engine saw them. Halfway through, pods would seem to be missing.
 	found *record.Object
+	// foundAt is when the Cluster was last looked at afresh. A wait that is known only then began when it says.
+	foundAt time.Time
 	// intervals holds the index of each component's open Interval, and roots that of each op's latest Root, by UID.
 	intervals, roots map[string]int
 	// roles outlast the labels that show them, where there is no definition.
@@ -145,7 +146,7 @@ func (c *courseBuilder) begin(from uint64) error {
 	if err != nil {
 		return err
 	}
-	c.Begin, c.now = r.Time, r.Time
+	c.Begin, c.now, c.foundAt = r.Time, r.Time, r.Time
 	c.noteRoot("", v.Memory.Waits, v.Basis.Previous)
 	for _, op := range v.Ops {
 		if op.State != nil {
@@ -170,11 +171,14 @@ func (c *courseBuilder) take(r *record.Record) error {
 			return nil
 		}
 		if foundLate {
-			c.found = o
+			c.found, c.foundAt = o, r.Time
 		}
 	}
 	// A clock may have been set back.
 	c.Begin, c.now = cmp.Or(c.Begin, r.Time), later(c.now, r.Time)
+	if o != nil && asksForChange(before, o) {
+		c.Edits = append(c.Edits, c.now)
+	}
 	switch {
 	case r.Decision != nil:
 		return c.decided(r)
@@ -197,6 +201,13 @@ func (c *courseBuilder) settle() error {
 	return c.judge(found.Seq, "", "")
 }
 
+func asksForChange(before, o *record.Object) bool {
+	if before == nil {
+		return o.Kind == record.KindOpsRequest && !o.Gone
+	}
+	return o.Kind == record.KindCluster && before.Generation != o.Generation
+}
+
 func bearsOnMembers(before, o *record.Object) bool {
 	comesOrGoes := before == nil || o.Gone || before.Terminating() != o.Terminating()
 	switch o.Kind {
@@ -212,6 +223,9 @@ func bearsOnMembers(before, o *record.Object) bool {
 
 func (c *courseBuilder) decided(r *record.Record) error {
 	d := r.Decision
+	if epoch, err := c.tx.Record(d.Basis.Epoch); err == nil {
+		c.foundAt = later(c.foundAt, epoch.Time)
+	}
 	c.basis.Previous, c.basis.Epoch = r.Seq, cmp.Or(d.Basis.Epoch, c.basis.Epoch)
 	// No Cluster's history lists its definitions.
 	for r := range c.tx.Records(d.Basis.Objects) {
@@ -224,14 +238,6 @@ func (c *courseBuilder) decided(r *record.Record) error {
 		c.noteRoot(op.UID, op.Waits, r.Seq)
 	}
 	return nil
-}
-
-func (c *courseBuilder) generation() int64 {
-	key := c.page.Cluster
-	if cluster := c.known[record.Ref{Kind: record.KindCluster, Namespace: key.Namespace, Name: key.Name}]; cluster != nil {
-		return cluster.Generation
-	}
-	return 0
 }
 
 // noteRoot takes the waits of an op, or of the Cluster if uid is empty.
@@ -252,8 +258,9 @@ func (c *courseBuilder) noteRoot(uid string, waits []record.Wait, seq uint64) {
 	if len(waits) == 0 {
 		return
 	}
-	root := Root{Wait: waits[0], From: later(waits[0].Since.UTC(), free), Ongoing: true, Seq: seq, Generation: c.generation()}
-	if root.From.IsZero() || root.From.After(c.now) {
+	root := Root{Wait: waits[0], From: later(waits[0].Since.UTC(), free), Ongoing: true, Seq: seq}
+	// A crash loop may be dated by its pod, which was seen to serve since.
+	if watched := c.now.Sub(c.foundAt) > foundLate; watched || root.From.IsZero() || root.From.After(c.now) {
 		root.From = c.now
 	}
 	c.roots[uid], c.Roots = len(c.Roots), append(c.Roots, root)
@@ -272,7 +279,7 @@ func (c *courseBuilder) judge(seq uint64, object, news string) error {
 		if _, open := c.intervals[name]; !open {
 			c.intervals[name] = len(c.Intervals)
 			c.Intervals = append(c.Intervals, Interval{Component: name, Standing: standings[name], From: c.now,
-				Seq: seq, Object: object, News: news, Generation: c.generation()})
+				Seq: seq, Object: object, News: news})
 		}
 	}
 	return err

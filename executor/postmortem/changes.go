@@ -88,7 +88,7 @@ func (w *writer) addChanges(ctx context.Context) error {
 		entries := own.Entries()
 		for i, item := range slices.Backward(entries) {
 			if _, isChange := deeds[store.AuditKind(item.Kind)]; isChange {
-				r.Changes = append(r.Changes, change(tx, item, tied(item, entries[i+1:])))
+				r.Changes = append(r.Changes, w.change(tx, item, tied(item, entries[i+1:])))
 			}
 		}
 		return nil
@@ -122,18 +122,18 @@ func tied(edit audit.Item, before []audit.Item) bool {
 	return false
 }
 
-func change(tx *store.Tx, item audit.Item, tied bool) Change {
+func (w *writer) change(tx *store.Tx, item audit.Item, tied bool) Change {
 	deed := deeds[store.AuditKind(item.Kind)]
 	c := Change{Seq: item.Seq, Time: item.Time, Object: deed.kind + item.Name, Text: deed.text, Actor: item.Actor, Verified: item.Verified,
 		Fields: append([]string{}, item.What()...), Notes: append([]string{}, item.Notes()...)}
-	c.recorded = exactTime(tx, item.Seq, item.Time)
+	c.recorded = w.exactTime(tx, item.Seq, item.Time)
 	// A field manager is only the last to have written. If versions went unseen, what is listed may be another's doing.
 	unseen := item.Skipped > 0
 	switch store.AuditKind(item.Kind) {
 	case store.AuditOp:
 		c.Text, c.Phase, c.Ended = item.Type+" "+c.Text, item.Phase, item.Ended
 		op, _ := tx.Op(record.Key{Namespace: item.Namespace, Name: item.Cluster}, item.UID)
-		c.end = Moment{exactTime(tx, op.Last, item.Ended), op.Last, c.Object, "ended " + item.Phase}
+		c.end = Moment{w.exactTime(tx, op.Last, item.Ended), op.Last, c.Object, "ended " + item.Phase}
 		unseen = tx.ObjectAt(item.Seq).Generation > 1
 	case store.AuditClusterCreated:
 		c.Fields = []string{}
@@ -152,8 +152,8 @@ func change(tx *store.Tx, item audit.Item, tied bool) Change {
 }
 
 // exactTime returns the time of a record, unless it was written long after what it tells of.
-func exactTime(tx *store.Tx, seq uint64, about time.Time) time.Time {
-	if r, err := tx.Record(seq); err == nil && r.Time.Sub(about).Abs() < foundLate {
+func (w *writer) exactTime(tx *store.Tx, seq uint64, about time.Time) time.Time {
+	if r, err := tx.Record(seq); err == nil && !w.Snapshot && r.Time.Sub(about).Abs() < foundLate {
 		return r.Time
 	}
 	return about

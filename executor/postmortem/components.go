@@ -67,7 +67,7 @@ func (w *writer) addComponents() {
 	byName := map[string]*Component{}
 	for _, i := range w.course.Intervals {
 		s := span{i.From, i.Until}.within(w.period())
-		if s.from.After(s.until) {
+		if s.from.After(s.until) && !w.Snapshot {
 			continue
 		}
 		c := byName[i.Component]

@@ -122,7 +122,8 @@ func (w *writer) warningMoments() (all []candidate, err error) {
 		return nil, nil
 	}
 	subject := explain.Subject{Namespace: r.Cluster.Namespace, Cluster: r.Cluster.Name}
-	story, err := explain.Tell(w.views, subject, explain.Window{Since: explain.Point{Seq: r.First}, Through: r.Last, Limit: MaxRecords}, w.Clock)
+	window := explain.Window{Since: explain.Point{Seq: r.First}, Through: r.Last, Limit: MaxRecords}
+	story, err := explain.Tell(w.views, subject, window, w.Clock)
 	told := map[string]bool{}
 	for _, e := range story.Entries {
 		if amiss := e.Kind == explain.EntryWarning || e.Kind == explain.EntryFailure; !amiss || told[e.Fold] {

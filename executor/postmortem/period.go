@@ -29,20 +29,21 @@ const (
 type trouble struct {
 	span
 	serious, ongoing bool
-	generation       int64
 }
 
 func troubles(c explain.Course) (all []trouble) {
 	for _, i := range c.Intervals {
 		if well := i.State == explain.Serving || i.State == explain.Stopped; !well || i.Leaderless() {
-			all = append(all, trouble{span{i.From, i.Until}, i.State == explain.Down, i.Until.Equal(c.End), i.Generation})
+			all = append(all, trouble{span{i.From, i.Until}, i.State == explain.Down, i.Until.Equal(c.End)})
 		}
 	}
 	for _, root := range c.Roots {
 		if !intended(root.Wait) {
-			all = append(all, trouble{span{root.From, root.Until}, isFault(root), root.Ongoing, root.Generation})
+			all = append(all, trouble{span{root.From, root.Until}, isFault(root), root.Ongoing})
 		}
 	}
+	// Several records can have one time, and what held between them held for none.
+	all = slices.DeleteFunc(all, func(t trouble) bool { return t.length() == 0 && !t.ongoing })
 	slices.SortStableFunc(all, func(a, b trouble) int { return a.from.Compare(b.from) })
 	return all
 }
@@ -121,7 +122,10 @@ func (w *writer) findPeriod(tx *store.Tx) error {
 	if r.Op != nil && r.Op.Ending == nil {
 		r.Ongoing = true
 	}
-	if first, _ := s.forwards(s.firstAt(r.Since), 1); first != 0 && first <= tx.LatestAt(cluster, r.Until) {
+	if w.Snapshot {
+		r.First, _ = s.forwards(1, 1)
+		r.Last = s.last
+	} else if first, _ := s.forwards(s.firstAt(r.Since), 1); first != 0 && first <= tx.LatestAt(cluster, r.Until) {
 		r.First, r.Last = first, tx.LatestAt(cluster, r.Until)
 	}
 	return err
@@ -171,7 +175,7 @@ func (s search) exactly(since time.Time) error {
 	s.report.Since, s.report.Until = later(since, s.known.from), s.known.until
 	from := s.firstAt(since)
 	if _, next := s.forwards(from, MaxRecords); next != 0 {
-		return explain.Invalid("that period has more than %d records of the Cluster; choose a shorter one with --since and --until", MaxRecords)
+		return explain.Invalid("that period has more than %d records; choose a shorter one with --since and --until", MaxRecords)
 	}
 	return s.follow(from, s.last, s.known.until)
 }
@@ -186,14 +190,21 @@ func (s search) snapshot() error {
 	r := &s.report
 	r.Since, r.Until, r.Period = s.known.until, s.known.until, "as far back as the objects in the dump tell"
 	// The order in which a dump's objects were read is no history.
-	s.course.Intervals = slices.DeleteFunc(s.course.Intervals, func(i explain.Interval) bool {
-		return slices.ContainsFunc(s.course.Intervals, func(next explain.Interval) bool { return next.Component == i.Component && next.Seq > i.Seq })
-	})
-	for _, root := range s.course.Roots {
+	last := map[string]uint64{}
+	for _, i := range s.course.Intervals {
+		last[i.Component] = i.Seq
+	}
+	s.course.Intervals = slices.DeleteFunc(s.course.Intervals, func(i explain.Interval) bool { return i.Seq != last[i.Component] })
+	for i := range s.course.Roots {
+		root := &s.course.Roots[i]
+		root.From = earlier(cmp.Or(root.Wait.Since.UTC(), root.From), root.From)
 		r.Since = earlier(r.Since, root.From)
 	}
 	if s.leadIn = leadIn; r.Op != nil {
 		r.Since, s.leadIn = earlier(cmp.Or(r.Op.Created, r.Since), r.Until), 0
+	}
+	if r.Op != nil && r.Op.Ending != nil && !s.opWaits {
+		r.Until, r.Period, s.course.Roots = later(r.Since, earlier(r.Op.Ending.Time, r.Until)), "the life of the op", nil
 	}
 	return err
 }
@@ -252,17 +263,12 @@ func (s search) ofOp(op store.OpRow) error {
 
 // aftermath returns when the trouble was over that an op left: what stood at its end, and a fault that came soon after with no other edit.
 func aftermath(c explain.Course, ended time.Time) time.Time {
-	var generation int64
-	for _, i := range c.Intervals {
-		if !i.From.After(ended) {
-			generation = i.Generation
-		}
-	}
 	until := ended
 	for _, t := range troubles(c) {
 		// The next op may begin in the instant in which this one ends.
 		continues := t.from.Before(until) || (t.from.Equal(until) && until.After(ended))
-		relapse := t.serious && t.generation == generation && t.from.Sub(until) < quiet
+		edited := slices.ContainsFunc(c.Edits, func(edit time.Time) bool { return edit.After(ended) && !edit.After(t.from) })
+		relapse := t.serious && !edited && t.from.Sub(until) < quiet
 		if continues || relapse {
 			until = later(until, t.until)
 		}

@@ -63,6 +63,16 @@ func Write(ctx context.Context, views *store.Store, q Query) (Report, error) {
 		Snapshot: q.Snapshot, Clock: q.Clock,
 		Changes: []Change{}, Causes: []Cause{}, Moments: []Moment{}, Components: []Component{}, Unwatched: []Gap{}, Notes: []string{},
 	}}
+	if q.Snapshot {
+		// A dump is taken to hold at whatever time it is read for, as why takes it.
+		w.WatchedUntil = q.Now
+		// It does not show what followed what, so an op that has ended answers only for what why puts down to it.
+		answer, err := explain.Why(views, q.Subject, q.Clock)
+		if err != nil {
+			return w.report, err
+		}
+		w.opWaits = len(answer.Items) > 0 && len(answer.Items[0].Waits) > 0
+	}
 	err := views.Read(w.findPeriod)
 	if err == nil {
 		err = w.addChanges(ctx)
@@ -79,9 +89,10 @@ func Write(ctx context.Context, views *store.Store, q Query) (Report, error) {
 // A writer fills in one report.
 type writer struct {
 	Query
-	views  *store.Store
-	report Report
-	course explain.Course
+	views   *store.Store
+	report  Report
+	course  explain.Course
+	opWaits bool
 	// leadIn is how long before the period a change is still listed.
 	leadIn time.Duration
 }

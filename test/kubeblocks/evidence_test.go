@@ -26,6 +26,12 @@ func TestWhyShowsTheManagersLinesAboutOneTenantsObject(t *testing.T) {
 	k := install(t, sandbox.Options{})
 	_, err := k.Apply(t.Context(), "", []byte(managerPod))
 	k.Must(err)
+	logIn := func(format string) {
+		k.manager.Kill()
+		k.manager, err = k.StartManager(t.Context(), k.kb, sandbox.ManagerOptions{Args: []string{"--zap-encoder=" + format}})
+		k.Must(err)
+	}
+	logIn("console")
 	other := k.Sub(t)
 	for e, limit := range map[*harness.Env]string{k.Env: "11Mi", other: "22Mi"} {
 		e.Put("apiVersion: v1\nkind: LimitRange\nmetadata: {name: small}\nspec: {limits: [{type: Container, max: {memory: " + limit + "}}]}")
@@ -38,10 +44,10 @@ func TestWhyShowsTheManagersLinesAboutOneTenantsObject(t *testing.T) {
 			k.Logs.Set("kb-system", "kubeblocks-1", "manager", node.Log{Current: string(k.manager.Log())})
 			out := k.Opslog(append([]string{"why", "cluster/shop"}, flags...)...)
 			_, lines, _ := strings.Cut(out, "KubeBlocks' manager, about InstanceSet/shop-db:\n")
-			if line, _, _ := strings.Cut(lines, "\n"); !strings.Contains(line, "| ") || !strings.Contains(lines, "11Mi") {
+			if lines, _, _ = strings.Cut(lines, " next "); !strings.Contains(lines, "11Mi") {
 				return errors.New(out)
 			}
-			if t.Log(out); strings.Contains(out, "22Mi") || strings.Contains(out, other.Namespace) {
+			if strings.Contains(out, "22Mi") || strings.Contains(out, other.Namespace) {
 				t.Error("it shows another namespace's lines")
 			}
 			return nil
@@ -50,8 +56,6 @@ func TestWhyShowsTheManagersLinesAboutOneTenantsObject(t *testing.T) {
 	expect()
 
 	t.Log("in JSON, and with no engine")
-	k.manager.Kill()
-	k.manager, err = k.StartManager(t.Context(), k.kb, sandbox.ManagerOptions{Args: []string{"--zap-encoder=json"}})
-	k.Must(err)
+	logIn("json")
 	expect("--no-engine")
 }

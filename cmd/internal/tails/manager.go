@@ -61,9 +61,9 @@ func (r *Reader) readManager(ctx context.Context, w want) (Tail, error) {
 	if w.object.Kind == record.KindBackup || w.object.Kind == record.KindRestore {
 		container = kubeblocks.BackupContainer
 	}
-	log := r.managerLog(ctx, container)
+	log, about := r.managerLog(ctx, container), key{w.object.Kind.Name(), w.object.Namespace, w.object.Name}
 	// An earlier object of this name may have been another tenant's.
-	entries := slices.DeleteFunc(slices.Clone(log.entries[key{w.object.Kind.Name(), w.object.Namespace, w.object.Name}]), func(e entry) bool {
+	entries := slices.DeleteFunc(slices.Clone(log.entries[about]), func(e entry) bool {
 		return e.time.Before(w.object.Created) || e.time.Before(w.at.Add(-explain.ManagerLookBack))
 	})
 	if len(entries) == 0 {
@@ -130,6 +130,9 @@ func (r *Reader) fill(ctx context.Context, log *managerLog, container string) er
 // consoleStart matches the time and the level with which an entry begins in zap's console format.
 var consoleStart = regexp.MustCompile(`^\d[^\t ]*\t(?i:debug|info|warn|error|dpanic|panic|fatal|level\(-?\d+\))\t`)
 
+// stackTrace is the same in every error of a controller, and would take most of a tail.
+var stackTrace = regexp.MustCompile(`,"stacktrace":"(?:[^"\\]|\\.)*"}$`)
+
 // add sorts the entries of a log by their objects. Each line begins with the kubelet's time.
 //
 // An entry is a line of JSON, or else begins with consoleStart and ends with a tab and JSON. Whatever else there is,
@@ -140,7 +143,9 @@ func (l *managerLog) add(pod *corev1.Pod, text string) {
 		stamp, line, _ := strings.Cut(strings.TrimRight(line, "\r\n"), " ")
 		fields := line[strings.LastIndexByte(line, '\t')+1:]
 		switch isJSON := fields == line && strings.HasPrefix(line, `{"level":`); {
-		case isJSON, consoleStart.MatchString(line):
+		case isJSON:
+			open = []string{stackTrace.ReplaceAllString(line, "}")}
+		case consoleStart.MatchString(line):
 			open = []string{line}
 		case open != nil && fields != line:
 			open = append(open, line)

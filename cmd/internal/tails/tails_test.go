@@ -93,7 +93,7 @@ func TestOnlyTheManagersLinesAboutTheObjectAreTaken(t *testing.T) {
 		console("it quotes mine: {"+mine, fields("Component", "other", "x", "")),
 		console("it names mine later", fields("Component", "other", "x", `, "namespace": "prod", "name": "db-pg"`)),
 		`{"level":"info","msg":"prod db-pg",`+fields("Component", "other", "x", ""),
-		want[2], "E0131 12:00:00.1 1 reflector.go:1] prod/db-pg", want[3],
+		strings.TrimSuffix(want[2], "}")+`,"stacktrace":"a\n\t\"b\""}`, "E0131 12:00:00.1 1 reflector.go:1] prod/db-pg", want[3],
 	))
 	var got []string
 	for _, e := range log.entries[key{"Component", "prod", "db-pg"}] {

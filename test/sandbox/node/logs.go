@@ -39,9 +39,11 @@ func ServeLogs(ctx context.Context, client kubernetes.Interface) (*Logs, error) 
 	}
 	l := &Logs{logs: map[string]Log{}, reads: map[string]int{}}
 	l.server = httptest.NewTLSServer(http.StripPrefix("/containerLogs/", http.HandlerFunc(l.serve)))
-	patch := fmt.Appendf(nil, `{"status":{"daemonEndpoints":{"kubeletEndpoint":{"Port":%d}}}}`, l.server.Listener.Addr().(*net.TCPAddr).Port)
+	port := l.server.Listener.Addr().(*net.TCPAddr).Port
+	patch := fmt.Appendf(nil, `{"status":{"daemonEndpoints":{"kubeletEndpoint":{"Port":%d}}}}`, port)
 	for _, machine := range machines.Items {
-		if _, err := client.CoreV1().Nodes().Patch(ctx, machine.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status"); err != nil {
+		_, err := client.CoreV1().Nodes().Patch(ctx, machine.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+		if err != nil {
 			l.Close()
 			return nil, err
 		}

@@ -32,8 +32,8 @@ func (d document) fenced(language string, lines []string) {
 }
 
 // prose matches text that means nothing to any flavour of Markdown, even at the start of a line. A full
-// stop or a colon may only end a word, so there is no URL, host or emoji in it.
-var prose = regexp.MustCompile(`^(?:\pL|\d+ )(?:[\pL\pN ,;()/%'"→×-]|[.:] |\d\.\d)*\.?$`)
+// stop or a colon may only end a word or be in a number, so there is no URL, host or emoji in it.
+var prose = regexp.MustCompile(`^(?:\pL|\d+ )(?:[\pL\pN ,;()/%'"→×-]|[.:] |\d\.\d|T\d\d:\d\d:\d\dZ)*\.?$`)
 
 // inline returns text as it is if it is prose, and otherwise as code. Backslashes would not keep a forge from linking @names and #numbers.
 func inline(text string) string {

@@ -66,7 +66,7 @@ An op's report covers its life, and the trouble that outlasted it. A Cluster's c
 		if flags.Output == "json" {
 			return console.PrintJSON(cmd.OutOrStdout(), report)
 		}
-		// A document may be read when the exit status is long forgotten, so a full disk must not go unnoticed.
+		// It is written at once, so that a full disk is an error.
 		var text strings.Builder
 		document{&text}.report(report, func(verb, args string) string {
 			return fmt.Sprintf("%s %s -n %s %s%s", program(cmd), verb, source.ShellWord(report.Cluster.Namespace), args,
@@ -159,7 +159,8 @@ func (d document) causes(r postmortem.Report) {
 	}
 	if failed {
 		e := r.Op.Ending
-		d.blockf("The op's status says: %s", inline(explain.Join("; ", append([]string{cmp.Or(e.Message, e.Reason, "nothing")}, e.Failures...)...)))
+		status := append([]string{cmp.Or(e.Message, e.Reason, "nothing")}, e.Failures...)
+		d.blockf("The op's status says: %s", inline(strings.Join(status, "; ")))
 	}
 	if len(others) > 0 {
 		d.blockf("Time was also spent on:")
@@ -177,7 +178,8 @@ func (d document) components(r postmortem.Report) {
 	}
 	d.blockf("## Impact")
 	rows := []string{
-		"| Component | Degraded | Down | Without a leader | Starting | Stopped | Not watched | At the end |", "|---|---|---|---|---|---|---|---|",
+		"| Component | Degraded | Down | Without a leader | Starting | Stopped | Not watched | At the end |",
+		"|---|---|---|---|---|---|---|---|",
 	}
 	if r.Snapshot {
 		rows = []string{"| Component | In the dump |", "|---|---|"}
@@ -189,14 +191,16 @@ func (d document) components(r postmortem.Report) {
 			if c.LeaderRole == "" {
 				leaderless = "n/a"
 			}
-			cells = append(cells, seconds(t.Degraded), seconds(t.Down), leaderless, seconds(t.Starting), seconds(t.Stopped), seconds(t.Unwatched))
+			cells = append(cells, seconds(t.Degraded), seconds(t.Down), leaderless,
+				seconds(t.Starting), seconds(t.Stopped), seconds(t.Unwatched))
 		}
 		rows = append(rows, "| "+strings.Join(append(cells, cell(c.AtEnd)), " | ")+" |")
 	}
 	if len(r.Components) > 0 {
 		d.lines(rows)
 		d.blockf("A member serves if its pod is Ready, is not being deleted, and has a role where there are roles. " +
-			"Degraded means that some serve, but fewer than the spec asks for. Down means that none does, which is also time without a leader.")
+			"Degraded means that some serve, but fewer than the spec asks for. " +
+			"Down means that none does, which is also time without a leader.")
 	}
 	var gaps []string
 	for _, gap := range r.Unwatched[:min(len(r.Unwatched), reportGaps)] {
@@ -226,7 +230,8 @@ func (d document) changes(r postmortem.Report) {
 		} else if !c.Verified {
 			who, unverified = who+" (unverified)", true
 		}
-		lines = append(lines, fmt.Sprintf("- %s %s: %s by %s%s", stamp(c.Time), code(c.Object), inline(c.Text), who, evidence([]uint64{c.Seq})))
+		lines = append(lines, fmt.Sprintf("- %s %s: %s by %s%s",
+			stamp(c.Time), code(c.Object), inline(c.Text), who, evidence([]uint64{c.Seq})))
 		for _, field := range c.Fields[:min(len(c.Fields), storyChanges)] {
 			lines = append(lines, "  - "+code(field))
 		}
@@ -278,7 +283,8 @@ func (d document) records(r postmortem.Report, command func(verb, args string) s
 		return
 	}
 	d.blockf("## Records")
-	d.blockf("The period has the Cluster's records from %d to %d. These commands show them, and the Cluster as it was at one:", r.First, r.Last)
+	d.blockf("The period has the Cluster's records from %d to %d. These commands show them, and the Cluster as it was at one:",
+		r.First, r.Last)
 	at, cluster := r.Last, source.ShellWord("cluster/"+r.Cluster.Name)
 	if len(r.Causes) > 0 {
 		at = cmp.Or(r.Causes[0].Seq, at)

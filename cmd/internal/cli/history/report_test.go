@@ -100,6 +100,11 @@ func TestTimeAfterAStreamEndsIsNotCountedAsAnything(t *testing.T) {
 
 func TestAnOpsReportCoversTheTroubleThatOutlastedIt(t *testing.T) {
 	s := newScene(t, "healthy", "vscale")
+	for ordinal := range 3 {
+		s.see(0, fmt.Sprintf("kind: Pod\nmetadata: {name: meta-etcd-%d}\n"+
+			"spec: {containers: [{name: etcd, image: 'etcd:3.5', resources: {limits: {cpu: 200m}}}]}", ordinal))
+	}
+	s.see(0, "kind: Component\nmetadata: {name: meta-etcd}\nstatus: {phase: Running}")
 	s.see(time.Minute, "kind: OpsRequest\nmetadata: {name: grow}\nstatus: {phase: Succeed, progress: 3/3, completionTimestamp: NOW}\n---\n"+
 		"kind: Cluster\nmetadata: {name: meta}\nstatus: {phase: Running, components: {etcd: {phase: Running}}}")
 	s.outage()
@@ -136,6 +141,20 @@ func TestAReportFromADumpHasNoTimes(t *testing.T) {
 			t.Errorf("%s: %+v", subject, r)
 		}
 		mentions(t, strings.Join(r.Notes, " "), "cannot show how long")
+	}
+}
+
+func TestAReportBlamesNoOpForTheNextOnesFault(t *testing.T) {
+	s := newScene(t, "healthy")
+	s.see(time.Minute, "apiVersion: operations.kubeblocks.io/v1alpha1\nkind: OpsRequest\nmetadata: {name: early}\nspec: {type: Switchover, clusterName: meta}")
+	s.see(time.Second, "kind: OpsRequest\nmetadata: {name: early}\nstatus: {phase: Succeed, startTimestamp: NOW, completionTimestamp: NOW}")
+	ended := s.now
+	s.play("vscale", "unschedulable")
+	for form, file := range map[string][]byte{"stream": s.stream, "dump": s.dump()} {
+		r := report(t, file, "early")
+		if !r.Until.Equal(ended) || r.Ongoing || slices.ContainsFunc(r.Causes, func(c postmortem.Cause) bool { return c.Fault }) {
+			t.Errorf("%s: %+v", form, r)
+		}
 	}
 }
 

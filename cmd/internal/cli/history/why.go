@@ -77,7 +77,8 @@ The exit status is 0 whenever there is an answer, also if something needs a pers
 		defer cancel()
 		finder.src = src
 		p := newPrinter(cmd.OutOrStdout())
-		p.answer(answer, within(src.Namespace, subject), story, func(item explain.Item) explain.Logs { return finder.find(ctx, item, answer.Now) })
+		logs := func(item explain.Item) explain.Logs { return finder.find(ctx, item, answer.Now) }
+		p.answer(answer, within(src.Namespace, subject), story, logs)
 		p.footnotes(finder.notes...)
 		return nil
 	}
@@ -127,7 +128,8 @@ func (p printer) answer(a explain.Answer, subject explain.Subject, story func(ex
 	p.footnotes(notes...)
 }
 
-// byCause puts the items that have one root cause together. The one that is nearest to it comes first, unless another needs a person sooner.
+// byCause puts the items that have one root cause together.
+// The one that is nearest to it comes first, unless another needs a person sooner.
 func byCause(items []explain.Item) (groups [][]explain.Item) {
 	place := map[string]int{}
 	for _, item := range items {
