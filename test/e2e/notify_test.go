@@ -56,7 +56,8 @@ func TestAnEngineAndItsHubTellSomeone(t *testing.T) {
 	if told.Site != "eu" || told.Link != e.Engine.URL+"/#/cluster/"+e.Namespace+"/meta" || !strings.Contains(told.Cause, harness.Etcd.Pod(2)) {
 		t.Errorf("the engine posted %+v", told)
 	}
-	for process, command := range map[*sandbox.Engine]string{e.Engine: told.Command, hub.Engine: atHub.Await(failedAtHub, crash)[1].Data.Command} {
+	toldByHub := atHub.Await(failedAtHub, crash)[1].Data
+	for process, command := range map[*sandbox.Engine]string{e.Engine: told.Command, hub.Engine: toldByHub.Command} {
 		answer := e.TryOpslog(append(strings.Fields(command)[1:], "--server", process.URL)...)
 		if !strings.Contains(answer.Stdout, "NEEDS A PERSON") {
 			t.Errorf("%s says:\n%s", command, answer.Output())

@@ -32,7 +32,8 @@ type Notice struct {
 }
 
 func (n Notice) String() string {
-	return strings.Join(strings.Fields(fmt.Sprintln(strings.TrimPrefix(n.Type, "io.opslog.notice."), n.Data.Cluster, n.Data.Op, n.Data.Reason)), " ")
+	kind := strings.TrimPrefix(n.Type, "io.opslog.notice.")
+	return strings.Join(strings.Fields(fmt.Sprintln(kind, n.Data.Cluster, n.Data.Op, n.Data.Reason)), " ")
 }
 
 // NewReceiver listens on loopback until the test ends. It keeps what is about these namespaces, or else everything.

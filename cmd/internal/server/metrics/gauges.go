@@ -12,6 +12,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/store/pebble"
 )
 
@@ -28,8 +29,8 @@ var (
 	projectorLag = gauge("projector_lag_records", "Records in the log, or in a hub's mirror of it, that the views lack.", "site")
 	waiting      = gauge("ops_waiting", "Unfinished ops, by the reason of their root cause.", "site", "reason")
 	stuck        = gauge("ops_needing_person", "Unfinished ops that need a person, by the reason of their root cause.", "site", "reason")
-	unsettled    = gauge("clusters_waiting", "Clusters that wait for more than their ops do, by the reason of their root cause.", "site", "reason")
-	unwell       = gauge("clusters_needing_person", "Those of them that need a person.", "site", "reason")
+	unsettled    = gauge("clusters_waiting", "Clusters with waits of their own, by the reason of their root cause.", "site", "reason")
+	unwell       = gauge("clusters_needing_person", "Clusters that need a person, by the reason of their root cause.", "site", "reason")
 	lastFailure  = gauge("last_op_failure_timestamp_seconds", "When the latest of the ops that have lately failed did so.", "site")
 	volumeFree   = gauge("volume_free_bytes", "Room on the volume of the data folder.")
 	volumeSize   = gauge("volume_size_bytes", "Size of the volume of the data folder.")
@@ -116,7 +117,7 @@ func byCause(answer explain.Answer, kind record.Kind, site string) map[cause]tal
 			continue
 		}
 		root := item.Waits[0]
-		key := cause{cmp.Or(item.Site, site), string(root.Reason)}
+		key := cause{cmp.Or(item.Site, site), string(diagnose.Booked(root.Wait, answer.Now))}
 		t := all[key]
 		t.waiting++
 		if item.NeedsPerson {
