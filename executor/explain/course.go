@@ -158,16 +158,19 @@ func (c *courseBuilder) begin(from uint64) error {
 
 func (c *courseBuilder) take(r *record.Record) error {
 	o := r.Object()
+	if o != nil && o.Event != nil {
+		return nil
+	}
 	var before *record.Object
 	if o != nil {
 		foundLate := c.known[o.Ref] == nil && !o.Created.IsZero() && o.Seen.Sub(o.Created) > foundLate
-		if o.Event == nil && !foundLate {
+		if !foundLate {
 			if err := c.settle(); err != nil {
 				return err
 			}
 		}
 		var isLater bool
-		if before, isLater = c.advance(o); !isLater || o.Event != nil {
+		if before, isLater = c.advance(o); !isLater {
 			return nil
 		}
 		if foundLate {
