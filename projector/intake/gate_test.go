@@ -13,6 +13,9 @@ import (
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/projector"
+	"github.com/opslog/opslog/projector/intake"
+	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/test/rig"
 )
 
@@ -64,6 +67,12 @@ func warning(about string, version, second int, message string) *record.Object {
 			About: pod(about, 0, "").Ref, AboutUID: about, Reason: "BackOff", Message: message, Last: rig.Start.Add(time.Duration(second) * time.Second),
 		},
 	}
+}
+
+func normal(second int, message string) *record.Object {
+	o := warning("a", second, second, message)
+	o.Event.Normal = true
+	return o
 }
 
 func probe(second int, role string) *record.Object {
@@ -197,6 +206,11 @@ func TestGate(t *testing.T) {
 			"a@1, one@2, two@3", "a=, two@3",
 		},
 		{
+			"a Normal Event is news only if it says something else, and is no Warning",
+			[]step{see(pod("a", 1, ""), normal(2, "waiting"), normal(3, "waiting")), restart, see(normal(4, "waiting"), normal(5, "other"))},
+			"a@1, waiting@2, other@5", "a=",
+		},
+		{
 			"an Event may come before its pod",
 			[]step{see(warning("a", 2, 1, "early"), pod("a", 1, ""))},
 			"early@2, a@1", "a=, early@2",
@@ -252,5 +266,34 @@ func TestKnownListsOnlyLiveObjects(t *testing.T) {
 	known, err := r.Gate.Known(record.KindPod)
 	if err != nil || len(known) != 1 || known[0].UID != "a" || known[0].Key() != rig.Cluster {
 		t.Fatalf("got %v, %v; want only pod a", known, err)
+	}
+}
+
+func TestAContinuousBackupCostsRecordsOnlyWhereRestoresAreChecked(t *testing.T) {
+	for mode, want := range map[record.Mode]string{record.ModeObserve: "b@1, b@3", record.ModeOperate: "b@1, b@2, b@3"} {
+		views, log := store.Memory(), []*record.Record{}
+		fold := func(_ context.Context, records ...*record.Record) (intake.Stored, error) {
+			for _, r := range records {
+				log = append(log, r)
+				r.Seq = uint64(len(log))
+			}
+			_, err := projector.ApplyExcerpt(views, records)
+			return nil, err
+		}
+		if _, err := fold(t.Context(), &record.Record{Epoch: &record.Epoch{Mode: mode}}); err != nil {
+			t.Fatal(err)
+		}
+		gate := intake.New(fold, views)
+		for i, phase := range []string{"Running", "Running", "Failed"} {
+			if err := gate.Observe(t.Context(), &record.Object{
+				Ref: record.Ref{Kind: record.KindBackup, Namespace: "demo", Name: "b"}, UID: "b", ResourceVersion: strconv.Itoa(i + 1),
+				Task: &record.Task{Phase: phase}, Backup: &record.Backup{Until: rig.Start.Add(time.Duration(i) * time.Minute)},
+			}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if got := describe(log[1:]); got != want {
+			t.Errorf("%s: got %s, want %s", mode, got, want)
+		}
 	}
 }

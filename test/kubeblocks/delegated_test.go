@@ -8,11 +8,16 @@ import (
 	"strings"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/test/harness"
 	"github.com/opslog/opslog/test/sandbox"
 	"github.com/opslog/opslog/test/sandbox/node"
@@ -55,6 +60,86 @@ func TestSameObjectsForOtherControllers(t *testing.T) {
 	}
 	t.Logf("%d facts compared", len(all))
 	k.Replay("-A")
+}
+
+// TestObserveFollowsWork has KubeBlocks' real controllers make the Parameters, the Backup and the Job.
+func TestObserveFollowsWork(t *testing.T) {
+	k := install(t, sandbox.Options{})
+	define(k.Env, "tunable.yaml")
+	k.awaitAvailable("ComponentDefinition", "tunable")
+	k.StartEngine("--mode", "observe")
+	e := k.Sub(t)
+	create(e, strings.NewReplacer("demo", "tunable", "replicas: 3", "replicas: 1").Replace(plain))
+
+	const tune = `type: Reconfiguring, reconfigures: [{componentName: db, parameters: [{key: %s, value: "%d"}]}]`
+	e.AwaitOp(e.Request("tune", db.Cluster, fmt.Sprintf(tune, "connections", 500)), opsv1.OpsSucceed)
+	awaitRest(e)
+	backUp(e)
+	for _, op := range []string{"tune", "full"} {
+		var story explain.Timeline
+		e.Must(json.Unmarshal([]byte(e.Opslog("timeline", op, "-n", e.Namespace, "-o", "json")), &story))
+		alarming := func(s explain.Span) bool {
+			return diagnose.RuleOf(s.Reason).Fault() || s.Reason == record.ReasonControllerSilent
+		}
+		if t.Logf("%s waited for %v", op, story.Waits); len(story.Waits) == 0 || slices.ContainsFunc(story.Waits, alarming) {
+			t.Errorf("the healthy op %s raised an alarm, or was not followed", op)
+		}
+	}
+
+	customJob(e)
+	directParameter(e)
+	k.Replay("-A")
+}
+
+// directParameter applies one as a GitOps tool would, and then corrects it as the advice says.
+func directParameter(e *harness.Env) {
+	const parameter = `
+apiVersion: parameters.kubeblocks.io/v1alpha1
+kind: Parameter
+metadata: {name: typo}
+spec: {clusterName: shop, componentParameters: [{componentName: db, parameters: {%s: "600"}}]}`
+	for _, key := range []string{"conections", "connections"} {
+		e.Put(fmt.Sprintf(parameter, key))
+		e.Eventually("why to judge the key "+key, func() error {
+			answer := e.TryOpslog("why", "cluster/"+db.Cluster, "-n", e.Namespace).Stdout
+			blamed := strings.Contains(answer, "Parameter/typo: TaskFailing") && strings.Contains(answer, "conections not found")
+			if answer == "" || blamed != (key == "conections") {
+				return fmt.Errorf("it says %s", answer)
+			}
+			return nil
+		})
+	}
+}
+
+// customJob plays the Job controller, which does not run here.
+func customJob(e *harness.Env) {
+	e.Put(`
+apiVersion: operations.kubeblocks.io/v1alpha1
+kind: OpsDefinition
+metadata: {name: purge}
+spec:
+  actions: [{name: purge, workload: {type: Job, podSpec: {containers: [{name: purge, image: "purge:1"}]}}}]`)
+	e.Request("nightly", db.Cluster, "type: Custom, custom: {opsDefinitionName: purge, components: [{componentName: db}]}")
+	var jobs batchv1.JobList
+	e.Eventually("the Job", func() error {
+		if err := e.Sandbox.Client.List(e.T.Context(), &jobs, client.InNamespace(e.Namespace)); err != nil || len(jobs.Items) == 0 {
+			return fmt.Errorf("there is none: %w", err)
+		}
+		return nil
+	})
+	job := &jobs.Items[0]
+	e.Must(e.Sandbox.Client.Create(e.T.Context(), &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: e.Namespace, Name: "refused"},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "batch/v1", Kind: "Job", Namespace: e.Namespace, Name: job.Name, UID: job.UID},
+		Type:           corev1.EventTypeWarning, Reason: "FailedCreate", Message: "exceeded quota", LastTimestamp: metav1.Now(),
+	}))
+	awaitCause(e, "nightly", "TaskFailing", "Job/"+job.Name, "exceeded quota")
+
+	pod := &corev1.Pod{ObjectMeta: job.Spec.Template.ObjectMeta, Spec: job.Spec.Template.Spec}
+	pod.Namespace, pod.Name = e.Namespace, job.Name+"-x"
+	e.Fault(node.Fault{Kind: node.ImagePull, Name: pod.Name})
+	e.Must(e.Sandbox.Client.Create(e.T.Context(), pod))
+	awaitCause(e, "nightly", "ImagePull", "Pod/"+pod.Name, "purge:1")
 }
 
 // reconfigure runs on KubeBlocks' real parameters controller.

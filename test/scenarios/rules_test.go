@@ -157,6 +157,9 @@ func (r *rules) checkWaits() {
 				r.report(1, "%s has an incomplete wait: %+v", state.Name, w)
 			}
 			if name, queued := strings.CutPrefix(w.Object, "OpsRequest/"); queued && w.Reason == record.ReasonQueued {
+				if wait.DependencyAbsent.Is(w) && r.world.Get(model.Ref(record.KindOpsRequest, name)) == nil {
+					continue
+				}
 				if ahead := r.world.Get(model.Ref(record.KindOpsRequest, name)); ahead == nil || r.states[ahead.UID].Status.Phase.Final() {
 					r.report(7, "%s is queued behind %s, which has ended", state.Name, name)
 				}

@@ -50,7 +50,8 @@ type templateStatus struct {
 	Phase   string `json:"phase"`
 	Message string `json:"message"`
 	Detail  struct {
-		Error string `json:"errMessage"`
+		Error  string `json:"errMessage"`
+		Result string `json:"execResult"`
 	} `json:"reconcileDetail"`
 }
 
@@ -106,9 +107,13 @@ func (s taskStatus) parameterError() string {
 			failing = cmp.Or(failing, fmt.Sprintf("component %s is %s", component.Name, phaseRetrying))
 		}
 		for _, t := range component.Templates {
-			where, message := fmt.Sprintf("component %s, template %s", component.Name, t.Name), cmp.Or(t.Detail.Error, t.Message)
+			where, message := fmt.Sprintf("component %s, template %s", component.Name, t.Name), t.Message
+			// In any other state errMessage holds a remark, such as "phase: created", that may be about the change before.
+			if strings.Contains(component.Phase+t.Phase+t.Detail.Result, "Failed") {
+				message = cmp.Or(t.Detail.Error, message)
+			}
 			switch templates++; {
-			case t.Phase != "Finished" && message != "":
+			case message != "" && t.Phase != "Finished":
 				return where + ": " + message
 			case t.Phase == phaseRetrying:
 				failing = where + " is " + phaseRetrying

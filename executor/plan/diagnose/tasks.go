@@ -22,6 +22,8 @@ const (
 	copyTime = 12 * time.Hour
 	// factRestore marks the waits of a restore, during which no member is due.
 	factRestore = "restore"
+	// factExpires holds the time at which a wait ends by itself.
+	factExpires = "expires"
 )
 
 // OpWork returns the waits of the Parameters, Backups, Restores, Jobs and pods that do an op's work. Causes come before their symptoms.
@@ -37,12 +39,23 @@ func Tasks(d *draft.Draft, l *layout.Layout) []record.Wait {
 			own = own.without(workOfOp(d.View, op.Object))
 		}
 	}
+	expires := map[string]time.Time{}
 	for _, o := range own {
-		if o.Kind.Task() && o.Task.Failed() && !stillMatters(d, l, o) {
+		switch {
+		case !o.Kind.Task() || !o.Task.Failed():
+		case !stillMatters(d, l, o):
 			own = own.without(own.serving([]record.Ref{o.Ref}))
+		case o.Kind == record.KindBackup:
+			expires[o.String()] = staleAt(o)
 		}
 	}
-	return slices.DeleteFunc(own.waits(d), func(w record.Wait) bool {
+	waits := own.waits(d)
+	for _, w := range waits {
+		if at, ends := expires[cmp.Or(w.Facts["worksFor"], w.Object)]; ends {
+			w.Facts[factExpires] = at.UTC().Format(time.RFC3339)
+		}
+	}
+	return slices.DeleteFunc(waits, func(w record.Wait) bool {
 		if w.Facts[factRestore] != "" || !RuleOf(w.Reason).Routine {
 			return false
 		}
@@ -65,6 +78,16 @@ func fillsVolumes(o *record.Object, cluster record.Ref) bool {
 	return ofRestore(o) && slices.Contains(o.WorksFor, cluster) && !worksForKind(o, record.KindOpsRequest)
 }
 
+// Expired reports whether a wait has ended by itself since it was decided. In a file, no later decision says so.
+func Expired(w record.Wait, now time.Time) bool {
+	at, err := time.Parse(time.RFC3339, w.Facts[factExpires])
+	return err == nil && !now.Before(at)
+}
+
+func staleAt(backup *record.Object) time.Time {
+	return cmp.Or(backup.Task.Since, backup.Created).Add(failedBackupNews)
+}
+
 func unfinished(op view.Op) bool {
 	request := record.As[opsv1.OpsRequest](op.Object)
 	ended := op.State != nil && op.State.Status.Phase.Final()
@@ -77,7 +100,7 @@ func stillMatters(d *draft.Draft, l *layout.Layout, task *record.Object) bool {
 	case worksForKind(task, record.KindOpsRequest):
 		return false
 	case task.Kind == record.KindBackup:
-		return !d.Reached(cmp.Or(task.Task.Since, task.Created).Add(failedBackupNews))
+		return !d.Reached(staleAt(task))
 	case task.Kind == record.KindRestore:
 		// KubeBlocks takes the annotation off once the data is in place.
 		return l.Object.Annotations[apis.AnnotationRestoreFrom] != "" && !task.Created.Before(l.Object.Created)

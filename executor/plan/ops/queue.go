@@ -67,7 +67,7 @@ func (o *op) queue() {
 	o.begin()
 	o.save()
 	for _, earlier := range o.earlier() {
-		if o.overrides(earlier) {
+		if o.overrides(earlier) && !slices.Contains(view.Dependencies(earlier.object), o.state.Name) {
 			earlier.overriddenBy(o)
 		}
 	}

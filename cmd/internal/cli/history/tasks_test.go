@@ -74,6 +74,8 @@ func TestWorkIsFollowedToItsCause(t *testing.T) {
 			"TaskFailing Parameter/nightly", "component etcd, template config: no reload", 0},
 		"an error that it got past": {nil, []string{tune, parameter("phase: Running, message: not found, " + template("phase: Upgrading"))},
 			"InProgress Parameter/nightly", "", 0},
+		"a remark on the change before": {nil, []string{tune, parameter("phase: Running, " + template(`phase: Upgrading, reconcileDetail: {errMessage: "phase: created"}`))},
+			"InProgress Parameter/nightly", "", 0},
 		"a lost race":                   {nil, []string{tune, parameter("phase: Running, message: the object has been modified")}, "InProgress Parameter/nightly", "", 0},
 		"a value that crashes a member": {nil, []string{tune, parameter("phase: Running"), crashes}, "CrashLoop Pod/meta-etcd-2", "etcd", 0},
 		"no Parameter":                  {nil, []string{tune}, "NotFollowed OpsRequest/nightly", "", 0},
@@ -136,6 +138,57 @@ func checkWork(t *testing.T, files, objects []string, after time.Duration, cause
 		if members := item.Risk.Components[0]; members.Wanted != 3 || members.Surplus != 0 {
 			t.Errorf("%s: the members are %+v", form, members)
 		}
+	}
+}
+
+func TestWorkOfNoOpIsTheClustersOwn(t *testing.T) {
+	direct := func(name, status string) string {
+		return strings.Replace(task("Parameter", name, ofNobody, status), "status:", "spec: {clusterName: meta}, status:", 1)
+	}
+	failedBackup := task("Backup", "monday", "", "phase: Failed, failureReason: too slow, completionTimestamp: NOW")
+	const restored = `{kind: Cluster, metadata: {name: meta, annotations: {kubeblocks.io/restore-from-backup: "{}"}}}`
+	for name, c := range map[string]struct {
+		objects      []string
+		cause, words string
+		after        time.Duration
+	}{
+		"a Parameter with an error": {[]string{direct("a", "phase: Running, message: k is unknown")}, "TaskFailing Parameter/a", "k is unknown", 0},
+		"one that has failed":       {[]string{direct("a", "phase: MergeFailed, message: too big")}, "TaskFailing Parameter/a", "too big", 48 * time.Hour},
+		"and is made up for":        {[]string{direct("a", "phase: MergeFailed"), direct("b", "phase: Finished")}, "", "", 0},
+		"one that an op told of":    {[]string{task("Parameter", "nightly", ofNightly, "phase: MergeFailed")}, "", "", 0},
+		"a continuous backup":       {[]string{task("Backup", "monday", "", "phase: Running"), worker("p", ofBackup, podRuns)}, "", "", 48 * time.Hour},
+		"a scheduled backup's pod": {[]string{task("Backup", "monday", "", "phase: Running"), worker("p", ofBackup, podNoImage)},
+			"ImagePull Pod/p", "denied", 0},
+		"a backup that has just failed": {[]string{worker("p", ofBackup, podExited), failedBackup}, "TaskFailing Pod/p", "no bucket", 0},
+		"one that failed last night":    {[]string{worker("p", ofBackup, podExited), failedBackup}, "", "", 8 * time.Hour},
+		"a restore by annotation": {[]string{restored, task("Restore", "fill", "", "phase: Running"), worker("p", ofRestore, podNoImage)},
+			"ImagePull Pod/p", "denied", 0},
+		"an old restore": {[]string{task("Restore", "fill", "", "phase: Failed")}, "", "", 0},
+	} {
+		t.Run(name, func(t *testing.T) { checkWork(t, nil, c.objects, c.after, c.cause, c.words) })
+	}
+}
+
+func TestALongRestoreNeedsNobody(t *testing.T) {
+	s := newScene(t)
+	s.see(0, `{apiVersion: apps.kubeblocks.io/v1, kind: Cluster, metadata: {name: meta, generation: 1},
+		spec: {componentSpecs: [{name: etcd, replicas: 3}]}, status: {phase: Creating, observedGeneration: 1}}`)
+	s.see(time.Second, task("Restore", "fill", "", "phase: Running"))
+	s.see(time.Second, worker("p", ofRestore, podRuns))
+	items := why(t, s.stream, "--now", stamp(s.now.Add(3*time.Hour))).Items
+	if len(items) != 1 || items[0].NeedsPerson || items[0].Waits[0].Object != "Restore/fill" {
+		t.Errorf("got %+v", items)
+	}
+}
+
+func TestOpsOfOneSilentControllerHaveOneCause(t *testing.T) {
+	s := newScene(t, "healthy")
+	for _, name := range []string{"a", "b"} {
+		s.see(time.Second, "{apiVersion: operations.kubeblocks.io/v1alpha1, kind: OpsRequest, metadata: {name: "+name+"}, spec: {type: Stop, clusterName: meta}}")
+	}
+	items := why(t, s.stream, "--now", stamp(s.now.Add(time.Hour))).Items
+	if len(items) != 2 || items[0].Cause != items[1].Cause || !strings.HasPrefix(items[0].Cause, "Controller/kubeblocks") {
+		t.Errorf("got %+v", items)
 	}
 }
 
