@@ -119,7 +119,7 @@ func (a *adapter) adapt(o *record.Object) {
 	case spec == nil:
 		return
 	case isCluster && oldForm && ownerAPI == appsv1.GroupVersion.String():
-		a.misread[o.Key()] = errors.New("is of KubeBlocks 1.0 or later, and was read through the API of 0.9, which lacks some of its fields")
+		a.misread[o.Key()] = errors.New("is of KubeBlocks 1.0 or later, and was read through the API of 0.9, which lacks fields")
 		return
 	// While both releases are installed, 0.9's Clusters are served as v1 too.
 	case isCluster && (oldForm || ownerAPI == oldAPI):

@@ -50,7 +50,8 @@ func take(ctx context.Context, config *rest.Config, namespace, cluster string) (
 		}
 	}
 	if cluster != "" && len(clusters) == 0 {
-		return saved, cmp.Or(listing.Unread[record.KindCluster], fmt.Errorf("there is no Cluster %s in %s", cluster, explain.Scope(namespace)))
+		absent := fmt.Errorf("there is no Cluster %s in %s", cluster, explain.Scope(namespace))
+		return saved, cmp.Or(listing.Unread[record.KindCluster], absent)
 	}
 	viewed, err := inViews(ctx, dump.Snapshot(listing.Objects, listing.Kinds, saved.Taken), clusters)
 	if err != nil {

@@ -69,7 +69,8 @@ func (f *Flags) readCluster(ctx context.Context) (*Source, error) {
 	defer cancel()
 	converter := convert.New([]byte(rand.Text()))
 	list := func(namespace string) (informer.Listing, error) {
-		return informer.List(ctx, informer.Options{Config: config, Kinds: ClusterKinds, Namespaces: []string{namespace}, Converter: converter})
+		options := informer.Options{Config: config, Kinds: ClusterKinds, Namespaces: []string{namespace}, Converter: converter}
+		return informer.List(ctx, options)
 	}
 	// The op may be in another namespace than the kubeconfig's, so unless one is named, all are read if they may be.
 	scope := *f.kube.Namespace
