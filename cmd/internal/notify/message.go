@@ -76,7 +76,7 @@ func affectedItem(item *explain.Item) Affected {
 	return affectedOp(item.Op)
 }
 
-func (a Affected) String() string {
+func (a Affected) who() string {
 	cluster := "Cluster " + a.Namespace + "/" + a.Cluster
 	if a.Op == "" {
 		return cluster
@@ -115,7 +115,7 @@ func (m Message) eventTime() time.Time { return cmp.Or(m.Resolved, m.Time) }
 func (m Message) title() string {
 	who := "Site " + m.Site
 	if m.Cluster != "" {
-		who = m.Affected.String() + " at site " + m.Site
+		who = m.who() + " at site " + m.Site
 	}
 	if others := len(m.Others) + m.More; others > 0 {
 		who += fmt.Sprintf(", and %d more", others)
@@ -144,7 +144,7 @@ func (m Message) lines() (lines []string) {
 	}
 	var others []string
 	for _, other := range m.Others {
-		others = append(others, other.String())
+		others = append(others, other.who())
 	}
 	if m.More > 0 {
 		others = append(others, fmt.Sprintf("and %d more", m.More))

@@ -25,9 +25,9 @@ func TestRetriesBackOffAndKeepTheirOrder(t *testing.T) {
 		r.show(minute, cluster("a", "!CrashLoop Pod/a-0"))
 		r.show(minute)
 		r.show(4*minute, cluster("b", "!ImagePull Pod/b-0"))
-		for i, least := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
-			if gap := r.posts[i+1].at.Sub(r.posts[i].at); gap < least*time.Second || gap > 2*least*time.Second {
-				t.Errorf("pause %d is %s", i, gap)
+		for i, least := range []float64{1, 2, 4, 8, 16, 32, 60, 60} {
+			if gap := r.posts[i+1].at.Sub(r.posts[i].at).Seconds(); gap < least || gap > 2*least {
+				t.Errorf("pause %d is %.1f s", i, gap)
 			}
 			equal(t, "the body of a retry", r.posts[i+1].body, r.posts[0].body)
 		}
