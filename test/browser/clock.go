@@ -14,5 +14,6 @@ func (p *Page) Skip(d time.Duration) {
 // SetHidden tells the page that its tab has gone to the background, or has come back. A headless tab never does by itself.
 func (p *Page) SetHidden(hidden bool) {
 	p.t.Helper()
-	p.Run(`Object.defineProperty(document, "hidden", {value: $1, configurable: true}).dispatchEvent(new Event("visibilitychange"))`, hidden)
+	p.Run(`Object.defineProperty(document, "hidden", {value: $1, configurable: true})
+		.dispatchEvent(new Event("visibilitychange"))`, hidden)
 }

@@ -76,7 +76,8 @@ func (p *Page) Copy(selector string) string {
 		p.t.Fatal(err)
 	}
 	// The clipboard is closed to a tab without the focus, which a headless one has only after a click.
-	if _, err := chromedp.Call(p.ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}); err != nil {
+	focused := emulation.SetFocusEmulationEnabledParams{Enabled: true}
+	if _, err := chromedp.Call(p.ctx, emulation.SetFocusEmulationEnabled, focused); err != nil {
 		p.t.Fatal(err)
 	}
 	p.Run(`navigator.clipboard.writeText("")`)

@@ -65,6 +65,10 @@ func TestAHubOpensOnClustersToo(t *testing.T) {
 	lists(p, "^meta east west$")
 	p.Click(".ops .name", "meta")
 	p.Shows(".why", "no room in the east", "opslog report -n prod cluster/meta --site east")
+
+	t.Log("waits for different objects are each told in full")
+	p.Run(`location.hash = "#/cluster/prod/meta?site=west"`)
+	p.Shows(".why strong", "Site/west: SiteSilent", "Pod/meta-db-0: Unschedulable", "Component/meta-db: Down")
 }
 
 // Both sites have an op of one name, so only the site tells their records apart.

@@ -69,7 +69,8 @@ func (s *stream) see(after time.Duration, kind, cluster, name, rest string) {
 
 func (s *stream) event(change string, after time.Duration, kind, cluster, name, rest string) {
 	s.now, s.version = s.now.Add(after), s.version+1
-	fmt.Fprintf(s, `{"type":%q,"time":%q,"object":{"apiVersion":%q,"kind":%q,`, change, s.now.Format(time.RFC3339Nano), apiVersions[kind], kind)
+	fmt.Fprintf(s, `{"type":%q,"time":%q,"object":{"apiVersion":%q,"kind":%q,`,
+		change, s.now.Format(time.RFC3339Nano), apiVersions[kind], kind)
 	fmt.Fprintf(s, `"metadata":{"namespace":"prod","name":%q,"uid":"uid-%[1]s-%d","resourceVersion":"%d",`, name, s.lives[name], s.version)
 	fmt.Fprintf(s, `"labels":{"app.kubernetes.io/managed-by":"kubeblocks","app.kubernetes.io/instance":%q,`+
 		`"apps.kubeblocks.io/component-name":"db"}%s}}`+"\n", cluster, rest)

@@ -6,8 +6,8 @@ import { card, count, downloadButton, empty, notice, opTypes, phases } from "./p
 import { pager, readTrail, trailTable } from "./trail.js";
 
 const pageSize = 50;
-const otherTypes = ["Op", "ClusterCreated", "ClusterFound", "ClusterEdited", "ClusterDefaulted", "ClusterConfigured", "ClusterDeleted", "ClaimDeleted",
-  "DefinitionEdited", "DefinitionDeleted", "DefinitionTaken", "OpEdited", "CommandRefused"];
+const otherTypes = ["Op", "ClusterCreated", "ClusterFound", "ClusterEdited", "ClusterDefaulted", "ClusterConfigured", "ClusterDeleted",
+  "ClaimDeleted", "DefinitionEdited", "DefinitionDeleted", "DefinitionTaken", "OpEdited", "CommandRefused"];
 /** Verifying reads the whole log, so a longer one is verified only when asked. */
 const shortLog = 20_000;
 const bundleScope = "Every record of one namespace or Cluster, or of all, between Since and Until. The other filters do not narrow a bundle.";
@@ -47,7 +47,9 @@ export function auditView(source) {
       if (!signs) fill(proof, notice("info", source.sites.hub ? signedAtHub(source.sites.items) : "This page does not vouch for a file. For a bundle, opslog verify --from FILE --key KEY does; a trace or a dump is not signed."));
       fill(results, misses,
         h("section", { class: "card", "aria-label": "Trail" },
-          trail.entries.length > 0 ? trailTable(trail.entries, true) : empty("info", trail.short ? "No entry fits so far" : "No entry fits", filters.active ? filters.nothingFits() : "Nothing has been done to a Cluster yet."),
+          trail.entries.length > 0 ? trailTable(trail.entries, true)
+            : empty("info", trail.short ? "No entry fits so far" : "No entry fits",
+              filters.active ? filters.nothingFits() : "Nothing has been done to a Cluster yet."),
           pager(trail)),
         trail.unwatched.length > 0 && card("Not watched", null,
           h("ul", { class: "gaps" }, trail.unwatched.map((gap) => h("li", {}, source.sites.hub && `${gap.site}: `, gap.words)))));

@@ -25,23 +25,31 @@ export function clusterView(source, namespace, name, opened) {
   let logs;
   const commands = () => writeUps(source, { ...subject, site: source.sites.hub ? subject.site : undefined });
 
-  /** Each cause has one card: the Cluster's own, or else that of its first op. @param {Item[]} items @param {import("./why.js").Extras} extras for the first */
+  /**
+   * Each cause has one card: the Cluster's own, or else that of its first op.
+   * @param {Item[]} items @param {import("./why.js").Extras} extras for the first
+   */
   const cards = (items, extras) => byCause(items).map((group, i) =>
     whyCard(group.find((item) => item.kind === "Cluster") ?? group[0],
       { ...(i === 0 && { ...extras, commands: commands() }), ops: group.filter((item) => item.kind !== "Cluster") }));
 
   /** @param {Cluster} cluster @param {string} doubt */
   function cardOfNoItem({ exists, deleting, phase }, doubt) {
-    if (!exists) return plainCard("stopped", "This Cluster does not exist", "It was deleted, or only an op names it. What follows is its history.", commands());
+    if (!exists) {
+      return plainCard("stopped", "This Cluster does not exist", "It was deleted, or only an op names it. What follows is its history.",
+        commands());
+    }
     if (doubt) return plainCard("stale", "Nothing is known to wait", doubt, commands());
     const well = phase === "Running" && !deleting;
-    return plainCard(well ? "done" : "info", "Nothing waits", `${phase ? `Its phase is ${phase}, and it` : "It"} has no unfinished op.`, commands());
+    const text = phase ? `Its phase is ${phase}, and it has no unfinished op.` : "It has no unfinished op.";
+    return plainCard(well ? "done" : "info", "Nothing waits", text, commands());
   }
 
   return {
     title: name,
     head: h("div", { class: "title" },
-      h("div", {}, h("h1", {}, h("a", { class: "crumb", href: href(["clusters"], { site: subject.site, namespace }) }, namespace), h("span", {}, name), states), facts),
+      h("div", {}, h("h1", {}, h("a", { class: "crumb", href: href(["clusters"], { site: subject.site, namespace }) }, namespace),
+        h("span", {}, name), states), facts),
       !source.about.file && !source.sites.hub && downloadButton("Bundle", "export", () => subject, `${name}.bundle`)),
     body: h("div", { class: "stack" }, why, entries, explorer.element),
     show: (params) => explorer.show(params),
@@ -53,7 +61,10 @@ export function clusterView(source, namespace, name, opened) {
     },
     async load(signal) {
       const [answer, clusters, trail] = await Promise.all([
-        get("why", subject, signal), get("clusters", { site: subject.site, namespace }, signal), readTrail(source, subject, pageSize, signal)]);
+        get("why", subject, signal),
+        get("clusters", { site: subject.site, namespace }, signal),
+        readTrail(source, subject, pageSize, signal),
+      ]);
       setClock(answer);
       this.answer = answer;
       const [cluster, namesake] = clusters.items.filter((c) => c.name === name);
@@ -62,7 +73,8 @@ export function clusterView(source, namespace, name, opened) {
       const { items, note } = answer;
       const waits = items.flatMap((item) => item.waits);
       fill(states, cluster && clusterBadges(cluster, items, upToDate(source, subject.site)));
-      fill(facts, h("span", {}, "Cluster"), h("span", {}, h("a", { href: href(["audit"], subject) }, "Open in the audit")), answer.sites?.map(siteFact));
+      fill(facts, h("span", {}, "Cluster"), h("span", {}, h("a", { href: href(["audit"], subject) }, "Open in the audit")),
+        answer.sites?.map(siteFact));
       const paint = () => fill(why,
         cluster?.deleting && notice("stopped", "This Cluster is being deleted."),
         items.length > 0 && cluster?.exists === false && notice("stopped", "This Cluster does not exist."),

@@ -52,12 +52,15 @@ export function clustersView(source) {
       const items = grouped(answer.items, (item) => pathOf(item, item.cluster));
       const named = (/** @type {string} */ name) => wanted.cluster.length === 0 || wanted.cluster.some((part) => name.includes(part));
       const rows = clusters.items.filter((c) => fits(wanted.namespace, c.namespace) && named(c.name))
-        .map((cluster) => ({ cluster, items: items.get(pathOf(cluster, cluster.name)) ?? [], known: upToDate(source, cluster.site) })).sort(byTrouble);
+        .map((cluster) => ({ cluster, items: items.get(pathOf(cluster, cluster.name)) ?? [], known: upToDate(source, cluster.site) }))
+        .sort(byTrouble);
       const shown = rows.slice(0, maxShown);
       fill(body, rows.length === 0 && (await filters.misses(signal)), h("section", { class: "card", "data-key": "clusters" },
         rows.length === 0 ? empty("info", "No Cluster", filters.active ? filters.nothingFits() : "None has been recorded yet.")
-          : table("clusters", ["Name", "State", "Waits for", "Ops"], shown.map(cells), shown.map(({ cluster }) => pathOf(cluster, cluster.name))),
-        rows.length > maxShown && h("p", { class: "pager" }, sub(`The first ${maxShown} of ${count(rows.length, "Cluster")}. Filter to see others.`))));
+          : table("clusters", ["Name", "State", "Waits for", "Ops"], shown.map(cells),
+            shown.map(({ cluster }) => pathOf(cluster, cluster.name))),
+        rows.length > maxShown &&
+          h("p", { class: "pager" }, sub(`The first ${maxShown} of ${count(rows.length, "Cluster")}. Filter to see others.`))));
     },
   };
 }

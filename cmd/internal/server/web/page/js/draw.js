@@ -16,11 +16,12 @@ const rowGap = 6;
 /** With no gutter, a row's name takes a line above it. */
 const nameHeight = 16;
 const letterWidth = 6.3;
+const boldLetterWidth = 7.1;
 const leastBar = 3;
 
-/** @param {string} text @param {number} width */
-function fit(text, width) {
-  const room = Math.floor(width / letterWidth);
+/** @param {string} text @param {number} width @param {boolean} bold */
+function fit(text, width, bold) {
+  const room = Math.floor(width / (bold ? boldLetterWidth : letterWidth));
   return text.length <= room ? text : room < 4 ? "" : `${text.slice(0, room - 1).trimEnd()}…`;
 }
 
@@ -88,7 +89,8 @@ function visible(bars, frame) {
 function bar({ bar, x, width, joined }, frame) {
   const tip = [bar.about, bar.text, `from ${timeOfDay(bar.start, true)}${bar.look === "wait" ? "" : `, for ${duration(bar.end - bar.start)}`}`,
     ...(joined ? [`and ${joined} more here: zoom in`] : [])].join("\n");
-  const text = fit(`${bar.leader ? "★ " : ""}${bar.text}`, Math.min(width, frame.right - x) - 10);
+  const bold = bar.leader || bar.look === "wait" || bar.look === "fault";
+  const text = fit(`${bar.leader ? "★ " : ""}${bar.text}`, Math.min(width, frame.right - x) - 10, bold);
   return svg("g", { class: `bar ${bar.look}${bar.leader ? " leader" : ""}`, "data-tip": tip, "data-seq": bar.seq },
     svg("rect", { x: x + 0.5, width: width - 1, y: 0.5, height: barHeight - 1, rx: Math.min(4, width / 4) }),
     text && svg("text", { x: x + 6, y: 14 }, text));
@@ -117,10 +119,12 @@ const labelRoom = 104;
 /** @param {import("./scale.js").Piece[]} pieces @param {Frame} frame @param {number} height */
 function axis(pieces, frame, height) {
   const dated = frame.time(frame.right) - frame.time(frame.left) > day;
-  const label = (/** @type {number} */ time, /** @type {boolean} */ precise) => (dated ? stamp(time).slice(5, 19) : timeOfDay(Math.round(time), precise));
+  const label = (/** @type {number} */ time, /** @type {boolean} */ precise) =>
+    (dated ? stamp(time).slice(5, 19) : timeOfDay(Math.round(time), precise));
   const last = label(frame.time(frame.right), frame.time(frame.right) - frame.time(frame.left) < 5000);
   /** @type {SVGElement[]} */
-  const parts = [svg("g", { class: "tick end" }, svg("line", { x1: frame.right, x2: frame.right, y1: 4, y2: 20 }), svg("text", { x: frame.right - 5, y: 14 }, last))];
+  const parts = [svg("g", { class: "tick end" }, svg("line", { x1: frame.right, x2: frame.right, y1: 4, y2: 20 }),
+    svg("text", { x: frame.right - 5, y: 14 }, last))];
   let free = -Infinity;
   for (const piece of pieces) {
     const x = Math.max(frame.x(piece.start), frame.left);

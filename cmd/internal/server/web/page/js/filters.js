@@ -68,7 +68,10 @@ export class Filters {
     return Object.keys(this.#typed).length > 0;
   }
 
-  /** Returns what the fields ask for, and shows it where that is not what was typed. It throws if one is not understood. @returns {Wanted} */
+  /**
+   * Returns what the fields ask for, and shows it where that is not what was typed. It throws if one is not understood.
+   * @returns {Wanted}
+   */
   read() {
     const typed = this.#typed;
     const chosen = (/** @type {string} */ name) => {
@@ -96,7 +99,8 @@ export class Filters {
   /** Says what was looked for in vain. */
   nothingFits() {
     const wanted = this.read();
-    return [`Looked for ${this.#terms(wanted).map(({ text }) => text).join("; ") || `site ${wanted.site}`}.`, wanted.actor && " An actor is matched in full, and by case."];
+    return [`Looked for ${this.#terms(wanted).map(({ text }) => text).join("; ") || `site ${wanted.site}`}.`,
+      wanted.actor && " An actor is matched in full, and by case."];
   }
 
   /** Says which of the names that were asked for the log does not know, and offers those like them. @param {AbortSignal} signal */
@@ -107,7 +111,8 @@ export class Filters {
     const link = (/** @type {string} */ field, /** @type {string} */ value) =>
       h("a", { href: href(current().path, { ...this.#typed, namespace: null, cluster: null, name: null, [field]: value }) }, value);
     const unknown = (/** @type {string} */ what, /** @type {Child[]} */ alike) =>
-      notice("info", `The log has no ${what}.`, alike.length > 0 && [" Did you mean ", alike.slice(0, 5).map((one, i) => [i > 0 && " or ", one]), "?"]);
+      notice("info", `The log has no ${what}.`,
+        alike.length > 0 && [" Did you mean ", alike.slice(0, 5).map((one, i) => [i > 0 && " or ", one]), "?"]);
     const clustersLike = (/** @type {string} */ text) =>
       [...new Set(items.filter((c) => c.name.includes(text)).map((c) => `${c.namespace}/${c.name}`))].map((path) => link("cluster", path));
     const namespaces = [...new Set(items.map((c) => c.namespace))];
@@ -117,7 +122,8 @@ export class Filters {
         unknown(`namespace "${asked}"`, namespaces.filter((known) => known.includes(asked)).map((known) => link("namespace", known)))),
       cluster.filter((asked) => !items.some((c) => c.name === asked && fits(namespace, c.namespace))).map((asked) =>
         unknown(`Cluster "${asked}"${within}`, clustersLike(asked))),
-      name && items.some((c) => c.name === name) && notice("info", "For the ops of a Cluster, filter by Cluster: ", clustersLike(name).slice(0, 5).map((one) => [one, " "])),
+      name && items.some((c) => c.name === name) &&
+        notice("info", "For the ops of a Cluster, filter by Cluster: ", clustersLike(name).slice(0, 5).map((one) => [one, " "])),
     ];
   }
 

@@ -22,7 +22,10 @@ export const elapsed = (then) => Math.max(Date.now() - then.wall, performance.no
 /** @param {Reading | undefined} reading */
 export const isStale = (reading) => !!reading && elapsed(reading.asked) > staleAfter;
 
-/** Returns the sites of which a hub has only old news: of the named one, or of all that it follows. @param {Source} source @param {string | undefined} name */
+/**
+ * Returns the sites of which a hub has only old news: of the named one, or of all that it follows.
+ * @param {Source} source @param {string | undefined} name
+ */
 function sitesBehind(source, name) {
   const inView = (/** @type {Site} */ site) => (name ? site.name === name.toLowerCase() : !["Revoked", "SetAside"].includes(site.state));
   return source.sites.items.filter((site) => inView(site) && (site.state !== "Connected" || site.lag > usualLag));
@@ -31,7 +34,10 @@ function sitesBehind(source, name) {
 /** Says whether the server knows the present state of a site, or of all. @param {Source} source @param {string} [site] */
 export const upToDate = (source, site) => !source.notReady && sitesBehind(source, site).length === 0;
 
-/** Says why an answer with no item does not show that all is well, or returns "". @param {Source} source @param {string | undefined} site @param {Answer} answer */
+/**
+ * Says why an answer with no item does not show that all is well, or returns "".
+ * @param {Source} source @param {string | undefined} site @param {Answer} answer
+ */
 export function doubtAbout(source, site, { unknown }) {
   if (!upToDate(source, site)) return "The news is not up to date, so something may.";
   const lacking = unknown.find((kind) => kind === "Cluster" || kind === "Pod");
@@ -55,8 +61,12 @@ const ago = (time) => timer(`${age(time)} ago, at ${stamp(time)}`);
 
 /** @param {Site} site */
 function siteAlert(site) {
-  if (site.state === "Connected") return notice("stale", h("strong", {}, `Site ${site.name} is ahead of the hub`), " by ", timer(count(site.lag, "record")), ".");
-  return notice("stale", h("strong", {}, site.state === "SiteSilent" ? `Site ${site.name} is silent. ` : `The hub does not follow site ${site.name} (${site.state}). `),
+  if (site.state === "Connected") {
+    return notice("stale", h("strong", {}, `Site ${site.name} is ahead of the hub`), " by ", timer(count(site.lag, "record")), ".");
+  }
+  const state = site.state === "SiteSilent"
+    ? `Site ${site.name} is silent. ` : `The hub does not follow site ${site.name} (${site.state}). `;
+  return notice("stale", h("strong", {}, state),
     site.lastContact ? ["It is shown as it was ", ago(site.lastContact), "."] : "It has never been heard from.");
 }
 
@@ -94,7 +104,8 @@ export function freshness({ source, site, reading, shown, lost, overdue }) {
       notReady && notice("stale", h("strong", {}, "The engine is not ready. "),
         notReady.since ? ["Its last news is from ", ago(notReady.since), ". "] : "This may be out of date. ", timer(notReady.cause)),
       behind.length > sitesNamed
-        ? notice("stale", h("strong", {}, `${count(behind.length, "site")} are out of date. `), h("a", { href: href(["sites"]) }, "See which, and since when"), ".")
+        ? notice("stale", h("strong", {}, `${count(behind.length, "site")} are out of date. `),
+          h("a", { href: href(["sites"]) }, "See which, and since when"), ".")
         : behind.map(siteAlert),
     ],
   };

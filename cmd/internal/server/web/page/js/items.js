@@ -34,7 +34,8 @@ const needsPerson = "Needs a person";
 export const waitingStates = [needsPerson, ...marks.map(({ name }) => name).filter((name) => name !== "Deleted")];
 
 /** @param {Item} item */
-export const statesOf = (item) => [item.phase, ...(item.needsPerson ? [needsPerson] : []), ...marks.filter(({ is }) => is(item)).map(({ name }) => name)];
+export const statesOf = (item) =>
+  [item.phase, ...(item.needsPerson ? [needsPerson] : []), ...marks.filter(({ is }) => is(item)).map(({ name }) => name)];
 
 /** @param {Item} item */
 export const isOutage = (item) => has(item, "Down") || has(item, "NoQuorum");
@@ -44,7 +45,10 @@ export const stateBadges = (item) => h("span", { class: "states" },
   item.kind === "Cluster" ? !item.deleting && clusterBadge(item.phase, false) : phaseBadge(item.phase, item.progress),
   marks.filter(({ is }) => is(item)).map(({ look, name }) => badge(look, name)));
 
-/** A Cluster's phase, and what its items and its deletion add to it. @param {Cluster} cluster @param {Item[]} items @param {boolean} upToDate */
+/**
+ * A Cluster's phase, and what its items and its deletion add to it.
+ * @param {Cluster} cluster @param {Item[]} items @param {boolean} upToDate
+ */
 export function clusterBadges(cluster, items, upToDate) {
   if (!cluster.exists) return badge("stopped", "Does not exist");
   return h("span", { class: "states" },
@@ -52,7 +56,10 @@ export function clusterBadges(cluster, items, upToDate) {
     marks.filter(({ look, is }) => look === "alarm" && items.some(is)).map(({ look, name }) => badge(look, name)));
 }
 
-/** It stays the same when an op ends and moves to another list. @param {{site?: string, namespace: string, name: string, uid: string}} item */
+/**
+ * It stays the same when an op ends and moves to another list.
+ * @param {{site?: string, namespace: string, name: string, uid: string}} item
+ */
 export const keyOf = (item) => `${item.site ?? ""}/${item.namespace}/${item.name}/${item.uid}`;
 
 /** @param {Item} item */
@@ -65,7 +72,8 @@ export const urgency = (items) => (items.some((item) => item.needsPerson) ? 1 + 
 export const byCause = (items) => [...grouped(items, causeOf).values()].sort((a, b) => urgency(b) - urgency(a));
 
 /** @param {Item} item */
-export const itemLink = (item) => h("a", { class: "name", href: item.kind === "Cluster" ? clusterHref(item, item.name) : opHref(item) }, item.name);
+export const itemLink = (item) =>
+  h("a", { class: "name", href: item.kind === "Cluster" ? clusterHref(item, item.name) : opHref(item) }, item.name);
 
 /** @param {Item} item */
 export function itemRow(item) {

@@ -15,7 +15,10 @@ import { sitesView } from "./sites.js";
 import { clamp } from "./sorted.js";
 import { now, setClock } from "./time.js";
 
-/** A view, with when and for which address it was last read. @typedef {{key: string, view: View, reading?: Reading, address?: string}} Visit */
+/**
+ * A view, with when and for which address it was last read.
+ * @typedef {{key: string, view: View, reading?: Reading, address?: string}} Visit
+ */
 
 /** Two slow refreshes in a row are followed by a longer rest, to spare a busy server. One stall is not. */
 const rest = { least: 1000, factor: 4, most: 10_000 };
@@ -69,10 +72,14 @@ function paint() {
   const shown = visits.at(-1)?.reading;
   const reading = shown ?? contact;
   overdue = isStale(reading) && (overdue || elapsed(woke) >= grace);
-  shell.paint(source, viewer, freshness({ source, site: current().params.get("site") ?? undefined, reading, shown: !!shown, lost, overdue }));
+  shell.paint(source, viewer,
+    freshness({ source, site: current().params.get("site") ?? undefined, reading, shown: !!shown, lost, overdue }));
 }
 
-/** A new view starts with what the one before it knew of its subject. @param {Source} source @param {Visit | undefined} from @returns {Visit} */
+/**
+ * A new view starts with what the one before it knew of its subject.
+ * @param {Source} source @param {Visit | undefined} from @returns {Visit}
+ */
 function newVisit(source, from) {
   const view = makeView(source);
   view.body.classList.add("body");
@@ -104,7 +111,10 @@ function enter(source) {
   return visit;
 }
 
-/** Returns the time of an engine's last news of its cluster, if the viewer may know. @param {Status} status @param {Viewer} who @param {AbortSignal} signal */
+/**
+ * Returns the time of an engine's last news of its cluster, if the viewer may know.
+ * @param {Status} status @param {Viewer} who @param {AbortSignal} signal
+ */
 async function lastNews(status, who, signal) {
   if (status.staleSince || status.mode === "hub" || !status.head || !who.allNamespaces) return status.staleSince;
   return (await get(`records/${status.head}`, {}, signal)).time;
@@ -144,7 +154,8 @@ async function askForToken(reason) {
 function showFailure(error, visit) {
   lost = unreachable(error) ? messageOf(error) : "";
   if (lost && visit?.reading) {
-    return setState("ready", shell.main.ariaBusy === "true" && notice("info", "This is the list from before. The new one follows once the server answers."));
+    return setState("ready",
+      shell.main.ariaBusy === "true" && notice("info", "This is the list from before. The new one follows once the server answers."));
   }
   if (visit) visit.reading = undefined;
   else shell.main.replaceChildren(state);

@@ -29,7 +29,8 @@ export function opView(source, namespace, name, opened) {
     const [item] = answer.items;
     if (!uid || item?.uid === uid) return answer;
     return get("why", { ...subject, cluster: item?.cluster, op: uid }, signal).catch((error) => {
-      throw error instanceof Refusal && error.status === 404 ? new Refusal(404, `the op that is now named "${name}" is not the one of this link`) : error;
+      throw error instanceof Refusal && error.status === 404
+        ? new Refusal(404, `the op that is now named "${name}" is not the one of this link`) : error;
     });
   }
 
@@ -54,7 +55,8 @@ export function opView(source, namespace, name, opened) {
   return {
     title: name,
     head: h("div", { class: "title" },
-      h("div", {}, h("h1", {}, h("a", { class: "crumb", href: href([], { site, namespace }) }, namespace), h("span", {}, name), states), facts),
+      h("div", {}, h("h1", {}, h("a", { class: "crumb", href: href([], { site, namespace }) }, namespace), h("span", {}, name), states),
+        facts),
       !source.about.file && !source.sites.hub && downloadButton("Bundle", "export", () => subject, `${name}.bundle`)),
     body: h("div", { class: "stack" }, why, explorer.element),
     show: (params) => explorer.show(params),
@@ -87,7 +89,10 @@ export function opView(source, namespace, name, opened) {
   };
 }
 
-/** The logs are the Cluster's. An op that waits for nothing has to do only with those from its own time. @param {Tail} tail @param {Item} op */
+/**
+ * The logs are the Cluster's. An op that waits for nothing has to do only with those from its own time.
+ * @param {Tail} tail @param {Item} op
+ */
 function bearsOn(tail, op) {
   const taken = Date.parse(tail.time);
   return op.waits.length > 0 || (taken >= Date.parse(op.created) && taken <= Date.parse(op.ending?.time ?? tail.time));

@@ -5,7 +5,9 @@ import { Filters, placeFields, sinceField } from "./filters.js";
 import { doubtAbout } from "./freshness.js";
 import { icon } from "./icons.js";
 import { advice, byCause, causeOf, causeText, itemRow, keyOf, statesOf, urgency, waitingStates } from "./items.js";
-import { card, clusterPhases, count, empty, finalPhases, lastContact, notice, opTypes, phases, siteBadge, sub, table, when } from "./parts.js";
+import {
+  card, clusterPhases, count, empty, finalPhases, lastContact, notice, opTypes, phases, siteBadge, sub, table, when
+} from "./parts.js";
 import { current, here, opHref } from "./route.js";
 import { fits, only } from "./terms.js";
 import { age, setClock } from "./time.js";
@@ -48,27 +50,33 @@ export function overview(source) {
       const misses = waiting.length + entries.length === 0 && (await filters.misses(signal));
       const groups = byCause(waiting);
       fill(body, misses,
-        answer && groups.length === 0 && h("section", { class: "card" }, nothingWaits(filters, doubtAbout(source, wanted.site, answer), failed.length > 0)),
+        answer && groups.length === 0 &&
+          h("section", { class: "card" }, nothingWaits(filters, doubtAbout(source, wanted.site, answer), failed.length > 0)),
         causes("Needs a person", "stuck", groups.filter((group) => urgency(group) > 0)),
         source.sites.hub && siteStrip(source.sites.items),
         failed.slice(0, failuresShown).map(failure),
         causes("Under way", "working", groups.filter((group) => urgency(group) === 0)),
         answer?.note && notice("info", answer.note),
-        trail && (older || entries.length > 0 || !!trail.next) && card("Ended", null, entries.length > 0 && endedTable(entries), pager(trail)));
+        trail && (older || entries.length > 0 || !!trail.next) &&
+          card("Ended", null, entries.length > 0 && endedTable(entries), pager(trail)));
     },
   };
 }
 
-/** Since does not count: whatever waits, waits now. @param {Wanted} wanted @param {Heading} item @param {string} type @param {string[]} states */
+/**
+ * Since does not count: whatever waits, waits now.
+ * @param {Wanted} wanted @param {Heading} item @param {string} type @param {string[]} states
+ */
 const isWanted = (wanted, item, type, states) =>
-  fits(wanted.namespace, item.namespace) && fits(wanted.cluster, item.cluster) && fits(wanted.type, type) && fits(wanted.phase, ...states) &&
-  item.name.includes(wanted.name ?? "");
+  fits(wanted.namespace, item.namespace) && fits(wanted.cluster, item.cluster) && fits(wanted.type, type) &&
+  fits(wanted.phase, ...states) && item.name.includes(wanted.name ?? "");
 
 /** @param {Site[]} sites */
 const siteStrip = (sites) =>
   h("ul", { class: "sites", "aria-label": "Sites", "data-key": "sites" }, sites.map((site) =>
     h("li", { "data-key": `site ${site.name}` },
-      h("a", { class: "name", href: here({ site: site.name, cursor: null }) }, site.name), siteBadge(site), sub("last contact ", lastContact(site)))));
+      h("a", { class: "name", href: here({ site: site.name, cursor: null }) }, site.name), siteBadge(site),
+        sub("last contact ", lastContact(site)))));
 
 /** @param {Filters} filters @param {string} doubt @param {boolean} failures */
 function nothingWaits(filters, doubt, failures) {
@@ -79,8 +87,9 @@ function nothingWaits(filters, doubt, failures) {
 
 /** @param {Heading} op */
 const failure = (op) =>
-  h("div", { "data-key": `failed ${keyOf(op)}` }, notice("failed", h("a", { href: opHref(op) }, op.name), ` of ${op.namespace}/${op.cluster} ended ${op.phase}`,
-    op.ending && [" ", when(op.ending.time, `${age(op.ending.time)} ago`), op.ending.message && `: ${op.ending.message}`]));
+  h("div", { "data-key": `failed ${keyOf(op)}` },
+    notice("failed", h("a", { href: opHref(op) }, op.name), ` of ${op.namespace}/${op.cluster} ended ${op.phase}`,
+      op.ending && [" ", when(op.ending.time, `${age(op.ending.time)} ago`), op.ending.message && `: ${op.ending.message}`]));
 
 /** @param {string} title @param {string} parameter holds how many causes are skipped @param {Group[]} groups */
 function causes(title, parameter, groups) {
@@ -89,7 +98,8 @@ function causes(title, parameter, groups) {
   const shown = groups.slice(from, from + pageSize);
   const items = groups.flat().length;
   return groups.length > 0 && card(title,
-    [h("span", { class: `tally ${parameter}` }, items.toLocaleString("en")), items > groups.length && sub(`from ${count(groups.length, "cause")}`)],
+    [h("span", { class: `tally ${parameter}` }, items.toLocaleString("en")),
+      items > groups.length && sub(`from ${count(groups.length, "cause")}`)],
     h("ul", { class: "ops causes" }, shown.map(causeRow)),
     groups.length > pageSize && h("nav", { class: "pager", "aria-label": `Pages of ${title}` },
       sub(`${from + 1} to ${from + shown.length} of ${count(groups.length, "cause")}`),
@@ -117,6 +127,7 @@ const endedTable = (entries) =>
     [h("a", { class: "name", href: opHref(op) }, op.name), sub(op.type)],
     place(op),
     result(op),
-    [op.ended && `took ${age(op.time, op.ended)}`, h("span", { class: "sub clamped" }, op.phase === "Succeed" ? op.words.what.join("; ") : op.cause)],
+    [op.ended && `took ${age(op.time, op.ended)}`,
+      h("span", { class: "sub clamped" }, op.phase === "Succeed" ? op.words.what.join("; ") : op.cause)],
     when(op.time, age(op.time)),
   ]), entries.map(keyOf));

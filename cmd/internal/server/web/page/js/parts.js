@@ -24,8 +24,12 @@ export const phaseBadge = (phase, progress = "-/-") => badge(phaseIcons[phase] ?
 const clusterIcons = { Running: "done", Stopped: "stopped", Failed: "failed", Abnormal: "alarm" };
 export const clusterPhases = ["Creating", "Updating", "Stopping", "Deleting", ...Object.keys(clusterIcons)];
 
-/** A phase can say Running while the database is down, so only a Cluster that is known to be well is green. @param {string} phase @param {boolean} well */
-export const clusterBadge = (phase, well) => phase && badge(phase === "Running" && !well ? "info" : (clusterIcons[phase] ?? "working"), phase);
+/**
+ * A phase can say Running while the database is down, so only a Cluster that is known to be well is green.
+ * @param {string} phase @param {boolean} well
+ */
+export const clusterBadge = (phase, well) =>
+  phase && badge(phase === "Running" && !well ? "info" : (clusterIcons[phase] ?? "working"), phase);
 
 /** @param {Item} item @returns {Icon} */
 export const iconOf = (item) => (item.needsPerson ? "alarm" : (item.ending && phaseIcons[item.phase]) || "working");
@@ -47,7 +51,8 @@ export const card = (title, aside, ...content) =>
 export const table = (kind, headings, rows, keys = []) =>
   h("table", { class: `rows ${kind}` },
     h("thead", {}, h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)))),
-    h("tbody", {}, rows.map((cells, n) => h("tr", { "data-key": keys[n] }, cells.map((cell, i) => h("td", { "data-label": headings[i] }, cell))))));
+    h("tbody", {}, rows.map((cells, n) =>
+      h("tr", { "data-key": keys[n] }, cells.map((cell, i) => h("td", { "data-label": headings[i] }, cell))))));
 
 /** @param {Child[]} text */
 export const sub = (...text) => h("span", { class: "sub" }, text);
@@ -64,7 +69,8 @@ export const evidence = (seqs) => (seqs ?? []).map((seq) => [" ", recordLink(seq
 /** @param {string} text */
 export const command = (text) =>
   h("span", { class: "command", "data-key": text }, h("code", {}, text),
-    h("button", { type: "button", class: "quiet", "data-copy": text, "aria-label": `Copy ${text}`, title: "Copy the command" }, icon("copy")));
+    h("button", { type: "button", class: "quiet", "data-copy": text, "aria-label": `Copy ${text}`, title: "Copy the command" },
+      icon("copy")));
 
 /** @param {Site} site */
 export const siteBadge = (site) => badge(site.state === "Connected" ? "done" : site.state === "SiteSilent" || site.state === "Alarm" ? "alarm" : "stopped", site.state);

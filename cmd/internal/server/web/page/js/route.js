@@ -29,7 +29,10 @@ export function here(changes) {
   return href(path, { ...Object.fromEntries(params), ...changes });
 }
 
-/** Makes the address of a path say exactly what it shows, with no new entry in the history. @param {string[]} path @param {Query} changes */
+/**
+ * Makes the address of a path say exactly what it shows, with no new entry in the history.
+ * @param {string[]} path @param {Query} changes
+ */
 export function pin(path, changes) {
   const address = here(changes);
   if (href(path) !== href(current().path) || address === here({})) return;
@@ -37,7 +40,10 @@ export function pin(path, changes) {
   dispatchEvent(new Event("pinned"));
 }
 
-/** The UID tells apart ops that had one name. @param {{site?: string, namespace: string, cluster?: string, name: string, uid: string}} op */
+/**
+ * The UID tells apart ops that had one name.
+ * @param {{site?: string, namespace: string, cluster?: string, name: string, uid: string}} op
+ */
 export const opHref = (op) => href(["op", op.namespace, op.name], { site: op.site, cluster: op.cluster, uid: op.uid });
 
 /** @param {{site?: string, namespace: string}} where @param {string} name @param {Query} query */

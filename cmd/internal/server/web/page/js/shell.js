@@ -33,7 +33,8 @@ export class Shell {
         this.#nav, this.#source, this.#logOut, themeButton()),
       this.#alerts, this.#notes, this.main);
     // Whatever else sticks to the top of the window stays below the alerts.
-    new ResizeObserver(() => document.documentElement.style.setProperty("--alerts", `${this.#alerts.offsetHeight}px`)).observe(this.#alerts);
+    new ResizeObserver(() =>
+      document.documentElement.style.setProperty("--alerts", `${this.#alerts.offsetHeight}px`)).observe(this.#alerts);
   }
 
   /** @param {Source | undefined} source @param {Viewer | undefined} viewer @param {import("./freshness.js").Freshness} freshness */

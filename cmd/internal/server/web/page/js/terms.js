@@ -25,9 +25,13 @@ const bare = (text) => text.toLowerCase().replace(/[\s_-]/g, "");
 /** @param {string | undefined} text */
 const listed = (text = "") => text.split(",").map((value) => value.trim()).filter(Boolean);
 
-/** A word picks the choices that it names, or else those that hold it. @param {string} label @param {string | undefined} text @param {string[]} choices */
+/**
+ * A word picks the choices that it names, or else those that hold it.
+ * @param {string} label @param {string | undefined} text @param {string[]} choices
+ */
 export function readChoices(label, text, choices) {
-  const fitting = (/** @type {(word: string) => boolean} */ test) => choices.filter((choice) => [bare(choice), ...(synonyms[choice] ?? [])].some(test));
+  const fitting = (/** @type {(word: string) => boolean} */ test) =>
+    choices.filter((choice) => [bare(choice), ...(synonyms[choice] ?? [])].some(test));
   return [...new Set(listed(text).flatMap((typed) => {
     const asked = bare(typed);
     const named = fitting((word) => word === asked || `${word}s` === asked);
@@ -38,7 +42,8 @@ export function readChoices(label, text, choices) {
 }
 
 /** @type {[RegExp, number][]} */
-const units = [[/^(s|secs?|seconds?)$/, 1], [/^(m|mins?|minutes?)$/, 60], [/^(h|hrs?|hours?)$/, 3600], [/^(d|days?)$/, 86_400], [/^(w|weeks?)$/, 604_800]];
+const units = [[/^(s|secs?|seconds?)$/, 1], [/^(m|mins?|minutes?)$/, 60], [/^(h|hrs?|hours?)$/, 3600], [/^(d|days?)$/, 86_400],
+  [/^(w|weeks?)$/, 604_800]];
 
 /** Reads 1h, 1h30m or "2 days ago" in milliseconds, and anything else as NaN. @param {string} text */
 function lengthOf(text) {
@@ -48,7 +53,10 @@ function lengthOf(text) {
   return 1000 * parts.reduce((sum, [, n, unit = ""]) => sum + Number(n || 1) * (units.find(([form]) => form.test(unit))?.[1] ?? NaN), 0);
 }
 
-/** Turns what is relative to the server's clock into a time. The server reads all else, or says that it cannot. @param {string | undefined} text */
+/**
+ * Turns what is relative to the server's clock into a time. The server reads all else, or says that it cannot.
+ * @param {string | undefined} text
+ */
 export function readTime(text) {
   if (!text) return undefined;
   const typed = text.toLowerCase();
@@ -60,7 +68,8 @@ export function readTime(text) {
 }
 
 /** What kubectl and opslog put before a name. @type {Record<string, RegExp>} */
-const kinds = { namespace: /^(ns|namespaces?)\//, cluster: /^clusters?(\.[a-z.]+)?\//, name: /^(ops?|opsrequests?|clusters?)(\.[a-z.]+)?\// };
+const kinds = { namespace: /^(ns|namespaces?)\//, cluster: /^clusters?(\.[a-z.]+)?\//,
+  name: /^(ops?|opsrequests?|clusters?)(\.[a-z.]+)?\// };
 
 /**
  * Names are in lower case, and may come with what holds them: shop/meta, east/shop/meta.

@@ -68,7 +68,8 @@ function details({ words, cause, phase, claimedChangeRef }) {
 }
 
 /** @param {AuditItem} entry */
-export const result = (entry) => entry.phase && h("span", { class: "states" }, phaseBadge(entry.phase), entry.deleted && badge("stopped", "Deleted"));
+export const result = (entry) =>
+  entry.phase && h("span", { class: "states" }, phaseBadge(entry.phase), entry.deleted && badge("stopped", "Deleted"));
 
 /** @param {AuditItem[]} entries @param {boolean} withCluster */
 export function trailTable(entries, withCluster) {

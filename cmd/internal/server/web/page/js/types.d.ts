@@ -1,7 +1,9 @@
 // The parts of the HTTP API's answers that the page reads. /api/v1/openapi.yaml describes them.
 
 interface About { file: string; notes?: string[]; login: boolean }
-interface Status { head: number; log: string; site: string; mode: string; version: string; role?: string; yielded?: string; staleSince?: string }
+interface Status {
+  head: number; log: string; site: string; mode: string; version: string; role?: string; yielded?: string; staleSince?: string
+}
 interface Viewer extends Clock { user: string; allNamespaces: boolean; namespaces: string[] }
 interface Clock { now: string; nowSource: string }
 interface Site { name: string; state: string; summary: string; lastContact?: string; lag: number; folded: number; signed: number; mode?: string; version?: string }
@@ -16,7 +18,8 @@ interface Ending { time: string; reason: string; message: string; seq: number; f
 interface Step { text: string; since: string; decision: number }
 interface Heading {
   site?: string; namespace: string; name: string; uid: string; type: string; cluster: string;
-  phase: string; progress: string; created: string; observed: boolean; paused?: boolean; deleting?: boolean; deleted: boolean; ending?: Ending;
+  phase: string; progress: string; created: string; observed: boolean; paused?: boolean; deleting?: boolean; deleted: boolean;
+  ending?: Ending;
 }
 interface Item extends Heading {
   kind: "OpsRequest" | "Cluster"; needsPerson: boolean; summary: string; verdict: string;
@@ -24,7 +27,9 @@ interface Item extends Heading {
   risk: { components: { text: string }[]; deletedClaims: { text: string; seq: number }[] };
 }
 interface Answer extends Clock { items: Item[]; failed?: Heading[]; unknown: string[]; note?: string; sites?: Site[] }
-interface Tail { source: "container" | "manager"; object: string; for?: string[]; container?: string; time: string; expires: string; lines: string[] }
+interface Tail {
+  source: "container" | "manager"; object: string; for?: string[]; container?: string; time: string; expires: string; lines: string[]
+}
 interface Logs { items: Tail[]; note?: string }
 
 interface Change { field: string; from: string; to: string }
