@@ -24,6 +24,9 @@ type Wait struct {
 	Next string `json:"next"`
 }
 
+// Same reports whether two waits are for one reason on one object, whatever else has changed.
+func (w Wait) Same(other Wait) bool { return w.Reason == other.Reason && w.Object == other.Object }
+
 // ClipMessage keeps the message of a condition under the API server's limit, whatever a request holds.
 func ClipMessage(message string) string {
 	const limit = 4096

@@ -35,7 +35,9 @@ func (a *diagnoser) addClusters(subject Subject, items []Item) ([]Item, error) {
 			continue
 		}
 		memory := a.tx.LastDecision(key).Memory
-		waits := beyond(judge(memory.Waits, "", "", a.now), opsOf[key])
+		// Whoever reads a file may ask long after its last decision.
+		current := slices.DeleteFunc(slices.Clone(memory.Waits), func(w record.Wait) bool { return diagnose.Expired(w, a.now) })
+		waits := beyond(judge(current, "", "", a.now), opsOf[key])
 		if len(waits) == 0 {
 			continue
 		}
@@ -77,7 +79,7 @@ func beyond(waits []Wait, ops []*Item) []Wait {
 	return nil
 }
 
-func (w Wait) same(other Wait) bool { return w.Reason == other.Reason && w.Object == other.Object }
+func (w Wait) same(other Wait) bool { return w.Same(other.Wait) }
 
 func (w Wait) ofPods() bool { return diagnose.OfMembers(w.Reason) }
 

@@ -35,11 +35,11 @@ func explainCluster(d *draft.Draft, l *layout.Layout, result *Result, acting boo
 		if !watched {
 			before, memory.Watched, memory.Unsettled = nil, l.Object.UID, time.Time{}
 		}
-		waits = diagnose.ManagedCluster(d, l, before, watched)
+		waits = diagnose.ManagedCluster(d, l, diagnose.Context{Before: before, Watched: watched, Busy: busy})
 	}
 	own := diagnose.AnyCluster(d, l, slices.Concat(diagnose.Settle(d, waits, before), ofOps))
 	if d.Mode() != record.ModeStandalone {
-		waits = diagnose.Beyond(waits, ofOps, busy)
+		waits = slices.DeleteFunc(waits, func(w record.Wait) bool { return slices.ContainsFunc(ofOps, w.Same) })
 	}
 	memory.Waits = diagnose.Settle(d, slices.Concat(waits, own), before)
 

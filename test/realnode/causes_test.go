@@ -31,6 +31,8 @@ type cause struct {
 	editOnly bool
 	// needsNoChange says that it takes a member down by itself, and mayBeReady that one can be Ready all the same.
 	needsNoChange, mayBeReady bool
+	// logged is in the log of the container that fails.
+	logged string
 	// first matches the first wait, as "object reason detail advice".
 	first string
 }
@@ -63,7 +65,7 @@ var causeList = []cause{
 	},
 	{name: "failing-probe", editOnly: true, fields: `{"componentDef": "etcd-3-0-unready"}`, first: `^Pod/.*Readiness probe failed.*:2999`},
 	{name: "liveness-port", mayBeReady: true, fields: `{"componentDef": "etcd-3-0-unlive"}`, first: `^Pod/.*[Ll]iveness probe.*:2999`},
-	{name: "unwritable-volume", stage: lockVolumes, fields: `{"componentDef": "etcd-3-0-no-group"}`, first: `(?s)^Pod/.*permission denied`},
+	{name: "unwritable-volume", logged: "permission denied", stage: lockVolumes, fields: `{"componentDef": "etcd-3-0-no-group"}`, first: `(?s)^Pod/.*permission denied`},
 	{name: "eviction", mayBeReady: true, fields: `{"volumes": [{"name": "tools", "emptyDir": {"sizeLimit": "1Ki"}}]}`, first: `^Pod/.*exceeds the limit`},
 	{name: "stopped-runtime", stage: stopRuntime, needsNoChange: true, first: `^Node/node-a .*container runtime`},
 	{name: "stopped-kubelet", stage: stopKubelet, editOnly: true, needsNoChange: true, first: `^Node/node-a .*Kubelet stopped`},
@@ -119,6 +121,9 @@ func (c cause) check(n, engine *node, edited harness.Database, cpu string) {
 	item := n.awaitWhy("cluster/"+edited.Cluster, c.first)
 	if by := item.Trigger; !c.needsNoChange && (by == nil || !strings.Contains(by.Text, "edited") || by.Writer == "") {
 		n.T.Errorf("the change that set it off is given as %+v", by)
+	}
+	if c.logged != "" {
+		n.awaitLogTail("cluster/"+edited.Cluster, c.logged)
 	}
 	ready := 0
 	for _, pod := range n.Pods(edited) {

@@ -41,6 +41,19 @@ func (n *node) awaitWhy(subject, pattern string, flags ...string) (item explain.
 	return item
 }
 
+// awaitLogTail waits until why shows a line of a container's log that has these words.
+func (n *node) awaitLogTail(subject, words string) {
+	n.T.Helper()
+	line := regexp.MustCompile(`(?m)^ +\| .*` + words)
+	n.Eventually("why to show the container's log", func() error {
+		time.Sleep(2 * time.Second) // The virtual machine needs the processor.
+		if said := n.Opslog("why", subject); !line.MatchString(said) {
+			return errors.New(said)
+		}
+		return nil
+	})
+}
+
 // awaitCalm waits until why has nothing to say of the namespace, and the pods bear it out.
 func (n *node) awaitCalm() {
 	n.T.Helper()

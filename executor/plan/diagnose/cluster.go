@@ -20,17 +20,26 @@ import (
 // maxBackOff is longer than a controller ever waits to try again, and so to repeat a Warning that still holds.
 const maxBackOff = 20 * time.Minute
 
+// Context is what is known of a Cluster beyond its objects.
+type Context struct {
+	// Before holds its last waits and those of its ops.
+	Before []record.Wait
+	// Watched says that this is not the first look at it.
+	Watched bool
+	// Busy says that an op is under way, and so answers for what KubeBlocks has not done.
+	Busy bool
+}
+
 // ManagedCluster returns what keeps a Cluster whose pods KubeBlocks makes from being as its spec asks.
-// Before holds its last waits and those of its ops. Watched says that this is not the first look at it.
-func ManagedCluster(d *draft.Draft, l *layout.Layout, before []record.Wait, watched bool) []record.Wait {
+func ManagedCluster(d *draft.Draft, l *layout.Layout, known Context) []record.Wait {
 	if l.Deleting() {
 		return teardown(d, l)
 	}
 	sets := l.InstanceSets()
 	// No op says when the work was asked for. A Warning from before the pods last changed is about other work.
 	warnedSince := latest(l.Object.Created, podsChanged(sets))
-	if watched && !slices.ContainsFunc(before, wait.ControllerFails.Is) {
-		warnedSince = latest(warnedSince, d.Now.Add(-maxBackOff))
+	if known.Watched {
+		warnedSince = latest(warnedSince, unsettledSince(d, known.Before))
 	}
 	waits := slices.Concat(leavingComponents(d, l), services(d.View))
 	if len(sets) == 0 {
@@ -41,16 +50,31 @@ func ManagedCluster(d *draft.Draft, l *layout.Layout, before []record.Wait, watc
 			waits = append(waits, managedSet(d, l, its, warnedSince)...)
 		}
 	}
-	if len(waits) == 0 {
+	if len(waits) == 0 && !known.Busy {
 		waits = unsettled(d, l, warnedSince)
 	}
-	waits = lessConsequences(d, waits)
+	waits = lessConsequences(d, waits, known.Busy)
 	for i, w := range waits {
-		if watched && undated(w.Reason) {
-			waits[i].Since = noticed(w, before, d.Now)
+		if known.Watched && undated(w.Reason) {
+			waits[i].Since = noticed(w, known.Before, d.Now)
 		}
 	}
 	return append(waits, Tasks(d, l)...)
+}
+
+// unsettledSince returns the earliest time at which a watched Cluster may have stopped being well.
+func unsettledSince(d *draft.Draft, before []record.Wait) time.Time {
+	since := cmp.Or(d.View.Memory.Unsettled, d.Now)
+	for _, w := range before {
+		if w.Since.Before(since) {
+			since = w.Since
+		}
+	}
+	// What an engine finds at its start may have begun while none was running.
+	if since.Sub(d.View.EpochBegan) < time.Minute {
+		return since.Add(-maxBackOff)
+	}
+	return since.Add(-watchLag)
 }
 
 // Settled reports whether a phase is one that a Cluster or a component stays in.
@@ -128,7 +152,9 @@ func unsettled(d *draft.Draft, l *layout.Layout, warnedSince time.Time) []record
 				continue
 			}
 			if e := lastWarning(v, o, warnedSince); e != nil {
-				return withWarning(wait.ControllerFails.On(o, latest(warnedSince, e.Event.First), nil), e)
+				// Nothing lags, so the error may be over. It gets as long as a silence would.
+				w := wait.ControllerFails.On(o, latest(warnedSince, e.Event.First), nil)
+				return withWarning(WithTimeout(w, RuleOf(record.ReasonControllerSilent).Timeout), e)
 			}
 		}
 		if s := its.Component.Spec.InstanceUpdateStrategy; s != nil && s.Type == appsv1.StrategyOnDelete && set != nil {
@@ -173,8 +199,8 @@ func OfMembers(reason record.Reason) bool {
 
 // lessConsequences leaves out what KubeBlocks has not done while it has good reason: it takes pods and components
 // in turn. A Warning that it gave on the way counts once no pod is on its way any more.
-func lessConsequences(d *draft.Draft, waits []record.Wait) []record.Wait {
-	explained, atWork := Restoring(d.View), false
+func lessConsequences(d *draft.Draft, waits []record.Wait, busy bool) []record.Wait {
+	explained, atWork := busy || Restoring(d.View), false
 	for _, w := range waits {
 		if omission(w.Reason) || ofController(w.Reason) {
 			continue
@@ -224,12 +250,4 @@ func unreadable(d *draft.Draft, cluster *record.Object) record.Wait {
 	// KubeBlocks may well be able to read it.
 	facts["cluster"] = cluster.Name
 	return WithTimeout(wait.ObjectUnreadable.On(cluster, time.Time{}, facts), Never)
-}
-
-// Beyond returns those of a Cluster's waits that its ops do not have. An op that is under way also answers for what KubeBlocks has not done.
-func Beyond(waits, ofOps []record.Wait, busy bool) []record.Wait {
-	return slices.DeleteFunc(slices.Clone(waits), func(w record.Wait) bool {
-		same := func(other record.Wait) bool { return other.Reason == w.Reason && other.Object == w.Object }
-		return slices.ContainsFunc(ofOps, same) || busy && omission(w.Reason)
-	})
 }

@@ -138,7 +138,8 @@ func laggard(l *layout.Layout, c *layout.Component, chain []link, started, advan
 		}
 		e := lastWarning(l.View, o, started)
 		// The condition outlasts the Events, which expire.
-		if at.refusal != nil && (e == nil || e.Event.Message == at.refusal.Message) {
+		refused := at.refusal != nil && !lostRace(at.refusal.Message)
+		if refused && (e == nil || e.Event.Message == at.refusal.Message) {
 			facts = wait.Facts{"notice": quote(at.refusal), "cluster": l.Object.Name}
 			return []record.Wait{wait.SpecRefused.On(o, latest(started, at.refusal.Since), facts)}
 		}

@@ -11,8 +11,12 @@ import (
 	"github.com/opslog/opslog/store/view"
 )
 
-// Idle reports whether a Warning says only that a pod is awaited, as KubeBlocks' InstanceSets do in healthy ops.
-func Idle(e *record.Event) bool { return strings.Contains(e.Reason+e.Message, "is waiting for Pod") }
+// Idle reports whether a Warning is one that KubeBlocks gives in healthy ops: a pod is awaited, a write is, or one lost a race.
+func Idle(e *record.Event) bool {
+	return strings.Contains(e.Reason+e.Message, "is waiting for Pod") || strings.HasPrefix(e.Message, "requeue to wait") || lostRace(e.Message)
+}
+
+func lostRace(message string) bool { return strings.Contains(message, "the object has been modified") }
 
 // Warning quotes a Warning Event. Some controllers give "Warning", or a whole sentence, as the reason.
 func Warning(e *record.Event) string {

@@ -22,13 +22,12 @@ func Settle(d *draft.Draft, waits, before []record.Wait) []record.Wait {
 	waits = slices.Clone(waits)
 	slices.SortStableFunc(waits, func(a, b record.Wait) int { return cmp.Compare(rank(a.Reason), rank(b.Reason)) })
 	for _, w := range waits {
-		same := func(other record.Wait) bool { return other.Reason == w.Reason && other.Object == w.Object }
 		// An outage comes after the waits of its pods, however many they are.
 		full := len(settled) >= maxWaits && !Outage(w.Reason) || len(settled) == 2*maxWaits
-		if full || slices.ContainsFunc(settled, same) {
+		if full || slices.ContainsFunc(settled, w.Same) {
 			continue
 		}
-		if i := slices.IndexFunc(before, same); i >= 0 {
+		if i := slices.IndexFunc(before, w.Same); i >= 0 {
 			// A silence begins anew with every sign of life.
 			silence := w.Reason == record.ReasonControllerSilent || w.Reason == record.ReasonNoEvidence
 			goesOn := before[i].Since.Before(w.Since) && !silence

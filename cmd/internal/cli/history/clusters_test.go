@@ -209,10 +209,16 @@ func TestAClusterThatIsWellHasNoItem(t *testing.T) {
 	}
 }
 
-func TestAnOldWarningDoesNotExplainANewEdit(t *testing.T) {
-	s := sceneOf(t, warning("Cluster", "meta", "conflict"), 30*time.Minute, specOnly)
-	if item := why(t, s.stream).Items[0]; item.NeedsPerson || item.Waits[0].Reason != "ControllerSilent" {
-		t.Error(item.Verdict, waitsOf(item))
+func TestWarningsOfHealthyWorkExplainNothing(t *testing.T) {
+	for name, steps := range map[string][]any{
+		"from before the edit": {warning("Cluster", "meta", "no template specified"), 5 * time.Minute, specOnly},
+		"a requeue":            {specOnly, warning("Cluster", "meta", "requeue to waiting for post-provision annotation to be set")},
+		"a conflict": {specOnly, `{kind: Cluster, metadata: {name: meta}, status: {conditions: [{type: ApplyResources, status: "False",
+		  message: "Operation cannot be fulfilled on services: the object has been modified", lastTransitionTime: NOW}]}}`},
+	} {
+		if item := why(t, sceneOf(t, steps...).stream).Items[0]; item.NeedsPerson || item.Waits[0].Reason != "ControllerSilent" {
+			t.Error(name, item.Verdict, waitsOf(item))
+		}
 	}
 }
 
