@@ -42,6 +42,7 @@ on-path = $(strip $(foreach program,$(1),$(shell command -v $(program) 2>/dev/nu
 SAY_SKIPPED = printf '%b' \
 	$(if $(call on-path,micromamba),,'Skipped the tests with Helm: micromamba is not on PATH.\n') \
 	$(if $(call on-path,promtool),,'Skipped the check of the alert rules: promtool is not on PATH.\n') \
+	$(if $(ALERTMANAGER)$(call on-path,alertmanager prometheus-alertmanager),,'Skipped the test with Alertmanager: it is not on PATH.\n') \
 	$(if $(OPSLOG_BROWSER)$(call on-path,chromium chromium-browser google-chrome),,'Skipped the tests of the page: chromium is not on PATH.\n') \
 	$(if $(wildcard ../shared),,'Skipped the tests on outside data: there is no folder ../shared.\n') ''
 
