@@ -105,7 +105,9 @@ spec:
             start() {
               trap 'exit 0' TERM
               # Some volumes ignore fsGroup. Data that cannot be read must not be taken for lost.
-              [ ! -e $data ] || [ -w $data ] || fail "$data belongs to another user: give the volume's files to this pod's runAsUser"
+              folder=$data
+              [ -e $data ] || folder=${data%/*}
+              [ -w $folder ] || fail "$folder: permission denied, as it belongs to another user: give the volume's files to this pod's runAsUser"
               case $POD_IP in *:*) ip="[$POD_IP]" ;; *) ip=$POD_IP ;; esac
               while :; do
                 if find_peer "$self"; then

@@ -55,8 +55,10 @@ var causeList = []cause{
 	{name: "service-account", fields: `{"serviceAccountName": "nobody"}`, first: `Refused .*nobody`},
 	{name: "stopped-scheduler", stage: stopScheduler, first: `^Pod/.*no scheduler`},
 	{
+		// An empty member that collects its garbage fits in 16Mi.
 		name: "oom", mayBeReady: true, editOnly: true, first: `^Pod/.*OOMKilled`,
-		fields: `{"resources": {"requests": {"cpu": "400m", "memory": "16Mi"}, "limits": {"cpu": "400m", "memory": "16Mi"}}}`,
+		fields: `{"resources": {"requests": {"cpu": "400m", "memory": "16Mi"}, "limits": {"cpu": "400m", "memory": "16Mi"}},
+			"env": [{"name": "GOGC", "value": "off"}]}`,
 	},
 	{name: "bad-image", editOnly: true, fields: `{"serviceVersion": "3.6.4"}`, first: `^Pod/.*ImagePull .*v3\.6\.4`},
 	{
@@ -158,10 +160,11 @@ func (c cause) check(n, engine *node, edited harness.Database, cpu string) {
 func (n *node) editComponent(db harness.Database, fields string) {
 	var values map[string]json.RawMessage
 	n.Must(json.Unmarshal([]byte(fields), &values))
+	var patch []string
 	for field, value := range values {
-		n.Kubectl("patch", "cluster", db.Cluster, "--type", "json", "-p",
-			fmt.Sprintf(`[{"op": "add", "path": "/spec/componentSpecs/0/%s", "value": %s}]`, field, value))
+		patch = append(patch, fmt.Sprintf(`{"op": "add", "path": "/spec/componentSpecs/0/%s", "value": %s}`, field, value))
 	}
+	n.Kubectl("patch", "cluster", db.Cluster, "--type", "json", "-p", "["+strings.Join(patch, ",")+"]")
 }
 
 func (n *node) replaceComponent(db harness.Database, spec appsv1.ClusterComponentSpec) {
