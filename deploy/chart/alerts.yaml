@@ -17,7 +17,7 @@ groups:
         expr: time() - max by (site) (max_over_time(opslog_last_op_failure_timestamp_seconds[15m])) < 900
         labels: {severity: warning}
         annotations:
-          summary: "An op at site {{ $labels.site }} has failed in the last 15 minutes. Run opslog audit -A --phase Failed."
+          summary: "An op at site {{ $labels.site }} has lately failed or timed out. Run opslog audit -A --phase Failed,Aborted."
       - alert: OpslogSiteSilent
         expr: time() - max by (site) (opslog_site_last_contact_timestamp_seconds unless on (site) opslog_site_state{state=~"Revoked|SetAside"}) > 120
         for: 1m
@@ -47,11 +47,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "opslog at {{ $labels.instance }} records and runs nothing. Its /readyz gives the cause."
-      # The job's name is not known here, so a job is one of ours if it lately had opslog_ready. Its pods may be gone, or only one be down.
+      # The job's name is not known here, so a job is one of ours if it lately had opslog_ready.
+      # Its pods may be gone, or only one be down. It may also scrape the pods of others.
       - alert: OpslogDown
         expr: |
           (group by (job) (last_over_time(opslog_ready[1d])) unless group by (job) (opslog_ready))
-          or group by (job) (up == 0 and on (job) last_over_time(opslog_ready[1d]))
+          or group by (job) (up == 0 and on (job, namespace, pod) last_over_time(opslog_ready[1d]))
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -81,7 +82,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The data volume of opslog at {{ $labels.instance }} has {{ $value | humanizePercentage }} free. A full one stops every op."
-      # This takes the kubelets' metrics and kube-state-metrics. A database's pod is owned by an InstanceSet, or in standalone mode by its Cluster.
+      # This takes the kubelets' metrics and kube-state-metrics.
+      # A database's pod is owned by an InstanceSet, or in standalone mode by its Cluster.
       - alert: OpslogDatabaseVolumeFilling
         expr: |
           min by (namespace, persistentvolumeclaim) (kubelet_volume_stats_available_bytes / kubelet_volume_stats_capacity_bytes) < 0.1

@@ -43,7 +43,10 @@ spec:
             - --site={{ .Values.site }}
             - --agent-image={{ include "opslog.image" . }}
             - --mode={{ .Values.mode }}
+            {{- /* After an upgrade with --reuse-values there may be no such values, and an image that knows no such flag. */}}
+            {{- if $logs }}
             - --keep-logs={{ if $logs.enabled }}{{ $logs.keep | default "24h" }}{{ else }}0s{{ end }}
+            {{- end }}
             {{- with $logs.managerNamespace }}
             - --manager-namespace={{ . }}
             {{- end }}

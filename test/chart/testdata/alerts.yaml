@@ -63,7 +63,7 @@ tests:
         alertname: OpslogRecentOpFailure
         exp_alerts:
           - exp_labels: {severity: warning, site: eu}
-            exp_annotations: {summary: "An op at site eu has failed in the last 15 minutes. Run opslog audit -A --phase Failed."}
+            exp_annotations: {summary: "An op at site eu has lately failed or timed out. Run opslog audit -A --phase Failed,Aborted."}
       - {eval_time: 17m, alertname: OpslogRecentOpFailure}
       - {eval_time: 14m, alertname: OpslogSiteNeverHeard}
       - eval_time: 16m
@@ -87,6 +87,8 @@ tests:
       - {series: 'opslog_ready{job="replaced",instance="d"}', values: 1 1 stale}
       - {series: 'opslog_ready{job="replaced",instance="e"}', values: _ _ _ 1+0x30}
       - {series: 'up{job="other",instance="f"}', values: 0+0x30}
+      - {series: 'opslog_ready{job="all-pods",namespace="opslog",pod="opslog-0"}', values: 1+0x30}
+      - {series: 'up{job="all-pods",namespace="shop",pod="web-0"}', values: 0+0x30}
     alert_rule_test:
       - {eval_time: 6m, alertname: OpslogDown}
       - eval_time: 20m
