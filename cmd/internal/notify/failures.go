@@ -1,20 +1,49 @@
 package notify
 
 import (
+	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/store"
 )
 
 const (
 	// stride is how many records one look reads, and how many a successor may have to read again.
 	stride = 10000
-	// gatherFor is how long a failure's message waits for other ops that fail the same way.
+	// gatherFor is how long a failure waits for other ops that fail the same way, and for its Cluster to show how it was left.
 	gatherFor = 3 * time.Second
+	// reasonTimedOut stands in for Aborted, which an op's status also says of someone's choice.
+	reasonTimedOut = "TimedOut"
 )
+
+// Failed reports whether an op has ended in a way that nobody chose.
+func Failed(op explain.Op) bool {
+	return op.Ending != nil && (op.Phase == opsv1.OpsFailed || timedOut(op))
+}
+
+// timedOut goes by the message, in which opslog and KubeBlocks both name the field. Nothing else in a status tells.
+func timedOut(op explain.Op) bool {
+	return op.Phase == opsv1.OpsAborted && strings.Contains(op.Ending.Message, "(timeoutSeconds)")
+}
+
+// failedOp is a failure that has been found, and has no notice yet.
+type failedOp struct {
+	Message Message `json:"message"`
+	// Waited is the reason of its last wait, if that was notable.
+	Waited record.Reason `json:"waited,omitempty"`
+	// found is when this process first had it.
+	found time.Time
+}
+
+func (f *failedOp) subject() string {
+	return subjectOf(f.Message.Site, f.Message.Namespace, f.Message.Cluster)
+}
 
 // cursor says how far a site's log has been searched for failures.
 type cursor struct {
@@ -45,7 +74,7 @@ func (t *tracker) findFailures(tx *store.Tx, site string, now time.Time) error {
 		}
 		for _, op := range failed {
 			if !op.Ending.Time.Before(at.Since) {
-				t.failed(site, op, now)
+				t.failed(site, op)
 			}
 		}
 		if at.Seq++; at.Seq%stride == 0 {
@@ -55,13 +84,13 @@ func (t *tracker) findFailures(tx *store.Tx, site string, now time.Time) error {
 	return nil
 }
 
-// failedIn returns the ops that a record ends as Failed. An op is Aborted by someone's choice.
+// failedIn returns the ops that have failed with a record.
 func failedIn(tx *store.Tx, r *record.Record) (failed []explain.Op, _ error) {
 	if r.Decision == nil {
 		return nil, nil
 	}
 	for _, state := range r.Decision.Ops {
-		if state.Status.Phase != opsv1.OpsFailed {
+		if state.Status.Phase != opsv1.OpsFailed && state.Status.Phase != opsv1.OpsAborted {
 			continue
 		}
 		if row, _ := tx.Op(r.Decision.Cluster, state.UID); row.Last == r.Seq {
@@ -69,7 +98,7 @@ func failedIn(tx *store.Tx, r *record.Record) (failed []explain.Op, _ error) {
 			if err != nil {
 				return nil, err
 			}
-			if op.Ending != nil {
+			if Failed(op) {
 				failed = append(failed, op)
 			}
 		}
@@ -77,24 +106,52 @@ func failedIn(tx *store.Tx, r *record.Record) (failed []explain.Op, _ error) {
 	return failed, nil
 }
 
-// failed tells of an op, together with those that have just failed for the same cause.
-func (t *tracker) failed(site string, op explain.Op, now time.Time) {
-	cause := subjectOf(site, op.Namespace, op.Ending.Reason, clip(op.Ending.Message, maxText))
-	for _, n := range t.Notices {
-		if op.Ending.Waited != nil && n.Subjects[subjectOf(site, op.Namespace, op.Cluster)] {
-			cause = n.Message.ID
-		}
+func (t *tracker) failed(site string, op explain.Op) {
+	f := &failedOp{Message: t.failure(site, op)}
+	if w := op.Ending.Waited; w != nil {
+		f.Waited = w.Reason
 	}
-	for _, n := range t.Notices {
-		if n.Cause == cause && n.gathering(now) {
-			n.Message.affect(affectedOp(op))
-			t.unsaved = true
-			return
-		}
-	}
-	t.add(cause, t.failure(site, op), now).Ended = now
+	t.Failures, t.unsaved = append(t.Failures, f), true
 }
 
-func (n *notice) gathering(now time.Time) bool {
-	return n.Message.Kind == OpFailed && now.Sub(n.Ended).Abs() < gatherFor
+// tellFailures makes one notice of the ops that have failed in one way, less those whose cause has a notice of its own.
+func (t *tracker) tellFailures(now time.Time) {
+	var held []*failedOp
+	byCause := map[string]*notice{}
+	for _, f := range t.Failures {
+		f.found = cmp.Or(f.found, now)
+		cause := subjectOf(f.Message.Site, f.Message.Namespace, f.Message.Reason, f.Message.Cause)
+		_, confirming := t.urgentSince[f.subject()]
+		switch n := t.standingFor(f); {
+		case now.Sub(f.found) < gatherFor && byCause[cause] == nil:
+			held = append(held, f)
+		case n != nil:
+			n.Message.fail(f.Message.Affected)
+		case confirming && f.Waited != "":
+			held = append(held, f)
+		case byCause[cause] != nil:
+			byCause[cause].Message.affect(f.Message.Affected)
+		default:
+			byCause[cause] = t.add(cause, f.Message, now)
+			byCause[cause].Ended = now
+		}
+	}
+	t.Failures, t.unsaved = held, t.unsaved || len(held) < len(t.Failures)
+}
+
+// standingFor returns the notice of the trouble that an op gave up on, or nil. If that
+// trouble went with the op, it will be resolved, and nobody must take that for a success.
+func (t *tracker) standingFor(f *failedOp) *notice {
+	subject := f.subject()
+	if _, over := t.quietSince[subject]; over || f.Waited == "" {
+		return nil
+	}
+	// An op that fails at routine work does so for a reason of its own.
+	followed := symptom(f.Waited) && (f.Message.Reason == reasonTimedOut || diagnose.OfMembers(f.Waited))
+	for _, n := range t.Notices {
+		if covers := followed || slices.Contains(n.Faults, f.Waited); n.Subjects[subject] && covers {
+			return n
+		}
+	}
+	return nil
 }

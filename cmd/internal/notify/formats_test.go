@@ -100,7 +100,8 @@ func TestCloudEventsFollowTheSpecification(t *testing.T) {
 	}
 	for attribute, value := range event {
 		text, _ := value.(string)
-		invalid := text == "" || strings.ContainsFunc(text, unicode.IsControl) || !regexp.MustCompile(`^[a-z0-9]{1,20}$`).MatchString(attribute)
+		wellNamed := regexp.MustCompile(`^[a-z0-9]{1,20}$`).MatchString(attribute)
+		invalid := text == "" || strings.ContainsFunc(text, unicode.IsControl) || !wellNamed
 		if attribute != "data" && invalid {
 			t.Errorf("the attribute %s is %q", attribute, value)
 		}
@@ -172,7 +173,8 @@ func TestTheRealAlertmanager(t *testing.T) {
 		case got := <-alerts:
 			equal(t, "the alert", got.Status+" "+got.Labels["alertname"]+" "+got.Labels["id"], status+" Opslog"+string(m.Kind)+" "+m.ID)
 			equal(t, "the link", got.GeneratorURL, m.Link)
-			equal(t, "whether the cause is as it was sent", slices.Contains(strings.Split(got.Annotations["description"], "\n"), m.lines()[0]), true)
+			lines := strings.Split(got.Annotations["description"], "\n")
+			equal(t, "whether the cause is as it was sent", slices.Contains(lines, m.lines()[0]), true)
 		case <-time.After(sandbox.Timeout):
 			t.Fatalf("no alert is %s", status)
 		}

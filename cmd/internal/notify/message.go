@@ -46,12 +46,16 @@ type Message struct {
 	Affected
 	Reason string `json:"reason"`
 	// Outage says that a component as a whole cannot serve, or that a site's log is in doubt.
-	Outage  bool   `json:"outage,omitempty"`
-	Cause   string `json:"cause"`
-	Trigger string `json:"trigger,omitempty"`
-	Next    string `json:"next,omitempty"`
-	Command string `json:"command"`
-	Link    string `json:"link"`
+	Outage bool `json:"outage,omitempty"`
+	// Flapping says that the cause keeps coming back, and is resolved only after flapQuietFor.
+	Flapping bool   `json:"flapping,omitempty"`
+	Cause    string `json:"cause"`
+	Trigger  string `json:"trigger,omitempty"`
+	Next     string `json:"next,omitempty"`
+	Command  string `json:"command"`
+	Link     string `json:"link"`
+	// Failed are the first ops that have failed or timed out for this cause. They get no message of their own.
+	Failed []Affected `json:"failed,omitempty"`
 	// Others have the same cause, and More counts those that did not fit.
 	Others []Affected `json:"others,omitempty"`
 	More   int        `json:"more,omitempty"`
@@ -94,6 +98,12 @@ func (m *Message) affect(other Affected) {
 	}
 }
 
+func (m *Message) fail(op Affected) {
+	if len(m.Failed) < maxAffected {
+		m.Failed = append(m.Failed, op)
+	}
+}
+
 func (m Message) resolved(at time.Time) Message {
 	m.Resolved = at.UTC()
 	return m
@@ -124,7 +134,11 @@ func (m Message) title() string {
 	if m.isResolved() {
 		state = "Resolved"
 	}
-	return fmt.Sprintf("%s: %s (%s)", state, who, m.Reason)
+	reason := m.Reason
+	if m.Outage && m.Cluster != "" {
+		reason += ", an outage"
+	}
+	return fmt.Sprintf("%s: %s (%s)", state, who, reason)
 }
 
 // lines says the rest in words, less the link.
@@ -142,16 +156,24 @@ func (m Message) lines() (lines []string) {
 		add("Set off by", m.Trigger)
 		add("Next", m.Next)
 	}
-	var others []string
-	for _, other := range m.Others {
-		others = append(others, other.who())
+	if m.Flapping {
+		add("Flapping", "it keeps coming back, so it counts as over only after "+explain.Duration(flapQuietFor)+" without it")
 	}
-	if m.More > 0 {
-		others = append(others, fmt.Sprintf("and %d more", m.More))
-	}
-	add("Same cause", strings.Join(others, "; "))
+	add("Failed", listed(m.Failed, 0))
+	add("Same cause", listed(m.Others, m.More))
 	add("Run", m.Command)
 	return lines
+}
+
+func listed(affected []Affected, more int) string {
+	var names []string
+	for _, a := range affected {
+		names = append(names, a.who())
+	}
+	if more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(names, "; ")
 }
 
 // wording makes messages.
@@ -198,20 +220,25 @@ func (w wording) failure(site string, op explain.Op) Message {
 		cause += " It was waiting for " + wait.Sentence(*waited)
 	}
 	m := Message{Kind: OpFailed, Site: name(site), Reason: name(cmp.Or(op.Ending.Reason, string(op.Phase))), Cause: text(cause)}
+	if timedOut(op) {
+		m.Reason = reasonTimedOut
+	}
 	w.point(&m, site, affectedOp(op), op.UID)
 	return m
 }
 
 func (w wording) tooMany(site string) Message {
-	return Message{Kind: NeedsPerson, Site: name(site), Reason: "TooManyCauses", Command: w.command(site, "why -A"), Link: w.link(site, nil),
-		Cause: fmt.Sprintf("%d causes are open already, so this message stands for all further ones", maxOpen)}
+	return Message{Kind: NeedsPerson, Site: name(site), Reason: "TooManyCauses",
+		Cause:   fmt.Sprintf("%d causes are open already, so this message stands for all further ones", maxOpen),
+		Command: w.command(site, "why -A"), Link: w.link(site, nil)}
 }
 
 // point makes a message that of an op or a Cluster.
 func (w wording) point(m *Message, site string, a Affected, uid string) {
 	m.Affected = a
 	if a.Op == "" {
-		m.Command, m.Link = w.command(site, "why -n "+a.Namespace+" cluster/"+a.Cluster), w.link(site, nil, "cluster", a.Namespace, a.Cluster)
+		m.Command = w.command(site, "why -n "+a.Namespace+" cluster/"+a.Cluster)
+		m.Link = w.link(site, nil, "cluster", a.Namespace, a.Cluster)
 		return
 	}
 	m.Command = w.command(site, "why -n "+a.Namespace+" "+a.Op)

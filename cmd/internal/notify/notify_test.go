@@ -2,16 +2,12 @@ package notify
 
 import (
 	"fmt"
-	"io/fs"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/opslog/opslog/deploy"
+	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
-	"github.com/opslog/opslog/projector"
-	"github.com/opslog/opslog/store"
-	"github.com/opslog/opslog/test/model"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 )
 
 const minute = time.Minute
@@ -25,9 +21,9 @@ func TestOneMessageForACauseThatFlaps(t *testing.T) {
 		for _, item := range []explain.Item{
 			op("roll", "a", "!NotReady Pod/a-0"),
 			op("roll", "a", "PodMissing Pod/a-0"),
-			op("roll", "a", "Unschedulable Pod/a-0", "!Down Component/a"),
+			op("roll", "a", "Unschedulable Pod/a-0", "Down Component/a"),
 			cluster("a", "!UpdateFailed Pod/a-0", "!CrashLoop Pod/a-0"),
-			cluster("a", "!CrashLoop Pod/a-1", "!CrashLoop Pod/a-0", "!NoQuorum Component/a"),
+			cluster("a", "!CrashLoop Pod/a-1", "!CrashLoop Pod/a-0", "NoQuorum Component/a"),
 		} {
 			r.show(quietFor / 2)
 			r.show(minute, item)
@@ -55,6 +51,57 @@ func TestAnotherCauseIsPostedOnceItIsNoMereSymptom(t *testing.T) {
 		r.expect(first, "needs-person a NotReady")
 		r.show(minute, cluster("a", "!Unschedulable Pod/a-2", "!CrashLoop Pod/a-0", "!Down Component/a"))
 		equal(t, "the outage", r.expect(first, "needs-person a NotReady", "needs-person a CrashLoop")[1].Data.Outage, true)
+	})
+}
+
+func TestATroubleThatGrowsIntoAnOutageIsPostedOnceMore(t *testing.T) {
+	withRig(t, func(r *rig) {
+		const crash, told = "!CrashLoop Pod/a-0", "needs-person a CrashLoop"
+		r.start(first)
+		r.show(minute, cluster("a", crash))
+		for _, outage := range []string{"!NoQuorum Component/a", "!Down Component/a"} {
+			r.show(minute, cluster("a", crash, "!CrashLoop Pod/a-1", outage))
+			r.start(first)
+			r.show(minute, cluster("a", crash))
+		}
+		r.show(minute)
+		events := r.expect(first, told, told, "resolved a CrashLoop", "resolved a CrashLoop")
+		equal(t, "the title", events[1].Data.Title, "Needs a person: Cluster shop/a at site eu (CrashLoop, an outage)")
+		for i, severity := range []string{"warning", "critical"} {
+			equal(t, "the severity", alertOf(events[i].Data.Message, time.Now()).Labels["severity"], severity)
+		}
+	})
+}
+
+func TestAnOutageIsNotHiddenAmongClustersThatShareItsCause(t *testing.T) {
+	const lost = "!NodeDown Node/n1"
+	ill, down := cluster("a", lost), cluster("b", lost, "!Down Component/b")
+	withRig(t, func(r *rig) {
+		r.start(first)
+		r.show(minute, ill, down)
+		r.expect(first, "needs-person b NodeDown")
+	})
+	withRig(t, func(r *rig) {
+		r.start(first)
+		r.show(minute, ill)
+		r.show(minute, ill, down)
+		r.expect(first, "needs-person a NodeDown", "needs-person b NodeDown")
+	})
+}
+
+func TestACauseThatKeepsComingBackStaysOpen(t *testing.T) {
+	withRig(t, func(r *rig) {
+		const told, over = "needs-person a CrashLoop", "resolved a CrashLoop"
+		r.start(first)
+		for range 30 {
+			r.show(2*minute, cluster("a", "!CrashLoop Pod/a-0"))
+			r.show(3 * minute)
+		}
+		equal(t, "whether it says so", r.expect(first, told, over, told, over, told)[4].Data.Flapping, true)
+		r.show(flapQuietFor)
+		r.show(minute, cluster("a", "!CrashLoop Pod/a-0"))
+		r.show(minute)
+		r.expect(first, told, over, told, over, told, over, told, over)
 	})
 }
 
@@ -89,6 +136,42 @@ func TestAKeptClaimHidesNothing(t *testing.T) {
 	})
 }
 
+func TestWhatStandsBesideAHealthyDatabaseHidesNothing(t *testing.T) {
+	for name, w := range map[string]record.Wait{
+		"a Parameter":   {Reason: record.ReasonTaskFailing, Object: "Parameter/p"},
+		"a Backup":      {Reason: record.ReasonTaskFailing, Object: record.Ref{Kind: record.KindBackup, Name: "b"}.String()},
+		"a Job's pod":   {Reason: record.ReasonCrashLoop, Object: "Pod/dump-x", Facts: map[string]string{"worksFor": "Backup/b"}},
+		"an annotation": {Reason: record.ReasonSpecMismatch, Object: "Cluster/a", Cause: "ControlUnreadable"},
+		"a deletion":    {Reason: record.ReasonSpecMismatch, Object: "Cluster/a", Cause: "DeletionHeld"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(r *rig) {
+				beside := func(waits ...string) explain.Item {
+					item := cluster("a", waits...)
+					item.Waits, item.NeedsPerson = append(item.Waits, explain.Wait{Wait: w, NeedsPerson: true}), true
+					return item
+				}
+				r.start(first)
+				r.show(minute, beside())
+				r.show(minute, beside("!NoRole Pod/a-0"))
+				r.show(minute, beside())
+				r.expect(first, "needs-person a "+string(w.Reason), "needs-person a NoRole", "resolved a NoRole")
+			})
+		})
+	}
+}
+
+func TestAWaitWithNoTimeLimitKeepsNothingOpen(t *testing.T) {
+	withRig(t, func(r *rig) {
+		waived := cluster("a", "NoRole Pod/a-1")
+		waived.Waits[0].Wait = diagnose.WithTimeout(waived.Waits[0].Wait, diagnose.Never)
+		r.start(first)
+		r.show(minute, cluster("a", "!CrashLoop Pod/a-0"))
+		r.show(minute, waived)
+		r.expect(first, "needs-person a CrashLoop", "resolved a CrashLoop")
+	})
+}
+
 func TestEachApprovalIsPosted(t *testing.T) {
 	withRig(t, func(r *rig) {
 		const awaits = "!AwaitingApproval OpsRequest/one"
@@ -98,7 +181,8 @@ func TestEachApprovalIsPosted(t *testing.T) {
 		r.show(minute, one, op("two", "a", awaits, "Queued OpsRequest/one"))
 		r.show(minute, op("two", "a", "!AwaitingApproval OpsRequest/two"))
 		const posted = "awaits-approval a AwaitingApproval"
-		equal(t, "the command", r.expect(first, posted, posted, "resolved a AwaitingApproval")[0].Data.Command, "opslog approve -n shop one")
+		events := r.expect(first, posted, posted, "resolved a AwaitingApproval")
+		equal(t, "the command", events[0].Data.Command, "opslog approve -n shop one")
 	})
 }
 
@@ -220,73 +304,4 @@ func TestCausesPastTheLimitShareAMessage(t *testing.T) {
 		equal(t, "the messages", len(events), maxOpen+1)
 		equal(t, "the last", events[len(events)-1].Data.Reason, "TooManyCauses")
 	})
-}
-
-// failing returns a function that has ops fail on a model of Kubernetes, and folds the records into views.
-func failing(t *testing.T, views *store.Store) func(names ...string) {
-	e, folded := model.NewEngine(model.New(model.Options{})), 0
-	apply := func(manifest []byte, err error) {
-		if err == nil {
-			err = e.World.Apply("kubectl", append([]byte("---\n"), manifest...))
-		}
-		if err == nil {
-			_, err = e.Settle(time.Hour)
-		}
-		if err == nil {
-			_, err = projector.Apply(views, e.Log[folded:])
-		}
-		if folded = len(e.Log); err != nil {
-			t.Fatal(err)
-		}
-	}
-	apply(fs.ReadFile(deploy.Definitions, "etcd.yaml"))
-	apply(fs.ReadFile(deploy.Examples, "etcd.yaml"))
-	return func(names ...string) {
-		for _, name := range names {
-			const manifest = "{kind: OpsRequest, metadata: {name: %s}, spec: {clusterName: meta, type: Restart, restart: [{componentName: typo}]}}"
-			apply(fmt.Appendf(nil, manifest, name), nil)
-		}
-	}
-}
-
-func TestFailuresArePostedFromWhenItWasTurnedOn(t *testing.T) {
-	withRig(t, func(r *rig) {
-		fail := failing(t, r.views)
-		expect := func(want string) {
-			t.Helper()
-			time.Sleep(minute)
-			var got []string
-			for _, e := range r.events(first) {
-				equal(t, "the type", e.Type, "io.opslog.notice.op-failed")
-				equal(t, "whether the cause is named", strings.Contains(e.Data.Cause, "typo"), true)
-				got = append(got, fmt.Sprint(e.Data.Op, "+", len(e.Data.Others)))
-			}
-			equal(t, "the failures", strings.Join(got, " "), want)
-		}
-		fail("history")
-		r.start(first)
-		expect("")
-		fail("one", "two")
-		expect("one+1")
-		r.stop()
-		fail("while-down")
-		r.start(first)
-		expect("one+1 while-down+0")
-		r.start()
-		fail("while-off")
-		r.start(first)
-		expect("one+1 while-down+0")
-	})
-}
-
-func TestAFailureThatIsRecordedLateIsHistory(t *testing.T) {
-	views, tracker := store.Memory(), newTracker(wording{})
-	fail, afterTheModel := failing(t, views), time.Now().AddDate(100, 0, 0)
-	for _, name := range []string{"old", "adopted"} {
-		fail(name)
-		if err := views.Read(func(tx *store.Tx) error { return tracker.findFailures(tx, "eu", afterTheModel) }); err != nil {
-			t.Fatal(err)
-		}
-	}
-	equal(t, "the notices", len(tracker.Notices), 0)
 }

@@ -57,7 +57,8 @@ func (s Settings) Options() (o Options, err error) {
 			return o, errors.New("--notify-file holds no URL")
 		}
 	}
-	if err := errors.Join(o.add("--notify", s.URLs), o.add(Variable, words(s.Environment)), o.add("--notify-file", words(file))); err != nil {
+	err = errors.Join(o.add("--notify", s.URLs), o.add(Variable, words(s.Environment)), o.add("--notify-file", words(file)))
+	if err != nil {
 		return o, err
 	}
 	if s.Page != "" {

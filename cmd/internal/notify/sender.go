@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -78,7 +80,7 @@ func (s *sender) step(ctx context.Context) (posted bool, _ *failure) {
 	}
 	failure, id := s.post(ctx, s.format.body(message, time.Now())), message.eventID()
 	if failure == nil {
-		s.done(ctx, n, id, resultSent)
+		s.done(ctx, n, resultSent)
 		return true, nil
 	}
 	if failure.refused() {
@@ -86,7 +88,7 @@ func (s *sender) step(ctx context.Context) (posted bool, _ *failure) {
 	}
 	if failure.permanent() && s.refusals[id] >= maxRefusals {
 		s.Logger.Error("a notification was dropped", "receiver", s.name, "error", failure.text, "id", id)
-		s.done(ctx, n, id, resultDropped)
+		s.done(ctx, n, resultDropped)
 	}
 	return true, failure
 }
@@ -99,18 +101,18 @@ func (s *sender) next() (due *notice, message Message) {
 	if s.tracker.unsaved {
 		return nil, message
 	}
+	owed := map[string]bool{}
 	for _, n := range s.tracker.Notices {
 		messages := n.messages()
-		if n.Told[s.id] >= len(messages) || n.gathering(time.Now()) {
+		if n.Told[s.id] >= len(messages) {
 			continue
 		}
-		if m := messages[n.Told[s.id]]; due == nil || s.before(m, message) {
+		m := messages[n.Told[s.id]]
+		if owed[m.eventID()] = true; due == nil || s.before(m, message) {
 			due, message = n, m
 		}
 	}
-	if due == nil {
-		clear(s.refusals)
-	}
+	maps.DeleteFunc(s.refusals, func(id string, _ int) bool { return !owed[id] })
 	return due, message
 }
 
@@ -121,13 +123,12 @@ func (s *sender) before(a, b Message) bool {
 	return a.eventTime().Before(b.eventTime())
 }
 
-func (s *sender) done(ctx context.Context, n *notice, id, result string) {
+func (s *sender) done(ctx context.Context, n *notice, result string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	n.Told[s.id]++
 	s.tracker.unsaved = true
 	s.warn(ctx, "cannot note a notification; retrying", s.save(ctx))
-	delete(s.refusals, id)
 	s.Posts.WithLabelValues(s.name, result).Inc()
 }
 
@@ -152,12 +153,13 @@ type failure struct {
 
 // refused reports whether the fault may lie with the message.
 func (f *failure) refused() bool {
-	return f.status == http.StatusInternalServerError || f.permanent()
+	// A firewall answers 403 to what it takes for an attack.
+	return f.status == http.StatusInternalServerError || f.status == http.StatusForbidden || f.permanent()
 }
 
+// permanent reports whether it surely does. A 401 or a 404 passes with a new password, or once a proxy finds the receiver again.
 func (f *failure) permanent() bool {
-	passing := f.status == http.StatusRequestTimeout || f.status == http.StatusTooManyRequests
-	return f.status >= 300 && f.status < 500 && !passing
+	return slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, f.status)
 }
 
 func (s *sender) post(ctx context.Context, payload any) *failure {

@@ -54,11 +54,11 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 }
 
 func TestARefusedMessageBlocksNoOther(t *testing.T) {
-	for code, retried := range map[int]bool{400: false, 404: false, 307: false, 500: true} {
+	for code, retried := range map[int]bool{400: false, 413: false, 403: true, 500: true} {
 		withRig(t, func(r *rig) {
 			r.reply = func(_ *http.Request, body string) (*http.Response, error) {
 				if strings.Contains(body, "poison") {
-					return status(code, "Location", second), nil
+					return status(code), nil
 				}
 				return status(http.StatusOK), nil
 			}
@@ -66,6 +66,23 @@ func TestARefusedMessageBlocksNoOther(t *testing.T) {
 			r.show(10*minute, cluster("poison", "!CrashLoop Pod/a-0"), cluster("b", "!ImagePull Pod/b-0"))
 			r.expect(first, "needs-person b ImagePull")
 			equal(t, fmt.Sprint("whether a ", code, " is still tried"), len(r.posts) > maxRefusals+1, retried)
+		})
+	}
+}
+
+func TestAReceiverThatIsMisplacedForAWhileLosesNothing(t *testing.T) {
+	for _, code := range []int{307, 401, 403, 404} {
+		withRig(t, func(r *rig) {
+			mended := time.Now().Add(10 * minute)
+			r.reply = func(*http.Request, string) (*http.Response, error) {
+				if time.Now().Before(mended) {
+					return status(code, "Location", second), nil
+				}
+				return status(http.StatusOK), nil
+			}
+			r.start(first)
+			r.show(15*minute, cluster("a", "!CrashLoop Pod/a-0"))
+			r.expect(first, "needs-person a CrashLoop")
 			for _, p := range r.posts {
 				equal(t, "the host", p.host, "first.invalid")
 			}

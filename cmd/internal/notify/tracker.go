@@ -18,6 +18,11 @@ const (
 	redialWithin = 30 * time.Second
 	// quietFor is how long a trouble must be gone before it has ended.
 	quietFor = 10 * time.Second
+	// A cause flaps once it is posted flapCount times within flapWindow. It must then be gone for
+	// flapQuietFor, which outlasts the kubelet's longest pause between two starts of a container.
+	flapCount    = 3
+	flapWindow   = time.Hour
+	flapQuietFor = 10 * time.Minute
 
 	// Past maxOpen, a site's further causes share one notice. Past maxEnded, the oldest that is still owed is dropped.
 	maxOpen  = 200
@@ -31,6 +36,8 @@ type state struct {
 	Cursors   map[string]cursor `json:"cursors"`
 	// Notices are in the order in which they were opened.
 	Notices []*notice `json:"notices"`
+	// Failures have no notice yet.
+	Failures []*failedOp `json:"failures,omitempty"`
 }
 
 // notice is one cause, from when it is first told until every receiver has been told of its end.
@@ -46,6 +53,14 @@ type notice struct {
 }
 
 func (n *notice) open() bool { return n.Ended.IsZero() }
+
+// quietFor is how long a subject must be without trouble for the notice to let go of it.
+func (n *notice) quietFor() time.Duration {
+	if n.Message.Flapping {
+		return flapQuietFor
+	}
+	return quietFor
+}
 
 // messages returns all that there is to tell so far.
 func (n *notice) messages() []Message {
@@ -63,6 +78,13 @@ type tracker struct {
 	unsaved bool
 	// urgentSince holds the subjects that need a person and have no notice yet, and quietSince those whose trouble is gone.
 	urgentSince, quietSince map[string]time.Time
+	// openings are those of the last flapWindow.
+	openings []opening
+}
+
+type opening struct {
+	cause string
+	at    time.Time
 }
 
 func newTracker(w wording) *tracker {
@@ -114,11 +136,15 @@ func (t *tracker) follow(answer explain.Answer, sites []site, now time.Time) {
 			troubles = append(troubles, troublesOf(&answer.Items[i], name)...)
 		}
 	}
+	// Of several that share a cause, one that is down must make the message.
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortStableFunc(troubles, func(a, b trouble) int { return rank[a.down()] - rank[b.down()] })
 	t.release(troubles, stale, now)
 	t.cover(troubles, now)
+	t.tellFailures(now)
 }
 
-// release lets go of each subject that has been without trouble for quietFor.
+// release lets go of each subject that has been without trouble for long enough.
 func (t *tracker) release(troubles []trouble, stale map[string]bool, now time.Time) {
 	troubled, quiet := map[string]bool{}, map[string]time.Time{}
 	for _, tr := range troubles {
@@ -129,7 +155,7 @@ func (t *tracker) release(troubles []trouble, stale map[string]bool, now time.Ti
 			if troubled[subject] || stale[n.Message.Site] {
 				continue
 			}
-			if quiet[subject] = firstSeen(t.quietSince, subject, now); now.Sub(quiet[subject]) >= quietFor {
+			if quiet[subject] = firstSeen(t.quietSince, subject, now); now.Sub(quiet[subject]) >= n.quietFor() {
 				delete(n.Subjects, subject)
 				t.unsaved = true
 			}
@@ -172,6 +198,9 @@ func (t *tracker) cover(troubles []trouble, now time.Time) {
 			continue
 		}
 		cause := tr.cause(root)
+		if n := byCause[cause]; n != nil && tr.down() && !n.Message.Outage {
+			cause += " outage"
+		}
 		overflows := byCause[cause] == nil && open >= maxOpen
 		if overflows {
 			cause = tr.site
@@ -179,7 +208,8 @@ func (t *tracker) cover(troubles []trouble, now time.Time) {
 		if byCause[cause] == nil {
 			message := t.tooMany(tr.site)
 			if !overflows {
-				message = t.about(tr, root, sharing(troubles, cause))
+				message = t.about(tr, root, sharing(troubles, tr.cause(root)))
+				message.Flapping = message.Kind == NeedsPerson && t.flaps(cause, now)
 			}
 			byCause[cause] = t.add(cause, message, now)
 			open++
@@ -209,7 +239,22 @@ func (t *tracker) untold(tr trouble, notices []*notice) (explain.Wait, bool) {
 		}
 		return w, true
 	}
-	return explain.Wait{}, false
+	// Whoever was told that a member is ill may well have left it for the morning. A site's overflow tells of nothing more.
+	tellsOfOutage := func(n *notice) bool { return n.Message.Outage || n.Cause == tr.site }
+	return tr.waits[0], tr.down() && !slices.ContainsFunc(notices, tellsOfOutage)
+}
+
+// flaps notes that a cause is posted, and reports whether it often has been of late.
+func (t *tracker) flaps(cause string, now time.Time) bool {
+	t.openings = slices.DeleteFunc(t.openings, func(o opening) bool { return now.Sub(o.at) >= flapWindow })
+	t.openings = append(t.openings, opening{cause, now})
+	times := 0
+	for _, o := range t.openings {
+		if o.cause == cause {
+			times++
+		}
+	}
+	return times >= flapCount
 }
 
 // sharing returns the items behind which a cause lies, whether or not they need a person yet.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 )
@@ -63,7 +64,8 @@ func (s site) trouble(now time.Time) (_ trouble, found bool) {
 			Next: "nothing is recorded, run or posted until that is over; see the engine's output"}
 		t.patience = diagnose.Timeout(w)
 	case s.State == explain.SiteAlarm:
-		w.Reason, w.Since, w.Next = record.Reason(s.Alarm.Reason), s.Alarm.Since, "the hub no longer follows this log; ask the site's own engine"
+		w.Reason, w.Since = record.Reason(s.Alarm.Reason), s.Alarm.Since
+		w.Next = "the hub no longer follows this log; ask the site's own engine"
 	case s.State == explain.SiteSilent:
 		w.Reason, w.Since = record.ReasonSiteSilent, cmp.Or(s.LastContact, s.Enrolled)
 		w.Next = "check the site's engine and its link to the hub; the hub can tell nothing of its Clusters meanwhile"
@@ -75,40 +77,67 @@ func (s site) trouble(now time.Time) (_ trouble, found bool) {
 	return t, true
 }
 
-// troublesOf splits an item. What stands apart from the Cluster's health can last for weeks,
-// and must neither hide an outage nor make a healthy restart look urgent.
+// troublesOf splits an item by the subjects of its waits.
 func troublesOf(item *explain.Item, site string) (troubles []trouble) {
-	cluster := subjectOf(site, item.Namespace, item.Cluster)
-	health := trouble{subject: cluster, site: site, item: item, patience: confirmAfter}
+	add := func(w explain.Wait) {
+		subject := subjectOfWait(item, site, w)
+		i := slices.IndexFunc(troubles, func(t trouble) bool { return t.subject == subject })
+		if i < 0 {
+			i, troubles = len(troubles), append(troubles, trouble{subject: subject, site: site, item: item, patience: confirmAfter})
+		}
+		troubles[i].waits, troubles[i].needsPerson = append(troubles[i].waits, w), troubles[i].needsPerson || w.NeedsPerson
+	}
 	for _, w := range item.Waits {
-		apart := trouble{site: site, item: item, waits: []explain.Wait{w}, needsPerson: w.NeedsPerson, patience: confirmAfter}
-		switch w.Reason {
-		case record.ReasonAwaitingApproval:
-			apart.subject = subjectOf(site, item.Namespace, string(w.Reason), w.Object)
-			troubles = append(troubles, apart)
-		case record.ReasonClaimKept, record.ReasonUnprotected, record.ReasonRolloutStopped:
-			apart.subject = subjectOf(cluster, string(w.Reason))
-			troubles = append(troubles, apart)
-		default:
-			if held := diagnose.RuleOf(w.Reason).Timeout == diagnose.Never; !held || w.NeedsPerson {
-				health.waits, health.needsPerson = append(health.waits, w), health.needsPerson || w.NeedsPerson
-			}
+		if held := diagnose.RuleOf(w.Reason).Timeout == diagnose.Never; !held || w.NeedsPerson {
+			add(w)
 		}
 	}
 	// An item can need a person though none of its waits does yet: an op has ended and left it so, or ops wait in a circle.
 	if item.NeedsPerson && !slices.ContainsFunc(item.Waits, func(w explain.Wait) bool { return w.NeedsPerson }) {
-		if health.needsPerson = true; len(health.waits) == 0 {
+		if len(troubles) == 0 {
 			w := record.Wait{Reason: record.ReasonControllerSilent, Object: string(item.Kind) + "/" + item.Name, Detail: item.Summary}
 			if len(item.Waits) > 0 {
 				w.Reason = item.Waits[0].Reason
 			}
-			health.waits = []explain.Wait{{Wait: w}}
+			add(explain.Wait{Wait: w})
 		}
+		troubles[0].needsPerson = true
 	}
-	if len(health.waits) > 0 {
-		troubles = append(troubles, health)
+	// What will never need a person must not keep a notice open.
+	return slices.DeleteFunc(troubles, func(t trouble) bool {
+		timed := slices.ContainsFunc(t.waits, func(w explain.Wait) bool { return diagnose.Timeout(w.Wait) != diagnose.Never })
+		return !timed && !t.needsPerson
+	})
+}
+
+// subjectOfWait returns the Cluster, unless the wait stands apart from its health. Such a one
+// can last for weeks, and must neither hide an outage nor make a healthy restart look urgent.
+func subjectOfWait(item *explain.Item, site string, w explain.Wait) string {
+	cluster := subjectOf(site, item.Namespace, item.Cluster)
+	reminders := []record.Reason{record.ReasonClaimKept, record.ReasonUnprotected, record.ReasonRolloutStopped}
+	switch own := w.Op == ""; {
+	case w.Reason == record.ReasonAwaitingApproval:
+		return subjectOf(site, item.Namespace, string(w.Reason), w.Object)
+	case slices.Contains(reminders, w.Reason):
+		return subjectOf(cluster, string(w.Reason))
+	case own && wait.ControlUnreadable.Is(w.Wait), own && wait.DeletionHeld.Is(w.Wait):
+		return subjectOf(cluster, w.Cause)
+	case own && ofTask(w.Wait):
+		return subjectOf(cluster, "tasks")
 	}
-	return troubles
+	return cluster
+}
+
+// ofTask reports whether a wait is on a Parameter, a Backup or a Restore, or on a Job or a pod that works for one.
+func ofTask(w record.Wait) bool {
+	isOn := func(kind record.Kind) bool { return strings.HasPrefix(w.Object, record.Ref{Kind: kind}.String()) }
+	tasks := []record.Kind{record.KindParameter, record.KindBackup, record.KindRestore}
+	return w.Facts["worksFor"] != "" || slices.ContainsFunc(tasks, isOn)
+}
+
+// down reports whether a component has been unable to serve for long enough to need a person.
+func (t trouble) down() bool {
+	return slices.ContainsFunc(t.waits, func(w explain.Wait) bool { return diagnose.Outage(w.Reason) && w.NeedsPerson })
 }
 
 // cause is the same in the troubles of a site that share the root cause w.

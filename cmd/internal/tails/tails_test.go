@@ -186,7 +186,8 @@ func (s *stage) crash(at time.Time, restarted bool) []want {
 	if status.State = exit; restarted {
 		status.State, status.LastTerminationState = corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}, exit
 	}
-	s.pod.Store(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "uid"}, Status: corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{status}}})
+	s.pod.Store(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "uid"},
+		Status: corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{status}}})
 	return failures(crashed("db-0", at, 1))
 }
 
@@ -262,7 +263,8 @@ func TestACrashLoopCostsABoundedNumberOfReads(t *testing.T) {
 func TestTheManagersLogIsReadOnceForAll(t *testing.T) {
 	s := newStage(t, func(*http.Request) (int, string) {
 		return 200, stamped(noon.Add(-2*time.Minute), console("of an earlier object", fields("Component", "prod", "a", ""))) +
-			stamped(noon, console("password=hunter22", fields("Component", "prod", "a", "")), console("of b", fields("Component", "prod", "b", "")))
+			stamped(noon, console("password=hunter22", fields("Component", "prod", "a", "")),
+				console("of b", fields("Component", "prod", "b", "")))
 	})
 	s.pod.Store(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "kb-system", Name: "kubeblocks-1"},
 		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "manager"}}}, Status: corev1.PodStatus{Phase: corev1.PodRunning}})

@@ -137,7 +137,8 @@ func TestAReportFromADumpHasNoTimes(t *testing.T) {
 	for _, subject := range []string{"grow", "cluster/meta"} {
 		r := report(t, s.dump(), subject)
 		c := r.Components[0]
-		if !r.Snapshot || c.Seconds != nil || c.AtEnd != "2 of 3 serve, leader is meta-etcd-0" || r.Causes[0].Reason != record.ReasonUnschedulable {
+		stands := c.AtEnd == "2 of 3 serve, leader is meta-etcd-0"
+		if !r.Snapshot || c.Seconds != nil || !stands || r.Causes[0].Reason != record.ReasonUnschedulable {
 			t.Errorf("%s: %+v", subject, r)
 		}
 		mentions(t, strings.Join(r.Notes, " "), "cannot show how long")
@@ -146,7 +147,8 @@ func TestAReportFromADumpHasNoTimes(t *testing.T) {
 
 func TestAReportBlamesNoOpForTheNextOnesFault(t *testing.T) {
 	s := newScene(t, "healthy")
-	s.see(time.Minute, "apiVersion: operations.kubeblocks.io/v1alpha1\nkind: OpsRequest\nmetadata: {name: early}\nspec: {type: Switchover, clusterName: meta}")
+	s.see(time.Minute, "apiVersion: operations.kubeblocks.io/v1alpha1\nkind: OpsRequest\nmetadata: {name: early}\n"+
+		"spec: {type: Switchover, clusterName: meta}")
 	s.see(time.Second, "kind: OpsRequest\nmetadata: {name: early}\nstatus: {phase: Succeed, startTimestamp: NOW, completionTimestamp: NOW}")
 	ended := s.now
 	s.play("vscale", "unschedulable")
@@ -179,7 +181,8 @@ func TestReportsOfTheTraces(t *testing.T) {
 }
 
 var hostile = []string{
-	"a | b", `a \| b`, "[x](https://evil.example)", "![x](x.png)", "<img src=x onerror=alert(1)>", "<!-- x", "`", "a `` b` c", "```\n# x\n```",
+	"a | b", `a \| b`, "[x](https://evil.example)", "![x](x.png)", "<img src=x onerror=alert(1)>", "<!-- x", "`", "a `` b` c",
+	"```\n# x\n```",
 	"x\n\n# heading\n- item\n| a | b |", "https://evil.example", "www.evil.example", "a@evil.example", "@everyone", "see #12", ":smile:",
 	"*a* _b_ ~~c~~", "$x$", "&amp;", "[^1]", "[x]: https://evil.example", "1. one", "---", "> quote", "\x1b[2J\u202e", "ends in \\", "x  ",
 }
@@ -230,7 +233,8 @@ func FuzzTextStaysTextInAReport(f *testing.F) {
 		}
 		markdown := reportOf(s)
 		elements, prose, _ := render(markdown)
-		if !slices.Equal(elements, want) || strings.ContainsAny(prose, "@#$&<\\`") || strings.Contains(prose, ":smile:") || bytes.ContainsRune(markdown, '\x1b') {
+		linked := strings.ContainsAny(prose, "@#$&<\\`") || strings.Contains(prose, ":smile:")
+		if !slices.Equal(elements, want) || linked || bytes.ContainsRune(markdown, '\x1b') {
 			t.Errorf("%q gives %v:\n%s", s, elements, markdown)
 		}
 	})

@@ -13,7 +13,7 @@ func addNotifyFlags(cmd *cobra.Command, options *notify.Options) func() error {
 	var settings notify.Settings
 	flags := cmd.Flags()
 	flags.StringArrayVar(&settings.URLs, "notify", nil,
-		"`URL` of a Slack webhook, an Alertmanager or a CloudEvents receiver, to tell when something needs a person; also $"+notify.Variable)
+		"`URL` of a Slack webhook, Alertmanager or CloudEvents receiver to tell when something needs a person; also $"+notify.Variable)
 	flags.StringVar(&settings.File, "notify-file", "", "file of such URLs, one a line, which keeps them out of the process list")
 	flags.StringVar(&settings.Page, "page-url", "", "where people open the page, for the links in notifications (default that of --listen)")
 	return func() (err error) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/client"
+	"github.com/opslog/opslog/cmd/internal/notify"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/plan/diagnose"
@@ -31,7 +31,7 @@ var (
 	stuck        = gauge("ops_needing_person", "Unfinished ops that need a person, by the reason of their root cause.", "site", "reason")
 	unsettled    = gauge("clusters_waiting", "Clusters with waits of their own, by the reason of their root cause.", "site", "reason")
 	unwell       = gauge("clusters_needing_person", "Clusters that need a person, by the reason of their root cause.", "site", "reason")
-	lastFailure  = gauge("last_op_failure_timestamp_seconds", "When the latest of the ops that have lately failed did so.", "site")
+	lastFailure  = gauge("last_op_failure_timestamp_seconds", "When the latest of the ops that have lately failed or timed out did so.", "site")
 	volumeFree   = gauge("volume_free_bytes", "Room on the volume of the data folder.")
 	volumeSize   = gauge("volume_size_bytes", "Size of the volume of the data folder.")
 	waitAge      = gauge("oldest_wait_seconds", "Age of the oldest root cause with this reason.", "site", "reason")
@@ -134,7 +134,7 @@ func byCause(answer explain.Answer, kind record.Kind, site string) map[cause]tal
 func lastFailures(answer explain.Answer, site string) map[string]time.Time {
 	last := map[string]time.Time{}
 	for _, op := range answer.Failed {
-		if at := cmp.Or(op.Site, site); op.Phase == opsv1.OpsFailed && op.Ending.Time.After(last[at]) {
+		if at := cmp.Or(op.Site, site); notify.Failed(op) && op.Ending.Time.After(last[at]) {
 			last[at] = op.Ending.Time
 		}
 	}
