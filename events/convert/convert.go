@@ -98,6 +98,7 @@ func (cv *Converter) manifest(row kinds.Row, u *unstructured.Unstructured) (*rec
 	redacted := cv.Manifest(o, content)
 	switch row.Kind {
 	case record.KindCluster:
+		_, o.Written, o.WriterTied = lastSpecWrite(managers)
 		o.Cluster = o.Name
 	case record.KindOpsRequest:
 		o.Cluster, _, _ = unstructured.NestedString(redacted.Object, "spec", "clusterName")

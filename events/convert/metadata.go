@@ -105,8 +105,11 @@ func kubeBlocksWrote(entries []metav1.ManagedFieldsEntry) (last time.Time) {
 // SpecWriter returns the newest manager that owns part of the spec. Times are
 // whole seconds; of several in one second, the last listed is taken.
 func SpecWriter(entries []metav1.ManagedFieldsEntry) string {
-	var writer string
-	var newest time.Time
+	writer, _, _ := lastSpecWrite(entries)
+	return writer
+}
+
+func lastSpecWrite(entries []metav1.ManagedFieldsEntry) (writer string, newest time.Time, tied bool) {
 	for _, entry := range entries {
 		if entry.Subresource == "status" || entry.FieldsV1 == nil {
 			continue
@@ -118,13 +121,16 @@ func SpecWriter(entries []metav1.ManagedFieldsEntry) string {
 		}
 		var at time.Time
 		if entry.Time != nil {
-			at = entry.Time.Time
+			at = entry.Time.UTC()
 		}
-		if !at.Before(newest) {
-			writer, newest = entry.Manager, at
+		switch {
+		case writer == "" || at.After(newest):
+			writer, newest, tied = entry.Manager, at, false
+		case at.Equal(newest) && entry.Manager != writer:
+			writer, tied = entry.Manager, true
 		}
 	}
-	return writer
+	return writer, newest, tied
 }
 
 // setters returns the field manager that last wrote each control.

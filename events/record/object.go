@@ -96,6 +96,9 @@ type Object struct {
 	Owners []metav1.OwnerReference `json:"owners,omitempty"`
 	// Writer is the field manager that last wrote the spec of an object that is recorded in full.
 	Writer string `json:"writer,omitempty"`
+	// Written is when it did so to a Cluster. WriterTied says that another wrote in the same second, and may have been later.
+	Written    time.Time `json:"written,omitzero"`
+	WriterTied bool      `json:"writerTied,omitempty"`
 	// StockWrote is when KubeBlocks' own ops controller last wrote an OpsRequest.
 	StockWrote time.Time `json:"stockWrote,omitzero"`
 	// Stamps holds the user of each stamp whose seal the engine found to fit this version.

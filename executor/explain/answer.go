@@ -47,10 +47,10 @@ func (item Item) verdict(now time.Time) string {
 		return "ended " + string(item.Phase)
 	case item.Ending != nil && item.NeedsPerson:
 		return "NEEDS A PERSON: the op has ended, and its Cluster is not as its spec asks"
-	case item.NeedsPerson && item.Trigger != nil && item.Trigger.abandoned && !slices.ContainsFunc(item.Waits, needsPerson):
-		return "NEEDS A PERSON: the op that left it so has ended"
 	case slices.ContainsFunc(item.Waits, needsPerson):
 		return "NEEDS A PERSON"
+	case item.NeedsPerson && item.abandoned():
+		return "NEEDS A PERSON: the op that left it so has ended"
 	case item.NeedsPerson:
 		return "NEEDS A PERSON: " + item.Summary
 	case slices.ContainsFunc(item.Waits, func(w Wait) bool { return w.Reason == record.ReasonCrashLoop && w.Facts["worksFor"] == "" }):

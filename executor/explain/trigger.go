@@ -11,6 +11,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/fields"
+	"github.com/opslog/opslog/store/view"
 )
 
 // Trigger is a change of a Cluster, and who made it.
@@ -25,14 +26,16 @@ type Trigger struct {
 	Seq    uint64    `json:"seq"`
 
 	// over is when the change was made or its op ended, and zero while that runs.
-	// Abandoned says that it is an op that failed or was aborted, and that nothing was changed since.
-	over      time.Time
-	abandoned bool
+	over time.Time
+	// gaveUp is the UID of an op that failed or was aborted, with nothing changed since. It need not be the op that made the change.
+	gaveUp string
 }
 
 const (
 	// aftermath is how long after a change trouble is still put down to it.
 	aftermath = 10 * time.Minute
+	// blindAftermath is the same where the time between was not watched, so that the trouble may be older than it looks.
+	blindAftermath = 24 * time.Hour
 	// clockSlack allows for times in whole seconds, and for an edit that is seen after what followed from it.
 	clockSlack = 2 * time.Second
 	// The search reads at most so many entries of the audit trail, and a line shows so many fields.
@@ -46,7 +49,31 @@ func trigger(tx *store.Tx, cluster *record.Object, began, unsettled time.Time) (
 	if cluster.Terminating() && !cluster.Deleting.After(began.Add(clockSlack)) {
 		return &Trigger{Text: "its deletion was asked for at " + stamp(cluster.Deleting), Time: cluster.Deleting, Seq: cluster.Seq}, nil
 	}
-	editedSince := false
+	changes, err := changesBackTo(tx, cluster, began)
+	changes = slices.DeleteFunc(changes, func(c *Trigger) bool { return c.longBefore(unsettled) })
+	if len(changes) == 0 || err != nil {
+		return nil, err
+	}
+	last := changes[0]
+	if first := changes[len(changes)-1]; first.precedes(began) {
+		first.gaveUp = last.gaveUp
+		return first, nil
+	}
+	if last.gaveUp == "" {
+		return nil, nil
+	}
+	last.Text += "; the trouble is older than that op"
+	return last, nil
+}
+
+func (t *Trigger) precedes(began time.Time) bool { return !t.Time.After(began.Add(clockSlack)) }
+
+func (t *Trigger) longBefore(unsettled time.Time) bool {
+	return !t.over.IsZero() && t.over.Add(aftermath).Before(unsettled)
+}
+
+// changesBackTo returns a Cluster's changes, latest first, as far back as the last before a time.
+func changesBackTo(tx *store.Tx, cluster *record.Object, began time.Time) (changes []*Trigger, err error) {
 	term, below := store.IndexEntry{Field: store.FieldCluster, Value: cluster.Name}, store.PositionEnd
 	for range triggerEntries {
 		var entry uint64
@@ -64,22 +91,19 @@ func trigger(tx *store.Tx, cluster *record.Object, began, unsettled time.Time) (
 		if err != nil {
 			return nil, err
 		}
-		switch {
-		case change == nil:
-		case !change.over.IsZero() && change.over.Add(aftermath).Before(unsettled):
-			return nil, nil
-		// An op that gave up on the trouble answers for it too.
-		case change.abandoned && !editedSince, !change.Time.After(began.Add(clockSlack)):
-			change.abandoned = change.abandoned && !editedSince
-			return change, nil
-		default:
-			editedSince = true
+		if change == nil {
+			continue
+		}
+		// An op that is listed before the Cluster was found may still be later than what that shows.
+		if changes = append(changes, change); change.precedes(began) && row.Kind != store.AuditClusterFound {
+			break
 		}
 	}
-	if editedSince {
-		return nil, nil
+	slices.SortStableFunc(changes, func(a, b *Trigger) int { return b.Time.Compare(a.Time) })
+	if i := slices.IndexFunc(changes, func(c *Trigger) bool { return c.precedes(began) }); i >= 0 {
+		changes = changes[:i+1]
 	}
-	return firstSeen(cluster), nil
+	return changes, nil
 }
 
 // triggerOf returns nil for an entry that changed nothing that the pods follow.
@@ -90,6 +114,8 @@ func triggerOf(tx *store.Tx, row store.AuditRow) (*Trigger, error) {
 		return opTrigger(tx, row, t)
 	case store.AuditClusterCreated:
 		t.Text = "it was created" + when(row)
+	case store.AuditClusterFound:
+		return beforeFound(tx, row), nil
 	case store.AuditClusterEdited:
 		return editTrigger(tx, row, t)
 	case store.AuditDefinitionTaken:
@@ -107,6 +133,9 @@ func editTrigger(tx *store.Tx, edit store.AuditRow, t *Trigger) (*Trigger, error
 	if err == nil && !slices.ContainsFunc(fields.SpecChanges(before.Object(), edited), fields.Change.Chosen) {
 		return nil, nil
 	}
+	if err == nil && !edit.Actor.Verified && writerInDoubt(before.Object(), edited) {
+		edit.Actor, t.Writer = record.Actor{}, ""
+	}
 	if entry, named := tx.OpOfGeneration(edited); named && edit.Actor.Name == "" && entry.Type != opsv1.TypeSwitchover {
 		if entry.Edits = []uint64{edit.Seq}; !entry.Time.After(edit.Time) {
 			return triggerOf(tx, entry)
@@ -114,6 +143,16 @@ func editTrigger(tx *store.Tx, edit store.AuditRow, t *Trigger) (*Trigger, error
 	}
 	t.Text = Join(": ", "it was edited"+when(edit), changed(tx, edit))
 	return t, nil
+}
+
+// writerInDoubt reports whether the field manager that an edit shows may be that of an earlier one.
+// Their times are whole seconds, and an edit that only removes fields leaves no entry.
+func writerInDoubt(before, edited *record.Object) bool {
+	if edited.Written.IsZero() || edited.Written.After(before.Written) {
+		return false
+	}
+	sameSecond := edited.WriterTied && edited.Writer == before.Writer
+	return sameSecond || edited.Written.Add(clockSlack).Before(edited.Seen)
 }
 
 func opTrigger(tx *store.Tx, entry store.AuditRow, t *Trigger) (*Trigger, error) {
@@ -129,7 +168,9 @@ func opTrigger(tx *store.Tx, entry store.AuditRow, t *Trigger) (*Trigger, error)
 	t.Text = fmt.Sprintf("the %s op %s was submitted%s", row.Type, row.Name, when(entry))
 	if ended := state.Status.CompletionTimestamp; ended != nil && row.Phase.Final() {
 		t.Text += fmt.Sprintf(", and ended %s at %s", row.Phase, stamp(ended.Time))
-		t.over, t.abandoned = ended.UTC(), row.Phase == opsv1.OpsFailed || row.Phase == opsv1.OpsAborted
+		if t.over = ended.UTC(); row.Phase == opsv1.OpsFailed || row.Phase == opsv1.OpsAborted {
+			t.gaveUp = row.UID
+		}
 	} else {
 		t.over = time.Time{}
 	}
@@ -140,25 +181,34 @@ func opTrigger(tx *store.Tx, entry store.AuditRow, t *Trigger) (*Trigger, error)
 	return t, nil
 }
 
-// firstSeen returns what a Cluster itself shows of its last change, for want of a history, or nil.
-func firstSeen(o *record.Object) *Trigger {
+// beforeFound returns what a Cluster shows of its last change before it was first seen, or nil.
+func beforeFound(tx *store.Tx, found store.AuditRow) *Trigger {
+	o := tx.ObjectAt(found.Seq)
 	cluster := record.As[appsv1.Cluster](o)
 	if cluster == nil {
 		return nil
 	}
-	t := &Trigger{Seq: o.Seq}
-	// KubeBlocks writes what it resolves back into the spec.
-	if !strings.HasPrefix(strings.ToLower(o.Writer), "kubeblocks") && o.Writer != "manager" {
+	t := &Trigger{Seq: o.Seq, Time: o.Written, over: found.Time}
+	// A controller writes what it resolves back into the spec, and makes the edits of ops.
+	byController := strings.HasPrefix(strings.ToLower(o.Writer), "kubeblocks") || o.Writer == "manager" || o.Writer == view.Engine
+	if !byController {
 		t.Writer = manager(o.Writer)
 	}
-	switch phase := cluster.Status.Phase; {
-	case phase == "" || phase == appsv1.ClusterCreating:
+	phase, edited := cluster.Status.Phase, o.Written.After(o.Created.Add(clockSlack))
+	op, named := tx.OpOfGeneration(o)
+	switch creating := phase == "" || phase == appsv1.ClusterCreating; {
+	case creating && (byController || !edited):
 		t.Text, t.Time = "it was created at "+stamp(o.Created)+by(record.Actor{Name: t.Writer}), o.Created
-	case t.Writer != "":
-		t.Text = "its spec was last written" + by(record.Actor{Name: t.Writer}) + "; the evidence does not show when, or what changed"
-	default:
+		return t
+	case t.Writer == "", o.WriterTied, named && op.Time.Before(o.Written):
+		return nil
+	case o.Written.IsZero():
+		t.Text = "its spec was written" + by(record.Actor{Name: t.Writer}) + "; the evidence does not show when, or what changed"
+		return t
+	case o.Written.Add(blindAftermath).Before(found.Time):
 		return nil
 	}
+	t.Text = "its spec was written at " + stamp(o.Written) + by(record.Actor{Name: t.Writer}) + "; the evidence does not show what changed"
 	return t
 }
 

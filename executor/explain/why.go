@@ -151,7 +151,8 @@ func (a *diagnoser) viewOf(cluster record.Key) (v *view.View, err error) {
 }
 
 func newItem(kind record.Kind, heading Op) Item {
-	return Item{Kind: kind, Op: heading, Waits: []Wait{}, Steps: []Step{}, Risk: Risk{Components: []Members{}, DeletedClaims: []DeletedClaim{}}}
+	noRisk := Risk{Components: []Members{}, DeletedClaims: []DeletedClaim{}}
+	return Item{Kind: kind, Op: heading, Waits: []Wait{}, Steps: []Step{}, Risk: noRisk}
 }
 
 func (a *diagnoser) item(row store.OpRow) (Item, error) {

@@ -101,14 +101,20 @@ func (a *diagnoser) clusterItem(o *record.Object, waits []Wait, memory record.Me
 		return item, err
 	}
 	// Nobody is left to see a fault through, unless the Cluster has asked for more time.
-	unattended := item.Trigger != nil && item.Trigger.abandoned && waits[0].fault() && waits[0].TimeoutSeconds == nil
+	unattended := item.abandoned() && waits[0].fault() && waits[0].TimeoutSeconds == nil
 	item.NeedsPerson = unattended || slices.ContainsFunc(waits, needsPerson)
 	item.Steps, err = underWay(a.tx, v, "")
 	return item, err
 }
 
+// abandoned reports whether the last to change a Cluster was an op that failed or was aborted.
+func (item Item) abandoned() bool { return item.Trigger != nil && item.Trigger.gaveUp != "" }
+
 // leftBehind reports whether an op that has ended is the last to have changed a Cluster that is in trouble.
 func leftBehind(op, cluster Item) bool {
 	trouble := cluster.NeedsPerson || slices.ContainsFunc(cluster.Waits, Wait.fault)
-	return trouble && cluster.Trigger != nil && cluster.Trigger.OpUID == op.UID
+	if !trouble || cluster.Trigger == nil {
+		return false
+	}
+	return cluster.Trigger.OpUID == op.UID || cluster.Trigger.gaveUp == op.UID
 }
