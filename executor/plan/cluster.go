@@ -53,7 +53,7 @@ func explainCluster(d *draft.Draft, l *layout.Layout, result *Result, acting boo
 
 func bySince(a, b record.Wait) int { return a.Since.Compare(b.Since) }
 
-// waitsOfOps returns the waits of the Cluster's ops once some have changed, and whether one is under way.
+// waitsOfOps returns the waits of the Cluster's ops once some have changed, and whether one is at work on the Cluster.
 func waitsOfOps(v *view.View, changed []record.OpState) (waits []record.Wait, busy bool) {
 	for _, op := range v.Ops {
 		state := op.State
@@ -65,7 +65,15 @@ func waitsOfOps(v *view.View, changed []record.OpState) (waits []record.Wait, bu
 		}
 		waits = append(waits, state.Waits...)
 		begun := state.Status.Phase != "" && state.Status.Phase != opsv1.OpsPending
-		busy = busy || begun && !state.Status.Phase.Final()
+		if begun && !state.Status.Phase.Final() && !onlyReads(op.Object) {
+			busy = true
+		}
 	}
 	return waits, busy
+}
+
+// onlyReads reports whether an op is a Backup, which may run for hours and answers for no pod.
+func onlyReads(op *record.Object) bool {
+	request := record.As[opsv1.OpsRequest](op)
+	return request != nil && request.Spec.Type == opsv1.TypeBackup
 }

@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -98,5 +99,27 @@ func TestARequestForAFractionOfAByteChangesNothing(t *testing.T) {
 		if status.Phase != opsv1.OpsFailed || !strings.Contains(message, "700Mi") || s.clusterObject().Generation != generation {
 			t.Errorf("in %s it is %s: %s", mode, status.Phase, message)
 		}
+	}
+}
+
+func TestAnEditToAFractionOfAByteReplacesNoPod(t *testing.T) {
+	s := &scenario{t: t, mode: record.ModeStandalone}
+	s.begin(&datadriven.TestData{})
+	before := s.pods("")
+	edit := func(memory string) []explain.Item {
+		s.patch(&datadriven.TestData{Input: "resources: {limits: {cpu: 500m, memory: " + memory + "}}"})
+		s.runUntil(time.Hour, func() bool { return false })
+		answer, err := explain.Why(s.engine.Views, explain.Subject{}, explain.Clock{Now: s.world.Now()})
+		s.must(err)
+		return answer.Items
+	}
+	if items := edit("700m"); len(items) != 1 || !items[0].NeedsPerson || !strings.Contains(items[0].Summary, "700Mi may have been meant") {
+		t.Errorf("%+v", items)
+	}
+	if after := s.pods(""); !slices.Equal(before, after) {
+		t.Errorf("the pods were %q, and are %q", before, after)
+	}
+	if items := edit("700Mi"); len(items) > 0 || strings.Count(strings.Join(s.pods(""), " "), "700Mi") != len(before) {
+		t.Errorf("once it is corrected: %+v, %q", items, s.pods(""))
 	}
 }

@@ -188,6 +188,7 @@ var (
 		`is tried again every 30 s`, `read the engine's log, and undo the latest change to the Cluster or its definitions`)
 	// ShownInStatus has no reason of its own: it takes that of the condition which it quotes.
 	ShownInStatus = define("", "ShownInStatus",
-		`its status says: {{.message}}`,
-		`this is from the op's status, so check that the engine that wrote it still runs`)
+		`{{if .cluster}}the Cluster's{{else}}its{{end}} status says: {{.message}}`,
+		`this is from the {{if .cluster}}Cluster's{{else}}op's{{end}} status, so check that the engine that wrote it still runs`,
+		see+`{{if .cluster}}opslog why -n {{.namespace}} cluster/{{.cluster}}{{end}}`)
 )

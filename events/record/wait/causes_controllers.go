@@ -70,7 +70,9 @@ var (
 	MemberJoinDue = define(record.ReasonActionDue, "MemberJoinDue",
 		`the pod has not joined the database: the memberJoin action has not succeeded yet`, afterAction, managerLog)
 	MemberLeaveDue = define(record.ReasonActionDue, "MemberLeaveDue",
-		`the spec no longer yields this pod, and the memberLeave action, which comes first, has not succeeded yet`, afterAction, managerLog)
+		`the spec no longer yields this pod, and {{if .maybe}}KubeBlocks has not removed it; the evidence lacks its definition, `+
+			`but the usual cause is that {{end}}the memberLeave action, which comes first, has not succeeded yet`,
+		afterAction, managerLog)
 	DataLoadDue = define(record.ReasonActionDue, "DataLoadDue",
 		`the pod has not got its data: the dataDump and dataLoad actions have not succeeded yet`,
 		`continues once the copy is complete`, see+podLogs)

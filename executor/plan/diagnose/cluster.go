@@ -41,7 +41,8 @@ func ManagedCluster(d *draft.Draft, l *layout.Layout, known Context) []record.Wa
 	if known.Watched {
 		warnedSince = latest(warnedSince, unsettledSince(d, known.Before))
 	}
-	waits := slices.Concat(leavingComponents(d, l), services(d.View))
+	shown := shownInStatus(l)
+	waits := slices.Concat(shown, leavingComponents(d, l), services(d.View))
 	if len(sets) == 0 {
 		waits = append(waits, laggard(l, nil, []link{clusterLink(l)}, warnedSince, time.Time{})...)
 	}
@@ -53,7 +54,7 @@ func ManagedCluster(d *draft.Draft, l *layout.Layout, known Context) []record.Wa
 	if len(waits) == 0 && !known.Busy {
 		waits = unsettled(d, l, warnedSince)
 	}
-	waits = lessConsequences(d, waits, known.Busy)
+	waits = lessConsequences(d, waits, known.Busy || len(shown) > 0)
 	for i, w := range waits {
 		if known.Watched && undated(w.Reason) {
 			waits[i].Since = noticed(w, known.Before, d.Now)
@@ -104,10 +105,18 @@ func managedSet(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, warne
 			waits = append(waits, Claim(d.View, claim)...)
 		}
 	}
-	if its.Component.Actions().Switchover != nil && len(its.Pods) == len(its.Instances) {
+	if needsLeader(its) && len(its.Pods) == len(its.Instances) {
 		waits = append(waits, Leaderless(d, its)...)
 	}
 	return waits
+}
+
+// needsLeader reports whether leadership is known to be one pod's. Without the definition, only the role's name shows that.
+func needsLeader(its *layout.InstanceSet) bool {
+	if its.Component.Def != nil {
+		return its.Component.Actions().Switchover != nil
+	}
+	return len(its.Roles) > 0 && layout.NamesLeader(its.Roles[0])
 }
 
 // awaitsTopology returns the wait of a component that KubeBlocks makes only once another runs.
@@ -157,13 +166,15 @@ func unsettled(d *draft.Draft, l *layout.Layout, warnedSince time.Time) []record
 				return withWarning(WithTimeout(w, RuleOf(record.ReasonControllerSilent).Timeout), e)
 			}
 		}
-		if s := its.Component.Spec.InstanceUpdateStrategy; s != nil && s.Type == appsv1.StrategyOnDelete && set != nil {
-			return []record.Wait{wait.UpdatedOnDelete.On(set, time.Time{}, nil)}
-		}
-		facts := wait.Facts{"phase": phase}
 		if small != nil {
 			return []record.Wait{wait.ClaimNotAsked.On(small, time.Time{}, nil)}
 		}
+		if onDelete(its) && set != nil && phase == string(appsv1.ComponentUpdating) {
+			// The phase also lags for a moment behind pods that are done.
+			w := wait.UpdatedOnDelete.On(set, time.Time{}, nil)
+			return []record.Wait{WithTimeout(w, RuleOf(record.ReasonControllerSilent).Timeout)}
+		}
+		facts := wait.Facts{"phase": phase}
 		if component != nil && component.Workload.Unprovisioned && its.Component.Def == nil {
 			facts["maybe"] = "postProvision"
 		}

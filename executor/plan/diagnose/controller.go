@@ -84,10 +84,15 @@ func Blocked(l *layout.Layout, its *layout.InstanceSet, pod *record.Object, star
 			}
 		}
 	}
-	if s := its.Component.Spec.InstanceUpdateStrategy; s != nil && s.Type == appsv1.StrategyOnDelete && shouldRun(its, pod) {
+	if onDelete(its) && shouldRun(its, pod) {
 		return []record.Wait{wait.OnDelete.On(pod, started, nil)}
 	}
 	return nil
+}
+
+func onDelete(its *layout.InstanceSet) bool {
+	strategy := its.Component.Spec.InstanceUpdateStrategy
+	return strategy != nil && strategy.Type == appsv1.StrategyOnDelete
 }
 
 // kubeBlocks is the root of the waits that may mean only that its manager does not run.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -95,9 +96,23 @@ func tooLittleMemory(v *view.View, its *layout.InstanceSet, pod *record.Object, 
 	if !hopeless || limit.IsZero() || !apis.SameResource(corev1.ResourceMemory, memoryLimit(layout.MainContainer(pod).Resources), limit) {
 		return nil
 	}
+	w := blameMemory(v, its, limit, waits[0].Since)
+	w.Evidence = append(w.Evidence, pod.Seq)
+	return []record.Wait{w}
+}
+
+// DoomedByMemory returns the wait that keeps a pod from an update, if no container could start in the memory that it would get.
+func DoomedByMemory(v *view.View, its *layout.InstanceSet, pod *record.Object) (w record.Wait, doomed bool) {
+	limit := memoryLimit(its.Component.Resources(its.TemplateOf(pod.Name)))
+	if !layout.TooLittleMemory(limit) {
+		return w, false
+	}
+	return blameMemory(v, its, limit, time.Time{}), true
+}
+
+func blameMemory(v *view.View, its *layout.InstanceSet, limit resource.Quantity, since time.Time) record.Wait {
 	facts := wait.Facts{"component": its.Component.Name, "memory": limit.String(), "meant": layout.MemoryMeant(limit)}
-	asker := cmp.Or(askedForMemory(v, its.Component.Name, limit), v.Cluster())
-	return []record.Wait{wait.TooLittleMemory.OnName(asker.Ref, waits[0].Since, facts, asker.Seq, pod.Seq)}
+	return wait.TooLittleMemory.On(cmp.Or(askedForMemory(v, its.Component.Name, limit), v.Cluster()), since, facts)
 }
 
 // askedForMemory returns the running op that gives a component this limit, or nil.

@@ -27,7 +27,6 @@ const (
 // A muster counts the members of a component.
 type muster struct {
 	members, ready, serving int
-	leads                   bool
 	// absent names those that do not serve.
 	absent []string
 }
@@ -35,9 +34,8 @@ type muster struct {
 // outage returns the wait of a component that has served, and now has no member that does, or no quorum.
 // Others holds the waits that say what is wrong with each member.
 func outage(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, others []record.Wait) []record.Wait {
-	starting := []appsv1.ComponentPhase{"", appsv1.ComponentCreating, appsv1.ComponentStarting, appsv1.ComponentStopping, appsv1.ComponentStopped}
 	resting := its.Component.Spec.Stop || its.Surplus || len(its.Instances) == 0
-	if resting || !d.View.Knows(record.KindPod) || slices.Contains(starting, its.Component.Phase) {
+	if resting || !d.View.Knows(record.KindPod) || notUpYet(l, its) {
 		return nil
 	}
 	voting := votingRoles(l, its)
@@ -52,7 +50,7 @@ func outage(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, others []
 	case 2*m.ready <= m.members:
 		cause, enough = wait.NoMajority, m.members/2+1
 		facts["serving"], facts["members"] = fmt.Sprint(m.serving), fmt.Sprint(m.members)
-	case !m.leads && len(its.Roles) > 1:
+	case len(its.Roles) > 1 && !hasLeader(its):
 		cause = wait.NoneLeads
 	default:
 		return nil
@@ -83,6 +81,38 @@ func outage(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, others []
 	return []record.Wait{w}
 }
 
+var phasesBeforeServing = []appsv1.ComponentPhase{
+	"", appsv1.ComponentCreating, appsv1.ComponentStarting, appsv1.ComponentStopping, appsv1.ComponentStopped,
+}
+
+// notUpYet reports whether a component is being created or started. A new shard shows that only in its own Component.
+func notUpYet(l *layout.Layout, its *layout.InstanceSet) bool {
+	phase := its.Component.Phase
+	if own := l.View.Get(record.KindComponent, its.Workload); own != nil && its.Component.Sharding != nil {
+		phase = appsv1.ComponentPhase(own.Workload.Phase)
+	}
+	return slices.Contains(phasesBeforeServing, phase)
+}
+
+// hasLeader also counts one that the spec no longer yields, which leads until it has handed over.
+func hasLeader(its *layout.InstanceSet) bool {
+	return slices.ContainsFunc(its.Pods, func(pod *record.Object) bool { return its.Serves(pod) && its.Leads(pod) })
+}
+
+// memberNames returns the pods that the spec yields or, if a later KubeBlocks names them otherwise, those that exist.
+func memberNames(l *layout.Layout, its *layout.InstanceSet) (names []string) {
+	if layout.CheckLaterFields(l.Object) != nil {
+		for _, pod := range its.Pods {
+			names = append(names, pod.Name)
+		}
+		return names
+	}
+	for _, instance := range its.Instances {
+		names = append(names, instance.Name)
+	}
+	return names
+}
+
 // votingRoles returns the roles that count toward a quorum, or nothing if the component has none.
 func votingRoles(l *layout.Layout, its *layout.InstanceSet) (roles []string) {
 	if def := its.Component.Def; def != nil {
@@ -104,21 +134,20 @@ func count(l *layout.Layout, its *layout.InstanceSet, voting []string) (m muster
 			oldest[pod] = claim.Created
 		}
 	}
-	for _, instance := range its.Instances {
-		pod := its.Pod(instance.Name)
+	for _, name := range memberNames(l, its) {
+		pod := its.Pod(name)
 		onlyWatches := pod != nil && len(voting) > 0 && layout.Role(pod) != "" && !slices.Contains(voting, layout.Role(pod))
-		if onlyWatches || !isMember(l, its, instance.Name, oldest[instance.Name]) {
+		if onlyWatches || !isMember(l, its, name, oldest[name]) {
 			continue
 		}
 		m.members++
 		if pod != nil && pod.Pod.Ready && !pod.Terminating() && !layout.Ended(pod) {
 			m.ready++
 		} else {
-			m.absent = append(m.absent, instance.Name)
+			m.absent = append(m.absent, name)
 		}
 		if its.Serves(pod) {
 			m.serving++
-			m.leads = m.leads || its.Leads(pod)
 		}
 	}
 	return m

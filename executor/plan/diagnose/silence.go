@@ -23,7 +23,8 @@ func ofController(reason record.Reason) bool {
 	return reason == record.ReasonControllerSilent || reason == record.ReasonControllerError
 }
 
-// undated reports whether the time that the objects give for a wait may be far too early. A pod that loses its role label does not say when.
+// undated reports whether the time that the objects give for a wait may be far too early.
+// A pod that loses its role label does not say when.
 func undated(reason record.Reason) bool {
 	return omission(reason) || ofController(reason) || reason == record.ReasonNoRole
 }

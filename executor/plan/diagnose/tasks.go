@@ -3,7 +3,6 @@ package diagnose
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/opslog/opslog/apis"
@@ -96,14 +95,14 @@ func unfinished(op view.Op) bool {
 
 // stillMatters reports whether a task that has failed is its Cluster's trouble. One that an op made is told by that op's failure.
 func stillMatters(d *draft.Draft, l *layout.Layout, task *record.Object) bool {
-	switch {
-	case worksForKind(task, record.KindOpsRequest):
+	switch ofEarlierCluster := !task.Created.IsZero() && task.Created.Before(l.Object.Created); {
+	case worksForKind(task, record.KindOpsRequest), ofEarlierCluster:
 		return false
 	case task.Kind == record.KindBackup:
 		return !d.Reached(staleAt(task))
 	case task.Kind == record.KindRestore:
 		// KubeBlocks takes the annotation off once the data is in place.
-		return l.Object.Annotations[apis.AnnotationRestoreFrom] != "" && !task.Created.Before(l.Object.Created)
+		return l.Object.Annotations[apis.AnnotationRestoreFrom] != ""
 	}
 	return true
 }
@@ -268,7 +267,7 @@ func (w work) taskWaits(v *view.View, task *record.Object, explained bool) []rec
 
 // holdsUp reports whether a Warning, which may be nil, is more than a task's controller meets on a healthy way.
 func holdsUp(warning *record.Object, t *record.Task) bool {
-	if warning == nil || strings.Contains(warning.Event.Message, "the object has been modified") {
+	if warning == nil || lostRace(warning.Event.Message) {
 		return false
 	}
 	notBegun, recurs := t.Phase == "" || t.Phase == "New", warning.Event.Last.Sub(warning.Event.First) >= time.Minute

@@ -14,7 +14,7 @@ import (
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-// teardown returns what holds up KubeBlocks' deletion of a Cluster. It goes from the bottom up, so the deepest thing that remains is the cause.
+// teardown returns what holds up KubeBlocks' deletion of a Cluster. The deepest thing that remains is the cause.
 func teardown(d *draft.Draft, l *layout.Layout) []record.Wait {
 	v, o := d.View, l.Object
 	waits := leavingComponents(d, l)
@@ -69,7 +69,8 @@ func leavingComponent(d *draft.Draft, its *layout.InstanceSet, component *record
 	}
 	defined := its.Component != nil && its.Component.Actions().PreTerminate != nil
 	named := e != nil && strings.Contains(strings.ToLower(strings.ReplaceAll(e.Event.Message, "-", "")), "preterminate")
-	switch due := !component.Workload.PreTerminated && v.Get(record.KindInstanceSet, its.Workload) != nil; {
+	setRemains := v.Get(record.KindInstanceSet, its.Workload) != nil || !v.Knows(record.KindInstanceSet)
+	switch due := !component.Workload.PreTerminated && setRemains; {
 	case named && !component.Workload.PreTerminated:
 		return withWarning(wait.PreTerminateFails.On(component, since, nil), e)
 	case defined && due:

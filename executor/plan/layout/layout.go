@@ -242,7 +242,7 @@ func (l *Layout) roles(its *InstanceSet) (names []string) {
 	for _, pod := range its.Pods {
 		switch role := Role(pod); {
 		case role == "" || slices.Contains(names, role):
-		case role == "leader" || role == "primary" || role == "master":
+		case NamesLeader(role):
 			names = slices.Insert(names, 0, role)
 		default:
 			names = append(names, role)
@@ -250,6 +250,9 @@ func (l *Layout) roles(its *InstanceSet) (names []string) {
 	}
 	return names
 }
+
+// NamesLeader reports whether a role has one of the names that databases give their leader.
+func NamesLeader(role string) bool { return role == "leader" || role == "primary" || role == "master" }
 
 // RolesOf returns the roles that a definition declares, highest priority first.
 func RolesOf(def *appsv1.ComponentDefinition) (names []string) {

@@ -41,16 +41,10 @@ func (o *op) follow() {
 	}
 }
 
-// unseenReasons are those of waits that only the engine that runs an op can see.
-var unseenReasons = []record.Reason{
-	record.ReasonActionFailed, record.ReasonRefused, record.ReasonUpdateFailed, record.ReasonQuorumInDoubt,
-	record.ReasonPaused, record.ReasonAwaitingApproval, record.ReasonOutsideWindow, record.ReasonSoaking,
-}
-
-// followStatus takes over such a wait from the status of an op that another opslog runs.
+// followStatus takes over a wait from the status of an op that another opslog runs, if only that one can see it.
 func (o *op) followStatus() {
 	waiting := meta.FindStatusCondition(o.state.Status.Conditions, opsv1.ConditionWaiting)
-	if waiting == nil || !slices.Contains(unseenReasons, record.Reason(waiting.Reason)) {
+	if waiting == nil || !diagnose.Unseen(record.Reason(waiting.Reason)) {
 		return
 	}
 	// KubeBlocks leaves our condition behind when it takes an op back.

@@ -45,6 +45,12 @@ func (its *instanceSet) roll() {
 			down++
 		}
 	}
+	for _, pod := range outdated {
+		if w, doomed := diagnose.DoomedByMemory(its.d.View, its.InstanceSet, pod); doomed {
+			its.wait(w)
+			return
+		}
+	}
 	if outdated = its.withinStrategy(its.inRollOrder(outdated)); len(outdated) == 0 {
 		return
 	}

@@ -141,6 +141,23 @@ func TestAClusterWithNoOp(t *testing.T) {
 			  apps.kubeblocks.io/replicas-status: '{"status": [{"name": "meta-etcd-1"}, {"name": "meta-etcd-2", "memberJoined": false}]}'}}}`},
 			`^Pod/meta-etcd-2 ActionDue .*memberJoin.*\n$`, "created", -1,
 		},
+		"members that all follow, with no definition known": {
+			[]any{pods(", labels: {kubeblocks.io/role: follower}}", 0)}, `^Component/meta-etcd NoRole .*leader`, "", 3 * time.Minute,
+		},
+		"a leader that is being scaled in": {
+			[]any{votes, pods(", labels: {kubeblocks.io/role: follower}}", 0), pods(", labels: {kubeblocks.io/role: leader}}", 2),
+				strings.Replace(gitOpsEdit, "replicas: 3", "replicas: 2", 1)},
+			`^Component/meta-etcd ControllerSilent .*\n$`, "argocd", 2 * time.Minute,
+		},
+		"a member that has not left, with no definition known": {
+			[]any{strings.Replace(gitOpsEdit, "replicas: 3", "replicas: 2", 1),
+				`{kind: Component, metadata: {name: meta-etcd, annotations: {kubeblocks.io/generation: "2"}}}`},
+			`^Pod/meta-etcd-2 ActionDue .*usual cause .*memberLeave`, "argocd", 2 * time.Minute,
+		},
+		"an edit under OnDelete": {
+			[]any{strings.Replace(gitOpsEdit, "replicas: 3", "replicas: 3, instanceUpdateStrategy: {type: OnDelete}", 1)},
+			`^InstanceSet/meta-etcd SpecMismatch .*OnDelete`, "argocd", 2 * time.Minute,
+		},
 		"a deletion that nobody begins": {[]any{deleted}, `Cluster/meta ControllerSilent .*has not begun`, "deletion", 2 * time.Minute},
 		"a deletion that a finalizer holds": {
 			[]any{tearingDown, componentOut, pods(", deletionTimestamp: NOW, finalizers: [example.com/hold]}", 1)},
@@ -196,6 +213,10 @@ func TestAClusterThatIsWellHasNoItem(t *testing.T) {
 			`{kind: Cluster, metadata: {name: meta}, spec: {componentSpecs: [{name: etcd, replicas: 3, stop: true}]},
 			  status: {phase: Stopped, components: {etcd: {phase: Stopped}}}}`,
 			pods("}, gone: true", 0, 1, 2),
+		},
+		"with a failed Parameter of an earlier Cluster": {
+			task("Parameter", "old", "", "phase: MergeFailed, message: wrong"),
+			`{kind: Parameter, metadata: {name: old, creationTimestamp: "2026-01-01T00:00:00Z"}}`,
 		},
 		"with no pods among the evidence": {`{apiVersion: apps.kubeblocks.io/v1, kind: Cluster, metadata: {name: other, generation: 1},
 		  spec: {componentSpecs: [{name: db, replicas: 1}]}, status: {phase: Running, observedGeneration: 1, components: {db: {phase: Running}}}}`},

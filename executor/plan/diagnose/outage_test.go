@@ -1,0 +1,21 @@
+package diagnose
+
+import (
+	"testing"
+
+	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store/view"
+)
+
+func TestMembersThatALaterKubeBlocksNamesAreCounted(t *testing.T) {
+	cluster := &record.Object{Manifest: []byte(`{"spec":{"componentSpecs":[{"name":"db","flatInstanceOrdinal":true}]}}`)}
+	its := &layout.InstanceSet{Instances: []apis.Instance{{Name: "c-db-0"}, {Name: "c-db-big-0"}, {Name: "c-db-big-1"}}}
+	for _, name := range []string{"c-db-0", "c-db-1", "c-db-2"} {
+		its.Pods = append(its.Pods, &record.Object{Ref: record.Ref{Name: name}, Pod: &record.Pod{Ready: true}})
+	}
+	if m := count(&layout.Layout{View: &view.View{}, Object: cluster}, its, nil); m.members != 3 || m.serving != 3 {
+		t.Errorf("%+v", m)
+	}
+}
