@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math"
+	"regexp"
 
 	goyaml "go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -36,6 +38,9 @@ func Documents(text []byte) (next func() (json.RawMessage, error)) {
 		}
 		document, err := documents.Read()
 		if err == nil {
+			err = checkAliases(document)
+		}
+		if err == nil {
 			err = sigsyaml.Unmarshal(document, &raw)
 		}
 		if err == nil {
@@ -46,6 +51,46 @@ func Documents(text []byte) (next func() (json.RawMessage, error)) {
 		}
 		return raw, nil
 	}
+}
+
+// maxGrowth is the ratio that the parser itself allows, but that counts values and not their bytes.
+const maxGrowth = 100
+
+var (
+	errAliases = fmt.Errorf("its YAML aliases expand it more than %d times, or past 128 MiB", maxGrowth)
+	anchor     = regexp.MustCompile(`&[\w-]+\s`)
+)
+
+// checkAliases measures a YAML document before its aliases are written out as JSON.
+func checkAliases(document []byte) error {
+	// kubectl writes no anchors, so its output is seldom parsed twice.
+	if !anchor.Match(document) {
+		return nil
+	}
+	var value any
+	if err := goyaml.Unmarshal(document, &value); err != nil {
+		return err
+	}
+	if textBytes(value) > min(maxGrowth*len(document), MaxBytes) {
+		return errAliases
+	}
+	return nil
+}
+
+func textBytes(value any) (size int) {
+	switch value := value.(type) {
+	case string:
+		size = len(value)
+	case []any:
+		for _, element := range value {
+			size += textBytes(element)
+		}
+	case map[any]any:
+		for key, child := range value {
+			size += textBytes(key) + textBytes(child)
+		}
+	}
+	return size
 }
 
 // checkOneValue refuses a YAML document in which something follows the first value.

@@ -37,14 +37,15 @@ var textForms = []struct {
 
 // checkForm refuses a text that is of a known form other than objects.
 func checkForm(text []byte) error {
-	if form := formOf(text[:min(len(text), headBytes)]); form != "" {
+	if form := formOf(text); form != "" {
 		return fmt.Errorf("it is %s, which does not hold the objects themselves; %s", form, MakeOne)
 	}
 	return nil
 }
 
 // formOf returns the form whose line comes first, or "".
-func formOf(head []byte) (name string) {
+func formOf(text []byte) (name string) {
+	head := text[:min(len(text), headBytes)]
 	if isJSONLog(head) {
 		return logForm
 	}
@@ -58,7 +59,20 @@ func formOf(head []byte) (name string) {
 			name, first = form.name, at[0]
 		}
 	}
+	if name != "" && beginsWithObject(text) {
+		return ""
+	}
 	return name
+}
+
+// beginsWithObject parses the first document, whose keys may come in any order.
+func beginsWithObject(text []byte) bool {
+	var first map[string]json.RawMessage
+	raw, err := Documents(text)()
+	if err != nil || json.Unmarshal(raw, &first) != nil {
+		return false
+	}
+	return first["metadata"] != nil || first["items"] != nil || first[formatField] != nil
 }
 
 // isJSONLog reads the first line only. An Event has a message too, but also metadata.

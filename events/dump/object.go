@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/opslog/opslog/apis"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
@@ -47,8 +48,8 @@ func (r *reader) object(content fields, at time.Time, gone bool) error {
 	own := readTimes(content)
 	o, err := r.converter.Object(u)
 	if err != nil || misread(o, u) {
-		if err = cmp.Or(blameField(u), err); err != nil {
-			return fmt.Errorf("%.200s: %w", ref, err)
+		if err := r.badValue(u, o, convert.Metadata(row, u), err); err != nil {
+			return err
 		}
 	}
 	r.kinds.Insert(kind)
@@ -58,6 +59,30 @@ func (r *reader) object(content fields, at time.Time, gone bool) error {
 		r.observations = append(r.observations, observation{Entry{at, o}, own})
 	}
 	r.latest = later(r.latest, own)
+	return nil
+}
+
+// badValue keeps an object that cannot be read from hiding the answers that do not rest on it.
+// If the Converter has refused the object, o is nil and only its metadata is known.
+func (r *reader) badValue(u *unstructured.Unstructured, o, metadata *record.Object, refusal error) error {
+	cluster := cmp.Or(o, metadata).Key()
+	if r.unreadable[cluster] != nil {
+		return nil
+	}
+	fault := cmp.Or(blameField(u), refusal)
+	if fault == nil {
+		return nil
+	}
+	fault = fmt.Errorf("%.200s: %w", metadata.Ref, fault)
+	phase, _, _ := unstructured.NestedString(u.Object, "status", "phase")
+	switch endedOp := metadata.Kind == record.KindOpsRequest && opsv1.OpsPhase(phase).Final(); {
+	case o != nil && (endedOp || o.Kind.Definition()):
+		r.passedOver = cmp.Or(r.passedOver, fault)
+	case cluster != record.Key{}:
+		r.unreadable[cluster] = fmt.Errorf("has an object that cannot be read, %w", fault)
+	default:
+		return fault
+	}
 	return nil
 }
 

@@ -54,6 +54,9 @@ type reader struct {
 	otherForm     error
 	empty         []string
 	kbcliVersions []byte
+	// unreadable says of a Cluster which of its objects has a bad value. passedOver is the first such value that costs no answer.
+	unreadable map[record.Key]error
+	passedOver error
 }
 
 // Read reads one file, which may be an archive.
@@ -73,7 +76,9 @@ func ReadFiles(files []File) (*Recording, error) {
 	for _, f := range files {
 		key.Write(f.Content)
 	}
-	r := reader{converter: convert.New(key.Sum(nil)), kinds: sets.New[record.Kind](), others: sets.New[string]()}
+	r := reader{
+		converter: convert.New(key.Sum(nil)), kinds: sets.New[record.Kind](), others: sets.New[string](), unreadable: map[record.Key]error{},
+	}
 	for _, f := range files {
 		if err := r.file(f); err != nil {
 			return nil, within(f.Name, err)
@@ -86,10 +91,13 @@ func ReadFiles(files []File) (*Recording, error) {
 	if len(r.empty) > 0 {
 		t.Notes = append(t.Notes, fmt.Sprintf("These files are empty, so objects may be missing: %.300s.", strings.Join(r.empty, ", ")))
 	}
+	if r.passedOver != nil {
+		t.Notes = append(t.Notes, fmt.Sprintf("An object cannot be read, %v.", r.passedOver))
+	}
 	if r.kbcliVersions != nil {
 		t.fromKbcli(r.kbcliVersions)
 	}
-	return t, t.Adapt()
+	return t, t.adapt(r.unreadable)
 }
 
 func (r *reader) file(f File) error {
@@ -161,6 +169,9 @@ func unparsed(text []byte, n int, err error) error {
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("line %d: document %d is not JSON: %w", lineAt(syntax.Offset), n, syntax)
+	}
+	if errors.Is(err, errAliases) {
+		return fmt.Errorf("document %d: %w", n, err)
 	}
 	reason := strings.TrimPrefix(strings.TrimPrefix(err.Error(), "error converting YAML to JSON: "), "yaml: ")
 	if bytes.IndexByte(text, 0) >= 0 {

@@ -1,6 +1,7 @@
 package dump
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -63,14 +64,18 @@ func TestOtherFormsAreNamed(t *testing.T) {
 	for text, form := range pastes {
 		for _, file := range []string{text, gzipOf(t, text)} {
 			_, err := Read([]byte(file))
-			if got := fmt.Sprint(err); !strings.Contains(got, form) || !strings.Contains(got, "opslog dump") || strings.Contains(got, "cut short") {
+			got := fmt.Sprint(err)
+			if !strings.Contains(got, form) || !strings.Contains(got, "opslog dump") || strings.Contains(got, "cut short") {
 				t.Errorf("%q: %v, want %s", text, err, form)
 			}
 		}
 	}
 	quoting := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  notes: |\n    Name:  a\n    2026-09-08T09:39:40Z no\n---\n"
-	if _, err := Read([]byte(quoting + aCluster)); err != nil {
-		t.Errorf("a manifest that quotes them: %v", err)
+	statusFirst := "status:\n  message: |\n    2026-09-08T09:39:40Z no\nmetadata: {name: b}\nkind: Cluster\n---\n"
+	for _, manifest := range []string{quoting, statusFirst} {
+		if _, err := Read([]byte(manifest + aCluster)); err != nil {
+			t.Errorf("a manifest that quotes them: %v", err)
+		}
 	}
 }
 
@@ -90,6 +95,45 @@ func TestAValueOfTheWrongTypeIsNamed(t *testing.T) {
 		if _, err := Read([]byte(object)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v, want %s", err, want)
 		}
+	}
+}
+
+func TestOneBadObjectHidesNoOtherAnswer(t *testing.T) {
+	const ofB = "labels: {app.kubernetes.io/managed-by: kubeblocks, app.kubernetes.io/instance: b}"
+	for object, c := range map[string]struct {
+		note    string
+		leftOut bool
+	}{
+		`{kind: Cluster, metadata: {name: b}, spec: {componentSpecs: [{replicas: "3"}]}}`: {"Cluster/b: spec.componentSpecs[0]", true},
+		`{kind: Component, metadata: {name: c, ` + ofB + `}, spec: {replicas: "3"}}`:      {"Component/c: spec.replicas", true},
+		`{kind: OpsRequest, metadata: {name: c}, spec: {clusterName: b, force: "true"}}`:  {"OpsRequest/c: spec.force", true},
+		`{kind: ComponentDefinition, metadata: {name: c}, spec: {minReadySeconds: "3"}}`:  {"ComponentDefinition/c: spec.minReady", false},
+
+		`{kind: OpsRequest, metadata: {name: c}, spec: {clusterName: b, force: "true"}, status: {phase: Failed}}`:   {"spec.force", false},
+		`{apiVersion: ` + oldAPI + `, kind: Cluster, metadata: {name: b}, spec: {componentSpecs: [{replicas: x}]}}`: {"0.9", true},
+	} {
+		got, err := Read([]byte(aCluster + "\n---\n{kind: Cluster, metadata: {name: b}}\n---\n" + object))
+		must(t, err)
+		holds := func(cluster string) bool {
+			return slices.ContainsFunc(got.Entries, func(e Entry) bool { return e.Object.Cluster == cluster })
+		}
+		leftOut := !holds("b") && len(got.LeftOut) == 1
+		if !holds("a") || leftOut != c.leftOut || !strings.Contains(fmt.Sprint(got.Notes), c.note) {
+			t.Errorf("%s: %+v", object, got)
+		}
+	}
+}
+
+func TestAliasesCannotEvadeTheLimit(t *testing.T) {
+	repeated := func(times int) []byte {
+		return fmt.Appendf(nil, "kind: Cluster\nmetadata: {name: a}\ntext: &a %s\nagain: [%s]\n",
+			strings.Repeat("x", 10_000), strings.Repeat("*a, ", times))
+	}
+	if _, err := Read(repeated(3)); err != nil {
+		t.Errorf("a few aliases: %v", err)
+	}
+	if _, err := Read(repeated(2 * maxGrowth)); !errors.Is(err, errAliases) {
+		t.Errorf("many aliases: %v", err)
 	}
 }
 
@@ -113,7 +157,8 @@ func TestNothingAfterAFaultIsDropped(t *testing.T) {
 		}
 	}
 	for file, want := range map[string]int{
-		"FLOW": 1, "{kind: LIST, items: [FLOW]}": 1, "FLOW # a comment\n---\nGOOD\n": 2, "GOOD\r\n---\r\nFLOW\r\n": 2, "---\n# empty\n---\nBLOCK\n...\n---\nFLOW\n---\n": 2,
+		"FLOW": 1, "{kind: LIST, items: [FLOW]}": 1, "FLOW # a comment\n---\nGOOD\n": 2, "GOOD\r\n---\r\nFLOW\r\n": 2,
+		"---\n# empty\n---\nBLOCK\n...\n---\nFLOW\n---\n": 2,
 	} {
 		if got, err := Read([]byte(expand(file))); err != nil || len(got.Entries) != want {
 			t.Errorf("%q: %+v, %v, want %d objects", file, got, err, want)

@@ -43,13 +43,16 @@ var (
 type LeftOut struct {
 	Cluster record.Key
 	Ops     []string
-	// Why names the release of KubeBlocks.
+	// Why names the release of KubeBlocks, or the value that cannot be read.
 	Why error
 }
 
 // Adapt puts the objects of other releases of KubeBlocks in the terms of 1.0, in place. It fails if no Cluster is left.
-func (t *Recording) Adapt() error {
-	a := adapter{release: t.laterRelease(), old: sets.New[record.Key](), misread: map[record.Key]error{}}
+func (t *Recording) Adapt() error { return t.adapt(map[record.Key]error{}) }
+
+// adapt is given the Clusters that are to be left out already, and adds to them.
+func (t *Recording) adapt(misread map[record.Key]error) error {
+	a := adapter{release: t.laterRelease(), old: sets.New[record.Key](), misread: misread}
 	for _, e := range t.Entries {
 		a.adapt(e.Object)
 	}
@@ -145,7 +148,9 @@ func (a *adapter) adapt(o *record.Object) {
 		return
 	}
 	o.Manifest, _ = json.Marshal(u.Object) // It is made of JSON.
-	o.Parse()
+	if o.Parse(); o.Kind == record.KindCluster && o.Unreadable != nil {
+		a.misread[o.Key()] = fmt.Errorf("is of KubeBlocks 0.9 or earlier, and cannot be read (%w)", o.Unreadable)
+	}
 }
 
 func (a *adapter) laterName() string {

@@ -112,6 +112,9 @@ func readSaved(document fields) (*Recording, error) {
 		if err := checkName(o.Ref); err != nil {
 			return nil, err
 		}
+		if o.Kind == record.KindCluster && o.Cluster != o.Name {
+			return nil, fmt.Errorf("the dump is damaged: %s has the cluster %.80q; change a name everywhere or nowhere", o.Ref, o.Cluster)
+		}
 		o.Parse()
 		objects = append(objects, o)
 	}

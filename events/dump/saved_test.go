@@ -49,6 +49,7 @@ func TestADamagedSavedDumpIsRefused(t *testing.T) {
 		"object 1 is not":        edited(`"kind": "Cluster"`, `"kind": "Other"`),
 		"lacks its time":         edited(`"taken"`, `"other"`),
 		"no API server accepts":  edited(`"name": "meta"`, `"name": "a; rm b"`),
+		"change a name":          edited(`"name": "meta"`, `"name": "other"`),
 		"name only one":          file + aCluster,
 	} {
 		if _, err := Read([]byte(damaged)); err == nil || !strings.Contains(err.Error(), want) {

@@ -108,6 +108,10 @@ func (u *unpacker) take(size int64) error {
 
 // add takes content that has been counted.
 func (u *unpacker) add(name string, content []byte, depth int) error {
+	// Every member of an archive repeats the archive's name, however long that is.
+	if err := u.take(int64(max(len(name)-entryBytes, 0))); err != nil {
+		return err
+	}
 	switch {
 	case hidden(name):
 	case depth > maxDepth:

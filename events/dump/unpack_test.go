@@ -108,7 +108,8 @@ func TestEveryPackingHoldsTheSame(t *testing.T) {
 	must(t, os.CopyFS(dir, folderOf(map[string]string{".git/old.json": "{"})))
 	elsewhere := filepath.Join(t.TempDir(), "cluster")
 	must(t, os.Rename(filepath.Join(dir, "manifests/Cluster-a.json"), elsewhere))
-	for link, target := range map[string]string{"cluster.json": elsewhere, "up": "..", "here": ".", "self.json": "self.json", "gone.json": "nowhere"} {
+	links := map[string]string{"cluster.json": elsewhere, "up": "..", "here": ".", "self.json": "self.json", "gone.json": "nowhere"}
+	for link, target := range links {
 		must(t, os.Symlink(target, filepath.Join(dir, "manifests", link)))
 	}
 	if files, err := UnpackFolder(os.DirFS(dir)); !slices.Equal(namesIn(t, files, err), want) {
@@ -158,6 +159,10 @@ func TestTheLimitCountsWhatIsUnpacked(t *testing.T) {
 	for i := range limit/entryBytes + 1 {
 		many[strings.Repeat("a", i%50+1)+strings.Repeat("b", i/50)] = ""
 	}
+	twenty := map[string]string{}
+	for i := range 20 {
+		twenty[strings.Repeat("a", i+1)] = ""
+	}
 	for form, c := range map[string]struct {
 		packed string
 		fits   bool
@@ -171,6 +176,7 @@ func TestTheLimitCountsWhatIsUnpacked(t *testing.T) {
 		"gzips in a zip":      {zipOf(t, map[string]string{"a.gz": gzipOf(t, most), "b.gz": gzipOf(t, most)}), false},
 		"a gzip in a tar":     {tarOf(t, map[string]string{"a.gz": gzipOf(t, most), "b": most}), false},
 		"many empty members":  {zipOf(t, many), false},
+		"a long name, often":  {zipOf(t, map[string]string{strings.Repeat("a", 60_000): zipOf(t, twenty)}), false},
 	} {
 		if _, err := unpack([]byte(c.packed), limit); c.fits && err != nil || !c.fits && !errors.Is(err, ErrTooLarge) {
 			t.Errorf("%s: %v", form, err)
@@ -191,7 +197,8 @@ func TestABombCostsNoMoreThanTheLimit(t *testing.T) {
 	zeros := gzipOf(t, string(make([]byte, limit)))
 	var lying bytes.Buffer
 	w := zip.NewWriter(&lying)
-	member, err := w.CreateRaw(&zip.FileHeader{Name: "a", Method: zip.Deflate, UncompressedSize64: 10, CompressedSize64: uint64(len(zeros) - 18)})
+	header := zip.FileHeader{Name: "a", Method: zip.Deflate, UncompressedSize64: 10, CompressedSize64: uint64(len(zeros) - 18)}
+	member, err := w.CreateRaw(&header)
 	must(t, err)
 	_, err = io.WriteString(member, zeros[10:len(zeros)-8]) // That is the gzip less its header and its checksum.
 	must(t, errors.Join(err, w.Close()))

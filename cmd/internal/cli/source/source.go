@@ -113,7 +113,7 @@ type Source struct {
 	guessed bool
 	// notes are printed once the source is open.
 	notes []string
-	// leftOut holds the Clusters of a release of KubeBlocks that would be misread.
+	// leftOut holds the Clusters that would be misread.
 	leftOut []dump.LeftOut
 	stderr  io.Writer
 }
