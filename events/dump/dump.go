@@ -48,8 +48,14 @@ type Entry struct {
 func Snapshot(objects []*record.Object, kinds []record.Kind, now time.Time) *Recording {
 	t := &Recording{Kinds: slices.Sorted(slices.Values(kinds)), Listed: len(objects), Latest: now, Dump: true}
 	for _, o := range objects {
-		t.Entries = append(t.Entries, Entry{Time: now, Object: o})
+		entry := Entry{Time: now, Object: o}
+		// A claim does not say when it was bound. If that seemed to be now, its pod would never be overdue for a node.
+		if o.Claim != nil && !o.Created.IsZero() && o.Created.Before(now) {
+			entry.Time = o.Created
+		}
+		t.Entries = append(t.Entries, entry)
 	}
+	slices.SortStableFunc(t.Entries, func(a, b Entry) int { return a.Time.Compare(b.Time) })
 	return t
 }
 

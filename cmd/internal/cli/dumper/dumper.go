@@ -33,7 +33,7 @@ func Command() *cobra.Command {
 		Long: `Write one file with all that why can use for a Cluster, a namespace or (-A) every namespace.
 It reads Kubernetes through the kubeconfig, and needs no engine. opslog why --from FILE reads it.
 
-Secrets are taken out, and no container's log goes in. The names of objects, nodes and images stay.`,
+Secrets are taken out, and no container's log is read. The names of objects, nodes and images stay.`,
 		Example: `  opslog dump cluster/orders -n prod --to dump.json
   opslog dump -n prod --to - | gzip > prod.json.gz`,
 		Args: cobra.MaximumNArgs(1),
@@ -88,8 +88,9 @@ func checkTarget(to string) error {
 	if to == "" {
 		return errors.New("dump needs --to FILE, or --to - for standard output")
 	}
-	if info, err := os.Stat(to); to != "-" && err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("--to %s: it is not a regular file", to)
+	// A link, such as /dev/stdout, would itself be replaced.
+	if info, err := os.Lstat(to); to != "-" && err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("--to %s: it is not a regular file; --to - writes to standard output", to)
 	}
 	return nil
 }

@@ -9,9 +9,11 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/cmd/internal/release"
 	"github.com/opslog/opslog/events/convert"
@@ -53,20 +55,19 @@ func take(ctx context.Context, config *rest.Config, namespace, cluster string) (
 		absent := fmt.Errorf("there is no Cluster %s in %s", cluster, explain.Scope(namespace))
 		return saved, cmp.Or(listing.Unread[record.KindCluster], absent)
 	}
-	viewed, err := inViews(ctx, dump.Snapshot(listing.Objects, listing.Kinds, saved.Taken), clusters)
+	saved.Objects, err = shareable(ctx, listing, saved.Taken, clusters)
+	return saved, err
+}
+
+// shareable returns what the file holds for some Clusters. It changes the listing's objects.
+func shareable(ctx context.Context, listing informer.Listing, now time.Time, clusters sets.Set[record.Key]) ([]*record.Object, error) {
+	clusters, viewed, err := inViews(ctx, dump.Snapshot(listing.Objects, listing.Kinds, now), clusters)
 	if err != nil {
-		return saved, err
+		return nil, err
 	}
-	saved.Objects = choose(listing.Objects, clusters, viewed)
-	for _, o := range saved.Objects {
-		// A public report must not say where a database can be reached. That it has an address is all that matters.
-		if o.Service != nil {
-			for i, address := range o.Service.Addresses {
-				o.Service.Addresses[i] = converter.Digest(address)
-			}
-		}
-	}
-	return saved, nil
+	objects := choose(listing.Objects, clusters, viewed)
+	withhold(objects)
+	return objects, nil
 }
 
 // list first reads all that holds secrets, Secrets too, and keeps none of it. So whichever
@@ -86,20 +87,28 @@ func list(ctx context.Context, options informer.Options) (informer.Listing, erro
 }
 
 // inViews returns the UIDs of what the planner reads for the Clusters. So a kind that joins the views joins the dump.
-func inViews(ctx context.Context, all *dump.Recording, clusters sets.Set[record.Key]) (sets.Set[string], error) {
+// It covers too the Clusters whose ops theirs wait for, since the cause lies there.
+func inViews(ctx context.Context, all *dump.Recording, asked sets.Set[record.Key]) (sets.Set[record.Key], sets.Set[string], error) {
 	views, err := replay.Play(ctx, all)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	uids := sets.New[string]()
-	return uids, views.Read(func(tx *store.Tx) error {
-		for cluster := range clusters {
+	clusters, uids := asked.Clone(), sets.New[string]()
+	return clusters, uids, views.Read(func(tx *store.Tx) error {
+		for due := asked.Clone(); len(due) > 0; {
+			cluster, _ := due.PopAny()
 			v, err := tx.View(cluster)
 			if err != nil {
 				return err
 			}
 			for _, seq := range slices.Concat(v.Basis.Objects, tx.LastDecision(cluster).Basis.Objects) {
-				uids.Insert(tx.ObjectAt(seq).UID)
+				o := tx.ObjectAt(seq)
+				uids.Insert(o.UID)
+				op := record.As[opsv1.OpsRequest](o)
+				if unfinished := op != nil && !op.Status.Phase.Final(); unfinished && o.Cluster != "" && !clusters.Has(o.Key()) {
+					clusters.Insert(o.Key())
+					due.Insert(o.Key())
+				}
 			}
 		}
 		return nil
@@ -108,18 +117,19 @@ func inViews(ctx context.Context, all *dump.Recording, clusters sets.Set[record.
 
 // choose returns the Clusters' own objects with their Events, what else their views hold, and the room that they have to run in.
 func choose(objects []*record.Object, clusters sets.Set[record.Key], viewed sets.Set[string]) []*record.Object {
-	own := sets.New[string]()
+	own, scopes := sets.New[string](), sets.New(metav1.NamespaceNone)
 	for _, o := range objects {
 		if clusters.Has(o.Key()) {
 			own.Insert(o.UID)
+			scopes.Insert(o.Namespace)
 		}
 	}
 	chosen := []*record.Object{}
 	for _, o := range objects {
 		// With only some of the Nodes or quotas, a plan would misjudge what fits.
-		room := o.Kind == record.KindNode || kinds.Get(o.Kind).View == kinds.ByScope
+		inScope := kinds.Get(o.Kind).View == kinds.ByScope && scopes.Has(o.Namespace)
 		aboutOwn := o.Event != nil && own.Has(o.Event.AboutUID)
-		if own.Has(o.UID) || viewed.Has(o.UID) || aboutOwn || room {
+		if own.Has(o.UID) || viewed.Has(o.UID) || aboutOwn || inScope || o.Kind == record.KindNode {
 			chosen = append(chosen, o)
 		}
 	}
