@@ -246,6 +246,8 @@ type Repair struct {
 	// Since and At are the times of the first replacement and of the latest.
 	Since time.Time `json:"since"`
 	At    time.Time `json:"at"`
+	// Why is what the kubelet said of the last pod's end, if anything.
+	Why string `json:"why,omitempty"`
 }
 
 // Standing is a member's state: whether the database counts a pod or a shard as its own.

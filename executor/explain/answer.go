@@ -42,6 +42,7 @@ func (item Item) verdict(now time.Time) string {
 			deadline = w.NeedsPersonAt
 		}
 	}
+	outage := slices.IndexFunc(item.Waits, func(w Wait) bool { return diagnose.Outage(w.Reason) })
 	switch {
 	case !item.current():
 		return "ended " + string(item.Phase)
@@ -53,6 +54,9 @@ func (item Item) verdict(now time.Time) string {
 		return "NEEDS A PERSON: the op that left it so has ended"
 	case item.NeedsPerson:
 		return "NEEDS A PERSON: " + item.Summary
+	case outage >= 0 && !deadline.IsZero():
+		state, _, _ := strings.Cut(item.Waits[outage].Detail, ":")
+		return state + "; needs a person if this lasts another " + Duration(deadline.Sub(now))
 	case slices.ContainsFunc(item.Waits, func(w Wait) bool { return w.Reason == record.ReasonCrashLoop && w.Facts["worksFor"] == "" }):
 		return "a member is failing; needs a person if this lasts another " + Duration(deadline.Sub(now))
 	case !deadline.IsZero() && diagnose.RuleOf(item.Waits[0].Reason).Fault():

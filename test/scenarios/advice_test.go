@@ -123,3 +123,17 @@ func TestAnEditToAFractionOfAByteReplacesNoPod(t *testing.T) {
 		t.Errorf("once it is corrected: %+v, %q", items, s.pods(""))
 	}
 }
+
+func TestANewPodTellsOfTheEvictionBeforeIt(t *testing.T) {
+	s := &scenario{t: t, mode: record.ModeStandalone}
+	s.begin(&datadriven.TestData{})
+	s.world.Evict(s.ref("Pod/c-db-1"))
+	told := s.runUntil(time.Minute, func() bool {
+		answer, err := explain.Why(s.engine.Views, explain.Subject{}, explain.Clock{Now: s.world.Now()})
+		s.must(err)
+		return len(answer.Items) > 0 && strings.Contains(answer.Items[0].Summary, "replaces a pod that ended: Evicted (The node was low")
+	})
+	if !told {
+		t.Error("why never told of the eviction")
+	}
+}

@@ -40,7 +40,7 @@ var (
 		`the pod is in phase {{.phase}}, and has ended {{.count}} times in a row`+whyItEnded,
 		`it is replaced at {{.at}}, after a back-off of {{.backOff}}`, afterEviction, see+`{{.describe}}`)
 	NotReady = define(record.ReasonNotReady, "NotReady",
-		notReady,
+		notReady+`{{with .replaces}}; it replaces a pod that ended: {{.}}{{end}}`,
 		`continues once it is Ready`, mendExit, see+`{{.describe}}`)
 	MountFails = define(record.ReasonVolumePending, "MountFails",
 		notReady,

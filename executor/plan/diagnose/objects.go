@@ -75,6 +75,18 @@ func WhyEnded(pod *record.Object) wait.Facts {
 	return facts
 }
 
+// Ending quotes what the kubelet said of a pod that has ended, or returns "".
+func Ending(v *view.View, pod *record.Object) string {
+	notice := cmp.Or(pod.Pod.Status, pod.Pod.Disruption)
+	if e := lastEvent(v, pod, "Evicted"); notice == nil && e != nil {
+		notice = &record.Notice{Reason: e.Event.Reason, Message: e.Event.Message}
+	}
+	if notice == nil {
+		return ""
+	}
+	return quote(notice)
+}
+
 func resizing(pod *record.Object) record.Wait {
 	cause, notice := wait.PodResize, cmp.Or(pod.Pod.Resize, &record.Notice{Reason: "InProgress"})
 	switch notice.Reason {

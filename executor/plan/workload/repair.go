@@ -62,10 +62,21 @@ func (its *instanceSet) deleteEnded(pod *record.Object, why string) {
 			its.wait(wait.RepairBackOff.On(pod, last.Since, facts))
 			return
 		}
-		now := its.d.Now
-		its.memory.Repairs[pod.Name] = record.Repair{UID: pod.UID, Count: last.Count + 1, Since: cmp.Or(last.Since, now), At: now}
+		its.memory.Repairs[pod.Name] = record.Repair{
+			UID: pod.UID, Count: last.Count + 1, Since: cmp.Or(last.Since, its.d.Now), At: its.d.Now, Why: diagnose.Ending(its.d.View, pod),
+		}
 	}
 	its.try(draft.Delete(pod, why))
+}
+
+// withEnding adds to the waits of a new pod why the one before it ended, which nothing else shows any more.
+func (its *instanceSet) withEnding(pod *record.Object, waits []record.Wait) []record.Wait {
+	for _, w := range waits {
+		if why := its.memory.Repairs[pod.Name].Why; why != "" && wait.NotReady.Is(w) {
+			w.Facts["replaces"] = why
+		}
+	}
+	return waits
 }
 
 // backOff bounds the shift, which would overflow for a pod that has ended for days.

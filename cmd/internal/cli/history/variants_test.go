@@ -150,3 +150,12 @@ func TestActionsThatAreDueWithLittleEvidence(t *testing.T) {
 		t.Error("with no replicas:", waitsOf(item))
 	}
 }
+
+func TestAVerdictBeginsWithTheOutage(t *testing.T) {
+	for want, steps := range map[string][]any{"is down": {unready(0, 1, 2)}, "has no quorum": {votes, unready(1, 2)}} {
+		verdict := clusterItem(t, sceneOf(t, steps...).stream).Verdict
+		if !strings.HasPrefix(verdict, "component etcd "+want+"; needs a person if") {
+			t.Error(verdict)
+		}
+	}
+}
