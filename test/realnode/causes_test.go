@@ -29,8 +29,8 @@ type cause struct {
 	scalesOut bool
 	// editOnly says that faults stages it under an op.
 	editOnly bool
-	// needsNoChange says that it takes a member down by itself, and mayBeReady that one can be Ready all the same.
-	needsNoChange, mayBeReady bool
+	// noTrigger says that no edit is known to have set it off, and mayBeReady that a pod can be Ready in spite of it.
+	noTrigger, mayBeReady bool
 	// logged is in the log of the container that fails.
 	logged string
 	// first matches the first wait, as "object reason detail advice".
@@ -41,7 +41,7 @@ const quickEtcd = "etcd-3-0-quick"
 
 var causeList = []cause{
 	{name: "cordon", stage: run("cordon "+nodeName, "uncordon "+nodeName), first: `^Node/node-a Unschedulable .*cordoned`},
-	{name: "drain", stage: drainDatabases, needsNoChange: true, first: `^Node/node-a Unschedulable .*cordoned`},
+	{name: "drain", stage: drainDatabases, noTrigger: true, first: `^Node/node-a Unschedulable .*cordoned`},
 	{
 		name: "taint", stage: run("taint node "+nodeName+" only=batch:NoSchedule", "taint node "+nodeName+" only-"),
 		first: `^Node/node-a Unschedulable .*taint only`,
@@ -69,8 +69,9 @@ var causeList = []cause{
 	{name: "liveness-port", mayBeReady: true, fields: `{"componentDef": "etcd-3-0-unlive"}`, first: `^Pod/.*[Ll]iveness probe.*:2999`},
 	{name: "unwritable-volume", logged: "permission denied", stage: lockVolumes, fields: `{"componentDef": "etcd-3-0-no-group"}`, first: `(?s)^Pod/.*permission denied`},
 	{name: "eviction", mayBeReady: true, fields: `{"volumes": [{"name": "tools", "emptyDir": {"sizeLimit": "1Ki"}}]}`, first: `^Pod/.*exceeds the limit`},
-	{name: "stopped-runtime", stage: stopRuntime, needsNoChange: true, first: `^Node/node-a .*container runtime`},
-	{name: "stopped-kubelet", stage: stopKubelet, editOnly: true, needsNoChange: true, first: `^Node/node-a .*Kubelet stopped`},
+	{name: "stopped-runtime", stage: stopRuntime, noTrigger: true, first: `^Node/node-a .*container runtime`},
+	{name: "stopped-kubelet", stage: stopKubelet, editOnly: true, noTrigger: true, first: `^Node/node-a .*Kubelet stopped`},
+	{name: "stopped-engine", stage: stopEngine, noTrigger: true, mayBeReady: true, first: `ControllerSilent .*opslog's engine`},
 	{name: "storage-quota", stage: quota("requests.storage=40Gi"), scalesOut: true, first: `^PersistentVolumeClaim/.*Refused .*requests\.storage`},
 	{name: "pod-quota", stage: quota("pods=2"), scalesOut: true, first: `^Pod/.*Refused .*quota.*pods`},
 }
@@ -109,8 +110,10 @@ func (c cause) check(n, engine *node, edited harness.Database, cpu string) {
 	case c.editOnly:
 	default:
 		op = n.Submit("vscale", etcd, "--cpu", cpu, "--force")
-		n.AwaitOp(op, "Running")
-		n.editComponent(etcd, cmp.Or(c.fields, "{}"))
+		if c.fields != "" {
+			n.AwaitOp(op, opsv1.OpsRunning)
+			n.editComponent(etcd, c.fields)
+		}
 	}
 	if !c.scalesOut {
 		newCPU := fmt.Sprintf(`{"resources": {"requests": {"cpu": %q, "memory": "512Mi"}, "limits": {"cpu": %[1]q, "memory": "512Mi"}}}`, cpu)
@@ -121,7 +124,7 @@ func (c cause) check(n, engine *node, edited harness.Database, cpu string) {
 		n.awaitWhy(op, c.first)
 	}
 	item := n.awaitWhy("cluster/"+edited.Cluster, c.first)
-	if by := item.Trigger; !c.needsNoChange && (by == nil || !strings.Contains(by.Text, "edited") || by.Writer == "") {
+	if by := item.Trigger; !c.noTrigger && (by == nil || !strings.Contains(by.Text, "edited") || by.Writer == "") {
 		n.T.Errorf("the change that set it off is given as %+v", by)
 	}
 	if c.logged != "" {
@@ -250,6 +253,16 @@ func stopKubelet(n, engine *node) func() {
 	return func() {
 		n.guest("start-kubelet")
 		n.awaitNode(corev1.ConditionTrue)
+		engine.awaitEngine()
+	}
+}
+
+// stopEngine leaves why to read the cluster itself.
+func stopEngine(_, engine *node) func() {
+	engine.Kubectl("scale", "statefulset", "opslog", "--replicas", "0")
+	engine.Kubectl("wait", "pod", enginePod, "--for", "delete", "--timeout", "2m")
+	return func() {
+		engine.Kubectl("scale", "statefulset", "opslog", "--replicas", "1")
 		engine.awaitEngine()
 	}
 }

@@ -141,6 +141,7 @@ func eviction(s *stage) {
 	leader := s.site.Leader()
 	uid := s.PodUIDs(etcd)[leader]
 	s.guest("dd if=/dev/zero of=/var/lib/kubelet/pods/%s/volumes/kubernetes.io~empty-dir/tools/ballast bs=1M count=30", uid)
+	s.awaitWhy("cluster/"+etcd.Cluster, `^Pod/`+leader+` .*exceeds the limit`)
 	s.AwaitReplaced(leader, uid)
 	if !slices.ContainsFunc(s.history(), func(pod corev1.Pod) bool { return pod.UID == uid && pod.Status.Reason == "Evicted" }) {
 		s.T.Error("the kubelet did not evict the pod")
@@ -161,6 +162,8 @@ func drain(s *stage) {
 	if !strings.Contains(string(said), "disruption budget") {
 		s.T.Errorf("no budget stopped the drain:\n%s", said)
 	}
+	// Which it is depends on whether the engine could replace the member before it went itself.
+	s.awaitWhy("cluster/"+etcd.Cluster, `^Node/node-a .*cordoned|opslog's engine`)
 	s.checkSpared(2)
 	s.Kubectl("uncordon", nodeName)
 	s.engine.awaitEngine()
