@@ -183,6 +183,10 @@ var (
 	StartNotShown = define(record.ReasonControllerSilent, "StartNotShown",
 		`its status does not show its start yet`,
 		`continues once opslog has written the status`, `if this lasts, the engine's log says why it cannot`)
+	EngineSilent = define(record.ReasonControllerSilent, "EngineSilent",
+		`opslog's engine runs this Cluster, and has not done the work that is due on {{.due}}`,
+		`continues once the engine acts, so check that it runs and read its log`,
+		see+`kubectl get pods -A -l app.kubernetes.io/name=opslog`)
 	TurnFailing = define(record.ReasonTurnFailing, "TurnFailing",
 		`nothing is done for the Cluster: {{.error}}`,
 		`is tried again every 30 s`, `read the engine's log, and undo the latest change to the Cluster or its definitions`)

@@ -33,7 +33,7 @@ type Context struct {
 // ManagedCluster returns what keeps a Cluster whose pods KubeBlocks makes from being as its spec asks.
 func ManagedCluster(d *draft.Draft, l *layout.Layout, known Context) []record.Wait {
 	if l.Deleting() {
-		return teardown(d, l)
+		return BlameEngine(l, teardown(d, l))
 	}
 	sets := l.InstanceSets()
 	// No op says when the work was asked for. A Warning from before the pods last changed is about other work.
@@ -54,7 +54,7 @@ func ManagedCluster(d *draft.Draft, l *layout.Layout, known Context) []record.Wa
 	if len(waits) == 0 && !known.Busy {
 		waits = unsettled(d, l, warnedSince)
 	}
-	waits = lessConsequences(d, waits, known.Busy || len(shown) > 0)
+	waits = BlameEngine(l, lessConsequences(d, waits, known.Busy || len(shown) > 0))
 	for i, w := range waits {
 		if known.Watched && undated(w.Reason) {
 			waits[i].Since = noticed(w, known.Before, d.Now)

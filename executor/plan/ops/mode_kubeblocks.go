@@ -135,5 +135,5 @@ func (m kubeBlocks) weigh(o *op) []record.Wait {
 			sets = append(sets, c.InstanceSets...)
 		}
 	}
-	return diagnose.Weigh(o.waits, o.state.Waits, sets, o.state.Started, m.d.Now)
+	return diagnose.Weigh(diagnose.BlameEngine(m.l, o.waits), o.state.Waits, sets, o.state.Started, m.d.Now)
 }

@@ -243,6 +243,18 @@ func TestWarningsOfHealthyWorkExplainNothing(t *testing.T) {
 	}
 }
 
+func TestASilentEngineIsNotTakenForKubeBlocks(t *testing.T) {
+	const op = `{apiVersion: operations.kubeblocks.io/v1alpha1, kind: OpsRequest, metadata: {name: bounce},
+	  spec: {type: Restart, clusterName: meta, restart: [{componentName: etcd}]}}`
+	const service = `{kind: Service, metadata: {name: meta-etcd, annotations: {opslog.io/applied: x}}}`
+	for _, step := range []string{specOnly, op, pods("}, gone: true", 2), deleted} {
+		items := why(t, sceneOf(t, service, step).dump("Cluster", "OpsRequest", "Pod", "Service")).Items
+		if len(items) != 1 || !strings.Contains(waitsOf(items[0]), "opslog's engine") || strings.Contains(waitsOf(items[0]), "KubeBlocks") {
+			t.Errorf("%s: %+v", step, items)
+		}
+	}
+}
+
 func TestNewcomersCostNoQuorum(t *testing.T) {
 	s := sceneOf(t, votes, strings.Replace(gitOpsEdit, "replicas: 3", "replicas: 7", 1))
 	for i := 3; i < 7; i++ {
