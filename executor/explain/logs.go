@@ -12,7 +12,7 @@ type Logs struct {
 	Note string `json:"note,omitempty"`
 }
 
-// Tail is the end of a failed container's log, or the last lines of KubeBlocks' manager about one object.
+// Tail is the end of a container's log, or the last lines of KubeBlocks' manager about one object.
 type Tail struct {
 	// Source is TailContainer or TailManager.
 	Source string `json:"source"`
@@ -21,7 +21,9 @@ type Tail struct {
 	// For lists the objects of the waits that it belongs to, such as the pods that an InstanceSet lacks, or the Backup of a Job's pod.
 	For       []string `json:"for,omitempty"`
 	Container string   `json:"container"`
-	// Time is when the container ended, or that of the manager's last line.
+	// Running says that the container had not failed, but ran without becoming ready.
+	Running bool `json:"running,omitempty"`
+	// Time is when the container ended, when a running one was read, or that of the manager's last line.
 	Time    time.Time `json:"time"`
 	Expires time.Time `json:"expires"`
 	Lines   []string  `json:"lines"`
@@ -46,7 +48,10 @@ func (l *Logs) Take(w Wait) (taken []Tail) {
 		if !tail.belongsTo(w) {
 			return false
 		}
-		if !slices.ContainsFunc(taken, func(later Tail) bool { return later.Object == tail.Object && later.Container == tail.Container }) {
+		replaces := func(later Tail) bool {
+			return later.Object == tail.Object && later.Container == tail.Container && later.Running == tail.Running
+		}
+		if !slices.ContainsFunc(taken, replaces) {
 			taken = append(taken, tail)
 		}
 		return true

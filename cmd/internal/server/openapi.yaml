@@ -649,6 +649,7 @@ components:
               object: {type: string, description: "Kind/name of the pod that failed, or of what the manager's lines are about."}
               for: {type: array, description: Objects of other waits that it belongs to., items: {type: string}}
               container: {type: string}
+              running: {type: boolean, description: "The container had not failed, but ran without becoming ready."}
               time: {$ref: "#/components/schemas/Time"}
               expires: {$ref: "#/components/schemas/Time"}
               lines: {type: array, description: Scrubbed of secrets. They may hold any other text., items: {type: string}}

@@ -88,10 +88,10 @@ func (k *Keeper) Notice(records []*record.Record, touched []record.Key) {
 	for _, r := range records {
 		o := r.Object()
 		switch {
-		case r.Decision != nil && k.clusters[r.Key()].busy(), r.Decision != nil && mayLag(r.Decision):
+		case r.Decision != nil && k.clusters[r.Key()].busy(), r.Decision != nil && mayWant(r.Decision):
 			k.queue.Add(r.Key())
 		case o == nil || o.Pod == nil:
-		case o.Cluster != "" && k.clusters[o.Key()].busy(), o.Cluster != "" && len(failures(o)) > 0:
+		case o.Cluster != "" && k.clusters[o.Key()].busy(), o.Cluster != "" && len(failures(o))+len(unready(o, time.Time{})) > 0:
 			k.queue.Add(o.Key())
 		// A Job's pod need not name its Cluster.
 		case len(failures(o)) > 0:
@@ -104,9 +104,10 @@ func (k *Keeper) Notice(records []*record.Record, touched []record.Key) {
 
 func (p *progress) busy() bool { return p != nil && len(p.attempts) > 0 }
 
-func mayLag(d *record.Decision) bool {
-	lags := func(op record.OpState) bool { return slices.ContainsFunc(op.Waits, concernsManager) }
-	return slices.ContainsFunc(d.Memory.Waits, concernsManager) || slices.ContainsFunc(d.Ops, lags)
+func mayWant(d *record.Decision) bool {
+	logged := func(w record.Wait) bool { return concernsManager(w) || notReady(w) }
+	ofOp := func(op record.OpState) bool { return slices.ContainsFunc(op.Waits, logged) }
+	return slices.ContainsFunc(d.Memory.Waits, logged) || slices.ContainsFunc(d.Ops, ofOp)
 }
 
 // Run reads logs for the namespaces that are watched, until ctx ends.
@@ -155,7 +156,7 @@ func wantsOf(views *store.Store, cluster record.Key) []want {
 		}
 		// Beside no KubeBlocks there is no manager.
 		if v.Epoch.Mode == record.ModeStandalone {
-			waits = nil
+			waits = slices.DeleteFunc(waits, concernsManager)
 		}
 		return wanted(objects, waits), err
 	})
@@ -180,7 +181,7 @@ func (k *Keeper) serve(ctx context.Context, cluster record.Key, wants []want, no
 	defer k.mu.Unlock()
 	attempts := p.attempts
 	a := attempt{of: w.at, pause: min(max(2*attempts[w.series()].pause, firstPause), maxPause)}
-	if w.ofManager() {
+	if w.grows() {
 		a.pause = max(a.pause, managerPeriod)
 	}
 	a.again = now.Add(a.pause)
@@ -193,7 +194,7 @@ func (k *Keeper) serve(ctx context.Context, cluster record.Key, wants []want, no
 		if apierrors.IsForbidden(err) {
 			a.again = now.Add(max(a.pause, readEvery))
 		}
-	case !w.ofManager():
+	case !w.grows():
 		a.again, a.pause = time.Time{}, 0
 	}
 	attempts[w.series()] = a
@@ -210,7 +211,7 @@ func (k *Keeper) serve(ctx context.Context, cluster record.Key, wants []want, no
 
 // expired reports whether a container failed so long ago that its tail would no longer be kept.
 func (k *Keeper) expired(w want, now time.Time) bool {
-	return !w.ofManager() && !w.at.IsZero() && now.Sub(w.at) >= k.keep
+	return !w.grows() && !w.at.IsZero() && now.Sub(w.at) >= k.keep
 }
 
 // next returns a want that is due, or else the time at which one will be. It forgets the attempts for any others.

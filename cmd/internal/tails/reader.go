@@ -71,6 +71,7 @@ func (r *Reader) Once(ctx context.Context, objects []*record.Object, waits []rec
 		if errs[i] != nil {
 			kept.Notes = append(kept.Notes, r.note(w, "You", errs[i]))
 		} else if len(tails[i].Lines) > 0 {
+			tails[i].Time = cmp.Or(tails[i].Time, now.UTC())
 			kept.Tails = append(kept.Tails, tails[i])
 		}
 	}
@@ -132,10 +133,11 @@ func (r *Reader) readContainer(ctx context.Context, w want) (Tail, error) {
 		lines = append(lines[max(len(lines)-maxLines+1, 0):], "[opslog: the lines after this were too long to read]")
 	}
 	return Tail{Pod: pod, PodCreated: w.object.Created,
-		Tail: explain.Tail{Source: explain.TailContainer, Container: w.container, Time: before.ended, Lines: lines}}, nil
+		Tail: explain.Tail{Source: explain.TailContainer, Container: w.container, Running: w.running, Time: before.ended, Lines: lines}}, nil
 }
 
-// A run is a container's latest that has ended. previous says that the container has gone on to another, or waits to.
+// A run is a container's latest that has ended, or the present one if that is wanted.
+// previous says that the container has gone on to another, or waits to.
 type run struct {
 	ended    time.Time
 	restarts int32
@@ -148,13 +150,19 @@ func (r *Reader) lastRun(ctx context.Context, w want) (run, error) {
 		return run{}, err
 	}
 	for _, status := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
+		if status.Name != w.container || string(pod.UID) != w.object.UID {
+			continue
+		}
+		if w.running && status.State.Running != nil {
+			return run{restarts: status.RestartCount}, nil
+		}
 		exit := status.State.Terminated
 		// An init container may have succeeded at its next try.
 		previous := exit == nil || !exit.FinishedAt.Time.Equal(w.at)
 		if previous {
 			exit = status.LastTerminationState.Terminated
 		}
-		if status.Name == w.container && string(pod.UID) == w.object.UID && exit != nil {
+		if !w.running && exit != nil {
 			return run{ended: exit.FinishedAt.UTC(), restarts: status.RestartCount, previous: previous}, nil
 		}
 	}

@@ -1,5 +1,5 @@
-// Package tails keeps the evidence that only a log holds: the end of a failed
-// container's, and what KubeBlocks' manager says of an object that lags.
+// Package tails keeps the evidence that only a log holds: the end of that of a container
+// that fails or stays unready, and what KubeBlocks' manager says of an object that lags.
 //
 // Tails are held in memory alone. So no archive, backup, bundle or hub can have
 // them, and they are lost with the process.

@@ -220,6 +220,31 @@ func TestTheRunThatFailedIsRead(t *testing.T) {
 	}
 }
 
+func TestAContainerThatStaysUnreadyIsReadAsItRuns(t *testing.T) {
+	var s *stage
+	s = newStage(t, func(r *http.Request) (int, string) {
+		return 200, fmt.Sprint("read ", s.reads.Load(), r.URL.Query().Get("previous"))
+	})
+	s.crash(noon, true)
+	pod := object(record.KindPod, "db-0")
+	pod.Pod = &record.Pod{Containers: []record.Container{{Name: "db", Unready: true}, {Name: "sidecar"}}}
+	objects, waits := []*record.Object{pod}, []record.Wait{{Reason: record.ReasonNotReady, Object: "Pod/db-0", Since: noon}}
+	wants := wanted(objects, waits)
+	if s.settle(t, wants, noon.Add(unreadyFor-time.Second)); s.reads.Load() > 0 {
+		t.Error("it was read while it may only be starting")
+	}
+	for now := noon.Add(unreadyFor); now.Before(noon.Add(5 * time.Minute)); now = now.Add(time.Second) {
+		s.settle(t, wants, now)
+	}
+	if got := s.lines(); !slices.Equal(got, []string{"read 1", "read 4"}) || !s.shelf[cluster][0].Running {
+		t.Errorf("kept %+v, and want the first and the last of four reads", s.shelf[cluster])
+	}
+	logs := s.reader.Once(t.Context(), objects, waits, noon.Add(time.Hour)).Logs()
+	if taken := logs.Take(explain.Wait{Wait: waits[0]}); len(taken) != 1 {
+		t.Errorf("with no engine, its wait gets none of %+v", logs)
+	}
+}
+
 func TestTheLogOfAnotherRunOrPodIsNotKept(t *testing.T) {
 	for name, meanwhile := range map[string]func(*stage){
 		"restarted": func(s *stage) { s.crash(noon, true) },

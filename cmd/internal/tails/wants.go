@@ -10,14 +10,20 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-// lagging is how long a wait must last before the manager is asked about it. Healthy ones are shorter.
-const lagging = 15 * time.Second
+const (
+	// lagging is how long a wait must last before the manager is asked about it. Healthy ones are shorter.
+	lagging = 15 * time.Second
+	// unreadyFor is how long a pod must be not Ready before the log of a container that runs is read.
+	unreadyFor = time.Minute
+)
 
 // A want is a log that would explain something.
 type want struct {
 	object *record.Object
-	// container is set if object is a pod that failed. Otherwise the manager's lines about it are wanted.
+	// container is set if object is a pod. Otherwise the manager's lines about it are wanted.
 	container string
+	// running says that the container has not failed, but runs without becoming ready.
+	running bool
 	// waits holds the objects of the waits that it explains, besides those on a pod that failed.
 	waits []string
 	// at is when the container ended, or when the first of the waits began.
@@ -26,12 +32,20 @@ type want struct {
 
 func (w want) ofManager() bool { return w.container == "" }
 
-func (w want) series() string { return fmt.Sprint(w.object.Ref, w.object.UID, "/", w.container) }
+// grows reports whether the log goes on, and so is read again for as long as it is wanted.
+func (w want) grows() bool { return w.ofManager() || w.running }
+
+func (w want) series() string {
+	return fmt.Sprint(w.object.Ref, w.object.UID, "/", w.container, "/", w.running)
+}
 
 // due returns when the log may first be read.
 func (w want) due() time.Time {
-	if w.ofManager() {
+	switch {
+	case w.ofManager():
 		return w.at.Add(lagging)
+	case w.running:
+		return w.at.Add(unreadyFor)
 	}
 	return time.Time{}
 }
@@ -43,6 +57,9 @@ func wanted(objects []*record.Object, waits []record.Wait) (wants []want) {
 		for _, w := range failures(o) {
 			w.waits = employers(objects, o)
 			wants = append(wants, w)
+		}
+		if i := slices.IndexFunc(waits, func(w record.Wait) bool { return notReady(w) && w.Object == o.String() }); i >= 0 {
+			wants = append(wants, unready(o, waits[i].Since)...)
 		}
 	}
 	for _, w := range waits {
@@ -83,6 +100,21 @@ func failures(o *record.Object) (wants []want) {
 	return wants
 }
 
+func notReady(w record.Wait) bool { return w.Reason == record.ReasonNotReady }
+
+// unready returns the containers of a pod that run, and have not passed their probes.
+func unready(o *record.Object, since time.Time) (wants []want) {
+	if o.Pod == nil {
+		return nil
+	}
+	for _, c := range o.Pod.Containers {
+		if c.Unready {
+			wants = append(wants, want{object: o, container: c.Name, running: true, at: since})
+		}
+	}
+	return wants
+}
+
 // employers returns the Job that a pod works for, and the tasks and ops behind that.
 func employers(objects []*record.Object, pod *record.Object) (names []string) {
 	for pending := slices.Clone(pod.WorksFor); len(pending) > 0; pending = pending[1:] {
@@ -101,7 +133,8 @@ func employers(objects []*record.Object, pod *record.Object) (names []string) {
 // MayExplain reports whether a wait is of those whose cause a log often holds.
 func MayExplain(w record.Wait, now time.Time) bool {
 	lags := concernsManager(w) && now.Sub(w.Since) >= lagging
-	return lags || w.Reason == record.ReasonCrashLoop || w.Reason == record.ReasonTaskFailing
+	hangs := notReady(w) && now.Sub(w.Since) >= unreadyFor
+	return lags || hangs || w.Reason == record.ReasonCrashLoop || w.Reason == record.ReasonTaskFailing
 }
 
 var (

@@ -86,10 +86,13 @@ var reconcileFields = regexp.MustCompile(`"controller": ?"[^"]*", ?"controllerGr
 // tail prints the last lines. Each has a mark, so that none can pass for a part of the answer.
 func (p printer) tail(t explain.Tail) {
 	count := containerLines
-	if t.Source == explain.TailManager {
+	switch {
+	case t.Source == explain.TailManager:
 		count = managerLines
 		p.field("  log", "KubeBlocks' manager, about %s:", t.Object)
-	} else {
+	case t.Running:
+		p.field("  log", "container %s of %s, which ran unready at %s:", t.Container, t.Object, stamp(t.Time))
+	default:
 		p.field("  log", "container %s of %s, until it ended at %s:", t.Container, t.Object, stamp(t.Time))
 	}
 	for _, line := range t.Lines[max(len(t.Lines)-count, 0):] {

@@ -267,7 +267,10 @@ func (d document) logs(r postmortem.Report) {
 	d.blockf("## Logs")
 	for _, tail := range r.Logs.Items {
 		whose := fmt.Sprintf("Container %s of %s, which ended at", code(tail.Container), code(tail.Object))
-		if tail.Source == explain.TailManager {
+		switch {
+		case tail.Running:
+			whose = fmt.Sprintf("Container %s of %s, which ran unready at", code(tail.Container), code(tail.Object))
+		case tail.Source == explain.TailManager:
 			whose = fmt.Sprintf("KubeBlocks' manager about %s, until", code(tail.Object))
 		}
 		d.blockf("%s %s:", whose, stamp(tail.Time))
