@@ -122,13 +122,13 @@ spec:
 	e.Request("nightly", db.Cluster, "type: Custom, custom: {opsDefinitionName: purge, components: [{componentName: db}]}")
 	var jobs batchv1.JobList
 	e.Eventually("the Job", func() error {
-		if err := e.Sandbox.Client.List(e.T.Context(), &jobs, client.InNamespace(e.Namespace)); err != nil || len(jobs.Items) == 0 {
+		if err := e.Client.List(e.T.Context(), &jobs, client.InNamespace(e.Namespace)); err != nil || len(jobs.Items) == 0 {
 			return fmt.Errorf("there is none: %w", err)
 		}
 		return nil
 	})
 	job := &jobs.Items[0]
-	e.Must(e.Sandbox.Client.Create(e.T.Context(), &corev1.Event{
+	e.Must(e.Client.Create(e.T.Context(), &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: e.Namespace, Name: "refused"},
 		InvolvedObject: corev1.ObjectReference{APIVersion: "batch/v1", Kind: "Job", Namespace: e.Namespace, Name: job.Name, UID: job.UID},
 		Type:           corev1.EventTypeWarning, Reason: "FailedCreate", Message: "exceeded quota", LastTimestamp: metav1.Now(),
@@ -138,7 +138,7 @@ spec:
 	pod := &corev1.Pod{ObjectMeta: job.Spec.Template.ObjectMeta, Spec: job.Spec.Template.Spec}
 	pod.Namespace, pod.Name = e.Namespace, job.Name+"-x"
 	e.Fault(node.Fault{Kind: node.ImagePull, Name: pod.Name})
-	e.Must(e.Sandbox.Client.Create(e.T.Context(), pod))
+	e.Must(e.Client.Create(e.T.Context(), pod))
 	awaitCause(e, "nightly", "ImagePull", "Pod/"+pod.Name, "purge:1")
 }
 
