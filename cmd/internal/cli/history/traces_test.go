@@ -103,14 +103,11 @@ func TestCorpusShowsTheWrongEdit(t *testing.T) {
 	}
 }
 
-// checkPrefixes asks of every stride-th prefix of a healthy stream, and returns how many had an unfinished op.
+// checkPrefixes asks of every stride-th prefix of a healthy stream, and returns how many ops and Clusters they had that wait.
 func checkPrefixes(t *testing.T, stream []byte, stride int, form func([]byte) []byte) (unfinished int) {
 	lines := slices.Collect(bytes.Lines(stream))
 	for n := len(lines); n > 0; n -= stride {
 		file := form(bytes.Join(lines[:n], nil))
-		if !bytes.Contains(file, []byte(`"OpsRequest"`)) {
-			break
-		}
 		for _, item := range why(t, file).Items {
 			if unfinished++; item.NeedsPerson || len(item.Waits) == 0 || diagnose.RuleOf(item.Waits[0].Reason).Fault() {
 				t.Errorf("after line %d: %+v", n, item)
@@ -135,8 +132,8 @@ func TestCorpusHealthyPrefixes(t *testing.T) {
 			stream := corpus(t, name+".jsonl")
 			timed := checkPrefixes(t, stream, stride, unchanged)
 			untimed := checkPrefixes(t, stream, stride, func(file []byte) []byte { return asKubectlPrints(t, file) })
-			if t.Logf("%d prefixes with times and %d without have an unfinished op", timed, untimed); timed == 0 {
-				t.Error("no prefix has an unfinished op")
+			if t.Logf("the prefixes have %d items with times, and %d without", timed, untimed); timed == 0 {
+				t.Error("no prefix has an item")
 			}
 			for _, span := range ask[explain.Timeline](t, stream, "timeline", "--from", "-").Waits {
 				if diagnose.RuleOf(span.Reason).Fault() || diagnose.NeedsPerson(record.Wait{Reason: span.Reason, Since: span.From}, span.Until) {
@@ -172,7 +169,7 @@ func slowRoll(t testing.TB) *scene {
 
 func TestASlowRollNeedsNobody(t *testing.T) {
 	if n := checkPrefixes(t, slowRoll(t).stream, 1, unchanged); n < 25 {
-		t.Errorf("only %d prefixes have an unfinished op", n)
+		t.Errorf("the prefixes have only %d items", n)
 	}
 }
 
