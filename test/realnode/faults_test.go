@@ -86,7 +86,7 @@ func (s *stage) vscale() (op string) { return s.Submit("vscale", etcd, "--cpu", 
 
 func tooLittleMemory(s *stage) {
 	op := s.Submit("vscale", etcd, "--memory", "16Mi")
-	s.awaitWhy(op, `^Pod/.*OOMKilled`)
+	s.awaitWhy(op, `^Pod/.*UpdateFailed .*OOMKilled`)
 	s.Eventually("a member to be killed again and again", func() error {
 		if !slices.ContainsFunc(s.history(), func(pod corev1.Pod) bool {
 			return len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].RestartCount >= 2
