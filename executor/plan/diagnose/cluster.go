@@ -56,8 +56,12 @@ func ManagedCluster(d *draft.Draft, l *layout.Layout, known Context) []record.Wa
 	}
 	waits = BlameEngine(l, lessConsequences(d, waits, known.Busy || len(shown) > 0))
 	for i, w := range waits {
-		if known.Watched && undated(w.Reason) {
+		switch {
+		case known.Watched && undated(w.Reason):
 			waits[i].Since = noticed(w, known.Before, d.Now)
+		case omission(w.Reason) && w.Since.IsZero() && clusterLink(l).lags() && !l.Object.Written.IsZero():
+			// Whoever reads a dump, or the cluster itself, has only this one look.
+			waits[i].Since = latest(l.Object.Written, podsChanged(sets))
 		}
 	}
 	return append(waits, Tasks(d, l)...)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -34,7 +33,7 @@ func teardown(d *draft.Draft, l *layout.Layout) []record.Wait {
 	}
 	notBegun := l.Phase != appsv1.ClusterDeleting && slices.Contains(o.Finalizers, apis.FinalizerCluster)
 	if notBegun && len(waits) == 0 {
-		return []record.Wait{wait.DeletionNotBegun.On(o, time.Time{}, wait.Facts{wait.FactRoot: kubeBlocks})}
+		return []record.Wait{wait.DeletionNotBegun.On(o, o.Deleting, wait.Facts{wait.FactRoot: kubeBlocks})}
 	}
 	return waits
 }

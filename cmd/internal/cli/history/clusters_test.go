@@ -243,6 +243,19 @@ func TestWarningsOfHealthyWorkExplainNothing(t *testing.T) {
 	}
 }
 
+func TestOneLookDatesWhatNoControllerTakesIn(t *testing.T) {
+	edit := strings.Replace(specOnly, "generation: 2", `generation: 2,
+	  managedFields: [{manager: argocd, operation: Apply, time: NOW, fieldsType: FieldsV1, fieldsV1: {"f:spec": {}}}]`, 1)
+	for _, step := range []string{edit, deleted} {
+		s := sceneOf(t, step)
+		asked := s.now
+		s.see(3*time.Minute, "{kind: Service, metadata: {name: later}}")
+		if item := why(t, s.dump()).Items[0]; !item.NeedsPerson || !item.Waits[len(item.Waits)-1].Since.Equal(asked) {
+			t.Errorf("it was asked for at %s: %+v", asked, item.Waits)
+		}
+	}
+}
+
 func TestASilentEngineIsNotTakenForKubeBlocks(t *testing.T) {
 	const op = `{apiVersion: operations.kubeblocks.io/v1alpha1, kind: OpsRequest, metadata: {name: bounce},
 	  spec: {type: Restart, clusterName: meta, restart: [{componentName: etcd}]}}`
