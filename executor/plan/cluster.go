@@ -53,8 +53,8 @@ func explainCluster(d *draft.Draft, l *layout.Layout, result *Result, acting boo
 
 func bySince(a, b record.Wait) int { return a.Since.Compare(b.Since) }
 
-// waitsOfOps returns the waits of the Cluster's ops once some have changed, and whether one is at work on the Cluster.
-func waitsOfOps(v *view.View, changed []record.OpState) (waits []record.Wait, busy bool) {
+// waitsOfOps returns the waits of the Cluster's ops once some have changed, and those that are at work on it.
+func waitsOfOps(v *view.View, changed []record.OpState) (waits []record.Wait, busy []*record.OpState) {
 	for _, op := range v.Ops {
 		state := op.State
 		if i := slices.IndexFunc(changed, func(s record.OpState) bool { return s.UID == op.Object.UID }); i >= 0 {
@@ -66,7 +66,7 @@ func waitsOfOps(v *view.View, changed []record.OpState) (waits []record.Wait, bu
 		waits = append(waits, state.Waits...)
 		begun := state.Status.Phase != "" && state.Status.Phase != opsv1.OpsPending
 		if begun && !state.Status.Phase.Final() && !onlyReads(op.Object) {
-			busy = true
+			busy = append(busy, state)
 		}
 	}
 	return waits, busy

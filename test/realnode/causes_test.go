@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -68,7 +69,7 @@ var causeList = []cause{
 	{name: "failing-probe", editOnly: true, fields: `{"componentDef": "etcd-3-0-unready"}`, first: `^Pod/.*Readiness probe failed.*:2999`},
 	{name: "liveness-port", mayBeReady: true, fields: `{"componentDef": "etcd-3-0-unlive"}`, first: `^Pod/.*[Ll]iveness probe.*:2999`},
 	{name: "unwritable-volume", logged: "permission denied", stage: lockVolumes, fields: `{"componentDef": "etcd-3-0-no-group"}`, first: `(?s)^Pod/.*permission denied`},
-	{name: "eviction", mayBeReady: true, fields: `{"volumes": [{"name": "tools", "emptyDir": {"sizeLimit": "1Ki"}}]}`, first: `^Pod/.*exceeds the limit`},
+	{name: "eviction", mayBeReady: true, fields: `{"componentDef": "etcd-3-0-cramped"}`, first: `^Pod/.*exceeds the limit`},
 	{name: "stopped-runtime", stage: stopRuntime, noTrigger: true, first: `^Node/node-a .*container runtime`},
 	{name: "stopped-kubelet", stage: stopKubelet, editOnly: true, noTrigger: true, first: `^Node/node-a .*Kubelet stopped`},
 	{name: "stopped-engine", stage: stopEngine, noTrigger: true, mayBeReady: true, first: `ControllerSilent .*opslog's engine`},
@@ -177,7 +178,7 @@ func (n *node) replaceComponent(db harness.Database, spec appsv1.ClusterComponen
 		fmt.Sprintf(`[{"op": "replace", "path": "/spec/componentSpecs/0", "value": %s}]`, value))
 }
 
-// defineEtcdVariants adds definitions that need no time to prove a member. All but the first have a fault.
+// defineEtcdVariants adds a definition that needs no time to prove a member, and some that have a fault.
 func (n *node) defineEtcdVariants() {
 	wrongPort := &corev1.Probe{
 		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/health", Port: intstr.FromInt(2999)}},
@@ -187,6 +188,7 @@ func (n *node) defineEtcdVariants() {
 		quickEtcd:          func(*corev1.PodSpec) {},
 		"etcd-3-0-unready": func(pod *corev1.PodSpec) { pod.Containers[0].ReadinessProbe = wrongPort },
 		"etcd-3-0-unlive":  func(pod *corev1.PodSpec) { pod.Containers[0].LivenessProbe = wrongPort },
+		"etcd-3-0-cramped": func(pod *corev1.PodSpec) { pod.Volumes[0].EmptyDir.SizeLimit = new(resource.MustParse("1Ki")) },
 		"etcd-3-0-no-group": func(pod *corev1.PodSpec) {
 			pod.SecurityContext.FSGroup, pod.SecurityContext.FSGroupChangePolicy = nil, nil
 		},
@@ -194,7 +196,10 @@ func (n *node) defineEtcdVariants() {
 		var def appsv1.ComponentDefinition
 		n.Must(json.Unmarshal([]byte(n.Kubectl("get", "componentdefinition", "etcd-3-1.0.0-alpha.0", "-o", "json")), &def))
 		def.ObjectMeta = metav1.ObjectMeta{Name: name, Annotations: def.Annotations}
-		def.Spec.MinReadySeconds = 0
+		// A faulty pod may be Ready for a while, and no op must succeed meanwhile.
+		if def.Spec.MinReadySeconds = 300; name == quickEtcd {
+			def.Spec.MinReadySeconds = 0
+		}
 		change(&def.Spec.Runtime)
 		manifest, err := json.Marshal(def)
 		n.Must(err)

@@ -26,12 +26,13 @@ func (n *node) awaitWhy(subject, pattern string, flags ...string) (item explain.
 	n.T.Helper()
 	n.Eventually(fmt.Sprintf("why %s to begin with %q", subject, pattern), func() error {
 		items, err := n.why(append(flags, subject)...)
+		if len(items) == 1 && items[0].Ending != nil {
+			n.T.Fatalf("%s is %s", subject, items[0].Phase)
+		}
 		if len(items) != 1 || len(items[0].Waits) == 0 {
 			return fmt.Errorf("it says %+v (%w)", items, err)
 		}
-		if item = items[0]; item.Ending != nil {
-			n.T.Fatalf("%s is %s", subject, item.Phase)
-		}
+		item = items[0]
 		if w := item.Waits[0]; !regexp.MustCompile(pattern).MatchString(fmt.Sprint(w.Object, " ", w.Reason, " ", w.Detail, " ", w.Next)) {
 			return errors.New("it says " + item.Summary)
 		}

@@ -26,8 +26,16 @@ type Context struct {
 	Before []record.Wait
 	// Watched says that this is not the first look at it.
 	Watched bool
-	// Busy says that an op is under way, and so answers for what KubeBlocks has not done.
-	Busy bool
+	// Busy holds the states of the ops that are at work, and so answer for what KubeBlocks has not done.
+	Busy []*record.OpState
+}
+
+// answersFor reports whether an op is at work on a component. One whose status names none may be on any.
+func (c Context) answersFor(component string) bool {
+	return slices.ContainsFunc(c.Busy, func(op *record.OpState) bool {
+		_, named := op.Status.Components[component]
+		return named || len(op.Status.Components) == 0
+	})
 }
 
 // ManagedCluster returns what keeps a Cluster whose pods KubeBlocks makes from being as its spec asks.
@@ -46,15 +54,23 @@ func ManagedCluster(d *draft.Draft, l *layout.Layout, known Context) []record.Wa
 	if len(sets) == 0 {
 		waits = append(waits, laggard(l, nil, []link{clusterLink(l)}, warnedSince, time.Time{})...)
 	}
+	busy := len(known.Busy) > 0
+	// unattended holds the pods that are missing where no op is at work.
+	var unattended []record.Wait
 	for _, its := range sets {
-		if membersKnown(l, its) {
-			waits = append(waits, managedSet(d, l, its, warnedSince)...)
+		if !membersKnown(l, its) {
+			continue
+		}
+		own := managedSet(d, l, its, warnedSince)
+		if waits = append(waits, own...); busy && !known.answersFor(its.Component.Name) {
+			others := func(w record.Wait) bool { return w.Reason != record.ReasonPodMissing }
+			unattended = append(unattended, slices.DeleteFunc(lessConsequences(d, own, len(shown) > 0), others)...)
 		}
 	}
-	if len(waits) == 0 && !known.Busy {
+	if len(waits) == 0 && !busy {
 		waits = unsettled(d, l, warnedSince)
 	}
-	waits = BlameEngine(l, lessConsequences(d, waits, known.Busy || len(shown) > 0))
+	waits = BlameEngine(l, append(lessConsequences(d, waits, busy || len(shown) > 0), unattended...))
 	for i, w := range waits {
 		switch {
 		case known.Watched && undated(w.Reason):

@@ -3,6 +3,7 @@ package history
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -253,6 +254,18 @@ func TestOneLookDatesWhatNoControllerTakesIn(t *testing.T) {
 		if item := why(t, s.dump()).Items[0]; !item.NeedsPerson || !item.Waits[len(item.Waits)-1].Since.Equal(asked) {
 			t.Errorf("it was asked for at %s: %+v", asked, item.Waits)
 		}
+	}
+}
+
+func TestAnOpHidesNoMissingPodOfAnotherComponent(t *testing.T) {
+	const proxy = `{kind: Cluster, metadata: {name: meta}, spec: {componentSpecs: [
+	  {name: etcd, componentDef: etcd, replicas: 3, resources: {limits: {cpu: 200m}}}, {name: proxy, componentDef: proxy, replicas: 1}]}}`
+	const onEtcd = `{kind: OpsRequest, metadata: {name: grow}, status: {components: {etcd: {phase: Updating}}}}`
+	s := sceneOf(t, file("vscale"), onEtcd, proxy)
+	items := why(t, s.stream, "--now", stamp(s.now.Add(3*time.Minute))).Items
+	i := slices.IndexFunc(items, func(item explain.Item) bool { return item.Kind == "Cluster" })
+	if i < 0 || !items[i].NeedsPerson || !strings.HasPrefix(waitsOf(items[i]), "Pod/meta-proxy-0 PodMissing") {
+		t.Errorf("%+v", items)
 	}
 }
 
