@@ -196,9 +196,9 @@ func (n *node) defineEtcdVariants() {
 		var def appsv1.ComponentDefinition
 		n.Must(json.Unmarshal([]byte(n.Kubectl("get", "componentdefinition", "etcd-3-1.0.0-alpha.0", "-o", "json")), &def))
 		def.ObjectMeta = metav1.ObjectMeta{Name: name, Annotations: def.Annotations}
-		// A faulty pod may be Ready for a while, and no op must succeed meanwhile.
-		if def.Spec.MinReadySeconds = 300; name == quickEtcd {
-			def.Spec.MinReadySeconds = 0
+		// The pods of these two are Ready for a while, and no op must succeed meanwhile.
+		if def.Spec.MinReadySeconds = 0; name == "etcd-3-0-unlive" || name == "etcd-3-0-cramped" {
+			def.Spec.MinReadySeconds = 60
 		}
 		change(&def.Spec.Runtime)
 		manifest, err := json.Marshal(def)
