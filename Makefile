@@ -94,7 +94,8 @@ bench: build ## Measure; BENCH takes flags and the suites ops, fleet and history
 	go run ./test/bench $(BENCH)
 
 lint: $(filter $(PINNED_LINT),$(GOLANGCI_LINT)) ## Lint; set GOLANGCI_LINT to use your own copy
-	$(GOLANGCI_LINT) run ./...
+	@# Its cache holds paths. Shared with another checkout, it reports that one's lines, and misses their nolint comments.
+	GOLANGCI_LINT_CACHE="$(TOOLS)/lint-cache" $(GOLANGCI_LINT) run ./...
 
 $(PINNED_LINT):
 	GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
