@@ -25,6 +25,27 @@ func UnknownFields[T any](object map[string]any) ([]string, error) {
 	return paths, nil
 }
 
+// UnknownInSpec is UnknownFields for the fields that a spec sets. It removes the others from the spec.
+func UnknownInSpec[T any](spec map[string]any) ([]string, error) {
+	dropUnset(spec)
+	return UnknownFields[T](map[string]any{"spec": spec})
+}
+
+// dropUnset removes the fields that say nothing, as a CRD's defaults mostly do, and reports whether value is one.
+func dropUnset(value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		maps.DeleteFunc(value, func(_ string, field any) bool { return dropUnset(field) })
+		return len(value) == 0
+	case []any:
+		for _, element := range value {
+			dropUnset(element)
+		}
+		return len(value) == 0
+	}
+	return value == nil || value == false || value == ""
+}
+
 // BlameField names the first field of an object that decode refuses, which Kubernetes' converter does not.
 // It gives decode ever smaller parts of the object, and returns nil if decode takes each field.
 func BlameField(object map[string]any, decode func(part map[string]any) error) error {

@@ -2,7 +2,10 @@ package apis
 
 import (
 	"regexp"
+	"slices"
 	"strings"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 )
 
 // WorkloadName returns the name that a component's pods and Services start with.
@@ -26,6 +29,16 @@ func Matches(pattern, name string) bool {
 	}
 	matched, err := regexp.MatchString(pattern, name)
 	return err == nil && matched
+}
+
+// RulesFor returns the rules of a ComponentVersion that offer releases to a definition.
+func RulesFor(versions *appsv1.ComponentVersion, definition string) (rules []appsv1.CompatibilityRule) {
+	for _, rule := range versions.Spec.CompatibilityRules {
+		if slices.ContainsFunc(rule.CompDefs, func(pattern string) bool { return Matches(pattern, definition) }) {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
 }
 
 const (

@@ -69,7 +69,7 @@ func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) {
 		row.ChangeRef, state.ChangeRef = ref, ref
 	}
 	own := f.ownEdit(before, o)
-	if automatic := byController(o) || o.Writer == view.Engine; own == 0 && automatic && !slices.ContainsFunc(changes, fields.Change.Chosen) {
+	if automatic := o.WrittenByKubeBlocks() || o.Writer == view.Engine; own == 0 && automatic && !slices.ContainsFunc(changes, fields.Change.Chosen) {
 		row.Kind = store.AuditDefaulted
 	}
 	f.linkReverts(state, &row, changes)
@@ -79,7 +79,7 @@ func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) {
 	case row.Skipped > 0:
 	case own != 0:
 		f.attach(own, row.Seq)
-	case byController(o) && row.Kind == store.AuditClusterEdited:
+	case o.WrittenByKubeBlocks() && row.Kind == store.AuditClusterEdited:
 		f.tx.PutAuditMark(markEdit, version, row.Seq)
 		f.pair(f.tx.AuditMark(store.MarkGeneration, version), row.Seq)
 		f.pairRollback(row)
@@ -103,11 +103,6 @@ func (f *fold) ownEdit(before, o *record.Object) uint64 {
 		}
 	}
 	return 0
-}
-
-// byController goes by the field manager, which KubeBlocks takes from its user agent or its program's name.
-func byController(o *record.Object) bool {
-	return strings.HasPrefix(strings.ToLower(o.Writer), "kubeblocks") || o.Writer == "manager"
 }
 
 // pair gives another controller's edit to the op whose status names its

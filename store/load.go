@@ -179,12 +179,8 @@ func (l *loader) addComponentDefinitions(patterns []string) {
 		if versions == nil {
 			continue
 		}
-		for _, rule := range versions.Spec.CompatibilityRules {
-			for _, pattern := range rule.CompDefs {
-				if slices.ContainsFunc(definitions, func(o *record.Object) bool { return apis.Matches(pattern, o.Name) }) {
-					l.basis.Objects = append(l.basis.Objects, seq)
-				}
-			}
+		if slices.ContainsFunc(definitions, func(o *record.Object) bool { return len(apis.RulesFor(versions, o.Name)) > 0 }) {
+			l.basis.Objects = append(l.basis.Objects, seq)
 		}
 	}
 }

@@ -195,29 +195,13 @@ func adaptOldOp(o *record.Object, spec fields) {
 
 // laterField returns the path of one of laterFields that a Cluster's spec sets, or "".
 func laterField(spec fields) string {
-	dropUnset(spec)
-	unknown, _ := apis.UnknownFields[appsv1.Cluster](fields{"spec": spec})
+	unknown, _ := apis.UnknownInSpec[appsv1.Cluster](spec)
 	for _, path := range unknown {
 		if slices.Contains(laterFields, path[strings.LastIndex(path, ".")+1:]) {
 			return path
 		}
 	}
 	return ""
-}
-
-// dropUnset removes the fields that say nothing, as a CRD's defaults mostly do, and reports whether value is one.
-func dropUnset(value any) bool {
-	switch value := value.(type) {
-	case fields:
-		maps.DeleteFunc(value, func(_ string, field any) bool { return dropUnset(field) })
-		return len(value) == 0
-	case []any:
-		for _, element := range value {
-			dropUnset(element)
-		}
-		return len(value) == 0
-	}
-	return value == nil || value == false || value == ""
 }
 
 // dropOldDefinitions makes their kinds unknown, so that no definition is taken to be missing.

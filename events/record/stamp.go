@@ -45,3 +45,8 @@ func (o *Object) Actor(stamp string) Actor {
 	}
 	return Actor{Name: o.Writer}
 }
+
+// WrittenByKubeBlocks goes by the field manager, which KubeBlocks takes from its user agent or its program's name.
+func (o *Object) WrittenByKubeBlocks() bool {
+	return strings.HasPrefix(strings.ToLower(o.Writer), "kubeblocks") || o.Writer == "manager"
+}

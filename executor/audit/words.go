@@ -16,7 +16,7 @@ func stamp(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
-	return t.UTC().Format(time.RFC3339)
+	return explain.Stamp(t)
 }
 
 func who(actor string, verified bool) string {

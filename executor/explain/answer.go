@@ -55,8 +55,7 @@ func (item Item) verdict(now time.Time) string {
 	case item.NeedsPerson:
 		return "NEEDS A PERSON: " + item.Summary
 	case outage >= 0 && !deadline.IsZero():
-		state, _, _ := strings.Cut(item.Waits[outage].Detail, ":")
-		return state + "; needs a person if this lasts another " + Duration(deadline.Sub(now))
+		return outageState(item.Waits[outage].Wait) + "; needs a person if this lasts another " + Duration(deadline.Sub(now))
 	case slices.ContainsFunc(item.Waits, func(w Wait) bool { return w.Reason == record.ReasonCrashLoop && w.Facts["worksFor"] == "" }):
 		return "a member is failing; needs a person if this lasts another " + Duration(deadline.Sub(now))
 	case !deadline.IsZero() && diagnose.RuleOf(item.Waits[0].Reason).Fault():
@@ -69,6 +68,17 @@ func (item Item) verdict(now time.Time) string {
 		return "still working: " + item.Summary
 	}
 	return "still working"
+}
+
+func outageState(w record.Wait) string {
+	state := "has no quorum"
+	switch {
+	case wait.NoMemberServes.Is(w):
+		state = "is down"
+	case wait.NoneLeads.Is(w):
+		state = "may have no quorum"
+	}
+	return "component " + w.Facts["component"] + " " + state
 }
 
 // UnknownNote names the kinds that might have changed the answer, or is empty.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -105,7 +104,7 @@ func DefinitionEdit(tx *store.Tx, change record.DefinitionChange) (text string, 
 	if from, err := tx.Record(change.From); err == nil {
 		before = from.Object()
 	}
-	if text = "the edit of " + to.Time.UTC().Format(time.RFC3339); to.Object().Writer != "" {
+	if text = "the edit of " + Stamp(to.Time); to.Object().Writer != "" {
 		text += " by " + manager(to.Object().Writer)
 	}
 	return text, SpecChanges(before, to.Object())

@@ -110,7 +110,7 @@ func Follow(tx *store.Tx, cluster record.Key, from, through uint64, end time.Tim
 		}
 	}
 	err := c.settle()
-	c.Begin, c.End = cmp.Or(c.Begin, end), later(c.now, end)
+	c.Begin, c.End = cmp.Or(c.Begin, end), Later(c.now, end)
 	for _, i := range c.intervals {
 		c.Intervals[i].Until = c.End
 	}
@@ -123,13 +123,6 @@ func Follow(tx *store.Tx, cluster record.Key, from, through uint64, end time.Tim
 		c.Roots[i].Wait = w
 	}
 	return c.Course, err
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 func (c *courseBuilder) begin(from uint64) error {
@@ -178,7 +171,7 @@ func (c *courseBuilder) take(r *record.Record) error {
 		}
 	}
 	// A clock may have been set back.
-	c.Begin, c.now = cmp.Or(c.Begin, r.Time), later(c.now, r.Time)
+	c.Begin, c.now = cmp.Or(c.Begin, r.Time), Later(c.now, r.Time)
 	if o != nil && asksForChange(before, o) {
 		c.Edits = append(c.Edits, c.now)
 	}
@@ -227,7 +220,7 @@ func bearsOnMembers(before, o *record.Object) bool {
 func (c *courseBuilder) decided(r *record.Record) error {
 	d := r.Decision
 	if epoch, err := c.tx.Record(d.Basis.Epoch); err == nil {
-		c.foundAt = later(c.foundAt, epoch.Time)
+		c.foundAt = Later(c.foundAt, epoch.Time)
 	}
 	c.basis.Previous, c.basis.Epoch = r.Seq, cmp.Or(d.Basis.Epoch, c.basis.Epoch)
 	// No Cluster's history lists its definitions.
@@ -261,7 +254,7 @@ func (c *courseBuilder) noteRoot(uid string, waits []record.Wait, seq uint64) {
 	if len(waits) == 0 {
 		return
 	}
-	root := Root{Wait: waits[0], From: later(waits[0].Since.UTC(), free), Ongoing: true, Seq: seq}
+	root := Root{Wait: waits[0], From: Later(waits[0].Since.UTC(), free), Ongoing: true, Seq: seq}
 	// A crash loop may be dated by its pod, which was seen to serve since.
 	if watched := c.now.Sub(c.foundAt) > foundLate; watched || root.From.IsZero() || root.From.After(c.now) {
 		root.From = c.now

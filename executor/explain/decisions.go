@@ -96,7 +96,7 @@ func (t *timelineBuilder) opState(r *record.Record, state *record.OpState) error
 		}
 		// An op that is found finished ended when it says.
 		if at := is.CompletionTimestamp; at != nil && is.Phase.Final() && now.Sub(at.Time) > 2*time.Second {
-			e.Text, e.Minor = fmt.Sprintf("%s (since %s)", e.Text, at.UTC().Format(time.RFC3339)), !ours
+			e.Text, e.Minor = fmt.Sprintf("%s (since %s)", e.Text, Stamp(at.Time)), !ours
 		}
 		t.add(e)
 	}
@@ -120,9 +120,7 @@ func (t *timelineBuilder) opState(r *record.Record, state *record.OpState) error
 
 // missingFrom returns those of waits that are not among others.
 func missingFrom(others, waits []record.Wait) []record.Wait {
-	return slices.DeleteFunc(slices.Clone(waits), func(w record.Wait) bool {
-		return slices.ContainsFunc(others, func(o record.Wait) bool { return o.Reason == w.Reason && o.Object == w.Object })
-	})
+	return slices.DeleteFunc(slices.Clone(waits), func(w record.Wait) bool { return slices.ContainsFunc(others, w.Same) })
 }
 
 func (t *timelineBuilder) stepOf(o *record.Outcome) (record.Step, error) {

@@ -216,6 +216,17 @@ func ParseTime(text string) (time.Time, error) {
 	return t, nil
 }
 
+// Stamp words a time.
+func Stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
 // Duration words a length of time in at most two units.
 func Duration(d time.Duration) string {
 	const day = 24 * time.Hour

@@ -176,5 +176,5 @@ func (c DeletedClaim) text() string {
 	if c.BeforeOp {
 		when = ", before this op"
 	}
-	return fmt.Sprintf("claim %s %s %s%s", c.Name, what, c.Time.UTC().Format(time.RFC3339), when)
+	return fmt.Sprintf("claim %s %s %s%s", c.Name, what, Stamp(c.Time), when)
 }

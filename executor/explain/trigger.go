@@ -47,7 +47,7 @@ const (
 // began, unless the Cluster had long been well by then. Later changes are attempts to mend it.
 func trigger(tx *store.Tx, cluster *record.Object, began, unsettled time.Time) (*Trigger, error) {
 	if cluster.Terminating() && !cluster.Deleting.After(began.Add(clockSlack)) {
-		return &Trigger{Text: "its deletion was asked for at " + stamp(cluster.Deleting), Time: cluster.Deleting, Seq: cluster.Seq}, nil
+		return &Trigger{Text: "its deletion was asked for at " + Stamp(cluster.Deleting), Time: cluster.Deleting, Seq: cluster.Seq}, nil
 	}
 	changes, err := changesBackTo(tx, cluster, began)
 	changes = slices.DeleteFunc(changes, func(c *Trigger) bool { return c.longBefore(unsettled) })
@@ -167,7 +167,7 @@ func opTrigger(tx *store.Tx, entry store.AuditRow, t *Trigger) (*Trigger, error)
 	t.Op, t.OpUID, t.Time = row.Name, row.UID, state.Status.StartTimestamp.UTC()
 	t.Text = fmt.Sprintf("the %s op %s was submitted%s", row.Type, row.Name, when(entry))
 	if ended := state.Status.CompletionTimestamp; ended != nil && row.Phase.Final() {
-		t.Text += fmt.Sprintf(", and ended %s at %s", row.Phase, stamp(ended.Time))
+		t.Text += fmt.Sprintf(", and ended %s at %s", row.Phase, Stamp(ended.Time))
 		if t.over = ended.UTC(); row.Phase == opsv1.OpsFailed || row.Phase == opsv1.OpsAborted {
 			t.gaveUp = row.UID
 		}
@@ -190,7 +190,7 @@ func beforeFound(tx *store.Tx, found store.AuditRow) *Trigger {
 	}
 	t := &Trigger{Seq: o.Seq, Time: o.Written, over: found.Time}
 	// A controller writes what it resolves back into the spec, and makes the edits of ops.
-	byController := strings.HasPrefix(strings.ToLower(o.Writer), "kubeblocks") || o.Writer == "manager" || o.Writer == view.Engine
+	byController := o.WrittenByKubeBlocks() || o.Writer == view.Engine
 	if !byController {
 		t.Writer = manager(o.Writer)
 	}
@@ -198,7 +198,7 @@ func beforeFound(tx *store.Tx, found store.AuditRow) *Trigger {
 	op, named := tx.OpOfGeneration(o)
 	switch creating := phase == "" || phase == appsv1.ClusterCreating; {
 	case creating && (byController || !edited):
-		t.Text, t.Time = "it was created at "+stamp(o.Created)+by(record.Actor{Name: t.Writer}), o.Created
+		t.Text, t.Time = "it was created at "+Stamp(o.Created)+by(record.Actor{Name: t.Writer}), o.Created
 		return t
 	case t.Writer == "", o.WriterTied, named && op.Time.Before(o.Written):
 		return nil
@@ -208,11 +208,11 @@ func beforeFound(tx *store.Tx, found store.AuditRow) *Trigger {
 	case o.Written.Add(blindAftermath).Before(found.Time):
 		return nil
 	}
-	t.Text = "its spec was written at " + stamp(o.Written) + by(record.Actor{Name: t.Writer}) + "; the evidence does not show what changed"
+	t.Text = "its spec was written at " + Stamp(o.Written) + by(record.Actor{Name: t.Writer}) + "; the evidence does not show what changed"
 	return t
 }
 
-func when(row store.AuditRow) string { return " at " + stamp(row.Time) + by(row.Actor) }
+func when(row store.AuditRow) string { return " at " + Stamp(row.Time) + by(row.Actor) }
 
 func by(actor record.Actor) string {
 	switch {
@@ -223,8 +223,6 @@ func by(actor record.Actor) string {
 	}
 	return " by " + manager(actor.Name) + " (unverified)"
 }
-
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // changed lists the first few fields of an edit. An excerpt of a log may lack its versions.
 func changed(tx *store.Tx, edit store.AuditRow) string {

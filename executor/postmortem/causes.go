@@ -54,7 +54,7 @@ func (w *writer) addCauses() {
 	var causes []*Cause
 	byWait := map[[2]string]*Cause{}
 	for _, root := range roots {
-		s := span{root.From, earlier(root.Until, later(root.From, w.WatchedUntil))}.within(w.period())
+		s := span{root.From, earlier(root.Until, explain.Later(root.From, w.WatchedUntil))}.within(w.period())
 		stands := root.Ongoing && w.report.Until.Equal(root.Until)
 		if s.length() == 0 && !stands {
 			continue
@@ -66,8 +66,8 @@ func (w *writer) addCauses() {
 			byWait[key], causes = c, append(causes, c)
 		}
 		// An op and its Cluster can have the same wait at the same time.
-		c.Seconds += span{later(s.from, c.Until), s.until}.length().Seconds()
-		c.Until, c.Fault = later(c.Until, s.until), c.Fault || isFault(root)
+		c.Seconds += span{explain.Later(s.from, c.Until), s.until}.length().Seconds()
+		c.Until, c.Fault = explain.Later(c.Until, s.until), c.Fault || isFault(root)
 		if c.Detail, c.Evidence = root.Wait.Detail, root.Wait.Evidence; stands {
 			c.Next = root.Wait.Next
 		}

@@ -56,7 +56,7 @@ func join(troubles []trouble, pause time.Duration) (joined []trouble) {
 			continue
 		}
 		last := &joined[len(joined)-1]
-		last.until, last.serious = later(last.until, t.until), last.serious || t.serious
+		last.until, last.serious = explain.Later(last.until, t.until), last.serious || t.serious
 	}
 	return joined
 }
@@ -103,9 +103,9 @@ func (w *writer) findPeriod(tx *store.Tx) error {
 	}
 	switch {
 	case !w.Since.Before(s.known.until):
-		return explain.Invalid("the period is empty: since (%s) is not before its end (%s)", stamp(w.Since), stamp(s.known.until))
+		return explain.Invalid("the period is empty: since (%s) is not before its end (%s)", explain.Stamp(w.Since), explain.Stamp(s.known.until))
 	case s.last == 0:
-		return explain.Invalid("the log holds nothing of Cluster %s as early as %s", cluster, stamp(s.known.until))
+		return explain.Invalid("the log holds nothing of Cluster %s as early as %s", cluster, explain.Stamp(s.known.until))
 	case w.Snapshot:
 		err = s.snapshot()
 	case op != nil:
@@ -130,8 +130,6 @@ func (w *writer) findPeriod(tx *store.Tx) error {
 	}
 	return err
 }
-
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // firstAt returns a sequence that parts the Cluster's records before a time from the others.
 func (s search) firstAt(t time.Time) uint64 {
@@ -172,7 +170,7 @@ func (s search) follow(from, through uint64, end time.Time) (err error) {
 
 // exactly covers all from a time to the end.
 func (s search) exactly(since time.Time) error {
-	s.report.Since, s.report.Until = later(since, s.known.from), s.known.until
+	s.report.Since, s.report.Until = explain.Later(since, s.known.from), s.known.until
 	from := s.firstAt(since)
 	if _, next := s.forwards(from, MaxRecords); next != 0 {
 		return explain.Invalid("that period has more than %d records; choose a shorter one with --since and --until", MaxRecords)
@@ -204,7 +202,7 @@ func (s search) snapshot() error {
 		r.Since, s.leadIn = earlier(cmp.Or(r.Op.Created, r.Since), r.Until), 0
 	}
 	if r.Op != nil && r.Op.Ending != nil && !s.opWaits {
-		r.Until, r.Period, s.course.Roots = later(r.Since, earlier(r.Op.Ending.Time, r.Until)), "the life of the op", nil
+		r.Until, r.Period, s.course.Roots = explain.Later(r.Since, earlier(r.Op.Ending.Time, r.Until)), "the life of the op", nil
 	}
 	return err
 }
@@ -222,7 +220,7 @@ func (s search) ofOp(op store.OpRow) error {
 	}
 	if since = cmp.Or(s.Since, since); !s.Until.IsZero() || s.known.until.Before(since) {
 		if r.Period = "the period that was asked for"; s.known.until.Before(since) {
-			return explain.Invalid("op %s had not begun by %s", op.Name, stamp(s.known.until))
+			return explain.Invalid("op %s had not begun by %s", op.Name, explain.Stamp(s.known.until))
 		}
 		return s.exactly(since)
 	}
@@ -235,9 +233,9 @@ func (s search) ofOp(op store.OpRow) error {
 		}
 	}
 	if ended.Before(since) {
-		return explain.Invalid("op %s had ended by %s; give --until too, or ask about cluster/%s", op.Name, stamp(since), op.Cluster.Name)
+		return explain.Invalid("op %s had ended by %s; give --until too, or ask about cluster/%s", op.Name, explain.Stamp(since), op.Cluster.Name)
 	}
-	r.Since = later(since, s.known.from)
+	r.Since = explain.Later(since, s.known.from)
 	for n, from := firstRecords, s.firstAt(since); ; n *= 4 {
 		through, next := s.forwards(from, n)
 		end := s.known.until
@@ -247,7 +245,7 @@ func (s search) ofOp(op store.OpRow) error {
 		if err := s.follow(from, through, end); err != nil {
 			return err
 		}
-		r.Until, r.Period = later(r.Since, earlier(aftermath(s.course, ended), end)), "the life of the op"
+		r.Until, r.Period = explain.Later(r.Since, earlier(aftermath(s.course, ended), end)), "the life of the op"
 		if r.Until.After(ended) {
 			r.Period += ", and the trouble that outlasted it"
 		}
@@ -270,7 +268,7 @@ func aftermath(c explain.Course, ended time.Time) time.Time {
 		edited := slices.ContainsFunc(c.Edits, func(edit time.Time) bool { return edit.After(ended) && !edit.After(t.from) })
 		relapse := t.serious && !edited && t.from.Sub(until) < quiet
 		if continues || relapse {
-			until = later(until, t.until)
+			until = explain.Later(until, t.until)
 		}
 	}
 	return until
@@ -295,8 +293,8 @@ func (s search) latestIncident() error {
 		if more && !whole && n < MaxRecords {
 			continue
 		}
-		if r.Since, r.Until = later(chosen.from, s.known.from), chosen.until; more && !whole {
-			r.Since = later(r.Since, s.course.Begin)
+		if r.Since, r.Until = explain.Later(chosen.from, s.known.from), chosen.until; more && !whole {
+			r.Since = explain.Later(r.Since, s.course.Begin)
 			s.note(fmt.Sprintf("Only the Cluster's last %d records were searched. --until looks before them.", n))
 		}
 		s.leadIn = leadIn

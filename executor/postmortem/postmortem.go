@@ -107,17 +107,10 @@ func (w *writer) period() span { return span{w.report.Since, w.report.Until} }
 func (s span) length() time.Duration { return max(s.until.Sub(s.from), 0) }
 
 func (s span) within(other span) span {
-	return span{later(s.from, other.from), earlier(s.until, other.until)}
+	return span{explain.Later(s.from, other.from), earlier(s.until, other.until)}
 }
 
 func (s span) holds(t time.Time) bool { return !t.Before(s.from) && !t.After(s.until) }
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
 
 func earlier(a, b time.Time) time.Time {
 	if b.Before(a) {

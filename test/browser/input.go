@@ -90,7 +90,8 @@ func (p *Page) Copy(selector string) string {
 func (p *Page) Download(button, name string) string {
 	p.t.Helper()
 	dir := p.t.TempDir()
-	if _, err := chromedp.CallBrowser(p.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir}); err != nil {
+	allow := browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir}
+	if _, err := chromedp.CallBrowser(p.ctx, browser.SetDownloadBehavior, allow); err != nil {
 		p.t.Fatal(err)
 	}
 	p.Click("button", button)

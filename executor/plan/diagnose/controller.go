@@ -20,7 +20,7 @@ func Managed(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, started,
 		return waits
 	}
 	// A later KubeBlocks has fields that give the pods other names than we would.
-	renamed := layout.CheckLaterFields(l.Object) != nil
+	renamed := l.LaterFields != nil
 	for _, pod := range its.Pods {
 		if pod.Terminating() || shouldRun(its, pod) || renamed {
 			waits = append(waits, Pod(d, its, pod)...)

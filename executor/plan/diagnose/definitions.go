@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/opslog/opslog/apis"
@@ -45,18 +44,9 @@ func definitionStatus(o *record.Object, c *layout.Component) (status appsv1.Defi
 	case *appsv1.ShardingDefinition:
 		return def.Status, c != nil && c.ShardingDef == def
 	case *appsv1.ComponentVersion:
-		return def.Status.DefinitionStatus, c != nil && c.Def != nil && covers(def, c.Def.Name)
+		return def.Status.DefinitionStatus, c != nil && c.Def != nil && len(apis.RulesFor(def, c.Def.Name)) > 0
 	}
 	return status, false
-}
-
-func covers(versions *appsv1.ComponentVersion, definition string) bool {
-	for _, rule := range versions.Spec.CompatibilityRules {
-		if slices.ContainsFunc(rule.CompDefs, func(pattern string) bool { return apis.Matches(pattern, definition) }) {
-			return true
-		}
-	}
-	return false
 }
 
 // absentDefinition returns the wait for a definition that the spec calls for and that does not exist.

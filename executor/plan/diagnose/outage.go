@@ -101,7 +101,7 @@ func hasLeader(its *layout.InstanceSet) bool {
 
 // memberNames returns the pods that the spec yields or, if a later KubeBlocks names them otherwise, those that exist.
 func memberNames(l *layout.Layout, its *layout.InstanceSet) (names []string) {
-	if layout.CheckLaterFields(l.Object) != nil {
+	if l.LaterFields != nil {
 		for _, pod := range its.Pods {
 			names = append(names, pod.Name)
 		}

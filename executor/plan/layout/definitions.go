@@ -175,10 +175,7 @@ func (l *Layout) releases(definition string) (releases []appsv1.Release) {
 		if versions == nil {
 			continue
 		}
-		for _, rule := range versions.Spec.CompatibilityRules {
-			if !slices.ContainsFunc(rule.CompDefs, func(pattern string) bool { return apis.Matches(pattern, definition) }) {
-				continue
-			}
+		for _, rule := range apis.RulesFor(versions, definition) {
 			for _, release := range versions.Spec.Releases {
 				if slices.Contains(rule.Releases, release.Name) {
 					releases = append(releases, release)

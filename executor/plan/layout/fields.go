@@ -22,8 +22,7 @@ func CheckFields[T any](o *record.Object) error {
 // laterFields are those of KubeBlocks 1.1 and 1.2 that say which pods and claims a Cluster has, or what is in them.
 var laterFields = []string{"flatInstanceOrdinal", "ordinals", "persistentVolumeClaimName", "shardTemplates", "offline", "restore"}
 
-// CheckLaterFields refuses a Cluster that would get other pods, claims or data than it asks for.
-func CheckLaterFields(cluster *record.Object) error {
+func checkLaterFields(cluster *record.Object) error {
 	// Every decision asks, so the manifest is decoded again only if it may hold one.
 	if !slices.ContainsFunc(laterFields, func(name string) bool { return bytes.Contains(cluster.Manifest, []byte(`"`+name+`":`)) }) {
 		return nil
@@ -40,8 +39,7 @@ func refuseUnknown[T any](o *record.Object, matters func(path string) bool) erro
 	if err := kjson.Unmarshal(o.Manifest, &manifest); err != nil {
 		return fmt.Errorf("%s cannot be read: %w", o.Ref, err)
 	}
-	dropUnset(manifest.Spec)
-	unknown, err := apis.UnknownFields[T](map[string]any{"spec": manifest.Spec})
+	unknown, err := apis.UnknownInSpec[T](manifest.Spec)
 	if err != nil {
 		return fmt.Errorf("%s cannot be read: %w", o.Ref, err)
 	}
@@ -49,23 +47,4 @@ func refuseUnknown[T any](o *record.Object, matters func(path string) bool) erro
 		return fmt.Errorf("%s sets %.300s, which this release of opslog does not know and would ignore", o.Ref, strings.Join(unknown, ", "))
 	}
 	return nil
-}
-
-// dropUnset removes the fields that say nothing, as a CRD's defaults mostly do, and reports whether value is one.
-func dropUnset(value any) bool {
-	switch value := value.(type) {
-	case map[string]any:
-		for key, field := range value {
-			if dropUnset(field) {
-				delete(value, key)
-			}
-		}
-		return len(value) == 0
-	case []any:
-		for _, element := range value {
-			dropUnset(element)
-		}
-		return len(value) == 0
-	}
-	return value == nil || value == false || value == ""
 }

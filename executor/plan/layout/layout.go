@@ -27,6 +27,8 @@ type Layout struct {
 	Orphans []*InstanceSet
 	// Problem is set when the Cluster as a whole cannot be run as written.
 	Problem error
+	// LaterFields is set when it has fields of a later KubeBlocks that give it other pods, claims or data.
+	LaterFields error
 	// Current is the layout under the current definitions, if this one was resolved with earlier ones.
 	Current *Layout
 	// Defaults writes what was resolved back into the spec.
@@ -78,7 +80,7 @@ func Resolve(v *view.View) *Layout {
 	if cluster == nil {
 		return nil
 	}
-	l := &Layout{View: v, Object: v.Cluster(), Cluster: cluster, Phase: cluster.Status.Phase}
+	l := &Layout{View: v, Object: v.Cluster(), Cluster: cluster, Phase: cluster.Status.Phase, LaterFields: checkLaterFields(v.Cluster())}
 	for _, c := range ComponentsOf(cluster) {
 		if l.Component(c.Name) != nil {
 			l.Problem = fmt.Errorf("the spec names component %s twice", c.Name)

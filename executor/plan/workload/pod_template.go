@@ -47,7 +47,7 @@ type podTemplate struct {
 }
 
 func (its *instanceSet) buildPodTemplates() error {
-	if err := layout.CheckLaterFields(its.p.l.Object); err != nil {
+	if err := its.p.l.LaterFields; err != nil {
 		return err
 	}
 	c := its.Component

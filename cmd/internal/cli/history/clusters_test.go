@@ -177,7 +177,7 @@ func TestAClusterWithNoOp(t *testing.T) {
 			t.Parallel()
 			s := sceneOf(t, c.steps...)
 			at := func(after time.Duration) explain.Item {
-				items := why(t, s.stream, "--now", stamp(s.now.Add(after))).Items
+				items := why(t, s.stream, "--now", explain.Stamp(s.now.Add(after))).Items
 				if len(items) != 1 || items[0].Kind != "Cluster" || items[0].Name != "meta" {
 					t.Fatalf("%+v", items)
 				}
@@ -262,7 +262,7 @@ func TestAnOpHidesNoMissingPodOfAnotherComponent(t *testing.T) {
 	  {name: etcd, componentDef: etcd, replicas: 3, resources: {limits: {cpu: 200m}}}, {name: proxy, componentDef: proxy, replicas: 1}]}}`
 	const onEtcd = `{kind: OpsRequest, metadata: {name: grow}, status: {components: {etcd: {phase: Updating}}}}`
 	s := sceneOf(t, file("vscale"), onEtcd, proxy)
-	items := why(t, s.stream, "--now", stamp(s.now.Add(3*time.Minute))).Items
+	items := why(t, s.stream, "--now", explain.Stamp(s.now.Add(3*time.Minute))).Items
 	i := slices.IndexFunc(items, func(item explain.Item) bool { return item.Kind == "Cluster" })
 	if i < 0 || !items[i].NeedsPerson || !strings.HasPrefix(waitsOf(items[i]), "Pod/meta-proxy-0 PodMissing") {
 		t.Errorf("%+v", items)
@@ -287,7 +287,7 @@ func TestNewcomersCostNoQuorum(t *testing.T) {
 		s.see(0, fmt.Sprintf(`{kind: PersistentVolumeClaim, metadata: {name: data-meta-etcd-%d, labels: {apps.kubeblocks.io/vct-name: data}}}`, i))
 		s.see(0, pods("}, spec: {nodeName: node-a}, status: {phase: Running}", i))
 	}
-	if item := why(t, s.stream, "--now", stamp(s.now.Add(4*time.Minute))).Items[0]; item.NeedsPerson {
+	if item := why(t, s.stream, "--now", explain.Stamp(s.now.Add(4*time.Minute))).Items[0]; item.NeedsPerson {
 		t.Error(waitsOf(item))
 	}
 }
@@ -321,7 +321,7 @@ func TestAnOpThatLeftItsClusterBroken(t *testing.T) {
 
 func TestAnOutageJoinsTheOpThatShowsItsCause(t *testing.T) {
 	s := sceneOf(t, votes, file("vscale"), file("unschedulable"), unready(1))
-	items := why(t, s.stream, "--now", stamp(s.now.Add(20*time.Second))).Items
+	items := why(t, s.stream, "--now", explain.Stamp(s.now.Add(20*time.Second))).Items
 	if len(items) != 1 || items[0].Name != "grow" || !items[0].NeedsPerson || !strings.Contains(waitsOf(items[0]), "NoQuorum") {
 		t.Errorf("%+v", items)
 	}

@@ -60,8 +60,6 @@ func within(namespace string, subject explain.Subject) explain.Subject {
 	return subject
 }
 
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
 // headline says what an op is and how far it has come.
 func headline(op explain.Op, now time.Time) string {
 	text := fmt.Sprintf("%s/%s: %s of Cluster %s, %s", op.Namespace, op.Name, op.Type, op.Cluster, op.Phase)
@@ -91,9 +89,9 @@ func headline(op explain.Op, now time.Time) string {
 func clockNote(c explain.Clock) string {
 	switch c.NowSource {
 	case explain.NowFile:
-		return fmt.Sprintf("Ages are as of %s, the latest time in the file. If the file is fresh, add --now now.", stamp(c.Now))
+		return fmt.Sprintf("Ages are as of %s, the latest time in the file. If the file is fresh, add --now now.", explain.Stamp(c.Now))
 	case explain.NowGiven:
-		return fmt.Sprintf("Ages are as of %s, from --now.", stamp(c.Now))
+		return fmt.Sprintf("Ages are as of %s, from --now.", explain.Stamp(c.Now))
 	}
 	return ""
 }

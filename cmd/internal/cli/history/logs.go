@@ -91,9 +91,9 @@ func (p printer) tail(t explain.Tail) {
 		count = managerLines
 		p.field("  log", "KubeBlocks' manager, about %s:", t.Object)
 	case t.Running:
-		p.field("  log", "container %s of %s, which ran unready at %s:", t.Container, t.Object, stamp(t.Time))
+		p.field("  log", "container %s of %s, which ran unready at %s:", t.Container, t.Object, explain.Stamp(t.Time))
 	default:
-		p.field("  log", "container %s of %s, until it ended at %s:", t.Container, t.Object, stamp(t.Time))
+		p.field("  log", "container %s of %s, until it ended at %s:", t.Container, t.Object, explain.Stamp(t.Time))
 	}
 	for _, line := range t.Lines[max(len(t.Lines)-count, 0):] {
 		if t.Source == explain.TailManager {

@@ -42,7 +42,7 @@ func showMoment(cmd *cobra.Command, src *source.Source, subject explain.Subject,
 }
 
 func (p printer) moment(m explain.Moment) {
-	p.linef("Cluster %s at record %d (%s), %s", m.Cluster, m.Seq, m.Type, stamp(m.Time))
+	p.linef("Cluster %s at record %d (%s), %s", m.Cluster, m.Seq, m.Type, explain.Stamp(m.Time))
 	p.blank()
 	p.objects(m.Objects)
 	if len(m.Steps) > 0 {

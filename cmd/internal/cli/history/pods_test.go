@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/opslog/opslog/executor/explain"
 )
 
 // These make the documents that follow healthy.yaml. Each is about the pod meta-etcd-2.
@@ -234,7 +236,7 @@ func (c podCase) check(t *testing.T, files ...string) {
 		patience = 11 * time.Minute
 	}
 	for form, file := range map[string][]byte{"stream": s.stream, "dump": s.dump()} {
-		items := why(t, file, "--now", stamp(s.now.Add(patience))).Items
+		items := why(t, file, "--now", explain.Stamp(s.now.Add(patience))).Items
 		if len(items) == 0 || len(items[0].Waits) == 0 {
 			t.Fatalf("%s: nothing waits", form)
 		}

@@ -121,13 +121,13 @@ const listedAgreements = 10
 func (p printer) edit(d replay.Difference) {
 	p.blank()
 	p.linef("%s/%s: %s edited Cluster %s (generation %d, record %d, %s)",
-		d.Cluster.Namespace, d.Op, d.Type, d.Cluster.Name, d.Generation, d.Seq, stamp(d.Time))
+		d.Cluster.Namespace, d.Op, d.Type, d.Cluster.Name, d.Generation, d.Seq, explain.Stamp(d.Time))
 	p.fields("opslog", "would set %s", d.Edit)
 }
 
 func (p printer) verdict(lead string, v *replay.Verdict, again string) {
 	p.blank()
-	p.linef("%s is record %d, about Cluster %s, at %s:", lead, v.Seq, v.Cluster, stamp(v.Time))
+	p.linef("%s is record %d, about Cluster %s, at %s:", lead, v.Seq, v.Cluster, explain.Stamp(v.Time))
 	p.block("  ", v.Diff)
 	p.linef("To see its inputs: opslog replay -n %s --at %d%s", v.Cluster.Namespace, v.Seq, siteFlag(v.Site)+again)
 }

@@ -115,14 +115,14 @@ func (d document) opening(r postmortem.Report) {
 	}
 	d.blockf("# Post-mortem of %s", title)
 	facts := []string{fmt.Sprintf("- **Period:** %s to %s (%s), %s.",
-		stamp(r.Since), stamp(r.Until), explain.Duration(r.Until.Sub(r.Since)), inline(r.Period))}
+		explain.Stamp(r.Since), explain.Stamp(r.Until), explain.Duration(r.Until.Sub(r.Since)), inline(r.Period))}
 	switch op := r.Op; {
 	case op == nil:
 	case op.Ending == nil:
 		facts = append(facts, fmt.Sprintf("- **Op:** %s, still %s.", inline(string(op.Type)), inline(string(op.Phase))))
 	default:
 		facts = append(facts, fmt.Sprintf("- **Op:** %s, ended %s at %s%s.",
-			inline(string(op.Type)), inline(string(op.Phase)), stamp(op.Ending.Time), evidence([]uint64{op.Ending.Seq})))
+			inline(string(op.Type)), inline(string(op.Phase)), explain.Stamp(op.Ending.Time), evidence([]uint64{op.Ending.Seq})))
 	}
 	if r.Ongoing {
 		facts = append(facts, "- **It was not over** at the end of this period.")
@@ -144,7 +144,7 @@ func (d document) causes(r postmortem.Report) {
 	d.blockf("## Cause")
 	line := func(c postmortem.Cause) string {
 		return fmt.Sprintf("%s: %s for %s, from %s. %s%s",
-			code(c.Object), inline(string(c.Reason)), seconds(c.Seconds), stamp(c.From), inline(c.Detail), evidence(c.Evidence))
+			code(c.Object), inline(string(c.Reason)), seconds(c.Seconds), explain.Stamp(c.From), inline(c.Detail), evidence(c.Evidence))
 	}
 	others, failed := r.Causes, r.Op != nil && r.Op.Ending != nil && r.Op.Phase != "Succeed"
 	switch {
@@ -204,7 +204,7 @@ func (d document) components(r postmortem.Report) {
 	}
 	var gaps []string
 	for _, gap := range r.Unwatched[:min(len(r.Unwatched), reportGaps)] {
-		gaps = append(gaps, fmt.Sprintf("- Not watched from %s to %s: %s.", stamp(gap.Since), stamp(gap.Until), inline(gap.Why)))
+		gaps = append(gaps, fmt.Sprintf("- Not watched from %s to %s: %s.", explain.Stamp(gap.Since), explain.Stamp(gap.Until), inline(gap.Why)))
 	}
 	d.lines(andMore(gaps, "- ", len(r.Unwatched)-reportGaps))
 }
@@ -231,7 +231,7 @@ func (d document) changes(r postmortem.Report) {
 			who, unverified = who+" (unverified)", true
 		}
 		lines = append(lines, fmt.Sprintf("- %s %s: %s by %s%s",
-			stamp(c.Time), code(c.Object), inline(c.Text), who, evidence([]uint64{c.Seq})))
+			explain.Stamp(c.Time), code(c.Object), inline(c.Text), who, evidence([]uint64{c.Seq})))
 		for _, field := range c.Fields[:min(len(c.Fields), storyChanges)] {
 			lines = append(lines, "  - "+code(field))
 		}
@@ -255,7 +255,7 @@ func (d document) moments(r postmortem.Report) {
 	d.blockf("## Key moments")
 	var lines []string
 	for _, m := range r.Moments {
-		lines = append(lines, fmt.Sprintf("- %s %s: %s%s", stamp(m.Time), code(m.Object), inline(m.Text), evidence([]uint64{m.Seq})))
+		lines = append(lines, fmt.Sprintf("- %s %s: %s%s", explain.Stamp(m.Time), code(m.Object), inline(m.Text), evidence([]uint64{m.Seq})))
 	}
 	d.lines(lines)
 }
@@ -273,7 +273,7 @@ func (d document) logs(r postmortem.Report) {
 		case tail.Source == explain.TailManager:
 			whose = fmt.Sprintf("KubeBlocks' manager about %s, until", code(tail.Object))
 		}
-		d.blockf("%s %s:", whose, stamp(tail.Time))
+		d.blockf("%s %s:", whose, explain.Stamp(tail.Time))
 		d.fenced("text", tail.Lines)
 	}
 	if r.Logs.Note != "" || len(r.Logs.Items) == 0 {

@@ -80,11 +80,11 @@ func TestAReportCoversTheLatestIncident(t *testing.T) {
 	if cause := r.Causes[0]; cause.Reason != record.ReasonCrashLoop || !cause.Fault || len(cause.Evidence) == 0 {
 		t.Errorf("%+v", r.Causes)
 	}
-	r = report(t, s.stream, "cluster/meta", "--until", stamp(first.Add(30*time.Minute)))
+	r = report(t, s.stream, "cluster/meta", "--until", explain.Stamp(first.Add(30*time.Minute)))
 	if figures(t, r, whole); !r.Since.Equal(first) {
 		t.Errorf("the incident before began at %s", r.Since)
 	}
-	r = report(t, s.stream, "cluster/meta", "--since", stamp(first.Add(4*time.Minute)), "--until", stamp(first.Add(12*time.Minute)))
+	r = report(t, s.stream, "cluster/meta", "--since", explain.Stamp(first.Add(4*time.Minute)), "--until", explain.Stamp(first.Add(12*time.Minute)))
 	figures(t, r, postmortem.Seconds{Down: 120, Degraded: 240, Serving: 120, Leaderless: 180})
 }
 
@@ -92,7 +92,7 @@ func TestTimeAfterAStreamEndsIsNotCountedAsAnything(t *testing.T) {
 	s := newScene(t, "healthy")
 	s.see(time.Hour, member(1, ""))
 	s.see(time.Minute, member(2, "follower"))
-	r := report(t, s.stream, "cluster/meta", "--now", stamp(s.now.Add(time.Hour)))
+	r := report(t, s.stream, "cluster/meta", "--now", explain.Stamp(s.now.Add(time.Hour)))
 	if figures(t, r, postmortem.Seconds{Degraded: 60, Unwatched: 3600}); !r.Ongoing || len(r.Unwatched) != 1 {
 		t.Errorf("%+v", r)
 	}

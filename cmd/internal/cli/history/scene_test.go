@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/opslog/opslog/cmd/internal/cli/console"
+	"github.com/opslog/opslog/executor/explain"
 )
 
 func must(t testing.TB, err error) {
@@ -94,7 +95,7 @@ func (s *scene) play(files ...string) {
 // see applies documents. NOW is the time, "gone: true" deletes, and an Event gets the UID of its object.
 func (s *scene) see(after time.Duration, documents string) {
 	s.now = s.now.Add(after)
-	for document := range strings.SplitSeq(strings.ReplaceAll(documents, "NOW", `"`+stamp(s.now)+`"`), "\n---\n") {
+	for document := range strings.SplitSeq(strings.ReplaceAll(documents, "NOW", `"`+explain.Stamp(s.now)+`"`), "\n---\n") {
 		patch, err := yaml.YAMLToJSON([]byte(document))
 		must(s.t, err)
 		u := &unstructured.Unstructured{}
@@ -122,13 +123,13 @@ func (s *scene) see(after time.Duration, documents string) {
 
 func (s *scene) blank(patch *unstructured.Unstructured) *unstructured.Unstructured {
 	u := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "metadata": map[string]any{
-		"namespace": "prod", "uid": fmt.Sprint("uid-", s.version), "creationTimestamp": stamp(s.now),
+		"namespace": "prod", "uid": fmt.Sprint("uid-", s.version), "creationTimestamp": explain.Stamp(s.now),
 	}}}
 	u.SetLabels(map[string]string{"app.kubernetes.io/managed-by": "kubeblocks", "app.kubernetes.io/instance": "meta", "apps.kubeblocks.io/component-name": "etcd"})
 	if about, ok := patch.Object["involvedObject"].(map[string]any); ok {
 		subject := s.objects[fmt.Sprint(about["kind"], "/", about["name"])]
 		u.Object["involvedObject"] = map[string]any{"namespace": "prod", "uid": string(subject.GetUID())}
-		u.Object["type"], u.Object["firstTimestamp"], u.Object["lastTimestamp"] = "Warning", stamp(s.now), stamp(s.now)
+		u.Object["type"], u.Object["firstTimestamp"], u.Object["lastTimestamp"] = "Warning", explain.Stamp(s.now), explain.Stamp(s.now)
 	}
 	return u
 }

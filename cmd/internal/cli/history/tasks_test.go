@@ -122,7 +122,7 @@ func checkWork(t *testing.T, files, objects []string, after time.Duration, cause
 		s.see(10*time.Second, object)
 	}
 	for form, file := range map[string][]byte{"stream": s.stream, "dump": s.dump()} {
-		items := why(t, file, "--now", stamp(s.now.Add(max(after, 20*time.Minute)))).Items
+		items := why(t, file, "--now", explain.Stamp(s.now.Add(max(after, 20*time.Minute)))).Items
 		if cause == "" || len(items) == 0 {
 			if cause != "" || len(items) > 0 {
 				t.Errorf("%s: got %+v, want %q", form, items, cause)
@@ -175,7 +175,7 @@ func TestALongRestoreNeedsNobody(t *testing.T) {
 		spec: {componentSpecs: [{name: etcd, replicas: 3}]}, status: {phase: Creating, observedGeneration: 1}}`)
 	s.see(time.Second, task("Restore", "fill", "", "phase: Running"))
 	s.see(time.Second, worker("p", ofRestore, podRuns))
-	items := why(t, s.stream, "--now", stamp(s.now.Add(3*time.Hour))).Items
+	items := why(t, s.stream, "--now", explain.Stamp(s.now.Add(3*time.Hour))).Items
 	if len(items) != 1 || items[0].NeedsPerson || items[0].Waits[0].Object != "Restore/fill" {
 		t.Errorf("got %+v", items)
 	}
@@ -186,7 +186,7 @@ func TestOpsOfOneSilentControllerHaveOneCause(t *testing.T) {
 	for _, name := range []string{"a", "b"} {
 		s.see(time.Second, "{apiVersion: operations.kubeblocks.io/v1alpha1, kind: OpsRequest, metadata: {name: "+name+"}, spec: {type: Stop, clusterName: meta}}")
 	}
-	items := why(t, s.stream, "--now", stamp(s.now.Add(time.Hour))).Items
+	items := why(t, s.stream, "--now", explain.Stamp(s.now.Add(time.Hour))).Items
 	if len(items) != 2 || items[0].Cause != items[1].Cause || !strings.HasPrefix(items[0].Cause, "Controller/kubeblocks") {
 		t.Errorf("got %+v", items)
 	}
@@ -194,7 +194,7 @@ func TestOpsOfOneSilentControllerHaveOneCause(t *testing.T) {
 
 func TestOnlyAnOverdueSilenceIsBooked(t *testing.T) {
 	silent := func(s *scene, after time.Duration) bool {
-		story := ask[explain.Timeline](t, s.stream, "timeline", "--from", "-", "-n", "prod", "grow", "--now", stamp(s.now.Add(after)))
+		story := ask[explain.Timeline](t, s.stream, "timeline", "--from", "-", "-n", "prod", "grow", "--now", explain.Stamp(s.now.Add(after)))
 		return slices.ContainsFunc(story.Waits, func(s explain.Span) bool { return s.Reason == record.ReasonControllerSilent })
 	}
 	if silent(slowRoll(t), 0) {

@@ -100,7 +100,7 @@ func TestAWriterFromBeforeALongCalmIsNotNamed(t *testing.T) {
 
 func TestABackupHidesNoMissingPod(t *testing.T) {
 	s := sceneOf(t, file("backup"), podGone)
-	if item := clusterItem(t, s.stream, "--now", stamp(s.now.Add(3*time.Minute))); !item.NeedsPerson || item.Waits[0].Object != thePod {
+	if item := clusterItem(t, s.stream, "--now", explain.Stamp(s.now.Add(3*time.Minute))); !item.NeedsPerson || item.Waits[0].Object != thePod {
 		t.Error(item.Verdict, waitsOf(item))
 	}
 }
@@ -125,7 +125,7 @@ func TestANewShardIsNotDown(t *testing.T) {
 	  spec: {shardings: [{name: s, shards: 1, template: {name: s, replicas: 1}}]}, status: {shardings: {s: {phase: Updating}}}}`,
 		`{apiVersion: apps.kubeblocks.io/v1, kind: Component, metadata: {name: meta-s-new, `+labels+`}, status: {phase: Creating}}`,
 		`{kind: Pod, metadata: {name: meta-s-new-0, `+labels+`}, spec: {nodeName: node-a}, status: {phase: Running}}`)
-	if item := clusterItem(t, s.stream, "--now", stamp(s.now.Add(4*time.Minute))); item.NeedsPerson {
+	if item := clusterItem(t, s.stream, "--now", explain.Stamp(s.now.Add(4*time.Minute))); item.NeedsPerson {
 		t.Error(waitsOf(item))
 	}
 	s.see(time.Second, `{kind: Component, metadata: {name: meta-s-new}, status: {phase: Updating}}`)

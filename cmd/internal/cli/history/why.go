@@ -178,13 +178,13 @@ func itemHeadline(item explain.Item, now time.Time) string {
 }
 
 func (p printer) ending(e *explain.Ending) {
-	p.field("ended", "%s (record %d)", stamp(e.Time), e.Seq)
+	p.field("ended", "%s (record %d)", explain.Stamp(e.Time), e.Seq)
 	if cause := strings.Trim(e.Reason+": "+e.Message, ": "); cause != "" {
 		p.field("status", "%s", cause)
 	}
 	p.fields("failed", "%s", e.Failures)
 	if w := e.Waited; w != nil {
-		p.field("last wait", "%s: %s for %s, since %s", w.Object, w.Reason, explain.Duration(e.Time.Sub(w.Since)), stamp(w.Since))
+		p.field("last wait", "%s: %s for %s, since %s", w.Object, w.Reason, explain.Duration(e.Time.Sub(w.Since)), explain.Stamp(w.Since))
 		p.field("  seen", "%s%s", w.Detail, evidence(w.Evidence))
 	}
 }
@@ -233,7 +233,7 @@ func (p printer) wait(w explain.Wait, i int, item explain.Item, tails []explain.
 	if w.Op != "" && w.Op != item.Name {
 		whose = ", holding up " + w.Op
 	}
-	p.hang(stress, labelled(label), fmt.Sprintf("%s: %s for %s, since %s%s", w.Object, w.Reason, age, stamp(w.Since), whose))
+	p.hang(stress, labelled(label), fmt.Sprintf("%s: %s for %s, since %s%s", w.Object, w.Reason, age, explain.Stamp(w.Since), whose))
 	p.field("  seen", "%s%s", w.Detail, evidence(w.Evidence))
 	for _, tail := range tails {
 		p.tail(tail)
