@@ -23,6 +23,8 @@ type Tail struct {
 	Container string   `json:"container"`
 	// Running says that the container had not failed, but ran without becoming ready.
 	Running bool `json:"running,omitempty"`
+	// PodGone says that the pod has since been deleted, so that any pod of its name is another.
+	PodGone bool `json:"podGone,omitempty"`
 	// Time is when the container ended, when a running one was read, or that of the manager's last line.
 	Time    time.Time `json:"time"`
 	Expires time.Time `json:"expires"`
@@ -63,5 +65,10 @@ func (t Tail) belongsTo(w Wait) bool {
 	if slices.Contains(t.For, w.Object) {
 		return !t.Time.Before(w.Since.Add(-ManagerLookBack))
 	}
-	return t.Object == w.Object && !t.Time.Before(w.Since.Add(-containerLookBack))
+	from := w.Since
+	// What an earlier pod met before the wait began may well have been mended.
+	if !t.PodGone {
+		from = from.Add(-containerLookBack)
+	}
+	return t.Object == w.Object && !t.Time.Before(from)
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -53,7 +54,8 @@ func TestAFailedContainersLogOutlivesItsPodAndStaysOutOfTheLog(t *testing.T) {
 	before := e.Head()
 	password, cure := crash(e)
 	if out := awaitWhyOfCluster(e, nil, lastWords); strings.Contains(out, password) || strings.Contains(out, "\x1b") ||
-		!strings.Contains(out, "| tried [redacted] as root") || strings.Contains(out, "a later run") {
+		!strings.Contains(out, "| tried [redacted] as root") || strings.Contains(out, "a later run") ||
+		strings.Contains(out, "an earlier Pod") {
 		t.Errorf("why says:\n%s", out)
 	}
 	pod := e.Pods(harness.MySQL)[0]
@@ -69,9 +71,21 @@ func TestAFailedContainersLogOutlivesItsPodAndStaysOutOfTheLog(t *testing.T) {
 	e.AwaitRunning(harness.MySQL)
 	var logs explain.Logs
 	e.Must(e.Engine.Get(t.Context(), "/api/v1/logs?cluster=orders&namespace="+e.Namespace, &logs))
-	if len(logs.Items) != 1 || logs.Items[0].Object != "Pod/"+pod.Name || logs.Note != "" {
-		t.Errorf("once the pod is gone: %+v", logs)
+	if len(logs.Items) != 1 || logs.Items[0].Object != "Pod/"+pod.Name || !logs.Items[0].PodGone || logs.Note != "" {
+		t.Fatalf("once the pod is gone: %+v", logs)
 	}
+	t.Log("it is not put down to what the next pod meets")
+	e.Eventually("a later second than the crash's", func() error {
+		if time.Since(logs.Items[0].Time) < time.Second {
+			return errors.New("not yet")
+		}
+		return nil
+	})
+	cure = e.Fault(node.Fault{Kind: node.NeverReady, Name: pod.Name})
+	if out := awaitWhyOfCluster(e, nil, "Pod/"+pod.Name+": NotReady"); strings.Contains(out, lastWords) {
+		t.Errorf("why says:\n%s", out)
+	}
+	cure()
 	equal(t, "a report shows it", strings.Contains(e.Opslog("report", "cluster/orders"), lastWords), false)
 	equal(t, "a report with --logs shows it", strings.Contains(e.Opslog("report", "cluster/orders", "--logs"), lastWords), true)
 

@@ -69,7 +69,7 @@ var causeList = []cause{
 	{name: "failing-probe", editOnly: true, fields: `{"componentDef": "etcd-3-0-unready"}`, first: `^Pod/.*Readiness probe failed.*:2999`},
 	{name: "liveness-port", mayBeReady: true, fields: `{"componentDef": "etcd-3-0-unlive"}`, first: `^Pod/.*[Ll]iveness probe.*:2999`},
 	{name: "unwritable-volume", logged: "permission denied", stage: lockVolumes, fields: `{"componentDef": "etcd-3-0-no-group"}`, first: `(?s)^Pod/.*permission denied`},
-	{name: "eviction", mayBeReady: true, fields: `{"componentDef": "etcd-3-0-cramped"}`, first: `^Pod/.*exceeds the limit`},
+	{name: "eviction", mayBeReady: true, fields: `{"componentDef": "etcd-3-0-cramped"}`, first: `^Pod/.*exceeds the limit.*more of what ran out`},
 	{name: "stopped-runtime", stage: stopRuntime, noTrigger: true, first: `^Node/node-a .*container runtime`},
 	{name: "stopped-kubelet", stage: stopKubelet, editOnly: true, noTrigger: true, first: `^Node/node-a .*Kubelet stopped`},
 	{name: "stopped-engine", stage: stopEngine, noTrigger: true, mayBeReady: true, first: `ControllerSilent .*opslog's engine`},

@@ -128,12 +128,17 @@ func TestANewPodTellsOfTheEvictionBeforeIt(t *testing.T) {
 	s := &scenario{t: t, mode: record.ModeStandalone}
 	s.begin(&datadriven.TestData{})
 	s.world.Evict(s.ref("Pod/c-db-1"))
+	var answer explain.Answer
 	told := s.runUntil(time.Minute, func() bool {
-		answer, err := explain.Why(s.engine.Views, explain.Subject{}, explain.Clock{Now: s.world.Now()})
+		var err error
+		answer, err = explain.Why(s.engine.Views, explain.Subject{}, explain.Clock{Now: s.world.Now()})
 		s.must(err)
 		return len(answer.Items) > 0 && strings.Contains(answer.Items[0].Summary, "replaces a pod that ended: Evicted (The node was low")
 	})
 	if !told {
-		t.Error("why never told of the eviction")
+		t.Fatal("why never told of the eviction")
+	}
+	if next := answer.Items[0].Waits[0].Next; !strings.Contains(next, "more of what ran out") {
+		t.Errorf("the advice is %q", next)
 	}
 }

@@ -32,6 +32,12 @@ func (s *server) logsOf(q *query, cluster record.Key) (explain.Logs, error) {
 	kept := s.Tails(cluster)
 	err := s.Views.Read(func(tx *store.Tx) error {
 		kept.Tails = slices.DeleteFunc(kept.Tails, func(tail tails.Tail) bool { return tx.Hides(tail.Seq) })
+		for i, tail := range kept.Tails {
+			if tail.Source == explain.TailContainer {
+				pod, _ := tx.Object(record.Ref{Kind: record.KindPod, Namespace: tail.Pod.Namespace, Name: tail.Pod.Name})
+				kept.Tails[i].PodGone = pod.Gone || pod.UID != tail.PodUID
+			}
+		}
 		return nil
 	})
 	// With no login, the asker is the user who runs the engine, or root, and so holds its credentials.

@@ -650,6 +650,7 @@ components:
               for: {type: array, description: Objects of other waits that it belongs to., items: {type: string}}
               container: {type: string}
               running: {type: boolean, description: "The container had not failed, but ran without becoming ready."}
+              podGone: {type: boolean, description: "The pod has since been deleted, so any pod of its name is another."}
               time: {$ref: "#/components/schemas/Time"}
               expires: {$ref: "#/components/schemas/Time"}
               lines: {type: array, description: Scrubbed of secrets. They may hold any other text., items: {type: string}}

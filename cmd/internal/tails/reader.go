@@ -132,7 +132,7 @@ func (r *Reader) readContainer(ctx context.Context, w want) (Tail, error) {
 	if cut {
 		lines = append(lines[max(len(lines)-maxLines+1, 0):], "[opslog: the lines after this were too long to read]")
 	}
-	return Tail{Pod: pod, PodCreated: w.object.Created,
+	return Tail{Pod: pod, PodUID: w.object.UID, PodCreated: w.object.Created,
 		Tail: explain.Tail{Source: explain.TailContainer, Container: w.container, Running: w.running, Time: before.ended, Lines: lines}}, nil
 }
 

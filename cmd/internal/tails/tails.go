@@ -29,8 +29,9 @@ const (
 // Tail is an explain.Tail, with what decides who may see it.
 type Tail struct {
 	explain.Tail
-	// Pod is the one whose log it comes from, and PodCreated tells that from a later pod of its name.
+	// Pod is the one whose log it comes from. PodCreated, and for a container PodUID, tell that from a later pod of its name.
 	Pod        types.NamespacedName
+	PodUID     string
 	PodCreated time.Time
 	// Seq is a record of the object that it is about.
 	Seq uint64

@@ -41,7 +41,7 @@ var (
 		`it is replaced at {{.at}}, after a back-off of {{.backOff}}`, afterEviction, see+`{{.describe}}`)
 	NotReady = define(record.ReasonNotReady, "NotReady",
 		notReady+`{{with .replaces}}; it replaces a pod that ended: {{.}}{{end}}`,
-		`continues once it is Ready`, mendExit, see+`{{.describe}}`)
+		`continues once it is Ready`, mendExit, afterEviction, see+`{{.describe}}`)
 	MountFails = define(record.ReasonVolumePending, "MountFails",
 		notReady,
 		`{{if .attached}}continues once the node that had the volume lets go of it, which a node that is down never does`+

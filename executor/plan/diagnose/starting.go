@@ -50,6 +50,10 @@ func notReady(v *view.View, its *layout.InstanceSet, pod *record.Object, since t
 	if fatal := eventOn(v, pod, record.TopicLiveness, since); fatal != nil && e != nil && e.Event.Reason == "Unhealthy" {
 		e = fatal
 	}
+	// The Event comes before the pod's status shows it.
+	if e != nil && e.Event.Reason == "Evicted" {
+		w.Facts["evicted"] = "true"
+	}
 	return withWarning(w, e)
 }
 

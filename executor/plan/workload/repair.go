@@ -73,7 +73,9 @@ func (its *instanceSet) deleteEnded(pod *record.Object, why string) {
 func (its *instanceSet) withEnding(pod *record.Object, waits []record.Wait) []record.Wait {
 	for _, w := range waits {
 		if why := its.memory.Repairs[pod.Name].Why; why != "" && wait.NotReady.Is(w) {
-			w.Facts["replaces"] = why
+			if w.Facts["replaces"] = why; strings.HasPrefix(why, "Evicted") {
+				w.Facts["evicted"] = "true"
+			}
 		}
 	}
 	return waits

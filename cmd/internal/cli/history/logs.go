@@ -85,15 +85,18 @@ var reconcileFields = regexp.MustCompile(`"controller": ?"[^"]*", ?"controllerGr
 
 // tail prints the last lines. Each has a mark, so that none can pass for a part of the answer.
 func (p printer) tail(t explain.Tail) {
-	count := containerLines
+	count, pod := containerLines, t.Object
+	if t.PodGone {
+		pod = "an earlier " + pod
+	}
 	switch {
 	case t.Source == explain.TailManager:
 		count = managerLines
 		p.field("  log", "KubeBlocks' manager, about %s:", t.Object)
 	case t.Running:
-		p.field("  log", "container %s of %s, which ran unready at %s:", t.Container, t.Object, explain.Stamp(t.Time))
+		p.field("  log", "container %s of %s, which ran unready at %s:", t.Container, pod, explain.Stamp(t.Time))
 	default:
-		p.field("  log", "container %s of %s, until it ended at %s:", t.Container, t.Object, explain.Stamp(t.Time))
+		p.field("  log", "container %s of %s, until it ended at %s:", t.Container, pod, explain.Stamp(t.Time))
 	}
 	for _, line := range t.Lines[max(len(t.Lines)-count, 0):] {
 		if t.Source == explain.TailManager {

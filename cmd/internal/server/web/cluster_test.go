@@ -73,6 +73,7 @@ func TestAClusterHasTheAnswerCard(t *testing.T) {
 		}
 		_, _ = io.WriteString(w, `{"note": "You may not read the manager's log.", "items": [
 			{"source": "container", "object": "Pod/orders-db-1", "container": "db", "time": "2026-01-31T09:00:04Z", "lines": ["another"]},
+			{"source": "container", "object": "Pod/orders-db-0", "container": "init", "podGone": true, "time": "2026-01-31T09:00:05Z", "lines": ["mended"]},
 			{"source": "container", "object": "Pod/orders-db-0", "container": "db", "time": "2026-01-31T09:00:03Z",
 			 "lines": ["LOG:  starting", "FATAL:  could not map <img id=planted src=x> shared memory"]}]}`)
 		return true
@@ -86,6 +87,7 @@ func TestAClusterHasTheAnswerCard(t *testing.T) {
 		t.Errorf("the cause of three pods is not told once, with each pod: %s", text)
 	}
 	p.Shows(".tail[open] pre", "<img id=planted src=x>")
+	p.Shows(".why", "An earlier Pod/orders-db-0, container init")
 	p.Shows(".inspector", "Record")
 	p.Look("cluster-down")
 	for selector, want := range map[string]string{

@@ -14,12 +14,16 @@ export async function readLogs({ site, namespace, cluster }, signal) {
   }
 }
 
-/** The latest tail of the object at fault comes first, unfolded. @param {Logs} logs @param {string | undefined} atFault */
+/**
+ * The latest tail of the object at fault comes first, unfolded. An earlier pod of its name may have had another fault.
+ * @param {Logs} logs @param {string | undefined} atFault
+ */
 export function tails({ items, note }, atFault) {
-  const rank = (/** @type {Tail} */ tail) => Number([tail.object, ...(tail.for ?? [])].includes(atFault ?? ""));
+  const rank = (/** @type {Tail} */ tail) => Number((tail.object === atFault && !tail.podGone) || !!tail.for?.includes(atFault ?? ""));
   return [
     items.toSorted((a, b) => rank(b) - rank(a) || Date.parse(b.time) - Date.parse(a.time)).map((tail, i) => {
-      const title = tail.source === "manager" ? `KubeBlocks' manager on ${tail.object}` : `${tail.object}, container ${tail.container}`;
+      const pod = tail.podGone ? `An earlier ${tail.object}` : tail.object;
+      const title = tail.source === "manager" ? `KubeBlocks' manager on ${tail.object}` : `${pod}, container ${tail.container}`;
       return h("details", { class: "tail", open: i === 0 && rank(tail) > 0, "data-key": title },
         h("summary", {}, title, " ", sub("taken ", when(tail.time, `${age(tail.time)} ago`))),
         h("pre", { tabindex: 0, role: "group", "aria-label": `Log of ${title}` }, h("span", {}, tail.lines.join("\n"))));

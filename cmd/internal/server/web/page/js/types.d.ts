@@ -28,7 +28,8 @@ interface Item extends Heading {
 }
 interface Answer extends Clock { items: Item[]; failed?: Heading[]; unknown: string[]; note?: string; sites?: Site[] }
 interface Tail {
-  source: "container" | "manager"; object: string; for?: string[]; container?: string; time: string; expires: string; lines: string[]
+  source: "container" | "manager"; object: string; for?: string[]; container?: string; podGone?: boolean;
+  time: string; expires: string; lines: string[]
 }
 interface Logs { items: Tail[]; note?: string }
 
