@@ -115,7 +115,12 @@ func lastExit(c record.Container) wait.Facts {
 	if c.Crash == nil {
 		return wait.Facts{"container": c.Name}
 	}
-	return wait.Facts{"container": c.Name, "code": fmt.Sprint(c.ExitCode), "exit": quote(c.Crash)}
+	exit := quote(c.Crash)
+	// Its last words are only where its log stopped.
+	if c.Crash.Reason == oomKilled {
+		exit = oomKilled
+	}
+	return wait.Facts{"container": c.Name, "code": fmt.Sprint(c.ExitCode), "exit": exit}
 }
 
 const (
