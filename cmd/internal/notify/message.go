@@ -277,9 +277,11 @@ func text(s string) string {
 	return clip(strings.Join(strings.Fields(printable), " "), maxText)
 }
 
+// clip cuts out the middle, since a container's last words and a wrapped error end with their cause.
 func clip(s string, limit int) string {
 	if runes := []rune(s); len(runes) > limit {
-		return string(runes[:limit-1]) + "…"
+		head := limit / 2
+		return string(runes[:head]) + "…" + string(runes[len(runes)-(limit-head-1):])
 	}
 	return s
 }
