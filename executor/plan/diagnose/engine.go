@@ -27,7 +27,7 @@ func BlameEngine(l *layout.Layout, waits []record.Wait) []record.Wait {
 func madeByEngine(v *view.View) bool {
 	ours := func(o *record.Object) bool { return o.Annotations[record.AnnotationApplied] != "" }
 	made := slices.Concat(v.All(record.KindPod), v.All(record.KindService))
-	// An engine that operates has left the pods to KubeBlocks, whoever made them.
-	onlyReads := v.Epoch.Mode == record.ModeObserve
+	// An engine that operates, or has yielded, has left the pods to KubeBlocks, whoever made them.
+	onlyReads := v.Epoch.Mode == record.ModeObserve && v.Epoch.Yielded == ""
 	return onlyReads && len(v.All(record.KindComponent)) == 0 && slices.ContainsFunc(made, ours)
 }
