@@ -91,7 +91,6 @@ func TestTextStaysTextInSlack(t *testing.T) {
 	}
 }
 
-// The rules are those of CloudEvents 1.0 for attributes, and of its JSON format.
 func TestALongCauseKeepsBothItsEnds(t *testing.T) {
 	got := text("container db exited: " + strings.Repeat("starting…\n", 200) + "FATAL: disk is full")
 	if !strings.HasPrefix(got, "container db exited") || !strings.HasSuffix(got, "FATAL: disk is full") || len([]rune(got)) != maxText {
@@ -99,6 +98,7 @@ func TestALongCauseKeepsBothItsEnds(t *testing.T) {
 	}
 }
 
+// The rules are those of CloudEvents 1.0 for attributes, and of its JSON format.
 func TestCloudEventsFollowTheSpecification(t *testing.T) {
 	m := hostile(1000)
 	event := decode[map[string]any](t, cloudEventBody(m, time.Now()))
