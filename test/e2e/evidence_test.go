@@ -87,7 +87,10 @@ func TestAFailedContainersLogOutlivesItsPodAndStaysOutOfTheLog(t *testing.T) {
 	}
 	cure()
 	equal(t, "a report shows it", strings.Contains(e.Opslog("report", "cluster/orders"), lastWords), false)
-	equal(t, "a report with --logs shows it", strings.Contains(e.Opslog("report", "cluster/orders", "--logs"), lastWords), true)
+	if report := e.Opslog("report", "cluster/orders", "--logs"); !strings.Contains(report, lastWords) ||
+		!strings.Contains(report, "of an earlier `Pod/"+pod.Name+"`") {
+		t.Errorf("a report with --logs says:\n%s", report)
+	}
 
 	t.Log("no record and no file holds it, and so no archive, backup, bundle or hub")
 	for seq := e.Head(); seq > before; seq-- {

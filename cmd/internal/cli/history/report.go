@@ -266,10 +266,14 @@ func (d document) logs(r postmortem.Report) {
 	}
 	d.blockf("## Logs")
 	for _, tail := range r.Logs.Items {
-		whose := fmt.Sprintf("Container %s of %s, which ended at", code(tail.Container), code(tail.Object))
+		pod := code(tail.Object)
+		if tail.PodGone {
+			pod = "an earlier " + pod
+		}
+		whose := fmt.Sprintf("Container %s of %s, which ended at", code(tail.Container), pod)
 		switch {
 		case tail.Running:
-			whose = fmt.Sprintf("Container %s of %s, which ran unready at", code(tail.Container), code(tail.Object))
+			whose = fmt.Sprintf("Container %s of %s, which ran unready at", code(tail.Container), pod)
 		case tail.Source == explain.TailManager:
 			whose = fmt.Sprintf("KubeBlocks' manager about %s, until", code(tail.Object))
 		}
