@@ -241,8 +241,10 @@ type ComponentMemory struct {
 // Repair counts the replacements of a pod that ended, since it last stayed well.
 type Repair struct {
 	// UID is the pod that ended, until another is seen under its name.
-	UID   string `json:"uid,omitempty"`
-	Count int    `json:"count"`
+	UID string `json:"uid,omitempty"`
+	// Successor is that other pod.
+	Successor string `json:"successor,omitempty"`
+	Count     int    `json:"count"`
 	// Since and At are the times of the first replacement and of the latest.
 	Since time.Time `json:"since"`
 	At    time.Time `json:"at"`

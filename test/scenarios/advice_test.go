@@ -10,6 +10,7 @@ import (
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/test/model"
 )
@@ -124,21 +125,76 @@ func TestAnEditToAFractionOfAByteReplacesNoPod(t *testing.T) {
 	}
 }
 
-func TestANewPodTellsOfTheEvictionBeforeIt(t *testing.T) {
+// runUntilCause returns the first wait of why, once that has a cause.
+func (s *scenario) runUntilCause(cause wait.Cause) (w explain.Wait) {
+	met := s.runUntil(time.Minute, func() bool {
+		answer, err := explain.Why(s.engine.Views, explain.Subject{}, explain.Clock{Now: s.world.Now()})
+		s.must(err)
+		if len(answer.Items) > 0 && len(answer.Items[0].Waits) > 0 {
+			w = answer.Items[0].Waits[0]
+		}
+		return cause.Is(w.Wait)
+	})
+	if !met {
+		s.t.Fatalf("why never gave %v; its last wait was %s: %s", cause, w.Cause, w.Detail)
+	}
+	return w
+}
+
+func TestTheWaitsThatFollowAnEvictionTellOfIt(t *testing.T) {
+	evict := func(s *scenario) { s.world.Evict(s.ref("Pod/c-db-2")) }
+	keepEvicting := func(s *scenario) { s.world.SetFault(model.Fault{Kind: model.EndsFailed, Name: "c-db-2"}) }
+	for name, c := range map[string]struct {
+		mode  record.Mode
+		given string
+		stage func(*scenario)
+		cause wait.Cause
+	}{
+		"KubeBlocks leaves the pod":     {record.ModeObserve, "", evict, wait.PodEnded},
+		"the new pod starts":            {record.ModeStandalone, "", evict, wait.NotReady},
+		"the new pod has no role":       {record.ModeStandalone, "", evict, wait.NoRole},
+		"the new pod has to stay Ready": {record.ModeStandalone, "definition: {minReadySeconds: 10}", evict, wait.MinReadySeconds},
+		"the new pod ends too":          {record.ModeStandalone, "", keepEvicting, wait.RepairBackOff},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := &scenario{t: t, mode: c.mode}
+			s.begin(&datadriven.TestData{Input: c.given})
+			c.stage(s)
+			if w := s.runUntilCause(c.cause); !strings.Contains(w.Detail, "The node was low") || !strings.Contains(w.Next, "more of what ran out") {
+				t.Errorf("why gives %s; %s", w.Detail, w.Next)
+			}
+		})
+	}
+}
+
+func TestAnEvictionIsNotPutBesideALaterPod(t *testing.T) {
 	s := &scenario{t: t, mode: record.ModeStandalone}
 	s.begin(&datadriven.TestData{})
-	s.world.Evict(s.ref("Pod/c-db-1"))
-	var answer explain.Answer
-	told := s.runUntil(time.Minute, func() bool {
-		var err error
-		answer, err = explain.Why(s.engine.Views, explain.Subject{}, explain.Clock{Now: s.world.Now()})
-		s.must(err)
-		return len(answer.Items) > 0 && strings.Contains(answer.Items[0].Summary, "replaces a pod that ended: Evicted (The node was low")
-	})
-	if !told {
-		t.Fatal("why never told of the eviction")
+	s.world.Evict(s.ref("Pod/c-db-2"))
+	s.runUntil(time.Minute, func() bool { return false })
+	s.must(s.world.Delete("kubectl", s.ref("Pod/c-db-2")))
+	if w := s.runUntilCause(wait.NoRole); strings.Contains(strings.ToLower(w.Detail+w.Next), "evicted") {
+		t.Errorf("why gives %s; %s", w.Detail, w.Next)
 	}
-	if next := answer.Items[0].Waits[0].Next; !strings.Contains(next, "more of what ran out") {
-		t.Errorf("the advice is %q", next)
+}
+
+func TestATimelineShowsEvictionsThatWhyNoLongerDoes(t *testing.T) {
+	s := &scenario{t: t, mode: record.ModeStandalone}
+	s.begin(&datadriven.TestData{})
+	for range 2 {
+		s.world.Evict(s.ref("Pod/c-db-2"))
+		s.runUntil(time.Minute, func() bool { return false })
+	}
+	subject := explain.Subject{Namespace: model.Namespace, Cluster: "c"}
+	timeline, err := explain.Tell(s.engine.Views, subject, explain.Window{Limit: 1000}, explain.Clock{Now: s.world.Now()})
+	s.must(err)
+	told := 0
+	for _, entry := range timeline.Entries {
+		if entry.Kind == explain.EntryWarning && strings.Contains(entry.Text, "Evicted") {
+			told += 1 + entry.Repeats
+		}
+	}
+	if told != 2 {
+		t.Errorf("it tells of %d evictions: %+v", told, timeline.Entries)
 	}
 }

@@ -54,7 +54,7 @@ const (
 // What concerns roles and lifecycle actions.
 var (
 	NoRole = define(record.ReasonNoRole, "NoRole",
-		`the pod is Ready but has reported no role ({{.roles}})`+probe, afterProbe, see+podLogs)
+		`the pod is Ready but has reported no role ({{.roles}})`+probe+replaces, afterProbe, afterEviction, see+podLogs)
 	SecondLeader = define(record.ReasonNoRole, "SecondLeader",
 		`the pod reports the role {{.role}}, which {{.leader}} has; it may hold a database of its own`+probe, afterProbe, see+podLogs)
 	NoLeader = define(record.ReasonNoRole, "NoLeader",

@@ -40,7 +40,7 @@ var (
 		`the pod is in phase {{.phase}}, and has ended {{.count}} times in a row`+whyItEnded,
 		`it is replaced at {{.at}}, after a back-off of {{.backOff}}`, afterEviction, see+`{{.describe}}`)
 	NotReady = define(record.ReasonNotReady, "NotReady",
-		notReady+`{{with .replaces}}; it replaces a pod that ended: {{.}}{{end}}`,
+		notReady+replaces,
 		`continues once it is Ready`, mendExit, afterEviction, see+`{{.describe}}`)
 	MountFails = define(record.ReasonVolumePending, "MountFails",
 		notReady,
@@ -59,8 +59,8 @@ var (
 	MinReadySeconds = define(record.ReasonNotReady, "MinReadySeconds",
 		`the pod is Ready, but not yet for {{if eq .after "lessMemory"}}the {{.time}} that the first member with less memory is given`+
 			`{{else if eq .after "failure"}}the {{.time}} that it is given since the pod before it failed`+
-			`{{else}}minReadySeconds{{with .time}} ({{.}}){{end}}{{end}}`,
-		`continues once it has stayed Ready`)
+			`{{else}}minReadySeconds{{with .time}} ({{.}}){{end}}{{end}}`+replaces,
+		`continues once it has stayed Ready`, afterEviction)
 	PodResize = define(record.ReasonResizePending, "PodResize",
 		`the node has not applied the resize: {{.notice}}`,
 		`continues once the container has the new resources`, see+`{{.describe}}`)
@@ -97,6 +97,7 @@ const (
 	lastLog = `{{if .limit}}{{.describe}}{{else}}kubectl logs -n {{.namespace}} {{.name}} -c {{.container}} --previous{{end}}`
 
 	whyItEnded    = `{{with .notice}}: {{.}}{{end}}`
+	replaces      = `{{with .replaces}}; it replaces a pod that ended: {{.}}{{end}}`
 	afterEviction = `{{if .evicted}}so that it is not evicted again, give it more of what ran out, or make room on its node{{end}}`
 )
 
@@ -105,8 +106,8 @@ var (
 	UpdateFailed = define(record.ReasonUpdateFailed, "UpdateFailed",
 		`since its update the pod has {{if eq .setback "unready"}}lost readiness`+
 			`{{else if eq .setback "ended"}}ended repeatedly{{else}}{{.setback}}{{end}}, so no other is updated`+whyItEnded+
-			`{{if .code}}; container {{.container}} exited with code {{.code}}: {{.exit}}{{end}}`+whyItExited+warning,
-		mendExit,
+			`{{if .code}}; container {{.container}} exited with code {{.code}}: {{.exit}}{{end}}`+whyItExited+warning+replaces,
+		mendExit, afterEviction,
 		`if the change is at fault, {{with .undo}}opslog undo -n {{$.namespace}} {{.}}{{else}}correct the spec or its definition{{end}}, `+
 			`which repairs this member first`,
 		`if not, it continues once the pod has stayed well for {{.time}}{{if .dispensable}}, or try a new pod with `+deletePod+`{{end}}`,

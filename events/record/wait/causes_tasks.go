@@ -25,7 +25,7 @@ var (
 	WorkerFails = define(record.ReasonTaskFailing, "WorkerFails",
 		`it works for {{.worksFor}}, and {{with .container}}container {{.}} exited with code {{$.code}}: {{$.exit}}`+
 			`{{else}}has failed{{with .notice}}: {{.}}{{end}}{{end}}{{with .attempts}} ({{.}} attempts have failed){{end}}`+warning,
-		`continues if another attempt succeeds, and fails once none is left`,
+		`continues if another attempt succeeds, and fails once none is left`, afterEviction,
 		see+`{{if .container}}kubectl logs -n {{.namespace}} {{.name}} -c {{.container}}{{else}}{{.describe}}{{end}}`)
 	Restoring = define(record.ReasonInProgress, "Restoring",
 		`its phase is {{.phase}}`,

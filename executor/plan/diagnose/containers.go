@@ -33,7 +33,7 @@ func Failing(pod *record.Object) (record.Wait, bool) {
 	}
 	// A kubelet that ends a pod says why, and the exits of its containers only follow from that.
 	if layout.Ended(pod) && pod.Pod.Status != nil {
-		return wait.PodEnded.On(pod, since, WhyEnded(pod)), true
+		return wait.PodEnded.On(pod, since, whyEnded(pod)), true
 	}
 	for _, c := range pod.Pod.Containers {
 		waiting := cmp.Or(c.Waiting, &record.Notice{})
@@ -57,7 +57,7 @@ func Failing(pod *record.Object) (record.Wait, bool) {
 		}
 	}
 	if layout.Ended(pod) {
-		return wait.PodEnded.On(pod, since, WhyEnded(pod)), true
+		return wait.PodEnded.On(pod, since, whyEnded(pod)), true
 	}
 	return record.Wait{}, false
 }
@@ -95,13 +95,14 @@ func UpdateFailed(v *view.View, its *layout.InstanceSet, pod *record.Object, tri
 			facts = lastExit(c)
 		}
 	}
-	if layout.Ended(pod) && pod.Pod.Status != nil {
-		facts = wait.Facts{"notice": quote(pod.Pod.Status)}
+	if ending := Ending(v, pod); layout.Ended(pod) && ending != "" {
+		clear(facts)
+		AddEnding(facts, "notice", ending)
 	}
 	facts["setback"], facts["time"] = string(trial.Setback), well.String()
 	w := explainExit(v, its, pod, wait.UpdateFailed.On(pod, trial.Failed, facts))
 	// A probe fails some times before the kubelet acts on it.
-	if e := lastEvent(v, pod, "Unhealthy"); e != nil && !exitExplained(w) && seenSince(e.Event, trial.Failed.Add(-time.Minute)) {
+	if e := lastEvent(v, pod, "Unhealthy"); e != nil && !Explained(w) && seenSince(e.Event, trial.Failed.Add(-time.Minute)) {
 		AddWarning(&w, e)
 	}
 	return w
@@ -147,7 +148,8 @@ func explainExit(v *view.View, its *layout.InstanceSet, pod *record.Object, w re
 	return w
 }
 
-func exitExplained(w record.Wait) bool {
+// Explained reports whether a pod's wait names a cause that has a remedy of its own.
+func Explained(w record.Wait) bool {
 	return w.Facts["exit"] == oomKilled || w.Facts["limit"]+w.Facts["probe"]+w.Facts["denied"] != ""
 }
 

@@ -29,6 +29,10 @@ func Warning(e *record.Event) string {
 // AddWarning adds a Warning Event to a wait's facts and evidence.
 func AddWarning(w *record.Wait, e *record.Object) {
 	w.Facts["warning"], w.Evidence = steady(Warning(e.Event)), append(w.Evidence, e.Seq)
+	// The Event comes before the pod's status shows it.
+	if e.Event.Reason == reasonEvicted {
+		w.Facts["evicted"] = "true"
+	}
 }
 
 // Each retry has a new sandbox and a new local port, and each change of a fact costs a record.

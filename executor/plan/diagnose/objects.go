@@ -60,25 +60,35 @@ func ended(d *draft.Draft, pod *record.Object, w record.Wait) []record.Wait {
 	if w.Facts["notice"] != "" {
 		return []record.Wait{w}
 	}
-	return withWarning(w, lastEvent(d.View, pod, "Evicted"))
+	return withWarning(w, lastEvent(d.View, pod, reasonEvicted))
 }
 
-// WhyEnded returns the facts that say why a pod has ended.
-func WhyEnded(pod *record.Object) wait.Facts {
+// whyEnded returns the facts of a pod that has ended.
+func whyEnded(pod *record.Object) wait.Facts {
 	facts := wait.Facts{"phase": string(pod.Pod.Phase)}
 	if notice := cmp.Or(pod.Pod.Status, pod.Pod.Disruption); notice != nil {
-		facts["notice"] = quote(notice)
-		if notice.Reason == "Evicted" {
-			facts["evicted"] = "true"
-		}
+		AddEnding(facts, "notice", quote(notice))
 	}
 	return facts
+}
+
+// reasonEvicted is the kubelet's, in a pod's status and in its Event.
+const reasonEvicted = "Evicted"
+
+// AddEnding adds what Ending has quoted, if anything, to a wait's facts under a name.
+func AddEnding(facts wait.Facts, name, ending string) {
+	if ending != "" {
+		facts[name] = ending
+	}
+	if strings.HasPrefix(ending, reasonEvicted) {
+		facts["evicted"] = "true"
+	}
 }
 
 // Ending quotes what the kubelet said of a pod that has ended, or returns "".
 func Ending(v *view.View, pod *record.Object) string {
 	notice := cmp.Or(pod.Pod.Status, pod.Pod.Disruption)
-	if e := lastEvent(v, pod, "Evicted"); notice == nil && e != nil {
+	if e := lastEvent(v, pod, reasonEvicted); notice == nil && e != nil {
 		notice = &record.Notice{Reason: e.Event.Reason, Message: e.Event.Message}
 	}
 	if notice == nil {

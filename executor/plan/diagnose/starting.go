@@ -43,16 +43,12 @@ func notReady(v *view.View, its *layout.InstanceSet, pod *record.Object, since t
 	if i := slices.IndexFunc(pod.Pod.Containers, func(c record.Container) bool { return c.Crash != nil }); i >= 0 {
 		w = explainExit(v, its, pod, wait.NotReady.On(pod, since, lastExit(pod.Pod.Containers[i])))
 	}
-	if exitExplained(w) {
+	if Explained(w) {
 		return []record.Wait{w}
 	}
 	// Probes fail by turns. The one for which the kubelet will restart the container matters most.
 	if fatal := eventOn(v, pod, record.TopicLiveness, since); fatal != nil && e != nil && e.Event.Reason == "Unhealthy" {
 		e = fatal
-	}
-	// The Event comes before the pod's status shows it.
-	if e != nil && e.Event.Reason == "Evicted" {
-		w.Facts["evicted"] = "true"
 	}
 	return withWarning(w, e)
 }

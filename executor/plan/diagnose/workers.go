@@ -57,7 +57,9 @@ func (w work) podWaits(d *draft.Draft, pod *record.Object) []record.Wait {
 func failure(pod *record.Object) (wait.Facts, time.Time) {
 	ended, changed := pod.Pod.Phase == corev1.PodFailed, cmp.Or(latest(pod.Created, pod.Pod.ReadyChanged), pod.Seen)
 	if status := pod.Pod.Status; ended && status != nil {
-		return wait.Facts{"notice": quote(status)}, changed
+		facts := wait.Facts{}
+		AddEnding(facts, "notice", quote(status))
+		return facts, changed
 	}
 	for _, c := range pod.Pod.Containers {
 		if notRestarted := ended || c.Restarts == 0; c.Crash != nil && notRestarted {

@@ -56,7 +56,8 @@ func (its *instanceSet) deleteEnded(pod *record.Object, why string) {
 	if last.UID != pod.UID {
 		// A change to the spec may be the cure.
 		if due := last.At.Add(backOff(last.Count)); last.Count > 0 && its.difference(pod) == same && !its.d.Reached(due) {
-			facts := diagnose.WhyEnded(pod)
+			facts := wait.Facts{"phase": string(pod.Pod.Phase)}
+			diagnose.AddEnding(facts, "notice", diagnose.Ending(its.d.View, pod))
 			facts["count"], facts["backOff"] = fmt.Sprint(last.Count+1), backOff(last.Count).String()
 			facts["at"] = due.UTC().Format(time.RFC3339)
 			its.wait(wait.RepairBackOff.On(pod, last.Since, facts))
@@ -70,12 +71,17 @@ func (its *instanceSet) deleteEnded(pod *record.Object, why string) {
 }
 
 // withEnding adds to the waits of a new pod why the one before it ended, which nothing else shows any more.
-func (its *instanceSet) withEnding(pod *record.Object, waits []record.Wait) []record.Wait {
+// A wait that has a cause of its own is left alone.
+func (its *instanceSet) withEnding(pod *record.Object, waits ...record.Wait) []record.Wait {
+	repair := its.memory.Repairs[pod.Name]
+	if repair.Successor != pod.UID || layout.Ended(pod) {
+		return waits
+	}
 	for _, w := range waits {
-		if why := its.memory.Repairs[pod.Name].Why; why != "" && wait.NotReady.Is(w) {
-			if w.Facts["replaces"] = why; strings.HasPrefix(why, "Evicted") {
-				w.Facts["evicted"] = "true"
-			}
+		comingUp := wait.NotReady.Is(w) || wait.NoRole.Is(w) || wait.MinReadySeconds.Is(w)
+		keptEnding := wait.UpdateFailed.Is(w) && w.Facts["setback"] == string(record.SetbackEnded)
+		if keptEnding || comingUp && !diagnose.Explained(w) {
+			diagnose.AddEnding(w.Facts, "replaces", repair.Why)
 		}
 	}
 	return waits
@@ -91,8 +97,8 @@ func (its *instanceSet) recallRepairs() {
 	repairs := map[string]record.Repair{}
 	for name, repair := range its.memory.Repairs {
 		pod := its.Pod(name)
-		if pod != nil && pod.UID != repair.UID {
-			repair.UID = ""
+		if pod != nil && its.repairing(name) && pod.UID != repair.UID {
+			repair.UID, repair.Successor = "", pod.UID
 		}
 		well := pod != nil && pod.Pod.Ready && !layout.Ended(pod) && its.d.Reached(pod.Pod.ReadyChanged.Add(backOffReset))
 		if state := its.memory.Members[name]; !well && state != "" && state != record.StandingLeft {

@@ -223,10 +223,10 @@ func (its *instanceSet) awaitTrials() (passed bool) {
 		switch trial, tried := its.trialOf(pod); {
 		case !tried:
 		case trial.Setback != "" && !its.needsUpdate(pod):
-			its.wait(its.updateFailed(pod, trial))
+			its.wait(its.withEnding(pod, its.updateFailed(pod, trial))...)
 		case trial.Setback == "" && !trial.Well.IsZero() && its.Available(its.d, pod):
 			_, facts := its.provingTime(trial)
-			its.wait(wait.MinReadySeconds.On(pod, trial.Well, facts))
+			its.wait(its.withEnding(pod, wait.MinReadySeconds.On(pod, trial.Well, facts))...)
 		}
 	}
 	return passed

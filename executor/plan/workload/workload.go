@@ -231,7 +231,7 @@ func (its *instanceSet) diagnosePods() {
 	for _, pod := range its.Pods {
 		if pod.Terminating() || its.Wants(pod.Name) || its.memory.Members[pod.Name] != record.StandingLeft {
 			its.wait(its.lacksAgentImage(pod)...)
-			its.wait(its.withEnding(pod, diagnose.Pod(its.d, its.InstanceSet, pod))...)
+			its.wait(its.withEnding(pod, diagnose.Pod(its.d, its.InstanceSet, pod)...)...)
 		}
 	}
 	its.wait(its.leaderless()...)

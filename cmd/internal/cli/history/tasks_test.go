@@ -112,6 +112,15 @@ func TestWorkIsFollowedToItsCause(t *testing.T) {
 	}
 }
 
+func TestAnEvictedWorkerGetsAdvice(t *testing.T) {
+	s := newScene(t, "healthy", "backup")
+	s.see(10*time.Second, worker("p", ofBackup, `phase: Failed, reason: Evicted, message: "The node was low on resource: memory."`))
+	items := why(t, s.stream, "--now", explain.Stamp(s.now.Add(20*time.Minute))).Items
+	if len(items) == 0 || !strings.Contains(items[0].Waits[0].Next, "more of what ran out") {
+		t.Errorf("got %+v", items)
+	}
+}
+
 // checkWork sees objects ten seconds apart, and asks why of the stream and of a dump.
 func checkWork(t *testing.T, files, objects []string, after time.Duration, cause, words string) {
 	if files == nil {
