@@ -79,6 +79,8 @@ const (
 	cordoned   = `spec: {unschedulable: true, taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule}]}`
 	tainted    = `spec: {taints: [{key: gpu, value: "yes", effect: NoSchedule}]}`
 	forbidden  = `pods "meta-etcd-2" is forbidden: `
+	// unrelated only moves the latest time in a dump.
+	unrelated = `{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: unrelated, namespace: null}}`
 )
 
 type podCase struct {
@@ -209,6 +211,17 @@ func TestTheCauseBehindAPod(t *testing.T) {
 	}
 }
 
+func TestARefusalThatWasMendedDoesNotDateAMissingPod(t *testing.T) {
+	s := newScene(t, "healthy")
+	s.see(time.Minute, refusal(forbidden+"minimum cpu usage per Container is 25m, but request is 0"))
+	s.see(time.Minute, `{kind: Pod, metadata: {name: meta-etcd-1}, status: {conditions: [{type: Ready, status: "True", lastTransitionTime: NOW}]}}`)
+	s.see(10*time.Minute, unrelated)
+	items := why(t, s.dump()).Items
+	if len(items) != 1 || !items[0].Waits[0].Since.Equal(s.now) {
+		t.Errorf("got %+v", items)
+	}
+}
+
 func TestTooLittleMemoryIsLaidToWhatAskedForIt(t *testing.T) {
 	cluster, containers := withMemory("512m")
 	edit := documents(cluster, unreadyPod(containers, "Pending", "state: {waiting: {reason: ContainerCreating}}"))
@@ -237,8 +250,15 @@ func (c podCase) check(t *testing.T, files ...string) {
 	if strings.HasPrefix(c.first, "VolumePending") || strings.Contains(c.given, "SandBox") {
 		patience = 11 * time.Minute
 	}
-	for form, file := range map[string][]byte{"stream": s.stream, "dump": s.dump()} {
-		items := why(t, file, "--now", explain.Stamp(s.now.Add(patience))).Items
+	forms := map[string][]byte{"stream": s.stream, "dump": s.dump()}
+	// Whoever looks only now, as why does with no engine, has to date the wait by the objects.
+	s.see(patience, unrelated)
+	// Nothing says since when a pod that is absent has not fitted a quota, unless an op or an Event does.
+	if onlyAQuota := strings.HasPrefix(c.first, "Refused") && !strings.Contains(c.given, "kind: Event"); !onlyAQuota || len(files) > 1 {
+		forms["late dump"] = s.dump()
+	}
+	for form, file := range forms {
+		items := why(t, file, "--now", explain.Stamp(s.now)).Items
 		if len(items) == 0 || len(items[0].Waits) == 0 {
 			t.Fatalf("%s: nothing waits", form)
 		}
