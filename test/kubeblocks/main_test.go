@@ -3,12 +3,14 @@
 package kubeblocks
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -124,6 +126,14 @@ func create(e *harness.Env, fields string) {
 	e.T.Helper()
 	e.Put(clusterManifest(fields))
 	awaitRest(e)
+	// KubeBlocks takes a pod for restarted if it was made in the second in which the op began.
+	nextSecond := time.Now().Truncate(time.Second).Add(time.Second)
+	e.Eventually("a later second than that of the pods", func() error {
+		if time.Now().Before(nextSecond) {
+			return errors.New("it is the same second")
+		}
+		return nil
+	})
 }
 
 func clusterManifest(fields string) string {
