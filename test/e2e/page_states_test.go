@@ -15,7 +15,8 @@ func TestPageShowsWhatHoldsAnOp(t *testing.T) {
 	e, db, other := harness.Parallel(t), harness.Etcd, harness.MySQL
 	e.Create(db)
 	e.Create(other)
-	cure := spoil(e, db, db.Pod(1))
+	// The leader goes last, and would leave no step for the pause to hold.
+	cure := spoil(e, db, followerOf(e, db))
 	stuck := e.Submit("restart", db)
 	e.AwaitWait(stuck, "ImagePull", "")
 	queued := e.Submit("vscale", db, "--cpu", "200m")
