@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -246,6 +247,16 @@ func (tx *Tx) Runs() (runs []Run) {
 		runs, first = append(runs, Run{first, seq - 1}), seq
 	}
 	return append(runs, Run{first, tx.Cursor().Seq})
+}
+
+// FirstFrom returns the first record of a run that was written at t or later, or else the one after the run.
+func (tx *Tx) FirstFrom(run Run, t time.Time) (seq uint64, err error) {
+	earlier := sort.Search(int(run.Last+1-run.First), func(i int) bool {
+		r, failure := tx.Record(run.First + uint64(i))
+		err = cmp.Or(err, failure)
+		return failure != nil || !r.Time.Before(t)
+	})
+	return run.First + uint64(earlier), err
 }
 
 // PutSetback notes a record that is dated earlier than the one before it.

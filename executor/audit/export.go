@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sort"
 	"strings"
 	"time"
 
@@ -120,31 +119,28 @@ func (s *selection) resolve(e Export) (*store.OpRow, record.Key, error) {
 }
 
 // bound finds the first and the last record of a range of time. Where a clock was set back, others may lie between them.
-func (s *selection) bound(since, until time.Time) (err error) {
-	firstFrom := func(run store.Run, t time.Time) uint64 {
-		return run.First + uint64(sort.Search(int(run.Last+1-run.First), func(i int) bool {
-			r, failure := s.tx.Record(run.First + uint64(i))
-			err = cmp.Or(err, failure)
-			return failure != nil || !r.Time.Before(t)
-		}))
-	}
+func (s *selection) bound(since, until time.Time) error {
 	s.From, s.Through = 0, 0
 	for _, run := range s.tx.Runs() {
-		from, through := firstFrom(run, since), run.Last
-		if !until.IsZero() {
-			through = firstFrom(run, until) - 1
+		from, err := s.tx.FirstFrom(run, since)
+		after := run.Last + 1
+		if err == nil && !until.IsZero() {
+			after, err = s.tx.FirstFrom(run, until)
 		}
-		if from <= through {
-			s.From, s.Through = cmp.Or(s.From, from), through
+		if err != nil {
+			return err
+		}
+		if from < after {
+			s.From, s.Through = cmp.Or(s.From, from), after-1
 		}
 	}
 	if !until.IsZero() && until.Before(s.AsOf) {
 		s.AsOf = until
 	}
-	if err == nil && s.From == 0 {
+	if s.From == 0 {
 		return explain.Invalid("the log has no record in that range of time")
 	}
-	return err
+	return nil
 }
 
 // addCheckpoint adds a checkpoint's last record, whose proof also shows that the log grew from it.

@@ -54,14 +54,22 @@ type cursor struct {
 }
 
 // findFailures reads the log, since an op can fail and be deleted between two answers.
-func (t *tracker) findFailures(tx *store.Tx, site string, now time.Time) error {
+// A log that is new to the tracker is read from the time since.
+func (t *tracker) findFailures(tx *store.Tx, site string, since time.Time) error {
 	head, at := tx.Cursor(), t.Cursors[site]
 	if head.Seq == 0 {
 		return nil
 	}
 	if at.Log != head.Log || at.Seq > head.Seq {
-		t.Cursors[site], t.unsaved = cursor{Log: head.Log, Seq: head.Seq, Since: now.Truncate(time.Second)}, true
-		return nil
+		// An op's times are in whole seconds.
+		since = since.Truncate(time.Second)
+		runs := tx.Runs()
+		first, err := tx.FirstFrom(runs[len(runs)-1], since)
+		if err != nil {
+			return err
+		}
+		at = cursor{Log: head.Log, Seq: first - 1, Since: since}
+		t.Cursors[site], t.unsaved = at, true
 	}
 	for last := min(head.Seq, at.Seq+stride); at.Seq < last; t.Cursors[site] = at {
 		r, err := tx.Record(at.Seq + 1)

@@ -54,6 +54,14 @@ func (s *stage) fail(names ...string) {
 	}
 }
 
+// failNow is fail with the model's clock and the rig's kept together.
+func (s *stage) failNow(names ...string) {
+	time.Sleep(time.Until(s.World.Now()))
+	s.World.Advance(time.Now())
+	s.fail(names...)
+	time.Sleep(time.Until(s.World.Now()) + tick)
+}
+
 // strand has the op roll wait for a pod that fits no node. It times out after so many seconds, unless they are 0.
 func (s *stage) strand(timeout int) {
 	s.World.SetFault(model.Fault{Kind: model.Unschedulable})
@@ -120,7 +128,7 @@ func TestAnOpThatIsOverriddenHasNotFailed(t *testing.T) {
 
 func TestFailuresArePostedFromWhenItWasTurnedOn(t *testing.T) {
 	withRig(t, func(r *rig) {
-		fail := newStage(t, r.views).fail
+		fail := newStage(t, r.views).failNow
 		expect := func(want string) {
 			t.Helper()
 			time.Sleep(minute)
@@ -145,6 +153,40 @@ func TestFailuresArePostedFromWhenItWasTurnedOn(t *testing.T) {
 		fail("while-off")
 		r.start(first)
 		expect("one+1 while-down+0")
+	})
+}
+
+func TestAFailureBeforeTheFirstLookAtItsLogIsPosted(t *testing.T) {
+	expectNews := func(r *rig) {
+		time.Sleep(minute)
+		posted := r.expect(first, "op-failed meta ValidateFailed")[0].Data
+		equal(r.t, "the op, and how many others", fmt.Sprint(posted.Op, "+", len(posted.Others)), "news+0")
+	}
+	t.Run("the first look is late", func(t *testing.T) {
+		withRig(t, func(r *rig) {
+			s := newStage(t, r.views)
+			s.failNow("history")
+			r.inactive = errDown
+			r.start(first)
+			s.failNow("news")
+			time.Sleep(minute)
+			r.do(func() { r.inactive = nil })
+			expectNews(r)
+		})
+	})
+	t.Run("the site joins a hub between two looks", func(t *testing.T) {
+		withRig(t, func(r *rig) {
+			s := newStage(t, r.views)
+			time.Sleep(time.Until(s.World.Now()))
+			r.site = ""
+			r.start(first)
+			s.failNow("history")
+			time.Sleep(minute + tick/2)
+			s.World.Advance(time.Now())
+			s.fail("news")
+			r.do(func() { r.answer.Sites = []explain.Site{{Name: "eu", State: explain.SiteConnected}} })
+			expectNews(r)
+		})
 	})
 }
 

@@ -65,6 +65,8 @@ type notifier struct {
 	Source
 	receivers []Receiver
 	api       *client.Client
+	// looked is when the last look that got an answer began, or else Run. Any failure since then is news.
+	looked time.Time
 
 	mu      sync.Mutex
 	tracker *tracker
@@ -72,7 +74,7 @@ type notifier struct {
 
 // Run posts until ctx ends. With no receiver it only forgets, so that a later start does not tell of the time between.
 func Run(ctx context.Context, options Options, source Source) {
-	n := &notifier{Source: source, receivers: options.Receivers, api: client.InProcess(source.API)}
+	n := &notifier{Source: source, receivers: options.Receivers, api: client.InProcess(source.API), looked: time.Now()}
 	saved, err := n.load(ctx)
 	if err != nil {
 		return
@@ -138,17 +140,18 @@ func (n *notifier) look(ctx context.Context) error {
 	if n.Active() != nil {
 		return nil // Readiness tells of that.
 	}
+	began := time.Now()
 	answer, err := n.api.Why(ctx, explain.Subject{})
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if err == nil {
-		now := time.Now()
 		sites := sitesOf(answer, n.Site)
 		for i, site := range sites {
 			// A hub's answer leaves out a site whose views cannot be read.
-			sites[i].unread = n.Read(site.Name, func(tx *store.Tx) error { return n.tracker.findFailures(tx, site.Name, now) }) != nil
+			sites[i].unread = n.Read(site.Name, func(tx *store.Tx) error { return n.tracker.findFailures(tx, site.Name, n.looked) }) != nil
 		}
-		n.tracker.follow(answer, sites, now)
+		n.looked = began
+		n.tracker.follow(answer, sites, time.Now())
 		for _, receiver := range n.tracker.prune(n.receivers) {
 			n.Posts.WithLabelValues(receiver.name, resultDropped).Inc()
 		}
