@@ -37,7 +37,7 @@ func Managed(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, started,
 	for _, instance := range its.Instances {
 		if its.Pod(instance.Name) == nil {
 			pod := d.Ref(record.KindPod, instance.Name)
-			return withMissing(waits, l, its, pod, missing(l, its, pod, instance.Template, started, advanced), inTurn)
+			return withMissing(waits, l, its, pod, missing(d, l, its, instance, started, advanced), inTurn)
 		}
 		inTurn = inTurn && its.Available(d, its.Pod(instance.Name))
 	}

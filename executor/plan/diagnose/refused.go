@@ -19,20 +19,21 @@ import (
 )
 
 // missing returns the wait for a pod that does not exist, with what is known to refuse it.
-func missing(l *layout.Layout, its *layout.InstanceSet, pod record.Ref, template string, started, since time.Time) record.Wait {
+func missing(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, instance apis.Instance, started, since time.Time) record.Wait {
+	pod := d.Ref(record.KindPod, instance.Name)
 	v, evidence := l.View, []uint64{l.Object.Seq}
 	if gone := v.Deletion(record.KindPod, pod.Name); gone != nil {
 		since, evidence = latest(since, gone.Seen), append(evidence, gone.Seq)
 	}
+	// With no op and no deletion seen, only a Warning gives a date. An old one may be about a pod that was made since.
+	if e := refusal(v, its, pod.Name, latest(started, d.Now.Add(-maxBackOff))); since.IsZero() && e != nil {
+		return refused(v, pod, e, latest(started, e.Event.First), evidence...)
+	}
 	if e := refusal(v, its, pod.Name, since); e != nil {
-		// With no op and no deletion seen, only the Warning gives a date. An older one may be about a pod that was made since.
-		if since.IsZero() && seenSince(e.Event, started) {
-			since = latest(started, e.Event.First)
-		}
 		return refused(v, pod, e, since, evidence...)
 	}
 	// Until the old pod's share is given back, a quota is full in any roll, so Refused does not need a person at once.
-	resources := its.Component.Resources(template)
+	resources := its.Component.Resources(instance.Template)
 	if w, over := overQuota(v, pod, layout.QuotaUse(layout.Overlay(resources.Limits, resources.Requests), resources.Limits)); over {
 		w.Since, w.Evidence = since, append(evidence, w.Evidence...)
 		return w

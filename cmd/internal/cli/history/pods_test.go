@@ -2,6 +2,7 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -211,14 +212,29 @@ func TestTheCauseBehindAPod(t *testing.T) {
 	}
 }
 
-func TestARefusalThatWasMendedDoesNotDateAMissingPod(t *testing.T) {
-	s := newScene(t, "healthy")
-	s.see(time.Minute, refusal(forbidden+"minimum cpu usage per Container is 25m, but request is 0"))
-	s.see(time.Minute, `{kind: Pod, metadata: {name: meta-etcd-1}, status: {conditions: [{type: Ready, status: "True", lastTransitionTime: NOW}]}}`)
-	s.see(10*time.Minute, unrelated)
-	items := why(t, s.dump()).Items
-	if len(items) != 1 || !items[0].Waits[0].Since.Equal(s.now) {
-		t.Errorf("got %+v", items)
+func TestOnlyARefusalThatStillHoldsDatesAMissingPod(t *testing.T) {
+	const otherPodChanges = `{kind: Pod, metadata: {name: meta-etcd-1}, status: {conditions: [{type: Ready, status: "True", lastTransitionTime: NOW}]}}`
+	live := warningOn("InstanceSet", "meta-etcd", "ReconcileError", `admission webhook "policy" denied the request: no limits`)
+	for name, c := range map[string]struct {
+		// then is seen after the first refusal, every five minutes.
+		then []string
+		age  time.Duration
+	}{
+		"another pod has changed since": {[]string{otherPodChanges, unrelated}, 0},
+		"it is no longer repeated":      {slices.Repeat([]string{unrelated}, 5), 0},
+		"another has followed it":       {[]string{otherPodChanges, live, unrelated}, 5 * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t, "healthy")
+			s.see(time.Minute, refusal(forbidden+"minimum cpu usage per Container is 25m, but request is 0"))
+			for i, objects := range c.then {
+				s.see(5*time.Minute, strings.Replace(objects, "unrelated", fmt.Sprint("unrelated-", i), 1))
+			}
+			items := why(t, s.dump()).Items
+			if len(items) != 1 || s.now.Sub(items[0].Waits[0].Since) != c.age {
+				t.Errorf("at %s, got %+v", s.now, items)
+			}
+		})
 	}
 }
 
