@@ -53,14 +53,24 @@ type cursor struct {
 	Since time.Time `json:"since"`
 }
 
+// begin notes when the search of a site's log begins, which may be long before that log can be read.
+func (t *tracker) begin(s site, since time.Time) {
+	if _, begun := t.Cursors[s.Name]; !begun && (s.State == explain.SiteConnected || !s.LastContact.IsZero()) {
+		t.Cursors[s.Name], t.unsaved = cursor{Since: since}, true
+	}
+}
+
 // findFailures reads the log, since an op can fail and be deleted between two answers.
-// A log that is new to the tracker is read from the time since.
+// A log that has replaced another is read from the time since.
 func (t *tracker) findFailures(tx *store.Tx, site string, since time.Time) error {
 	head, at := tx.Cursor(), t.Cursors[site]
 	if head.Seq == 0 {
 		return nil
 	}
 	if at.Log != head.Log || at.Seq > head.Seq {
+		if at.Log == "" {
+			since = cmp.Or(at.Since, since)
+		}
 		// An op's times are in whole seconds.
 		since = since.Truncate(time.Second)
 		runs := tx.Runs()

@@ -174,6 +174,21 @@ func TestAFailureBeforeTheFirstLookAtItsLogIsPosted(t *testing.T) {
 			expectNews(r)
 		})
 	})
+	t.Run("the hub gets the log long after the site has joined", func(t *testing.T) {
+		withRig(t, func(r *rig) {
+			s := newStage(t, store.Memory())
+			r.site, r.answer.Sites = "", []explain.Site{{Name: "eu", State: explain.SiteConnected}}
+			s.failNow("history")
+			r.start(first)
+			s.failNow("news")
+			time.Sleep(minute)
+			r.start(first)
+			if _, err := projector.Apply(r.views, s.Log); err != nil {
+				t.Fatal(err)
+			}
+			expectNews(r)
+		})
+	})
 	t.Run("the site joins a hub between two looks", func(t *testing.T) {
 		withRig(t, func(r *rig) {
 			s := newStage(t, r.views)

@@ -147,6 +147,7 @@ func (n *notifier) look(ctx context.Context) error {
 	if err == nil {
 		sites := sitesOf(answer, n.Site)
 		for i, site := range sites {
+			n.tracker.begin(site, n.looked)
 			// A hub's answer leaves out a site whose views cannot be read.
 			sites[i].unread = n.Read(site.Name, func(tx *store.Tx) error { return n.tracker.findFailures(tx, site.Name, n.looked) }) != nil
 		}
