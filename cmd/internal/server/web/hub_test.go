@@ -66,8 +66,12 @@ func TestAHubOpensOnClustersToo(t *testing.T) {
 	p.Click(".ops .name", "meta")
 	p.Shows(".why", "no room in the east", "opslog report -n prod cluster/meta --site east")
 
+	t.Log("a load that ends before the page hears of a new address leaves that alone")
+	p.Run(`history.pushState(null, "", "#/cluster/prod/meta?site=west"), performance.clearResourceTimings()`)
+	p.Await(`performance.getEntriesByType("resource").filter((r) => r.name.includes("/why?")).length >= 2`)
+	p.Run(`dispatchEvent(new Event("hashchange"))`)
+
 	t.Log("waits for different objects are each told in full")
-	p.Run(`location.hash = "#/cluster/prod/meta?site=west"`)
 	p.Shows(".why strong", "Site/west: SiteSilent", "Pod/meta-db-0: Unschedulable", "Component/meta-db: Down")
 }
 

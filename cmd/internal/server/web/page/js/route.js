@@ -36,6 +36,7 @@ export function here(changes) {
 export function pin(path, changes) {
   const address = here(changes);
   if (href(path) !== href(current().path) || address === here({})) return;
+  if (!dispatchEvent(new Event("pinning", { cancelable: true }))) return;
   history.replaceState(null, "", address);
   dispatchEvent(new Event("pinned"));
 }
