@@ -135,6 +135,52 @@ func TestAnEndedOpShowsTodaysCause(t *testing.T) {
 	p.Shows(".why", "cause today")
 }
 
+// A reader may be about to click a link in the card.
+func TestACardStaysInPlaceWhenItsViewHasLoaded(t *testing.T) {
+	t.Parallel()
+	s := newStream()
+	s.stuck("meta", "wake", noMemory)
+	s.stuck("orders", "start", "0/3 nodes are available: 3 Insufficient cpu.")
+	s.op("orders", "start", "Failed")
+	s.now = s.now.Add(time.Hour)
+	e := newEngine(t, s)
+	p := browser.Open(t, e.url)
+	for _, name := range []string{"wake", "orders"} {
+		p.Click("nav a", "Overview")
+		p.Shows(needsPerson+" .name", name)
+		resume := e.stall()
+		p.Click(needsPerson+" .name", name)
+		p.Shows("h1", name)
+		const place = `$(".why .root").getBoundingClientRect().y - $("h1").getBoundingClientRect().y`
+		before := browser.Eval[float64](p, place)
+		resume()
+		p.Shows(".inspector", "Record")
+		if after := browser.Eval[float64](p, place); after != before {
+			t.Errorf("the cause of %s moved from %v to %v", name, before, after)
+		}
+	}
+}
+
+func TestAPickedRecordStaysOutOfTheNextAddress(t *testing.T) {
+	t.Parallel()
+	s := newStream()
+	s.stuck("meta", "wake", noMemory)
+	p := browser.Open(t, newEngine(t, s).url+"#/cluster/prod/meta")
+	p.Shows(".inspector", "Record")
+	p.Type(browser.Left)
+	p.Await(`location.hash.includes("at=")`)
+
+	const next = "#/op/prod/wake"
+	// pushState sends no hashchange, as if that were still to come.
+	p.Run(`history.pushState(null, "", $1)`, next)
+	p.Type(browser.Left)
+	// Timers fire in order, so the page's has fired before this one.
+	p.Run(`new Promise((done) => setTimeout(done, 1000))`)
+	if got := browser.Eval[string](p, "location.hash"); got != next {
+		t.Errorf("the address is %s, want %s", got, next)
+	}
+}
+
 func TestAClustersChartRunsToNowWithEveryDirectEdit(t *testing.T) {
 	t.Parallel()
 	s := newStream()

@@ -25,6 +25,11 @@ export function clusterView(source, namespace, name, opened) {
   let logs;
   const commands = () => writeUps(source, { ...subject, site: source.sites.hub ? subject.site : undefined });
 
+  /** @param {Answer} answer */
+  const paintFacts = ({ sites }) => fill(facts,
+    h("span", {}, "Cluster"), h("span", {}, h("a", { href: href(["audit"], subject) }, "Open in the audit")),
+    sites?.filter((at) => !subject.site || at.name === subject.site).map(siteFact));
+
   /**
    * Each cause has one card: the Cluster's own, or else that of its first op.
    * @param {Item[]} items @param {import("./why.js").Extras} extras for the first
@@ -54,10 +59,12 @@ export function clusterView(source, namespace, name, opened) {
     body: h("div", { class: "stack" }, why, entries, explorer.element),
     show: (params) => explorer.show(params),
     close: () => explorer.close(),
-    preview({ items, note }) {
-      const its = items.filter((item) => item.site === subject.site && item.namespace === namespace && item.cluster === name);
-      fill(why, cards(its, { note }));
-      return its.length > 0;
+    preview(answer) {
+      const its = answer.items.filter((item) => item.site === subject.site && item.namespace === namespace && item.cluster === name);
+      if (its.length === 0) return false;
+      paintFacts(answer);
+      fill(why, cards(its, { note: answer.note }));
+      return true;
     },
     async load(signal) {
       const [answer, clusters, trail] = await Promise.all([
@@ -73,8 +80,7 @@ export function clusterView(source, namespace, name, opened) {
       const { items, note } = answer;
       const waits = items.flatMap((item) => item.waits);
       fill(states, cluster && clusterBadges(cluster, items, upToDate(source, subject.site)));
-      fill(facts, h("span", {}, "Cluster"), h("span", {}, h("a", { href: href(["audit"], subject) }, "Open in the audit")),
-        answer.sites?.map(siteFact));
+      paintFacts(answer);
       const paint = () => fill(why,
         cluster?.deleting && notice("stopped", "This Cluster is being deleted."),
         items.length > 0 && cluster?.exists === false && notice("stopped", "This Cluster does not exist."),

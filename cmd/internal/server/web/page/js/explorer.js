@@ -6,7 +6,7 @@ import { History } from "./history.js";
 import { icon } from "./icons.js";
 import { Inspector } from "./inspector.js";
 import { card, copy, count, empty, notice } from "./parts.js";
-import { current, here } from "./route.js";
+import { current, here, rewrite } from "./route.js";
 import { arrange } from "./rows.js";
 import { clamp, leading } from "./sorted.js";
 import { Story } from "./story.js";
@@ -182,7 +182,7 @@ export class Explorer {
 
   #address() {
     clearTimeout(this.#addressing);
-    this.#addressing = setTimeout(() => this.element.isConnected && history.replaceState(null, "", this.#link(this.#at)), addressDelay);
+    this.#addressing = setTimeout(() => this.element.isConnected && rewrite(this.#link(this.#at)), addressDelay);
   }
 
   /** @param {KeyboardEvent} event */

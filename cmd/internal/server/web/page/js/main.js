@@ -204,11 +204,7 @@ async function run() {
 shell.main.append(state);
 setState("loading");
 addEventListener("hashchange", run);
-// The address changes before hashchange tells of it, and the view that is being left must not change it back.
-addEventListener("pinning", (event) => {
-  if (visits.at(-1)?.key !== addressKey()) event.preventDefault();
-});
-addEventListener("pinned", () => {
+addEventListener("rewritten", () => {
   const open = visits.at(-1);
   if (open) open.key = addressKey();
 });

@@ -29,16 +29,28 @@ export function here(changes) {
   return href(path, { ...Object.fromEntries(params), ...changes });
 }
 
+/** The address changes before hashchange tells of it. */
+let heard = location.hash;
+addEventListener("hashchange", () => (heard = location.hash));
+
 /**
- * Makes the address of a path say exactly what it shows, with no new entry in the history.
+ * Changes the address with no new entry in the history, unless the reader has just moved on.
+ * @param {string} address
+ */
+export function rewrite(address) {
+  if (location.hash !== heard) return;
+  history.replaceState(null, "", address);
+  heard = location.hash;
+  dispatchEvent(new Event("rewritten"));
+}
+
+/**
+ * Makes the address of a path say exactly what it shows.
  * @param {string[]} path @param {Query} changes
  */
 export function pin(path, changes) {
   const address = here(changes);
-  if (href(path) !== href(current().path) || address === here({})) return;
-  if (!dispatchEvent(new Event("pinning", { cancelable: true }))) return;
-  history.replaceState(null, "", address);
-  dispatchEvent(new Event("pinned"));
+  if (href(path) === href(current().path) && address !== here({})) rewrite(address);
 }
 
 /**
