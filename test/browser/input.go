@@ -35,11 +35,31 @@ func (p *Page) reveal(selector, text string) box {
 	return Eval[box](p, "$($1, $2).getClientRects()[0].toJSON()", selector, text)
 }
 
+const clickTries = 3
+
+// aim keeps a click from any element but its target, until one has reached that.
+const aim = `["pointerdown", "click"].forEach((type) => addEventListener(type, (event) => {
+	if (!event.target.closest($1)?.textContent.includes($2)) {
+		event.preventDefault();
+		event.stopImmediatePropagation();
+	} else if (type === "click") aiming.abort();
+}, {capture: true, signal: aiming.signal}))`
+
 // Click clicks the first element that fits the selector and holds the text.
+// New data may move it from under the pointer, and then Click says so and tries again.
 func (p *Page) Click(selector, text string) {
 	p.t.Helper()
-	b := p.reveal(selector, text)
-	run(p, chromedp.MouseClickXY(b.X+b.Width/2, b.Y+b.Height/2))
+	p.Run("window.aiming = new AbortController(), "+aim, selector, text)
+	for range clickTries {
+		b := p.reveal(selector, text)
+		run(p, chromedp.MouseClickXY(b.X+b.Width/2, b.Y+b.Height/2))
+		// The click may have loaded the page anew.
+		if Eval[bool](p, "window.aiming?.signal.aborted ?? true") {
+			return
+		}
+		p.t.Logf("a click missed %s with %q", selector, text)
+	}
+	p.t.Fatalf("%s with %q does not stay to be clicked", selector, text)
 }
 
 // Drag drags along an element, between two fractions of its width.
