@@ -87,7 +87,9 @@ func (a addon) awaitRest(e *harness.Env, replicas int, memory string) {
 // day is a busy day of one database: its creation, seven or eight ops, two edits in Git, and its deletion.
 func (a addon) day(e *harness.Env) {
 	run := func(name, fields string, replicas int, memory string) {
-		e.AwaitOp(e.Request(name, a.name, strings.ReplaceAll(fields, "[{", "[{componentName: "+a.name+", ")), opsv1.OpsSucceed)
+		// KubeBlocks can call a Cluster Updating for an op that has already succeeded, and would then refuse the next.
+		fields = "preConditionDeadlineSeconds: 60, " + strings.Replace(fields, "[{", "[{componentName: "+a.name+", ", 1)
+		e.AwaitOp(e.Request(name, a.name, fields), opsv1.OpsSucceed)
 		if replicas > 0 {
 			a.awaitRest(e, replicas, memory)
 		}
@@ -104,9 +106,7 @@ func (a addon) day(e *harness.Env) {
 		run("add", "type: HorizontalScaling, horizontalScaling: [{scaleOut: {replicaChanges: 1}}]", n+1, "600Mi")
 	}
 	run("remove", "type: HorizontalScaling, horizontalScaling: [{scaleIn: {replicaChanges: 1}}]", n, "600Mi")
-	e.AwaitOp(e.Request("expand", a.name, "type: VolumeExpansion, volumeExpansion: [{componentName: "+a.name+
-		", volumeClaimTemplates: [{name: data, storage: 2Gi}]}]"), opsv1.OpsSucceed)
-	a.awaitRest(e, n, "600Mi")
+	run("expand", "type: VolumeExpansion, volumeExpansion: [{volumeClaimTemplates: [{name: data, storage: 2Gi}]}]", n, "600Mi")
 	run("switch", "type: Switchover, switchover: [{instanceName: "+e.Leader(a.database())+"}]", n, "600Mi")
 	run("stop", "type: Stop", 0, "")
 	run("start", "type: Start", n, "600Mi")
