@@ -26,8 +26,10 @@ func missing(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, instance
 		since, evidence = latest(since, gone.Seen), append(evidence, gone.Seq)
 	}
 	// With no op and no deletion seen, only a Warning gives a date. An old one may be about a pod that was made since.
-	if e := refusal(v, its, pod.Name, latest(started, d.Now.Add(-maxBackOff))); since.IsZero() && e != nil {
-		return refused(v, pod, e, latest(started, e.Event.First), evidence...)
+	if since.IsZero() {
+		if e := refusal(v, its, pod.Name, latest(started, d.Now.Add(-maxBackOff))); e != nil {
+			return refused(v, pod, e, latest(started, e.Event.First), evidence...)
+		}
 	}
 	if e := refusal(v, its, pod.Name, since); e != nil {
 		return refused(v, pod, e, since, evidence...)
