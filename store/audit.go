@@ -33,6 +33,16 @@ const (
 	AuditClusterDeleted AuditKind = "ClusterDeleted"
 	AuditClaimDeleted   AuditKind = "ClaimDeleted"
 	AuditOpEdited       AuditKind = "OpEdited"
+	AuditOpDeleted      AuditKind = "OpDeleted"
+	// AuditPodReplaced is a pod that its controller is known to have deleted. Any other is deleted or evicted.
+	AuditPodReplaced      AuditKind = "PodReplaced"
+	AuditPodDeleted       AuditKind = "PodDeleted"
+	AuditPodEvicted       AuditKind = "PodEvicted"
+	AuditParameterCreated AuditKind = "ParameterCreated"
+	AuditParameterEdited  AuditKind = "ParameterEdited"
+	AuditBackupCreated    AuditKind = "BackupCreated"
+	AuditBackupEdited     AuditKind = "BackupEdited"
+	AuditBackupDeleted    AuditKind = "BackupDeleted"
 	// AuditConfigured is a change of the approval, window or soak that a Cluster requires.
 	AuditConfigured AuditKind = "ClusterConfigured"
 	// A definition's edit and its deletion are in no namespace. AuditDefinitionTaken is their reaching one Cluster.
@@ -43,6 +53,14 @@ const (
 	// AuditCommandRefused is a command from the hub that did not run. One that did is listed as its op.
 	AuditCommandRefused AuditKind = "CommandRefused"
 )
+
+// AuditKinds lists those that a user can ask for.
+var AuditKinds = []AuditKind{
+	AuditOp, AuditOpEdited, AuditOpDeleted, AuditClusterCreated, AuditClusterFound, AuditClusterEdited, AuditDefaulted, AuditConfigured,
+	AuditClusterDeleted, AuditClaimDeleted, AuditPodDeleted, AuditPodEvicted, AuditPodReplaced, AuditParameterCreated,
+	AuditParameterEdited, AuditBackupCreated, AuditBackupEdited, AuditBackupDeleted, AuditDefinitionEdited, AuditDefinitionDeleted,
+	AuditDefinitionTaken, AuditCommandRefused,
+}
 
 // AuditRow is one entry of the audit trail. It points at records, and is named by its first.
 type AuditRow struct {

@@ -37,6 +37,8 @@ type Query struct {
 	Where  string
 	Limit  int
 	Cursor string
+	// Writes fills in each entry's Writes, and also lists the entries that are otherwise shown only with their cause.
+	Writes bool
 	// Visible is what the asker may see. Nothing in the answer tells of another namespace.
 	Visible Namespaces
 }

@@ -22,6 +22,7 @@ func (c *Client) Audit(ctx context.Context, q audit.Query) (audit.Page, error) {
 	set(values, "where", q.Where)
 	set(values, "limit", q.Limit)
 	set(values, "cursor", q.Cursor)
+	set(values, "writes", q.Writes)
 	return call[audit.Page](ctx, c, "audit", values, nil)
 }
 

@@ -28,7 +28,7 @@ func (s *server) auditQuery(q *query) (audit.Query, error) {
 		Namespaces: q.list("namespace"), Sites: q.list("site"), Actors: q.list("actor"), Types: q.list("type"),
 		Clusters: q.list("cluster"), Phases: q.list("phase"), Since: q.time("since"), Until: q.time("until"),
 		Name: strings.ToLower(q.values.Get("name")), Where: q.values.Get("where"), Limit: q.count("limit", 0, audit.MaxLimit),
-		Cursor: q.values.Get("cursor"), Visible: visible,
+		Cursor: q.values.Get("cursor"), Writes: q.flag("writes"), Visible: visible,
 	}, err
 }
 
