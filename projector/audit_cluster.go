@@ -3,14 +3,14 @@ package projector
 import (
 	"bytes"
 	"encoding/json"
-	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
 	"github.com/opslog/opslog/store/fields"
-	"github.com/opslog/opslog/store/view"
 )
 
 func (f *fold) auditCluster(o *record.Object) {
@@ -18,18 +18,19 @@ func (f *fold) auditCluster(o *record.Object) {
 	state := f.tx.AuditedCluster(cluster)
 	known := state.Seq != 0 && state.UID == o.UID
 	switch {
-	case known && state.Deleted:
+	case known && state.Deletion != 0:
 		return
 	case !known && o.Manifest == nil:
 		return
 	case !known:
-		if state.Seq != 0 && !state.Deleted {
+		if state.Seq != 0 && state.Deletion == 0 {
 			// The deletion shows only in a new Cluster of the same name.
 			row := entry(store.AuditClusterDeleted, o, o.Created)
-			row.Seq, row.UID = state.Seq, state.UID
+			row.UID, row.Before, row.Noticed = state.UID, state.Seq, true
 			f.tx.PutAudit(row)
 		}
 		state = store.AuditedCluster{UID: o.UID, ChangeRef: o.Annotations[annotationChangeRef]}
+		f.precede(o)
 		f.auditArrival(o)
 	case o.Manifest != nil:
 		f.auditEdit(&state, o)
@@ -38,18 +39,20 @@ func (f *fold) auditCluster(o *record.Object) {
 		state.Seq = o.Seq
 	}
 	if o.Gone || o.Terminating() {
-		row := entry(store.AuditClusterDeleted, o, o.Deleting)
-		row.Cluster, state.Deleted, state.Fields = cluster, true, nil
+		row := f.deleted(store.AuditClusterDeleted, o)
+		if ref := o.Annotations[annotationChangeRef]; ref != state.ChangeRef {
+			row.ChangeRef = ref
+		}
+		row.Cluster, state.Deletion, state.Fields, state.Parameters = cluster, row.ID(), nil, nil
 		f.tx.PutAudit(row)
 	}
 	f.tx.PutAuditedCluster(cluster, state)
 }
 
 func (f *fold) auditArrival(o *record.Object) {
-	row := entry(store.AuditClusterFound, o, o.Seen)
-	if o.Generation == 1 {
-		row = entry(store.AuditClusterCreated, o, o.Created)
-		row.Actor, row.ChangeRef = f.actor(o, record.StampEdited), o.Annotations[annotationChangeRef]
+	row := entry(store.AuditClusterFound, o, time.Time{})
+	if o.Generation > 0 && fields.Skipped(nil, o) == 0 {
+		row = f.created(store.AuditClusterCreated, o)
 	}
 	f.tx.PutAudit(row)
 }
@@ -69,8 +72,10 @@ func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) {
 		row.ChangeRef, state.ChangeRef = ref, ref
 	}
 	own := f.ownEdit(before, o)
-	if automatic := o.WrittenByKubeBlocks() || o.Writer == view.Engine; own == 0 && automatic && !slices.ContainsFunc(changes, fields.Change.Chosen) {
-		row.Kind = store.AuditDefaulted
+	if own == 0 && defaulting(row, changes) {
+		row.Kind, row.Automatic = store.AuditDefaulted, true
+	} else {
+		noteEdit(state, row, changes)
 	}
 	f.linkReverts(state, &row, changes)
 	f.tx.PutAudit(row)
@@ -79,10 +84,33 @@ func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) {
 	case row.Skipped > 0:
 	case own != 0:
 		f.attach(own, row.Seq)
-	case o.WrittenByKubeBlocks() && row.Kind == store.AuditClusterEdited:
+	case row.Kind == store.AuditClusterEdited && (record.KubeBlocksManager(row.Manager) || row.Manager == ""):
 		f.tx.PutAuditMark(markEdit, version, row.Seq)
 		f.pair(f.tx.AuditMark(store.MarkGeneration, version), row.Seq)
 		f.pairRollback(row)
+	}
+}
+
+// noteEdit keeps an edit as the one that pods, and perhaps claims, may now be deleted for.
+func noteEdit(state *store.AuditedCluster, edit store.AuditRow, changes []fields.Change) {
+	for _, c := range changes {
+		if !strings.HasPrefix(c.Field, "componentSpecs[") && !strings.HasPrefix(c.Field, "shardings[") {
+			continue
+		}
+		from, _ := strconv.Atoi(c.From) // What is absent counts as none.
+		to, _ := strconv.Atoi(c.To)
+		counts := strings.HasSuffix(c.Field, ".replicas") || strings.HasSuffix(c.Field, ".shards")
+		if state.Change = edit.Seq; counts && to < from || strings.HasSuffix(c.Field, ".offlineInstances") {
+			state.Shrink = edit.Seq
+		}
+	}
+}
+
+// noteChange is noteEdit for a change of something other than the Cluster.
+func (f *fold) noteChange(row store.AuditRow) {
+	if state := f.tx.AuditedCluster(row.Cluster); state.Seq != 0 {
+		state.Change = row.Seq
+		f.tx.PutAuditedCluster(row.Cluster, state)
 	}
 }
 
@@ -111,9 +139,21 @@ func (f *fold) pair(opSeq, editSeq uint64) {
 	op, known := f.tx.Audit(opSeq)
 	edit, seen := f.tx.Audit(editSeq)
 	editFollowsOp := edit.Seq > op.Seq || !edit.Time.Before(op.Time)
-	if known && seen && op.Type != opsv1.TypeSwitchover && editFollowsOp {
+	if known && seen && editFollowsOp && f.mayHaveMade(op, edit) {
 		f.attach(opSeq, editSeq)
 	}
+}
+
+// mayHaveMade reports whether an edit that does not show another writer than KubeBlocks can be an op's.
+func (f *fold) mayHaveMade(op, edit store.AuditRow) bool {
+	if op.Type == opsv1.TypeSwitchover {
+		return false
+	}
+	if o := f.tx.ObjectAt(edit.Seq); edit.Manager == "" && o.Managers == nil {
+		return o.WrittenByKubeBlocks()
+	}
+	// No other op's edit only removes a field, which shows no writer.
+	return edit.Manager != "" || op.Type == opsv1.TypeExpose
 }
 
 // pairRollback gives another controller's edit to a cancelled op whose edit it undoes.
@@ -121,7 +161,7 @@ func (f *fold) pairRollback(edit store.AuditRow) {
 	for _, seq := range edit.Reverts {
 		undone, _ := f.tx.Audit(seq)
 		op, known := f.tx.Audit(undone.Op)
-		if mayRollBack := op.Phase == opsv1.OpsCancelled || !op.Phase.Final(); known && len(op.Edits) == 1 && mayRollBack {
+		if mayRollBack := op.Phase == opsv1.OpsCancelled || !op.Phase.Final(); known && len(op.Edits) == 1 && mayRollBack && f.mayHaveMade(op, edit) {
 			if request := record.As[opsv1.OpsRequest](f.tx.ObjectAt(op.Request)); request != nil && request.Spec.Cancel {
 				f.attach(op.Seq, edit.Seq)
 			}

@@ -13,7 +13,12 @@ import (
 
 // fold applies one batch of records.
 type fold struct {
-	tx      *store.Tx
+	tx *store.Tx
+	// chained says that no record of the log is left out.
+	chained bool
+	// replaced is the version of the same object that the record at hand has taken the place of, or 0.
+	replaced uint64
+
 	touched []record.Key
 	seen    sets.Set[record.Key]
 	// A shared object changed that any Cluster may use, or any unfinished op of these namespaces ("" is all).
@@ -31,6 +36,7 @@ type fold struct {
 
 func (f *fold) record(r *record.Record) {
 	about, observed := r.Key(), false
+	f.replaced = 0
 	if r.Epoch != nil {
 		observed = f.observing()
 		f.epoch = r.Epoch
@@ -80,6 +86,9 @@ func (f *fold) object(o *record.Object) record.Key {
 		return old.Key()
 	}
 	row := RowAfter(o, old)
+	if old.UID == o.UID {
+		f.replaced = old.Seq
+	}
 	if o.Gone {
 		f.tx.DropEvents(o.UID)
 	}

@@ -29,7 +29,7 @@ func ApplyExcerpt(views *store.Store, records []*record.Record) ([]record.Key, e
 }
 
 func apply(views *store.Store, records []*record.Record, chained bool) ([]record.Key, error) {
-	f := fold{seen: sets.New[record.Key]()}
+	f := fold{chained: chained, seen: sets.New[record.Key]()}
 	err := views.Update(func(tx *store.Tx) error {
 		f.tx = tx
 		cursor := tx.Cursor()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -66,8 +67,9 @@ var AuditKinds = []AuditKind{
 type AuditRow struct {
 	Seq  uint64
 	Kind AuditKind
-	// Time never changes, and counts whole seconds.
+	// Time counts whole seconds. Noticed says that Kubernetes does not date the change, so that it is when that was seen.
 	Time      time.Time
+	Noticed   bool           `json:",omitempty"`
 	Cluster   record.Key     `json:",omitzero"`
 	Name      string         `json:",omitempty"`
 	UID       string         `json:",omitempty"`
@@ -76,30 +78,59 @@ type AuditRow struct {
 	Type      opsv1.OpsType  `json:",omitempty"`
 	Phase     opsv1.OpsPhase `json:",omitempty"`
 
-	// Before is the record of the version that an edit replaced. Skipped counts the generations between that were not seen.
+	// Manager is the field manager that is known to have written. PossibleActors are verified users, if there is no Actor.
+	Manager        string   `json:",omitempty"`
+	PossibleActors []string `json:",omitempty"`
+	// Automatic says that a controller did it in the course of its work. Nested says that it is listed only if asked for.
+	Automatic bool `json:",omitempty"`
+	Nested    bool `json:",omitempty"`
+	// Follows is the entry of the change that called for this one, and Followed is the inverse.
+	Follows  uint64   `json:",omitempty"`
+	Followed []uint64 `json:",omitempty"`
+
+	// Before is the record of the version that an edit or a deletion replaced.
+	// Skipped counts the generations between that were not seen.
 	Before  uint64 `json:",omitempty"`
 	Skipped int64  `json:",omitempty"`
-	// Op is the entry of the op that made an edit or deleted a claim. Edits are an op's edits of its Cluster.
+	// Op is the entry of the op that it was done for or to. Edits are an op's edits of its Cluster.
 	Op    uint64   `json:",omitempty"`
 	Edits []uint64 `json:",omitempty"`
 	// Reverts are the edits of which this one put a field back, and RevertedBy is the inverse.
 	Reverts    []uint64 `json:",omitempty"`
 	RevertedBy []uint64 `json:",omitempty"`
-	// Request is the record of an op's latest spec, and Commands are those that followed its submission.
+	// Request is the record of an op's or a task's latest spec, and Commands are those that followed an op's submission.
 	Request  uint64   `json:",omitempty"`
 	Commands []uint64 `json:",omitempty"`
+	// Commanders gave those commands. Approval is the record of the one that stands.
+	Commanders []string `json:",omitempty"`
+	Approval   uint64   `json:",omitempty"`
+	// Task is the entry of an op's Parameter or Backup. Earlier holds the values, where known, that its parameters replace.
+	Task    uint64            `json:",omitempty"`
+	Earlier map[string]string `json:",omitempty"`
+
+	// Since begins an unwatched interval. CaughtUp is the checkpoint that ends it, if that is later than Seq.
+	Since    time.Time `json:",omitzero"`
+	CaughtUp uint64    `json:",omitempty"`
 }
 
-// id is the entry's Seq, except that a deletion or a change of controls can share its record with an edit.
-func (r AuditRow) id() uint64 {
-	if r.Kind == AuditClusterDeleted {
-		return r.Seq | 1<<62
-	}
-	if r.Kind == AuditConfigured {
-		return r.Seq | 1<<61
-	}
-	return r.Seq
+// Deletion reports whether the entry tells of one.
+func (k AuditKind) Deletion() bool {
+	return strings.HasSuffix(string(k), "Deleted") || k == AuditPodEvicted || k == AuditPodReplaced
 }
+
+// rank orders the entries that share a record: a deletion or a change of controls can come with an edit.
+func (r AuditRow) rank() uint64 {
+	switch {
+	case r.Kind.Deletion():
+		return 2
+	case r.Kind == AuditConfigured:
+		return 1
+	}
+	return 0
+}
+
+// ID is what links and indexes name an entry by. Of an op or an edit it is Seq.
+func (r AuditRow) ID() uint64 { return r.Seq | r.rank()<<61 }
 
 // Position orders the trail by time, and then by record. It is a string of digits.
 type Position string
@@ -117,7 +148,9 @@ const PositionEnd Position = "999999999999"
 func (p Position) Above() Position { return p + "0" }
 
 // Position returns the entry's place in the trail.
-func (r AuditRow) Position() Position { return PositionAt(r.Time) + Position(seqPart(r.id())) }
+func (r AuditRow) Position() Position {
+	return PositionAt(r.Time) + Position(seqPart(r.Seq<<2|r.rank()))
+}
 
 // IndexEntry is a value of an indexed field.
 type IndexEntry struct{ Field, Value string }
@@ -132,6 +165,8 @@ const (
 	FieldNamespace = "namespace"
 	FieldCluster   = "cluster"
 	FieldPhase     = "phase"
+	// FieldChangeOf has a Cluster's namespace and name in each entry that its pods may have to follow.
+	FieldChangeOf = "change-of"
 )
 
 func (r AuditRow) terms() []IndexEntry {
@@ -145,7 +180,16 @@ func (r AuditRow) terms() []IndexEntry {
 	terms := []IndexEntry{{FieldListed, ""}, {FieldActor, r.Actor.Name}, {FieldNamespace, r.Cluster.Namespace}, {FieldCluster, r.Cluster.Name},
 		{FieldType, strings.ToLower(string(r.Kind))}}
 	if r.Kind == AuditOp {
-		terms = append(terms, IndexEntry{FieldType, strings.ToLower(string(r.Type))}, IndexEntry{FieldPhase, strings.ToLower(string(r.Phase))})
+		terms = append(terms, IndexEntry{FieldType, strings.ToLower(string(r.Type))})
+	}
+	if r.Phase != "" {
+		terms = append(terms, IndexEntry{FieldPhase, strings.ToLower(string(r.Phase))})
+	}
+	for _, name := range r.Commanders {
+		terms = append(terms, IndexEntry{FieldActor, name})
+	}
+	if !r.Kind.Deletion() && !r.Automatic && r.Kind != AuditBackupCreated {
+		terms = append(terms, IndexEntry{FieldChangeOf, r.Cluster.String()})
 	}
 	return terms
 }
@@ -157,19 +201,20 @@ func (tx *Tx) Audit(seq uint64) (AuditRow, bool) {
 
 // PutAudit stores an entry, and keeps the indexes true.
 func (tx *Tx) PutAudit(row AuditRow) {
-	old, _ := tx.Audit(row.id())
+	old, _ := tx.Audit(row.ID())
 	was, now := old.terms(), row.terms()
+	moved := old.Position() != row.Position()
 	for _, t := range was {
-		if !slices.Contains(now, t) {
+		if moved || !slices.Contains(now, t) {
 			tx.delete(key(tableAuditIndex, t.Field, t.Value, string(old.Position())))
 		}
 	}
 	for _, t := range now {
-		if !slices.Contains(was, t) {
-			tx.setSeq(key(tableAuditIndex, t.Field, t.Value, string(row.Position())), row.id())
+		if moved || !slices.Contains(was, t) {
+			tx.setSeq(key(tableAuditIndex, t.Field, t.Value, string(row.Position())), row.ID())
 		}
 	}
-	tx.setRow(key(tableAudit, seqPart(row.id())), row)
+	tx.setRow(key(tableAudit, seqPart(row.ID())), row)
 }
 
 // AuditBelow returns the last entry with a term that lies below a position, or 0.
@@ -204,9 +249,12 @@ func (tx *Tx) PutAuditMark(what, which string, seq uint64) {
 // MarkGeneration is what an op that another controller runs is noted under, with the GenerationName that its status gives.
 const MarkGeneration = "generation"
 
-// GenerationName names one version of a Cluster's spec.
-func GenerationName(clusterUID string, generation int64) string {
-	return clusterUID + "/" + strconv.FormatInt(generation, 10)
+// MarkDefinitionEdit is what the edit of a definition is noted under, with the GenerationName that it made.
+const MarkDefinitionEdit = "definition-edit"
+
+// GenerationName names one version of an object's spec.
+func GenerationName(uid string, generation int64) string {
+	return uid + "/" + strconv.FormatInt(generation, 10)
 }
 
 // OpOfGeneration returns the entry of the first op of another controller whose status names a Cluster's generation.
@@ -219,10 +267,22 @@ type AuditedCluster struct {
 	UID string
 	// Seq is the latest record with the Cluster's manifest.
 	Seq       uint64
-	Deleted   bool   `json:",omitempty"`
 	ChangeRef string `json:",omitempty"`
 	// Fields holds the latest change of each field of the spec.
 	Fields map[string]FieldEdit `json:",omitempty"`
+	// Parameters holds the latest change of each of the database's parameters.
+	Parameters map[string]Setting `json:",omitempty"`
+	// Change is the latest entry that can replace pods, Shrink the latest that can remove claims, and Deletion the Cluster's own.
+	Change   uint64 `json:",omitempty"`
+	Shrink   uint64 `json:",omitempty"`
+	Deletion uint64 `json:",omitempty"`
+}
+
+// Setting is the entry that last changed a parameter, and the value that it left. That is empty if it is not known.
+type Setting struct {
+	Entry uint64
+	Time  time.Time
+	Value string `json:",omitempty"`
 }
 
 // FieldEdit is the entry that changed a field, and the value that it replaced.
@@ -242,7 +302,37 @@ func (tx *Tx) PutAuditedCluster(cluster record.Key, c AuditedCluster) {
 	tx.setRow(key(tableAuditCluster, cluster.Namespace, cluster.Name), c)
 }
 
-// WatchLists returns, in order, the epochs that changed which namespaces are watched.
+// DefinitionEditor returns who made all of a change of a definition, if one writer is known to have.
+func (tx *Tx) DefinitionEditor(change record.DefinitionChange) record.Actor {
+	to, err := tx.Record(change.To)
+	if err != nil || to.Object() == nil {
+		return record.Actor{}
+	}
+	edit, _ := tx.Audit(tx.AuditMark(MarkDefinitionEdit, GenerationName(to.Object().UID, to.Object().Generation)))
+	from, err := tx.Record(change.From)
+	if err != nil || from.Object() == nil || edit.Before == 0 || tx.ObjectAt(edit.Before).Generation != from.Object().Generation {
+		return record.Actor{}
+	}
+	return edit.Actor
+}
+
+// auditedKinds are those without which the trail lacks entries.
+var auditedKinds = []record.Kind{
+	record.KindCluster, record.KindOpsRequest, record.KindPod, record.KindClaim, record.KindParameter, record.KindBackup,
+	record.KindComponentDefinition, record.KindComponentVersion, record.KindClusterDefinition, record.KindShardingDefinition,
+}
+
+// UnreadKinds returns the audited kinds that an epoch's mode watches, and its writer could not.
+func UnreadKinds(epoch *record.Epoch) (unread []string) {
+	for _, kind := range auditedKinds {
+		if len(epoch.Kinds) > 0 && kinds.Get(kind).Watched(epoch.Mode) && !slices.Contains(epoch.Kinds, kind) {
+			unread = append(unread, string(kind))
+		}
+	}
+	return unread
+}
+
+// WatchLists returns, in order, the epochs that changed which namespaces or audited kinds are watched.
 func (tx *Tx) WatchLists() []*record.Record {
 	return slices.Collect(tx.Records(tx.seqs(key(tableWatchLists))))
 }

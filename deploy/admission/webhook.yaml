@@ -1,4 +1,4 @@
-# Sends ops and Cluster edits to `opslog run --webhook-listen`, which stamps the authenticated user on them.
+# Sends ops and edits to `opslog run --webhook-listen`, which stamps the authenticated user on them.
 # Set clientConfig to your engine's Service, and to the authority of its certificate.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -23,5 +23,9 @@ webhooks:
         operations: [CREATE, UPDATE]
       - apiGroups: [apps.kubeblocks.io]
         apiVersions: [v1]
-        resources: [clusters]
+        resources: [clusters, componentdefinitions, componentversions, clusterdefinitions, shardingdefinitions]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [parameters.kubeblocks.io, dataprotection.kubeblocks.io]
+        apiVersions: [v1alpha1]
+        resources: [parameters, backups]
         operations: [CREATE, UPDATE]

@@ -1,4 +1,4 @@
-// Package attest proves who did something to an op or a Cluster.
+// Package attest proves who did something to an op, a Cluster, a definition, a Parameter or a Backup.
 //
 // The admission webhook writes a stamp: an annotation that names the
 // authenticated user. Beside it goes a seal: a keyed signature that fits only
@@ -9,6 +9,7 @@
 package attest
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
@@ -42,6 +43,8 @@ type act struct {
 	subject func(u *unstructured.Unstructured) any
 	// once says that only the object's creation is stamped.
 	once bool
+	// travels says that the object is copied between sites, or stamped by several engines, so a strange stamp is no forgery.
+	travels bool
 	// trigger, if set, is what a write must change to be stamped. In a new object that is from "".
 	trigger func(u *unstructured.Unstructured) any
 }
@@ -66,6 +69,12 @@ var acts = append([]act{
 	{stamp: record.StampCancelled, kind: record.KindOpsRequest, subject: cancellation},
 	{stamp: record.StampEdited, kind: record.KindOpsRequest, subject: generation},
 	{stamp: record.StampEdited, kind: record.KindCluster, subject: generation},
+	{stamp: record.StampEdited, kind: record.KindParameter, subject: generation, travels: true},
+	{stamp: record.StampEdited, kind: record.KindBackup, subject: generation, travels: true},
+	{stamp: record.StampEdited, kind: record.KindComponentDefinition, subject: generation, travels: true},
+	{stamp: record.StampEdited, kind: record.KindComponentVersion, subject: generation, travels: true},
+	{stamp: record.StampEdited, kind: record.KindClusterDefinition, subject: generation, travels: true},
+	{stamp: record.StampEdited, kind: record.KindShardingDefinition, subject: generation, travels: true},
 }, controlActs()...)
 
 func generation(u *unstructured.Unstructured) any { return []any{u.GetGeneration(), u.Object["spec"]} }
@@ -116,7 +125,7 @@ func (s *Stamper) Stamp(kind record.Kind, old, u *unstructured.Unstructured, use
 		}
 		sealKey := a.stamp + record.SealSuffix
 		// A stamp of ours that came along with a copy of a manifest is merely replaced.
-		if named := annotations[a.stamp]; named != "" && named != user && named != before[a.stamp] {
+		if named := annotations[a.stamp]; named != "" && named != user && named != before[a.stamp] && !a.travels {
 			if _, _, ours := s.openSeal(a.stamp, named, annotations[sealKey]); !ours {
 				return nil, fmt.Errorf("the annotation %s is forged: it names %q and you are %q; leave it out, and opslog sets it",
 					a.stamp, named, user)
@@ -200,6 +209,17 @@ func (s *Stamper) mac(parts ...any) string {
 	h.Write([]byte{0xfe})
 	_ = json.NewEncoder(h).Encode(parts) // They were decoded from JSON.
 	return base64.RawURLEncoding.EncodeToString(h.Sum(nil)[:16])
+}
+
+// Sign returns a message in a form that only an engine with the same key can have made.
+func (s *Stamper) Sign(message []byte) []byte {
+	return slices.Concat([]byte(s.mac("message", message)+"."), message)
+}
+
+// Signed is the inverse of Sign.
+func (s *Stamper) Signed(signed []byte) (message []byte, ours bool) {
+	_, message, _ = bytes.Cut(signed, []byte("."))
+	return message, hmac.Equal(signed, s.Sign(message))
 }
 
 // StampSender returns the annotations that name sender as the author of what the engine writes

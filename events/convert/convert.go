@@ -79,14 +79,17 @@ func (cv *Converter) summary(row kinds.Row, obj runtime.Object) (*record.Object,
 	if err := row.Conversion.Summarize(cv.Redactor, obj, o); err != nil {
 		return nil, fmt.Errorf("convert %s: %w", o.Ref, err)
 	}
+	if u, custom := obj.(*unstructured.Unstructured); custom && o.Spec != nil {
+		o.Managers, o.Stamps = managers(row.Kind, u.GetManagedFields()), cv.Verified(row.Kind, u)
+	}
 	summary.LinkWork(m, o)
 	return o, nil
 }
 
 // manifest converts an object of a kind that is recorded in full.
 func (cv *Converter) manifest(row kinds.Row, u *unstructured.Unstructured) (*record.Object, error) {
-	o, managers := Metadata(row, u), u.GetManagedFields()
-	o.Writer, o.Setters = redact.ScrubForms(SpecWriter(managers)), setters(row.Kind, managers)
+	o, entries := Metadata(row, u), u.GetManagedFields()
+	o.Writer, o.Managers = redact.ScrubForms(SpecWriter(entries)), managers(row.Kind, entries)
 	o.Stamps, o.Redaction = cv.Verified(row.Kind, u), redact.Version
 
 	content := maps.Clone(u.Object)
@@ -98,11 +101,11 @@ func (cv *Converter) manifest(row kinds.Row, u *unstructured.Unstructured) (*rec
 	redacted := cv.Manifest(o, content)
 	switch row.Kind {
 	case record.KindCluster:
-		_, o.Written, o.WriterTied = lastSpecWrite(managers)
+		_, o.Written, o.WriterTied = lastSpecWrite(entries)
 		o.Cluster = o.Name
 	case record.KindOpsRequest:
 		o.Cluster, _, _ = unstructured.NestedString(redacted.Object, "spec", "clusterName")
-		o.StockWrote = kubeBlocksWrote(managers)
+		o.StockWrote = kubeBlocksWrote(entries)
 	}
 
 	var err error

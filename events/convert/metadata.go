@@ -3,7 +3,6 @@ package convert
 import (
 	"bytes"
 	"encoding/json"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/events/redact"
 )
 
 // Metadata returns a record with what every kind keeps.
@@ -131,35 +129,4 @@ func lastSpecWrite(entries []metav1.ManagedFieldsEntry) (writer string, newest t
 		}
 	}
 	return writer, newest, tied
-}
-
-// setters returns the field manager that last wrote each control.
-func setters(kind record.Kind, entries []metav1.ManagedFieldsEntry) (managers map[record.CommandVerb]string) {
-	if len(record.Controls(kind)) == 0 {
-		return nil
-	}
-	newest := map[record.CommandVerb]time.Time{}
-	for _, entry := range entries {
-		var fields struct {
-			Metadata struct {
-				Annotations map[string]json.RawMessage `json:"f:annotations"`
-			} `json:"f:metadata"`
-		}
-		if entry.FieldsV1 == nil || entry.Time == nil || entry.Subresource != "" {
-			continue
-		}
-		if raw, err := entry.FieldsV1.MarshalJSON(); err != nil || json.Unmarshal(raw, &fields) != nil {
-			continue
-		}
-		for _, c := range record.Controls(kind) {
-			owns := slices.ContainsFunc(c.Annotations, func(key string) bool { return fields.Metadata.Annotations["f:"+key] != nil })
-			if owns && !entry.Time.Time.Before(newest[c.Set]) {
-				if managers == nil {
-					managers = map[record.CommandVerb]string{}
-				}
-				managers[c.Set], newest[c.Set] = redact.ScrubForms(entry.Manager), entry.Time.Time
-			}
-		}
-	}
-	return managers
 }

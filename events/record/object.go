@@ -94,7 +94,9 @@ type Object struct {
 	Ownerless bool `json:"ownerless,omitempty"`
 	// Owners are recorded only for what standalone mode made.
 	Owners []metav1.OwnerReference `json:"owners,omitempty"`
-	// Writer is the field manager that last wrote the spec of an object that is recorded in full.
+	// Managers shows who wrote the spec of an object whose Manifest or Spec is recorded.
+	Managers Managers `json:"managers,omitempty"`
+	// Writer is the latest of them by Kubernetes' dates, and so need not be the one that made this version.
 	Writer string `json:"writer,omitempty"`
 	// Written is when it did so to a Cluster. WriterTied says that another wrote in the same second, and may have been later.
 	Written    time.Time `json:"written,omitzero"`
@@ -103,7 +105,9 @@ type Object struct {
 	StockWrote time.Time `json:"stockWrote,omitzero"`
 	// Stamps holds the user of each stamp whose seal the engine found to fit this version.
 	Stamps map[string]string `json:"stamps,omitempty"`
-	// Setters holds the field manager that last wrote each control, by the command that sets it.
+	// Deletion is set in the first record that shows a deletion, if the webhook saw it asked for.
+	Deletion *Deletion `json:"deletion,omitempty"`
+	// Setters holds the field manager that last wrote each control. Only records without Managers have it.
 	Setters map[CommandVerb]string `json:"setters,omitempty"`
 	// PublicKey is that of the pod's key that a Secret holds.
 	PublicKey string `json:"publicKey,omitempty"`
@@ -114,6 +118,9 @@ type Object struct {
 	Omitted int `json:"omitted,omitempty"`
 	// Redaction numbers the rules that chose those secrets. Under other rules the same value can look different.
 	Redaction int `json:"redaction,omitempty"`
+
+	// Spec is that of a Parameter or a Backup, with digests for secrets.
+	Spec json.RawMessage `json:"spec,omitempty"`
 
 	// The summaries. Which of them is set depends on the kind.
 	Pod          *Pod          `json:"pod,omitempty"`
@@ -138,6 +145,14 @@ type Object struct {
 	Typed any `json:"-"`
 	// Unreadable says why Manifest did not fit that type; Typed is then nil.
 	Unreadable error `json:"-"`
+}
+
+// Deletion says who asked for one.
+type Deletion struct {
+	// Users has several if their requests overlapped, so that it is not known which took effect.
+	Users []string `json:"users"`
+	// Controller says that each is KubeBlocks or Kubernetes' garbage collector.
+	Controller bool `json:"controller,omitempty"`
 }
 
 // Key returns the Cluster that the object belongs to, or the zero Key.

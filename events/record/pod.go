@@ -39,6 +39,11 @@ type Pod struct {
 	Env map[string]string `json:"env,omitempty"`
 }
 
+// EvictedByRequest reports whether o is a pod that someone asked to evict, as a drain does.
+func (o *Object) EvictedByRequest() bool {
+	return o.Pod != nil && o.Pod.Disruption != nil && o.Pod.Disruption.Reason == "EvictionByEvictionAPI"
+}
+
 // Placement is what a pod asks of the scheduler.
 type Placement struct {
 	// Scheduler is empty for the default one.

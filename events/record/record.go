@@ -164,6 +164,8 @@ type Checkpoint struct {
 	// Note is a signed note that gives the size and the Merkle root of the
 	// log as it was shortly before this record.
 	Note string `json:"note"`
+	// CaughtUp marks the first after an epoch's writer has recorded what changed before it began.
+	CaughtUp bool `json:"caughtUp,omitempty"`
 	// UnwatchedSince is set if the writer could not watch Kubernetes from then until this record.
 	UnwatchedSince time.Time `json:"unwatchedSince,omitzero"`
 }

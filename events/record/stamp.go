@@ -37,16 +37,27 @@ func SameUser(a, b string) bool {
 	return a == b
 }
 
-// Actor returns the user of a verified stamp, or else the field manager. What
-// the annotation itself says counts for nothing, since anyone may have written it.
+// Actor returns the user of a verified stamp, or else the field manager that is known to have submitted or
+// cancelled an op. What the annotation itself says counts for nothing, since anyone may have written it.
 func (o *Object) Actor(stamp string) Actor {
-	if user := o.Stamps[stamp]; user != "" {
+	switch user := o.Stamps[stamp]; {
+	case user != "":
 		return Actor{Name: user, Verified: true}
+	case stamp == StampCancelled:
+		return Actor{Name: o.Managers.Only("spec.cancel")}
+	case stamp == StampSubmitted:
+		return Actor{Name: o.Submitter()}
 	}
-	return Actor{Name: o.Writer}
+	return Actor{}
 }
 
-// WrittenByKubeBlocks goes by the field manager, which KubeBlocks takes from its user agent or its program's name.
-func (o *Object) WrittenByKubeBlocks() bool {
-	return strings.HasPrefix(strings.ToLower(o.Writer), "kubeblocks") || o.Writer == "manager"
+// Submitter returns the field manager that created an op, or "". Nobody can change an op's type.
+func (o *Object) Submitter() string {
+	if o.Managers == nil && o.Generation <= 1 {
+		return ManagerName(o.Writer)
+	}
+	return o.Managers.Only("spec.type")
 }
+
+// WrittenByKubeBlocks reports whether Writer is KubeBlocks.
+func (o *Object) WrittenByKubeBlocks() bool { return KubeBlocksManager(o.Writer) }

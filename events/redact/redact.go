@@ -207,20 +207,21 @@ func (r *Redactor) Manifest(o *record.Object, manifest map[string]any) *unstruct
 }
 
 // Backup returns the digest of a Backup's password and the redacted manifest of its Cluster, and remembers their secrets.
-// The manifest must have no status.
-func (r *Redactor) Backup(o *record.Object, password string, cluster map[string]any) (digest string, redacted map[string]any) {
+// The manifest must have no status. It sets o.Spec from the Backup's own spec.
+func (r *Redactor) Backup(o *record.Object, spec any, password string, cluster map[string]any) (digest string, redacted map[string]any) {
 	w := r.walker(record.KindCluster)
+	o.Spec = w.spec(spec)
 	digest, redacted = w.text(password, place{hidden: true, secret: true}), w.manifest(cluster)
 	r.remember(o, w.found)
 	return digest, redacted
 }
 
-// Message is Scrub for a message of o that may quote its spec, which is not recorded. It remembers the secrets of that spec.
-func (r *Redactor) Message(o *record.Object, spec any, message string) string {
+// Task returns a task's spec with digests for its secrets, and a message of the task without them. It remembers those secrets.
+func (r *Redactor) Task(o *record.Object, spec any, message string) (redacted []byte, scrubbed string) {
 	w := r.walker(o.Kind)
-	w.value(spec, place{})
+	redacted = w.spec(spec)
 	r.remember(o, w.found)
-	return w.scrub(message)
+	return redacted, w.scrub(message)
 }
 
 // Secret remembers the data of a Secret, only to scrub it from messages.

@@ -37,6 +37,15 @@ func (w *walker) manifest(content map[string]any) map[string]any {
 	return w.object(content, place{root: true})
 }
 
+// spec returns nil for an object that has none.
+func (w *walker) spec(spec any) []byte {
+	if spec == nil {
+		return nil
+	}
+	redacted, _ := json.Marshal(w.value(spec, place{})) // It is made of JSON.
+	return redacted
+}
+
 func (w *walker) value(value any, at place) any {
 	switch value := value.(type) {
 	case map[string]any:

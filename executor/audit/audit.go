@@ -36,7 +36,7 @@ func (n Namespaces) Within(other Namespaces) Namespaces {
 type Site struct {
 	Name  string
 	Views *store.Store
-	// Behind, if set, says why the views lack the latest changes. It needs only a Reason, and a Since if that is known.
+	// Behind, if set, says why the views lack the latest changes. Without a Since, that is from their last record on.
 	Behind *Gap
 }
 
@@ -99,7 +99,7 @@ type Item struct {
 	// Actor is an authenticated user if Verified, and otherwise a field manager, or empty.
 	Actor    string `json:"actor"`
 	Verified bool   `json:"verified"`
-	// PossibleActors are verified users of whom the evidence does not single one out. Actor is then empty.
+	// PossibleActors are verified users who may have done it, or did a part. Actor is then empty.
 	PossibleActors []string `json:"possibleActors,omitempty"`
 	// ChangeRef is whatever its author wrote in opslog.io/change-ref.
 	ChangeRef string `json:"claimedChangeRef,omitempty"`
@@ -147,6 +147,8 @@ type Item struct {
 type Link struct {
 	Seq  uint64    `json:"seq"`
 	Time time.Time `json:"time"`
+	// NotBefore is as in Item, and is set only of a command.
+	NotBefore time.Time `json:"notBefore,omitzero"`
 	// Type is an entry's type, or a command's verb.
 	Type     string `json:"type"`
 	Actor    string `json:"actor"`
@@ -205,7 +207,7 @@ type Gap struct {
 	Watched []string `json:"watched,omitempty"`
 	// Kinds are those that could not be read. Every other was watched.
 	Kinds []string `json:"kinds,omitempty"`
-	// Detail is what a hub says of the site, or the number of gaps that this one stands for.
+	// Detail is what a hub says of the site.
 	Detail string `json:"detail,omitempty"`
 	// Words is set by Page.AddWords.
 	Words string `json:"words,omitempty"`

@@ -232,17 +232,22 @@ func (s *selection) addHistory(cluster record.Key) {
 func (s *selection) addGaps() {
 	epochs := s.tx.Epochs()
 	if i, _ := slices.BinarySearch(epochs, s.From); i > 0 {
-		s.add(cited, epochs[i-1])
+		s.addGap(epochs[i-1])
 	}
 	for at := store.Position(""); ; at = at.Above() {
 		var seq uint64
 		if seq, at = s.tx.AuditFrom(store.IndexEntry{Field: store.FieldUnwatched}, at); seq >= s.From {
-			s.add(cited, seq)
+			s.addGap(seq)
 		}
 		if seq == 0 || seq > s.Through {
 			return
 		}
 	}
+}
+
+func (s *selection) addGap(seq uint64) {
+	gap, _ := s.tx.Audit(seq)
+	s.add(cited, seq, gap.CaughtUp)
 }
 
 func (s *selection) addReferences(ctx context.Context) error {

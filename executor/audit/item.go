@@ -3,7 +3,9 @@ package audit
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
@@ -19,12 +21,19 @@ type trail struct {
 	tx    *store.Tx
 	site  string
 	scope store.Scope
+	// writes is Query.Writes.
+	writes bool
+}
+
+func (t trail) shows(row store.AuditRow) bool {
+	return row.Seq != 0 && t.scope.Holds(row.Seq) && !t.tx.Hides(row.Seq) && (row.Before == 0 || !row.Kind.Deletion() || !t.tx.Hides(row.Before))
 }
 
 func (t trail) item(row store.AuditRow) (Item, error) {
 	item := Item{Kind: string(row.Kind), Type: typeOf(row), Site: t.site, Seq: row.Seq, Time: row.Time,
-		Namespace: row.Cluster.Namespace, Cluster: row.Cluster.Name, Name: row.Name, UID: row.UID,
-		Actor: row.Actor.Name, Verified: row.Actor.Verified, ChangeRef: row.ChangeRef, Skipped: row.Skipped, Changes: []explain.Change{}}
+		Namespace: row.Cluster.Namespace, Cluster: row.Cluster.Name, Name: row.Name, UID: row.UID, Phase: string(row.Phase),
+		Actor: row.Actor.Name, Verified: row.Actor.Verified, PossibleActors: row.PossibleActors, Automatic: row.Automatic,
+		ChangeRef: row.ChangeRef, Skipped: row.Skipped, Changes: []explain.Change{}}
 	if op, known := t.tx.Audit(row.Op); known {
 		item.Op = op.Name
 	}
@@ -32,7 +41,11 @@ func (t trail) item(row store.AuditRow) (Item, error) {
 	if err != nil {
 		return item, err
 	}
-	switch {
+	if row.Noticed {
+		item.NotBefore = t.unwatchedBefore(r)
+	}
+	t.addCourse(&item, row)
+	switch o := r.Object(); {
 	case row.Kind == store.AuditOp:
 		err = t.addOp(&item, row)
 	case row.Kind == store.AuditCommandRefused:
@@ -41,10 +54,76 @@ func (t trail) item(row store.AuditRow) (Item, error) {
 		t.addTaken(&item, r.Decision)
 	case row.Kind == store.AuditConfigured:
 		t.addControls(&item, row)
-	case row.Before != 0, row.Kind == store.AuditClusterCreated, row.Kind == store.AuditClusterFound:
+	case row.Kind.Deletion():
+		addDeleted(&item, cmp.Or(t.before(row), o))
+	case o.Kind.Task():
+		t.addTask(&item, row)
+	default:
 		t.addEdit(&item, row)
 	}
+	if t.writes {
+		item.Writes = t.writesOf(row)
+	}
 	return item, err
+}
+
+// addCourse links an entry to the change that it follows from, and to what has followed from it.
+func (t trail) addCourse(item *Item, row store.AuditRow) {
+	if cause, _ := t.tx.Audit(row.Follows); t.shows(cause) {
+		item.Follows = new(namedLink(cause))
+	}
+	for _, id := range row.Followed {
+		if effect, _ := t.tx.Audit(id); t.shows(effect) {
+			item.Followed = append(item.Followed, namedLink(effect))
+		}
+	}
+}
+
+// addDeleted lists what a deleted object held.
+func addDeleted(item *Item, o *record.Object) {
+	held := map[string]string{}
+	switch {
+	case o.Pod != nil:
+		held["node"], held["role"] = o.Pod.Node, o.Labels[apis.LabelRole]
+		if d := o.Pod.Disruption; d != nil && item.Kind == string(store.AuditPodEvicted) {
+			item.Cause = explain.Join(": ", d.Reason, d.Message)
+		}
+	case o.Claim != nil:
+		held["storageClass"], held["volume"] = o.Claim.StorageClass, o.Claim.Volume
+		if size := o.Claim.Request; !size.IsZero() {
+			held["size"] = size.String()
+		}
+	default:
+		for _, c := range fields.SpecChanges(nil, o) {
+			held[c.Field] = c.To
+		}
+	}
+	for _, field := range slices.Sorted(maps.Keys(held)) {
+		if held[field] != "" {
+			item.Changes = append(item.Changes, explain.Shown(field, held[field], ""))
+		}
+	}
+}
+
+func (t trail) addTask(item *Item, row store.AuditRow) {
+	o := t.tx.ObjectAt(row.Seq)
+	if task := t.tx.ObjectAt(row.Request).Task; task != nil {
+		item.Cause = task.Message
+	}
+	addSettings(item, o, row.Earlier)
+	for _, c := range explain.SpecChanges(t.before(row), o) {
+		isSetting := o.Kind == record.KindParameter && strings.Contains(c.Field, "].parameters.")
+		if !isSetting && c.Field != "clusterName" {
+			item.Changes = append(item.Changes, c)
+		}
+	}
+}
+
+func addSettings(item *Item, o *record.Object, earlier map[string]string) {
+	settings := fields.Settings(o)
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		item.Changes = append(item.Changes, explain.Shown(name, earlier[name], settings[name]))
+	}
 }
 
 func typeOf(row store.AuditRow) string { return cmp.Or(string(row.Type), string(row.Kind)) }
@@ -102,18 +181,38 @@ func (t trail) link(links []Link, to store.AuditRow) []Link {
 	if !t.scope.Holds(to.Seq) || slices.ContainsFunc(links, func(l Link) bool { return l.Seq == to.Seq }) {
 		return links
 	}
-	link := Link{Seq: to.Seq, Time: to.Time, Type: typeOf(to), Actor: to.Actor.Name, Verified: to.Actor.Verified}
-	if to.Kind == store.AuditOp {
-		link.Op = to.Name
+	return append(links, linkTo(to))
+}
+
+func linkTo(row store.AuditRow) Link {
+	link := Link{Seq: row.Seq, Time: row.Time, Type: typeOf(row), Actor: row.Actor.Name, Verified: row.Actor.Verified}
+	if row.Kind == store.AuditOp {
+		link.Op = row.Name
 	}
-	return append(links, link)
+	return link
+}
+
+func namedLink(row store.AuditRow) Link {
+	link := linkTo(row)
+	link.Name = row.Name
+	return link
+}
+
+func (t trail) command(r *record.Record) Link {
+	c := r.Command
+	link := Link{Seq: r.Seq, Time: r.Time, NotBefore: t.unwatchedBefore(r), Type: string(c.Verb), Value: explain.Setting(c),
+		Actor: c.Actor.Name, Verified: c.Actor.Verified}
+	if !link.Verified {
+		link.Actor = record.ManagerName(link.Actor)
+	}
+	return link
 }
 
 func (t trail) addOp(item *Item, row store.AuditRow) error {
 	// The actor answers for the request as it was submitted. A later edit is an entry of its own.
 	request := t.tx.ObjectAt(row.Seq)
 	item.UndoOf = request.Annotations[apis.AnnotationUndoOf]
-	item.Phase, item.Request = string(row.Phase), map[string]string{}
+	item.Request = map[string]string{}
 	for _, c := range fields.SpecChanges(nil, request) {
 		item.Request[c.Field] = explain.Shown(c.Field, c.To, "").From
 	}
@@ -122,9 +221,15 @@ func (t trail) addOp(item *Item, row store.AuditRow) error {
 		t.addEdit(item, edit)
 	}
 	for r := range t.tx.Records(row.Commands) {
-		item.Commands = append(item.Commands, Link{Seq: r.Seq, Time: r.Time, Type: string(r.Command.Verb),
-			Value: explain.Setting(r.Command), Actor: r.Command.Actor.Name, Verified: r.Command.Actor.Verified})
+		item.Commands = append(item.Commands, t.command(r))
 	}
+	if approval, err := t.tx.Record(row.Approval); err == nil {
+		item.Approval = new(t.command(approval))
+	}
+	if task, made := t.tx.Audit(row.Task); made {
+		row.Earlier = task.Earlier
+	}
+	addSettings(item, request, row.Earlier)
 	op, _ := t.tx.Op(row.Cluster, row.UID)
 	return t.addResult(item, op)
 }

@@ -18,12 +18,8 @@ const (
 	MaxLimit     = 1000
 )
 
-// A page ends early after this many steps through the indexes, or this many
-// gaps, so that its cost has a bound whatever the filter and the log.
-const (
-	maxSteps = 2000
-	maxGaps  = 100
-)
+// A page ends early after this many steps through the indexes, so that its cost has a bound whatever the filter and the log.
+const maxSteps = 2000
 
 // Query selects entries. An entry must fit every filter that is set, by any one of its values.
 type Query struct {
@@ -86,15 +82,15 @@ func (l *listing) open(ctx context.Context, sites []Site) error {
 		return l.fill(ctx)
 	}
 	return sites[0].Views.Read(func(tx *store.Tx) error {
-		t := trail{tx: tx, site: sites[0].Name, scope: tx.Scope()}
+		t := trail{tx: tx, site: sites[0].Name, scope: tx.Scope(), writes: l.Writes}
 		if l.Cursor == "" {
-			if err := l.addOutlastingGaps(t); err != nil {
+			gaps, err := t.gaps(l.Query, sites[0].Behind)
+			if err != nil {
 				return err
 			}
+			l.page.Unwatched = append(l.page.Unwatched, gaps...)
 		}
-		below, floor := l.start(t.site), store.PositionAt(l.Since)
-		gaps := []filter{anyOf(store.FieldUnwatched, "")}
-		l.walks = append(l.walks, newWalk(t, below, floor, l.filters()), newWalk(t, below, floor, gaps))
+		l.walks = append(l.walks, newWalk(t, l.start(t.site), store.PositionAt(l.Since), l.filters()))
 		return l.open(ctx, sites[1:])
 	})
 }
@@ -166,13 +162,8 @@ func (l *listing) fill(ctx context.Context) error {
 // take adds an entry if it is wanted. It returns false if the page has no room for it.
 func (l *listing) take(t trail, entry uint64) (bool, error) {
 	row, _ := t.tx.Audit(entry)
-	if row.Kind == store.AuditUnwatched {
-		if len(l.page.Unwatched) >= maxGaps {
-			return false, nil
-		}
-		return true, l.addGap(t, row.Seq)
-	}
-	if !t.scope.Holds(row.Seq) || t.tx.Hides(row.Seq) || !strings.Contains(row.Name, l.Name) {
+	unasked := row.Nested && !l.Writes && !slices.Contains(lower(l.Types), strings.ToLower(string(row.Kind)))
+	if unasked || !t.shows(row) || !strings.Contains(row.Name, l.Name) {
 		return true, nil
 	}
 	item, err := t.item(row)
@@ -190,55 +181,4 @@ func (l *listing) take(t trail, entry uint64) (bool, error) {
 		l.page.Changes = append(l.page.Changes, item)
 	}
 	return true, nil
-}
-
-// addGap adds the interval that a record ended, if it touches the range that was asked for.
-func (l *listing) addGap(t trail, seq uint64) error {
-	r, err := t.tx.Record(seq)
-	if err != nil {
-		return err
-	}
-	// A bundle also holds the epoch before its range, and the gap that may have been open at its end.
-	if afterScope := !t.scope.AsOf.IsZero() && r.UnwatchedSince().After(t.scope.AsOf); afterScope || seq < t.scope.From {
-		return nil
-	}
-	gap := Gap{Site: t.site, Seq: seq, Since: r.UnwatchedSince(), Until: r.Time, Reason: GapEngineDown}
-	if r.Epoch == nil {
-		gap.Reason = GapWatchFailed
-	} else if r.Epoch.Break != nil {
-		gap.Reason, gap.Since = GapLogReplaced, time.Time{}
-	} else if gap.Since.IsZero() {
-		gap.Reason = GapBeforeLog
-	}
-	l.addIfTouched(gap)
-	return nil
-}
-
-func (l *listing) addIfTouched(gap Gap) {
-	tooLate, tooEarly := !l.Until.IsZero() && !gap.Since.Before(l.Until), !gap.Until.IsZero() && gap.Until.Before(l.Since)
-	if !tooLate && !tooEarly {
-		l.page.Unwatched = append(l.page.Unwatched, gap)
-	}
-}
-
-// addOutlastingGaps adds what no walk finds, since the index has a gap under the time at which it ended.
-func (l *listing) addOutlastingGaps(t trail) error {
-	if !l.Until.IsZero() {
-		if seq, _ := t.tx.AuditFrom(store.IndexEntry{Field: store.FieldUnwatched}, store.PositionAt(l.Until)); seq != 0 {
-			if err := l.addGap(t, seq); err != nil {
-				return err
-			}
-		}
-	}
-	var until time.Time
-	for _, r := range slices.Backward(t.tx.WatchLists()) {
-		watched := Namespaces(r.Epoch.Namespaces)
-		asksBeyond := l.Namespaces == nil || len(l.Namespaces.Within(watched)) < len(l.Namespaces)
-		if len(watched) > 0 && asksBeyond {
-			l.addIfTouched(Gap{Site: t.site, Seq: r.Seq, Since: r.Time, Until: until, Reason: GapOtherNamespaces,
-				Watched: watched.Within(l.Visible)})
-		}
-		until = r.Time
-	}
-	return nil
 }

@@ -36,7 +36,7 @@ type testLog struct {
 }
 
 func newLog(site string, views *store.Store) *testLog {
-	l := &testLog{Site: Site{site, views}, now: start}
+	l := &testLog{Site: Site{Name: site, Views: views}, now: start}
 	l.add(&record.Record{Epoch: &record.Epoch{}})
 	return l
 }

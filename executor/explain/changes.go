@@ -104,8 +104,9 @@ func DefinitionEdit(tx *store.Tx, change record.DefinitionChange) (text string, 
 	if from, err := tx.Record(change.From); err == nil {
 		before = from.Object()
 	}
-	if text = "the edit of " + Stamp(to.Time); to.Object().Writer != "" {
-		text += " by " + manager(to.Object().Writer)
+	text = "the edit of " + Stamp(to.Time)
+	if editor := tx.DefinitionEditor(change).Name; editor != "" {
+		text += " by " + editor
 	}
 	return text, SpecChanges(before, to.Object())
 }

@@ -99,7 +99,7 @@ func (s Subject) latelyFailing(tx *store.Tx) (clusters []record.Key) {
 			if entry, below = tx.AuditBelow(term, below); entry == 0 {
 				break
 			}
-			if row, _ := tx.Audit(entry); s.Namespace == "" || row.Cluster.Namespace == s.Namespace {
+			if row, _ := tx.Audit(entry); row.Kind == store.AuditOp && (s.Namespace == "" || row.Cluster.Namespace == s.Namespace) {
 				clusters = append(clusters, row.Cluster)
 			}
 		}

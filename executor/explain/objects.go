@@ -14,6 +14,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/store/fields"
 )
 
 // summary puts an object's state on one line.
@@ -152,21 +153,10 @@ func news(before, o *record.Object) (text string, changes []Change) {
 // foundLate is how long after its creation an object must first be seen to count as old.
 const foundLate = 10 * time.Second
 
-// manager drops what the API server keeps of a user agent, as in "KubeBlocks unknown (linux".
-func manager(name string) string {
-	if first, _, _ := strings.Cut(name, " "); strings.Contains(name, " (") && !strings.Contains(name, ")") {
-		return first
-	}
-	return name
-}
-
 func clusterNews(before, o *record.Object) (string, []Change) {
 	if changes := slices.DeleteFunc(under("spec.", allChanges(before, o)), sameValue); len(changes) > 0 {
 		text := fmt.Sprintf("spec changed (generation %d)", o.Generation)
-		if o.Writer != "" {
-			text += " by " + manager(o.Writer) + " (unverified)"
-		}
-		return text, changes
+		return text + by(record.Actor{Name: fields.Writer(before, o)}), changes
 	}
 	was, is := record.As[appsv1.Cluster](before), record.As[appsv1.Cluster](o)
 	if was != nil && is != nil && was.Status.Phase != is.Status.Phase {

@@ -117,7 +117,7 @@ func (t *timelineBuilder) command(c *record.Command) {
 	}
 	by := ""
 	if c.Actor.Name != "" {
-		if by = "by " + manager(c.Actor.Name); !c.Actor.Verified {
+		if by = "by " + record.ManagerName(c.Actor.Name); !c.Actor.Verified {
 			by += " (unverified)"
 		}
 	}

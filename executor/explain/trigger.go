@@ -74,16 +74,13 @@ func (t *Trigger) longBefore(unsettled time.Time) bool {
 
 // changesBackTo returns a Cluster's changes, latest first, as far back as the last before a time.
 func changesBackTo(tx *store.Tx, cluster *record.Object, began time.Time) (changes []*Trigger, err error) {
-	term, below := store.IndexEntry{Field: store.FieldCluster, Value: cluster.Name}, store.PositionEnd
+	term, below := store.IndexEntry{Field: store.FieldChangeOf, Value: cluster.Key().String()}, store.PositionEnd
 	for range triggerEntries {
 		var entry uint64
 		if entry, below = tx.AuditBelow(term, below); entry == 0 {
 			break
 		}
 		row, _ := tx.Audit(entry)
-		if row.Cluster != cluster.Key() {
-			continue
-		}
 		if row.Time.Before(cluster.Created) {
 			break
 		}
@@ -108,7 +105,7 @@ func changesBackTo(tx *store.Tx, cluster *record.Object, began time.Time) (chang
 
 // triggerOf returns nil for an entry that changed nothing that the pods follow.
 func triggerOf(tx *store.Tx, row store.AuditRow) (*Trigger, error) {
-	t := &Trigger{Writer: manager(row.Actor.Name), Time: row.Time, Seq: row.Seq, over: row.Time}
+	t := &Trigger{Writer: row.Actor.Name, Time: row.Time, Seq: row.Seq, over: row.Time}
 	switch row.Kind {
 	case store.AuditOp:
 		return opTrigger(tx, row, t)
@@ -118,6 +115,8 @@ func triggerOf(tx *store.Tx, row store.AuditRow) (*Trigger, error) {
 		return beforeFound(tx, row), nil
 	case store.AuditClusterEdited:
 		return editTrigger(tx, row, t)
+	case store.AuditParameterCreated, store.AuditParameterEdited:
+		t.Text = fmt.Sprintf("the Parameter %s was written%s", row.Name, when(row))
 	case store.AuditDefinitionTaken:
 		t.Text = fmt.Sprintf("it took a change of %s%s", row.Name, when(row))
 	default:
@@ -133,9 +132,6 @@ func editTrigger(tx *store.Tx, edit store.AuditRow, t *Trigger) (*Trigger, error
 	if err == nil && !slices.ContainsFunc(fields.SpecChanges(before.Object(), edited), fields.Change.Chosen) {
 		return nil, nil
 	}
-	if err == nil && !edit.Actor.Verified && writerInDoubt(before.Object(), edited) {
-		edit.Actor, t.Writer = record.Actor{}, ""
-	}
 	if entry, named := tx.OpOfGeneration(edited); named && edit.Actor.Name == "" && entry.Type != opsv1.TypeSwitchover {
 		if entry.Edits = []uint64{edit.Seq}; !entry.Time.After(edit.Time) {
 			return triggerOf(tx, entry)
@@ -143,16 +139,6 @@ func editTrigger(tx *store.Tx, edit store.AuditRow, t *Trigger) (*Trigger, error
 	}
 	t.Text = Join(": ", "it was edited"+when(edit), changed(tx, edit))
 	return t, nil
-}
-
-// writerInDoubt reports whether the field manager that an edit shows may be that of an earlier one.
-// Their times are whole seconds, and an edit that only removes fields leaves no entry.
-func writerInDoubt(before, edited *record.Object) bool {
-	if edited.Written.IsZero() || edited.Written.After(before.Written) {
-		return false
-	}
-	sameSecond := edited.WriterTied && edited.Writer == before.Writer
-	return sameSecond || edited.Written.Add(clockSlack).Before(edited.Seen)
 }
 
 func opTrigger(tx *store.Tx, entry store.AuditRow, t *Trigger) (*Trigger, error) {
@@ -192,7 +178,7 @@ func beforeFound(tx *store.Tx, found store.AuditRow) *Trigger {
 	// A controller writes what it resolves back into the spec, and makes the edits of ops.
 	byController := o.WrittenByKubeBlocks() || o.Writer == view.Engine
 	if !byController {
-		t.Writer = manager(o.Writer)
+		t.Writer = record.ManagerName(o.Writer)
 	}
 	phase, edited := cluster.Status.Phase, o.Written.After(o.Created.Add(clockSlack))
 	op, named := tx.OpOfGeneration(o)
@@ -221,7 +207,7 @@ func by(actor record.Actor) string {
 	case actor.Verified:
 		return " by " + actor.Name
 	}
-	return " by " + manager(actor.Name) + " (unverified)"
+	return " by " + actor.Name + " (unverified)"
 }
 
 // changed lists the first few fields of an edit. An excerpt of a log may lack its versions.

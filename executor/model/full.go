@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -135,9 +136,22 @@ func (w *World) store(o *object, content map[string]any, writer string) error {
 	if err != nil {
 		return err
 	}
-	next.Writer, o.content = writer, content
+	next.Writer, next.Managers, o.content = writer, ownedBy(writer, content), content
 	w.publish(o, new(w.amended(*next)))
 	return nil
+}
+
+// ownedBy gives the whole spec to its last writer.
+func ownedBy(writer string, content map[string]any) record.Managers {
+	spec, _ := content["spec"].(map[string]any)
+	if writer == "" {
+		return nil
+	}
+	managers := record.Managers{}
+	for _, field := range slices.Sorted(maps.Keys(spec)) {
+		managers[writer] = append(managers[writer], "spec."+field)
+	}
+	return managers
 }
 
 func (w *World) convertFull(ref record.Ref, u *unstructured.Unstructured) (o *record.Object, err error) {

@@ -46,6 +46,8 @@ var deeds = map[store.AuditKind]struct{ kind, text string }{
 	store.AuditClusterDeleted:    {"Cluster/", "deleted"},
 	store.AuditConfigured:        {"Cluster/", "given other controls"},
 	store.AuditClaimDeleted:      {"PersistentVolumeClaim/", "deleted"},
+	store.AuditParameterCreated:  {"Parameter/", "created"},
+	store.AuditParameterEdited:   {"Parameter/", "edited"},
 	store.AuditDefinitionEdited:  {"", "edited"},
 	store.AuditDefinitionDeleted: {"", "deleted"},
 	store.AuditDefinitionTaken:   {"", "applied to the Cluster as edited"},
@@ -85,10 +87,9 @@ func (w *writer) addChanges(ctx context.Context) error {
 	}
 	w.addGap(span{w.WatchedUntil, r.Until}, "the source has nothing later")
 	err = w.views.Read(func(tx *store.Tx) error {
-		entries := own.Entries()
-		for i, item := range slices.Backward(entries) {
+		for _, item := range slices.Backward(own.Entries()) {
 			if _, isChange := deeds[store.AuditKind(item.Kind)]; isChange {
-				r.Changes = append(r.Changes, w.change(tx, item, tied(item, entries[i+1:])))
+				r.Changes = append(r.Changes, w.change(tx, item))
 			}
 		}
 		return nil
@@ -108,42 +109,18 @@ func (w *writer) list(ctx context.Context, q audit.Query) (audit.Page, error) {
 	return all, explain.Invalid("that period has too many changes; choose a shorter one with --since and --until")
 }
 
-// tied reports whether an edit may have been put down to the wrong writer. Kubernetes dates each manager's
-// write in whole seconds, so one that follows within a second, as a controller's defaulting does, can get the earlier name.
-func tied(edit audit.Item, before []audit.Item) bool {
-	for _, other := range before {
-		if edit.Kind != string(store.AuditClusterEdited) || edit.Time.Sub(other.Time) > time.Second {
-			break
-		}
-		if other.UID == edit.UID && other.Actor == edit.Actor {
-			return true
-		}
-	}
-	return false
-}
-
-func (w *writer) change(tx *store.Tx, item audit.Item, tied bool) Change {
+func (w *writer) change(tx *store.Tx, item audit.Item) Change {
 	deed := deeds[store.AuditKind(item.Kind)]
 	c := Change{Seq: item.Seq, Time: item.Time, Object: deed.kind + item.Name, Text: deed.text, Actor: item.Actor, Verified: item.Verified,
 		Fields: append([]string{}, item.What()...), Notes: append([]string{}, item.Notes()...)}
 	c.recorded = w.exactTime(tx, item.Seq, item.Time)
-	// A field manager is only the last to have written. If versions went unseen, what is listed may be another's doing.
-	unseen := item.Skipped > 0
 	switch store.AuditKind(item.Kind) {
 	case store.AuditOp:
 		c.Text, c.Phase, c.Ended = item.Type+" "+c.Text, item.Phase, item.Ended
 		op, _ := tx.Op(record.Key{Namespace: item.Namespace, Name: item.Cluster}, item.UID)
 		c.end = Moment{w.exactTime(tx, op.Last, item.Ended), op.Last, c.Object, "ended " + item.Phase}
-		unseen = tx.ObjectAt(item.Seq).Generation > 1
-	case store.AuditClusterCreated:
+	case store.AuditClusterCreated, store.AuditClusterDeleted, store.AuditDefinitionDeleted:
 		c.Fields = []string{}
-	}
-	switch {
-	case c.Verified || c.Actor == "":
-	case unseen:
-		c.Actor, c.Notes = "", append(c.Notes, "only its last writer is known: "+item.Who())
-	case tied:
-		c.Actor, c.Notes = "", append(c.Notes, "it came within a second of another write, which hides its writer")
 	}
 	if item.ChangeRef != "" {
 		c.Notes = append(c.Notes, "its author refers to "+item.ChangeRef)

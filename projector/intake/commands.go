@@ -81,7 +81,18 @@ func author(o *record.Object, control record.Control, verb record.CommandVerb, p
 	if actor := o.Actor(verb.Stamp()); actor.Verified && !reused {
 		return actor
 	}
-	return record.Actor{Name: o.Setters[control.Set]}
+	// An annotation that was removed has no owner, so nobody is named for it.
+	var changed []string
+	for _, key := range control.Annotations {
+		var before string
+		if previous != nil && control.Set == control.Clear {
+			before = previous.Object.Annotations[key]
+		}
+		if o.Annotations[key] != before {
+			changed = append(changed, record.AnnotationPath(key))
+		}
+	}
+	return record.Actor{Name: o.Managers.Only(changed...)}
 }
 
 // lastCommand returns the latest command with a verb about an object, or nil.

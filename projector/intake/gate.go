@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/utils/lru"
 
@@ -35,6 +36,8 @@ type Gate struct {
 	enqueue Enqueue
 	views   *store.Store
 
+	deletions deleteRequests
+
 	// mu is held until a record is in line, so the log has the gate's order.
 	mu     sync.Mutex
 	latest *lru.Cache
@@ -43,7 +46,7 @@ type Gate struct {
 
 // New returns a gate to the log that views follow.
 func New(enqueue Enqueue, views *store.Store) *Gate {
-	return &Gate{enqueue: enqueue, views: views, latest: lru.New(remembered)}
+	return &Gate{enqueue: enqueue, views: views, latest: lru.New(remembered), deletions: deleteRequests{byName: lru.New(remembered)}}
 }
 
 // Observe records o if it is news. It does not wait for the disk.
@@ -193,6 +196,11 @@ func (g *Gate) Known(kind record.Kind) (objects []*record.Object, err error) {
 }
 
 func (g *Gate) send(ctx context.Context, records ...*record.Record) error {
+	for _, r := range records {
+		if o := r.Object(); o != nil {
+			g.deletions.attribute(o, time.Now())
+		}
+	}
 	stored, err := g.enqueueWithin(ctx, records)
 	if err != nil {
 		return err
@@ -250,7 +258,7 @@ func (v *version) skippedAfter(o *record.Object) bool {
 func (v *version) after(o *record.Object) *version {
 	// A manifest holds its own version, so that still counts where writes name it.
 	content := *o
-	content.ResourceVersion, content.Found, content.Manifest = "", false, nil
+	content.ResourceVersion, content.Found, content.Deletion, content.Manifest = "", false, nil, nil
 	encoded, _ := json.Marshal(&content) // It is made of JSON.
 	digest := sha256.Sum256(append(encoded, o.Manifest...))
 	next := &version{row: projector.RowAfter(o, v.row), digest: digest, role: o.Labels[apis.LabelRole], backup: o.Backup}

@@ -3,14 +3,12 @@ package e2e
 import (
 	"bytes"
 	"crypto/tls"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -62,56 +60,10 @@ func exits(e *harness.Env, status int, says string, args ...string) {
 	}
 }
 
-// startWebhook restarts the engine with its webhook, and applies the shipped manifests until the test ends.
-// It returns the flags with which a later engine answers at the same address.
-func startWebhook(e *harness.Env, args ...string) []string {
-	e.T.Helper()
-	dir := e.T.TempDir()
-	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
-	e.Must(errors.Join(err, os.WriteFile(filepath.Join(dir, "tls.crt"), certificate, 0o600), os.WriteFile(filepath.Join(dir, "tls.key"), key, 0o600)))
-	e.StopEngine()
-	e.StartEngine(append(args, "--webhook-listen", "127.0.0.1:0", "--webhook-certs", dir, "--webhook-any-client")...)
-	address := regexp.MustCompile(`"webhook listening","address":"([^"]+)"`).FindSubmatch(e.Engine.Log())[1]
-	webhook, err := os.ReadFile("../../deploy/admission/webhook.yaml")
-	e.Must(err)
-	enforcePolicy(e)
-	local := fmt.Sprintf("url: https://%s/stamp\n      caBundle: %s", address, base64.StdEncoding.EncodeToString(certificate))
-	manifests := regexp.MustCompile(`service: .*`).ReplaceAllString(string(webhook), local)
-	// On a busy machine the webhook would fail open.
-	manifests = strings.Replace(manifests, "timeoutSeconds: 2", "timeoutSeconds: 30", 1)
-	e.KubectlWith(manifests, "apply", "-f", "-")
-	e.T.Cleanup(func() { e.KubectlWith(manifests, "delete", "-f", "-") })
-	awaitAdmission(e, "", "opslog.io/submitted-by")
-	return []string{"--webhook-listen", string(address), "--webhook-certs", dir, "--webhook-any-client"}
-}
-
-// enforcePolicy installs the admission policy and waits for it: the API server loads policies only once a second.
-func enforcePolicy(e *harness.Env) {
-	e.T.Helper()
-	policy, err := os.ReadFile("../../deploy/admission/policy.yaml")
-	e.Must(err)
-	e.KubectlWith(string(policy), "apply", "-f", "-")
-	e.T.Cleanup(func() { e.KubectlWith(string(policy), "delete", "-f", "-") })
-	awaitAdmission(e, "opslog.io/submitted-by: another", "ValidatingAdmissionPolicy")
-}
-
-// awaitAdmission submits an op with these annotations, as a dry run, until the answer holds the text.
-func awaitAdmission(e *harness.Env, annotations, text string) {
-	e.T.Helper()
-	probe := filepath.Join(e.T.TempDir(), "probe.yaml")
-	e.Must(os.WriteFile(probe, fmt.Appendf(nil, "{apiVersion: operations.kubeblocks.io/v1alpha1, kind: OpsRequest, metadata: {name: probe, annotations: {%s}}, spec: {clusterName: none, type: Stop}}", annotations), 0o600))
-	e.Eventually("admission to answer with "+text, func() error {
-		if r := e.Run(nil, e.Sandbox.Kubectl, "create", "-n", e.Namespace, "--dry-run=server", "-o", "yaml", "-f", probe); !strings.Contains(r.Output(), text) {
-			return errors.New(r.Output())
-		}
-		return nil
-	})
-}
-
 func TestAuditNamesEachUser(t *testing.T) {
 	e, db := harness.Serial(t), harness.Etcd
 	e.Create(db)
-	startWebhook(e)
+	e.StartWebhook()
 	users := map[string]sandbox.User{}
 	for _, name := range []string{"alice", "bob"} {
 		var err error
@@ -189,12 +141,12 @@ func TestWebhookAnswersOnlyTheAPIServersCertificate(t *testing.T) {
 	webhook := []string{"--webhook-listen", "127.0.0.1:0", "--webhook-certs", dir}
 	exits(e, 2, "--webhook-client-ca", append([]string{"run", "--data", e.Data, "--listen", "127.0.0.1:0", "--kubeconfig", e.Kubeconfig}, webhook...)...)
 	e.StartEngine(append(webhook, "--webhook-client-ca", filepath.Join(dir, "client.crt"))...)
-	address := regexp.MustCompile(`"webhook listening","address":"([^"]+)"`).FindSubmatch(e.Engine.Log())[1]
+	address := harness.WebhookAddress(e.Engine.Log())
 	for _, presented := range [][]tls.Certificate{nil, {client}} {
 		config := &tls.Config{RootCAs: roots, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 			return &append(presented, tls.Certificate{})[0], nil
 		}}
-		response, err := (&http.Client{Transport: &http.Transport{TLSClientConfig: config}}).Post("https://"+string(address)+"/stamp", "application/json", nil)
+		response, err := (&http.Client{Transport: &http.Transport{TLSClientConfig: config}}).Post("https://"+address+"/stamp", "application/json", nil)
 		if err == nil {
 			e.Must(response.Body.Close())
 		}

@@ -17,7 +17,7 @@ import (
 func TestControlsSurviveAKill(t *testing.T) {
 	e, db := harness.Serial(t), harness.Etcd
 	e.Create(db)
-	webhookFlags := startWebhook(e)
+	webhookFlags := e.StartWebhook()
 	users := map[string]sandbox.User{}
 	for _, name := range []string{"alice", "bob"} {
 		var err error

@@ -219,7 +219,7 @@ func TestCommandsFromAHub(t *testing.T) {
 	equal(t, "refusals in the audit", fmt.Sprint(got), fmt.Sprint(append(want, "UnknownSender")))
 
 	// The webhook names the engine as the author of what it writes for a sender.
-	startWebhook(f.Env, f.linkArgs...)
+	f.StartWebhook(f.linkArgs...)
 	f.awaitHub(true)
 	cure := f.Fault(node.Fault{Kind: node.Unschedulable, Name: db.Pod(3)})
 	exits(f.Env, 0, "created", f.via("alice", "scale-out", db.Cluster, "--components", db.Component, "--replicas", "1", "--name", "more", "--auto-approve")...)

@@ -78,7 +78,7 @@ func controlsNeedAnEngine(e *harness.Env) {
 	exits(e, 1, "may not get the Leases", line(stop+"--paused --as dba")...)
 	nothingWasSet()
 
-	startWebhook(e, "--mode", "operate")
+	e.StartWebhook("--mode", "operate")
 	r := e.Run(nil, e.Sandbox.Kubectl, line("annotate cluster orders opslog.io/soak=1m")...)
 	mentions(e.T, r.Stderr, "cannot keep to the window or soak")
 	exits(e, 0, "created", line(stop+"--paused --as dba --name held")...)

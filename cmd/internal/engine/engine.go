@@ -73,6 +73,7 @@ type engine struct {
 	metrics   *metrics.Metrics
 	signer    *audit.Signer
 	conflict  conflictingController
+	deletions deleteRequests
 	// keeper is nil without KeepLogs.
 	keeper *tails.Keeper
 	// kubernetes lets a command check that it asks the engine of the cluster that it means.
@@ -158,17 +159,11 @@ func (e *engine) run(ctx context.Context) error {
 	if err := e.makeKeeper(); err != nil {
 		return err
 	}
-	if e.Webhook.Listen != "" {
-		modeIn, err := e.modeIn()
-		if err != nil {
-			return err
-		}
-		stop, err := admission.Serve(ctx, e.Webhook, modeIn, e.converter.Stamper, e.Logger)
-		if err != nil {
-			return err
-		}
-		defer stop()
+	stopWebhook, err := e.serveWebhook(ctx)
+	if err != nil {
+		return err
 	}
+	defer stopWebhook()
 	keys, err := e.signingKeys()
 	if err != nil {
 		return err
@@ -180,6 +175,9 @@ func (e *engine) run(ctx context.Context) error {
 	defer e.log.Close()
 	if err := e.await(ctx, func() error { return e.checkBus(ctx) }); err != nil {
 		return err
+	}
+	if e.Bus != "" {
+		e.deletions.bus.Store(e.log)
 	}
 	e.metrics.WatchLog(e.log.Extent)
 	e.signer = &audit.Signer{Keys: keys, Log: e.log.Stored}

@@ -62,7 +62,8 @@ type checkpointer struct {
 	*term
 	// signed is the last record that needs no checkpoint, and seen the head at the last tick.
 	signed, seen uint64
-	signedAt     time.Time
+	// signedAt is zero until the first checkpoint, which is due at once: it says that the engine has caught up.
+	signedAt time.Time
 	// watchedAt is when the informers were last healthy, and blind says that they have not been since.
 	watchedAt time.Time
 	blind     bool
@@ -70,11 +71,11 @@ type checkpointer struct {
 
 // keepSigned signs until stop is called. That signs once more, which also records until when the engine watched.
 func (t *term) keepSigned(ctx context.Context) (stop func()) {
-	s := &checkpointer{term: t, signedAt: time.Now(), watchedAt: time.Now()}
+	s := &checkpointer{term: t, watchedAt: time.Now()}
 	ticking, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() {
-		_ = wait.PollUntilContextCancel(ticking, signingTick, false, func(ctx context.Context) (bool, error) {
+		_ = wait.PollUntilContextCancel(ticking, signingTick, true, func(ctx context.Context) (bool, error) {
 			if err := s.tick(ctx, time.Now()); err != nil && ctx.Err() == nil {
 				t.Logger.Error("a checkpoint failed; retrying", "error", err)
 				t.noticeDamage(err)
@@ -122,7 +123,7 @@ func (s *checkpointer) sign(ctx context.Context, endsGap bool) error {
 	if err != nil {
 		return err
 	}
-	checkpoint := &record.Checkpoint{Note: head.Checkpoint}
+	checkpoint := &record.Checkpoint{Note: head.Checkpoint, CaughtUp: s.signedAt.IsZero()}
 	if endsGap {
 		checkpoint.UnwatchedSince = s.watchedAt.UTC()
 	}

@@ -112,6 +112,11 @@ func (t *term) work(ctx context.Context) error {
 		return err
 	}
 	gate := intake.New(t.enqueue, t.store)
+	stopTaking, err := t.takeDeleteRequests(gate)
+	if err != nil {
+		return err
+	}
+	defer stopTaking()
 	informers, err := informer.Start(ctx, informer.Options{
 		Config: t.Kube, Kinds: t.epoch.Kinds, Namespaces: t.Namespaces, Converter: t.converter, Sink: sink{gate, t}, Logger: t.Logger,
 	})

@@ -19,7 +19,15 @@ func (s *server) auditedSites() []audit.Site {
 	if s.atHub {
 		return s.auditSites
 	}
-	return []audit.Site{{Name: s.Site, Views: s.Views}}
+	site := audit.Site{Name: s.Site, Views: s.Views}
+	if s.Stalled != nil {
+		if since, stalled := s.Stalled(); stalled {
+			site.Behind = &audit.Gap{Reason: audit.GapWatchFailed, Since: since}
+		} else if s.Ready() != nil && s.Role != nil && s.Role() == client.RoleStandby {
+			site.Behind = &audit.Gap{Reason: audit.GapEngineDown}
+		}
+	}
+	return []audit.Site{site}
 }
 
 func (s *server) auditQuery(q *query) (audit.Query, error) {

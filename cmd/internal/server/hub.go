@@ -37,6 +37,22 @@ func (l HubLog) followed() bool {
 	return l.State != explain.SiteSetAside && l.State != explain.SiteRevoked
 }
 
+// behind says why the hub's copy may lack the site's latest changes, or returns nil.
+func (l HubLog) behind() *audit.Gap {
+	gap := &audit.Gap{Reason: audit.GapSiteSilent, Detail: l.Summary}
+	switch {
+	case l.State == explain.SiteSetAside, l.State == explain.SiteConnected && l.Lag == 0:
+		return nil
+	case l.State == explain.SiteConnected:
+		gap.Reason = audit.GapSiteBehind
+	case l.State == explain.SiteAlarm:
+		gap.Reason = audit.GapSiteAlarm
+	case l.Lag == 0:
+		gap.Since = l.LastContact
+	}
+	return gap
+}
+
 var errUnavailable = errors.New("try again shortly")
 
 // hub answers an engine's routes for many logs. Its own server has no views.
@@ -179,7 +195,7 @@ func (h *hub) audit(w http.ResponseWriter, r *http.Request) {
 		s, giveBack, unavailable := h.borrow(l)
 		defer giveBack()
 		// A trail that quietly lacked a site would mislead.
-		sites, err = append(sites, audit.Site{Name: l.Name, Views: s.Views}), cmp.Or(err, unavailable)
+		sites, err = append(sites, audit.Site{Name: l.Name, Views: s.Views, Behind: l.behind()}), cmp.Or(err, unavailable)
 		if l.followed() && s.Ready() != nil {
 			stale = append(stale, s.Ready())
 		}

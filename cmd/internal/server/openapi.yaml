@@ -255,6 +255,7 @@ paths:
         - $ref: "#/components/parameters/where"
         - {name: limit, in: query, description: How many entries., schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
         - {name: words, in: query, description: Add to each entry and gap the terminal's words for it., schema: {type: boolean, default: false}}
+        - {name: writes, in: query, description: "Add each entry's writes, and list the entries that are otherwise shown only with their cause.", schema: {type: boolean, default: false}}
         - {name: cursor, in: query, description: The next of the page before., schema: {type: string}}
       responses:
         "200": {description: A page., content: {application/json: {schema: {$ref: "#/components/schemas/AuditPage"}}}}
@@ -987,17 +988,18 @@ components:
         plan: {$ref: "#/components/schemas/OpPlan"}
     AuditPage:
       type: object
-      required: [items, changes, unwatched]
+      required: [entries, items, changes, unwatched]
       properties:
+        entries: {type: array, description: Both the items and the changes., items: {$ref: "#/components/schemas/AuditItem"}}
         items: {type: array, description: The ops., items: {$ref: "#/components/schemas/AuditItem"}}
         changes: {type: array, description: Everything else that was done., items: {$ref: "#/components/schemas/AuditItem"}}
-        unwatched: {type: array, items: {$ref: "#/components/schemas/Gap"}}
+        unwatched: {type: array, description: "The gaps of the whole range, in the first page only.", items: {$ref: "#/components/schemas/Gap"}}
         next: {type: string, description: Absent in the last page.}
     AuditItem:
       type: object
       required: [kind, type, site, seq, time, namespace, cluster, name, uid, actor, verified, changes]
       properties:
-        kind: {type: string, description: "Op, OpEdited, CommandRefused, ClusterCreated, ClusterFound, ClusterEdited, ClusterConfigured, ClusterDefaulted, ClusterDeleted, ClaimDeleted, DefinitionEdited, DefinitionDeleted or DefinitionTaken."}
+        kind: {type: string, description: "Op, or another kind of entry, such as ClusterEdited. opslog audit --help lists them."}
         type: {type: string, description: "The type of an op, and otherwise the kind."}
         site: {type: string}
         seq: {$ref: "#/components/schemas/Seq"}
@@ -1008,11 +1010,18 @@ components:
         uid: {type: string}
         actor: {type: string, description: "An authenticated user if verified, and otherwise a field manager, or empty."}
         verified: {type: boolean}
+        notBefore: {$ref: "#/components/schemas/NotBefore"}
+        possibleActors: {type: array, items: {type: string}, description: "Verified users who may have done it, or did a part. The actor is then empty."}
+        automatic: {type: boolean, description: "A controller is known to have done it, in the course of its work."}
+        follows: {$ref: "#/components/schemas/Link"}
+        followed: {type: array, description: The entries that follow from it., items: {$ref: "#/components/schemas/Link"}}
+        approval: {$ref: "#/components/schemas/Link"}
+        writes: {type: array, description: "Only if writes was asked for. The entry's own comes first.", items: {$ref: "#/components/schemas/Write"}}
         claimedUndoOf: {type: string, description: Whatever its author wrote in opslog.io/undo-of.}
         claimedChangeRef: {type: string, description: Whatever its author wrote in opslog.io/change-ref.}
-        changes: {type: array, description: "To the Cluster's spec, or to the op's own in an OpEdited.", items: {$ref: "#/components/schemas/Change"}}
+        changes: {type: array, description: "To a spec or to parameters. In a deletion, what was deleted.", items: {$ref: "#/components/schemas/Change"}}
         skipped: {type: integer, description: "Generations that were not seen, and whose changes are among these."}
-        op: {type: string, description: "The op that deleted a claim, or that was edited."}
+        op: {type: string, description: "The op that it follows from, or that was edited or deleted."}
         reverts: {type: array, description: The ops and edits of which it put a field back., items: {$ref: "#/components/schemas/Link"}}
         revertedBy: {type: array, description: The direct edits that did so to it., items: {$ref: "#/components/schemas/Link"}}
         words:
@@ -1025,7 +1034,7 @@ components:
             notes: {type: array, items: {type: string}}
         phase: {type: string}
         ended: {$ref: "#/components/schemas/Time"}
-        cause: {type: string, description: "Why an op ended as it did, or what it waits for."}
+        cause: {type: string, description: "Why it ended as it did, what it waits for, or why a pod was evicted."}
         request: {type: object, description: "An op's spec as submitted, by field.", additionalProperties: {type: string}}
         before: {type: object, description: "An op's status.lastConfiguration, by field.", additionalProperties: {type: string}}
         commands: {type: array, description: What was asked of an op after it was submitted., items: {$ref: "#/components/schemas/Link"}}
@@ -1041,6 +1050,28 @@ components:
         actor: {type: string}
         verified: {type: boolean}
         op: {type: string}
+        name: {type: string, description: "The object, in follows and followed."}
+        notBefore: {$ref: "#/components/schemas/NotBefore"}
+    NotBefore: {type: string, format: date-time, description: "Set if time is only a bound. Nobody watched, and it happened between the two."}
+    Write:
+      type: object
+      description: A request to the API server that an entry stands for.
+      required: [seq, verb, kind, name, uid, time]
+      properties:
+        seq: {$ref: "#/components/schemas/Seq"}
+        verb: {type: string, description: "create, update or delete. An eviction is a deletion."}
+        kind: {type: string}
+        namespace: {type: string}
+        name: {type: string}
+        uid: {type: string}
+        command: {type: string, description: "Set if it steered an op, or set a Cluster's controls."}
+        generation: {type: integer}
+        resourceVersion: {type: string, description: "That of the version that was seen, which may be later than the write."}
+        skipped: {type: integer}
+        time: {$ref: "#/components/schemas/Time"}
+        notBefore: {$ref: "#/components/schemas/NotBefore"}
+        user: {type: string, description: Set if the webhook verified it.}
+        manager: {type: string, description: "The field manager, if the evidence shows it."}
     Gap:
       type: object
       description: An interval that was not watched. It has no since before the log began, and no until while it lasts.
@@ -1050,7 +1081,9 @@ components:
         seq: {$ref: "#/components/schemas/Seq"}
         since: {$ref: "#/components/schemas/Time"}
         until: {$ref: "#/components/schemas/Time"}
-        reason: {type: string, description: "BeforeLog, LogReplaced, EngineDown, WatchFailed or OtherNamespaces."}
+        reason: {type: string, description: "BeforeLog, LogReplaced, EngineDown, WatchFailed, OtherNamespaces, KindsUnread, SiteSilent, SiteAlarm, SiteBehind or Many."}
+        kinds: {type: array, items: {type: string}, description: The kinds that could not be read. Every other was watched.}
+        detail: {type: string, description: What a hub says of the site.}
         watched: {type: array, items: {type: string}, description: The namespaces that were watched all the same.}
         words: {type: string, description: Only if words was asked for.}
     SignedHead:

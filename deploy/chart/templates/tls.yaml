@@ -23,8 +23,9 @@ data: {{ toJson $data }}
 {{- end }}
 {{- if .Values.webhook.enabled }}
 {{- $global := include "opslog.globalName" . }}
-{{- $configuration := .Files.Get "generated/webhook.yaml" | fromYaml }}
-{{- $_ := set $configuration "metadata" (dict "name" $global "annotations" .Values.webhook.annotations) }}
+{{- range list "generated/webhook.yaml" "generated/webhook-deletions.yaml" }}
+{{- $configuration := $.Files.Get . | fromYaml }}
+{{- $_ := set $configuration "metadata" (dict "name" $global "annotations" $.Values.webhook.annotations) }}
 {{- range $configuration.webhooks }}
 {{- $_ = mergeOverwrite .clientConfig.service (dict "namespace" $.Release.Namespace "name" $name "port" 9443) }}
 {{- if $authority }}{{ $_ = set .clientConfig "caBundle" $authority }}{{ end }}
@@ -34,6 +35,7 @@ data: {{ toJson $data }}
 {{- end }}
 ---
 {{ toYaml $configuration }}
+{{- end }}
 ---
 {{ .Files.Get "generated/policy.yaml" | replace "opslog-stamp" $global }}
 {{- with .Values.webhook.clientCA }}

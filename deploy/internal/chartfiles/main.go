@@ -34,7 +34,7 @@ func main() {
 
 func generate() (files map[string][]byte, err error) {
 	files = map[string][]byte{}
-	for _, name := range []string{"deletion.yaml", "policy.yaml", "webhook.yaml"} {
+	for _, name := range []string{"deletion.yaml", "policy.yaml", "webhook.yaml", "webhook-deletions.yaml"} {
 		if files[name], err = os.ReadFile(filepath.Join("admission", name)); err != nil {
 			return nil, err
 		}

@@ -94,7 +94,9 @@ func Parameter(r *redact.Redactor, u *unstructured.Unstructured, o *record.Objec
 		return err
 	}
 	// Its controller quotes the values that it turns down, and the op that had them may be gone.
-	setTask(u, o, status, r.Message(o, u.Object["spec"], status.parameterError()))
+	var message string
+	o.Spec, message = r.Task(o, u.Object["spec"], status.parameterError())
+	setTask(u, o, status, message)
 	return nil
 }
 
@@ -147,7 +149,8 @@ func Restore(r *redact.Redactor, u *unstructured.Unstructured, o *record.Object)
 			message = cmp.Or(c.Message, c.Reason)
 		}
 	}
-	setTask(u, o, status, r.Message(o, u.Object["spec"], message))
+	_, message = r.Task(o, u.Object["spec"], message)
+	setTask(u, o, status, message)
 	return nil
 }
 
@@ -178,7 +181,7 @@ func Backup(r *redact.Redactor, u *unstructured.Unstructured, o *record.Object) 
 		cluster = nil
 	}
 	delete(cluster, "status")
-	password, redacted := r.Backup(o, u.GetAnnotations()[annotationPassword], cluster)
+	password, redacted := r.Backup(o, u.Object["spec"], u.GetAnnotations()[annotationPassword], cluster)
 	o.Backup = &record.Backup{From: status.TimeRange.Start.UTC(), Until: status.TimeRange.End.UTC(), Password: password}
 	if cluster != nil {
 		o.Backup.Cluster, _ = json.Marshal(redacted) // It is made of JSON.

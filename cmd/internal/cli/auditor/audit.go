@@ -16,13 +16,14 @@ import (
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/store"
 )
 
 func auditCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit",
 		Short: "List who did what to which database, and when",
-		Long: `List ops, direct edits and deletions of Clusters, and deleted claims, the latest
+		Long: `List ops, direct edits, parameter changes, backups and deletions, the latest
 first, with the intervals that were not watched. They stay listed after the
 objects are gone. A filter may be given several times.`,
 		Example: `  opslog audit -A --since 2026-01-01 --until 2026-04-01 -o csv > q1.csv
@@ -33,12 +34,14 @@ objects are gone. A filter may be given several times.`,
 	var q audit.Query
 	from, flags := source.AddFlags(cmd, "csv", "wide"), cmd.Flags()
 	// A user's name may hold a comma.
-	flags.StringArrayVar(&q.Actors, "actor", nil, "only this user or field manager")
-	flags.StringSliceVar(&q.Types, "type", nil, "only this type of op, or Op, ClusterCreated, ClusterFound, ClusterEdited, "+
-		"ClusterConfigured, ClusterDefaulted, ClusterDeleted, ClaimDeleted, "+
-		"DefinitionEdited, DefinitionDeleted, DefinitionTaken, OpEdited or CommandRefused")
+	flags.StringArrayVar(&q.Actors, "actor", nil, "only what this user or field manager did, approved or otherwise steered")
+	var types []string
+	for _, kind := range store.AuditKinds {
+		types = append(types, string(kind))
+	}
+	flags.StringSliceVar(&q.Types, "type", nil, "only this type of op, or one of "+strings.Join(types, ", "))
 	flags.StringSliceVar(&q.Clusters, "cluster", nil, "only this Cluster")
-	flags.StringSliceVar(&q.Phases, "phase", nil, "only ops in this phase")
+	flags.StringSliceVar(&q.Phases, "phase", nil, "only ops, Parameters and Backups in this phase")
 	flags.StringVar(&q.Where, "where", "", "only entries for which this CEL expression over item is true")
 	flags.IntVar(&q.Limit, "limit", 0, "stop after this many entries, or 0 for all (default 50 in a table, otherwise all)")
 	flags.StringVar(&q.Cursor, "cursor", "", "go on where an earlier audit stopped")
@@ -109,34 +112,63 @@ func list(ctx context.Context, s *source.Source, q audit.Query, format string, w
 func printTable(w io.Writer, page audit.Page, namespaces, wide bool) error {
 	entries := page.Entries()
 	sites := slices.ContainsFunc(entries, func(i audit.Item) bool { return i.Site != entries[0].Site })
+	printGaps(w, page.Unwatched, wide)
 	table := console.NewTable(w)
 	if len(entries) > 0 {
-		table.Row("TIME", "RECORD", "CLUSTER", "TYPE", "NAME", "ACTOR", "RESULT", "DETAILS")
+		table.Row("TIME", "RECORD", "CLUSTER", "TYPE", "NAME", "ACTOR", "APPROVED", "RESULT", "DETAILS")
 	}
 	for _, i := range entries {
-		cluster := i.Cluster
-		if namespaces || sites {
+		cluster := cmp.Or(i.Cluster, "-")
+		if (namespaces || sites) && i.Namespace != "" {
 			cluster = i.Namespace + "/" + cluster
 		}
 		if sites {
 			cluster = i.Site + "/" + cluster
 		}
 		lines := details(i, wide)
-		table.Row(i.Time.Format(time.RFC3339), fmt.Sprint("#", i.Seq), cluster, i.Type, i.Name, i.Who(), cmp.Or(i.Phase, "-"), lines[0])
+		approved := "-"
+		if i.Approval != nil {
+			approved = bound(i.Approval.Time, i.Approval.NotBefore) + " by " + i.Approver()
+		}
+		table.Row(bound(i.Time, i.NotBefore), fmt.Sprint("#", i.Seq), cluster, i.Type, i.Name, i.Who(), approved, cmp.Or(i.Phase, "-"), lines[0])
 		for _, line := range lines[1:] {
-			table.Row("", "", "", "", "", "", "", line)
+			table.Row("", "", "", "", "", "", "", "", line)
 		}
 	}
-	if err := table.Flush(); err != nil {
-		return err
+	return table.Flush()
+}
+
+// bound marks a time that is only the latest at which something can have happened.
+func bound(t, notBefore time.Time) string {
+	if notBefore.IsZero() {
+		return explain.Stamp(t)
 	}
-	if len(page.Unwatched) > 0 {
-		fmt.Fprintln(w, "\nNot watched:")
+	return "<=" + explain.Stamp(t)
+}
+
+// gapsShown is how many of the intervals in which an engine was away a table has room for.
+const gapsShown = 10
+
+// printGaps comes before the entries, so that a pager shows the gaps first.
+func printGaps(w io.Writer, gaps []audit.Gap, all bool) {
+	if len(gaps) == 0 {
+		return
 	}
-	for _, gap := range page.Unwatched {
+	fmt.Fprintln(w, "Not watched:")
+	away := 0
+	for _, gap := range gaps {
+		if ended := !gap.Until.IsZero(); ended && (gap.Reason == audit.GapEngineDown || gap.Reason == audit.GapWatchFailed) {
+			if away++; away > gapsShown && !all {
+				continue
+			}
+		}
 		console.Linef(w, "  %s", strings.TrimSpace(gap.Site+" "+gap.String()))
 	}
-	return nil
+	if away > gapsShown && !all {
+		console.Linef(w, "  and %s in which an engine did not run or could not watch; -o wide lists all",
+			explain.Count(away-gapsShown, "more interval"))
+	}
+	fmt.Fprintln(w)
 }
 
 // details returns at least one line. Only a wide table has more.

@@ -13,7 +13,7 @@ type Namespace string
 // AddFlag binds it to --manager-namespace, whose default is where KubeBlocks installs itself.
 func (n *Namespace) AddFlag(flags *pflag.FlagSet) {
 	*n = "kb-system"
-	flags.Var(n, "manager-namespace", "where to read the log of KubeBlocks' manager")
+	flags.Var(n, "manager-namespace", "where KubeBlocks' manager runs")
 }
 
 // Set refuses an empty name too, which would mean every namespace.

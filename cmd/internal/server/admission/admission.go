@@ -1,4 +1,4 @@
-// Package admission is the webhook that stamps the authenticated user on ops and Cluster edits.
+// Package admission is the webhook that stamps the authenticated user on what they write, and notes who deletes.
 package admission
 
 import (
@@ -44,7 +44,9 @@ type Options struct {
 }
 
 // Serve starts the webhook. It runs until stop is called, and asks for the mode whenever a control is set.
-func Serve(ctx context.Context, options Options, mode ModeIn, stamper *attest.Stamper, logger *slog.Logger) (stop func(), err error) {
+func Serve(
+	ctx context.Context, options Options, mode ModeIn, stamper *attest.Stamper, deletions Deletions, logger *slog.Logger,
+) (stop func(), err error) {
 	config, err := options.clients()
 	if err != nil {
 		return nil, err
@@ -62,10 +64,12 @@ func Serve(ctx context.Context, options Options, mode ModeIn, stamper *attest.St
 
 	log := logr.FromSlogHandler(logger.Handler())
 	mux := http.NewServeMux()
-	mux.Handle("POST "+Path, &admission.Webhook{
-		Handler:        handler{mode, stamper},
-		LogConstructor: func(logr.Logger, *admission.Request) logr.Logger { return log },
-	})
+	for path, handler := range map[string]admission.Handler{Path: handler{mode, stamper}, DeletionsPath: deletions} {
+		mux.Handle("POST "+path, &admission.Webhook{
+			Handler:        handler,
+			LogConstructor: func(logr.Logger, *admission.Request) logr.Logger { return log },
+		})
+	}
 	server := &http.Server{
 		Handler: mux, ReadTimeout: 10 * time.Second, IdleTimeout: 90 * time.Second,
 		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
@@ -151,6 +155,9 @@ type ModeIn func(ctx context.Context, namespace string) record.Mode
 
 // checkControls refuses a control that is misspelt, or that would not be kept.
 func (h handler) checkControls(ctx context.Context, namespace string, kind record.Kind, old, u *unstructured.Unstructured) error {
+	if len(record.Controls(kind)) == 0 {
+		return nil
+	}
 	change := ops.ControlChange{After: u.GetAnnotations()}
 	if old != nil {
 		change.Before = old.GetAnnotations()

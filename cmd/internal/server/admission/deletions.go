@@ -1,0 +1,67 @@
+package admission
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/projector/intake"
+)
+
+// DeletionsPath is where the webhook is told of deletions. It is called as a
+// validating one, so that it never hears of what an admission policy refuses.
+const DeletionsPath = "/deletions"
+
+// Deletions is the handler that passes on who deletes or evicts an object. It refuses nothing.
+type Deletions struct {
+	// ManagerNamespace is the one that KubeBlocks runs in.
+	ManagerNamespace string
+	Admitted         func(context.Context, intake.DeleteRequest)
+}
+
+// Handle answers once the request has been passed on.
+func (d Deletions) Handle(ctx context.Context, request admission.Request) admission.Response {
+	if deletion, deletes := deleteRequest(request); deletes {
+		deletion.User = request.UserInfo.Username
+		deletion.Controller = d.controller(deletion.User)
+		d.Admitted(ctx, deletion)
+	}
+	return admission.Allowed("")
+}
+
+func deleteRequest(request admission.Request) (_ intake.DeleteRequest, deletes bool) {
+	switch {
+	case request.DryRun != nil && *request.DryRun:
+	case request.Operation == admissionv1.Delete:
+		var old metav1.PartialObjectMetadata
+		// Whoever repeats a deletion, as a kubelet does, did not ask for it.
+		if json.Unmarshal(request.OldObject.Raw, &old) != nil || old.DeletionTimestamp != nil {
+			break
+		}
+		kind := record.KindFor(schema.GroupKind{Group: request.Kind.Group, Kind: request.Kind.Kind})
+		// The request has no name if it deletes a collection.
+		o := record.Object{Ref: record.Ref{Kind: kind, Namespace: old.Namespace, Name: old.Name}, ResourceVersion: old.ResourceVersion}
+		return intake.DeleteRequest{Ref: o.Ref, UID: string(old.UID), Version: o.Version()}, true
+	case request.SubResource == "eviction":
+		var eviction policyv1.Eviction
+		// kubectl drain asks for a dry run only here.
+		if json.Unmarshal(request.Object.Raw, &eviction) != nil || eviction.DeleteOptions != nil && len(eviction.DeleteOptions.DryRun) > 0 {
+			break
+		}
+		return intake.DeleteRequest{Ref: record.Ref{Kind: record.KindPod, Namespace: request.Namespace, Name: request.Name}, Eviction: true}, true
+	}
+	return intake.DeleteRequest{}, false
+}
+
+// controller goes by service accounts in namespaces that only administrators write to. A user agent could be anyone's.
+func (d Deletions) controller(user string) bool {
+	account, ofManager := strings.CutPrefix(user, "system:serviceaccount:"+d.ManagerNamespace+":")
+	return ofManager && strings.Contains(account, "kubeblocks") || user == "system:serviceaccount:kube-system:generic-garbage-collector"
+}

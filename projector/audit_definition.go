@@ -1,0 +1,56 @@
+package projector
+
+import (
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/fields"
+)
+
+// auditDefinition lists what happens to a definition after it is first seen. It belongs to no namespace.
+func (f *fold) auditDefinition(o *record.Object) {
+	var before *record.Object
+	if last := f.tx.AuditMark(markDefinition, o.String()); last != 0 {
+		before = f.tx.ObjectAt(last)
+	}
+	if o.Manifest != nil {
+		f.tx.PutAuditMark(markDefinition, o.String(), o.Seq)
+	}
+	put := func(row store.AuditRow) {
+		row.Name, row.Cluster = o.String(), record.Key{}
+		f.tx.PutAudit(row)
+	}
+	if before == nil {
+		return
+	}
+	if same := o.UID == before.UID && sameGeneration(before, o); o.Manifest != nil && !same && len(fields.SpecChanges(before, o)) > 0 {
+		f.precede(o)
+		row := f.edited(store.AuditDefinitionEdited, before, o)
+		if ref := o.Annotations[annotationChangeRef]; ref != before.Annotations[annotationChangeRef] {
+			row.ChangeRef = ref
+		}
+		f.tx.PutAuditMark(store.MarkDefinitionEdit, store.GenerationName(o.UID, o.Generation), row.Seq)
+		put(row)
+	}
+	if (o.Gone || o.Terminating()) && f.tx.AuditMark(markDeleted, o.UID) == 0 {
+		row := f.deleted(store.AuditDefinitionDeleted, o)
+		f.tx.PutAuditMark(markDeleted, o.UID, row.ID())
+		put(row)
+	}
+}
+
+// auditTaken lists, with a Cluster, the changes to its definitions that a decision begins to apply.
+func (f *fold) auditTaken(r *record.Record) {
+	d := r.Decision
+	if len(d.Took) == 0 {
+		return
+	}
+	row := store.AuditRow{Seq: r.Seq, Kind: store.AuditDefinitionTaken, Time: second(r.Time), Cluster: d.Cluster, Name: d.Took[0].String()}
+	row.Actor = f.tx.DefinitionEditor(d.Took[0])
+	for _, change := range d.Took[1:] {
+		if f.tx.DefinitionEditor(change) != row.Actor {
+			row.Actor = record.Actor{}
+		}
+	}
+	f.tx.PutAudit(row)
+	f.noteChange(row)
+}

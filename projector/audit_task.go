@@ -1,0 +1,128 @@
+package projector
+
+import (
+	"cmp"
+	"maps"
+
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/fields"
+)
+
+// auditedTasks holds the entries of each kind of task, and the type of op that makes one.
+var auditedTasks = map[record.Kind]struct {
+	created, edited store.AuditKind
+	op              opsv1.OpsType
+}{
+	record.KindParameter: {store.AuditParameterCreated, store.AuditParameterEdited, opsv1.TypeReconfiguring},
+	record.KindBackup:    {store.AuditBackupCreated, store.AuditBackupEdited, opsv1.TypeBackup},
+}
+
+// auditTask lists a version of a Parameter or a Backup. Its result goes to the entry of its latest spec.
+func (f *fold) auditTask(o *record.Object) {
+	row, listed := f.tx.Audit(f.tx.AuditMark(markTask, o.UID))
+	switch {
+	case o.Task == nil:
+		return
+	case !listed:
+		f.precede(o)
+		row = f.created(auditedTasks[o.Kind].created, o)
+	case f.specChanged(row, o):
+		before := f.tx.ObjectAt(row.Request)
+		row = f.edited(auditedTasks[o.Kind].edited, before, o)
+		if ref := o.Annotations[annotationChangeRef]; ref != before.Annotations[annotationChangeRef] {
+			row.ChangeRef = ref
+		}
+		row.Automatic = defaulting(row, fields.SpecChanges(before, o))
+	}
+	// A Backup gets its Cluster's label only from its controller.
+	row.Cluster, row.Request = record.Key{Namespace: o.Namespace, Name: cmp.Or(o.Cluster, row.Cluster.Name)}, o.Seq
+	if phase := taskPhase(o.Task); phase != row.Phase && o.Task.Phase != "Deleting" {
+		row.Phase = phase
+		f.settle(&row, o, o.Task.Phase != "MergeFailed")
+	}
+	f.tx.PutAuditMark(markTask, o.UID, row.Seq)
+	f.tx.PutAudit(row)
+	if o.Kind == record.KindParameter && row.Seq == o.Seq {
+		f.noteChange(row)
+	}
+	for _, ref := range o.WorksFor {
+		if ref.Kind == record.KindOpsRequest && !listed {
+			f.tx.PutAuditMark(markTaskOf, refName(ref), row.Seq)
+			f.pairTask(ref)
+		}
+	}
+}
+
+func (f *fold) specChanged(row store.AuditRow, o *record.Object) bool {
+	before := f.tx.ObjectAt(row.Request)
+	return before.Spec != nil && !sameGeneration(before, o) && len(fields.SpecChanges(before, o)) > 0
+}
+
+func taskPhase(task *record.Task) opsv1.OpsPhase {
+	switch {
+	case task.Failed():
+		return opsv1.OpsFailed
+	case task.Done():
+		return opsv1.OpsSucceed
+	}
+	return opsv1.OpsRunning
+}
+
+// pairTask shows a task with the op that it was made for, once both are known. Anyone can
+// give a task that op's label, so it must also be the op's only one, and do what the op asks.
+func (f *fold) pairTask(opRef record.Ref) {
+	task, made := f.tx.Audit(f.tx.AuditMark(markTaskOf, refName(opRef)))
+	named, _ := f.tx.OpNamed(opRef.Namespace, opRef.Name)
+	op, asked := f.tx.Audit(named.First)
+	if !made || !asked || task.Follows != 0 || op.Task != 0 || task.Time.Before(op.Time) {
+		return
+	}
+	o := f.tx.ObjectAt(task.Seq)
+	sameWork := o.Spec == nil || maps.Equal(fields.Settings(o), fields.Settings(f.tx.ObjectAt(op.Request)))
+	sameCluster := task.Cluster.Name == "" || task.Cluster == op.Cluster
+	if byController := task.Manager == "" || controller(task.Manager); !byController || !sameWork || !sameCluster {
+		return
+	}
+	if auditedTasks[o.Kind].op != op.Type {
+		return
+	}
+	op.Task = task.Seq
+	f.tx.PutAudit(op)
+	task.Cluster, task.Automatic, task.Nested = op.Cluster, true, true
+	f.follow(&task, op.Seq)
+	f.tx.PutAudit(task)
+}
+
+// settle gives an entry the values that its parameters replace, and keeps its own once it has succeeded.
+// If it has failed after it may have been applied, the values are no longer known.
+func (f *fold) settle(row *store.AuditRow, o *record.Object, applied bool) {
+	settings := fields.Settings(o)
+	state := f.tx.AuditedCluster(row.Cluster)
+	if len(settings) == 0 || state.Seq == 0 || row.Time.Before(second(f.tx.ObjectAt(state.Seq).Created)) {
+		return
+	}
+	if state.Parameters == nil {
+		state.Parameters = map[string]store.Setting{}
+	}
+	for name, value := range settings {
+		last, set := state.Parameters[name]
+		if last.Entry == row.Seq || last.Time.After(row.Time) {
+			continue
+		}
+		if row.Earlier == nil {
+			row.Earlier = map[string]string{}
+		}
+		if set {
+			row.Earlier[name] = last.Value
+		}
+		switch {
+		case row.Phase == opsv1.OpsSucceed:
+			state.Parameters[name] = store.Setting{Entry: row.Seq, Time: row.Time, Value: value}
+		case row.Phase.Final() && applied:
+			state.Parameters[name] = store.Setting{Entry: row.Seq, Time: row.Time}
+		}
+	}
+	f.tx.PutAuditedCluster(row.Cluster, state)
+}

@@ -1,0 +1,71 @@
+package fields
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/opslog/opslog/events/record"
+)
+
+// Skipped counts the versions of the spec that lie between two. The first may be nil.
+func Skipped(before, after *record.Object) int64 {
+	skipped := after.Generation - 1
+	if before != nil {
+		skipped -= before.Generation
+	}
+	// A deletion raises the generation too.
+	if after.Terminating() && (before == nil || !before.Terminating()) {
+		skipped--
+	}
+	return max(skipped, 0)
+}
+
+// Writer returns the field manager that made a spec of the one before it, which is nil for a new object.
+// It returns "" unless the evidence shows that this write was theirs.
+func Writer(before, after *record.Object) string {
+	if before != nil && before.UID != after.UID {
+		before = nil
+	}
+	if Skipped(before, after) > 0 {
+		return ""
+	}
+	changes := SpecChanges(before, after)
+	if after.Managers == nil {
+		return lastWriter(before, after, changes)
+	}
+	var telling []string
+	values := Leaves(after)
+	for _, c := range changes {
+		field := "spec." + c.Field
+		// A field that is removed or defaulted has no owner. But whoever changes a list that is written whole takes all of it.
+		if _, owned := after.Managers.Of(field); owned != "" && (c.To != "" || inWholeList(field, owned, values)) {
+			telling = append(telling, field)
+		}
+	}
+	return after.Managers.Only(telling...)
+}
+
+// inWholeList is false of an empty list, whose path does not show how it is written.
+func inWholeList(field, owned string, values map[string]string) bool {
+	for path := range values {
+		if strings.HasPrefix(path, owned+"[") {
+			return strings.HasPrefix(field, owned+"[")
+		}
+	}
+	return false
+}
+
+// tieTime is how far apart two writes must be seen to have been made in different seconds.
+const tieTime = 2 * time.Second
+
+// lastWriter reads a record that names only the latest manager. That can be the one
+// before, if it wrote in the same second or if this write only removed fields.
+func lastWriter(before, after *record.Object, changes []Change) string {
+	sets := slices.ContainsFunc(changes, func(c Change) bool { return c.To != "" })
+	mayBeTied := before != nil && before.Writer == after.Writer && after.Seen.Sub(before.Seen) < tieTime
+	if !sets || mayBeTied || after.WriterTied {
+		return ""
+	}
+	return record.ManagerName(after.Writer)
+}
