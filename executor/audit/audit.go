@@ -54,13 +54,18 @@ type Page struct {
 // NewPage returns a page with nothing in it.
 func NewPage() Page { return Page{Items: []Item{}, Changes: []Item{}, Unwatched: []Gap{}} }
 
-// MarshalJSON adds the list "entries", which has both the ops and the changes.
+// PageJSON is a Page as it is encoded.
+type PageJSON struct {
+	// Entries has both the ops and the changes.
+	Entries []Item `json:"entries"`
+	plainPage
+}
+
+type plainPage Page
+
+// MarshalJSON encodes a PageJSON.
 func (p Page) MarshalJSON() ([]byte, error) {
-	type plain Page
-	return json.Marshal(struct {
-		Entries []Item `json:"entries"`
-		plain
-	}{append([]Item{}, p.Entries()...), plain(p)})
+	return json.Marshal(PageJSON{append([]Item{}, p.Entries()...), plainPage(p)})
 }
 
 // Len counts the ops and changes.

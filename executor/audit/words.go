@@ -166,7 +166,7 @@ func (g Gap) Why() string {
 	case GapWatchFailed:
 		return "the engine could not watch Kubernetes"
 	case GapKindsUnread:
-		return "the engine could not read these kinds, or they were not installed: " + strings.Join(g.Kinds, ", ")
+		return "these kinds could not be read, or were absent: " + strings.Join(g.Kinds, ", ")
 	case GapSiteSilent:
 		return explain.Join(": ", "the hub does not hear from the site", g.Detail)
 	case GapSiteAlarm:

@@ -80,7 +80,10 @@ func (w *writer) addChanges(ctx context.Context) error {
 	}
 	for _, gap := range own.Unwatched {
 		why := gap.Why()
-		if gap.Reason == audit.GapOtherNamespaces {
+		switch gap.Reason {
+		case audit.GapKindsUnread: // Pods are always read.
+			continue
+		case audit.GapOtherNamespaces:
 			why = "the engine watched only other namespaces"
 		}
 		w.addGap(span{gap.Since, cmp.Or(gap.Until, r.Until)}, why)

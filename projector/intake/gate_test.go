@@ -275,7 +275,9 @@ func TestAContinuousBackupCostsRecordsOnlyWhereRestoresAreChecked(t *testing.T) 
 		fold := func(_ context.Context, records ...*record.Record) (intake.Stored, error) {
 			for _, r := range records {
 				log = append(log, r)
-				r.Seq = uint64(len(log))
+				if r.Seq = uint64(len(log)); r.Observation != nil {
+					r.Observation.Seq = r.Seq
+				}
 			}
 			_, err := projector.ApplyExcerpt(views, records)
 			return nil, err

@@ -1,6 +1,7 @@
 package fields
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +28,7 @@ func Writer(before, after *record.Object) string {
 	if before != nil && before.UID != after.UID {
 		before = nil
 	}
-	if Skipped(before, after) > 0 {
+	if Skipped(before, after) > 0 || before != nil && leftNoTrace(before, after) {
 		return ""
 	}
 	changes := SpecChanges(before, after)
@@ -44,6 +45,12 @@ func Writer(before, after *record.Object) string {
 		}
 	}
 	return after.Managers.Only(telling...)
+}
+
+// leftNoTrace reports whether no manager's entry is new, though the second has passed. What a mutating webhook changes keeps its owner.
+func leftNoTrace(before, after *record.Object) bool {
+	dated := !after.Written.IsZero() && after.Seen.Sub(after.Written) > tieTime
+	return dated && !after.Written.After(before.Written) && maps.EqualFunc(before.Managers, after.Managers, slices.Equal)
 }
 
 // inWholeList is false of an empty list, whose path does not show how it is written.

@@ -126,7 +126,7 @@ func TestAnswersAreDescribed(t *testing.T) {
 	d := describe(t)
 	for name, answer := range map[string]any{"Status": client.Status{}, "Error": client.Error{}, "Clusters": explain.Clusters{}, "Answer": explain.Answer{},
 		"Timeline": explain.Timeline{}, "Logs": explain.Logs{}, "PostMortem": postmortem.Report{}, "Report": explain.Report{}, "Moment": explain.Moment{},
-		"OpPlan": dryrun.Plan{}, "Undo": dryrun.Undo{}, "Sent": client.Sent{}, "Objects": client.Objects{}, "Viewer": Viewer{}, "Lanes": explain.Lanes{}, "AuditPage": audit.Page{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
+		"OpPlan": dryrun.Plan{}, "Undo": dryrun.Undo{}, "Sent": client.Sent{}, "Objects": client.Objects{}, "Viewer": Viewer{}, "Lanes": explain.Lanes{}, "AuditPage": audit.PageJSON{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
 		for _, fault := range d.compare(name, &schema{Ref: name}, reflect.TypeOf(answer)) {
 			t.Error(fault)
 		}

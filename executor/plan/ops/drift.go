@@ -60,7 +60,10 @@ func (o *op) lacking() (changes []draft.Change) {
 
 // revertedWait names the writer that was seen at the revert, not whoever wrote since.
 func (o *op) revertedWait(facts wait.Facts) record.Wait {
-	facts["writer"] = o.l.Object.Writer
+	// Of two that wrote in one second, it is not known which was later.
+	if !o.l.Object.WriterTied {
+		facts["writer"] = record.ManagerName(o.l.Object.Writer)
+	}
 	for _, before := range o.state.Waits {
 		if wait.SpecReverted.Is(before) && before.Facts["needs"] == facts["needs"] {
 			facts["writer"], facts["has"] = before.Facts["writer"], before.Facts["has"]
