@@ -85,8 +85,10 @@ func (k *installation) restartManager(operations bool) {
 	if k.manager != nil {
 		k.manager.Kill()
 	}
-	var err error
-	k.manager, err = k.StartManager(k.T.Context(), k.kb, sandbox.ManagerOptions{Args: []string{fmt.Sprint("--operations=", operations)}})
+	account, err := k.AddUser("system:serviceaccount:kb-system:kubeblocks", "system:masters")
+	k.Must(err)
+	options := sandbox.ManagerOptions{Kubeconfig: account.Kubeconfig, Args: []string{fmt.Sprint("--operations=", operations)}}
+	k.manager, err = k.StartManager(k.T.Context(), k.kb, options)
 	k.Must(err)
 }
 

@@ -1,0 +1,227 @@
+package kubeblocks
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/opslog/opslog/executor/audit"
+	"github.com/opslog/opslog/test/harness"
+	"github.com/opslog/opslog/test/sandbox"
+)
+
+var auditSeed = flag.Uint64("audit-seed", 1, "the seed of the users' requests in TestAuditAgreesWithTheAPIServer")
+
+// TestAuditAgreesWithTheAPIServer has users make random requests side by side, while the engine is now and then
+// stopped or killed. The API server's own audit log is the truth. Standalone mode needs no KubeBlocks.
+func TestAuditAgreesWithTheAPIServer(t *testing.T) {
+	for _, mode := range []string{"standalone", "observe", "operate"} {
+		for _, webhook := range []bool{true, false} {
+			t.Run(fmt.Sprintf("%s/webhook=%t", mode, webhook), func(t *testing.T) {
+				trial, wanted := newAuditTrial(t, mode, webhook), 1000
+				if testing.Short() {
+					wanted = 150
+				}
+				for round := 0; trial.watchedRound(wanted/5) < wanted; round++ {
+					trial.restartingRound(round%2 == 0)
+				}
+				trial.checkNames()
+			})
+		}
+	}
+}
+
+type auditTrial struct {
+	*harness.Env
+	truthFile   string
+	webhook     bool
+	engineFlags []string
+	users       []*tenant
+	// watched holds the times from an engine's being ready to the end of a round.
+	watched [][2]time.Time
+}
+
+func newAuditTrial(t *testing.T, mode string, webhook bool) *auditTrial {
+	dir := t.TempDir()
+	a := &auditTrial{truthFile: filepath.Join(dir, "audit.log"), webhook: webhook}
+	policy := filepath.Join(dir, "policy.yaml")
+	if err := os.WriteFile(policy, []byte(truthPolicy), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	options := sandbox.Options{
+		APIServerFlags: map[string]string{"audit-policy-file": policy, "audit-log-path": a.truthFile, "audit-log-maxsize": "100000"},
+	}
+	if options.CRDs = mode == "standalone"; options.CRDs {
+		a.Env = harness.Private(t, options)
+		a.Timeout = timeout
+		define(a.Env, "definitions.yaml")
+	} else {
+		k := install(t, options)
+		if a.Env = k.Env; mode == "operate" {
+			k.restartManager(false)
+		}
+	}
+	if a.engineFlags = []string{"--mode", mode, "--kubeconfig", a.Account(mode)}; webhook {
+		a.engineFlags = append(a.engineFlags, a.StartWebhook(a.engineFlags...)...)
+	} else {
+		a.StartEngine(a.engineFlags...)
+	}
+	a.Timeout = 20 * time.Second // DEV
+	serial := &atomic.Int64{}
+	for i, name := range []string{"alice", "bob", "carol", "dave"} {
+		a.users = append(a.users, newTenant(a.Env, name, rand.New(rand.NewPCG(*auditSeed, uint64(i))), serial, "system:masters"))
+	}
+	// This one may do nothing.
+	a.users = append(a.users, newTenant(a.Env, "guest", rand.New(rand.NewPCG(*auditSeed, 9)), serial))
+	t.Logf("seed %d", *auditSeed)
+	return a
+}
+
+// act has each user make requests, at a pace that leaves controllers time to act too.
+func (a *auditTrial) act(each int) (wait func()) {
+	var users sync.WaitGroup
+	for _, u := range a.users {
+		users.Go(func() {
+			pace := time.Tick(150 * time.Millisecond)
+			for range each {
+				_ = u.act() // The API server's log says which went through.
+				<-pace
+			}
+		})
+	}
+	return users.Wait
+}
+
+// watchedRound returns how many changes the users have made in all such rounds, once the trail has them.
+func (a *auditTrial) watchedRound(changes int) (made int) {
+	began := time.Now()
+	a.act(changes / 2)()
+	a.watched = append(a.watched, [2]time.Time{began, time.Now()})
+	a.Eventually("the trail to have every change that was watched", func() error {
+		truth, listed := a.truth(), map[string]audit.Write{}
+		for _, item := range a.trail() {
+			for _, w := range item.Writes {
+				listed[nameOf(w)] = w
+			}
+		}
+		var lacks []error
+		made = 0
+		for name, requests := range truth {
+			r := requests[0]
+			if !slices.ContainsFunc(a.watched, func(t [2]time.Time) bool { return r.Received.After(t[0]) && r.Answered.Before(t[1]) }) {
+				continue
+			}
+			if slices.Contains([]string{"alice", "bob", "carol", "dave"}, r.User.Username) {
+				made++
+			}
+			switch w, found := listed[name]; {
+			case !found:
+				lacks = append(lacks, fmt.Errorf("no entry for %s: %v", name, requests))
+			case a.webhook && w.User == "" && len(requests) == 1:
+				lacks = append(lacks, fmt.Errorf("no verified author for %v: %+v", r, w))
+			}
+		}
+		return errors.Join(lacks...)
+	})
+	return made
+}
+
+// restartingRound ends the engine amid the users' requests, and starts it amid more.
+func (a *auditTrial) restartingRound(kill bool) {
+	head, wait := a.Head(), a.act(10)
+	a.Eventually("the round to begin", func() error {
+		if a.Head() < head+5 {
+			return errors.New("nothing is recorded")
+		}
+		return nil
+	})
+	if kill {
+		a.KillEngine()
+	} else {
+		a.StopEngine()
+	}
+	wait()
+	wait = a.act(10)
+	a.StartEngine(a.engineFlags...)
+	wait()
+}
+
+func (a *auditTrial) truth() truth {
+	truth, err := readTruth(a.truthFile)
+	a.Must(err)
+	return truth
+}
+
+func (a *auditTrial) trail() (entries []audit.Item) {
+	for cursor, first := "", true; first || cursor != ""; first = false {
+		var page audit.PageJSON
+		a.Must(a.Engine.Get(a.T.Context(), "/api/v1/audit?writes=true&limit=1000&cursor="+cursor, &page))
+		entries, cursor = append(entries, page.Entries...), page.Next
+	}
+	return entries
+}
+
+// checkNames judges every entry, also those of what was not watched.
+func (a *auditTrial) checkNames() {
+	trail := a.trail()
+	// A request is logged just after its answer, so the trail can be ahead.
+	a.Eventually("every entry to be true", func() error {
+		truth, counts := a.truth(), map[string]int{}
+		var wrong []error
+		for _, item := range trail {
+			counts[item.Kind]++
+			if len(item.Writes) > 0 && item.Actor != item.Writes[0].User && item.Actor != item.Writes[0].Manager {
+				wrong = append(wrong, fmt.Errorf("the actor is not that of the write: %+v", item))
+			}
+			for _, w := range item.Writes {
+				if err := judge(w, truth[nameOf(w)]); err != nil {
+					wrong = append(wrong, fmt.Errorf("%s %+v: %w", item.Kind, w, err))
+				}
+				switch {
+				case w.User != "":
+					counts["writes by a verified user"]++
+				case w.Manager != "":
+					counts["writes by a field manager"]++
+				default:
+					counts["writes by nobody known"]++
+				}
+			}
+		}
+		if len(wrong) == 0 {
+			text, _ := json.Marshal(counts)
+			a.T.Logf("%d changes in the API server's log, and %d restarts; the trail has %s", len(truth), len(a.watched)-1, text)
+		}
+		return errors.Join(wrong...)
+	})
+}
+
+func judge(w audit.Write, requests []request) error {
+	named := w.User != "" || w.Manager != ""
+	fits := func(r request) bool {
+		return (w.User == "" || w.User == r.User.Username) && (w.Manager == "" || w.Manager == r.manager())
+	}
+	switch {
+	case w.Verb == audit.WriteUpdate && w.Command == "" && w.Skipped > 0:
+		if named {
+			return errors.New("it names one writer for several edits")
+		}
+	case len(requests) == 0:
+		return errors.New("no request made it")
+	case !slices.ContainsFunc(requests, fits):
+		return fmt.Errorf("it names the wrong writer of %v", requests)
+	case requests[0].Received.After(w.Time.Add(2 * time.Second)):
+		return fmt.Errorf("it is dated before %v", requests)
+	case requests[0].Answered.Before(w.NotBefore.Add(-2 * time.Second)):
+		return fmt.Errorf("its bound is later than %v", requests)
+	}
+	return nil
+}

@@ -1,0 +1,162 @@
+package kubeblocks
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/audit"
+	"github.com/opslog/opslog/store/fields"
+)
+
+const truthPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+omitManagedFields: true
+rules:
+- {level: None, users: [sandbox-node]}
+- level: RequestResponse
+  verbs: [create, update, patch, delete, deletecollection]
+  resources:
+  - {group: apps.kubeblocks.io, resources: [clusters, componentdefinitions]}
+  - {group: operations.kubeblocks.io, resources: [opsrequests]}
+  - {group: parameters.kubeblocks.io, resources: [parameters]}
+  - {group: dataprotection.kubeblocks.io, resources: [backups]}
+- level: RequestResponse
+  verbs: [delete, deletecollection]
+  resources: [{group: "", resources: [pods, persistentvolumeclaims]}]
+- level: RequestResponse
+  resources: [{group: "", resources: [pods/eviction]}]
+`
+
+// A request is a line of the API server's audit log. It is read here with none of the product's code for that.
+type request struct {
+	Verb, UserAgent, RequestURI string
+	Received                    time.Time `json:"requestReceivedTimestamp"`
+	Answered                    time.Time `json:"stageTimestamp"`
+	User                        struct{ Username string }
+	ObjectRef                   struct{ Resource, Subresource, Name string }
+	ResponseStatus              struct{ Code int }
+	RequestObject               json.RawMessage
+	ResponseObject              struct {
+		Metadata metav1.ObjectMeta
+		Spec     json.RawMessage
+		Details  struct{ UID string }
+	}
+}
+
+func (r request) String() string {
+	return fmt.Sprint(r.User.Username, " ", r.Verb, " ", r.RequestURI, " at ", r.Received.Format(time.StampMicro))
+}
+
+func (r request) manager() string {
+	uri, _ := url.Parse(r.RequestURI)
+	agent, _, _ := strings.Cut(r.UserAgent, "/")
+	return record.ManagerName(cmp.Or(uri.Query().Get("fieldManager"), agent))
+}
+
+func (r request) version() int {
+	version, _ := strconv.Atoi(r.ResponseObject.Metadata.ResourceVersion)
+	return version
+}
+
+// truth holds the requests that made each change. There are several if they overlapped, so that the log cannot tell which did.
+type truth map[string][]request
+
+func changeName(uid string, what any) string { return fmt.Sprint(uid, " ", what) }
+
+func nameOf(w audit.Write) string {
+	switch {
+	case w.Command != "":
+		return changeName(w.UID, w.Command)
+	case w.Verb == audit.WriteUpdate:
+		return changeName(w.UID, w.Generation)
+	}
+	return changeName(w.UID, w.Verb)
+}
+
+func readTruth(path string) (truth, error) {
+	text, err := os.ReadFile(path)
+	var writes, deletions []request
+	for line := range bytes.Lines(text[:bytes.LastIndexByte(text, '\n')+1]) {
+		var r request
+		if err := json.Unmarshal(line, &r); err != nil {
+			return nil, err
+		}
+		switch dryRun := strings.Contains(r.RequestURI+string(r.RequestObject), "dryRun"); {
+		case dryRun || r.ResponseStatus.Code >= 300:
+		case r.Verb == "delete" || r.ObjectRef.Subresource == "eviction":
+			deletions = append(deletions, r)
+		default:
+			writes = append(writes, r)
+		}
+	}
+	t := truth{}
+	t.addWrites(writes)
+	t.addDeletions(deletions)
+	return t, err
+}
+
+func (t truth) addWrites(writes []request) {
+	slices.SortStableFunc(writes, func(a, b request) int { return cmp.Or(a.version()-b.version(), a.Answered.Compare(b.Answered)) })
+	latest := map[string]request{}
+	for _, r := range writes {
+		m := r.ResponseObject.Metadata
+		uid := string(m.UID)
+		before, known := latest[uid]
+		if known && r.version() == before.version() {
+			// One of the two changed nothing.
+			for name, requests := range t {
+				if requests[0].version() == r.version() && r.Received.Before(requests[0].Answered) && strings.HasPrefix(name, uid) {
+					t[name] = append(requests, r)
+				}
+			}
+			continue
+		}
+		if latest[uid] = r; !known {
+			if r.ObjectRef.Resource != "componentdefinitions" {
+				t[changeName(uid, audit.WriteCreate)] = []request{r}
+			}
+			continue
+		}
+		if m.Annotations[apis.AnnotationPaused] != before.ResponseObject.Metadata.Annotations[apis.AnnotationPaused] {
+			t[changeName(uid, record.CommandPause)] = []request{r}
+		}
+		spec := func(r request) *record.Object {
+			return &record.Object{Manifest: fmt.Appendf(nil, `{"spec": %s}`, r.ResponseObject.Spec)}
+		}
+		for _, c := range fields.SpecChanges(spec(before), spec(r)) {
+			if c.Field == "cancel" {
+				t[changeName(uid, record.CommandCancel)] = []request{r}
+			} else {
+				t[changeName(uid, m.Generation)] = []request{r}
+			}
+		}
+	}
+}
+
+func (t truth) addDeletions(deletions []request) {
+	slices.SortStableFunc(deletions, func(a, b request) int { return a.Answered.Compare(b.Answered) })
+	for _, r := range deletions {
+		var eviction struct {
+			DeleteOptions struct{ Preconditions struct{ UID string } }
+		}
+		_ = json.Unmarshal(r.RequestObject, &eviction) // A deletion need not have a body.
+		uid := cmp.Or(string(r.ResponseObject.Metadata.UID), r.ResponseObject.Details.UID, eviction.DeleteOptions.Preconditions.UID)
+		name := changeName(uid, audit.WriteDelete)
+		if first := t[name]; first == nil || r.Received.Before(first[0].Answered) {
+			t[name] = append(first, r)
+		}
+	}
+}
