@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/opslog/opslog/events/bundle"
 	"github.com/opslog/opslog/events/record"
@@ -20,6 +21,8 @@ type Bundle struct {
 	Views *store.Store
 	// Epoch is the last that it holds.
 	Epoch record.Epoch
+	// Start is the time of the first record of its scope.
+	Start time.Time
 }
 
 // FoldBundle checks a bundle against its own keys, and folds it. It returns bundle.ErrNotBundle for any other file.
@@ -42,6 +45,9 @@ func FoldBundle(ctx context.Context, from io.Reader) (*Bundle, error) {
 			}
 			if batch = append(batch, r); r.Epoch != nil {
 				b.Epoch = *r.Epoch
+			}
+			if b.Start.IsZero() && r.Seq >= b.From {
+				b.Start = r.Time
 			}
 		}
 		if err := errors.Join(ctx.Err(), projector.ApplyBundle(b.Views, scope, batch)); err != nil {

@@ -45,10 +45,14 @@ objects are gone. A filter may be given several times.`,
 	flags.StringVar(&q.Where, "where", "", "only entries for which this CEL expression over item is true")
 	flags.IntVar(&q.Limit, "limit", 0, "stop after this many entries, or 0 for all (default 50 in a table, otherwise all)")
 	flags.StringVar(&q.Cursor, "cursor", "", "go on where an earlier audit stopped")
+	summary := addSummaryFlag(cmd)
 	addRange(cmd, &q.Since, &q.Until)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if q.Limit < 0 {
 			return errors.New("--limit cannot be negative")
+		}
+		if *summary {
+			return runSummary(cmd, from, q)
 		}
 		s, err := from.Open(cmd)
 		if err != nil {

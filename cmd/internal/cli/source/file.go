@@ -117,6 +117,7 @@ func fromBundle(ctx context.Context, content []byte) (*Source, error) {
 		Views: b.Views, Site: b.Site, Mode: b.Epoch.Mode, Version: b.Epoch.Version,
 		Now: func() time.Time { return b.AsOf }, NowSource: explain.NowFile,
 	})
+	s.Bundle = b
 	s.notes = append(s.notes,
 		fmt.Sprintf("This is a bundle of %s, at site %s. To check who signed it, use opslog verify --key.", b.Scope, b.Site))
 	return s, nil
@@ -130,7 +131,7 @@ func play(ctx context.Context, t *dump.Recording, nowSource string) (*Source, er
 	s := Local(server.Options{
 		Views: views, Mode: record.ModeObserve, Snapshot: t.Dump, Now: func() time.Time { return t.Latest }, NowSource: nowSource,
 	})
-	s.Played, s.notes, s.leftOut = true, t.Notes, t.LeftOut
+	s.Played, s.Dump, s.notes, s.leftOut = true, t.Dump, t.Notes, t.LeftOut
 	return s, nil
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/events/dump"
 	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/replay"
 )
 
 const (
@@ -108,6 +109,10 @@ type Source struct {
 	Scrub func(string) string
 	// Caveat, if set, says why a history from this source is not exact.
 	Caveat string
+	// Dump says that it holds only the last version of each object.
+	Dump bool
+	// Bundle is set if one was read. It has been checked against its own keys.
+	Bundle *replay.Bundle
 
 	// guessed says that the user named no namespace, so another may be meant.
 	guessed bool
