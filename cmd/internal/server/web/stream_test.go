@@ -46,7 +46,10 @@ type stream struct {
 	lives map[string]int
 }
 
-var apiVersions = map[string]string{"Pod": "v1", "Cluster": "apps.kubeblocks.io/v1", "OpsRequest": "operations.kubeblocks.io/v1alpha1"}
+var apiVersions = map[string]string{
+	"Pod": "v1", "Cluster": "apps.kubeblocks.io/v1", "OpsRequest": "operations.kubeblocks.io/v1alpha1",
+	"Backup": "dataprotection.kubeblocks.io/v1alpha1",
+}
 
 func newStream() *stream {
 	return &stream{now: time.Date(2026, 1, 31, 9, 0, 0, 0, time.UTC), lives: map[string]int{}}

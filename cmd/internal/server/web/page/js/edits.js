@@ -1,11 +1,17 @@
 // The direct edits of a Cluster, over all of its timeline.
 import { get } from "./api.js";
 
-/** The audit lists an op's own edit with the op. Defaults, definitions that are taken and claims that go are nobody's edit. */
-const types = ["ClusterCreated", "ClusterEdited", "ClusterConfigured", "ClusterDeleted"];
+/** The audit lists an op's own edit with the op. Defaults, definitions, backups, and pods or claims that go are nobody's edit. */
+const types = ["ClusterCreated", "ClusterEdited", "ClusterConfigured", "ClusterDeleted", "ParameterCreated", "ParameterEdited"];
 const engine = "opslog";
 /** An edit by KubeBlocks counts as direct until its op's status names it, so the last minutes are read again. */
 const unsettled = 600_000;
+
+/** Asking for a type also lists the Parameters that ops made. @param {AuditItem} edit */
+function isDirect(edit) {
+  if (edit.type.startsWith("Parameter") && (edit.op || edit.automatic)) return false;
+  return edit.actor !== engine || !!edit.skipped;
+}
 
 export class Edits {
   /** @type {AuditItem[]} */
@@ -26,7 +32,7 @@ export class Edits {
     do {
       /** @type {AuditPage} */
       const page = await get("audit", { ...subject, ...range, type: types, cursor, limit: 1000, words: true }, signal);
-      found.push(...page.changes.filter((edit) => edit.actor !== engine || edit.skipped));
+      found.push(...page.entries.filter(isDirect));
       cursor = page.next;
     } while (cursor);
     this.#covered = last;

@@ -44,11 +44,23 @@ export class Filters {
     for (const type of ["submit", "change"]) {
       this.element.addEventListener(type, (event) => {
         event.preventDefault();
-        location.hash = href(current().path, Object.fromEntries([...this.#inputs].map(([name, input]) => [name, input.value.trim()])));
+        this.#submit();
       });
     }
     // Suggestions are a convenience: the view itself reports a server that fails.
     this.element.addEventListener("focusin", () => this.#suggest().catch(() => {}), { once: true });
+  }
+
+  #submit() {
+    location.hash = href(current().path, Object.fromEntries([...this.#inputs].map(([name, input]) => [name, input.value.trim()])));
+  }
+
+  /** Is read, but of what the fields hold this instant, which it has shown too. A click can come before the address is heard of. */
+  apply() {
+    const { params } = current();
+    if ([...this.#inputs].some(([name, input]) => input.value.trim() !== (params.get(name)?.trim() ?? ""))) this.#submit();
+    this.show(current().params);
+    return this.read();
   }
 
   /** @param {boolean} unfolded */

@@ -135,7 +135,7 @@ async function readSource(signal) {
   // Another log numbers its records anew, so nothing that was read still holds.
   if (source && source.status.log !== status.log) location.reload();
   viewer = who.user ? who : undefined;
-  return (source = Object.assign(source ?? {}, { about: known, status, sites, notReady }));
+  return (source = Object.assign(source ?? {}, { about: known, status, sites, viewer: who, notReady }));
 }
 
 /** @param {string} reason */

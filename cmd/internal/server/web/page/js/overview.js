@@ -37,10 +37,12 @@ export function overview(source) {
     async load(signal) {
       const wanted = filters.read();
       const ended = finalPhases.filter((final) => fits(wanted.phase, final));
+      // A Parameter or a Backup has a phase too, and is no op.
+      const type = wanted.type.length > 0 ? wanted.type : ["Op"];
       const older = current().params.has("cursor");
       const [answer, trail] = await Promise.all([
         older ? undefined : get("why", { site: wanted.site, namespace: only(wanted.namespace) }, signal),
-        ended.length > 0 && readTrail(source, { ...wanted, phase: ended }, pageSize, signal),
+        ended.length > 0 && readTrail(source, { ...wanted, type, phase: ended }, pageSize, signal),
       ]);
       if (answer) setClock(answer);
       this.answer = answer;

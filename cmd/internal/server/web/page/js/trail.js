@@ -4,9 +4,12 @@ import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { badge, phaseBadge, sub, table, when } from "./parts.js";
 import { clusterHref, current, here, opHref } from "./route.js";
+import { grouped } from "./sorted.js";
+import { only } from "./terms.js";
 import { stamp } from "./time.js";
 
-/** @typedef {{entries: AuditItem[], unwatched: Gap[], next: string | undefined, short: boolean}} Trail */
+/** @typedef {AuditItem & {unknownCluster?: boolean}} Row */
+/** @typedef {{entries: Row[], unwatched: Gap[], next: string | undefined, short: boolean}} Trail */
 
 /** How long a search goes on before it shows what it has, in milliseconds. */
 const searchTime = 2000;
@@ -28,7 +31,7 @@ export async function readTrail(source, query, size, signal) {
   let pages = 0;
   do {
     const page = await get("audit", { ...query, cursor: trail.next, limit: size - trail.entries.length, words: true }, signal);
-    trail.entries.push(...page.items, ...page.changes);
+    trail.entries.push(...page.entries);
     trail.unwatched.push(...page.unwatched);
     trail.next = page.next;
     pages++;
@@ -36,8 +39,21 @@ export async function readTrail(source, query, size, signal) {
   } while (trail.short && (pages < least || performance.now() < deadline));
   Object.assign(reached, { search, pages });
   if (!source.sites.hub) for (const entry of trail.entries) entry.site = "";
-  trail.entries.sort((a, b) => Date.parse(b.time) - Date.parse(a.time) || b.seq - a.seq);
+  await markUnknownClusters(trail.entries, signal);
   return trail;
+}
+
+/** These may name a Cluster of which the log has nothing. */
+const looseKinds = /^(CommandRefused|Backup|Parameter)/;
+
+/** @param {Row[]} entries @param {AbortSignal} signal */
+async function markUnknownClusters(entries, signal) {
+  const doubtful = entries.filter((entry) => looseKinds.test(entry.kind) && entry.namespace && entry.cluster);
+  for (const ofSite of grouped(doubtful, (entry) => entry.site).values()) {
+    const namespace = only([...new Set(ofSite.map((entry) => entry.namespace))]);
+    const { items } = await get("clusters", { site: ofSite[0]?.site, namespace }, signal);
+    for (const entry of ofSite) entry.unknownCluster = !items.some((c) => c.namespace === entry.namespace && c.name === entry.cluster);
+  }
 }
 
 /** @param {Trail} trail */
@@ -49,10 +65,40 @@ export function pager(trail) {
     trail.next && h("a", { class: "button", rel: "next", href: here({ cursor: trail.next }) }, trail.short ? "Search on" : "Older", icon("next")));
 }
 
-/** @param {{site?: string, namespace: string, cluster: string}} entry */
+/** @param {Row} entry */
+const hasClusterPage = (entry) => !!entry.namespace && !!entry.cluster && !entry.unknownCluster;
+
+/** @param {Row} entry */
 export const place = (entry) => [
-  h("a", { class: "plain", href: clusterHref(entry, entry.cluster) }, entry.cluster),
-  sub(entry.site && `${entry.site} / `, entry.namespace),
+  hasClusterPage(entry) ? h("a", { class: "plain", href: clusterHref(entry, entry.cluster) }, entry.cluster) : entry.cluster || "none",
+  sub([entry.site, entry.namespace].filter(Boolean).join(" / ")),
+];
+
+/** @param {string} time */
+const shortTime = (time) => when(time, stamp(time).slice(0, 19));
+
+/** @param {AuditItem} entry */
+const timeCell = ({ time, notBefore, seq }) => [
+  notBefore ? [sub("some time between"), shortTime(notBefore), sub("and"), shortTime(time)] : shortTime(time),
+  sub(`#${seq}`),
+];
+
+/** @param {Row} entry */
+function whatCell(entry) {
+  if (entry.kind === "Op") return [h("a", { class: "name", href: opHref(entry) }, entry.name), sub(entry.type)];
+  // A refused command never reached its Cluster, so it is in no timeline.
+  const inTimeline = hasClusterPage(entry) && entry.kind !== "CommandRefused";
+  return [
+    inTimeline ? h("a", { class: "name", href: clusterHref(entry, entry.cluster, { at: entry.seq }) }, entry.type) : h("strong", {}, entry.type),
+    entry.name !== entry.cluster && sub(entry.name),
+  ];
+}
+
+/** @param {AuditItem} entry */
+const actorCell = ({ words, approval }) => [
+  words.who,
+  approval && sub(approval.verified ? "approved by " : "approval that does not count, by (unverified) ", approval.actor || "(unknown)",
+    " at ", shortTime(approval.time)),
 ];
 
 const linesShown = 3;
@@ -61,8 +107,9 @@ const linesShown = 3;
 function details({ words, cause, phase, claimedChangeRef }) {
   const lines = words.what.map((line) => h("code", {}, line));
   const rest = lines.splice(linesShown);
+  const notes = new Set([...words.notes, phase !== "Succeed" && cause, claimedChangeRef && `claims ${claimedChangeRef}`]);
   return h("div", { class: "lines" },
-    [...words.notes, phase !== "Succeed" && cause, claimedChangeRef && `claims ${claimedChangeRef}`].map((line) => line && h("span", {}, line)),
+    [...notes].map((line) => line && h("span", {}, line)),
     lines,
     rest.length > 0 && h("details", {}, h("summary", {}, `${rest.length} more`), rest));
 }
@@ -71,16 +118,14 @@ function details({ words, cause, phase, claimedChangeRef }) {
 export const result = (entry) =>
   entry.phase && h("span", { class: "states" }, phaseBadge(entry.phase), entry.deleted && badge("stopped", "Deleted"));
 
-/** @param {AuditItem[]} entries @param {boolean} withCluster */
-export function trailTable(entries, withCluster) {
+/** @param {Row[]} entries @param {boolean} withCluster @param {(entry: AuditItem) => Child} mark goes under an entry's time */
+export function trailTable(entries, withCluster, mark = () => null) {
   const headings = ["Time (UTC)", "What", ...(withCluster ? ["Cluster"] : []), "Actor", "Result", "Details"];
   return table("trail", headings, entries.map((entry) => [
-    [when(entry.time, stamp(entry.time).slice(0, 19)), sub(`#${entry.seq}`)],
-    entry.kind === "Op"
-      ? [h("a", { class: "name", href: opHref(entry) }, entry.name), sub(entry.type)]
-      : [h("a", { class: "name", href: clusterHref(entry, entry.cluster, { at: entry.seq }) }, entry.type), entry.name !== entry.cluster && sub(entry.name)],
+    [timeCell(entry), mark(entry)],
+    whatCell(entry),
     ...(withCluster ? [place(entry)] : []),
-    entry.words.who,
+    actorCell(entry),
     result(entry),
     details(entry),
   ]), entries.map((entry) => `${entry.site} ${entry.kind} ${entry.seq}`));

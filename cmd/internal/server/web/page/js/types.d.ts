@@ -55,10 +55,12 @@ interface LogRecord { seq: number; time: string; type: string }
 interface AuditItem {
   kind: string; type: string; site: string; seq: number; time: string; namespace: string; cluster: string; name: string; uid: string;
   actor: string; skipped?: number; phase?: string; deleted?: boolean; ended?: string; cause?: string; claimedChangeRef?: string;
+  notBefore?: string; automatic?: boolean; op?: string; approval?: AuditLink; commands?: AuditLink[];
   words: { who: string; what: string[]; notes: string[] };
 }
-interface Gap { site: string; seq: number; words: string }
-interface AuditPage { items: AuditItem[]; changes: AuditItem[]; unwatched: Gap[]; next?: string }
+interface AuditLink { seq: number; time: string; actor: string; verified: boolean }
+interface Gap { site: string; seq: number; since?: string; until?: string; reason: string; words: string }
+interface AuditPage { entries: AuditItem[]; unwatched: Gap[]; next?: string }
 interface Verification { site: string; records: number; signed: number; fault?: { problem: string } }
 
 /** The answer of each route under /api/v1. */
@@ -78,7 +80,7 @@ type Timed<T> = T & { at: number };
 
 /** What the page knows of the server. It is kept up to date. */
 interface Source {
-  about: About; status: Status; sites: Sites;
+  about: About; status: Status; sites: Sites; viewer: Viewer;
   /** Why the engine may lag the cluster, and since when if that is known. */
   notReady?: { cause: string; since?: string };
 }
