@@ -147,14 +147,11 @@ func wasAskedFor(i Item) bool {
 	return !i.Automatic
 }
 
-// A ticket is an annotation, and a request to delete carries none.
-var deletionKinds = []store.AuditKind{store.AuditOpDeleted, store.AuditClusterDeleted, store.AuditClaimDeleted, store.AuditPodDeleted,
-	store.AuditPodEvicted, store.AuditBackupDeleted, store.AuditDefinitionDeleted}
-
+// checkTicket counts deletions apart: a ticket is an annotation, and a request to delete carries none.
 func (s *Summarizer) checkTicket(i Item) {
 	switch findings := &s.summary.NoTicket; {
 	case i.ChangeRef != "":
-	case slices.Contains(deletionKinds, store.AuditKind(i.Kind)):
+	case store.AuditKind(i.Kind).Deletion():
 		findings.Impossible++
 		findings.add(i, "a deletion cannot carry one")
 	default:

@@ -95,7 +95,7 @@ func summarize(ctx context.Context, s *source.Source, q audit.Query) (r summaryR
 	if r.Namespaces == nil && !viewer.AllNamespaces {
 		r.Namespaces = viewer.Namespaces
 	}
-	if r.Period, err = periodOf(s, q, viewer.Now, t); err != nil {
+	if r.Period, err = periodOf(ctx, s, q, viewer.Now, t.times); err != nil {
 		return r, err
 	}
 	if r.Changes > 0 {
@@ -181,7 +181,7 @@ func filtersOf(q audit.Query) []string {
 }
 
 // periodOf narrows what was asked for to the time of which the source can tell.
-func periodOf(s *source.Source, q audit.Query, now time.Time, t summedTrail) (period, error) {
+func periodOf(ctx context.Context, s *source.Source, q audit.Query, now time.Time, entries []time.Time) (period, error) {
 	p, end := period{Since: q.Since.UTC(), Until: q.Until.UTC(), Notes: []string{}}, "now"
 	// A later --now must not stretch the period over a time that nobody watched.
 	if !s.Now.IsZero() && s.Now.Before(now) {
@@ -197,8 +197,11 @@ func periodOf(s *source.Source, q audit.Query, now time.Time, t summedTrail) (pe
 		p.Since = s.Bundle.Start.UTC()
 		p.Notes = append(p.Notes, "It starts where the bundle does, which tells nothing of the time before.")
 	case q.Since.IsZero():
-		p.Since = logStart(t, now).UTC()
-		p.Notes = append(p.Notes, "It starts where the log does.")
+		start, err := logStart(ctx, s, q, now)
+		if err != nil {
+			return p, err
+		}
+		p.Since, p.Notes = start, append(p.Notes, "It starts where the log does.")
 	}
 	if q.Until.IsZero() {
 		p.Until, p.Notes = now, append(p.Notes, "It ends "+end+".")
@@ -209,7 +212,7 @@ func periodOf(s *source.Source, q audit.Query, now time.Time, t summedTrail) (pe
 		return p, fmt.Errorf("nothing is known of the time before %s, and the period ends at %s", explain.Stamp(p.Since), explain.Stamp(p.Until))
 	}
 	// An entry's time counts whole seconds.
-	outside := slices.DeleteFunc(slices.Clone(t.times), func(at time.Time) bool {
+	outside := slices.DeleteFunc(slices.Clone(entries), func(at time.Time) bool {
 		return !at.Before(p.Since.Truncate(time.Second)) && !at.After(p.Until)
 	})
 	if len(outside) > 0 {
@@ -218,16 +221,15 @@ func periodOf(s *source.Source, q audit.Query, now time.Time, t summedTrail) (pe
 	return p, nil
 }
 
-// logStart returns when the earliest log began, which is the end of the gap that has no start.
-func logStart(t summedTrail, now time.Time) time.Time {
-	var starts []time.Time
-	for _, gap := range t.gaps {
-		if gap.Since.IsZero() && !gap.Until.IsZero() {
-			starts = append(starts, gap.Until)
+// logStart returns when the earliest log began, or now if none has.
+// It asks for the gap before all others, which an answer with too many gaps would leave out.
+func logStart(ctx context.Context, s *source.Source, q audit.Query, now time.Time) (time.Time, error) {
+	page, err := s.Audit(ctx, audit.Query{Namespaces: q.Namespaces, Sites: q.Sites, Until: time.Unix(1, 0), Limit: 1})
+	start := now
+	for _, gap := range page.Unwatched {
+		if !gap.Until.IsZero() && gap.Until.Before(start) {
+			start = gap.Until
 		}
 	}
-	if len(starts) == 0 {
-		starts = append(slices.Clone(t.times), now)
-	}
-	return slices.MinFunc(starts, time.Time.Compare)
+	return start.UTC(), err
 }

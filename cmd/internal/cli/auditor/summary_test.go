@@ -157,6 +157,15 @@ func TestSummaryOfAnEngine(t *testing.T) {
 	summaryWith(t, 0, []string{engine, "-A", "--since", "2026-01-01T05:00:00Z"}, "east: 100% of the period", "Entries: 0")
 }
 
+func TestSummaryCountsGapsThatAreTooManyToList(t *testing.T) {
+	l := newSummedLog(t, "east", 1)
+	for range 1100 {
+		l.add(5, record.Record{Epoch: &record.Epoch{UnwatchedSince: summaryHour(4)}})
+	}
+	engine := serveSummed(t, server.NewHandler(l.options()))
+	summaryWith(t, 0, []string{engine, "-A"}, "Period:  2026-01-01T00:00:00Z", "east: 50% of the period", "too many gaps to list")
+}
+
 func TestSummaryOfAnEngineThatIsCutOffOrHasNoLog(t *testing.T) {
 	options := newSummedLog(t, "east", 1).options()
 	options.Signer, options.Ready = nil, func() error { return io.EOF }
