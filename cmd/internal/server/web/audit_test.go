@@ -174,7 +174,7 @@ func TestTheTrailHasNoDeadLink(t *testing.T) {
 	e.add(refusal(record.Key{}, "unsigned"), refusal(record.Key{Namespace: "prod", Name: "nosuch"}, "misspelt"),
 		refusal(record.Key{Namespace: "prod", Name: "meta"}, "late"))
 	p := browser.Open(t, e.url+"#/audit")
-	p.Shows(".trail", "unsigned", "misspelt", "late", "DefinitionEdited")
+	p.Shows(".trail", "unsigned", "misspelt", "late", "DefinitionEdited", "metanightly", "elsewherenightly")
 	p.Look("audit-kinds")
 	p.Await(`$("tr", "late").querySelector("a.plain") && !$("a", "CommandRefused") && !$("a", "nosuch") && !$("a", "DefinitionEdited")`)
 	for _, link := range browser.Eval[[]string](p, `[...new Set([...document.querySelectorAll(".trail a")].map((a) => a.href))]`) {
@@ -267,11 +267,11 @@ func TestTheAuditShowsApprovalsBoundsAndUnreadKinds(t *testing.T) {
 		page.Items[0].Approval = &audit.Link{Time: early.Add(time.Hour), Actor: "bob", Verified: true}
 		page.Items[1].Approval = &audit.Link{Time: early, Actor: "kubectl-annotate"}
 		page.Changes[0].NotBefore = early
-		page.Unwatched = append(page.Unwatched, audit.Gap{Since: early, Reason: audit.GapKindsUnread, Kinds: []string{"Backup"}})
 	})
 	p := browser.Open(t, e.url+"#/audit")
 	p.Shows(`td[data-label="Actor"]`, "approved by bob at 2026-01-31 09:15:00", "does not count, by (unverified) kubectl-annotate")
 	p.Shows(`td[data-label^="Time"]`, "between2026-01-31 08:15:00and2026-01-31 09:00:05")
+	// The stream holds no Backup, so that kind counts as unread.
 	p.Await(`/In part.*Backup/.test($(".gaps li", "Ongoing").textContent)`)
 	p.Look("audit-approvals")
 }
@@ -286,4 +286,22 @@ func TestEveryKindOfEntryCanBeChosen(t *testing.T) {
 			t.Errorf("the filter does not offer %s", kind)
 		}
 	}
+}
+
+func TestABackupIsNoOpAndAParameterIsAnEdit(t *testing.T) {
+	t.Parallel()
+	s := newStream()
+	s.healthy("meta")
+	s.op("meta", "wake", "Succeed")
+	task := func(kind, name, spec, phase string) {
+		s.see(time.Minute, kind, "meta", name, fmt.Sprintf(`,"generation":1,"creationTimestamp":%q},"spec":%s,"status":{"phase":%q}`,
+			s.now.Add(time.Minute).Format(time.RFC3339), spec, phase))
+	}
+	task("Backup", "nightly", `{"backupMethod":"dump"}`, "Completed")
+	task("Parameter", "tune", `{"clusterName":"meta","componentParameters":[{"componentName":"db","parameters":{"pool":"2"}}]}`, "Finished")
+	p := browser.Open(t, newEngine(t, s).url)
+	lists(p, "^wake$")
+	p.Click(".plain", "meta")
+	p.Shows(".trail", "BackupCreated", "ParameterCreated")
+	p.Await(`$(".chart .mark.edit[data-tip*=ParameterCreated]") && document.querySelectorAll(".chart .mark.edit").length === 2`)
 }

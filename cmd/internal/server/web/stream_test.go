@@ -48,7 +48,7 @@ type stream struct {
 
 var apiVersions = map[string]string{
 	"Pod": "v1", "Cluster": "apps.kubeblocks.io/v1", "OpsRequest": "operations.kubeblocks.io/v1alpha1",
-	"Backup": "dataprotection.kubeblocks.io/v1alpha1",
+	"Backup": "dataprotection.kubeblocks.io/v1alpha1", "Parameter": "parameters.kubeblocks.io/v1alpha1",
 }
 
 func newStream() *stream {

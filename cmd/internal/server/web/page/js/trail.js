@@ -70,7 +70,7 @@ const hasClusterPage = (entry) => !!entry.namespace && !!entry.cluster && !entry
 
 /** @param {Row} entry */
 export const place = (entry) => [
-  hasClusterPage(entry) ? h("a", { class: "plain", href: clusterHref(entry, entry.cluster) }, entry.cluster) : entry.cluster || "none",
+  hasClusterPage(entry) ? h("a", { class: "plain", href: clusterHref(entry, entry.cluster) }, entry.cluster) : entry.cluster || "(none)",
   sub([entry.site, entry.namespace].filter(Boolean).join(" / ")),
 ];
 
@@ -98,7 +98,7 @@ function whatCell(entry) {
 const actorCell = ({ words, approval }) => [
   words.who,
   approval && sub(approval.verified ? "approved by " : "approval that does not count, by (unverified) ", approval.actor || "(unknown)",
-    " at ", shortTime(approval.time)),
+    approval.notBefore ? [" between ", shortTime(approval.notBefore), " and "] : " at ", shortTime(approval.time)),
 ];
 
 const linesShown = 3;

@@ -58,7 +58,7 @@ interface AuditItem {
   notBefore?: string; automatic?: boolean; op?: string; approval?: AuditLink; commands?: AuditLink[];
   words: { who: string; what: string[]; notes: string[] };
 }
-interface AuditLink { seq: number; time: string; actor: string; verified: boolean }
+interface AuditLink { seq: number; time: string; notBefore?: string; actor: string; verified: boolean }
 interface Gap { site: string; seq: number; since?: string; until?: string; reason: string; words: string }
 interface AuditPage { entries: AuditItem[]; unwatched: Gap[]; next?: string }
 interface Verification { site: string; records: number; signed: number; fault?: { problem: string } }
