@@ -91,7 +91,8 @@ func summarize(ctx context.Context, s *source.Source, q audit.Query) (r summaryR
 	if err != nil {
 		return r, err
 	}
-	r = summaryReport{Namespaces: q.Namespaces, Filters: filtersOf(q), Summary: t.Summary(), Watched: []audit.Coverage{}, Logs: []logCheck{}}
+	r = summaryReport{Namespaces: q.Namespaces, Filters: filtersOf(q), Summary: t.Summary(),
+		Watched: []audit.Coverage{}, Logs: []logCheck{}}
 	if r.Namespaces == nil && !viewer.AllNamespaces {
 		r.Namespaces = viewer.Namespaces
 	}
@@ -209,7 +210,8 @@ func periodOf(ctx context.Context, s *source.Source, q audit.Query, now time.Tim
 		p.Until, p.Notes = now, append(p.Notes, fmt.Sprintf("It ends %s, and not at %s as asked.", end, explain.Stamp(q.Until)))
 	}
 	if p.Since.After(p.Until) {
-		return p, fmt.Errorf("nothing is known of the time before %s, and the period ends at %s", explain.Stamp(p.Since), explain.Stamp(p.Until))
+		return p, fmt.Errorf("nothing is known of the time before %s, and the period ends at %s",
+			explain.Stamp(p.Since), explain.Stamp(p.Until))
 	}
 	// An entry's time counts whole seconds.
 	outside := slices.DeleteFunc(slices.Clone(entries), func(at time.Time) bool {

@@ -47,7 +47,8 @@ func checkLog(ctx context.Context, s *source.Source, site explain.Site) logCheck
 		return logCheck{Site: site.Name, Source: "log", Result: logAbsent}
 	}
 	report, err := s.Verify(ctx, site.Name)
-	check := logCheck{Site: site.Name, Source: "log", Result: logVerified, Records: report.Records, Signed: report.Signed, OwnKeys: err == nil}
+	check := logCheck{Site: site.Name, Source: "log", Result: logVerified, Records: report.Records, Signed: report.Signed,
+		OwnKeys: err == nil}
 	switch {
 	case err != nil:
 		check.Result, check.Problem = logUnchecked, err.Error()

@@ -188,7 +188,8 @@ func TestSummaryOfAHub(t *testing.T) {
 	}
 	hub := serveSummed(t, server.NewHubHandler(server.HubOptions{Logs: func() []server.HubLog { return slices.Clone(logs) }}))
 	args := []string{hub, "-A", "--until", "2026-01-01T10:00:00Z"}
-	both := summaryWith(t, 1, args, "east: 90% of", "west: 50% of", "east: The log verifies", "west: The log does NOT VERIFY", "west/prod/db")
+	both := summaryWith(t, 1, args, "east: 90% of", "west: 50% of", "east: The log verifies",
+		"west: The log does NOT VERIFY", "west/prod/db")
 	one := summaryWith(t, 0, append(args, "--site", "east"))
 	if both.Changes != 6 || one.Changes != 3 || len(one.Logs) != 1 {
 		t.Errorf("%d changes at both sites; at one, %d and %+v", both.Changes, one.Changes, one.Logs)
