@@ -18,8 +18,6 @@ func (f *fold) auditCluster(o *record.Object) {
 	state := f.tx.AuditedCluster(cluster)
 	known := state.Seq != 0 && state.UID == o.UID
 	switch {
-	case known && state.Deletion != 0:
-		return
 	case !known && o.Manifest == nil:
 		return
 	case !known:
@@ -32,19 +30,23 @@ func (f *fold) auditCluster(o *record.Object) {
 		state = store.AuditedCluster{UID: o.UID, ChangeRef: o.Annotations[annotationChangeRef]}
 		f.precede(o)
 		f.auditArrival(o)
+	// Also while it is being deleted: a change of its termination policy may be what lets the data go.
 	case o.Manifest != nil:
 		f.auditEdit(&state, o)
 	}
 	if o.Manifest != nil {
 		state.Seq = o.Seq
 	}
-	if o.Gone || o.Terminating() {
+	if (o.Gone || o.Terminating()) && state.Deletion == 0 {
 		row := f.deleted(store.AuditClusterDeleted, o)
 		if ref := o.Annotations[annotationChangeRef]; ref != state.ChangeRef {
 			row.ChangeRef = ref
 		}
-		row.Cluster, state.Deletion, state.Fields, state.Parameters = cluster, row.ID(), nil, nil
+		row.Cluster, state.Deletion = cluster, row.ID()
 		f.tx.PutAudit(row)
+	}
+	if o.Gone {
+		state.Fields, state.Parameters = nil, nil
 	}
 	f.tx.PutAuditedCluster(cluster, state)
 }

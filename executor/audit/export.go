@@ -72,7 +72,7 @@ func (s *selection) choose(ctx context.Context, e Export) error {
 		if err != nil {
 			return err
 		}
-		clusters, what = []record.Key{cluster}, "Cluster "+cluster.String()
+		namespaces, clusters, what = Namespaces{cluster.Namespace}, []record.Key{cluster}, "Cluster "+cluster.String()
 		if op != nil {
 			what = "op " + cluster.Namespace + "/" + op.Name
 			s.From, s.Through = op.First, cmp.Or(op.Last, s.Through)
@@ -102,6 +102,9 @@ func (s *selection) choose(ctx context.Context, e Export) error {
 	}
 	for _, cluster := range clusters {
 		s.addHistory(cluster)
+	}
+	if e.Op == "" {
+		s.addEntries(namespaces, e.Cluster)
 	}
 	s.addGaps()
 	return s.addReferences(ctx)
@@ -224,6 +227,23 @@ func (s *selection) addHistory(cluster record.Key) {
 			basis := r.Decision.Basis.All()
 			s.add(needed, basis...)
 			planned = slices.Max(append(basis, 0))
+		}
+	}
+}
+
+// addEntries adds those of the trail whose records are in no Cluster's history, such as a refused command or a Backup.
+func (s *selection) addEntries(namespaces Namespaces, cluster string) {
+	for _, namespace := range namespaces {
+		for at := store.Position(""); ; at = at.Above() {
+			var id uint64
+			if id, at = s.tx.AuditFrom(store.IndexEntry{Field: store.FieldNamespace, Value: namespace}, at); id == 0 {
+				break
+			}
+			row, _ := s.tx.Audit(id)
+			inRange := s.From <= row.Seq && row.Seq <= s.Through
+			if inRange && (cluster == "" || row.Cluster.Name == cluster) && !s.tx.Hides(row.Seq) {
+				s.add(needed, row.Seq)
+			}
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/lru"
 
 	"github.com/opslog/opslog/apis"
@@ -19,6 +20,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/projector"
 	"github.com/opslog/opslog/store"
+	"github.com/opslog/opslog/store/fields"
 )
 
 // remembered must far exceed the records that can be on their way to the
@@ -33,6 +35,9 @@ type Stored func(ctx context.Context) ([]*record.Record, error)
 
 // Gate is the way into the log for informers and for the executor.
 type Gate struct {
+	// InformerLag is the longest that Append waits for versions that an informer is yet to deliver.
+	InformerLag time.Duration
+
 	enqueue Enqueue
 	views   *store.Store
 
@@ -106,6 +111,7 @@ func (g *Gate) onlyCoversMore(o *record.Object, known *version) bool {
 
 // Append stores the executor's records, and returns them once they are durable and folded.
 func (g *Gate) Append(ctx context.Context, records ...*record.Record) ([]*record.Record, error) {
+	g.awaitEarlierEdits(ctx, records)
 	if g.repeats(records) {
 		return records, g.Flush(ctx)
 	}
@@ -118,6 +124,30 @@ func (g *Gate) Append(ctx context.Context, records ...*record.Record) ([]*record
 		return nil, err
 	}
 	return all[first : first+len(records)], nil
+}
+
+// awaitEarlierEdits keeps a reply of the API server from overtaking the watch. The edits
+// in between would be dropped as outdated, and the audit would lose their authors.
+func (g *Gate) awaitEarlierEdits(ctx context.Context, records []*record.Record) {
+	skips := func(r *record.Record) bool {
+		o := r.Object()
+		if o == nil || o.Managers == nil || g.InformerLag == 0 {
+			return false
+		}
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		known, err := g.known(o.Ref)
+		if err != nil || known.row.UID != o.UID || known.row.Gone {
+			return false
+		}
+		return fields.Skipped(&record.Object{Generation: known.generation, Deleting: known.deleting}, o) > 0
+	}
+	if slices.ContainsFunc(records, skips) {
+		// If they do not come, the trail says that it includes unseen edits.
+		_ = wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, g.InformerLag, false, func(context.Context) (bool, error) {
+			return !slices.ContainsFunc(records, skips), nil
+		})
+	}
 }
 
 // repeats reports whether records are just an observation that an informer has made first.
@@ -235,10 +265,12 @@ func (g *Gate) known(ref record.Ref) (*version, error) {
 
 // version is the latest that the log was given under one name.
 type version struct {
-	row    store.ObjectRow
-	digest [sha256.Size]byte
-	role   string
-	backup *record.Backup
+	row        store.ObjectRow
+	digest     [sha256.Size]byte
+	role       string
+	backup     *record.Backup
+	generation int64
+	deleting   time.Time
 	// skipped is a later observation that converted to the same.
 	skipped *record.Object
 }
@@ -262,6 +294,7 @@ func (v *version) after(o *record.Object) *version {
 	encoded, _ := json.Marshal(&content) // It is made of JSON.
 	digest := sha256.Sum256(append(encoded, o.Manifest...))
 	next := &version{row: projector.RowAfter(o, v.row), digest: digest, role: o.Labels[apis.LabelRole], backup: o.Backup}
+	next.generation, next.deleting = o.Generation, o.Deleting
 	if v.skippedAfter(o) {
 		next.skipped = v.skipped
 	}

@@ -26,6 +26,8 @@ omitStages: [RequestReceived]
 omitManagedFields: true
 rules:
 - {level: None, users: [sandbox-node]}
+# To delete a Parameter changes no database.
+- {level: None, verbs: [delete, deletecollection], resources: [{group: parameters.kubeblocks.io}]}
 - level: RequestResponse
   verbs: [create, update, patch, delete, deletecollection]
   resources:
@@ -98,6 +100,8 @@ func readTruth(path string) (truth, error) {
 		case dryRun || r.ResponseStatus.Code >= 300:
 		case r.Verb == "delete" || r.ObjectRef.Subresource == "eviction":
 			deletions = append(deletions, r)
+		case r.ResponseObject.Metadata.DeletionTimestamp != nil && len(r.ResponseObject.Metadata.Finalizers) == 0:
+			// The object went with its last finalizer, so this version was never stored.
 		default:
 			writes = append(writes, r)
 		}

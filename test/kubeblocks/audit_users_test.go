@@ -89,7 +89,9 @@ func (u *tenant) evict(dryRun ...string) error {
 	// The API server's log tells an eviction's pod only by this UID.
 	options := &metav1.DeleteOptions{DryRun: dryRun, Preconditions: metav1.NewUIDPreconditions(string(pod.GetUID()))}
 	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: u.namespace, Name: pod.GetName()}, DeleteOptions: options}
-	return u.core.PolicyV1().Evictions(u.namespace).Evict(u.ctx, eviction)
+	// A refusal for a budget's sake asks the client to wait and retry.
+	return u.core.PolicyV1().RESTClient().Post().AbsPath("/api/v1/namespaces", u.namespace, "pods", pod.GetName(), "eviction").
+		Body(eviction).MaxRetries(0).Do(u.ctx).Error()
 }
 
 func (u *tenant) createCluster() error {

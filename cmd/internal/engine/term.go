@@ -25,6 +25,9 @@ import (
 // drainTimeout is how long steps under way may take to finish and be recorded.
 const drainTimeout = 5 * time.Second
 
+// informerLag is how far a watch may be behind on a busy machine. It is below drainTimeout.
+const informerLag = 3 * time.Second
+
 var errCatchingUp = errors.New("the engine is catching up with Kubernetes")
 
 // term is one opening of the views: first as a standby, and then as the log's writer.
@@ -112,6 +115,7 @@ func (t *term) work(ctx context.Context) error {
 		return err
 	}
 	gate := intake.New(t.enqueue, t.store)
+	gate.InformerLag = informerLag
 	stopTaking, err := t.takeDeleteRequests(gate)
 	if err != nil {
 		return err
