@@ -175,6 +175,34 @@ func TestGaps(t *testing.T) {
 	}
 }
 
+func TestEveryGapIsInTheFirstPage(t *testing.T) {
+	l := newLog("site", store.Memory())
+	for range maxGaps + 5 {
+		since := l.now
+		l.now = l.now.Add(time.Minute)
+		l.add(&record.Record{Epoch: &record.Epoch{UnwatchedSince: since}})
+		l.now = l.now.Add(time.Minute)
+		l.add(&record.Record{Checkpoint: &record.Checkpoint{CaughtUp: true}})
+		l.op("a", "x", "alice", "Stop")
+	}
+	sites := []Site{l.fold()}
+	first := must(List(t.Context(), sites, Query{Limit: 1}))
+	latest, rest := first.Unwatched[0], first.Unwatched[len(first.Unwatched)-1]
+	if len(first.Unwatched) != maxGaps+1 || rest.Reason != GapMany || !rest.Until.Equal(start.Add(10*time.Minute)) {
+		t.Errorf("%d gaps, and the last is %+v", len(first.Unwatched), rest)
+	}
+	if latest.Until.Sub(latest.Since) != 2*time.Minute {
+		t.Errorf("a gap must last until the engine has caught up: %+v", latest)
+	}
+	if second := must(List(t.Context(), sites, Query{Cursor: first.Next})); len(second.Unwatched) > 0 {
+		t.Errorf("the second page repeats %d gaps", len(second.Unwatched))
+	}
+	catchingUp := Query{Since: start.Add(80 * time.Second), Until: start.Add(90 * time.Second)}
+	if gaps := must(List(t.Context(), sites, catchingUp)).Unwatched; len(gaps) != 1 {
+		t.Errorf("while the engine caught up: %+v", gaps)
+	}
+}
+
 func TestBadQueries(t *testing.T) {
 	l := newLog("site", store.Memory())
 	l.op("a", "x", "alice", "Stop")

@@ -54,6 +54,9 @@ func standalone(r release, e *harness.Env) {
 	engine := r.start()
 	e.Must(e.InstallDefinitions(e.T.Context()))
 	e.Create(db)
+	e.Kubectl("patch", "validatingwebhookconfiguration", "opslog."+r.Namespace, "-p", fmt.Sprintf(
+		`{"webhooks":[{"name":"resources.deletions.opslog.io","clientConfig":{"service":null,"url":"https://%s/deletions"}}]}`,
+		engine.address("webhook listening")))
 	e.Kubectl("patch", "mutatingwebhookconfiguration", "opslog."+r.Namespace, "-p",
 		fmt.Sprintf(`{"webhooks":[{"name":"stamp.opslog.io","clientConfig":{"service":null,"url":"https://%s/stamp"}}]}`, engine.address("webhook listening")))
 	e.Eventually("the webhook to stamp", func() error {
@@ -63,6 +66,9 @@ func standalone(r release, e *harness.Env) {
 		}
 		return nil
 	})
+
+	e.AwaitEnd(e.Request("typo", "none", "type: Stop"))
+	e.Kubectl("delete", "ops", "typo")
 
 	leader, mark := e.Leader(db), e.Node.Mark()
 	cure := e.Fault(node.Fault{Kind: node.Unschedulable, Name: leader, ExceptUID: e.PodUIDs(db)[leader]})
@@ -103,6 +109,9 @@ func standalone(r release, e *harness.Env) {
 	}
 	if len(e.Cluster(db).Finalizers) == 0 {
 		e.T.Error("the new engine did not put the Cluster's finalizer back")
+	}
+	if trail, err := engine.askAPI("/api/v1/audit?type=OpDeleted", r.token("opslog")); err != nil || !strings.Contains(trail, `"verified":true`) {
+		e.T.Errorf("the deletion of an op has no verified author: %v %s", err, trail)
 	}
 	if trail, err := engine.askAPI("/api/v1/audit?type=VerticalScaling", r.token("opslog")); err != nil || !strings.Contains(trail, `"verified":true`) {
 		e.T.Errorf("the op's verified author did not outlive the uninstall: %v %s", err, trail)

@@ -116,7 +116,8 @@ func (r release) uninstall(engine *process, withJob bool) {
 	if err := helm.Wait(); err != nil {
 		r.T.Fatalf("helm uninstall: %v\n%s", err, &out)
 	}
-	left := r.Kubectl("get", "-A", "-o", "name", "mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings,"+
+	left := r.Kubectl("get", "-A", "-o", "name", "mutatingwebhookconfigurations,validatingwebhookconfigurations,"+
+		"validatingadmissionpolicies,validatingadmissionpolicybindings,"+
 		"clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,services,statefulsets")
 	for name := range strings.Lines(left) {
 		if strings.Contains(name, "opslog") {

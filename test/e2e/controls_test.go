@@ -115,6 +115,13 @@ func TestControlsSurviveAKill(t *testing.T) {
 		return all
 	}
 	equal(t, "commands", commands("guarded"), []string{"configure alice true", "approve kubectl-annotate false", "approve bob true"})
+	approved := awaitEntries(e, 1, "--actor", "bob", "--type", "Restart")[0]
+	when := approved.Approval.Time.UTC().Format(time.RFC3339)
+	equal(t, "the op that bob approved", []string{approved.Name, approved.Who(), approved.Approver()}, []string{"guarded", "alice", "bob"})
+	mentions(t, e.Opslog("audit", "--type", "Restart"), when+" by bob")
+	rows := csvRows(e, "--type", "Restart")
+	row := rows[len(rows)-1]
+	equal(t, "the approval in CSV", []string{row["approver"], row["approved"], row["approver_verified"]}, []string{"bob", when, "true"})
 	equal(t, "commands", commands("paced"), []string{"override alice true", "pause bob true", "resume alice true"})
 	do("alice", "cluster", "controls", db.Cluster, "--window", "none", "--soak", "none")
 	equal(t, "the removal", fmt.Sprint(awaitEntry(e, "--type", "ClusterConfigured", "--actor", "alice").Changes), "[{opslog.io/window 00:00-24:00 UTC } {opslog.io/soak 1h }]")

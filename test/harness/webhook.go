@@ -33,7 +33,7 @@ func (e *Env) StartWebhook(args ...string) []string {
 	flags[1] = WebhookAddress(e.Engine.Log())
 
 	e.applyAdmission("policy.yaml", "", nil)
-	e.awaitAdmission("opslog.io/submitted-by: another", "ValidatingAdmissionPolicy")
+	e.awaitAdmission("opslog.io/submitted-by: another", "ValidatingAdmissionPolicy", true)
 	e.CallWebhookAt(flags[1], certificate)
 	return flags
 }
@@ -49,7 +49,13 @@ func (e *Env) CallWebhookAt(address string, certificate []byte) {
 	// Nothing shows when the first has been loaded. The second follows it, and is waited for.
 	e.applyAdmission("webhook-deletions.yaml", address, certificate)
 	e.applyAdmission("webhook.yaml", address, certificate)
-	e.awaitAdmission("", "opslog.io/submitted-by")
+	e.awaitAdmission("", "opslog.io/submitted-by", true)
+}
+
+// AwaitNoWebhook waits until the API server has ceased to call it.
+func (e *Env) AwaitNoWebhook() {
+	e.T.Helper()
+	e.awaitAdmission("", "opslog.io/submitted-by", false)
 }
 
 func (e *Env) applyAdmission(file, address string, certificate []byte) {
@@ -64,15 +70,15 @@ func (e *Env) applyAdmission(file, address string, certificate []byte) {
 	e.T.Cleanup(func() { e.KubectlWith(manifests, "delete", "--ignore-not-found", "-f", "-") })
 }
 
-// awaitAdmission submits an op with these annotations, as a dry run, until the answer holds the text.
+// awaitAdmission submits an op with these annotations, as a dry run, until the answer holds the text, or does not.
 // The API server loads policies only once a second.
-func (e *Env) awaitAdmission(annotations, text string) {
+func (e *Env) awaitAdmission(annotations, text string, holds bool) {
 	e.T.Helper()
 	const probe = "{apiVersion: operations.kubeblocks.io/v1alpha1, kind: OpsRequest, metadata: {name: probe, annotations: {%s}}, " +
 		"spec: {clusterName: none, type: Stop}}"
-	e.Eventually("admission to answer with "+text, func() error {
+	e.Eventually("admission to take effect", func() error {
 		create := []string{"create", "-n", e.Namespace, "--dry-run=server", "-o", "yaml", "-f", "-"}
-		if r := e.run(e.Sandbox.Kubectl, nil, "---\n"+fmt.Sprintf(probe, annotations), create...); !strings.Contains(r.Output(), text) {
+		if r := e.run(e.Sandbox.Kubectl, nil, "---\n"+fmt.Sprintf(probe, annotations), create...); strings.Contains(r.Output(), text) != holds {
 			return errors.New(r.Output())
 		}
 		return nil

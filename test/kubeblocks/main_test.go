@@ -49,6 +49,9 @@ const (
 	restart  = "type: Restart, restart: [{componentName: db}]"
 )
 
+// managerUser is the service account that KubeBlocks' chart gives it.
+const managerUser = "system:serviceaccount:kb-system:kubeblocks"
+
 // An installation is a sandbox with KubeBlocks on it.
 type installation struct {
 	*harness.Env
@@ -85,7 +88,7 @@ func (k *installation) restartManager(operations bool) {
 	if k.manager != nil {
 		k.manager.Kill()
 	}
-	account, err := k.AddUser("system:serviceaccount:kb-system:kubeblocks", "system:masters")
+	account, err := k.AddUser(managerUser, "system:masters")
 	k.Must(err)
 	options := sandbox.ManagerOptions{Kubeconfig: account.Kubeconfig, Args: []string{fmt.Sprint("--operations=", operations)}}
 	k.manager, err = k.StartManager(k.T.Context(), k.kb, options)

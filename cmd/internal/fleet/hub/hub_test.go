@@ -131,6 +131,7 @@ func TestACutOffSiteGoesOnAndIsCaughtUp(t *testing.T) {
 	if len(why.Items) != 1 || why.Items[0].Waits[0].Reason != record.ReasonSiteSilent || why.Items[0].Waits[0].Object != "Site/a" {
 		t.Errorf("why: %+v", why)
 	}
+	auditShows(t, h, audit.GapSiteSilent)
 	if done := a.archive(); !done.HeldBack || done.First != uint64(a.midway())+1 {
 		t.Errorf("the hub has %d records, and archiving did %+v", a.midway(), done)
 	}
@@ -144,6 +145,20 @@ func TestACutOffSiteGoesOnAndIsCaughtUp(t *testing.T) {
 	a.observe("late", 5)
 	must(t, a.log.Unmirror(t.Context()))
 	equal(t, "the first record once the site has left", a.archive().First, a.head())
+}
+
+// auditShows checks that a gap which still lasts leads the first page, and the CSV.
+func auditShows(t *testing.T, h *testHub, reason string) {
+	t.Helper()
+	page := get(h.client("").Audit(t.Context(), audit.Query{Limit: 1}))(t)
+	if gap := page.Unwatched[0]; gap.Reason != reason || gap.Site != "a" || gap.Since.IsZero() || !gap.Until.IsZero() {
+		t.Errorf("the first gap is %+v, and should be a lasting %s", gap, reason)
+	}
+	var table strings.Builder
+	must(t, audit.WriteCSV(&table, page, true))
+	if rows := strings.Split(table.String(), "\n"); !strings.Contains(rows[1], ",Unwatched,"+reason+",") {
+		t.Errorf("the CSV does not begin with the gap:\n%s", &table)
+	}
 }
 
 func TestARestartOfEitherSideLosesNothing(t *testing.T) {
@@ -297,6 +312,7 @@ func TestAlarms(t *testing.T) {
 			if !strings.Contains(site.Alarm.Detail, c.detail) || site.Folded != held.Size || site.Log != held.Log {
 				t.Errorf("the alarm: %+v %+v", site, site.Alarm)
 			}
+			auditShows(t, h, audit.GapSiteAlarm)
 			h.Close()
 			h.start()
 			h.awaitAlarm("a", c.reason)
