@@ -19,6 +19,8 @@ import (
 // MaxLine is the longest line that is read. An event holds two objects at most, and etcd takes none above 1.5 MiB.
 const MaxLine = 16 << 20
 
+const bufferSize = 64 << 10
+
 // event is what is used of an audit.k8s.io Event.
 type event struct {
 	Level, AuditID, Stage, RequestURI, Verb, UserAgent string
@@ -39,7 +41,8 @@ func (e *event) valid() bool {
 
 // These stand in for the decoder's errors, which quote their input.
 var (
-	errNotJSON  = errors.New("it is cut short, or is not the JSON of an audit event")
+	errNotJSON  = errors.New("it is cut short, or is not one JSON value")
+	errForm     = errors.New("it is JSON, but no object with the types of an audit event, such as RFC 3339 times and an integer code")
 	errNotEvent = errors.New("it is JSON, but lacks the stage, verb or times of an audit event")
 	errTooLong  = fmt.Errorf("it is longer than the limit of %d MiB", MaxLine>>20)
 	errBody     = errors.New("its request or response is not in the form of Kubernetes")
@@ -51,17 +54,14 @@ func eachLine(ctx context.Context, r io.Reader, take func(number int, line []byt
 	if err != nil {
 		return err
 	}
-	lines := bufio.NewReaderSize(transform.NewReader(text, unicode.BOMOverride(transform.Nop)), MaxLine+len("\r\n"))
+	lines := bufio.NewReaderSize(transform.NewReader(text, unicode.BOMOverride(transform.Nop)), bufferSize)
+	var line []byte
 	for number := 1; ctx.Err() == nil; number++ {
-		line, err := lines.ReadSlice('\n')
-		tooLong := errors.Is(err, bufio.ErrBufferFull)
-		for errors.Is(err, bufio.ErrBufferFull) {
-			_, err = lines.ReadSlice('\n')
-		}
+		line, err = readLine(lines, line[:0])
 		switch {
 		case err != nil && !errors.Is(err, io.EOF):
 			take(number, nil, fmt.Errorf("the file cannot be read from here on: %w", err))
-		case tooLong:
+		case len(line) > MaxLine:
 			take(number, nil, errTooLong)
 		case len(bytes.TrimSpace(line)) > 0:
 			take(number, line, nil)
@@ -73,8 +73,21 @@ func eachLine(ctx context.Context, r io.Reader, take func(number int, line []byt
 	return ctx.Err()
 }
 
+// readLine appends the next line. Of one that is too long it keeps only enough to show that.
+func readLine(r *bufio.Reader, line []byte) ([]byte, error) {
+	for {
+		part, err := r.ReadSlice('\n')
+		if len(line) <= MaxLine {
+			line = append(line, part...)
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return line, err
+		}
+	}
+}
+
 func decompress(r io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReaderSize(r, 64<<10)
+	buffered := bufio.NewReaderSize(r, bufferSize)
 	magic, err := buffered.Peek(2)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -93,6 +106,9 @@ func decode(line []byte) ([]event, error) {
 		Items []event
 	}
 	if json.Unmarshal(line, &either) != nil {
+		if json.Unmarshal(line, new(any)) == nil {
+			return nil, errForm
+		}
 		return nil, errNotJSON
 	}
 	events := either.Items

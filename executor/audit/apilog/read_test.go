@@ -59,7 +59,7 @@ func TestAnUnreadableLineIsNamedAndTheRestIsRead(t *testing.T) {
 	for line, reason := range map[string]string{
 		`{"password": "hunter2`:                                        "cut short",
 		`{"password": "hunter2"}`:                                      "lacks the stage",
-		`{"stageTimestamp": "hunter2"}`:                                "not the JSON of an audit event",
+		`{"stageTimestamp": "hunter2"}`:                                "RFC 3339",
 		strings.Repeat("hunter2", apilog.MaxLine/3):                    "limit of 16 MiB",
 		strings.ReplaceAll(first, `"uid":"`, `"uid":1,"`+`hunter2":"`): "not in the form of Kubernetes",
 	} {
