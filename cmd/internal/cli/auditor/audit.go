@@ -47,7 +47,11 @@ objects are gone. A filter may be given several times.`,
 	flags.StringVar(&q.Cursor, "cursor", "", "go on where an earlier audit stopped")
 	summary := addSummaryFlag(cmd)
 	addRange(cmd, &q.Since, &q.Until)
+	apiLogs := addAPILogFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if len(*apiLogs) > 0 {
+			return joinAPILogs(cmd, from, q, *apiLogs)
+		}
 		if q.Limit < 0 {
 			return errors.New("--limit cannot be negative")
 		}
