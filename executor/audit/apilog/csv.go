@@ -62,7 +62,8 @@ func (r Report) coverageRows() (rows []row) {
 		rows = append(rows, row{"list": "unreadable", "file": p.File, "line": strconv.Itoa(p.Line), "notes": p.Reason})
 	}
 	for _, f := range r.Files {
-		rows = append(rows, row{"list": "files", "time": stamp(f.Since), "until": stamp(f.Until), "file": f.Name, "count": fmt.Sprint(f.Events)})
+		rows = append(rows, row{"list": "files", "time": stamp(f.Since), "until": stamp(f.Until),
+			"file": f.Name, "count": fmt.Sprint(f.Events)})
 	}
 	if r.Outside > 0 {
 		rows = append(rows, row{"list": "outside", "count": strconv.Itoa(r.Outside), "notes": "writes from times that no file covers"})

@@ -77,7 +77,8 @@ func New(trail audit.Page, filter Filter) (*Join, error) {
 			Unjudged: map[string]int{}, Unwatched: []audit.Gap{}},
 	}
 	for _, gap := range trail.Unwatched {
-		tooLate, tooEarly := !filter.Until.IsZero() && !gap.Since.Before(filter.Until), !gap.Until.IsZero() && gap.Until.Before(filter.Since)
+		tooLate := !filter.Until.IsZero() && !gap.Since.Before(filter.Until)
+		tooEarly := !gap.Until.IsZero() && gap.Until.Before(filter.Since)
 		if !tooLate && !tooEarly {
 			j.report.Unwatched = append(j.report.Unwatched, gap)
 		}

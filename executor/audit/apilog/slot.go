@@ -49,7 +49,9 @@ func (s *slot) offer(r *request) {
 		s.candidates = append(s.candidates, candidate{r, fit})
 	}
 	if s.first != nil {
-		s.candidates = slices.DeleteFunc(s.candidates, func(c candidate) bool { return c.version > s.lowest || s.first.precedes(c.request) })
+		s.candidates = slices.DeleteFunc(s.candidates, func(c candidate) bool {
+			return c.version > s.lowest || s.first.precedes(c.request)
+		})
 	}
 	if len(s.candidates) > maxCandidates {
 		s.dropOne()

@@ -27,7 +27,8 @@ func printJoin(w io.Writer, report apilog.Report, join *apilog.Join, format stri
 	}
 	wide := format == "wide"
 	printCoverage(w, report)
-	if err := cmp.Or(printJoined(w, report.Joined, wide), printOnlyInOpslog(w, report.OnlyInOpslog), printLacks(w, join, wide)); err != nil {
+	err := cmp.Or(printJoined(w, report.Joined, wide), printOnlyInOpslog(w, report.OnlyInOpslog), printLacks(w, join, wide))
+	if err != nil {
 		return err
 	}
 	if len(report.Unjudged) > 0 {

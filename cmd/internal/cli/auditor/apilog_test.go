@@ -69,7 +69,9 @@ func TestJSONAndCSVListTheSameRequests(t *testing.T) {
 		out, err = withAPILog(t, recordedAPILog(t), "--cluster", cluster, "-o", "csv")
 		rows, badCSV := csv.NewReader(strings.NewReader(out)).ReadAll()
 		rows = slices.DeleteFunc(rows, func(row []string) bool { return row[0] != "onlyInAPILog" })
-		same := slices.EqualFunc(rows, report.OnlyInAPILog, func(row []string, l apilog.Lack) bool { return slices.Contains(row, l.AuditID) })
+		same := slices.EqualFunc(rows, report.OnlyInAPILog, func(row []string, l apilog.Lack) bool {
+			return slices.Contains(row, l.AuditID)
+		})
 		if err != nil || badCSV != nil || !same {
 			t.Errorf("%s: %v, %v\n%s", cluster, err, badCSV, out)
 		}
