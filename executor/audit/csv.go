@@ -18,6 +18,9 @@ var csvHeader = []string{"time", "ended", "site", "record", "kind", "type", "nam
 // formula matches where a spreadsheet would begin one. Some locales start a new cell at a semicolon, quoted or not.
 var formula = regexp.MustCompile(`(^|;)([\s\pZ"]*[-=+@＝＋－＠])`)
 
+// Cell returns text that a spreadsheet shows as it is.
+func Cell(text string) string { return formula.ReplaceAllString(printable.Line(text), "$1'$2") }
+
 // WriteCSV writes a page's gaps and then its entries, under a header if it is the first page.
 func WriteCSV(w io.Writer, page Page, first bool) error {
 	var rows [][]string
@@ -27,7 +30,7 @@ func WriteCSV(w io.Writer, page Page, first bool) error {
 	add := func(cells ...string) {
 		row := make([]string, len(csvHeader))
 		for i, cell := range cells {
-			row[i] = formula.ReplaceAllString(printable.Line(cell), "$1'$2")
+			row[i] = Cell(cell)
 		}
 		rows = append(rows, row)
 	}

@@ -140,8 +140,10 @@ func TestDeletionsHaveAnAuthor(t *testing.T) {
 	mentions(t, strings.Join(op.What(), "\n"), "type was Restart")
 
 	bob.do("patch", "cluster", db.Cluster, "--type", "merge", "-p", `{"spec": {"terminationPolicy": "DoNotTerminate"}}`)
-	e.Kubectl("apply", "-f", "../../deploy/admission/deletion.yaml")
-	t.Cleanup(func() { e.Kubectl("delete", "-f", "../../deploy/admission/deletion.yaml") })
+	policy, err := os.ReadFile("../../deploy/admission/deletion.yaml")
+	e.Must(err)
+	e.KubectlWith(string(policy), "apply", "-f", "-")
+	t.Cleanup(func() { e.KubectlWith(string(policy), "delete", "-f", "-") })
 	e.Eventually("the policy to hold", func() error {
 		if r := alice.try("delete", "cluster", db.Cluster, "--dry-run=server"); r.Status == 0 {
 			return errors.New(r.Output())
@@ -181,9 +183,9 @@ func TestAStandbyPassesOnWhoDeletes(t *testing.T) {
 	e.CallWebhookAt(harness.WebhookAddress(standby.Log()), certificate)
 
 	alice := newPerson(e, "alice")
-	alice.do("create", "-f", "../../deploy/examples/etcd.yaml")
+	alice.apply(openCluster)
 	awaitEntries(e, 1, "--type", "ClusterCreated")
-	alice.do("delete", "cluster", "meta")
+	alice.do("delete", "cluster", "shop")
 	equal(t, "who deleted", awaitEntries(e, 1, "--type", "ClusterDeleted")[0].Who(), "alice")
 }
 

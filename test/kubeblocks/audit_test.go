@@ -1,6 +1,7 @@
 package kubeblocks
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/executor/audit"
+	"github.com/opslog/opslog/executor/audit/apilog"
 	"github.com/opslog/opslog/test/harness"
 	"github.com/opslog/opslog/test/sandbox"
 )
@@ -35,6 +37,7 @@ func TestAuditAgreesWithTheAPIServer(t *testing.T) {
 					trial.restartingRound(round%2 == 0)
 				}
 				trial.checkNames()
+				trial.checkJoin()
 			})
 		}
 	}
@@ -75,7 +78,7 @@ func newAuditTrial(t *testing.T, mode string, webhook bool) *auditTrial {
 	} else {
 		a.StartEngine(a.engineFlags...)
 	}
-	a.Timeout = 20 * time.Second // DEV
+	a.Timeout = 30 * time.Second // DEV
 	serial := &atomic.Int64{}
 	for i, name := range []string{"alice", "bob", "carol", "dave"} {
 		a.users = append(a.users, newTenant(a.Env, name, rand.New(rand.NewPCG(*auditSeed, uint64(i))), serial, "system:masters"))
@@ -117,7 +120,7 @@ func (a *auditTrial) watchedRound(changes int) (made int) {
 		made = 0
 		for name, requests := range truth {
 			r := requests[0]
-			if !slices.ContainsFunc(a.watched, func(t [2]time.Time) bool { return r.Received.After(t[0]) && r.Answered.Before(t[1]) }) {
+			if !a.wasWatched(r.Received, r.Answered) {
 				continue
 			}
 			if slices.Contains([]string{"alice", "bob", "carol", "dave"}, r.User.Username) {
@@ -202,6 +205,46 @@ func (a *auditTrial) checkNames() {
 		}
 		return errors.Join(wrong...)
 	})
+}
+
+// checkJoin has opslog read the same log, and judges the names that it takes from there.
+func (a *auditTrial) checkJoin() {
+	var report apilog.Report
+	var lacks struct{ OnlyInAPILog []apilog.Lack }
+	// A line that is half written would be named as unreadable.
+	text, err := os.ReadFile(a.truthFile)
+	whole := filepath.Join(a.T.TempDir(), "audit.log")
+	a.Must(errors.Join(err, os.WriteFile(whole, text[:bytes.LastIndexByte(text, '\n')+1], 0o600)))
+	answer := []byte(a.Opslog("audit", "-A", "--k8s-audit", whole, "-o", "json"))
+	a.Must(errors.Join(json.Unmarshal(answer, &report), json.Unmarshal(answer, &lacks)))
+	truth, results := a.truth(), map[apilog.Result]int{}
+	for _, m := range report.Joined {
+		results[m.Result]++
+		requests := truth[nameOf(m.Write)]
+		named := func(r request) bool { return r.User.Username == m.User }
+		// An unseen generation may have changed no value, and is then no change to the truth.
+		if m.Result == apilog.Conflict || m.User != "" && len(requests) > 0 && !slices.ContainsFunc(requests, named) {
+			a.T.Errorf("the join names the wrong user of %v: %+v", requests, m)
+		}
+	}
+	for _, m := range report.OnlyInOpslog {
+		if a.wasWatched(m.Write.Time, m.Write.Time.Add(time.Second)) {
+			a.T.Errorf("the join finds no request for %+v", m)
+		}
+	}
+	for _, lack := range lacks.OnlyInAPILog {
+		if a.wasWatched(lack.Time, lack.Time.Add(time.Second)) {
+			a.T.Errorf("the join finds no entry for %+v", lack)
+		}
+	}
+	if results[apilog.Matched] < len(report.Joined)*3/4 || len(report.Joined) < len(truth)/2 {
+		a.T.Errorf("too few of %d changes are joined: %v", len(truth), results)
+	}
+	a.T.Logf("--k8s-audit: %v, %d only in opslog, %d only in the API server's log", results, len(report.OnlyInOpslog), len(lacks.OnlyInAPILog))
+}
+
+func (a *auditTrial) wasWatched(from, to time.Time) bool {
+	return slices.ContainsFunc(a.watched, func(t [2]time.Time) bool { return from.After(t[0]) && to.Before(t[1]) })
 }
 
 func judge(w audit.Write, requests []request) error {

@@ -23,7 +23,6 @@ import (
 const truthPolicy = `apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
-omitManagedFields: true
 rules:
 - {level: None, users: [sandbox-node]}
 # To delete a Parameter changes no database.

@@ -6,21 +6,17 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/executor/explain"
-	"github.com/opslog/opslog/executor/explain/printable"
 )
 
 var csvHeader = []string{"list", "result", "time", "not_before", "until", "record", "type", "cluster", "verb", "kind", "namespace", "name",
 	"user", "possible_user", "impersonator", "source_ip", "forwarded_for", "user_agent", "audit_id", "file", "line", "count", "notes"}
-
-// formula matches where a spreadsheet would begin one. Some locales start a new cell at a semicolon, quoted or not.
-var formula = regexp.MustCompile(`(^|;)([\s\pZ"]*[-=+@＝＋－＠])`)
 
 // A row has its cells by column.
 type row map[string]string
@@ -31,7 +27,7 @@ func (j *Join) WriteCSV(w io.Writer) error {
 	write := func(r row) error {
 		cells := make([]string, len(csvHeader))
 		for i, column := range csvHeader {
-			cells[i] = formula.ReplaceAllString(printable.Line(r[column]), "$1'$2")
+			cells[i] = audit.Cell(r[column])
 		}
 		return out.Write(cells)
 	}
