@@ -20,7 +20,7 @@ const (
 // DeleteRequest is a request to delete or evict an object, which the webhook has admitted. It may yet be refused.
 type DeleteRequest struct {
 	Ref record.Ref
-	// UID and Version are those of the object as the request found it. An eviction has neither.
+	// UID and Version are those of the object as the request found it. An eviction has at most a UID.
 	UID      string
 	Version  uint64
 	Eviction bool
@@ -58,21 +58,18 @@ func (d *deleteRequests) of(ref record.Ref) []DeleteRequest {
 	return requests
 }
 
-// attribute sets Deletion in the first version of an object that shows its deletion.
+// attribute sets Deletion in o, which is the first version of an object that shows its deletion.
 func (d *deleteRequests) attribute(o *record.Object, now time.Time) {
-	if !o.Gone && !o.Terminating() {
-		return
-	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var fitting, others []DeleteRequest
 	for _, request := range d.of(o.Ref) {
 		switch {
 		case now.Sub(request.admitted) > deliveryTime:
-		case request.UID == o.UID, request.Eviction && o.EvictedByRequest():
-			fitting = append(fitting, request)
-		case !request.Eviction:
+		case request.UID != "" && request.UID != o.UID:
 			others = append(others, request)
+		case !request.Eviction || o.EvictedByRequest():
+			fitting = append(fitting, request)
 		}
 	}
 	if d.byName.Remove(o.Ref); len(others) > 0 {

@@ -37,7 +37,10 @@ func TestADeletionGoesOnlyToARequestThatCanHaveMadeIt(t *testing.T) {
 		"only one of long ago":        {[]asked{deletes(0, "alice", 5)}, 90, false, "<nil>"},
 		"an eviction":                 {[]asked{evicts(0, "alice")}, 1, true, "&{[alice] false}"},
 		"an eviction that was denied": {[]asked{evicts(0, "alice"), deletes(1, "bob", 5)}, 1, false, "&{[bob] false}"},
-		"one of an earlier pod":       {[]asked{{0, DeleteRequest{Ref: ref, UID: "other", User: "alice"}}}, 1, false, "<nil>"},
+		"an eviction of an earlier pod": {
+			[]asked{{0, DeleteRequest{Ref: ref, UID: "other", Eviction: true, User: "bob"}}, evicts(1, "alice")}, 1, true, "&{[alice] false}",
+		},
+		"one of an earlier pod": {[]asked{{0, DeleteRequest{Ref: ref, UID: "other", User: "alice"}}}, 1, false, "<nil>"},
 	} {
 		d := &deleteRequests{byName: lru.New(1)}
 		for _, r := range c.requests {
@@ -46,9 +49,6 @@ func TestADeletionGoesOnlyToARequestThatCanHaveMadeIt(t *testing.T) {
 		now, pod := start.Add(time.Duration(c.seen)*time.Second), &record.Object{Ref: ref, UID: "uid", Pod: &record.Pod{}}
 		if c.evicted {
 			pod.Pod.Disruption = &record.Notice{Reason: "EvictionByEvictionAPI"}
-		}
-		if d.attribute(pod, now); pod.Deletion != nil {
-			t.Errorf("%s: a pod that lives was deleted by %v", name, pod.Deletion)
 		}
 		pod.Deleting = now
 		if d.attribute(pod, now); fmt.Sprint(pod.Deletion) != c.want {

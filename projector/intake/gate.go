@@ -227,7 +227,16 @@ func (g *Gate) Known(kind record.Kind) (objects []*record.Object, err error) {
 
 func (g *Gate) send(ctx context.Context, records ...*record.Record) error {
 	for _, r := range records {
-		if o := r.Object(); o != nil {
+		o := r.Object()
+		if o == nil || !o.Gone && !o.Terminating() {
+			continue
+		}
+		known, err := g.known(o.Ref)
+		if err != nil {
+			return err
+		}
+		// A later version must not take an eviction that is meant for the next pod of its name.
+		if alive := !known.row.Gone && known.deleting.IsZero(); known.replacedBy(o) && (alive || known.row.UID != o.UID) {
 			g.deletions.attribute(o, time.Now())
 		}
 	}

@@ -299,3 +299,21 @@ func TestAContinuousBackupCostsRecordsOnlyWhereRestoresAreChecked(t *testing.T) 
 		}
 	}
 }
+
+func TestAnEvictionOutlastsTheEndOfTheEarlierPod(t *testing.T) {
+	r := rig.New(t)
+	evicted := func(o *record.Object) *record.Object {
+		o.Deleting, o.Pod.Disruption = rig.Start, &record.Notice{Reason: "EvictionByEvictionAPI"}
+		return o
+	}
+	first, next := evicted(pod("a", 2, "")), evicted(pod("b", 5, ""))
+	r.Observe(pod("a", 1, ""))
+	r.Gate.Admitted(intake.DeleteRequest{Ref: first.Ref, Eviction: true, User: "alice"})
+	r.Observe(first)
+	// The watch is behind: the next pod exists already.
+	r.Gate.Admitted(intake.DeleteRequest{Ref: next.Ref, Eviction: true, User: "bob"})
+	r.Observe(gone(evicted(pod("a", 3, ""))), pod("b", 4, ""), next)
+	if got := fmt.Sprint(first.Deletion, next.Deletion); got != "&{[alice] false} &{[bob] false}" {
+		t.Errorf("they were evicted by %s", got)
+	}
+}

@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/opslog/opslog/events/record"
@@ -51,11 +52,15 @@ func deleteRequest(request admission.Request) (_ intake.DeleteRequest, deletes b
 		return intake.DeleteRequest{Ref: o.Ref, UID: string(old.UID), Version: o.Version()}, true
 	case request.SubResource == "eviction":
 		var eviction policyv1.Eviction
+		err := json.Unmarshal(request.Object.Raw, &eviction)
+		options := ptr.Deref(eviction.DeleteOptions, metav1.DeleteOptions{})
 		// kubectl drain asks for a dry run only here.
-		if json.Unmarshal(request.Object.Raw, &eviction) != nil || eviction.DeleteOptions != nil && len(eviction.DeleteOptions.DryRun) > 0 {
+		if err != nil || len(options.DryRun) > 0 {
 			break
 		}
-		return intake.DeleteRequest{Ref: record.Ref{Kind: record.KindPod, Namespace: request.Namespace, Name: request.Name}, Eviction: true}, true
+		uid := ptr.Deref(ptr.Deref(options.Preconditions, metav1.Preconditions{}).UID, "")
+		pod := record.Ref{Kind: record.KindPod, Namespace: request.Namespace, Name: request.Name}
+		return intake.DeleteRequest{Ref: pod, UID: string(uid), Eviction: true}, true
 	}
 	return intake.DeleteRequest{}, false
 }
