@@ -46,7 +46,7 @@ func (f *fold) auditCluster(o *record.Object) {
 		f.tx.PutAudit(row)
 	}
 	if o.Gone {
-		state.Fields, state.Parameters = nil, nil
+		state.Fields, state.Parameters, state.Gone = nil, nil, o.Seen
 	}
 	f.tx.PutAuditedCluster(cluster, state)
 }
@@ -102,6 +102,9 @@ func noteEdit(state *store.AuditedCluster, edit store.AuditRow, changes []fields
 		from, _ := strconv.Atoi(c.From) // What is absent counts as none.
 		to, _ := strconv.Atoi(c.To)
 		counts := strings.HasSuffix(c.Field, ".replicas") || strings.HasSuffix(c.Field, ".shards")
+		if counts && to > from {
+			continue
+		}
 		if state.Change = edit.Seq; counts && to < from || strings.HasSuffix(c.Field, ".offlineInstances") {
 			state.Shrink = edit.Seq
 		}

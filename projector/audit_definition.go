@@ -22,13 +22,21 @@ func (f *fold) auditDefinition(o *record.Object) {
 	if before == nil {
 		return
 	}
-	if same := o.UID == before.UID && sameGeneration(before, o); o.Manifest != nil && !same && len(fields.SpecChanges(before, o)) > 0 {
+	same := o.UID == before.UID && sameGeneration(before, o)
+	edited, filesEdited := !same && len(fields.SpecChanges(before, o)) > 0, len(fields.FileChanges(before, o)) > 0
+	if o.Manifest != nil && (edited || filesEdited) {
 		f.precede(o)
 		row := f.edited(store.AuditDefinitionEdited, before, o)
+		// Nothing counts the edits of files that a list has skipped, and a stamp names only the last writer.
+		if filesEdited && o.Found {
+			row.Actor = record.Actor{Name: row.Manager}
+		}
 		if ref := o.Annotations[annotationChangeRef]; ref != before.Annotations[annotationChangeRef] {
 			row.ChangeRef = ref
 		}
-		f.tx.PutAuditMark(store.MarkDefinitionEdit, store.GenerationName(o.UID, o.Generation), row.Seq)
+		if edited {
+			f.tx.PutAuditMark(store.MarkDefinitionEdit, store.GenerationName(o.UID, o.Generation), row.Seq)
+		}
 		put(row)
 	}
 	if (o.Gone || o.Terminating()) && f.tx.AuditMark(markDeleted, o.UID) == 0 {

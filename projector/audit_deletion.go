@@ -10,7 +10,6 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store"
-	"github.com/opslog/opslog/store/view"
 )
 
 // aftermath is how long after a change another controller's deletions are still linked to it.
@@ -24,7 +23,7 @@ func (f *fold) deleted(kind store.AuditKind, o *record.Object) store.AuditRow {
 		row.Before = f.replaced
 	}
 	if d := o.Deletion; d != nil {
-		if row.Automatic = d.Controller; len(d.Users) == 1 {
+		if len(d.Users) == 1 {
 			row.Actor = record.Actor{Name: d.Users[0], Verified: true}
 		} else {
 			row.PossibleActors = d.Users
@@ -58,17 +57,21 @@ func (f *fold) auditPartDeleted(kind store.AuditKind, o *record.Object) {
 		cluster = cmp.Or(cluster, last.Key())
 	}
 	step := f.ownDeletion(cluster, o)
-	if member := o.Kind == record.KindPod || o.Kind == record.KindClaim; member && (cluster.Name == "" || step == nil && onlyUnlabelled(o)) {
+	member := o.Kind == record.KindPod || o.Kind == record.KindClaim
+	if member && cluster.Name == "" {
+		return
+	}
+	if member && step == nil && onlyUnlabelled(o) {
+		row := entry(store.AuditUnlabelled, o, time.Time{})
+		row.Name = o.String()
+		f.tx.PutAudit(row)
 		return
 	}
 	row := f.deleted(kind, o)
 	row.Cluster = record.Key{Namespace: o.Namespace, Name: cluster.Name}
 	evicted := o.Pod != nil && o.Pod.Disruption != nil && o.Pod.Disruption.Reason != "TerminationByKubelet"
-	if step != nil && !evicted {
-		if row.Automatic = true; o.Deletion == nil {
-			row.Actor.Name = view.Engine
-		}
-	}
+	// A step names no actor: the API server answers it alike if someone else was a moment quicker.
+	row.Automatic = step != nil || o.Deletion != nil && o.Deletion.Controller
 	byPerson := o.Deletion != nil && !row.Automatic
 	switch {
 	case evicted:
@@ -115,6 +118,10 @@ func (f *fold) ownDeletion(cluster record.Key, o *record.Object) *record.Step {
 func (f *fold) causeOf(deletion store.AuditRow, last *record.Object, step *record.Step) uint64 {
 	state := f.tx.AuditedCluster(deletion.Cluster)
 	if state.Deletion != 0 {
+		// What the Cluster has left behind goes for reasons of its own.
+		if step == nil && !state.Gone.IsZero() && deletion.Time.Sub(state.Gone) > aftermath {
+			return 0
+		}
 		return state.Deletion
 	}
 	change := map[record.Kind]uint64{record.KindPod: state.Change, record.KindClaim: state.Shrink}

@@ -70,12 +70,11 @@ func (f *fold) auditCommand(r *record.Record) {
 			row.Commanders = append(row.Commanders, name)
 		}
 		// However many commands there have been, this one must not be lost.
-		switch r.Command.Verb {
-		case record.CommandApprove:
-			if record.Approves(r.Command.Object.Annotations, row.UID) {
-				row.Approval = r.Seq
-			}
-		case record.CommandRevoke:
+		switch verb := r.Command.Verb; {
+		case row.Phase.Final(): // It is too late to give an approval, or to take one back.
+		case verb == record.CommandApprove && record.Approves(r.Command.Object.Annotations, row.UID):
+			row.Approval = r.Seq
+		case verb == record.CommandRevoke:
 			row.Approval = 0
 		}
 		f.tx.PutAudit(row)

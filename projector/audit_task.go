@@ -3,6 +3,8 @@ package projector
 import (
 	"cmp"
 	"maps"
+	"slices"
+	"strings"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
@@ -76,16 +78,12 @@ func (f *fold) pairTask(opRef record.Ref) {
 	task, made := f.tx.Audit(f.tx.AuditMark(markTaskOf, refName(opRef)))
 	named, _ := f.tx.OpNamed(opRef.Namespace, opRef.Name)
 	op, asked := f.tx.Audit(named.First)
-	if !made || !asked || task.Follows != 0 || op.Task != 0 || task.Time.Before(op.Time) {
+	if !made || !asked || task.Follows != 0 || op.Task != 0 || task.Time.Before(op.Time) || op.Phase.Final() {
 		return
 	}
 	o := f.tx.ObjectAt(task.Seq)
-	sameWork := o.Spec == nil || maps.Equal(fields.Settings(o), fields.Settings(f.tx.ObjectAt(op.Request)))
 	sameCluster := task.Cluster.Name == "" || task.Cluster == op.Cluster
-	if byController := task.Manager == "" || controller(task.Manager); !byController || !sameWork || !sameCluster {
-		return
-	}
-	if auditedTasks[o.Kind].op != op.Type {
+	if !sameCluster || auditedTasks[o.Kind].op != op.Type || !sameWork(o, f.tx.ObjectAt(op.Request)) || !f.madeByController(task, op) {
 		return
 	}
 	op.Task = task.Seq
@@ -93,6 +91,26 @@ func (f *fold) pairTask(opRef record.Ref) {
 	task.Cluster, task.Automatic, task.Nested = op.Cluster, true, true
 	f.follow(&task, op.Seq)
 	f.tx.PutAudit(task)
+}
+
+// sameWork reports whether a Parameter sets what an op asks for, and nothing else.
+func sameWork(task, op *record.Object) bool {
+	if task.Kind != record.KindParameter || task.Spec == nil {
+		return true
+	}
+	return maps.Equal(fields.Settings(task), fields.Settings(op)) && !slices.ContainsFunc(fields.SpecChanges(nil, task), func(c fields.Change) bool {
+		return strings.Contains(c.Field, "].") && !fields.IsSetting(c.Field) && !strings.HasSuffix(c.Field, "].componentName")
+	})
+}
+
+func (f *fold) madeByController(task, op store.AuditRow) bool {
+	if !f.observing() {
+		return slices.ContainsFunc(f.tx.LastDecision(op.Cluster).Steps, func(step record.Step) bool {
+			return step.Verb == record.VerbCreate && step.Op == op.UID && step.Target.Name == task.Name
+		})
+	}
+	person := task.Actor.Verified && !strings.HasPrefix(task.Actor.Name, "system:serviceaccount:")
+	return !person && (task.Manager == "" || controller(task.Manager))
 }
 
 // settle gives an entry the values that its parameters replace, and keeps its own once it has succeeded.

@@ -36,9 +36,11 @@ const (
 	AuditOpEdited       AuditKind = "OpEdited"
 	AuditOpDeleted      AuditKind = "OpDeleted"
 	// AuditPodReplaced is a pod that its controller is known to have deleted. Any other is deleted or evicted.
-	AuditPodReplaced      AuditKind = "PodReplaced"
-	AuditPodDeleted       AuditKind = "PodDeleted"
-	AuditPodEvicted       AuditKind = "PodEvicted"
+	AuditPodReplaced AuditKind = "PodReplaced"
+	AuditPodDeleted  AuditKind = "PodDeleted"
+	AuditPodEvicted  AuditKind = "PodEvicted"
+	// AuditUnlabelled is a pod or a claim that left the watch with no sign of a deletion.
+	AuditUnlabelled       AuditKind = "Unlabelled"
 	AuditParameterCreated AuditKind = "ParameterCreated"
 	AuditParameterEdited  AuditKind = "ParameterEdited"
 	AuditBackupCreated    AuditKind = "BackupCreated"
@@ -58,7 +60,7 @@ const (
 // AuditKinds lists those that a user can ask for.
 var AuditKinds = []AuditKind{
 	AuditOp, AuditOpEdited, AuditOpDeleted, AuditClusterCreated, AuditClusterFound, AuditClusterEdited, AuditDefaulted, AuditConfigured,
-	AuditClusterDeleted, AuditClaimDeleted, AuditPodDeleted, AuditPodEvicted, AuditPodReplaced, AuditParameterCreated,
+	AuditClusterDeleted, AuditClaimDeleted, AuditPodDeleted, AuditPodEvicted, AuditPodReplaced, AuditUnlabelled, AuditParameterCreated,
 	AuditParameterEdited, AuditBackupCreated, AuditBackupEdited, AuditBackupDeleted, AuditDefinitionEdited, AuditDefinitionDeleted,
 	AuditDefinitionTaken, AuditCommandRefused,
 }
@@ -188,7 +190,7 @@ func (r AuditRow) terms() []IndexEntry {
 	for _, name := range r.Commanders {
 		terms = append(terms, IndexEntry{FieldActor, name})
 	}
-	if !r.Kind.Deletion() && !r.Automatic && r.Kind != AuditBackupCreated {
+	if !r.Kind.Deletion() && !r.Automatic && r.Kind != AuditBackupCreated && r.Kind != AuditUnlabelled {
 		terms = append(terms, IndexEntry{FieldChangeOf, r.Cluster.String()})
 	}
 	return terms
@@ -276,6 +278,8 @@ type AuditedCluster struct {
 	Change   uint64 `json:",omitempty"`
 	Shrink   uint64 `json:",omitempty"`
 	Deletion uint64 `json:",omitempty"`
+	// Gone is when it was seen to be gone.
+	Gone time.Time `json:",omitzero"`
 }
 
 // Setting is the entry that last changed a parameter, and the value that it left. That is empty if it is not known.

@@ -71,13 +71,23 @@ var acts = append([]act{
 	{stamp: record.StampEdited, kind: record.KindCluster, subject: generation},
 	{stamp: record.StampEdited, kind: record.KindParameter, subject: generation, travels: true},
 	{stamp: record.StampEdited, kind: record.KindBackup, subject: generation, travels: true},
-	{stamp: record.StampEdited, kind: record.KindComponentDefinition, subject: generation, travels: true},
+	{stamp: record.StampEdited, kind: record.KindComponentDefinition, subject: generationAndFiles, travels: true},
 	{stamp: record.StampEdited, kind: record.KindComponentVersion, subject: generation, travels: true},
 	{stamp: record.StampEdited, kind: record.KindClusterDefinition, subject: generation, travels: true},
 	{stamp: record.StampEdited, kind: record.KindShardingDefinition, subject: generation, travels: true},
 }, controlActs()...)
 
 func generation(u *unstructured.Unstructured) any { return []any{u.GetGeneration(), u.Object["spec"]} }
+
+func generationAndFiles(u *unstructured.Unstructured) any {
+	files := map[string]string{}
+	for key, text := range u.GetAnnotations() {
+		if strings.HasPrefix(key, record.InlinePrefix) {
+			files[key] = text
+		}
+	}
+	return []any{generation(u), files}
+}
 
 func request(u *unstructured.Unstructured) any {
 	spec, _ := u.Object["spec"].(map[string]any)

@@ -14,7 +14,7 @@ import (
 // fieldSet is a part of a managedFields entry. A key is "f:" and a field's name, "." for the part itself, or an entry of a list.
 type fieldSet map[string]fieldSet
 
-// managers cuts managedFields down to what shows who changed the spec or a control.
+// managers cuts managedFields down to what shows who changed the spec, a control or a definition's file.
 func managers(kind record.Kind, entries []metav1.ManagedFieldsEntry) record.Managers {
 	all := record.Managers{}
 	for _, entry := range entries {
@@ -31,6 +31,11 @@ func managers(kind record.Kind, entries []metav1.ManagedFieldsEntry) record.Mana
 				if _, owned := fields["f:metadata"]["f:annotations"]["f:"+key]; owned {
 					paths = append(paths, record.AnnotationPath(key))
 				}
+			}
+		}
+		for key := range fields["f:metadata"]["f:annotations"] {
+			if key = strings.TrimPrefix(key, "f:"); kind == record.KindComponentDefinition && strings.HasPrefix(key, record.InlinePrefix) {
+				paths = append(paths, record.AnnotationPath(key))
 			}
 		}
 		// A manager that both applies and updates has two entries.

@@ -36,12 +36,15 @@ type Certificate struct {
 	Hosts      []string `json:"hosts"`
 }
 
+// InlinePrefix begins the key of each annotation in which a ComponentDefinition holds a file.
+const InlinePrefix = "opslog.io/template."
+
 // InlineFiles returns the files that a ComponentDefinition holds for an entry
 // of its scripts or configs, in the annotations opslog.io/template.ENTRY.FILE.
 func InlineFiles(annotations map[string]string, entry string) map[string]string {
 	files := map[string]string{}
 	for key, text := range annotations {
-		if name, found := strings.CutPrefix(key, "opslog.io/template."+entry+"."); found {
+		if name, found := strings.CutPrefix(key, InlinePrefix+entry+"."); found {
 			files[name] = text
 		}
 	}

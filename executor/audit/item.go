@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
@@ -112,7 +111,7 @@ func (t trail) addTask(item *Item, row store.AuditRow) {
 	}
 	addSettings(item, o, row.Earlier)
 	for _, c := range explain.SpecChanges(t.before(row), o) {
-		isSetting := o.Kind == record.KindParameter && strings.Contains(c.Field, "].parameters.")
+		isSetting := o.Kind == record.KindParameter && fields.IsSetting(c.Field)
 		if !isSetting && c.Field != "clusterName" {
 			item.Changes = append(item.Changes, c)
 		}
@@ -151,6 +150,9 @@ func (t trail) addTaken(item *Item, d *record.Decision) {
 
 func (t trail) addEdit(item *Item, edit store.AuditRow) {
 	item.Changes = append(item.Changes, explain.SpecChanges(t.before(edit), t.tx.ObjectAt(edit.Seq))...)
+	for _, c := range fields.FileChanges(t.before(edit), t.tx.ObjectAt(edit.Seq)) {
+		item.Changes = append(item.Changes, explain.Shown(c.Field, c.From, c.To))
+	}
 	// An op that puts a field back was asked to, as a Start after a Stop is.
 	if edit.Op == 0 {
 		for _, seq := range edit.Reverts {

@@ -87,8 +87,13 @@ func (i Item) Notes() (notes []string) {
 		if i.Automatic {
 			notes = append(notes, "a controller's defaulting")
 		}
+	case store.AuditUnlabelled:
+		notes = append(notes, "it left the watch, as when its label managed-by is removed; its deletion would not be seen")
 	case store.AuditClusterFound:
 		notes = append(notes, "first seen; it had been edited before")
+	}
+	if store.AuditKind(i.Kind).Deletion() && i.Automatic && i.Actor == "" && len(i.PossibleActors) == 0 {
+		notes = append(notes, "opslog had decided to delete it")
 	}
 	if !i.NotBefore.IsZero() {
 		notes = append(notes, "not watched: it happened between "+stamp(i.NotBefore)+" and this time")

@@ -11,7 +11,8 @@ import (
 
 // writesOf returns the requests to the API server that an entry stands for.
 func (t trail) writesOf(row store.AuditRow) []Write {
-	if row.Kind == store.AuditCommandRefused || row.Kind == store.AuditDefinitionTaken || row.Kind == store.AuditClusterFound {
+	switch row.Kind {
+	case store.AuditCommandRefused, store.AuditDefinitionTaken, store.AuditClusterFound, store.AuditUnlabelled:
 		return nil
 	}
 	writes := []Write{t.write(row)}

@@ -2,10 +2,14 @@ package fields
 
 import (
 	"encoding/json"
+	"strings"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 )
+
+// IsSetting reports whether a field of a Parameter's spec is one of its Settings.
+func IsSetting(field string) bool { return strings.Contains(field, "].parameters.") }
 
 // Settings returns the database parameters that a Parameter or a Reconfiguring op sets, under names such as
 // "parameters[mysql].max_connections". A value is a digest unless it cannot be a secret.

@@ -36,13 +36,19 @@ func Writer(before, after *record.Object) string {
 		return lastWriter(before, after, changes)
 	}
 	var telling []string
-	values := Leaves(after)
+	owners, lists := after.Managers.Owners(), filledLists(after)
 	for _, c := range changes {
 		field := "spec." + c.Field
-		// A field that is removed or defaulted has no owner. But whoever changes a list that is written whole takes all of it.
-		if _, owned := after.Managers.Of(field); owned != "" && (c.To != "" || inWholeList(field, owned, values)) {
+		// A field that is removed or defaulted has no owner, though its parent may have one.
+		// But whoever changes a list that is written whole takes all of it.
+		_, owned := owners.Of(field)
+		isSet := c.To != "" && (owned == field || strings.HasSuffix(owned, "[") || before == nil && owned != "")
+		if inWholeList := lists[owned] && strings.HasPrefix(field, owned+"["); isSet || inWholeList {
 			telling = append(telling, field)
 		}
+	}
+	for _, c := range FileChanges(before, after) {
+		telling = append(telling, record.AnnotationPath(c.Field))
 	}
 	return after.Managers.Only(telling...)
 }
@@ -53,14 +59,15 @@ func leftNoTrace(before, after *record.Object) bool {
 	return dated && !after.Written.After(before.Written) && maps.EqualFunc(before.Managers, after.Managers, slices.Equal)
 }
 
-// inWholeList is false of an empty list, whose path does not show how it is written.
-func inWholeList(field, owned string, values map[string]string) bool {
-	for path := range values {
-		if strings.HasPrefix(path, owned+"[") {
-			return strings.HasPrefix(field, owned+"[")
+// filledLists returns the paths of the outermost lists that have entries. That of an empty one does not show how it is written.
+func filledLists(o *record.Object) map[string]bool {
+	lists := map[string]bool{}
+	for path := range Leaves(o) {
+		if list, _, inList := strings.Cut(path, "["); inList {
+			lists[list] = true
 		}
 	}
-	return false
+	return lists
 }
 
 // tieTime is how far apart two writes must be seen to have been made in different seconds.

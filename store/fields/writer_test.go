@@ -1,6 +1,7 @@
 package fields
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -23,19 +24,20 @@ func TestWriterIsNamedOnlyOnEvidence(t *testing.T) {
 		after record.Object
 		want  string
 	}{
-		"a tie within a second":        {edited, record.Object{Managers: taken, Writer: "alice", WriterTied: true}, "bob"},
-		"a removal from a whole list":  {shorter, record.Object{Managers: taken}, "bob"},
-		"a removal from a keyed list":  {shorter, record.Object{Managers: record.Managers{"alice": {"spec.list["}}}, ""},
-		"a removal of a list's last":   {emptied, record.Object{Managers: record.Managers{"alice": {"spec.list"}}}, ""},
-		"a removal of a field":         {noDays, record.Object{Managers: record.Managers{"alice": {"spec.backup"}}}, ""},
-		"a field that two own":         {edited, record.Object{Managers: record.Managers{"alice": {"spec.list"}, "bob": {"spec.list"}}}, ""},
-		"fields of two owners":         {both, record.Object{Managers: taken}, ""},
-		"a version that was not seen":  {edited, record.Object{Managers: taken, Generation: 3}, ""},
-		"an edit and then a deletion":  {edited, record.Object{Managers: taken, Generation: 3, Deleting: start}, "bob"},
-		"an old record's new writer":   {edited, record.Object{Writer: "KubeBlocks unknown (linux"}, "KubeBlocks"},
-		"an old record that may tie":   {edited, record.Object{Writer: "alice"}, ""},
-		"an old record of a later day": {edited, record.Object{Writer: "alice", Seen: start.AddDate(0, 0, 1)}, "alice"},
-		"an old record of a removal":   {noDays, record.Object{Writer: "alice", Seen: start.AddDate(0, 0, 1)}, ""},
+		"a tie within a second":          {edited, record.Object{Managers: taken, Writer: "alice", WriterTied: true}, "bob"},
+		"a removal from a whole list":    {shorter, record.Object{Managers: taken}, "bob"},
+		"a removal from a keyed list":    {shorter, record.Object{Managers: record.Managers{"alice": {"spec.list["}}}, ""},
+		"a removal of a list's last":     {emptied, record.Object{Managers: record.Managers{"alice": {"spec.list"}}}, ""},
+		"a removal of a field":           {noDays, record.Object{Managers: record.Managers{"alice": {"spec.backup"}}}, ""},
+		"a default below an owned field": {strings.Replace(first, "7", "30", 1), record.Object{Managers: record.Managers{"alice": {"spec.backup"}}}, ""},
+		"a field that two own":           {edited, record.Object{Managers: record.Managers{"alice": {"spec.list"}, "bob": {"spec.list"}}}, ""},
+		"fields of two owners":           {both, record.Object{Managers: taken}, ""},
+		"a version that was not seen":    {edited, record.Object{Managers: taken, Generation: 3}, ""},
+		"an edit and then a deletion":    {edited, record.Object{Managers: taken, Generation: 3, Deleting: start}, "bob"},
+		"an old record's new writer":     {edited, record.Object{Writer: "KubeBlocks unknown (linux"}, "KubeBlocks"},
+		"an old record that may tie":     {edited, record.Object{Writer: "alice"}, ""},
+		"an old record of a later day":   {edited, record.Object{Writer: "alice", Seen: start.AddDate(0, 0, 1)}, "alice"},
+		"an old record of a removal":     {noDays, record.Object{Writer: "alice", Seen: start.AddDate(0, 0, 1)}, ""},
 	} {
 		before := &record.Object{Generation: 1, Writer: "alice", Seen: start, Manifest: []byte(`{"spec": {` + first + `}}`)}
 		c.after.Manifest, c.after.Generation = []byte(`{"spec": {`+c.spec+`}}`), max(c.after.Generation, 2)

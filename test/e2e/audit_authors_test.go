@@ -139,6 +139,12 @@ func TestDeletionsHaveAnAuthor(t *testing.T) {
 	equal(t, "who deleted the op", op.Who(), "bob")
 	mentions(t, strings.Join(op.What(), "\n"), "type was Restart")
 
+	bob.apply(`{apiVersion: v1, kind: PersistentVolumeClaim,
+  metadata: {name: spare, finalizers: [example.com/hold], labels: {app.kubernetes.io/managed-by: kubeblocks, app.kubernetes.io/instance: meta}},
+  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
+	bob.do("label", "pvc", "spare", "app.kubernetes.io/managed-by-")
+	equal(t, "what left the watch", only("Unlabelled").Name, "PersistentVolumeClaim/spare")
+
 	bob.do("patch", "cluster", db.Cluster, "--type", "merge", "-p", `{"spec": {"terminationPolicy": "DoNotTerminate"}}`)
 	policy, err := os.ReadFile("../../deploy/admission/deletion.yaml")
 	e.Must(err)
@@ -310,7 +316,8 @@ func tasks(e *harness.Env) {
 	// The label does not hide a Parameter that does something else.
 	alice.apply(parameter(ofOp+"stowaway", `read_only: "on"`), controllerManager)
 	awaitEntries(e, 3, "--where", `item.kind == "ParameterCreated"`)
-	newPerson(e, "manager").apply(parameter(ofOp+"tune", `max_connections: "500"`), controllerManager)
+	alice.apply(parameter(ofOp+"tune", `max_connections: "500"`), controllerManager,
+		"--as", "system:serviceaccount:kb-system:kubeblocks", "--as-group", "system:masters")
 	finish("tune", "Finished", 3)
 	alice.apply(`{apiVersion: dataprotection.kubeblocks.io/v1alpha1, kind: Backup, metadata: {name: monday},
   spec: {backupPolicyName: policy, backupMethod: dump, parameters: [{name: password, value: hunter2-backup}]}}`)
@@ -346,7 +353,10 @@ func definitionEdits(e *harness.Env) {
 	alice, bob := newPerson(e, "alice"), newPerson(e, "bob")
 	const name = "etcd-3-1.0.0-alpha.0"
 	alice.do("patch", "componentdefinition", name, "--type", "merge", "-p", `{"spec": {"description": "new"}}`)
+	bob.do("annotate", "componentdefinition", name, "opslog.io/template.scripts.start.sh=exit 1")
+	alice.do("annotate", "componentdefinition", name, "note=no change")
 	bob.do("delete", "componentdefinition", name)
-	found := awaitEntries(e, 2, "-A", "--type", "DefinitionEdited,DefinitionDeleted")
-	equal(e.T, "who edited and deleted", []string{found[0].Who(), found[1].Who()}, []string{"alice", "bob"})
+	found := awaitEntries(e, 3, "-A", "--type", "DefinitionEdited,DefinitionDeleted")
+	equal(e.T, "who edited and deleted", []string{found[0].Who(), found[1].Who(), found[2].Who()}, []string{"alice", "bob", "bob"})
+	equal(e.T, "the edit of a script", found[1].What(), []string{"opslog.io/template.scripts.start.sh: exit 1"})
 }

@@ -78,7 +78,7 @@ func newAuditTrial(t *testing.T, mode string, webhook bool) *auditTrial {
 	} else {
 		a.StartEngine(a.engineFlags...)
 	}
-	a.Timeout = 30 * time.Second // DEV
+	a.Timeout = 20 * time.Second // DEV
 	serial := &atomic.Int64{}
 	for i, name := range []string{"alice", "bob", "carol", "dave"} {
 		a.users = append(a.users, newTenant(a.Env, name, rand.New(rand.NewPCG(*auditSeed, uint64(i))), serial, "system:masters"))
@@ -233,7 +233,8 @@ func (a *auditTrial) checkJoin() {
 		}
 	}
 	for _, lack := range lacks.OnlyInAPILog {
-		if a.wasWatched(lack.Time, lack.Time.Add(time.Second)) {
+		// Whoever pauses a paused op changes nothing, and the log cannot show that.
+		if (lack.Doubt == "" || truth.changed(lack.AuditID)) && a.wasWatched(lack.Time, lack.Time.Add(time.Second)) {
 			a.T.Errorf("the join finds no entry for %+v", lack)
 		}
 	}

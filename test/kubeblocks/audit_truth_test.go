@@ -43,14 +43,14 @@ rules:
 
 // A request is a line of the API server's audit log. It is read here with none of the product's code for that.
 type request struct {
-	Verb, UserAgent, RequestURI string
-	Received                    time.Time `json:"requestReceivedTimestamp"`
-	Answered                    time.Time `json:"stageTimestamp"`
-	User                        struct{ Username string }
-	ObjectRef                   struct{ Resource, Subresource, Name string }
-	ResponseStatus              struct{ Code int }
-	RequestObject               json.RawMessage
-	ResponseObject              struct {
+	AuditID, Verb, UserAgent, RequestURI string
+	Received                             time.Time `json:"requestReceivedTimestamp"`
+	Answered                             time.Time `json:"stageTimestamp"`
+	User                                 struct{ Username string }
+	ObjectRef                            struct{ Resource, Subresource, Name string }
+	ResponseStatus                       struct{ Code int }
+	RequestObject                        json.RawMessage
+	ResponseObject                       struct {
 		Metadata metav1.ObjectMeta
 		Spec     json.RawMessage
 		Details  struct{ UID string }
@@ -74,6 +74,16 @@ func (r request) version() int {
 
 // truth holds the requests that made each change. There are several if they overlapped, so that the log cannot tell which did.
 type truth map[string][]request
+
+// changed reports whether a request is known to have made a change.
+func (t truth) changed(auditID string) bool {
+	for _, requests := range t {
+		if len(requests) == 1 && requests[0].AuditID == auditID {
+			return true
+		}
+	}
+	return false
+}
 
 func changeName(uid string, what any) string { return fmt.Sprint(uid, " ", what) }
 

@@ -8,7 +8,7 @@ import { pager, readTrail, trailTable } from "./trail.js";
 
 const pageSize = 50;
 const otherTypes = ["Op", "OpEdited", "OpDeleted", "ClusterCreated", "ClusterFound", "ClusterEdited", "ClusterDefaulted", "ClusterConfigured",
-  "ClusterDeleted", "ClaimDeleted", "PodDeleted", "PodEvicted", "PodReplaced", "ParameterCreated", "ParameterEdited",
+  "ClusterDeleted", "ClaimDeleted", "PodDeleted", "PodEvicted", "PodReplaced", "Unlabelled", "ParameterCreated", "ParameterEdited",
   "BackupCreated", "BackupEdited", "BackupDeleted", "DefinitionEdited", "DefinitionDeleted", "DefinitionTaken", "CommandRefused"];
 const bundleHint = "Every record of one namespace or Cluster, or of all, between Since and Until. No other filter may be set.";
 
