@@ -30,6 +30,7 @@ func (f *fold) auditTask(o *record.Object) {
 	case !listed:
 		f.precede(o)
 		row = f.created(auditedTasks[o.Kind].created, o)
+		f.tx.PutAuditMark(store.MarkTaskCreated, o.UID, row.Seq)
 	case f.specChanged(row, o):
 		before := f.tx.ObjectAt(row.Request)
 		row = f.edited(auditedTasks[o.Kind].edited, before, o)
@@ -37,10 +38,18 @@ func (f *fold) auditTask(o *record.Object) {
 			row.ChangeRef = ref
 		}
 		row.Automatic = defaulting(row, fields.SpecChanges(before, o))
+		created, _ := f.tx.Audit(f.tx.AuditMark(store.MarkTaskCreated, o.UID))
+		created.Edits = link(created.Edits, row.Seq)
+		f.tx.PutAudit(created)
 	}
 	// A Backup gets its Cluster's label only from its controller.
-	row.Cluster, row.Request = record.Key{Namespace: o.Namespace, Name: cmp.Or(o.Cluster, row.Cluster.Name)}, o.Seq
-	if phase := taskPhase(o.Task); phase != row.Phase && o.Task.Phase != "Deleting" {
+	row.Cluster = record.Key{Namespace: o.Namespace, Name: cmp.Or(o.Cluster, row.Cluster.Name)}
+	// This phase takes the place of the result.
+	deleting := o.Task.Phase == "Deleting"
+	if !deleting || row.Request == 0 {
+		row.Request = o.Seq
+	}
+	if phase := taskPhase(o.Task); phase != row.Phase && !deleting {
 		row.Phase = phase
 		f.settle(&row, o, o.Task.Phase != "MergeFailed")
 	}
@@ -134,12 +143,16 @@ func (f *fold) settle(row *store.AuditRow, o *record.Object, applied bool) {
 		}
 		if set {
 			row.Earlier[name] = last.Value
+			for _, seq := range last.Records {
+				row.EarlierFrom = link(row.EarlierFrom, seq)
+			}
 		}
+		records := []uint64{state.Seq, row.Seq, o.Seq}
 		switch {
 		case row.Phase == opsv1.OpsSucceed:
-			state.Parameters[name] = store.Setting{Entry: row.Seq, Time: row.Time, Value: value}
+			state.Parameters[name] = store.Setting{Entry: row.Seq, Time: row.Time, Value: value, Records: records}
 		case row.Phase.Final() && applied:
-			state.Parameters[name] = store.Setting{Entry: row.Seq, Time: row.Time}
+			state.Parameters[name] = store.Setting{Entry: row.Seq, Time: row.Time, Records: records}
 		}
 	}
 	f.tx.PutAuditedCluster(row.Cluster, state)

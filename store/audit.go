@@ -94,7 +94,7 @@ type AuditRow struct {
 	// Skipped counts the generations between that were not seen.
 	Before  uint64 `json:",omitempty"`
 	Skipped int64  `json:",omitempty"`
-	// Op is the entry of the op that it was done for or to. Edits are an op's edits of its Cluster.
+	// Op is the entry of the op that it was done for or to. Edits are an op's edits of its Cluster, or those of a new task.
 	Op    uint64   `json:",omitempty"`
 	Edits []uint64 `json:",omitempty"`
 	// Reverts are the edits of which this one put a field back, and RevertedBy is the inverse.
@@ -109,6 +109,8 @@ type AuditRow struct {
 	// Task is the entry of an op's Parameter or Backup. Earlier holds the values, where known, that its parameters replace.
 	Task    uint64            `json:",omitempty"`
 	Earlier map[string]string `json:",omitempty"`
+	// EarlierFrom are the records that show those values.
+	EarlierFrom []uint64 `json:",omitempty"`
 
 	// Since begins an unwatched interval. CaughtUp is the checkpoint that ends it, if that is later than Seq.
 	Since    time.Time `json:",omitzero"`
@@ -187,7 +189,7 @@ func (r AuditRow) terms() []IndexEntry {
 	if r.Phase != "" {
 		terms = append(terms, IndexEntry{FieldPhase, strings.ToLower(string(r.Phase))})
 	}
-	for _, name := range r.Commanders {
+	for _, name := range slices.Concat(r.Commanders, r.PossibleActors) {
 		terms = append(terms, IndexEntry{FieldActor, name})
 	}
 	if !r.Kind.Deletion() && !r.Automatic && r.Kind != AuditBackupCreated && r.Kind != AuditUnlabelled {
@@ -251,6 +253,9 @@ func (tx *Tx) PutAuditMark(what, which string, seq uint64) {
 // MarkGeneration is what an op that another controller runs is noted under, with the GenerationName that its status gives.
 const MarkGeneration = "generation"
 
+// MarkTaskCreated is what the first entry of a Parameter or a Backup is noted under, with its UID.
+const MarkTaskCreated = "task-created"
+
 // MarkDefinitionEdit is what the edit of a definition is noted under, with the GenerationName that it made.
 const MarkDefinitionEdit = "definition-edit"
 
@@ -287,6 +292,8 @@ type Setting struct {
 	Entry uint64
 	Time  time.Time
 	Value string `json:",omitempty"`
+	// Records show it.
+	Records []uint64
 }
 
 // FieldEdit is the entry that changed a field, and the value that it replaced.

@@ -28,11 +28,13 @@ type PeriodGap struct {
 	Seconds float64 `json:"seconds"`
 }
 
-// Partial reports whether other kinds or namespaces were watched meanwhile.
-func (g Gap) Partial() bool { return g.Reason == GapKindsUnread || g.Reason == GapOtherNamespaces }
+// Partial reports whether some kinds, or some of the namespaces, were watched meanwhile.
+func (g Gap) Partial(of Namespaces) bool {
+	return g.Reason == GapKindsUnread || g.Reason == GapOtherNamespaces && slices.ContainsFunc(g.Watched, of.Has)
+}
 
 // Cover measures a site's gaps against a period. It ignores those of other sites.
-func Cover(site string, gaps []Gap, since, until time.Time) Coverage {
+func Cover(site string, of Namespaces, gaps []Gap, since, until time.Time) Coverage {
 	c := Coverage{Site: site, Gaps: []PeriodGap{}}
 	var all, total []interval
 	for _, gap := range gaps {
@@ -45,8 +47,8 @@ func Cover(site string, gaps []Gap, since, until time.Time) Coverage {
 			continue
 		}
 		gap.Words = gap.String()
-		c.Gaps = append(c.Gaps, PeriodGap{Gap: gap, Partial: gap.Partial(), Seconds: within.seconds()})
-		if all = append(all, within); !gap.Partial() {
+		c.Gaps = append(c.Gaps, PeriodGap{Gap: gap, Partial: gap.Partial(of), Seconds: within.seconds()})
+		if all = append(all, within); !gap.Partial(of) {
 			total = append(total, within)
 		}
 	}

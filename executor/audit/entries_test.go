@@ -150,6 +150,7 @@ func TestAnEntryIsHiddenOrLinkedOnlyOnEvidence(t *testing.T) {
 		s.see(s.cluster(1, 3))
 		s.see(s.pod())
 		s.see(s.claim())
+		s.now = s.now.Add(time.Minute)
 		c.play(s)
 		page, _ := listAll(t, []Site{s.fold()}, Query{})
 		var got []string
@@ -166,5 +167,49 @@ func TestAnEntryIsHiddenOrLinkedOnlyOnEvidence(t *testing.T) {
 		if got := strings.Join(got[1:], " | "); got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, c.want)
 		}
+	}
+}
+
+func TestABoundReachesBackToWhenTheObjectWasLastWatched(t *testing.T) {
+	hour := func(n int) time.Time { return start.Add(time.Duration(n) * time.Hour) }
+	for name, c := range map[string]struct {
+		second record.Epoch
+		want   time.Time
+	}{
+		"it was watched":        {record.Epoch{Namespaces: []string{"shop"}}, hour(3)},
+		"its namespace was not": {record.Epoch{Namespaces: []string{"other"}}, hour(1)},
+		"its kind was not read": {record.Epoch{Mode: record.ModeObserve, Kinds: []record.Kind{record.KindPod}}, hour(1)},
+	} {
+		s := story{newLog("site", store.Memory()), convert.New([]byte("key"))}
+		s.see(s.cluster(1, 3))
+		for i, epoch := range []record.Epoch{c.second, {}} {
+			s.add(&record.Record{Checkpoint: &record.Checkpoint{CaughtUp: true}})
+			s.now, epoch.UnwatchedSince = hour(2*i+2), hour(2*i+1)
+			s.add(&record.Record{Epoch: &epoch})
+		}
+		s.see(s.cluster(2, 1))
+		if got := must(List(t.Context(), []Site{s.fold()}, Query{})).Changes[0].NotBefore; !got.Equal(c.want) {
+			t.Errorf("%s: the edit was not before %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAnApprovalFromBeforeTheLogHasOnlyABound(t *testing.T) {
+	s := story{&testLog{Site: Site{Name: "site", Views: store.Memory()}, now: start.Add(time.Hour)}, convert.New([]byte("key"))}
+	s.add(&record.Record{Epoch: &record.Epoch{}})
+	s.command(record.CommandSubmit, "")
+	s.command(record.CommandApprove, "carol")
+	if got := must(List(t.Context(), []Site{s.fold()}, Query{})).Items[0].Approval; !got.NotBefore.Equal(start) {
+		t.Errorf("the approval is %+v", got)
+	}
+}
+
+func TestAUserIsFoundAmongPossibleActors(t *testing.T) {
+	s := story{newLog("site", store.Memory()), convert.New([]byte("key"))}
+	s.see(s.cluster(1, 3))
+	s.seeDeleted(s.cluster(2, 3), &record.Deletion{Users: []string{"alice", "bob"}})
+	found := must(List(t.Context(), []Site{s.fold()}, Query{Actors: []string{"bob"}})).Changes
+	if len(found) != 1 || found[0].Actor != "" || !slices.Equal(found[0].PossibleActors, []string{"alice", "bob"}) {
+		t.Errorf("found %+v", found)
 	}
 }

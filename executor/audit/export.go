@@ -51,6 +51,13 @@ func (signer *Signer) Export(ctx context.Context, w io.Writer, views *store.Stor
 	})
 }
 
+const wholeSite = "the whole site"
+
+// HoldsAllOf reports whether a bundle with that scope has every entry of a namespace, or of all if that is empty.
+func HoldsAllOf(scope, namespace string) bool {
+	return strings.HasPrefix(scope, wholeSite) || strings.HasPrefix(scope+" ", "namespace "+namespace+" ")
+}
+
 func (s *selection) choose(ctx context.Context, e Export) error {
 	if err := s.bound(e.Since, e.Until); err != nil {
 		return err
@@ -65,7 +72,7 @@ func (s *selection) choose(ctx context.Context, e Export) error {
 	if len(clusters) == 0 && e.Namespace != "" {
 		return fmt.Errorf("namespace %q is %w in the log; a bundle takes one namespace, or all", e.Namespace, explain.ErrNotFound)
 	}
-	what := "the whole site"
+	what := wholeSite
 	switch {
 	case e.Named():
 		op, cluster, err := s.resolve(e)
@@ -321,11 +328,36 @@ func (s *selection) follow(r *record.Record) {
 	case r.Outcome != nil && d == told:
 		s.add(needed, r.Outcome.Decision)
 	}
+	o := r.Object()
+	if o == nil {
+		return
+	}
+	if o.Kind.Task() {
+		s.addTask(o.UID)
+	}
+	if o.Kind == record.KindParameter || o.Kind == record.KindOpsRequest {
+		if row, _ := s.tx.Audit(r.Seq); r.Seq >= s.From {
+			s.add(needed, row.EarlierFrom...)
+		}
+	}
 	// The fold names an op by its first record, and would reopen one whose end it has not met.
-	if o := r.Object(); o != nil && o.Kind == record.KindOpsRequest {
+	if o.Kind == record.KindOpsRequest {
 		op, _ := s.tx.Op(o.Key(), o.UID)
 		if s.add(needed, op.First); op.Last < s.From {
 			s.add(needed, op.Last)
+		}
+	}
+}
+
+// addTask adds each spec of a task, and its result. The fold would take the first record that it meets for the creation.
+func (s *selection) addTask(uid string) {
+	created, _ := s.tx.Audit(s.tx.AuditMark(store.MarkTaskCreated, uid))
+	for _, id := range append([]uint64{created.Seq}, created.Edits...) {
+		row, _ := s.tx.Audit(id)
+		for _, seq := range []uint64{row.Seq, row.Request} {
+			if seq <= s.Through {
+				s.add(needed, seq)
+			}
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -99,8 +100,29 @@ func (t trail) partialGaps(q Query) (gaps []Gap) {
 	return gaps
 }
 
-// unwatchedBefore returns the start of the gap in which the change that r shows may have been made. It is zero if that was watched.
+// unwatchedBefore returns the earliest time at which the change that r shows may have been made. It is zero if that was watched.
 func (t trail) unwatchedBefore(r *record.Record) time.Time {
+	gap, found := t.gapAround(r)
+	o := r.Object()
+	if !found || o == nil {
+		return gap.Since
+	}
+	// An engine that watches more than the one before finds all that has changed since that was last watched.
+	lists := t.tx.WatchLists()
+	for i := slices.IndexFunc(lists, func(list *record.Record) bool { return list.Seq == gap.Seq }); i > 0; i-- {
+		earlier := lists[i-1].Epoch
+		inNamespaces := o.Namespace == "" || len(earlier.Namespaces) == 0 || slices.Contains(earlier.Namespaces, o.Namespace)
+		if inNamespaces && !slices.Contains(store.UnreadKinds(earlier), string(o.Kind)) {
+			break
+		}
+		gap, _ = t.tx.Audit(lists[i-1].Seq)
+	}
+	// The time before the log has no start.
+	return cmp.Or(gap.Since, o.Created)
+}
+
+// gapAround returns the gap, if any, in which the change that r shows may have been made.
+func (t trail) gapAround(r *record.Record) (store.AuditRow, bool) {
 	at := store.PositionAt(r.Time)
 	seq, position := t.tx.AuditBelow(unwatched, at)
 	// An engine may have started again within the second.
@@ -110,13 +132,13 @@ func (t trail) unwatchedBefore(r *record.Record) time.Time {
 	}
 	if gap, found := t.tx.Audit(seq); found {
 		if r.Seq < gap.CaughtUp || gap.CaughtUp == 0 && r.Time.Sub(gap.Time) < catchUpTime {
-			return gap.Since
+			return gap, true
 		}
 	}
 	// A watch that had failed delivers before the checkpoint that says so.
 	seq, _ = t.tx.AuditFrom(unwatched, at)
 	if gap, found := t.tx.Audit(seq); found && gap.Since.Before(r.Time) {
-		return gap.Since
+		return gap, true
 	}
-	return time.Time{}
+	return store.AuditRow{}, false
 }

@@ -110,6 +110,15 @@ func (t trail) addTask(item *Item, row store.AuditRow) {
 		item.Cause = task.Message
 	}
 	addSettings(item, o, row.Earlier)
+	// An edit may also take a key out.
+	if before := t.before(row); before != nil {
+		was, now := fields.Settings(before), fields.Settings(o)
+		for _, name := range slices.Sorted(maps.Keys(was)) {
+			if now[name] == "" {
+				item.Changes = append(item.Changes, explain.Shown(name, was[name], ""))
+			}
+		}
+	}
 	for _, c := range explain.SpecChanges(t.before(row), o) {
 		isSetting := o.Kind == record.KindParameter && fields.IsSetting(c.Field)
 		if !isSetting && c.Field != "clusterName" {

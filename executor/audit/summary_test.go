@@ -76,9 +76,9 @@ func TestSummaryListsOverrides(t *testing.T) {
 }
 
 func TestSummaryTimesTheOpsThatEnded(t *testing.T) {
-	op := func(opType, site string, seconds time.Duration) Item {
+	op := func(opType, site string, seconds int) Item {
 		return Item{Kind: "Op", Type: opType, Site: site, Cluster: "db", Name: fmt.Sprint("op-", int(seconds)),
-			Time: start, Ended: start.Add(seconds * time.Second)}
+			Time: start, Ended: start.Add(time.Duration(seconds) * time.Second)}
 	}
 	got := summaryOf(op("Stop", "a", 10), op("Stop", "a", 100), op("Stop", "b", 20), op("Start", "a", -5), op("Start", "a", 31),
 		Item{Kind: "Op", Type: "Stop", Site: "a", Cluster: "db", Time: start})
@@ -111,9 +111,10 @@ func TestCoverage(t *testing.T) {
 		"a blink is not rounded":  {[]Gap{down(1, 1.000001)}, 99.99, 0, 1},
 		"a clock was set back":    {[]Gap{down(2, 1)}, 99.99, 0, 1},
 		"partial beside complete": {[]Gap{{Since: hour(50), Reason: GapKindsUnread}, down(40, 60)}, 40, 40, 2},
-		"only some namespaces":    {[]Gap{{Reason: GapOtherNamespaces}}, 0, 100, 1},
+		"only some namespaces":    {[]Gap{{Reason: GapOtherNamespaces, Watched: []string{"a"}}}, 0, 100, 1},
+		"only other namespaces":   {[]Gap{{Reason: GapOtherNamespaces, Watched: []string{"c"}}}, 0, 0, 1},
 	} {
-		got := Cover("", c.gaps, start, hour(100))
+		got := Cover("", Namespaces{"a", "b"}, c.gaps, start, hour(100))
 		if got.WatchedPercent != c.watched || got.PartlyPercent != c.partly || len(got.Gaps) != c.listed {
 			t.Errorf("%s: %+v", name, got)
 		}

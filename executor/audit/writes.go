@@ -23,6 +23,9 @@ func (t trail) writesOf(row store.AuditRow) []Write {
 		write.Command = command.Type
 		writes = append(writes, write)
 	}
+	if row.Kind != store.AuditOp {
+		return writes
+	}
 	for _, seq := range row.Edits {
 		edit, _ := t.tx.Audit(seq)
 		writes = append(writes, t.write(edit))

@@ -46,6 +46,8 @@ var deeds = map[store.AuditKind]struct{ kind, text string }{
 	store.AuditClusterDeleted:    {"Cluster/", "deleted"},
 	store.AuditConfigured:        {"Cluster/", "given other controls"},
 	store.AuditClaimDeleted:      {"PersistentVolumeClaim/", "deleted"},
+	store.AuditPodDeleted:        {"Pod/", "deleted"},
+	store.AuditPodEvicted:        {"Pod/", "evicted"},
 	store.AuditParameterCreated:  {"Parameter/", "created"},
 	store.AuditParameterEdited:   {"Parameter/", "edited"},
 	store.AuditDefinitionEdited:  {"", "edited"},

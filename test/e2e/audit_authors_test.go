@@ -115,6 +115,7 @@ func TestDeletionsHaveAnAuthor(t *testing.T) {
 	pod := only("PodDeleted")
 	equal(t, "the deleted pod", fmt.Sprint(pod.Name, " ", pod.Who(), " ", pod.Follows), db.Pod(0)+" bob <nil>")
 	mentions(t, strings.Join(pod.What(), "\n"), "node was ", "role was ")
+	mentions(t, e.Opslog("report", "cluster/"+db.Cluster, "--since", "1h"), "bob")
 	// No disruption controller runs here.
 	budget := strings.TrimSpace(e.Kubectl("get", "pdb", "-o", "name"))
 	e.Kubectl("patch", budget, "--subresource", "status", "--type", "merge", "-p", fmt.Sprintf(
@@ -266,13 +267,7 @@ func whileDown(e *harness.Env) {
 	for _, edit := range []string{`{"spec": {"terminationPolicy": "WipeOut"}}`, `{"spec": {"services": null}}`} {
 		alice.do("patch", "cluster", "other", "--type", "merge", "-p", edit)
 	}
-	created := time.Now().Truncate(time.Second)
-	e.Eventually("a later second than that of the new Cluster", func() error {
-		if time.Now().Before(created.Add(time.Second)) {
-			return errors.New("it is the same")
-		}
-		return nil
-	})
+	nextSecond(e)
 	e.StartEngine("--mode", "observe")
 
 	shop := awaitEntries(e, 3, "--cluster", "shop")
@@ -347,6 +342,44 @@ func tasks(e *harness.Env) {
 	if e.Must(err); strings.Contains(string(text), "hunter2") {
 		e.T.Error("a secret is in the log")
 	}
+
+	// A bundle of a later time tells of older tasks what the whole log does.
+	backup := func(name string) {
+		alice.apply(`{apiVersion: dataprotection.kubeblocks.io/v1alpha1, kind: Backup, metadata: {name: ` + name + `}, spec: {backupMethod: dump}}`)
+	}
+	backup("old")
+	alice.do("patch", "backup", "old", "--type", "merge", "-p", `{"spec": {"retentionPeriod": "1d"}}`)
+	equal(e.T, "the Backup's edit", awaitEntries(e, 1, "--type", "BackupEdited")[0].What(), []string{"retentionPeriod: 1d"})
+	alice.apply(strings.Replace(openCluster, "replicas: 1", "replicas: 2", 1))
+	awaitEntries(e, 1, "--type", "ClusterEdited")
+	since := nextSecond(e).Format(time.RFC3339)
+	bob.apply(parameter("name: later", `max_connections: "700", read_only: "off"`))
+	finish("later", "Finished", 4)
+	bob.apply(parameter("name: later", `max_connections: "700"`))
+	mentions(e.T, strings.Join(awaitEntries(e, 1, "--type", "ParameterEdited")[0].What(), "\n"), "parameters[db].read_only: off →")
+	bob.do("delete", "parameter/first", "backup/old")
+	backup("lost")
+	e.SetStatus(stock, record.KindBackup, "lost", "{phase: Failed}")
+	awaitEntries(e, 1, "--type", "BackupCreated", "--phase", "Failed")
+	live := awaitEntries(e, 4, "--since", since)
+	mentions(e.T, strings.Join(live[0].What(), "\n"), "max_connections: 500 → 700")
+	for _, scope := range []string{"--namespace=" + e.Namespace, "-A"} {
+		bundle := filepath.Join(e.T.TempDir(), "bundle")
+		e.Opslog("export", scope, "--since", since, "--to", bundle)
+		equal(e.T, "the entries in a bundle of "+scope, awaitEntries(e, 4, "--from", bundle), live)
+	}
+}
+
+// nextSecond waits for it, since Kubernetes' times count whole seconds.
+func nextSecond(e *harness.Env) time.Time {
+	next := time.Now().Truncate(time.Second).Add(time.Second)
+	e.Eventually("the next second", func() error {
+		if time.Now().Before(next) {
+			return errors.New("it is the same")
+		}
+		return nil
+	})
+	return next
 }
 
 func definitionEdits(e *harness.Env) {

@@ -23,11 +23,12 @@ func TestTheGuideAnswersAnAuditor(t *testing.T) {
 	e.AwaitWait("roll", "AwaitingApproval", "OpsRequest/roll")
 	bob.do("annotate", "ops", "roll", "opslog.io/approve="+string(e.Op("roll").UID))
 	e.AwaitOp("roll", "Succeed")
-	e.StopEngine()
-	e.StartEngine(flags...)
 	alice.do("patch", "cluster", db.Cluster, "--type", "merge", "-p", `{"spec": {"terminationPolicy": "WipeOut"}}`)
 	carol.do("delete", "cluster", db.Cluster)
 	awaitEntries(e, 1, "--type", "ClusterDeleted")
+	awaitEntries(e, 1, "--type", "ClaimDeleted")
+	e.StopEngine()
+	e.StartEngine(flags...)
 
 	answers := map[string]struct{ has, lacks string }{
 		"Who changed this database last quarter?": {`ClusterEdited +orders +alice .*→ WipeOut`, "(unknown)"},

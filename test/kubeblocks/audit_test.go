@@ -78,7 +78,6 @@ func newAuditTrial(t *testing.T, mode string, webhook bool) *auditTrial {
 	} else {
 		a.StartEngine(a.engineFlags...)
 	}
-	a.Timeout = 20 * time.Second // DEV
 	serial := &atomic.Int64{}
 	for i, name := range []string{"alice", "bob", "carol", "dave"} {
 		a.users = append(a.users, newTenant(a.Env, name, rand.New(rand.NewPCG(*auditSeed, uint64(i))), serial, "system:masters"))

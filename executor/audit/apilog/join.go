@@ -48,8 +48,9 @@ type key struct{ kind, namespace, name string }
 type Join struct {
 	filter Filter
 	slots  []*slot
-	// byKey has each slot twice: under its object's name, and under no name.
-	byKey map[key][]*slot
+	// byKey has each slot under its object's name. Under no name, a slot is in byKey if its time is
+	// only a bound, and otherwise in byTime, the earliest first.
+	byKey, byTime map[key][]*slot
 	// clusters has the names of the Clusters that the trail knows, by namespace.
 	clusters map[string]map[string]bool
 	// latest has the last logged version of recently written objects, by UID.
@@ -71,8 +72,8 @@ func New(trail audit.Page, filter Filter) (*Join, error) {
 		return nil, err
 	}
 	j := &Join{
-		filter: filter, byKey: map[key][]*slot{}, clusters: map[string]map[string]bool{}, latest: lru.New(maxVersions),
-		spool: spool, listed: map[identity]bool{},
+		filter: filter, byKey: map[key][]*slot{}, byTime: map[key][]*slot{}, clusters: map[string]map[string]bool{},
+		latest: lru.New(maxVersions), spool: spool, listed: map[identity]bool{},
 		report: Report{Files: []File{}, Unreadable: []Problem{}, Joined: []Match{}, OnlyInOpslog: []Match{},
 			Unjudged: map[string]int{}, Unwatched: []audit.Gap{}},
 	}
@@ -91,6 +92,9 @@ func New(trail audit.Page, filter Filter) (*Join, error) {
 		for _, w := range item.Writes {
 			j.addWrite(Match{Entry: item.Seq, Type: item.Type, Cluster: item.Cluster, Write: w})
 		}
+	}
+	for _, slots := range j.byTime {
+		slices.SortStableFunc(slots, func(a, b *slot) int { return a.Write.Time.Compare(b.Write.Time) })
 	}
 	return j, nil
 }
@@ -116,10 +120,28 @@ func (j *Join) addWrite(m Match) {
 func (j *Join) addSlot(m Match) {
 	s := &slot{Match: m, version: versionNumber(m.Write.ResourceVersion)}
 	j.slots = append(j.slots, s)
-	for _, name := range []string{m.Write.Name, ""} {
-		k := key{m.Write.Kind, m.Write.Namespace, name}
-		j.byKey[k] = append(j.byKey[k], s)
+	named, nameless := key{m.Write.Kind, m.Write.Namespace, m.Write.Name}, key{m.Write.Kind, m.Write.Namespace, ""}
+	j.byKey[named] = append(j.byKey[named], s)
+	if m.Write.NotBefore.IsZero() {
+		j.byTime[nameless] = append(j.byTime[nameless], s)
+	} else {
+		j.byKey[nameless] = append(j.byKey[nameless], s)
 	}
+}
+
+// slotsFor returns those that a request may fit.
+func (j *Join) slotsFor(r *request) []*slot {
+	k := key{r.Kind, r.Namespace, r.Name}
+	if r.Name != "" {
+		return j.byKey[k]
+	}
+	dated := j.byTime[k]
+	index := func(t time.Time) int {
+		i, _ := slices.BinarySearchFunc(dated, t, func(s *slot, t time.Time) int { return s.Write.Time.Compare(t) })
+		return i
+	}
+	from := index(r.Time.Add(-2 * slack))
+	return slices.Concat(j.byKey[k], dated[from:max(from, index(r.done.Add(2*slack)))])
 }
 
 // Close removes the temporary file.
@@ -179,7 +201,7 @@ func (j *Join) addProblem(p Problem) {
 }
 
 func (j *Join) take(r request, spec []byte) {
-	slots := j.byKey[key{r.Kind, r.Namespace, r.Name}]
+	slots := j.slotsFor(&r)
 	change := j.compare(&r, spec)
 	for _, s := range slots {
 		s.offer(&r)

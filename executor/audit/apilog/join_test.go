@@ -290,3 +290,35 @@ func TestFiltersNarrowBothTrails(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEvictionOfAnotherPodOfTheNameDecidesNothing(t *testing.T) {
+	second := time.Date(2026, 1, 1, 0, 0, 10, 0, time.UTC)
+	line := func(user string, millis int, request, response string) string {
+		at := second.Add(time.Duration(millis) * time.Millisecond).Format(time.RFC3339Nano)
+		return fmt.Sprintf(`{"kind":"Event","apiVersion":"audit.k8s.io/v1","level":"RequestResponse","auditID":"%d","stage":"ResponseComplete",`+
+			`"user":{"username":%q},"requestReceivedTimestamp":%q,"stageTimestamp":%[3]q,"responseStatus":{"code":200},`+
+			`"objectRef":{"resource":"pods","namespace":"shop","name":"db-0"%s,"responseObject":%s}`+"\n", millis, user, at, request, response)
+	}
+	evicts := func(user string, millis int) string {
+		return line(user, millis, `,"subresource":"eviction"},"verb":"create"`, "{}")
+	}
+	deletes := func(user string, millis int) string {
+		return line(user, millis, `},"verb":"delete"`,
+			`{"metadata":{"namespace":"shop","name":"db-0","uid":"pod","deletionGracePeriodSeconds":30,"deletionTimestamp":"2026-01-01T00:00:40Z"}}`)
+	}
+	for _, c := range []struct{ log, verified, want string }{
+		{evicts("bob", -1500) + deletes("alice", 300), "alice", "Matched alice"},
+		{evicts("bob", -1500) + evicts("alice", 300), "", "Ambiguous alice bob"},
+		{evicts("bob", -1500) + evicts("alice", 30) + deletes("bob", 200), "alice", "Inferred alice"},
+	} {
+		write := audit.Write{Seq: 2, Verb: audit.WriteDelete, Kind: "Pod", Namespace: "shop", Name: "db-0", UID: "pod", Time: second, User: c.verified}
+		trail := audit.Page{Changes: []audit.Item{{Seq: 2, Type: "pod", Writes: []audit.Write{write}}}}
+		if strings.Count(c.log, "\n") == 3 {
+			write.Seq, write.UID, write.Time = 1, "earlier", second.Add(-2*time.Second)
+			trail.Changes = append(trail.Changes, audit.Item{Seq: 1, Writes: []audit.Write{write}})
+		}
+		if got := join(t, trail, c.log).verdict("pod"); got != c.want {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}

@@ -82,12 +82,21 @@ func (s *slot) dropNameless() {
 // One that has no UID may have hit an earlier object of the same name, unless the slot is alone in a short time.
 func (s *slot) dropRepeats(alone bool) {
 	all := slices.Clone(s.candidates)
-	s.candidates = slices.DeleteFunc(s.candidates, func(later candidate) bool {
-		return slices.ContainsFunc(all, func(c candidate) bool {
-			hit := c.uid != "" || alone && c.Name != "" && s.Write.NotBefore.IsZero()
-			return hit && !c.mayBeDry && c.precedes(later.request)
-		})
-	})
+	s.candidates = nil
+	for _, later := range all {
+		for _, c := range all {
+			switch inTime := !c.done.Before(s.Write.Time); {
+			case c.mayBeDry || !c.precedes(later.request):
+			case c.uid != "", inTime && alone && c.Name != "" && s.Write.NotBefore.IsZero():
+				later.fit = unfit
+			case inTime: // A response dates a deletion only to the second.
+				later.fit = min(later.fit, likely)
+			}
+		}
+		if later.fit != unfit {
+			s.candidates = append(s.candidates, later)
+		}
+	}
 }
 
 // resolve gives the verdict. Doubt says that the true request may be absent, so that fitting alone is no evidence.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +31,18 @@ func joinAPILogs(cmd *cobra.Command, from *source.Flags, q audit.Query, paths []
 	s, err := from.Open(cmd)
 	if err != nil {
 		return err
+	}
+	// What a bundle leaves out would seem to have no entry.
+	if b := s.Bundle; b != nil {
+		if !audit.HoldsAllOf(b.Scope, s.Namespace) {
+			return fmt.Errorf("the bundle holds only %s: --k8s-audit needs one of the whole site, or of the namespace in -n", b.Scope)
+		}
+		if b.From > 1 {
+			q.Since = explain.Later(q.Since, b.Start.Truncate(time.Second))
+		}
+		if q.Until.IsZero() || q.Until.After(b.AsOf) {
+			q.Until = b.AsOf
+		}
 	}
 	trail, err := wholeTrail(cmd, s)
 	if err != nil {

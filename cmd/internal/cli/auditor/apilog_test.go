@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,16 +14,20 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/opslog/opslog/cmd/internal/cli/console"
+	"github.com/opslog/opslog/cmd/internal/server"
 	"github.com/opslog/opslog/executor/audit/apilog"
 )
 
-// withAPILog joins a log on standard input to a bundle that has none of its writes.
+// withAPILog joins a log on standard input to a trail that has none of its writes.
 func withAPILog(t *testing.T, log string, args ...string) (string, error) {
 	t.Helper()
 	var out bytes.Buffer
 	root := &cobra.Command{SilenceUsage: true, SilenceErrors: true}
 	root.AddCommand(Commands(nil)...)
-	root.SetArgs(append([]string{"audit", "--from", "testdata/format-1.bundle", "-A", "--k8s-audit", "-"}, args...))
+	if !slices.Contains(args, "--from") {
+		args = append(args, serveSummed(t, server.NewHandler(newSummedLog(t, "east", 1).options())))
+	}
+	root.SetArgs(append([]string{"audit", "-A", "--k8s-audit", "-"}, args...))
 	root.SetIn(strings.NewReader(log))
 	root.SetOut(&out)
 	root.SetErr(io.Discard)
@@ -80,18 +85,31 @@ func TestJSONAndCSVListTheSameRequests(t *testing.T) {
 
 func TestAJoinRefusesWhatWouldMislead(t *testing.T) {
 	for says, args := range map[string][]string{
-		"--actor cannot be used":  {"--actor", "alice"},
-		"--where cannot be used":  {"--where", "true"},
-		"--limit cannot be used":  {"--limit", "5"},
-		"must be before --until":  {"--since", "2026-02-01", "--until", "2026-01-01"},
-		"has - twice":             {"--k8s-audit", "-"},
-		"needs a file":            {"--k8s-audit", ""},
-		"absent.log":              {"--k8s-audit", "absent.log"},
-		"only one of --from":      {"--from", "-"},
-		"-: found no audit event": nil,
+		"--actor cannot be used":   {"--actor", "alice"},
+		"--where cannot be used":   {"--where", "true"},
+		"--limit cannot be used":   {"--limit", "5"},
+		"must be before --until":   {"--since", "2026-02-01", "--until", "2026-01-01"},
+		"has - twice":              {"--k8s-audit", "-"},
+		"needs a file":             {"--k8s-audit", ""},
+		"absent.log":               {"--k8s-audit", "absent.log"},
+		"only one of --from":       {"--from", "-"},
+		"the bundle holds only op": {"--from", "testdata/format-1.bundle"},
+		"-: found no audit event":  nil,
 	} {
 		if out, err := withAPILog(t, "", args...); console.ExitCode(err) != 2 || !strings.Contains(err.Error(), says) || out != "" {
 			t.Errorf("%q: %v\n%s", args, err, out)
+		}
+	}
+}
+
+func TestAJoinJudgesOnlyTheTimeOfABundle(t *testing.T) {
+	l, bundle := newSummedLog(t, "east", 1), filepath.Join(t.TempDir(), "late.bundle")
+	_, err := runAuditor(t, "export", serveSummed(t, server.NewHandler(l.options())), "-A", "--since", "2026-01-01T04:00:00Z", "--to", bundle)
+	l.check(err)
+	for hour, within := range map[string]bool{"01": false, "05": true, "11": false} {
+		out, err := withAPILog(t, strings.ReplaceAll(recordedAPILog(t), "2027-01-01T11", "2026-01-01T"+hour), "--from", bundle)
+		if err != nil || strings.Contains(out, "alice") != within {
+			t.Errorf("writes at hour %s: %v\n%s", hour, err, out)
 		}
 	}
 }

@@ -103,7 +103,7 @@ func summarize(ctx context.Context, s *source.Source, q audit.Query) (r summaryR
 		r.VerifiedPercent = new(audit.Percent(float64(r.Changes-r.NoVerifiedAuthor.Count), float64(r.Changes)))
 	}
 	for _, site := range sites {
-		coverage := audit.Cover(site.Name, slices.Concat(t.gaps, unlistedGaps(site, t.gaps)), r.Period.Since, r.Period.Until)
+		coverage := audit.Cover(site.Name, r.Namespaces, slices.Concat(t.gaps, unlistedGaps(site, t.gaps)), r.Period.Since, r.Period.Until)
 		if s.Dump {
 			coverage = audit.Coverage{Site: site.Name, UnwatchedSeconds: r.Period.Until.Sub(r.Period.Since).Seconds(), Gaps: coverage.Gaps}
 		}
@@ -150,7 +150,7 @@ func atHub(site explain.Site) bool { return site.State != "" }
 
 // unlistedGaps keeps a log that has not begun, or has ended, from passing for one that is watched.
 func unlistedGaps(site explain.Site, listed []audit.Gap) []audit.Gap {
-	saysSo := slices.ContainsFunc(listed, func(g audit.Gap) bool { return g.Site == site.Name && g.Until.IsZero() && !g.Partial() })
+	saysSo := slices.ContainsFunc(listed, func(g audit.Gap) bool { return g.Site == site.Name && g.Until.IsZero() && !g.Partial(nil) })
 	switch {
 	case saysSo, site.State == explain.SiteConnected && site.Log != "":
 	case atHub(site) && site.Log == "":

@@ -232,3 +232,14 @@ func TestSummaryRefusesWhatItCannotMean(t *testing.T) {
 		}
 	}
 }
+
+func TestAHubThatLagsSaysSo(t *testing.T) {
+	options := newSummedLog(t, "east", 1).options()
+	site := server.HubLog{Site: explain.Site{Name: "east", Log: "log", State: explain.SiteConnected, Lag: 3},
+		Borrow: func() (server.Options, func()) { return options, func() {} }}
+	hub := serveSummed(t, server.NewHubHandler(server.HubOptions{Logs: func() []server.HubLog { return []server.HubLog{site} }}))
+	out, err := runAuditor(t, "audit", hub, "-A")
+	if err != nil || !strings.HasPrefix(out, "Not watched:\n  east 2026-01-01T04:00:00Z to now: the hub does not have the site's latest") {
+		t.Errorf("%v\n%s", err, out)
+	}
+}
