@@ -77,7 +77,7 @@ func TestSummaryListsOverrides(t *testing.T) {
 
 func TestSummaryTimesTheOpsThatEnded(t *testing.T) {
 	op := func(opType, site string, seconds int) Item {
-		return Item{Kind: "Op", Type: opType, Site: site, Cluster: "db", Name: fmt.Sprint("op-", int(seconds)),
+		return Item{Kind: "Op", Type: opType, Site: site, Cluster: "db", Name: fmt.Sprint("op-", seconds),
 			Time: start, Ended: start.Add(time.Duration(seconds) * time.Second)}
 	}
 	got := summaryOf(op("Stop", "a", 10), op("Stop", "a", 100), op("Stop", "b", 20), op("Start", "a", -5), op("Start", "a", 31),

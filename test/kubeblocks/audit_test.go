@@ -2,6 +2,7 @@ package kubeblocks
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -33,9 +34,12 @@ func TestAuditAgreesWithTheAPIServer(t *testing.T) {
 				if testing.Short() {
 					wanted = 150
 				}
-				for round := 0; trial.watchedRound(wanted/5) < wanted; round++ {
+				made := trial.watchedRound(wanted / 5)
+				for round := 0; made < wanted; round++ {
 					trial.restartingRound(round%2 == 0)
+					made = trial.watchedRound(wanted / 5)
 				}
+				t.Logf("the users made %d changes that were watched; %d deletions raced", made, trial.raced)
 				trial.checkNames()
 				trial.checkJoin()
 			})
@@ -51,6 +55,9 @@ type auditTrial struct {
 	users       []*tenant
 	// watched holds the times from an engine's being ready to the end of a round.
 	watched [][2]time.Time
+	// raced counts the deletions that two users asked for at once, and whose entry names both.
+	raced    int
+	timedOut []request
 }
 
 func newAuditTrial(t *testing.T, mode string, webhook bool) *auditTrial {
@@ -109,14 +116,14 @@ func (a *auditTrial) watchedRound(changes int) (made int) {
 	a.act(changes / 2)()
 	a.watched = append(a.watched, [2]time.Time{began, time.Now()})
 	a.Eventually("the trail to have every change that was watched", func() error {
-		truth, listed := a.truth(), map[string]audit.Write{}
+		truth, listed, possible := a.truth(), map[string]audit.Write{}, map[string][]string{}
 		for _, item := range a.trail() {
 			for _, w := range item.Writes {
-				listed[nameOf(w)] = w
+				listed[nameOf(w)], possible[nameOf(w)] = w, item.PossibleActors
 			}
 		}
 		var lacks []error
-		made = 0
+		made, a.raced = 0, 0
 		for name, requests := range truth {
 			r := requests[0]
 			if !a.wasWatched(r.Received, r.Answered) {
@@ -128,8 +135,11 @@ func (a *auditTrial) watchedRound(changes int) (made int) {
 			switch w, found := listed[name]; {
 			case !found:
 				lacks = append(lacks, fmt.Errorf("no entry for %s: %v", name, requests))
-			case a.webhook && w.User == "" && len(requests) == 1:
-				lacks = append(lacks, fmt.Errorf("no verified author for %v: %+v", r, w))
+			case !a.webhook || w.User != "":
+			case r.raced && slices.Contains(possible[name], r.User.Username):
+				a.raced++
+			default:
+				lacks = append(lacks, fmt.Errorf("no verified author for %v: %+v, possibly %q", requests, w, possible[name]))
 			}
 		}
 		return errors.Join(lacks...)
@@ -158,9 +168,21 @@ func (a *auditTrial) restartingRound(kill bool) {
 }
 
 func (a *auditTrial) truth() truth {
-	truth, err := readTruth(a.truthFile)
+	truth, timedOut, err := readTruth(a.truthFile)
 	a.Must(err)
+	a.timedOut = timedOut
 	return truth
+}
+
+// requestsFor returns those that may have made a write. KubeBlocks now and then gives up on one that is being stored.
+func (a *auditTrial) requestsFor(w audit.Write, truth truth) []request {
+	requests := slices.Clone(truth[nameOf(w)])
+	for _, r := range a.timedOut {
+		if r.ObjectRef.Name == w.Name && r.Received.Before(w.Time.Add(time.Second)) && r.Answered.After(cmp.Or(w.NotBefore, w.Time).Add(-5*time.Second)) {
+			requests = append(requests, r)
+		}
+	}
+	return requests
 }
 
 func (a *auditTrial) trail() (entries []audit.Item) {
@@ -185,7 +207,7 @@ func (a *auditTrial) checkNames() {
 				wrong = append(wrong, fmt.Errorf("the actor is not that of the write: %+v", item))
 			}
 			for _, w := range item.Writes {
-				if err := judge(w, truth[nameOf(w)]); err != nil {
+				if err := judge(w, a.requestsFor(w, truth)); err != nil {
 					wrong = append(wrong, fmt.Errorf("%s %+v: %w", item.Kind, w, err))
 				}
 				switch {
@@ -219,7 +241,7 @@ func (a *auditTrial) checkJoin() {
 	truth, results := a.truth(), map[apilog.Result]int{}
 	for _, m := range report.Joined {
 		results[m.Result]++
-		requests := truth[nameOf(m.Write)]
+		requests := a.requestsFor(m.Write, truth)
 		named := func(r request) bool { return r.User.Username == m.User }
 		// An unseen generation may have changed no value, and is then no change to the truth.
 		if m.Result == apilog.Conflict || m.User != "" && len(requests) > 0 && !slices.ContainsFunc(requests, named) {
@@ -228,7 +250,7 @@ func (a *auditTrial) checkJoin() {
 	}
 	for _, m := range report.OnlyInOpslog {
 		if a.wasWatched(m.Write.Time, m.Write.Time.Add(time.Second)) {
-			a.T.Errorf("the join finds no request for %+v", m)
+			a.T.Errorf("the join finds no request for %+v, which is %v", m, truth[nameOf(m.Write)])
 		}
 	}
 	for _, lack := range lacks.OnlyInAPILog {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"slices"
@@ -55,6 +56,8 @@ type request struct {
 		Spec     json.RawMessage
 		Details  struct{ UID string }
 	}
+	// raced marks a deletion that was under way together with another user's request for the same name.
+	raced bool
 }
 
 func (r request) String() string {
@@ -97,17 +100,25 @@ func nameOf(w audit.Write) string {
 	return changeName(w.UID, w.Verb)
 }
 
-func readTruth(path string) (truth, error) {
+// readTruth also returns the requests that timed out, which may have been stored all the same.
+func readTruth(path string) (_ truth, timedOut []request, _ error) {
 	text, err := os.ReadFile(path)
-	var writes, deletions []request
+	var writes, deletions, tried []request
 	for line := range bytes.Lines(text[:bytes.LastIndexByte(text, '\n')+1]) {
 		var r request
 		if err := json.Unmarshal(line, &r); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		switch dryRun := strings.Contains(r.RequestURI+string(r.RequestObject), "dryRun"); {
+		dryRun := strings.Contains(r.RequestURI+string(r.RequestObject), "dryRun")
+		deletes := r.Verb == "delete" || r.ObjectRef.Subresource == "eviction"
+		if deletes && !dryRun && r.ResponseStatus.Code != http.StatusForbidden {
+			tried = append(tried, r)
+		}
+		switch {
+		case !dryRun && r.ResponseStatus.Code == http.StatusGatewayTimeout:
+			timedOut = append(timedOut, r)
 		case dryRun || r.ResponseStatus.Code >= 300:
-		case r.Verb == "delete" || r.ObjectRef.Subresource == "eviction":
+		case deletes:
 			deletions = append(deletions, r)
 		case r.ResponseObject.Metadata.DeletionTimestamp != nil && len(r.ResponseObject.Metadata.Finalizers) == 0:
 			// The object went with its last finalizer, so this version was never stored.
@@ -115,10 +126,16 @@ func readTruth(path string) (truth, error) {
 			writes = append(writes, r)
 		}
 	}
+	for i, r := range deletions {
+		deletions[i].raced = slices.ContainsFunc(tried, func(other request) bool {
+			sameName := other.ObjectRef.Resource == r.ObjectRef.Resource && other.ObjectRef.Name == r.ObjectRef.Name
+			return sameName && other.User != r.User && other.Received.Before(r.Answered) && r.Received.Before(other.Answered)
+		})
+	}
 	t := truth{}
 	t.addWrites(writes)
 	t.addDeletions(deletions)
-	return t, err
+	return t, timedOut, err
 }
 
 func (t truth) addWrites(writes []request) {

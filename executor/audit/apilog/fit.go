@@ -92,10 +92,11 @@ func (s *slot) fitUpdateByResponse(r *request) fit {
 		}
 		return unfit
 	}
-	switch {
+	// A busy engine may see a version many seconds after its request.
+	switch seenLate := sameVersion && r.done.Before(s.Write.Time); {
 	case r.raised && s.Write.Command == "", changed && (named || sameVersion):
 		return shown
-	case !s.during(r):
+	case !s.during(r) && !seenLate:
 		return unfit
 	case sameVersion && r.patch.removes, sameVersion && !r.hasStamps && s.Write.Manager != "":
 		return likely

@@ -322,3 +322,20 @@ func TestAnEvictionOfAnotherPodOfTheNameDecidesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAWriteThatTheEngineSawLateIsStillJoined(t *testing.T) {
+	trail, log := recorded(t, "response")
+	w := writeOf(trail, "removal")
+	w.Time = w.Time.Add(time.Minute)
+	if got := join(t, trail, log).verdict("removal"); got != "Inferred alice" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestARequestThatTimedOutMayHaveBeenStored(t *testing.T) {
+	trail, log := recorded(t, "metadata")
+	o := join(t, trail, strings.NewReplacer(`"code":200`, `"code":504`, `"code":201`, `"code":504`).Replace(log))
+	if got := o.verdict("impersonated"); got != "Ambiguous carol" || len(o.Lacks) > 0 {
+		t.Errorf("got %q, and the lacks %q", got, o.lacks())
+	}
+}

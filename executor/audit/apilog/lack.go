@@ -89,7 +89,7 @@ func isMember(kind string) bool {
 
 // considerLack spools a request that may have no entry. Whether a slot takes it is not known until the end.
 func (j *Join) considerLack(r *request, change change, slots []*slot) {
-	if !r.audited() || !j.filter.hasTime(r.Time) || !j.filter.hasNamespace(r.Namespace) {
+	if !r.audited() || r.timedOut || !j.filter.hasTime(r.Time) || !j.filter.hasNamespace(r.Namespace) {
 		return
 	}
 	cluster, wanted := j.clusterOf(r, slots)

@@ -53,6 +53,8 @@ type request struct {
 	// base is the resourceVersion that an update replaced.
 	base uint64
 
+	// timedOut marks one that the server or its client gave up on. It may have been stored all the same.
+	timedOut bool
 	// collection marks a deletecollection, and selective one that may have spared any object.
 	collection, selective bool
 	// mayBeDry marks a deletion whose options were not logged, and claimsDry one that has dryRun in its URI all the same.
@@ -73,13 +75,14 @@ type request struct {
 // requestsOf calls take for each object of an audited kind that an event wrote to, with its spec if the response has it.
 func requestsOf(e *event, file string, line int, take func(r request, spec []byte)) error {
 	kind, ours := kindOf[schema.GroupResource{Group: e.ObjectRef.APIGroup, Resource: e.ObjectRef.Resource}]
+	timedOut := e.ResponseStatus.Code == http.StatusGatewayTimeout
 	succeeded := e.Stage == "ResponseComplete" && e.ResponseStatus.Code/100 == 2
 	verb, writes := verbOf(e)
-	if !ours || !succeeded || !writes {
+	if !ours || !writes || !succeeded && !timedOut {
 		return nil
 	}
 	r := newRequest(e, kind, verb)
-	r.File, r.Line = file, line
+	r.File, r.Line, r.timedOut = file, line, timedOut
 	if kind == record.KindPod || kind == record.KindClaim {
 		// A kubelet only finishes a deletion that another began.
 		if r.action != audit.WriteDelete || strings.HasPrefix(r.User, "system:node:") && verb != VerbEvict {

@@ -45,7 +45,11 @@ func (s *slot) offer(r *request) {
 	}
 	// Files may overlap.
 	same := func(c candidate) bool { return c.identity() == r.identity() }
-	if fit := s.fit(r); fit != unfit && !slices.ContainsFunc(s.candidates, same) {
+	fit := s.fit(r)
+	if r.timedOut {
+		fit = min(fit, possible)
+	}
+	if fit != unfit && !slices.ContainsFunc(s.candidates, same) {
 		s.candidates = append(s.candidates, candidate{r, fit})
 	}
 	if s.first != nil {
@@ -82,21 +86,12 @@ func (s *slot) dropNameless() {
 // One that has no UID may have hit an earlier object of the same name, unless the slot is alone in a short time.
 func (s *slot) dropRepeats(alone bool) {
 	all := slices.Clone(s.candidates)
-	s.candidates = nil
-	for _, later := range all {
-		for _, c := range all {
-			switch inTime := !c.done.Before(s.Write.Time); {
-			case c.mayBeDry || !c.precedes(later.request):
-			case c.uid != "", inTime && alone && c.Name != "" && s.Write.NotBefore.IsZero():
-				later.fit = unfit
-			case inTime: // A response dates a deletion only to the second.
-				later.fit = min(later.fit, likely)
-			}
-		}
-		if later.fit != unfit {
-			s.candidates = append(s.candidates, later)
-		}
-	}
+	s.candidates = slices.DeleteFunc(s.candidates, func(later candidate) bool {
+		return slices.ContainsFunc(all, func(c candidate) bool {
+			hit := c.uid != "" || alone && c.Name != "" && s.Write.NotBefore.IsZero() && !c.done.Before(s.Write.Time)
+			return hit && !c.mayBeDry && !c.timedOut && c.precedes(later.request)
+		})
+	})
 }
 
 // resolve gives the verdict. Doubt says that the true request may be absent, so that fitting alone is no evidence.
@@ -110,7 +105,8 @@ func (s *slot) resolve(doubt bool) Match {
 	switch {
 	case verified != "" && bestFit(own) == shown:
 		m.Result, m.User, candidates = Matched, verified, own
-	case verified != "" && len(own) > 0 && best != shown:
+	// Another's request can look like the write, if it changed nothing in the second of an earlier one.
+	case verified != "" && len(own) > 0:
 		m.Result, m.User, candidates = Inferred, verified, own
 	case len(candidates) == 0:
 		m.Result = Missing
