@@ -213,3 +213,10 @@ func TestAUserIsFoundAmongPossibleActors(t *testing.T) {
 		t.Errorf("found %+v", found)
 	}
 }
+
+func TestARowLeadsWithWhatSomeoneChose(t *testing.T) {
+	op := Item{Request: map[string]string{"preConditionDeadlineSeconds": "0", "force": "false", "restart[db].componentName": "db"}}
+	if got := op.What(); !slices.Equal(got, []string{"restart[db].componentName: db"}) {
+		t.Errorf("it shows %q", got)
+	}
+}

@@ -56,7 +56,8 @@ type request struct {
 		Spec     json.RawMessage
 		Details  struct{ UID string }
 	}
-	// raced marks a deletion that was under way together with another user's request for the same name.
+	// raced marks a deletion that was under way together with another user's request for the same name,
+	// and an eviction that came soon after another's was refused: the webhook is not told of a refusal.
 	raced bool
 }
 
@@ -129,7 +130,11 @@ func readTruth(path string) (_ truth, timedOut []request, _ error) {
 	for i, r := range deletions {
 		deletions[i].raced = slices.ContainsFunc(tried, func(other request) bool {
 			sameName := other.ObjectRef.Resource == r.ObjectRef.Resource && other.ObjectRef.Name == r.ObjectRef.Name
-			return sameName && other.User != r.User && other.Received.Before(r.Answered) && r.Received.Before(other.Answered)
+			end := other.Answered
+			if other.ObjectRef == r.ObjectRef && other.ResponseStatus.Code == http.StatusTooManyRequests {
+				end = end.Add(35 * time.Second)
+			}
+			return sameName && other.User != r.User && other.Received.Before(r.Answered) && r.Received.Before(end)
 		})
 	}
 	t := truth{}

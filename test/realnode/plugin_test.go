@@ -2,11 +2,14 @@ package realnode
 
 import (
 	"bufio"
+	"encoding/json"
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
+	trail "github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/test/harness"
 )
 
@@ -33,6 +36,15 @@ func plugin(n *node, notes, op string) {
 	}
 	if audit := n.Opslog("audit", "-o", "json"); !strings.Contains(audit, `"verified": true`) {
 		n.T.Errorf("the webhook has verified no author:\n%s", audit)
+	}
+	// A kubelet repeats each deletion, once the containers have stopped.
+	var deleted trail.PageJSON
+	n.Must(json.Unmarshal([]byte(n.Opslog("audit", "--type", "PodReplaced,PodDeleted,PodEvicted,Unlabelled", "-o", "json")), &deleted))
+	byAnother := func(pod trail.Item) bool {
+		return pod.Kind != "PodReplaced" || !pod.Verified || !strings.HasPrefix(pod.Actor, "system:serviceaccount:")
+	}
+	if len(deleted.Entries) == 0 || slices.ContainsFunc(deleted.Entries, byAnother) {
+		n.T.Errorf("the engine alone has deleted pods, and the audit says %+v", deleted.Entries)
 	}
 
 	ui := n.Command(n.T.Context(), harness.Built(n.T, "kubectl-opslog"), "ui", "--kubeconfig", tenant.Kubeconfig)
