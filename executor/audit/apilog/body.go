@@ -16,6 +16,7 @@ type object struct {
 		Name, GenerateName, Namespace, UID, ResourceVersion string
 		Generation, DeletionGracePeriodSeconds              int64
 		DeletionTimestamp                                   time.Time
+		Finalizers                                          []string
 		Labels                                              map[string]string
 		ManagedFields                                       []struct {
 			Manager, Subresource string
@@ -77,6 +78,8 @@ func (r *request) readResponse(e *event, take func(request, []byte)) error {
 		for i := range response.Items {
 			take(r.with(&response.Items[i]), nil)
 		}
+	case r.action == audit.WriteUpdate && !response.Metadata.DeletionTimestamp.IsZero() && len(response.Metadata.Finalizers) == 0:
+		// The object went with its last finalizer, so this version was never stored.
 	case response.Metadata.UID != "":
 		take(r.with(&response.object), response.Spec)
 	default:

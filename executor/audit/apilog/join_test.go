@@ -339,3 +339,16 @@ func TestARequestThatTimedOutMayHaveBeenStored(t *testing.T) {
 		t.Errorf("got %q, and the lacks %q", got, o.lacks())
 	}
 }
+
+func TestTheRemovalOfTheLastFinalizerIsNoVersion(t *testing.T) {
+	trail, log := recorded(t, "response")
+	w := writeOf(trail, "edit")
+	log += fmt.Sprintf(`{"kind":"Event","apiVersion":"audit.k8s.io/v1","level":"RequestResponse","auditID":"last","stage":"ResponseComplete",`+
+		`"verb":"update","user":{"username":"kubeblocks"},"requestReceivedTimestamp":%q,"stageTimestamp":%[1]q,"responseStatus":{"code":200},`+
+		`"objectRef":{"apiGroup":"apps.kubeblocks.io","resource":"clusters","namespace":%q,"name":%q},"responseObject":`+
+		`{"metadata":{"namespace":%[2]q,"name":%[3]q,"uid":%q,"generation":%d,"resourceVersion":"1","deletionTimestamp":%[1]q}}}`+"\n",
+		w.Time.Add(time.Second).Format(time.RFC3339), w.Namespace, w.Name, w.UID, w.Generation)
+	if got := join(t, trail, log).verdict("edit"); got != "Matched alice" {
+		t.Errorf("got %q", got)
+	}
+}
