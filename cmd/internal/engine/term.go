@@ -121,7 +121,11 @@ func (t *term) work(ctx context.Context) error {
 		return err
 	}
 	defer stopTaking()
-	informers, err := informer.Start(ctx, informer.Options{
+	// The watch lasts as long as the steps do: the log's last record says until when the engine watched.
+	steps, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	letDrain := context.AfterFunc(ctx, abandon)
+	informers, err := informer.Start(steps, informer.Options{
 		Config: t.Kube, Kinds: t.epoch.Kinds, Namespaces: t.Namespaces, Converter: t.converter, Sink: sink{gate, t}, Logger: t.Logger,
 	})
 	if err != nil {
@@ -142,8 +146,7 @@ func (t *term) work(ctx context.Context) error {
 	defer t.keepSigned(ctx)()
 	t.Logger.Info("ready", "mode", t.mode(), "site", t.Site, "version", t.epoch.Version)
 
-	steps, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	defer abandon()
+	letDrain()
 	decider := &executor.Executor{
 		Views: t.store, Log: t.metrics.Timed(gate), Actor: actor, Now: time.Now, Logger: t.Logger, Debounce: executor.Debounce,
 	}
@@ -165,6 +168,8 @@ func (t *term) work(ctx context.Context) error {
 	}
 	defer time.AfterFunc(drainTimeout, abandon).Stop()
 	running.Wait()
+	// Nothing is to follow the last checkpoint.
+	informers.Stop()
 	return nil
 }
 
