@@ -220,3 +220,13 @@ func TestARowLeadsWithWhatSomeoneChose(t *testing.T) {
 		t.Errorf("it shows %q", got)
 	}
 }
+
+func TestAnEditThatIsSeenWithTheDeletionHasItsOwnGeneration(t *testing.T) {
+	s := story{newLog("site", store.Memory()), convert.New([]byte("key"))}
+	s.see(s.cluster(1, 3))
+	s.seeDeleted(s.cluster(3, 1), nil)
+	edits := must(List(t.Context(), []Site{s.fold()}, Query{Types: []string{"ClusterEdited"}, Writes: true})).Changes
+	if len(edits) != 1 || edits[0].Writes[0].Generation != 2 {
+		t.Errorf("the edits are %+v", edits)
+	}
+}

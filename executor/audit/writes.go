@@ -44,6 +44,9 @@ func (t trail) write(row store.AuditRow) Write {
 		w.Command = string(record.CommandConfigure)
 	case row.Kind == store.AuditOp, strings.HasSuffix(string(row.Kind), "Created"), before != nil && before.UID != o.UID:
 		w.Verb = WriteCreate
+	// The deletion that was seen with it raised the generation too. It came last, unless a seal fits this generation.
+	case before != nil && !before.Terminating() && o.Terminating() && !row.Actor.Verified:
+		w.Generation--
 	}
 	if r, err := t.tx.Record(row.Seq); err == nil && row.Noticed {
 		w.NotBefore = t.unwatchedBefore(r)

@@ -140,7 +140,8 @@ func (g *Gate) awaitEarlierEdits(ctx context.Context, records []*record.Record) 
 		if err != nil || known.row.UID != o.UID || known.row.Gone {
 			return false
 		}
-		return fields.Skipped(&record.Object{Generation: known.generation, Deleting: known.deleting}, o) > 0
+		// An edit can be stored even after the reply to the removal of the last finalizer was made.
+		return o.Gone || fields.Skipped(&record.Object{Generation: known.generation, Deleting: known.deleting}, o) > 0
 	}
 	if slices.ContainsFunc(records, skips) {
 		// If they do not come, the trail says that it includes unseen edits.

@@ -177,6 +177,12 @@ func (a *auditTrial) truth() truth {
 // requestsFor returns those that may have made a write. KubeBlocks now and then gives up on one that is being stored.
 func (a *auditTrial) requestsFor(w audit.Write, truth truth) []request {
 	requests := slices.Clone(truth[nameOf(w)])
+	// Of an edit and a deletion that were seen together, the deletion may have been the first.
+	if deleted := truth[changeName(w.UID, audit.WriteDelete)]; requests == nil && deleted != nil && w.Verb == audit.WriteUpdate {
+		if deleted[0].ResponseObject.Metadata.Generation == w.Generation {
+			requests = slices.Clone(truth[changeName(w.UID, w.Generation+1)])
+		}
+	}
 	for _, r := range a.timedOut {
 		if r.ObjectRef.Name == w.Name && r.Received.Before(w.Time.Add(time.Second)) && r.Answered.After(cmp.Or(w.NotBefore, w.Time).Add(-5*time.Second)) {
 			requests = append(requests, r)
