@@ -30,13 +30,19 @@ func (tx *Tx) Hides(seq uint64) bool {
 	if err != nil {
 		return true
 	}
-	switch o := r.Object(); {
+	switch {
 	case r.Decision != nil:
 		return tx.hidesDecision(r)
 	case r.Delivery != nil:
 		return tx.predates(r.Delivery.Cluster.Namespace, r.Time)
 	case r.Outcome != nil && tx.Hides(r.Outcome.Decision):
 		return true
+	}
+	return tx.hidesObject(r)
+}
+
+func (tx *Tx) hidesObject(r *record.Record) bool {
+	switch o := r.Object(); {
 	case o == nil:
 		return false
 	case !o.Created.IsZero():
@@ -55,13 +61,14 @@ func (tx *Tx) hidesDecision(r *record.Record) bool {
 		return true
 	}
 	var current bool
-	for _, seq := range r.Decision.Basis.Objects {
-		o := tx.ObjectAt(seq)
-		if o.Namespace != cluster.Namespace {
+	for seen := range tx.Records(r.Decision.Basis.Objects) {
+		o := seen.Object()
+		if o == nil || o.Namespace != cluster.Namespace {
 			continue
 		}
+		// Only the object counts: to ask about the decision that wrote it would lead back through all the others.
 		// A deleted op still has a state, which the decision may hold.
-		if hidden := tx.Hides(seq); !hidden {
+		if !tx.hidesObject(seen) {
 			current = true
 		} else if !o.Gone || o.Kind == record.KindOpsRequest {
 			return true

@@ -292,6 +292,25 @@ func TestAReusedNamespaceShowsNothingOfItsFormerTenant(t *testing.T) {
 	}
 }
 
+func TestATenantReadsALongHistory(t *testing.T) {
+	e, db := harness.Serial(t), harness.Etcd
+	e.Create(db)
+	var op string
+	for range 6 {
+		op = e.AwaitSucceed(e.Submit("restart", db), "3/3").Name
+	}
+	tenant := tokenOf(e, "tenant", "rolebinding")
+	g := guard(e)
+	for _, path := range []string{"audit?type=PodReplaced&type=Restart", "audit.csv", "timeline?op=" + op, "moment?op=" + op, "report?op=" + op} {
+		if status, answer := g.ask(tenant, "GET", "/api/v1/"+path); status != http.StatusOK || !strings.Contains(answer, op) {
+			t.Errorf("the last op is missing from %s: %.1000s", path, answer)
+		}
+	}
+	if status, answer := g.ask(tenant, "GET", "/api/v1/export?namespace="+e.Namespace+"&op="+op); status != http.StatusOK {
+		t.Errorf("its bundle: %.1000s", answer)
+	}
+}
+
 func TestATenantLearnsNoWatchedNamespace(t *testing.T) {
 	mine, theirs := harness.Serial(t), harness.Serial(t)
 	mine.Create(harness.MySQL)

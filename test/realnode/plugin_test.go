@@ -2,6 +2,7 @@ package realnode
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	trail "github.com/opslog/opslog/executor/audit"
 	"github.com/opslog/opslog/test/harness"
+	"github.com/opslog/opslog/test/sandbox"
 )
 
 // plugin reads an op's history with nothing but a kubeconfig, as an administrator, a tenant and a stranger.
@@ -63,7 +65,9 @@ func plugin(n *node, notes, op string) {
 }
 
 func get(n *node, url string) (string, error) {
-	request, err := http.NewRequestWithContext(n.T.Context(), http.MethodGet, url, nil)
+	ctx, cancel := context.WithTimeout(n.T.Context(), sandbox.Timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	n.Must(err)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
