@@ -87,7 +87,8 @@ func (s *slot) fitUpdateByResponse(r *request) fit {
 	sameVersion := r.version == s.version && s.Write.NotBefore.IsZero()
 	named, changed := r.patch.names(s.command()), r.stamped || r.base != 0
 	if !s.showsIn(r) {
-		if s.Write.Command != "" && !s.Write.NotBefore.IsZero() && named && s.during(r) {
+		// A command may be first seen in a later version: after a gap, or in the reply to a write of the engine's.
+		if s.Write.Command != "" && named && s.during(r) {
 			return possible
 		}
 		return unfit

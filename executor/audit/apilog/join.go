@@ -213,6 +213,7 @@ func (j *Join) take(r request, spec []byte) {
 func (j *Join) Finish() (Report, error) {
 	for _, s := range j.slots {
 		s.dropNameless()
+		s.dropEarlierCommands()
 	}
 	wanted := j.wantedBy()
 	for _, s := range j.slots {

@@ -352,3 +352,27 @@ func TestTheRemovalOfTheLastFinalizerIsNoVersion(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+// The reply to a write of the engine's own can overtake the watch, with no gap.
+func TestACommandThatWasFirstSeenInALaterVersionIsJoined(t *testing.T) {
+	for verified, want := range map[string]string{"bob": "Inferred bob", "": "Ambiguous bob", "carol": "Ambiguous bob"} {
+		trail, log := recorded(t, "response")
+		lacks := join(t, trail, log).lacks()
+		w := writeOf(trail, "approve")
+		w.User, w.ResourceVersion = verified, w.ResourceVersion+"0"
+		if o := join(t, trail, log); o.verdict("approve") != want || !slices.Equal(o.lacks(), lacks) {
+			t.Errorf("verified as %q: got %q, and the lacks %q", verified, o.verdict("approve"), o.lacks())
+		}
+	}
+}
+
+func TestAnEarlierCommandIsNoRivalOfTheOneThatMadeTheVersion(t *testing.T) {
+	trail, log := recorded(t, "response")
+	version := `"resourceVersion":"` + writeOf(trail, "approve").ResourceVersion + `"`
+	lines := strings.SplitAfter(log, "\n")
+	approval := lines[slices.IndexFunc(lines, func(line string) bool { return strings.Contains(line, version) })]
+	earlier := strings.NewReplacer(version, `"resourceVersion":"1"`, `"username":"bob"`, `"username":"carol"`).Replace(approval)
+	if got := join(t, trail, earlier+log).verdict("approve"); got != "Matched bob" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -82,6 +82,13 @@ func (s *slot) dropNameless() {
 	}
 }
 
+// dropEarlierCommands prefers the request that made the very version in which a command was seen as it happened.
+func (s *slot) dropEarlierCommands() {
+	if s.Write.Command != "" && s.Write.NotBefore.IsZero() && bestFit(s.candidates) > possible {
+		s.candidates = slices.DeleteFunc(s.candidates, func(c candidate) bool { return c.version != 0 && c.version < s.version })
+	}
+}
+
 // dropRepeats keeps the first deletion, since those after it found the object terminating.
 // One that has no UID may have hit an earlier object of the same name, unless the slot is alone in a short time.
 func (s *slot) dropRepeats(alone bool) {
