@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -137,6 +138,7 @@ func TestOnlyThoseWhoMayReadALogSeeItsTail(t *testing.T) {
 
 func TestAnEngineThatMayNotReadLogsSaysSoAndAReportStatesWhenItWasDown(t *testing.T) {
 	e := harness.Serial(t)
+	began := time.Now()
 	e.Create(harness.MySQL)
 	_, cure := crash(e)
 	defer cure()
@@ -158,7 +160,9 @@ func TestAnEngineThatMayNotReadLogsSaysSoAndAReportStatesWhenItWasDown(t *testin
 	e.Must(json.Unmarshal([]byte(e.Opslog("report", "cluster/orders", "-o", "json")), &r))
 	s := r.Components[0].Seconds
 	counted := s.Serving + s.Degraded + s.Down + s.Starting + s.Unwatched
-	if len(r.Unwatched) != 2 || s.Unwatched == 0 || s.Down == 0 || counted > r.Until.Sub(r.Since).Seconds()+0.01 {
+	// The period begins on a whole second, and so may touch a restart of the test before this one.
+	gaps := slices.DeleteFunc(slices.Clone(r.Unwatched), func(gap postmortem.Gap) bool { return gap.Since.Before(began) })
+	if len(gaps) != 2 || s.Unwatched == 0 || s.Down == 0 || counted > r.Until.Sub(r.Since).Seconds()+0.01 {
 		t.Errorf("%+v in %+v", *s, r)
 	}
 }
