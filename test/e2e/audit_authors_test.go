@@ -96,6 +96,26 @@ func (p person) evict(pod string, dryRun ...string) error {
 	return kubernetes.NewForConfigOrDie(p.account.Config).PolicyV1().Evictions(p.Namespace).Evict(p.T.Context(), eviction)
 }
 
+func TestToEvictAPodThatIsGoingTakesNoBlame(t *testing.T) {
+	e, db := harness.Serial(t), harness.MySQL
+	e.Create(db)
+	e.StartWebhook()
+	alice, bob, pod := newPerson(e, "alice"), newPerson(e, "bob"), db.Pod(0)
+	old := e.PodUIDs(db)[pod]
+	e.Kubectl("patch", "pod", pod, "-p", `{"metadata": {"finalizers": ["example.com/hold"]}}`)
+	e.Must(alice.evict(pod))
+	awaitEntries(e, 1, "--type", "PodEvicted")
+	e.Must(bob.evict(pod))
+	e.Kubectl("patch", "pod", pod, "--type", "merge", "-p", `{"metadata": {"finalizers": null}}`)
+	e.AwaitReplaced(pod, old)
+	e.AwaitRunning(db)
+
+	e.Must(alice.evict(pod))
+	for _, eviction := range awaitEntries(e, 2, "--type", "PodEvicted") {
+		equal(t, "who evicted", eviction.Who(), "alice")
+	}
+}
+
 func TestDeletionsHaveAnAuthor(t *testing.T) {
 	e, db := harness.Serial(t), harness.Etcd
 	e.Create(db)

@@ -5,6 +5,11 @@ import (
 	"encoding/json"
 	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
 	"github.com/opslog/opslog/cmd/internal/server/admission"
 	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/projector/intake"
@@ -25,7 +30,16 @@ func (e *engine) serveWebhook(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	deletions := admission.Deletions{ManagerNamespace: string(e.ManagerNamespace), Admitted: e.admitted}
+	config := rest.CopyConfig(e.Kube)
+	config.QPS, config.Timeout = -1, lookupTimeout
+	client, err := metadata.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	pod := func(ctx context.Context, namespace, name string) (*metav1.PartialObjectMetadata, error) {
+		return client.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	}
+	deletions := admission.Deletions{ManagerNamespace: string(e.ManagerNamespace), Admitted: e.admitted, Pod: pod}
 	return admission.Serve(ctx, e.Webhook, modeIn, e.converter.Stamper, deletions, e.Logger)
 }
 

@@ -7,6 +7,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
@@ -25,16 +26,31 @@ type Deletions struct {
 	// ManagerNamespace is the one that KubeBlocks runs in.
 	ManagerNamespace string
 	Admitted         func(context.Context, intake.DeleteRequest)
+	// Pod reads a pod from the API server.
+	Pod func(ctx context.Context, namespace, name string) (*metav1.PartialObjectMetadata, error)
 }
 
 // Handle answers once the request has been passed on.
 func (d Deletions) Handle(ctx context.Context, request admission.Request) admission.Response {
-	if deletion, deletes := deleteRequest(request); deletes {
+	if deletion, deletes := deleteRequest(request); deletes && !d.evictsNothing(ctx, deletion) {
 		deletion.User = request.UserInfo.Username
 		deletion.Controller = d.controller(deletion.User)
 		d.Admitted(ctx, deletion)
 	}
 	return admission.Allowed("")
+}
+
+// evictsNothing reports whether an eviction finds its pod going or gone. Unlike a deletion, it does not come with the pod.
+// If the pod cannot be read, the request counts: to drop it could leave another user's to take the blame.
+func (d Deletions) evictsNothing(ctx context.Context, request intake.DeleteRequest) bool {
+	if !request.Eviction {
+		return false
+	}
+	pod, err := d.Pod(ctx, request.Ref.Namespace, request.Ref.Name)
+	if err != nil {
+		return apierrors.IsNotFound(err)
+	}
+	return pod.DeletionTimestamp != nil || request.UID != "" && request.UID != string(pod.UID)
 }
 
 func deleteRequest(request admission.Request) (_ intake.DeleteRequest, deletes bool) {
