@@ -21,7 +21,7 @@ import (
 )
 
 // Version is raised whenever some view gives another plan. The scenarios check that.
-const Version = 16
+const Version = 17
 
 // Result is a plan, with what the executor needs to know and the log does not.
 type Result struct {
