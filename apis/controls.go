@@ -14,6 +14,10 @@ const (
 	AnnotationSoak = "opslog.io/soak"
 	// AnnotationIgnoreWindow, on an op, is the reason why neither a window nor a soak blocks it.
 	AnnotationIgnoreWindow = "opslog.io/ignore-window"
+	// AnnotationAbort, on an op, is the reason why it is to end where it stands. Nothing is rolled back.
+	AnnotationAbort = "opslog.io/abort"
+	// AnnotationNotBefore, on an op, is the date and time at which it joins the queue, such as "2027-03-06 02:00 Europe/Berlin".
+	AnnotationNotBefore = "opslog.io/not-before"
 	// AnnotationOutOfTurn, on a Cluster, is KIND/NAME@GENERATION of a definition.
 	// The Cluster takes that version at once, and holds up no other.
 	AnnotationOutOfTurn = "opslog.io/out-of-turn"
