@@ -27,6 +27,7 @@ installCRDs:
   - servicedescriptors.apps.kubeblocks.io
   - shardingdefinitions.apps.kubeblocks.io
   - opsrequests.operations.kubeblocks.io
+  - opsrollouts.opslog.io
   resources:
   - customresourcedefinitions
   verbs:

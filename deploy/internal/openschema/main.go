@@ -1,12 +1,14 @@
 // Command openschema finishes the generated CRDs in a folder, in ways that
 // controller-gen has no marker for: every object keeps the fields that we do
-// not model, and every quantity that is admitted can be parsed.
+// not model, every quantity that is admitted can be parsed, and nothing beneath
+// an immutable field is called immutable again.
 package main
 
 import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -58,6 +60,9 @@ func open(schema map[string]any) {
 	if schema == nil {
 		return
 	}
+	if slices.ContainsFunc(rules(schema), saysImmutable) {
+		dropImmutableBeneath(schema)
+	}
 	if properties := child(schema, "properties"); properties != nil {
 		schema["x-kubernetes-preserve-unknown-fields"] = true
 		for name := range properties {
@@ -73,6 +78,34 @@ func open(schema map[string]any) {
 	open(child(schema, "items"))
 	open(child(schema, "additionalProperties"))
 }
+
+// dropImmutableBeneath removes rules that say nothing new. The API server refuses them in a list without keys.
+func dropImmutableBeneath(schema map[string]any) {
+	children := []map[string]any{child(schema, "items")}
+	for name := range child(schema, "properties") {
+		children = append(children, child(child(schema, "properties"), name))
+	}
+	for _, c := range children {
+		if c == nil {
+			continue
+		}
+		if kept := slices.DeleteFunc(rules(c), saysImmutable); len(kept) > 0 {
+			c[validations] = kept
+		} else {
+			delete(c, validations)
+		}
+		dropImmutableBeneath(c)
+	}
+}
+
+const validations = "x-kubernetes-validations"
+
+func rules(schema map[string]any) []any {
+	list, _ := schema[validations].([]any)
+	return list
+}
+
+func saysImmutable(rule any) bool { return rule.(map[string]any)["rule"] == "self == oldSelf" }
 
 func child(parent map[string]any, key string) map[string]any {
 	m, _ := parent[key].(map[string]any)
