@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/log"
 	"github.com/opslog/opslog/events/record"
@@ -65,6 +66,40 @@ func TestATurnThatKeepsFailingIsAWaitAndTimeoutsFire(t *testing.T) {
 			}
 			a.wantVerbs(t)
 		})
+	}
+}
+
+func TestAnOpCanBeAbortedWhileEveryTurnFails(t *testing.T) {
+	r, now := rig.New(t), time.Now()
+	r.Observe(rig.Op("running", 1, func(op *opsv1.OpsRequest) {
+		op.Annotations = map[string]string{apis.AnnotationAbort: "nothing moves", apis.AnnotationSoak: "1h"}
+		op.Spec.Type, op.Spec.Restart = opsv1.TypeRestart, []opsv1.ComponentOps{{ComponentName: "db"}}
+	}))
+	r.Observe(rig.Op("scheduled", 2, func(op *opsv1.OpsRequest) {
+		op.Annotations = map[string]string{apis.AnnotationNotBefore: now.Add(time.Hour).Format(time.RFC3339)}
+		op.Spec.TimeoutSeconds = 1
+	}))
+	before := record.Plan{
+		Ops:    []record.OpState{{UID: "running", Ticket: 1, Started: now, Status: opsv1.OpsRequestStatus{Phase: opsv1.OpsRunning}}},
+		Memory: record.Memory{Components: map[string]record.ComponentMemory{"db": {}, "proxy": {}}},
+	}
+	_, err := r.Gate.Append(t.Context(), &record.Record{Decision: &record.Decision{Cluster: rig.Cluster, Plan: before}})
+	r.Must(err)
+	r.Appended()
+
+	broken := func(*view.View, time.Time) plan.Result { panic("oops") }
+	e := &executor.Executor{Views: r.Views, Log: r.Gate, Actor: &actor{do: deleted}, Now: func() time.Time { return now }, Plan: broken}
+	_, _ = e.Turn(t.Context(), rig.Cluster)
+	d := r.Appended()[0].Decision
+	if len(d.Ops) != 2 || d.Ops[0].Status.Phase != opsv1.OpsAborted || d.Ops[1].Status.Phase != opsv1.OpsPending {
+		t.Fatalf("the ops' states are %+v", d.Ops)
+	}
+	if memory := d.Memory.Components; memory["db"].Hold == nil || memory["proxy"].Hold != nil {
+		t.Errorf("the op had a soak, so its own component should be held, and no other: %+v", memory)
+	}
+	now = now.Add(time.Minute)
+	if _, _ = e.Turn(t.Context(), rig.Cluster); len(r.Appended()) > 0 {
+		t.Error("the timeout of the scheduled op ran before its time")
 	}
 }
 

@@ -50,8 +50,8 @@ type act struct {
 }
 
 // mayHaveSender reports whether a sender can be the act's author. Not of a control:
-// that can be set again by someone else, and the old seal would fit.
-func (a act) mayHaveSender() bool { return a.trigger == nil }
+// that can be set again by someone else, and the old seal would fit. But an op is aborted only once.
+func (a act) mayHaveSender() bool { return a.trigger == nil || a.stamp == record.StampAborted }
 
 // done reports whether writing u over old, which may be nil, is the act.
 func (a act) done(old, u *unstructured.Unstructured) bool {

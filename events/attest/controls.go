@@ -22,7 +22,7 @@ func controlActs() (all []act) {
 					}
 					// The spec is in the seal and not in the trigger: whoever edits it voids an approval, and gives none.
 					if c.Set == record.CommandApprove {
-						return []any{value(u), request(u)}
+						return approved(u, value(u))
 					}
 					return true
 				}
@@ -37,6 +37,15 @@ func controlActs() (all []act) {
 		}
 	}
 	return all
+}
+
+// approved is what an approval is for: the request and, if it is scheduled, its time.
+func approved(u *unstructured.Unstructured, approval any) []any {
+	subject := []any{approval, request(u)}
+	if at := u.GetAnnotations()[apis.AnnotationNotBefore]; at != "" {
+		subject = append(subject, at)
+	}
+	return subject
 }
 
 // checkApproval refuses a new approval that could not count. The planner judges it again, since the webhook can be down.

@@ -14,6 +14,10 @@ const (
 	CommandRevoke  CommandVerb = "revoke"
 	// CommandOverride sets or removes the reason to ignore a window.
 	CommandOverride CommandVerb = "override"
+	// CommandAbort gives the reason to end an op where it stands, or takes it back before the op has ended.
+	CommandAbort CommandVerb = "abort"
+	// CommandSchedule sets or removes the time before which an op does not start.
+	CommandSchedule CommandVerb = "schedule"
 	// CommandConfigure changes the approval that is required, the window or the soak.
 	CommandConfigure CommandVerb = "configure"
 )
@@ -25,6 +29,8 @@ const (
 	StampApproved   = "opslog.io/approved-by"
 	StampRevoked    = "opslog.io/revoked-by"
 	StampOverridden = "opslog.io/overridden-by"
+	StampAborted    = "opslog.io/aborted-by"
+	StampScheduled  = "opslog.io/scheduled-by"
 	StampConfigured = "opslog.io/configured-by"
 )
 
@@ -47,6 +53,8 @@ func Controls(kind Kind) []Control {
 			{CommandPause, CommandResume, []string{apis.AnnotationPaused}},
 			{CommandApprove, CommandRevoke, []string{apis.AnnotationApprove}},
 			{CommandOverride, CommandOverride, []string{apis.AnnotationIgnoreWindow}},
+			{CommandSchedule, CommandSchedule, []string{apis.AnnotationNotBefore}},
+			{CommandAbort, CommandAbort, []string{apis.AnnotationAbort}},
 		}
 	}
 	return nil
@@ -57,7 +65,7 @@ func (c Control) Value(annotations map[string]string) string {
 	var parts []string
 	for _, key := range c.Annotations {
 		switch value := strings.TrimSpace(annotations[key]); {
-		case value == "", key == apis.AnnotationPaused && !Paused(annotations):
+		case value == "", key == apis.AnnotationPaused && !Paused(annotations), key == apis.AnnotationAbort && AbortReason(annotations) == "":
 		case key == apis.AnnotationPaused:
 			return "true"
 		case len(c.Annotations) == 1:
@@ -73,6 +81,15 @@ func (c Control) Value(annotations map[string]string) string {
 func Paused(annotations map[string]string) bool {
 	value := strings.TrimSpace(annotations[apis.AnnotationPaused])
 	return value != "" && !strings.EqualFold(value, "false")
+}
+
+// AbortReason returns why annotations abort an op, or "" if they do not. The word false is no reason.
+func AbortReason(annotations map[string]string) string {
+	reason := strings.TrimSpace(annotations[apis.AnnotationAbort])
+	if strings.EqualFold(reason, "false") {
+		return ""
+	}
+	return reason
 }
 
 // Approves reports whether annotations hold an approval, by whomever, of the op with this UID.

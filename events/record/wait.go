@@ -63,6 +63,7 @@ const (
 	ReasonPaused           Reason = "Paused"
 	ReasonAwaitingApproval Reason = "AwaitingApproval"
 	ReasonOutsideWindow    Reason = "OutsideWindow"
+	ReasonScheduled        Reason = "Scheduled"
 	ReasonSoaking          Reason = "Soaking"
 	ReasonClaimKept        Reason = "ClaimKept"
 	ReasonEngineNotReady   Reason = "EngineNotReady"

@@ -222,6 +222,8 @@ func blockers(waits []record.Wait) (all []Hold) {
 		switch w.Reason {
 		case record.ReasonOutsideWindow:
 			all = append(all, Hold{w.Reason, "the window of " + w.Object + "; continues at " + w.Facts["opens"]})
+		case record.ReasonScheduled:
+			all = append(all, Hold{w.Reason, "its time, " + w.Facts["at"]})
 		case record.ReasonAwaitingApproval:
 			all = append(all, Hold{w.Reason, "the approval of another user"})
 		case record.ReasonPaused:

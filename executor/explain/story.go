@@ -250,6 +250,7 @@ var commandWords = map[record.CommandVerb]string{
 	record.CommandPause: "pause asked for", record.CommandResume: "resumed",
 	record.CommandApprove: "approval given", record.CommandRevoke: "approval withdrawn",
 	record.CommandOverride: "override of window and soak set", record.CommandConfigure: "controls set",
+	record.CommandSchedule: "start time set",
 }
 
 // commandText says what was asked. Whether it counted shows in the waits that follow.
@@ -259,8 +260,11 @@ func commandText(c *record.Command, by string) string {
 
 // Setting returns what a command set, where its verb does not say it all.
 func Setting(c *record.Command) string {
-	if c.Verb != record.CommandOverride && c.Verb != record.CommandConfigure {
-		return ""
+	switch c.Verb {
+	case record.CommandOverride, record.CommandConfigure, record.CommandSchedule:
+		return cmp.Or(c.Value, "(none)")
+	case record.CommandAbort:
+		return cmp.Or(c.Value, "(withdrawn)")
 	}
-	return cmp.Or(c.Value, "(none)")
+	return ""
 }

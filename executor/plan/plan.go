@@ -58,8 +58,8 @@ func decide(d *draft.Draft) (result Result) {
 	}
 	requests := ops.New(d, l, pods)
 	requests.Admit()
-	// Beside an edit, any other step would act on the spec that the edit replaces.
-	acting := !d.Edited
+	// Beside an edit, any other step would act on the spec that the edit replaces. A hold binds from the next decision on.
+	acting := !d.Edited && !requests.LeavesHold()
 	if !acting {
 		d.KeepAttempts()
 	} else {
@@ -77,7 +77,7 @@ func decide(d *draft.Draft) (result Result) {
 		result.Memory = v.Memory
 		result.Memory.Rollout, result.Memory.Shown = rollout.Suspend(v), ""
 	}
-	result.Ops = requests.Finish()
+	result.Ops, result.Memory.Components = requests.Finish(), requests.WithHolds(result.Memory.Components)
 	if v.Cluster() != nil {
 		explainCluster(d, l, &result, acting)
 	}
@@ -101,8 +101,9 @@ func stalled(d *draft.Draft) (result Result) {
 		w = v.Memory.Waits[i]
 	}
 	d.KeepAttempts()
-	result.Ops = ops.New(d, nil, nil).Stall(w)
-	result.Memory = v.Memory
+	requests := ops.New(d, nil, nil)
+	result.Ops, result.Memory = requests.Stall(w), v.Memory
+	result.Memory.Components = requests.WithHolds(v.Memory.Components)
 	result.Memory.Waits, result.Memory.Rollout = []record.Wait{w}, rollout.Suspend(v)
 	if cluster := record.As[appsv1.Cluster](v.Cluster()); cluster != nil && d.Mode() == record.ModeStandalone {
 		result.Memory.Shown = d.Shown()

@@ -11,7 +11,7 @@ import "github.com/opslog/opslog/events/record"
 const (
 	warning = `{{with .warning}}; {{.}}{{end}}`
 	giveUp  = `{{if eq .giveUp "cancel"}}or give up with opslog cluster cancel-ops -n {{.namespace}} {{.op}}` +
-		`{{else if eq .giveUp "delete"}}or give up with kubectl delete opsrequest -n {{.namespace}} {{.op}}{{end}}`
+		`{{else if .giveUp}}or give up with opslog abort -n {{.namespace}} {{.op}} --reason TEXT{{end}}`
 	// wayBack is empty unless the op's own change may be the cause, and can be taken back.
 	wayBack     = giveUp + `{{with .undo}}or take the change back with opslog undo -n {{$.namespace}} {{.}}{{end}}`
 	editCluster = `kubectl edit cluster -n {{.namespace}} {{.name}}`
@@ -27,6 +27,9 @@ var (
 		`it is being edited for another op`, afterThat)
 	Dependency = define(record.ReasonQueued, "Dependency",
 		`this op depends on its success`, afterThat)
+	NotCreatedYet = define(record.ReasonQueued, "NotCreatedYet",
+		`this op needs it, and it does not exist yet`,
+		`continues if it is created within {{.time}}, and fails otherwise`)
 	ClusterPhase = define(record.ReasonQueued, "ClusterPhase",
 		`the phase of Cluster {{.name}} is "{{.phase}}", and a {{.type}} op needs one of {{.allowed}}`,
 		`starts once the phase allows it, or fails after {{.seconds}} s{{with .setting}} ({{.}}){{end}}`)
@@ -105,6 +108,10 @@ var (
 	UnapprovedTeardown = define(record.ReasonAwaitingApproval, "UnapprovedTeardown",
 		`component {{.component}} has left the spec, and the Cluster requires approval, which only an op can have`,
 		`put it back in the spec, or let it be deleted with opslog cluster controls -n {{.namespace}} {{.name}} --require-approval none`)
+	Scheduled = define(record.ReasonScheduled, "Scheduled",
+		`the op is scheduled for {{.at}}`,
+		`joins the queue then, and holds up no other op meanwhile`,
+		`to start it now, kubectl annotate ops -n {{.namespace}} {{.name}} opslog.io/not-before-`)
 	WindowClosed = define(record.ReasonOutsideWindow, "WindowClosed",
 		`its window ({{.window}}) is closed`,
 		`continues at {{.opens}}`, `{{with .op}}in an emergency, opslog override -n {{$.namespace}} {{.}} --reason TEXT{{end}}`)
@@ -169,7 +176,7 @@ var (
 			`app.kubernetes.io/instance={{.cluster}}: {{.missing}}`)
 	NeedsKubeBlocks = define(record.ReasonSpecMismatch, "NeedsKubeBlocks",
 		`opslog cannot finish this {{.type}} op, which is under way`,
-		`switch KubeBlocks' ops controller back on until it ends, or give up with kubectl delete ops -n {{.namespace}} {{.name}}`)
+		`switch KubeBlocks' ops controller back on until it ends, or give up with opslog abort -n {{.namespace}} {{.name}} --reason TEXT`)
 )
 
 const (

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
@@ -29,7 +30,8 @@ type Gate struct {
 
 // Blocking reports whether a wait is one that a user asked for.
 func Blocking(w record.Wait) bool {
-	return AwaitsUser(w) || w.Reason == record.ReasonOutsideWindow || w.Reason == record.ReasonSoaking
+	forItsTime := w.Reason == record.ReasonScheduled || w.Reason == record.ReasonOutsideWindow || w.Reason == record.ReasonSoaking
+	return AwaitsUser(w) || forItsTime
 }
 
 // AwaitsUser reports whether a wait lasts until a user resumes or approves.
@@ -46,6 +48,12 @@ type Policy struct {
 	// Problem says why the window or the soak cannot be read.
 	Problem error
 }
+
+// Paces reports whether there is a window or a soak, or may have been meant to be.
+func (p Policy) Paces() bool { return p.Window != nil || p.Soak > 0 || p.Problem != nil }
+
+// MaxAbortReason is how many characters the reason for an abort may have.
+const MaxAbortReason = 500
 
 // maxSoak keeps sums of times far from overflow.
 const maxSoak = 30 * day
@@ -82,13 +90,21 @@ func Stage(annotations map[string]string) string {
 // Check refuses annotations that are misspelt, or that mean nothing on this kind of object.
 func Check(kind record.Kind, annotations map[string]string) error {
 	value := func(key string) string { return strings.ToLower(strings.TrimSpace(annotations[key])) }
-	for _, key := range []string{apis.AnnotationPaused, apis.AnnotationApprove, apis.AnnotationIgnoreWindow} {
+	for _, key := range []string{
+		apis.AnnotationPaused, apis.AnnotationApprove, apis.AnnotationIgnoreWindow, apis.AnnotationAbort, apis.AnnotationNotBefore,
+	} {
 		if kind != record.KindOpsRequest && value(key) != "" {
 			return fmt.Errorf("%s goes on an op, and means nothing on a %s", key, kind)
 		}
 	}
 	if paused := value(apis.AnnotationPaused); paused != "" && paused != "true" && paused != "false" {
 		return fmt.Errorf("%s is %.80q, and must be true or false", apis.AnnotationPaused, paused)
+	}
+	if length := utf8.RuneCountInString(record.AbortReason(annotations)); length > MaxAbortReason {
+		return fmt.Errorf("the reason in %s has %d characters, and may have %d", apis.AnnotationAbort, length, MaxAbortReason)
+	}
+	if _, err := NotBefore(annotations); err != nil {
+		return err
 	}
 	p := Read(annotations)
 	if asked := value(apis.AnnotationRequireApproval); asked != p.Approval {

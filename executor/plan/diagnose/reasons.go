@@ -55,6 +55,7 @@ var Rules = []Rule{
 	{record.ReasonQuorumInDoubt, 2 * time.Minute, false, Unwell},
 	{record.ReasonAwaitingApproval, 0, false, Unrelated},
 	{record.ReasonPaused, Never, false, Unrelated},
+	{record.ReasonScheduled, Never, false, Unrelated},
 	{record.ReasonOutsideWindow, Never, false, Unrelated},
 	{record.ReasonSoaking, Never, false, Unrelated},
 	{record.ReasonVolumePending, 5 * time.Minute, true, Unwell},

@@ -12,7 +12,7 @@ import (
 
 var unseenReasons = []record.Reason{
 	record.ReasonActionFailed, record.ReasonRefused, record.ReasonUpdateFailed, record.ReasonQuorumInDoubt,
-	record.ReasonPaused, record.ReasonAwaitingApproval, record.ReasonOutsideWindow, record.ReasonSoaking,
+	record.ReasonPaused, record.ReasonAwaitingApproval, record.ReasonOutsideWindow, record.ReasonSoaking, record.ReasonScheduled,
 }
 
 // Unseen reports whether a reason is one that only the engine that does the work can see. Others learn of it from a status.

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -61,13 +62,13 @@ func (c ControlChange) SetsControl() bool {
 // Check refuses a control that is misspelt, or that an engine in this mode would not keep.
 // The CLI, the webhook and a site that takes a hub's command all ask it before a control is set.
 func (c ControlChange) Check(mode record.Mode) error {
-	if err := control.Check(c.kind(), c.written()); err != nil || !c.SetsControl() {
+	if err := cmp.Or(control.Check(c.kind(), c.written()), c.checkSchedule()); err != nil || !c.SetsControl() {
 		return err
 	}
 	switch may := traitsOf(mode); {
 	case !may.runsOps:
-		return errors.New("opslog only observes here, and KubeBlocks' own ops controller ignores pauses, approvals, windows and soaks; " +
-			"they need --mode operate or standalone, with that controller off")
+		return errors.New("opslog only observes here, and KubeBlocks' own ops controller ignores pauses, approvals, windows and soaks, " +
+			"as it does aborts and schedules; they need --mode operate or standalone, with that controller off")
 	case may.steersPods, c.Op != nil && opTypes[c.Op.Spec.Type].steered(may):
 		return nil
 	}

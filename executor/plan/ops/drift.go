@@ -137,7 +137,7 @@ func (o *op) orGiveUp(w record.Wait) record.Wait {
 	case o.cancellable():
 		w.Facts["giveUp"], w.Facts["op"] = "cancel", o.state.Name
 	case !o.observed():
-		w.Facts["giveUp"], w.Facts["op"] = "delete", o.state.Name
+		w.Facts["giveUp"], w.Facts["op"] = "abort", o.state.Name
 	}
 	return w
 }

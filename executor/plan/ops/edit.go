@@ -157,12 +157,16 @@ func (o *op) revalidate() error {
 	return o.validateByType()
 }
 
-// rollBack writes the saved spec back, and reports whether that is done.
-func (o *op) rollBack() bool {
+func (o *op) rollbackMade() bool {
 	m := o.marker()
 	marked := m != nil && m.Undone
-	justMade := o.wasIn(opsv1.OpsCancelling) && o.d.Succeeded(o.lastEdit())
-	if o.editSeen() || marked || justMade {
+	justMade := o.l != nil && o.wasIn(opsv1.OpsCancelling) && o.d.Succeeded(o.lastEdit())
+	return o.editSeen() || marked || justMade
+}
+
+// rollBack writes the saved spec back, and reports whether that is done.
+func (o *op) rollBack() bool {
+	if o.rollbackMade() {
 		o.setEditSeen(true)
 		return true
 	}

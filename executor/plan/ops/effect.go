@@ -35,7 +35,7 @@ func ForClient(v *view.View, l *layout.Layout, now time.Time) *Planner {
 // Queued returns, oldest first, the ops whose effect the Cluster does not show yet.
 func (p *Planner) Queued() (queued []*record.Object) {
 	for _, o := range p.ops {
-		if o.opType == nil || o.finished() || o.spec.Cancel || o.marker() != nil {
+		if o.opType == nil || o.finished() || o.spec.Cancel || o.abortAsked() || o.early() || o.marker() != nil {
 			continue
 		}
 		// A role moves at the op's end, and an edit is made at its start.
@@ -107,15 +107,18 @@ func (p *Planner) Outlook(uid string) (outlook Outlook) {
 	case !o.pending():
 		return outlook
 	}
-	outlook.Behind = names(o.ahead(), func(other *op) string { return other.state.Name })
+	if !o.unarrived() {
+		outlook.Behind = names(o.ahead(), func(other *op) string { return other.state.Name })
+	}
 	outlook.Refusal, outlook.Unhonoured = o.checkRequest(), o.checkControls()
-	if outlook.Refusal == nil && len(outlook.Behind) == 0 && o.spec.PreConditionDeadlineSeconds <= 0 && !o.phaseAllowed() {
+	startsNow := len(outlook.Behind) == 0 && !o.unarrived()
+	if outlook.Refusal == nil && startsNow && o.spec.PreConditionDeadlineSeconds <= 0 && !o.phaseAllowed() {
 		outlook.Refusal = cmp.Or(o.validate(), o.wrongPhase())
 	}
 	if delegation := o.opType.delegation; delegation != nil && outlook.Refusal == nil {
 		o.state.Started = o.d.Now
 		_, ref, err := delegation.build(o)
-		outlook.Creates, outlook.Refusal, outlook.Blockers = &ref, err, o.blockers()
+		outlook.Creates, outlook.Refusal, outlook.Blockers = &ref, err, append(o.untilItsTime(), o.blockers()...)
 	}
 	return outlook
 }

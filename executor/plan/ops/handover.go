@@ -127,7 +127,7 @@ func (p *Planner) PublishQueue() {
 	for _, o := range p.ops {
 		// A restore is listed only on a Cluster that it has made.
 		notItsCluster := o.awaitsItsCluster() && o.queuePlace() < 0
-		if o.typed == nil || o.typed.unqueued || o.finished() || notItsCluster {
+		if o.typed == nil || o.typed.unqueued || o.finished() || o.unarrived() || notItsCluster {
 			continue
 		}
 		// The op whose turn it is must be listed as running, or a returning controller would start whichever it saw first.

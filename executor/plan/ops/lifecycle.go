@@ -9,7 +9,6 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
-	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/store/view"
 )
 
@@ -21,6 +20,12 @@ func (o *op) advance() {
 	if o.phase() == "" {
 		o.state.Status.Phase, o.state.Status.Progress = opsv1.OpsPending, "-/-"
 		o.setCondition("WaitForProgressing", true, "WaitForProgressing", "The op was received.")
+	}
+	if !o.finished() && o.abortAsked() {
+		if o.opType != nil {
+			o.recoverFromMarker()
+		}
+		o.abortAsAsked()
 	}
 	if !o.finished() && o.canGoOn() {
 		o.recoverFromMarker()
@@ -69,10 +74,11 @@ func (o *op) canGoOn() bool {
 	case v.Cluster() == nil && o.spec.ClusterName == "":
 		o.reject("ClusterNotFound", errors.New("spec.clusterName is empty"))
 	case v.Cluster() == nil:
-		o.rejectOnceConfirmed("ClusterNotFound", layout.AbsentError{Ref: o.d.Ref(record.KindCluster, v.Key.Name)})
+		o.awaitCluster()
 	case o.l == nil:
 		o.wait(wait.ClusterUnreadable.On(v.Cluster(), time.Time{}, wait.Facts{"error": fmt.Sprint(v.Cluster().Unreadable)}))
 	default:
+		noteNoCluster.clear(o)
 		return true
 	}
 	return false
@@ -86,7 +92,7 @@ func (o *op) clusterDeleted() bool {
 		return o.l.Deleting() || replaced
 	}
 	v := o.d.View
-	knewIt := !o.pending() || noteWaited.get(o)
+	knewIt := !o.pending() || noteWaited.get(o) && !noteNoCluster.get(o)
 	return knewIt && v.Cluster() == nil && v.Deletion(record.KindCluster, v.Key.Name) != nil
 }
 

@@ -30,6 +30,8 @@ type op struct {
 	subPhase subPhase
 	// editLost says that the spec no longer has the op's edit, so a pod that matches the spec is not the op's result.
 	editLost bool
+	// leftHold is what the op leaves on its components, in the decision that aborts it.
+	leftHold *record.Hold
 }
 
 // subPhase is how far an op has got within one decision. At zero it has no edit in the spec to judge yet.
@@ -62,7 +64,10 @@ func (o *op) wasIn(phase opsv1.OpsPhase) bool {
 
 func (o *op) running() bool { return o.phase() == opsv1.OpsRunning }
 
-func (o *op) arrivedAfter(other *op) bool { return o.state.Ticket > other.state.Ticket }
+// arrivedAfter is false if either is scheduled for later, and so has no ticket.
+func (o *op) arrivedAfter(other *op) bool {
+	return other.state.Ticket != 0 && o.state.Ticket > other.state.Ticket
+}
 
 // overrides reports whether o's edit takes the place of an earlier op's.
 func (o *op) overrides(earlier *op) bool {

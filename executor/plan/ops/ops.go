@@ -45,12 +45,14 @@ func newPlanner(d *draft.Draft, l *layout.Layout, m mode) *Planner {
 			continue
 		}
 		o := p.load(entry)
-		ticket = max(ticket, o.state.Ticket)
+		if ticket = max(ticket, o.state.Ticket); o.unarrived() {
+			o.state.Ticket = 0
+		}
 		p.ops = append(p.ops, o)
 	}
 	slices.SortFunc(p.ops, byArrival)
 	for _, o := range p.ops {
-		if o.state.Ticket == 0 {
+		if o.state.Ticket == 0 && !o.unarrived() {
 			ticket++
 			o.state.Ticket = ticket
 		}
@@ -65,7 +67,7 @@ func byArrival(a, b *op) int {
 	}
 	// After a restart ops are listed by name, and creation times have whole seconds.
 	version, _ := resourceversion.CompareResourceVersion(a.object.ResourceVersion, b.object.ResourceVersion)
-	return cmp.Or(byKubeBlocksQueue(a, b), a.object.Created.Compare(b.object.Created), version, cmp.Compare(a.object.Seq, b.object.Seq))
+	return cmp.Or(byKubeBlocksQueue(a, b), a.arrival().Compare(b.arrival()), version, cmp.Compare(a.object.Seq, b.object.Seq))
 }
 
 func (p *Planner) load(entry view.Op) *op {
@@ -174,9 +176,11 @@ func (p *Planner) Stall(w record.Wait) []record.OpState {
 		o.state.Status.Phase = cmp.Or(o.phase(), opsv1.OpsPending)
 		o.wait(w)
 		limit := time.Duration(o.spec.TimeoutSeconds) * time.Second
-		stalledSince := slices.MaxFunc([]time.Time{w.Since, o.object.Created}, time.Time.Compare)
+		stalledSince := slices.MaxFunc([]time.Time{w.Since, o.arrival()}, time.Time.Compare)
 		switch {
 		case o.observed() || !p.mode.traits().runsOps:
+		case o.abortAsked():
+			o.abortAsAsked()
 		case o.object.Gone || o.object.Terminating():
 			o.abort("The OpsRequest was deleted.")
 		// Its start may be the very decision that fails.

@@ -11,7 +11,6 @@ import (
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
-	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/store/view"
 )
 
@@ -29,6 +28,10 @@ func (o *op) queue() {
 	}
 	if err := cmp.Or(o.checkFields(), o.checkRequest(), o.checkControls()); err != nil {
 		o.rejectOnceConfirmed("ValidateFailed", err)
+		return
+	}
+	if o.awaitsItsTime() {
+		o.dependenciesMet() // One that has failed ends it now, and not at its time.
 		return
 	}
 	// These show while it is queued too, so that it can be approved ahead of its turn.
@@ -140,7 +143,7 @@ func (o *op) cancelFollowers() {
 		return
 	}
 	for _, other := range o.p.ops {
-		if other != o && other.pending() && o.sameQueue(other) {
+		if other != o && other.pending() && !other.unarrived() && o.sameQueue(other) {
 			other.cancelUnstarted(fmt.Sprintf("The op %s ahead of it failed.", o.state.Name))
 		}
 	}
@@ -163,9 +166,16 @@ func (o *op) awaitsClusterPhase() bool {
 // phaseGrace is for KubeBlocks to call a Cluster Running. The result of the op ahead can be seen before it does.
 const phaseGrace = 10 * time.Second
 
+// settlingGrace is for a Cluster that is new, or that an aborted op has left changing.
+const settlingGrace = 10 * time.Minute
+
 // phaseDeadline is how long after its release the op waits for a phase that allows it.
 func (o *op) phaseDeadline() time.Duration {
 	deadline := time.Duration(o.spec.PreConditionDeadlineSeconds) * time.Second
+	leftUpdating := noteAfterAbort.get(o) && o.l.Phase == appsv1.ClusterUpdating
+	if deadline <= 0 && (leftUpdating || o.cameWithItsCluster()) {
+		return settlingGrace
+	}
 	if deadline <= 0 && o.mode.traits().sharesOps && noteWaited.get(o) && o.l.Phase == appsv1.ClusterUpdating {
 		return phaseGrace
 	}
@@ -195,85 +205,4 @@ func (o *op) allowedPhases() string {
 func (o *op) wrongPhase() error {
 	return fmt.Errorf("the phase of Cluster %s is %q, and a %s op needs one of %s",
 		o.l.Cluster.Name, o.l.Phase, o.spec.Type, o.allowedPhases())
-}
-
-// dependency returns the latest op of a name in the view, and its phase.
-func (o *op) dependency(name string) (*record.Object, opsv1.OpsPhase) {
-	var found view.Op
-	for _, other := range o.d.View.Ops {
-		if newer := found.Object == nil || other.Object.Seq > found.Object.Seq; newer && other.Object.Name == name {
-			found = other
-		}
-	}
-	if own := find(o.p.ops, func(other *op) bool { return other.object == found.Object }); own != nil {
-		return found.Object, own.phase()
-	}
-	if found.State == nil {
-		return found.Object, ""
-	}
-	return found.Object, found.State.Status.Phase
-}
-
-func (o *op) unmetDependency() string {
-	for _, name := range view.Dependencies(o.object) {
-		if _, phase := o.dependency(name); phase != opsv1.OpsSucceed && o.pending() {
-			return name
-		}
-	}
-	return ""
-}
-
-func (o *op) dependenciesMet() bool {
-	met := true
-	for _, name := range view.Dependencies(o.object) {
-		switch object, phase := o.dependency(name); {
-		case object == nil && o.awaitsCreation(name):
-			met = false
-		case object == nil:
-			absent := layout.AbsentError{Ref: o.d.Ref(record.KindOpsRequest, name)}
-			o.rejectOnceConfirmed("ValidateFailed", fmt.Errorf("it depends on another op: %w", absent))
-			return false
-		case phase == opsv1.OpsSucceed:
-		case phase.Final():
-			o.cancelUnstarted(fmt.Sprintf("The op %s, on which it depends, ended %s.", name, phase))
-			return false
-		case o.dependsOnItself(object, map[string]bool{}):
-			o.reject("ValidateFailed", fmt.Errorf("it depends on the op %s, which cannot finish before it", name))
-			return false
-		default:
-			o.queuedBehind(object, wait.Dependency)
-			met = false
-		}
-	}
-	return met
-}
-
-// creationGrace is how long an op waits for one that it depends on to be created. Ops that are applied together arrive in any order.
-const creationGrace = 30 * time.Second
-
-func (o *op) awaitsCreation(name string) bool {
-	w := wait.DependencyAbsent.OnName(o.d.Ref(record.KindOpsRequest, name), o.d.Now, wait.Facts{"time": creationGrace.String()}, o.object.Seq)
-	for _, before := range o.state.Waits {
-		if wait.DependencyAbsent.Is(before) && before.Object == w.Object {
-			w.Since = before.Since
-		}
-	}
-	// The wait stays while the absence is confirmed, or the grace would begin anew.
-	o.wait(w)
-	if o.d.Reached(w.Since.Add(creationGrace)) {
-		return false
-	}
-	noteWaited.set(o, true)
-	return true
-}
-
-func (o *op) dependsOnItself(through *record.Object, visited map[string]bool) bool {
-	if through == nil || visited[through.UID] {
-		return false
-	}
-	visited[through.UID] = true
-	return through.UID == o.state.UID || slices.ContainsFunc(view.Dependencies(through), func(name string) bool {
-		next, phase := o.dependency(name)
-		return !phase.Final() && o.dependsOnItself(next, visited)
-	})
 }

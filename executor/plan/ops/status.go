@@ -85,7 +85,13 @@ func (o *op) abortSaying(message, ofEdit string) {
 	if edit := noteEdit.get(o); edit != "" && clusterStays && editStays {
 		message += fmt.Sprintf(ofEdit, edit)
 	}
-	o.end(opsv1.OpsAborted, "Aborted", "Aborted", message)
+	o.endAborted("Aborted", message)
+}
+
+// endAborted keeps the wait that the op was in, for its status to tell of.
+func (o *op) endAborted(reason, message string) {
+	waits := o.currentWaits()
+	o.end(opsv1.OpsAborted, "Aborted", reason, message)
 	if len(waits) > 0 && waits[0].Reason != record.ReasonQueued {
 		o.state.Shown = &waits[0]
 	}

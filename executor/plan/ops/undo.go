@@ -53,7 +53,7 @@ func (p *Past) Check() error {
 	case !known || t.undo.inverse == nil:
 		return fmt.Errorf("opslog knows no inverse of a %s op", p.Spec.Type)
 	case stage(phase) < stage(opsv1.OpsRunning):
-		return errors.New("it has not changed anything yet; delete it instead")
+		return errors.New("it has not changed anything yet; abort it instead")
 	case phase == opsv1.OpsCancelled || phase == opsv1.OpsCancelling:
 		return fmt.Errorf("it is %s, which rolls it back", phase)
 	case phase == opsv1.OpsRunning && !t.undo.whileRunning:

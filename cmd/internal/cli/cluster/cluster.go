@@ -45,7 +45,9 @@ func Command() *cobra.Command {
 
 // OpCommands returns the top-level commands that plan, steer and reverse one op.
 func OpCommands() []*cobra.Command {
-	return []*cobra.Command{planCommand(), pauseCommand(), resumeCommand(), approveCommand(), overrideCommand(), undoCommand()}
+	return []*cobra.Command{
+		planCommand(), pauseCommand(), resumeCommand(), approveCommand(), overrideCommand(), abortCommand(), undoCommand(),
+	}
 }
 
 // oneName accepts exactly one argument, and says what it should be.

@@ -22,6 +22,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/kube/kubelease"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/plan/control"
 	"github.com/opslog/opslog/executor/plan/ops"
 )
@@ -48,6 +49,7 @@ func addControlFlags(cmd *cobra.Command, kind record.Kind) func() (map[string]st
 	if kind == record.KindOpsRequest {
 		keys = append(keys, apis.AnnotationPaused)
 		cmd.Flags().Bool(flagOf(apis.AnnotationPaused), false, "submit it paused, until opslog resume")
+		cmd.Flags().String("at", "", `join the queue at this time, such as "2027-03-06 02:00 Europe/Berlin"; with no zone, it is local`)
 	}
 	return func() (map[string]string, error) {
 		annotations := map[string]string{}
@@ -64,8 +66,28 @@ func addControlFlags(cmd *cobra.Command, kind record.Kind) func() (map[string]st
 				annotations[key] = ""
 			}
 		}
+		if flag := cmd.Flags().Lookup("at"); flag != nil && flag.Changed {
+			at, err := startTime(flag.Value.String(), time.Now())
+			if err != nil {
+				return nil, err
+			}
+			annotations[apis.AnnotationNotBefore] = at.Format(time.RFC3339Nano)
+			notef(cmd, "The op is to start at %s, which is in %s.", at.Format(control.TimeLayout), explain.Duration(max(time.Until(at), 0)))
+		}
 		return annotations, control.Check(kind, annotations)
 	}
+}
+
+// startTime reads --at. A time that has passed is more likely a slip than a wish to start at once.
+func startTime(text string, now time.Time) (time.Time, error) {
+	at, err := control.ParseTime(text, now.Location())
+	if err != nil {
+		return at, fmt.Errorf("--at: %w", err)
+	}
+	if now.Sub(at) > time.Minute {
+		return at, fmt.Errorf("--at: %s has passed; leave the flag out to start now", at.Format(control.TimeLayout))
+	}
+	return at, nil
 }
 
 func controlsCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -149,7 +171,8 @@ func (c *connection) checkKept(ctx context.Context, change ops.ControlChange, dr
 	case err == nil:
 		err = change.Check(mode)
 	case errors.Is(err, kubelease.ErrNoEngine):
-		err = fmt.Errorf("%w, and KubeBlocks' own ops controller ignores pauses, approvals, windows and soaks", err)
+		err = fmt.Errorf("%w, and KubeBlocks' own ops controller ignores pauses, approvals, windows and soaks, "+
+			"as it does aborts and schedules", err)
 	case apierrors.IsForbidden(err):
 		err = askWebhook(change, dryRun)
 	default:

@@ -156,6 +156,9 @@ func (s *steering) approve(autoApprove bool) error {
 		for line := range strings.Lines(string(spec)) {
 			notef(s.cmd, "  %s", strings.TrimSuffix(line, "\n"))
 		}
+		if at := shown.Annotations[apis.AnnotationNotBefore]; at != "" {
+			notef(s.cmd, "  not before: %s", at)
+		}
 		requester := cmp.Or(shown.Annotations[record.StampSubmitted], "an unknown user")
 		if err := confirm(s.cmd, "Approve this request of "+requester, shown.Name); err != nil {
 			return err
@@ -170,10 +173,19 @@ func (s *steering) approve(autoApprove bool) error {
 		return console.Failed(fmt.Errorf("OpsRequest %s cannot be approved: "+
 			"it was submitted without the webhook, so its requester is not verified", shown.Name))
 	}
+	// A test for null passes if there is no such annotation.
+	var at any
+	if text, scheduled := shown.Annotations[apis.AnnotationNotBefore]; scheduled {
+		at = text
+	}
+	path := func(annotation string) string {
+		return "/metadata/annotations/" + strings.ReplaceAll(annotation, "/", "~1")
+	}
 	patch, err := json.Marshal([]object{
 		{"op": "test", "path": "/metadata/uid", "value": shown.UID},
 		{"op": "test", "path": "/metadata/generation", "value": shown.Generation},
-		{"op": "add", "path": "/metadata/annotations/" + strings.ReplaceAll(apis.AnnotationApprove, "/", "~1"), "value": value},
+		{"op": "test", "path": path(apis.AnnotationNotBefore), "value": at},
+		{"op": "add", "path": path(apis.AnnotationApprove), "value": value},
 	})
 	if err != nil {
 		return err

@@ -24,6 +24,7 @@ const marks = [
   { name: "Queued", look: "held", is: queuedBehind },
   { name: "Paused", look: "held", is: (item) => item.paused || own(item, "Paused") },
   { name: "Awaiting approval", look: "held", is: (item) => own(item, "AwaitingApproval") },
+  { name: "Scheduled", look: "held", is: (item) => own(item, "Scheduled") },
   { name: "Outside window", look: "held", is: (item) => own(item, "OutsideWindow") },
   { name: "Being deleted", look: "stopped", is: (item) => item.deleting },
   { name: "Deleted", look: "stopped", is: (item) => item.deleted },
