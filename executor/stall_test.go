@@ -77,7 +77,7 @@ func TestAnOpCanBeAbortedWhileEveryTurnFails(t *testing.T) {
 	}))
 	r.Observe(rig.Op("scheduled", 2, func(op *opsv1.OpsRequest) {
 		op.Annotations = map[string]string{apis.AnnotationNotBefore: now.Add(time.Hour).Format(time.RFC3339)}
-		op.Spec.TimeoutSeconds = 1
+		op.Name, op.Spec.TimeoutSeconds = "scheduled", 1
 	}))
 	before := record.Plan{
 		Ops:    []record.OpState{{UID: "running", Ticket: 1, Started: now, Status: opsv1.OpsRequestStatus{Phase: opsv1.OpsRunning}}},
