@@ -71,14 +71,12 @@ func TestATurnThatKeepsFailingIsAWaitAndTimeoutsFire(t *testing.T) {
 
 func TestAnOpCanBeAbortedWhileEveryTurnFails(t *testing.T) {
 	r, now := rig.New(t), time.Now()
-	r.Observe(rig.Op("running", 1, func(op *opsv1.OpsRequest) {
-		op.Annotations = map[string]string{apis.AnnotationAbort: "nothing moves", apis.AnnotationSoak: "1h"}
-		op.Spec.Type, op.Spec.Restart = opsv1.TypeRestart, []opsv1.ComponentOps{{ComponentName: "db"}}
-	}))
-	r.Observe(rig.Op("scheduled", 2, func(op *opsv1.OpsRequest) {
-		op.Annotations = map[string]string{apis.AnnotationNotBefore: now.Add(time.Hour).Format(time.RFC3339)}
-		op.Name, op.Spec.TimeoutSeconds = "scheduled", 1
-	}))
+	running := rig.Op("running", 1, func(op *opsv1.OpsRequest) { op.Spec.Restart = []opsv1.ComponentOps{{ComponentName: "db"}} })
+	running.Annotations = map[string]string{apis.AnnotationAbort: "nothing moves", apis.AnnotationSoak: "1h"}
+	scheduled := rig.Op("scheduled", 2, func(op *opsv1.OpsRequest) { op.Spec.TimeoutSeconds = 1 })
+	scheduled.Name = "scheduled"
+	scheduled.Annotations = map[string]string{apis.AnnotationNotBefore: now.Add(time.Hour).Format(time.RFC3339)}
+	r.Observe(running, scheduled)
 	before := record.Plan{
 		Ops:    []record.OpState{{UID: "running", Ticket: 1, Started: now, Status: opsv1.OpsRequestStatus{Phase: opsv1.OpsRunning}}},
 		Memory: record.Memory{Components: map[string]record.ComponentMemory{"db": {}, "proxy": {}}},
@@ -98,8 +96,9 @@ func TestAnOpCanBeAbortedWhileEveryTurnFails(t *testing.T) {
 		t.Errorf("the op had a soak, so its own component should be held, and no other: %+v", memory)
 	}
 	now = now.Add(time.Minute)
-	if _, _ = e.Turn(t.Context(), rig.Cluster); len(r.Appended()) > 0 {
-		t.Error("the timeout of the scheduled op ran before its time")
+	_, _ = e.Turn(t.Context(), rig.Cluster)
+	if states := r.Appended()[0].Decision.Ops; len(states) != 1 || states[0].Status.Phase != opsv1.OpsPending {
+		t.Errorf("the timeout of the scheduled op should not run before its time: %+v", states)
 	}
 }
 
