@@ -1,4 +1,4 @@
-// Package v1alpha1 holds the OpsRequest of operations.kubeblocks.io/v1alpha1,
+// Package v1alpha1 holds the OpsRequest and the OpsDefinition of operations.kubeblocks.io/v1alpha1,
 // wire-compatible with KubeBlocks 1.0.
 //
 // The API server keeps fields that these types do not model, and decoding
@@ -21,6 +21,7 @@ var GroupVersion = schema.GroupVersion{Group: "operations.kubeblocks.io", Versio
 func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion,
 		&OpsRequest{}, &OpsRequestList{},
+		&OpsDefinition{}, &OpsDefinitionList{},
 	)
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil

@@ -26,6 +26,7 @@ installCRDs:
   - componentversions.apps.kubeblocks.io
   - servicedescriptors.apps.kubeblocks.io
   - shardingdefinitions.apps.kubeblocks.io
+  - opsdefinitions.operations.kubeblocks.io
   - opsrequests.operations.kubeblocks.io
   - opsrollouts.opslog.io
   resources:
