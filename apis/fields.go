@@ -1,6 +1,7 @@
 package apis
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,6 +30,12 @@ func UnknownFields[T any](object map[string]any) ([]string, error) {
 func UnknownInSpec[T any](spec map[string]any) ([]string, error) {
 	dropUnset(spec)
 	return UnknownFields[T](map[string]any{"spec": spec})
+}
+
+// SetsAny reports whether a field that is kept as JSON says anything. What cannot be read does.
+func SetsAny(raw []byte) bool {
+	var value any
+	return json.Unmarshal(raw, &value) != nil || !dropUnset(value)
 }
 
 // dropUnset removes the fields that say nothing, as a CRD's defaults mostly do, and reports whether value is one.

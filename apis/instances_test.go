@@ -1,9 +1,13 @@
 package apis
 
 import (
+	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
+
+	"sigs.k8s.io/yaml"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 )
@@ -73,6 +77,62 @@ func TestParseInstance(t *testing.T) {
 	for _, name := range []string{"", "w", "w-", "w-a", "w-a-", "w--1", "w-01", "w-+1", "w-2147483648", "wx-0", "x-0"} {
 		if got, ok := ParseInstance("w", name); ok {
 			t.Errorf("ParseInstance(%q) = %v, want a refusal", name, got)
+		}
+	}
+}
+
+func TestInstancesUnderTheNamingOf11(t *testing.T) {
+	const flat = "flatInstanceOrdinal: true, "
+	// An entry of assigned or of want is an ordinal, after the name of its template.
+	for _, c := range []struct{ spec, assigned, want string }{
+		{flat + "replicas: 4, instances: [{name: b}, {name: a}]", "", "0 1 a2 b3"},
+		{flat + "replicas: 4, instances: [{name: a}]", "0 1 a2", "0 1 a2 3"},
+		{flat + "replicas: 3, instances: [{name: a, replicas: 2}]", "0 1 a2 a3", "0 a2 a3"},
+		{flat + "replicas: 4, instances: [{name: a, replicas: 3}]", "0 a2 a3", "0 a1 a2 a3"},
+		// An ordinal that is given up is not dealt out again in the same change.
+		{flat + "replicas: 2, instances: [{name: a}]", "0 1", "0 a2"},
+		{flat + "replicas: 2", "0 gone1", "0 2"},
+		{flat + "replicas: 2, offlineInstances: [w-0, other-1]", "0 1 2", "2 3"},
+		{flat + "replicas: 3, instances: [{name: a, ordinals: {ranges: [{start: 1, end: 2147483646}]}}]", "", "0 a1 2147483647"},
+		{flat + "replicas: 2, instances: [{name: a, ordinals: {discrete: [0]}}]", "0 1", "a0 1"},
+		{flat + "replicas: 1, ordinals: {discrete: [3, 4]}, instances: [{name: a, replicas: 0}]", "a3", "3"},
+		{flat + "replicas: 1, instances: [{name: a, ordinals: {discrete: [0, 1]}}]", "b0", "a1"},
+		{flat + "replicas: 1, instances: [{name: a, ordinals: {discrete: [0]}}]", "b0", "a0"},
+		{"replicas: 3, ordinals: {discrete: [9, 7, 8]}, offlineInstances: [w-8], instances: [{name: a}]", "", "7 9 a0"},
+
+		{flat + "replicas: 1, offlineInstances: [w]", "", `error: the offline instance "w" has no ordinal`},
+		{"replicas: 2, ordinals: {discrete: [4]}", "", "error: the component needs 2 ordinals, but has 1 that are not offline"},
+		{flat + "replicas: 2, ordinals: {discrete: [4, 5]}, offlineInstances: [w-5]", "4 5",
+			"error: the component needs 2 ordinals, but has 1 that are not offline"},
+		{flat + "replicas: 2, ordinals: {ranges: [{start: 0, end: 9}]}, instances: [{name: a, ordinals: {discrete: [4]}}]", "",
+			`error: the component and instance template "a" both list the ordinal 4`},
+	} {
+		spec, assigned := &appsv1.ClusterComponentSpec{}, Assignment{"another-0": "a"}
+		if err := yaml.UnmarshalStrict([]byte("{"+c.spec+"}"), spec); err != nil {
+			t.Fatal(err)
+		}
+		for entry := range strings.FieldsSeq(c.assigned) {
+			template := strings.TrimRight(entry, "0123456789")
+			assigned["w-"+strings.TrimPrefix(entry, template)] = template
+		}
+		instances, err := InstancesOf("w", spec, assigned)
+		var entries []string
+		settled := Assignment{}
+		for _, i := range instances {
+			entries, settled[i.Name] = append(entries, fmt.Sprint(i.Template, i.Ordinal)), i.Template
+			if spec.FlatInstanceOrdinal && i.Name != fmt.Sprint("w-", i.Ordinal) {
+				t.Errorf("%s: %+v", c.spec, i)
+			}
+		}
+		got := strings.Join(entries, " ")
+		if err != nil {
+			got = "error: " + err.Error()
+		}
+		if got != c.want {
+			t.Errorf("%s after %q: got %q, want %q", c.spec, c.assigned, got, c.want)
+		}
+		if again, _ := InstancesOf("w", spec, settled); !slices.Equal(again, instances) {
+			t.Errorf("%s: %v became %v", c.spec, instances, again)
 		}
 	}
 }

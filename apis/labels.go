@@ -16,6 +16,7 @@ const (
 	LabelDefinition        = "app.kubernetes.io/component"          // the ComponentDefinition's name
 	LabelComponent         = "apps.kubeblocks.io/component-name"    // the component's short name
 	LabelSharding          = "apps.kubeblocks.io/sharding-name"     // the sharding's name
+	LabelShardTemplate     = "apps.kubeblocks.io/shard-template"    // the shard template's name
 	LabelPodName           = "apps.kubeblocks.io/pod-name"          // the pod's name, on it and its claims
 	LabelClaimTemplate     = "apps.kubeblocks.io/vct-name"          // the claim template's name
 	LabelInstanceTemplate  = "apps.kubeblocks.io/instance-template" // the instance template's name
@@ -49,6 +50,8 @@ const (
 	// AnnotationKept, on a claim, says why opslog kept it when its member left. opslog
 	// deletes such a claim only with its Cluster, and takes the annotation off once the member serves again.
 	AnnotationKept = "opslog.io/kept"
+	// AnnotationClaimPrefix, on a claim, is the persistentVolumeClaimName that it was named by.
+	AnnotationClaimPrefix = "apps.kubeblocks.io/pvc-name-prefix"
 	// AnnotationRoleVersion, on a pod, dates the report that its role label came from.
 	AnnotationRoleVersion = "apps.kubeblocks.io/last-role-snapshot-version"
 	// AnnotationReportNumber and AnnotationReportVersion, on a pod, are the number of

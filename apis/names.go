@@ -11,8 +11,16 @@ import (
 // WorkloadName returns the name that a component's pods and Services start with.
 func WorkloadName(cluster, component string) string { return cluster + "-" + component }
 
-// ClaimName returns the name of the claim that a claim template gives a pod.
+// ClaimName returns the name of the claim that a claim template with no persistentVolumeClaimName gives a pod.
 func ClaimName(claimTemplate, pod string) string { return claimTemplate + "-" + pod }
+
+// ClaimNameOf returns the name of the claim that any claim template gives a pod of a workload.
+func ClaimNameOf(t appsv1.VolumeClaimTemplate, workload, pod string) string {
+	if t.PersistentVolumeClaimName == "" {
+		return ClaimName(t.Name, pod)
+	}
+	return t.PersistentVolumeClaimName + strings.TrimPrefix(pod, workload)
+}
 
 // HeadlessServiceName returns the name of the Service that gives a workload's pods their DNS names.
 func HeadlessServiceName(workload string) string { return workload + "-headless" }

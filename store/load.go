@@ -144,6 +144,11 @@ func (l *loader) addDefinitions(cluster *appsv1.Cluster) {
 	for i, sharding := range cluster.Spec.Shardings {
 		component(&cluster.Spec.Shardings[i].Template)
 		shardings = append(shardings, sharding.ShardingDef)
+		for _, t := range sharding.ShardTemplates {
+			if t.CompDef != nil {
+				patterns = append(patterns, *t.CompDef)
+			}
+		}
 	}
 	if cluster.Spec.ClusterDef != "" {
 		if def := record.As[appsv1.ClusterDefinition](l.addShared(record.KindClusterDefinition, "", cluster.Spec.ClusterDef)); def != nil {

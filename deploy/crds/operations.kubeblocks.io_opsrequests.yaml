@@ -109,6 +109,10 @@ spec:
                             additionalProperties:
                               type: string
                             type: object
+                          externalTrafficPolicy:
+                            type: string
+                          internalTrafficPolicy:
+                            type: string
                           ipFamilies:
                             items:
                               type: string
@@ -237,6 +241,11 @@ spec:
                                 additionalProperties:
                                   type: string
                                 type: object
+                              canary:
+                                type: boolean
+                              compDef:
+                                maxLength: 64
+                                type: string
                               env:
                                 items:
                                   properties:
@@ -491,6 +500,9 @@ spec:
                                     type: array
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
+                              serviceVersion:
+                                maxLength: 32
+                                type: string
                               volumeClaimTemplates:
                                 items:
                                   properties:
@@ -503,6 +515,8 @@ spec:
                                         type: string
                                       type: object
                                     name:
+                                      type: string
+                                    persistentVolumeClaimName:
                                       type: string
                                     spec:
                                       properties:
@@ -1372,6 +1386,11 @@ spec:
                                 additionalProperties:
                                   type: string
                                 type: object
+                              canary:
+                                type: boolean
+                              compDef:
+                                maxLength: 64
+                                type: string
                               env:
                                 items:
                                   properties:
@@ -1626,6 +1645,9 @@ spec:
                                     type: array
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
+                              serviceVersion:
+                                maxLength: 32
+                                type: string
                               volumeClaimTemplates:
                                 items:
                                   properties:
@@ -1638,6 +1660,8 @@ spec:
                                         type: string
                                       type: object
                                     name:
+                                      type: string
+                                    persistentVolumeClaimName:
                                       type: string
                                     spec:
                                       properties:

@@ -149,6 +149,10 @@ spec:
                                       additionalProperties:
                                         type: string
                                       type: object
+                                    externalTrafficPolicy:
+                                      type: string
+                                    internalTrafficPolicy:
+                                      type: string
                                     ipFamilies:
                                       items:
                                         type: string
@@ -274,6 +278,11 @@ spec:
                                           additionalProperties:
                                             type: string
                                           type: object
+                                        canary:
+                                          type: boolean
+                                        compDef:
+                                          maxLength: 64
+                                          type: string
                                         env:
                                           items:
                                             properties:
@@ -528,6 +537,9 @@ spec:
                                               type: array
                                           type: object
                                           x-kubernetes-preserve-unknown-fields: true
+                                        serviceVersion:
+                                          maxLength: 32
+                                          type: string
                                         volumeClaimTemplates:
                                           items:
                                             properties:
@@ -540,6 +552,8 @@ spec:
                                                   type: string
                                                 type: object
                                               name:
+                                                type: string
+                                              persistentVolumeClaimName:
                                                 type: string
                                               spec:
                                                 properties:
@@ -1318,6 +1332,10 @@ spec:
                                     additionalProperties:
                                       type: string
                                     type: object
+                                  externalTrafficPolicy:
+                                    type: string
+                                  internalTrafficPolicy:
+                                    type: string
                                   ipFamilies:
                                     items:
                                       type: string
@@ -1443,6 +1461,11 @@ spec:
                                         additionalProperties:
                                           type: string
                                         type: object
+                                      canary:
+                                        type: boolean
+                                      compDef:
+                                        maxLength: 64
+                                        type: string
                                       env:
                                         items:
                                           properties:
@@ -1697,6 +1720,9 @@ spec:
                                             type: array
                                         type: object
                                         x-kubernetes-preserve-unknown-fields: true
+                                      serviceVersion:
+                                        maxLength: 32
+                                        type: string
                                       volumeClaimTemplates:
                                         items:
                                           properties:
@@ -1709,6 +1735,8 @@ spec:
                                                 type: string
                                               type: object
                                             name:
+                                              type: string
+                                            persistentVolumeClaimName:
                                               type: string
                                             spec:
                                               properties:

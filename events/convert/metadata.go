@@ -3,6 +3,7 @@ package convert
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,7 +62,8 @@ func plannersReadLabel(key string) bool {
 }
 
 func plannersReadAnnotation(key string) bool {
-	return strings.HasPrefix(key, "opslog.io/") || key == apis.AnnotationRestart || key == apis.AnnotationRoleVersion
+	kubeBlocks := []string{apis.AnnotationRestart, apis.AnnotationRoleVersion, apis.AnnotationClaimPrefix}
+	return strings.HasPrefix(key, "opslog.io/") || slices.Contains(kubeBlocks, key)
 }
 
 func inDomain(name, domain string) bool {

@@ -21,20 +21,14 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-// The planner knows KubeBlocks 1.0. What pods, claims and Events show is the same in other releases, so the objects of those
-// are put in 1.0's terms. A Cluster for which that would give a wrong answer is left out.
+// The planner knows KubeBlocks 1.0 and 1.1. What pods, claims and Events show is the same in other releases, so the objects of
+// those are put in 1.0's terms. A Cluster for which that would give a wrong answer is left out.
 
 // oldAPI is that of Clusters, ops and definitions up to KubeBlocks 0.9.
 const oldAPI = "apps.kubeblocks.io/v1alpha1"
 
-// laterFields came with KubeBlocks 1.1. They change which pods and claims a Cluster has, what those run, or who makes them.
-var laterFields = []string{
-	"flatInstanceOrdinal", "ordinals", "persistentVolumeClaimName", "shardTemplates", "offline", "enableInstanceAPI",
-	"compDef", "serviceVersion", "canary",
-}
-
 var (
-	release11, release12 = version.MajorMinor(1, 1), version.MajorMinor(1, 2)
+	release12 = version.MajorMinor(1, 2)
 	// toolsImage is in most pods, and is tagged with the release that made them.
 	toolsImage = regexp.MustCompile(`(?:^|/)kubeblocks-tools:v?(\d+\.\d+\.\d+)`)
 )
@@ -74,14 +68,14 @@ func (t *Recording) adapt(misread map[record.Key]error) error {
 		}
 	}
 	if a.release != nil {
-		t.Notes = append(t.Notes, fmt.Sprintf("This is from KubeBlocks %s. opslog has been run only with 1.0.", a.release))
+		t.Notes = append(t.Notes, fmt.Sprintf("This is from KubeBlocks %s. opslog has been run only with 1.0 and 1.1.", a.release))
 	}
 	return nil
 }
 
 func byKey(a, b record.Key) int { return cmp.Compare(a.String(), b.String()) }
 
-// laterRelease returns the latest release after 1.0 that the source shows, or nil.
+// laterRelease returns the latest release after 1.1 that the source shows, or nil.
 func (t *Recording) laterRelease() (latest *version.Version) {
 	shown := []string{t.release}
 	for _, e := range t.Entries {
@@ -95,7 +89,7 @@ func (t *Recording) laterRelease() (latest *version.Version) {
 		}
 	}
 	for _, text := range shown {
-		if v, err := version.ParseGeneric(text); err == nil && v.AtLeast(cmp.Or(latest, release11)) {
+		if v, err := version.ParseGeneric(text); err == nil && v.AtLeast(cmp.Or(latest, release12)) {
 			latest = v
 		}
 	}
@@ -130,11 +124,6 @@ func (a *adapter) adapt(o *record.Object) {
 		if adaptOldCluster(spec); spec["componentSpecs"] == nil && spec["shardings"] == nil {
 			a.misread[o.Key()] = errors.New("is of KubeBlocks 0.9 or earlier, and does not list its components")
 		}
-	case isCluster:
-		if field := laterField(spec); field != "" {
-			a.misread[o.Key()] = fmt.Errorf("is of KubeBlocks %s, and sets %.200s, which opslog does not know", a.laterName(), field)
-		}
-		return
 	case isOp && oldForm:
 		adaptOldOp(o, spec)
 		a.old.Insert(o.Key())
@@ -153,17 +142,10 @@ func (a *adapter) adapt(o *record.Object) {
 	}
 }
 
-func (a *adapter) laterName() string {
-	if a.release == nil {
-		return "1.1 or 1.2"
-	}
-	return a.release.String()
-}
-
 // delegatesOtherwise reports whether an op is one that 1.2 runs through other objects than 1.0 does.
 func (a *adapter) delegatesOtherwise(spec fields) bool {
 	changed := spec["type"] == string(opsv1.TypeReconfiguring) || spec["type"] == string(opsv1.TypeRestore)
-	return changed && a.release != nil && a.release.AtLeast(release12)
+	return changed && a.release != nil
 }
 
 // unfollow gives an op a type that the planner does not know. That then tells what the pods show, and presumes nothing of the op.
@@ -191,17 +173,6 @@ func adaptOldOp(o *record.Object, spec fields) {
 	if unknown, _ := apis.UnknownFields[opsv1.OpsRequestSpec](spec); !sameEdit || len(unknown) > 0 {
 		unfollow(spec, "0.9")
 	}
-}
-
-// laterField returns the path of one of laterFields that a Cluster's spec sets, or "".
-func laterField(spec fields) string {
-	unknown, _ := apis.UnknownInSpec[appsv1.Cluster](spec)
-	for _, path := range unknown {
-		if slices.Contains(laterFields, path[strings.LastIndex(path, ".")+1:]) {
-			return path
-		}
-	}
-	return ""
 }
 
 // dropOldDefinitions makes their kinds unknown, so that no definition is taken to be missing.

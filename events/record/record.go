@@ -150,6 +150,8 @@ type Epoch struct {
 	AssignedUIDs bool `json:"assignedUIDs,omitempty"`
 	// InPlaceResize says that the API server serves pods/resize.
 	InPlaceResize bool `json:"inPlaceResize,omitempty"`
+	// Forecast is set in a plan's model, where standalone mode plays the part of KubeBlocks. No log holds it.
+	Forecast bool `json:"forecast,omitempty"`
 	// Writer names the engine, where several share a log.
 	Writer string `json:"writer,omitempty"`
 	// DigestKeyID is a fingerprint of the key of the digests, and SigningKey the public key that signs.

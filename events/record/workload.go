@@ -11,6 +11,8 @@ type Workload struct {
 	Roles []string `json:"roles,omitempty"`
 	// Voting lists those of them that count toward a quorum.
 	Voting []string `json:"voting,omitempty"`
+	// Ordinals has those that an InstanceSet has given to each instance template, under flatInstanceOrdinal.
+	Ordinals map[string][]int32 `json:"ordinals,omitempty"`
 	// Unloaded and Unjoined name, in order, the new members of an InstanceSet that lack their data, or have not joined.
 	Unloaded []string `json:"unloaded,omitempty"`
 	Unjoined []string `json:"unjoined,omitempty"`

@@ -158,10 +158,8 @@ func yieldedClaims(c *layout.Component) (names []string) {
 
 func claimsOf(c *layout.Component, member string) (names []string) {
 	for _, its := range c.InstanceSets {
-		if instance, ours := apis.ParseInstance(its.Workload, member); ours {
-			for _, volume := range c.Volumes(instance.Template) {
-				names = append(names, apis.ClaimName(volume, member))
-			}
+		if _, ours := apis.ParseInstance(its.Workload, member); ours {
+			names = append(names, its.ClaimNames(member)...)
 		}
 	}
 	return names

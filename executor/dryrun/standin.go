@@ -26,6 +26,7 @@ import (
 // standIn returns the input as it would be if opslog had made the pods, and the ops under way had ended.
 func (in *input) standIn(ctx context.Context, p *Plan, l *layout.Layout, now time.Time) (*input, error) {
 	bare := &input{key: in.key, memory: record.Memory{ClusterUID: l.Object.UID, Components: map[string]record.ComponentMemory{}}}
+	bare.epoch.Forecast = true
 	bare.add(in.bareCluster(l))
 	var later []*record.Object
 	var states []record.OpState
@@ -65,7 +66,7 @@ func (in *input) standIn(ctx context.Context, p *Plan, l *layout.Layout, now tim
 		return nil, err
 	}
 	next := *in
-	next.epoch, next.memory, next.states, next.objects = record.Epoch{}, settled.memory, states, nil
+	next.epoch, next.memory, next.states, next.objects = bare.epoch, settled.memory, states, nil
 	next.add(slices.Concat(settled.objects, bare.objects, later)...)
 	return &next, nil
 }

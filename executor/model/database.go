@@ -100,7 +100,20 @@ func (w *World) found(db *database, first *object) {
 	for _, c := range layout.ComponentsOf(cluster) {
 		if c.Name == cmp.Or(first.Labels[apis.LabelSharding], db.component) {
 			workload := apis.WorkloadName(cluster.Name, db.component)
-			instances, _ := apis.Instances(workload, c.Spec.Replicas, c.Spec.Instances, c.Spec.OfflineInstances)
+			// Claims that are there already show which ordinals and which shard template the members have.
+			spec, assigned, shardTemplate := c.Spec, apis.Assignment{}, first.Labels[apis.LabelShardTemplate]
+			for _, claim := range w.List(record.KindClaim) {
+				if claim.Key() == db.cluster && claim.Labels[apis.LabelComponent] == db.component {
+					assigned[layout.PodOfClaim(claim)] = claim.Labels[apis.LabelInstanceTemplate]
+					shardTemplate = cmp.Or(shardTemplate, claim.Labels[apis.LabelShardTemplate])
+				}
+			}
+			for _, shards := range c.ShardTemplates() {
+				if shards.ShardTemplate.Name == shardTemplate {
+					spec = shards.Spec
+				}
+			}
+			instances, _ := apis.InstancesOf(workload, spec, assigned)
 			for _, instance := range instances {
 				db.joined[instance.Name] = true
 			}

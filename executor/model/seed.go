@@ -28,6 +28,7 @@ func FromView(v *view.View, options Options) (*Engine, error) {
 	e := NewEngine(w, data)
 	epoch := record.Epoch{
 		Mode: record.ModeStandalone, Kinds: Kinds, ClusterDomain: v.Epoch.ClusterDomain, InPlaceResize: v.Epoch.InPlaceResize,
+		Forecast: v.Epoch.Forecast,
 	}
 	_, err = e.Append([]*record.Record{{Epoch: &epoch}})
 	return e, err

@@ -96,7 +96,11 @@ func besideALaterRelease(e *harness.Env) {
 	manager("1.2.0-alpha.3")
 	startIsRefused(e, "runs 1.2.0-alpha.3", "operate")
 	equal(e.T, "doctor", doctor(e, "--mode", "operate").says("KubeBlocks release"), "fail")
-	manager("1.0.3-beta.11")
+	for _, tag := range []string{"1.0.3-beta.11", "1.1.0-beta.9"} {
+		manager(tag)
+		equal(e.T, "doctor", doctor(e, "--mode", "operate").says("KubeBlocks release"), "pass")
+		mentions(e.T, e.TryOpslog("doctor", "--mode", "operate").Stdout, "/manager runs "+tag)
+	}
 	e.StartEngineIn("operate")
 
 	// An upgrade begins with the CRDs.

@@ -147,9 +147,14 @@ func TestOperateYieldsToTheStockController(t *testing.T) {
 		t.Errorf("the engine's status is %+v", status)
 	}
 	equal(t, "replicas", k.Spec(db).Replicas, 4)
-	if r := k.TryOpslog("doctor"); !strings.Contains(r.Stdout, "it wrote the op "+k.Namespace+"/add") ||
-		!strings.Contains(r.Stdout, "KubeBlocks manages the pods") {
-		t.Errorf("doctor says:\n%s", r.Output())
+	release, doctor := "1.0", k.TryOpslog("doctor")
+	if is11(k.kb) {
+		release = "1.1"
+	}
+	for _, want := range []string{"it wrote the op " + k.Namespace + "/add", "KubeBlocks manages the pods", "CRD is that of " + release} {
+		if !strings.Contains(doctor.Stdout, want) {
+			t.Errorf("doctor does not say %q:\n%s", want, doctor.Output())
+		}
 	}
 
 	ours := func() int {

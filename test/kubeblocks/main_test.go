@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -80,6 +81,12 @@ func install(t *testing.T, options sandbox.Options) *installation {
 	k.awaitAvailable("ComponentDefinition", "demo")
 	k.awaitAvailable("ComponentVersion", "demo")
 	return k
+}
+
+// is11 reports whether the KubeBlocks under test is 1.1, by a CRD that came with it.
+func is11(kb sandbox.KubeBlocks) bool {
+	_, err := os.Stat(filepath.Join(kb.CRDs, "workloads.kubeblocks.io_instances.yaml"))
+	return err == nil
 }
 
 // restartManager kills the manager, if it runs, and starts it with its ops controller on or off.

@@ -194,7 +194,7 @@ func (s *Sandbox) populate(ctx context.Context, opts Options) (err error) {
 	if s.Node, err = node.Start(ctx, user.Config, opts.Node); err != nil {
 		return err
 	}
-	s.Logs, err = node.ServeLogs(ctx, s.Clientset)
+	s.Logs, err = s.Node.ServeKubelet(ctx, s.Clientset)
 	return err
 }
 

@@ -68,7 +68,7 @@ const (
 	WipeOut        TerminationPolicy = "WipeOut"
 )
 
-// ClusterSharding is a set of identical components.
+// ClusterSharding is a set of components that are made from one template.
 type ClusterSharding struct {
 	// +kubebuilder:validation:MaxLength=15
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$`
@@ -78,6 +78,36 @@ type ClusterSharding struct {
 	// +kubebuilder:validation:Maximum=2048
 	Shards   int32                `json:"shards"`
 	Template ClusterComponentSpec `json:"template"`
+	// ShardTemplates set some of the shards apart from the rest. KubeBlocks 1.1 added them, and Offline.
+	ShardTemplates []ShardTemplate `json:"shardTemplates,omitempty"`
+	// Offline names shards that are to go, each as CLUSTER-SHARD. It does not lower the count.
+	Offline []string `json:"offline,omitempty"`
+}
+
+// ShardTemplate replaces fields of a sharding's template for some of its shards.
+type ShardTemplate struct {
+	// +kubebuilder:validation:MaxLength=15
+	Name string `json:"name"`
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2048
+	Shards int32 `json:"shards,omitempty"`
+	// ShardIDs takes over shards that exist, by the last part of their names.
+	ShardIDs       []string `json:"shardIDs,omitempty"`
+	ShardingDef    string   `json:"shardingDef,omitempty"`
+	CompDef        *string  `json:"compDef,omitempty"`
+	ServiceVersion *string  `json:"serviceVersion,omitempty"`
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=0
+	Replicas             *int32                       `json:"replicas,omitempty"`
+	Instances            []InstanceTemplate           `json:"instances,omitempty"`
+	Ordinals             *Ordinals                    `json:"ordinals,omitempty"`
+	FlatInstanceOrdinal  *bool                        `json:"flatInstanceOrdinal,omitempty"`
+	Labels               map[string]string            `json:"labels,omitempty"`
+	Annotations          map[string]string            `json:"annotations,omitempty"`
+	Env                  []corev1.EnvVar              `json:"env,omitempty"`
+	Resources            *corev1.ResourceRequirements `json:"resources,omitempty"`
+	SchedulingPolicy     *SchedulingPolicy            `json:"schedulingPolicy,omitempty"`
+	VolumeClaimTemplates []VolumeClaimTemplate        `json:"volumeClaimTemplates,omitempty"`
 }
 
 // Service is what the Services of a Cluster and of a definition have in common.

@@ -22,6 +22,13 @@ type ClusterComponentSpec struct {
 	Stop             bool               `json:"stop,omitempty"`
 	Instances        []InstanceTemplate `json:"instances,omitempty"`
 	OfflineInstances []string           `json:"offlineInstances,omitempty"`
+	// Ordinals limits those of the pods that no instance template takes. KubeBlocks 1.1 added it, and the next three.
+	Ordinals Ordinals `json:"ordinals,omitzero"`
+	// FlatInstanceOrdinal numbers all pods in one series, and leaves the instance template out of their names.
+	FlatInstanceOrdinal bool `json:"flatInstanceOrdinal,omitempty"`
+	// EnableInstanceAPI has KubeBlocks put an Instance between the InstanceSet and each pod.
+	EnableInstanceAPI bool                  `json:"enableInstanceAPI,omitempty"`
+	Network           *runtime.RawExtension `json:"network,omitempty"`
 
 	Labels             map[string]string           `json:"labels,omitempty"`
 	Annotations        map[string]string           `json:"annotations,omitempty"`
@@ -70,6 +77,13 @@ type InstanceTemplate struct {
 	Resources            *corev1.ResourceRequirements `json:"resources,omitempty"`
 	SchedulingPolicy     *SchedulingPolicy            `json:"schedulingPolicy,omitempty"`
 	VolumeClaimTemplates []VolumeClaimTemplate        `json:"volumeClaimTemplates,omitempty"`
+	// CompDef and ServiceVersion give the pods other images. KubeBlocks 1.1 added them, and Canary.
+	// +kubebuilder:validation:MaxLength=64
+	CompDef string `json:"compDef,omitempty"`
+	// +kubebuilder:validation:MaxLength=32
+	ServiceVersion string `json:"serviceVersion,omitempty"`
+	// Canary keeps the pods out of the component's Services.
+	Canary bool `json:"canary,omitempty"`
 }
 
 // ReplicaCount returns Replicas, or its default of 1.
@@ -98,6 +112,8 @@ type VolumeClaimTemplate struct {
 	Labels      map[string]string                `json:"labels,omitempty"`
 	Annotations map[string]string                `json:"annotations,omitempty"`
 	Spec        corev1.PersistentVolumeClaimSpec `json:"spec,omitzero"`
+	// PersistentVolumeClaimName takes the place of the template's and the workload's names in a claim's. KubeBlocks 1.1 added it.
+	PersistentVolumeClaimName string `json:"persistentVolumeClaimName,omitempty"`
 }
 
 // PersistentVolumeClaimRetentionPolicy says which claims outlive their pods.

@@ -1,5 +1,5 @@
 // Package v1 holds the kinds of apps.kubeblocks.io/v1, wire-compatible with
-// KubeBlocks 1.0.
+// KubeBlocks 1.0 and 1.1.
 //
 // The API server keeps fields that these types do not model, and decoding
 // drops them, so change a stored object with a patch, never an update. A

@@ -61,6 +61,9 @@ type OpsService struct {
 	ServiceType    corev1.ServiceType     `json:"serviceType,omitempty"`
 	IPFamilies     []corev1.IPFamily      `json:"ipFamilies,omitempty"`
 	IPFamilyPolicy *corev1.IPFamilyPolicy `json:"ipFamilyPolicy,omitempty"`
+	// ExternalTrafficPolicy goes only with a NodePort or a LoadBalancer.
+	ExternalTrafficPolicy corev1.ServiceExternalTrafficPolicy  `json:"externalTrafficPolicy,omitempty"`
+	InternalTrafficPolicy *corev1.ServiceInternalTrafficPolicy `json:"internalTrafficPolicy,omitempty"`
 }
 
 // Reconfigure sets a component's database parameters.

@@ -55,9 +55,10 @@ func Workload(r *redact.Redactor, u *unstructured.Unstructured, o *record.Object
 			Roles    []workloadRole `json:"roles"`
 		} `json:"spec"`
 		Status struct {
-			ObservedGeneration int64              `json:"observedGeneration"`
-			Phase              string             `json:"phase"`
-			Conditions         []metav1.Condition `json:"conditions"`
+			ObservedGeneration int64                      `json:"observedGeneration"`
+			Phase              string                     `json:"phase"`
+			Conditions         []metav1.Condition         `json:"conditions"`
+			AssignedOrdinals   map[string]appsv1.Ordinals `json:"assignedOrdinals"`
 		} `json:"status"`
 	}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &w); err != nil {
@@ -74,6 +75,12 @@ func Workload(r *redact.Redactor, u *unstructured.Unstructured, o *record.Object
 		if o.Workload.Roles = append(o.Workload.Roles, role.Name); role.ParticipatesInQuorum {
 			o.Workload.Voting = append(o.Workload.Voting, role.Name)
 		}
+	}
+	for template, ordinals := range w.Status.AssignedOrdinals {
+		if o.Workload.Ordinals == nil {
+			o.Workload.Ordinals = map[string][]int32{}
+		}
+		o.Workload.Ordinals[template] = ordinals.Discrete
 	}
 	if c := appsv1.Refusal(w.Status.Conditions); c != nil {
 		o.Workload.Refusal = notice(r, c.Reason, c.Message, c.LastTransitionTime)

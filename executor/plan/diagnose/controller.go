@@ -19,15 +19,10 @@ func Managed(d *draft.Draft, l *layout.Layout, its *layout.InstanceSet, started,
 	if !d.View.Knows(record.KindPod) {
 		return waits
 	}
-	// A later KubeBlocks has fields that give the pods other names than we would.
-	renamed := l.LaterFields != nil
 	for _, pod := range its.Pods {
-		if pod.Terminating() || shouldRun(its, pod) || renamed {
+		if pod.Terminating() || shouldRun(its, pod) {
 			waits = append(waits, Pod(d, its, pod)...)
 		}
-	}
-	if renamed {
-		return waits
 	}
 	if waits = append(waits, dueActions(l, its)...); its.Component.Spec.Stop || its.Surplus {
 		return waits

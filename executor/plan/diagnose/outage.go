@@ -99,20 +99,6 @@ func hasLeader(its *layout.InstanceSet) bool {
 	return slices.ContainsFunc(its.Pods, func(pod *record.Object) bool { return its.Serves(pod) && its.Leads(pod) })
 }
 
-// memberNames returns the pods that the spec yields or, if a later KubeBlocks names them otherwise, those that exist.
-func memberNames(l *layout.Layout, its *layout.InstanceSet) (names []string) {
-	if l.LaterFields != nil {
-		for _, pod := range its.Pods {
-			names = append(names, pod.Name)
-		}
-		return names
-	}
-	for _, instance := range its.Instances {
-		names = append(names, instance.Name)
-	}
-	return names
-}
-
 // votingRoles returns the roles that count toward a quorum, or nothing if the component has none.
 func votingRoles(l *layout.Layout, its *layout.InstanceSet) (roles []string) {
 	if def := its.Component.Def; def != nil {
@@ -134,8 +120,8 @@ func count(l *layout.Layout, its *layout.InstanceSet, voting []string) (m muster
 			oldest[pod] = claim.Created
 		}
 	}
-	for _, name := range memberNames(l, its) {
-		pod := its.Pod(name)
+	for _, instance := range its.Instances {
+		name, pod := instance.Name, its.Pod(instance.Name)
 		onlyWatches := pod != nil && len(voting) > 0 && layout.Role(pod) != "" && !slices.Contains(voting, layout.Role(pod))
 		if onlyWatches || !isMember(l, its, name, oldest[name]) {
 			continue

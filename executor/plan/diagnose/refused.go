@@ -94,7 +94,7 @@ const watchLag = 2 * time.Second
 // claimsOverQuota returns the wait for a claim that a pod lacks, if a quota has no room for it.
 func claimsOverQuota(v *view.View, its *layout.InstanceSet, pod string) (record.Wait, bool) {
 	for _, template := range its.Component.ClaimTemplates(its.TemplateOf(pod)) {
-		claim := record.Ref{Kind: record.KindClaim, Namespace: v.Key.Namespace, Name: apis.ClaimName(template.Name, pod)}
+		claim := record.Ref{Kind: record.KindClaim, Namespace: v.Key.Namespace, Name: apis.ClaimNameOf(template, its.Workload, pod)}
 		if !v.Knows(record.KindClaim) || v.Get(claim.Kind, claim.Name) != nil {
 			continue
 		}

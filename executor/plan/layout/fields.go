@@ -19,17 +19,13 @@ func CheckFields[T any](o *record.Object) error {
 	return refuseUnknown[T](o, func(string) bool { return true })
 }
 
-// laterFields are those of KubeBlocks 1.1 and 1.2 that say which pods and claims a Cluster has, or what is in them.
-var laterFields = []string{"flatInstanceOrdinal", "ordinals", "persistentVolumeClaimName", "shardTemplates", "offline", "restore"}
-
-func checkLaterFields(cluster *record.Object) error {
-	// Every decision asks, so the manifest is decoded again only if it may hold one.
-	if !slices.ContainsFunc(laterFields, func(name string) bool { return bytes.Contains(cluster.Manifest, []byte(`"`+name+`":`)) }) {
+// CheckRestore refuses a Cluster with the field by which KubeBlocks 1.2 fills its volumes.
+func CheckRestore(cluster *record.Object) error {
+	// Every decision asks, so the manifest is decoded again only if it may hold the field.
+	if !bytes.Contains(cluster.Manifest, []byte(`"restore":`)) {
 		return nil
 	}
-	return refuseUnknown[appsv1.Cluster](cluster, func(path string) bool {
-		return slices.Contains(laterFields, path[strings.LastIndex(path, ".")+1:])
-	})
+	return refuseUnknown[appsv1.Cluster](cluster, func(path string) bool { return strings.HasSuffix(path, ".restore") })
 }
 
 func refuseUnknown[T any](o *record.Object, matters func(path string) bool) error {

@@ -27,8 +27,6 @@ type Layout struct {
 	Orphans []*InstanceSet
 	// Problem is set when the Cluster as a whole cannot be run as written.
 	Problem error
-	// LaterFields is set when it has fields of a later KubeBlocks that give it other pods, claims or data.
-	LaterFields error
 	// Current is the layout under the current definitions, if this one was resolved with earlier ones.
 	Current *Layout
 	// Defaults writes what was resolved back into the spec.
@@ -47,6 +45,8 @@ type Component struct {
 	Sharding     *appsv1.ClusterSharding
 	ShardingPath string
 	ShardingDef  *appsv1.ShardingDefinition
+	// ShardTemplate is set in the Component of a shard that has one. That is a copy, with the template laid over its Spec.
+	ShardTemplate *appsv1.ShardTemplate
 
 	Resolution
 	// Problem is set when the component cannot be run as written.
@@ -72,6 +72,9 @@ type InstanceSet struct {
 	Roles []string
 	// Vars go to each action, since a pod's own copies are as old as the pod. The workload planner sets them.
 	Vars map[string]string
+
+	// assigned is what Instances started from, under flatInstanceOrdinal.
+	assigned apis.Assignment
 }
 
 // Resolve lays out the view's Cluster, or returns nil if it has no readable one.
@@ -80,7 +83,7 @@ func Resolve(v *view.View) *Layout {
 	if cluster == nil {
 		return nil
 	}
-	l := &Layout{View: v, Object: v.Cluster(), Cluster: cluster, Phase: cluster.Status.Phase, LaterFields: checkLaterFields(v.Cluster())}
+	l := &Layout{View: v, Object: v.Cluster(), Cluster: cluster, Phase: cluster.Status.Phase}
 	for _, c := range ComponentsOf(cluster) {
 		if l.Component(c.Name) != nil {
 			l.Problem = fmt.Errorf("the spec names component %s twice", c.Name)
@@ -97,6 +100,7 @@ func Resolve(v *view.View) *Layout {
 		c.Problem = cmp.Or(c.Problem, l.addInstanceSets(c))
 	}
 	l.sortObjects()
+	l.nameInstances()
 	return l
 }
 
@@ -162,38 +166,11 @@ func (l *Layout) addInstanceSets(c *Component) (err error) {
 			return err
 		}
 	}
-	kept := 0
 	for _, name := range names {
-		its := &InstanceSet{Component: c, Name: name, Workload: apis.WorkloadName(l.Cluster.Name, name)}
-		if c.Sharding != nil {
-			if its.Surplus = kept >= int(c.Sharding.Shards) || l.Memory()[name].Shard == record.StandingLeft; !its.Surplus {
-				kept++
-			}
-		}
-		var problem error
-		its.Instances, problem = Instances(its.Workload, c.Spec.Replicas, c.Spec.Instances, c.Spec.OfflineInstances)
-		err = cmp.Or(err, problem)
-		c.InstanceSets = append(c.InstanceSets, its)
+		c.InstanceSets = append(c.InstanceSets, &InstanceSet{Component: c, Name: name, Workload: apis.WorkloadName(l.Cluster.Name, name)})
 	}
-	return err
-}
-
-// maxNameLength bounds a pod's name, which is also its host name and a label's value.
-const maxNameLength = 63
-
-// Instances returns the pods that a spec yields, if Kubernetes would accept their names.
-func Instances(workload string, replicas int32, templates []appsv1.InstanceTemplate, offline []string) ([]apis.Instance, error) {
-	instances, err := apis.Instances(workload, replicas, templates, offline)
-	for _, instance := range instances {
-		err = cmp.Or(err, CheckName("pod", instance.Name))
-	}
-	return instances, err
-}
-
-// CheckName refuses a derived name that is too long for Kubernetes.
-func CheckName(kind, name string) error {
-	if len(name) > maxNameLength {
-		return fmt.Errorf("the %s name %s would have %d characters, and the limit is %d", kind, name, len(name), maxNameLength)
+	if c.Sharding != nil {
+		return l.placeShards(c)
 	}
 	return nil
 }

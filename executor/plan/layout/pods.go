@@ -21,7 +21,9 @@ func Role(pod *record.Object) string { return pod.Labels[apis.LabelRole] }
 
 // PodOfClaim returns the name of the pod that a claim was made for, or "".
 func PodOfClaim(claim *record.Object) string {
-	if pod, ok := strings.CutPrefix(claim.Name, claim.Labels[apis.LabelClaimTemplate]+"-"); ok {
+	// A copy of a claim may have its labels, so the name decides wherever it holds the pod's.
+	pod, ok := strings.CutPrefix(claim.Name, claim.Labels[apis.LabelClaimTemplate]+"-")
+	if ok && claim.Annotations[apis.AnnotationClaimPrefix] == "" {
 		return pod
 	}
 	return claim.Labels[apis.LabelPodName]
@@ -44,24 +46,6 @@ func (its *InstanceSet) ClaimsOf(pod string) (claims []*record.Object) {
 		}
 	}
 	return claims
-}
-
-// Wants reports whether the spec yields a pod of that name.
-func (its *InstanceSet) Wants(name string) bool {
-	instance, ok := apis.ParseInstance(its.Workload, name)
-	_, found := slices.BinarySearchFunc(its.Instances, instance, CompareInstances)
-	return ok && found
-}
-
-// TemplateOf returns the instance template that a pod's name shows, or "".
-func (its *InstanceSet) TemplateOf(pod string) string {
-	instance, _ := apis.ParseInstance(its.Workload, pod)
-	return instance.Template
-}
-
-// CompareInstances orders by template, then by ordinal.
-func CompareInstances(a, b apis.Instance) int {
-	return cmp.Or(cmp.Compare(a.Template, b.Template), cmp.Compare(a.Ordinal, b.Ordinal))
 }
 
 // Leads reports whether a pod has the highest of several roles.
@@ -185,6 +169,7 @@ func Resizing(pod *record.Object) bool {
 func (c *Component) ClaimTemplates(template string) []appsv1.VolumeClaimTemplate {
 	all := slices.Clone(c.Spec.VolumeClaimTemplates)
 	for _, own := range c.Template(template).VolumeClaimTemplates {
+		own.PersistentVolumeClaimName = "" // KubeBlocks ignores it here.
 		if i := slices.IndexFunc(all, func(t appsv1.VolumeClaimTemplate) bool { return t.Name == own.Name }); i >= 0 {
 			all[i] = own
 		} else {

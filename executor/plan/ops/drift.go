@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
@@ -80,8 +79,8 @@ func (o *op) mismatchWait(facts wait.Facts) record.Wait {
 		}
 		var deleted []string
 		evidence := []uint64{o.l.Object.Seq}
-		for _, volume := range t.of.Component.Volumes(t.of.TemplateOf(t.pod)) {
-			if gone := o.d.View.Deletion(record.KindClaim, apis.ClaimName(volume, t.pod)); gone != nil {
+		for _, claim := range t.of.ClaimNames(t.pod) {
+			if gone := o.d.View.Deletion(record.KindClaim, claim); gone != nil {
 				deleted, evidence = append(deleted, gone.Name), append(evidence, gone.Seq)
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -132,6 +133,7 @@ func toggleServices(p *Past, inverse *Inverse) error {
 					Name: s.Name, Annotations: old.Annotations, RoleSelector: old.RoleSelector, PodSelector: old.Spec.Selector,
 					Ports: old.Spec.Ports, ServiceType: old.Spec.Type,
 					IPFamilies: old.Spec.IPFamilies, IPFamilyPolicy: old.Spec.IPFamilyPolicy,
+					ExternalTrafficPolicy: old.Spec.ExternalTrafficPolicy, InternalTrafficPolicy: old.Spec.InternalTrafficPolicy,
 				})
 			}
 		}
@@ -180,6 +182,12 @@ func unlike(o *op, existing *appsv1.ClusterService, s exposure) (changes []draft
 	if len(s.Ports) > 0 {
 		compare("ports", describePorts(existing.Spec.Ports), describePorts(s.Ports))
 	}
+	if s.ExternalTrafficPolicy != "" {
+		compare("externalTrafficPolicy", trafficPolicy(&existing.Spec.ExternalTrafficPolicy), trafficPolicy(&s.ExternalTrafficPolicy))
+	}
+	if s.InternalTrafficPolicy != nil {
+		compare("internalTrafficPolicy", trafficPolicy(existing.Spec.InternalTrafficPolicy), trafficPolicy(s.InternalTrafficPolicy))
+	}
 	for _, key := range slices.Sorted(maps.Keys(s.Annotations)) {
 		compare("annotations["+key+"]", existing.Annotations[key], s.Annotations[key])
 	}
@@ -206,9 +214,28 @@ var noteServiceName = textNote("service")
 
 func serviceType(t corev1.ServiceType) string { return string(cmp.Or(t, corev1.ServiceTypeClusterIP)) }
 
+// trafficPolicy returns the API server's default for one that is not set.
+func trafficPolicy[T ~string](policy *T) string {
+	return cmp.Or(string(ptr.Deref(policy, "")), "Cluster")
+}
+
+func checkTrafficPolicies(spec corev1.ServiceSpec) error {
+	known := []string{"Cluster", "Local"}
+	switch external, internal := spec.ExternalTrafficPolicy, spec.InternalTrafficPolicy; {
+	case !slices.Contains(known, trafficPolicy(&external)):
+		return fmt.Errorf("externalTrafficPolicy is %q, and must be Cluster or Local", external)
+	case internal != nil && !slices.Contains(known, string(*internal)):
+		return fmt.Errorf("internalTrafficPolicy is %q, and must be Cluster or Local", *internal)
+	case external != "" && serviceType(spec.Type) == string(corev1.ServiceTypeClusterIP):
+		return errors.New("externalTrafficPolicy goes only with a NodePort or a LoadBalancer")
+	}
+	return nil
+}
+
 func clusterService(o *op, s exposure) appsv1.ClusterService {
 	spec := corev1.ServiceSpec{
 		Type: s.ServiceType, Ports: s.Ports, Selector: s.PodSelector, IPFamilies: s.IPFamilies, IPFamilyPolicy: s.IPFamilyPolicy,
+		ExternalTrafficPolicy: s.ExternalTrafficPolicy, InternalTrafficPolicy: s.InternalTrafficPolicy,
 	}
 	if c := o.l.Component(s.component); len(s.Ports) == 0 && c != nil && c.Def != nil {
 		for _, declared := range c.Def.Spec.Services {
@@ -263,7 +290,7 @@ func checkService(spec corev1.ServiceSpec) error {
 		}
 	}
 	portNames := names(spec.Ports, func(p corev1.ServicePort) string { return p.Name })
-	return cmp.Or(noRepeats("the port", numbers), noRepeats("the port", portNames))
+	return cmp.Or(noRepeats("the port", numbers), noRepeats("the port", portNames), checkTrafficPolicies(spec))
 }
 
 func checkExposure(o *op, s exposure) error {

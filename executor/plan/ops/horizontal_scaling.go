@@ -82,6 +82,7 @@ var horizontalScaling = opType{
 			}
 			o.saveLast(c, last)
 		}
+		o.saveAssignments()
 		// Any scaling settles the removals that an earlier one left pending.
 		o.saveSurplus(func(its *layout.InstanceSet, name string) bool {
 			return its.Pod(name) == nil && o.mode.memberState(its, name) != ""
@@ -137,7 +138,7 @@ var horizontalScaling = opType{
 			after, before := journey(o, c, s)
 			now := currentMembership(c)
 			return firstError(c.Staying(), func(its *layout.InstanceSet) error {
-				added, _ := before.difference(after, its.Workload)
+				added, _ := savedMembership(o, c).difference(after, its.Workload)
 				_, going := now.difference(before.over(now, after), its.Workload)
 				others := slices.DeleteFunc(going, func(name string) bool {
 					nothingThere := its.Pod(name) == nil && len(its.ClaimsOf(name)) == 0
@@ -239,11 +240,12 @@ func sides(s opsv1.HorizontalScaling) (*opsv1.ScaleOut, *opsv1.ScaleIn) {
 func checkMembership(o *op, c *layout.Component, s opsv1.HorizontalScaling) error {
 	before := currentMembership(c)
 	after, err := before.scaled(o, c, s)
-	if err != nil {
+	if err = cmp.Or(err, checkOwnShards(c)); err != nil {
 		return err
 	}
 	out, _ := sides(s)
-	if err := firstError(out.NewInstances, func(t appsv1.InstanceTemplate) error { return checkNewTemplate(c, t) }); err != nil {
+	runnable := func(t appsv1.InstanceTemplate) error { return cmp.Or(checkNewTemplate(c, t), o.mode.checkTemplate(t)) }
+	if err := firstError(out.NewInstances, runnable); err != nil {
 		return err
 	}
 	least, most := leastByDefault(c.Def != nil || o.d.View.Knows(record.KindComponentDefinition)), int32(apis.MaxReplicas)
@@ -348,6 +350,7 @@ func scalingEdit(o *op) (changes []draft.Change) {
 func journey(o *op, c *layout.Component, s opsv1.HorizontalScaling) (from, to membership) {
 	from = savedMembership(o, c)
 	if to, _ = from.scaled(o, c, s); o.cancelling() {
+		from.assigned = c.Assignment() // The way back starts from the ordinals as they are now.
 		return to, from
 	}
 	return from, to
@@ -393,10 +396,10 @@ func checkClaimsRemain(p *Past, was *layout.Component) error {
 		return fmt.Errorf("a later change conflicts: the Cluster no longer has component %s", was.Name)
 	}
 	for _, its := range c.InstanceSets {
-		instances, _ := currentMembership(was).instances(its.Workload) // It ran with these.
+		instances, _ := pastMembership(p, was, c).instances(its.Workload) // It ran with these.
 		for _, instance := range instances {
-			for _, volume := range was.Volumes(instance.Template) {
-				name := apis.ClaimName(volume, instance.Name)
+			for _, volume := range was.ClaimTemplates(instance.Template) {
+				name := apis.ClaimNameOf(volume, its.Workload, instance.Name)
 				claim := p.Now.View.Get(record.KindClaim, name)
 				lost := claim == nil || claim.Terminating() || claim.Created.After(p.After.Seen)
 				if lost && !its.Wants(instance.Name) {

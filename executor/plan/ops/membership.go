@@ -21,15 +21,18 @@ type membership struct {
 	replicas  int32
 	templates []appsv1.InstanceTemplate
 	offline   []string
+	// of has the rest of the spec, and assigned matters only under flatInstanceOrdinal.
+	of       *layout.Component
+	assigned apis.Assignment
 }
 
 func currentMembership(c *layout.Component) membership {
-	return membership{c.Spec.Replicas, c.Spec.Instances, c.Spec.OfflineInstances}
+	return membership{c.Spec.Replicas, c.Spec.Instances, c.Spec.OfflineInstances, c, c.Assignment()}
 }
 
 func savedMembership(o *op, c *layout.Component) membership {
 	last := o.last(c)
-	return membership{ptr.Deref(last.Replicas, c.Spec.Replicas), last.Instances, last.OfflineInstances}
+	return membership{ptr.Deref(last.Replicas, c.Spec.Replicas), last.Instances, last.OfflineInstances, c, o.savedAssignment(c)}
 }
 
 func (m membership) asLast() opsv1.LastComponentConfiguration {
@@ -37,7 +40,9 @@ func (m membership) asLast() opsv1.LastComponentConfiguration {
 }
 
 func (m membership) instances(workload string) ([]apis.Instance, error) {
-	return layout.Instances(workload, m.replicas, m.templates, m.offline)
+	spec := *m.of.Spec
+	spec.Replicas, spec.Instances, spec.OfflineInstances = m.replicas, m.templates, m.offline
+	return m.of.Instances(workload, &spec, m.assigned)
 }
 
 func (m membership) pods(workload string) ([]string, error) {
@@ -74,7 +79,7 @@ func (m membership) scaled(o *op, c *layout.Component, s opsv1.HorizontalScaling
 	if err != nil {
 		return m, err
 	}
-	after := membership{m.replicas, slices.Clone(m.templates), without(slices.Concat(m.offline, offline), online)}
+	after := membership{m.replicas, slices.Clone(m.templates), without(slices.Concat(m.offline, offline), online), c, m.assigned}
 	if err := after.move(workload, -1, in.ReplicaChanges, in.Instances, offline, 0); err != nil {
 		return m, fmt.Errorf("scaleIn: %w", err)
 	}
@@ -91,6 +96,7 @@ func (m membership) scaled(o *op, c *layout.Component, s opsv1.HorizontalScaling
 	if err := after.move(workload, +1, out.ReplicaChanges, out.Instances, online, added); err != nil {
 		return m, fmt.Errorf("scaleOut: %w", err)
 	}
+	after.assigned = o.assignmentAfter(m)
 	yielded, err := after.pods(workload)
 	if err != nil {
 		return m, err
@@ -123,8 +129,7 @@ func knownNames(lenient bool, listed, known []string, complaint string) (kept []
 func (m *membership) move(workload string, sign int64, total *int32, counts []opsv1.InstanceReplicas, listed []string, added int64) error {
 	deltas := map[string]int64{}
 	for _, name := range listed {
-		instance, _ := apis.ParseInstance(workload, name)
-		deltas[instance.Template]++
+		deltas[m.templateOf(workload, name)]++
 	}
 	for _, t := range counts {
 		if int64(t.ReplicaChanges) < deltas[t.Name] {
@@ -172,7 +177,7 @@ func moved(what string, count int32, by int64) (int32, error) {
 
 // over returns what changes would make of now.
 func (m membership) over(now, other membership) membership {
-	result := membership{replicas: m.replicas, offline: m.offline}
+	result := membership{replicas: m.replicas, offline: m.offline, of: now.of, assigned: now.assigned}
 	for _, t := range now.templates {
 		switch wanted := m.template(t.Name); {
 		case wanted >= 0:

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -15,6 +16,7 @@ type mode interface {
 	checkCluster(*layout.Layout) error
 	checkComponent(*layout.Component) error
 	checkDefinition(layout.Resolution) error
+	checkTemplate(appsv1.InstanceTemplate) error
 
 	// memberState says whether the database counts a pod, or with an empty name the shard, as its own.
 	// It is empty once nothing is left of it.

@@ -32,6 +32,8 @@ func (kubeBlocks) checkComponent(*layout.Component) error { return nil }
 
 func (kubeBlocks) checkDefinition(layout.Resolution) error { return nil }
 
+func (kubeBlocks) checkTemplate(appsv1.InstanceTemplate) error { return nil }
+
 // memberState takes for a member each pod that exists, and each shard that is not surplus.
 func (kubeBlocks) memberState(its *layout.InstanceSet, pod string) record.Standing {
 	if stayingShard := pod == "" && !its.Surplus; stayingShard || its.Pod(pod) != nil {

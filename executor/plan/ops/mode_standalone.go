@@ -31,6 +31,10 @@ func (standalone) checkDefinition(r layout.Resolution) error {
 	return workload.UnsupportedDefinition(r)
 }
 
+func (standalone) checkTemplate(t appsv1.InstanceTemplate) error {
+	return workload.UnsupportedTemplate(t)
+}
+
 func (m standalone) memberState(its *layout.InstanceSet, pod string) record.Standing {
 	return m.pods.MemberState(its, pod)
 }

@@ -60,6 +60,7 @@ var rebuild = opType{
 		for _, c := range o.components() {
 			o.saveLast(c, currentMembership(c).asLast())
 		}
+		o.saveAssignments()
 	},
 
 	edit: func(o *op) []draft.Change { return rebuildChanges(o, false) },
@@ -142,7 +143,7 @@ func checkRebuild(o *op, r opsv1.RebuildInstance) error {
 
 // midway returns m with a new pod for each broken one, and without those that are retired.
 func (m membership) midway(its *layout.InstanceSet, broken, retired []string) (membership, error) {
-	next := membership{m.replicas, slices.Clone(m.templates), slices.Concat(m.offline, retired)}
+	next := membership{m.replicas, slices.Clone(m.templates), slices.Concat(m.offline, retired), m.of, m.assigned}
 	err := next.move(its.Workload, +1, nil, nil, without(broken, retired), 0)
 	return next, err
 }
@@ -150,20 +151,22 @@ func (m membership) midway(its *layout.InstanceSet, broken, retired []string) (m
 // replacements pairs each broken pod with a new one of its template.
 func replacements(before membership, its *layout.InstanceSet, r opsv1.RebuildInstance) (map[string]string, error) {
 	grown, err := before.midway(its, broken(r), nil)
+	var coming []apis.Instance
 	if err == nil {
-		_, err = grown.pods(its.Workload)
+		coming, err = grown.instances(its.Workload)
 	}
 	if err != nil {
 		return nil, err
 	}
-	coming, _ := before.difference(grown, its.Workload)
+	had, _ := before.pods(its.Workload)
+	coming = slices.DeleteFunc(coming, func(i apis.Instance) bool { return slices.Contains(had, i.Name) })
 	pairs := map[string]string{}
 	for _, name := range broken(r) {
-		i := slices.IndexFunc(coming, func(other string) bool { return its.TemplateOf(other) == its.TemplateOf(name) })
+		i := slices.IndexFunc(coming, func(other apis.Instance) bool { return other.Template == before.templateOf(its.Workload, name) })
 		if i < 0 {
 			return nil, fmt.Errorf("the spec has no ordinal left for a pod to replace %s", name)
 		}
-		pairs[name] = coming[i]
+		pairs[name] = coming[i].Name
 		coming = slices.Delete(coming, i, i+1)
 	}
 	return pairs, nil

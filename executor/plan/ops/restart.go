@@ -2,6 +2,7 @@ package ops
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/opslog/opslog/apis"
@@ -29,7 +30,9 @@ var restart = opType{
 			}
 		}
 		for _, c := range o.components() {
-			later(c.Spec.Annotations)
+			for _, owner := range annotated(c) {
+				later(owner.Spec.Annotations)
+			}
 			for _, its := range c.InstanceSets {
 				for _, pod := range its.Pods {
 					later(pod.Annotations)
@@ -42,10 +45,8 @@ var restart = opType{
 	edit: func(o *op) (changes []draft.Change) {
 		at := restartTime(o)
 		for _, c := range o.components() {
-			if restartedAt(c.Spec.Annotations).Before(at) {
-				was, wanted := cmp.Or(c.Spec.Annotations[apis.AnnotationRestart], "unset"), formatTime(at)
-				change := draft.MapEntries(c.Path+"/annotations", c.Spec.Annotations, apis.AnnotationRestart, wanted)[0]
-				changes = append(changes, set(c.Name, change.Path, "annotations["+apis.AnnotationRestart+"]", change.Value, was, wanted)...)
+			for _, owner := range annotated(c) {
+				changes = append(changes, stampRestart(owner, at)...)
 			}
 		}
 		return changes
@@ -59,6 +60,21 @@ var restart = opType{
 	},
 
 	undo: undo{impossible: "a restart has no inverse: the old pods are gone"},
+}
+
+// annotated returns a component, and those of its shard templates whose annotations replace its own.
+func annotated(c *layout.Component) []*layout.Component {
+	inherits := func(shards *layout.Component) bool { return shards.ShardTemplate.Annotations == nil }
+	return append([]*layout.Component{c}, slices.DeleteFunc(c.ShardTemplates(), inherits)...)
+}
+
+func stampRestart(c *layout.Component, at time.Time) []draft.Change {
+	if !restartedAt(c.Spec.Annotations).Before(at) {
+		return nil
+	}
+	was, wanted := cmp.Or(c.Spec.Annotations[apis.AnnotationRestart], "unset"), formatTime(at)
+	change := draft.MapEntries(c.Path+"/annotations", c.Spec.Annotations, apis.AnnotationRestart, wanted)[0]
+	return set(c.Name, change.Path, fieldPrefix(c)+"annotations["+apis.AnnotationRestart+"]", change.Value, was, wanted)
 }
 
 // restartTime is the one that the op noted or, for one that we did not start, its start.

@@ -22,10 +22,29 @@ func checkShards(o *op, c *layout.Component, shards int32) error {
 	if shards < least || shards > most {
 		return fmt.Errorf("sharding %s would have %d shards, and must have from %d to %d", c.Name, shards, least, most)
 	}
+	if taken := layout.TemplatedShards(c.Sharding); int64(shards) < taken {
+		return fmt.Errorf("the shardTemplates of sharding %s take %d shards, so it cannot have %d; edit the Cluster", c.Name, taken, shards)
+	}
 	if shards == 0 && losesClaims(c) {
 		return fmt.Errorf("scaling sharding %s to 0 would delete all its data; stop it instead", c.Name)
 	}
 	return nil
+}
+
+// checkOwnShards refuses to scale the members of a sharding if that would reach no shard: a shard template has its own count.
+func checkOwnShards(c *layout.Component) error {
+	if c.Sharding != nil && c.Sharding.Shards > 0 && layout.TemplatedShards(c.Sharding) >= int64(c.Sharding.Shards) {
+		return fmt.Errorf("every shard of %s takes its replicas from one of the shardTemplates; edit the Cluster", c.Name)
+	}
+	return nil
+}
+
+// fieldPrefix is how the names of a shard template's fields begin, in words.
+func fieldPrefix(c *layout.Component) string {
+	if c.ShardTemplate == nil {
+		return ""
+	}
+	return "shardTemplates[" + c.ShardTemplate.Name + "]."
 }
 
 func setShards(c *layout.Component, shards int32) []draft.Change {
@@ -90,7 +109,13 @@ func shardTargets(o *op, c *layout.Component, shards int32) (targets []target) {
 	shard := func(name string) target {
 		return target{component: c.Name, object: "Component/" + apis.WorkloadName(o.l.Cluster.Name, name)}
 	}
-	removed := before[min(len(before), max(0, int(shards))):]
+	// Only shards of no template go, and the last of them first.
+	removable := slices.DeleteFunc(slices.Clone(before), func(name string) bool {
+		its := c.InstanceSet(apis.WorkloadName(o.l.Cluster.Name, name))
+		return its != nil && its.Component.ShardTemplate != nil
+	})
+	kept := int(shards) - (len(before) - len(removable))
+	removed := removable[min(len(removable), max(0, kept)):]
 	for _, name := range removed {
 		if !slices.ContainsFunc(c.InstanceSets, func(its *layout.InstanceSet) bool { return its.Name == name }) {
 			targets = append(targets, o.withKept(shard(name).is(opsv1.ProgressSucceed, "Removed."), name, ""))

@@ -23,11 +23,12 @@ var upgrade = opType{
 
 	validate: func(o *op) error {
 		return firstError(upgrades(o), func(u opsv1.UpgradeComponent) error {
-			r, err := resolveUpgrade(o, o.l.Component(u.ComponentName), u)
+			c := o.l.Component(u.ComponentName)
+			r, err := resolveUpgrade(o, c, u)
 			if err != nil {
 				return err
 			}
-			return o.mode.checkDefinition(r)
+			return cmp.Or(o.mode.checkDefinition(r), checkTemplateVersions(c, r))
 		})
 	},
 
@@ -45,16 +46,18 @@ var upgrade = opType{
 
 	edit: func(o *op) (changes []draft.Change) {
 		for c, u := range each(o, upgrades(o), upgradedComponent) {
-			setField := func(field, was, wanted string) {
-				changes = append(changes, set(c.Name, c.Path+"/"+field, field, wanted, was, wanted)...)
-			}
 			exact, asked := noteDefinition.of(c.Name).get(o), ptr.Deref(u.ComponentDefinitionName, "")
-			unmatched := asked != "" && !apis.Matches(asked, c.Spec.ComponentDef)
-			if exact != "" || unmatched {
-				setField("componentDef", c.Spec.ComponentDef, cmp.Or(exact, asked))
-			}
-			if version := cmp.Or(noteVersion.of(c.Name).get(o), ptr.Deref(u.ServiceVersion, "")); version != "" {
-				setField("serviceVersion", c.Spec.ServiceVersion, version)
+			version := cmp.Or(noteVersion.of(c.Name).get(o), ptr.Deref(u.ServiceVersion, ""))
+			for _, f := range versionFields(c) {
+				setField := func(key, was, wanted string) {
+					changes = append(changes, set(c.Name, f.path+"/"+key, f.prefix+key, wanted, was, wanted)...)
+				}
+				if unmatched := asked != "" && !apis.Matches(asked, f.definition); exact != "" || unmatched {
+					setField(f.definitionKey, f.definition, cmp.Or(exact, asked))
+				}
+				if version != "" {
+					setField("serviceVersion", f.version, version)
+				}
 			}
 		}
 		return changes
@@ -67,7 +70,7 @@ var upgrade = opType{
 	},
 
 	causes: fromImages,
-	undo:   undo{inverse: downgrade, fields: regexp.MustCompile(`\.(serviceVersion|componentDef)$`), whileRunning: true},
+	undo:   undo{inverse: downgrade, fields: regexp.MustCompile(`\.(serviceVersion|componentDef|compDef)$`), whileRunning: true},
 }
 
 // These notes hold, for each component, what the request resolved to at the op's start.

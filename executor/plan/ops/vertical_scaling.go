@@ -116,7 +116,7 @@ var verticalScaling = opType{
 			}
 			for _, its := range c.Staying() {
 				for _, instance := range its.Instances {
-					if rescales(o, c, s, instance.Template) {
+					if rescales(o, its.Component, s, instance.Template) {
 						targets = append(targets, rescaled(o, its, instance, s)...)
 					}
 				}
@@ -198,11 +198,13 @@ func scalings(o *op) []opsv1.VerticalScaling {
 
 // rescales reports whether the request reaches a template's pods: by its name,
 // or through a value of the component that the template does not set itself.
+// A shard template's instances and resources replace those that the request changes.
 func rescales(o *op, c *layout.Component, s opsv1.VerticalScaling, template string) bool {
-	if slices.ContainsFunc(s.Instances, func(t opsv1.InstanceResources) bool { return t.Name == template }) {
+	shard := ptr.Deref(c.ShardTemplate, appsv1.ShardTemplate{})
+	if shard.Instances == nil && slices.ContainsFunc(s.Instances, func(t opsv1.InstanceResources) bool { return t.Name == template }) {
 		return true
 	}
-	if layout.EmptyResources(s.ResourceRequirements) {
+	if layout.EmptyResources(s.ResourceRequirements) || shard.Resources != nil {
 		return false
 	}
 	own, last := c.Template(template).Resources, o.last(c)

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
@@ -16,7 +15,7 @@ import (
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-// volumeExpansion raises the size of claim templates, in a component and in its instance templates.
+// volumeExpansion raises the size of claim templates, in a component and in its instance and shard templates.
 var volumeExpansion = opType{
 	condition: "VolumeExpanding", reason: "VolumeExpansionStarted",
 	harmless:       always,
@@ -82,7 +81,7 @@ func expandedComponent(e opsv1.VolumeExpansion) string { return e.ComponentName 
 type claimTemplate struct {
 	path, field string
 	size        resource.Quantity
-	// own marks the component's, as against an instance template's.
+	// own marks the component's, as against an instance or shard template's.
 	own bool
 }
 
@@ -97,9 +96,15 @@ func claimTemplates(c *layout.Component, name string) (found []claimTemplate) {
 			}
 		}
 	}
-	search(c.Spec.VolumeClaimTemplates, c.Path, "")
-	for i, t := range c.Spec.Instances {
-		search(t.VolumeClaimTemplates, fmt.Sprintf("%s/instances/%d", c.Path, i), "instances["+t.Name+"].")
+	searchAll := func(owner *layout.Component, templates []appsv1.VolumeClaimTemplate, instances []appsv1.InstanceTemplate) {
+		search(templates, owner.Path, fieldPrefix(owner))
+		for i, t := range instances {
+			search(t.VolumeClaimTemplates, fmt.Sprintf("%s/instances/%d", owner.Path, i), fieldPrefix(owner)+"instances["+t.Name+"].")
+		}
+	}
+	searchAll(c, c.Spec.VolumeClaimTemplates, c.Spec.Instances)
+	for _, shards := range c.ShardTemplates() {
+		searchAll(shards, shards.ShardTemplate.VolumeClaimTemplates, shards.ShardTemplate.Instances)
 	}
 	return found
 }
@@ -108,8 +113,8 @@ func claimTemplates(c *layout.Component, name string) (found []claimTemplate) {
 func eachClaim(o *op, c *layout.Component, template string, visit func(its *layout.InstanceSet, name string, claim *record.Object)) {
 	for _, its := range c.Staying() {
 		for _, instance := range its.Instances {
-			if slices.Contains(c.Volumes(instance.Template), template) {
-				name := apis.ClaimName(template, instance.Name)
+			if slices.Contains(its.Component.Volumes(instance.Template), template) {
+				name := its.ClaimName(template, instance.Name)
 				visit(its, name, o.d.View.Get(record.KindClaim, name))
 			}
 		}

@@ -106,7 +106,7 @@ func (its *instanceSet) vetClaims() {
 	var reads []record.Step
 	for _, instance := range its.Instances[:min(len(its.Instances), vettedPods)] {
 		for _, volume := range its.volumesOf(instance.Name) {
-			target := its.d.Ref(record.KindClaim, apis.ClaimName(volume, instance.Name))
+			target := its.d.Ref(record.KindClaim, its.ClaimName(volume, instance.Name))
 			reads = append(reads, record.Step{Verb: record.VerbRead, Target: target, Why: why})
 		}
 	}

@@ -119,7 +119,7 @@ func (its *instanceSet) waitOnComponent(cause wait.Cause, workload string, facts
 func (its *instanceSet) ensureClaims(pod string) bool {
 	usable := true
 	for _, template := range its.podTemplateOf(pod).claims {
-		switch claim := its.d.View.Get(record.KindClaim, apis.ClaimName(template.Name, pod)); {
+		switch claim := its.d.View.Get(record.KindClaim, its.ClaimName(template.Name, pod)); {
 		case claim == nil:
 			before := len(its.waits)
 			its.try(its.createClaim(pod, template))
@@ -140,7 +140,7 @@ func (its *instanceSet) growClaims() {
 			continue
 		}
 		templates := its.podTemplateOf(pod).claims
-		i := slices.IndexFunc(templates, func(t appsv1.VolumeClaimTemplate) bool { return apis.ClaimName(t.Name, pod) == claim.Name })
+		i := slices.IndexFunc(templates, func(t appsv1.VolumeClaimTemplate) bool { return its.ClaimName(t.Name, pod) == claim.Name })
 		if i < 0 {
 			continue
 		}

@@ -70,8 +70,11 @@ func (its *instanceSet) createClaim(pod string, template appsv1.VolumeClaimTempl
 	if its.founder(pod) {
 		annotations[annotationFounder] = "true"
 	}
+	if prefix := template.PersistentVolumeClaimName; prefix != "" {
+		annotations[apis.AnnotationClaimPrefix] = prefix
+	}
 	return its.p.create(record.KindClaim, metav1.ObjectMeta{
-		Name:        apis.ClaimName(template.Name, pod),
+		Name:        apis.ClaimNameOf(template, its.Workload, pod),
 		Labels:      merged(template.Labels, pt.labels, map[string]string{apis.LabelPodName: pod, apis.LabelClaimTemplate: template.Name}),
 		Annotations: annotations,
 	}, spec, "storage for "+pod)
@@ -134,7 +137,7 @@ func (its *instanceSet) podSpec(name string, pt *podTemplate) *corev1.PodSpec {
 		setVolume(*volume.DeepCopy())
 	}
 	for _, claim := range pt.claims {
-		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: apis.ClaimName(claim.Name, name)}
+		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: apis.ClaimNameOf(claim, its.Workload, name)}
 		setVolume(corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
 	}
 	for container := range allContainers(spec) {

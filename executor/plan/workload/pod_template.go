@@ -47,10 +47,10 @@ type podTemplate struct {
 }
 
 func (its *instanceSet) buildPodTemplates() error {
-	if err := its.p.l.LaterFields; err != nil {
+	c := its.Component
+	if err := unsupportedLaterFields(its.p.l, c); err != nil {
 		return err
 	}
-	c := its.Component
 	vars, err := its.vars()
 	if err != nil {
 		return err

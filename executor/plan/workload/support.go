@@ -55,6 +55,43 @@ func unsupportedComponent(c *layout.Component) error {
 	)
 }
 
+// unsupportedLaterFields names a field of KubeBlocks 1.1 or 1.2 that a component sets.
+func unsupportedLaterFields(l *layout.Layout, c *layout.Component) error {
+	if l.View.Epoch.Forecast {
+		return nil
+	}
+	spec, sharding := c.Spec, cmp.Or(c.Sharding, &appsv1.ClusterSharding{})
+	uses := []use{
+		{"flatInstanceOrdinal", spec.FlatInstanceOrdinal},
+		{"ordinals", len(spec.Ordinals.Ranges)+len(spec.Ordinals.Discrete) > 0},
+		{"enableInstanceAPI", spec.EnableInstanceAPI},
+		{"network", spec.Network != nil && apis.SetsAny(spec.Network.Raw)},
+		{"persistentVolumeClaimName", slices.ContainsFunc(spec.VolumeClaimTemplates, namesClaims)},
+		{"shardTemplates", len(sharding.ShardTemplates) > 0},
+		{"offline", len(sharding.Offline) > 0},
+	}
+	for _, t := range spec.Instances {
+		uses = append(uses, laterTemplateUses(t)...)
+	}
+	return cmp.Or(refuse("the Cluster", uses...), layout.CheckRestore(l.Object))
+}
+
+func namesClaims(t appsv1.VolumeClaimTemplate) bool { return t.PersistentVolumeClaimName != "" }
+
+// UnsupportedTemplate names a field of a new instance template that standalone mode lacks.
+func UnsupportedTemplate(t appsv1.InstanceTemplate) error {
+	return refuse("the request", laterTemplateUses(t)...)
+}
+
+func laterTemplateUses(t appsv1.InstanceTemplate) []use {
+	return []use{
+		{"an instance template's compDef", t.CompDef != ""},
+		{"an instance template's serviceVersion", t.ServiceVersion != ""},
+		{"an instance template's canary", t.Canary},
+		{"persistentVolumeClaimName", slices.ContainsFunc(t.VolumeClaimTemplates, namesClaims)},
+	}
+}
+
 // UnsupportedDefinition names a field of a ComponentDefinition that standalone mode lacks.
 func UnsupportedDefinition(r layout.Resolution) error {
 	def, actions := &r.Def.Spec, r.Actions()

@@ -90,6 +90,12 @@ func (m *Manager) resolveAll(spec *appsv1.ClusterSpec) error {
 			return err
 		}
 		e.ComponentDef, e.ServiceVersion = resolved.Definition, resolved.Version
+		for i, group := range shardGroups(e)[1:] {
+			if resolved, err = m.resolve(apis.ShardSpec(e.ClusterComponentSpec, &group)); err != nil {
+				return err
+			}
+			e.sharding.ShardTemplates[i].CompDef, e.sharding.ShardTemplates[i].ServiceVersion = &resolved.Definition, &resolved.Version
+		}
 	}
 	return nil
 }
@@ -97,18 +103,22 @@ func (m *Manager) resolveAll(spec *appsv1.ClusterSpec) error {
 func (m *Manager) applyComponents(cluster *record.Object, spec *appsv1.ClusterSpec) {
 	var wanted []*component
 	for _, e := range entries(spec) {
-		for _, name := range m.componentNames(cluster.Ref, e) {
-			c := m.component(cluster.Ref, name)
-			if c == nil {
-				c = m.addComponent(cluster, name, e)
+		for _, group := range shardGroups(e) {
+			for _, name := range m.componentNames(cluster.Ref, e, group) {
+				c := m.component(cluster.Ref, name)
+				if c == nil {
+					c = m.addComponent(cluster, name, e)
+					c.shardTemplate = group.Name
+				}
+				if wanted = append(wanted, c); c.deleting {
+					continue
+				}
+				spec := apis.ShardSpec(e.ClusterComponentSpec, &group)
+				if c.clusterGeneration = cluster.Generation; !same(c.spec, spec) {
+					c.spec, c.generation = spec, c.generation+1
+				}
+				m.publishComponent(c)
 			}
-			if wanted = append(wanted, c); c.deleting {
-				continue
-			}
-			if c.clusterGeneration = cluster.Generation; !same(c.spec, e.ClusterComponentSpec) {
-				c.spec, c.generation = e.ClusterComponentSpec, c.generation+1
-			}
-			m.publishComponent(c)
 		}
 	}
 	for _, c := range m.componentsOf(cluster.Ref, "") {
@@ -118,22 +128,37 @@ func (m *Manager) applyComponents(cluster *record.Object, spec *appsv1.ClusterSp
 	}
 }
 
-// componentNames returns an entry's own name, or those of its shards. A scale-in drops the last in string order.
-func (m *Manager) componentNames(cluster record.Ref, e entry) (names []string) {
+// shardGroups returns a template with no name for the shards of none, and then an entry's shard templates. It knows no shardIDs.
+func shardGroups(e entry) []appsv1.ShardTemplate {
+	if e.sharding == nil {
+		return []appsv1.ShardTemplate{{}}
+	}
+	groups := append([]appsv1.ShardTemplate{{Shards: e.sharding.Shards}}, e.sharding.ShardTemplates...)
+	for _, t := range e.sharding.ShardTemplates {
+		groups[0].Shards = max(0, groups[0].Shards-t.Shards)
+	}
+	return groups
+}
+
+// componentNames returns an entry's own name, or those of a group of its shards. A scale-in drops the last in string order.
+func (m *Manager) componentNames(cluster record.Ref, e entry, group appsv1.ShardTemplate) (names []string) {
 	if e.sharding == nil {
 		return []string{e.name}
 	}
+	offline := func(name string) bool {
+		return slices.Contains(e.sharding.Offline, apis.WorkloadName(cluster.Name, name))
+	}
 	for _, c := range m.componentsOf(cluster, e.name) {
-		if !c.deleting {
+		if !c.deleting && c.shardTemplate == group.Name && !offline(c.name) {
 			names = append(names, c.name)
 		}
 	}
-	for i := 0; len(names) < int(e.sharding.Shards); i++ {
-		if name := shardName(cluster, e.name, i); m.component(cluster, name) == nil {
+	for i := 0; len(names) < int(group.Shards); i++ {
+		if name := shardName(cluster, e.name, i); m.component(cluster, name) == nil && !offline(name) {
 			names = append(names, name)
 		}
 	}
-	return names[:e.sharding.Shards]
+	return names[:group.Shards]
 }
 
 // shardName is random in KubeBlocks. Here it is the name that standalone mode would give, so that a script can name a pod in any mode.

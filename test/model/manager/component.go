@@ -18,6 +18,7 @@ import (
 type component struct {
 	cluster        record.Ref
 	name, sharding string
+	shardTemplate  string
 	spec           *appsv1.ClusterComponentSpec
 	deleting       bool
 	// clusterGeneration is that of the Cluster's spec that it was made from.
@@ -42,6 +43,9 @@ func (c *component) labels() map[string]string {
 	labels := clusterLabels(c.cluster)
 	if labels[apis.LabelComponent] = c.name; c.sharding != "" {
 		labels[apis.LabelSharding] = c.sharding
+	}
+	if c.shardTemplate != "" {
+		labels[apis.LabelShardTemplate] = c.shardTemplate
 	}
 	return labels
 }
@@ -84,8 +88,12 @@ func (m *Manager) pod(c *component, name string) *record.Object {
 	return m.world.Get(sibling(c.cluster, record.KindPod, name))
 }
 
-func podNames(workload string, spec *appsv1.ClusterComponentSpec) (names []string, err error) {
-	instances, err := apis.Instances(workload, spec.Replicas, spec.Instances, spec.OfflineInstances)
+// podNames is what the ops controller expects. Even that of KubeBlocks 1.1 knows only the names of 1.0.
+func podNames(workload string, spec *appsv1.ClusterComponentSpec) ([]string, error) {
+	return namesOf(apis.Instances(workload, spec.Replicas, spec.Instances, spec.OfflineInstances))
+}
+
+func namesOf(instances []apis.Instance, err error) (names []string, _ error) {
 	for _, instance := range instances {
 		names = append(names, instance.Name)
 	}
@@ -155,8 +163,8 @@ func (m *Manager) applySet(c *component, next setSpec) error {
 
 // changeMembers has the members leave that the spec no longer yields, and those of an earlier scale-out join.
 func (m *Manager) changeMembers(c *component) error {
-	has, _ := podNames(c.workload(), c.set.Component) // One that yields none can still be corrected.
-	wanted, err := podNames(c.workload(), c.spec)
+	has, _ := namesOf(apis.InstancesOf(c.workload(), c.set.Component, c.set.assigned)) // One that yields none can still be corrected.
+	wanted, err := namesOf(apis.InstancesOf(c.workload(), c.spec, c.set.assigned))
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package manager
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -36,6 +37,9 @@ type instanceSet struct {
 	// componentGeneration is that of the Component's spec that it was made from.
 	generation, componentGeneration int64
 
+	// assigned is what it has dealt out under flatInstanceOrdinal, which came with KubeBlocks 1.1.
+	assigned apis.Assignment
+
 	observed      int64
 	pods          int
 	ready, failed bool
@@ -67,6 +71,13 @@ func (m *Manager) publishSet(c *component) {
 	highestFirst := func(a, b appsv1.ReplicaRole) int { return b.UpdatePriority - a.UpdatePriority }
 	for _, role := range slices.SortedStableFunc(slices.Values(s.roles()), highestFirst) {
 		summary.Roles = append(summary.Roles, role.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.assigned)) {
+		if summary.Ordinals == nil {
+			summary.Ordinals = map[string][]int32{}
+		}
+		instance, _ := apis.ParseInstance(c.workload(), name)
+		summary.Ordinals[s.assigned[name]] = append(summary.Ordinals[s.assigned[name]], instance.Ordinal)
 	}
 	m.publish(c, record.KindInstanceSet, s.generation, summary)
 }
@@ -102,9 +113,10 @@ func (m *Manager) reconcileSet(c *component) error {
 	var wanted []apis.Instance
 	if !s.Stopped {
 		var err error
-		if wanted, err = apis.Instances(c.workload(), s.Component.Replicas, s.Component.Instances, s.Component.OfflineInstances); err != nil {
+		if wanted, err = apis.InstancesOf(c.workload(), s.Component, s.assigned); err != nil {
 			return err
 		}
+		s.assign(wanted)
 	}
 	pods := m.objectsOf(c, record.KindPod)
 	slices.SortFunc(pods, func(a, b *record.Object) int { return compareInstances(instanceOf(c, b), instanceOf(c, a)) })
@@ -126,6 +138,16 @@ func (m *Manager) reconcileSet(c *component) error {
 	return nil
 }
 
+func (s *instanceSet) assign(instances []apis.Instance) {
+	if !s.Component.FlatInstanceOrdinal {
+		return
+	}
+	s.assigned = apis.Assignment{}
+	for _, instance := range instances {
+		s.assigned[instance.Name] = instance.Template
+	}
+}
+
 func (m *Manager) hasFailed(c *component, pods []*record.Object) bool {
 	var allReady time.Time
 	ready, roleless := true, false
@@ -143,6 +165,9 @@ func (m *Manager) hasFailed(c *component, pods []*record.Object) bool {
 
 func instanceOf(c *component, pod *record.Object) apis.Instance {
 	instance, _ := apis.ParseInstance(c.workload(), pod.Name) // Any other name is surplus.
+	if template, assigned := c.set.assigned[pod.Name]; assigned {
+		instance.Template = template
+	}
 	return instance
 }
 

@@ -108,10 +108,15 @@ func buildPod(c *component, instance apis.Instance) *corev1.Pod {
 // buildClaims returns a pod's claims. An instance template's replace the component's of the same name.
 func buildClaims(c *component, instance apis.Instance) (claims []*corev1.PersistentVolumeClaim) {
 	spec := c.set.Component
-	for _, t := range slices.Concat(template(spec, instance.Template).VolumeClaimTemplates, spec.VolumeClaimTemplates) {
+	own := template(spec, instance.Template).VolumeClaimTemplates
+	for i, t := range slices.Concat(own, spec.VolumeClaimTemplates) {
 		metadata := metav1.ObjectMeta{Name: apis.ClaimName(t.Name, instance.Name), Labels: instanceLabels(c, instance)}
 		metadata.Labels[apis.LabelClaimTemplate] = t.Name
-		if !slices.ContainsFunc(claims, func(claim *corev1.PersistentVolumeClaim) bool { return claim.Name == metadata.Name }) {
+		if prefix := t.PersistentVolumeClaimName; prefix != "" && i >= len(own) {
+			metadata.Name = apis.ClaimNameOf(t, c.workload(), instance.Name)
+			metadata.Annotations = map[string]string{apis.AnnotationClaimPrefix: prefix}
+		}
+		if !slices.ContainsFunc(claims, func(claim *corev1.PersistentVolumeClaim) bool { return claim.Labels[apis.LabelClaimTemplate] == t.Name }) {
 			claims = append(claims, &corev1.PersistentVolumeClaim{ObjectMeta: metadata, Spec: t.Spec})
 		}
 	}

@@ -31,14 +31,17 @@ type Logs struct {
 // Log is what a container has printed in its current run, and in the one before.
 type Log struct{ Current, Previous string }
 
-// ServeLogs listens on loopback, and makes that the kubelet's port of every Node that there is.
-func ServeLogs(ctx context.Context, client kubernetes.Interface) (*Logs, error) {
+// ServeKubelet listens on loopback, and makes that the kubelet's port of every Node that there is.
+func (n *Node) ServeKubelet(ctx context.Context, client kubernetes.Interface) (*Logs, error) {
 	machines, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
 	l := &Logs{logs: map[string]Log{}, reads: map[string]int{}}
-	l.server = httptest.NewTLSServer(http.StripPrefix("/containerLogs/", http.HandlerFunc(l.serve)))
+	mux := http.NewServeMux()
+	mux.Handle("/containerLogs/", http.StripPrefix("/containerLogs/", http.HandlerFunc(l.serve)))
+	mux.HandleFunc("/portForward/{namespace}/{pod}", n.portForward)
+	l.server = httptest.NewTLSServer(mux)
 	port := l.server.Listener.Addr().(*net.TCPAddr).Port
 	patch := fmt.Appendf(nil, `{"status":{"daemonEndpoints":{"kubeletEndpoint":{"Port":%d}}}}`, port)
 	for _, machine := range machines.Items {

@@ -103,7 +103,7 @@ func (c *checker) findManagers(ctx context.Context) (err error) {
 	return err
 }
 
-// release looks for a KubeBlocks that operate mode does not know.
+// release names the KubeBlocks that is installed, and fails if operate mode does not know it.
 func (c *checker) release(ctx context.Context) error {
 	const name = "KubeBlocks release"
 	if !c.served[record.KindCluster] || !c.served[record.KindComponent] {
@@ -111,8 +111,10 @@ func (c *checker) release(ctx context.Context) error {
 	}
 	schema := kubeblocks.SchemaCheck{Client: c.discovery}
 	switch err := cmp.Or(c.managers.CheckRelease(), schema.Run(ctx)); {
+	case err == nil && c.managers.Known != "":
+		c.add(name, pass, operate, "%s, and the Cluster CRD is that of %s", c.managers.Known, schema.Release)
 	case err == nil:
-		c.add(name, pass, operate, "nothing shows another release than 1.0")
+		c.add(name, pass, operate, "the Cluster CRD is that of %s", schema.Release)
 	case errors.Is(err, kubeblocks.ErrUnknownRelease):
 		c.add(name, fail, operate, "%v", err)
 	default:
@@ -153,8 +155,8 @@ func (c *checker) crds(context.Context) error {
 			c.add("CRDs", r, modes, "not served: %s; %s", strings.Join(names, ", "), advice)
 		}
 	}
-	report(fail, beside, "install KubeBlocks 1.0", func(row kinds.Row) bool { return row.Required(record.ModeObserve) })
-	report(fail, operate, "install KubeBlocks 1.0", func(row kinds.Row) bool {
+	report(fail, beside, "install KubeBlocks 1.0 or 1.1", func(row kinds.Row) bool { return row.Required(record.ModeObserve) })
+	report(fail, operate, "install KubeBlocks 1.0 or 1.1", func(row kinds.Row) bool {
 		return row.Required(record.ModeOperate) && !row.Required(record.ModeObserve)
 	})
 	report(warn, operate, "ops that need them will fail", func(row kinds.Row) bool {

@@ -94,7 +94,7 @@ func TestOtherReleasesGetTheRightAnswer(t *testing.T) {
 		"0.9's definitions":                 {old + "{apiVersion: apps.kubeblocks.io/v1alpha1, kind: ComponentDefinition, metadata: {name: a}}", "0.9"},
 		"0.9's Cluster, served as v1":       {"{kind: Cluster, metadata: {name: meta, annotations: {kubeblocks.io/crd-api-version: apps.kubeblocks.io/v1alpha1}}}", "0.9"},
 		"1.1, with its defaults":            {with(newCluster, with(scaled, "flatInstanceOrdinal: false, ordinals: {}, network: {hostNetwork: true}")), ""},
-		"1.1, told by an image":             {madeBy("1.1.0-beta.9"), "KubeBlocks 1.1.0"},
+		"1.1, told by an image":             {madeBy("1.1.0-beta.9"), ""},
 		"1.2's restored Cluster":            {with(newCluster, "restore: {source: {kind: Backup, name: a}}"), ""},
 		"1.2's reconfiguring":               {madeBy("1.2.0") + "\n---\n{kind: OpsRequest, metadata: {name: grow}, spec: {type: Reconfiguring}}", "KubeBlocks 1.2.0"},
 		"1.0, whose templates had ordinals": {with(newCluster, with(scaled, "instances: [{name: a, replicas: 0, ordinals: {discrete: [7]}}]")), ""},
@@ -149,12 +149,6 @@ status: {phase: Pending, conditions: [{type: PodScheduled, status: "False", reas
 
 func TestAClusterThatWouldBeMisreadIsRefused(t *testing.T) {
 	for cluster, want := range map[string]string{
-		with(newCluster, with(scaled, "flatInstanceOrdinal: true")):                                                       "1.1 or 1.2, and sets spec.componentSpecs[0].flatInstanceOrdinal",
-		with(newCluster, with(scaled, "ordinals: {discrete: [4, 5, 6]}")):                                                 "1.1 or 1.2, and sets spec.componentSpecs[0].ordinals",
-		with(newCluster, with(scaled, "enableInstanceAPI: true")):                                                         "enableInstanceAPI",
-		with(newCluster, with(scaled, "instances: [{name: a, serviceVersion: 2.0.0}]")):                                   "instances[0].serviceVersion",
-		with(newCluster, with(scaled, "volumeClaimTemplates: [{name: data, persistentVolumeClaimName: a}]")):              "persistentVolumeClaimName",
-		with(newCluster, "shardings: [{name: s, shards: 1, offline: [meta-s-abc]}]"):                                      "shardings[0].offline",
 		with(oldCluster, "componentSpecs: null, replicas: 3"):                                                             "KubeBlocks 0.9",
 		with(oldCluster, "}, metadata: {name: meta, annotations: {kubeblocks.io/crd-api-version: apps.kubeblocks.io/v1}"): "the API of 0.9",
 	} {
@@ -165,7 +159,7 @@ func TestAClusterThatWouldBeMisreadIsRefused(t *testing.T) {
 
 	t.Log("the others in the file still get their answer")
 	other := strings.NewReplacer("meta-", "other-", ": meta\n", ": other\n", "grow", "widen", "uid-", "other-uid-")
-	misread := other.Replace(string(stuck(t, with(newCluster, with(scaled, "flatInstanceOrdinal: true")))))
+	misread := other.Replace(string(stuck(t, with(oldCluster, "componentSpecs: null, replicas: 3"))))
 	file := []byte(string(stuck(t, with(newCluster, ""))) + "---\n" + misread)
 	if a := why(t, file); len(a.Items) != 1 || a.Items[0].Name != "grow" || !strings.Contains(a.Note, "prod/other") {
 		t.Errorf("%+v", a)

@@ -33,8 +33,8 @@ const SwitchOff = "set the Helm value controllers.operations.enabled=false"
 // Managers names the manager's pods that may be running, as namespace/name, by whether they run ops.
 type Managers struct {
 	On, Off []string
-	// Unknown says which of them is of a release that opslog does not know, or is empty.
-	Unknown string
+	// Known and Unknown each say which of them runs which release: one that opslog knows, and one that it does not. Either may be empty.
+	Known, Unknown string
 }
 
 func (m *Managers) add(pod *corev1.Pod) {
@@ -42,8 +42,11 @@ func (m *Managers) add(pod *corev1.Pod) {
 	if i < 0 || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
 		return
 	}
-	if release := unknownRelease(pod, pod.Spec.Containers[i]); release != "" {
-		m.Unknown = fmt.Sprintf("the pod %s/%s runs %s", pod.Namespace, pod.Name, release)
+	release, known := releaseOf(pod, pod.Spec.Containers[i])
+	if runs := fmt.Sprintf("the pod %s/%s runs %s", pod.Namespace, pod.Name, release); known {
+		m.Known = runs
+	} else if release != "" {
+		m.Unknown = runs
 	}
 	list := &m.On
 	for _, arg := range slices.Concat(pod.Spec.Containers[i].Command, pod.Spec.Containers[i].Args) {

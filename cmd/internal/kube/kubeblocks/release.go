@@ -19,26 +19,23 @@ import (
 )
 
 // ErrUnknownRelease means that opslog cannot tell what the installed KubeBlocks would make of its writes.
-var ErrUnknownRelease = errors.New("this is not KubeBlocks 1.0, the only release that opslog knows")
+var ErrUnknownRelease = errors.New("this is not KubeBlocks 1.0 or 1.1, the releases that opslog knows")
 
 // dateLike is the least first number of a tag that is a date or a build number, and so no release.
 const dateLike = 100
 
-// unknownRelease returns the release of a manager if its pod shows one, and that is not 1.0.
-func unknownRelease(pod *corev1.Pod, manager corev1.Container) string {
+// releaseOf returns the release of a manager if its pod shows one, and whether opslog knows it.
+func releaseOf(pod *corev1.Pod, manager corev1.Container) (release string, known bool) {
 	image, _, _ := strings.Cut(manager.Image, "@")
 	for _, text := range []string{image[strings.LastIndex(image, ":")+1:], pod.Labels["app.kubernetes.io/version"]} {
 		if v, err := version.ParseGeneric(text); err == nil && v.Major() < dateLike {
-			if v.Major() == 1 && v.Minor() == 0 {
-				return ""
-			}
-			return text
+			return text, v.Major() == 1 && v.Minor() <= 1
 		}
 	}
-	return ""
+	return "", false
 }
 
-// CheckRelease refuses a manager of another release than 1.0.
+// CheckRelease refuses a manager of another release than 1.0 or 1.1.
 func (m Managers) CheckRelease() error {
 	if m.Unknown != "" {
 		return fmt.Errorf("%w: %s", ErrUnknownRelease, m.Unknown)
@@ -63,10 +60,12 @@ func CheckVersions(client discovery.DiscoveryInterface) error {
 	return nil
 }
 
-// A SchemaCheck tells a later release by its Cluster CRD, wherever its manager runs and however its image is tagged.
+// A SchemaCheck tells the release by its Cluster CRD, wherever its manager runs and however its image is tagged.
 // Each release since 1.0 has added fields there, and none of 1.0's patches has.
 type SchemaCheck struct {
 	Client discovery.DiscoveryInterface
+	// Release is "1.0" or "1.1", once Run has passed.
+	Release string
 	// passed is the URL, with its hash, of the last schema that passed.
 	passed string
 }
@@ -102,7 +101,12 @@ func (s *SchemaCheck) Run(ctx context.Context) error {
 	if len(unknown) > 0 {
 		return fmt.Errorf("%w: its Cluster CRD has %.300s", ErrUnknownRelease, strings.ReplaceAll(strings.Join(unknown, ", "), "[0]", ""))
 	}
-	s.passed = group.ServerRelativeURL()
+	s.passed, s.Release = group.ServerRelativeURL(), "1.0"
+	if components := spec.Properties["componentSpecs"].Items; components != nil {
+		if _, added := components.Properties["flatInstanceOrdinal"]; added {
+			s.Release = "1.1"
+		}
+	}
 	return nil
 }
 
