@@ -133,6 +133,10 @@ func (its *instanceSet) leave(name string, def *appsv1.Action) (busy bool) {
 		its.deleteEnded(pod, "it has ended, and has to run in order to leave the database")
 		return true
 	}
+	// Nor is a claim made for it, and it cannot start if one was refused.
+	if pod := its.Pod(name); selector == "" && pod != nil && !pod.Terminating() {
+		its.ensureClaims(name)
+	}
 	if its.Pod(name) == nil {
 		needed := its.neededForQuorum(name)
 		// The scale-in is over, by a stop or otherwise. Its claims stay until a person or the next one settles it.
