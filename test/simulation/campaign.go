@@ -87,6 +87,11 @@ func (t tally) missing(mode record.Mode) (names []string) {
 			wanted = append(wanted, "intervention/"+m.name)
 		}
 	}
+	for _, m := range timings {
+		if mode != record.ModeObserve {
+			wanted = append(wanted, "intervention/"+m.name)
+		}
+	}
 	for _, m := range slices.Concat(faults, managerFaults, hazards) {
 		if m.playsIn(mode) {
 			wanted = append(wanted, "fault/"+m.name)

@@ -37,7 +37,11 @@ type bug struct {
 	saying   string
 }
 
-var bugs = map[record.Mode][]bug{record.ModeStandalone: standaloneBugs, record.ModeOperate: operateBugs, record.ModeObserve: observeBugs}
+var bugs = map[record.Mode][]bug{
+	record.ModeStandalone: slices.Concat(standaloneBugs, timingBugs, []bug{abortLiftsPause}),
+	record.ModeOperate:    slices.Concat(operateBugs, timingBugs),
+	record.ModeObserve:    observeBugs,
+}
 
 var standaloneBugs = []bug{
 	{"incident: a vertical scaling never reaches a pod", 40, moves{"VerticalScaling"},
@@ -133,7 +137,7 @@ var standaloneBugs = []bug{
 var operateBugs = []bug{
 	{"an edit with no answer is sent again", 417, moves{"lost-reply"}, hidesMarkers, checkOnce, "edits the Cluster again"},
 	{"a restart succeeds after one pod", 16, moves{"Restart"}, succeedsAtOnePod, checkOnce, "is older than the op"},
-	{"a wait is not recorded", 4, moves{"Restart", "manager-down"}, dropsWaits, checkWaits, "no step"},
+	{"a wait is not recorded", 16, moves{"Restart", "manager-down"}, dropsWaits, checkWaits, "no step"},
 	{"KubeBlocks' word that it is done is not heard", 6, moves{"Restart"}, mislead(record.KindCluster, func(o *record.Object) {
 		cluster := *record.As[appsv1.Cluster](o)
 		cluster.Status.ObservedGeneration, o.Typed = 1, &cluster

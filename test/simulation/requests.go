@@ -22,6 +22,7 @@ type op struct {
 	kind                 opsv1.OpsType
 	unmet                unmet
 	cancelled            bool
+	timing
 
 	// edits counts its writes to the Cluster. The first, at edited, turned before into specs[spec].
 	edits, spec int
@@ -68,6 +69,7 @@ func request(kind opsv1.OpsType, field string, weight int, draw ask) *move {
 		spec["type"], spec[field] = kind, body
 		o := &op{name: fmt.Sprint("op", len(r.ops)+1), component: comp.name, kind: kind, unmet: result, explained: r.now()}
 		spec["clusterName"], metadata["name"] = clusterName, o.name
+		r.schedule(o, metadata)
 		r.must(r.world.Put(user, fields{
 			"apiVersion": opsv1.GroupVersion.String(), "kind": record.KindOpsRequest, "metadata": metadata, "spec": spec,
 		}))

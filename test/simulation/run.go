@@ -62,6 +62,8 @@ type run struct {
 	reverted bool
 	// orphaned says that the Cluster was deleted without its dependents.
 	orphaned bool
+	// nextNotBefore is the time for which the next op is scheduled, or zero.
+	nextNotBefore time.Time
 	// busy holds within a turn.
 	busy bool
 
@@ -208,6 +210,7 @@ func (r *run) step(ctx context.Context, step record.Step) (*record.Object, *reco
 	r.look()
 	r.checkWrites(step)
 	r.checkControls(step)
+	r.checkAfterAbort(step)
 	r.checkStep(step)
 	object, failure := r.send(ctx, step)
 	if r.acted = r.now(); step.Action != nil && failure == nil {
@@ -235,9 +238,11 @@ func (r *run) recorded(recorded *record.Record) {
 				if phase := state.Status.Phase; phase != r.ops[i].claimed.Status.Phase {
 					r.tell("  %s is %s", state.Name, phase)
 				}
+				r.checkStart(r.ops[i], state)
 				r.checkClaimed(r.ops[i], state)
 			}
 		}
+		r.checkTimings()
 	}
 }
 
@@ -256,6 +261,7 @@ func (r *run) look() {
 	if r.replicate(); r.observing() {
 		r.checkObserved()
 	} else {
+		r.checkQueueFreed()
 		r.checkWaits()
 	}
 }

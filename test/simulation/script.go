@@ -101,7 +101,7 @@ func generate(mode record.Mode, seed uint64) script {
 	people, mishaps := pick(d, 0, 0, 1, 1, 2), d.IntN(6)
 	s.cues = slices.Concat(s.cues, d.cues(interventions, people, starts), d.cues(faults, mishaps, starts))
 	s.cues = slices.Concat(s.cues, controlCues(seed, starts), editCues(seed, starts), managerCues(seed, starts), hazardCues(seed, starts))
-	s.cues = inMode(mode, s.cues)
+	s.cues = append(inMode(mode, s.cues), timingCues(mode, seed, starts)...)
 	slices.SortStableFunc(s.cues, func(a, b cue) int { return cmp.Compare(a.at, b.at) })
 	return s
 }
