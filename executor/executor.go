@@ -124,9 +124,25 @@ func (e *Executor) act(ctx context.Context, v *view.View, decision *record.Recor
 			object, found.Found = &found, v.Get(object.Kind, object.Name) == nil
 		}
 		outcome := &record.Outcome{Cluster: v.Key, Decision: decision.Seq, Step: i, Object: object, Failure: failure}
-		outcomes = append(outcomes, &record.Record{Outcome: outcome})
+		outcomes = append(outcomes, recordsOf(step, outcome)...)
 	}
 	return e.record(ctx, outcomes)
+}
+
+// recordsOf returns what the log takes of a step's outcome.
+//
+// What an OpsRollout's step returns is observed apart: an op belongs in its Cluster's history, and its readers
+// may have no right to the OpsRollout's. The OpsRollout itself lists every target, and is left out unless it was asked for.
+func recordsOf(step record.Step, outcome *record.Outcome) []*record.Record {
+	records, object := []*record.Record{{Outcome: outcome}}, outcome.Object
+	if object == nil || !outcome.Cluster.IsOpsRollout() {
+		return records
+	}
+	outcome.Object = nil
+	if unasked := object.Kind == record.KindOpsRollout && step.Verb != record.VerbRead; unasked && !object.Gone {
+		return records
+	}
+	return append([]*record.Record{{Observation: object}}, records...)
 }
 
 // ErrPlanner wraps a panic of the planner.
@@ -156,10 +172,10 @@ func (e *Executor) closeInterrupted(ctx context.Context, v *view.View) error {
 		if failure != nil && failure.Class == record.FailureUnreachable {
 			return errors.New("read " + result.Step.Target.String() + ": " + failure.Message)
 		}
-		outcomes = append(outcomes, &record.Record{Outcome: &record.Outcome{
+		outcomes = append(outcomes, recordsOf(result.Step, &record.Outcome{
 			Cluster: v.Key, Decision: v.Basis.Previous, Step: i, Object: object,
 			Failure: &record.Failure{Class: record.FailureInterrupted, Message: "the engine stopped before it recorded an outcome"},
-		}})
+		})...)
 	}
 	return e.record(ctx, outcomes)
 }

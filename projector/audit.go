@@ -24,6 +24,7 @@ const (
 	markEdit       = "edit"        // a Cluster's UID and generation: the edit
 	markTask       = "task"        // a task's UID: its creation or its latest edit
 	markTaskOf     = "task-of"     // an op's name: the latest task that claims to be made for it
+	markOpsRollout = "opsrollout"  // an OpsRollout's UID: its entry
 	markCatchingUp = "catching-up" // nothing: the latest epoch, until there is a checkpoint
 )
 
@@ -44,6 +45,7 @@ func (f *fold) audit(r *record.Record) {
 	case r.Decision != nil:
 		f.auditStates(r.Decision)
 		f.auditTaken(r)
+		f.auditOpsRolloutState(r)
 	case r.Delivery != nil && r.Delivery.Result == record.DeliveryRefused:
 		d := r.Delivery
 		f.tx.PutAudit(store.AuditRow{
@@ -65,6 +67,8 @@ func (f *fold) auditObject(o *record.Object) {
 	switch {
 	case o.Kind == record.KindOpsRequest:
 		f.auditOp(o)
+	case o.Kind == record.KindOpsRollout:
+		f.auditOpsRollout(o)
 	case o.Omitted > 0 && !o.Gone: // What it holds is not known, so neither is what changed.
 	case o.Kind.Definition() && f.current(o):
 		f.auditDefinition(o)

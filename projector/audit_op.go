@@ -11,6 +11,9 @@ import (
 )
 
 func (f *fold) opEntry(cluster record.Key, uid string) (store.AuditRow, bool) {
+	if cluster.IsOpsRollout() {
+		return f.tx.Audit(f.tx.AuditMark(markOpsRollout, uid))
+	}
 	op, _ := f.tx.Op(cluster, uid)
 	return f.tx.Audit(op.First)
 }

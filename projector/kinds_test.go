@@ -12,7 +12,7 @@ import (
 
 func TestEveryKindJoinsViewsAsItsRowSays(t *testing.T) {
 	for _, row := range kinds.All() {
-		if row.View == kinds.OwnTable {
+		if row.View == kinds.OwnTable || row.View == kinds.OwnView {
 			continue
 		}
 		for _, namespace := range []string{rig.Cluster.Namespace, "other"} {

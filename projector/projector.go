@@ -46,6 +46,7 @@ func apply(views *store.Store, records []*record.Record, chained bool) ([]record
 			}
 			f.record(r)
 			f.work(r.Object())
+			f.opsRollouts(r)
 			f.audit(r)
 			if chained {
 				tx.GrowTree(r)

@@ -55,6 +55,9 @@ const (
 	AuditUnwatched         AuditKind = "Unwatched"
 	// AuditCommandRefused is a command from the hub that did not run. One that did is listed as its op.
 	AuditCommandRefused AuditKind = "CommandRefused"
+	// AuditOpsRollout is of no one Cluster. Each op that it makes is an entry too.
+	AuditOpsRollout        AuditKind = "OpsRollout"
+	AuditOpsRolloutDeleted AuditKind = "OpsRolloutDeleted"
 )
 
 // AuditKinds lists those that a user can ask for.
@@ -62,7 +65,7 @@ var AuditKinds = []AuditKind{
 	AuditOp, AuditOpEdited, AuditOpDeleted, AuditClusterCreated, AuditClusterFound, AuditClusterEdited, AuditDefaulted, AuditConfigured,
 	AuditClusterDeleted, AuditClaimDeleted, AuditPodDeleted, AuditPodEvicted, AuditPodReplaced, AuditUnlabelled, AuditParameterCreated,
 	AuditParameterEdited, AuditBackupCreated, AuditBackupEdited, AuditBackupDeleted, AuditDefinitionEdited, AuditDefinitionDeleted,
-	AuditDefinitionTaken, AuditCommandRefused,
+	AuditDefinitionTaken, AuditCommandRefused, AuditOpsRollout, AuditOpsRolloutDeleted,
 }
 
 // AuditRow is one entry of the audit trail. It points at records, and is named by its first.
@@ -111,6 +114,9 @@ type AuditRow struct {
 	Earlier map[string]string `json:",omitempty"`
 	// EarlierFrom are the records that show those values.
 	EarlierFrom []uint64 `json:",omitempty"`
+
+	// Decision is the latest of an OpsRollout.
+	Decision uint64 `json:",omitempty"`
 
 	// Since begins an unwatched interval. CaughtUp is the checkpoint that ends it, if that is later than Seq.
 	Since    time.Time `json:",omitzero"`

@@ -20,6 +20,10 @@ func (s *Store) View(cluster record.Key) (*view.View, error) {
 // size of that Cluster, not on the length of the log or on other Clusters.
 func (tx *Tx) View(cluster record.Key) (*view.View, error) {
 	l := newLoader(tx, cluster)
+	if ref, is := cluster.OpsRollout(); is {
+		l.addOpsRollout(cluster, ref)
+		return l.build(cluster)
+	}
 	var owner *record.Object
 	var members []*record.Object
 	for _, seq := range tx.seqs(key(tableMembers, cluster.Namespace, cluster.Name)) {

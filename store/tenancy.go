@@ -1,6 +1,7 @@
 package store
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -31,6 +32,8 @@ func (tx *Tx) Hides(seq uint64) bool {
 		return true
 	}
 	switch {
+	case tx.hidesOpsRollout(r.Key()):
+		return true
 	case r.Decision != nil:
 		return tx.hidesDecision(r)
 	case r.Delivery != nil:
@@ -98,6 +101,9 @@ func (tx *Tx) reused(cluster record.Key) bool {
 
 // shown returns the first record of a Cluster's history that may be shown, and a visit that skips those after it that may not.
 func (tx *Tx) shown(cluster record.Key, visit func(seq uint64) bool) (uint64, func(seq uint64) bool) {
+	if tx.hidesOpsRollout(cluster) {
+		return math.MaxUint64, visit
+	}
 	if !tx.reused(cluster) {
 		return 0, visit
 	}
@@ -109,7 +115,7 @@ func (tx *Tx) shown(cluster record.Key, visit func(seq uint64) bool) (uint64, fu
 }
 
 func (tx *Tx) hidesCluster(cluster record.Key) bool {
-	return tx.reused(cluster) && tx.Latest(cluster, tx.Cursor().Seq) == 0
+	return tx.hidesOpsRollout(cluster) || tx.reused(cluster) && tx.Latest(cluster, tx.Cursor().Seq) == 0
 }
 
 func (tx *Tx) hidesOp(op OpRow) bool { return tx.created != nil && tx.Hides(op.First) }

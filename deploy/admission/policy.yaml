@@ -15,6 +15,10 @@ spec:
         apiVersions: [v1]
         resources: [clusters]
         operations: [CREATE, UPDATE]
+      - apiGroups: [opslog.io]
+        apiVersions: [v1]
+        resources: [opsrollouts]
+        operations: [CREATE, UPDATE]
   variables:
     - name: written
       expression: "has(object.metadata.annotations) ? object.metadata.annotations : {}"

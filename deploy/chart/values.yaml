@@ -18,6 +18,8 @@ mode: observe
 namespaces: []
 # In standalone mode, the engine installs and upgrades its CRDs. Helm never owns them, so it never deletes them.
 installCRDs: false
+# In operate and standalone mode, the engine installs and upgrades the CRD of OpsRollouts, which KubeBlocks does not have.
+installOpsRolloutCRD: true
 
 # For the databases' pods, in standalone mode.
 databases:

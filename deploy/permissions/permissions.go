@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -80,7 +81,11 @@ func For(mode string) (grants []Grant) {
 	write := read
 	read.Verbs, read.ClusterScoped = list("get", "list"), true
 	write.Verbs = list("create", "update", "delete")
-	return append(grants, read, write)
+	review := Grant{
+		Group: authorizationv1.GroupName, Resources: list("subjectaccessreviews"), Verbs: list("create"), ClusterScoped: true,
+		Without: kinds.NoOpsRollout,
+	}
+	return append(grants, read, write, review)
 }
 
 // add puts resources that are granted alike in one grant, which keeps a Role short.

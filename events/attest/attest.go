@@ -66,6 +66,7 @@ func (a act) done(old, u *unstructured.Unstructured) bool {
 
 var acts = append([]act{
 	{stamp: record.StampSubmitted, kind: record.KindOpsRequest, subject: request, once: true},
+	opsRolloutSubmitted,
 	{stamp: record.StampCancelled, kind: record.KindOpsRequest, subject: cancellation},
 	{stamp: record.StampEdited, kind: record.KindOpsRequest, subject: generation},
 	{stamp: record.StampEdited, kind: record.KindCluster, subject: generation},

@@ -11,7 +11,7 @@ import (
 
 // controlActs returns the acts of setting and of clearing each control.
 func controlActs() (all []act) {
-	for _, kind := range []record.Kind{record.KindOpsRequest, record.KindCluster} {
+	for _, kind := range []record.Kind{record.KindOpsRequest, record.KindCluster, record.KindOpsRollout} {
 		for _, c := range record.Controls(kind) {
 			value := func(u *unstructured.Unstructured) any { return c.Value(u.GetAnnotations()) }
 			set := act{stamp: c.Set.Stamp(), kind: kind, subject: value, trigger: value}

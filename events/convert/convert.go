@@ -8,6 +8,7 @@ package convert
 import (
 	"fmt"
 	"maps"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -96,6 +97,11 @@ func (cv *Converter) manifest(row kinds.Row, u *unstructured.Unstructured) (*rec
 	if fields, ok := content["metadata"].(map[string]any); ok {
 		fields = maps.Clone(fields)
 		delete(fields, "managedFields")
+		if annotations, ok := fields["annotations"].(map[string]any); ok && row.Kind == record.KindOpsRollout {
+			annotations = maps.Clone(annotations)
+			delete(annotations, record.AnnotationAuthor)
+			fields["annotations"] = annotations
+		}
 		content["metadata"] = fields
 	}
 	redacted := cv.Manifest(o, content)
@@ -106,6 +112,12 @@ func (cv *Converter) manifest(row kinds.Row, u *unstructured.Unstructured) (*rec
 	case record.KindOpsRequest:
 		o.Cluster, _, _ = unstructured.NestedString(redacted.Object, "spec", "clusterName")
 		o.StockWrote = kubeBlocksWrote(entries)
+		// A clusterName is free text, and must not pass for the key of an OpsRollout.
+		if o.Key().IsOpsRollout() {
+			o.Cluster = strconv.Quote(o.Cluster)
+		}
+	case record.KindOpsRollout:
+		o.Cluster = record.OpsRolloutKey(o.Namespace, o.Name).Name
 	}
 
 	var err error

@@ -17,6 +17,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/test/credentials"
@@ -72,6 +73,7 @@ func TestNoFieldOfAnyKindKeepsACredential(t *testing.T) {
 		record.KindCluster: appsv1.Cluster{}, record.KindOpsRequest: opsv1.OpsRequest{}, record.KindServiceDescriptor: appsv1.ServiceDescriptor{},
 		record.KindComponentDefinition: appsv1.ComponentDefinition{}, record.KindComponentVersion: appsv1.ComponentVersion{},
 		record.KindClusterDefinition: appsv1.ClusterDefinition{}, record.KindShardingDefinition: appsv1.ShardingDefinition{},
+		record.KindOpsRollout: opslogv1.OpsRollout{},
 	}
 	for _, row := range kinds.All() {
 		kind := row.Kind

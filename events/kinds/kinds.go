@@ -90,6 +90,8 @@ const (
 	ByPodReference
 	// ByNamespace is in the view of every Cluster of its namespace, unless it names one Cluster as for ByLabel.
 	ByNamespace
+	// OwnView is for an OpsRollout, which has a key and a view of its own.
+	OwnView
 )
 
 // Shared reports whether one object can serve many Clusters, or joins a view only while an op needs it.

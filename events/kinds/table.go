@@ -18,6 +18,9 @@ import (
 
 const vaguer = "explanations are vaguer"
 
+// NoOpsRollout is what is lost without any of the permissions that those need.
+const NoOpsRollout = "no OpsRollout runs"
+
 // The access that several rows share.
 var (
 	watchToExplain     = watch(observe).optional(vaguer)
@@ -42,8 +45,20 @@ var table = []Row{
 	{
 		Kind: record.KindOpsRequest, Version: "v1alpha1", Resource: "opsrequests",
 		Conversion: fullManifest, View: OwnTable,
-		Access:    []Access{watch(everyMode), allow(writing, "patch", "delete"), allow(writing, "patch").on("status")},
+		Access: []Access{
+			watch(everyMode), allow(writing, "patch", "delete"), allow(writing, "patch").on("status"),
+			allow(writing, "create").optional(NoOpsRollout),
+		},
 		Finalizer: apis.FinalizerOps, FinalizedIn: writing,
+	},
+	{
+		Kind: record.KindOpsRollout, Version: "v1", Resource: "opsrollouts",
+		Conversion: fullManifest, View: OwnView,
+		Access: []Access{
+			watch(observe).optional("an OpsRollout is not recorded"),
+			watch(writing).optional(NoOpsRollout),
+			allow(writing, "patch").on("status").optional(NoOpsRollout),
+		},
 	},
 	{
 		Kind: record.KindPod, Version: "v1", Resource: "pods", Labels: managed,

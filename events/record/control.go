@@ -48,6 +48,8 @@ func Controls(kind Kind) []Control {
 	switch kind {
 	case KindCluster:
 		return []Control{policy}
+	case KindOpsRollout:
+		return opsRolloutControls()
 	case KindOpsRequest:
 		return []Control{policy,
 			{CommandPause, CommandResume, []string{apis.AnnotationPaused}},

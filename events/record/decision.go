@@ -34,13 +34,16 @@ type Basis struct {
 	Former []uint64 `json:"former,omitempty"`
 	// Line is set while the Cluster waits for its turn to take them.
 	Line *Line `json:"line,omitempty"`
+	// Targets is the decision that fixed those of an OpsRollout, and Others are the latest decisions of some of them.
+	Targets uint64   `json:"targets,omitempty"`
+	Others  []uint64 `json:"others,omitempty"`
 	// Failure says why no decision could be made from the rest.
 	Failure string `json:"failure,omitempty"`
 }
 
 // All returns every record of the basis once, in rising order.
 func (b Basis) All() []uint64 {
-	all := slices.Concat([]uint64{0, b.Epoch, b.Previous}, b.Objects, b.States, b.Outcomes, b.Former)
+	all := slices.Concat([]uint64{0, b.Epoch, b.Previous, b.Targets}, b.Objects, b.States, b.Outcomes, b.Former, b.Others)
 	slices.Sort(all)
 	return slices.Compact(all)[1:]
 }
@@ -53,13 +56,15 @@ type Plan struct {
 	Memory Memory    `json:"memory,omitzero"`
 	// Took holds the changes to definitions that apply to the Cluster from this decision on.
 	Took []DefinitionChange `json:"took,omitempty"`
+	// Targets is set in the one decision that fixes those of an OpsRollout.
+	Targets []FixedTarget `json:"targets,omitempty"`
 }
 
 // Verb is the kind of call that a step makes.
 type Verb string
 
 // The verbs. Body is a manifest for create, a JSON patch for edit, a strategic
-// merge patch for resize, and a merge patch for patch and status.
+// merge patch for resize, a merge patch for patch, and either sort of patch for status.
 const (
 	VerbCreate Verb = "create"
 	VerbEdit   Verb = "edit"
@@ -83,9 +88,14 @@ type Step struct {
 	Body    json.RawMessage `json:"body,omitempty"`
 	Action  *Action         `json:"action,omitempty"`
 	Content *Content        `json:"content,omitempty"`
+	Review  *Review         `json:"review,omitempty"`
+	MadeFor *MadeFor        `json:"madeFor,omitempty"`
 	// Waits are those that a Cluster's status is to show. Body has a placeholder for the words of each key's.
 	Waits map[string][]Wait `json:"waits,omitempty"`
 }
+
+// HasJSONPatch reports whether the body is a JSON patch, and not an object.
+func (s Step) HasJSONPatch() bool { return len(s.Body) > 0 && s.Body[0] == '[' }
 
 // Action is a lifecycle action. It may run more than once, so it names its
 // exact subject. The executor derives the parameters; they are not recorded.
@@ -196,10 +206,15 @@ type Memory struct {
 	Shown string `json:"shown,omitempty"`
 	// Propagation says, once it is known, whether the Cluster's deletion takes along what it owns.
 	Propagation metav1.DeletionPropagation `json:"propagation,omitempty"`
+	// OpsRollout is set in the decisions of one, which have besides only Attempts and Waits.
+	OpsRollout *OpsRolloutState `json:"opsRollout,omitempty"`
 }
 
 // IsZero makes an empty map encode as a missing one does.
 func (m Memory) IsZero() bool {
+	if m.OpsRollout != nil {
+		return false
+	}
 	return m.ClusterUID == "" && m.Watched == "" && m.Unsettled.IsZero() && len(m.Components)+len(m.Attempts)+len(m.Waits) == 0
 }
 

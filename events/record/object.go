@@ -10,6 +10,7 @@ import (
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/events/json"
 )
 
@@ -175,6 +176,8 @@ func (o *Object) Parse() {
 		typed = &appsv1.Cluster{}
 	case KindOpsRequest:
 		typed = &opsv1.OpsRequest{}
+	case KindOpsRollout:
+		typed = &opslogv1.OpsRollout{}
 	case KindComponentDefinition:
 		typed = &appsv1.ComponentDefinition{}
 	case KindComponentVersion:

@@ -80,7 +80,7 @@ func (r *Record) Key() Key {
 	return Key{}
 }
 
-// Key names a Cluster, and with it a view.
+// Key names a Cluster or an OpsRollout, and with it a view.
 type Key struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`

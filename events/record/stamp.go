@@ -15,7 +15,7 @@ func (v CommandVerb) Stamp() string {
 	return map[CommandVerb]string{
 		CommandSubmit: StampSubmitted, CommandCancel: StampCancelled, CommandPause: StampPaused, CommandResume: StampResumed,
 		CommandApprove: StampApproved, CommandRevoke: StampRevoked, CommandOverride: StampOverridden, CommandConfigure: StampConfigured,
-		CommandAbort: StampAborted, CommandSchedule: StampScheduled,
+		CommandAbort: StampAborted, CommandSchedule: StampScheduled, CommandRelease: StampReleased, CommandResumePast: StampResumedPast,
 	}[v]
 }
 

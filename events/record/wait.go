@@ -80,4 +80,7 @@ const (
 	ReasonDown             Reason = "Down"
 	ReasonNodeDown         Reason = "NodeDown"
 	ReasonNoQuorum         Reason = "NoQuorum"
+
+	// ReasonOpsRolloutStopped is of an OpsRollout. ReasonRolloutStopped is of a changed definition.
+	ReasonOpsRolloutStopped Reason = "OpsRolloutStopped"
 )

@@ -229,7 +229,7 @@ func jsonEscaped(text string) string {
 	return string(quoted[1 : len(quoted)-1])
 }
 
-// A scope is a set of values that a step may draw on: those of a namespace, of one Backup, or one of these.
+// A scope is a set of values that a step may draw on: those of a namespace, of one Backup or OpsRollout, or one of these.
 type scope record.Ref
 
 var (
@@ -242,7 +242,7 @@ var (
 func scopesOfValue(holder record.Ref, s secret) []scope {
 	scopes := []scope{anywhere, {Namespace: holder.Namespace}}
 	switch {
-	case holder.Kind == record.KindBackup:
+	case holder.Kind == record.KindBackup, holder.Kind == record.KindOpsRollout:
 		return append(scopes, scope(holder))
 	case s.address:
 		return append(scopes, addresses)
@@ -253,6 +253,8 @@ func scopesOfValue(holder record.Ref, s secret) []scope {
 func scopesOfStep(step record.Step) []scope {
 	scopes := []scope{{Namespace: step.Target.Namespace}, clusterScoped}
 	switch kind := step.Target.Kind; {
+	case step.MadeFor != nil:
+		return []scope{scope(step.MadeFor.OpsRollout)}
 	case step.Verb == record.VerbCreate && kind == record.KindCluster:
 		return append(scopes, restoredFrom(step.Body)...)
 	// These are made from markers, which a user can write.

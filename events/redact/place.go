@@ -38,7 +38,9 @@ func (p place) holdsMessage(key string) bool {
 // descend returns the place of object[key].
 func (w *walker) descend(parent place, object map[string]any, key string) place {
 	opensStatus := parent.root && key == "status"
-	ownMetadata, ownAnnotations := parent.root && key == "metadata", parent.own && key == "annotations"
+	// Those that an OpsRollout gives its ops are hidden as they will be there.
+	ofOp := w.kind == record.KindOpsRollout && (parent.field == "template" || parent.field == "requests")
+	ownMetadata, ownAnnotations := parent.root && key == "metadata", (parent.own || ofOp) && key == "annotations"
 	plain := place{
 		field:   key,
 		status:  parent.status || opensStatus,

@@ -142,6 +142,8 @@ type Item struct {
 	Before  map[string]string `json:"before,omitempty"`
 	// Commands are what was asked of it after it was submitted.
 	Commands []Link `json:"commands,omitempty"`
+	// OpsRollout is NAMESPACE/NAME of the one that made an op.
+	OpsRollout string `json:"opsRollout,omitempty"`
 	// UndoOf is whatever its author wrote in opslog.io/undo-of.
 	UndoOf string `json:"claimedUndoOf,omitempty"`
 	// Deleted says that the OpsRequest no longer exists.

@@ -47,6 +47,9 @@ func (t trail) item(row store.AuditRow) (Item, error) {
 	switch o := r.Object(); {
 	case row.Kind == store.AuditOp:
 		err = t.addOp(&item, row)
+	case row.Kind == store.AuditOpsRollout:
+		t.addOpsRollout(&item, row)
+	case row.Kind == store.AuditOpsRolloutDeleted: // Its own entry has the spec.
 	case row.Kind == store.AuditCommandRefused:
 		item.Cause = explain.Join(": ", string(r.Delivery.Reason), r.Delivery.Detail)
 	case row.Kind == store.AuditDefinitionTaken:
@@ -223,6 +226,7 @@ func (t trail) addOp(item *Item, row store.AuditRow) error {
 	// The actor answers for the request as it was submitted. A later edit is an entry of its own.
 	request := t.tx.ObjectAt(row.Seq)
 	item.UndoOf = request.Annotations[apis.AnnotationUndoOf]
+	item.OpsRollout = explain.MadeBy(t.tx, request)
 	item.Request = map[string]string{}
 	for _, c := range fields.SpecChanges(nil, request) {
 		item.Request[c.Field] = explain.Shown(c.Field, c.To, "").From

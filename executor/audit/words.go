@@ -116,7 +116,12 @@ func (i Item) Notes() (notes []string) {
 		}
 		notes = append(notes, explain.Join(": ", note, l.Value))
 	}
-	if i.UndoOf != "" {
+	if i.OpsRollout != "" {
+		notes = append(notes, "made by the OpsRollout "+i.OpsRollout)
+	}
+	if i.UndoOf != "" && store.AuditKind(i.Kind) == store.AuditOpsRollout {
+		notes = append(notes, "submitted to undo "+i.UndoOf)
+	} else if i.UndoOf != "" {
 		notes = append(notes, "submitted to undo op "+i.UndoOf)
 	}
 	for _, l := range i.Reverts {

@@ -62,6 +62,8 @@ func (item Item) verdict(now time.Time) string {
 		return "still working, but it has met a fault; needs a person if this lasts another " + Duration(deadline.Sub(now))
 	case !deadline.IsZero():
 		return "still working; needs a person if this lasts another " + Duration(deadline.Sub(now))
+	case len(item.Waits) > 0 && wait.BatchRuns.Is(item.Waits[0].Wait):
+		return "still working; needs a person if one of its ops does"
 	case len(item.Waits) > 0 && len(item.Steps) == 0:
 		return "held; this wait has no time limit"
 	case len(item.Waits)+len(item.Steps) == 0:
@@ -100,7 +102,7 @@ func (a Answer) UnknownNote() string {
 
 // waiter returns the op that an item's own waits belong to, if any.
 func (item Item) waiter() (name, uid string) {
-	if item.Kind == record.KindCluster {
+	if item.Kind == record.KindCluster || item.Kind == KindOpsRollout {
 		return "", ""
 	}
 	return item.Name, item.UID

@@ -37,6 +37,9 @@ func ListClusters(views *store.Store, namespace string) (Clusters, error) {
 		}
 		head := tx.Cursor().Seq
 		for _, key := range tx.Clusters(namespace) {
+			if key.IsOpsRollout() {
+				continue
+			}
 			row, found := tx.Object(record.Ref{Kind: record.KindCluster, Namespace: key.Namespace, Name: key.Name})
 			item := Cluster{Key: key, Exists: found && !row.Gone, Unfinished: unfinished[key], Last: tx.Latest(key, head)}
 			if item.Exists {

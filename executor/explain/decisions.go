@@ -27,7 +27,11 @@ func (t *timelineBuilder) decision(r *record.Record) error {
 		text, changes := DefinitionEdit(t.tx, taken)
 		t.add(Entry{Kind: EntryChange, Object: taken.String(), Text: "the Cluster takes " + text, Changes: changes})
 	}
-	t.clusterWaits(d)
+	if d.Cluster.IsOpsRollout() {
+		t.opsRollout(d)
+	} else {
+		t.clusterWaits(d)
+	}
 	for i := range d.Ops {
 		if err := t.opState(r, new(wait.WordedState(d.Ops[i]))); err != nil {
 			return err
@@ -36,7 +40,7 @@ func (t *timelineBuilder) decision(r *record.Record) error {
 	for _, s := range d.Steps {
 		// What a patch or an edit did shows as a change of the object.
 		quiet := slices.Contains([]record.Verb{record.VerbStatus, record.VerbPatch, record.VerbEdit, record.VerbRead}, s.Verb) ||
-			s.Target.Kind == record.KindEvent
+			s.Target.Kind == record.KindEvent || s.Review != nil
 		t.add(Entry{Kind: EntryStep, Object: s.Target.String(), Text: Join(": ", stepVerb(s), s.Why),
 			Minor: quiet || t.failing[stepKey(s)]})
 	}

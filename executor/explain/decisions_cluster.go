@@ -57,6 +57,9 @@ func (t *timelineBuilder) clusterSpan(d *record.Decision, until time.Time) (s Sp
 
 // opWaits returns the waits that the Cluster's ops had after a decision.
 func (t *timelineBuilder) opWaits(d *record.Decision) (waits []record.Wait) {
+	if d.Cluster.IsOpsRollout() {
+		return nil
+	}
 	decisions := []*record.Decision{d}
 	for _, seq := range slices.Backward(d.Basis.States) {
 		decisions = append(decisions, t.decisionAt(seq))

@@ -51,7 +51,13 @@ type Subject struct {
 	// Namespace is empty for all. A name must then be unique among them.
 	Namespace string
 	Op        string
-	Cluster   string
+	// Cluster may also be the name in the key of an OpsRollout.
+	Cluster string
+}
+
+// NamesOpsRollout reports whether the subject is one.
+func (s Subject) NamesOpsRollout() bool {
+	return s.Op == "" && record.Key{Name: s.Cluster}.IsOpsRollout()
 }
 
 // Named reports whether the subject is one op or one Cluster.
@@ -83,6 +89,8 @@ type Op struct {
 	Phase     opsv1.OpsPhase `json:"phase"`
 	Progress  string         `json:"progress"`
 	Created   time.Time      `json:"created"`
+	// OpsRollout is NAMESPACE/NAME of the one that made it.
+	OpsRollout string `json:"opsRollout,omitempty"`
 	// Observed says that another controller runs the op.
 	Observed bool `json:"observed"`
 	// Paused says so even while a step that had begun goes on.
@@ -110,6 +118,7 @@ func Heading(tx *store.Tx, row store.OpRow) (Op, error) {
 	op := Op{Namespace: row.Cluster.Namespace, Name: row.Name, UID: row.UID, Type: row.Type, Cluster: row.Cluster.Name,
 		Phase: cmp.Or(row.Phase, opsv1.OpsPending), Progress: "-/-", Created: row.Created, Deleted: row.Gone}
 	op.Deleting = !row.Gone && tx.ObjectAt(row.Object).Terminating()
+	op.OpsRollout = MadeBy(tx, tx.ObjectAt(row.First))
 	state, decision, err := stateOf(tx, row)
 	if state == nil {
 		return op, err
@@ -167,6 +176,9 @@ func (s Subject) findCluster(tx *store.Tx) (cluster record.Key, err error) {
 		if key := (record.Key{Namespace: namespace, Name: s.Cluster}); tx.HasHistory(key) {
 			cluster, foundIn = key, append(foundIn, key.Namespace)
 		}
+	}
+	if ref, is := (record.Key{Name: s.Cluster}).OpsRollout(); is {
+		return cluster, s.unique("OpsRollout", ref.Name, foundIn)
 	}
 	return cluster, s.unique("Cluster", s.Cluster, foundIn)
 }

@@ -131,6 +131,9 @@ func (t *timelineBuilder) command(c *record.Command) {
 func (t *timelineBuilder) submitted(o *record.Object, by string) {
 	op, _ := t.tx.Op(t.page.Cluster, o.UID)
 	e := Entry{Kind: EntryCommand, Object: o.String(), Text: Join(" ", string(op.Type), "submitted", by)}
+	if rollout := MadeBy(t.tx, o); rollout != "" {
+		e.Text += " through the OpsRollout " + rollout
+	}
 	if undone := o.Annotations[apis.AnnotationUndoOf]; undone != "" {
 		e.Text += " to undo " + undone
 	}
@@ -250,7 +253,7 @@ var commandWords = map[record.CommandVerb]string{
 	record.CommandPause: "pause asked for", record.CommandResume: "resumed",
 	record.CommandApprove: "approval given", record.CommandRevoke: "approval withdrawn",
 	record.CommandOverride: "override of window and soak set", record.CommandConfigure: "controls set",
-	record.CommandSchedule: "start time set",
+	record.CommandSchedule: "start time set", record.CommandRelease: "released", record.CommandResumePast: "told to go past Clusters",
 }
 
 // commandText says what was asked. Whether it counted shows in the waits that follow.
@@ -261,7 +264,7 @@ func commandText(c *record.Command, by string) string {
 // Setting returns what a command set, where its verb does not say it all.
 func Setting(c *record.Command) string {
 	switch c.Verb {
-	case record.CommandOverride, record.CommandConfigure, record.CommandSchedule:
+	case record.CommandOverride, record.CommandConfigure, record.CommandSchedule, record.CommandResumePast:
 		return cmp.Or(c.Value, "(none)")
 	case record.CommandAbort:
 		return cmp.Or(c.Value, "(withdrawn)")

@@ -32,7 +32,7 @@ type Answer struct {
 
 // Item is the answer for one op, or for a Cluster that is not as its spec asks.
 type Item struct {
-	// Kind is OpsRequest or Cluster. A Cluster's heading has its own name, UID and phase, and no type.
+	// Kind is OpsRequest, Cluster or OpsRollout. A Cluster's heading has no type, and an OpsRollout's no Cluster.
 	Kind record.Kind `json:"kind"`
 	Op
 	NeedsPerson bool `json:"needsPerson"`
@@ -99,6 +99,11 @@ func Why(views *store.Store, subject Subject, clock Clock) (Answer, error) {
 		if answer.Items, err = a.addClusters(subject, answer.Items); err != nil || subject.Op != "" {
 			return err
 		}
+		rollouts, err := a.opsRollouts(subject)
+		if err != nil {
+			return err
+		}
+		answer.Items = append(answer.Items, rollouts...)
 		answer.Failed, err = justFailed(tx, subject.latelyFailing(tx))
 		return err
 	})

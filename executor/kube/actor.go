@@ -77,13 +77,21 @@ func (a *Actor) Do(ctx context.Context, step record.Step) (*record.Object, *reco
 		object, err := a.read(ctx, step)
 		return object, a.failure(step, err)
 	}
+	if step.Verb == record.VerbReview {
+		return nil, a.review(ctx, step)
+	}
 	request, err := a.write(ctx, step)
 	if err != nil {
 		return nil, a.failure(step, refusal{err})
 	}
-	object, err := a.send(ctx, request, step)
+	if step.MadeFor != nil {
+		err = a.addAuthor(ctx, step, request)
+	}
 	if err == nil {
-		return object, nil
+		var object *record.Object
+		if object, err = a.send(ctx, request, step); err == nil {
+			return object, nil
+		}
 	}
 	failure := a.failure(step, err)
 	live, _ := a.read(ctx, step) // The write's own error says more.
@@ -168,7 +176,9 @@ func (a *Actor) write(ctx context.Context, step record.Step) (*rest.Request, err
 	case record.VerbPatch:
 		request = patch(types.MergePatchType)
 	case record.VerbStatus:
-		request = patch(types.MergePatchType, "status")
+		if request = patch(types.MergePatchType, "status"); step.HasJSONPatch() {
+			request = patch(types.JSONPatchType, "status")
+		}
 	case record.VerbResize:
 		request = patch(types.StrategicMergePatchType, "resize")
 	default:

@@ -23,6 +23,15 @@ func (w *World) Do(_ context.Context, step record.Step) (*record.Object, *record
 	if step.Verb == record.VerbRead {
 		return w.read(step), nil
 	}
+	if step.Verb == record.VerbReview {
+		return nil, w.review(step)
+	}
+	if step.MadeFor != nil {
+		var err error
+		if step, err = w.withAuthor(step); err != nil {
+			return nil, failure(err)
+		}
+	}
 	defer w.Settle()
 	written, err := w.Send(view.Engine, step)
 	switch {

@@ -47,8 +47,8 @@ func (w *World) createFull(writer string, step record.Step) (*object, error) {
 func (w *World) patchFull(o *object, writer string, step record.Step) error {
 	verb, body := step.Verb, step.Body
 	var patch, next map[string]any
-	switch verb {
-	case record.VerbEdit:
+	switch {
+	case verb == record.VerbEdit, verb == record.VerbStatus && step.HasJSONPatch():
 		edited, err := applyJSONPatch(o.content, body)
 		if err == nil {
 			err = kjson.Unmarshal(edited, &next)
@@ -56,7 +56,7 @@ func (w *World) patchFull(o *object, writer string, step record.Step) error {
 		if err != nil {
 			return cmp.Or(staleEdit(o, body), err)
 		}
-	case record.VerbPatch, record.VerbStatus:
+	case verb == record.VerbPatch, verb == record.VerbStatus:
 		if err := kjson.Unmarshal(body, &patch); err != nil {
 			return err
 		}
@@ -165,6 +165,8 @@ func (w *World) convertFull(ref record.Ref, u *unstructured.Unstructured) (o *re
 		o.Cluster = o.Name
 	case record.KindOpsRequest:
 		o.Cluster, _, _ = unstructured.NestedString(u.Object, "spec", "clusterName")
+	case record.KindOpsRollout:
+		o.Cluster = record.OpsRolloutKey(ref.Namespace, ref.Name).Name
 	}
 	o.Manifest, err = json.Marshal(u.Object)
 	o.Parse()

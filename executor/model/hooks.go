@@ -32,6 +32,8 @@ type Hooks struct {
 	Intercept func(writer string, step record.Step, send func(record.Step) error) error
 	// Admit is a mutating webhook for custom resources. Old is nil for a new one.
 	Admit func(ref record.Ref, old, next map[string]any) (map[string]any, error)
+	// Denies says that a user lacks a right.
+	Denies func(record.Review) bool
 	// Amend may change a new version of a custom resource, or a new status of a pod or a claim, before it is stored.
 	Amend func(next *record.Object)
 	// Changed sees each new version. Before is nil for an Event.

@@ -1,4 +1,4 @@
-// Package plan decides what happens next to one Cluster.
+// Package plan decides what happens next to one Cluster, or to one OpsRollout.
 //
 // Plan is a pure function. Nothing beneath this package reads a client, a
 // clock or the order of a map, so a decision can be run again from its records.
@@ -15,6 +15,7 @@ import (
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/executor/plan/ops"
+	"github.com/opslog/opslog/executor/plan/opsrollout"
 	"github.com/opslog/opslog/executor/plan/rollout"
 	"github.com/opslog/opslog/executor/plan/workload"
 	"github.com/opslog/opslog/store/view"
@@ -36,9 +37,12 @@ type Result struct {
 func Plan(v *view.View, now time.Time) Result {
 	d := draft.New(v, now)
 	var result Result
-	if v.Basis.Failure != "" {
+	switch {
+	case v.Basis.Failure != "":
 		result = stalled(d)
-	} else {
+	case v.Key.IsOpsRollout():
+		result.Plan = opsrollout.Plan(d)
+	default:
 		result = decide(d)
 	}
 	result.Steps, result.Memory.Attempts, result.Wake = d.Steps, d.Attempts(), d.Wake
@@ -94,16 +98,21 @@ func Edits(v *view.View, opUID string) []draft.Change {
 // the ops' timeouts. It runs as little of the planners as it can, since they may be what fails.
 func stalled(d *draft.Draft) (result Result) {
 	v := d.View
-	cluster := d.Ref(record.KindCluster, v.Key.Name)
-	w := wait.TurnFailing.OnName(cluster, d.Now, wait.Facts{"error": v.Basis.Failure}, max(v.Basis.Previous, v.Basis.Epoch))
+	about, isOpsRollout := v.Key.OpsRollout()
+	if !isOpsRollout {
+		about = d.Ref(record.KindCluster, v.Key.Name)
+	}
+	w := wait.TurnFailing.OnName(about, d.Now, wait.Facts{"error": v.Basis.Failure}, max(v.Basis.Previous, v.Basis.Epoch))
 	// The words of an error may differ from try to try, and each would cost a record.
 	if i := slices.IndexFunc(v.Memory.Waits, turnFailing); i >= 0 {
 		w = v.Memory.Waits[i]
 	}
 	d.KeepAttempts()
-	requests := ops.New(d, nil, nil)
-	result.Ops, result.Memory = requests.Stall(w), v.Memory
-	result.Memory.Components = requests.WithHolds(v.Memory.Components)
+	if result.Memory = v.Memory; !isOpsRollout {
+		requests := ops.New(d, nil, nil)
+		result.Ops = requests.Stall(w)
+		result.Memory.Components = requests.WithHolds(v.Memory.Components)
+	}
 	result.Memory.Waits, result.Memory.Rollout = []record.Wait{w}, rollout.Suspend(v)
 	if cluster := record.As[appsv1.Cluster](v.Cluster()); cluster != nil && d.Mode() == record.ModeStandalone {
 		result.Memory.Shown = d.Shown()

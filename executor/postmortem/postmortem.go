@@ -63,6 +63,9 @@ func Write(ctx context.Context, views *store.Store, q Query) (Report, error) {
 		Snapshot: q.Snapshot, Clock: q.Clock,
 		Changes: []Change{}, Causes: []Cause{}, Moments: []Moment{}, Components: []Component{}, Unwatched: []Gap{}, Notes: []string{},
 	}}
+	if q.NamesOpsRollout() {
+		return w.report, explain.Invalid("a report is of one Cluster or op; opslog timeline tells of an OpsRollout")
+	}
 	if q.Snapshot {
 		// A dump is taken to hold at whatever time it is read for, as why takes it.
 		w.WatchedUntil = q.Now

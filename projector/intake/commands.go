@@ -14,10 +14,10 @@ type request struct {
 	verb record.CommandVerb
 }
 
-// commands returns what a user has asked of an op, and the log lacks. It goes by
+// commands returns what a user has asked of an op or an OpsRollout, and the log lacks. It goes by
 // the commands recorded, since an op's state may have come first in an outcome.
 func (g *Gate) commands(o *record.Object) (records []*record.Record, err error) {
-	if o.Kind != record.KindOpsRequest || o.Gone {
+	if submitted := o.Kind == record.KindOpsRequest || o.Kind == record.KindOpsRollout; !submitted || o.Gone {
 		return nil, nil
 	}
 	verbs := []record.CommandVerb{record.CommandSubmit}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/opslog/opslog/apis"
+	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/projector"
@@ -296,13 +297,22 @@ func (v *version) skippedAfter(o *record.Object) bool {
 		projector.Supersedes(v.skipped, projector.RowAfter(o, v.row))
 }
 
+// newsIn returns the part of a manifest whose change is worth a record. An OpsRollout's spec cannot change, and its
+// status lists every target, so to record each step of it would cost the square of their number.
+func newsIn(o *record.Object) []byte {
+	if rollout := record.As[opslogv1.OpsRollout](o); rollout != nil {
+		return []byte(rollout.Status.Phase)
+	}
+	return o.Manifest
+}
+
 // after returns the version that o makes of v.
 func (v *version) after(o *record.Object) *version {
 	// A manifest holds its own version, so that still counts where writes name it.
 	content := *o
 	content.ResourceVersion, content.Found, content.Deletion, content.Manifest = "", false, nil, nil
 	encoded, _ := json.Marshal(&content) // It is made of JSON.
-	digest := sha256.Sum256(append(encoded, o.Manifest...))
+	digest := sha256.Sum256(append(encoded, newsIn(o)...))
 	next := &version{row: projector.RowAfter(o, v.row), digest: digest, role: o.Labels[apis.LabelRole], backup: o.Backup}
 	next.generation, next.deleting = o.Generation, o.Deleting
 	if v.skippedAfter(o) {

@@ -38,6 +38,9 @@ type View struct {
 	Former []*record.Object
 	// Workers holds the pods of tasks and of ops' actions, by name. They are no members, so All and Get leave them out.
 	Workers []*record.Object
+	// Targets and Others are in the view of an OpsRollout. Its Clusters and ops are of any namespace.
+	Targets []record.FixedTarget
+	Others  []Other
 
 	live map[record.Kind][]*record.Object
 	gone map[record.Ref]*record.Object
@@ -75,6 +78,8 @@ func Build(key record.Key, basis record.Basis, get func(seq uint64) (*record.Rec
 		{"an object", basis.Former, v.takeFormer},
 		{"a decision", basis.States, v.takeStates},
 		{"a decision", []uint64{basis.Previous}, v.takePrevious},
+		{"a decision", []uint64{basis.Targets}, v.takeTargets},
+		{"a decision", basis.Others, v.takeOther},
 		{"an outcome of the previous decision", basis.Outcomes, v.takeOutcome},
 	}
 	for _, part := range parts {

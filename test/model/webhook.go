@@ -11,7 +11,7 @@ import (
 
 // admit plays opslog's webhook, with its real stamps, and returns the manifest to store.
 func (w *World) admit(ref record.Ref, old, content map[string]any) (map[string]any, error) {
-	if stamped := ref.Kind == record.KindOpsRequest || ref.Kind == record.KindCluster; !w.Webhook || !stamped {
+	if stamped := len(record.Controls(ref.Kind)) > 0; !w.Webhook || !stamped {
 		return content, nil
 	}
 	var before *unstructured.Unstructured
@@ -30,7 +30,7 @@ func (w *World) admit(ref record.Ref, old, content map[string]any) (map[string]a
 	return u.Object, nil
 }
 
-// checkSeals does for an op what a Converter would, in a World that has none.
+// checkSeals does for an op or an OpsRollout what a Converter would, in a World that has none.
 func (w *World) checkSeals(op *record.Object) {
 	if w.Converter != nil || op.Annotations[record.StampSubmitted] == "" {
 		return

@@ -115,7 +115,7 @@ func (w *World) amend(next *record.Object) {
 		w.playKubelet(next)
 	case record.KindClaim:
 		w.roundCapacity(next)
-	case record.KindOpsRequest:
+	case record.KindOpsRequest, record.KindOpsRollout:
 		w.checkSeals(next)
 	}
 }

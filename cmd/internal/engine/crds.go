@@ -32,11 +32,23 @@ func installCRDs(ctx context.Context, client dynamic.Interface, logger *slog.Log
 		return err
 	}
 	for _, file := range files {
-		if err := installCRD(ctx, client.Resource(crdResource), file, logger); err != nil {
+		if file == opsRolloutCRD {
+			installOpsRolloutCRD(ctx, client, logger)
+		} else if err := installCRD(ctx, client.Resource(crdResource), file, logger); err != nil {
 			return fmt.Errorf("install the CRD %s: %w", file, err)
 		}
 	}
 	return nil
+}
+
+// opsRolloutCRD is the one CRD that is ours alone, and so can be installed beside KubeBlocks.
+const opsRolloutCRD = "opslog.io_opsrollouts.yaml"
+
+// installOpsRolloutCRD only warns if it fails, since an engine runs without that CRD.
+func installOpsRolloutCRD(ctx context.Context, client dynamic.Interface, logger *slog.Logger) {
+	if err := installCRD(ctx, client.Resource(crdResource), opsRolloutCRD, logger); err != nil {
+		logger.Warn("the CRD of OpsRollouts cannot be installed", "error", err)
+	}
 }
 
 func installCRD(ctx context.Context, crds dynamic.ResourceInterface, file string, logger *slog.Logger) error {

@@ -57,6 +57,8 @@ func (e *engine) discover(ctx context.Context) (record.Epoch, error) {
 		if err := installCRDs(ctx, objects, e.Logger); err != nil {
 			return epoch, err
 		}
+	} else if e.InstallOpsRolloutCRD {
+		installOpsRolloutCRD(ctx, objects, e.Logger)
 	}
 	for _, kind := range kinds.Watched(e.Mode) {
 		_, err := e.first(ctx, objects, kind)

@@ -37,9 +37,11 @@ type Options struct {
 	Access        auth.Options
 	Kube          *rest.Config
 	InstallCRDs   bool
-	Namespaces    []string
-	ClusterDomain string
-	Pods          PodOptions
+	// InstallOpsRolloutCRD is InstallCRDs for that one alone.
+	InstallOpsRolloutCRD bool
+	Namespaces           []string
+	ClusterDomain        string
+	Pods                 PodOptions
 	// HasHub makes the engine answer a hub. Senders is the file of those whose commands it then runs, or empty.
 	HasHub  bool
 	Senders string

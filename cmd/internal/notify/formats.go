@@ -87,7 +87,7 @@ type alert struct {
 func alertOf(m Message, now time.Time) alert {
 	a := alert{StartsAt: m.Time, EndsAt: now.Add(alertLasts).UTC(), GeneratorURL: m.Link}
 	a.Labels = map[string]string{"alertname": "Opslog" + string(m.Kind), "severity": "warning", "id": m.ID,
-		"site": m.Site, "namespace": m.Namespace, "cluster": m.Cluster, "op": m.Op, "reason": m.Reason}
+		"site": m.Site, "namespace": m.Namespace, "cluster": m.Cluster, "op": m.Op, "opsrollout": m.OpsRollout, "reason": m.Reason}
 	maps.DeleteFunc(a.Labels, func(_, value string) bool { return value == "" })
 	a.Annotations = map[string]string{"summary": m.title(), "description": strings.Join(m.lines(), "\n"), "command": m.Command}
 	if m.Outage {
@@ -116,6 +116,8 @@ func cloudEventBody(m Message, _ time.Time) any {
 	}
 	if event["type"] = "io.opslog.notice." + kind; m.Cluster != "" {
 		event["subject"] = m.Namespace + "/" + m.Cluster
+	} else if m.OpsRollout != "" {
+		event["subject"] = m.Namespace + "/OpsRollout/" + m.OpsRollout
 	}
 	event["data"] = struct {
 		Title string `json:"title"`

@@ -61,26 +61,34 @@ type Message struct {
 	More   int        `json:"more,omitempty"`
 }
 
-// Affected is a Cluster, or one of its ops.
+// Affected is a Cluster, one of its ops, or an OpsRollout.
 type Affected struct {
 	Namespace string `json:"namespace,omitempty"`
 	Cluster   string `json:"cluster,omitempty"`
 	Op        string `json:"op,omitempty"`
 	OpType    string `json:"opType,omitempty"`
+	// OpsRollout is a name in Namespace. It is set in place of Cluster and Op.
+	OpsRollout string `json:"opsRollout,omitempty"`
 }
 
 func affectedOp(op explain.Op) Affected {
-	return Affected{name(op.Namespace), name(op.Cluster), name(op.Name), name(string(op.Type))}
+	return Affected{Namespace: name(op.Namespace), Cluster: name(op.Cluster), Op: name(op.Name), OpType: name(string(op.Type))}
 }
 
 func affectedItem(item *explain.Item) Affected {
 	if item.Kind == record.KindCluster {
 		return Affected{Namespace: name(item.Namespace), Cluster: name(item.Cluster)}
 	}
+	if item.Kind == explain.KindOpsRollout {
+		return Affected{Namespace: name(item.Namespace), OpsRollout: name(item.Name)}
+	}
 	return affectedOp(item.Op)
 }
 
 func (a Affected) who() string {
+	if a.OpsRollout != "" {
+		return "OpsRollout " + a.Namespace + "/" + a.OpsRollout
+	}
 	cluster := "Cluster " + a.Namespace + "/" + a.Cluster
 	if a.Op == "" {
 		return cluster
@@ -124,7 +132,7 @@ func (m Message) eventTime() time.Time { return cmp.Or(m.Resolved, m.Time) }
 // title holds only names, so no format takes any of it for markup.
 func (m Message) title() string {
 	who := "Site " + m.Site
-	if m.Cluster != "" {
+	if m.Cluster != "" || m.OpsRollout != "" {
 		who = m.who() + " at site " + m.Site
 	}
 	if others := len(m.Others) + m.More; others > 0 {
@@ -236,6 +244,11 @@ func (w wording) tooMany(site string) Message {
 // point makes a message that of an op or a Cluster.
 func (w wording) point(m *Message, site string, a Affected, uid string) {
 	m.Affected = a
+	if a.OpsRollout != "" {
+		m.Command = w.command(site, "why -n "+a.Namespace+" rollout/"+a.OpsRollout)
+		m.Link = w.link(site, nil, "rollout", a.Namespace, a.OpsRollout)
+		return
+	}
 	if a.Op == "" {
 		m.Command = w.command(site, "why -n "+a.Namespace+" cluster/"+a.Cluster)
 		m.Link = w.link(site, nil, "cluster", a.Namespace, a.Cluster)

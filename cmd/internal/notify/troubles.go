@@ -116,6 +116,8 @@ func subjectOfWait(item *explain.Item, site string, w explain.Wait) string {
 	cluster := subjectOf(site, item.Namespace, item.Cluster)
 	reminders := []record.Reason{record.ReasonClaimKept, record.ReasonUnprotected, record.ReasonRolloutStopped}
 	switch own := w.Op == ""; {
+	case item.Kind == explain.KindOpsRollout:
+		return subjectOf(site, item.Namespace, string(item.Kind), item.Name)
 	case w.Reason == record.ReasonAwaitingApproval:
 		return subjectOf(site, item.Namespace, string(w.Reason), w.Object)
 	case slices.Contains(reminders, w.Reason):

@@ -48,6 +48,7 @@ func (s *server) tenantRoutes(r *http.Request) routes {
 	all := t.routes()
 	open := routes{
 		"GET /api/v1/clusters":      t.json(t.tenantClusters),
+		"GET /api/v1/opsrollouts":   t.json(t.tenantOpsRollouts),
 		"GET /api/v1/why":           t.json(t.tenantWhy),
 		"GET /api/v1/timeline":      t.json(t.inNamespace(t.timeline)),
 		"GET /api/v1/lanes":         t.json(t.inNamespace(t.lanes)),

@@ -89,7 +89,7 @@ func (d description) compare(where string, described *schema, typ reflect.Type) 
 	if typ.Kind() == reflect.Pointer {
 		typ = typ.Elem()
 	}
-	want := map[reflect.Kind]string{reflect.String: "string", reflect.Bool: "boolean", reflect.Int: "integer", reflect.Int64: "integer",
+	want := map[reflect.Kind]string{reflect.String: "string", reflect.Bool: "boolean", reflect.Int: "integer", reflect.Int32: "integer", reflect.Int64: "integer",
 		reflect.Uint64: "integer", reflect.Float64: "number", reflect.Slice: "array", reflect.Struct: "object", reflect.Map: "object"}[typ.Kind()]
 	if typ == reflect.TypeFor[time.Time]() || typ == reflect.TypeFor[tlog.Hash]() {
 		want = "string"
@@ -125,7 +125,7 @@ func (d description) compare(where string, described *schema, typ reflect.Type) 
 func TestAnswersAreDescribed(t *testing.T) {
 	d := describe(t)
 	for name, answer := range map[string]any{"Status": client.Status{}, "Error": client.Error{}, "Clusters": explain.Clusters{}, "Answer": explain.Answer{},
-		"Timeline": explain.Timeline{}, "Logs": explain.Logs{}, "PostMortem": postmortem.Report{}, "Report": explain.Report{}, "Moment": explain.Moment{},
+		"OpsRollouts": explain.OpsRollouts{}, "Timeline": explain.Timeline{}, "Logs": explain.Logs{}, "PostMortem": postmortem.Report{}, "Report": explain.Report{}, "Moment": explain.Moment{},
 		"OpPlan": dryrun.Plan{}, "Undo": dryrun.Undo{}, "Sent": client.Sent{}, "Objects": client.Objects{}, "Viewer": Viewer{}, "Lanes": explain.Lanes{}, "AuditPage": audit.PageJSON{}, "SignedHead": audit.SignedHead{}, "Verification": proof.Report{}} {
 		for _, fault := range d.compare(name, &schema{Ref: name}, reflect.TypeOf(answer)) {
 			t.Error(fault)

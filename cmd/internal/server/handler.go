@@ -80,6 +80,7 @@ func (s *server) routes() routes {
 		"GET /api/v1/status":        s.json(s.status),
 		"GET /api/v1/viewer":        s.json(s.viewer),
 		"GET /api/v1/clusters":      s.json(s.clusters),
+		"GET /api/v1/opsrollouts":   s.json(s.opsRollouts),
 		"GET /api/v1/sites":         s.json(s.sites),
 		"GET /api/v1/why":           s.json(s.why),
 		"GET /api/v1/timeline":      s.json(s.timeline),

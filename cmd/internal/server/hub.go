@@ -77,6 +77,7 @@ func NewHubHandler(options HubOptions) http.Handler {
 		"GET /api/v1/viewer":       h.json(h.viewer),
 		"GET /api/v1/sites":        h.json(h.sites),
 		"GET /api/v1/clusters":     h.json(h.clusters),
+		"GET /api/v1/opsrollouts":  h.json(h.opsRollouts),
 		"GET /api/v1/why":          h.json(h.why),
 		"GET /api/v1/timeline":     h.json(h.timeline),
 		"GET /api/v1/report":       h.json(h.report),

@@ -52,6 +52,21 @@ paths:
       responses:
         "200": {description: By namespace and name., content: {application/json: {schema: {$ref: "#/components/schemas/Clusters"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/opsrollouts:
+    get:
+      operationId: opsRollouts
+      summary: The latest OpsRollout of each name with its progress, deleted ones too
+      parameters:
+        - $ref: "#/components/parameters/site"
+        - $ref: "#/components/parameters/namespace"
+        - {name: name, in: query, description: The name of an OpsRollout., schema: {type: string}}
+        - {name: id, in: query, description: Its spec.id., schema: {type: string}}
+        - {name: targets, in: query, description: List the targets of each., schema: {type: boolean}}
+      responses:
+        "200":
+          description: By site, namespace and name.
+          content: {application/json: {schema: {$ref: "#/components/schemas/OpsRollouts"}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/sites:
     get:
       operationId: sites
@@ -363,7 +378,7 @@ components:
     site: {name: site, in: query, description: "Every route takes it. At a hub, only this site; without it, all sites, or the only one that has the op or Cluster.", schema: {type: string}}
     namespace: {name: namespace, in: query, description: "Absent for all. A name must then be unique among them.", schema: {type: string}}
     op: {name: op, in: query, description: "The name of an OpsRequest. If it was used twice, the later op. With namespace and cluster, also a UID.", schema: {type: string}}
-    cluster: {name: cluster, in: query, description: The name of a Cluster., schema: {type: string}}
+    cluster: {name: cluster, in: query, description: "The name of a Cluster, or OpsRollout/NAME.", schema: {type: string}}
     now: {name: now, in: query, description: The time that ages are measured against., schema: {$ref: "#/components/schemas/Time"}}
     at: {name: at, in: query, description: A record number or a time. The default is the subject's last record., schema: {type: string}}
     limit: {name: limit, in: query, description: How many records to read., schema: {type: integer, minimum: 1, maximum: 10000, default: 2000}}
@@ -490,6 +505,64 @@ components:
               phase: {type: string}
               unfinished: {type: integer, description: How many of its ops have not finished.}
               last: {$ref: "#/components/schemas/Seq"}
+    OpsRollouts:
+      type: object
+      required: [items, now, nowSource]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/OpsRollout"}}
+        sites: {type: array, description: Those that a hub's answer covers., items: {$ref: "#/components/schemas/Site"}}
+        now: {$ref: "#/components/schemas/Time"}
+        nowSource: {$ref: "#/components/schemas/NowSource"}
+    OpsRollout:
+      type: object
+      required: [namespace, name, uid, type, created, deleted, phase, progress, counts, fixed, needsPerson, waits]
+      properties:
+        site: {type: string, description: Set only by a hub.}
+        namespace: {type: string}
+        name: {type: string}
+        uid: {type: string}
+        type: {type: string, description: That of its ops. Empty if they differ.}
+        created: {$ref: "#/components/schemas/Time"}
+        author: {type: string, description: Absent if no seal names one.}
+        id: {type: string}
+        sites: {type: array, items: {type: string}}
+        after: {type: string}
+        released: {type: boolean}
+        paused: {type: boolean}
+        aborted: {type: boolean}
+        resumedPast: {type: array, items: {type: string}}
+        deleted: {type: boolean}
+        phase: {type: string}
+        progress: {type: string, example: 1/3}
+        counts:
+          type: object
+          required: [total, pending, running, succeeded, failed, skipped]
+          properties:
+            total: {type: integer}
+            pending: {type: integer}
+            running: {type: integer}
+            succeeded: {type: integer}
+            failed: {type: integer}
+            skipped: {type: integer}
+        fixed: {type: boolean, description: Its targets are fixed.}
+        needsPerson: {type: boolean}
+        stoppedAt: {type: array, items: {type: string}}
+        waits: {type: array, items: {$ref: "#/components/schemas/JudgedWait"}}
+        ending: {$ref: "#/components/schemas/Ending"}
+        targets:
+          type: array
+          items:
+            type: object
+            required: [namespace, clusterName, opName, batch, phase]
+            properties:
+              namespace: {type: string}
+              clusterName: {type: string}
+              clusterUID: {type: string}
+              opName: {type: string}
+              opUID: {type: string}
+              batch: {type: integer}
+              phase: {type: string}
+              message: {type: string}
     Op:
       type: object
       required: [namespace, name, uid, type, cluster, phase, progress, created, observed, deleted]
@@ -503,20 +576,22 @@ components:
         phase: {type: string}
         progress: {type: string, example: 1/3}
         created: {$ref: "#/components/schemas/Time"}
+        opsRollout: {type: string, description: NAMESPACE/NAME of the OpsRollout that made it.}
         observed: {type: boolean, description: Another controller runs the op.}
         deleting: {type: boolean, description: "Its deletion was asked for, and it still exists."}
         paused: {type: boolean, description: "It is paused, even if a step that had begun goes on."}
         deleted: {type: boolean, description: It no longer exists.}
-        ending:
-          type: object
-          required: [time, reason, message, seq]
-          properties:
-            time: {$ref: "#/components/schemas/Time"}
-            reason: {type: string}
-            message: {type: string}
-            seq: {$ref: "#/components/schemas/Seq"}
-            failures: {type: array, items: {type: string}, description: What the op's status says of each object that failed.}
-            waited: {$ref: "#/components/schemas/Wait"}
+        ending: {$ref: "#/components/schemas/Ending"}
+    Ending:
+      type: object
+      required: [time, reason, message, seq]
+      properties:
+        time: {$ref: "#/components/schemas/Time"}
+        reason: {type: string}
+        message: {type: string}
+        seq: {$ref: "#/components/schemas/Seq"}
+        failures: {type: array, items: {type: string}, description: What the op's status says of each object that failed.}
+        waited: {$ref: "#/components/schemas/Wait"}
     Answer:
       type: object
       required: [items, unknown, now, nowSource]
@@ -540,7 +615,7 @@ components:
           properties:
             kind:
               type: string
-              description: OpsRequest or Cluster. A Cluster's item has its own name, UID and phase, and an empty type.
+              description: OpsRequest, Cluster or OpsRollout. A Cluster's item has an empty type, and an OpsRollout's an empty cluster.
             cause: {type: string, description: The same in all items that have one root cause. Absent if nothing waits.}
             trigger: {$ref: "#/components/schemas/Trigger"}
             needsPerson: {type: boolean}
@@ -1017,6 +1092,7 @@ components:
         followed: {type: array, description: The entries that follow from it., items: {$ref: "#/components/schemas/Link"}}
         approval: {$ref: "#/components/schemas/Link"}
         writes: {type: array, description: "Only if writes was asked for. The entry's own comes first.", items: {$ref: "#/components/schemas/Write"}}
+        opsRollout: {type: string, description: NAMESPACE/NAME of the OpsRollout that made an op.}
         claimedUndoOf: {type: string, description: Whatever its author wrote in opslog.io/undo-of.}
         claimedChangeRef: {type: string, description: Whatever its author wrote in opslog.io/change-ref.}
         changes: {type: array, description: "To a spec or to parameters. In a deletion, what was deleted.", items: {$ref: "#/components/schemas/Change"}}

@@ -35,6 +35,17 @@ installCRDs:
   - get
   - create
   - patch
+installOpsRolloutCRD:
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - opsrollouts.opslog.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  - create
+  - patch
 login:
 - apiGroups:
   - authentication.k8s.io
@@ -133,6 +144,14 @@ modes:
       - operations.kubeblocks.io
       resources:
       - opsrequests
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - opslog.io
+      resources:
+      - opsrollouts
       verbs:
       - get
       - list
@@ -259,6 +278,12 @@ modes:
       verbs:
       - get
       - list
+    - apiGroups:
+      - authorization.k8s.io
+      resources:
+      - subjectaccessreviews
+      verbs:
+      - create
     local:
     - apiGroups:
       - apps.kubeblocks.io
@@ -301,6 +326,26 @@ modes:
       - operations.kubeblocks.io
       resources:
       - opsrequests/status
+      verbs:
+      - patch
+    - apiGroups:
+      - operations.kubeblocks.io
+      resources:
+      - opsrequests
+      verbs:
+      - create
+    - apiGroups:
+      - opslog.io
+      resources:
+      - opsrollouts
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - opslog.io
+      resources:
+      - opsrollouts/status
       verbs:
       - patch
     - apiGroups:
@@ -448,6 +493,12 @@ modes:
       verbs:
       - get
       - list
+    - apiGroups:
+      - authorization.k8s.io
+      resources:
+      - subjectaccessreviews
+      verbs:
+      - create
     local:
     - apiGroups:
       - apps.kubeblocks.io
@@ -485,6 +536,26 @@ modes:
       - operations.kubeblocks.io
       resources:
       - opsrequests/status
+      verbs:
+      - patch
+    - apiGroups:
+      - operations.kubeblocks.io
+      resources:
+      - opsrequests
+      verbs:
+      - create
+    - apiGroups:
+      - opslog.io
+      resources:
+      - opsrollouts
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - opslog.io
+      resources:
+      - opsrollouts/status
       verbs:
       - patch
     - apiGroups:

@@ -27,6 +27,10 @@ webhooks:
         apiVersions: [v1alpha1]
         resources: [backups]
         operations: [DELETE]
+      - apiGroups: [opslog.io]
+        apiVersions: [v1]
+        resources: [opsrollouts]
+        operations: [DELETE]
   - name: members.deletions.opslog.io
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun

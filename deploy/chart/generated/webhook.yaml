@@ -30,3 +30,7 @@ webhooks:
         apiVersions: [v1alpha1]
         resources: [parameters, backups]
         operations: [CREATE, UPDATE]
+      - apiGroups: [opslog.io]
+        apiVersions: [v1]
+        resources: [opsrollouts]
+        operations: [CREATE, UPDATE]

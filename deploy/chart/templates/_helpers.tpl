@@ -115,3 +115,8 @@ subjects: [{kind: ServiceAccount, name: {{ $account }}, namespace: {{ $.root.Rel
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{- /* It is on unless it is false, since helm upgrade --reuse-values leaves a new value unset. */}}
+{{- define "opslog.installsOpsRolloutCRD" -}}
+{{- if and (eq .Values.role "site") (ne .Values.mode "observe") (ne (toString .Values.installOpsRolloutCRD) "false") }}true{{ end }}
+{{- end }}

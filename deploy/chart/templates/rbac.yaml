@@ -10,7 +10,8 @@
 {{- if .Values.hub.acceptCommands }}
 {{- $local = append $local (dict "apiGroups" (list "operations.kubeblocks.io") "resources" (list "opsrequests") "verbs" (list "create")) }}
 {{- end }}
-{{- if .Values.installCRDs }}{{ $global = concat $global $rules.installCRDs }}{{ end }}
+{{- if .Values.installCRDs }}{{ $global = concat $global $rules.installCRDs }}
+{{- else if include "opslog.installsOpsRolloutCRD" . }}{{ $global = concat $global $rules.installOpsRolloutCRD }}{{ end }}
 {{- end }}
 {{- include "opslog.account" (dict "root" . "suffix" "" "annotations" dict "global" $global "local" $local) }}
 {{- if eq .Values.role "site" }}

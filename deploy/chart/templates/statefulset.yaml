@@ -76,6 +76,8 @@ spec:
             {{- end }}
             {{- if .Values.installCRDs }}
             - --install-crds
+            {{- else if include "opslog.installsOpsRolloutCRD" . }}
+            - --install-opsrollout-crd
             {{- end }}
             {{- if .Values.bus.secretName }}
             - --bus=$(BUS_URL)

@@ -39,7 +39,11 @@ func generate() (files map[string][]byte, err error) {
 			return nil, err
 		}
 	}
-	crds, err := crdRules()
+	crds, err := crdRules("*.yaml")
+	if err != nil {
+		return nil, err
+	}
+	ownCRD, err := crdRules("opslog.io_opsrollouts.yaml")
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +53,7 @@ func generate() (files map[string][]byte, err error) {
 		{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: []string{"get"}},
 	}
 	rules := map[string]any{
-		"modes": modeRules(), "installCRDs": crds, "clients": permissions.ClientRules(), "login": login,
+		"modes": modeRules(), "installCRDs": crds, "installOpsRolloutCRD": ownCRD, "clients": permissions.ClientRules(), "login": login,
 		"logs": permissions.AsRules(permissions.Logs()), "managerLogs": permissions.AsRules(permissions.ManagerLogs()),
 	}
 	files["permissions.yaml"], err = yaml.Marshal(rules)
@@ -73,8 +77,8 @@ func modeRules() map[string]map[string][]rbacv1.PolicyRule {
 }
 
 // crdRules reach only our own CRDs: a server-side apply names its object even when it creates it.
-func crdRules() ([]rbacv1.PolicyRule, error) {
-	files, err := fs.Glob(deploy.CRDs, "*.yaml")
+func crdRules(pattern string) ([]rbacv1.PolicyRule, error) {
+	files, err := fs.Glob(deploy.CRDs, pattern)
 	rule := rbacv1.PolicyRule{
 		APIGroups: []string{"apiextensions.k8s.io"},
 		Resources: []string{"customresourcedefinitions"},

@@ -43,6 +43,7 @@ var Rules = []Rule{
 	// Beside KubeBlocks, the edit of the next op can be seen a moment before the end of this one.
 	{record.ReasonSpecReverted, 10 * time.Second, false, Unrelated},
 	{record.ReasonSpecMismatch, 0, false, Unrelated},
+	{record.ReasonOpsRolloutStopped, 0, false, Unrelated},
 	{record.ReasonControllerError, 30 * time.Second, false, Unrelated},
 	{record.ReasonTaskFailing, time.Minute, false, Unrelated},
 	{record.ReasonNodeDown, 2 * time.Minute, false, Unrelated},

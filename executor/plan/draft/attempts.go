@@ -30,6 +30,10 @@ func attemptKey(s record.Step) string {
 	if s.Verb == record.VerbEdit || s.Verb == record.VerbRead {
 		key += " " + s.Op
 	}
+	// An OpsRollout's steps reach other namespaces.
+	if r := s.Review; r != nil {
+		key += " " + r.Verb + " " + r.Namespace
+	}
 	return key
 }
 

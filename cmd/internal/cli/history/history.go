@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
 )
 
@@ -41,7 +42,12 @@ func SubjectFlag(cmd *cobra.Command) func(args []string) (explain.Subject, error
 		kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
 		isOp := name != "" && slices.Contains([]string{"op", "ops", "opsrequest", "opsrequests"}, kind)
 		isCluster := name != "" && slices.Contains([]string{"cluster", "clusters"}, kind)
+		isOpsRollout := name != "" && slices.Contains([]string{"rollout", "rollouts", "opsrollout", "opsrollouts"}, kind)
 		switch {
+		case isOpsRollout && *cluster != "":
+			return subject, fmt.Errorf("%s is of many Clusters, so leave out --cluster", args[0])
+		case isOpsRollout:
+			subject.Cluster = record.OpsRolloutKey("", name).Name
 		case isOp:
 			subject.Op = name
 		case isCluster && (*cluster == "" || *cluster == name):
@@ -75,6 +81,9 @@ func headline(op explain.Op, now time.Time) string {
 		text += " after " + explain.Duration(op.Ending.Time.Sub(op.Created))
 	default:
 		text += ", " + explain.Duration(now.Sub(op.Created)) + " old"
+	}
+	if op.OpsRollout != "" {
+		text += ", made by the OpsRollout " + op.OpsRollout
 	}
 	if op.Observed {
 		text += " (observed)"

@@ -15,7 +15,7 @@ import (
 
 func replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "replay [OP | cluster/NAME]",
+		Use:   "replay [OP | cluster/NAME | rollout/NAME]",
 		Short: "Recompute recorded decisions, or look at one moment",
 		Long: `Run the planner again on the inputs of each recorded decision, and show the first that comes out
 otherwise. With no OP, replay every decision in the namespace. For ops that KubeBlocks ran, also

@@ -30,7 +30,7 @@ const (
 
 func timelineCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "timeline OP | cluster/NAME",
+		Use:   "timeline OP | cluster/NAME | rollout/NAME",
 		Short: "Tell what happened during an op, or to a Cluster",
 		Long: `Tell what was asked, decided, done and seen, with the time spent in each wait. Times are UTC.
 The numbers are records of the log: "opslog replay --at N" shows the Cluster as it was at one.
@@ -168,6 +168,8 @@ func (t *timelineRun) next(ctx context.Context, last explain.Timeline) (explain.
 func (t *timelineRun) heading(page explain.Timeline) {
 	if page.Op != nil {
 		t.hang(bold, "", headline(*page.Op, page.Now))
+	} else if ref, is := page.Cluster.OpsRollout(); is {
+		t.linef("OpsRollout %s/%s", ref.Namespace, ref.Name)
 	} else {
 		t.linef("Cluster %s", page.Cluster)
 	}

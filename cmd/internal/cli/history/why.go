@@ -19,7 +19,7 @@ import (
 
 func whyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "why [OP | cluster/NAME]",
+		Use:   "why [OP | cluster/NAME | rollout/NAME]",
 		Short: "Say why an op or a Cluster is stuck, root cause first",
 		Long: `Say why an op has not finished, or why a Cluster is not as its spec asks: the root cause, since when,
 the records that show it, what is at risk and what would end it. With no argument, cover every
@@ -70,6 +70,8 @@ The exit status is 0 whenever there is an answer, also if something needs a pers
 			name := item.Name
 			if item.Kind == record.KindCluster {
 				name = "cluster/" + name
+			} else if item.Kind == explain.KindOpsRollout {
+				name = "rollout/" + name
 			}
 			return fmt.Sprintf("%s timeline -n %s %s%s", program(cmd), item.Namespace, name, siteFlag(item.Site)+flags.Again())
 		}
@@ -164,10 +166,13 @@ func outages(item explain.Item) (text string) {
 }
 
 func itemHeadline(item explain.Item, now time.Time) string {
-	if item.Kind != record.KindCluster {
+	text := explain.Join(", ", fmt.Sprintf("%s/%s: %s", item.Namespace, item.Name, item.Kind), string(item.Phase))
+	switch {
+	case item.Kind == explain.KindOpsRollout && item.Progress != "-/-":
+		text += " " + item.Progress
+	case item.Kind != explain.KindOpsRollout && item.Kind != record.KindCluster:
 		return headline(item.Op, now)
 	}
-	text := explain.Join(", ", fmt.Sprintf("%s/%s: Cluster", item.Namespace, item.Name), string(item.Phase))
 	if item.Deleting && string(item.Phase) != string(appsv1.ClusterDeleting) {
 		text += ", being deleted"
 	}

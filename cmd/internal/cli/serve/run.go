@@ -41,6 +41,9 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 			if !slices.Contains([]record.Mode{record.ModeObserve, record.ModeOperate, record.ModeStandalone}, options.Mode) {
 				return fmt.Errorf("--mode takes observe, operate or standalone, not %q", mode)
 			}
+			if options.InstallOpsRolloutCRD && options.Mode == record.ModeObserve {
+				return errors.New("--install-opsrollout-crd needs --mode operate or standalone: observe mode writes nothing")
+			}
 			if options.InstallCRDs && options.Mode != record.ModeStandalone {
 				return fmt.Errorf("--install-crds needs --mode standalone: in %s mode the CRDs are KubeBlocks'", options.Mode)
 			}
@@ -63,6 +66,7 @@ the pods that KubeBlocks manages. In standalone mode it makes the pods too.`,
 	flags.StringVar(&options.Listen, "listen", "127.0.0.1:7070", "address of the page and the HTTP API")
 	options.Access.AddFlags(flags)
 	addMetricsFlag(cmd, &options.MetricsListen)
+	flags.BoolVar(&options.InstallOpsRolloutCRD, "install-opsrollout-crd", false, "install and upgrade the CRD of OpsRollouts, and no other")
 	flags.BoolVar(&options.InstallCRDs, "install-crds", false, "install the CRDs that are missing, and upgrade those that opslog installed")
 	flags.StringSliceVar(&options.Namespaces, "namespaces", nil, "watch only these namespaces")
 	flags.StringSliceVar(&options.TakeOver, "take-over", nil, "id of a log to displace, if a Lease gives it these namespaces")

@@ -18,14 +18,17 @@ import (
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/cmd/internal/server/auth"
 	"github.com/opslog/opslog/events/attest"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/ops"
+	"github.com/opslog/opslog/executor/plan/opsrollout"
 )
 
 // Path is where the webhook answers.
@@ -112,6 +115,9 @@ func (h handler) Handle(ctx context.Context, request admission.Request) admissio
 	if err = cmp.Or(err, h.checkControls(ctx, request.Namespace, kind, old, object)); err != nil {
 		return admission.Denied(err.Error())
 	}
+	if kind == record.KindOpsRollout {
+		h.stamper.StampAuthor(annotations, old, request.UserInfo)
+	}
 	if maps.Equal(annotations, object.GetAnnotations()) {
 		return admission.Allowed("")
 	}
@@ -155,6 +161,9 @@ type ModeIn func(ctx context.Context, namespace string) record.Mode
 
 // checkControls refuses a control that is misspelt, or that would not be kept.
 func (h handler) checkControls(ctx context.Context, namespace string, kind record.Kind, old, u *unstructured.Unstructured) error {
+	if kind == record.KindOpsRollout {
+		return checkOpsRollout(old, u)
+	}
 	if len(record.Controls(kind)) == 0 {
 		return nil
 	}
@@ -174,4 +183,13 @@ func (h handler) checkControls(ctx context.Context, namespace string, kind recor
 		mode = h.mode(ctx, namespace)
 	}
 	return change.Check(mode)
+}
+
+// checkOpsRollout refuses a new one that could never work. The API server has yet to check its schema.
+func checkOpsRollout(old, u *unstructured.Unstructured) error {
+	var rollout opslogv1.OpsRollout
+	if readable := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &rollout) == nil; readable && old == nil {
+		return opsrollout.Check(&rollout)
+	}
+	return nil
 }

@@ -1,0 +1,164 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
+	"github.com/opslog/opslog/test/harness"
+	"github.com/opslog/opslog/test/sandbox"
+)
+
+// byAlice runs kubectl as a user whose rights all come from her group.
+func byAlice(args ...string) []string { return append(args, "--as", "alice", "--as-group", "dbas") }
+
+func letDBAsPatch(e *harness.Env) {
+	e.Kubectl("create", "role", "dba", "--verb", "create,get,list,patch", "--resource", "opsrequests,opsrollouts,clusters")
+	e.Kubectl("create", "rolebinding", "dba", "--role", "dba", "--group", "dbas")
+}
+
+func awaitOpsRollout(e *harness.Env, name string, phase opslogv1.RolloutPhase, words string) (status opslogv1.OpsRolloutStatus) {
+	e.T.Helper()
+	e.Eventually(fmt.Sprintf("%s to be %s with %q", name, phase, words), func() error {
+		var rollout opslogv1.OpsRollout
+		e.Must(json.Unmarshal([]byte(e.Kubectl("get", "opsrollout", name, "-o", "json")), &rollout))
+		status = rollout.Status
+		ready := meta.FindStatusCondition(status.Conditions, opslogv1.ConditionReady)
+		if status.Phase != phase || ready == nil || !strings.Contains(ready.Message, words) {
+			return fmt.Errorf("its status is %+v", status)
+		}
+		return nil
+	})
+	return status
+}
+
+func TestAnOpsRolloutRunsWithItsAuthorsRights(t *testing.T) {
+	const secret = "s3cr3t-of-the-template"
+	t.Parallel()
+	ours := harness.Private(t, sandbox.Options{Definitions: true})
+	ours.StartEngine()
+	theirs := ours.Sub(t)
+	if theirs.Namespace < ours.Namespace {
+		ours, theirs = theirs, ours
+	}
+	ours.Create(harness.MySQL)
+	theirs.Create(harness.MySQL)
+	before := ours.PodUIDs(harness.MySQL)[harness.MySQL.Pod(0)]
+	beforeTheirs := theirs.PodUIDs(harness.MySQL)
+	manifest := func(name, more string) string {
+		return fmt.Sprintf(`{apiVersion: opslog.io/v1, kind: OpsRollout, metadata: {name: %s}, spec: {selector: {}, %s
+  template: {annotations: {opslog.io/require-approval: before-start, token: %s}, spec: {type: Restart, restart: [{componentName: mysql}]}}}}`,
+			name, more, secret)
+	}
+
+	t.Log("one that the webhook did not see makes nothing")
+	ours.KubectlWith("---\n"+manifest("unsealed", ""), "create", "-f", "-")
+	awaitOpsRollout(ours, "unsealed", opslogv1.RolloutStopped, "no seal shows who made it")
+
+	t.Log("an author who lacks a right in one namespace learns nothing of it")
+	account := []string{"--kubeconfig", ours.Account("standalone")}
+	flags := append(ours.StartWebhook(account...), account...)
+	letDBAsPatch(ours)
+	both := manifest("patch", fmt.Sprintf("namespaces: [%s, %s],", ours.Namespace, theirs.Namespace))
+	ours.Eventually("her role to take effect", func() error {
+		return asError(ours.Run(nil, ours.Sandbox.Kubectl, byAlice("auth", "can-i", "create", "opsrollouts", "-n", ours.Namespace)...))
+	})
+	ours.KubectlWith("---\n"+both, byAlice("apply", "-f", "-")...)
+	status := awaitOpsRollout(ours, "patch", opslogv1.RolloutStopped, "alice may not create OpsRequests in namespace "+theirs.Namespace)
+	equal(t, "the targets that it shows", len(status.Targets), 0)
+	mentions(t, ours.Opslog("why"), "patch: OpsRollout, Stopped", "NEEDS A PERSON", "alice may not create")
+
+	t.Log("with the right, it makes an op in her name, which she cannot approve")
+	letDBAsPatch(theirs)
+	status = awaitOpsRollout(ours, "patch", opslogv1.RolloutStopped, "AwaitingApproval")
+	canary := ours.Op(status.Targets[0].OpName)
+	equal(t, "the op's secret", canary.Annotations["token"], secret)
+	approve := []string{"annotate", "ops", "-n", ours.Namespace, canary.Name, "opslog.io/approve=" + string(canary.UID)}
+	mentions(t, ours.Run(nil, ours.Sandbox.Kubectl, byAlice(approve...)...).Output(), "alice submitted op")
+
+	t.Log("it goes on after a pause and a kill")
+	ours.Kubectl(byAlice("annotate", "opsrollout", "patch", "opslog.io/paused=true")...)
+	ours.Kubectl(approve...)
+	ours.AwaitReplaced(harness.MySQL.Pod(0), before)
+	ours.KillEngine()
+	ours.StartEngine(flags...)
+	ours.AwaitSucceed(canary.Name, "1/1")
+	awaitOpsRollout(ours, "patch", opslogv1.RolloutPaused, "paused by alice")
+	equal(t, "the pods of the second Cluster", theirs.PodUIDs(harness.MySQL), beforeTheirs)
+	ours.Kubectl(byAlice("annotate", "opsrollout", "patch", "opslog.io/paused-")...)
+	second := awaitOpsRollout(ours, "patch", opslogv1.RolloutStopped, theirs.Namespace+"/orders needs a person").Targets[1]
+	theirs.Kubectl("annotate", "ops", second.OpName, "opslog.io/approve="+string(theirs.Op(second.OpName).UID))
+	awaitOpsRollout(ours, "patch", opslogv1.RolloutSucceed, "2 updated")
+	theirs.AwaitReplaced(harness.MySQL.Pod(0), beforeTheirs[harness.MySQL.Pod(0)])
+	for _, e := range []*harness.Env{ours, theirs} {
+		equal(t, "the ops of "+e.Namespace, len(strings.Fields(e.Kubectl("get", "ops", "-o", "name"))), 1)
+	}
+
+	t.Log("the log tells of it")
+	ours.Kubectl("delete", "opsrollout", "unsealed")
+	madeBy := "OpsRollout " + ours.Namespace + "/patch"
+	story := ours.Opslog("timeline", "rollout/patch")
+	t.Log(story)
+	mentions(t, story, "submitted by alice", "fixed 2 targets", "pause asked for by alice", "orders: updated", "Succeed 2/2")
+	mentions(t, ours.Opslog("timeline", "rollout/patch", "-v"), "may alice create OpsRequests in "+theirs.Namespace)
+	mentions(t, theirs.Opslog("timeline", second.OpName), "submitted by alice through the "+madeBy)
+	mentions(t, ours.Opslog("why", "rollout/patch"), "OpsRollout, Succeed 2/2", "2 updated")
+	mentions(t, theirs.Opslog("audit", "--actor", "alice"), second.OpName, "made by the "+madeBy)
+	ours.Eventually("the deletion to be audited", func() error {
+		if trail := ours.Opslog("audit"); !strings.Contains(trail, "OpsRolloutDeleted") {
+			return fmt.Errorf("the trail is:\n%s", trail)
+		}
+		return nil
+	})
+	trail := ours.Opslog("audit", "--type", "OpsRollout")
+	t.Log(trail)
+	mentions(t, trail, "alice", "Succeed", "pause by alice", "resume by alice")
+	if ours.Replay("rollout/patch") < 10 {
+		t.Error("too few of its decisions were replayed")
+	}
+	bundle := t.TempDir() + "/patch.bundle"
+	ours.Opslog("export", "rollout/patch", "--to", bundle)
+	mentions(t, ours.Opslog("timeline", "rollout/patch", "--from", bundle), "Succeed 2/2")
+	ours.Opslog("replay", "--from", bundle)
+
+	t.Log("a reader of one of its namespaces sees its op, and not the OpsRollout")
+	admin := tokenOf(ours, "admin", "clusterrolebinding")
+	ourReader, theirReader := tokenOf(ours, "reader", "rolebinding"), tokenOf(theirs, "reader", "rolebinding")
+	head := ours.Head()
+	g := guard(ours, flags[:len(flags)-2]...)
+	var all string
+	for seq := range head {
+		_, one := g.ask(admin, "GET", fmt.Sprint("/api/v1/records/", seq+1))
+		all += one
+	}
+	if mentions(t, all, `"verb":"review"`); strings.Contains(all, secret) || strings.Contains(all, `"opslog.io/author"`) {
+		t.Error("the log holds the template's secret, or the author's groups")
+	}
+	_, list := g.ask(admin, "GET", "/api/v1/opsrollouts?targets=true&namespace="+ours.Namespace)
+	mentions(t, list, `"progress":"2/2"`, second.OpName, `"name":"unsealed"`)
+	const about = "?cluster=OpsRollout/patch"
+	for _, path := range []string{"opsrollouts?targets=true", "why" + about, "timeline" + about, "moment" + about, "lanes" + about, "audit", "export"} {
+		if _, answer := g.ask(ourReader, "GET", "/api/v1/"+path); strings.Contains(answer, `"`+theirs.Namespace+`"`) {
+			t.Errorf("%s tells of another namespace:\n%.2000s", path, answer)
+		}
+	}
+	_, list = g.ask(ourReader, "GET", "/api/v1/opsrollouts")
+	mentions(t, list, `"name":"unsealed"`)
+	for _, path := range []string{"timeline?op=" + second.OpName, "export?namespace=" + theirs.Namespace + "&op=" + second.OpName} {
+		if code, answer := g.ask(theirReader, "GET", "/api/v1/"+path); code != http.StatusOK {
+			t.Errorf("%s: %d %.500s", path, code, answer)
+		}
+	}
+}
+
+func asError(r harness.Result) error {
+	if r.Status != 0 {
+		return fmt.Errorf("exit status %d: %s", r.Status, r.Output())
+	}
+	return nil
+}
