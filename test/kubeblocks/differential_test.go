@@ -200,6 +200,10 @@ func (f facts) flatten(path string, value any) {
 			f.flatten(fmt.Sprint(path, ".", i), child)
 		}
 	default:
+		// The CRD of KubeBlocks 1.1 spells this default out.
+		if strings.HasSuffix(path, ".flatInstanceOrdinal") && value == false {
+			return
+		}
 		f[path] = timestamp.ReplaceAllString(fmt.Sprint(value), "TIME")
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/test/model"
 	"github.com/opslog/opslog/test/model/manager"
+	"github.com/opslog/opslog/test/sandbox"
 )
 
 const user = "kubectl"
@@ -52,7 +53,7 @@ func compareStandIn(t *testing.T, results, course facts) {
 			s.rest()
 			rehearsed.add(prefix, s.play(step))
 			for _, key := range keysOfStep(prefix, theirs, rehearsed) {
-				if compared++; theirs[key] != rehearsed[key] {
+				if compared++; theirs[key] != rehearsed[key] && !differsAs11Does(key, theirs[key], rehearsed[key]) {
 					differences = append(differences, fmt.Sprintf("%s: real %q, stand-in %q", key, theirs[key], rehearsed[key]))
 				}
 			}
@@ -65,6 +66,19 @@ func compareStandIn(t *testing.T, results, course facts) {
 	for _, difference := range differences {
 		t.Error(difference)
 	}
+}
+
+// differsAs11Does allows for the two ways in which the manager of 1.1 is unlike 1.0's, which the stand-in plays.
+// It stops all pods at once, and may call the actions of a scale-in a second time.
+func differsAs11Does(key, theirs, rehearsed string) bool {
+	if kb, _ := sandbox.KubeBlocksFromEnv(); !is11(kb) {
+		return false
+	}
+	if strings.HasSuffix(key, "/stop order") {
+		sorted := func(list string) []string { return slices.Sorted(strings.SplitSeq(list, ", ")) }
+		return slices.Equal(sorted(theirs), sorted(rehearsed))
+	}
+	return strings.HasSuffix(key, " actions") && strings.Contains(rehearsed, "memberLeave") && theirs == rehearsed+", "+rehearsed
 }
 
 func keysOfStep(step string, a, b facts) []string {

@@ -53,6 +53,7 @@ func Workload(r *redact.Redactor, u *unstructured.Unstructured, o *record.Object
 		Spec struct {
 			Replicas int32          `json:"replicas"`
 			Roles    []workloadRole `json:"roles"`
+			Stop     bool           `json:"stop"`
 		} `json:"spec"`
 		Status struct {
 			ObservedGeneration int64                      `json:"observedGeneration"`
@@ -65,6 +66,10 @@ func Workload(r *redact.Redactor, u *unstructured.Unstructured, o *record.Object
 		return err
 	}
 	o.Workload = &record.Workload{ObservedGeneration: w.Status.ObservedGeneration, Replicas: w.Spec.Replicas, Phase: w.Status.Phase}
+	// KubeBlocks 1.0 stops an InstanceSet by its count, and 1.1 by a field.
+	if w.Spec.Stop && o.Kind == record.KindInstanceSet {
+		o.Workload.Replicas = 0
+	}
 	if parent, err := strconv.ParseInt(u.GetAnnotations()["kubeblocks.io/generation"], 10, 64); err == nil {
 		o.Workload.ParentGeneration = parent
 	}
