@@ -3,6 +3,8 @@ package projector
 import (
 	"bytes"
 	"encoding/json"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -74,9 +76,16 @@ func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) {
 		row.ChangeRef, state.ChangeRef = ref, ref
 	}
 	own := f.ownEdit(before, o)
-	if own == 0 && defaulting(row, changes) {
+	// A hold changes no pod, and its end reverts no op.
+	changes = slices.DeleteFunc(changes, func(c fields.Change) bool {
+		return fields.Held(before, c.Field, c.From) || fields.Held(o, c.Field, c.To)
+	})
+	switch {
+	case len(changes) == 0:
+		row.Automatic = own == 0 && row.Skipped == 0 && f.editsHolds(o)
+	case own == 0 && defaulting(row, changes):
 		row.Kind, row.Automatic = store.AuditDefaulted, true
-	} else {
+	default:
 		noteEdit(state, row, changes)
 	}
 	f.linkReverts(state, &row, changes)
@@ -86,6 +95,7 @@ func (f *fold) auditEdit(state *store.AuditedCluster, o *record.Object) {
 	case row.Skipped > 0:
 	case own != 0:
 		f.attach(own, row.Seq)
+	case len(changes) == 0:
 	case row.Kind == store.AuditClusterEdited && (record.KubeBlocksManager(row.Manager) || row.Manager == ""):
 		f.tx.PutAuditMark(markEdit, version, row.Seq)
 		f.pair(f.tx.AuditMark(store.MarkGeneration, version), row.Seq)
@@ -136,6 +146,12 @@ func (f *fold) ownEdit(before, o *record.Object) uint64 {
 		}
 	}
 	return 0
+}
+
+// editsHolds reports whether the decision in force takes a hold on a Cluster, or ends one, with no op's edit.
+func (f *fold) editsHolds(o *record.Object) bool {
+	step := f.stepFor(o.Key(), record.VerbEdit, o.UID)
+	return step != nil && step.Op == "" && bytes.Contains(step.Body, []byte(path.Base(record.HeldPrefix)))
 }
 
 // pair gives another controller's edit to the op whose status names its

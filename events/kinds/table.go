@@ -69,7 +69,10 @@ var table = []Row{
 			workers("", unmanaged, "!"+labelJob, "!"+apis.LabelOpsName, summary.LabelBackup),
 		},
 		Conversion: summarized(summary.Pod), View: ByLabel,
-		Access: []Access{watch(everyMode), manageInStandalone, allow(standalone, "patch").on("resize")},
+		Access: []Access{
+			watch(everyMode), manageInStandalone, allow(standalone, "patch").on("resize"),
+			allow(operate, "delete").optional("KubeBlocks rolls the pods, and neither a control nor a failed member stops it"),
+		},
 	},
 	{
 		Kind: record.KindComponentDefinition, Version: "v1", Resource: "componentdefinitions", ClusterScoped: true,

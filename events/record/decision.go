@@ -193,6 +193,8 @@ type Memory struct {
 	// ClusterUID is the Cluster that the memory is about.
 	ClusterUID string                     `json:"clusterUID,omitempty"`
 	Components map[string]ComponentMemory `json:"components,omitempty"`
+	// Held is for the components and shards whose rolls are held beside KubeBlocks.
+	Held map[string]HeldMemory `json:"held,omitempty"`
 	// Attempts is keyed by what was attempted.
 	Attempts map[string]Attempt `json:"attempts,omitempty"`
 	Rollout  *Rollout           `json:"rollout,omitempty"`
@@ -215,7 +217,7 @@ func (m Memory) IsZero() bool {
 	if m.OpsRollout != nil {
 		return false
 	}
-	return m.ClusterUID == "" && m.Watched == "" && m.Unsettled.IsZero() && len(m.Components)+len(m.Attempts)+len(m.Waits) == 0
+	return m.ClusterUID == "" && m.Watched == "" && m.Unsettled.IsZero() && len(m.Components)+len(m.Held)+len(m.Attempts)+len(m.Waits) == 0
 }
 
 // ComponentMemory tracks the members of one component or shard.

@@ -16,6 +16,8 @@ type Workload struct {
 	// Unloaded and Unjoined name, in order, the new members of an InstanceSet that lack their data, or have not joined.
 	Unloaded []string `json:"unloaded,omitempty"`
 	Unjoined []string `json:"unjoined,omitempty"`
+	// Revisions lists, in order, those that an InstanceSet's up-to-date pods have. It is empty if they are not known.
+	Revisions []string `json:"revisions,omitempty"`
 	// Unprovisioned says that no postProvision action of a Component has succeeded. It may have none.
 	Unprovisioned bool `json:"unprovisioned,omitempty"`
 	// PreTerminated says that its preTerminate action has succeeded, or is to be skipped.

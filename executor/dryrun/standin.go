@@ -116,7 +116,7 @@ func (in *input) bareCluster(l *layout.Layout) *record.Object {
 	for _, bare := range layout.ComponentsOf(cluster) {
 		spec, actual := bare.Spec, l.Component(bare.Name)
 		spec.TLS, spec.Configs, spec.SystemAccounts, spec.ServiceRefs, spec.Env = false, nil, nil, nil, nil
-		spec.ComponentDef = definitionName(actual)
+		spec.ComponentDef, spec.InstanceUpdateStrategy = definitionName(actual), l.OwnStrategy(actual)
 		for i := range spec.Instances {
 			spec.Instances[i].Env = nil
 		}

@@ -55,7 +55,13 @@ func Shown(field, from, to string) Change {
 
 // SpecChanges is fields.SpecChanges as people read it.
 func SpecChanges(before, after *record.Object) (changes []Change) {
+	const ours = " (opslog holds the roll)"
 	for _, c := range fields.SpecChanges(before, after) {
+		if fields.Held(before, c.Field, c.From) {
+			c.From += ours
+		} else if fields.Held(after, c.Field, c.To) {
+			c.To += ours
+		}
 		changes = append(changes, Shown(c.Field, c.From, c.To))
 	}
 	return changes

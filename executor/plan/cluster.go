@@ -14,7 +14,8 @@ import (
 )
 
 // explainCluster completes the waits of the Cluster itself, once the ops have theirs. Its layout is nil if it cannot be read.
-func explainCluster(d *draft.Draft, l *layout.Layout, result *Result, acting bool) {
+// Held has the waits of the rolls that are held.
+func explainCluster(d *draft.Draft, l *layout.Layout, result *Result, acting bool, held []record.Wait) {
 	v, memory := d.View, &result.Memory
 	if memory.Unsettled = v.Memory.Unsettled; !acting {
 		memory.Waits = slices.DeleteFunc(slices.Clone(memory.Waits), turnFailing)
@@ -35,7 +36,7 @@ func explainCluster(d *draft.Draft, l *layout.Layout, result *Result, acting boo
 		if !watched {
 			before, memory.Watched, memory.Unsettled = nil, l.Object.UID, time.Time{}
 		}
-		waits = diagnose.ManagedCluster(d, l, diagnose.Context{Before: before, Watched: watched, Busy: busy})
+		waits = diagnose.ManagedCluster(d, l, diagnose.Context{Before: before, Watched: watched, Busy: busy, Held: held})
 	}
 	own := diagnose.AnyCluster(d, l, slices.Concat(diagnose.Settle(d, waits, before), ofOps))
 	if d.Mode() != record.ModeStandalone {

@@ -6,6 +6,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -60,7 +61,8 @@ func decide(d *draft.Draft) (result Result) {
 		l = definitions.Layout
 		pods = workload.New(d, l)
 	}
-	requests := ops.New(d, l, pods)
+	held := workload.NewHolder(d, l)
+	requests := ops.New(d, l, cmp.Or(pods, held))
 	requests.Admit()
 	// Beside an edit, any other step would act on the spec that the edit replaces. A hold binds from the next decision on.
 	acting := !d.Edited && !requests.LeavesHold()
@@ -69,6 +71,8 @@ func decide(d *draft.Draft) (result Result) {
 	} else {
 		if pods != nil {
 			pods.Act(requests.Demand)
+		} else if held != nil {
+			held.Hold(requests.Demand)
 		}
 		requests.Track()
 		requests.PublishQueue()
@@ -80,10 +84,11 @@ func decide(d *draft.Draft) (result Result) {
 	} else if v.Cluster() != nil {
 		result.Memory = v.Memory
 		result.Memory.Rollout, result.Memory.Shown = rollout.Suspend(v), ""
+		result.Memory.Held = held.HeldMemory()
 	}
 	result.Ops, result.Memory.Components = requests.Finish(), requests.WithHolds(result.Memory.Components)
 	if v.Cluster() != nil {
-		explainCluster(d, l, &result, acting)
+		explainCluster(d, l, &result, acting, held.HeldWaits())
 	}
 	return result
 }

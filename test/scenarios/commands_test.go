@@ -46,6 +46,7 @@ func (s *scenario) begin(d *datadriven.TestData) {
 		s.world.SetFault(model.Fault{Kind: s.faultKind(arg(d, "fault"))})
 	}
 	s.engine.Epoch.InPlaceResize = !d.HasArg("no-resize")
+	s.engine.Epoch.HoldsRolls = s.engine.Epoch.HoldsRolls && !d.HasArg("no-pod-deletion")
 
 	if example := arg(d, "example"); example != "" {
 		for _, folder := range []fs.FS{deploy.Definitions, deploy.Examples} {

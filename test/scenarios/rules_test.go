@@ -59,6 +59,7 @@ func (r *rules) checkWrites() {
 	journal := r.world.Journal()
 	for _, e := range journal[r.since:] {
 		runsOps := e.Ref.Kind == record.KindCluster || e.Ref.Kind == record.KindOpsRequest || e.Kind == model.Action
+		runsOps = runsOps || e.Ref.Kind == record.KindPod && e.Step != nil && e.Step.Verb == record.VerbDelete
 		allowed := r.mode == record.ModeStandalone || r.mode == record.ModeOperate && runsOps
 		if e.Writer == view.Engine && !allowed {
 			r.report(9, "in %s mode the engine wrote: %s", r.mode, e)

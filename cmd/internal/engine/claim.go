@@ -28,9 +28,9 @@ const (
 )
 
 // claimNamespaces returns once the Kubernetes Leases name this log, and ends the term if they cease to.
-// An engine that only observes needs none.
+// An engine that is only to observe needs none. One that has yielded does, to let go of the rolls that it held.
 func (t *term) claimNamespaces(ctx context.Context) (release func(), err error) {
-	if t.mode() == record.ModeObserve {
+	if t.Mode == record.ModeObserve {
 		return func() {}, nil
 	}
 	options, err := t.claimOptions(ctx)
@@ -80,7 +80,9 @@ func (t *term) claimOptions(ctx context.Context) (options kubelease.Options, err
 		return options, err
 	}
 	location, stream := t.location(), created.UTC().Format(time.RFC3339Nano)
-	options.Self = kubelease.Holder{Log: head.Log, Mode: t.mode(), Location: location, Stream: stream, Process: rand.Text()}
+	options.Self = kubelease.Holder{
+		Log: head.Log, Mode: t.mode(), HoldsRolls: t.epoch.HoldsRolls, Location: location, Stream: stream, Process: rand.Text(),
+	}
 	// If the first record is out of reach, the log inherits nothing.
 	if broke, _ := t.log.Break(ctx); broke != nil {
 		options.Replaces = func(h kubelease.Holder) bool {
@@ -112,15 +114,15 @@ func (e *engine) modeIn() (admission.ModeIn, error) {
 	config := rest.CopyConfig(e.Kube)
 	config.QPS, config.Timeout = -1, lookupTimeout
 	client, err := coordinationclient.NewForConfig(config)
-	return func(ctx context.Context, namespace string) record.Mode {
+	return func(ctx context.Context, namespace string) record.Enforcer {
 		if mode := e.currentMode(); e.watches(namespace) && mode != record.ModeObserve {
-			return mode
+			return record.Enforcer{Mode: mode, HoldsRolls: e.epoch.HoldsRolls}
 		}
 		// A Lease of this engine's own may not yet say that it has yielded.
 		if mode, err := kubelease.RunningMode(ctx, client, namespace); err == nil && e.conflict.cause() == "" {
 			return mode
 		}
-		return record.ModeObserve
+		return record.Enforcer{Mode: record.ModeObserve}
 	}, err
 }
 

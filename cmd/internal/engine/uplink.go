@@ -27,7 +27,7 @@ func (t *term) startUplink(ctx context.Context) (wait func(), err error) {
 	u := &uplink.Uplink{
 		Site: t.Site, Epoch: t.epoch, Log: t.log, Views: t.store, Signer: t.signer, Active: t.lease.Held, Logger: t.Logger,
 		Inbox: &uplink.Inbox{
-			Site: t.Site, Mode: t.mode(), Senders: t.Senders, Namespaces: t.Namespaces,
+			Site: t.Site, Mode: t.settled.Load().Enforcer(), Senders: t.Senders, Namespaces: t.Namespaces,
 			Views: t.store, Append: t.appender.Append, Kube: kube, Stamper: t.converter.Stamper, Logger: t.Logger,
 		},
 	}

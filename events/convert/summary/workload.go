@@ -94,6 +94,7 @@ func Workload(r *redact.Redactor, u *unstructured.Unstructured, o *record.Object
 		noteActions(o.Workload, u.GetAnnotations())
 	} else {
 		noteNewMembers(o.Workload, u.GetAnnotations()[annotationReplicas])
+		o.Workload.Revisions = revisions(u)
 	}
 	return nil
 }

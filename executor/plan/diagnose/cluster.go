@@ -28,6 +28,8 @@ type Context struct {
 	Watched bool
 	// Busy holds the states of the ops that are at work, and so answer for what KubeBlocks has not done.
 	Busy []*record.OpState
+	// Held holds the waits of the rolls that opslog holds.
+	Held []record.Wait
 }
 
 // answersFor reports whether an op is at work on a component. One whose status names none may be on any.
@@ -50,7 +52,7 @@ func ManagedCluster(d *draft.Draft, l *layout.Layout, known Context) []record.Wa
 		warnedSince = latest(warnedSince, unsettledSince(d, known.Before))
 	}
 	shown := shownInStatus(l)
-	waits := slices.Concat(shown, leavingComponents(d, l), services(d.View))
+	waits := slices.Concat(shown, known.Held, leavingComponents(d, l), services(d.View))
 	if len(sets) == 0 {
 		waits = append(waits, laggard(l, nil, []link{clusterLink(l)}, warnedSince, time.Time{})...)
 	}
@@ -189,7 +191,10 @@ func unsettled(d *draft.Draft, l *layout.Layout, warnedSince time.Time) []record
 		if small != nil {
 			return []record.Wait{wait.ClaimNotAsked.On(small, time.Time{}, nil)}
 		}
-		if onDelete(its) && set != nil && phase == string(appsv1.ComponentUpdating) {
+		if waits := HeldElsewhere(l, its, time.Time{}); waits != nil {
+			return waits
+		}
+		if onDelete(its) && l.Held(its.Component) == nil && set != nil && phase == string(appsv1.ComponentUpdating) {
 			// The phase also lags for a moment behind pods that are done.
 			w := wait.UpdatedOnDelete.On(set, time.Time{}, nil)
 			return []record.Wait{WithTimeout(w, RuleOf(record.ReasonControllerSilent).Timeout)}
@@ -204,6 +209,14 @@ func unsettled(d *draft.Draft, l *layout.Layout, warnedSince time.Time) []record
 		return nil
 	}
 	return []record.Wait{wait.NotSettled.On(l.Object, time.Time{}, wait.Facts{"phase": string(l.Phase)})}
+}
+
+// HeldElsewhere returns the wait for a roll that is held, unless this engine is the one to make it.
+func HeldElsewhere(l *layout.Layout, its *layout.InstanceSet, since time.Time) []record.Wait {
+	if l.Held(its.Component) == nil || l.View.Epoch.Mode == record.ModeOperate {
+		return nil
+	}
+	return []record.Wait{wait.RollHeld.On(l.Object, since, wait.Facts{"component": its.Component.Name})}
 }
 
 // smallClaim returns a member's claim that requests less than the spec gives it, or nil.

@@ -46,9 +46,14 @@ func MapEntries(path string, current map[string]string, key, value string, remov
 	}
 	changes := []Change{{Path: path + "/" + pointerEscaper.Replace(key), Value: value}}
 	for _, key := range remove {
-		changes = append(changes, Change{Path: path + "/" + pointerEscaper.Replace(key)})
+		changes = append(changes, RemoveEntry(path, key))
 	}
 	return changes
+}
+
+// RemoveEntry returns the change that removes an entry of the map at path.
+func RemoveEntry(path, key string) Change {
+	return Change{Path: path + "/" + pointerEscaper.Replace(key)}
 }
 
 // Edit returns the step that makes changes to exactly this version of an object.

@@ -15,7 +15,7 @@ import (
 	"github.com/opslog/opslog/executor/plan/control"
 )
 
-const kubeBlocksRolls = "in operate mode KubeBlocks rolls the pods, so opslog cannot"
+const kubeBlocksRolls = "in operate mode KubeBlocks does this work, so opslog cannot"
 
 var (
 	errCannotPace         = errors.New(kubeBlocksRolls + " keep to the window or soak")
@@ -59,23 +59,31 @@ func (c ControlChange) SetsControl() bool {
 	return slices.ContainsFunc(record.Controls(c.kind()), func(one record.Control) bool { return one.Value(written) != "" })
 }
 
-// Check refuses a control that is misspelt, or that an engine in this mode would not keep.
+// Check refuses a control that is misspelt, or that the engine would not keep.
 // The CLI, the webhook and a site that takes a hub's command all ask it before a control is set.
-func (c ControlChange) Check(mode record.Mode) error {
+func (c ControlChange) Check(engine record.Enforcer) error {
 	if err := cmp.Or(control.Check(c.kind(), c.written()), c.checkSchedule()); err != nil || !c.SetsControl() {
 		return err
 	}
-	switch may := traitsOf(mode); {
+	may, aboutRolls := traitsWith(engine), c.Op == nil || cmp.Or(opTypes[c.Op.Spec.Type], &opType{}).rolls
+	switch {
 	case !may.runsOps:
 		return errors.New("opslog only observes here, and KubeBlocks' own ops controller ignores pauses, approvals, windows and soaks, " +
 			"as it does aborts and schedules; they need --mode operate or standalone, with that controller off")
 	case may.steersPods, c.Op != nil && opTypes[c.Op.Spec.Type].steered(may):
 		return nil
+	// The op's Cluster is not known here. If that keeps its roll from being held, the op's status says so.
+	case may.holdsRolls && aboutRolls:
+		return nil
 	}
-	return c.checkBesideKubeBlocks()
+	err := c.checkBesideKubeBlocks(may)
+	if err != nil && aboutRolls {
+		return fmt.Errorf("%w (%s)", err, mayNotDeletePods)
+	}
+	return err
 }
 
-func (c ControlChange) checkBesideKubeBlocks() error {
+func (c ControlChange) checkBesideKubeBlocks(may traits) error {
 	written := c.written()
 	policy := control.Read(written)
 	paced, leaderOnly := policy.Window != nil || policy.Soak > 0, policy.Approval == apis.ApprovalBeforeLeader
@@ -90,8 +98,8 @@ func (c ControlChange) checkBesideKubeBlocks() error {
 		if !t.disrupts(spec, nil) {
 			return nil
 		}
-		paced = paced && !control.Overridden(&record.Object{Annotations: c.After})
-		leaderOnly = leaderOnly && (t == nil || !t.leaderFirst)
+		paced = paced && !control.Overridden(&record.Object{Annotations: c.After}) && !t.pacedAtStart(may)
+		leaderOnly = leaderOnly && (t == nil || !t.leaderFirst) && !may.holdsRolls
 	}
 	switch {
 	case leaderOnly:

@@ -35,10 +35,15 @@ func (o *op) approvalNeeded() string {
 		noteApproval.set(o, own)
 	}
 	stage := control.Stricter(noteApproval.get(o), control.Stage(o.governors()[0].Annotations))
-	if stage != "" && o.typed != nil && o.typed.leaderFirst {
+	if stage != "" && o.typed != nil && (o.typed.leaderFirst || o.approvedAsAWhole()) {
 		return apis.ApprovalBeforeStart
 	}
 	return stage
+}
+
+// approvedAsAWhole reports whether a Cluster may have before-leader, and KubeBlocks would not stop there in this op.
+func (o *op) approvedAsAWhole() bool {
+	return o.mode.traits().holdsRolls && !o.steered() && o.typed.disrupts(o.spec, o.l)
 }
 
 // unapproved returns the wait of an op that needs approval at this stage, and has none.
@@ -118,7 +123,7 @@ func (o *op) blocked() bool {
 }
 
 // steered reports whether we can block the op once it runs.
-func (o *op) steered() bool { return o.typed.steered(o.mode.traits()) }
+func (o *op) steered() bool { return o.typed.steered(o.mode.traits()) || o.keepsKubeBlocksOff() }
 
 func (t *opType) steered(may traits) bool {
 	callsActions := t != nil && t.movesRoles != nil
@@ -134,16 +139,31 @@ func (o *op) checkControls() error {
 		return nil
 	}
 	if o.approvalNeeded() == apis.ApprovalBeforeLeader {
-		return errCannotStopAtLeader
+		return o.withWhyNotHeld(errCannotStopAtLeader)
 	}
-	for _, object := range o.governors() {
-		policy := control.Read(object.Annotations)
-		paced := policy.Window != nil || policy.Soak > 0 || policy.Problem != nil
-		if paced && !control.Overridden(o.object) {
-			return fmt.Errorf("%w of %s: remove it, or give the op a reason in %s", errCannotPace, object.Ref, apis.AnnotationIgnoreWindow)
-		}
+	if object := o.pacedBy(); object != nil && !o.typed.pacedAtStart(o.mode.traits()) {
+		const format = "%w of %s: remove it, or give the op a reason in %s"
+		return o.withWhyNotHeld(fmt.Errorf(format, errCannotPace, object.Ref, apis.AnnotationIgnoreWindow))
 	}
 	return nil
+}
+
+// pacedBy returns the object whose window or soak applies to the op, or nil.
+func (o *op) pacedBy() *record.Object {
+	return find(o.governors(), func(object *record.Object) bool {
+		policy := control.Read(object.Annotations)
+		paced := policy.Window != nil || policy.Soak > 0 || policy.Problem != nil
+		return paced && !control.Overridden(o.object)
+	})
+}
+
+// pacedAtStart reports whether a window and a soak ask no more of a type than to start in time. A stop that has begun is always finished.
+func (t *opType) pacedAtStart(may traits) bool { return may.holdsRolls && t != nil && t.stopsPods }
+
+// underWayOn reports whether the op has begun, and answers for a component's members.
+func (o *op) underWayOn(c *layout.Component) bool {
+	underWay := !o.pending() && !o.finished() && !o.observed() && o.opType != nil
+	return underWay && !o.opType.ownQueue && slices.Contains(o.componentNames(), c.Name)
 }
 
 // gate returns what the controls of a Cluster, and of the ops under way on a component, block there.
@@ -151,8 +171,7 @@ func (o *op) checkControls() error {
 func (p *Planner) gate(c *layout.Component) (gate control.Gate) {
 	overridden := false
 	for _, o := range p.ops {
-		underWay := !o.pending() && !o.finished() && !o.observed() && o.opType != nil
-		if !underWay || o.opType.ownQueue || !slices.Contains(o.componentNames(), c.Name) {
+		if !o.underWayOn(c) {
 			continue
 		}
 		halts, leader := o.halts(), o.unapproved(apis.ApprovalBeforeLeader)

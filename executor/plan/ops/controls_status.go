@@ -35,7 +35,7 @@ func (o *op) showControls() {
 	switch paused := record.Paused(o.object.Annotations); {
 	case paused && beyondReach:
 		o.setCondition(opsv1.ConditionPaused, false, "PauseNotSupported",
-			"In operate mode KubeBlocks does the work of a running op, so it cannot be paused and goes on.")
+			"KubeBlocks does the work of this op, so it cannot be paused and goes on.")
 	case paused:
 		by := o.object.Stamps[record.StampPaused]
 		if by != "" {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/json"
@@ -65,7 +67,8 @@ func (o *op) editStep(changes []draft.Change, why string) record.Step {
 		return !isMarker || o.p.op(uid) != nil
 	})
 	mark := draft.MapEntries("/metadata/annotations", annotations, MarkerPrefix+o.state.UID, string(draft.JSON(m)), spent...)
-	step := draft.Edit(o.l.Object, append(changes, mark...), why)
+	marked := labels.Merge(annotations, labels.Set{MarkerPrefix + o.state.UID: ""})
+	step := draft.Edit(o.l.Object, slices.Concat(changes, mark, o.holdChanges(marked, len(changes) > 0)), why)
 	step.Op = o.state.UID
 	return step
 }

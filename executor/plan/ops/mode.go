@@ -52,10 +52,19 @@ type traits struct {
 	sharesOps bool
 	// steersPods says that opslog takes each step of a roll, and so can block it part-way.
 	steersPods bool
+	// holdsRolls says that it can take a roll over from KubeBlocks.
+	holdsRolls bool
 	// guardsData says that an old member stays until a new one has the data.
 	guardsData bool
 	// delegates says that KubeBlocks' other controllers are there to take backups and apply parameters.
 	delegates bool
+}
+
+// traitsWith adds to those of a mode what the engine's permissions allow.
+func traitsWith(e record.Enforcer) traits {
+	may := traitsOf(e.Mode)
+	may.holdsRolls = e.HoldsRolls && may.sharesOps
+	return may
 }
 
 func traitsOf(m record.Mode) traits {
@@ -68,10 +77,14 @@ func traitsOf(m record.Mode) traits {
 	return traits{delegates: true}
 }
 
-// newMode takes a workload planner in standalone mode, unless the view has no readable Cluster.
+// newMode takes a workload planner in standalone mode, unless the view has no readable Cluster. In the others it may be nil.
 func newMode(d *draft.Draft, l *layout.Layout, pods *workload.Planner) mode {
 	if d.Mode() == record.ModeStandalone {
 		return standalone{d, l, pods}
 	}
-	return kubeBlocks{d, l, traitsOf(d.Mode())}
+	m := kubeBlocks{d, l, traitsWith(d.View.Epoch.Enforcer())}
+	if pods != nil && m.may.runsOps {
+		return holding{m, pods}
+	}
+	return m
 }

@@ -121,7 +121,11 @@ func (m kubeBlocks) idleWaits(o *op, targets []target) (found []record.Wait) {
 			continue
 		}
 		pod := t.of.Pod(t.pod)
-		if waits := diagnose.Blocked(m.l, t.of, pod, o.state.Started); waits != nil {
+		waits := diagnose.Blocked(m.l, t.of, pod, o.state.Started)
+		if slices.ContainsFunc(waits, wait.OnDelete.Is) && m.l.Held(t.of.Component) != nil {
+			waits = diagnose.HeldElsewhere(m.l, t.of, o.advanced())
+		}
+		if waits != nil {
 			if found = waits; !t.of.Leads(pod) {
 				break
 			}

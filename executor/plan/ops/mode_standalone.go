@@ -74,10 +74,15 @@ func (m standalone) keptClaims(instanceSet, pod string) []string {
 
 func (m standalone) deletesOps() bool { return m.pods != nil && m.l.Deleting() && m.pods.Cascades() }
 
-func (m standalone) podWaits(o *op, sets []*layout.InstanceSet) (waits []record.Wait) {
+func (m standalone) podWaits(o *op, sets []*layout.InstanceSet) []record.Wait {
+	return plannerWaits(m.pods, o, sets)
+}
+
+// plannerWaits returns what the workload planner waits for, as the op's.
+func plannerWaits(pods *workload.Planner, o *op, sets []*layout.InstanceSet) (waits []record.Wait) {
 	for i, its := range sets {
 		if i == 0 || sets[i-1].Component != its.Component {
-			waits = append(waits, m.pods.Waits(its.Component)...)
+			waits = append(waits, pods.Waits(its.Component)...)
 		}
 	}
 	for i, w := range waits {

@@ -31,7 +31,7 @@ type Planner struct {
 	ops []*op
 }
 
-// New lines up the view's ops. pods is nil where KubeBlocks makes them.
+// New lines up the view's ops. Where KubeBlocks makes the pods, their planner may be nil.
 func New(d *draft.Draft, l *layout.Layout, pods *workload.Planner) *Planner {
 	return newPlanner(d, l, newMode(d, l, pods))
 }
@@ -108,7 +108,7 @@ func (p *Planner) Admit() {
 
 // Demand returns what the running ops ask of a component.
 func (p *Planner) Demand(c *layout.Component) (demand workload.Demand) {
-	demand.Gate = p.gate(c)
+	demand.Gate, demand.Held = p.gate(c), p.heldDemand(c)
 	demand.Removes = func(its *layout.InstanceSet, member string) bool {
 		return slices.ContainsFunc(p.ops, func(o *op) bool {
 			return o.inForce() && o.opType.removes != nil && o.opType.removes(o, its, member)
@@ -131,6 +131,7 @@ func (p *Planner) Track() {
 	for _, o := range p.ops {
 		if o.inForce() {
 			o.subPhase = tracked
+			o.countHolds()
 			o.track()
 		}
 	}

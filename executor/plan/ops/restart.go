@@ -17,7 +17,7 @@ var noteRestartTime = timeNote("stamp")
 // restart replaces every pod of components, by giving them a later restart annotation.
 var restart = opType{
 	condition: "Restarting", reason: "RestartStarted",
-	phases: up, needsPods: true, awaitsPhase: true, survivesSync: true,
+	phases: up, rolls: true, needsPods: true, awaitsPhase: true, survivesSync: true,
 	componentNames: func(o *op) []string { return listed(o.spec.Restart) },
 	overrides:      sameTypeAndComponent,
 

@@ -63,7 +63,7 @@ func (o *op) fail(message string) {
 
 // abort ends an op where it stands, and says what it leaves behind.
 func (o *op) abort(message string) {
-	o.abortSaying(message, " Nothing is rolled back: %s remains in force.")
+	o.abortSaying(message, " Nothing is rolled back: %s remains in force."+o.heldNotice())
 }
 
 // noteOverriddenBy holds the UID of the op for which this one was aborted.

@@ -78,6 +78,8 @@ type opType struct {
 	harmless func(*opsv1.OpsRequestSpec, *layout.Layout) bool
 	// leaderFirst has no first half that leaves the leader serving, so any approval is needed before it starts.
 	leaderFirst bool
+	// rolls replaces the pods in turn, so opslog can hold it between members where KubeBlocks makes them.
+	rolls bool
 	// stopsPods takes away the pods that other ops need.
 	stopsPods bool
 	// movesMembers lets the workload planner settle the removal of a member whose pod is gone.

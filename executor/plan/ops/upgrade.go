@@ -17,7 +17,7 @@ import (
 // upgrade moves components to another version or definition.
 var upgrade = opType{
 	condition: "VersionUpgrading", reason: "VersionUpgradeStarted",
-	phases: up, needsPods: true, awaitsPhase: true, changesDefinition: true,
+	phases: up, rolls: true, needsPods: true, awaitsPhase: true, changesDefinition: true,
 	componentNames: func(o *op) []string { return names(upgrades(o), upgradedComponent) },
 	overrides:      sameTypeAndComponent,
 

@@ -22,7 +22,7 @@ import (
 // verticalScaling replaces the resources of components and of their instance templates.
 var verticalScaling = opType{
 	condition: "VerticalScaling", reason: "VerticalScalingStarted",
-	phases: up, needsPods: true, awaitsPhase: true, needsRoom: true,
+	phases: up, rolls: true, needsPods: true, awaitsPhase: true, needsRoom: true,
 	componentNames: func(o *op) []string { return names(o.spec.VerticalScaling, scaledComponent) },
 	overrides:      sameTypeAndComponent,
 

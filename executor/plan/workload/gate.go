@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/apis"
-	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/control"
+	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/store/view"
 )
@@ -25,7 +25,8 @@ func (its *instanceSet) closeGate() {
 		m.Hold = gate.Hold
 		return
 	}
-	if phase := its.phase(); phase == appsv1.ComponentRunning || phase == appsv1.ComponentStopped {
+	// Beside KubeBlocks it goes with the marker.
+	if its.held == nil && diagnose.Settled(its.phase()) {
 		m.Hold = nil
 	}
 	block := func(leaderOnly bool, w record.Wait) {

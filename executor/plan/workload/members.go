@@ -24,8 +24,13 @@ func (its *instanceSet) recall() {
 		its.memory.KeepClaims = true
 		return
 	}
+	its.recallActions()
+}
+
+func (its *instanceSet) recallActions() {
+	remembered := its.memory.Members
 	its.memory.Members = map[string]record.Standing{}
-	maps.Copy(its.memory.Members, memory.Members)
+	maps.Copy(its.memory.Members, remembered)
 	for _, r := range its.d.View.Results {
 		action := r.Step.Action
 		if action == nil || r.Outcome == nil || refused(r) {

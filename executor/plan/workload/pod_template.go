@@ -134,6 +134,9 @@ const (
 )
 
 func (its *instanceSet) difference(pod *record.Object) difference {
+	if its.held != nil {
+		return its.heldDifference(pod)
+	}
 	pt := its.podTemplateOf(pod.Name)
 	if !pt.hasRevision(pod) || its.stuckOnOldSettings(pod) {
 		return otherRevision

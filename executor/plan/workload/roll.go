@@ -20,7 +20,7 @@ import (
 // roll brings outdated pods up to date: broken ones first, then followers
 // from the highest ordinal, and the leader last, after a switchover. It stops while an updated pod has failed its trial.
 func (its *instanceSet) roll() {
-	if its.checkRevisions() {
+	if its.held == nil && its.checkRevisions() {
 		return
 	}
 	var outdated []*record.Object
@@ -144,9 +144,17 @@ func (its *instanceSet) inRollOrder(pods []*record.Object) []*record.Object {
 	return pods
 }
 
+// strategy returns the user's instanceUpdateStrategy, or nil.
+func (its *instanceSet) strategy() *appsv1.InstanceUpdateStrategy {
+	if its.held != nil {
+		return its.p.l.OwnStrategy(its.Component)
+	}
+	return its.Component.Spec.InstanceUpdateStrategy
+}
+
 // withinStrategy returns the outdated pods that instanceUpdateStrategy lets us update.
 func (its *instanceSet) withinStrategy(outdated []*record.Object) []*record.Object {
-	strategy := its.Component.Spec.InstanceUpdateStrategy
+	strategy := its.strategy()
 	allowed, setting := len(outdated), ""
 	switch {
 	case strategy == nil || len(outdated) == 0:
@@ -154,7 +162,11 @@ func (its *instanceSet) withinStrategy(outdated []*record.Object) []*record.Obje
 		allowed, setting = 0, "type: OnDelete"
 	case strategy.RollingUpdate != nil && strategy.RollingUpdate.Replicas != nil:
 		limit, err := intstr.GetScaledValueFromIntOrPercent(strategy.RollingUpdate.Replicas, len(its.Instances), true)
-		if updated := len(its.Instances) - len(outdated); err == nil {
+		updated := len(its.Instances) - len(outdated)
+		if its.held != nil {
+			updated = 0 // For KubeBlocks it limits only how many go at once.
+		}
+		if err == nil {
 			allowed, setting = min(allowed, max(0, limit-updated)), "rollingUpdate.replicas: "+strategy.RollingUpdate.Replicas.String()
 		}
 	}
@@ -167,8 +179,10 @@ func (its *instanceSet) withinStrategy(outdated []*record.Object) []*record.Obje
 // budget returns how many members may be down at once.
 func (its *instanceSet) budget() int {
 	budget := 1
-	if strategy := its.Component.Spec.InstanceUpdateStrategy; strategy != nil && strategy.RollingUpdate != nil {
-		budget = its.share(strategy.RollingUpdate.MaxUnavailable, 1)
+	if strategy := its.strategy(); strategy != nil && strategy.RollingUpdate != nil {
+		if budget = its.share(strategy.RollingUpdate.MaxUnavailable, 1); its.held != nil {
+			budget = min(budget, its.share(strategy.RollingUpdate.Replicas, budget))
+		}
 	}
 	switch strategy := its.Component.Def.Spec.UpdateStrategy; {
 	case len(its.Roles) == 0 || strategy == appsv1.UpdateParallel:
@@ -180,7 +194,7 @@ func (its *instanceSet) budget() int {
 }
 
 func (its *instanceSet) update(pod *record.Object) {
-	if !its.mayUpdate(pod) || its.resize(pod) {
+	if !its.mayUpdate(pod) || its.held == nil && its.resize(pod) {
 		return
 	}
 	if field, policy := its.policy(pod); policy == appsv1.StrictInPlace && !its.restarted(pod) {

@@ -92,7 +92,7 @@ func agentHash(image string, policy corev1.PullPolicy) string { return hash([]an
 
 // stuckOnOldSettings reports whether a container cannot run, and a setting that bears on it has changed since the pod was made.
 func (its *instanceSet) stuckOnOldSettings(pod *record.Object) bool {
-	if _, failing := diagnose.Failing(pod); !failing || layout.Ended(pod) {
+	if _, failing := diagnose.Failing(pod); !failing || layout.Ended(pod) || its.held != nil {
 		return false
 	}
 	now := its.settingsAnnotations()

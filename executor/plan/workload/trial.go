@@ -93,6 +93,9 @@ func (its *instanceSet) syncTrials(rolling bool) {
 }
 
 func (its *instanceSet) madeFromThisSpec(pod *record.Object) bool {
+	if its.held != nil {
+		return its.madeForHeldRoll(pod)
+	}
 	return pod.Annotations[annotationGeneration] == strconv.FormatInt(its.p.l.Object.Generation, 10)
 }
 
@@ -265,7 +268,7 @@ func (its *instanceSet) passesTrial(pod *record.Object) bool {
 
 // proven reports whether a pod, which may be nil, can be counted on while another is taken.
 func (its *instanceSet) proven(pod *record.Object) bool {
-	return its.Available(its.d, pod) && !layout.Resizing(pod) && its.passesTrial(pod)
+	return its.Available(its.d, pod) && !layout.Resizing(pod) && !its.settling(pod) && its.passesTrial(pod)
 }
 
 // Proven reports whether a pod serves, has done so for long enough, and has had no setback since its update.

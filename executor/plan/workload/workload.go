@@ -1,7 +1,8 @@
 // Package workload turns a Cluster's spec into pods, claims and Services.
 //
-// It runs in standalone mode only. It knows nothing of ops but their UIDs: an
-// op edits the spec, and this planner's steps and waits then become that op's.
+// That is in standalone mode. In operate mode it only rolls the pods: see held.go.
+// It knows nothing of ops but their UIDs: an op edits the spec, and this
+// planner's steps and waits then become that op's.
 // It is not a supported API.
 package workload
 
@@ -45,6 +46,7 @@ type Demand struct {
 	// Removes reports whether an op asks for the removal of a member or, with an empty name, of the shard.
 	Removes func(its *layout.InstanceSet, member string) bool
 	Gate    control.Gate
+	Held    HeldDemand
 }
 
 // instanceSet is one of the layout's, with what this planner knows of it.
@@ -54,6 +56,8 @@ type instanceSet struct {
 	d      *draft.Draft
 	demand Demand
 	memory record.ComponentMemory
+	// held is set where KubeBlocks makes the pods.
+	held *heldSet
 	// forgotten drops the memory of a component that has nothing left.
 	forgotten bool
 	// podTemplates is keyed by instance template.

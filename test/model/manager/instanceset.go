@@ -41,6 +41,7 @@ type instanceSet struct {
 	assigned apis.Assignment
 
 	observed      int64
+	revisions     []string
 	pods          int
 	ready, failed bool
 }
@@ -79,6 +80,7 @@ func (m *Manager) publishSet(c *component) {
 		instance, _ := apis.ParseInstance(c.workload(), name)
 		summary.Ordinals[s.assigned[name]] = append(summary.Ordinals[s.assigned[name]], instance.Ordinal)
 	}
+	summary.Revisions = s.revisions
 	m.publish(c, record.KindInstanceSet, s.generation, summary)
 }
 
@@ -131,6 +133,7 @@ func (m *Manager) reconcileSet(c *component) error {
 		}
 	}
 	s.observed, s.pods, s.ready, s.failed = s.generation, len(pods), aligned, m.hasFailed(c, pods)
+	s.revisions = s.revisionsOf(wanted)
 	for _, pod := range pods {
 		s.ready = s.ready && m.serving(c, pod) && change(c, pod) == noChange
 	}

@@ -41,7 +41,10 @@ func Command() *cobra.Command {
 		Long: `Take the engine's finalizers off ops and Clusters, so that they can be deleted
 without it, and delete its Lease, so that an engine on any log may start. Stop
 the engine first. This deletes nothing else, and an engine that is started
-again puts the finalizers and the Lease back.`,
+again puts the finalizers and the Lease back.
+
+After operate mode it also puts back the update strategy of each component whose
+roll is held. KubeBlocks then finishes that roll, even one that was paused.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !slices.Contains(permissions.Modes, strings.ToLower(mode)) {
@@ -63,6 +66,11 @@ again puts the finalizers and the Lease back.`,
 			if len(kinds) > 0 {
 				if r.running, err = vacate(cmd.Context(), config, namespaces); err != nil {
 					return err
+				}
+			}
+			if record.Mode(strings.ToLower(mode)) == record.ModeOperate {
+				for _, namespace := range namespaces {
+					err = errors.Join(err, r.releaseRolls(cmd.Context(), namespace))
 				}
 			}
 			for _, kind := range kinds {

@@ -30,7 +30,7 @@ const (
 // knows from another parcel is a replay.
 type Inbox struct {
 	// Mode says which controls the site keeps.
-	Mode record.Mode
+	Mode record.Enforcer
 	Site string
 	// Senders is the file of those whose commands are run. Without one, all are refused.
 	Senders string

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -37,6 +38,7 @@ var (
 const (
 	annotationState    = "opslog.io/state"
 	annotationMode     = "opslog.io/mode"
+	annotationHolds    = "opslog.io/holds-rolls"
 	annotationLocation = "opslog.io/location"
 	annotationStream   = "opslog.io/stream-created"
 	annotationProcess  = "opslog.io/process"
@@ -59,6 +61,8 @@ type Client = coordinationclient.LeasesGetter
 type Holder struct {
 	Log  string
 	Mode record.Mode
+	// HoldsRolls is as in record.Epoch.
+	HoldsRolls bool
 	// Location and Stream tell a log from a copy that has its id: where it is kept, and when its stream was made.
 	Location, Stream string
 	// Process differs for each run of an engine.
@@ -72,7 +76,8 @@ type Lease struct{ coordinationv1.Lease }
 func (l *Lease) Holder() Holder {
 	return Holder{
 		Log: ptr.Deref(l.Spec.HolderIdentity, ""), Mode: record.Mode(l.Annotations[annotationMode]),
-		Location: l.Annotations[annotationLocation], Stream: l.Annotations[annotationStream], Process: l.Annotations[annotationProcess],
+		HoldsRolls: l.Annotations[annotationHolds] == "true",
+		Location:   l.Annotations[annotationLocation], Stream: l.Annotations[annotationStream], Process: l.Annotations[annotationProcess],
 	}
 }
 
@@ -115,6 +120,7 @@ func (l *Lease) heldBy(h Holder, state string) *Lease {
 	next.Spec.HolderIdentity, next.Spec.RenewTime, next.Spec.LeaseDurationSeconds = &h.Log, &now, new(int32(duration.Seconds()))
 	next.Annotations[annotationMode], next.Annotations[annotationProcess] = string(h.Mode), h.Process
 	next.Annotations[annotationLocation], next.Annotations[annotationStream] = h.Location, h.Stream
+	next.Annotations[annotationHolds] = strconv.FormatBool(h.HoldsRolls)
 	return next
 }
 
@@ -145,22 +151,22 @@ func list(ctx context.Context, client Client) (Leases, error) {
 var ErrNoEngine = errors.New("no engine is known to run in operate or standalone mode")
 
 // RunningMode returns the mode of the engine that acts in a namespace. It needs only get.
-func RunningMode(ctx context.Context, client Client, namespace string) (record.Mode, error) {
+func RunningMode(ctx context.Context, client Client, namespace string) (none record.Enforcer, _ error) {
 	for _, in := range []string{namespace, apis.LeaseNamespaceForAll} {
 		found, err := client.Leases(in).Get(ctx, apis.LeaseName, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			continue
 		}
 		if err != nil {
-			return "", err
+			return none, err
 		}
 		l := &Lease{*found}
 		if !l.Running(time.Now()) {
-			return "", fmt.Errorf("%w in namespace %s: the holder of the %s has stopped", ErrNoEngine, namespace, l)
+			return none, fmt.Errorf("%w in namespace %s: the holder of the %s has stopped", ErrNoEngine, namespace, l)
 		}
-		return l.Holder().Mode, nil
+		return record.Enforcer{Mode: l.Holder().Mode, HoldsRolls: l.Holder().HoldsRolls}, nil
 	}
-	return "", fmt.Errorf("%w in namespace %s", ErrNoEngine, namespace)
+	return none, fmt.Errorf("%w in namespace %s", ErrNoEngine, namespace)
 }
 
 // errChanged means that someone else wrote a Lease since it was read.

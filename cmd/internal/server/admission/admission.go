@@ -157,7 +157,7 @@ func (o Options) clients() (*tls.Config, error) {
 }
 
 // ModeIn returns the mode of the engine that acts in a namespace, or observe if none is known to.
-type ModeIn func(ctx context.Context, namespace string) record.Mode
+type ModeIn func(ctx context.Context, namespace string) record.Enforcer
 
 // checkControls refuses a control that is misspelt, or that would not be kept.
 func (h handler) checkControls(ctx context.Context, namespace string, kind record.Kind, old, u *unstructured.Unstructured) error {
@@ -178,7 +178,7 @@ func (h handler) checkControls(ctx context.Context, namespace string, kind recor
 			change.Op.Status = opsv1.OpsRequestStatus{}
 		}
 	}
-	mode := record.ModeObserve
+	mode := record.Enforcer{Mode: record.ModeObserve}
 	if change.SetsControl() {
 		mode = h.mode(ctx, namespace)
 	}

@@ -14,29 +14,40 @@ import (
 )
 
 func TestControlsAreJudgedByTheCurrentMode(t *testing.T) {
-	var mode record.Mode
-	webhook := handler{func(context.Context, string) record.Mode { return mode }, attest.New(nil)}
+	var mode record.Enforcer
+	observe, standalone := record.Enforcer{Mode: record.ModeObserve}, record.Enforcer{Mode: record.ModeStandalone}
+	operate, holding := record.Enforcer{Mode: record.ModeOperate}, record.Enforcer{Mode: record.ModeOperate, HoldsRolls: true}
+	webhook := handler{func(context.Context, string) record.Enforcer { return mode }, attest.New(nil)}
 	const paused, soak = `"opslog.io/paused": "true"`, `"opslog.io/soak": "1m"`
 	const leader = `"opslog.io/require-approval": "before-leader"`
 	for _, c := range []struct {
-		mode                                   record.Mode
+		mode                                   record.Enforcer
 		opsType, phase, before, after, refusal string
 	}{
-		{record.ModeOperate, "Restart", "Pending", "", paused, ""},
-		{record.ModeObserve, "Restart", "Pending", "", paused, "only observes"},
-		{record.ModeObserve, "Restart", "Pending", "", soak, "only observes"},
-		{record.ModeObserve, "Restart", "Pending", paused, paused, ""},
-		{record.ModeObserve, "Restart", "Pending", paused, "", ""},
-		{record.ModeOperate, "Restart", "Running", "", paused, "cannot be honoured"},
-		{record.ModeOperate, "Switchover", "Running", "", paused, ""},
-		{record.ModeOperate, "Restart", "Pending", "", soak, "cannot keep to the window or soak"},
-		{record.ModeOperate, "Restart", "Pending", "", soak + `, "opslog.io/ignore-window": "INC-1"`, ""},
-		{record.ModeOperate, "Unheard", "Pending", "", soak, "cannot keep to the window or soak"},
-		{record.ModeOperate, "Start", "Pending", "", soak, ""},
-		{record.ModeOperate, "Restart", "Pending", "", leader, "cannot stop before the leader"},
-		{record.ModeOperate, "Stop", "Pending", "", leader, ""},
-		{record.ModeOperate, "Stop", "Running", "", leader, "cannot be honoured"},
-		{record.ModeStandalone, "Restart", "Running", "", paused, ""},
+		{operate, "Restart", "Pending", "", paused, ""},
+		{observe, "Restart", "Pending", "", paused, "only observes"},
+		{observe, "Restart", "Pending", "", soak, "only observes"},
+		{observe, "Restart", "Pending", paused, paused, ""},
+		{observe, "Restart", "Pending", paused, "", ""},
+		{operate, "Restart", "Running", "", paused, "cannot be honoured"},
+		{operate, "Switchover", "Running", "", paused, ""},
+		{operate, "Restart", "Pending", "", soak, "cannot keep to the window or soak"},
+		{operate, "Restart", "Pending", "", soak + `, "opslog.io/ignore-window": "INC-1"`, ""},
+		{operate, "Unheard", "Pending", "", soak, "cannot keep to the window or soak"},
+		{operate, "Start", "Pending", "", soak, ""},
+		{operate, "Restart", "Pending", "", leader, "cannot stop before the leader"},
+		{operate, "Stop", "Pending", "", leader, ""},
+		{operate, "Stop", "Running", "", leader, "cannot be honoured"},
+		{holding, "Restart", "Running", "", paused, ""},
+		{holding, "Upgrade", "Running", "", leader, ""},
+		{holding, "VerticalScaling", "Pending", "", soak, ""},
+		{holding, "Stop", "Pending", "", soak, ""},
+		{holding, "HorizontalScaling", "Running", "", paused, "cannot be honoured"},
+		{holding, "Reconfiguring", "Pending", "", leader, ""},
+		{holding, "Reconfiguring", "Running", "", leader, "cannot be honoured"},
+		{holding, "Reconfiguring", "Pending", "", soak, "cannot keep to the window or soak"},
+		{holding, "Unheard", "Pending", "", soak, "cannot keep to the window or soak"},
+		{standalone, "Restart", "Running", "", paused, ""},
 	} {
 		op := func(annotations string) []byte {
 			return fmt.Appendf(nil, `{"kind": "OpsRequest", "metadata": {"annotations": {%s}}, "spec": {"type": %q}, "status": {"phase": %q}}`, annotations, c.opsType, c.phase)
