@@ -86,7 +86,7 @@ func decide(d *draft.Draft) (result Result) {
 		result.Memory.Rollout, result.Memory.Shown = rollout.Suspend(v), ""
 		result.Memory.Held = held.HeldMemory()
 	}
-	result.Ops, result.Memory.Components = requests.Finish(), requests.WithHolds(result.Memory.Components)
+	result.Ops, result.Memory = requests.Finish(), requests.WithHolds(result.Memory)
 	if v.Cluster() != nil {
 		explainCluster(d, l, &result, acting, held.HeldWaits())
 	}
@@ -116,7 +116,7 @@ func stalled(d *draft.Draft) (result Result) {
 	if result.Memory = v.Memory; !isOpsRollout {
 		requests := ops.New(d, nil, nil)
 		result.Ops = requests.Stall(w)
-		result.Memory.Components = requests.WithHolds(v.Memory.Components)
+		result.Memory = requests.WithHolds(v.Memory)
 	}
 	result.Memory.Waits, result.Memory.Rollout = []record.Wait{w}, rollout.Suspend(v)
 	if cluster := record.As[appsv1.Cluster](v.Cluster()); cluster != nil && d.Mode() == record.ModeStandalone {

@@ -130,20 +130,22 @@ func TestControlsSurviveAKill(t *testing.T) {
 	mentions(t, e.Opslog("audit"), "submitted to undo op paced", "override by alice: INC-7")
 }
 
-// refusesControls is a part of TestOperate.
+// refusesControls is a part of TestOperate. No roll can be held there, since there is no InstanceSet.
 func refusesControls(e *harness.Env) {
 	restart := func(name string, flags ...string) string {
 		e.Opslog(append([]string{"cluster", "restart", "orders", "--components", "mysql", "--auto-approve", "--name", name}, flags...)...)
 		return name
 	}
-	// With no webhook, kubectl gets past the check that the CLI makes.
-	for name, c := range map[string]struct{ control, cause string }{
-		"leader": {"require-approval: before-leader", "opslog cannot stop before the leader"},
-		"window": {"window: 00:00-24:00 UTC", "opslog cannot keep to the window"},
-	} {
+	for name, control := range map[string]string{"leader": "require-approval: before-leader", "window": "window: 00:00-24:00 UTC"} {
 		e.Put(fmt.Sprintf(`{apiVersion: %s, kind: OpsRequest, metadata: {name: %s, annotations: {opslog.io/%s}},
-			spec: {clusterName: orders, type: Restart, restart: [{componentName: mysql}]}}`, opsv1.GroupVersion, name, c.control))
-		failsWith(e, name, c.cause)
+			spec: {clusterName: orders, type: Restart, restart: [{componentName: mysql}]}}`, opsv1.GroupVersion, name, control))
+		if name == "window" {
+			failsWith(e, name, "opslog cannot keep to the window")
+			continue
+		}
+		e.AwaitWait(name, "AwaitingApproval", "")
+		equal(e.T, "the phase of an unapproved op that cannot stop at the leader", e.Op(name).Status.Phase, opsv1.OpsPending)
+		e.Kubectl("delete", "opsrequest", name)
 	}
 	generation := e.Cluster(harness.MySQL).Generation
 	e.AwaitWait(restart("paused", "--paused"), "Paused", "")

@@ -26,7 +26,7 @@ import (
 // documented lists every difference that is meant, with words from its row in docs/reference/kubeblocks.md.
 var documented = []struct{ difference, row string }{
 	{`\S+ spec\.\S+\.podUpdatePolicy: kubeblocks "PreferInPlace", operate "PreferInPlace", standalone ""`, "`podUpdatePolicy` left out"},
-	{`\S+/upgrade new pods: kubeblocks "", operate "", standalone ".+"`, "An upgrade's pods"},
+	{`\S+/upgrade new pods: kubeblocks "", operate ".+", standalone ".+"`, "An upgrade's pods"},
 	{`\S+ spec\.\S+\.nodePort: kubeblocks "\d+", operate "\d+", standalone ""`, "An exposed Service's node port"},
 	{`shard-members/(remove|out) kept claims: kubeblocks "", operate "", standalone ".+"`, "A shard must be drained before it is deleted"},
 }

@@ -235,6 +235,9 @@ func (r *run) checkEnd() {
 			r.fail(checkEnds, "%s is still %q, and waits for %v", o.name, o.shown, o.claimed.Waits)
 		}
 	}
+	if r.mode == record.ModeOperate {
+		r.checkReleased()
+	}
 	if !r.standalone() {
 		return
 	}

@@ -106,7 +106,7 @@ func (r *run) noteBeside(e model.Entry) {
 	if e.Writer == model.ManagerWriter && e.Pod != nil && e.Kind != model.Patched {
 		r.managerActed = e.Time
 	}
-	if r.observing() && e.Writer == view.Engine {
+	if r.checkHeld(e); r.observing() && e.Writer == view.Engine {
 		r.fail(checkWrites, "in observe mode the engine writes: %s", e)
 	}
 }
@@ -114,6 +114,7 @@ func (r *run) noteBeside(e model.Entry) {
 // checkWrites judges a step by what the mode may write.
 func (r *run) checkWrites(step record.Step) {
 	runsOps := step.Target.Kind == record.KindCluster || step.Target.Kind == record.KindOpsRequest
+	runsOps = runsOps || step.Target.Kind == record.KindPod && step.Verb == record.VerbDelete
 	writesNothing := step.Verb == record.VerbRead || step.Verb == record.VerbAction
 	operates := r.mode == record.ModeOperate && (runsOps || writesNothing)
 	if !r.standalone() && !operates {

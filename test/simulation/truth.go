@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -102,7 +103,11 @@ func (t *truth) news() model.Journal {
 func (t *truth) note(e model.Entry) {
 	switch {
 	case e.Ref == clusterRef && (e.Kind == model.SpecChanged || e.Kind == model.Deleted):
-		t.specs = append(t.specs, spec{record.As[appsv1.Cluster](e.Object), e.Time})
+		c := asItsUserHasIt(record.As[appsv1.Cluster](e.Object))
+		onlyHolds := e.Step != nil && e.Step.Op == "" && bytes.Contains(e.Step.Body, []byte("instanceUpdateStrategy"))
+		if !onlyHolds || !bytes.Equal(encode(c.Spec), encode(t.specs[len(t.specs)-1].Spec)) {
+			t.specs = append(t.specs, spec{c, e.Time})
+		}
 	case (e.Ref.Kind == record.KindComponentDefinition || e.Ref.Kind == record.KindShardingDefinition) && e.Kind == model.SpecChanged:
 		t.specs = append(t.specs, spec{t.specs[len(t.specs)-1].Cluster, e.Time})
 		t.definitionEdits++
@@ -137,7 +142,7 @@ func (t *truth) sample() {
 		}
 		if m.pod.UID != pod.UID {
 			m.born = now
-			if m.spec = 0; len(t.recent()) == 1 {
+			if m.spec = 0; len(t.recent()) == 1 && t.specReached(pod) {
 				m.spec = len(t.specs)
 			}
 			delete(t.done, pod.Name)

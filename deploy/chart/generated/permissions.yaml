@@ -362,6 +362,12 @@ modes:
     - apiGroups:
       - ""
       resources:
+      - pods
+      verbs:
+      - delete
+    - apiGroups:
+      - ""
+      resources:
       - events
       verbs:
       - create

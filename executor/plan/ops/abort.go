@@ -90,7 +90,7 @@ func (o *op) leftEdit() string {
 	case o.cancelling() && o.rollbackMade():
 		stays = " Its rollback is in the Cluster's spec, and remains in force."
 	}
-	if o.leftHold != nil {
+	if stays += o.heldNotice(); o.leftHold != nil {
 		return stays + " It was under a control, so the members that it had not reached stay as they are until another op runs on them."
 	}
 	return stays + " The change goes on without the op."
@@ -121,20 +121,27 @@ func (p *Planner) LeavesHold() bool {
 	return slices.ContainsFunc(p.ops, func(o *op) bool { return o.leftHold != nil })
 }
 
-// WithHolds returns the memory of the components, with the holds that aborted ops leave on them.
-func (p *Planner) WithHolds(components map[string]record.ComponentMemory) map[string]record.ComponentMemory {
+// WithHolds returns a memory with the holds that aborted ops leave on the components.
+func (p *Planner) WithHolds(m record.Memory) record.Memory {
 	for _, o := range p.ops {
 		if o.leftHold == nil {
 			continue
 		}
-		components = maps.Clone(components)
+		m.Components, m.Held = maps.Clone(m.Components), maps.Clone(m.Held)
 		held := o.componentNames()
-		for name, memory := range components {
+		withHold := func(name string, memory record.ComponentMemory) record.ComponentMemory {
 			if len(held) == 0 || slices.Contains(held, name) || slices.Contains(held, memory.Sharding) {
 				memory.Hold = o.leftHold
-				components[name] = memory
 			}
+			return memory
+		}
+		for name, memory := range m.Components {
+			m.Components[name] = withHold(name, memory)
+		}
+		for name, memory := range m.Held {
+			memory.ComponentMemory = withHold(name, memory.ComponentMemory)
+			m.Held[name] = memory
 		}
 	}
-	return components
+	return m
 }

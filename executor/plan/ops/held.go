@@ -46,6 +46,7 @@ func (o *op) whyNotHeld(c *layout.Component) string {
 	if o.typed.changesDefinition {
 		policy = cmp.Or(c.Spec.PodUpgradePolicy, policy)
 	}
+	made := func(its *layout.InstanceSet) bool { return o.d.View.Get(record.KindInstanceSet, its.Workload) != nil }
 	switch {
 	case !o.mode.traits().holdsRolls:
 		return mayNotDeletePods
@@ -53,6 +54,10 @@ func (o *op) whyNotHeld(c *layout.Component) string {
 		return ""
 	case policy == appsv1.StrictInPlace:
 		return "a held roll replaces pods, and component " + c.Name + " is StrictInPlace"
+	case c.Spec.EnableInstanceAPI:
+		return "component " + c.Name + " has enableInstanceAPI, under which a deleted pod may come back as it was"
+	case len(c.InstanceSets) > 0 && !slices.ContainsFunc(c.InstanceSets, made):
+		return "KubeBlocks has made no InstanceSet for component " + c.Name
 	case noteHolds.of(c.Name).get(o) >= maxHolds:
 		return "another writer keeps setting the instanceUpdateStrategy of component " + c.Name
 	}

@@ -83,13 +83,11 @@ func (p *Planner) editHolds(changes []draft.Change, why string) {
 
 // rollHeld takes the next steps of a component's roll, and reports whether that is over.
 func (p *Planner) rollHeld(c *layout.Component, asked Demand) (over bool) {
-	if problem := cmp.Or(p.l.Problem, c.Problem); problem != nil {
-		for _, its := range p.of(c) {
-			its.wait(p.mismatch(wait.SpecInvalid, wait.Facts{"component": c.Name, "error": problem.Error()}))
-		}
-		return false
-	}
 	for _, its := range p.of(c) {
+		if problem := cmp.Or(p.l.Problem, c.Problem, its.Component.Problem); problem != nil {
+			its.wait(p.mismatch(wait.SpecInvalid, wait.Facts{"component": c.Name, "error": problem.Error()}))
+			return false
+		}
 		its.prepareHeld()
 	}
 	p.judgeTrials(c)

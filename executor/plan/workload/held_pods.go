@@ -31,7 +31,9 @@ func (its *instanceSet) recallHeld() {
 	}
 	its.memory, its.held.read, its.held.replaced = memory.ComponentMemory, memory.Read, slices.Clone(memory.Replaced)
 	its.memory.Hold = cmp.Or(memory.Hold, its.held.marker.Blocked)
-	its.recallActions()
+	if its.recallActions(); its.Component.Sharding != nil {
+		its.memory.Sharding = its.Component.Name
+	}
 	for _, r := range v.Results {
 		deleted := r.Step.Verb == record.VerbDelete && r.Outcome != nil && r.Outcome.Failure == nil
 		if name := r.Step.Target.Name; deleted && r.Step.Target.Kind == record.KindPod && its.Wants(name) {
@@ -53,9 +55,6 @@ func (its *instanceSet) prepareHeld() {
 		its.podTemplates[template.Name] = &podTemplate{template: template, resources: c.Resources(template.Name), annotations: annotations}
 	}
 	m.Members, m.Shard = map[string]record.Standing{}, ""
-	if c.Sharding != nil {
-		m.Sharding = c.Name
-	}
 	if its.Surplus {
 		m.Shard = record.StandingLeft
 	}
@@ -100,7 +99,8 @@ func (its *instanceSet) heldDifference(pod *record.Object) difference {
 	if set != nil {
 		revisions = set.Workload.Revisions
 	}
-	differs := func(has, wanted string) bool { return has != "" && wanted != "" && has != wanted }
+	// An instance template may have a version of its own, which the label need not show.
+	differs := func(has, wanted, own string) bool { return has != "" && wanted != "" && has != wanted && has != own }
 	pt := its.podTemplateOf(pod.Name)
 	switch restart := pt.annotations[apis.AnnotationRestart]; {
 	// Admission may change any new pod, and that must not look like work to do.
@@ -108,8 +108,8 @@ func (its *instanceSet) heldDifference(pod *record.Object) difference {
 		return same
 	case len(revisions) > 0 && !slices.Contains(revisions, pod.Labels[apis.LabelRevision]),
 		restart != "" && pod.Annotations[apis.AnnotationRestart] != restart,
-		differs(pod.Labels[apis.LabelServiceVersion], c.Spec.ServiceVersion),
-		differs(pod.Labels[apis.LabelDefinition], c.Spec.ComponentDef):
+		differs(pod.Labels[apis.LabelServiceVersion], c.Spec.ServiceVersion, pt.template.ServiceVersion),
+		differs(pod.Labels[apis.LabelDefinition], c.Spec.ComponentDef, pt.template.CompDef):
 		return otherRevision
 	case !layout.SameResources(layout.MainContainer(pod).Resources, pt.resources):
 		return otherResources
