@@ -103,8 +103,8 @@ func TestHandOverAndBack(t *testing.T) {
 
 	t.Log("and back, with no warning")
 	k.KillEngine()
+	uninstall(k.Env) // A dead engine cannot let go of the rolls that it held.
 	k.restartManager(true)
-	k.Opslog("uninstall", "--mode", "operate") // A dead engine cannot let go of the rolls that it held.
 	cureScaled()
 	rollThere.finish("grow")
 	rollBack.finish("grow")

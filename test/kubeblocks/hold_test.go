@@ -276,7 +276,7 @@ func TestHeldRollsChangeHands(t *testing.T) {
 	k.StartEngineIn("operate")
 	uninstalled.standsAt("Paused", 1)
 	k.StopEngine()
-	if out := k.Opslog("uninstall", "--mode", "operate"); !strings.Contains(out, uninstalled.Namespace+"/shop has its own update strategy back") {
+	if out := uninstall(k.Env); !strings.Contains(out, uninstalled.Namespace+"/shop has its own update strategy back") {
 		t.Errorf("uninstall says:\n%s", out)
 	}
 	uninstalled.Must(hasOwnStrategy(uninstalled.Env, uninstalled.strategy))
@@ -304,4 +304,13 @@ func awaitHeld(e *harness.Env) {
 		}
 		return nil
 	})
+}
+
+func uninstall(e *harness.Env) string {
+	e.T.Helper()
+	r := e.TryOpslog("uninstall", "--mode", "operate")
+	if r.Status != 0 {
+		e.T.Fatal(r.Output())
+	}
+	return r.Stdout
 }

@@ -2,8 +2,8 @@
 {{- /* After the deletion, the engine has lost its permissions and cannot put a finalizer back. */}}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $rules := list (dict "apiGroups" (list "operations.kubeblocks.io") "resources" (list "opsrequests") "verbs" (list "get" "list" "patch")) }}
-{{- if eq .Values.mode "standalone" }}
 {{- $rules = append $rules (dict "apiGroups" (list "apps.kubeblocks.io") "resources" (list "clusters") "verbs" (list "get" "list" "patch")) }}
+{{- if eq .Values.mode "standalone" }}
 {{- $rules = append $rules (dict "apiGroups" (list "apps.kubeblocks.io") "resources" (list "components") "verbs" (list "list")) }}
 {{- end }}
 {{- $lease := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list "opslog") }}
