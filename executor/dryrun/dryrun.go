@@ -205,7 +205,7 @@ func (in *input) plan(ctx context.Context, clock explain.Clock) (Plan, error) {
 		p.Failure = refusal.Error()
 		return p, nil
 	case p.Forecast && in.started():
-		return p, explain.Invalid("op %s is under way, and KubeBlocks decides its remaining steps; opslog why shows where it stands",
+		return p, explain.Invalid("op %s is under way, and beside KubeBlocks only an op that has not begun has a plan; opslog why shows where it stands",
 			in.op.Name)
 	case outlook.Creates != nil:
 		p.Steps = append(p.Steps, Step{Verb: string(record.VerbCreate), Object: outlook.Creates.String(),

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
@@ -40,6 +41,11 @@ func heldIn(annotations map[string]string, c *Component) (held *Held) {
 		return nil
 	}
 	return held
+}
+
+// LeavesRolls reports whether the Cluster asks that no roll be held.
+func (l *Layout) LeavesRolls() bool {
+	return strings.EqualFold(strings.TrimSpace(l.Object.Annotations[apis.AnnotationHoldRolls]), "false")
 }
 
 // OwnStrategy returns a component's instanceUpdateStrategy as its user has it. It may be nil.

@@ -52,6 +52,8 @@ func (o *op) whyNotHeld(c *layout.Component) string {
 		return mayNotDeletePods
 	case c.OnDelete():
 		return ""
+	case o.l.LeavesRolls():
+		return "the Cluster has " + apis.AnnotationHoldRolls + ": false"
 	case policy == appsv1.StrictInPlace:
 		return "a held roll replaces pods, and component " + c.Name + " is StrictInPlace"
 	case c.Spec.EnableInstanceAPI:

@@ -47,8 +47,8 @@ func (p *Planner) Hold(demand func(*layout.Component) Demand) {
 	if p.l.Deleting() {
 		return
 	}
-	if p.d.Mode() != record.ModeOperate {
-		p.editHolds(layout.ReleaseAll(p.l.Object.Annotations, p.l.Components), "leave the rolls to KubeBlocks, whose ops controller is on")
+	if p.d.Mode() != record.ModeOperate || p.l.LeavesRolls() {
+		p.editHolds(layout.ReleaseAll(p.l.Object.Annotations, p.l.Components), "leave the rolls to KubeBlocks")
 		return
 	}
 	holds := layout.NewHolds(p.l.Object.Annotations)

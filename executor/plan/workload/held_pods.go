@@ -3,11 +3,13 @@ package workload
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
@@ -140,11 +142,24 @@ func (its *instanceSet) rollBesideKubeBlocks() (rolled bool) {
 		}
 	}
 	its.roll()
+	its.adviseOnSwitchover()
 	if !its.lagsBehindSpec() {
 		return true
 	}
 	its.wait(its.leaderless()...)
 	return false
+}
+
+// adviseOnSwitchover offers the ways past a switchover that fails. KubeBlocks would have ignored that.
+func (its *instanceSet) adviseOnSwitchover() {
+	for i, w := range its.waits {
+		if wait.ActionFailed.Is(w) || wait.NoPodForAction.Is(w) {
+			_, name, _ := strings.Cut(w.Object, "/")
+			leader := its.d.Ref(record.KindPod, cmp.Or(w.Facts["subject"], name))
+			facts := wait.Facts{"error": w.Facts["error"], "cluster": its.p.l.Object.Name}
+			its.waits[i] = wait.HeldSwitchoverFails.OnName(leader, w.Since, facts, w.Evidence...)
+		}
+	}
 }
 
 // podsRead reads the pods live, once for each template. Until it got that one, KubeBlocks may have taken a pod, unseen.
