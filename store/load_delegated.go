@@ -34,6 +34,8 @@ func (l *loader) addDelegated(op *record.Object) {
 		}
 	}
 	switch spec := request.Spec; {
+	case spec.Type == opsv1.TypeCustom:
+		l.addCustom(op, request)
 	case spec.Type == opsv1.TypeReconfiguring:
 		named(record.KindParameter, "", op.Name)
 	case spec.Type == opsv1.TypeRestore && spec.Restore != nil:

@@ -73,7 +73,8 @@ func TestNoFieldOfAnyKindKeepsACredential(t *testing.T) {
 		record.KindCluster: appsv1.Cluster{}, record.KindOpsRequest: opsv1.OpsRequest{}, record.KindServiceDescriptor: appsv1.ServiceDescriptor{},
 		record.KindComponentDefinition: appsv1.ComponentDefinition{}, record.KindComponentVersion: appsv1.ComponentVersion{},
 		record.KindClusterDefinition: appsv1.ClusterDefinition{}, record.KindShardingDefinition: appsv1.ShardingDefinition{},
-		record.KindOpsRollout: opslogv1.OpsRollout{},
+		record.KindOpsRollout:    opslogv1.OpsRollout{},
+		record.KindOpsDefinition: opsv1.OpsDefinition{},
 	}
 	for _, row := range kinds.All() {
 		kind := row.Kind

@@ -72,6 +72,7 @@ var table = []Row{
 		Access: []Access{
 			watch(everyMode), manageInStandalone, allow(standalone, "patch").on("resize"),
 			allow(operate, "delete").optional("KubeBlocks rolls the pods, and neither a control nor a failed member stops it"),
+			allow(operate, "create").optional("a Custom op cannot run a Pod or an exec action"),
 		},
 	},
 	{
@@ -183,7 +184,16 @@ var table = []Row{
 			workers("", notManagedByKubeBlocks, summary.LabelBackup),
 		},
 		Conversion: summarized(summary.Job), View: ByOpReference,
-		Access: []Access{watch(besideKubeBlocks).optional("why cannot tell that a Job's pod is refused")},
+		Access: []Access{
+			watch(observe).optional("why cannot tell that a Job's pod is refused"),
+			watch(writing).optional("no Custom op runs, and why cannot tell that a Job's pod is refused"),
+			allow(writing, "create", "delete").optional("a Custom op cannot run a Job"),
+		},
+	},
+	{
+		Kind: record.KindOpsDefinition, Version: "v1alpha1", Resource: "opsdefinitions", ClusterScoped: true,
+		Conversion: fullManifest, View: ByOpReference,
+		Access: []Access{watch(observe).optional("a Custom op has no plan"), watch(writing).optional("no Custom op runs")},
 	},
 	{
 		Kind: record.KindBackupPolicy, Version: "v1alpha1", Resource: "backuppolicies",

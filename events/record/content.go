@@ -28,6 +28,8 @@ type Content struct {
 	Variables map[string]string `json:"variables,omitempty"`
 	// AccountPullSecrets asks for those of a pod's ServiceAccount, which Kubernetes adds only to a pod that names none.
 	AccountPullSecrets bool `json:"accountPullSecrets,omitempty"`
+	// Custom is set in the steps of a Custom op.
+	Custom *CustomStep `json:"custom,omitempty"`
 }
 
 // Certificate says whom a self-signed certificate names.

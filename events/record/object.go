@@ -188,6 +188,8 @@ func (o *Object) Parse() {
 		typed = &appsv1.ShardingDefinition{}
 	case KindServiceDescriptor:
 		typed = &appsv1.ServiceDescriptor{}
+	case KindOpsDefinition:
+		typed = &opsv1.OpsDefinition{}
 	}
 	o.Typed, o.Unreadable = nil, nil
 	if typed == nil || len(o.Manifest) == 0 {

@@ -148,6 +148,8 @@ type Epoch struct {
 	Registry    string   `json:"registry,omitempty"`
 	// AssignedUIDs says that the platform assigns users and groups, so that the pods name none.
 	AssignedUIDs bool `json:"assignedUIDs,omitempty"`
+	// Tools is nil if the pods of Custom ops cannot be given kubectl.
+	Tools *Tools `json:"tools,omitempty"`
 	// InPlaceResize says that the API server serves pods/resize.
 	InPlaceResize bool `json:"inPlaceResize,omitempty"`
 	// Forecast is set in a plan's model, where standalone mode plays the part of KubeBlocks. No log holds it.

@@ -142,7 +142,7 @@ func (w *walker) markerValue(marker map[string]any, at place) map[string]any {
 	return out
 }
 
-func (w *walker) definition() bool { return w.kind.Definition() }
+func (w *walker) definition() bool { return w.kind.Definition() || w.kind == record.KindOpsDefinition }
 
 // expansion matches a word of a script that a shell, a call, the kubelet or a template has yet to fill in.
 var expansion = regexp.MustCompile("^[\\\\\"'`]*(\\$|%[sqv])|^[\\w.]+\\(|^process\\.env\\b|\\$[({]|\\{\\{|[:\"]\\$")

@@ -86,6 +86,9 @@ func newOp(tx *store.Tx, namespace string, manifest []byte, now time.Time) (*rec
 	u.SetResourceVersion("1")
 	u.SetGeneration(1)
 	u.SetCreationTimestamp(metav1.NewTime(now))
+	if err := checkParameters(tx, u); err != nil {
+		return nil, explain.Invalid("%s", err)
+	}
 	op, err := convert.New([]byte(rand.Text())).Object(u)
 	if err == nil {
 		err = op.Unreadable

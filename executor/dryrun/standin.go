@@ -36,7 +36,7 @@ func (in *input) standIn(ctx context.Context, p *Plan, l *layout.Layout, now tim
 			bare.add(bareDefinition(o))
 		case record.KindComponentVersion, record.KindClusterDefinition, record.KindStorageClass, record.KindClaim:
 			bare.add(o)
-		case record.KindQuota:
+		case record.KindQuota, record.KindOpsDefinition:
 			later = append(later, o)
 		case record.KindOpsRequest:
 			if !in.begun(o) {
@@ -67,6 +67,7 @@ func (in *input) standIn(ctx context.Context, p *Plan, l *layout.Layout, now tim
 	}
 	next := *in
 	next.epoch, next.memory, next.states, next.objects = bare.epoch, settled.memory, states, nil
+	next.epoch.Tools = in.epoch.Tools
 	next.add(slices.Concat(settled.objects, bare.objects, later)...)
 	return &next, nil
 }

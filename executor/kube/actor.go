@@ -70,6 +70,9 @@ func New(config *rest.Config, converter *convert.Converter) (*Actor, error) {
 
 // Do takes one step. A write that fails is followed by a live read.
 func (a *Actor) Do(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
+	if step.Custom() != nil {
+		return a.doCustom(ctx, step)
+	}
 	if step.Verb == record.VerbAction {
 		return nil, a.failure(step, a.call(ctx, step))
 	}
@@ -118,6 +121,10 @@ func outdated(step record.Step, live *record.Object) bool {
 
 // read returns the target, or its deletion if the step knew of one, or nil.
 func (a *Actor) read(ctx context.Context, step record.Step) (*record.Object, error) {
+	// A Custom op may patch a kind that is not recorded.
+	if kinds.Get(step.Target.Kind).Resource == "" {
+		return nil, nil
+	}
 	step.Verb = record.VerbRead
 	object, err := a.send(ctx, a.request(http.MethodGet, step.Target).Name(step.Target.Name), step)
 	// A missing CRD or a proxy answers 404 too, and proves nothing about the object.
@@ -145,7 +152,12 @@ func (a *Actor) request(method string, target record.Ref) *rest.Request {
 
 func (a *Actor) write(ctx context.Context, step record.Step) (*rest.Request, error) {
 	if step.Verb == record.VerbDelete {
-		options, err := json.Marshal(metav1.NewPreconditionDeleteOptions(step.UID))
+		deletion := metav1.NewPreconditionDeleteOptions(step.UID)
+		// By default a Job leaves its pods running.
+		if step.Target.Kind == record.KindJob {
+			deletion.PropagationPolicy = new(metav1.DeletePropagationBackground)
+		}
+		options, err := json.Marshal(deletion)
 		request := a.request(http.MethodDelete, step.Target).Name(step.Target.Name)
 		return request.SetHeader("Content-Type", "application/json").Body(options), err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/custom"
 	"github.com/opslog/opslog/store/view"
 )
 
@@ -19,7 +20,7 @@ var (
 )
 
 // Do takes one of the engine's steps, and answers as the actor on a real API server does.
-func (w *World) Do(_ context.Context, step record.Step) (*record.Object, *record.Failure) {
+func (w *World) Do(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
 	if step.Verb == record.VerbRead {
 		return w.read(step), nil
 	}
@@ -33,6 +34,9 @@ func (w *World) Do(_ context.Context, step record.Step) (*record.Object, *record
 		}
 	}
 	defer w.Settle()
+	if step.Custom() != nil && step.Verb != record.VerbCreate {
+		return w.doCustom(ctx, step)
+	}
 	written, err := w.Send(view.Engine, step)
 	switch {
 	case step.Verb == record.VerbAction:
@@ -96,6 +100,8 @@ func (w *World) create(writer string, step record.Step) (*object, error) {
 		return nil, fmt.Errorf("the model cannot hold a %q named %q", ref.Kind, ref.Name)
 	case w.objects[ref] != nil:
 		return nil, errExists
+	case step.Custom() != nil:
+		return w.createWorker(step)
 	case full(ref.Kind):
 		return w.createFull(writer, step)
 	}
@@ -128,9 +134,11 @@ func (w *World) read(step record.Step) *record.Object {
 }
 
 func failure(err error) *record.Failure {
-	switch {
+	switch verdict, isVerdict := errors.AsType[*custom.Error](err); {
 	case err == nil:
 		return nil
+	case isVerdict:
+		return &record.Failure{Class: verdict.Class, Message: err.Error()}
 	case errors.Is(err, ErrConflict), errors.Is(err, errExists), errors.Is(err, ErrNotFound):
 		return &record.Failure{Class: record.FailureStale, Message: err.Error()}
 	case errors.Is(err, ErrUnreachable):

@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,7 +29,7 @@ func FromView(v *view.View, options Options) (*Engine, error) {
 	e := NewEngine(w, data)
 	epoch := record.Epoch{
 		Mode: record.ModeStandalone, Kinds: Kinds, ClusterDomain: v.Epoch.ClusterDomain, InPlaceResize: v.Epoch.InPlaceResize,
-		Forecast: v.Epoch.Forecast,
+		Forecast: v.Epoch.Forecast, Tools: v.Epoch.Tools,
 	}
 	_, err = e.Append([]*record.Record{{Epoch: &epoch}})
 	return e, err
@@ -38,6 +39,7 @@ func FromView(v *view.View, options Options) (*Engine, error) {
 // A pod that is down comes up. Digests stay digests, so the World must have no Converter.
 // A storage class that the view lacks is taken to grow.
 func (w *World) Seed(v *view.View) (*Data, error) {
+	w.seeded = true
 	var objects []*record.Object
 	for _, kind := range Kinds {
 		// A pod's database needs its definition, and the pod its claims.
@@ -53,7 +55,7 @@ func (w *World) Seed(v *view.View) (*Data, error) {
 		}
 	}
 	var records []*record.Record
-	for _, o := range append(objects, v.All(record.KindPod)...) {
+	for _, o := range slices.Concat(objects, v.All(record.KindPod), v.Workers) {
 		if o.Gone || w.objects[o.Ref] != nil {
 			continue
 		}
@@ -91,7 +93,7 @@ func (w *World) adopt(recorded *record.Object) error {
 	meta.SetName(first.Name)
 	meta.SetLabels(maps.Clone(first.Labels))
 	meta.SetAnnotations(maps.Clone(first.Annotations))
-	if pod, ok := o.typed.(*corev1.Pod); ok {
+	if pod, ok := o.typed.(*corev1.Pod); ok && len(first.WorksFor) == 0 {
 		return w.adoptPod(o, pod)
 	}
 	return nil

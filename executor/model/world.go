@@ -59,6 +59,10 @@ type World struct {
 	// byKind is in order of creation. Its slices are replaced on removal, so they can be ranged over meanwhile.
 	byKind    map[record.Kind][]*object
 	databases []*database
+	// lastEvents holds when each worker last left an Event.
+	lastEvents map[record.Ref]time.Time
+	// seeded says that the World was filled from a view, and so has digests for values.
+	seeded bool
 	// observations are what a watch has yet to deliver.
 	observations []*record.Object
 }
@@ -84,7 +88,7 @@ func New(o Options) *World {
 	o.PodStart, o.PodStop = cmp.Or(o.PodStart, 5*time.Second), cmp.Or(o.PodStop, 2*time.Second)
 	return &World{
 		Options: o, now: o.Start.UTC().Round(0), summary: cmp.Or(o.Converter, convert.New(nil)),
-		objects: map[record.Ref]*object{}, byKind: map[record.Kind][]*object{},
+		objects: map[record.Ref]*object{}, byKind: map[record.Kind][]*object{}, lastEvents: map[record.Ref]time.Time{},
 	}
 }
 
@@ -175,6 +179,7 @@ func (w *World) Settle() {
 		for _, pod := range w.byKind[record.KindPod] {
 			w.runPod(pod)
 		}
+		w.runWorkers()
 		for _, db := range w.databases {
 			w.runDatabase(db)
 		}
@@ -210,7 +215,8 @@ func (w *World) nextVersion() string {
 }
 
 func (w *World) insert(o *object) *object {
-	w.objects[o.Ref], w.byKind[o.Kind] = o, append(w.byKind[o.Kind], o)
+	kind := listedAs(o.Object)
+	w.objects[o.Ref], w.byKind[kind] = o, append(w.byKind[kind], o)
 	return o
 }
 
@@ -233,7 +239,8 @@ func (w *World) remove(o *object) {
 	gone.Gone = true
 	w.commit(o, gone)
 	delete(w.objects, o.Ref)
-	w.byKind[o.Kind] = slices.DeleteFunc(slices.Clone(w.byKind[o.Kind]), func(other *object) bool { return other == o })
+	kind := listedAs(o.Object)
+	w.byKind[kind] = slices.DeleteFunc(slices.Clone(w.byKind[kind]), func(other *object) bool { return other == o })
 	if m := o.member; m != nil {
 		m.db.pods = slices.DeleteFunc(slices.Clone(m.db.pods), func(other *object) bool { return other == o })
 	}

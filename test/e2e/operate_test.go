@@ -206,7 +206,7 @@ const (
 )
 
 func declines(e *harness.Env) {
-	failsWith(e, e.Request("custom", "orders", custom), "does not run Custom ops")
+	failsWith(e, e.Request("custom", "orders", custom), "OpsDefinition flush does not exist")
 	failsWith(e, e.Request("in-place", "orders", rebuildInPlace), "does not rebuild in place")
 }
 

@@ -37,6 +37,12 @@ const (
 	ActionIgnored FaultKind = "action-ignored" // it succeeds and does nothing
 )
 
+// Faults of the Jobs and pods of Custom ops. Name selects those whose names contain it.
+const (
+	TaskFails FaultKind = "task-fails" // its pod exits with 1
+	TaskHangs FaultKind = "task-hangs" // its pod does not end
+)
+
 // Faults of a claim or a Service.
 const (
 	ClaimPending     FaultKind = "claim-pending"      // a new claim is not bound
@@ -64,7 +70,7 @@ var FaultKinds = []FaultKind{
 	Unschedulable, ImagePull, CrashLoop, SidecarCrash, NeverReady, NoRole, NoLeader, StuckTerminating, ResizeDeferred, MemoryRounding,
 	EndsFailed, EndsSucceeded, OutOfMemory, NodeLost, ResizeFails, MissingSecret,
 	ActionFails, ActionHangs, ActionIgnored, ClaimPending, ResizePending, GrowsOnlyMounted, CapacityRounding, NoAddress,
-	WriteRefused, WriteConflicts, Unreachable, ManagerDown, ControllerError,
+	WriteRefused, WriteConflicts, Unreachable, ManagerDown, ControllerError, TaskFails, TaskHangs,
 }
 
 // Fault holds until it is cleared, for objects that exist and those to come. Each field that is set narrows it.
@@ -126,7 +132,8 @@ func (w *World) faultOnStep(kind FaultKind, o *record.Object, step record.Step) 
 func (f *Fault) covers(o *record.Object) bool {
 	spared := f.ExceptUID != "" && f.ExceptUID == o.UID
 	hasImage := o.Pod != nil && strings.Contains(o.Pod.Containers[0].Image, f.Image)
-	return matches(f.Name, o.Name) && matches(f.Of, o.Kind) && matches(f.OnlyUID, o.UID) && !spared && (f.Image == "" || hasImage)
+	named := matches(f.Name, o.Name) || len(o.WorksFor) > 0 && strings.Contains(o.Name, f.Name)
+	return named && matches(f.Of, o.Kind) && matches(f.OnlyUID, o.UID) && !spared && (f.Image == "" || hasImage)
 }
 
 func (f *Fault) selects(step record.Step) bool {

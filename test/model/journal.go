@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/record"
 )
@@ -117,6 +119,10 @@ func (w *World) noteChange(before, after *record.Object) {
 			e.Kind = SpecChanged
 		}
 		w.note(after, *e)
+	case after.Pod != nil && len(after.WorksFor) > 0:
+		if after.Pod.Phase == corev1.PodSucceeded {
+			w.note(after, Entry{Kind: Worked})
+		}
 	case after.Pod == nil, after.Terminating():
 	case after.Pod.Ready && !before.Pod.Ready:
 		w.note(after, Entry{Kind: Ready})

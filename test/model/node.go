@@ -70,6 +70,10 @@ func (w *World) blocks(task core.Task, o *record.Object) string {
 			return corev1.PodReasonError
 		}
 		return when(w.has(ResizeDeferred, o), corev1.PodReasonDeferred)
+	case core.TaskWork:
+		return when(w.has(TaskHangs, o), "it hangs")
+	case core.TaskSucceed:
+		return when(w.has(TaskFails, o), "the database refused")
 	case core.TaskFailOver:
 		return when(w.state(o).servesUnready() && !o.Terminating() && !ended(o), "its database serves on")
 	case core.TaskProbe:

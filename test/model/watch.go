@@ -59,7 +59,11 @@ func (e *Engine) Observe(o *record.Object) {
 func (e *Engine) list(p *process) error {
 	var seen, events []*record.Object
 	for _, kind := range p.kinds {
-		for _, o := range e.World.List(kind) {
+		objects := e.World.List(kind)
+		if kind == record.KindPod {
+			objects = append(objects, e.World.WorkerPods()...)
+		}
+		for _, o := range objects {
 			seen, events = append(seen, o), append(events, e.World.Events(o)...)
 		}
 		if kind == record.KindEvent {

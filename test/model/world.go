@@ -122,7 +122,7 @@ func (w *World) amend(next *record.Object) {
 
 func (w *World) changed(before, after *record.Object) {
 	if w.Changes++; after.Event == nil {
-		if after.Pod != nil && after.Terminating() && !before.Terminating() {
+		if after.Pod != nil && after.Terminating() && !before.Terminating() && len(after.WorksFor) == 0 {
 			w.stopping = append(w.stopping, after.Ref)
 		}
 		w.noteChange(before, after)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -34,6 +35,8 @@ func (s *scenario) begin(d *datadriven.TestData) {
 	var given struct {
 		standard.Changes
 		Definition standard.Fields
+		// Ops holds the specs of OpsDefinitions, by name.
+		Ops map[string]standard.Fields
 	}
 	s.must(yaml.UnmarshalStrict([]byte(d.Input), &given))
 	options := model.Options{Converter: convert.New([]byte("key")), PodStart: s.duration(d, "pod-start"), NodeCPU: resource.MustParse("4")}
@@ -47,6 +50,9 @@ func (s *scenario) begin(d *datadriven.TestData) {
 	}
 	s.engine.Epoch.InPlaceResize = !d.HasArg("no-resize")
 	s.engine.Epoch.HoldsRolls = s.engine.Epoch.HoldsRolls && !d.HasArg("no-pod-deletion")
+	if d.HasArg("tools") {
+		s.engine.Epoch.Tools = &record.Tools{Image: "tools:1", Namespace: "system", Account: "exec"}
+	}
 
 	if example := arg(d, "example"); example != "" {
 		for _, folder := range []fs.FS{deploy.Definitions, deploy.Examples} {
@@ -60,6 +66,9 @@ func (s *scenario) begin(d *datadriven.TestData) {
 		s.must(s.world.Apply(user, standard.Definitions))
 		if given.Definition != nil {
 			s.must(s.world.Patch(user, model.Ref(record.KindComponentDefinition, "db"), s.json(standard.Fields{"spec": given.Definition})))
+		}
+		for _, name := range slices.Sorted(maps.Keys(given.Ops)) {
+			s.must(s.world.Put(user, standard.OpsDefinition(name, given.Ops[name])))
 		}
 		if given.Shards > 0 {
 			s.component = "s"
@@ -134,8 +143,9 @@ func (s *scenario) patch(d *datadriven.TestData) {
 
 func (s *scenario) ref(text string) record.Ref {
 	kind, name, _ := strings.Cut(text, "/")
-	if kind == "PVC" {
-		return model.Ref(record.KindClaim, name)
+	short := map[string]record.Kind{"PVC": record.KindClaim, "Job": record.KindJob, "OpsDefinition": record.KindOpsDefinition}
+	if full, found := short[kind]; found {
+		return model.Ref(full, name)
 	}
 	return model.Ref(record.Kind(kind), name)
 }

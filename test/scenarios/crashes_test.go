@@ -57,7 +57,7 @@ func (s *scenario) crashAt(at int, d *datadriven.TestData) (outcome string, kill
 		if request := record.As[opsv1.OpsRequest](e.Object); request != nil && request.Status.StartTimestamp != nil {
 			starts[request.Status.StartTimestamp.Unix()] = true
 		}
-		if e.Pod != nil {
+		if e.Pod != nil && !e.OfWorker() {
 			least = min(least, e.Up)
 		}
 	}

@@ -60,6 +60,7 @@ func (r *rules) checkWrites() {
 	for _, e := range journal[r.since:] {
 		runsOps := e.Ref.Kind == record.KindCluster || e.Ref.Kind == record.KindOpsRequest || e.Kind == model.Action
 		runsOps = runsOps || e.Ref.Kind == record.KindPod && e.Step != nil && e.Step.Verb == record.VerbDelete
+		runsOps = runsOps || e.OfWorker()
 		allowed := r.mode == record.ModeStandalone || r.mode == record.ModeOperate && runsOps
 		if e.Writer == view.Engine && !allowed {
 			r.report(9, "in %s mode the engine wrote: %s", r.mode, e)
@@ -90,7 +91,11 @@ func (r *rules) checkState(state record.OpState) {
 		r.observed[state.UID] = true
 		return
 	}
-	r.checkProgress(state)
+	if isCustom(state) {
+		r.checkTasks(state)
+	} else {
+		r.checkProgress(state)
+	}
 	if request := r.request(state); before.Phase.Final() {
 		// With the log lost, an ending that nobody was shown is reached again.
 		if request != nil && request.Status.Phase.Final() && before.Phase != status.Phase {
@@ -103,6 +108,10 @@ func (r *rules) checkState(state record.OpState) {
 	}
 	if n := len(status.Conditions); n == 0 || status.Conditions[n-1].Message == "" || status.CompletionTimestamp == nil || len(state.Waits) > 0 {
 		r.report(7, "%s ended %s with no cause or no time, or still waits", state.Name, status.Phase)
+		return
+	}
+	// What a Custom op's actions change is not known, and one may fail after another has run.
+	if isCustom(state) {
 		return
 	}
 	switch status.Phase {
@@ -216,6 +225,7 @@ func (r *rules) checkPhases() {
 
 func (r *rules) checkEnd() {
 	r.checkJournal()
+	r.checkTasksStartOnce()
 	r.checkWrites()
 	r.checkReplay()
 	r.checkEndings()

@@ -28,7 +28,7 @@ var views = map[string]func(s *scenario, name string) []string{
 	"cluster": (*scenario).clusterStatus, "spec": (*scenario).specField, "op": (*scenario).opStatus, "times": (*scenario).opTimes,
 	"env": (*scenario).env, "labels": (*scenario).labels, "warnings": (*scenario).warnings, "logged": (*scenario).logged,
 	"reports": (*scenario).reports, "waits": (*scenario).waits, "budgets": (*scenario).budgets,
-	"budget-writes": (*scenario).budgetWrites,
+	"budget-writes": (*scenario).budgetWrites, "tasks": (*scenario).tasks, "task": (*scenario).task,
 }
 
 func (s *scenario) show(d *datadriven.TestData) string {

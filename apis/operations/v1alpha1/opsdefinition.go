@@ -1,6 +1,9 @@
 package v1alpha1
 
 import (
+	"encoding/json"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -207,4 +210,35 @@ type CompletionProbe struct {
 type MatchExpressions struct {
 	Failure string `json:"failure,omitempty"`
 	Success string `json:"success"`
+}
+
+// ExtractorName returns the name of the action's PodInfoExtractor, or "".
+func (a OpsAction) ExtractorName() string {
+	switch {
+	case a.Workload != nil:
+		return a.Workload.PodInfoExtractorName
+	case a.Exec != nil:
+		return a.Exec.PodInfoExtractorName
+	}
+	return ""
+}
+
+// Extractor returns the action's PodInfoExtractor, or nil.
+func (s *OpsDefinitionSpec) Extractor(a OpsAction) *PodInfoExtractor {
+	for i := range s.PodInfoExtractors {
+		if name := a.ExtractorName(); name != "" && s.PodInfoExtractors[i].Name == name {
+			return &s.PodInfoExtractors[i]
+		}
+	}
+	return nil
+}
+
+// Declares reports whether the schema or an action names a parameter.
+func (s *OpsDefinitionSpec) Declares(parameter string) bool {
+	var schema struct{ Properties map[string]any }
+	if given := s.ParametersSchema; given != nil && given.OpenAPIV3Schema != nil {
+		_ = json.Unmarshal(given.OpenAPIV3Schema.Raw, &schema) // One that cannot be read names none.
+	}
+	_, inSchema := schema.Properties[parameter]
+	return inSchema || slices.ContainsFunc(s.Actions, func(a OpsAction) bool { return slices.Contains(a.Parameters, parameter) })
 }

@@ -56,6 +56,9 @@ func (e *engine) discover(ctx context.Context) (record.Epoch, error) {
 	if epoch.HoldsRolls, err = e.mayHoldRolls(ctx); err != nil {
 		return epoch, err
 	}
+	if err := e.addTools(ctx, &epoch); err != nil {
+		return epoch, err
+	}
 	if e.InstallCRDs {
 		if err := installCRDs(ctx, objects, e.Logger); err != nil {
 			return epoch, err

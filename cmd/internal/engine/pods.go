@@ -14,13 +14,14 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-// PodOptions fit the pods of standalone mode to a platform.
+// PodOptions fit the pods of standalone mode, and those of Custom ops, to a platform.
 type PodOptions struct {
 	AgentImage      string
 	AgentPullPolicy string
 	PullSecrets     []string
 	Registry        string
 	AssignedUIDs    bool
+	ToolOptions
 }
 
 // AddFlags adds the flags that set the options.
@@ -32,6 +33,7 @@ func (o *PodOptions) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Registry, "registry", "", "HOST[/PATH] of a mirror from which to pull the definitions' images")
 	flags.BoolVar(&o.AssignedUIDs, "assigned-uids", false,
 		"name no user or group in pods, since the platform assigns them, as OpenShift does")
+	o.addFlags(flags)
 }
 
 // registryPattern wants a dot, a port or localhost, without which a container runtime takes the host for a path on Docker Hub.
@@ -56,7 +58,7 @@ func (o *PodOptions) Check() error {
 			return fmt.Errorf("--pull-secrets takes the names of Secrets, not %q", name)
 		}
 	}
-	return nil
+	return o.check()
 }
 
 func (e *engine) addPodOptions(epoch *record.Epoch) {

@@ -124,6 +124,14 @@ modes:
       - list
       - watch
     - apiGroups:
+      - operations.kubeblocks.io
+      resources:
+      - opsdefinitions
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
       - ""
       resourceNames:
       - kube-system
@@ -262,6 +270,14 @@ modes:
       - list
       - watch
     - apiGroups:
+      - operations.kubeblocks.io
+      resources:
+      - opsdefinitions
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
       - ""
       resourceNames:
       - kube-system
@@ -368,6 +384,12 @@ modes:
     - apiGroups:
       - ""
       resources:
+      - pods
+      verbs:
+      - create
+    - apiGroups:
+      - ""
+      resources:
       - events
       verbs:
       - create
@@ -421,6 +443,13 @@ modes:
       - get
       - list
       - watch
+    - apiGroups:
+      - batch
+      resources:
+      - jobs
+      verbs:
+      - create
+      - delete
     - apiGroups:
       - dataprotection.kubeblocks.io
       resources:
@@ -478,6 +507,14 @@ modes:
       - ""
       resources:
       - persistentvolumes
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - operations.kubeblocks.io
+      resources:
+      - opsdefinitions
       verbs:
       - get
       - list
@@ -638,6 +675,21 @@ modes:
       - get
       - list
       - watch
+    - apiGroups:
+      - batch
+      resources:
+      - jobs
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - batch
+      resources:
+      - jobs
+      verbs:
+      - create
+      - delete
     - apiGroups:
       - rbac.authorization.k8s.io
       resources:

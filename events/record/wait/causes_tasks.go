@@ -92,3 +92,26 @@ func silence(name, seen string) Cause {
 		`{{if eq .controller "opslog"}}check that it runs, and read its log{{end}}`,
 		see+`{{if ne .controller "opslog"}}kubectl get pods -A -l app.kubernetes.io/name=kubeblocks{{end}}`)
 }
+
+// What concerns the actions of a Custom op.
+var (
+	ActionRunning = define(record.ReasonInProgress, "ActionRunning",
+		`it runs action {{.action}} of component {{.component}}{{with .pod}}, and pod {{.}} is at work{{end}}`,
+		`continues once it has ended`,
+		see+`{{if .pod}}kubectl logs -n {{.namespace}} {{.pod}}{{else}}{{.describe}}{{end}}`)
+	JobHasNoPod = define(record.ReasonControllerSilent, "JobHasNoPod",
+		`it is to run action {{.action}} of component {{.component}}, and has no pod at work`,
+		`continues once Kubernetes' Job controller makes one, or ends the Job`, see+`{{.describe}}`)
+	PreconditionUnmet = define(record.ReasonQueued, "PreconditionUnmet",
+		`a precondition of {{.definition}} does not hold for component {{.component}}: {{.message}}`,
+		`continues once it holds, or fails after {{.seconds}} s (preConditionDeadlineSeconds)`)
+	NoPodToActOn = define(record.ReasonPodMissing, "NoPodToActOn",
+		`action {{.action}} needs a pod of component {{.component}}{{with .role}} with the role {{.}}{{end}}, and there is none`,
+		`continues once there is one, or fails after {{.time}}`)
+	PatchNotEffective = define(record.ReasonInProgress, "PatchNotEffective",
+		`action {{.action}} has patched it{{with .message}}, and {{.}}{{end}}`,
+		`continues once its completionProbe succeeds, or fails after {{.seconds}} s`)
+	ProgressNotShown = define(record.ReasonControllerSilent, "ProgressNotShown",
+		`its status does not show its latest task yet, which it must before the op goes on`,
+		`continues once opslog has written the status`, `if this lasts, the engine's log says why it cannot`)
+)

@@ -280,3 +280,18 @@ func controllerOf(task *record.Object) string {
 	}
 	return kubeBlocks + "-dataprotection"
 }
+
+// Worker returns the waits of one Job or pod of an op, and the pods of that Job.
+func Worker(d *draft.Draft, worker *record.Object) (waits []record.Wait, pods []*record.Object) {
+	own := allWork(d.View).serving([]record.Ref{worker.Ref})
+	return own.waits(d), slices.DeleteFunc(slices.Clone(own), func(o *record.Object) bool { return o.Pod == nil })
+}
+
+// AtWork gives a wait the time that a task may take, if one of its pods is seen to work.
+func AtWork(w record.Wait, pods []*record.Object) record.Wait {
+	if i := slices.IndexFunc(pods, atWork); i >= 0 {
+		w.Facts["pod"] = pods[i].Name
+		return WithTimeout(w, copyTime)
+	}
+	return w
+}

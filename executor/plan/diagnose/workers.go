@@ -113,3 +113,18 @@ func (w work) jobWaits(v *view.View, job *record.Object) []record.Wait {
 	}
 	return nil
 }
+
+// LastFailure says how the last of some pods to fail did so, or is empty. The words go in an op's status.
+func LastFailure(pods []*record.Object) (words string) {
+	var last time.Time
+	for _, pod := range pods {
+		facts, at := failure(pod)
+		if at.IsZero() || at.Before(last) {
+			continue
+		}
+		if last, words = at, facts["notice"]; facts["container"] != "" {
+			words = fmt.Sprintf("container %s exited with code %s: %s", facts["container"], facts["code"], facts["exit"])
+		}
+	}
+	return words
+}

@@ -27,6 +27,9 @@ func attemptKey(s record.Step) string {
 		return s.Action.Name + " " + s.Action.Subject + " " + s.UID
 	}
 	key := string(s.Verb) + " " + s.Target.String() + " " + s.UID
+	if custom := s.Custom(); custom != nil {
+		return key + " " + s.Op + " " + custom.Key()
+	}
 	if s.Verb == record.VerbEdit || s.Verb == record.VerbRead {
 		key += " " + s.Op
 	}

@@ -41,7 +41,7 @@ type AbsentError struct {
 }
 
 func (e AbsentError) Error() string {
-	return fmt.Sprintf("%s %s does not exist", e.Ref.Kind, e.Ref.Name)
+	return fmt.Sprintf("%s %s does not exist", e.Ref.Kind.Name(), e.Ref.Name)
 }
 
 func (l *Layout) resolveComponent(c *Component) error {

@@ -55,6 +55,9 @@ func (o *op) leftBehind() string {
 	switch {
 	case o.pending():
 		return NothingChanged
+	// Its own ending says.
+	case o.typed.runsTasks():
+		return ""
 	case o.opType == nil || o.stranded():
 		return leftAsItIs
 	case o.opType.delegation != nil:

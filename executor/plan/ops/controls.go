@@ -126,7 +126,7 @@ func (o *op) blocked() bool {
 func (o *op) steered() bool { return o.typed.steered(o.mode.traits()) || o.keepsKubeBlocksOff() }
 
 func (t *opType) steered(may traits) bool {
-	callsActions := t != nil && t.movesRoles != nil
+	callsActions := t != nil && t.movesRoles != nil || t.runsTasks()
 	return may.steersPods || callsActions
 }
 

@@ -34,7 +34,7 @@ func stage(phase opsv1.OpsPhase) int {
 // overtaken reports whether another controller has moved an op on. Our own writes only ever trail our state.
 func overtaken(ours, shown *opsv1.OpsRequestStatus, may traits) bool {
 	restarted := may.sharesOps && shown.StartTimestamp != nil && !shown.StartTimestamp.Equal(ours.StartTimestamp)
-	return stage(shown.Phase) > stage(ours.Phase) || restarted
+	return stage(shown.Phase) > stage(ours.Phase) || restarted || tasksAhead(shown, ours)
 }
 
 // adopt takes an op's state from its status. Its result then follows from the request and lastConfiguration.

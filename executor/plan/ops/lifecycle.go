@@ -143,6 +143,7 @@ func (o *op) beginCancel() {
 
 // tidy deletes a finished op whose TTL has passed or whose Cluster is going.
 func (o *op) tidy() {
+	o.repeatStops()
 	ttl := view.TTL(o.spec, o.phase())
 	completed := o.state.Status.CompletionTimestamp
 	switch {

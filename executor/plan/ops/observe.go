@@ -190,7 +190,7 @@ func (o *op) unfollowed() bool {
 	if !o.running() {
 		return false
 	}
-	if o.opType == nil {
+	if o.opType == nil || o.opType.runsTasks() {
 		return true
 	}
 	// Its Parameter or Backup may be late, or not among the evidence. From 1.2 on, KubeBlocks makes no Parameter.

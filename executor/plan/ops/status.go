@@ -43,6 +43,9 @@ func (o *op) end(phase opsv1.OpsPhase, condition, reason, message string) {
 	status.Progress = cmp.Or(status.Progress, "-/-")
 	o.showNoWait()
 	meta.RemoveStatusCondition(&status.Conditions, condition)
+	if o.typed.runsTasks() && !o.observed() {
+		message += o.typed.tasks.stop(o)
+	}
 	o.setCondition(condition, phase != opsv1.OpsFailed, reason, message)
 }
 

@@ -42,6 +42,9 @@ func NextStatusWrite(v *view.View, op view.Op) *StatusWrite {
 	if final && op.Decision == v.Basis.Previous && v.Open() {
 		return nil
 	}
+	if final && stillStopping(v, state) {
+		return nil
+	}
 	if request == nil {
 		request = &opsv1.OpsRequest{}
 	}
@@ -64,8 +67,13 @@ func NextStatusWrite(v *view.View, op view.Op) *StatusWrite {
 	// The phase of an op that cannot be read is not known, so it counts as shown once it has been written.
 	writtenBlind := op.Object.Unreadable != nil && op.Object.Seq > op.Decision
 	shown := request.Status.Phase.Final() || writtenBlind
-	if step := draft.Status(op.Object, &request.Status, &state.Status, "show the op's state"); step != nil && !shown {
-		awaited := may.sharesOps && !showsStart(&request.Status, &state.Status, state.Status.Phase)
+	was, wanted := request.Status, state.Status
+	// There the extras are for the op's own Jobs to write.
+	if request.Spec.Type == opsv1.TypeCustom {
+		was.Extras, wanted.Extras = nil, nil
+	}
+	if step := draft.Status(op.Object, &was, &wanted, "show the op's state"); step != nil && !shown {
+		awaited := may.sharesOps && !showsStart(&was, &wanted, wanted.Phase) || tasksAhead(&wanted, &was)
 		return &StatusWrite{Step: step, Urgent: final || awaited, Warning: warning(&request.Status, state)}
 	}
 	if final && hasFinalizer {

@@ -17,6 +17,10 @@ import (
 
 // track judges a running op by its targets: it ends, or it says what it waits for.
 func (o *op) track() {
+	if o.opType.runsTasks() {
+		o.opType.tasks.run(o)
+		return
+	}
 	// The op's status can be seen before the edit that it speaks of.
 	if o.l.Object.Generation < o.state.Status.ClusterGeneration {
 		o.silent(o.l.Object, wait.EditNotSeen, nil)

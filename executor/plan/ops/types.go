@@ -26,6 +26,7 @@ var opTypes = map[opsv1.OpsType]*opType{
 	opsv1.TypeReconfiguring:     &reconfigure,
 	opsv1.TypeBackup:            &backup,
 	opsv1.TypeRestore:           &restore,
+	opsv1.TypeCustom:            &custom,
 }
 
 // opType is all that sets one type of op apart. Only condition, reason, componentNames and expect are required.
@@ -106,6 +107,8 @@ type opType struct {
 	proceed func(*op)
 	// delegation takes the place of edit.
 	delegation *delegation
+	// tasks takes the place of edit and of expect.
+	tasks *tasks
 	// movesRoles takes the place of edit in an op that calls actions itself. It returns the role that each pod ends with.
 	movesRoles func(*op) map[string]string
 
@@ -129,8 +132,8 @@ type opType struct {
 	undo          undo
 }
 
-// Types returns every type of op in the API. Only KubeBlocks runs Custom.
-func Types() []opsv1.OpsType { return append(slices.Sorted(maps.Keys(opTypes)), opsv1.TypeCustom) }
+// Types returns every type of op in the API.
+func Types() []opsv1.OpsType { return slices.Sorted(maps.Keys(opTypes)) }
 
 // Cancellable returns the types of op that can be rolled back while they run.
 func Cancellable() (types []opsv1.OpsType) {

@@ -30,16 +30,25 @@ func (o *op) checkRequest() error {
 		return fmt.Errorf("the %s op lists no component", o.spec.Type)
 	}
 	for _, name := range listed {
-		leftOut := name == "" && o.opType.optionalComponent
-		if o.l.Component(name) == nil && !leftOut {
-			known := names(o.l.Components, func(c *layout.Component) string { return c.Name })
-			return fmt.Errorf("the Cluster %s has no component %q, only %s", o.l.Cluster.Name, name, strings.Join(known, ", "))
+		if leftOut := name == "" && o.opType.optionalComponent; leftOut {
+			continue
+		}
+		if err := o.checkHasComponent(name); err != nil {
+			return err
 		}
 	}
 	if o.opType.check != nil {
 		return o.opType.check(o)
 	}
 	return nil
+}
+
+func (o *op) checkHasComponent(name string) error {
+	if o.l.Component(name) != nil {
+		return nil
+	}
+	known := names(o.l.Components, func(c *layout.Component) string { return c.Name })
+	return fmt.Errorf("the Cluster %s has no component %q, only %s", o.l.Cluster.Name, name, strings.Join(known, ", "))
 }
 
 func (o *op) checkNotStopped() error {
@@ -147,16 +156,24 @@ const kubeBlocksOwn = "KubeBlocks' own ops controller, beside which opslog runs 
 func (o *op) declined() error {
 	switch t := o.typed; {
 	case t == nil:
-		return fmt.Errorf("opslog does not run %s ops in %s mode; they need %s", o.spec.Type, o.d.Mode(), kubeBlocksOwn)
+		return fmt.Errorf("this release of opslog does not know the op type %.80q", o.spec.Type)
 	case t.declines != nil:
 		return t.declines(o.spec)
 	// Whoever only watches an op needs no kind in order to.
-	case t.delegation == nil, !o.mode.traits().runsOps:
+	case !o.mode.traits().runsOps:
+		return nil
+	case t.runsTasks():
+		return o.checkWatched(t.tasks.needs)
+	case t.delegation == nil:
 		return nil
 	case !o.mode.traits().delegates:
 		return fmt.Errorf("opslog does not run %s ops in %s mode; it does in operate mode, beside KubeBlocks", o.spec.Type, o.d.Mode())
 	}
-	for _, needed := range o.typed.delegation.needs {
+	return o.checkWatched(o.typed.delegation.needs)
+}
+
+func (o *op) checkWatched(kinds []record.Kind) error {
+	for _, needed := range kinds {
 		if !o.d.View.Knows(needed) {
 			return fmt.Errorf("a %s op needs opslog to watch every %s, which it could not when it started; see opslog doctor",
 				o.spec.Type, needed)
@@ -171,8 +188,5 @@ func NeedsKubeBlocks(spec *opsv1.OpsRequestSpec) bool {
 }
 
 func (t *opType) onlyKubeBlocksRuns(spec *opsv1.OpsRequestSpec) bool {
-	if t == nil {
-		return spec.Type == opsv1.TypeCustom
-	}
-	return t.needsKubeBlocks != nil && t.needsKubeBlocks(spec)
+	return t != nil && t.needsKubeBlocks != nil && t.needsKubeBlocks(spec)
 }

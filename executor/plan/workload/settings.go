@@ -14,6 +14,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
@@ -134,4 +135,13 @@ func (its *instanceSet) lacksAgentImage(pod *record.Object) []record.Wait {
 		return nil
 	}
 	return []record.Wait{wait.NoAgentImage.On(pod, w.Since, wait.Facts{"image": localAgentImage})}
+}
+
+// FitToPlatform gives a pod that is no member the engine's mirror, pull secrets and rule for users.
+func FitToPlatform(d *draft.Draft, spec *corev1.PodSpec) {
+	its := &instanceSet{d: d}
+	for container := range allContainers(spec) {
+		container.Image = its.mirrored(container.Image)
+	}
+	its.applySettings(spec)
 }

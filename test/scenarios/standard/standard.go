@@ -87,6 +87,9 @@ func Op(name, cluster, component, text string) (Fields, error) {
 		metadata["annotations"] = annotations
 		delete(spec, "annotations")
 	}
+	if spec["custom"] != nil {
+		spec["type"] = opsv1.TypeCustom
+	}
 	for key, kind := range types {
 		body, found := spec[key]
 		if !found {
@@ -105,4 +108,9 @@ func Op(name, cluster, component, text string) (Fields, error) {
 		}
 	}
 	return Fields{"apiVersion": opsv1.GroupVersion.String(), "kind": "OpsRequest", "metadata": metadata, "spec": spec}, nil
+}
+
+// OpsDefinition returns the manifest of one.
+func OpsDefinition(name string, spec Fields) Fields {
+	return Fields{"apiVersion": opsv1.GroupVersion.String(), "kind": "OpsDefinition", "metadata": Fields{"name": name}, "spec": spec}
 }
