@@ -102,6 +102,32 @@ func TestAnOpCanBeAbortedWhileEveryTurnFails(t *testing.T) {
 	}
 }
 
+func TestAnOpCanBeAbortedWhileItsClusterCannotBeRead(t *testing.T) {
+	r := rig.New(t)
+	cluster := &record.Object{
+		Ref: record.Ref{Kind: record.KindCluster, Namespace: rig.Cluster.Namespace, Name: rig.Cluster.Name}, Cluster: rig.Cluster.Name,
+		UID: "cluster", ResourceVersion: "1", Manifest: []byte(`{"spec": {"componentSpecs": "many"}}`),
+	}
+	cluster.Parse()
+	running := func(op *opsv1.OpsRequest) { op.Status.Phase = opsv1.OpsRunning }
+	decide := func(objects ...*record.Object) record.OpState {
+		t.Helper()
+		r.Observe(objects...)
+		r.Appended()
+		r.Must(turn(t.Context(), r, &actor{do: deleted}, nil))
+		return wait.WordedState(r.Appended()[0].Decision.Ops[0])
+	}
+	if state := decide(cluster, rig.Op("a", 2, running)); len(state.Waits) != 1 || !wait.ClusterUnreadable.Is(state.Waits[0]) {
+		t.Fatalf("before the abort, the op's state is %+v", state)
+	}
+	aborted := rig.Op("a", 3, running)
+	aborted.Annotations = map[string]string{apis.AnnotationAbort: "the spec is broken"}
+	status := decide(aborted).Status
+	if last := status.Conditions[len(status.Conditions)-1]; status.Phase != opsv1.OpsAborted || !strings.Contains(last.Message, "remains in force") {
+		t.Errorf("the op is %s: %s", status.Phase, last.Message)
+	}
+}
+
 func TestAnObjectTooLargeForTheBusIsNotDropped(t *testing.T) {
 	r := rig.New(t)
 	r.Observe(rig.Op("a", 1, func(op *opsv1.OpsRequest) { op.Status.Progress = strings.Repeat("x", log.MaxPayload) }))
