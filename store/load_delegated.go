@@ -21,6 +21,7 @@ func (l *loader) addDelegated(op *record.Object) {
 	for _, root := range view.WorkRoots(op) {
 		l.addWorkFor(root, op.UID)
 	}
+	l.addRestoreSources(op, &request.Spec)
 	named := func(kind record.Kind, namespace, name string) {
 		if o := l.addShared(kind, cmp.Or(namespace, op.Namespace), name); o != nil {
 			l.addEvents(o.UID)

@@ -62,7 +62,7 @@ func plannersReadLabel(key string) bool {
 }
 
 func plannersReadAnnotation(key string) bool {
-	kubeBlocks := []string{apis.AnnotationRestart, apis.AnnotationRoleVersion, apis.AnnotationClaimPrefix}
+	kubeBlocks := []string{apis.AnnotationRestart, apis.AnnotationRoleVersion, apis.AnnotationClaimPrefix, record.AnnotationNodeOnce}
 	return strings.HasPrefix(key, "opslog.io/") || slices.Contains(kubeBlocks, key)
 }
 

@@ -16,7 +16,10 @@ import (
 	"github.com/opslog/opslog/events/redact"
 )
 
-const vaguer = "explanations are vaguer"
+const (
+	vaguer           = "explanations are vaguer"
+	noMemberRestored = "no member is rebuilt or added from a backup"
+)
 
 // NoOpsRollout is what is lost without any of the permissions that those need.
 const NoOpsRollout = "no OpsRollout runs"
@@ -71,7 +74,7 @@ var table = []Row{
 		Conversion: summarized(summary.Pod), View: ByLabel,
 		Access: []Access{
 			watch(everyMode), manageInStandalone, allow(standalone, "patch").on("resize"),
-			allow(operate, "delete").optional("KubeBlocks rolls the pods, and neither a control nor a failed member stops it"),
+			allow(operate, "delete").optional("no member is rebuilt in place, and neither a control nor a failed member stops a roll"),
 			allow(operate, "create").optional("a Custom op cannot run a Pod or an exec action"),
 		},
 	},
@@ -103,7 +106,10 @@ var table = []Row{
 	{
 		Kind: record.KindClaim, Version: "v1", Resource: "persistentvolumeclaims", Labels: managed,
 		Conversion: summarized(summary.Claim), View: ByLabel,
-		Access: []Access{watchToExplain, watch(writing), manageInStandalone},
+		Access: []Access{
+			watchToExplain, watch(writing), manageInStandalone,
+			allow(operate, "delete").optional("no member is rebuilt in place, or added from a backup"),
+		},
 	},
 	{
 		Kind: record.KindService, Version: "v1", Resource: "services", Labels: managed,
@@ -149,7 +155,10 @@ var table = []Row{
 	{
 		Kind: record.KindVolume, Version: "v1", Resource: "persistentvolumes", ClusterScoped: true,
 		Conversion: summarized(summary.Volume), View: ByPodReference,
-		Access: []Access{watch(everyMode).optional("why cannot name the zone or the node that a volume is in")},
+		Access: []Access{
+			watch(everyMode).optional("why cannot name the zone or the node that a volume is in"),
+			allow(operate, "patch").optional("no member is rebuilt from a backup of its volumes"),
+		},
 	},
 	{
 		Kind: record.KindComponent, Version: "v1", Resource: "components",
@@ -159,7 +168,10 @@ var table = []Row{
 	{
 		Kind: record.KindInstanceSet, Version: "v1", Resource: "instancesets",
 		Conversion: summarized(summary.Workload), View: ByLabel,
-		Access: []Access{watchToExplain, watch(operate), lookForKubeBlocks},
+		Access: []Access{
+			watchToExplain, watch(operate), lookForKubeBlocks,
+			allow(operate, "patch").optional("no member is rebuilt on a named node"),
+		},
 	},
 	{
 		Kind: record.KindParameter, Version: "v1alpha1", Resource: "parameters",
@@ -174,7 +186,15 @@ var table = []Row{
 	{
 		Kind: record.KindRestore, Version: "v1alpha1", Resource: "restores",
 		Conversion: summarized(summary.Restore), HasSecrets: true, View: ByOpReference,
-		Access: []Access{watch(besideKubeBlocks).optional("why cannot tell that a restore fails")},
+		Access: []Access{
+			watch(besideKubeBlocks).optional("why cannot tell that a restore fails"),
+			allow(operate, "create", "delete").optional(noMemberRestored),
+		},
+	},
+	{
+		Kind: record.KindActionSet, Version: "v1alpha1", Resource: "actionsets", ClusterScoped: true,
+		Conversion: summarized(summary.ActionSet), View: ByOpReference,
+		Access: []Access{watch(operate).optional(noMemberRestored)},
 	},
 	{
 		Kind: record.KindJob, Version: "v1", Resource: "jobs",

@@ -111,7 +111,14 @@ func (c Command) namespaces() []string {
 	var request map[string]any
 	_ = json.Unmarshal(c.Request, &request) // One that does not decode is refused later.
 	backup, _, _ := unstructured.NestedString(request, "spec", "restore", "backupNamespace")
-	return []string{c.Cluster.Namespace, cmp.Or(backup, c.Cluster.Namespace)}
+	namespaces := []string{c.Cluster.Namespace, cmp.Or(backup, c.Cluster.Namespace)}
+	scalings, _, _ := unstructured.NestedSlice(request, "spec", "horizontalScaling")
+	for _, scaling := range scalings {
+		fields, _ := scaling.(map[string]any)
+		backup, _, _ := unstructured.NestedString(fields, "scaleOut", "fromBackup", "namespace")
+		namespaces = append(namespaces, cmp.Or(backup, c.Cluster.Namespace))
+	}
+	return namespaces
 }
 
 func (c Command) valid() bool {

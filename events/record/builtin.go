@@ -71,4 +71,9 @@ type Volume struct {
 	// Zones and Nodes say where it can be used. Both are empty if that is anywhere, or goes by other labels.
 	Zones []string `json:"zones,omitempty"`
 	Nodes []string `json:"nodes,omitempty"`
+	// ClaimUID is the claim that it is bound to.
+	ClaimUID string `json:"claimUID,omitempty"`
+	// ReservedBy is the UID of the op that gave it to a member. Available says that it still awaits that member's claim.
+	ReservedBy string `json:"reservedBy,omitempty"`
+	Available  bool   `json:"available,omitempty"`
 }

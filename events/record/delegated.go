@@ -40,6 +40,9 @@ type Backup struct {
 	Cluster json.RawMessage `json:"cluster,omitempty"`
 	// Password is a digest.
 	Password string `json:"password,omitempty"`
+	// Method and Targets are set once it has begun.
+	Method  *BackupMethod  `json:"method,omitempty"`
+	Targets []BackupTarget `json:"targets,omitempty"`
 }
 
 // BackupPolicy is the summary of a BackupPolicy.

@@ -47,6 +47,7 @@ const (
 	KindBackup       Kind = "Backup"
 	KindBackupPolicy Kind = "BackupPolicy"
 	KindRestore      Kind = "Restore.dataprotection.kubeblocks.io"
+	KindActionSet    Kind = "ActionSet.dataprotection.kubeblocks.io"
 	KindJob          Kind = "Job.batch"
 )
 
@@ -135,6 +136,7 @@ type Object struct {
 	Budget       *Budget       `json:"budget,omitempty"`
 	Node         *Node         `json:"node,omitempty"`
 	Workload     *Workload     `json:"workload,omitempty"`
+	ActionSet    *ActionSet    `json:"actionSet,omitempty"`
 	Task         *Task         `json:"task,omitempty"`
 	Backup       *Backup       `json:"backup,omitempty"`
 	BackupPolicy *BackupPolicy `json:"backupPolicy,omitempty"`

@@ -137,6 +137,8 @@ type Epoch struct {
 	UnwatchedSince time.Time `json:"unwatchedSince,omitzero"`
 	// Kinds lists what is watched. Any other kind is unknown, not empty.
 	Kinds []Kind `json:"kinds,omitempty"`
+	// Forbidden lists the optional writes that the engine may not make.
+	Forbidden []Permission `json:"forbidden,omitempty"`
 	// Namespaces is empty when all are watched.
 	Namespaces    []string `json:"namespaces,omitempty"`
 	ClusterDomain string   `json:"clusterDomain,omitempty"`

@@ -198,6 +198,7 @@ func (in *input) plan(ctx context.Context, clock explain.Clock) (Plan, error) {
 		in.warnOfIgnoredControls(&p, l)
 	}
 	misspelt, unmodelled := control.Check(record.KindOpsRequest, in.op.Annotations), outlook.Declined != nil || ops.NeedsKubeBlocks(in.spec)
+	unmodelled = unmodelled || ops.RestoresMembers(in.spec)
 	switch refusal := cmp.Or(in.refusal, misspelt, outlook.Refusal, outlook.Unhonoured, outlook.Declined); {
 	case observing && unmodelled:
 		return p, explain.Invalid("KubeBlocks runs this %s op in a way that opslog does not model, so it has no plan", in.spec.Type)
@@ -207,6 +208,9 @@ func (in *input) plan(ctx context.Context, clock explain.Clock) (Plan, error) {
 	case p.Forecast && in.started():
 		return p, explain.Invalid("op %s is under way, and beside KubeBlocks only an op that has not begun has a plan; opslog why shows where it stands",
 			in.op.Name)
+	case outlook.Outline != nil:
+		p.outline(outlook)
+		return p, nil
 	case outlook.Creates != nil:
 		p.Steps = append(p.Steps, Step{Verb: string(record.VerbCreate), Object: outlook.Creates.String(),
 			Why: "KubeBlocks' controller for it does the work", After: blockers(outlook.Blockers)})

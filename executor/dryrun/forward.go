@@ -62,6 +62,8 @@ type run struct {
 	first, last *record.Object
 	edits       []record.Step
 	usage       usage
+	// broken holds the members that stay down until the op deletes their pods.
+	broken map[string]string
 }
 
 func (in *input) forward(ctx context.Context, p *Plan, l *layout.Layout, now time.Time) (err error) {
@@ -107,10 +109,10 @@ func (r *run) start(l *layout.Layout, now time.Time, mode record.Mode) error {
 		return err
 	}
 	// What is to be rebuilt will not recover by itself.
-	broken := map[string]string{}
+	r.broken = map[string]string{}
 	for _, name := range r.profile.Replaces {
 		if pod := l.View.Get(record.KindPod, name); pod == nil || !pod.Pod.Ready {
-			broken[name] = "it is to be rebuilt"
+			r.broken[name] = "it is to be rebuilt"
 		}
 	}
 	r.World = r.engine.World
@@ -118,7 +120,7 @@ func (r *run) start(l *layout.Layout, now time.Time, mode record.Mode) error {
 		if task != model.TaskReady {
 			return ""
 		}
-		return broken[o.Name]
+		return r.broken[o.Name]
 	}
 	for _, state := range r.input.states {
 		r.states[state.UID] = state
@@ -252,6 +254,9 @@ func (r *run) Do(ctx context.Context, step record.Step) (*record.Object, *record
 	case r.p.Forecast && answer != nil && answer.Annotations[apis.AnnotationKept] != "":
 		planned.Verb, planned.Why = string(record.VerbDelete), "KubeBlocks deletes it, though it may hold the last copy of some data"
 		r.p.DeletedClaims = append(r.p.DeletedClaims, step.Target.Name)
+	}
+	if step.Verb == record.VerbDelete && step.Target.Kind == record.KindPod {
+		delete(r.broken, step.Target.Name)
 	}
 	r.usage.count(step, before, answer)
 	planned.After, r.waited, r.lastStep = r.waited, nil, w.Now()

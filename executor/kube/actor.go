@@ -157,6 +157,11 @@ func (a *Actor) write(ctx context.Context, step record.Step) (*rest.Request, err
 		if step.Target.Kind == record.KindJob {
 			deletion.PropagationPolicy = new(metav1.DeletePropagationBackground)
 		}
+		if step.Body != nil {
+			if err := json.Unmarshal(step.Body, deletion); err != nil {
+				return nil, err
+			}
+		}
 		options, err := json.Marshal(deletion)
 		request := a.request(http.MethodDelete, step.Target).Name(step.Target.Name)
 		return request.SetHeader("Content-Type", "application/json").Body(options), err

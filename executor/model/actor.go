@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/custom"
 	"github.com/opslog/opslog/store/view"
@@ -86,8 +86,13 @@ func (w *World) write(writer string, step record.Step) (*object, error) {
 		return nil, ErrNotFound
 	case step.UID != "" && step.UID != o.UID:
 		return nil, ErrConflict
+	case step.Verb == record.VerbDelete && withoutGrace(step) && len(o.Finalizers) == 0:
+		w.remove(o)
+		return o, nil
 	case step.Verb == record.VerbDelete:
 		return o, w.delete(o)
+	case o.Workload != nil && o.content == nil:
+		return o, w.annotate(o, step)
 	case o.content != nil:
 		return o, w.patchFull(o, writer, step)
 	}
@@ -96,7 +101,7 @@ func (w *World) write(writer string, step record.Step) (*object, error) {
 
 func (w *World) create(writer string, step record.Step) (*object, error) {
 	switch ref := step.Target; {
-	case ref.Name == "" || !slices.Contains(Kinds, ref.Kind) || ref.Kind == record.KindEvent:
+	case ref.Name == "" || kinds.Get(ref.Kind).Kind == "" || ref.Kind == record.KindEvent:
 		return nil, fmt.Errorf("the model cannot hold a %q named %q", ref.Kind, ref.Name)
 	case w.objects[ref] != nil:
 		return nil, errExists

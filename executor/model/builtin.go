@@ -80,6 +80,9 @@ func (w *World) patchBuiltIn(o *object, step record.Step) (err error) {
 	if version := patch.Metadata.ResourceVersion; version != "" && version != o.ResourceVersion {
 		return ErrConflict
 	}
+	if o.Volume != nil {
+		return w.patchVolume(o, step.Body)
+	}
 	next, typed := *o.Object, o.typed.DeepCopyObject()
 	if patch.Spec != nil {
 		switch typed := typed.(type) {

@@ -10,7 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
@@ -86,6 +89,20 @@ func (w *World) obstacle(pod *object) string {
 	return w.blocker(TaskSchedule, pod)
 }
 
+// withoutGrace reports whether a deletion asks not to wait for the kubelet.
+func withoutGrace(step record.Step) bool {
+	var options metav1.DeleteOptions
+	return json.Unmarshal(step.Body, &options) == nil && ptr.Equal(options.GracePeriodSeconds, new(int64(0)))
+}
+
+// nodeFor returns the node that a pod selects by name. All others share one.
+func nodeFor(o *object) string {
+	if pod, ok := o.typed.(*corev1.Pod); ok && pod.Spec.NodeSelector[corev1.LabelHostname] != "" {
+		return pod.Spec.NodeSelector[corev1.LabelHostname]
+	}
+	return "model"
+}
+
 // lagging reports whether a container runs with other resources than its spec has.
 func lagging(pod *object) bool {
 	same := func(a, b corev1.ResourceList) bool { return maps.EqualFunc(a, b, resource.Quantity.Equal) }
@@ -112,7 +129,7 @@ func (w *World) status(o *object, now condition) *record.Pod {
 	}
 	if pod.Unschedulable, pod.Resize = nil, nil; pod.IP == "" {
 		// Nothing dials it.
-		pod.Node, pod.IP = "model", fmt.Sprintf("127.1.%d.%d", w.version>>8&0xff, w.version&0xff)
+		pod.Node, pod.IP = nodeFor(o), fmt.Sprintf("127.1.%d.%d", w.version>>8&0xff, w.version&0xff)
 		pod.Started, pod.Placement = w.stamp(), nil
 	}
 	if now.ready() != pod.Ready || pod.ReadyChanged.IsZero() {

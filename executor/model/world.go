@@ -170,6 +170,9 @@ func (w *World) Advance(to time.Time) {
 func (w *World) Settle() {
 	for before := uint64(0); before != w.version; {
 		before, w.wake = w.version, time.Time{}
+		for _, volume := range w.byKind[record.KindVolume] {
+			w.bindVolume(volume)
+		}
 		for _, claim := range w.byKind[record.KindClaim] {
 			w.provision(claim)
 		}

@@ -207,7 +207,7 @@ const (
 
 func declines(e *harness.Env) {
 	failsWith(e, e.Request("custom", "orders", custom), "OpsDefinition flush does not exist")
-	failsWith(e, e.Request("in-place", "orders", rebuildInPlace), "does not rebuild in place")
+	failsWith(e, e.Request("in-place", "orders", rebuildInPlace), "no other member")
 }
 
 func TestRebuildByReplacement(t *testing.T) {

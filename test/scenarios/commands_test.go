@@ -53,6 +53,7 @@ func (s *scenario) begin(d *datadriven.TestData) {
 	if d.HasArg("tools") {
 		s.engine.Epoch.Tools = &record.Tools{Image: "tools:1", Namespace: "system", Account: "exec"}
 	}
+	s.furnish(d)
 
 	if example := arg(d, "example"); example != "" {
 		for _, folder := range []fs.FS{deploy.Definitions, deploy.Examples} {

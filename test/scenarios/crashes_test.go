@@ -63,5 +63,5 @@ func (s *scenario) crashAt(at int, d *datadriven.TestData) (outcome string, kill
 	}
 	return fmt.Sprintf("%s %s, %d start time, %d edit, never fewer than %d serving, deleted %v\n%s",
 		status.Phase, status.Progress, len(starts), len(journal.Of(record.KindCluster, model.SpecChanged)), least,
-		slices.Sorted(slices.Values(journal.Of(record.KindPod, model.Deleted).Names())), s.summary()), killed
+		slices.Sorted(slices.Values(journal.Of(record.KindPod, model.Deleted).Names())), s.summary()) + s.dataAfter(journal), killed
 }

@@ -44,6 +44,7 @@ func newRules(e *model.Engine) *rules {
 			if r.observing() && len(d.Steps) > 0 {
 				r.report(9, "in observe mode the engine decides to %s %s", d.Steps[0].Verb, d.Steps[0].Target)
 			}
+			r.checkDeletions(d.Steps)
 			for _, state := range d.Ops {
 				r.checkState(state)
 			}
@@ -61,6 +62,7 @@ func (r *rules) checkWrites() {
 		runsOps := e.Ref.Kind == record.KindCluster || e.Ref.Kind == record.KindOpsRequest || e.Kind == model.Action
 		runsOps = runsOps || e.Ref.Kind == record.KindPod && e.Step != nil && e.Step.Verb == record.VerbDelete
 		runsOps = runsOps || e.OfWorker()
+		runsOps = runsOps || handlesData(r.requestOf(e))
 		allowed := r.mode == record.ModeStandalone || r.mode == record.ModeOperate && runsOps
 		if e.Writer == view.Engine && !allowed {
 			r.report(9, "in %s mode the engine wrote: %s", r.mode, e)
@@ -121,7 +123,8 @@ func (r *rules) checkState(state record.OpState) {
 		for _, e := range r.world.Journal() {
 			changes := e.Kind == model.SpecChanged || e.Kind == model.Deleted || e.Kind == model.Resized
 			ours := e.Step != nil && e.Step.Op == state.UID && e.Ref.Kind != record.KindOpsRequest
-			if ours && changes && r.request(state).Spec.Type != opsv1.TypeSwitchover {
+			// A Restore can fail, and a member can come back elsewhere, after the first change.
+			if ours && changes && !handlesData(r.request(state)) && r.request(state).Spec.Type != opsv1.TypeSwitchover {
 				r.report(3, "%s failed after %s", state.Name, e)
 			}
 		}

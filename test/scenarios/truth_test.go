@@ -28,7 +28,8 @@ func (r *rules) checkSucceed(state record.OpState) {
 		}
 	}
 	changed := slices.ContainsFunc(r.world.Journal(), func(e model.Entry) bool {
-		return e.Step != nil && e.Step.Op == state.UID && (e.Kind == model.SpecChanged || e.Kind == model.Action)
+		rebuilt := e.Kind == model.Deleted && len(request.Spec.RebuildFrom) > 0
+		return e.Step != nil && e.Step.Op == state.UID && (e.Kind == model.SpecChanged || e.Kind == model.Action || rebuilt)
 	})
 	cause := state.Status.Conditions[len(state.Status.Conditions)-1].Message
 	if changed == strings.Contains(cause, "changed nothing") && request.Spec.Type != opsv1.TypeSwitchover && !r.observed[state.UID] {
@@ -42,7 +43,7 @@ func (r *rules) achieved(request *opsv1.OpsRequest, component string, detail ops
 	switch kind {
 	case "Pod":
 		pod := r.world.Get(model.Ref(record.KindPod, name))
-		if strings.HasSuffix(detail.Group, "/Delete") {
+		if strings.HasSuffix(detail.Group, "/Delete") || strings.HasPrefix(detail.Message, "Scaling out a new pod") {
 			return pod == nil
 		}
 		return pod != nil && r.world.Serving(pod.Ref) && podAsAsked(request, component, pod)
@@ -139,6 +140,8 @@ func (r *rules) checkJournal() {
 		takenDown := (e.Kind == model.Deleted || e.Kind == model.Resized) && e.Serving
 		switch state := rolls[workload]; {
 		case e.Step == nil:
+		// checkDeletions has judged these.
+		case e.Claim != nil && r.rebuildsInPlace(e, e.Labels[apis.LabelPodName]):
 		case e.Kind == model.Action && e.Error == "" && e.Step.Action.Candidate != "":
 			state.handedOver = e.Step.Action.Subject
 		case e.Kind == model.Deleted && e.Claim != nil:

@@ -52,8 +52,8 @@ func unusedFact(w record.Wait) string {
 		without := w
 		without.Facts = maps.Clone(w.Facts)
 		delete(without.Facts, fact)
-		// Every wait has its namespace, a template may name only one of an approval's two stages, and the root is for grouping.
-		wordless := fact == "namespace" || fact == "stage" || fact == wait.FactRoot
+		// Every wait has its namespace, a template may name only one of an approval's two stages, and the other two are for grouping.
+		wordless := fact == "namespace" || fact == "stage" || fact == wait.FactRoot || fact == "restore"
 		if other := wait.Worded(without); !wordless && other.Detail+other.Next == words.Detail+words.Next {
 			return fact
 		}

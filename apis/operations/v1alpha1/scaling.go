@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"encoding/json"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -45,6 +47,33 @@ type ScaleOut struct {
 	NewInstances             []appsv1.InstanceTemplate `json:"newInstances,omitempty"`
 	OfflineInstancesToOnline []string                  `json:"offlineInstancesToOnline,omitempty"`
 	FromBackup               *runtime.RawExtension     `json:"fromBackup,omitempty"`
+}
+
+// FromBackup names the Backup that fills the volumes of new members.
+// +kubebuilder:object:generate=false
+type FromBackup struct {
+	Name string `json:"name"`
+	// Namespace is the op's if it is empty.
+	Namespace          string          `json:"namespace,omitempty"`
+	RestoreEnv         []corev1.EnvVar `json:"restoreEnv,omitempty"`
+	RestorePointInTime string          `json:"restorePointInTime,omitempty"`
+}
+
+// Backup reads FromBackup. It returns nil if there is none, or if s is nil.
+func (s *ScaleOut) Backup() (*FromBackup, error) {
+	if s == nil || s.FromBackup == nil {
+		return nil, nil
+	}
+	var from FromBackup
+	var fields map[string]any
+	if err := json.Unmarshal(s.FromBackup.Raw, &fields); err != nil {
+		return nil, err
+	}
+	// This refuses unknown fields, and known ones in another letter case.
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(fields, &from, true); err != nil {
+		return nil, err
+	}
+	return &from, nil
 }
 
 // ScaleIn removes pods.

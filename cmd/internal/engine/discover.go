@@ -83,7 +83,8 @@ func (e *engine) discover(ctx context.Context) (record.Epoch, error) {
 			return epoch, fmt.Errorf("%s mode needs to read every %s: %w", e.Mode, kind, err)
 		}
 	}
-	return epoch, nil
+	epoch.Forbidden, err = e.forbidden(ctx)
+	return epoch, err
 }
 
 // first returns some object of a kind, or nil, having listed every watched namespace.

@@ -359,7 +359,16 @@ func (s *server) notOfFormerCluster(op *opsv1.OpsRequest) error {
 
 // staysInNamespace refuses a restore from elsewhere, since its plan tells of the Backup.
 func staysInNamespace(op *opsv1.OpsRequest) error {
-	if restore := op.Spec.Restore; restore != nil && restore.BackupNamespace != "" && restore.BackupNamespace != op.Namespace {
+	var sources []string
+	if restore := op.Spec.Restore; restore != nil {
+		sources = append(sources, restore.BackupNamespace)
+	}
+	for _, s := range op.Spec.HorizontalScaling {
+		if from, _ := s.ScaleOut.Backup(); from != nil {
+			sources = append(sources, from.Namespace)
+		}
+	}
+	if slices.ContainsFunc(sources, func(namespace string) bool { return namespace != "" && namespace != op.Namespace }) {
 		return fmt.Errorf("%w: a restore from another namespace is planned only for those who may list OpsRequests in every namespace",
 			errForbidden)
 	}

@@ -270,6 +270,20 @@ modes:
       - list
       - watch
     - apiGroups:
+      - ""
+      resources:
+      - persistentvolumes
+      verbs:
+      - patch
+    - apiGroups:
+      - dataprotection.kubeblocks.io
+      resources:
+      - actionsets
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
       - operations.kubeblocks.io
       resources:
       - opsdefinitions
@@ -390,6 +404,12 @@ modes:
     - apiGroups:
       - ""
       resources:
+      - persistentvolumeclaims
+      verbs:
+      - delete
+    - apiGroups:
+      - ""
+      resources:
       - events
       verbs:
       - create
@@ -409,6 +429,12 @@ modes:
       - get
       - list
       - watch
+    - apiGroups:
+      - workloads.kubeblocks.io
+      resources:
+      - instancesets
+      verbs:
+      - patch
     - apiGroups:
       - parameters.kubeblocks.io
       resources:
@@ -435,6 +461,13 @@ modes:
       - get
       - list
       - watch
+    - apiGroups:
+      - dataprotection.kubeblocks.io
+      resources:
+      - restores
+      verbs:
+      - create
+      - delete
     - apiGroups:
       - batch
       resources:

@@ -187,7 +187,7 @@ func Backup(r *redact.Redactor, u *unstructured.Unstructured, o *record.Object) 
 		o.Backup.Cluster, _ = json.Marshal(redacted) // It is made of JSON.
 	}
 	setTask(u, o, status, r.Scrub(cmp.Or(status.FailureReason, status.Message)))
-	return nil
+	return noteContents(u, o.Backup)
 }
 
 // BackupPolicy summarizes a BackupPolicy.

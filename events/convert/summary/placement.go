@@ -54,7 +54,7 @@ var (
 	nodeKey = regexp.MustCompile(`/(hostname|node|nodename)$`)
 )
 
-// Volume summarizes a PersistentVolume. It leaves out whose it is, since every reader of the log may see it.
+// Volume summarizes a PersistentVolume. It names no claim and no namespace, since every reader of the log may see it.
 func Volume(_ *redact.Redactor, pv *corev1.PersistentVolume, o *record.Object) error {
 	var zones, nodes []string
 	// Older drivers give only a label, in which a regional disk has several zones.
@@ -75,6 +75,12 @@ func Volume(_ *redact.Redactor, pv *corev1.PersistentVolume, o *record.Object) e
 		}
 	}
 	o.Volume, o.Labels, o.Annotations = &record.Volume{Zones: nameSet(zones), Nodes: nameSet(nodes)}, nil, nil
+	if claim := pv.Spec.ClaimRef; claim != nil {
+		o.Volume.ClaimUID = redact.ScrubForms(string(claim.UID))
+	}
+	if op := pv.Annotations[record.AnnotationOp]; op != "" {
+		o.Volume.ReservedBy, o.Volume.Available = clip(redact.ScrubForms(op)), pv.Status.Phase == corev1.VolumeAvailable
+	}
 	return nil
 }
 

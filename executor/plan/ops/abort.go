@@ -64,8 +64,10 @@ func (o *op) leftBehind() string {
 		return o.leftDelegated()
 	case o.opType.movesRoles != nil:
 		return " No further switchover is asked for. One that was asked for already may still move the role."
+	case o.leftOver() != "" && (noteEdit.get(o) == "" || !o.editMade()):
+		return o.leftOver()
 	case o.editMade():
-		return o.leftEdit()
+		return o.leftEdit() + o.leftOver()
 	case o.l == nil || noteEdit.isSet(o) && o.d.Refused(o.lastEdit()) == nil:
 		return " Its edit was not seen in the Cluster's spec, and is not sent again."
 	case o.opType.edit == nil:

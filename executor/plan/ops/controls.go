@@ -123,7 +123,9 @@ func (o *op) blocked() bool {
 }
 
 // steered reports whether we can block the op once it runs.
-func (o *op) steered() bool { return o.typed.steered(o.mode.traits()) || o.keepsKubeBlocksOff() }
+func (o *op) steered() bool {
+	return o.typed.steered(o.mode.traits()) || o.keepsKubeBlocksOff() || rebuildsOnlyInPlace(o.spec)
+}
 
 func (t *opType) steered(may traits) bool {
 	callsActions := t != nil && t.movesRoles != nil || t.runsTasks()

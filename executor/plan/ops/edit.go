@@ -138,6 +138,12 @@ func (o *op) makeEdit() {
 		o.timedOut()
 		return
 	}
+	if o.opType.prepare != nil && !o.opType.prepare(o) {
+		if !o.finished() {
+			o.timedOut()
+		}
+		return
+	}
 	changes := o.opType.edit(o)
 	noteEdit.set(o, draft.Describe(changes))
 	why := "set " + noteEdit.get(o)

@@ -94,6 +94,8 @@ type Outlook struct {
 	// Creates is set for an op whose one step is to create that object, and Blockers is what that step would wait for.
 	Creates  *record.Ref
 	Blockers []record.Wait
+	// Outline is set for an op that restores members from a backup. It holds its steps, of which Blockers hold the first.
+	Outline []record.Step
 }
 
 // Outlook judges one of the view's ops.
@@ -114,6 +116,12 @@ func (p *Planner) Outlook(uid string) (outlook Outlook) {
 	startsNow := len(outlook.Behind) == 0 && !o.unarrived()
 	if outlook.Refusal == nil && startsNow && o.spec.PreConditionDeadlineSeconds <= 0 && !o.phaseAllowed() {
 		outlook.Refusal = cmp.Or(o.validate(), o.wrongPhase())
+	}
+	if o.opType.outline != nil && outlook.Refusal == nil && RestoresMembers(o.spec) {
+		if outlook.Refusal = o.validateByType(); outlook.Refusal == nil {
+			o.save()
+			outlook.Outline, outlook.Blockers = o.opType.outline(o), o.blockers()
+		}
 	}
 	if delegation := o.opType.delegation; delegation != nil && outlook.Refusal == nil {
 		o.state.Started = o.d.Now

@@ -82,7 +82,8 @@ func showsStart(shown, ours *opsv1.OpsRequestStatus, phase opsv1.OpsPhase) bool 
 
 // stranded reports whether KubeBlocks began the op and only KubeBlocks can finish it. Failing it would abandon half-done work.
 func (o *op) stranded() bool {
-	beyondUs := o.opType == nil || o.opType.onlyKubeBlocksRuns(o.spec)
+	begunByKubeBlocks := o.phase() != opsv1.OpsCreating && o.marker() == nil && !noteEdit.isSet(o)
+	beyondUs := o.opType == nil || (begunByKubeBlocks && o.opType.onlyKubeBlocksRuns(o.spec))
 	return beyondUs && !o.pending() && o.mode.traits().sharesOps
 }
 

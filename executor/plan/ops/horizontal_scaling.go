@@ -24,11 +24,6 @@ var horizontalScaling = opType{
 	harmless: onlyGrows, repairs: takesOnlyTheDeadOffline,
 	phases: up, needsPods: true, movesMembers: true, needsRoom: true,
 	componentNames: func(o *op) []string { return names(o.spec.HorizontalScaling, resizedComponent) },
-	needsKubeBlocks: func(spec *opsv1.OpsRequestSpec) bool {
-		return slices.ContainsFunc(spec.HorizontalScaling, func(s opsv1.HorizontalScaling) bool {
-			return s.ScaleOut != nil && s.ScaleOut.FromBackup != nil
-		})
-	},
 
 	overrides: func(o, earlier *op) bool {
 		if earlier.spec.Type == opsv1.TypeStart {
@@ -53,12 +48,10 @@ var horizontalScaling = opType{
 				return errors.New("shards goes only with a sharding, and with neither scaleOut nor scaleIn")
 			case sharded && len(listed) > 0:
 				return fmt.Errorf("%s is a sharding, whose instances cannot go offline or online by name", s.ComponentName)
-			case out.FromBackup != nil:
-				return errors.New("opslog does not support scaleOut.fromBackup")
 			case o.object.Annotations[apis.AnnotationLenientNames] == "true":
-				return nil
+				listed = nil
 			}
-			return noRepeats("the instance", listed)
+			return cmp.Or(noRepeats("the instance", listed), checkFromBackup(o, s))
 		})
 	},
 
@@ -68,7 +61,10 @@ var horizontalScaling = opType{
 			if s.Shards != nil {
 				return checkShards(o, c, *s.Shards)
 			}
-			return checkMembership(o, c, s)
+			if err := checkMembership(o, c, s); err != nil {
+				return err
+			}
+			return newFilling(o, c, s, currentMembership(c)).validate()
 		})
 	},
 
@@ -89,13 +85,32 @@ var horizontalScaling = opType{
 		})
 	},
 
-	edit: scalingEdit,
+	edit: func(o *op) (changes []draft.Change) {
+		for c, s := range each(o, o.spec.HorizontalScaling, resizedComponent) {
+			if !awaitsData(o, c, s) {
+				changes = append(changes, scaling(o, c, s)...)
+			}
+		}
+		return changes
+	},
+	proceed: fillNewMembers,
+	outline: outlineScaling,
+
+	leaves: func(o *op) (sentences []string) {
+		for _, f := range fillings(o) {
+			sentences = append(sentences, f.leaves()...)
+		}
+		return sentences
+	},
 
 	// A forced scaling may rightly move the counts on. What matters is that this op's pods still come and go.
 	lacks: func(o *op) (changes []draft.Change) {
 		for c, s := range each(o, o.spec.HorizontalScaling, resizedComponent) {
 			if s.Shards != nil {
 				changes = append(changes, setShards(c, *s.Shards)...)
+				continue
+			}
+			if awaitsData(o, c, s) {
 				continue
 			}
 			from, to := journey(o, c, s)
@@ -119,7 +134,7 @@ var horizontalScaling = opType{
 	rollback: func(o *op) (changes []draft.Change, possible bool) {
 		possible = true
 		for c, s := range each(o, o.spec.HorizontalScaling, resizedComponent) {
-			if possible = possible && s.Shards == nil; possible {
+			if possible = possible && s.Shards == nil; possible && !awaitsData(o, c, s) {
 				before := savedMembership(o, c)
 				after, _ := before.scaled(o, c, s)
 				changes = append(changes, before.changes(c, after)...)
@@ -132,7 +147,7 @@ var horizontalScaling = opType{
 	checkRollback: func(o *op) error {
 		return firstError(o.spec.HorizontalScaling, func(s opsv1.HorizontalScaling) error {
 			c := o.l.Component(s.ComponentName)
-			if c == nil {
+			if c == nil || awaitsData(o, c, s) {
 				return nil
 			}
 			after, before := journey(o, c, s)
@@ -179,6 +194,10 @@ var horizontalScaling = opType{
 			if o.cancelling() && c.Spec.Stop {
 				continue
 			}
+			if f := newFilling(o, c, s, savedMembership(o, c)); f.awaitsData() {
+				targets = append(targets, f.targets()...)
+				continue
+			}
 			from, to := journey(o, c, s)
 			for _, its := range c.Staying() {
 				coming, going := from.difference(to, its.Workload)
@@ -191,7 +210,7 @@ var horizontalScaling = opType{
 			}
 		}
 		if o.cancelling() {
-			return targets
+			return append(targets, clearedAway(o)...)
 		}
 		return append(targets, o.surplus(o.removed)...)
 	},
@@ -264,6 +283,9 @@ func checkMembership(o *op, c *layout.Component, s opsv1.HorizontalScaling) erro
 			return err
 		}
 		coming, going := before.difference(after, its.Workload)
+		if err := checkNoLeftovers(its, coming); err != nil {
+			return err
+		}
 		if err := checkDataMoves(o, c, going, before); len(coming) > 0 && err != nil {
 			return err
 		}
@@ -333,17 +355,14 @@ func checkNoClash(other *op, its *layout.InstanceSet, coming, going []string) er
 	})
 }
 
-func scalingEdit(o *op) (changes []draft.Change) {
-	for c, s := range each(o, o.spec.HorizontalScaling, resizedComponent) {
-		if s.Shards != nil {
-			changes = append(changes, setShards(c, *s.Shards)...)
-			continue
-		}
-		before := savedMembership(o, c)
-		after, _ := before.scaled(o, c, s)
-		changes = append(changes, after.changes(c, before)...)
+// scaling returns what a component's spec lacks of one entry of the request.
+func scaling(o *op, c *layout.Component, s opsv1.HorizontalScaling) []draft.Change {
+	if s.Shards != nil {
+		return setShards(c, *s.Shards)
 	}
-	return changes
+	before := savedMembership(o, c)
+	after, _ := before.scaled(o, c, s)
+	return after.changes(c, before)
 }
 
 // journey returns where the op takes a component from and to; on the way back, the reverse.

@@ -66,7 +66,7 @@ func (o *op) betweenWrites() bool {
 		o.wait(o.silence(o.object, cause, time.Time{}, facts))
 		return true
 	}
-	if o.opType.proceed != nil && !o.begun() {
+	if o.spec.Type == opsv1.TypeRebuildInstance && !o.begun() {
 		return await(wait.NoFirstEdit, nil)
 	}
 	if o.opType.rollback != nil && o.spec.Cancel {
@@ -190,7 +190,7 @@ func (o *op) unfollowed() bool {
 	if !o.running() {
 		return false
 	}
-	if o.opType == nil || o.opType.runsTasks() {
+	if o.opType == nil || o.opType.runsTasks() || o.opType.onlyKubeBlocksRuns(o.spec) {
 		return true
 	}
 	// Its Parameter or Backup may be late, or not among the evidence. From 1.2 on, KubeBlocks makes no Parameter.
@@ -198,7 +198,7 @@ func (o *op) unfollowed() bool {
 		return !o.opType.makesCluster && task.made(o) == nil
 	}
 	// KubeBlocks does its own part before it edits the spec.
-	return o.opType.onlyKubeBlocksRuns(o.spec) && !o.editSeen() && len(o.opType.edit(o)) > 0
+	return scalesFromBackup(o.spec) && !o.editSeen() && len(o.opType.edit(o)) > 0
 }
 
 // followController explains an op whose next move is its controller's own.

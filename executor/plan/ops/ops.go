@@ -1,4 +1,4 @@
-// Package ops runs OpsRequests. It never touches a pod: it edits the Cluster's
+// Package ops runs OpsRequests. It makes no pod: it edits the Cluster's
 // spec, calls actions and watches, so it is the same in every mode.
 // Each type of op has a file, listed in types.go. What differs between modes is behind mode.go.
 // It is not a supported API.
@@ -121,6 +121,7 @@ func (p *Planner) Demand(c *layout.Component) (demand workload.Demand) {
 		if demand.Op == "" || !o.opType.ownQueue {
 			demand.Op = o.state.UID
 		}
+		demand.Nodes = append(demand.Nodes, o.placements()...)
 		demand.Scaling = demand.Scaling || o.opType.movesMembers
 	}
 	return demand

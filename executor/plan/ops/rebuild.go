@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,15 +9,17 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 // rebuild replaces broken members. It adds a new pod for each, and takes the old one offline once that serves.
+// For inPlace, see rebuild_in_place.go.
 var rebuild = opType{
 	condition: "InstancesRebuilding", reason: "StartToRebuildInstances",
 	// Only force rebuilds a member that serves.
-	harmless:  func(spec *opsv1.OpsRequestSpec, _ *layout.Layout) bool { return !spec.Force && !inPlace(spec) },
+	harmless:  func(spec *opsv1.OpsRequestSpec, _ *layout.Layout) bool { return !spec.Force },
 	phases:    []appsv1.ClusterPhase{appsv1.ClusterAbnormal, appsv1.ClusterFailed, appsv1.ClusterUpdating},
 	needsPods: true, movesMembers: true,
 	componentNames: func(o *op) []string { return names(o.spec.RebuildFrom, rebuiltComponent) },
@@ -29,31 +32,38 @@ var rebuild = opType{
 	},
 
 	needsKubeBlocks: inPlace,
-	declines: func(spec *opsv1.OpsRequestSpec) error {
-		if inPlace(spec) {
-			return fmt.Errorf("opslog does not rebuild in place, only by replacement (inPlace: false); that needs %s", kubeBlocksOwn)
-		}
-		return nil
-	},
 
 	check: func(o *op) error {
 		return firstError(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) error {
 			switch {
 			case len(r.Instances) == 0:
 				return fmt.Errorf("the request lists no instance of component %s", r.ComponentName)
-			case o.l.Component(r.ComponentName).Sharding != nil:
+			case !r.InPlace && o.l.Component(r.ComponentName).Sharding != nil:
 				return fmt.Errorf("%s is a sharding, whose instances can be rebuilt only in place", r.ComponentName)
-			case r.BackupName != "":
+			case !r.InPlace && r.BackupName != "":
 				return errors.New("backupName goes only with an in-place rebuild; a replacement copies its data from the other members")
-			case slices.ContainsFunc(r.Instances, func(i opsv1.RebuildTarget) bool { return i.TargetNodeName != "" }):
-				return errors.New("opslog does not support targetNodeName")
 			}
-			return noRepeats("the instance", broken(r))
+			nodes := firstError(r.Instances, func(i opsv1.RebuildTarget) error { return o.checkNodeName(i.TargetNodeName) })
+			return cmp.Or(noRepeats("the instance", broken(r)), nodes, checkInPlace(o, r))
 		})
 	},
 
 	validate: func(o *op) error {
-		return firstError(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) error { return checkRebuild(o, r) })
+		replaced := firstError(byReplacement(o.spec), func(r opsv1.RebuildInstance) error { return checkReplacement(o, r) })
+		nodes := firstError(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) error {
+			return firstError(r.Instances, func(i opsv1.RebuildTarget) error { return o.checkNode(i.TargetNodeName) })
+		})
+		return cmp.Or(replaced, validateInPlace(o), nodes)
+	},
+
+	outline: func(o *op) (steps []record.Step) {
+		if changes := rebuildChanges(o, false); len(changes) > 0 {
+			steps = append(steps, record.Step{Verb: record.VerbEdit, Target: o.l.Object.Ref, Why: "set " + draft.Describe(changes)})
+		}
+		for _, m := range rebuiltInPlace(o) {
+			steps = append(steps, m.outline()...)
+		}
+		return steps
 	},
 
 	save: func(o *op) {
@@ -63,22 +73,21 @@ var rebuild = opType{
 		o.saveAssignments()
 	},
 
-	edit: func(o *op) []draft.Change { return rebuildChanges(o, false) },
+	prepare: func(o *op) bool { return noteMembers(o) && placeSuccessors(o) },
+	edit:    func(o *op) []draft.Change { return rebuildChanges(o, false) },
 
 	proceed: func(o *op) {
-		reverted := o.begun() && len(rebuildChanges(o, false)) > 0
-		if changes := rebuildChanges(o, true); len(changes) > 0 && !reverted && o.mayEditAgain() {
-			noteEdit.set(o, draft.Describe(changes))
-			o.try(o.editStep(changes, "set "+draft.Describe(changes)))
+		if rebuildInPlace(o); !o.finished() {
+			replaceMembers(o)
 		}
 	},
 
 	removes: func(o *op, _ *layout.InstanceSet, member string) bool {
-		return slices.ContainsFunc(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) bool { return slices.Contains(broken(r), member) })
+		return slices.ContainsFunc(byReplacement(o.spec), func(r opsv1.RebuildInstance) bool { return slices.Contains(broken(r), member) })
 	},
 
 	expect: func(o *op) (targets []target) {
-		for c, r := range each(o, o.spec.RebuildFrom, rebuiltComponent) {
+		for c, r := range each(o, byReplacement(o.spec), rebuiltComponent) {
 			its := c.InstanceSets[0]
 			successors, _ := replacements(savedMembership(o, c), its, r)
 			for _, name := range broken(r) {
@@ -94,10 +103,54 @@ var rebuild = opType{
 				targets = append(targets, t)
 			}
 		}
+		for _, m := range rebuiltInPlace(o) {
+			targets = append(targets, m.target())
+		}
 		return targets
 	},
 
+	leaves: func(o *op) (sentences []string) {
+		for _, m := range rebuiltInPlace(o) {
+			sentences = append(sentences, m.leaves()...)
+		}
+		return append(sentences, nodesStillAsked(o)...)
+	},
+
 	undo: undo{impossible: "a rebuild has no inverse: the old member is gone"},
+}
+
+// byReplacement returns the entries that are not in place.
+func byReplacement(spec *opsv1.OpsRequestSpec) []opsv1.RebuildInstance {
+	return slices.DeleteFunc(slices.Clone(spec.RebuildFrom), func(r opsv1.RebuildInstance) bool { return r.InPlace })
+}
+
+// placeSuccessors reports whether the new pods would be made on the nodes that the request names.
+func placeSuccessors(o *op) (placed bool) {
+	placed = true
+	for c, r := range each(o, byReplacement(o.spec), rebuiltComponent) {
+		placed = o.askForNodes(c.InstanceSets[0], placementsIn(o, c, r)...) && placed
+	}
+	return placed
+}
+
+// replaceMembers takes offline each old member whose successor serves.
+func replaceMembers(o *op) {
+	if !o.begun() && !placeSuccessors(o) {
+		o.subPhase = editBlocked
+		return
+	}
+	reverted := o.begun() && len(rebuildChanges(o, false)) > 0
+	if changes := rebuildChanges(o, true); len(changes) > 0 && !reverted && o.mayEditAgain() {
+		noteEdit.set(o, draft.Describe(changes))
+		o.try(o.editStep(changes, "set "+draft.Describe(changes)))
+	}
+	for c, r := range each(o, byReplacement(o.spec), rebuiltComponent) {
+		for _, name := range broken(r) {
+			if its := c.InstanceSets[0]; !its.Wants(name) && its.Pod(name) != nil && its.Pod(name).Terminating() {
+				o.forceOut(its.Pod(name))
+			}
+		}
+	}
 }
 
 // begun reports whether the first edit was made. KubeBlocks makes it only once the op is Running, and then counts the pods.
@@ -110,13 +163,18 @@ func inPlace(spec *opsv1.OpsRequestSpec) bool {
 	return slices.ContainsFunc(spec.RebuildFrom, func(r opsv1.RebuildInstance) bool { return r.InPlace })
 }
 
+// rebuildsOnlyInPlace reports whether each step that disrupts is our own, whoever makes the pods.
+func rebuildsOnlyInPlace(spec *opsv1.OpsRequestSpec) bool {
+	return spec.Type == opsv1.TypeRebuildInstance && inPlace(spec) && len(byReplacement(spec)) == 0
+}
+
 func rebuiltComponent(r opsv1.RebuildInstance) string { return r.ComponentName }
 
 func broken(r opsv1.RebuildInstance) []string {
 	return slices.Sorted(slices.Values(names(r.Instances, func(i opsv1.RebuildTarget) string { return i.Name })))
 }
 
-func checkRebuild(o *op, r opsv1.RebuildInstance) error {
+func checkReplacement(o *op, r opsv1.RebuildInstance) error {
 	c := o.l.Component(r.ComponentName)
 	its := c.InstanceSets[0]
 	for _, name := range broken(r) {
@@ -174,7 +232,7 @@ func replacements(before membership, its *layout.InstanceSet, r opsv1.RebuildIns
 
 // rebuildChanges returns what the spec lacks for the stage that it is at or, with onward, for the furthest that is safe.
 func rebuildChanges(o *op, onward bool) (changes []draft.Change) {
-	for c, r := range each(o, o.spec.RebuildFrom, rebuiltComponent) {
+	for c, r := range each(o, byReplacement(o.spec), rebuiltComponent) {
 		before, its := savedMembership(o, c), c.InstanceSets[0]
 		successors, _ := replacements(before, its, r)
 		retired := slices.DeleteFunc(broken(r), func(name string) bool {

@@ -88,6 +88,9 @@ func (o *op) abortSaying(message, ofEdit string) {
 	if edit := noteEdit.get(o); edit != "" && clusterStays && editStays {
 		message += fmt.Sprintf(ofEdit, edit)
 	}
+	if clusterStays {
+		message += o.leftOver()
+	}
 	o.endAborted("Aborted", message)
 }
 
@@ -98,6 +101,16 @@ func (o *op) endAborted(reason, message string) {
 	if len(waits) > 0 && waits[0].Reason != record.ReasonQueued {
 		o.state.Shown = &waits[0]
 	}
+}
+
+// leftOver returns the sentences that say what an op has done beside its edit, each after a space.
+func (o *op) leftOver() (text string) {
+	if o.opType != nil && o.opType.leaves != nil && o.l != nil && !o.pending() {
+		for _, sentence := range o.opType.leaves(o) {
+			text += " " + sentence
+		}
+	}
+	return text
 }
 
 func reverted(w record.Wait) bool { return w.Reason == record.ReasonSpecReverted }

@@ -67,10 +67,8 @@ type opType struct {
 	check func(*op) error
 	// validate judges it against the Cluster, when its turn has come.
 	validate func(*op) error
-	// needsKubeBlocks reports whether only KubeBlocks' ops controller can run a request.
+	// needsKubeBlocks reports whether only KubeBlocks' ops controller can finish a request that it has begun.
 	needsKubeBlocks func(*opsv1.OpsRequestSpec) bool
-	// declines says why opslog cannot even follow a request.
-	declines func(*opsv1.OpsRequestSpec) error
 
 	// Whether it disrupts.
 
@@ -94,6 +92,8 @@ type opType struct {
 	needsRoom bool
 	// survivesSync only adds an annotation, which a GitOps tool leaves alone unless the source sets it too.
 	survivesSync bool
+	// outline returns the steps of a request that restores members from a backup, which a dry run cannot model.
+	outline func(*op) []record.Step
 	// replaces names the pods that it gives up on.
 	replaces func(*opsv1.OpsRequestSpec) []string
 
@@ -101,6 +101,8 @@ type opType struct {
 
 	// save notes what the edit will replace.
 	save func(*op)
+	// prepare takes the steps that must come before the edit, and reports whether that is done.
+	prepare func(*op) bool
 	// edit returns what the spec still lacks, from the request and what was saved. So it is harmless to repeat.
 	edit func(*op) []draft.Change
 	// proceed makes a later edit of a running op, if one is due.
@@ -125,6 +127,8 @@ type opType struct {
 
 	// causes reports whether its own change may be behind one of its waits, so that taking it back would help.
 	causes func(o *op, w record.Wait, all []record.Wait) bool
+	// leaves says, in sentences, what stays in force beside its edit if it ends now.
+	leaves func(*op) []string
 	// rollback returns what restores the saved spec, and whether this op can be cancelled.
 	rollback func(*op) ([]draft.Change, bool)
 	// checkRollback refuses a rollback that would do harm to the Cluster as it now is.

@@ -157,8 +157,6 @@ func (o *op) declined() error {
 	switch t := o.typed; {
 	case t == nil:
 		return fmt.Errorf("this release of opslog does not know the op type %.80q", o.spec.Type)
-	case t.declines != nil:
-		return t.declines(o.spec)
 	// Whoever only watches an op needs no kind in order to.
 	case !o.mode.traits().runsOps:
 		return nil
@@ -182,7 +180,7 @@ func (o *op) checkWatched(kinds []record.Kind) error {
 	return nil
 }
 
-// NeedsKubeBlocks reports whether a request is one that only KubeBlocks' ops controller runs.
+// NeedsKubeBlocks reports whether a request is one that only KubeBlocks' ops controller can finish, once it has begun it.
 func NeedsKubeBlocks(spec *opsv1.OpsRequestSpec) bool {
 	return opTypes[spec.Type].onlyKubeBlocksRuns(spec)
 }

@@ -2,7 +2,8 @@ package workload
 
 // A claim goes only if a person's request names or counts it, its member has
 // left, and a member that held the data before still does; or if its Cluster is
-// deleted under a policy that says so. Every deletion of a claim is decided here.
+// deleted under a policy that says so. Every deletion of a claim is decided here,
+// except that of a member which is rebuilt in place: see ops/rebuild_in_place.go.
 
 import (
 	"fmt"

@@ -124,6 +124,11 @@ func (its *instanceSet) podSpec(name string, pt *podTemplate) *corev1.PodSpec {
 	spec.SchedulerName = cmp.Or(pt.scheduling.SchedulerName, spec.SchedulerName)
 	spec.NodeName = cmp.Or(pt.scheduling.NodeName, spec.NodeName)
 	spec.NodeSelector = merged(spec.NodeSelector, pt.scheduling.NodeSelector)
+	for _, asked := range its.demand.Nodes {
+		if asked.Pod == name {
+			spec.NodeSelector = merged(spec.NodeSelector, map[string]string{corev1.LabelHostname: asked.Node})
+		}
+	}
 	spec.Affinity = cmp.Or(pt.scheduling.Affinity, spec.Affinity)
 	spec.Tolerations = append(spec.Tolerations, pt.scheduling.Tolerations...)
 	spec.TopologySpreadConstraints = append(spec.TopologySpreadConstraints, pt.scheduling.TopologySpreadConstraints...)

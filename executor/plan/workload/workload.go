@@ -47,7 +47,12 @@ type Demand struct {
 	Removes func(its *layout.InstanceSet, member string) bool
 	Gate    control.Gate
 	Held    HeldDemand
+	// Nodes holds the pods that are to be made on a named node.
+	Nodes []Placement
 }
+
+// Placement asks for a pod on a node.
+type Placement struct{ Pod, Node string }
 
 // instanceSet is one of the layout's, with what this planner knows of it.
 type instanceSet struct {

@@ -197,7 +197,8 @@ func (m *Manager) align(c *component, wanted []apis.Instance, surplus []*record.
 		}
 		if missing {
 			room--
-			if err := m.send(record.VerbCreate, sibling(c.cluster, record.KindPod, instance.Name), buildPod(c, instance)); err != nil {
+			pod := m.placed(c, buildPod(c, instance))
+			if err := m.send(record.VerbCreate, sibling(c.cluster, record.KindPod, instance.Name), pod); err != nil {
 				return fmt.Errorf("create pod %s: %w", instance.Name, err)
 			}
 		}

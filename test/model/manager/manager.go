@@ -42,6 +42,8 @@ type Manager struct {
 	seen int
 	// due is when the next pass is, and alarm the first deadline that the last one met.
 	due, alarm time.Time
+	// volumes counts those that Restores have filled.
+	volumes int
 }
 
 // Start runs a manager in a World, with its ops controller on or off.
@@ -96,9 +98,13 @@ func (m *Manager) pass() {
 	}
 	for _, c := range slices.Clone(m.components) {
 		if c.set != nil {
-			m.reconcile(c.ref(record.KindInstanceSet), "FailedReconcile", func(*record.Object) error { return m.reconcileSet(c) })
+			reconcileSet := func(*record.Object) error { return errors.Join(m.forgetNodes(c), m.reconcileSet(c)) }
+			m.reconcile(c.ref(record.KindInstanceSet), "FailedReconcile", reconcileSet)
 		}
 		m.reconcile(c.ref(record.KindComponent), "Warning", func(*record.Object) error { return m.reconcileComponent(c) })
+	}
+	for _, restore := range m.world.List(record.KindRestore) {
+		m.reconcile(restore.Ref, "RestoreFailed", m.reconcileRestore)
 	}
 	for _, cluster := range m.world.List(record.KindCluster) {
 		m.reconcile(cluster.Ref, "Warning", m.reconcileCluster)

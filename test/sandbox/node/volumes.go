@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 )
 
 // The storage classes that the node provides.
@@ -18,6 +19,9 @@ const (
 	ExpandableClass = "standard" // the default
 	FixedClass      = "fixed"
 )
+
+// ExternalProvisioner, in a storage class, leaves the binding of its claims to someone else.
+const ExternalProvisioner = "sandbox.opslog.io/external"
 
 const (
 	provisioner    = "sandbox.opslog.io/simulated"
@@ -77,6 +81,9 @@ func (n *Node) syncClaim(ctx context.Context, t task) error {
 		next.Finalizers = slices.DeleteFunc(next.Finalizers, func(f string) bool { return f == inUseFinalizer })
 		_, err := claims.Update(ctx, next, metav1.UpdateOptions{})
 		return err
+	}
+	if class, err := n.classes.Get(ptr.Deref(claim.Spec.StorageClassName, "")); err == nil && class.Provisioner == ExternalProvisioner {
+		return nil
 	}
 	if claim.Spec.VolumeName == "" {
 		if obstacle := n.provisioningObstacle(claim); obstacle != "" {

@@ -72,6 +72,7 @@ var types = map[string]opsv1.OpsType{
 	"verticalScaling": opsv1.TypeVerticalScaling, "horizontalScaling": opsv1.TypeHorizontalScaling,
 	"stop": opsv1.TypeStop, "start": opsv1.TypeStart, "restart": opsv1.TypeRestart, "upgrade": opsv1.TypeUpgrade,
 	"volumeExpansion": opsv1.TypeVolumeExpansion, "switchover": opsv1.TypeSwitchover, "expose": opsv1.TypeExpose,
+	"rebuildFrom": opsv1.TypeRebuildInstance,
 }
 
 // Op returns the manifest of an OpsRequest from the YAML of its spec. The type

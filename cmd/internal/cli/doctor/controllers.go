@@ -77,7 +77,7 @@ func (c *checker) opsController(ctx context.Context) error {
 			last = op
 		}
 		request := record.As[opsv1.OpsRequest](op)
-		if request != nil && !request.Status.Phase.Final() && planner.NeedsKubeBlocks(&request.Spec) {
+		if request != nil && !request.Status.Phase.Final() && !op.StockWrote.IsZero() && planner.NeedsKubeBlocks(&request.Spec) {
 			stranded = append(stranded, op.Namespace+"/"+op.Name)
 		}
 	}
@@ -94,7 +94,7 @@ func (c *checker) opsController(ctx context.Context) error {
 		c.add(name, unknown, operate, "KubeBlocks' manager was not found; make sure that it runs, with --operations=false")
 	}
 	if len(stranded) > 0 {
-		c.add("ops in flight", fail, operate, "only KubeBlocks can run %s; let it finish first", strings.Join(stranded, ", "))
+		c.add("ops in flight", fail, operate, "only KubeBlocks can finish %s; let it finish first", strings.Join(stranded, ", "))
 	}
 	return nil
 }
