@@ -24,7 +24,13 @@ type timing struct {
 var timings = []*move{
 	onOp("abort", 4, func(r *run, _ dice, o *op) { r.abort(o) }),
 	onOp("pause-and-abort", 2, func(r *run, _ dice, o *op) {
-		others := slices.ContainsFunc(r.ops, func(other *op) bool { return other != o && other.component == o.component && !other.shown.Final() })
+		// A pause that comes after the op's end holds nothing.
+		if !o.aborted.IsZero() || o.claimed.Status.Phase.Final() {
+			return
+		}
+		others := slices.ContainsFunc(r.ops, func(other *op) bool {
+			return other != o && other.component == o.component && !other.shown.Final()
+		})
 		rolls := slices.Contains([]opsv1.OpsType{opsv1.TypeRestart, opsv1.TypeUpgrade, opsv1.TypeVerticalScaling}, o.kind)
 		o.leftHeld, o.opsThen, o.editsThen = rolls && !others && o.edits > 0, len(r.ops), r.specEdits()
 		r.annotate(user, o.ref(), apis.AnnotationPaused, "true")
@@ -132,7 +138,7 @@ func (r *run) checkAfterAbort(step record.Step) {
 		if step.Op == o.uid && step.Target.Kind != record.KindOpsRequest {
 			r.fail(checkSafety, "%s was aborted, and takes the step %s %s", o.name, step.Verb, step.Target)
 		}
-		stillHeld := o.leftHeld && len(r.ops) == o.opsThen && r.specEdits() == o.editsThen && r.standalone()
+		stillHeld := o.leftHeld && len(r.ops) == o.opsThen && r.specEdits() == o.editsThen
 		if stillHeld && takesDown && componentOf(target) == o.component && r.staysAndServes(target) {
 			r.fail(checkSafety, "%s was paused and aborted, and its roll goes on with %s", o.name, target.Name)
 		}

@@ -41,13 +41,16 @@ var timingBugs = []bug{
 			}
 		})(v, now)
 	}, checkEnds, "whose time has not come"},
+	{"an abort lifts a pause", 195, moves{"pause-and-abort"}, spoil(func(_ *view.View, result *plan.Result) {
+		m := &result.Memory
+		m.Components, m.Held = maps.Clone(m.Components), maps.Clone(m.Held)
+		for name, memory := range m.Components {
+			memory.Hold = nil
+			m.Components[name] = memory
+		}
+		for name, memory := range m.Held {
+			memory.Hold = nil
+			m.Held[name] = memory
+		}
+	}), checkSafety, "its roll goes on"},
 }
-
-var abortLiftsPause = bug{"an abort lifts a pause", 195, moves{"pause-and-abort"}, spoil(func(_ *view.View, result *plan.Result) {
-	components := maps.Clone(result.Memory.Components)
-	for name, memory := range components {
-		memory.Hold = nil
-		components[name] = memory
-	}
-	result.Memory.Components = components
-}), checkSafety, "its roll goes on"}

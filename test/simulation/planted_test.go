@@ -38,7 +38,7 @@ type bug struct {
 }
 
 var bugs = map[record.Mode][]bug{
-	record.ModeStandalone: slices.Concat(standaloneBugs, timingBugs, []bug{abortLiftsPause}),
+	record.ModeStandalone: slices.Concat(standaloneBugs, timingBugs),
 	record.ModeOperate:    slices.Concat(operateBugs, timingBugs),
 	record.ModeObserve:    observeBugs,
 }
