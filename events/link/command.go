@@ -1,22 +1,19 @@
 package link
 
 import (
-	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"golang.org/x/mod/sumdb/note"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/opslog/opslog/events/proof"
+	"github.com/opslog/opslog/apis"
+	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -28,10 +25,12 @@ const (
 	MaxCommandBytes = 256 << 10
 	// MaxLifetime bounds how long a command is valid.
 	MaxLifetime = 24 * time.Hour
+	// MaxReleaseLifetime does so for a release, which can only start a rollout that was sent already.
+	MaxReleaseLifetime = 30 * 24 * time.Hour
 )
 
-// Command asks one site to submit or to cancel an op. Its sender signs it, so
-// the hub only carries it.
+// Command asks one site to submit or to steer an op or a rollout. Its sender
+// signs it, so the hub only carries it.
 type Command struct {
 	Site string `json:"site"`
 	// Log is the log that will remember it. Another would not know it for a replay.
@@ -39,12 +38,32 @@ type Command struct {
 	Expires time.Time `json:"expires"`
 	Nonce   string    `json:"nonce"`
 
-	Verb    record.CommandVerb `json:"verb"`
-	Cluster record.Key         `json:"cluster"`
-	Op      string             `json:"op"`
-	// Request is the OpsRequest to submit, and UID that of the one to cancel.
+	Verb record.CommandVerb `json:"verb"`
+	// Kind is empty for an op. For an OpsRollout, Op is its name and Cluster has only its namespace.
+	Kind    record.Kind `json:"kind,omitempty"`
+	Cluster record.Key  `json:"cluster"`
+	Op      string      `json:"op"`
+	// Request is the object to submit, and UID that of the one to steer.
 	Request json.RawMessage `json:"request,omitempty"`
 	UID     string          `json:"uid,omitempty"`
+	// ID names a rollout by its spec.id instead, which is known before the site has it.
+	ID string `json:"id,omitempty"`
+	// After is the site that a release waits for.
+	After string `json:"after,omitempty"`
+	// Reason is that of an abort. Past lists the targets that a resume lets a rollout go past.
+	Reason string   `json:"reason,omitempty"`
+	Past   []string `json:"past,omitempty"`
+
+	// sender is set by Open.
+	sender *sender
+}
+
+// Lifetime returns how long the command may be valid.
+func (c Command) Lifetime() time.Duration {
+	if c.Verb == record.CommandRelease {
+		return MaxReleaseLifetime
+	}
+	return MaxLifetime
 }
 
 // Sign returns the command as a signed note.
@@ -91,118 +110,86 @@ func (s Senders) Open(signed []byte) (Command, record.Actor, *Refusal) {
 	if err != nil {
 		return Command{}, record.Actor{}, Refuse(record.DeliveryUnsigned, "it has no signature, or was changed after it was signed")
 	}
-	signature, command := opened.Sigs[0], Command{}
+	signature := opened.Sigs[0]
 	sender := record.Actor{Name: record.SenderPrefix + signature.Name, Verified: true}
-	body, ours := strings.CutPrefix(opened.Text, commandHeading)
-	if !ours || json.Unmarshal([]byte(body), &command) != nil || !command.valid() {
+	command, known := parse(opened.Text)
+	if !known {
 		return Command{}, sender, Refuse(record.DeliveryMalformed, "it is no command that this release knows")
 	}
-	for _, namespace := range command.namespaces() {
-		if !s.find(signature.Name, signature.Hash).allows(namespace) {
-			return command, sender, Refuse(record.DeliveryForbidden, "the site does not list namespace %.63q for this sender", namespace)
-		}
-	}
-	return command, sender, nil
-}
-
-// namespaces returns the op's own, and that of a Backup whose data it would read.
-func (c Command) namespaces() []string {
+	command.sender = s.find(signature.Name, signature.Hash)
 	// It is decoded as it will be submitted, where a struct would also take other spellings.
 	var request map[string]any
-	_ = json.Unmarshal(c.Request, &request) // One that does not decode is refused later.
-	backup, _, _ := unstructured.NestedString(request, "spec", "restore", "backupNamespace")
-	namespaces := []string{c.Cluster.Namespace, cmp.Or(backup, c.Cluster.Namespace)}
-	scalings, _, _ := unstructured.NestedSlice(request, "spec", "horizontalScaling")
-	for _, scaling := range scalings {
-		fields, _ := scaling.(map[string]any)
-		backup, _, _ := unstructured.NestedString(fields, "scaleOut", "fromBackup", "namespace")
-		namespaces = append(namespaces, cmp.Or(backup, c.Cluster.Namespace))
+	_ = json.Unmarshal(command.Request, &request) // One that does not decode is refused later.
+	return command, sender, command.CheckReach(request)
+}
+
+// Peek returns what a command claims to be. Nothing has checked its signature, so it may only decide when to deliver it.
+func Peek(signed []byte) (command Command, known bool) {
+	text, _, _ := strings.Cut(string(signed), "\n\n")
+	return parse(text)
+}
+
+func parse(text string) (command Command, known bool) {
+	body, ours := strings.CutPrefix(text, commandHeading)
+	if !ours || json.Unmarshal([]byte(body), &command) != nil || !command.valid() {
+		return Command{}, false
 	}
-	return namespaces
+	return command, true
 }
 
 func (c Command) valid() bool {
-	named := validation.IsDNS1123Label(c.Cluster.Namespace) == nil &&
-		validation.IsDNS1123Subdomain(c.Cluster.Name) == nil && validation.IsDNS1123Subdomain(c.Op) == nil
-	submits, cancels := c.Verb == record.CommandSubmit && len(c.Request) > 0, c.Verb == record.CommandCancel && c.UID != ""
-	return named && (submits || cancels)
-}
-
-// A bound on the length here would cost 10 MB and 50 ms at each start.
-var senderName = regexp.MustCompile(`^[\pL\pN][\pL\pN._@:/-]*$`)
-
-// NewSender returns a private key that signs commands under a name, and its line for a site's list.
-func NewSender(name string) (private, public string, err error) {
-	if !senderName.MatchString(name) || utf8.RuneCountInString(name) > 253 {
-		return "", "", fmt.Errorf("sender %q: use letters, digits and . _ @ : / -", name)
+	if validation.IsDNS1123Label(c.Cluster.Namespace) != nil || validation.IsDNS1123Subdomain(c.Op) != nil {
+		return false
 	}
-	return note.GenerateKey(rand.Reader, name)
-}
-
-// ReadSender reads a private key that NewSender gave.
-func ReadSender(path string) (note.Signer, error) {
-	text, err := proof.ReadText(path)
-	if err != nil {
-		return nil, err
+	if c.Kind == record.KindOpsRollout {
+		return c.Cluster.Name == "" && c.validForRollout()
 	}
-	signer, err := note.NewSigner(strings.TrimSpace(text))
-	if err != nil {
-		return nil, fmt.Errorf("%s is not the private key that opslog hub sender wrote", path)
+	return c.Kind == "" && validation.IsDNS1123Subdomain(c.Cluster.Name) == nil && c.validForOp()
+}
+
+func (c Command) validForOp() bool {
+	switch c.Verb {
+	case record.CommandSubmit:
+		return len(c.Request) > 0
+	case record.CommandCancel:
+		return c.UID != ""
+	case record.CommandAbort:
+		return c.UID != "" && strings.TrimSpace(c.Reason) != ""
 	}
-	return signer, nil
+	return false
 }
 
-// Senders are those whose commands a site runs.
-type Senders []sender
-
-type sender struct {
-	note.Verifier
-	// namespaces is empty for all.
-	namespaces []string
-}
-
-func (s *sender) allows(namespace string) bool {
-	return len(s.namespaces) == 0 || slices.Contains(s.namespaces, namespace)
-}
-
-// ReadSenders reads a public key a line, each followed by any namespaces that it is confined to.
-func ReadSenders(path string) (senders Senders, err error) {
-	text, err := proof.ReadText(path)
-	if err != nil {
-		return nil, err
+func (c Command) validForRollout() bool {
+	bound := c.UID != "" || c.ID != ""
+	switch c.Verb {
+	case record.CommandSubmit:
+		return len(c.Request) > 0
+	case record.CommandRelease:
+		return c.ID != "" && c.After != ""
+	case record.CommandPause, record.CommandResume:
+		return bound
+	case record.CommandAbort:
+		return bound && strings.TrimSpace(c.Reason) != ""
 	}
-	for i, line := range strings.Split(text, "\n") {
-		line, _, _ = strings.Cut(line, "#")
-		words := strings.Fields(strings.ReplaceAll(line, ",", " "))
-		if len(words) == 0 {
-			continue
+	return false
+}
+
+// Annotations returns those that a steering command writes over an object's own. An empty value removes one.
+func (c Command) Annotations(own map[string]string) map[string]string {
+	switch c.Verb {
+	case record.CommandRelease:
+		return map[string]string{opslogv1.AnnotationReleased: "after " + c.After}
+	case record.CommandPause:
+		return map[string]string{apis.AnnotationPaused: "true"}
+	case record.CommandAbort:
+		return map[string]string{apis.AnnotationAbort: c.Reason}
+	case record.CommandResume:
+		annotations := map[string]string{apis.AnnotationPaused: ""}
+		if len(c.Past) > 0 {
+			past := sets.New(opslogv1.ResumedPast(own)...).Insert(c.Past...)
+			annotations[opslogv1.AnnotationResumePast] = strings.Join(sets.List(past), ",")
 		}
-		// The line may hold a private key, so no error quotes it.
-		key, err := note.NewVerifier(words[0])
-		switch {
-		case err != nil:
-			return nil, fmt.Errorf("%s: key line %d is not what opslog hub sender printed", path, i+1)
-		case senders.find(key.Name(), key.KeyHash()) != nil:
-			return nil, fmt.Errorf("%s: the key of %s stands twice; list all its namespaces on one line", path, key.Name())
-		case slices.ContainsFunc(words[1:], func(word string) bool { return validation.IsDNS1123Label(word) != nil }):
-			return nil, fmt.Errorf("%s: only names of namespaces may follow the key of %s", path, key.Name())
-		}
-		senders = append(senders, sender{key, words[1:]})
+		return annotations
 	}
-	return senders, nil
-}
-
-func (s Senders) find(name string, hash uint32) *sender {
-	if i := slices.IndexFunc(s, func(s sender) bool { return s.Name() == name && s.KeyHash() == hash }); i >= 0 {
-		return &s[i]
-	}
-	return nil
-}
-
-// Verifier implements note.Verifiers.
-func (s Senders) Verifier(name string, hash uint32) (note.Verifier, error) {
-	if found := s.find(name, hash); found != nil {
-		return found, nil
-	}
-	return nil, &note.UnknownVerifierError{Name: name, KeyHash: hash}
+	return map[string]string{}
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/opslog/opslog/events/record"
 )
@@ -97,6 +98,59 @@ func TestAConfinedSenderRestoresOnlyFromItsNamespaces(t *testing.T) {
 		}.Sign(signer)
 		if _, _, refusal := senders.Open(signed); !strings.HasPrefix(fmt.Sprint(refusal), want) {
 			t.Errorf("%s: got %v, want %s", restore, refusal, want)
+		}
+	}
+}
+
+func TestAConfinedSenderReachesOnlyItsNamespacesByARollout(t *testing.T) {
+	private, public, _ := NewSender("oncall")
+	signer, _ := ReadSender(file(t, private))
+	senders, _ := ReadSenders(file(t, public+" shop staging"))
+	const fromBank = `{"horizontalScaling": [{"scaleOut": {"fromBackup": {"namespace": "bank"}}}]}`
+	for spec, want := range map[string]string{
+		`"selector": {}, "template": {"spec": {}}`:                              "<nil>",
+		`"namespaces": ["shop", "staging"]`:                                     "<nil>",
+		`"requests": [{}, {"namespace": "staging"}]`:                            "<nil>",
+		`"allNamespaces": true`:                                                 "Forbidden",
+		`"namespaces": ["shop", "bank"]`:                                        "Forbidden",
+		`"requests": [{}, {"namespace": "bank"}]`:                               "Forbidden",
+		`"template": {"spec": ` + fromBank + `}`:                                "Forbidden",
+		`"requests": [{"spec": ` + fromBank + `}]`:                              "Forbidden",
+		`"requests": [{"spec": {"restore": {"backupNamespace": "bank"}}}]`:      "Forbidden",
+		`"namespaces": ["bank"], "Namespaces": ["shop"], "AllNamespaces": null`: "Forbidden",
+	} {
+		command := Command{Verb: record.CommandSubmit, Kind: record.KindOpsRollout, Cluster: record.Key{Namespace: "shop"}, Op: "all"}
+		command.Request = fmt.Appendf(nil, `{"spec": {%s}}`, spec)
+		signed, _ := command.Sign(signer)
+		if _, _, refusal := senders.Open(signed); !strings.HasPrefix(fmt.Sprint(refusal), want) {
+			t.Errorf("%s: got %v, want %s", spec, refusal, want)
+		}
+	}
+}
+
+func TestOnlyABoundReleaseLivesLong(t *testing.T) {
+	private, _, _ := NewSender("oncall")
+	signer, _ := ReadSender(file(t, private))
+	rollout := func(c Command) Command {
+		c.Kind, c.Cluster, c.Op = record.KindOpsRollout, record.Key{Namespace: "shop"}, "all"
+		return c
+	}
+	for _, c := range []struct {
+		command Command
+		want    time.Duration // 0 if it is no command
+	}{
+		{rollout(Command{Verb: record.CommandRelease, ID: "1", After: "eu"}), MaxReleaseLifetime},
+		{rollout(Command{Verb: record.CommandRelease, UID: "1", After: "eu"}), 0},
+		{rollout(Command{Verb: record.CommandRelease, ID: "1"}), 0},
+		{Command{Verb: record.CommandRelease, Cluster: record.Key{Namespace: "shop", Name: "db"}, Op: "op", UID: "1", ID: "1", After: "eu"}, 0},
+		{rollout(Command{Verb: record.CommandResume, ID: "1"}), MaxLifetime},
+		{rollout(Command{Verb: record.CommandResume}), 0},
+		{rollout(Command{Verb: record.CommandAbort, ID: "1", Reason: " "}), 0},
+		{rollout(Command{Verb: record.CommandCancel, UID: "1"}), 0},
+	} {
+		signed, _ := c.command.Sign(signer)
+		if got, known := Peek(signed); known != (c.want > 0) || known && got.Lifetime() != c.want {
+			t.Errorf("%+v: known %t, for %s; want %s", c.command, known, got.Lifetime(), c.want)
 		}
 	}
 }

@@ -15,11 +15,13 @@ type Delivery struct {
 	Detail string         `json:"detail,omitempty"`
 
 	// The rest is known only of a verified sender's command.
-	Verb    CommandVerb `json:"verb,omitempty"`
-	Cluster Key         `json:"cluster,omitzero"`
-	Op      string      `json:"op,omitempty"`
-	Expires time.Time   `json:"expires,omitzero"`
-	// UID is that of the OpsRequest, once the command is applied.
+	Verb CommandVerb `json:"verb,omitempty"`
+	// Kind is empty for an op. For an OpsRollout, Op is its name and Cluster has only its namespace.
+	Kind    Kind      `json:"kind,omitempty"`
+	Cluster Key       `json:"cluster,omitzero"`
+	Op      string    `json:"op,omitempty"`
+	Expires time.Time `json:"expires,omitzero"`
+	// UID is that of the object, once the command is applied.
 	UID string `json:"uid,omitempty"`
 }
 

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
@@ -30,6 +31,9 @@ type Undo struct {
 	Op        string `json:"op"`
 	// Refusal is empty if Request can be submitted.
 	Refusal string `json:"refusal,omitempty"`
+	// With a refusal, Unfinished says that the op has to end first, and Unchanged that there is nothing to put back.
+	Unfinished bool `json:"unfinished,omitempty"`
+	Unchanged  bool `json:"unchanged,omitempty"`
 	// Request is the manifest of an OpsRequest, and Plan is its plan.
 	Request map[string]any `json:"request,omitempty"`
 	Plan    *Plan          `json:"plan,omitempty"`
@@ -70,6 +74,7 @@ func Reverse(ctx context.Context, views *store.Store, subject explain.Subject, o
 		}
 		manifest, err := was.request(tx, options)
 		if err != nil {
+			u.Unfinished, u.Unchanged = was.mustEnd(), was.leftNothing()
 			return err
 		}
 		op, err := newOp(tx, u.Namespace, manifest, clock.Now)
@@ -144,10 +149,10 @@ func (p *past) request(tx *store.Tx, options UndoOptions) (manifest []byte, err 
 		return nil, refusal{err}
 	}
 	spec := p.inverse.Spec
-	// An op that did not succeed has left the Cluster Updating, in which no other would start.
-	unfinished := p.row.Phase != opsv1.OpsSucceed
-	spec.Force = options.Force || unfinished
-	spec.EnqueueOnForce = !options.Force && unfinished && p.row.Phase.Final()
+	// An op that did not succeed has left the Cluster Updating, in which no other would start. So has one whose pods failed later.
+	updating := p.row.Phase != opsv1.OpsSucceed || p.Now.Cluster.Status.Phase == appsv1.ClusterUpdating
+	spec.Force = options.Force || updating
+	spec.EnqueueOnForce = !options.Force && updating && p.row.Phase.Final()
 	annotations := labels.Merge(options.Annotations, p.inverse.Filled.Annotations())
 	annotations[apis.AnnotationUndoOf] = p.row.Name
 	manifest, err = json.Marshal(&opsv1.OpsRequest{
@@ -162,6 +167,33 @@ func (p *past) request(tx *store.Tx, options UndoOptions) (manifest []byte, err 
 		return nil, refuse("it would need a value that looked like a secret, and so is not in the log")
 	}
 	return manifest, err
+}
+
+// reversible reports whether an op of this type can be undone at all.
+func (p *past) reversible() bool {
+	done := ops.Past{Spec: p.Spec, After: p.Now.Object}
+	done.State.Status.Phase = opsv1.OpsSucceed
+	return done.Check() == nil
+}
+
+// mustEnd reports whether the op cannot be undone while it lasts, and may be afterwards.
+func (p *past) mustEnd() bool {
+	lasts := !p.row.Phase.Final() && !p.row.Gone && p.row.Phase != opsv1.OpsCancelling
+	return lasts && p.reversible() && p.Check() != nil
+}
+
+// leftNothing reports whether the Cluster's spec has none of the op's changes, nor will get them.
+func (p *past) leftNothing() bool {
+	switch phase := p.row.Phase; {
+	case !p.reversible() || p.mustEnd():
+		return false
+	case phase == opsv1.OpsCancelled || phase == opsv1.OpsCancelling:
+		return true
+	case p.After == nil:
+		return phase != opsv1.OpsSucceed
+	}
+	now := fields.Leaves(p.Now.Object)
+	return !slices.ContainsFunc(p.changes(), func(c fields.Change) bool { return !fields.Same(c.Field, now["spec."+c.Field], c.From) })
 }
 
 func (p *past) changes() []fields.Change {

@@ -2,9 +2,11 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/replay"
 )
@@ -33,6 +35,17 @@ type Site struct {
 	// Commands says that the site takes commands from the hub.
 	Commands bool   `json:"commands"`
 	Alarm    *Alarm `json:"alarm,omitempty"`
+	// Releases are those that the hub holds for the site.
+	Releases []Release `json:"releases,omitempty"`
+}
+
+// Release lets a site start its part of a rollout, once the site before has succeeded.
+type Release struct {
+	Namespace string    `json:"namespace"`
+	Rollout   string    `json:"rollout"`
+	ID        string    `json:"id"`
+	After     string    `json:"after"`
+	Expires   time.Time `json:"expires"`
 }
 
 // SiteState is one of a closed list.
@@ -63,6 +76,7 @@ func (a *Answer) At(site Site) {
 		if item.Site = site.Name; item.Cause != "" {
 			item.Cause = site.Name + "/" + item.Cause
 		}
+		item.noteLostRelease(site, a.Now)
 		if !item.current() || site.State == SiteConnected {
 			continue
 		}
@@ -80,6 +94,30 @@ func (a *Answer) At(site Site) {
 		item.conclude(a.Now)
 	}
 	a.Sites = []Site{site}
+}
+
+// releaseGrace is how long the CLI may take from creating a site's part of a rollout to leaving its release with the hub.
+const releaseGrace = 30 * time.Second
+
+// AwaitsRelease reports whether a wait is that of a rollout for the site before.
+func AwaitsRelease(w Wait) bool { return wait.SiteBefore.Is(w.Wait) }
+
+// noteLostRelease says of a rollout that waits for a release that none will come. Only the hub can know that.
+func (item *Item) noteLostRelease(site Site, now time.Time) {
+	i := slices.IndexFunc(item.Waits, AwaitsRelease)
+	held := slices.ContainsFunc(site.Releases, func(r Release) bool { return r.Namespace == item.Namespace && r.Rollout == item.Name })
+	if i < 0 || held {
+		return
+	}
+	lost := Wait{NeedsPersonAt: item.Waits[i].Since.Add(releaseGrace), Wait: record.Wait{
+		Reason: record.ReasonOpsRolloutStopped, Object: item.Waits[i].Object, Since: item.Waits[i].Since, Evidence: []uint64{},
+		Detail: fmt.Sprintf("it will not start at site %s: its release has expired, was refused or is lost", site.Name),
+		Next:   fmt.Sprintf("give it again with opslog rollout resume -n %s %s --all-sites", item.Namespace, item.Name),
+	}}
+	if lost.NeedsPerson = now.After(lost.NeedsPersonAt); lost.NeedsPerson {
+		item.Waits, item.Summary = append([]Wait{lost}, item.Waits...), lost.line()
+		item.conclude(now)
+	}
 }
 
 // At says whose report r is.

@@ -111,17 +111,22 @@ func (f *fleet) sign(sender, op string, edit func(command map[string]any)) []byt
 // post queues a command, and returns a function that waits for what the site records of it.
 func (f *fleet) post(signed []byte) func() record.Delivery {
 	f.T.Helper()
-	answer, err := http.Post(f.hub.URL+"/api/v1/commands?site="+fleetSite, "text/plain", bytes.NewReader(signed))
-	f.Must(err)
+	return postCommand(f.Env, f.hub, fleetSite, signed)
+}
+
+func postCommand(e *harness.Env, hub *sandbox.Hub, site string, signed []byte) func() record.Delivery {
+	e.T.Helper()
+	answer, err := http.Post(hub.URL+"/api/v1/commands?site="+site, "text/plain", bytes.NewReader(signed))
+	e.Must(err)
 	defer answer.Body.Close()
 	var sent struct{ Command, Parcel string }
-	if f.Must(json.NewDecoder(answer.Body).Decode(&sent)); sent.Parcel == "" {
-		f.T.Fatalf("the hub answered %s", answer.Status)
+	if e.Must(json.NewDecoder(answer.Body).Decode(&sent)); sent.Parcel == "" {
+		e.T.Fatalf("the hub answered %s", answer.Status)
 	}
 	return func() (d record.Delivery) {
-		f.T.Helper()
-		f.Eventually("the command's result", func() error {
-			err := f.hub.Get(f.T.Context(), "/api/v1/delivery?command="+sent.Command+"&parcel="+sent.Parcel, &d)
+		e.T.Helper()
+		e.Eventually("the command's result", func() error {
+			err := hub.Get(e.T.Context(), "/api/v1/delivery?site="+site+"&command="+sent.Command+"&parcel="+sent.Parcel, &d)
 			if err == nil && d.Result == record.DeliveryAccepted {
 				err = fmt.Errorf("%+v", d)
 			}

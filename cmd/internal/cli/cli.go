@@ -61,7 +61,7 @@ func Root(serving []*cobra.Command, verifyFolder auditor.FolderVerifier) *cobra.
 			cmd.AddCommand(sub)
 		}
 	}
-	group("Operate", append(cluster.OpCommands(), cluster.Command())...)
+	group("Operate", append(cluster.OpCommands(), cluster.Command(), cluster.RolloutCommand())...)
 	group("Explain", append(history.Commands(), dumper.Command(), ui.Command())...)
 	group("Audit", auditor.Commands(verifyFolder)...)
 	group("Serve", append(serving, doctor.Command(), uninstall.Command())...)

@@ -40,6 +40,15 @@ type connection struct {
 	api    ctrlclient.WithWatch
 	leases kubelease.Client
 	host   string
+	// listed, if set, keeps lists for a command that looks at many Clusters.
+	listed map[record.Ref][]*record.Object
+}
+
+// in returns the same access to another namespace.
+func (c *connection) in(namespace string) *connection {
+	other := *c
+	other.namespace = namespace
+	return &other
 }
 
 func connect(kube *genericclioptions.ConfigFlags) (*connection, error) {
@@ -78,19 +87,23 @@ func (c *connection) list(ctx context.Context, kind record.Kind, options metav1.
 	return c.explain(kind, c.api.List(ctx, into, &ctrlclient.ListOptions{Namespace: c.namespace, Raw: &options}))
 }
 
-// create returns the op as it was stored. It takes no typed op, so that values are sent as they were typed.
+// create returns an op or a rollout as it was stored. It takes no typed one, so that values are sent as they were typed.
 func (c *connection) create(ctx context.Context, op *unstructured.Unstructured, dryRun bool) (*unstructured.Unstructured, error) {
 	op = op.DeepCopy()
 	op.SetNamespace(c.namespace)
+	kind := record.KindOpsRequest
+	if isRollout(op) {
+		kind = record.KindOpsRollout
+	}
 	switch {
 	case c.site != nil && dryRun:
 		return nil, errors.New("with --site, only --dry-run=client is possible")
 	case c.site != nil:
 		return op, c.site.submit(ctx, op)
 	case dryRun:
-		return op, c.explain(record.KindOpsRequest, c.api.Create(ctx, op, ctrlclient.DryRunAll))
+		return op, c.explain(kind, c.api.Create(ctx, op, ctrlclient.DryRunAll))
 	}
-	return op, c.explain(record.KindOpsRequest, c.api.Create(ctx, op))
+	return op, c.explain(kind, c.api.Create(ctx, op))
 }
 
 // mergePatch encodes a patch of strings, booleans and nils, which cannot fail.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
 	"github.com/opslog/opslog/cmd/internal/client"
@@ -31,13 +32,13 @@ func planCommand() *cobra.Command {
 	var file string
 	cmd := &cobra.Command{
 		Use:   "plan (-f FILE | OP)",
-		Short: "Show what an op would do, and change nothing",
+		Short: "Show what an op or a rollout would do, and change nothing",
 		Example: `  opslog plan -f op.yaml
   opslog plan -f op.yaml --from dump.yaml
   opslog plan orders-upgrade-x7k2p   # what is left of an op, as before approving it`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	cmd.Flags().StringVarP(&file, "filename", "f", "", "a file with one OpsRequest, or - for standard input")
+	cmd.Flags().StringVarP(&file, "filename", "f", "", "a file with one OpsRequest or OpsRollout, or - for standard input")
 	flags := source.AddFlags(cmd)
 	flags.OrCluster(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -52,6 +53,9 @@ func planCommand() *cobra.Command {
 				return fmt.Errorf("%s: %w", file, err)
 			}
 			flags.AboutNamespace(op.GetNamespace())
+			if isRollout(op) {
+				return planRolloutFile(cmd, flags, op)
+			}
 		}
 		s, err := flags.Open(cmd)
 		if err != nil {
@@ -75,7 +79,7 @@ func planCommand() *cobra.Command {
 	return cmd
 }
 
-// readOp reads a file as kubectl would, and returns the one OpsRequest among its objects.
+// readOp reads a file as kubectl would, and returns the one OpsRequest or OpsRollout among its objects.
 func readOp(cmd *cobra.Command, path string) (op *unstructured.Unstructured, err error) {
 	content, err := source.ReadInput(cmd, path, dryrun.MaxRequestBytes)
 	if err != nil {
@@ -89,22 +93,28 @@ func readOp(cmd *cobra.Command, path string) (op *unstructured.Unstructured, err
 		return nil, err
 	}
 	for _, info := range infos {
-		if u, ok := info.Object.(*unstructured.Unstructured); ok && strings.EqualFold(u.GetKind(), string(record.KindOpsRequest)) {
-			if op != nil {
-				return nil, errors.New("it holds several OpsRequests, and a plan is of one")
-			}
-			op = u
+		u, ok := info.Object.(*unstructured.Unstructured)
+		if !ok || !strings.EqualFold(u.GetKind(), string(record.KindOpsRequest)) && !isRollout(u) {
+			continue
 		}
+		if op != nil {
+			return nil, errors.New("it holds several OpsRequests or OpsRollouts, and a plan is of one")
+		}
+		op = u
 	}
 	if op == nil {
-		return nil, errors.New("it holds no OpsRequest")
+		return nil, errors.New("it holds no OpsRequest and no OpsRollout")
 	}
-	op.SetKind(string(record.KindOpsRequest))
+	var typed any = &opslogv1.OpsRollout{}
+	if !isRollout(op) {
+		op.SetKind(string(record.KindOpsRequest))
+		typed = &opsv1.OpsRequest{}
+	}
 	err = apis.BlameField(map[string]any{"spec": op.Object["spec"]}, func(part map[string]any) error {
-		return runtime.DefaultUnstructuredConverter.FromUnstructured(part, &opsv1.OpsRequest{})
+		return runtime.DefaultUnstructuredConverter.FromUnstructured(part, typed)
 	})
 	if err != nil {
-		return nil, fmt.Errorf("OpsRequest/%.200s cannot be read: %w", cmp.Or(op.GetName(), op.GetGenerateName()), err)
+		return nil, fmt.Errorf("%s/%.200s cannot be read: %w", op.GetKind(), cmp.Or(op.GetName(), op.GetGenerateName()), err)
 	}
 	return op, nil
 }
@@ -149,6 +159,11 @@ func showPlan(cmd *cobra.Command, p dryrun.Plan, asJSON bool) (err error) {
 }
 
 func printPlan(w io.Writer, p dryrun.Plan) error {
+	console.Linef(w, "Plan for %s of Cluster %s/%s. Nothing was changed.", p.Type, p.Namespace, p.Cluster)
+	return printPlanBody(w, p)
+}
+
+func printPlanBody(w io.Writer, p dryrun.Plan) error {
 	var b strings.Builder
 	line := func(format string, args ...any) { console.Linef(&b, format, args...) }
 	section := func(title string, lines ...string) {
@@ -160,7 +175,6 @@ func printPlan(w io.Writer, p dryrun.Plan) error {
 			line("  %s", text)
 		}
 	}
-	line("Plan for %s of Cluster %s/%s. Nothing was changed.", p.Type, p.Namespace, p.Cluster)
 	section("Queues behind", p.Behind...)
 	section("Aborts", p.Aborts...)
 	section("Spec", texts(p.Changes, explain.Change.String)...)

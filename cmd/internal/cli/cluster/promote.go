@@ -23,7 +23,10 @@ func promoteCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	cmd.Flags().StringVar(&candidate, "candidate", "", "the instance that takes the role")
 	cmd.Flags().StringVar(&instance, "instance", "", "the instance that gives up its role (default the leader)")
 	body := func(r *request) (any, error) { return switchover(r, candidate, instance) }
-	return verb{opsType: opsv1.TypeSwitchover, body: body, reads: readsPods, components: componentsAbsent}.attach(cmd, kube)
+	return verb{
+		opsType: opsv1.TypeSwitchover, body: body, reads: readsPods, components: componentsAbsent,
+		oneCluster: "its candidate is a pod of one Cluster",
+	}.attach(cmd, kube)
 }
 
 func switchover(r *request, candidate, instance string) (any, error) {

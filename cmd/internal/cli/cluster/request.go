@@ -25,7 +25,7 @@ import (
 // from the API types, so that values are sent as they were typed.
 type object = map[string]any
 
-// A verb is a command that creates one OpsRequest.
+// A verb is a command that creates one OpsRequest, or with -l a rollout of them.
 type verb struct {
 	opsType opsv1.OpsType
 	// body fills the part of the spec that is named after the type.
@@ -35,6 +35,12 @@ type verb struct {
 	reads []record.Kind
 	// unjudged leaves that to the engine, since it would take every definition.
 	unjudged bool
+
+	// podFlags name the pods of one Cluster, and so do not go with -l. oneCluster says why the whole verb does not.
+	podFlags   []string
+	oneCluster string
+	// upToDate, if set, reports whether the Cluster already is as the op asks. A rollout leaves it out.
+	upToDate func(*request, *record.Object) bool
 
 	components componentsFlag
 	neverAsks  bool
@@ -58,6 +64,8 @@ type request struct {
 	components []*layout.Component
 	// filled collects what the body copies from the Cluster.
 	filled apis.FilledIn
+	// many says that the Cluster is one of a rollout's. The body should then copy as little from it as it can.
+	many bool
 }
 
 // perComponent builds a list with one entry for each component.
@@ -77,6 +85,7 @@ func (r *request) perComponent(entry func(*layout.Component) (object, error)) (a
 // requestFlags are the flags that every verb has.
 type requestFlags struct {
 	waitFlags
+	manyFlags
 	components               []string
 	name, dryRun, output     string
 	force, autoApprove, edit bool
@@ -92,7 +101,7 @@ func (v verb) attach(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *c
 	if v.components != componentsAbsent {
 		flags.StringSliceVar(&f.components, "components", nil, "components or shardings to operate on")
 	}
-	flags.StringVar(&f.name, "name", "", "name of the OpsRequest (default generated)")
+	flags.StringVar(&f.name, "name", "", "name of the OpsRequest, or with -l of the rollout (default generated)")
 	flags.BoolVar(&f.force, "force", false, "skip the queue and the check of the cluster's phase")
 	flags.Int32Var(&f.ttl, "ttlSecondsAfterSucceed", 0, "delete the OpsRequest this many seconds after it succeeds (default keep it)")
 	flags.StringVar(&f.dryRun, "dry-run", "none", "none, client or server: print the OpsRequest and create nothing")
@@ -102,30 +111,31 @@ func (v verb) attach(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *c
 	flags.BoolVar(&f.autoApprove, "auto-approve", false, "do not ask for confirmation")
 	flags.BoolVar(&f.plan, "plan", false, "show what the op would do, and create nothing; -o json prints the plan")
 	f.addTo(cmd)
+	f.addManyFlags(cmd, v)
 	f.source = source.Beside(cmd, kube)
 	controls := addControlFlags(cmd, record.KindOpsRequest)
 	addSiteFlags(cmd, true)
 
-	cmd.Args = oneName("cluster")
+	cmd.Args = oneNameOrSelector
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		annotations, err := controls()
-		if err = cmp.Or(err, f.check()); err != nil {
+		if err = cmp.Or(err, f.check(cmd)); err != nil {
 			return err
 		}
-		r, err := v.load(cmd, kube, args[0], &f)
+		if len(args) == 0 {
+			return v.rollOut(cmd, kube, &f, annotations)
+		}
+		c, err := connectFor(cmd, kube)
 		if err != nil {
 			return err
 		}
-		body, err := v.body(r)
+		r, err := v.load(cmd, c, args[0], &f)
 		if err != nil {
 			return err
 		}
-		op, err := v.newOp(r.now.Cluster, &f, body)
+		op, err := v.build(r, &f, annotations)
 		if err != nil {
 			return err
-		}
-		if annotations := labels.Merge(annotations, r.filled.Annotations()); len(annotations) > 0 {
-			op.SetAnnotations(annotations)
 		}
 		if f.edit {
 			if op, err = editOp(cmd, op); err != nil {
@@ -137,7 +147,7 @@ func (v verb) attach(cmd *cobra.Command, kube *genericclioptions.ConfigFlags) *c
 	return cmd
 }
 
-func (f *requestFlags) check() error {
+func (f *requestFlags) check(cmd *cobra.Command) error {
 	planCanPrint := f.output == "" || f.output == "json"
 	switch {
 	case !slices.Contains([]string{"none", "client", "server"}, f.dryRun):
@@ -150,19 +160,14 @@ func (f *requestFlags) check() error {
 		return errors.New("--plan goes with neither --wait nor --dry-run, and with no -o but json")
 	case f.ttl < 0:
 		return errors.New("--ttlSecondsAfterSucceed must not be negative")
+	case cmd.Flags().Changed("components") && len(f.components) == 0:
+		// An unset shell variable must not widen an op to the whole cluster.
+		return errors.New("--components is empty")
 	}
 	return cmp.Or(f.waitFlags.check(), refuseRepeats("components", f.components))
 }
 
-func (v verb) load(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, name string, f *requestFlags) (*request, error) {
-	// An unset shell variable must not widen an op to the whole cluster.
-	if cmd.Flags().Changed("components") && len(f.components) == 0 {
-		return nil, errors.New("--components is empty")
-	}
-	c, err := connectFor(cmd, kube)
-	if err != nil {
-		return nil, err
-	}
+func (v verb) load(cmd *cobra.Command, c *connection, name string, f *requestFlags) (*request, error) {
 	now, err := c.snapshot(cmd, name, v.reads)
 	if err != nil {
 		return nil, err
@@ -170,7 +175,7 @@ func (v verb) load(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, name
 	if v.components == componentsRequired && len(f.components) == 0 {
 		return nil, fmt.Errorf("--components is required; cluster %q has %s", name, listComponents(now.Cluster))
 	}
-	r := &request{cmd: cmd, conn: c, now: now, later: now}
+	r := &request{cmd: cmd, conn: c, now: now, later: now, many: f.selector != ""}
 	if !f.force {
 		r.later = now.AfterQueue()
 	}
@@ -182,6 +187,19 @@ func (v verb) load(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, name
 		r.components = append(r.components, found)
 	}
 	return r, nil
+}
+
+// build returns the op, with the annotations of its controls.
+func (v verb) build(r *request, f *requestFlags, controls map[string]string) (*unstructured.Unstructured, error) {
+	body, err := v.body(r)
+	if err != nil {
+		return nil, err
+	}
+	op, err := v.newOp(r.now.Cluster, f, body)
+	if annotations := labels.Merge(controls, r.filled.Annotations()); err == nil && len(annotations) > 0 {
+		op.SetAnnotations(annotations)
+	}
+	return op, err
 }
 
 func (v verb) newOp(cluster *appsv1.Cluster, f *requestFlags, body any) (*unstructured.Unstructured, error) {

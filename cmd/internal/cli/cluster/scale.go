@@ -23,7 +23,7 @@ func scaleOutCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	d := &direction{field: "scaleOut", namesField: "offlineInstancesToOnline", namesFlag: "online-instances"}
 	cmd.Flags().Int32Var(&d.replicas, "replicas", 0, "how many replicas to add, named instances included")
 	cmd.Flags().StringSliceVar(&d.names, d.namesFlag, nil, "offline instances to bring back")
-	return verb{opsType: opsv1.TypeHorizontalScaling, body: d.body, reads: readsMembers}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeHorizontalScaling, body: d.body, reads: readsMembers, podFlags: []string{d.namesFlag}}.attach(cmd, kube)
 }
 
 func scaleInCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
@@ -40,7 +40,7 @@ component retains them; the command names those claims first.`,
 	d := &direction{field: "scaleIn", namesField: "onlineInstancesToOffline", namesFlag: "offline-instances"}
 	cmd.Flags().Int32Var(&d.replicas, "replicas", 0, "how many replicas to remove, named instances included")
 	cmd.Flags().StringSliceVar(&d.names, d.namesFlag, nil, "instances to take offline")
-	return verb{opsType: opsv1.TypeHorizontalScaling, body: d.body, reads: readsMembers}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeHorizontalScaling, body: d.body, reads: readsMembers, podFlags: []string{d.namesFlag}}.attach(cmd, kube)
 }
 
 // A direction is scale-in or scale-out, with the values of its flags.

@@ -47,7 +47,7 @@ func (c *connection) snapshot(cmd *cobra.Command, name string, reads []record.Ki
 	var known []record.Kind
 	var objects []*record.Object
 	for _, kind := range append(slices.Clip(reads), record.KindOpsRequest) {
-		found, err := c.records(cmd.Context(), kind, name)
+		found, err := c.recordsOnce(cmd.Context(), kind, name)
 		if apierrors.IsForbidden(err) {
 			continue
 		} else if err != nil {
@@ -94,6 +94,23 @@ func (c *connection) record(ctx context.Context, k record.Kind, name string) (*r
 	return converter().Object(raw)
 }
 
+// recordsOnce is records, and does not read again for one Cluster what it has read for all of its namespace.
+func (c *connection) recordsOnce(ctx context.Context, k record.Kind, cluster string) ([]*record.Object, error) {
+	ofNamespace := c.site != nil || k == record.KindOpsRequest
+	if c.listed == nil || !ofNamespace {
+		return c.records(ctx, k, cluster)
+	}
+	ref := record.Ref{Kind: k, Namespace: c.namespace}
+	if _, read := c.listed[ref]; !read {
+		found, err := c.records(ctx, k, cluster)
+		if err != nil {
+			return nil, err
+		}
+		c.listed[ref] = found
+	}
+	return slices.Clone(c.listed[ref]), nil
+}
+
 // records may return those of other Clusters too.
 func (c *connection) records(ctx context.Context, k record.Kind, cluster string) (found []*record.Object, err error) {
 	if c.site != nil {
@@ -125,9 +142,7 @@ func (c *connection) records(ctx context.Context, k record.Kind, cluster string)
 // try refuses an op that cannot work, and names the claims that it would delete.
 // It reads the op, not the flags, so that it holds after --edit.
 func (r *request) try(manifest *unstructured.Unstructured) error {
-	manifest = manifest.DeepCopy()
-	manifest.SetUID("new")
-	op, err := converter().Object(manifest)
+	op, err := asRecorded(manifest)
 	if err != nil {
 		return err
 	}
@@ -154,6 +169,12 @@ func (r *request) try(manifest *unstructured.Unstructured) error {
 		announce(r.cmd, fmt.Sprintf("If what is queued ahead (%s) is cancelled, it deletes these:", ahead), claims)
 	}
 	return nil
+}
+
+func asRecorded(manifest *unstructured.Unstructured) (*record.Object, error) {
+	manifest = manifest.DeepCopy()
+	manifest.SetUID("new")
+	return converter().Object(manifest)
 }
 
 const deletesClaims = "This deletes these claims, and the data on them:"

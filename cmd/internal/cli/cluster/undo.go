@@ -7,11 +7,13 @@ import (
 	"reflect"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/source"
+	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/dryrun"
 	"github.com/opslog/opslog/executor/explain"
@@ -19,6 +21,7 @@ import (
 
 type undoFlags struct {
 	waitFlags
+	pace
 	source                   *source.Flags
 	controls                 func() (map[string]string, error)
 	name                     string
@@ -27,22 +30,28 @@ type undoFlags struct {
 
 func undoCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "undo OP",
-		Short:   "Submit the op that reverses another, after showing its plan",
-		Example: "  opslog undo orders-verticalscaling-x7k2p --wait",
-		Args:    oneName("op"),
+		Use:     "undo (OP | rollout/NAME)",
+		Short:   "Submit the op or the rollout that reverses another, after showing its plan",
+		Example: "  opslog undo orders-verticalscaling-x7k2p --wait\n  opslog undo rollout/upgrade-x7k2p --wait",
+		Args:    oneName("op or rollout"),
 	}
 	f := &undoFlags{source: source.AddFlags(cmd), controls: addControlFlags(cmd, record.KindOpsRequest)}
-	cmd.Flags().StringVar(&f.name, "name", "", "name of the new OpsRequest (default generated)")
+	cmd.Flags().StringVar(&f.name, "name", "", "name of the new OpsRequest or rollout (default generated)")
 	cmd.Flags().BoolVar(&f.plan, "plan", false, "only show the plan")
 	cmd.Flags().BoolVar(&f.force, "force", false, "skip the queue and the check of the cluster's phase")
 	cmd.Flags().BoolVar(&f.autoApprove, "auto-approve", false, "do not ask for confirmation")
 	f.addTo(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return f.run(cmd, opName(args[0])) }
+	f.addPaceFlags(cmd)
+	cmd.Flags().Lookup("batch").Usage += " (by default as many as in the original)"
+	cmd.Flags().Lookup("batch").DefValue = "0"
+	addSenderFlags(cmd, defaultLifetime)
+	// The other commands about a rollout name the hub so.
+	cmd.Flags().AddFlag(&pflag.Flag{Name: "hub", Usage: "the same as --server", Value: cmd.Flags().Lookup("server").Value})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) }
 	return cmd
 }
 
-func (f *undoFlags) run(cmd *cobra.Command, name string) error {
+func (f *undoFlags) run(cmd *cobra.Command, arg string) error {
 	annotations, err := f.controls()
 	switch err = cmp.Or(err, f.check()); {
 	case err != nil:
@@ -56,11 +65,22 @@ func (f *undoFlags) run(cmd *cobra.Command, name string) error {
 	if err != nil {
 		return err
 	}
+	if name, isRollout := rolloutName(arg); isRollout && name == "" {
+		return errors.New("the name of the rollout is empty")
+	} else if isRollout {
+		return f.undoRollout(cmd, s, name, annotations)
+	}
+	name, asked := opName(arg), *s
 	ask := func(namespace string) (dryrun.Undo, error) {
 		return s.Undo(cmd.Context(), explain.Subject{Namespace: namespace, Op: name}, f.force, annotations)
 	}
 	u, err := source.Ask(s, nil, ask)
-	switch {
+	if client.IsNotFound(err) && name == arg {
+		if _, missing := f.findRollout(cmd, &asked, name); missing == nil {
+			return f.undoRollout(cmd, &asked, name, annotations)
+		}
+	}
+	switch err = cmp.Or(err, refuseFlags(cmd, "goes only with the undo of a rollout", paceFlags...)); {
 	case err != nil:
 	case f.source.Output == "json":
 		err = console.PrintJSON(cmd.OutOrStdout(), u)

@@ -23,6 +23,11 @@ func upgradeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	cmd.Flags().StringVar(&definition, "component-def", "", "the ComponentDefinition to move to")
 	cmd.Flags().StringVar(&version, "service-version", "", `the version to move to; "" means the newest`)
 
+	changes := func(c *layout.Component) bool {
+		newDefinition := cmd.Flags().Changed("component-def") && definition != c.Spec.ComponentDef
+		return newDefinition || cmd.Flags().Changed("service-version") && version != c.Spec.ServiceVersion
+	}
+	upToDate := func(r *request, _ *record.Object) bool { return !slices.ContainsFunc(r.components, changes) }
 	body := func(r *request) (any, error) {
 		setDefinition, setVersion := cmd.Flags().Changed("component-def"), cmd.Flags().Changed("service-version")
 		if !setDefinition && !setVersion {
@@ -32,8 +37,8 @@ func upgradeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 			return record.As[opsv1.OpsRequest](op).Spec.Type == opsv1.TypeUpgrade
 		})
 		entries, err := r.perComponent(func(c *layout.Component) (object, error) {
-			newDefinition, newVersion := setDefinition && definition != c.Spec.ComponentDef, setVersion && version != c.Spec.ServiceVersion
-			if !newDefinition && !newVersion && !upgradeAhead {
+			// A rollout leaves the Cluster out, unless it has other components to upgrade.
+			if !changes(c) && !upgradeAhead && !r.many {
 				return nil, fmt.Errorf("component %q already has definition %q and version %q",
 					c.Name, c.Spec.ComponentDef, c.Spec.ServiceVersion)
 			}
@@ -48,5 +53,5 @@ func upgradeCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		})
 		return object{"components": entries}, err
 	}
-	return verb{opsType: opsv1.TypeUpgrade, body: body, unjudged: true}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeUpgrade, body: body, unjudged: true, upToDate: upToDate}.attach(cmd, kube)
 }

@@ -68,12 +68,16 @@ when the op starts.`,
 			return object{"instances": entries}, nil
 		})
 	}
-	return verb{opsType: opsv1.TypeVerticalScaling, body: body}.attach(cmd, kube)
+	return verb{opsType: opsv1.TypeVerticalScaling, body: body, upToDate: keepsSpec}.attach(cmd, kube)
 }
 
 // resized lays the typed values over the current ones, and notes the rest as filled in. Our engine
 // reads those again at the op's start. KubeBlocks takes the request as it is, and would drop what it lacks.
 func resized(r *request, owner string, current corev1.ResourceRequirements, typed map[corev1.ResourceName]string) (object, error) {
+	// Only our engine runs a rollout, so one request fits every Cluster.
+	if r.many {
+		current = corev1.ResourceRequirements{}
+	}
 	copied := corev1.ResourceRequirements{Requests: maps.Clone(current.Requests), Limits: maps.Clone(current.Limits)}
 	asked := corev1.ResourceList{}
 	for _, name := range slices.Sorted(maps.Keys(typed)) {

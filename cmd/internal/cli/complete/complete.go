@@ -15,7 +15,10 @@ import (
 	"github.com/opslog/opslog/events/record"
 )
 
-const clusterPrefix = "cluster/"
+const (
+	clusterPrefix = "cluster/"
+	rolloutPrefix = "rollout/"
+)
 
 // Attach gives completions to cmd and every command beneath it.
 func Attach(cmd *cobra.Command) {
@@ -45,6 +48,10 @@ func forArguments(cmd *cobra.Command) cobra.CompletionFunc {
 		find = subjects
 	case slices.Contains(words, clusterPrefix+"NAME"):
 		find = prefixedClusters
+	case slices.Contains(words, rolloutPrefix+"NAME"):
+		find = opsAndRollouts
+	case slices.Contains(words, "ROLLOUT"):
+		find = named(record.KindOpsRollout)
 	case slices.Contains(words, "OP"):
 		find = named(record.KindOpsRequest)
 	case slices.Contains(words, "CLUSTER"):

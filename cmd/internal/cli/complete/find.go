@@ -46,7 +46,8 @@ type line struct {
 
 func lookUp(cmd *cobra.Command, args []string, find finder) []string {
 	klog.SetLogger(klog.Logger{})
-	l := line{kube: kubeFlags(cmd), args: args, elsewhere: cmd.Flags().Changed("from") || cmd.Flags().Changed("site")}
+	l := line{kube: kubeFlags(cmd), args: args}
+	l.elsewhere = slices.ContainsFunc([]string{"from", "site", "hub", "all-sites"}, cmd.Flags().Changed)
 	l.allNamespaces, _ = cmd.Flags().GetBool("all-namespaces")
 	timeout, _ := clientcmd.ParseTimeout(*l.kube.Timeout)
 	names, _ := kubeconfig.Within(cmd.Context(), cmp.Or(timeout, defaultTimeout),
@@ -127,6 +128,10 @@ func named(kind record.Kind) finder {
 
 func subjects(ctx context.Context, l line) []string {
 	return append(named(record.KindOpsRequest)(ctx, l), prefixedClusters(ctx, l)...)
+}
+
+func opsAndRollouts(ctx context.Context, l line) []string {
+	return append(named(record.KindOpsRequest)(ctx, l), prefixed(rolloutPrefix, named(record.KindOpsRollout)(ctx, l))...)
 }
 
 func prefixedClusters(ctx context.Context, l line) []string {

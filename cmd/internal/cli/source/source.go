@@ -283,3 +283,6 @@ func (f *Flags) OnlyHub() { f.onlyHub = true }
 
 // AboutNamespace makes a command look for the engine of the namespace that its input names, unless -n is given.
 func (f *Flags) AboutNamespace(namespace string) { f.aboutNamespace = namespace }
+
+// AllNamespaces is -A, if set, for a command whose input or own flags ask for that.
+func (f *Flags) AllNamespaces(all bool) { f.allNamespaces = f.allNamespaces || all }

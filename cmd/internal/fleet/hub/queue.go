@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
@@ -9,12 +10,14 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/opslog/opslog/events/link"
+	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/store/pebble"
 )
 
@@ -29,7 +32,8 @@ const (
 // A queue holds a site's commands until the site has recorded what became of them.
 type queue struct {
 	*siteLog
-	added chan struct{}
+	added    chan struct{}
+	releases *releases
 	// cipher keeps a request's secrets from the bus's disks, where a command may wait for days.
 	cipher cipher.AEAD
 }
@@ -39,7 +43,7 @@ func newQueue(l *siteLog) *queue {
 	key, _ := hkdf.Key(sha256.New, l.hub.id.seed, nil, "opslog command queue", 32)
 	block, _ := aes.NewCipher(key)
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
-	return &queue{l, make(chan struct{}, 1), aead}
+	return &queue{siteLog: l, added: make(chan struct{}, 1), releases: &releases{path: filepath.Join(l.dir, releasesFile)}, cipher: aead}
 }
 
 // decrypted returns a queued command. One that does not decrypt goes to the site as it is, which checks its signature.
@@ -60,31 +64,55 @@ func (h *Hub) send(ctx context.Context, site string, signed []byte) (parcel stri
 	if err := pebble.CheckRoom(l.dir); err != nil {
 		return "", fmt.Errorf("the command is not queued: %w", err)
 	}
-	_, err = ensureStream(ctx, l.js, jetstream.StreamConfig{
-		Name: queueStream, Subjects: []string{queueSubject}, Storage: jetstream.FileStorage,
-		Discard: jetstream.DiscardNew, MaxMsgs: maxQueued, MaxAge: queueAge,
-	})
-	if parcel = rand.Text(); err == nil {
-		encrypted := l.queue.cipher.Seal(nil, nil, signed, nil)
-		_, err = l.js.PublishMsg(ctx, &nats.Msg{Subject: queueSubject, Data: encrypted, Header: nats.Header{link.HeaderParcel: {parcel}}})
+	defer l.queue.wake()
+	parcel = rand.Text()
+	switch command, _ := link.Peek(signed); command.Verb {
+	case record.CommandRelease:
+		return parcel, l.queue.releases.hold(command, parcel, signed)
+	case record.CommandAbort:
+		// The abort may expire while its site is away, and the rollout must not start when that is back.
+		if err := l.queue.releases.drop(func(r heldRelease) bool { return r.isFor(command) }); err != nil {
+			return "", fmt.Errorf("the command is not queued: %w", err)
+		}
 	}
-	select {
-	case l.queue.added <- struct{}{}:
-	default:
-	}
-	if err != nil {
+	if err := l.queue.add(ctx, parcel, signed); err != nil {
 		return "", fmt.Errorf("the command may or may not be queued: %w", err)
 	}
 	return parcel, nil
 }
 
-// run delivers the commands in order.
+func (q *queue) add(ctx context.Context, parcel string, signed []byte) error {
+	_, err := ensureStream(ctx, q.js, jetstream.StreamConfig{
+		Name: queueStream, Subjects: []string{queueSubject}, Storage: jetstream.FileStorage,
+		Discard: jetstream.DiscardNew, MaxMsgs: maxQueued, MaxAge: queueAge,
+	})
+	if err == nil {
+		encrypted := q.cipher.Seal(nil, nil, signed, nil)
+		_, err = q.js.PublishMsg(ctx, &nats.Msg{Subject: queueSubject, Data: encrypted, Header: nats.Header{link.HeaderParcel: {parcel}}})
+	}
+	return err
+}
+
+func (q *queue) wake() {
+	select {
+	case q.added <- struct{}{}:
+	default:
+	}
+}
+
+// run delivers the commands in order. A release that is due follows them, so that it overtakes no pause.
 func (q *queue) run(ctx context.Context) {
 	for said := ""; ; {
 		var retry <-chan time.Time
 		err := q.drain(ctx)
-		if err != nil {
+		if err == nil {
+			err = q.deliverReleases(ctx)
+		}
+		err = cmp.Or(q.dropSpentReleases(), err)
+		if err != nil || len(q.releases.listed()) > 0 {
 			retry = time.After(retryPause)
+		}
+		if err != nil {
 			if !errors.Is(err, errSilent) && ctx.Err() == nil && q.js.Conn().IsConnected() && said != err.Error() {
 				said = err.Error()
 				q.logger.Warn("a command is not yet delivered", "cause", err)
@@ -106,9 +134,7 @@ func (q *queue) drain(ctx context.Context) error {
 		if next, err = stream.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(queueSubject)); err != nil {
 			break
 		}
-		header := nats.Header{link.HeaderParcel: {next.Header.Get(link.HeaderParcel)}}
-		request := &nats.Msg{Subject: link.Subjects(q.site).Command(), Data: q.decrypted(next.Data), Header: header}
-		if _, err = q.ask(ctx, request, link.Timeout); err == nil {
+		if err = q.deliver(ctx, next.Header.Get(link.HeaderParcel), q.decrypted(next.Data)); err == nil {
 			// The request may hold secrets, so its bytes are overwritten.
 			err = stream.SecureDeleteMsg(ctx, next.Sequence)
 		}
@@ -121,5 +147,12 @@ func (q *queue) drain(ctx context.Context) error {
 	if err == nil && info.State.Msgs > 0 {
 		err = errors.New("the bus counts a command and did not deliver it")
 	}
+	return err
+}
+
+// deliver returns nil once the site has recorded what became of a command.
+func (q *queue) deliver(ctx context.Context, parcel string, signed []byte) error {
+	request := &nats.Msg{Subject: link.Subjects(q.site).Command(), Data: signed, Header: nats.Header{link.HeaderParcel: {parcel}}}
+	_, err := q.ask(ctx, request, link.Timeout)
 	return err
 }

@@ -42,6 +42,9 @@ func (l *siteLog) status(s *snapshot, now time.Time) explain.Site {
 		Mode: s.Mode, Version: s.Version, Commands: s.Commands, Alarm: s.Alarm,
 	}
 	site.Lag = site.Head - site.Folded
+	if l.queue != nil {
+		site.Releases = l.queue.releases.listed()
+	}
 	silence := now.Sub(s.LastContact)
 	heard := "last heard " + explain.Duration(silence) + " ago"
 	if s.LastContact.IsZero() {

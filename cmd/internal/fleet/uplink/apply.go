@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
-	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/link"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/ops"
@@ -26,12 +26,15 @@ import (
 
 const (
 	fieldManager = "opslog-hub"
-	// annotationPrefix, followed by a verb, names the command that did that to an op.
+	// annotationPrefix, followed by a verb, names the command that did that to an object.
 	annotationPrefix = "opslog.io/hub-"
 )
 
-func (in *Inbox) ops(namespace string) dynamic.ResourceInterface {
-	return in.Kube.Resource(opsv1.GroupVersion.WithResource("opsrequests")).Namespace(namespace)
+func kindOf(d *record.Delivery) record.Kind { return cmp.Or(d.Kind, record.KindOpsRequest) }
+
+// objects returns those of the kind and the namespace that a command is about.
+func (in *Inbox) objects(d *record.Delivery) dynamic.ResourceInterface {
+	return in.Kube.Resource(kinds.Get(kindOf(d)).GVR()).Namespace(d.Cluster.Namespace)
 }
 
 func (in *Inbox) watches(namespace string) bool {
@@ -40,11 +43,11 @@ func (in *Inbox) watches(namespace string) bool {
 
 func mark(d *record.Delivery) string { return annotationPrefix + string(d.Verb) }
 
-// applied returns the UID of the op on which an accepted command has left its mark, if there
+// applied returns the UID of the object on which an accepted command has left its mark, if there
 // is one. It asks Kubernetes first: an op cannot run and be deleted without entering the views.
 func (in *Inbox) applied(ctx context.Context, accepted *record.Record) (uid string, err error) {
 	d := accepted.Delivery
-	live, err := in.ops(d.Cluster.Namespace).Get(ctx, d.Op, metav1.GetOptions{})
+	live, err := in.objects(d).Get(ctx, d.Op, metav1.GetOptions{})
 	if err == nil && live.GetAnnotations()[mark(d)] == d.Command {
 		return string(live.GetUID()), nil
 	}
@@ -52,6 +55,13 @@ func (in *Inbox) applied(ctx context.Context, accepted *record.Record) (uid stri
 		return "", err
 	}
 	err = in.Views.Read(func(tx *store.Tx) error {
+		if d.Kind == record.KindOpsRollout {
+			row, known := tx.Object(record.Ref{Kind: d.Kind, Namespace: d.Cluster.Namespace, Name: d.Op})
+			if known && tx.ObjectAt(row.Seq).Annotations[mark(d)] == d.Command {
+				uid = row.UID
+			}
+			return nil
+		}
 		for _, op := range tx.ClusterOps(d.Cluster) {
 			if op.Name != d.Op || op.Request < accepted.Seq {
 				continue
@@ -69,13 +79,13 @@ func (in *Inbox) applied(ctx context.Context, accepted *record.Record) (uid stri
 	return uid, err
 }
 
-// apply returns the op's UID, or a refusal, or an error after which it is worth trying again.
+// apply returns the object's UID, or a refusal, or an error after which it is worth trying again.
 func (in *Inbox) apply(ctx context.Context, d record.Delivery, c link.Command) (string, *link.Refusal, error) {
 	ctx, cancel := context.WithDeadline(ctx, c.Expires)
 	defer cancel()
-	write := in.submit
-	if c.Verb == record.CommandCancel {
-		write = in.cancel
+	write := in.steer
+	if c.Verb == record.CommandSubmit {
+		write = in.submit
 	}
 	op, err := write(ctx, &d, c)
 	// An earlier attempt may have arrived only now.
@@ -85,10 +95,10 @@ func (in *Inbox) apply(ctx context.Context, d record.Delivery, c link.Command) (
 		}
 	}
 	if err != nil {
-		if refusal := rejection(err); refusal != nil {
+		if refusal := rejection(kindOf(&d), err); refusal != nil {
 			return "", refusal, nil
 		}
-		return "", nil, fmt.Errorf("%s op %s/%s: %w", c.Verb, c.Cluster.Namespace, c.Op, err)
+		return "", nil, fmt.Errorf("%s %s %s/%s: %w", c.Verb, kindOf(&d), c.Cluster.Namespace, c.Op, err)
 	}
 	return string(op.GetUID()), nil, nil
 }
@@ -97,20 +107,22 @@ func (in *Inbox) submit(ctx context.Context, d *record.Delivery, c link.Command)
 	var asked unstructured.Unstructured
 	err := asked.UnmarshalJSON(c.Request)
 	if cluster, _, _ := unstructured.NestedString(asked.Object, "spec", "clusterName"); err != nil || cluster != c.Cluster.Name {
-		return nil, link.Refuse(record.DeliveryMalformed, "it holds no OpsRequest for the Cluster that it names")
+		return nil, link.Refuse(record.DeliveryMalformed, "it holds no %s for the Cluster that it names", kindOf(d).GroupKind().Kind)
 	}
 	op := &unstructured.Unstructured{Object: map[string]any{"spec": asked.Object["spec"]}}
-	op.SetGroupVersionKind(opsv1.GroupVersion.WithKind("OpsRequest"))
+	op.SetGroupVersionKind(kindOf(d).GroupKind().WithVersion(kinds.Get(kindOf(d)).Version))
 	op.SetNamespace(c.Cluster.Namespace)
 	op.SetName(c.Op)
 	op.SetLabels(asked.GetLabels())
 	op.SetAnnotations(asked.GetAnnotations())
-	if err := (ops.ControlChange{Op: ops.ReadRequest(op.Object), After: op.GetAnnotations()}).Check(in.Mode); err != nil {
-		return nil, link.Refuse(record.DeliveryRejected, "%v", err)
+	for _, request := range link.OpsOf(d.Kind, op.Object) {
+		if err := (ops.ControlChange{Op: ops.ReadRequest(request.Object), After: request.GetAnnotations()}).Check(in.Mode); err != nil {
+			return nil, link.Refuse(record.DeliveryRejected, "%v", err)
+		}
 	}
 	// A seal covers the spec as it is stored, with its defaults.
 	dryRun := metav1.CreateOptions{FieldManager: fieldManager, DryRun: []string{metav1.DryRunAll}}
-	stored, err := in.ops(op.GetNamespace()).Create(ctx, op, dryRun)
+	stored, err := in.objects(d).Create(ctx, op, dryRun)
 	if err != nil {
 		return nil, err
 	}
@@ -119,41 +131,53 @@ func (in *Inbox) submit(ctx context.Context, d *record.Delivery, c link.Command)
 		return nil, err
 	}
 	op.SetAnnotations(labels.Merge(asked.GetAnnotations(), vouched))
-	return in.ops(op.GetNamespace()).Create(ctx, op, metav1.CreateOptions{FieldManager: fieldManager})
+	return in.objects(d).Create(ctx, op, metav1.CreateOptions{FieldManager: fieldManager})
 }
 
-func (in *Inbox) cancel(ctx context.Context, d *record.Delivery, c link.Command) (*unstructured.Unstructured, error) {
-	old, err := in.ops(c.Cluster.Namespace).Get(ctx, c.Op, metav1.GetOptions{})
+// steer changes the very object that a command is bound to.
+func (in *Inbox) steer(ctx context.Context, d *record.Delivery, c link.Command) (*unstructured.Unstructured, error) {
+	old, err := in.objects(d).Get(ctx, c.Op, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
 	}
-	if string(old.GetUID()) != c.UID {
-		return nil, link.Refuse(record.DeliveryRejected, "another op has taken the name")
+	if refusal := cmp.Or(c.CheckReach(old.Object), c.CheckBound(old)); refusal != nil {
+		return nil, refusal
 	}
-	cancelled := old.DeepCopy()
-	if err := unstructured.SetNestedField(cancelled.Object, true, "spec", "cancel"); err != nil {
-		return nil, err
+	written, patch := c.Annotations(old.GetAnnotations()), map[string]any{}
+	steered := old.DeepCopy()
+	steered.SetAnnotations(labels.Merge(old.GetAnnotations(), written))
+	if c.Verb == record.CommandCancel {
+		patch["spec"] = map[string]any{"cancel": true}
+		if err := unstructured.SetNestedField(steered.Object, true, "spec", "cancel"); err != nil {
+			return nil, err
+		}
 	}
-	annotations, err := in.senderStamps(d, old, cancelled)
+	stamps, err := in.senderStamps(d, old, steered)
 	if err != nil {
 		return nil, err
 	}
-	metadata := map[string]any{"uid": c.UID, "annotations": annotations}
-	patch, err := json.Marshal(map[string]any{"metadata": metadata, "spec": map[string]any{"cancel": true}})
+	annotations := map[string]any{}
+	for key, value := range labels.Merge(written, stamps) {
+		if annotations[key] = value; value == "" {
+			annotations[key] = nil
+		}
+	}
+	patch["metadata"] = map[string]any{"uid": old.GetUID(), "annotations": annotations}
+	body, err := json.Marshal(patch)
 	if err != nil {
 		return nil, err
 	}
-	return in.ops(c.Cluster.Namespace).Patch(ctx, c.Op, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	return in.objects(d).Patch(ctx, c.Op, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
 }
 
 func (in *Inbox) senderStamps(d *record.Delivery, old, op *unstructured.Unstructured) (map[string]string, error) {
-	annotations, err := in.Stamper.StampSender(record.KindOpsRequest, old, op, d.Sender.Name, time.Now())
+	annotations, err := in.Stamper.StampSender(kindOf(d), old, op, d.Sender.Name, time.Now())
 	annotations[mark(d)] = d.Command
 	return annotations, err
 }
 
 // rejection returns nil for an error that may pass. It quotes no message of the API server's, which can hold the request's secrets.
-func rejection(err error) *link.Refusal {
+func rejection(kind record.Kind, err error) *link.Refusal {
 	if refusal, ok := errors.AsType[*link.Refusal](err); ok {
 		return refusal
 	}
@@ -162,12 +186,13 @@ func rejection(err error) *link.Refusal {
 	case !ok:
 		return nil
 	case apierrors.IsAlreadyExists(err):
-		return link.Refuse(record.DeliveryRejected, "an OpsRequest of that name exists")
+		return link.Refuse(record.DeliveryRejected, "an %s of that name exists", kind.GroupKind().Kind)
 	case apierrors.IsNotFound(err):
-		return link.Refuse(record.DeliveryRejected, "the OpsRequest or its namespace does not exist")
+		return link.Refuse(record.DeliveryRejected, "the %s, its namespace or its CRD does not exist", kind.GroupKind().Kind)
 	case apierrors.IsForbidden(err):
 		return link.Refuse(record.DeliveryRejected,
-			"the API server forbids it: the engine may lack create or patch on opsrequests, or a policy or a quota stands in the way")
+			"the API server forbids it: the engine may lack create or patch on %s, or a policy or a quota stands in the way",
+			kinds.Get(kind).GVR().Resource)
 	case !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) && !apierrors.IsRequestEntityTooLargeError(err):
 		return nil
 	}

@@ -22,7 +22,7 @@ const (
 	refusalPause = 100 * time.Millisecond
 )
 
-// Inbox turns the hub's commands into OpsRequests, one at a time.
+// Inbox turns the hub's commands into OpsRequests and OpsRollouts, one at a time.
 //
 // A command is recorded as accepted before it is applied, and the hub delivers
 // it until its result is recorded too. So after a crash between the two, the
@@ -72,6 +72,7 @@ func (in *Inbox) take(ctx context.Context, request *nats.Msg) ([]byte, error) {
 	}
 	command, sender, refusal := senders.Open(request.Data)
 	d.Sender, d.Verb, d.Cluster, d.Op, d.Expires = sender, command.Verb, command.Cluster, command.Op, command.Expires
+	d.Kind = command.Kind
 	if in.Senders == "" {
 		refusal = link.Refuse(record.DeliveryNotOptedIn, "the site takes no commands: its engine has no --hub-senders, or only observes")
 	} else if refusal == nil {
@@ -104,8 +105,8 @@ func (in *Inbox) judge(c link.Command, known history) *link.Refusal {
 		return link.Refuse(record.DeliveryReplayed, "the same command has come before")
 	case left <= 0:
 		return link.Refuse(record.DeliveryExpired, "it expired %s before it could run, by the site's clock", -left.Round(time.Second))
-	case left > link.MaxLifetime+clockSkew:
-		return link.Refuse(record.DeliveryMalformed, "it is valid for more than %s, by the site's clock", link.MaxLifetime)
+	case left > c.Lifetime()+clockSkew:
+		return link.Refuse(record.DeliveryMalformed, "it is valid for more than %s, by the site's clock", c.Lifetime())
 	case !in.watches(c.Cluster.Namespace):
 		return link.Refuse(record.DeliveryForbidden, "the site's engine does not watch namespace %q", c.Cluster.Namespace)
 	}
@@ -121,7 +122,8 @@ func (in *Inbox) conclude(ctx context.Context, d record.Delivery, refusal *link.
 		d.Result, d.Reason, d.Detail = record.DeliveryRefused, refusal.Reason, refusal.Detail
 		defer time.Sleep(refusalPause)
 	}
-	in.Logger.Info("a command came from the hub", "sender", d.Sender.Name, "op", d.Op, "result", d.Result, "reason", d.Reason)
+	in.Logger.Info("a command came from the hub", "sender", d.Sender.Name, "verb", d.Verb, "op", d.Op,
+		"result", d.Result, "reason", d.Reason)
 	return in.record(ctx, d)
 }
 
