@@ -319,6 +319,9 @@ func TestSteeringARolloutThroughAHub(t *testing.T) {
 	t.Parallel()
 	f := startRolloutFleet(t, 2, 2)
 	first, second := f.sites[0], f.sites[1]
+	// With the webhook, the engine is stamped as the writer of all that it does for a sender.
+	second.args = append(second.args, second.StartWebhook(second.args...)...)
+	f.awaitHub()
 	restart := "cluster restart -l fleet=main --auto-approve --site " + f.inOrder()
 
 	// With no order given, the sites go by name.

@@ -436,6 +436,18 @@ components:
         mode: {type: string}
         version: {type: string}
         commands: {type: boolean}
+        releases:
+          type: array
+          description: Those that the hub holds, each to start the site's part of a rollout once the site before has succeeded.
+          items:
+            type: object
+            required: [namespace, rollout, id, after, expires]
+            properties:
+              namespace: {type: string}
+              rollout: {type: string}
+              id: {type: string}
+              after: {type: string}
+              expires: {type: string, format: date-time}
         alarm:
           type: object
           required: [reason, since, detail]
@@ -1059,6 +1071,8 @@ components:
         namespace: {type: string}
         op: {type: string}
         refusal: {type: string, description: Why the op cannot be undone.}
+        unfinished: {type: boolean, description: "With a refusal, the op has to end first."}
+        unchanged: {type: boolean, description: "With a refusal, there is nothing to put back."}
         request: {type: object, description: The OpsRequest to submit.}
         plan: {$ref: "#/components/schemas/OpPlan"}
     AuditPage:

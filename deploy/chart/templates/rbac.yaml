@@ -9,6 +9,7 @@
 {{- if $logs.enabled }}{{ $local = concat $local $rules.logs }}{{ end }}
 {{- if .Values.hub.acceptCommands }}
 {{- $local = append $local (dict "apiGroups" (list "operations.kubeblocks.io") "resources" (list "opsrequests") "verbs" (list "create")) }}
+{{- $local = append $local (dict "apiGroups" (list "opslog.io") "resources" (list "opsrollouts") "verbs" (list "create" "patch")) }}
 {{- end }}
 {{- if .Values.installCRDs }}{{ $global = concat $global $rules.installCRDs }}
 {{- else if include "opslog.installsOpsRolloutCRD" . }}{{ $global = concat $global $rules.installOpsRolloutCRD }}{{ end }}
