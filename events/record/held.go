@@ -15,9 +15,12 @@ type HeldMemory struct {
 
 // Enforcer is all that decides which controls an engine can keep.
 type Enforcer struct {
-	Mode       Mode
+	Mode Mode
+	// HoldsRolls says that it operates, and may delete pods.
 	HoldsRolls bool
 }
 
 // Enforcer returns that of the epoch's writer.
-func (e Epoch) Enforcer() Enforcer { return Enforcer{e.Mode, e.HoldsRolls} }
+func (e *Epoch) Enforcer() Enforcer {
+	return Enforcer{Mode: e.Mode, HoldsRolls: e.Mode == ModeOperate && !e.Forbids("delete", KindPod)}
+}

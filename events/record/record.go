@@ -156,8 +156,6 @@ type Epoch struct {
 	InPlaceResize bool `json:"inPlaceResize,omitempty"`
 	// Forecast is set in a plan's model, where standalone mode plays the part of KubeBlocks. No log holds it.
 	Forecast bool `json:"forecast,omitempty"`
-	// HoldsRolls says that an engine in operate mode may delete pods, and so holds the rolls of its ops.
-	HoldsRolls bool `json:"holdsRolls,omitempty"`
 	// Writer names the engine, where several share a log.
 	Writer string `json:"writer,omitempty"`
 	// DigestKeyID is a fingerprint of the key of the digests, and SigningKey the public key that signs.

@@ -123,12 +123,16 @@ const standInCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDe
 group: %[3]s, scope: Namespaced, names: {kind: %[1]s, plural: %[2]s},
 versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`
 
+const standInSet = `{apiVersion: workloads.kubeblocks.io/v1, kind: InstanceSet, metadata: {name: %[1]s-%[2]s,
+labels: {app.kubernetes.io/managed-by: kubeblocks, app.kubernetes.io/instance: %[1]s}}}`
+
 // operate has no KubeBlocks to roll the pods, so its op stays Running.
 func operate(r release, e *harness.Env) {
 	e.Put(fmt.Sprintf(standInCRD, "Component", "components", "apps.kubeblocks.io"))
 	e.Put(fmt.Sprintf(standInCRD, "InstanceSet", "instancesets", "workloads.kubeblocks.io"))
 	const theirs = "cluster.kubeblocks.io/finalizer"
 	e.Kubectl("patch", "cluster", db.Cluster, "--type=merge", "-p", `{"metadata":{"finalizers":["`+theirs+`"]}}`)
+	e.Put(fmt.Sprintf(standInSet, db.Cluster, db.Component))
 	r.install("mode=operate", "namespaces={"+e.Namespace+"}")
 	engine := r.start()
 	op := e.Submit("vscale", db, "--cpu", "300m", "--memory", "1Gi")
@@ -138,9 +142,16 @@ func operate(r release, e *harness.Env) {
 		}
 		return nil
 	})
-	r.may(false, "delete", "pods", e.Namespace)
+	r.may(true, "delete", "pods", e.Namespace)
+	r.may(false, "delete", "pods", "default")
+	r.may(false, "patch", "pods", e.Namespace)
 	r.may(false, "patch", "clusters", "default")
-	r.uninstall(engine, true)
+	if e.Spec(db).InstanceUpdateStrategy == nil {
+		e.T.Error("the roll is not held")
+	}
+	if r.uninstall(engine, true); e.Spec(db).InstanceUpdateStrategy != nil {
+		e.T.Errorf("the uninstall left the strategy %+v", e.Spec(db).InstanceUpdateStrategy)
+	}
 	if got := e.Op(op); len(got.Finalizers) > 0 || got.Status.Phase != opsv1.OpsRunning {
 		e.T.Errorf("KubeBlocks is not left a Running op that can be deleted: %+v", got)
 	}

@@ -2,9 +2,13 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/opslog/opslog/deploy/permissions"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/test/harness"
@@ -68,7 +72,9 @@ func controlsNeedAnEngine(e *harness.Env) {
 	nothingWasSet()
 	e.StopEngine()
 
-	e.StartEngineIn("operate")
+	// An engine that may not delete pods holds no roll.
+	limited := []string{"--mode", "operate", "--kubeconfig", withoutPodDeletion(e)}
+	e.StartEngine(limited...)
 	exits(e, 1, "cannot keep to the window", append(line("cluster controls orders"), "--window", "02:00-06:00 UTC")...)
 	exits(e, 1, "cannot stop before the leader", line("cluster controls orders --require-approval before-leader")...)
 	exits(e, 1, "cannot keep to the window or soak", line(restart+"--soak 1m")...)
@@ -78,7 +84,7 @@ func controlsNeedAnEngine(e *harness.Env) {
 	exits(e, 1, "may not get the Leases", line(stop+"--paused --as dba")...)
 	nothingWasSet()
 
-	e.StartWebhook("--mode", "operate")
+	e.StartWebhook(limited...)
 	r := e.Run(nil, e.Sandbox.Kubectl, line("annotate cluster orders opslog.io/soak=1m")...)
 	mentions(e.T, r.Stderr, "cannot keep to the window or soak")
 	exits(e, 0, "created", line(stop+"--paused --as dba --name held")...)
@@ -86,6 +92,33 @@ func controlsNeedAnEngine(e *harness.Env) {
 	e.AwaitWait("held", "Paused", "")
 	e.StopEngine()
 	exits(e, 1, "has stopped", line(stop+"--paused")...)
+
+	e.StartEngineIn("operate")
+	exits(e, 0, "before-leader", line("cluster controls orders --require-approval before-leader --soak 1m")...)
+	exits(e, 1, "cannot keep to the window or soak", line("cluster scale-in orders --components mysql --replicas 1 --auto-approve --soak 1m")...)
+	e.StopEngine()
+}
+
+// withoutPodDeletion returns the kubeconfig of a user with all else that operate mode asks for.
+func withoutPodDeletion(e *harness.Env) string {
+	user, err := e.AddUser("limited")
+	e.Must(err)
+	role := &rbacv1.ClusterRole{Rules: permissions.Rules("operate")}
+	for i, rule := range role.Rules {
+		if slices.Contains(rule.Verbs, "delete") && slices.Contains(rule.Resources, "pods") {
+			role.Rules[i].Verbs = []string{"get"}
+		}
+	}
+	role.Name = "limited"
+	e.Must(e.Client.Create(e.T.Context(), role))
+	e.Kubectl("create", "clusterrolebinding", "limited", "--clusterrole=limited", "--user=limited")
+	e.Eventually("the role to take effect", func() error {
+		if r := e.Run(nil, e.Sandbox.Kubectl, "auth", "can-i", "list", "pods", "-A", "--as", "limited"); r.Status != 0 {
+			return fmt.Errorf("kubectl auth can-i: %s", r.Output())
+		}
+		return nil
+	})
+	return user.Kubeconfig
 }
 
 func besideALaterRelease(e *harness.Env) {

@@ -107,10 +107,14 @@ func TestWhatStopsKubeBlocksRoll(t *testing.T) {
 			e.Must(sandbox.CheckResources(e.Pods(db)[2:], "200m", "1Gi"))
 			e.Must(sandbox.CheckResources(e.Pods(db)[:2], "100m", "512Mi"))
 		},
-		"replicas is no partition": func(e *harness.Env) {
+		"replicas is a partition only in 1.1": func(e *harness.Env) {
 			mark := grow(e, "{rollingUpdate: {replicas: 1}}")
-			awaitIdle(e, 3)
-			equal(e.T, "pods taken", slices.Sorted(slices.Values(taken(e, mark))), db.Pods(3))
+			updated := 3
+			if is11(k.kb) {
+				updated = 1
+			}
+			awaitIdle(e, updated)
+			equal(e.T, "pods taken", len(taken(e, mark)), updated)
 		},
 	})
 }

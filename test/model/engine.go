@@ -84,9 +84,7 @@ func FromView(v *view.View, options Options) (e *Engine, err error) {
 }
 
 // SetMode sets the mode of the next start, and what the engine then watches.
-func (e *Engine) SetMode(mode record.Mode) {
-	e.Epoch.Mode, e.Epoch.Kinds, e.Epoch.HoldsRolls = mode, core.Watched(mode), mode == record.ModeOperate
-}
+func (e *Engine) SetMode(mode record.Mode) { e.Epoch.Mode, e.Epoch.Kinds = mode, core.Watched(mode) }
 
 // Kill ends the engine at once. It starts again, on the same log, after downtime.
 func (e *Engine) Kill(downtime time.Duration) {

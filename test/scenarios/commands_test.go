@@ -49,7 +49,9 @@ func (s *scenario) begin(d *datadriven.TestData) {
 		s.world.SetFault(model.Fault{Kind: s.faultKind(arg(d, "fault"))})
 	}
 	s.engine.Epoch.InPlaceResize = !d.HasArg("no-resize")
-	s.engine.Epoch.HoldsRolls = s.engine.Epoch.HoldsRolls && !d.HasArg("no-pod-deletion")
+	if d.HasArg("no-pod-deletion") {
+		s.engine.Epoch.Forbidden = []record.Permission{{Verb: "delete", Kind: record.KindPod}}
+	}
 	if d.HasArg("tools") {
 		s.engine.Epoch.Tools = &record.Tools{Image: "tools:1", Namespace: "system", Account: "exec"}
 	}

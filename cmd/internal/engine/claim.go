@@ -80,9 +80,8 @@ func (t *term) claimOptions(ctx context.Context) (options kubelease.Options, err
 		return options, err
 	}
 	location, stream := t.location(), created.UTC().Format(time.RFC3339Nano)
-	options.Self = kubelease.Holder{
-		Log: head.Log, Mode: t.mode(), HoldsRolls: t.epoch.HoldsRolls, Location: location, Stream: stream, Process: rand.Text(),
-	}
+	options.Self = kubelease.Holder{Log: head.Log, Mode: t.mode(), Location: location, Stream: stream, Process: rand.Text()}
+	options.Self.HoldsRolls = t.settled.Load().Enforcer().HoldsRolls
 	// If the first record is out of reach, the log inherits nothing.
 	if broke, _ := t.log.Break(ctx); broke != nil {
 		options.Replaces = func(h kubelease.Holder) bool {
@@ -115,8 +114,8 @@ func (e *engine) modeIn() (admission.ModeIn, error) {
 	config.QPS, config.Timeout = -1, lookupTimeout
 	client, err := coordinationclient.NewForConfig(config)
 	return func(ctx context.Context, namespace string) record.Enforcer {
-		if mode := e.currentMode(); e.watches(namespace) && mode != record.ModeObserve {
-			return record.Enforcer{Mode: mode, HoldsRolls: e.epoch.HoldsRolls}
+		if e.watches(namespace) && e.currentMode() != record.ModeObserve {
+			return e.epoch.Enforcer()
 		}
 		// A Lease of this engine's own may not yet say that it has yielded.
 		if mode, err := kubelease.RunningMode(ctx, client, namespace); err == nil && e.conflict.cause() == "" {

@@ -53,9 +53,6 @@ func (e *engine) discover(ctx context.Context) (record.Epoch, error) {
 			return epoch, err
 		}
 	}
-	if epoch.HoldsRolls, err = e.mayHoldRolls(ctx); err != nil {
-		return epoch, err
-	}
 	if err := e.addTools(ctx, &epoch); err != nil {
 		return epoch, err
 	}

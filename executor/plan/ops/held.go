@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/intstr"
+
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
@@ -56,6 +58,8 @@ func (o *op) whyNotHeld(c *layout.Component) string {
 		return "the Cluster has " + apis.AnnotationHoldRolls + ": false"
 	case policy == appsv1.StrictInPlace:
 		return "a held roll replaces pods, and component " + c.Name + " is StrictInPlace"
+	case limitsReplicas(c):
+		return "component " + c.Name + " has rollingUpdate.replicas, whose meaning is KubeBlocks' to decide"
 	case c.Spec.EnableInstanceAPI:
 		return "component " + c.Name + " has enableInstanceAPI, under which a deleted pod may come back as it was"
 	case len(c.InstanceSets) > 0 && !slices.ContainsFunc(c.InstanceSets, made):
@@ -64,6 +68,18 @@ func (o *op) whyNotHeld(c *layout.Component) string {
 		return "another writer keeps setting the instanceUpdateStrategy of component " + c.Name
 	}
 	return ""
+}
+
+// limitsReplicas reports whether rollingUpdate.replicas leaves out some pods. That is a partition in KubeBlocks 1.1, and none in 1.0.
+func limitsReplicas(c *layout.Component) bool {
+	strategy := c.Spec.InstanceUpdateStrategy
+	if strategy == nil || strategy.RollingUpdate == nil || strategy.RollingUpdate.Replicas == nil {
+		return false
+	}
+	return slices.ContainsFunc(c.InstanceSets, func(its *layout.InstanceSet) bool {
+		limit, err := intstr.GetScaledValueFromIntOrPercent(strategy.RollingUpdate.Replicas, len(its.Instances), false)
+		return err != nil || limit < len(its.Instances)
+	})
 }
 
 // withWhyNotHeld adds that to the refusal of a control.

@@ -63,7 +63,7 @@ type traits struct {
 // traitsWith adds to those of a mode what the engine's permissions allow.
 func traitsWith(e record.Enforcer) traits {
 	may := traitsOf(e.Mode)
-	may.holdsRolls = e.HoldsRolls && may.sharesOps
+	may.holdsRolls = e.HoldsRolls
 	return may
 }
 

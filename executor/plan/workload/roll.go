@@ -162,11 +162,7 @@ func (its *instanceSet) withinStrategy(outdated []*record.Object) []*record.Obje
 		allowed, setting = 0, "type: OnDelete"
 	case strategy.RollingUpdate != nil && strategy.RollingUpdate.Replicas != nil:
 		limit, err := intstr.GetScaledValueFromIntOrPercent(strategy.RollingUpdate.Replicas, len(its.Instances), true)
-		updated := len(its.Instances) - len(outdated)
-		if its.held != nil {
-			updated = 0 // For KubeBlocks it limits only how many go at once.
-		}
-		if err == nil {
+		if updated := len(its.Instances) - len(outdated); err == nil {
 			allowed, setting = min(allowed, max(0, limit-updated)), "rollingUpdate.replicas: "+strategy.RollingUpdate.Replicas.String()
 		}
 	}
@@ -180,9 +176,7 @@ func (its *instanceSet) withinStrategy(outdated []*record.Object) []*record.Obje
 func (its *instanceSet) budget() int {
 	budget := 1
 	if strategy := its.strategy(); strategy != nil && strategy.RollingUpdate != nil {
-		if budget = its.share(strategy.RollingUpdate.MaxUnavailable, 1); its.held != nil {
-			budget = min(budget, its.share(strategy.RollingUpdate.Replicas, budget))
-		}
+		budget = its.share(strategy.RollingUpdate.MaxUnavailable, 1)
 	}
 	switch strategy := its.Component.Def.Spec.UpdateStrategy; {
 	case len(its.Roles) == 0 || strategy == appsv1.UpdateParallel:

@@ -61,7 +61,7 @@ type Client = coordinationclient.LeasesGetter
 type Holder struct {
 	Log  string
 	Mode record.Mode
-	// HoldsRolls is as in record.Epoch.
+	// HoldsRolls is as in record.Enforcer.
 	HoldsRolls bool
 	// Location and Stream tell a log from a copy that has its id: where it is kept, and when its stream was made.
 	Location, Stream string
