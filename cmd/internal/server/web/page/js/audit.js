@@ -9,7 +9,8 @@ import { pager, readTrail, trailTable } from "./trail.js";
 const pageSize = 50;
 const otherTypes = ["Op", "OpEdited", "OpDeleted", "ClusterCreated", "ClusterFound", "ClusterEdited", "ClusterDefaulted", "ClusterConfigured",
   "ClusterDeleted", "ClaimDeleted", "PodDeleted", "PodEvicted", "PodReplaced", "Unlabelled", "ParameterCreated", "ParameterEdited",
-  "BackupCreated", "BackupEdited", "BackupDeleted", "DefinitionEdited", "DefinitionDeleted", "DefinitionTaken", "CommandRefused"];
+  "BackupCreated", "BackupEdited", "BackupDeleted", "DefinitionEdited", "DefinitionDeleted", "DefinitionTaken", "CommandRefused",
+  "OpsRollout", "OpsRolloutDeleted"];
 const bundleHint = "Every record of one namespace or Cluster, or of all, between Since and Until. No other filter may be set.";
 
 /** @param {Source} source @returns {View} */

@@ -2,7 +2,7 @@
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { badge, clusterBadge, command, iconOf, phaseBadge, sub, when } from "./parts.js";
-import { clusterHref, opHref } from "./route.js";
+import { clusterHref, opHref, rolloutHref } from "./route.js";
 import { grouped } from "./sorted.js";
 import { age } from "./time.js";
 
@@ -73,8 +73,10 @@ export const urgency = (items) => (items.some((item) => item.needsPerson) ? 1 + 
 export const byCause = (items) => [...grouped(items, causeOf).values()].sort((a, b) => urgency(b) - urgency(a));
 
 /** @param {Item} item */
-export const itemLink = (item) =>
-  h("a", { class: "name", href: item.kind === "Cluster" ? clusterHref(item, item.name) : opHref(item) }, item.name);
+export function itemLink(item) {
+  const hrefs = { Cluster: clusterHref(item, item.name), OpsRollout: rolloutHref(item), OpsRequest: opHref(item) };
+  return h("a", { class: "name", href: hrefs[item.kind] }, item.name);
+}
 
 /** @param {Item} item */
 export function itemRow(item) {
@@ -83,14 +85,14 @@ export function itemRow(item) {
   const lastKnown = item.waits[0]?.reason === "SiteSilent" && item.waits[1];
   return h("li", { class: "lead", "data-key": keyOf(item) }, icon(iconOf(item)), h("div", {},
     itemLink(item), " ", stateBadges(item),
-    item.kind === "Cluster" ? sub(`Cluster in ${where}`)
+    item.kind !== "OpsRequest" ? sub(`${item.kind} in ${where}`)
       : sub(`${item.type} of `, h("a", { class: "plain", href: clusterHref(item, item.cluster) }, item.cluster), ` in ${where}, `,
         when(item.created, `${age(item.created)} old`), behind && `, behind ${behind}`),
     item.trigger && h("span", { class: "sub clamped" }, "Set off by: ", item.trigger.text),
     lastKnown && sub(`Last known: ${lastKnown.reason} ${lastKnown.object}`)));
 }
 
-/** The root cause in two lines. @param {Item} item */
+/** The root cause in two lines. @param {{waits: JudgedWait[], summary: string}} item */
 export function causeText({ waits: [cause], summary }) {
   if (!cause) return summary;
   return [

@@ -9,6 +9,8 @@ import { logIn } from "./login.js";
 import { opView } from "./op.js";
 import { overview } from "./overview.js";
 import { copy, empty, notice } from "./parts.js";
+import { rolloutView } from "./rollout.js";
+import { rolloutsView } from "./rollouts.js";
 import { current, here, href } from "./route.js";
 import { Shell } from "./shell.js";
 import { sitesView } from "./sites.js";
@@ -51,6 +53,8 @@ function makeView(source) {
   if (path.length === 1 && kind === "clusters") return clustersView(source);
   if (path.length === 1 && kind === "audit") return auditView(source);
   if (path.length === 1 && kind === "sites") return sitesView();
+  if (path.length === 1 && kind === "rollouts") return rolloutsView(source);
+  if (kind === "rollout" && namespace && name) return rolloutView(source, namespace, name, params);
   if (kind === "op" && namespace && name) return opView(source, namespace, name, params);
   if (kind === "cluster" && namespace && name) return clusterView(source, namespace, name, params);
   return { title: "Not found", head: h("div"), body: h("div"), show: () => false, load: () => Promise.reject(new Refusal(404, "this page has no such address")) };

@@ -40,6 +40,8 @@ export function opView(source, namespace, name, opened) {
     fill(facts,
       h("span", {}, `${item.type} of Cluster `, h("a", { href: clusterHref(item, item.cluster) }, item.cluster)),
       h("span", {}, "created ", when(item.created)),
+      item.opsRollout && h("span", {}, "made by the OpsRollout ",
+        h("a", { href: href(["rollout", ...item.opsRollout.split("/")], { site: item.site }) }, item.opsRollout)),
       item.observed && h("span", {}, "run by another controller"),
       answer.sites?.filter((at) => at.name === item.site).map(siteFact));
     // The command finds an op by its name, which a deleted one may have lost to another.

@@ -9,6 +9,8 @@ import { age, stamp } from "./time.js";
 
 /** @type {Record<string, Icon>} */
 const phaseIcons = { Succeed: "done", Failed: "failed", Aborted: "failed", Cancelled: "stopped" };
+/** @type {Record<string, Icon>} */
+const rolloutIcons = { Paused: "held", Stopped: "alarm" };
 export const finalPhases = Object.keys(phaseIcons);
 export const phases = ["Pending", "Creating", "Running", "Cancelling", ...finalPhases];
 export const opTypes = ["VerticalScaling", "HorizontalScaling", "VolumeExpansion", "Restart", "Stop", "Start", "Switchover", "Upgrade",
@@ -18,7 +20,8 @@ export const opTypes = ["VerticalScaling", "HorizontalScaling", "VolumeExpansion
 export const badge = (kind, ...text) => h("span", { class: `badge ${kind}` }, icon(kind), text);
 
 /** @param {string} phase @param {string} progress */
-export const phaseBadge = (phase, progress = "-/-") => badge(phaseIcons[phase] ?? "working", phase, progress !== "-/-" && ` ${progress}`);
+export const phaseBadge = (phase, progress = "-/-") =>
+  badge(phaseIcons[phase] ?? rolloutIcons[phase] ?? "working", phase, progress !== "-/-" && ` ${progress}`);
 
 /** @type {Record<string, Icon>} */
 const clusterIcons = { Running: "done", Stopped: "stopped", Failed: "failed", Abnormal: "alarm" };

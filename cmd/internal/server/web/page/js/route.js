@@ -62,5 +62,8 @@ export const opHref = (op) => href(["op", op.namespace, op.name], { site: op.sit
 /** @param {{site?: string, namespace: string}} where @param {string} name @param {Query} query */
 export const clusterHref = (where, name, query = {}) => href(["cluster", where.namespace, name], { site: where.site, ...query });
 
+/** @param {{site?: string, namespace: string, name: string}} rollout */
+export const rolloutHref = ({ site, namespace, name }) => href(["rollout", namespace, name], { site });
+
 /** @param {number} seq */
 export const recordHref = (seq) => here({ at: seq, from: null, to: null });

@@ -43,7 +43,7 @@ export class Shell {
     const tab = (/** @type {string} */ text, /** @type {string[]} */ path, /** @type {string} */ prefix) =>
       h("a", { href: href(path), "aria-current": first.startsWith(prefix) && "page" }, text);
     fill(this.#nav, source && [tab("Overview", [], "op"), tab("Clusters", ["clusters"], "cluster"),
-      tab("Audit", ["audit"], "audit"), source.sites.hub && tab("Sites", ["sites"], "sites")]);
+      tab("Rollouts", ["rollouts"], "rollout"), tab("Audit", ["audit"], "audit"), source.sites.hub && tab("Sites", ["sites"], "sites")]);
     this.#logOut.hidden = !viewer;
     fill(this.#source,
       source && h("span", { class: "sub" }, source.about.file || (source.sites.hub ? "hub" : `site ${source.status.site} · ${source.status.mode}${source.status.role === "standby" ? " · standby" : ""}`)),

@@ -3,7 +3,7 @@ import { get } from "./api.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { badge, phaseBadge, sub, table, when } from "./parts.js";
-import { clusterHref, current, here, opHref } from "./route.js";
+import { clusterHref, current, here, opHref, rolloutHref } from "./route.js";
 import { grouped } from "./sorted.js";
 import { only } from "./terms.js";
 import { stamp } from "./time.js";
@@ -86,6 +86,7 @@ const timeCell = ({ time, notBefore, seq }) => [
 /** @param {Row} entry */
 function whatCell(entry) {
   if (entry.kind === "Op") return [h("a", { class: "name", href: opHref(entry) }, entry.name), sub(entry.type)];
+  if (entry.kind === "OpsRollout") return [h("a", { class: "name", href: rolloutHref(entry) }, entry.name), sub(entry.type)];
   // A refused command never reached its Cluster, so it is in no timeline.
   const inTimeline = hasClusterPage(entry) && entry.kind !== "CommandRefused";
   return [

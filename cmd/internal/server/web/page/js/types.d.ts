@@ -19,10 +19,16 @@ interface Step { text: string; since: string; decision: number }
 interface Heading {
   site?: string; namespace: string; name: string; uid: string; type: string; cluster: string;
   phase: string; progress: string; created: string; observed: boolean; paused?: boolean; deleting?: boolean; deleted: boolean;
-  ending?: Ending;
+  ending?: Ending; opsRollout?: string;
+}
+interface Target { namespace: string; clusterName: string; opName: string; batch: number; phase: string; message?: string }
+interface Rollout {
+  site?: string; namespace: string; name: string; uid: string; type: string; created: string; author?: string; id?: string; sites?: string[];
+  deleted: boolean; phase: string; progress: string; counts: { failed: number }; needsPerson: boolean;
+  waits: JudgedWait[]; ending?: Ending; targets?: Target[];
 }
 interface Item extends Heading {
-  kind: "OpsRequest" | "Cluster"; needsPerson: boolean; summary: string; verdict: string;
+  kind: "OpsRequest" | "Cluster" | "OpsRollout"; needsPerson: boolean; summary: string; verdict: string;
   waits: JudgedWait[]; steps: Step[]; cause?: string; trigger?: Trigger;
   risk: { components: { text: string }[]; deletedClaims: { text: string; seq: number }[] };
 }
@@ -66,6 +72,7 @@ interface Verification { site: string; records: number; signed: number; fault?: 
 /** The answer of each route under /api/v1. */
 interface Routes {
   status: Status; viewer: Viewer; sites: Sites; clusters: { items: Cluster[] }; why: Answer; timeline: Timeline;
+  opsrollouts: Clock & { items: Rollout[] };
   logs: Logs; lanes: Lanes; moment: Moment; audit: AuditPage; verify: Verification; [record: `records/${number}`]: LogRecord;
 }
 
