@@ -7,6 +7,7 @@ import (
 	"time"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/plan/diagnose"
@@ -95,6 +96,9 @@ func (t *tracker) findFailures(tx *store.Tx, site string, since time.Time) error
 				t.failed(site, op)
 			}
 		}
+		if state := failedOpsRollout(r); state != nil && !state.Since.Before(at.Since) {
+			t.Failures, t.unsaved = append(t.Failures, &failedOp{Message: t.opsRolloutFailure(site, r.Key(), state)}), true
+		}
 		if at.Seq++; at.Seq%stride == 0 {
 			t.unsaved = true
 		}
@@ -122,6 +126,16 @@ func failedIn(tx *store.Tx, r *record.Record) (failed []explain.Op, _ error) {
 		}
 	}
 	return failed, nil
+}
+
+// failedOpsRollout returns the state of one that is found, in this very record, never to work.
+func failedOpsRollout(r *record.Record) *record.OpsRolloutState {
+	if d := r.Decision; d != nil {
+		if state := d.Memory.OpsRollout; state != nil && state.Phase == opslogv1.RolloutFailed && state.Since.Equal(d.Now) {
+			return state
+		}
+	}
+	return nil
 }
 
 func (t *tracker) failed(site string, op explain.Op) {

@@ -235,6 +235,13 @@ func (w wording) failure(site string, op explain.Op) Message {
 	return m
 }
 
+func (w wording) opsRolloutFailure(site string, key record.Key, state *record.OpsRolloutState) Message {
+	ref, _ := key.OpsRollout()
+	m := Message{Kind: OpFailed, Site: name(site), Reason: "OpsRolloutFailed", Cause: text(state.Ending)}
+	w.point(&m, site, Affected{Namespace: name(ref.Namespace), OpsRollout: name(ref.Name)}, state.UID)
+	return m
+}
+
 func (w wording) tooMany(site string) Message {
 	return Message{Kind: NeedsPerson, Site: name(site), Reason: "TooManyCauses",
 		Cause:   fmt.Sprintf("%d causes are open already, so this message stands for all further ones", maxOpen),
