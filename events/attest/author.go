@@ -63,7 +63,8 @@ func (s *Stamper) Author(u *unstructured.Unstructured) (user authenticationv1.Us
 	if err != nil || len(text) < aead.NonceSize() || !sealed(record.StampSubmitted) {
 		return user, false, ErrNoAuthor
 	}
-	plain, err := aead.Open(nil, text[:aead.NonceSize()], text[aead.NonceSize():], []byte(annotations[record.StampSubmitted+record.SealSuffix]))
+	seal := annotations[record.StampSubmitted+record.SealSuffix]
+	plain, err := aead.Open(nil, text[:aead.NonceSize()], text[aead.NonceSize():], []byte(seal))
 	if err != nil || json.Unmarshal(plain, &user) != nil {
 		return user, false, ErrNoAuthor
 	}

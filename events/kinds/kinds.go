@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/redact"
 )
@@ -176,6 +177,11 @@ func NewTyped(kind record.Kind) runtime.Object {
 // GVR returns where the API server serves the kind.
 func (r Row) GVR() schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: r.Kind.GroupKind().Group, Version: r.Version, Resource: r.Resource}
+}
+
+// OwnFinalizer reports whether a finalizer on such an object is one that the engine puts there.
+func (r Row) OwnFinalizer(finalizer string) bool {
+	return finalizer == r.Finalizer || r.Kind == record.KindOpsRequest && finalizer == opslogv1.FinalizerUnseen
 }
 
 // BuiltIn reports whether the kind is Kubernetes' own, and so has no CRD and can be read as protobuf.

@@ -127,6 +127,24 @@ type TargetState struct {
 	Message string               `json:"message,omitempty"`
 	// InDoubt says that its op may have been made, and removed again, before this log began.
 	InDoubt bool `json:"inDoubt,omitempty"`
+	// Alike, in an exception, counts the targets right after it that were skipped for the same reason. A whole namespace may be.
+	Alike int `json:"alike,omitempty"`
+}
+
+// Retire takes note of a finished target that leaves the batch, after all earlier ones have.
+func (s *OpsRolloutState) Retire(t TargetState) {
+	if t.Phase == opslogv1.TargetSucceed {
+		return
+	}
+	// The slice is shared with the decision before.
+	s.Exceptions = slices.Clone(s.Exceptions)
+	if n := len(s.Exceptions); n > 0 && t.Phase == opslogv1.TargetSkipped {
+		if last := &s.Exceptions[n-1]; last.Phase == t.Phase && last.Message == t.Message && last.Index+last.Alike+1 == t.Index {
+			last.Alike++
+			return
+		}
+	}
+	s.Exceptions = append(s.Exceptions, t)
 }
 
 // BatchStart returns the index of the first target of the latest batch.
@@ -140,29 +158,29 @@ func (s *OpsRolloutState) Target(index int) TargetState {
 	case index >= s.BatchStart():
 		return s.Batch[index-s.BatchStart()]
 	}
-	if i, found := slices.BinarySearchFunc(s.Exceptions, index, func(t TargetState, index int) int { return t.Index - index }); found {
-		return s.Exceptions[i]
+	i, _ := slices.BinarySearchFunc(s.Exceptions, index, func(t TargetState, index int) int { return t.Index + t.Alike - index })
+	if i < len(s.Exceptions) && s.Exceptions[i].Index <= index {
+		return TargetState{Index: index, Phase: s.Exceptions[i].Phase, Message: s.Exceptions[i].Message}
 	}
 	return TargetState{Index: index, Phase: opslogv1.TargetSucceed}
 }
 
 // Counts returns how many targets are in each phase.
 func (s *OpsRolloutState) Counts() opslogv1.Counts {
-	c := opslogv1.Counts{Total: int32(s.Total), Pending: int32(s.Total - s.Next), Succeeded: int32(s.BatchStart() - len(s.Exceptions))}
+	c := opslogv1.Counts{Total: int32(s.Total), Pending: int32(s.Total - s.Next)}
 	for _, t := range slices.Concat(s.Exceptions, s.Batch) {
 		switch t.Phase {
 		case opslogv1.TargetPending:
 			c.Pending++
 		case opslogv1.TargetRunning:
 			c.Running++
-		case opslogv1.TargetSucceed:
-			c.Succeeded++
 		case opslogv1.TargetFailed:
 			c.Failed++
 		case opslogv1.TargetSkipped:
-			c.Skipped++
+			c.Skipped += int32(1 + t.Alike)
 		}
 	}
+	c.Succeeded = c.Total - c.Pending - c.Running - c.Failed - c.Skipped
 	return c
 }
 

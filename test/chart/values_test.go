@@ -70,6 +70,10 @@ func TestWhatDependsOnTheCluster(t *testing.T) {
 		{"--kube-version 1.34.0 --set login.groups=null", "login=off", "services/proxy"},
 		{"--kube-version 1.34.0 --set logs.enabled=false", "--keep-logs=0s", "pods/log"},
 		{"--kube-version 1.34.0 --set logs=null,notify=null", "--mode=", "--keep-logs"},
+		{"--kube-version 1.34.0 --set mode=operate", "--install-opsrollout-crd", "clusters.apps.kubeblocks.io"},
+		{"--kube-version 1.34.0 --set mode=operate,installOpsRolloutCRD=null", "opsrollouts.opslog.io", "--install-crds"},
+		{"--kube-version 1.34.0 --set mode=operate,installOpsRolloutCRD=false", "--mode=operate", "customresourcedefinitions"},
+		{"--kube-version 1.34.0", "--mode=observe", "customresourcedefinitions"},
 		{"--kube-version 1.29.4-eks-1", "login=unsupported", "ValidatingAdmissionPolicy"},
 	} {
 		args := append([]string{"template", "opslog", chartFolder(t)}, strings.Fields(c.flags)...)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -52,7 +53,8 @@ func TestAnOpsRolloutRunsWithItsAuthorsRights(t *testing.T) {
 	beforeTheirs := theirs.PodUIDs(harness.MySQL)
 	manifest := func(name, more string) string {
 		return fmt.Sprintf(`{apiVersion: opslog.io/v1, kind: OpsRollout, metadata: {name: %s}, spec: {selector: {}, %s
-  template: {annotations: {opslog.io/require-approval: before-start, token: %s}, spec: {type: Restart, restart: [{componentName: mysql}]}}}}`,
+  template: {annotations: {opslog.io/require-approval: before-start, token: %s},
+    spec: {type: Restart, restart: [{componentName: mysql}]}}}}`,
 			name, more, secret)
 	}
 
@@ -142,9 +144,19 @@ func TestAnOpsRolloutRunsWithItsAuthorsRights(t *testing.T) {
 	_, list := g.ask(admin, "GET", "/api/v1/opsrollouts?targets=true&namespace="+ours.Namespace)
 	mentions(t, list, `"progress":"2/2"`, second.OpName, `"name":"unsealed"`)
 	const about = "?cluster=OpsRollout/patch"
-	for _, path := range []string{"opsrollouts?targets=true", "why" + about, "timeline" + about, "moment" + about, "lanes" + about, "audit", "export"} {
-		if _, answer := g.ask(ourReader, "GET", "/api/v1/"+path); strings.Contains(answer, `"`+theirs.Namespace+`"`) {
-			t.Errorf("%s tells of another namespace:\n%.2000s", path, answer)
+	for want, paths := range map[int][]string{
+		http.StatusOK:       {"opsrollouts?targets=true", "why", "audit", "export", "replay"},
+		http.StatusNotFound: {"why" + about, "timeline" + about, "moment" + about, "lanes" + about, "replay" + about},
+	} {
+		for _, path := range paths {
+			if code, answer := g.ask(ourReader, "GET", "/api/v1/"+path); code != want || strings.Contains(answer, theirs.Namespace) {
+				t.Errorf("%s gives %d, or tells of another namespace:\n%.1000s", path, code, answer)
+			}
+		}
+	}
+	for seq := range head {
+		if _, answer := g.ask(ourReader, "GET", fmt.Sprint("/api/v1/records/", seq+1)); strings.Contains(answer, theirs.Namespace) {
+			t.Errorf("record %d tells of another namespace:\n%.1000s", seq+1, answer)
 		}
 	}
 	_, list = g.ask(ourReader, "GET", "/api/v1/opsrollouts")
@@ -154,6 +166,46 @@ func TestAnOpsRolloutRunsWithItsAuthorsRights(t *testing.T) {
 			t.Errorf("%s: %d %.500s", path, code, answer)
 		}
 	}
+}
+
+// The Clusters do not exist, so this tries only the sizes: of the object, its status, its reviews and its records.
+func TestAnOpsRolloutOfTheLargestSize(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long: make test-all runs it")
+	}
+	t.Parallel()
+	e := harness.Private(t, sandbox.Options{CRDs: true})
+	e.Timeout = 5 * time.Minute
+	e.StartWebhook()
+	manifest := func(targets int) string {
+		var requests []string
+		for i := range targets {
+			requests = append(requests, fmt.Sprintf("{namespace: tenant-%d, clusterName: orders, spec: {type: Stop}}", i))
+		}
+		return "---\n{apiVersion: opslog.io/v1, kind: OpsRollout, metadata: {name: all}, spec: {canary: 100, batch: 100, requests: [" +
+			strings.Join(requests, ", ") + "]}}"
+	}
+	if _, err := e.Apply(t.Context(), e.Namespace, []byte(manifest(opslogv1.MaxTargets+1))); err == nil {
+		t.Error("one target too many was accepted")
+	}
+	e.KubectlWith(manifest(opslogv1.MaxTargets), "create", "-f", "-")
+	equal(t, "the progress", awaitOpsRollout(e, "all", opslogv1.RolloutSucceed, "No op was made").Progress, "1000/1000")
+	t.Logf("%d decisions", e.Replay("rollout/all"))
+}
+
+func TestTheCRDOfOpsRolloutsIsOptional(t *testing.T) {
+	t.Parallel()
+	e := harness.Private(t, sandbox.Options{Definitions: true})
+	e.Kubectl("delete", "crd", "opsrollouts.opslog.io")
+	t.Log("an engine that may not install it starts without")
+	e.StartEngineIn("standalone", "--install-opsrollout-crd")
+	mentions(t, string(e.Engine.Log()), "the CRD of OpsRollouts cannot be installed")
+	mentions(t, e.TryOpslog("doctor").Output(), "no OpsRollout runs until")
+	e.StopEngine()
+
+	e.StartEngine("--install-opsrollout-crd")
+	e.Put("apiVersion: opslog.io/v1\nkind: OpsRollout\nmetadata: {name: patch}\nspec: {selector: {}, template: {spec: {type: Stop}}}")
+	awaitOpsRollout(e, "patch", opslogv1.RolloutStopped, "no seal")
 }
 
 func asError(r harness.Result) error {

@@ -78,6 +78,11 @@ func (c *change) forgeStatus(text string) {
 	must(c.t, c.World.Write("mallory", record.Step{Verb: record.VerbStatus, Target: patchRef, Body: body}))
 }
 
+func (c *change) forgeTarget(name string) {
+	o := c.World.Get(clusterRef(name))
+	c.forgeStatus(fmt.Sprintf("{targets: [{namespace: %s, clusterName: %s, clusterUID: %s, phase: Pending}]}", o.Namespace, o.Name, o.UID))
+}
+
 func (c *change) run(span time.Duration) {
 	c.t.Helper()
 	must(c.t, c.Run(span))

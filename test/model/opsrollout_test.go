@@ -10,7 +10,9 @@ import (
 
 	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/test/model"
+	"github.com/opslog/opslog/test/model/manager"
 )
 
 func TestAnOpsRolloutGoesBatchByBatch(t *testing.T) {
@@ -119,6 +121,12 @@ func TestAnOpsRolloutIsSteered(t *testing.T) {
 			c.run(time.Hour)
 			c.wantOps("a")
 			c.want(opslogv1.RolloutAborted, "1/3", "Aborted by bob: wrong day.\nIts Clusters: 1 updated, 2 untouched")
+		},
+		"abort while the log is lost": func(c *change) {
+			c.LoseLog(time.Minute)
+			c.annotate(patchRef, "abort", "wrong day")
+			c.run(time.Hour)
+			c.wantTargets("a:0:Succeed b:1:Pending c:2:Pending")
 		},
 		"delete": func(c *change) {
 			must(c.t, c.World.Delete("bob", patchRef))
@@ -249,7 +257,7 @@ func TestAnAuthorGainsNoRight(t *testing.T) {
 		"a forged status": func(c *change) {
 			c.Kill(time.Minute)
 			c.apply(restartAll)
-			c.forgeStatus("{targets: [{namespace: theirs, clusterName: a, clusterUID: " + c.World.Get(clusterRef("theirs/a")).UID + ", phase: Pending}]}")
+			c.forgeTarget("theirs/a")
 			c.run(time.Hour)
 			c.want(opslogv1.RolloutFailed, "", "its targets are not those of the spec")
 			c.wantOps()
@@ -258,7 +266,7 @@ func TestAnAuthorGainsNoRight(t *testing.T) {
 			c.addCluster("silver", "silver")
 			c.Kill(time.Minute)
 			c.apply(restartAll)
-			c.forgeStatus("{targets: [{namespace: default, clusterName: silver, clusterUID: " + c.World.Get(clusterRef("silver")).UID + ", phase: Pending}]}")
+			c.forgeTarget("silver")
 			c.run(time.Hour)
 			c.wantTargets("silver:0:Skipped")
 			c.wantOps()
@@ -272,6 +280,54 @@ func TestAnAuthorGainsNoRight(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { try(newChange(t, "a", "b", "theirs/a")) })
 	}
+}
+
+func TestAnOpsRolloutWaitsOutObserveModeAndGoesOnBesideKubeBlocks(t *testing.T) {
+	t.Parallel()
+	c := newChange(t)
+	manager.Start(c.World, false)
+	restartIn := func(mode record.Mode) {
+		c.SetMode(mode)
+		c.Kill(time.Second)
+	}
+	restartIn(record.ModeObserve)
+	c.addCluster("a", "gold")
+	c.addCluster("b", "gold")
+	c.apply(restartAll + ", soak: 10m")
+	wantNotRun := func(ops ...string) {
+		t.Helper()
+		c.run(time.Hour)
+		answer, err := explain.Why(c.Views, explain.Subject{}, explain.Clock{Now: c.World.Now()})
+		if must(t, err); len(answer.Items) != 1 || !answer.Items[0].NeedsPerson || !strings.Contains(answer.Items[0].Summary, "it is not run") {
+			t.Errorf("why says %+v", answer.Items)
+		}
+		c.wantOps(ops...)
+	}
+	wantNotRun()
+	restartIn(record.ModeOperate)
+	c.run(5 * time.Minute)
+	restartIn(record.ModeObserve)
+	wantNotRun("a")
+	restartIn(record.ModeOperate)
+	c.run(time.Hour)
+	c.wantOps("a", "b")
+	c.want(opslogv1.RolloutSucceed, "2/2", "")
+}
+
+func TestAnOpsRolloutBelievesItsStatusOverAnOlderLog(t *testing.T) {
+	t.Parallel()
+	c := newChange(t, "a", "b", "c")
+	c.apply(restartAndVanish + ", soak: 10m")
+	c.run(5 * time.Minute)
+	older := c.Data
+	c.LoseLog(time.Second)
+	c.until(func() bool { return c.status().Counts.Succeeded == 2 })
+	c.run(time.Minute)
+	c.Kill(time.Second)
+	c.Data = older
+	c.run(time.Hour)
+	c.wantOps("a", "b", "c")
+	c.want(opslogv1.RolloutSucceed, "3/3", "3 updated")
 }
 
 func TestAnOpsRolloutThatCannotRunSaysWhy(t *testing.T) {
@@ -326,7 +382,8 @@ func TestAnOpsRolloutKeepsSecretsOutOfTheLog(t *testing.T) {
 	t.Parallel()
 	c := newChange(t, "theirs/a")
 	c.apply(`namespaces: [theirs], selector: {}, template: {annotations: {note: plain-looking}, spec: {type: HorizontalScaling,
-  horizontalScaling: [{componentName: db, scaleOut: {newInstances: [{name: big, replicas: 1, env: [{name: PASSWORD, value: hunter2hunter2}]}]}}]}}`)
+  horizontalScaling: [{componentName: db, scaleOut: {newInstances: [{name: big, replicas: 1,
+    env: [{name: PASSWORD, value: hunter2hunter2}]}]}}]}}`)
 	c.until(func() bool { return len(c.made()) == 1 })
 	stored, _ := c.World.Stored(c.made()[0].Ref)
 	c.run(time.Minute)
@@ -387,6 +444,22 @@ func TestEachClusterGetsOneOpWhereverTheEngineDies(t *testing.T) {
 	}
 }
 
+func TestAnOpThatIsDeletedBeforeTheEngineHasSeenItIsNotMadeAgain(t *testing.T) {
+	t.Parallel()
+	c := newChange(t, "a", "b")
+	c.Downtime, c.Crash = time.Minute, func(at model.Point) bool { return at == model.AfterStep && len(c.made()) == 1 }
+	c.apply(restartAll)
+	c.until(func() bool { return !c.Up() })
+	c.Crash = nil
+	must(t, c.World.Delete("bob", c.made()[0].Ref))
+	c.run(time.Hour)
+	c.wantOps("a")
+	c.want(opslogv1.RolloutStopped, "1/2", "the canary default/a failed")
+	if ops := c.World.List(record.KindOpsRequest); len(ops) > 0 {
+		t.Errorf("%s is still there, with the finalizers %v", ops[0].Name, ops[0].Finalizers)
+	}
+}
+
 func TestAnOpsRolloutThatEndedNeverRunsAgain(t *testing.T) {
 	t.Parallel()
 	c := newChange(t, "a", "b")
@@ -403,11 +476,14 @@ func TestAnOpsRolloutThatEndedNeverRunsAgain(t *testing.T) {
 
 func TestAnOpsRolloutsRecordsGrowWithItsTargetsAndNoFaster(t *testing.T) {
 	t.Parallel()
-	bytesEach := func(targets int) int {
+	bytesEach := func(targets int, exist bool) int {
 		var clusters, requests []string
 		for i := range targets {
 			clusters = append(clusters, fmt.Sprintf("c%03d", i))
 			requests = append(requests, "{clusterName: "+clusters[i]+", spec: {type: Stop}}")
+		}
+		if !exist {
+			clusters = nil
 		}
 		c, size := newChange(t, clusters...), 0
 		c.apply("requests: [" + strings.Join(requests, ", ") + "]")
@@ -420,8 +496,10 @@ func TestAnOpsRolloutsRecordsGrowWithItsTargetsAndNoFaster(t *testing.T) {
 		}
 		return size / targets
 	}
-	few, many := bytesEach(5), bytesEach(40)
-	if t.Logf("%d bytes a target with 5, and %d with 40", few, many); many > few {
-		t.Error("each target costs more when there are more")
+	for exist, targets := range map[bool]int{true: 40, false: 200} {
+		few, many := bytesEach(5, exist), bytesEach(targets, exist)
+		if t.Logf("Clusters exist: %t; %d bytes a target with 5, and %d with %d", exist, few, many, targets); many > few {
+			t.Error("each target costs more when there are more")
+		}
 	}
 }

@@ -34,6 +34,10 @@ const (
 	LabelRolloutNamespace = "opslog.io/rollout-namespace"
 )
 
+// FinalizerUnseen is on a new op of an OpsRollout until the log has it. An op that was made and deleted
+// while no engine watched could otherwise not be told from one that was never made.
+const FinalizerUnseen = "opslog.io/unseen"
+
 // OpsRollout makes one change over many Clusters, by an OpsRequest for each. See docs/reference/rollouts.md.
 //
 // +kubebuilder:object:root=true

@@ -57,7 +57,8 @@ var (
 		`it is checking its author's rights, and fixing its targets`,
 		`continues by itself`)
 	BatchRuns = define(record.ReasonInProgress, "BatchRuns",
-		`{{if .canary}}the canary {{end}}{{.namespace}}/{{.name}} is being updated by the op {{.op}}{{with .others}}, with {{.}} more in its batch{{end}}`,
+		`{{if .canary}}the canary {{end}}{{.namespace}}/{{.name}} is being updated by the op {{.op}}`+
+			`{{with .others}}, with {{.}} more in its batch{{end}}`,
 		`continues once the ops of this batch have ended`, whyOfOp)
 	BatchSoaks = define(record.ReasonSoaking, "BatchSoaks",
 		`the updated Clusters must stay well for {{.soak}}`,

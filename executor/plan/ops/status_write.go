@@ -11,6 +11,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
+	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/store/view"
@@ -60,6 +61,9 @@ func NextStatusWrite(v *view.View, op view.Op) *StatusWrite {
 	running := !final && !state.Started.IsZero() && startShows
 	if running && !hasFinalizer && !op.Object.Terminating() {
 		marks["finalizers"] = append(slices.Clone(op.Object.Finalizers), apis.FinalizerOps)
+	}
+	if i := slices.Index(op.Object.Finalizers, opslogv1.FinalizerUnseen); i >= 0 {
+		marks["finalizers"] = slices.Delete(slices.Clone(op.Object.Finalizers), i, i+1)
 	}
 	if len(marks) > 0 {
 		return &StatusWrite{Step: metadataStep(op.Object, marks), Urgent: true}

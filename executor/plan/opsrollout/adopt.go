@@ -128,8 +128,8 @@ func (p *planner) adoptTargets() error {
 		state.InDoubt = t.Phase == opslogv1.TargetRunning && (t.OpUID != "" || p.removesItself(i))
 		if i >= start {
 			p.state.Batch = append(p.state.Batch, state)
-		} else if t.Phase != opslogv1.TargetSucceed {
-			p.state.Exceptions = append(p.state.Exceptions, state)
+		} else {
+			p.state.Retire(state)
 		}
 	}
 	return nil

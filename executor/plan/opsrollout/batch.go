@@ -70,8 +70,9 @@ func (p *planner) nextBatch() {
 			end++
 		}
 	}
-	succeeded := func(t record.TargetState) bool { return t.Phase == opslogv1.TargetSucceed }
-	s.Exceptions = slices.Concat(s.Exceptions, slices.DeleteFunc(s.Batch, succeeded))
+	for _, t := range s.Batch {
+		s.Retire(t)
+	}
 	s.Batch, s.Steady, s.Allowed = nil, time.Time{}, time.Time{}
 	for ; s.Next < min(end, s.Total); s.Next++ {
 		s.Batch = append(s.Batch, record.TargetState{Index: s.Next, Phase: opslogv1.TargetPending})
@@ -83,7 +84,7 @@ func (p *planner) canariesWanted(index int) int {
 	tried := index
 	for _, t := range slices.Concat(p.state.Exceptions, p.state.Batch) {
 		if t.Index < index && t.Phase == opslogv1.TargetSkipped {
-			tried--
+			tried -= min(1+t.Alike, index-t.Index)
 		}
 	}
 	return max(p.rollout.Spec.Canaries()-tried, 0)

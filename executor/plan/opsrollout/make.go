@@ -67,7 +67,8 @@ func (p *planner) dueTargets() (due []*record.TargetState) {
 			finish(t, opslogv1.TargetSkipped, "a person has passed it over")
 		case cluster == nil || p.state.Adopted && !view.Selects(p.rollout)(cluster):
 			gone = append(gone, t)
-			reads = append(reads, record.Step{Verb: record.VerbRead, Target: clusterRef(p.targets[t.Index].Key), Why: "confirm that it is no target"})
+			ref := clusterRef(p.targets[t.Index].Key)
+			reads = append(reads, record.Step{Verb: record.VerbRead, Target: ref, Why: "confirm that it is no target"})
 		default:
 			p.tellOfRefusal(t.Index, attempt)
 			backingOff = backingOff || p.d.BackingOff(p.create(t.Index))
@@ -172,7 +173,7 @@ func (p *planner) manifest(index int, spec rawSpec) json.RawMessage {
 	labels[opslogv1.LabelRollout], labels[opslogv1.LabelRolloutNamespace] = p.ref.Name, p.ref.Namespace
 	maps.Copy(whole, spec)
 	whole["clusterName"] = draft.JSON(p.targets[index].Name)
-	metadata := draft.Fields{"namespace": ref.Namespace, "name": ref.Name, "labels": labels}
+	metadata := draft.Fields{"namespace": ref.Namespace, "name": ref.Name, "labels": labels, "finalizers": []string{opslogv1.FinalizerUnseen}}
 	if len(request.Annotations) > 0 {
 		metadata["annotations"] = request.Annotations
 	}

@@ -92,8 +92,7 @@ func (p *planner) decide() {
 	if !p.state.Phase.Final() && !p.readStatus() {
 		return
 	}
-	// Until then, the author is not known to have any right where the targets are.
-	if p.state.Cleared && !p.state.Over() {
+	if !p.state.Over() {
 		p.track()
 	}
 	p.endIfAsked()

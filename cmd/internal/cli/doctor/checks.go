@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -160,8 +161,10 @@ func (c *checker) crds(context.Context) error {
 		return row.Required(record.ModeOperate) && !row.Required(record.ModeObserve)
 	})
 	report(warn, operate, "ops that need them will fail", func(row kinds.Row) bool {
-		return row.Watched(record.ModeOperate) && !row.Required(record.ModeOperate)
+		return row.Watched(record.ModeOperate) && !row.Required(record.ModeOperate) && row.Kind != record.KindOpsRollout
 	})
+	report(warn, slices.Concat(operate, standalone), kinds.NoOpsRollout+" until the engine starts with --install-opsrollout-crd",
+		func(row kinds.Row) bool { return row.Kind == record.KindOpsRollout })
 	report(warn, standalone, "run with --install-crds, which needs get, create and patch on CRDs", func(row kinds.Row) bool {
 		return row.Required(record.ModeStandalone)
 	})

@@ -149,7 +149,7 @@ func (r *releaser) releaseAll(ctx context.Context, kind record.Kind, namespace s
 	}
 	objects, err := r.list(ctx, kind, namespace)
 	for _, o := range objects {
-		if r.running[o.GetNamespace()] == nil && slices.Contains(o.GetFinalizers(), kinds.Get(kind).Finalizer) {
+		if r.running[o.GetNamespace()] == nil && slices.ContainsFunc(o.GetFinalizers(), kinds.Get(kind).OwnFinalizer) {
 			release := func() error { return r.release(ctx, kind, o.GetNamespace(), o.GetName()) }
 			err = errors.Join(err, retry.RetryOnConflict(retry.DefaultBackoff, release))
 		}
@@ -185,7 +185,7 @@ func (r *releaser) release(ctx context.Context, kind record.Kind, namespace, nam
 		return nil
 	}
 	patch := ctrlclient.MergeFromWithOptions(o.DeepCopy(), ctrlclient.MergeFromWithOptimisticLock{})
-	o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return f == kinds.Get(kind).Finalizer }))
+	o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), kinds.Get(kind).OwnFinalizer))
 	err := r.api.Patch(ctx, o, patch)
 	if err != nil {
 		return err
