@@ -63,7 +63,7 @@ test-bare: ## Run TARGETS, or else run and test, as for a user with only Go, git
 	go test -vet=off -count 1 -v -timeout 60m ./test/bare -run TestMake -targets "$(or $(TARGETS),run test)"
 
 simulate: ## In each mode or one MODE, play RUNS seeds from FIRST, or as many as fit in FOR, or tell of one SEED
-	go test -vet=off ./test/simulation -run '^TestSimulation$$' -v -count 1 -timeout 0 \
+	go test -vet=off ./test/simulation -run '^Test(OpsRollout)?Simulation$$' -v -count 1 -timeout 0 \
 		-runs $(or $(RUNS),$(if $(FOR),0,20000)) -for $(or $(FOR),0) -first $(or $(FIRST),0) -seed $(or $(SEED),-1) -mode "$(MODE)"
 
 test-kubeblocks: build ## Test with the real programs in KB_MANAGER, KB_CRDS and KBCLI; skips without them
