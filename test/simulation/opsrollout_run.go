@@ -177,7 +177,7 @@ func (r *rolloutRun) seeThrough() {
 
 // smallest returns the run of the script, less every cue that its breach can do without.
 func (r *rolloutRun) smallest() *rolloutRun {
-	for i := len(r.rolloutScript.cues) - 1; i >= 0 && r.breach != nil; i-- {
+	for i := len(r.cues) - 1; i >= 0 && r.breach != nil; i-- {
 		s := r.rolloutScript
 		s.cues = slices.Delete(slices.Clone(s.cues), i, i+1)
 		if smaller := playRollout(s, r.plan); smaller.breach != nil && smaller.breach.rule == r.breach.rule {
@@ -189,5 +189,5 @@ func (r *rolloutRun) smallest() *rolloutRun {
 
 func (r *rolloutRun) narrate() string {
 	_, story, _ := strings.Cut(r.run.narrate(), "\n")
-	return fmt.Sprintf("In %s mode, %s\n%s", r.rolloutScript.mode, r.rolloutScript, story)
+	return fmt.Sprintf("In %s mode, %s\n%s", r.mode, r.rolloutScript, story)
 }
