@@ -78,6 +78,8 @@ spec:
                 type: array
               description:
                 type: string
+              disableDefaultHeadlessService:
+                type: boolean
               exporter:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -178,6 +180,8 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        type: string
+                      targetShardSelector:
                         type: string
                       timeoutSeconds:
                         format: int32
@@ -285,6 +289,8 @@ spec:
                         - Role
                         - Ordinal
                         type: string
+                      targetShardSelector:
+                        type: string
                       timeoutSeconds:
                         format: int32
                         type: integer
@@ -378,6 +384,8 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        type: string
+                      targetShardSelector:
                         type: string
                       timeoutSeconds:
                         format: int32
@@ -473,6 +481,8 @@ spec:
                         - Role
                         - Ordinal
                         type: string
+                      targetShardSelector:
+                        type: string
                       timeoutSeconds:
                         format: int32
                         type: integer
@@ -566,6 +576,8 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        type: string
+                      targetShardSelector:
                         type: string
                       timeoutSeconds:
                         format: int32
@@ -661,6 +673,8 @@ spec:
                         - Role
                         - Ordinal
                         type: string
+                      targetShardSelector:
+                        type: string
                       timeoutSeconds:
                         format: int32
                         type: integer
@@ -754,6 +768,8 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        type: string
+                      targetShardSelector:
                         type: string
                       timeoutSeconds:
                         format: int32
@@ -849,6 +865,8 @@ spec:
                         - Role
                         - Ordinal
                         type: string
+                      targetShardSelector:
+                        type: string
                       timeoutSeconds:
                         format: int32
                         type: integer
@@ -942,6 +960,8 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        type: string
+                      targetShardSelector:
                         type: string
                       timeoutSeconds:
                         format: int32
@@ -1037,6 +1057,8 @@ spec:
                         - Role
                         - Ordinal
                         type: string
+                      targetShardSelector:
+                        type: string
                       timeoutSeconds:
                         format: int32
                         type: integer
@@ -1130,6 +1152,8 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        type: string
+                      targetShardSelector:
                         type: string
                       timeoutSeconds:
                         format: int32
@@ -1237,6 +1261,8 @@ spec:
                         - Role
                         - Ordinal
                         type: string
+                      targetShardSelector:
+                        type: string
                       timeoutSeconds:
                         format: int32
                         type: integer
@@ -1331,6 +1357,8 @@ spec:
                         - Role
                         - Ordinal
                         type: string
+                      targetShardSelector:
+                        type: string
                       timeoutSeconds:
                         format: int32
                         type: integer
@@ -1391,6 +1419,8 @@ spec:
               roles:
                 items:
                   properties:
+                    isExclusive:
+                      type: boolean
                     name:
                       type: string
                     participatesInQuorum:
@@ -1588,6 +1618,32 @@ spec:
                       type: boolean
                     name:
                       type: string
+                    passwordConfig:
+                      properties:
+                        length:
+                          default: 16
+                          format: int32
+                          type: integer
+                        letterCase:
+                          default: MixedCases
+                          enum:
+                          - LowerCases
+                          - UpperCases
+                          - MixedCases
+                          type: string
+                        numDigits:
+                          default: 4
+                          format: int32
+                          type: integer
+                        numSymbols:
+                          format: int32
+                          type: integer
+                        seed:
+                          type: string
+                        symbolCharacters:
+                          type: string
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     passwordGenerationPolicy:
                       properties:
                         length:

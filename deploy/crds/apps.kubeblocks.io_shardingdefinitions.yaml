@@ -133,6 +133,8 @@ spec:
                         - Role
                         - Ordinal
                         type: string
+                      targetShardSelector:
+                        type: string
                       timeoutSeconds:
                         format: int32
                         type: integer
@@ -226,6 +228,8 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        type: string
+                      targetShardSelector:
                         type: string
                       timeoutSeconds:
                         format: int32
@@ -321,6 +325,8 @@ spec:
                         - Role
                         - Ordinal
                         type: string
+                      targetShardSelector:
+                        type: string
                       timeoutSeconds:
                         format: int32
                         type: integer
@@ -414,6 +420,8 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        type: string
+                      targetShardSelector:
                         type: string
                       timeoutSeconds:
                         format: int32

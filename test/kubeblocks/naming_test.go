@@ -132,7 +132,9 @@ func TestOpsUnderTheNamingOf11(t *testing.T) {
 	k.awaitAvailable("ComponentVersion", "tooled")
 	k.restartManager(false)
 	k.StartEngineIn("operate")
-	tests := map[string]func(*harness.Env){"expose": exposeWithPolicies, "offline-shard": restartPastAnOfflineShard}
+	tests := map[string]func(*harness.Env){
+		"expose": exposeWithPolicies, "offline-shard": restartPastAnOfflineShard, "shard-add": addShardByItsAction,
+	}
 	for name, script := range namedScripts {
 		tests[name] = func(e *harness.Env) {
 			e.Put(clusterManifest(script.cluster))
@@ -267,6 +269,26 @@ func restartPastAnOfflineShard(e *harness.Env) {
 	equal(e.T, "the offline shard's pod", before[first], "")
 	e.AwaitSucceed(e.Request("restart", db.Cluster, restart), "1/1")
 	equal(e.T, "new pods", countNew(before, e.PodUIDs(db)), 1)
+}
+
+// 1.1.0-beta.9 leaves its mark of a pending shardAdd on the Component after the call, so the op must not wait for that to go.
+func addShardByItsAction(e *harness.Env) {
+	_, err := e.Apply(e.T.Context(), "", []byte(`{apiVersion: apps.kubeblocks.io/v1, kind: ShardingDefinition,
+  metadata: {name: shards, annotations: {kubeblocks.io/crd-api-version: apps.kubeblocks.io/v1}},
+  spec: {template: {compDef: demo}, lifecycleActions: {shardAdd: {exec: {command: [add]}}}}}`))
+	e.Must(err)
+	e.Put(clusterManifest("shardings: [{name: db, shardingDef: shards, shards: 1, template: " + withFields("replicas: 1") + "}]"))
+	awaitMembers(e, "*-0")
+	mark, old := e.Node.Mark(), e.PodUIDs(db)
+	e.AwaitSucceed(e.Request("add", db.Cluster, resize("shards: 2")), "1/1")
+	added := func(call node.Entry) bool { return strings.HasSuffix(call.Action, "ShardAdd") && old[call.Pod] == "" }
+	e.Eventually("a call of shardAdd", func() error {
+		if calls := e.Journal(mark).Kind(node.ActionDone); !slices.ContainsFunc(calls, added) {
+			return fmt.Errorf("the calls are %v", calls)
+		}
+		return nil
+	})
+	awaitMembers(e, "*-0, *-0")
 }
 
 // TestAnswersUnderTheNamingOf11 asks why about such a Cluster, beside KubeBlocks' own ops controller.

@@ -32,6 +32,8 @@ type Action struct {
 	GRPC              *runtime.RawExtension `json:"grpc,omitempty"`
 	TargetPodSelector TargetPodSelector     `json:"targetPodSelector,omitempty"`
 	MatchingKey       string                `json:"matchingKey,omitempty"`
+	// TargetShardSelector is Any or All, and goes only with an action of a ShardingDefinition.
+	TargetShardSelector string `json:"targetShardSelector,omitempty"`
 	// TimeoutSeconds is 30 if zero, and unlimited if negative.
 	TimeoutSeconds int32        `json:"timeoutSeconds,omitempty"`
 	RetryPolicy    *RetryPolicy `json:"retryPolicy,omitempty"`

@@ -75,6 +75,8 @@ type ComponentDefinitionSpec struct {
 	PolicyRules []runtime.RawExtension `json:"policyRules,omitempty"`
 	Volumes     []runtime.RawExtension `json:"volumes,omitempty"`
 	LogConfigs  []runtime.RawExtension `json:"logConfigs,omitempty"`
+
+	DisableDefaultHeadlessService bool `json:"disableDefaultHeadlessService,omitempty"`
 }
 
 // DefinitionStatus says whether a definition or a ServiceDescriptor can be used.
@@ -145,6 +147,8 @@ type SystemAccount struct {
 	InitAccount              bool                     `json:"initAccount,omitempty"`
 	Statement                *AccountStatement        `json:"statement,omitempty"`
 	PasswordGenerationPolicy PasswordGenerationPolicy `json:"passwordGenerationPolicy,omitzero"`
+	// PasswordConfig is what KubeBlocks 1.1 calls that policy. It wins if both are set.
+	PasswordConfig *PasswordGenerationPolicy `json:"passwordConfig,omitempty"`
 }
 
 // AccountStatement holds the statements that manage an account.
@@ -175,6 +179,8 @@ type ReplicaRole struct {
 	// +kubebuilder:default=0
 	UpdatePriority       int  `json:"updatePriority,omitempty"`
 	ParticipatesInQuorum bool `json:"participatesInQuorum,omitempty"`
+	// IsExclusive says that only one pod at a time has the role.
+	IsExclusive bool `json:"isExclusive,omitempty"`
 }
 
 // ServiceRefDeclaration names an outside service that a component needs.

@@ -76,6 +76,10 @@ func readProbe(r *redact.Redactor, message string) (role *string, failure string
 	}
 	// A probe can print anything. A plain word stays even if it is somebody's password, or that would take a role away.
 	output := strings.TrimSpace(string(report.Output))
+	// For KubeBlocks 1.1, a number may follow the role, by which it orders the reports.
+	if words := strings.Fields(output); len(words) == 2 && strings.Trim(words[1], "0123456789") == "" {
+		output = words[0]
+	}
 	if strings.ContainsFunc(output, func(r rune) bool { return !unicode.IsLetter(r) && r != '-' }) {
 		output = r.Scrub(output)
 	}

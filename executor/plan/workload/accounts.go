@@ -24,7 +24,7 @@ const (
 
 func (its *instanceSet) accountResources() (all []ownedResource, err error) {
 	for _, account := range its.Component.Def.Spec.SystemAccounts {
-		policy := account.PasswordGenerationPolicy
+		policy := *cmp.Or(account.PasswordConfig, &account.PasswordGenerationPolicy)
 		policy.Length, policy.NumDigits = cmp.Or(policy.Length, 16), cmp.Or(policy.NumDigits, new(int32(4)))
 		owner := fmt.Sprintf("account %s of ComponentDefinition %s", account.Name, its.Component.Def.Name)
 		special := int(*policy.NumDigits) + int(policy.NumSymbols)

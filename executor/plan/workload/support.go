@@ -94,10 +94,13 @@ func laterTemplateUses(t appsv1.InstanceTemplate) []use {
 
 // UnsupportedDefinition names a field of a ComponentDefinition that standalone mode lacks.
 func UnsupportedDefinition(r layout.Resolution) error {
-	def, actions := &r.Def.Spec, r.Actions()
+	def, actions, roles := &r.Def.Spec, r.Actions(), layout.RolesOf(r.Def)
+	unguarded := func(role appsv1.ReplicaRole) bool { return role.IsExclusive && (len(roles) == 1 || role.Name != roles[0]) }
 	return refuse("ComponentDefinition "+r.Def.Name,
 		use{"configs.externalManaged", slices.ContainsFunc(def.Configs, func(t appsv1.FileTemplate) bool { return t.ExternalManaged })},
 		use{"policyRules", len(def.PolicyRules) > 0},
+		use{"disableDefaultHeadlessService", def.DisableDefaultHeadlessService},
+		use{"isExclusive on a role that is not the highest of several", slices.ContainsFunc(def.Roles, unguarded)},
 		use{"lifecycleActions.dataDump", actions.DataDump != nil},
 		use{"lifecycleActions.dataLoad", actions.DataLoad != nil},
 		use{"lifecycleActions.postProvision", actions.PostProvision != nil},
@@ -113,6 +116,9 @@ func UnsupportedDefinition(r layout.Resolution) error {
 func selectorUse(name string, action *appsv1.Action) use {
 	if action == nil {
 		return use{}
+	}
+	if action.TargetShardSelector == "All" {
+		return use{fmt.Sprintf("lifecycleActions.%s.targetShardSelector: All", name), true}
 	}
 	selector, _ := layout.Selector(action)
 	if selector == "" || selector == appsv1.TargetAny || selector == appsv1.TargetRole {

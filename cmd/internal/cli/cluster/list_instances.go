@@ -84,6 +84,7 @@ func instanceRows(clusters []item[appsv1.Cluster], pods []item[corev1.Pod], zone
 		if sharding := pod.Labels[apis.LabelSharding]; sharding != "" {
 			member = sharding + "(" + member + ")"
 		}
+		template := cmp.Or(instance.Template, pod.Labels[apis.LabelInstanceTemplate])
 		node := none
 		if pod.Spec.NodeName != "" {
 			node = pod.Spec.NodeName + "/" + cmp.Or(pod.Status.HostIP, none)
@@ -91,7 +92,7 @@ func instanceRows(clusters []item[appsv1.Cluster], pods []item[corev1.Pod], zone
 		rows = append(rows, row{listed.raw, []string{
 			pod.Name, pod.Namespace, cluster.Name, member, podStatus(pod), cmp.Or(pod.Labels[apis.LabelRole], none), "",
 			cmp.Or(zones[pod.Spec.NodeName], none), podResource(pod, corev1.ResourceCPU), podResource(pod, corev1.ResourceMemory),
-			podStorage(cluster, pod, instance.Template), node, formatTime(&pod.CreationTimestamp),
+			podStorage(cluster, pod, template), node, formatTime(&pod.CreationTimestamp),
 		}})
 	}
 	return rows
@@ -140,6 +141,11 @@ func podStorage(cluster *appsv1.Cluster, pod *corev1.Pod, template string) strin
 	c, err := findComponent(cluster, cmp.Or(pod.Labels[apis.LabelSharding], pod.Labels[apis.LabelComponent]))
 	if err != nil {
 		return none
+	}
+	for _, shards := range c.ShardTemplates() {
+		if shards.ShardTemplate.Name == pod.Labels[apis.LabelShardTemplate] {
+			c = shards
+		}
 	}
 	var sizes []string
 	for _, claim := range c.ClaimTemplates(template) {
