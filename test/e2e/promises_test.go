@@ -131,7 +131,7 @@ func besideALaterRelease(e *harness.Env) {
 	equal(e.T, "doctor", doctor(e, "--mode", "operate").says("KubeBlocks release"), "fail")
 	for _, tag := range []string{"1.0.3-beta.11", "1.1.0-beta.9"} {
 		manager(tag)
-		equal(e.T, "doctor", doctor(e, "--mode", "operate").says("KubeBlocks release"), "pass")
+		equal(e.T, "doctor", doctor(e, "--mode", "operate").says("KubeBlocks release"), "ok")
 		mentions(e.T, e.TryOpslog("doctor", "--mode", "operate").Stdout, "/manager runs "+tag)
 	}
 	e.StartEngineIn("operate")

@@ -105,8 +105,12 @@ var namedScripts = map[string]struct {
 		{"offline", resize("scaleIn: {onlineInstancesToOffline: [shop-db-3]}"), "1/1", "0 2Gi, 1 2Gi, 2 big cpu=1 2Gi", 0},
 	}},
 	"versions": {strings.Replace(single("replicas: 2, instances: [{name: pinned, serviceVersion: 1.0.0}]"), "demo", "tooled", 1), "0, pinned-0 pinned", []namedStep{
-		{"upgrade", toNextVersion, "2/2", "0 demo:1.1.0, pinned-0 pinned demo:1.1.0", 0},
+		{"upgrade", toNextVersion, "2/2", "0 demo:1.1.0, pinned-0 pinned demo:1.1.0", 2},
 	}},
+	"version-ahead": {strings.Replace(single("replicas: 2, instances: [{name: next, serviceVersion: 1.1.0}]"), "demo", "tooled", 1),
+		"0, next-0 next demo:1.1.0", []namedStep{
+			{"restart", restart, "2/2", "", 2},
+		}},
 	"shard-members": {strings.Replace(hotShard, "TEMPLATE", withFields("replicas: 1"), 1), "*-0, hot-0 cpu=2 2Gi, hot-1 big cpu=2 2Gi", []namedStep{
 		{"add", resize("shards: 3"), "1/1", "*-0, *-0, hot-0 cpu=2 2Gi, hot-1 big cpu=2 2Gi", 1},
 		{"out", resize("scaleOut: {replicaChanges: 1}"), "2/2", "*-0, *-0, *-1, *-1, hot-0 cpu=2 2Gi, hot-1 big cpu=2 2Gi", 2},
@@ -116,7 +120,7 @@ var namedScripts = map[string]struct {
 		{"vscale", vscale, "1/1", "*-0 cpu=200m, hot-0 cpu=2 2Gi, hot-1 big cpu=2 2Gi", 1},
 		{"restart", restart, "3/3", "", 3},
 		{"expand", grow("3Gi"), "3/3", "*-0 cpu=200m 3Gi, hot-0 cpu=2 3Gi, hot-1 big cpu=2 3Gi", 0},
-		{"upgrade", toNextVersion, "3/3", "*-0 cpu=200m demo:1.1.0 3Gi, hot-0 cpu=2 demo:1.1.0 3Gi, hot-1 big cpu=2 demo:1.1.0 3Gi", 0},
+		{"upgrade", toNextVersion, "3/3", "*-0 cpu=200m demo:1.1.0 3Gi, hot-0 cpu=2 demo:1.1.0 3Gi, hot-1 big cpu=2 demo:1.1.0 3Gi", 3},
 	}},
 }
 
@@ -134,6 +138,7 @@ func TestOpsUnderTheNamingOf11(t *testing.T) {
 	k.StartEngineIn("operate")
 	tests := map[string]func(*harness.Env){
 		"expose": exposeWithPolicies, "offline-shard": restartPastAnOfflineShard, "shard-add": addShardByItsAction,
+		"rebuild-in-place": rebuildANamedClaim,
 	}
 	for name, script := range namedScripts {
 		tests[name] = func(e *harness.Env) {
@@ -269,6 +274,22 @@ func restartPastAnOfflineShard(e *harness.Env) {
 	equal(e.T, "the offline shard's pod", before[first], "")
 	e.AwaitSucceed(e.Request("restart", db.Cluster, restart), "1/1")
 	equal(e.T, "new pods", countNew(before, e.PodUIDs(db)), 1)
+}
+
+func rebuildANamedClaim(e *harness.Env) {
+	const pods = "0 data-disk-0, 1 data-disk-1, 2 big data-disk-2"
+	e.Put(clusterManifest(namedClaims(single(flat))))
+	awaitMembers(e, pods)
+	before, follower := e.ClaimUIDs(db), 2
+	if e.Leader(db) == db.Pod(follower) {
+		follower = 1
+	}
+	e.AwaitSucceed(e.Request("rebuild", db.Cluster,
+		"type: RebuildInstance, force: true, rebuildFrom: [{componentName: db, inPlace: true, instances: [{name: "+db.Pod(follower)+"}]}]"), "1/1")
+	awaitMembers(e, pods)
+	for claim, uid := range e.ClaimUIDs(db) {
+		equal(e.T, claim+" is new", uid != before[claim], claim == fmt.Sprint("data-disk-", follower))
+	}
 }
 
 // 1.1.0-beta.9 leaves its mark of a pending shardAdd on the Component after the call, so the op must not wait for that to go.

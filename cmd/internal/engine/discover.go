@@ -73,7 +73,7 @@ func (e *engine) discover(ctx context.Context) (record.Epoch, error) {
 			e.Logger.Warn("a kind cannot be read; opslog doctor says what is lost", "kind", kind, "error", err)
 		case apierrors.IsNotFound(err):
 			return epoch, fmt.Errorf("the CRD for %s is not installed: "+
-				"install KubeBlocks 1.0, or run with --mode standalone --install-crds", kind)
+				"install KubeBlocks 1.0 or 1.1, or run with --mode standalone --install-crds", kind)
 		case apierrors.IsForbidden(err) && len(e.Namespaces) == 0:
 			return epoch, fmt.Errorf("%s mode needs to read every %s (with only Roles, add --namespaces): %w", e.Mode, kind, err)
 		default:
