@@ -250,6 +250,8 @@ type ComponentMemory struct {
 	// Outdated holds the UID of each pod that a roll has yet to update, and Trials those that it has. Both are keyed by the pod's name.
 	Outdated map[string]string `json:"outdated,omitempty"`
 	Trials   map[string]Trial  `json:"trials,omitempty"`
+	// Lowered names those of both whose memory limit the roll lowers.
+	Lowered []string `json:"lowered,omitempty"`
 	// Steady is since when every member has served, and Unsteady says that one does not. Both are kept only under a soak.
 	Steady   time.Time `json:"steady,omitzero"`
 	Unsteady bool      `json:"unsteady,omitempty"`

@@ -232,6 +232,7 @@ func stopsAtAFailedMember(e *harness.Env) {
 	h := prepare(e, rolls["vscale"])
 	h.atFirstMember(func() { h.Opslog("pause", "roll") })
 	h.standsAt("Paused", 1)
+	e.T.Log(e.TryOpslog("why", "-n", e.Namespace).Output())
 	first := taken(e, h.mark)[0]
 	cure := e.Fault(node.Fault{Kind: node.CrashLoop, Name: first})
 	e.AwaitWait("roll", "UpdateFailed", "Pod/"+first)
@@ -244,8 +245,9 @@ func stopsAtAFailedMember(e *harness.Env) {
 	equal(e.T, "pods taken", taken(e, h.mark), []string{first, first})
 	e.Must(sandbox.CheckResources(e.Pods(db), "100m", "512Mi"))
 	e.Must(hasOwnStrategy(e, h.strategy))
-	if trail := e.Opslog("audit"); !strings.Contains(trail, "OnDelete (opslog holds the roll)") {
-		e.T.Errorf("the audit trail does not say whose OnDelete it was:\n%s", trail)
+	trail := e.Opslog("audit")
+	if e.T.Log(trail); !strings.Contains(trail, "OnDelete (opslog holds the roll)") {
+		e.T.Error("the audit trail does not say whose OnDelete it was")
 	}
 }
 

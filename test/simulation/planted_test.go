@@ -18,6 +18,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan"
 	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/executor/plan/ops"
 	"github.com/opslog/opslog/store/view"
 )
@@ -142,6 +143,21 @@ var operateBugs = []bug{
 		cluster := *record.As[appsv1.Cluster](o)
 		cluster.Status.ObservedGeneration, o.Typed = 1, &cluster
 	}), checkEnds, `is still "Running"`},
+	{"a hold ends too soon", 4, moves{"Restart"}, spoil(func(v *view.View, result *plan.Result) {
+		if l := layout.Resolve(v); l != nil && len(result.Steps) == 0 {
+			if changes := layout.ReleaseAll(l.Object.Annotations, l.Components); len(changes) > 0 {
+				result.Steps, result.Changed = []record.Step{draft.Edit(l.Object, changes, "a bug")}, true
+			}
+		}
+	}), checkSafety, "KubeBlocks takes"},
+	{"the user's strategy is not put back", 6, moves{"Restart"}, spoil(func(v *view.View, result *plan.Result) {
+		for i, step := range result.Steps {
+			if _, component, releases := strings.Cut(step.Why, "put back the update strategy of component "); releases {
+				unmark := draft.RemoveEntry("/metadata/annotations", record.HeldPrefix+component)
+				result.Steps[i] = draft.Edit(v.Cluster(), []draft.Change{unmark}, "a bug")
+			}
+		}
+	}), checkEnds, "lacks its user's update strategy"},
 	{"the engine makes pods beside KubeBlocks", 4, moves{"Restart"}, asIn(record.ModeStandalone), checkWrites, "in operate mode"},
 }
 

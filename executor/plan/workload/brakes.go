@@ -64,22 +64,28 @@ func (its *instanceSet) doesNotComeUp(pod *record.Object) bool {
 	return !its.lacksMajority(pod) && its.d.Reached(cmp.Or(trial.Resized, pod.Created).Add(startTime))
 }
 
-// awaitsFirstWithLess reports whether a pod is to lose memory, and the first that did has yet to show that it can do without.
+// hasMoreMemory reports whether a pod may use more than the limit that the spec gives a member.
+func (its *instanceSet) hasMoreMemory(pod *record.Object, member string) bool {
+	wanted, bounded := its.podTemplateOf(member).resources.Limits[corev1.ResourceMemory]
+	limit, limited := layout.MainContainer(pod).Resources.Limits[corev1.ResourceMemory]
+	return bounded && (!limited || !layout.AtLeast(wanted, limit))
+}
+
+// awaitsFirstWithLess reports whether the first pod that has lost memory has yet to show that it can do without.
+// For a pod that is to lose memory too, that is the first with as little.
 func (its *instanceSet) awaitsFirstWithLess(pod *record.Object) bool {
-	wanted := its.podTemplateOf(pod.Name).resources.Limits
-	hasMore := func(o *record.Object) bool {
-		limit, limited := layout.MainContainer(o).Resources.Limits[corev1.ResourceMemory]
-		return !limited || !layout.AtLeast(wanted[corev1.ResourceMemory], limit)
-	}
-	if _, limited := wanted[corev1.ResourceMemory]; !limited || !hasMore(pod) {
-		return false
+	hasLess := func(shard *instanceSet, other *record.Object) bool {
+		if its.hasMoreMemory(pod, pod.Name) {
+			return !its.hasMoreMemory(other, pod.Name)
+		}
+		return slices.Contains(shard.memory.Lowered, other.Name) && !shard.needsUpdate(other)
 	}
 	var waits []record.Wait
 	waiting := false
 	for _, shard := range its.p.of(its.Component) {
 		for _, other := range shard.Pods {
 			trial, tried := shard.trialOf(other)
-			if !tried || hasMore(other) {
+			if !tried || !hasLess(shard, other) {
 				continue
 			}
 			if trial.Setback == "" && its.wellFor(trial, lessMemoryTime) {

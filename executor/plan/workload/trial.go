@@ -36,7 +36,7 @@ func (p *Planner) judgeTrials(c *layout.Component) {
 	var sets []*instanceSet
 	for _, its := range p.of(c) {
 		if c.Spec.Stop || p.l.Deleting() || its.memory.Shard == record.StandingLeft {
-			its.memory.Outdated, its.memory.Trials = nil, nil
+			its.memory.Outdated, its.memory.Trials, its.memory.Lowered = nil, nil, nil
 		} else {
 			sets = append(sets, its)
 		}
@@ -49,7 +49,7 @@ func (p *Planner) judgeTrials(c *layout.Component) {
 	}
 	if over {
 		for _, its := range sets {
-			its.memory.Outdated, its.memory.Trials = nil, nil
+			its.memory.Outdated, its.memory.Trials, its.memory.Lowered = nil, nil, nil
 		}
 	}
 }
@@ -62,6 +62,7 @@ func (its *instanceSet) lagsBehindSpec() bool {
 // syncTrials begins the trials of the pods that have been updated, and carries on the others.
 func (its *instanceSet) syncTrials(rolling bool) {
 	outdated, trials := map[string]string{}, map[string]record.Trial{}
+	var lowered []string
 	for _, instance := range its.Instances {
 		name, pod := instance.Name, its.Pod(instance.Name)
 		was := its.memory.Outdated[name]
@@ -88,8 +89,15 @@ func (its *instanceSet) syncTrials(rolling bool) {
 		if tried {
 			trials[name] = trial
 		}
+		loses := slices.Contains(its.memory.Lowered, name)
+		if pod != nil && its.needsUpdate(pod) {
+			loses = its.hasMoreMemory(pod, pod.Name)
+		}
+		if loses {
+			lowered = append(lowered, name)
+		}
 	}
-	its.memory.Outdated, its.memory.Trials = outdated, trials
+	its.memory.Outdated, its.memory.Trials, its.memory.Lowered = outdated, trials, lowered
 }
 
 func (its *instanceSet) madeFromThisSpec(pod *record.Object) bool {
