@@ -172,6 +172,17 @@ func (f *rolloutFleet) awaitHub() {
 	}
 }
 
+// takeAway stops a site's engine, and waits until the hub misses it.
+func (f *rolloutFleet) takeAway(site *rolloutSite) {
+	site.StopEngine()
+	site.Eventually("the hub to miss the site", func() error {
+		if known, err := f.hub.Site(f.t.Context(), site.name); known.State != "SiteSilent" {
+			return fmt.Errorf("%+v %w", known, err)
+		}
+		return nil
+	})
+}
+
 func (f *rolloutFleet) inOrder() string {
 	var names []string
 	for _, site := range f.sites {
@@ -379,13 +390,24 @@ func TestSteeringARolloutThroughAHub(t *testing.T) {
 	first.awaitOutcomes("two", "db00:Succeed")
 	f.exits(0, "rollout pause two", "Paused 1/4")
 	equal(t, "the pause at the second site", second.Kubectl("get", "opsrollouts", "two", "-o", `jsonpath={.metadata.annotations.opslog\.io/paused}`), "true")
-	second.StopEngine()
-	f.exits(1, "rollout abort two --reason enough --timeout 3s", "site eu has not answered")
-	second.StartEngine(second.args...)
+	f.takeAway(second)
+	f.exits(1, "rollout abort two --reason enough", "site eu is away")
 	f.awaitPhase("two", "Aborted")
+	f.exits(1, "rollout status two", "Aborted by hub:alice: enough", "the rollout has ended at site staging")
+	f.exits(2, "rollout resume two", "already Aborted")
+	second.StartEngine(second.args...)
 	second.Eventually("the abort to arrive", func() error { return says(second.rolloutPhase("two"), []string{"Aborted"}) })
 	equal(t, "ops after the abort", first.outcomes("two")+second.outcomes("two"), "db00:Succeed")
 	f.exits(1, "undo two --auto-approve", "a restart has no inverse")
+
+	// A later site that is away does not keep the canary from being put back.
+	f.awaitHub()
+	f.exits(0, "cluster vscale -l fleet=main --components etcd --cpu 20m --batch-soak 1h --auto-approve --name three --site "+f.inOrder())
+	first.awaitOutcomes("three", "db00:Succeed")
+	f.takeAway(second)
+	f.exits(0, "undo three --auto-approve --wait", "not every site has its abort")
+	first.checkAllRunWith("10m", "256Mi")
+	second.StartEngine(second.args...)
 
 	// An undo goes back through the sites, and ends an op that is stuck.
 	f.awaitHub()

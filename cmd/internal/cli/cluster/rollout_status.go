@@ -96,6 +96,11 @@ func (s *span) status() rolloutStatus {
 	}
 	current := status.Sites[s.turn()]
 	status.Phase, status.Message = current.Phase, current.Message
+	for i := s.turn() + 1; i < len(s.legs) && current.Phase.Final(); i++ {
+		if later := &status.Sites[i]; s.legs[i].awaitsRelease() {
+			later.Message, later.ReleaseMissing = "it will not start, since the rollout has ended at site "+current.Site, false
+		}
+	}
 	switch {
 	case current.ReleaseMissing && current.Phase == opslogv1.RolloutPending:
 		status.Phase = opslogv1.RolloutStopped

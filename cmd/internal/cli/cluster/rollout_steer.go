@@ -156,6 +156,8 @@ func (s *rolloutSteering) steer(commandFor func(*leg) link.Command, shows func(*
 		p, err := l.ask(ctx, commandFor(l))
 		if err != nil {
 			troubles = append(troubles, err)
+		} else if p != nil && l.conn.site.State != explain.SiteConnected {
+			troubles = append(troubles, p.unknown("site "+l.site+" is away, and the hub keeps the command"))
 		} else if p != nil {
 			parcels = append(parcels, p)
 		}
@@ -263,6 +265,10 @@ Through a hub, it also gives each site that waits for its turn a new release, if
 }
 
 func (s *rolloutSteering) resume(autoApprove bool) error {
+	// Later sites may still wait, for a turn that will never come.
+	if phase := s.status().Phase; phase.Final() {
+		return fmt.Errorf("rollout %s is already %s", s.name, phase)
+	}
 	past := map[*leg][]string{}
 	var stoppedAt []string
 	for _, l := range s.unfinished() {

@@ -124,9 +124,16 @@ func isHub(ctx context.Context, s *source.Source) (bool, error) {
 func (u *rolloutUndo) workOut() (*inverse, error) {
 	back := &inverse{rollout: newRollout(u.cmd, "Undo", u.name, u.original.namespace, u.spec())}
 	back.annotations = u.annotations
-	for _, l := range slices.Backward(u.original.legs) {
-		if l.rollout == nil {
-			back.refused = append(back.refused, fmt.Sprintf("site %s: %s", l.site, l.status().Message))
+	for i, l := range slices.Backward(u.original.legs) {
+		switch status := l.status(); {
+		case i > u.original.turn() && !slices.ContainsFunc(status.Targets, hasOp):
+			continue
+		case l.rollout == nil:
+			back.refused = append(back.refused, fmt.Sprintf("site %s: %s", l.site, status.Message))
+			continue
+		case status.Stale != "":
+			// No site would start until this one had its part.
+			back.refused = append(back.refused, fmt.Sprintf("site %s is %s; run undo again once it is back", l.site, status.Stale))
 			continue
 		}
 		p := &part{conn: l.conn}
@@ -156,8 +163,8 @@ func (u *rolloutUndo) reverse(back *inverse, c *connection, changed opslogv1.Tar
 	}
 	undo, err := engine.Undo(u.cmd.Context(), explain.Subject{Namespace: t.Namespace, Op: changed.OpName}, u.force, u.controls)
 	if client.IsNotFound(err) {
-		// A target that has failed may never have got its op.
-		undo = dryrun.Undo{Refusal: "the log has no op " + changed.OpName, Unchanged: changed.Phase != opslogv1.TargetSucceed}
+		aboutToBeMade := changed.Phase == opslogv1.TargetRunning && changed.OpUID == ""
+		undo = dryrun.Undo{Refusal: "the log has no op " + changed.OpName, Unchanged: aboutToBeMade}
 	} else if err != nil {
 		return nil, err
 	}
@@ -254,11 +261,8 @@ func (u *rolloutUndo) agree(back *inverse) error {
 // stopOriginal ends the rollout and the ops that are in the way, and returns what is then to be put back.
 func (u *rolloutUndo) stopOriginal() (*inverse, error) {
 	reason := "it is undone by rollout " + u.name
-	if len(u.original.unfinished()) > 0 {
-		steering := &rolloutSteering{span: u.original, cmd: u.cmd, timeout: confirmTimeout}
-		if err := steering.abort(reason); err != nil {
-			return nil, err
-		}
+	if err := u.abortOriginal(reason); err != nil {
+		return nil, err
 	}
 	back, err := u.workOut()
 	if err != nil || len(back.unfinished) == 0 {
@@ -277,6 +281,24 @@ func (u *rolloutUndo) stopOriginal() (*inverse, error) {
 		return nil, errors.New("an op that was asked to abort has not ended")
 	}
 	return back, err
+}
+
+// abortOriginal does without a later site that is away. That cannot start, since the site before it will never succeed.
+func (u *rolloutUndo) abortOriginal(reason string) error {
+	s := u.original
+	if len(s.unfinished()) == 0 {
+		return nil
+	}
+	err := (&rolloutSteering{span: s, cmd: u.cmd, timeout: confirmTimeout}).abort(reason)
+	if err == nil || len(s.legs) == 1 {
+		return err
+	}
+	ended := func(l *leg) bool { return l != s.legs[s.turn()] || l.rollout != nil && l.phase().Final() }
+	if s.until(u.cmd.Context(), link.Timeout, ended) != nil {
+		return err
+	}
+	notef(u.cmd, "Warning: the rollout has ended, though not every site has its abort: %v", err)
+	return nil
 }
 
 func (o siteOp) abort(ctx context.Context, reason string) error {

@@ -80,7 +80,7 @@ func (f *undoFlags) run(cmd *cobra.Command, arg string) error {
 			return f.undoRollout(cmd, &asked, name, annotations)
 		}
 	}
-	switch err = cmp.Or(err, refuseFlags(cmd, "goes only with the undo of a rollout", paceFlags...)); {
+	switch err = cmp.Or(err, refuseFlags(cmd, "goes only with the undo of a rollout", append(paceFlags, "sender-key", "expires")...)); {
 	case err != nil:
 	case f.source.Output == "json":
 		err = console.PrintJSON(cmd.OutOrStdout(), u)

@@ -72,7 +72,7 @@ func (h *Hub) send(ctx context.Context, site string, signed []byte) (parcel stri
 	case record.CommandAbort:
 		// The abort may expire while its site is away, and the rollout must not start when that is back.
 		if err := l.queue.releases.drop(func(r heldRelease) bool { return r.isFor(command) }); err != nil {
-			return "", fmt.Errorf("the command is not queued: %w", err)
+			l.logger.Warn("the release of an aborted rollout cannot be dropped", "error", err)
 		}
 	}
 	if err := l.queue.add(ctx, parcel, signed); err != nil {
