@@ -122,6 +122,10 @@ func (r *run) start(l *layout.Layout, now time.Time, mode record.Mode) error {
 		}
 		return r.broken[o.Name]
 	}
+	// A stand-in has made them well.
+	if len(r.broken) > 0 {
+		r.Settle()
+	}
 	for _, state := range r.input.states {
 		r.states[state.UID] = state
 	}

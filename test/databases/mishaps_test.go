@@ -20,7 +20,7 @@ import (
 func TestMishaps(t *testing.T) {
 	each(t, func(s *site) {
 		w := s.Create(3, "      volumeClaimTemplates:", "      persistentVolumeClaimRetentionPolicy: {whenScaled: Retain}\n      volumeClaimTemplates:")
-		for _, mishap := range []func(*site){killLeader, returnOnOldVolume, rejectedConfig} {
+		for _, mishap := range []func(*site){killLeader, returnOnOldVolume, rebuildInPlace, rejectedConfig} {
 			mishap(s)
 			s.Check(w, 3)
 		}
@@ -47,6 +47,22 @@ func returnOnOldVolume(s *site) {
 	s.AwaitOp(s.Submit("scale-out", s.Database, "--online-instances", last), opsv1alpha1.OpsSucceed)
 	if !maps.Equal(s.ClaimUIDs(s.Database), claims) {
 		s.T.Error("the claims were not retained")
+	}
+}
+
+// rebuildInPlace empties a member, which must then copy the data from the others.
+func rebuildInPlace(s *site) {
+	member := s.Pod(1)
+	if member == s.Leader() {
+		member = s.Pod(2)
+	}
+	const request = "type: RebuildInstance, force: true, rebuildFrom: [{componentName: %s, inPlace: true, instances: [{name: %s}]}]"
+	before := s.ClaimUIDs(s.Database)
+	s.AwaitOp(s.Request("rebuild", s.Database.Cluster, fmt.Sprintf(request, s.Component, member)), opsv1alpha1.OpsSucceed)
+	for name, uid := range s.ClaimUIDs(s.Database) {
+		if replaced := uid != before[name]; replaced != strings.HasSuffix(name, member) {
+			s.T.Errorf("the claim %s is new: %t", name, replaced)
+		}
 	}
 }
 

@@ -49,6 +49,7 @@ func TestOperate(t *testing.T) {
 		envs[step.name].Create(harness.MySQL)
 	}
 	e.StopEngine()
+	lacksAPermission(envs["limits"])
 	e.StartEngineIn("operate")
 	t.Run("KubeBlocks' pods", func(t *testing.T) { withStockPods(e.Sub(t)) })
 	for _, step := range steps {

@@ -40,7 +40,8 @@ func (s *scenario) furnish(d *datadriven.TestData) {
 				stages = append(stages, stage+": "+map[string]string{"prepareData": "{image: copy}", "postReady": "[{exec: {}}]"}[stage])
 			}
 			s.must(s.world.Apply(user, fmt.Appendf(nil, backupManifests, strings.Join(stages, ", "))))
-			s.must(s.world.Write(user, record.Step{Verb: record.VerbStatus, Target: model.Ref(record.KindBackup, "monday"), Body: []byte(backupStatus)}))
+			backup := model.Ref(record.KindBackup, "monday")
+			s.must(s.world.Write(user, record.Step{Verb: record.VerbStatus, Target: backup, Body: []byte(backupStatus)}))
 		case "nodes":
 			s.engine.Epoch.Kinds = append(s.engine.Epoch.Kinds, record.KindNode)
 			for _, name := range a.Vals {

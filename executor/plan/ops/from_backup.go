@@ -88,7 +88,8 @@ func (f *filling) validate() error {
 	}
 	return firstError(f.coming, func(member apis.Instance) error {
 		if claims := f.its.ClaimsOf(member.Name); len(claims) > 0 {
-			return fmt.Errorf("the backup would overwrite the data in the claim %s; delete that on purpose, or leave out fromBackup", claims[0].Name)
+			return fmt.Errorf("the backup would overwrite the data in the claim %s; delete that on purpose, or leave out fromBackup",
+				claims[0].Name)
 		}
 		_, err := f.createRestore(member)
 		return err
@@ -99,7 +100,8 @@ func (f *filling) validate() error {
 func checkNoLeftovers(its *layout.InstanceSet, coming []string) error {
 	return firstError(coming, func(member string) error {
 		if claim := find(its.ClaimsOf(member), neverUsed); claim != nil {
-			return fmt.Errorf("the claim %s is left from a scale-out from a backup that did not finish; delete it, and its Restore", claim.Name)
+			return fmt.Errorf("the claim %s is left from a scale-out from a backup that did not finish; delete it, and its Restore",
+				claim.Name)
 		}
 		return nil
 	})
@@ -124,7 +126,8 @@ func (f *filling) restoreName(member apis.Instance) string {
 
 func (f *filling) createRestore(member apis.Instance) (record.Step, error) {
 	o := f.o
-	from, err := o.findSource(record.Ref{Kind: record.KindBackup, Namespace: cmp.Or(f.request.Namespace, o.object.Namespace), Name: f.request.Name}, "")
+	backup := record.Ref{Kind: record.KindBackup, Namespace: cmp.Or(f.request.Namespace, o.object.Namespace), Name: f.request.Name}
+	from, err := o.findSource(backup, "")
 	if from == nil {
 		return record.Step{}, err
 	}
@@ -167,6 +170,9 @@ func (f *filling) claimTemplate(member apis.Instance, volume appsv1.VolumeClaimT
 	name := strings.TrimSuffix(apis.ClaimNameOf(volume, f.its.Workload, member.Name), "-"+strconv.Itoa(int(member.Ordinal)))
 	claim := f.o.claimToFill(f.its, member.Template, volume, name)
 	labels := map[string]string{apis.LabelPodName: member.Name}
+	if def := f.its.Component.Def; def != nil {
+		labels["componentdefinition.kubeblocks.io/name"] = def.Name
+	}
 	maps.Copy(labels, volume.Labels)
 	maps.Copy(labels, claim.Metadata.Labels)
 	claim.Metadata.Labels = labels

@@ -122,6 +122,7 @@ func (p *Planner) Demand(c *layout.Component) (demand workload.Demand) {
 			demand.Op = o.state.UID
 		}
 		demand.Nodes = append(demand.Nodes, o.placements()...)
+		demand.Emptied = append(demand.Emptied, o.emptied()...)
 		demand.Scaling = demand.Scaling || o.opType.movesMembers
 	}
 	return demand

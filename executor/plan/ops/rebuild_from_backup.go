@@ -94,9 +94,10 @@ func (m *rebuilt) prepareData() (record.Step, error) {
 	var claims []restoreClaim
 	for i, v := range m.volumes() {
 		claim := m.o.claimToFill(m.its, template, v.template, v.temporaryName)
+		claim.Metadata.Namespace = m.o.object.Namespace
 		// A claim that was grown by hand may hold more than its template would.
-		if v.claim != nil && claim.Spec.Resources.Requests != nil && !layout.AtLeast(*claim.Spec.Resources.Requests.Storage(), v.claim.Claim.Request) {
-			claim.Spec.Resources.Requests[corev1.ResourceStorage] = v.claim.Claim.Request
+		if asked := claim.Spec.Resources.Requests; v.claim != nil && asked != nil && !layout.AtLeast(*asked.Storage(), v.claim.Claim.Request) {
+			asked[corev1.ResourceStorage] = v.claim.Claim.Request
 		}
 		if !from.holds(v.template) {
 			claim.Source, claim.MountPath = "", fmt.Sprintf("/kb-tmp/%d", i)
@@ -156,7 +157,8 @@ func (m *rebuilt) reserveVolumes() (volumes []*record.Object, err error) {
 			volumes = append(volumes, o.volumeOf(v.claim))
 			continue
 		case v.temporary == nil:
-			return nil, o.onceConfirmed(fmt.Errorf("the Restore has completed, and its %w", layout.AbsentError{Ref: o.d.Ref(record.KindClaim, v.temporaryName)}))
+			absent := layout.AbsentError{Ref: o.d.Ref(record.KindClaim, v.temporaryName)}
+			return nil, o.onceConfirmed(fmt.Errorf("the Restore has completed, and its %w", absent))
 		case v.temporary.Terminating(), volume != nil && volume.Terminating():
 			return nil, fmt.Errorf("the restored data in the claim %s is being deleted", v.temporaryName)
 		case v.temporary.Claim.Volume == "":

@@ -61,6 +61,11 @@ func rebuiltInPlace(o *op) (members []*rebuilt) {
 	return members
 }
 
+// emptied names the members that the op rebuilds in place.
+func (o *op) emptied() []string {
+	return names(rebuiltInPlace(o), func(m *rebuilt) string { return m.Name })
+}
+
 func (m *rebuilt) pod() *record.Object { return m.its.Pod(m.Name) }
 
 func (m *rebuilt) serves() bool { return m.its.Stable(m.o.d, m.pod()) }
@@ -72,7 +77,8 @@ func (m *rebuilt) stages() record.ActionSet { return noteStages.of(m.request.Com
 // oldClaims returns what is left of the claims that it had. One that was still unbound may have got the restored volume instead.
 func (m *rebuilt) oldClaims() []*record.Object {
 	uids := noteOldClaims.of(m.Name).get(m.o)
-	return slices.DeleteFunc(m.its.ClaimsOf(m.Name), func(c *record.Object) bool { return !slices.Contains(uids, c.UID) || m.o.reserved(c) })
+	isNew := func(claim *record.Object) bool { return !slices.Contains(uids, claim.UID) || m.o.reserved(claim) }
+	return slices.DeleteFunc(m.its.ClaimsOf(m.Name), isNew)
 }
 
 // untouched reports whether it has an old claim that has not been deleted.
@@ -113,7 +119,7 @@ func validateInPlace(o *op) error {
 				return other.request.ComponentName == m.request.ComponentName && other.its != m.its
 			}
 			if slices.ContainsFunc(members, elsewhere) {
-				return errors.New("the instances are of different shards, and one target of a backup holds the data of one; rebuild each apart")
+				return errors.New("the instances are of different shards, whose data a backup holds apart; use one op for each")
 			}
 			from, err := m.source()
 			if err != nil || from == nil {
@@ -374,7 +380,8 @@ func (m *rebuilt) comeBack() error {
 		}
 	}
 	pod := m.pod()
-	if back := m.its.Available(o.d, pod) || m.readyWithoutRole(); !back || pod.UID == noteOldPod.of(m.Name).get(o) {
+	joined := o.mode.memberState(m.its, m.Name) == record.StandingMember
+	if back := m.its.Available(o.d, pod) || m.readyWithoutRole(); !back || !joined || pod.UID == noteOldPod.of(m.Name).get(o) {
 		return nil
 	}
 	if m.TargetNodeName != "" && pod.Pod.Node != m.TargetNodeName {

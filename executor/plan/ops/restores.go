@@ -37,7 +37,8 @@ func RestoresMembers(spec *opsv1.OpsRequestSpec) bool {
 // checkRestores refuses a request that names a Backup, in a field, if this engine cannot have it restored.
 func (o *op) checkRestores(field string, more ...need) error {
 	if may := o.mode.traits(); may.runsOps && !may.delegates {
-		return fmt.Errorf("%s needs KubeBlocks' data protection controller, so it runs in operate mode and not in %s mode", field, o.d.Mode())
+		return fmt.Errorf("%s needs KubeBlocks' data protection controller, so it runs in operate mode and not in %s mode",
+			field, o.d.Mode())
 	}
 	if _, err := o.labelsBack(); err != nil {
 		return err
@@ -73,7 +74,8 @@ func (o *op) findSource(ref record.Ref, target string) (*source, error) {
 	if name := backup.Backup.Method.ActionSet; name != "" {
 		actions := o.d.View.Get(record.KindActionSet, name)
 		if actions == nil {
-			return nil, fmt.Errorf("%s cannot be restored: %w", ref, layout.AbsentError{Ref: record.Ref{Kind: record.KindActionSet, Name: name}})
+			absent := layout.AbsentError{Ref: record.Ref{Kind: record.KindActionSet, Name: name}}
+			return nil, fmt.Errorf("%s cannot be restored: %w", ref, absent)
 		}
 		from.stages = *actions.ActionSet
 	}
@@ -169,7 +171,8 @@ func (o *op) createRestore(name string, from *source, labels map[string]string, 
 	manifest := draft.Fields{
 		"apiVersion": "dataprotection.kubeblocks.io/v1alpha1", "kind": record.KindRestore.Name(), "spec": spec,
 		"metadata": metav1.ObjectMeta{
-			Name: name, Labels: labels, Annotations: map[string]string{annotationOp: o.state.UID}, OwnerReferences: []metav1.OwnerReference{owner},
+			Name: name, Labels: labels, Annotations: map[string]string{annotationOp: o.state.UID},
+			OwnerReferences: []metav1.OwnerReference{owner},
 		},
 	}
 	return record.Step{Verb: record.VerbCreate, Target: o.d.Ref(record.KindRestore, name), Body: draft.JSON(manifest), Why: why}

@@ -65,9 +65,31 @@ func (its *instanceSet) turnToStart(index, starting int) bool {
 	return index == 0 || its.serving(its.Instances[index-1].Name)
 }
 
+// readmit reports whether a member may be made. One that a rebuild has emptied first leaves the database, and then joins as
+// a new one: a database such as etcd takes no member back that has lost its data. Only another pod can run that action.
+func (its *instanceSet) readmit(name string) bool {
+	actions := its.Component.Actions()
+	emptied := slices.Contains(its.demand.Emptied, name) && len(its.ClaimsOf(name)) == 0
+	if !emptied || actions.MemberLeave == nil || actions.MemberJoin == nil {
+		return true
+	}
+	if selector, _ := layout.Selector(actions.MemberLeave); selector == "" {
+		return true
+	}
+	const why = "the member has lost its data, and must join anew"
+	leave := record.Action{Name: layout.ActionMemberLeave, Subject: name}
+	if step, err := its.p.l.ActionStep(its.InstanceSet, actions.MemberLeave, leave, why); err == nil {
+		if attempt, made := its.d.Attempt(step); made && attempt.Failure == nil {
+			return true
+		}
+	}
+	its.call(actions.MemberLeave, leave, why)
+	return false
+}
+
 // makePod makes a member's pod with what it mounts, and reports whether it could try.
 func (its *instanceSet) makePod(name, why string) bool {
-	if !its.ensureClaims(name) || !its.ensureKey(name) {
+	if !its.readmit(name) || !its.ensureClaims(name) || !its.ensureKey(name) {
 		return false
 	}
 	its.try(its.createPod(name, why))

@@ -49,6 +49,8 @@ type Demand struct {
 	Held    HeldDemand
 	// Nodes holds the pods that are to be made on a named node.
 	Nodes []Placement
+	// Emptied names the members that are rebuilt in place.
+	Emptied []string
 }
 
 // Placement asks for a pod on a node.
