@@ -95,7 +95,9 @@ func laterTemplateUses(t appsv1.InstanceTemplate) []use {
 // UnsupportedDefinition names a field of a ComponentDefinition that standalone mode lacks.
 func UnsupportedDefinition(r layout.Resolution) error {
 	def, actions, roles := &r.Def.Spec, r.Actions(), layout.RolesOf(r.Def)
-	unguarded := func(role appsv1.ReplicaRole) bool { return role.IsExclusive && (len(roles) == 1 || role.Name != roles[0]) }
+	unguarded := func(role appsv1.ReplicaRole) bool {
+		return role.IsExclusive && (len(roles) == 1 || role.Name != roles[0])
+	}
 	return refuse("ComponentDefinition "+r.Def.Name,
 		use{"configs.externalManaged", slices.ContainsFunc(def.Configs, func(t appsv1.FileTemplate) bool { return t.ExternalManaged })},
 		use{"policyRules", len(def.PolicyRules) > 0},
