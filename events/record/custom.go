@@ -62,6 +62,9 @@ func (s Step) Custom() *CustomStep {
 	return s.Content.Custom
 }
 
+// ToolsName is that of the init container and the volume with which an action gets kubectl.
+const ToolsName = "ops-utils"
+
 // Tools is how the pods of Custom ops get kubectl.
 type Tools struct {
 	// Image has /usr/bin/kubectl and a shell.

@@ -120,13 +120,21 @@ func (s *liveStep) borrow(ctx context.Context, spec *corev1.PodSpec) (env []core
 			continue
 		}
 		if !slices.ContainsFunc(spec.Volumes, named) {
-			spec.Volumes = append(spec.Volumes, member.Spec.Volumes[i])
+			spec.Volumes = beforeTools(spec.Volumes, member.Spec.Volumes[i], func(v corev1.Volume) string { return v.Name })
 		}
-		for j := range spec.Containers {
-			spec.Containers[j].VolumeMounts = append(spec.Containers[j].VolumeMounts, mount)
+		for j, c := range spec.Containers {
+			spec.Containers[j].VolumeMounts = beforeTools(c.VolumeMounts, mount, func(m corev1.VolumeMount) string { return m.Name })
 		}
 	}
 	return env, nil
+}
+
+// beforeTools adds to a list where KubeBlocks does.
+func beforeTools[T any](list []T, added T, name func(T) string) []T {
+	if last := len(list) - 1; last >= 0 && name(list[last]) == record.ToolsName {
+		return slices.Insert(list, last, added)
+	}
+	return append(list, added)
 }
 
 // variable returns several entries only where it cannot read which Secret has the key. The last that exists wins.

@@ -17,7 +17,9 @@ import (
 
 func (s *liveStep) checkPreconditions(ctx context.Context) error {
 	conditions := s.definition.Spec.PreConditions
-	values, unknown, err := s.values(ctx, s.entry, func(string) bool { return slices.ContainsFunc(conditions, readsParameters) })
+	values, unknown, err := s.values(ctx, s.entry, func(name string) bool {
+		return slices.ContainsFunc(conditions, func(c opsv1.PreCondition) bool { return mayRead(c, name) })
+	})
 	if err != nil {
 		return err
 	}
@@ -40,7 +42,7 @@ func (s *liveStep) checkPreconditions(ctx context.Context) error {
 			return err
 		}
 		for i, condition := range conditions {
-			if condition.Rule == nil || s.Partial && len(unknown) > 0 && readsParameters(condition) {
+			if condition.Rule == nil || slices.ContainsFunc(unknown, func(name string) bool { return mayRead(condition, name) }) {
 				continue
 			}
 			switch result, err := evaluate(condition.Rule.Expression, data, nil); {
@@ -54,8 +56,12 @@ func (s *liveStep) checkPreconditions(ctx context.Context) error {
 	return nil
 }
 
-func readsParameters(condition opsv1.PreCondition) bool {
-	return condition.Rule != nil && strings.Contains(condition.Rule.Expression, "param")
+// mayRead reports whether a precondition could depend on a parameter.
+func mayRead(condition opsv1.PreCondition, parameter string) bool {
+	has := func(word string) bool {
+		return condition.Rule != nil && strings.Contains(condition.Rule.Expression, word)
+	}
+	return has("param") && (has(parameter) || has("range") || has("len"))
 }
 
 // withoutValues returns the words of a template's error, which may quote a parameter.

@@ -124,21 +124,29 @@ func (a addon) day(e *harness.Env) {
 }
 
 func (k *installation) installAddons(folder string) {
+	var names []string
+	for _, a := range addons {
+		names = append(names, a.name)
+	}
+	k.installCharts(folder, names...)
+	for _, name := range names {
+		k.awaitAvailable("ComponentVersion", name)
+	}
+}
+
+func (k *installation) installCharts(folder string, names ...string) {
 	charts := k.T.TempDir() // Helm writes the dependency into the chart's folder.
 	k.Must(os.CopyFS(filepath.Join(charts, "kblib"), os.DirFS(filepath.Join(folder, "kblib"))))
 	// KubeBlocks' chart would make this role.
 	k.Kubectl("create", "clusterrole", "kubeblocks-cluster-pod-role", "--verb", "get,create,update", "--resource", "events")
-	for _, a := range addons {
-		chart := filepath.Join(charts, a.name)
-		k.Must(os.CopyFS(chart, os.DirFS(filepath.Join(folder, a.name))))
+	for _, name := range names {
+		chart := filepath.Join(charts, name)
+		k.Must(os.CopyFS(chart, os.DirFS(filepath.Join(folder, name))))
 		// The addons have null fields, which server-side apply refuses.
-		result := k.Run(nil, sandbox.Helm(k.T), "install", a.name, chart, "-n", k.Namespace, "--dependency-update", "--server-side=false")
+		result := k.Run(nil, sandbox.Helm(k.T), "install", name, chart, "-n", k.Namespace, "--dependency-update", "--server-side=false")
 		if result.Status != 0 {
-			k.T.Fatalf("helm install %s: %s", a.name, result.Output())
+			k.T.Fatalf("helm install %s: %s", name, result.Output())
 		}
-	}
-	for _, a := range addons {
-		k.awaitAvailable("ComponentVersion", a.name)
 	}
 }
 

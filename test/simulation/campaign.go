@@ -92,6 +92,12 @@ func (t tally) missing(mode record.Mode) (names []string) {
 			wanted = append(wanted, "intervention/"+m.name)
 		}
 	}
+	if mode != record.ModeObserve {
+		wanted = append(wanted, fmt.Sprintf("op/%s/%s", customOp.name, opsv1.OpsSucceed))
+		for _, m := range taskFaults {
+			wanted = append(wanted, "fault/"+m.name)
+		}
+	}
 	for _, m := range slices.Concat(faults, managerFaults, hazards) {
 		if m.playsIn(mode) {
 			wanted = append(wanted, "fault/"+m.name)
@@ -104,7 +110,7 @@ func (t tally) String() string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(w, "%d runs, %d decisions\n\nop\tSucceed\tFailed\tCancelled\tAborted\n", t.runs, t.decisions)
-	for _, m := range requests {
+	for _, m := range append(slices.Clip(requests), customOp) {
 		fmt.Fprint(w, m.name)
 		for _, phase := range []opsv1.OpsPhase{opsv1.OpsSucceed, opsv1.OpsFailed, opsv1.OpsCancelled, opsv1.OpsAborted} {
 			fmt.Fprintf(w, "\t%d", t.counts[fmt.Sprintf("op/%s/%s", m.name, phase)])

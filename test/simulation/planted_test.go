@@ -39,8 +39,8 @@ type bug struct {
 }
 
 var bugs = map[record.Mode][]bug{
-	record.ModeStandalone: slices.Concat(standaloneBugs, timingBugs),
-	record.ModeOperate:    slices.Concat(operateBugs, timingBugs),
+	record.ModeStandalone: slices.Concat(standaloneBugs, timingBugs, customBugs),
+	record.ModeOperate:    slices.Concat(operateBugs, timingBugs, customBugs),
 	record.ModeObserve:    observeBugs,
 }
 

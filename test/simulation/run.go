@@ -51,6 +51,7 @@ type run struct {
 	weather
 	steering
 	beside
+	tasks
 	engine *model.Engine
 	plan   planner
 	start  time.Time
@@ -101,6 +102,7 @@ func play(s script, cache *clusterCache, p planner) *run {
 	for _, pod := range e.World.List(record.KindPod) {
 		r.ledAtFirst[pod.Name] = layout.Role(pod) == "leader"
 	}
+	r.tries = map[task][]string{}
 	r.replicate()
 	r.steering = steering{paused: map[string]time.Time{}, approved: map[string]bool{}}
 	e.World.Webhook = slices.ContainsFunc(s.cues, func(c cue) bool { return slices.Contains(controls, c.move) })
@@ -208,10 +210,14 @@ func (r *run) step(ctx context.Context, step record.Step) (*record.Object, *reco
 		}
 	}
 	r.look()
-	r.checkWrites(step)
-	r.checkControls(step)
-	r.checkAfterAbort(step)
-	r.checkStep(step)
+	if o := r.customOp(step.Op); o != nil {
+		r.checkCustomStep(o, step)
+	} else {
+		r.checkWrites(step)
+		r.checkControls(step)
+		r.checkAfterAbort(step)
+		r.checkStep(step)
+	}
 	object, failure := r.send(ctx, step)
 	if r.acted = r.now(); step.Action != nil && failure == nil {
 		r.answered = append(r.answered, *step.Action)
@@ -239,6 +245,11 @@ func (r *run) recorded(recorded *record.Record) {
 					r.tell("  %s is %s", state.Name, phase)
 				}
 				r.checkStart(r.ops[i], state)
+				if o := r.customOp(state.UID); o != nil {
+					r.checkTasks(o, state)
+					o.claimed = state
+					continue
+				}
 				r.checkClaimed(r.ops[i], state)
 			}
 		}
@@ -249,6 +260,10 @@ func (r *run) recorded(recorded *record.Record) {
 // look brings the truth up to date, and applies the checks that hold at all times.
 func (r *run) look() {
 	for _, e := range r.news() {
+		if e.OfWorker() {
+			r.noteTask(e)
+			continue
+		}
 		r.note(e)
 		r.checkEntry(e)
 		if r.standalone() {

@@ -102,6 +102,7 @@ func generate(mode record.Mode, seed uint64) script {
 	s.cues = slices.Concat(s.cues, d.cues(interventions, people, starts), d.cues(faults, mishaps, starts))
 	s.cues = slices.Concat(s.cues, controlCues(seed, starts), editCues(seed, starts), managerCues(seed, starts), hazardCues(seed, starts))
 	s.cues = append(inMode(mode, s.cues), timingCues(mode, seed, starts)...)
+	s.cues = append(s.cues, customCues(mode, seed, starts)...)
 	slices.SortStableFunc(s.cues, func(a, b cue) int { return cmp.Compare(a.at, b.at) })
 	return s
 }

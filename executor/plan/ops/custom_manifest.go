@@ -27,7 +27,7 @@ const (
 	labelAction      = "opsrequest.kubeblocks.io/action-name"
 	labelOpNamespace = "operations.kubeblocks.io/ops-namespace"
 
-	toolsName, toolsPath = "ops-utils", "/scripts"
+	toolsName, toolsPath = record.ToolsName, "/scripts"
 )
 
 // toolsScript offers an action kubectl, and a script that puts its first argument in the op's status.extras.
