@@ -28,6 +28,16 @@ databases:
   # HOST[/PATH] to pull the definitions' images from. Empty is the registries that they name.
   registry: ""
 
+# For Custom ops, in operate and standalone mode.
+customOps:
+  # Lets the engine create their Jobs and, in operate mode, their pods.
+  enabled: true
+  # An image with /usr/bin/kubectl and a shell, and the NAMESPACE/NAME of the account for exec actions. Empty is KubeBlocks' own.
+  toolsImage: ""
+  execAccount: ""
+  # Further rules for the engine: get and patch on what a resourceModifier names, or get on a Secret that holds a parameter.
+  rules: []
+
 # More than one needs bus.secretName and keys.secretName.
 replicas: 1
 bus:

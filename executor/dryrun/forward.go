@@ -234,8 +234,13 @@ func (r *run) Do(ctx context.Context, step record.Step) (*record.Object, *record
 	planned := Step{Verb: string(step.Verb), Object: step.Target.String(), Why: step.Why}
 	before, component := w.Get(step.Target), ""
 	if step.Target.Kind == record.KindPod {
-		component = componentOf(before, step.Body)
-		r.countMembers(component)
+		// The pod of a Custom op is of no component.
+		if component = componentOf(before, step.Body); component != "" {
+			r.countMembers(component)
+		}
+	}
+	if step.Custom() != nil {
+		r.p.warnf(WarnUnknown, "the plan takes each action to succeed, and cannot say what it does")
 	}
 	leader := w.Leader(r.key, component)
 	answer, failure := w.Do(ctx, step)

@@ -17,14 +17,20 @@ import (
 
 // customClusters holds the specs of Clusters of the addons that have an OpsDefinition. One replica leaves no choice of pod.
 var customClusters = map[string]string{
-	"kafka":      "clusterDef: kafka, topology: combined, componentSpecs: [{name: kafka-combine, replicas: 1, DATA}]",
-	"redis":      "clusterDef: redis, topology: replication, componentSpecs: [{name: redis, replicas: 1, DATA}, {name: redis-sentinel, replicas: 1, DATA}]",
-	"shards":     "shardings: [{name: shard, shards: 3, template: {name: redis, componentDef: redis-cluster-7, replicas: 1, DATA}}]",
-	"mongo":      "clusterDef: mongodb, topology: sharding, componentSpecs: [{name: mongos, replicas: 1}, {name: config-server, replicas: 1, DATA}], shardings: [{name: shard, shards: 1, template: {name: shard, replicas: 1, DATA}}]",
-	"clickhouse": "clusterDef: clickhouse, topology: standalone, shardings: [{name: clickhouse, shards: 1, template: {name: clickhouse, replicas: 1, DATA}}]",
-	"nebula":     "clusterDef: nebula, componentSpecs: [{name: graphd, replicas: 1}, {name: metad, replicas: 1, DATA}, {name: storaged, replicas: 1, DATA}]",
-	"mogdb":      "componentSpecs: [{name: mogdb, componentDef: mogdb, replicas: 1, DATA}]",
-	"postgres":   "clusterDef: postgresql, topology: replication, componentSpecs: [{name: postgresql, replicas: 2, DATA}]",
+	"kafka": "clusterDef: kafka, topology: combined, componentSpecs: [{name: kafka-combine, replicas: 1, DATA}]",
+	"redis": "clusterDef: redis, topology: replication, " +
+		"componentSpecs: [{name: redis, replicas: 1, DATA}, {name: redis-sentinel, replicas: 1, DATA}]",
+	"shards": "shardings: [{name: shard, shards: 3, template: {name: redis, componentDef: redis-cluster-7, replicas: 1, DATA}}]",
+	"mongo": "clusterDef: mongodb, topology: sharding, " +
+		"componentSpecs: [{name: mongos, replicas: 1}, {name: config-server, replicas: 1, DATA}], " +
+		"shardings: [{name: shard, shards: 1, template: {name: shard, replicas: 1, DATA}}]",
+	"clickhouse": "clusterDef: clickhouse, topology: standalone, " +
+		"shardings: [{name: clickhouse, shards: 1, template: {name: clickhouse, replicas: 1, DATA}}]",
+	"nebula": "clusterDef: nebula, " +
+		"componentSpecs: [{name: graphd, replicas: 1}, {name: metad, replicas: 1, DATA}, {name: storaged, replicas: 1, DATA}]",
+	"mogdb": "componentSpecs: [{name: mogdb, componentDef: mogdb, replicas: 1, DATA}]",
+	"postgres": "clusterDef: postgresql, topology: replication, " +
+		"componentSpecs: [{name: postgresql, replicas: 2, env: [{name: PG_MODE, value: standby}], DATA}]",
 }
 
 // stock returns a case that is named as its OpsDefinition. The parameters are pairs of name and value.

@@ -286,12 +286,12 @@ func TestSameCustomOps(t *testing.T) {
 	}
 	const (
 		deep    = `{name: depth, value: "3"}`
-		sourced = `, {name: format, value: "", valueFrom: {configMapKeyRef: {name: settings, key: format}}},
-		  {name: token, value: "", valueFrom: {secretKeyRef: {name: login, key: token}}}`
+		sourced = `, {name: format, value: "", valueFrom: {configMapKeyRef: {name: settings, key: format}}},` +
+			` {name: token, value: "", valueFrom: {secretKeyRef: {name: login, key: token}}}`
 	)
 	compareCustom(k, []customCase{
 		{"plain", db.Cluster, inspect("", deep+", {name: token, value: swordfish}"), nil, opsv1.OpsSucceed, 4},
-		{"sourced", db.Cluster, inspect("serviceAccountName: mine,", deep+strings.ReplaceAll(sourced, "\t", " ")), nil, opsv1.OpsSucceed, 4},
+		{"sourced", db.Cluster, inspect("serviceAccountName: mine,", deep+sourced), nil, opsv1.OpsSucceed, 4},
 		{"ignored", db.Cluster, inspect("", deep), []string{"scan"}, opsv1.OpsSucceed, 4},
 		{"retried", db.Cluster, inspect("", deep), []string{"report"}, opsv1.OpsFailed, 3},
 		{"shallow", db.Cluster, inspect("", `{name: depth, value: "0"}`), nil, opsv1.OpsFailed, 0},
@@ -300,7 +300,8 @@ func TestSameCustomOps(t *testing.T) {
 		{"no-such-format", db.Cluster, inspect("", deep+", {name: format, value: yaml}"), nil, opsv1.OpsFailed, 0},
 		{"no-such-definition", db.Cluster, "opsDefinitionName: nope, components: [{componentName: db}]", nil, opsv1.OpsFailed, 0},
 	})
-	t.Run("plan, timeline and audit", func(t *testing.T) { tellsOfCustomOp(k.With(t), inspect("", deep+", {name: token, value: swordfish}")) })
+	t.Run("plan, timeline and audit",
+		func(t *testing.T) { tellsOfCustomOp(k.With(t), inspect("", deep+", {name: token, value: swordfish}")) })
 	t.Run("abort", func(t *testing.T) { abortStopsTheJob(k.With(t)) })
 	t.Run("resourceModifier", func(t *testing.T) { modifies(k.With(t)) })
 	handOverCustom(k)
@@ -372,7 +373,8 @@ const resizeProxy = `opsDefinitionName: resize-proxy, components: [{componentNam
 // modifies plays the Deployment controller, which does not run here.
 func modifies(e *harness.Env) {
 	e.Kubectl("create", "deployment", "proxy", "--image", "proxy:1")
-	e.Kubectl("patch", "deployment", "proxy", "--type", "json", "-p", `[{"op": "add", "path": "/spec/template/spec/containers/0/args", "value": ["run"]}]`)
+	e.Kubectl("patch", "deployment", "proxy", "--type", "json", "-p",
+		`[{"op": "add", "path": "/spec/template/spec/containers/0/args", "value": ["run"]}]`)
 	startCustom(e, "resize", db.Cluster, resizeProxy)
 	e.AwaitWait("resize", "Refused", "Deployment/proxy")
 	e.Kubectl("create", "role", "proxy", "--verb", "get,patch", "--resource", "deployments", "--resource-name", "proxy")

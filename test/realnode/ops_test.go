@@ -30,6 +30,7 @@ func TestStandalone(t *testing.T) {
 	run("faults", func(n *node) { faults(n, engine) })
 	run("causes", func(n *node) { causes(n, engine) })
 	run("ops", func(n *node) { plugin(n, notes, everyOp(n)) })
+	run("custom", customOp)
 	run("mysql", mysqlStopAndStart)
 	run("mongodb", mongoDBVscale)
 	t.Logf("%d decisions replay", engine.Replay("-A"))

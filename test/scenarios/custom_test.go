@@ -76,7 +76,8 @@ func (s *scenario) task(part string) (lines []string) {
 			continue
 		}
 		c := spec.Containers[0]
-		lines = append(lines, fmt.Sprintf("%s/%s as %q: %s %q", o.Namespace, o.Ref, spec.ServiceAccountName, c.Image, slices.Concat(c.Command, c.Args)))
+		lines = append(lines, fmt.Sprintf("%s/%s as %q: %s %q", o.Namespace, o.Ref, spec.ServiceAccountName, c.Image,
+			slices.Concat(c.Command, c.Args)))
 		for _, variable := range c.Env {
 			if variable.ValueFrom != nil {
 				variable.Value = string(s.json(variable.ValueFrom))

@@ -38,7 +38,8 @@ var customOp = &move{string(opsv1.TypeCustom), 1, func(r *run, d dice) string {
 	spec, metadata := r.options(d)
 	spec["clusterName"], spec["type"], metadata["name"] = clusterName, opsv1.TypeCustom, o.name
 	spec["custom"] = fields{"opsDefinitionName": o.name, "components": entries, "maxConcurrentComponents": d.IntN(2)}
-	r.must(r.world.Put(user, fields{"apiVersion": opsv1.GroupVersion.String(), "kind": record.KindOpsRequest, "metadata": metadata, "spec": spec}))
+	r.must(r.world.Put(user, fields{"apiVersion": opsv1.GroupVersion.String(), "kind": record.KindOpsRequest, "metadata": metadata,
+		"spec": spec}))
 	o.uid, r.ops = r.world.Get(o.ref()).UID, append(r.ops, o)
 	return fmt.Sprintf("%s %s %s", encode(metadata), encode(spec), encode(definition))
 }}
@@ -154,7 +155,8 @@ func (r *run) checkTasks(o *op, state record.OpState) {
 			for _, t := range detail.ActionTasks {
 				_, worker, _ := strings.Cut(t.ObjectKey, "/")
 				its := func(pod string) bool { return pod == worker || strings.HasPrefix(pod, worker+"-try") }
-				if claimed := t.Status == opsv1.ProgressSucceed || detail.Status == opsv1.ProgressSucceed; claimed && !slices.ContainsFunc(r.worked, its) {
+				claimed := t.Status == opsv1.ProgressSucceed || detail.Status == opsv1.ProgressSucceed
+				if claimed && !slices.ContainsFunc(r.worked, its) {
 					r.fail(checkOnce, "%s says that a task has succeeded, and no pod of it has", o.name)
 				}
 			}

@@ -34,12 +34,20 @@ func installCRDs(ctx context.Context, client dynamic.Interface, logger *slog.Log
 	for _, file := range files {
 		if file == opsRolloutCRD {
 			installOpsRolloutCRD(ctx, client, logger)
-		} else if err := installCRD(ctx, client.Resource(crdResource), file, logger); err != nil {
+			continue
+		}
+		switch err := installCRD(ctx, client.Resource(crdResource), file, logger); {
+		// A Role that was made for an earlier release does not name it.
+		case file == opsDefinitionCRD && apierrors.IsForbidden(err):
+			logger.Warn("the CRD of OpsDefinitions cannot be installed", "error", err)
+		case err != nil:
 			return fmt.Errorf("install the CRD %s: %w", file, err)
 		}
 	}
 	return nil
 }
+
+const opsDefinitionCRD = "operations.kubeblocks.io_opsdefinitions.yaml"
 
 // opsRolloutCRD is the one CRD that is ours alone, and so can be installed beside KubeBlocks.
 const opsRolloutCRD = "opslog.io_opsrollouts.yaml"

@@ -5,7 +5,13 @@
 {{- if eq .Values.role "site" }}
 {{- $mode := get $rules.modes .Values.mode }}
 {{- $global = concat $global $mode.global }}
-{{- $local = $mode.local }}
+{{- $custom := .Values.customOps | default dict }}
+{{- range $mode.local }}
+{{- $startsJobs := and (has "jobs" .resources) (has "create" .verbs) }}
+{{- $startsPods := and (eq $.Values.mode "operate") (has "pods" .resources) (has "create" .verbs) }}
+{{- if or (dig "enabled" true $custom) (not (or $startsJobs $startsPods)) }}{{ $local = append $local . }}{{ end }}
+{{- end }}
+{{- if ne .Values.mode "observe" }}{{ $local = concat $local ($custom.rules | default list) }}{{ end }}
 {{- if $logs.enabled }}{{ $local = concat $local $rules.logs }}{{ end }}
 {{- if .Values.hub.acceptCommands }}
 {{- $local = append $local (dict "apiGroups" (list "operations.kubeblocks.io") "resources" (list "opsrequests") "verbs" (list "create")) }}

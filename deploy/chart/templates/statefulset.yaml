@@ -50,6 +50,12 @@ spec:
             {{- with $logs.managerNamespace }}
             - --manager-namespace={{ . }}
             {{- end }}
+            {{- with (.Values.customOps).toolsImage }}
+            - {{ printf "--tools-image=%s" . | quote }}
+            {{- end }}
+            {{- with (.Values.customOps).execAccount }}
+            - {{ printf "--exec-account=%s" . | quote }}
+            {{- end }}
             {{- if eq .Values.mode "standalone" }}
             - --agent-pull-policy={{ .Values.image.pullPolicy }}
             {{- with include "opslog.databasePullSecrets" . }}

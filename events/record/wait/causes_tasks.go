@@ -111,6 +111,9 @@ var (
 	PatchNotEffective = define(record.ReasonInProgress, "PatchNotEffective",
 		`action {{.action}} has patched it{{with .message}}, and {{.}}{{end}}`,
 		`continues once its completionProbe succeeds, or fails after {{.seconds}} s`)
+	CustomOpOutdated = define(record.ReasonSpecMismatch, "CustomOpOutdated",
+		`a task of it is at work, and it cannot go on after that: {{.error}}`,
+		`continues once that is put back, and otherwise fails when the task ends`)
 	ProgressNotShown = define(record.ReasonControllerSilent, "ProgressNotShown",
 		`its status does not show its latest task yet, which it must before the op goes on`,
 		`continues once opslog has written the status`, `if this lasts, the engine's log says why it cannot`)

@@ -53,7 +53,8 @@ func checkCustomRequest(o *op) error {
 	// The converter takes no float for this.
 	delete(fields, "maxConcurrentComponents")
 	if unknown, _ := apis.UnknownFields[opsv1.CustomOps](fields); len(unknown) > 0 {
-		return fmt.Errorf("spec.custom sets %.300s, which this release of opslog does not know and would ignore", strings.Join(unknown, ", "))
+		return fmt.Errorf("spec.custom sets %.300s, which this release of opslog does not know and would ignore",
+			strings.Join(unknown, ", "))
 	}
 	_, limitErr := concurrency(request)
 	_, labelErr := o.labelsBack()
@@ -74,7 +75,8 @@ func checkCustomRequest(o *op) error {
 func concurrency(request *opsv1.CustomOps) (int, error) {
 	limit, err := intstr.GetScaledValueFromIntOrPercent(&request.MaxConcurrentComponents, len(request.Components), true)
 	if err != nil || limit < 0 {
-		return 0, fmt.Errorf("maxConcurrentComponents is %.40q, and must be a count or a percentage", request.MaxConcurrentComponents.String())
+		return 0, fmt.Errorf("maxConcurrentComponents is %.40q, and must be a count or a percentage",
+			request.MaxConcurrentComponents.String())
 	}
 	return cmp.Or(limit, len(request.Components)), nil
 }
@@ -107,6 +109,9 @@ type customOp struct {
 	request    *opsv1.CustomOps
 	definition *record.Object
 	def        *opsv1.OpsDefinitionSpec
+	// checked says that the parameters have passed, and misfit why they have not. Until then nothing starts, and what runs is followed.
+	checked bool
+	misfit  string
 }
 
 func newCustomOp(o *op) (*customOp, error) {
@@ -122,7 +127,7 @@ func newCustomOp(o *op) (*customOp, error) {
 	case object.Unreadable != nil:
 		return nil, fmt.Errorf("%s cannot be read: %w", ref, object.Unreadable)
 	}
-	return &customOp{o, request, object, &record.As[opsv1.OpsDefinition](object).Spec}, nil
+	return &customOp{op: o, request: request, definition: object, def: &record.As[opsv1.OpsDefinition](object).Spec}, nil
 }
 
 // validateCustom leaves the parameters' values to the executor: the log has only digests of most.
@@ -174,6 +179,10 @@ func resourceProblem(r opsv1.ResourceRef) string {
 
 func isExec(action opsv1.OpsAction) bool { return action.Workload == nil && action.Exec != nil }
 
+func isJob(action opsv1.OpsAction) bool {
+	return action.Workload != nil && action.Workload.Type == opsv1.WorkloadJob
+}
+
 func isModifier(action opsv1.OpsAction) bool { return action.Workload == nil && action.Exec == nil }
 
 func (c *customOp) checkEntry(entry opsv1.CustomComponent) error {
@@ -197,7 +206,8 @@ func (c *customOp) checkEntry(entry opsv1.CustomComponent) error {
 // steersPrograms reports whether a variable loads code, or sends kubectl and its token elsewhere.
 func steersPrograms(name string) bool {
 	upper := strings.ToUpper(name)
-	return apis.LoadsCode(name) || strings.HasPrefix(name, "KUBE") || strings.HasPrefix(name, "SSL_CERT_") || strings.HasSuffix(upper, "_PROXY")
+	return apis.LoadsCode(name) || strings.HasPrefix(name, "KUBE") || strings.HasPrefix(name, "SSL_CERT_") ||
+		strings.HasSuffix(upper, "_PROXY")
 }
 
 func definitionName(component *layout.Component) string {

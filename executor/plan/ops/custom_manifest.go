@@ -44,7 +44,7 @@ func cutTo(text string, length int) string { return text[:min(len(text), length)
 // taskKey returns Kind/name for one try of a task. A Job tries again by itself.
 func (c *customOp) taskKey(component *layout.Component, action opsv1.OpsAction, index int, retries int32) string {
 	prefix, name := view.TaskPrefix(c.state.UID), cmp.Or(component.Spec.Name, component.Name)
-	if action.Workload != nil && action.Workload.Type == opsv1.WorkloadJob {
+	if isJob(action) {
 		stem := prefix + cutTo(c.state.Name, 18) + "-" + cutTo(name, 18) + "-" + action.Name
 		return fmt.Sprintf("Job/%s-%d", cutTo(stem, 57), index)
 	}
@@ -66,7 +66,19 @@ func (a *actionRun) namespace() string {
 }
 
 // checkTools finds what this engine lacks for the definition's actions.
-func (c *customOp) checkTools() error { return firstError(c.def.Actions, c.checkToolsFor) }
+func (c *customOp) checkTools() error {
+	return cmp.Or(firstError(c.def.Actions, c.checkMayCreate), firstError(c.def.Actions, c.checkToolsFor))
+}
+
+func (c *customOp) checkMayCreate(action opsv1.OpsAction) error {
+	switch {
+	case isModifier(action):
+		return nil
+	case isJob(action):
+		return c.checkPermitted("action "+action.Name, need{"create", record.KindJob})
+	}
+	return c.checkPermitted("action "+action.Name, need{"create", record.KindPod})
+}
 
 func (c *customOp) checkToolsFor(action opsv1.OpsAction) error {
 	const ownAccount = "name an account that may use pods/exec in spec.custom.serviceAccountName"
@@ -77,7 +89,8 @@ func (c *customOp) checkToolsFor(action opsv1.OpsAction) error {
 	case tools.Account == "":
 		return fmt.Errorf("action %s runs kubectl exec, and the engine has no --exec-account; %s", action.Name, ownAccount)
 	case !c.watches(tools.Namespace):
-		return fmt.Errorf("action %s would run in namespace %s, which the engine does not watch; %s", action.Name, tools.Namespace, ownAccount)
+		return fmt.Errorf("action %s would run in namespace %s, which the engine does not watch; %s", action.Name, tools.Namespace,
+			ownAccount)
 	}
 	return nil
 }
@@ -180,7 +193,8 @@ func (a *actionRun) workloadSpec() *corev1.PodSpec {
 		for i := range spec.Containers {
 			spec.Containers[i].VolumeMounts = append(spec.Containers[i].VolumeMounts, mount)
 		}
-		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: toolsName, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+		spec.Volumes = append(spec.Volumes,
+			corev1.Volume{Name: toolsName, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 		spec.InitContainers = append(spec.InitContainers, corev1.Container{
 			Name: toolsName, Image: image, ImagePullPolicy: corev1.PullIfNotPresent,
 			Command: []string{"sh", "-c", toolsScript}, VolumeMounts: []corev1.VolumeMount{mount},

@@ -28,12 +28,12 @@ func (a *actionRun) followPatch() {
 		changes := names(modifier.JSONPatches, func(p opsv1.JSONPatch) string { return p.Op + " " + p.Path })
 		why := fmt.Sprintf("run action %s of component %s: %.300s", a.action.Name, a.component.Name, strings.Join(changes, ", "))
 		step := a.step(record.VerbModify, ref, record.CustomStep{Component: a.component.Name, Action: a.action.Name}, why)
-		if problem, _, invalid := a.verdict(step, record.FailureInvalid); invalid {
-			a.finish(opsv1.ProgressFailed, problem+".")
+		if problem, _, invalid := a.verdict(step, record.FailureInvalid); invalid || a.misfit != "" {
+			a.finish(opsv1.ProgressFailed, cmp.Or(problem, a.misfit)+".")
 			return
 		}
 		if !a.d.Succeeded(step) {
-			if !a.blocked() {
+			if a.mayStart() {
 				a.try(step)
 			}
 			return

@@ -41,12 +41,14 @@ func runCustom(o *op) {
 	if err == nil {
 		err = c.validate()
 	}
-	if err != nil {
-		if o.confirmed(err) {
-			o.fail(fmt.Sprintf("The op cannot go on: %s.", err))
-		}
-	} else {
+	switch {
+	case err == nil:
 		c.run()
+	// An addon's upgrade may take its definition away for a while, which is no reason to cut work short.
+	case o.hasTaskAtWork():
+		o.wait(wait.CustomOpOutdated.On(o.object, time.Time{}, wait.Facts{"error": err.Error()}))
+	case o.confirmed(err):
+		o.fail(fmt.Sprintf("The op cannot go on: %s.", err))
 	}
 	if !o.finished() && !o.abandoned() {
 		o.timedOut()
@@ -63,17 +65,11 @@ func (c *customOp) run() {
 		c.refuse(err.Error())
 		return
 	}
-	checked, problem := c.parametersChecked()
-	if problem != "" && untouched {
-		c.refuse(problem)
-		return
-	} else if problem != "" {
-		c.fail(fmt.Sprintf("The op cannot go on: %s.", problem))
+	if c.checked, c.misfit = c.parametersChecked(); c.misfit != "" && untouched {
+		c.refuse(c.misfit)
 		return
 	}
-	if checked {
-		c.advance(runs)
-	}
+	c.advance(runs)
 	c.state.Status.Components = map[string]opsv1.OpsComponentStatus{}
 	ended := 0
 	for _, r := range runs {
@@ -219,19 +215,28 @@ func (r *componentRun) giveUp(reason, message string) {
 	}
 }
 
+// mayStart reports whether the parameters and the controls let the component's next action start.
+func (r *componentRun) mayStart() bool {
+	if r.misfit != "" {
+		r.giveUp(reasonCannotStart, r.misfit)
+	}
+	return r.checked && !r.blocked()
+}
+
 func (r *componentRun) advance() {
 	// Preconditions are judged when the first action could start.
 	if !r.begun() {
-		if r.blocked() || !r.preconditionsHold() {
+		if !r.mayStart() || !r.preconditionsHold() {
 			return
 		}
 		for _, action := range r.def.Actions {
-			r.status.ProgressDetails = append(r.status.ProgressDetails, opsv1.ProgressDetail{ActionName: action.Name, Status: opsv1.ProgressPending})
+			r.status.ProgressDetails = append(r.status.ProgressDetails,
+				opsv1.ProgressDetail{ActionName: action.Name, Status: opsv1.ProgressPending})
 		}
 	}
 	for i, action := range r.def.Actions {
 		a := &actionRun{r, action, &r.status.ProgressDetails[i]}
-		if a.detail.Status == opsv1.ProgressPending && !r.over() && !r.blocked() {
+		if a.detail.Status == opsv1.ProgressPending && !r.over() && r.mayStart() {
 			a.start()
 		}
 		if a.detail.Status == opsv1.ProgressProcessing && isModifier(action) {

@@ -13,7 +13,9 @@ import (
 	"github.com/opslog/opslog/store/view"
 )
 
-func (o *op) shownStatus() *opsv1.OpsRequestStatus { return &record.As[opsv1.OpsRequest](o.object).Status }
+func (o *op) shownStatus() *opsv1.OpsRequestStatus {
+	return &record.As[opsv1.OpsRequest](o.object).Status
+}
 
 func (o *op) statusLags() bool { return tasksAhead(&o.state.Status, o.shownStatus()) }
 
@@ -57,6 +59,13 @@ func progress(status opsv1.ProgressStatus) int {
 	return 0
 }
 
+func (o *op) hasTaskAtWork() bool {
+	return slices.ContainsFunc(view.Tasks(o.object, &o.state.Status), func(ref record.Ref) bool {
+		worker := o.worker(ref)
+		return worker != nil && !worker.Gone && result(worker) == opsv1.ProgressProcessing
+	})
+}
+
 // noteStopped holds the deletions with which an op ended.
 var noteStopped = jsonNote[[]record.Step]("stopped")
 
@@ -98,7 +107,8 @@ func whatStays(status *opsv1.OpsRequestStatus, stopped []string) (words string) 
 		}
 	}
 	if len(stopped) > 0 {
-		words = fmt.Sprintf(" It deletes %.300s, still at work; a command that was started inside a member may go on.", strings.Join(stopped, ", "))
+		words = fmt.Sprintf(" It deletes %.300s, still at work; a command that was started inside a member may go on.",
+			strings.Join(stopped, ", "))
 	}
 	if len(began) > 0 {
 		words += fmt.Sprintf(" Whatever these actions have done stays in force: %s.", strings.Join(began, ", "))
@@ -122,4 +132,9 @@ func (o *op) repeatStops() {
 
 func stillStopping(v *view.View, state *record.OpState) bool {
 	return noteStopped.isSet(&op{state: *state}) && len(unsentStops(draft.New(v, time.Time{}), state)) > 0
+}
+
+// holdsUpDeletion reports whether KubeBlocks is deleting the op's Cluster, whose claims the op's ended pods may keep from going.
+func (o *op) holdsUpDeletion() bool {
+	return o.typed.runsTasks() && o.mode.traits().delegates && o.l != nil && o.l.Deleting()
 }

@@ -233,7 +233,8 @@ func (a *actionRun) launch(i int, ref record.Ref) {
 	if task.TargetPodName != "" {
 		why += ", for pod " + task.TargetPodName
 	}
-	step := a.step(record.VerbCreate, ref, record.CustomStep{Component: a.component.Name, Action: a.action.Name, Pod: task.TargetPodName}, why)
+	content := record.CustomStep{Component: a.component.Name, Action: a.action.Name, Pod: task.TargetPodName}
+	step := a.step(record.VerbCreate, ref, content, why)
 	// The answer to a create comes with a live read, so the view is sure.
 	if problem, _, invalid := a.verdict(step, record.FailureInvalid); invalid {
 		a.cannotStart(task, problem)
@@ -247,9 +248,11 @@ func (a *actionRun) launch(i int, ref record.Ref) {
 		known.Tried = a.detail.StartTime.UTC()
 	}
 	manifest, problem := a.manifest(i, ref)
+	problem = cmp.Or(problem, a.misfit)
 	switch traceless := !untried && a.d.Now.Sub(known.Tried) > eventLife; {
 	case known.Seen, traceless, problem != "":
 		a.failAbsent(task, ref, known.Seen, problem)
+	case !a.checked:
 	// A status says what its last writer likes, so only our own listing shows that the controls were passed.
 	case !known.Listed && a.blocked():
 	default:

@@ -148,7 +148,7 @@ func (o *op) tidy() {
 	completed := o.state.Status.CompletionTimestamp
 	switch {
 	case o.object.Gone || o.object.Terminating():
-	case o.mode.deletesOps():
+	case o.mode.deletesOps(), o.holdsUpDeletion():
 		o.try(draft.Delete(o.object, "its Cluster is being deleted"))
 	// The timestamp has whole seconds, and the op must not go early.
 	case ttl > 0 && completed != nil && o.d.Reached(completed.Add(time.Duration(ttl)*time.Second+time.Second)):
