@@ -207,7 +207,8 @@ const (
 )
 
 func declines(e *harness.Env) {
-	failsWith(e, e.Request("custom", "orders", custom), "OpsDefinition flush does not exist")
+	e.AwaitWait(e.Request("custom", "orders", custom), "Queued", string(record.KindOpsDefinition)+"/flush")
+	e.Opslog("abort", "custom", "--reason", "its OpsDefinition is not coming")
 	failsWith(e, e.Request("in-place", "orders", rebuildInPlace), "no other member")
 }
 

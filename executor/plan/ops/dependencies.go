@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -84,6 +85,14 @@ func (o *op) awaitsCreation(cause wait.Cause, ref record.Ref) bool {
 	// The wait stays while the absence is confirmed, or the grace would begin anew.
 	o.wait(w)
 	return !o.d.Reached(w.Since.Add(creationGrace))
+}
+
+// refuse fails an op that has not started. If all that it lacks is its OpsDefinition, that may be on its way.
+func (o *op) refuse(cause error) {
+	absent, _ := errors.AsType[layout.AbsentError](cause)
+	if absent.Ref.Kind != record.KindOpsDefinition || !o.awaitsCreation(wait.NotCreatedYet, absent.Ref) {
+		o.rejectOnceConfirmed("ValidateFailed", cause)
+	}
 }
 
 // noteNoCluster marks an op that came before its Cluster, and has not seen it yet.

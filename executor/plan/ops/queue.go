@@ -27,7 +27,7 @@ func (o *op) queue() {
 		return
 	}
 	if err := cmp.Or(o.checkFields(), o.checkRequest(), o.checkControls()); err != nil {
-		o.rejectOnceConfirmed("ValidateFailed", err)
+		o.refuse(err)
 		return
 	}
 	if o.awaitsItsTime() {
@@ -64,7 +64,7 @@ func (o *op) queue() {
 		return
 	}
 	if err := o.validate(); err != nil {
-		o.rejectOnceConfirmed("ValidateFailed", err)
+		o.refuse(err)
 		return
 	}
 	o.begin()
