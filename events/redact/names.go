@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/opslog/opslog/apis"
+	"github.com/opslog/opslog/events/record"
 )
 
 const ownPrefix = "opslog.io/"
@@ -40,6 +41,11 @@ func suggestsSecret(name string) bool {
 	return slices.ContainsFunc(nameWord.FindAllString(name, -1), func(word string) bool {
 		return hasSuffix(strings.ToLower(word), secretEndings...)
 	})
+}
+
+// LooksSecret reports whether a named value should be kept off a screen. A digest should, since it is not the value.
+func LooksSecret(name, value string) bool {
+	return suggestsSecret(name) || ScrubForms(value) != value || strings.Contains(value, record.DigestPrefix)
 }
 
 // inlinePasswords returns the passwords of a URL, a DSN or an assignment. A manifest's text that has one

@@ -40,6 +40,8 @@ func TestCompletionThroughKubectl(t *testing.T) {
 		"componentSpecs: [{name: a, componentDef: none, replicas: 0, offlineInstances: [unrun-a-4]}, "+
 		"{name: b, componentDef: none, replicas: 0}]}}",
 		"create", "-f", "-")
+	e.Put("{apiVersion: operations.kubeblocks.io/v1alpha1, kind: OpsDefinition, metadata: {name: completed}, " +
+		"spec: {actions: [{name: a, exec: {podInfoExtractorName: p, command: [sync]}}]}}")
 
 	// An underscore is a word not yet begun, and NS the test's namespace.
 	offered := func(env []string, line string) string {
@@ -61,25 +63,30 @@ func TestCompletionThroughKubectl(t *testing.T) {
 	// The usual limit is too short for a busy machine.
 	const in = " --request-timeout 1m -n NS "
 	for line, want := range map[string]string{
-		"why" + in + "_":                                        "cluster/meta cluster/unrun look",
-		"timeline" + in + "cluster/m":                           "cluster/meta",
-		"timeline" + in + "look _":                              "",
-		"why --server " + silentServer(e) + in + "l":            "look",
-		"why --from file" + in + "_":                            "",
-		"why --request-timeout 1m -A cluster/unru":              "cluster/unrun",
-		"why --as nobody" + in + "_":                            "",
-		"audit" + in + "--cluster meta,_":                       "meta,unrun",
-		"undo" + in + "_":                                       "look",
-		"cluster describe-ops" + in + "_":                       "look",
-		"cluster list" + in + "meta _":                          "unrun",
-		"cluster restart" + in + "_":                            "meta unrun",
-		"cluster restart" + in + "unrun --components _":         "a b",
-		"cluster promote" + in + "meta --candidate _":           "meta-etcd-0 meta-etcd-1 meta-etcd-2",
-		"cluster scale-out" + in + "unrun --online-instances _": "unrun-a-4",
-		"cluster list --request-timeout 1m -n NS":               "NS",
-		"doctor --request-timeout 1m --namespaces kube-sys":     "kube-system",
-		"why --request-timeout 1m --context _":                  "envtest",
-		"cluster stop --server " + silentServer(e) + " _":       "",
+		"why" + in + "_":                                                   "cluster/meta cluster/unrun look",
+		"timeline" + in + "cluster/m":                                      "cluster/meta",
+		"timeline" + in + "look _":                                         "",
+		"why --server " + silentServer(e) + in + "l":                       "look",
+		"why --from file" + in + "_":                                       "",
+		"why --request-timeout 1m -A cluster/unru":                         "cluster/unrun",
+		"why --as nobody" + in + "_":                                       "",
+		"audit" + in + "--cluster meta,_":                                  "meta,unrun",
+		"abort" + in + "_":                                                 "look",
+		"cluster custom-ops" + in + "comp":                                 "completed",
+		"cluster custom-ops" + in + "completed _":                          "meta unrun",
+		"cluster restore" + in + "_":                                       "",
+		"cluster rebuild-instance" + in + "meta --instances meta-etcd-0,_": "meta-etcd-0,meta-etcd-1 meta-etcd-0,meta-etcd-2",
+		"undo" + in + "_":                                                  "look",
+		"cluster describe-ops" + in + "_":                                  "look",
+		"cluster list" + in + "meta _":                                     "unrun",
+		"cluster restart" + in + "_":                                       "meta unrun",
+		"cluster restart" + in + "unrun --components _":                    "a b",
+		"cluster promote" + in + "meta --candidate _":                      "meta-etcd-0 meta-etcd-1 meta-etcd-2",
+		"cluster scale-out" + in + "unrun --online-instances _":            "unrun-a-4",
+		"cluster list --request-timeout 1m -n NS":                          "NS",
+		"doctor --request-timeout 1m --namespaces kube-sys":                "kube-system",
+		"why --request-timeout 1m --context _":                             "envtest",
+		"cluster stop --server " + silentServer(e) + " _":                  "",
 	} {
 		if got := offered(nil, line); got != want {
 			t.Errorf("%s: offered %q, want %q", line, got, want)

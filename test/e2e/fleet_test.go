@@ -237,6 +237,15 @@ func TestCommandsFromAHub(t *testing.T) {
 	equal(t, "who cancelled", awaitEntry(f.Env, append(atHub, "--type", "HorizontalScaling")...).Commands[0].who(), "hub:alice true")
 	equal(t, "who asked, past the webhook", awaitEntry(f.Env, append(atHub, "--type", "HorizontalScaling")...).who(), "hub:alice true")
 
+	exits(f.Env, 0, "created", f.via("alice", "stop", db.Cluster, "--at", "2099-01-01 02:00 UTC", "--name", "later", "--auto-approve")...)
+	f.AwaitWait("later", "Scheduled", "")
+	f.awaitHub(true)
+	abort := func(sender string) []string { return f.via(sender, "abort", "later", "--reason", "put off")[1:] }
+	exits(f.Env, 1, "refused the command: Forbidden", abort("bob")...)
+	exits(f.Env, 0, "Aborted by hub:alice: put off. Nothing was changed.", abort("alice")...)
+	aborted := awaitEntry(f.Env, append(atHub, "--type", "Stop")...).Commands
+	equal(t, "who aborted", aborted[len(aborted)-1].who(), "hub:alice true")
+
 	if f.Replay(append([]string{"-n", f.Namespace}, atHub...)...) == 0 {
 		t.Error("the hub replayed nothing")
 	}

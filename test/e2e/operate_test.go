@@ -207,7 +207,7 @@ const (
 )
 
 func declines(e *harness.Env) {
-	e.AwaitWait(e.Request("custom", "orders", custom), "Queued", string(record.KindOpsDefinition)+"/flush")
+	e.AwaitWait(e.Request("custom", "orders", custom), "Queued", "OpsDefinition/flush")
 	e.Opslog("abort", "custom", "--reason", "its OpsDefinition is not coming")
 	failsWith(e, e.Request("in-place", "orders", rebuildInPlace), "no other member")
 }

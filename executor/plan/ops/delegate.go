@@ -73,7 +73,8 @@ func (o *op) labelsBack() (map[string]string, error) {
 
 // madeByName reports whether an object is this op's, and not left by an earlier one of its name.
 func (o *op) madeByName(object *record.Object) bool {
-	if object == nil || object.Labels[apis.LabelOpsName] != o.state.Name || object.Cluster != o.spec.ClusterName {
+	// An op that a client asks about may have no name yet.
+	if object == nil || o.state.Name == "" || object.Labels[apis.LabelOpsName] != o.state.Name || object.Cluster != o.spec.ClusterName {
 		return false
 	}
 	return !object.Created.Before(o.object.Created) && cmp.Or(object.Annotations[annotationOp], o.state.UID) == o.state.UID

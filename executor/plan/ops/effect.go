@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -54,6 +55,10 @@ func (p *Planner) Effect(uid string) (Effect, error) {
 	}
 	if err := o.checkRequest(); err != nil {
 		return Effect{}, err
+	}
+	// What it would create cannot be judged without the objects that it is made from.
+	if d := o.opType.delegation; d != nil && slices.ContainsFunc(d.needs, func(kind record.Kind) bool { return !o.d.View.Knows(kind) }) {
+		return Effect{}, nil
 	}
 	if err := o.validateByType(); err != nil {
 		return Effect{}, err

@@ -38,7 +38,8 @@ func Command() *cobra.Command {
 		}
 	}
 	addGroup("operate", "Operations:", vscaleCommand, scaleOutCommand, scaleInCommand, stopCommand, startCommand,
-		restartCommand, volumeExpandCommand, upgradeCommand, promoteCommand, exposeCommand, cancelOpsCommand, controlsCommand)
+		restartCommand, volumeExpandCommand, upgradeCommand, promoteCommand, exposeCommand, configureCommand, backupCommand,
+		restoreCommand, rebuildInstanceCommand, customOpsCommand, cancelOpsCommand, controlsCommand)
 	addGroup("inspect", "Inspection:", listCommand, listInstancesCommand, listOpsCommand, describeOpsCommand)
 	return cmd
 }

@@ -29,6 +29,8 @@ func TestCommands(t *testing.T) {
 	s := sandbox.StartT(t, sandbox.Options{Definitions: true, NoNode: true})
 	for name, test := range map[string]func(*testing.T, world){
 		"requests":     testRequests,
+		"data":         testDataVerbs,
+		"bad-data":     testBadDataVerbs,
 		"queued":       testQueued,
 		"intranet":     testIntranet,
 		"bad-input":    testBadInput,

@@ -24,11 +24,16 @@ func commandLines(op *opsv1.OpsRequest) []string {
 		if args == nil {
 			return nil
 		}
-		words := append([]string{"opslog", "cluster", args[0], op.Spec.ClusterName}, args[1:]...)
+		verbWords := 1
+		if op.Spec.Type == opsv1.TypeCustom {
+			verbWords = 2
+		}
+		words := slices.Concat([]string{"opslog", "cluster"}, args[:verbWords], []string{op.Spec.ClusterName}, args[verbWords:])
 		words = append(words, "--namespace="+op.Namespace)
 		if op.Spec.Force {
 			words = append(words, "--force")
 		}
+		words = withFlag(words, "at", op.Annotations[apis.AnnotationNotBefore])
 		lines = append(lines, strings.Join(texts(words, source.ShellWord), " "))
 	}
 	return lines
@@ -84,6 +89,26 @@ func commandArgs(op *opsv1.OpsRequest) (all [][]string) {
 			for _, s := range e.Services {
 				all = append(all, exposeArgs(e, s))
 			}
+		}
+	case opsv1.TypeReconfiguring:
+		for _, e := range spec.Reconfigures {
+			all = append(all, configureArgs(e))
+		}
+	case opsv1.TypeBackup:
+		all = append(all, backupArgs(spec.Backup))
+	case opsv1.TypeRestore:
+		all = append(all, restoreArgs(spec.Restore))
+	case opsv1.TypeRebuildInstance:
+		for _, e := range spec.RebuildFrom {
+			all = append(all, rebuildArgs(e))
+		}
+	case opsv1.TypeCustom:
+		request, err := spec.CustomOps()
+		if err != nil {
+			return nil
+		}
+		for _, e := range request.Components {
+			all = append(all, customArgs(request, e))
 		}
 	}
 	return all

@@ -176,7 +176,7 @@ func (v verb) checkMany(cmd *cobra.Command, f *requestFlags) error {
 	case v.components == componentsRequired && len(f.components) == 0:
 		return errors.New("--components is required")
 	}
-	return cmp.Or(refuseFlags(cmd, "names pods of one Cluster, and so does not go with -l", v.podFlags...), f.checkPace())
+	return cmp.Or(refuseFlags(cmd, "names objects of one Cluster, and so does not go with -l", v.podFlags...), f.checkPace())
 }
 
 // throughHub reports whether the command line asks for a hub.

@@ -77,7 +77,7 @@ func TestAVerbWithASelector(t *testing.T) {
 		"restart -l team --components db":  "1 of 4 Clusters, so nothing was created; narrow -l to leave those out:\n  many/d: ",
 		"vscale -l team=a --components db": "needs --cpu or --memory",
 
-		"scale-in -l team --components db --offline-instances c-db-0": "names pods of one Cluster",
+		"scale-in -l team --components db --offline-instances c-db-0": "names objects of one Cluster",
 		"upgrade -l own=b --components db --service-version 2":        "not yet settled (Updating)",
 	} {
 		wantError(t, w.run(line+" --auto-approve"), 2, want)

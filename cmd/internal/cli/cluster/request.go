@@ -28,15 +28,18 @@ type object = map[string]any
 // A verb is a command that creates one OpsRequest, or with -l a rollout of them.
 type verb struct {
 	opsType opsv1.OpsType
-	// body fills the part of the spec that is named after the type.
-	body func(*request) (any, error)
+	// body fills the part of the spec that is named after the type, unless field names it.
+	body  func(*request) (any, error)
+	field string
+	// makesCluster takes the name of a Cluster that does not exist yet.
+	makesCluster bool
 
 	// reads lists the kinds by which the planner judges the request before it is sent.
 	reads []record.Kind
 	// unjudged leaves that to the engine, since it would take every definition.
 	unjudged bool
 
-	// podFlags name the pods of one Cluster, and so do not go with -l. oneCluster says why the whole verb does not.
+	// podFlags name the pods or other objects of one Cluster, and so do not go with -l. oneCluster says why the whole verb does not.
 	podFlags   []string
 	oneCluster string
 	// upToDate, if set, reports whether the Cluster already is as the op asks. A rollout leaves it out.
@@ -168,7 +171,7 @@ func (f *requestFlags) check(cmd *cobra.Command) error {
 }
 
 func (v verb) load(cmd *cobra.Command, c *connection, name string, f *requestFlags) (*request, error) {
-	now, err := c.snapshot(cmd, name, v.reads)
+	now, err := v.snapshot(cmd, c, name)
 	if err != nil {
 		return nil, err
 	}
@@ -189,6 +192,13 @@ func (v verb) load(cmd *cobra.Command, c *connection, name string, f *requestFla
 	return r, nil
 }
 
+func (v verb) snapshot(cmd *cobra.Command, c *connection, name string) (*dryrun.Snapshot, error) {
+	if v.makesCluster {
+		return c.vacancy(cmd.Context(), name)
+	}
+	return c.snapshot(cmd, name, v.reads)
+}
+
 // build returns the op, with the annotations of its controls.
 func (v verb) build(r *request, f *requestFlags, controls map[string]string) (*unstructured.Unstructured, error) {
 	body, err := v.body(r)
@@ -203,7 +213,7 @@ func (v verb) build(r *request, f *requestFlags, controls map[string]string) (*u
 }
 
 func (v verb) newOp(cluster *appsv1.Cluster, f *requestFlags, body any) (*unstructured.Unstructured, error) {
-	field := strings.ToLower(string(v.opsType[:1])) + string(v.opsType[1:])
+	field := cmp.Or(v.field, strings.ToLower(string(v.opsType[:1]))+string(v.opsType[1:]))
 	op := &unstructured.Unstructured{Object: object{"spec": object{
 		"clusterName":            cluster.Name,
 		"type":                   string(v.opsType),

@@ -41,7 +41,7 @@ func steer(cmd *cobra.Command, run func(*steering) error) *cobra.Command {
 	}
 	cmd.Args = oneName("OpsRequest")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if s.conn, err = connect(kube); err != nil {
+		if s.conn, err = connectFor(cmd, kube); err != nil {
 			return err
 		}
 		if err := s.conn.get(cmd.Context(), record.KindOpsRequest, opName(args[0]), s.op); err != nil {

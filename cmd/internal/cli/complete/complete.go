@@ -52,6 +52,8 @@ func forArguments(cmd *cobra.Command) cobra.CompletionFunc {
 		find = opsAndRollouts
 	case slices.Contains(words, "ROLLOUT"):
 		find = named(record.KindOpsRollout)
+	case words[0] == "OPSDEF":
+		find = definitionThenCluster
 	case slices.Contains(words, "OP"):
 		find = named(record.KindOpsRequest)
 	case slices.Contains(words, "CLUSTER"):
@@ -59,7 +61,7 @@ func forArguments(cmd *cobra.Command) cobra.CompletionFunc {
 	default:
 		return nil
 	}
-	takesMany := strings.Contains(usage, "...")
+	takesMany := strings.Contains(usage, "...") || words[0] == "OPSDEF"
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 && !takesMany {
 			return nil, cobra.ShellCompDirectiveNoFileComp
@@ -85,7 +87,11 @@ func forFlag(cmd *cobra.Command, flag *pflag.Flag) finder {
 		}
 	case "components":
 		return components
-	case "instance", "candidate", "offline-instances":
+	case "backup", "parent-backup":
+		return named(record.KindBackup)
+	case "policy":
+		return named(record.KindBackupPolicy)
+	case "instance", "instances", "candidate", "offline-instances":
 		return instances
 	case "online-instances":
 		return offlineInstances

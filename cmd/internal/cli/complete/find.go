@@ -134,6 +134,16 @@ func opsAndRollouts(ctx context.Context, l line) []string {
 	return append(named(record.KindOpsRequest)(ctx, l), prefixed(rolloutPrefix, named(record.KindOpsRollout)(ctx, l))...)
 }
 
+func definitionThenCluster(ctx context.Context, l line) []string {
+	switch len(l.args) {
+	case 0:
+		return l.list(ctx, kinds.Get(record.KindOpsDefinition).GVR(), false, "")
+	case 1:
+		return named(record.KindCluster)(ctx, l)
+	}
+	return nil
+}
+
 func prefixedClusters(ctx context.Context, l line) []string {
 	return prefixed(clusterPrefix, named(record.KindCluster)(ctx, l))
 }

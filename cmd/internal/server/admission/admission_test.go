@@ -48,6 +48,11 @@ func TestControlsAreJudgedByTheCurrentMode(t *testing.T) {
 		{holding, "Reconfiguring", "Pending", "", soak, "cannot keep to the window or soak"},
 		{holding, "Unheard", "Pending", "", soak, "cannot keep to the window or soak"},
 		{standalone, "Restart", "Running", "", paused, ""},
+		{observe, "Restart", "Running", "", `"opslog.io/abort": "INC-1"`, "only observes"},
+		{operate, "Unheard", "Cancelling", "", `"opslog.io/abort": "INC-1"`, ""},
+		{observe, "Restart", "Pending", "", `"opslog.io/not-before": "2027-03-06 02:00 UTC"`, "only observes"},
+		{operate, "Restart", "Pending", "", `"opslog.io/not-before": "2027-03-06 02:00 UTC"`, ""},
+		{operate, "Restart", "Running", "", `"opslog.io/not-before": "2027-03-06 02:00 UTC"`, "can no longer be scheduled"},
 	} {
 		op := func(annotations string) []byte {
 			return fmt.Appendf(nil, `{"kind": "OpsRequest", "metadata": {"annotations": {%s}}, "spec": {"type": %q}, "status": {"phase": %q}}`, annotations, c.opsType, c.phase)
