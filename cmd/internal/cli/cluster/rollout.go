@@ -115,7 +115,7 @@ func (r *rollout) refusals() error {
 			if clusters[cause] == nil {
 				causes = append(causes, cause)
 			}
-			clusters[cause] = append(clusters[cause], t.Key.String()+p.conn.atSite())
+			clusters[cause] = append(clusters[cause], t.String()+p.conn.atSite())
 			refused++
 		}
 	}
@@ -155,7 +155,7 @@ func batchName(number int32) string {
 
 // outline returns lines that name every Cluster, in the order in which they go.
 func (r *rollout) outline() (lines []string) {
-	name := func(t *target) string { return t.Key.String() }
+	name := func(t *target) string { return t.String() }
 	for _, p := range r.parts {
 		indent := "  "
 		if p.conn.site != nil {

@@ -94,7 +94,9 @@ func (s *releases) hold(c link.Command, parcel string, signed []byte) error {
 		return explain.Invalid("a release must expire within %s from now, by the hub's clock", explain.Duration(link.MaxReleaseLifetime))
 	}
 	about := explain.Release{Namespace: c.Cluster.Namespace, Rollout: c.Op, ID: c.ID, After: c.After, Expires: c.Expires}
-	return s.edit(func(held []heldRelease) []heldRelease { return append(held, heldRelease{about, parcel, string(signed)}) })
+	return s.edit(func(held []heldRelease) []heldRelease {
+		return append(held, heldRelease{about, parcel, string(signed)})
+	})
 }
 
 func (s *releases) drop(unwanted func(heldRelease) bool) error {
