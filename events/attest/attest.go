@@ -53,6 +53,11 @@ type act struct {
 // that can be set again by someone else, and the old seal would fit. But an op is aborted only once.
 func (a act) mayHaveSender() bool { return a.trigger == nil || a.stamp == record.StampAborted }
 
+// senderKeys returns the annotations that name and seal the act's sender.
+func (a act) senderKeys() []string {
+	return []string{a.stamp + record.SenderSuffix, a.stamp + record.SenderSuffix + record.SealSuffix}
+}
+
 // done reports whether writing u over old, which may be nil, is the act.
 func (a act) done(old, u *unstructured.Unstructured) bool {
 	switch {
@@ -144,21 +149,31 @@ func (s *Stamper) Stamp(kind record.Kind, old, u *unstructured.Unstructured, use
 		}
 		delete(annotations, a.stamp)
 		delete(annotations, sealKey)
+		if a.once && old != nil {
+			restore(annotations, before, a.senderKeys()...)
+		}
 		switch subject := a.subject(stored); {
 		case subject == nil:
 		case a.done(old, stored):
 			if annotations[a.stamp] = user; !at.IsZero() {
-				annotations[sealKey] = s.seal(a.stamp, user, at, s.binding(a, stored, string(stored.GetUID()), stored.GetName()))
+				binding := s.binding(a, stored, string(stored.GetUID()), stored.GetName())
+				annotations[sealKey] = s.seal(a.stamp, user, at, s.besideSender(a, annotations, binding))
 			}
 		default:
-			for _, key := range []string{a.stamp, sealKey} {
-				if value, set := before[key]; set {
-					annotations[key] = value
-				}
-			}
+			restore(annotations, before, a.stamp, sealKey)
 		}
 	}
 	return annotations, nil
+}
+
+// restore gives some annotations the values that they had before.
+func restore(annotations, before map[string]string, keys ...string) {
+	for _, key := range keys {
+		delete(annotations, key)
+		if value, set := before[key]; set {
+			annotations[key] = value
+		}
+	}
 }
 
 // Verified returns the user of each stamp that the webhook made for this very object, as it now is.
@@ -187,7 +202,10 @@ func (s *Stamper) fits(a act, u *unstructured.Unstructured, key, user, seal stri
 	if !ours {
 		return false
 	}
-	boundTo := func(uid, name string) bool { return binding == s.binding(a, u, uid, name) }
+	boundTo := func(uid, name string) bool {
+		alone := s.binding(a, u, uid, name)
+		return binding == alone || binding == s.besideSender(a, u.GetAnnotations(), alone)
+	}
 	if boundTo(string(u.GetUID()), u.GetName()) {
 		return true
 	}
@@ -198,6 +216,16 @@ func (s *Stamper) fits(a act, u *unstructured.Unstructured, key, user, seal stri
 // binding ties a seal to one object and subject. A name that is yet to be generated is empty.
 func (s *Stamper) binding(a act, u *unstructured.Unstructured, uid, name string) string {
 	return s.mac("binding", a.kind, u.GetNamespace(), u.GetGenerateName(), name, uid, a.subject(u))
+}
+
+// besideSender ties the seal of a creation to the sender that it came with. Whoever removed the sender could
+// otherwise pass the object off as the engine's own, and approve their own op.
+func (s *Stamper) besideSender(a act, annotations map[string]string, binding string) string {
+	keys := a.senderKeys()
+	if !a.once || annotations[keys[0]] == "" {
+		return binding
+	}
+	return s.mac("beside", binding, annotations[keys[0]], annotations[keys[1]])
 }
 
 // seal covers the annotation that names the user, so that it fits under no other.
@@ -253,7 +281,9 @@ func (s *Stamper) StampSender(
 func unstamped(u *unstructured.Unstructured) *unstructured.Unstructured {
 	if u = u.DeepCopy(); u != nil {
 		for _, a := range acts {
-			unstructured.RemoveNestedField(u.Object, "metadata", "annotations", a.stamp)
+			for _, key := range append(a.senderKeys(), a.stamp) {
+				unstructured.RemoveNestedField(u.Object, "metadata", "annotations", key)
+			}
 		}
 	}
 	return u
