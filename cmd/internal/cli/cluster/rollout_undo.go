@@ -141,6 +141,8 @@ func (u *rolloutUndo) workOut() (*inverse, error) {
 			if !hasOp(changed) {
 				continue
 			}
+			// Whoever may write the status must not get another op aborted and reversed with this user's rights.
+			changed.OpName = opslogv1.OpName(l.rollout.Name, string(l.rollout.UID), changed.Namespace, changed.ClusterName)
 			t, err := u.reverse(back, l.conn.in(changed.Namespace), changed)
 			if err != nil {
 				return nil, err
