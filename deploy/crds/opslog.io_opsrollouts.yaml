@@ -77,6 +77,15 @@ spec:
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: set
+              only:
+                items:
+                  maxLength: 317
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?/[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  type: string
+                maxItems: 1000
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: set
               requests:
                 items:
                   properties:

@@ -103,6 +103,8 @@ type OpsRolloutState struct {
 	Next       int           `json:"next,omitempty"`
 	Batch      []TargetState `json:"batch,omitempty"`
 	Exceptions []TargetState `json:"exceptions,omitempty"`
+	// Broke holds the indexes of the updated targets that have needed a person or been undone since, until someone resumes past them.
+	Broke []int `json:"broke,omitempty"`
 	// Allowed is when the author was found to have the right to make the batch's ops. It is good for one try.
 	Allowed time.Time `json:"allowed,omitzero"`
 	// Steady is since when the batch has been done, and its Clusters well.

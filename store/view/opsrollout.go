@@ -2,9 +2,11 @@ package view
 
 import (
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/events/record"
@@ -50,11 +52,21 @@ func Selects(rollout *opslogv1.OpsRollout) func(cluster *record.Object) bool {
 		}
 		return func(cluster *record.Object) bool { return named[cluster.Key()] }
 	}
-	scope := rollout.Scope()
+	scope, only := rollout.Scope(), sets.New(Only(rollout)...)
 	selector, err := metav1.LabelSelectorAsSelector(rollout.Spec.Selector)
 	return func(cluster *record.Object) bool {
-		return err == nil && InScope(scope, cluster.Namespace) && selector.Matches(labels.Set(cluster.Labels))
+		listed := len(only) == 0 || only.Has(cluster.Key())
+		return err == nil && listed && InScope(scope, cluster.Namespace) && selector.Matches(labels.Set(cluster.Labels))
 	}
+}
+
+// Only returns the Clusters that an OpsRollout's selector is confined to, if it is.
+func Only(rollout *opslogv1.OpsRollout) (clusters []record.Key) {
+	for _, entry := range rollout.Spec.Only {
+		namespace, name, _ := strings.Cut(entry, "/")
+		clusters = append(clusters, record.Key{Namespace: namespace, Name: name})
+	}
+	return clusters
 }
 
 // Requested returns the Cluster that one of an OpsRollout's requests is for.

@@ -268,7 +268,7 @@ func TestARolloutOverManySites(t *testing.T) {
 	// An engine dies amid the first site, the hub is dead when that ends, and both die amid the second.
 	f.awaitHub()
 	marks = f.marks()
-	f.exits(0, vscale+"--name grow --cpu 20m", "OpsRollout grow created")
+	f.exits(0, vscale+"--name grow --cpu 20m --batch-soak 0", "OpsRollout grow created")
 	first.awaitOps("grow", 2)
 	first.KillEngine()
 	f.hub.Kill()
@@ -342,7 +342,7 @@ func TestSteeringARolloutThroughAHub(t *testing.T) {
 	f.exits(1, restart+" -A --name wide --sender-key "+f.key("bob"), "Forbidden", "all namespaces")
 	equal(t, "rollouts", first.Kubectl("get", "opsrollouts", "-o", "name")+second.Kubectl("get", "opsrollouts", "-o", "name"), "")
 
-	f.exits(0, restart+" -A --name one --paused")
+	f.exits(0, restart+" -A --name one --paused --batch-soak 0")
 	f.exits(2, restart+" --name one", "exists")
 	f.exits(0, "rollout status one --watch=false", "Paused 0/4", "The hub holds its release")
 	f.exits(1, "rollout resume one --sender-key "+f.key("bob"), "Forbidden")
@@ -412,7 +412,7 @@ func TestSteeringARolloutThroughAHub(t *testing.T) {
 	// An undo goes back through the sites, and ends an op that is stuck.
 	f.awaitHub()
 	second.Fault(node.Fault{Kind: node.Unschedulable, Name: second.db(0).Pod(3)})
-	f.exits(0, "cluster scale-out -l fleet=main --components etcd --replicas 1 --auto-approve --name more --site "+f.inOrder())
+	f.exits(0, "cluster scale-out -l fleet=main --components etcd --replicas 1 --batch-soak 0 --auto-approve --name more --site "+f.inOrder())
 	second.awaitOps("more", 1)
 	second.AwaitWait(second.ops("more")[0].Name, "Unschedulable", "")
 	f.awaitHub()

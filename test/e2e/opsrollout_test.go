@@ -52,7 +52,7 @@ func TestAnOpsRolloutRunsWithItsAuthorsRights(t *testing.T) {
 	before := ours.PodUIDs(harness.MySQL)[harness.MySQL.Pod(0)]
 	beforeTheirs := theirs.PodUIDs(harness.MySQL)
 	manifest := func(name, more string) string {
-		return fmt.Sprintf(`{apiVersion: opslog.io/v1, kind: OpsRollout, metadata: {name: %s}, spec: {selector: {}, %s
+		return fmt.Sprintf(`{apiVersion: opslog.io/v1, kind: OpsRollout, metadata: {name: %s}, spec: {selector: {}, soak: 0s, %s
   template: {annotations: {opslog.io/require-approval: before-start, token: %s},
     spec: {type: Restart, restart: [{componentName: mysql}]}}}}`,
 			name, more, secret)

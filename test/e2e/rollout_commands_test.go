@@ -39,7 +39,7 @@ func TestRolloutCommands(t *testing.T) {
 	// The manifest that is printed is planned and applied as it is.
 	run(0, vscale+"--cpu 20m --batch 2 --plan", "batch 1   "+e.Namespace+"/db01, "+e.Namespace+"/db02", "10m → 20m")
 	file := filepath.Join(t.TempDir(), "rollout.yaml")
-	e.Must(os.WriteFile(file, []byte(run(0, vscale+"--cpu 20m --batch 2 --name grow --dry-run -o yaml").Stdout), 0o600))
+	e.Must(os.WriteFile(file, []byte(run(0, vscale+"--cpu 20m --batch 2 --batch-soak 0 --name grow --dry-run -o yaml").Stdout), 0o600))
 	for _, source := range []string{"", " --no-engine"} {
 		var plan struct {
 			Targets []struct {
@@ -62,7 +62,11 @@ func TestRolloutCommands(t *testing.T) {
 	}
 
 	// What has been changed since stays, and the rest goes back.
-	e.AwaitSucceed(e.Submit("vscale", h.db(1), "--cpu", "30m"), "1/1")
+	later := e.Submit("vscale", h.db(1), "--cpu", "30m")
+	e.AwaitSucceed(later, "1/1")
+	// The status does not choose the op that is undone.
+	e.Kubectl("patch", "opsrollouts", "grow", "--subresource", "status", "--type", "json", "-p",
+		fmt.Sprintf(`[{"op": "replace", "path": "/status/targets/1/opName", "value": %q}]`, later))
 	run(1, "undo grow --plan", "db01", "a later change conflicts")
 	run(1, "undo grow --name back --auto-approve --wait", "a later change conflicts")
 	equal(t, "the undo", h.outcomes("back"), "db00:Succeed db02:Succeed db03:Succeed")
@@ -75,6 +79,8 @@ func TestRolloutCommands(t *testing.T) {
 	e.Fault(node.Fault{Kind: node.OutOfMemory, Name: h.db(0).Pod(0)})
 	run(0, vscale+"--memory 64Mi --batch-soak 1h --auto-approve --name thin")
 	h.awaitOutcomes("thin", "db00:Succeed")
+	shown := e.Kubectl("get", "opsrollouts", "thin", "-o", "jsonpath={.spec.only[*]}")
+	equal(t, "the Clusters that its selector may pick", strings.ReplaceAll(shown, e.Namespace+"/", ""), "db00 db01 db02 db03")
 	e.AwaitPhase(h.db(0), "Updating")
 	run(0, "undo thin --auto-approve --wait")
 	h.checkAllRunWith("10m", "256Mi")
@@ -107,4 +113,8 @@ func TestRolloutCommands(t *testing.T) {
 	equal(t, "ops in the end", h.outcomes("worse"), "db00:Aborted db01:Running")
 	run(0, "undo worse --auto-approve --wait")
 	h.checkAllRunWith("10m", "256Mi")
+
+	// A verb that asks nothing for one Cluster does for many.
+	run(0, "cluster stop -l fleet=main --canary 0 --batch 4 --auto-approve --wait")
+	run(2, "cluster start -l fleet=main", "no input to confirm with")
 }

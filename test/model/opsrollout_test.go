@@ -93,6 +93,7 @@ func TestUpdatedClustersMustStayWell(t *testing.T) {
 			c.want(opslogv1.RolloutStopped, fmt.Sprint(len(updated), "/4"), "default/a was updated and needs a person")
 
 			c.World.ClearFaults(model.CrashLoop, "")
+			c.annotate(patchRef, "resume-past", "default/a")
 			c.run(9 * time.Minute)
 			c.wantOps(updated...)
 			c.run(time.Hour)

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,9 @@ const (
 	MaxTargets = 1000
 	MaxBatch   = 100
 )
+
+// CanarySoak is how long the canaries of an OpsRollout with no soak must stay well. A bad change often shows only after its op.
+const CanarySoak = time.Minute
 
 // An OpsRollout is steered by these annotations, and by opslog.io/paused and opslog.io/abort.
 const (
@@ -82,9 +86,16 @@ type OpsRolloutSpec struct {
 	// +kubebuilder:validation:MaxItems=1000
 	// +kubebuilder:validation:items:MaxLength=63
 	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
-	Namespaces    []string    `json:"namespaces,omitempty"`
-	AllNamespaces bool        `json:"allNamespaces,omitempty"`
-	Template      *OpTemplate `json:"template,omitempty"`
+	Namespaces    []string `json:"namespaces,omitempty"`
+	AllNamespaces bool     `json:"allNamespaces,omitempty"`
+	// Only lists, as NAMESPACE/CLUSTER, the Clusters that Selector may pick. It picks no other, however late it is asked.
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:MaxLength=317
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?/[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	Only     []string    `json:"only,omitempty"`
+	Template *OpTemplate `json:"template,omitempty"`
 	// Requests gives each Cluster an op of its own. They are made in this order.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=1000
@@ -101,6 +112,7 @@ type OpsRolloutSpec struct {
 	// +kubebuilder:validation:Maximum=100
 	Batch int32 `json:"batch,omitempty"`
 	// Soak is how long the Clusters of a batch must stay well before the next batch starts, such as "10m".
+	// Without it, only the canaries soak, for CanarySoak.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:Pattern=`^([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h))+$`

@@ -126,6 +126,11 @@ func (in *OpsRolloutSpec) DeepCopyInto(out *OpsRolloutSpec) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.Only != nil {
+		in, out := &in.Only, &out.Only
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Template != nil {
 		in, out := &in.Template, &out.Template
 		*out = new(OpTemplate)

@@ -20,7 +20,10 @@ var (
 		`continues once that op does`, whyOfOp, orAbortRollout)
 	TargetBroke = define(record.ReasonOpsRolloutStopped, "TargetBroke",
 		`{{.namespace}}/{{.name}} was updated and needs a person: {{.object}}: {{.reason}}`,
-		`continues once it is well`, whyOfCluster, goPastIt, orAbortRollout)
+		whyOfCluster, goPastIt, orAbortRollout)
+	TargetSuspect = define(record.ReasonOpsRolloutStopped, "TargetSuspect",
+		`{{.namespace}}/{{.name}} broke or was put back after its update, so the change may be bad`,
+		see+`opslog timeline -n {{.namespace}} cluster/{{.name}}`, goPastIt, orAbortRollout)
 	TargetOpRefused = define(record.ReasonRefused, "TargetOpRefused",
 		`the API server did not accept the op for {{.namespace}}/{{.name}}: {{.error}}`,
 		`is tried again until the API server accepts it`, `{{if .passable}}`+goPastIt+`{{end}}`, orAbortRollout)

@@ -126,6 +126,9 @@ func (p *planner) adoptTargets() error {
 	for i, t := range shown[:next] {
 		state := record.TargetState{Index: i, Phase: t.Phase, OpUID: t.OpUID, Message: clip(t.Message)}
 		state.InDoubt = t.Phase == opslogv1.TargetRunning && (t.OpUID != "" || p.removesItself(i))
+		if t.Phase == opslogv1.TargetSucceed && slices.Contains(p.rollout.Status.StoppedAt, t.Key()) {
+			p.noteBroken(i)
+		}
 		if i >= start {
 			p.state.Batch = append(p.state.Batch, state)
 		} else {

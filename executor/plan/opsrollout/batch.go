@@ -30,7 +30,7 @@ func (p *planner) advance() {
 	done, last := !slices.ContainsFunc(p.state.Batch, unfinished), p.state.Next == p.state.Total
 	// After the last batch, only a later site has anything to gain from more waiting.
 	finishing := done && last && !spec.SiteFollows()
-	if !finishing {
+	if !finishing || len(p.state.Broke) > 0 {
 		p.watchUpdated()
 	}
 	if !done || len(p.waits) > 0 {

@@ -33,8 +33,16 @@ func Check(rollout *opslogv1.OpsRollout) error {
 		return fmt.Errorf("a batch may have %d Clusters at most", opslogv1.MaxBatch)
 	case soakOf(spec) < 0 || soakOf(spec) > maxSoak:
 		return errors.New("soak must be from 0s to 720h")
+	case listed && len(spec.Only) > 0:
+		return errors.New("only goes with a selector, and not with requests")
 	case listed:
 		return checkRequests(rollout)
+	}
+	scope := rollout.Scope()
+	for _, cluster := range view.Only(rollout) {
+		if !view.InScope(scope, cluster.Namespace) {
+			return fmt.Errorf("only lists %.100s, in a namespace where the selector does not look", cluster)
+		}
 	}
 	if _, err := metav1.LabelSelectorAsSelector(spec.Selector); err != nil {
 		return fmt.Errorf("its selector cannot be read: %w", err)

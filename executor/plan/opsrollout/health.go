@@ -5,11 +5,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
+	"github.com/opslog/opslog/store/view"
 )
 
 // waitsOf returns those of a target's Cluster, and of its ops.
@@ -36,9 +38,33 @@ func (p *planner) watchUpdated() {
 			p.watch(index)
 		}
 	}
+	// That one is well again says nothing for the change: someone may have taken it back.
+	p.state.Broke = slices.DeleteFunc(slices.Clone(p.state.Broke), p.passed)
+	for _, index := range p.state.Broke {
+		if !slices.Contains(p.state.StoppedAt, p.targets[index].String()) {
+			p.stopAt(index, p.onTarget(wait.TargetSuspect, index, time.Time{}, p.facts(wait.Facts{}), 0))
+		}
+	}
+}
+
+func (p *planner) noteBroken(index int) {
+	if !slices.Contains(p.state.Broke, index) {
+		p.state.Broke = append(slices.Clone(p.state.Broke), index)
+	}
+}
+
+// beingUndone reports whether the view holds an op that reverses that of a target.
+func (p *planner) beingUndone(index int) bool {
+	ours := p.opRef(index).Name
+	return slices.ContainsFunc(p.v.Ops, func(op view.Op) bool {
+		return op.Object.Key() == p.targets[index].Key && op.Object.Annotations[apis.AnnotationUndoOf] == ours
+	})
 }
 
 func (p *planner) watch(index int) {
+	if p.beingUndone(index) {
+		p.noteBroken(index)
+	}
 	cluster := p.cluster(index)
 	waits := slices.DeleteFunc(p.waitsOf(index), func(w record.Wait) bool { return !w.Unwell() })
 	latestBatch := index >= p.state.BatchStart()
@@ -49,6 +75,7 @@ func (p *planner) watch(index int) {
 		return wait.Facts{"object": w.Object, "reason": cmp.Or(w.Facts["itsPhase"], string(w.Reason))}
 	}
 	if i := slices.IndexFunc(waits, p.needsPerson); i >= 0 {
+		p.noteBroken(index)
 		p.stopAt(index, p.onTarget(wait.TargetBroke, index, time.Time{}, p.facts(facts(waits[i])), cluster.Seq))
 		return
 	}
@@ -77,6 +104,9 @@ func (p *planner) unsettled(cluster *record.Object, phase appsv1.ClusterPhase) r
 // soak waits until a batch that is done, and whose Clusters are well, has been so for long enough.
 func (p *planner) soak() {
 	soak := soakOf(&p.rollout.Spec)
+	if p.rollout.Spec.Soak == nil && p.canariesWanted(p.state.BatchStart()) > 0 {
+		soak = opslogv1.CanarySoak
+	}
 	updated := func(t record.TargetState) bool { return t.Phase == opslogv1.TargetSucceed }
 	if soak == 0 || !slices.ContainsFunc(p.state.Batch, updated) {
 		return

@@ -92,6 +92,8 @@ func (p *planner) whyNoTarget(index int) string {
 	switch {
 	case p.cluster(index) != nil:
 		return "the selector no longer finds it, and the log that did is lost"
+	case p.targets[index].UID == "" && p.rollout.Spec.Selector != nil:
+		return "the selector did not find it"
 	case p.targets[index].UID == "":
 		return "the Cluster did not exist"
 	}

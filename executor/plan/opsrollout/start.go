@@ -22,9 +22,13 @@ func (p *planner) start() bool {
 		return false
 	}
 	scope := p.rollout.Scope()
+	named := slices.Clone(scope)
+	for _, cluster := range view.Only(p.rollout) {
+		named = append(named, cluster.Namespace)
+	}
 	unwatched := func(namespace string) bool { return namespace != "" && !view.Watches(p.v.Epoch, namespace) }
-	if i := slices.IndexFunc(scope, unwatched); i >= 0 {
-		p.waits = append(p.waits, wait.NamespaceUnwatched.On(p.object, time.Time{}, p.facts(wait.Facts{"in": scope[i]})))
+	if i := slices.IndexFunc(named, unwatched); i >= 0 {
+		p.waits = append(p.waits, wait.NamespaceUnwatched.On(p.object, time.Time{}, p.facts(wait.Facts{"in": named[i]})))
 		return false
 	}
 	if !p.state.Cleared {
@@ -77,6 +81,12 @@ func (p *planner) fix() {
 			uids[cluster.Key()], targets = cluster.UID, append(targets, record.FixedTarget{Key: cluster.Key(), UID: cluster.UID})
 		}
 	}
+	// Someone expects each of these to be changed, so the status must say that it is not.
+	for _, cluster := range view.Only(p.rollout) {
+		if uids[cluster] == "" {
+			targets = append(targets, record.FixedTarget{Key: cluster})
+		}
+	}
 	slices.SortFunc(targets, byKey)
 	if requests := p.rollout.Spec.Requests; len(requests) > 0 {
 		targets = nil
@@ -89,7 +99,7 @@ func (p *planner) fix() {
 	case len(targets) > opslogv1.MaxTargets:
 		p.end(opslogv1.RolloutFailed, fmt.Sprintf("Its selector finds more than %d Clusters.", opslogv1.MaxTargets))
 	// One of several sites may well have none.
-	case len(targets) == 0 && len(p.rollout.Spec.Sites) < 2:
+	case len(uids) == 0 && p.rollout.Spec.Selector != nil && len(p.rollout.Spec.Sites) < 2:
 		p.end(opslogv1.RolloutFailed, "Its selector finds no Cluster.")
 	default:
 		p.setTargets(targets)

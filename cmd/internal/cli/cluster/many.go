@@ -41,7 +41,8 @@ func (p *pace) addPaceFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Int32Var(&p.canary, "canary", 1, "in a rollout, how many Clusters go first, with no failure tolerated")
 	flags.Int32Var(&p.batch, "batch", 1, "in a rollout, how many Clusters go together after the canaries")
-	flags.DurationVar(&p.soak, "batch-soak", 0, "in a rollout, how long a batch must stay well before the next starts, such as 10m")
+	flags.DurationVar(&p.soak, "batch-soak", 0, "in a rollout, how long a batch must stay well before the next starts, such as 10m; "+
+		"without it, only the canaries do, for a minute")
 	flags.Int32Var(&p.maxFailures, "max-failures", 0, "in a rollout, how many ops may fail at a site after the canaries")
 }
 
@@ -58,11 +59,8 @@ func (p *pace) checkPace() error {
 }
 
 func (p *pace) spec() opslogv1.OpsRolloutSpec {
-	spec := opslogv1.OpsRolloutSpec{Canary: &p.canary, Batch: p.batch, MaxFailures: p.maxFailures}
-	if soak := p.soak.Round(time.Millisecond); soak > 0 {
-		spec.Soak = &metav1.Duration{Duration: soak}
-	}
-	return spec
+	soak := &metav1.Duration{Duration: p.soak.Round(time.Millisecond)}
+	return opslogv1.OpsRolloutSpec{Canary: &p.canary, Batch: p.batch, MaxFailures: p.maxFailures, Soak: soak}
 }
 
 func (f *manyFlags) addManyFlags(cmd *cobra.Command, v verb) {
@@ -145,7 +143,10 @@ func (v verb) rollOut(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, f
 		return err
 	}
 	r := newRollout(cmd, string(v.opsType), f.name, conns[0].namespace, f.spec())
-	r.selector, r.allNamespaces = selector, f.allNamespaces
+	if !cmd.Flags().Changed("batch-soak") {
+		r.pace.Soak = nil
+	}
+	r.selector, r.allNamespaces, r.confined = selector, f.allNamespaces, f.dryRun == "none"
 	r.annotations = takePause(controls)
 	for _, c := range conns {
 		part, err := v.match(r, c, f, controls)
@@ -164,7 +165,7 @@ func (v verb) rollOut(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, f
 	if f.plan {
 		return f.showRolloutPlan(r)
 	}
-	return r.submit(f, !v.neverAsks)
+	return r.submit(f)
 }
 
 func (v verb) checkMany(cmd *cobra.Command, f *requestFlags) error {

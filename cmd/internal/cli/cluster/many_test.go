@@ -35,7 +35,7 @@ func TestAVerbWithASelector(t *testing.T) {
 			spec: {type: VerticalScaling, verticalScaling: [{componentName: db, requests: {cpu: '3'}, limits: {cpu: '3'}}]}}}`,
 		"stop -l team=b,own!=d -A --force --soak 1m": `{` + ab + `, allNamespaces: true, canary: 1, batch: 1,
 			template: {annotations: {opslog.io/soak: 1m}, spec: {type: Stop, stop: [], force: true}}}`,
-		"restart -l own,own!=b": `{canary: 1, batch: 1, requests: [
+		"restart -l own,own!=b --batch-soak 0": `{canary: 1, batch: 1, soak: 0s, requests: [
 			{namespace: many, clusterName: a, spec: {type: Restart, restart: [{componentName: db}]}},
 			{namespace: many, clusterName: d, spec: {type: Restart, restart: [{componentName: other}]}}]}`,
 		"upgrade -l team=b,own!=d --components db --service-version 1": `{canary: 1, batch: 1, requests: [
@@ -55,6 +55,13 @@ func TestAVerbWithASelector(t *testing.T) {
 	wantText(t, w.must("stop -l team --batch 2 --dry-run").stderr, "Stop of 4 Clusters", "canary many/a\n batch 1 many/b, many/c\n batch 2 many/d")
 	wantText(t, w.must("vscale -l own,own!=d --components db --cpu 2 --dry-run").stderr, "canary many/a\n left out many/b")
 	wantText(t, w.must("scale-in -l team=a --components db --replicas 1 --dry-run").stderr, deletesClaims, "data-c-db-3")
+
+	w.kubectl("patch", "cluster", "a", "--type", "json", "-p", `[{"op": "add", "path": "/spec/componentSpecs/0/stop", "value": true}]`)
+	w.setStatus("cluster", "a", "phase: Stopped, observedGeneration: 2")
+	wantText(t, w.must("stop -l own,own!=d --dry-run").stderr, "canary many/b\n left out many/a")
+	wantText(t, w.must("start -l own,own!=d --dry-run").stderr, "canary many/a\n left out many/b")
+	w.kubectl("patch", "cluster", "a", "--type", "json", "-p", `[{"op": "remove", "path": "/spec/componentSpecs/0/stop"}]`)
+	w.setStatus("cluster", "a", "phase: Running, observedGeneration: 3")
 
 	w.setStatus("cluster", "b", "phase: Updating")
 	for line, want := range map[string]string{

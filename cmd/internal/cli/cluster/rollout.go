@@ -38,7 +38,9 @@ type rollout struct {
 	// selector is nil if the targets were not found by one.
 	selector      *metav1.LabelSelector
 	allNamespaces bool
-	parts         []*part
+	// confined keeps the selector to the Clusters that were shown. An engine may come to it much later.
+	confined bool
+	parts    []*part
 }
 
 // A part is what a rollout does at one site.
@@ -177,8 +179,11 @@ func (r *rollout) outline() (lines []string) {
 	if r.pace.MaxFailures > 0 {
 		rules = fmt.Sprintf("It stops if a canary fails, or more than %d of the others do.", r.pace.MaxFailures)
 	}
-	if r.pace.Soak != nil {
-		rules += fmt.Sprintf(" Each batch must stay well for %s.", explain.Duration(r.pace.Soak.Duration))
+	switch soak := r.pace.Soak; {
+	case soak == nil && r.pace.Canaries() > 0:
+		rules += fmt.Sprintf(" The canaries must stay well for %s.", explain.Duration(opslogv1.CanarySoak))
+	case soak != nil && soak.Duration > 0:
+		rules += fmt.Sprintf(" Each batch must stay well for %s.", explain.Duration(soak.Duration))
 	}
 	return append(lines, rules)
 }
@@ -204,6 +209,9 @@ func (r *rollout) manifest(p *part, spec opslogv1.OpsRolloutSpec) (*unstructured
 	template := r.template(p)
 	if template != nil {
 		spec.Selector, spec.AllNamespaces = r.selector, r.allNamespaces
+		if r.confined {
+			spec.Only = texts(p.targets, func(t *target) string { return t.Key.String() })
+		}
 	}
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&spec)
 	if err != nil {
@@ -232,9 +240,7 @@ func (r *rollout) manifest(p *part, spec opslogv1.OpsRolloutSpec) (*unstructured
 
 // template returns the request that all Clusters of the selector share, or nil if each must be listed with its own.
 func (r *rollout) template(p *part) object {
-	// A site that is away may have Clusters by now that the user was not shown.
-	stale := p.conn.site != nil && p.conn.site.State != explain.SiteConnected
-	if r.selector == nil || stale || len(p.changed()) < len(p.targets) {
+	if r.selector == nil || len(p.changed()) < len(p.targets) {
 		return nil
 	}
 	template := requestOf(p.targets[0].op)

@@ -24,7 +24,7 @@ import (
 )
 
 // submit is the rest of a verb that was given -l.
-func (r *rollout) submit(f *requestFlags, asks bool) error {
+func (r *rollout) submit(f *requestFlags) error {
 	if err := r.refusals(); err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func (r *rollout) submit(f *requestFlags, asks bool) error {
 	if err = cmp.Or(err, r.check(manifests, f.dryRun)); err != nil {
 		return err
 	}
-	if f.dryRun == "none" && asks && !f.autoApprove {
+	if f.dryRun == "none" && !f.autoApprove {
 		if err := r.confirm(); err != nil {
 			return err
 		}

@@ -204,7 +204,9 @@ func planRolloutFile(cmd *cobra.Command, flags *source.Flags, manifest *unstruct
 			return err
 		}
 		for _, key := range keys {
-			add(key, requests[0])
+			if len(spec.Only) == 0 || slices.Contains(spec.Only, key.String()) {
+				add(key, requests[0])
+			}
 		}
 	}
 	switch {
