@@ -127,7 +127,9 @@ func (its *instanceSet) madeForHeldRoll(pod *record.Object) bool {
 // settling reports whether a pod, which may be nil, is about to restart for what KubeBlocks changed in place before the roll was held.
 func (its *instanceSet) settling(pod *record.Object) bool {
 	settling := its.demand.Held.Settling
-	return settling != nil && its.held.marker != nil && pod != nil && !its.needsUpdate(pod) && settling(its.InstanceSet, pod)
+	// A spec that cannot be resolved yields no templates.
+	prepared := its.held != nil && its.held.marker != nil && its.podTemplates != nil
+	return settling != nil && prepared && pod != nil && !its.needsUpdate(pod) && settling(its.InstanceSet, pod)
 }
 
 // rollBesideKubeBlocks takes the next steps of a roll, and reports whether no pod is outdated.
