@@ -237,7 +237,13 @@ func (f *filling) fill() (failure error) {
 		return fmt.Errorf("another writer changed the members of component %s while the backup was restored", c.Name)
 	}
 	for _, member := range f.coming {
-		done, err := o.runRestore(f.restoreName(member), func() (record.Step, error) { return f.createRestore(member) })
+		done, err := o.runRestore(f.restoreName(member), func() (record.Step, error) {
+			// The op may have stood still since it was validated.
+			if claim := find(f.its.ClaimsOf(member.Name), o.isOthers); claim != nil {
+				return record.Step{}, fmt.Errorf("the claim %s has been made meanwhile, and the backup would overwrite its data", claim.Name)
+			}
+			return f.createRestore(member)
+		})
 		if done {
 			done, err = f.hasClaims(member)
 		}
@@ -253,6 +259,10 @@ func (f *filling) fill() (failure error) {
 	o.try(o.editStep(changes, "set "+draft.Describe(changes)))
 	noteFilled.of(f.its.Name).clear(o)
 	return nil
+}
+
+func (o *op) isOthers(claim *record.Object) bool {
+	return claim.Annotations[annotationOp] != o.state.UID
 }
 
 // hasClaims reports whether a Restore that has completed has left its member something to start on.
