@@ -65,7 +65,7 @@ func decide(d *draft.Draft) (result Result) {
 	requests := ops.New(d, l, cmp.Or(pods, held))
 	requests.Admit()
 	// Beside an edit, any other step would act on the spec that the edit replaces. A hold binds from the next decision on.
-	acting := !d.Edited && !requests.LeavesHold()
+	acting := !d.Edited && !requests.LeavesHold() && !requests.TakesMember()
 	if !acting {
 		d.KeepAttempts()
 	} else {

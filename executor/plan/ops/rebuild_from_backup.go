@@ -161,6 +161,9 @@ func (m *rebuilt) reserveVolumes() (volumes []*record.Object, err error) {
 			return nil, o.onceConfirmed(fmt.Errorf("the Restore has completed, and its %w", absent))
 		case v.temporary.Terminating(), volume != nil && volume.Terminating():
 			return nil, fmt.Errorf("the restored data in the claim %s is being deleted", v.temporaryName)
+		// Kubernetes would pass the reserved volume over, and give the member an empty one.
+		case !layout.AtLeast(v.temporary.Claim.Request, *v.template.Spec.Resources.Requests.Storage()):
+			return nil, fmt.Errorf("the volume %s has been expanded meanwhile, and the restored one is too small for it", v.template.Name)
 		case v.temporary.Claim.Volume == "":
 			o.wait(diagnose.Claim(o.d.View, v.temporary)...)
 			ready = false

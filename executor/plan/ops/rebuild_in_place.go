@@ -33,8 +33,8 @@ var (
 	noteStages    = jsonNote[record.ActionSet]("stages")
 	// noteOldPod holds the UID of the pod that a member had when its claims were deleted.
 	noteOldPod = textNote("pod")
-	// noteRebuilt marks a member that is done.
-	noteRebuilt = flagNote("rebuilt")
+	// noteServed marks a member that served when the op began, and noteRebuilt one that is done.
+	noteServed, noteRebuilt = flagNote("served"), flagNote("rebuilt")
 )
 
 // rebuilt is a member that is rebuilt in place.
@@ -84,6 +84,13 @@ func (m *rebuilt) oldClaims() []*record.Object {
 // untouched reports whether it has an old claim that has not been deleted.
 func (m *rebuilt) untouched() bool {
 	return slices.ContainsFunc(m.oldClaims(), func(c *record.Object) bool { return !c.Terminating() })
+}
+
+// hasOldData is also true while its pod is all that keeps claims which someone else has deleted.
+func (m *rebuilt) hasOldData() bool {
+	pod := m.pod()
+	keepsClaims := pod != nil && !pod.Terminating() && pod.Pod.Node != "" && len(m.oldClaims()) > 0
+	return m.untouched() || keepsClaims && !noteOldPod.of(m.Name).isSet(m.o)
 }
 
 func checkInPlace(o *op, r opsv1.RebuildInstance) error {
@@ -148,6 +155,8 @@ func noteMembers(o *op) bool {
 	}
 	for _, m := range rebuiltInPlace(o) {
 		noteOldClaims.of(m.Name).set(o, names(m.its.ClaimsOf(m.Name), func(claim *record.Object) string { return claim.UID }))
+		noteServed.of(m.Name).set(o, m.serves())
+		m.noteNewestClaim()
 		if from, _ := m.source(); from != nil {
 			noteStages.of(m.request.ComponentName).set(o, from.stages)
 		}
@@ -155,30 +164,8 @@ func noteMembers(o *op) bool {
 	return true
 }
 
-// holders returns the pods that show that the data does not depend on this member: one that the request does not name, and the leader.
-func (m *rebuilt) holders() (holders []*record.Object, err error) {
-	o, its := m.o, m.its
-	others := slices.DeleteFunc(slices.Clone(its.Pods), func(pod *record.Object) bool {
-		member := its.Wants(pod.Name) && o.mode.memberState(its, pod.Name) == record.StandingMember
-		return pod.Name == m.Name || !member || !its.Stable(o.d, pod)
-	})
-	keeper := find(others, func(pod *record.Object) bool { return !slices.Contains(broken(m.request), pod.Name) })
-	leader := find(others, its.Leads)
-	switch {
-	case keeper == nil:
-		return nil, fmt.Errorf("no other member of %s serves, to copy the data from", its.Name)
-	case m.leads():
-		return nil, errors.New("it leads, and may hold writes that no other member has; switch over first")
-	case len(its.Roles) <= 1:
-		return []*record.Object{keeper}, nil
-	case leader == nil:
-		return nil, fmt.Errorf("no other member of %s leads, so it may hold writes that they lack", its.Name)
-	}
-	return slices.Compact([]*record.Object{keeper, leader}), nil
-}
-
 // rebuildInPlace takes the next steps for every member. Those that do not serve go together, since none may come back without the others.
-// Those that serve go one by one, as in a roll: from the highest ordinal, and the leader last.
+// Those that serve, or did when the op began, go one by one, as in a roll: from the highest ordinal, and the leader last.
 func rebuildInPlace(o *op) {
 	members := slices.DeleteFunc(rebuiltInPlace(o), func(m *rebuilt) bool { return noteRebuilt.of(m.Name).get(o) })
 	if err := firstError(members, (*rebuilt).checkStillThere); err != nil {
@@ -195,14 +182,15 @@ func rebuildInPlace(o *op) {
 			continue
 		}
 		var err error
-		if m.untouched() {
-			err = m.discard(!busy[m.its] || !m.serves())
+		if m.hasOldData() {
+			downAllAlong := !m.serves() && !noteServed.of(m.Name).get(o)
+			err = m.discard(!busy[m.its] || downAllAlong)
 		} else {
 			err = m.comeBack()
 		}
 		failure = cmp.Or(failure, err)
 		busy[m.its] = busy[m.its] || !noteRebuilt.of(m.Name).get(o)
-		stopping = stopping || m.deletingPod()
+		stopping = stopping || m.pod() != nil && o.p.deletes(m.pod())
 	}
 	// A pod that is left on deleted claims would lose them at some later time.
 	if failure != nil && !stopping {
@@ -222,23 +210,19 @@ func (m *rebuilt) checkStillThere() error {
 
 func (m *rebuilt) turn() int {
 	switch {
-	case !m.untouched() || !m.serves():
+	case !m.hasOldData():
 		return 0
+	case !m.serves():
+		return 1
 	case m.leads():
-		return 2
+		return 3
 	}
-	return 1
+	return 2
 }
 
 // place is the member's among those of its instance set.
 func (m *rebuilt) place() int {
 	return slices.IndexFunc(m.its.Instances, func(i apis.Instance) bool { return i.Name == m.Name })
-}
-
-func (m *rebuilt) deletingPod() bool {
-	return slices.ContainsFunc(m.o.d.Steps, func(s record.Step) bool {
-		return s.Verb == record.VerbDelete && s.Target == m.o.d.Ref(record.KindPod, m.Name)
-	})
 }
 
 // discard deletes the member's claims and pod, once that is safe and its turn has come.
@@ -270,7 +254,9 @@ func (m *rebuilt) discard(itsTurn bool) error {
 	}
 	var deletions []record.Step
 	for _, claim := range m.oldClaims() {
-		if !claim.Terminating() {
+		if claim.Terminating() {
+			witnesses = append(witnesses, claim) // If it has gone, the pod is on a new one.
+		} else {
 			deletions = append(deletions, draft.Delete(claim, "rebuild "+m.Name+" on new volumes"))
 		}
 	}
@@ -278,8 +264,8 @@ func (m *rebuilt) discard(itsTurn bool) error {
 		return nil
 	}
 	// Once only: if the deletion of a claim is refused, each new pod must not go too.
-	if pod := m.pod(); pod != nil && !noteOldPod.of(m.Name).isSet(o) {
-		noteOldPod.of(m.Name).set(o, pod.UID)
+	if !noteOldPod.of(m.Name).isSet(o) {
+		noteOldPod.of(m.Name).set(o, cmp.Or(m.pod(), &record.Object{}).UID)
 		m.stopPod()
 	}
 	return nil
@@ -291,30 +277,36 @@ func (m *rebuilt) mayGo() bool {
 	if o.blocked() {
 		return false
 	}
-	if !m.serves() {
-		return true
+	waits := m.switchovers()
+	if len(waits) == 0 && m.serves() {
+		waits = m.untilSteady()
 	}
+	if len(waits) == 0 && m.mayBeLeader() {
+		waits = o.unapproved(apis.ApprovalBeforeLeader)
+	}
+	o.wait(waits...)
+	return len(waits) == 0
+}
+
+func (m *rebuilt) untilSteady() (waits []record.Wait) {
+	o := m.o
 	var down []string
 	var steady time.Time
 	for _, instance := range m.its.Instances {
-		if pod := m.its.Pod(instance.Name); !m.its.Stable(o.d, pod) {
+		if pod := m.its.Pod(instance.Name); !m.servesOn(pod) {
 			down = append(down, instance.Name)
 		} else if pod.Pod.ReadyChanged.After(steady) {
 			steady = pod.Pod.ReadyChanged
 		}
 	}
-	var waits []record.Wait
 	switch _, soak := o.pacing(); {
 	case len(down) > 0:
 		waits = append(waits, wait.RebuildInDoubt.On(m.pod(), time.Time{}, wait.Facts{"others": strings.Join(down, ", ")}))
 	case soak > 0 && !o.d.Reached(steady.Add(soak)):
 		facts := wait.Facts{"soak": soak.String(), "end": formatTime(steady.Add(soak))}
 		waits = append(waits, wait.Soaking.OnName(o.d.Ref(record.KindComponent, m.its.Workload), time.Time{}, facts, o.l.Object.Seq))
-	case m.leads() || len(m.its.Instances) == 1:
-		waits = o.unapproved(apis.ApprovalBeforeLeader)
 	}
-	o.wait(waits...)
-	return len(waits) == 0
+	return waits
 }
 
 // tryAfterReading takes steps in the decision that follows a live read of what they rest on, and reports whether it has.
@@ -427,7 +419,7 @@ func (m *rebuilt) target() target {
 	case noteRebuilt.of(m.Name).get(m.o):
 		return t.is(opsv1.ProgressSucceed, "Rebuilt, and serving.")
 	case m.its == nil:
-	case !m.untouched():
+	case !m.hasOldData():
 		t.of, t.pod = m.its, m.Name
 		// By this very wording KubeBlocks' ops controller, if it returns, knows that the volumes have been replaced.
 		return t.is(opsv1.ProgressProcessing, "Waiting for the rebuilding instance to be ready")
