@@ -150,8 +150,6 @@ func noRepeats(what string, names []string) error {
 	return nil
 }
 
-const kubeBlocksOwn = "KubeBlocks' own ops controller, beside which opslog runs in observe mode"
-
 // declined says why this engine cannot run an op, or is nil.
 func (o *op) declined() error {
 	switch t := o.typed; {
