@@ -116,14 +116,18 @@ func (r *componentRun) member(name string) *record.Object {
 // manifest returns a task's Job or pod, less what the executor adds, or why there is none to create.
 func (a *actionRun) manifest(i int, ref record.Ref) (_ any, problem string) {
 	task := a.detail.ActionTasks[i]
-	target := a.member(task.TargetPodName)
+	target, extractor := a.member(task.TargetPodName), a.def.Extractor(a.action)
 	switch err := a.checkToolsFor(a.action); {
 	case err != nil:
 		return nil, err.Error()
 	case task.ObjectKey != a.taskKey(a.component, a.action, i, task.Retries) || task.Namespace != a.namespace():
 		return nil, "this engine would give it another name or namespace"
-	case target == nil && a.def.Extractor(a.action) != nil:
+	case extractor == nil:
+	case target == nil:
 		return nil, fmt.Sprintf("the pod %s that it is about is gone", task.TargetPodName)
+	// An earlier try may itself have moved the role.
+	case task.Retries == 0 && extractor.PodSelector.Role != "" && layout.Role(target) != extractor.PodSelector.Role:
+		return nil, fmt.Sprintf("the pod %s that it is about no longer has the role %s", task.TargetPodName, extractor.PodSelector.Role)
 	}
 	meta := metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, Labels: map[string]string{
 		apis.LabelManagedBy: apis.ManagedBy, apis.LabelOpsName: a.state.Name, labelAction: a.action.Name,

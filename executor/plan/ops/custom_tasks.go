@@ -34,7 +34,7 @@ const podGrace = time.Minute
 
 // launch is what this log knows of a task's start.
 type launch struct {
-	// Listed says that this engine put it in the status, and Tried is the last time before which it is known not to have started.
+	// Listed says that this engine put it in the status or saw it refused, and Tried is the last time before which it is known not to have started.
 	Listed bool      `json:"listed,omitempty"`
 	Tried  time.Time `json:"tried,omitzero"`
 	Seen   bool      `json:"seen,omitempty"`
@@ -240,8 +240,9 @@ func (a *actionRun) launch(i int, ref record.Ref) {
 		a.cannotStart(task, problem)
 		return
 	}
-	if _, at, refused := a.verdict(step, record.FailureRefused); refused {
-		known.Tried = at
+	if _, at, refused := a.verdict(step, record.FailureRefused); refused && !at.Before(known.Tried) {
+		known.Listed, known.Tried = true, time.Time{}
+		note.set(a.op, known)
 	}
 	untried := known.Listed && known.Tried.IsZero()
 	if known.Tried.IsZero() && a.detail.StartTime != nil && !untried {
@@ -250,11 +251,13 @@ func (a *actionRun) launch(i int, ref record.Ref) {
 	manifest, problem := a.manifest(i, ref)
 	problem = cmp.Or(problem, a.misfit)
 	switch traceless := !untried && a.d.Now.Sub(known.Tried) > eventLife; {
-	case known.Seen, traceless, problem != "":
+	case known.Seen, traceless:
 		a.failAbsent(task, ref, known.Seen, problem)
+	// Since the task was listed, a window may have closed, or an edit of the request may have voided its approval.
+	case a.blocked():
+	case problem != "":
+		a.failAbsent(task, ref, false, problem)
 	case !a.checked:
-	// A status says what its last writer likes, so only our own listing shows that the controls were passed.
-	case !known.Listed && a.blocked():
 	default:
 		steps := len(a.d.Steps)
 		step.Body = draft.JSON(manifest)
