@@ -96,6 +96,10 @@ func (w *walker) descend(parent place, object map[string]any, key string) place 
 		pairKey, _ := object["key"].(string)
 		// The kubelet and the planner have to see what a definition's var refers to.
 		literalVar := w.definition() && parent.field == "vars" && !strings.Contains(text, "$(")
+		if literalPatch := w.definition() && parent.field == "jsonPatches" && !strings.Contains(text, "$("); literalPatch {
+			path, _ := object["path"].(string)
+			return at.ofSetting(path, object[key])
+		}
 		usersSetting := !w.definition() && settingsField(parent.field)
 		if literalVar || usersSetting {
 			return at.ofSetting(name+pairKey, object[key])

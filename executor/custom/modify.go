@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -154,7 +155,7 @@ func (s *liveStep) modify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.API.Patch(ctx, ref, body)
+	return conceal(s.API.Patch(ctx, ref, body), slices.Collect(maps.Values(values)))
 }
 
 // checkApplies tries the operations on a copy, since an API server does not say which of them failed.

@@ -47,7 +47,7 @@ func (s *liveStep) checkPreconditions(ctx context.Context) error {
 			}
 			switch result, err := evaluate(condition.Rule.Expression, data, nil); {
 			case err != nil:
-				return Invalid("precondition %d of OpsDefinition %s cannot be evaluated: %s", i+1, s.Definition, withoutValues(err, values))
+				return Invalid("precondition %d of OpsDefinition %s cannot be evaluated: %s", i+1, s.Definition, withoutValues(err))
 			case result == "false":
 				return unmet(condition.Rule.Message)
 			}
@@ -62,17 +62,6 @@ func mayRead(condition opsv1.PreCondition, parameter string) bool {
 		return condition.Rule != nil && strings.Contains(condition.Rule.Expression, word)
 	}
 	return has("param") && (has(parameter) || has("range") || has("len"))
-}
-
-// withoutValues returns the words of a template's error, which may quote a parameter.
-func withoutValues(err error, values map[string]string) string {
-	message := err.Error()
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if len(values[name]) > 2 {
-			message = strings.ReplaceAll(message, values[name], record.Redacted)
-		}
-	}
-	return message
 }
 
 // components returns KubeBlocks' Components or, where there are none, one that is made of what the Cluster says.

@@ -45,9 +45,10 @@ func (a *Actor) doCustom(ctx context.Context, step record.Step) (object *record.
 }
 
 func (a *Actor) createWorker(ctx context.Context, runner custom.Runner, step record.Step) (*record.Object, error) {
-	body, err := a.converter.Fill(step, step.Body)
+	var body []byte
+	manifest, err := a.converter.Fill(step, step.Body)
 	if err == nil {
-		body, err = runner.Complete(ctx, step, body)
+		body, err = runner.Complete(ctx, step, manifest)
 	}
 	if _, isVerdict := errors.AsType[*custom.Error](err); isVerdict {
 		return nil, err
@@ -55,7 +56,8 @@ func (a *Actor) createWorker(ctx context.Context, runner custom.Runner, step rec
 		return nil, refusal{err}
 	}
 	request := a.request(http.MethodPost, step.Target).SetHeader("Content-Type", "application/json")
-	return a.send(ctx, request.Param("fieldManager", Manager).Body(body), step)
+	object, err := a.send(ctx, request.Param("fieldManager", Manager).Body(body), step)
+	return object, custom.ConcealAdded(err, manifest, body)
 }
 
 // liveAPI implements custom.API, for objects of any kind.
