@@ -93,7 +93,7 @@ func ownFlag(flags *pflag.FlagSet, word string) *pflag.Flag {
 func splitOwnFlags(flags *pflag.FlagSet, words []string) (own, rest []string) {
 	for i := 0; i < len(words); i++ {
 		flag := ownFlag(flags, words[i])
-		if flag == nil {
+		if flag == nil || i > 0 && mayBeValue(flags, words[i-1], words[i]) {
 			rest = append(rest, words[i])
 			continue
 		}
@@ -105,6 +105,12 @@ func splitOwnFlags(flags *pflag.FlagSet, words []string) (own, rest []string) {
 		}
 	}
 	return own, rest
+}
+
+// mayBeValue reports whether a word such as -swordfish follows a parameter's flag. As a flag of the verb, that one would name a server.
+func mayBeValue(flags *pflag.FlagSet, before, word string) bool {
+	wantsValue := strings.HasPrefix(before, "--") && !strings.Contains(before, "=") && ownFlag(flags, before) == nil
+	return wantsValue && len(word) > 2 && !strings.HasPrefix(word, "--")
 }
 
 // readParameters takes the parameters from the words that are not the verb's own flags, and returns the names of Clusters among them.
