@@ -103,7 +103,7 @@ func TestPlanShowsControls(t *testing.T) {
 	equal(t, "what is left", steps(p), "(AwaitingApproval), switchover c-db-0, delete c-db-0, create c-db-0")
 
 	s.restartIn(record.ModeOperate)
-	contains(t, "in operate mode", s.plan(vscale).Failure, "opslog cannot stop before the leader")
+	contains(t, "in operate mode, with no InstanceSet to hold", s.plan(vscale).Failure, "opslog cannot keep to the window or soak")
 	s.restartIn(record.ModeObserve)
 	contains(t, "in observe mode", s.plan(vscale).Warnings, "KubeBlocks' own controller ignores them")
 }
