@@ -23,7 +23,7 @@ func backupCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&asked.BackupMethod, "method", "", "one of the policy's backup methods (default the policy's own)")
 	flags.StringVar(&asked.BackupPolicyName, "policy", "", "the BackupPolicy (default the cluster's default one)")
-	flags.StringVar(&asked.DeletionPolicy, "deletion-policy", "Delete", "Delete or Retain: what becomes of the data when the Backup is deleted")
+	flags.StringVar(&asked.DeletionPolicy, "deletion-policy", "Delete", "Delete or Retain: what a deleted Backup does with its data")
 	flags.StringVar(&asked.RetentionPeriod, "retention-period", "", "how long to keep it, such as 30d or 1y6mo (default for ever)")
 	flags.StringVar(&asked.ParentBackupName, "parent-backup", "", "the Backup that an incremental one builds on")
 	body := func(r *request) (any, error) {

@@ -156,7 +156,7 @@ func (c *customOps) unknownFlag(word, name string) error {
 	case !strings.HasPrefix(word, "--"):
 		return fmt.Errorf("unknown flag %.2s", word)
 	case c.definition == nil:
-		return fmt.Errorf("you may not read OpsDefinition %s, so --%s is not known; give each parameter as --param NAME=VALUE", c.name, name)
+		return fmt.Errorf("you may not read OpsDefinition %s, so --%s is not known; give parameters as --param NAME=VALUE", c.name, name)
 	}
 	return fmt.Errorf("unknown flag --%s; OpsDefinition %s has %s", name, c.name, listOrNone(texts(c.declared(), c.spelling)))
 }

@@ -116,7 +116,7 @@ func (f *rebuildFlags) locate(r *request) (component *layout.Component, claims [
 		its := sets[i]
 		switch {
 		case component != nil && component != its.Component:
-			return nil, nil, fmt.Errorf("--instances are of the components %q and %q; rebuild one at a time", component.Name, its.Component.Name)
+			return nil, nil, fmt.Errorf("--instances are of %q and %q; rebuild one at a time", component.Name, its.Component.Name)
 		case its.Component.Sharding != nil && !f.inPlace:
 			return nil, nil, errors.New("an instance of a sharding can be rebuilt only with --in-place")
 		}

@@ -45,7 +45,7 @@ func restoreCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&f.BackupName, "backup", "", "the Backup to restore")
 	flags.StringVar(&f.BackupNamespace, "backup-namespace", "", "the Backup's namespace (default the new cluster's)")
-	flags.StringVar(&f.RestorePointInTime, "restore-to-time", "", "with a continuous backup, the time to restore to; it is written as for --at")
+	flags.StringVar(&f.RestorePointInTime, "restore-to-time", "", "with a continuous backup, the time to restore to, as for --at")
 	flags.StringVar(&f.VolumeRestorePolicy, "volume-restore-policy", "Parallel", "Parallel or Serial: how the volumes are filled")
 	flags.BoolVar(&f.DeferPostReadyUntilClusterRunning, "restore-after-cluster-running", false,
 		"run the postReady phase once the cluster is Running, and not once its component is")
