@@ -28,10 +28,17 @@ databases:
   # HOST[/PATH] to pull the definitions' images from. Empty is the registries that they name.
   registry: ""
 
+# Optional permissions that the engine is not to get, and what each is for:
+#   create jobs, create pods          Custom ops
+#   delete pods                       held rolls, and rebuilds in place
+#   delete persistentvolumeclaims     rebuilds in place, and members from a backup
+#   patch persistentvolumes           rebuilds from a backup
+#   patch instancesets                rebuilds on a named node
+# In standalone mode, only the first can be withheld.
+withhold: []
+
 # For Custom ops, in operate and standalone mode.
 customOps:
-  # Lets the engine create their Jobs and, in operate mode, their pods.
-  enabled: true
   # An image with /usr/bin/kubectl and a shell, and the NAMESPACE/NAME of the account for exec actions. Empty is KubeBlocks' own.
   toolsImage: ""
   execAccount: ""

@@ -4,17 +4,17 @@
 {{- $logs := .Values.logs | default dict }}
 {{- if eq .Values.role "site" }}
 {{- $mode := get $rules.modes .Values.mode }}
-{{- $global = concat $global $mode.global }}
-{{- $custom := .Values.customOps | default dict }}
-{{- range $mode.local }}
-{{- $startsJobs := and (has "jobs" .resources) (has "create" .verbs) }}
-{{- $startsPods := and (eq $.Values.mode "operate") (has "pods" .resources) (has "create" .verbs) }}
-{{- if or (dig "enabled" true $custom) (not (or $startsJobs $startsPods)) }}{{ $local = append $local . }}{{ end }}
+{{- $withheld := .Values.withhold | default list }}
+{{- /* Each permission that can be withheld is the first of a rule that serves nothing else. */}}
+{{- range $mode.global }}
+{{- if not (has (printf "%s %s" (first .verbs) (first .resources)) $withheld) }}{{ $global = append $global . }}{{ end }}
 {{- end }}
-{{- if ne .Values.mode "observe" }}{{ $local = concat $local ($custom.rules | default list) }}{{ end }}
+{{- range $mode.local }}
+{{- if not (has (printf "%s %s" (first .verbs) (first .resources)) $withheld) }}{{ $local = append $local . }}{{ end }}
+{{- end }}
+{{- if ne .Values.mode "observe" }}{{ $local = concat $local ((.Values.customOps).rules | default list) }}{{ end }}
 {{- if $logs.enabled }}{{ $local = concat $local $rules.logs }}{{ end }}
 {{- if .Values.hub.acceptCommands }}
-{{- $local = append $local (dict "apiGroups" (list "operations.kubeblocks.io") "resources" (list "opsrequests") "verbs" (list "create")) }}
 {{- $local = append $local (dict "apiGroups" (list "opslog.io") "resources" (list "opsrollouts") "verbs" (list "create" "patch")) }}
 {{- end }}
 {{- if .Values.installCRDs }}{{ $global = concat $global $rules.installCRDs }}
