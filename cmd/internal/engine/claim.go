@@ -12,7 +12,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/opslog/opslog/cmd/internal/kube/kubelease"
 	"github.com/opslog/opslog/cmd/internal/server/admission"
@@ -110,9 +109,7 @@ func (e *engine) location() string {
 
 // modeIn tells the webhook which controls are kept in a namespace. Where this engine does not act, another may.
 func (e *engine) modeIn() (admission.ModeIn, error) {
-	config := rest.CopyConfig(e.Kube)
-	config.QPS, config.Timeout = -1, lookupTimeout
-	client, err := coordinationclient.NewForConfig(config)
+	client, err := coordinationclient.NewForConfig(e.lookupConfig())
 	return func(ctx context.Context, namespace string) record.Enforcer {
 		if e.watches(namespace) && e.currentMode() != record.ModeObserve {
 			return e.epoch.Enforcer()

@@ -30,9 +30,7 @@ func (e *engine) serveWebhook(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	config := rest.CopyConfig(e.Kube)
-	config.QPS, config.Timeout = -1, lookupTimeout
-	client, err := metadata.NewForConfig(config)
+	client, err := metadata.NewForConfig(e.lookupConfig())
 	if err != nil {
 		return nil, err
 	}
@@ -41,6 +39,13 @@ func (e *engine) serveWebhook(ctx context.Context) (stop func(), err error) {
 	}
 	deletions := admission.Deletions{ManagerNamespace: string(e.ManagerNamespace), Admitted: e.admitted, Pod: pod}
 	return admission.Serve(ctx, e.Webhook, modeIn, e.converter.Stamper, deletions, e.Logger)
+}
+
+// lookupConfig is for what the webhook reads while the API server waits for its answer.
+func (e *engine) lookupConfig() *rest.Config {
+	config := rest.CopyConfig(e.Kube)
+	config.QPS, config.Timeout = -1, lookupTimeout
+	return config
 }
 
 func (e *engine) admitted(ctx context.Context, request intake.DeleteRequest) {
