@@ -162,7 +162,7 @@ func (f *filling) createRestore(member apis.Instance) (record.Step, error) {
 		return record.Step{}, err
 	}
 	labels := map[string]string{apis.LabelInstance: o.spec.ClusterName, apis.LabelComponent: f.its.Name}
-	return o.createRestore(f.restoreName(member), from, labels, restore, "fill the volumes of "+member.Name+" from "+from.Ref.String()), nil
+	return o.createRestore(f.restoreName(member), from, labels, restore, "fill the volumes of "+member.Name+" from "+from.String()), nil
 }
 
 // claimTemplate leaves the ordinal out of the claim's name, since the Restore's controller adds it.

@@ -239,7 +239,7 @@ func (m *rebuilt) outline() (steps []record.Step) {
 	}
 	fills := from != nil && from.stages.PrepareData
 	if fills {
-		add(record.VerbCreate, record.KindRestore, "(new)", "fill new volumes for "+m.Name+" from "+from.Ref.String())
+		add(record.VerbCreate, record.KindRestore, "(new)", "fill new volumes for "+m.Name+" from "+from.String())
 	}
 	for _, v := range m.volumes() {
 		if fills {
@@ -249,7 +249,7 @@ func (m *rebuilt) outline() (steps []record.Step) {
 	}
 	add(record.VerbDelete, record.KindPod, m.Name, "start "+m.Name+" on new volumes")
 	if from != nil && from.stages.PostReady {
-		add(record.VerbCreate, record.KindRestore, "(new)", "load "+from.Ref.String()+" into "+m.Name)
+		add(record.VerbCreate, record.KindRestore, "(new)", "load "+from.String()+" into "+m.Name)
 	}
 	return steps
 }

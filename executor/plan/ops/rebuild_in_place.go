@@ -61,9 +61,14 @@ func rebuiltInPlace(o *op) (members []*rebuilt) {
 	return members
 }
 
-// emptied names the members that the op rebuilds in place.
-func (o *op) emptied() []string {
-	return names(rebuiltInPlace(o), func(m *rebuilt) string { return m.Name })
+// emptied names the members whose old claims are gone, and that are not back yet.
+func (o *op) emptied() (members []string) {
+	for _, m := range rebuiltInPlace(o) {
+		if m.checkStillThere() == nil && len(m.oldClaims()) == 0 && !noteRebuilt.of(m.Name).get(o) {
+			members = append(members, m.Name)
+		}
+	}
+	return members
 }
 
 func (m *rebuilt) pod() *record.Object { return m.its.Pod(m.Name) }
@@ -133,7 +138,7 @@ func validateInPlace(o *op) error {
 				return err
 			}
 			if from.stages.PrepareData {
-				return o.checkPermitted("a rebuild from "+from.Ref.String(), need{"", record.KindVolume}, need{"patch", record.KindVolume})
+				return o.checkPermitted("a rebuild from "+from.String(), need{"", record.KindVolume}, need{"patch", record.KindVolume})
 			}
 		}
 		if _, err := m.holders(); err != nil {

@@ -69,8 +69,7 @@ func (its *instanceSet) turnToStart(index, starting int) bool {
 // a new one: a database such as etcd takes no member back that has lost its data. Only another pod can run that action.
 func (its *instanceSet) readmit(name string) bool {
 	actions := its.Component.Actions()
-	emptied := slices.Contains(its.demand.Emptied, name) && len(its.ClaimsOf(name)) == 0
-	if !emptied || actions.MemberLeave == nil || actions.MemberJoin == nil {
+	if !slices.Contains(its.demand.Emptied, name) || actions.MemberLeave == nil || actions.MemberJoin == nil {
 		return true
 	}
 	if selector, _ := layout.Selector(actions.MemberLeave); selector == "" {

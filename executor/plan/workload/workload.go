@@ -49,7 +49,7 @@ type Demand struct {
 	Held    HeldDemand
 	// Nodes holds the pods that are to be made on a named node.
 	Nodes []Placement
-	// Emptied names the members that are rebuilt in place.
+	// Emptied names the members whose claims a rebuild has deleted, and that are not back yet.
 	Emptied []string
 }
 

@@ -42,8 +42,6 @@ type Manager struct {
 	seen int
 	// due is when the next pass is, and alarm the first deadline that the last one met.
 	due, alarm time.Time
-	// volumes counts those that Restores have filled.
-	volumes int
 }
 
 // Start runs a manager in a World, with its ops controller on or off.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,7 +37,7 @@ type restoreManifest struct {
 	}
 }
 
-// reconcileRestore plays the data protection controller. A volume that it fills is named after its Backup.
+// reconcileRestore plays the data protection controller. A volume that it fills is named after its Backup and its claim's number.
 // The faults model.ActionHangs and model.ActionFails on a Restore hold it up and fail it.
 func (m *Manager) reconcileRestore(o *record.Object) error {
 	if o.Task.Done() || o.Task.Failed() {
@@ -71,8 +72,8 @@ func (m *Manager) makeFilledClaim(restore *record.Object, claim restoreClaim, ba
 	if m.world.Get(ref) != nil {
 		return nil
 	}
-	m.volumes++
-	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(backup, "-", m.volumes)}}
+	ordinal := ref.Name[strings.LastIndex(ref.Name, "-"):]
+	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: backup + ordinal}}
 	volume.Spec.ClaimRef = &corev1.ObjectReference{Namespace: ref.Namespace, Name: ref.Name}
 	if err := m.send(record.VerbCreate, record.Ref{Kind: record.KindVolume, Name: volume.Name}, volume); err != nil {
 		return err
