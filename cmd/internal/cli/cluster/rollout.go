@@ -210,7 +210,7 @@ func (r *rollout) manifest(p *part, spec opslogv1.OpsRolloutSpec) (*unstructured
 	if template != nil {
 		spec.Selector, spec.AllNamespaces = r.selector, r.allNamespaces
 		if r.confined {
-			spec.Only = texts(p.targets, func(t *target) string { return t.Key.String() })
+			spec.Only = texts(p.targets, (*target).String)
 		}
 	}
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&spec)
