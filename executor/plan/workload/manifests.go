@@ -23,6 +23,8 @@ import (
 
 const releaseStable = "stable"
 
+func (p *Planner) generation() string { return strconv.FormatInt(p.l.Object.Generation, 10) }
+
 func (p *Planner) clusterLabels() map[string]string {
 	return map[string]string{apis.LabelManagedBy: apis.ManagedBy, apis.LabelInstance: p.l.Cluster.Name}
 }
@@ -70,6 +72,9 @@ func (its *instanceSet) createClaim(pod string, template appsv1.VolumeClaimTempl
 	if its.founder(pod) {
 		annotations[annotationFounder] = "true"
 	}
+	if its.joining(pod) {
+		annotations[annotationJoining] = its.p.generation()
+	}
 	if prefix := template.PersistentVolumeClaimName; prefix != "" {
 		annotations[apis.AnnotationClaimPrefix] = prefix
 	}
@@ -89,7 +94,7 @@ func (its *instanceSet) createPod(name, why string) record.Step {
 		Annotations: merged(pt.annotations, map[string]string{
 			annotationApplied:    pt.applied,
 			annotationResources:  resourcesHash(pt.resources),
-			annotationGeneration: strconv.FormatInt(its.p.l.Object.Generation, 10),
+			annotationGeneration: its.p.generation(),
 		}),
 	}
 	var names []string

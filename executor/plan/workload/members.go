@@ -144,8 +144,13 @@ func (its *instanceSet) adopt() {
 	if its.Component.Phase == appsv1.ComponentCreating {
 		return
 	}
+	// Only a pod can say that it has joined. Without one, asking twice is better than never.
+	justAdded := func(claim *record.Object) bool { return claim.Annotations[annotationJoining] == its.p.generation() }
 	for _, instance := range its.Instances {
-		if its.hasClaims(instance) {
+		switch claims := its.ClaimsOf(instance.Name); {
+		case !m.Booting && slices.ContainsFunc(claims, justAdded):
+			m.Members[instance.Name] = record.StandingJoining
+		case len(claims) > 0:
 			m.Members[instance.Name] = record.StandingMember
 		}
 	}

@@ -28,6 +28,7 @@ const (
 	// annotationGeneration is the Cluster's generation when the pod was made.
 	annotationGeneration = "opslog.io/generation"
 	// annotationJoining marks a pod until it has joined, in case the log is lost.
+	// On a claim, which is made before its pod, it stays, and holds the Cluster's generation at that time.
 	annotationJoining = "opslog.io/joining"
 )
 
