@@ -1,12 +1,14 @@
 package scenarios
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
@@ -58,9 +60,10 @@ func (r *rules) observing() bool { return r.mode == record.ModeObserve }
 // checkWrites holds what the engine has written since the last call against what its mode may write.
 func (r *rules) checkWrites() {
 	journal := r.world.Journal()
-	for _, e := range journal[r.since:] {
+	for i, e := range journal[r.since:] {
 		runsOps := e.Ref.Kind == record.KindCluster || e.Ref.Kind == record.KindOpsRequest || e.Kind == model.Action
-		runsOps = runsOps || e.Ref.Kind == record.KindPod && e.Step != nil && e.Step.Verb == record.VerbDelete
+		deletesPod := e.Ref.Kind == record.KindPod && e.Step != nil && e.Step.Verb == record.VerbDelete
+		runsOps = runsOps || deletesPod && isHeld(journal[:r.since+i], e)
 		runsOps = runsOps || e.OfWorker()
 		runsOps = runsOps || handlesData(r.requestOf(e))
 		allowed := r.mode == record.ModeStandalone || r.mode == record.ModeOperate && runsOps
@@ -69,6 +72,16 @@ func (r *rules) checkWrites() {
 		}
 	}
 	r.since = len(journal)
+}
+
+// isHeld reports whether, at the end of a journal, the Cluster says that opslog holds the roll of a pod's component.
+func isHeld(journal model.Journal, pod model.Entry) bool {
+	for _, e := range slices.Backward(journal) {
+		if e.Ref.Kind == record.KindCluster && e.Name == pod.Cluster {
+			return e.Annotations[record.HeldPrefix+cmp.Or(pod.Labels[apis.LabelSharding], pod.Component())] != ""
+		}
+	}
+	return false
 }
 
 func (r *rules) report(rule int, format string, args ...any) {
