@@ -77,7 +77,7 @@ spec:
 
 	k.restartManager(false)
 	k.StartEngineIn("operate")
-	runDataVerbs(k.Env.With(t), e.Namespace)
+	runDataVerbs(k.With(t), e.Namespace)
 }
 
 // runDataVerbs has the engine plan each verb's op, and run one.

@@ -68,9 +68,10 @@ The exit status is 0 whenever there is an answer, also if something needs a pers
 				return ""
 			}
 			name := item.Name
-			if item.Kind == record.KindCluster {
+			switch item.Kind {
+			case record.KindCluster:
 				name = "cluster/" + name
-			} else if item.Kind == explain.KindOpsRollout {
+			case explain.KindOpsRollout:
 				name = "rollout/" + name
 			}
 			return fmt.Sprintf("%s timeline -n %s %s%s", program(cmd), item.Namespace, name, siteFlag(item.Site)+flags.Again())
