@@ -118,7 +118,7 @@ func (f *fold) object(o *record.Object) record.Key {
 
 // place follows pods to their Nodes, and claims to their volumes.
 func (f *fold) place(old store.ObjectRow, o *record.Object) {
-	if o.Kind == record.KindPod || o.Kind == record.KindClaim || o.Kind == record.KindNode {
+	if o.Kind == record.KindPod || o.Kind == record.KindClaim || o.Kind == record.KindNode || o.Kind == record.KindVolume {
 		var before *record.Object
 		if old.Seq != 0 {
 			before = f.tx.ObjectAt(old.Seq)

@@ -10,8 +10,9 @@ import (
 // decisions of a healthy Cluster name none, and a change to one costs most Clusters nothing.
 
 const (
-	tableUsers  = "user"   // kind, namespace and name of what is used; namespace, cluster, and kind and name of what uses it
-	tableClosed = "closed" // what keeps pods from a Node, its name
+	tableUsers    = "user"     // kind, namespace and name of what is used; namespace, cluster, and kind and name of what uses it
+	tableClosed   = "closed"   // what keeps pods from a Node, its name
+	tableReserved = "reserved" // digest of a Cluster's UID, name of a restored volume that awaits one of its claims
 )
 
 // What can keep pods from a Node. Taints are listed apart, since a large pool may have one for good.
@@ -45,7 +46,8 @@ func userKey(used record.Ref, cluster record.Key, user record.Ref) string {
 	return refKey(tableUsers, used) + key(cluster.Namespace, cluster.Name, string(user.Kind), user.Name)
 }
 
-// PutPlacement keeps track of who uses which Node or volume, and of the Nodes that are closed to pods. old may be nil.
+// PutPlacement keeps track of who uses which Node or volume, of the Nodes that are closed to pods, and of reserved volumes.
+// old may be nil.
 func (tx *Tx) PutPlacement(old, o *record.Object) {
 	changedHands := old != nil && old.Cluster != o.Cluster
 	if was, is := uses(old), uses(o); was != is || changedHands {
@@ -62,6 +64,19 @@ func (tx *Tx) PutPlacement(old, o *record.Object) {
 	if is := closure(o); is != "" {
 		tx.setSeq(key(tableClosed, is, o.Name), o.Seq)
 	}
+	if was := reservedFor(old); was != "" {
+		tx.delete(key(tableReserved, was, old.Name))
+	}
+	if is := reservedFor(o); is != "" {
+		tx.setSeq(key(tableReserved, is, o.Name), o.Seq)
+	}
+}
+
+func reservedFor(o *record.Object) string {
+	if o == nil || o.Gone || o.Volume == nil {
+		return ""
+	}
+	return o.Volume.Awaits.Cluster
 }
 
 func closure(o *record.Object) string {

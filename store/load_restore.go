@@ -33,6 +33,17 @@ func (l *loader) addRestoreSources(op *record.Object, spec *opsv1.OpsRequestSpec
 	if len(restored) > 0 {
 		l.addVolumesOf(op.Key(), restored)
 	}
+	if len(spec.RebuildFrom)+len(spec.HorizontalScaling) > 0 {
+		l.addReserved(op.Key())
+	}
+}
+
+// addReserved adds the restored volumes that await a claim of the Cluster. No claim need lead to them any more.
+func (l *loader) addReserved(cluster record.Key) {
+	if seq := l.tx.getSeq(key(tableMembers, cluster.Namespace, cluster.Name, string(record.KindCluster), cluster.Name)); seq != 0 {
+		owner := record.ReservationFor(l.tx.ObjectAt(seq).UID, "").Cluster
+		l.basis.Objects = append(l.basis.Objects, l.tx.seqs(key(tableReserved, owner))...)
+	}
 }
 
 func (l *loader) addBackup(namespace, name string) {

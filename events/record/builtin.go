@@ -76,4 +76,6 @@ type Volume struct {
 	// ReservedBy is the UID of the op that gave it to a member. Available says that it still awaits that member's claim.
 	ReservedBy string `json:"reservedBy,omitempty"`
 	Available  bool   `json:"available,omitempty"`
+	// Awaits is set from the reservation until a claim has the volume, which may be long after the op has ended.
+	Awaits Reservation `json:"awaits,omitzero"`
 }

@@ -245,6 +245,8 @@ type ComponentMemory struct {
 	// Accounts lists the system accounts that the database was told to create.
 	Accounts []string `json:"accounts,omitempty"`
 	Hold     *Hold    `json:"hold,omitempty"`
+	// Emptied outlasts the rebuild that it comes from, until each member has left the database.
+	Emptied []Emptied `json:"emptied,omitempty"`
 	// Repairs is keyed by the name of a pod that has ended lately.
 	Repairs map[string]Repair `json:"repairs,omitempty"`
 	// Outdated holds the UID of each pod that a roll has yet to update, and Trials those that it has. Both are keyed by the pod's name.
@@ -255,6 +257,15 @@ type ComponentMemory struct {
 	// Steady is since when every member has served, and Unsteady says that one does not. Both are kept only under a soak.
 	Steady   time.Time `json:"steady,omitzero"`
 	Unsteady bool      `json:"unsteady,omitempty"`
+}
+
+// Emptied is a member whose claims a rebuild in place has given up.
+type Emptied struct {
+	Member string `json:"member"`
+	// Claims holds their UIDs.
+	Claims []string `json:"claims,omitempty"`
+	// Settled says that it has left the database since, or has a new claim.
+	Settled bool `json:"settled,omitempty"`
 }
 
 // Repair counts the replacements of a pod that ended, since it last stayed well.

@@ -37,8 +37,11 @@ func (s *scenario) annotate(d *datadriven.TestData) {
 func (s *scenario) setStatus(d *datadriven.TestData) {
 	var status standard.Fields
 	s.must(yaml.Unmarshal([]byte(d.Input), &status))
-	op := model.Ref(record.KindOpsRequest, word(d, 0))
-	s.must(s.world.Write(user, record.Step{Verb: record.VerbStatus, Target: op, Body: s.json(standard.Fields{"status": status})}))
+	ref := model.Ref(record.KindOpsRequest, word(d, 0))
+	if strings.Contains(ref.Name, "/") {
+		ref = s.ref(ref.Name)
+	}
+	s.must(s.world.Write(user, record.Step{Verb: record.VerbStatus, Target: ref, Body: s.json(standard.Fields{"status": status})}))
 }
 
 func (s *scenario) webhook(d *datadriven.TestData) { s.world.Webhook = word(d, 0) == "on" }

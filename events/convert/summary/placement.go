@@ -77,6 +77,9 @@ func Volume(_ *redact.Redactor, pv *corev1.PersistentVolume, o *record.Object) e
 	o.Volume, o.Labels, o.Annotations = &record.Volume{Zones: nameSet(zones), Nodes: nameSet(nodes)}, nil, nil
 	if claim := pv.Spec.ClaimRef; claim != nil {
 		o.Volume.ClaimUID = redact.ScrubForms(string(claim.UID))
+		if cluster := pv.Annotations[record.AnnotationReservedFor]; cluster != "" && claim.UID == "" {
+			o.Volume.Awaits = record.ReservationFor(cluster, claim.Name)
+		}
 	}
 	if op := pv.Annotations[record.AnnotationOp]; op != "" {
 		o.Volume.ReservedBy, o.Volume.Available = clip(redact.ScrubForms(op)), pv.Status.Phase == corev1.VolumeAvailable

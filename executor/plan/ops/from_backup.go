@@ -131,6 +131,10 @@ func (f *filling) createRestore(member apis.Instance) (record.Step, error) {
 	if from == nil {
 		return record.Step{}, err
 	}
+	// With no member yet, there is no data for the new ones to differ from.
+	if err := o.checkOrigin(from, f.its); err != nil && f.before.replicas > 0 && !o.spec.Force {
+		return record.Step{}, fmt.Errorf("%w; set force to start new members on it all the same", err)
+	}
 	// A template that the op adds is not in the spec yet.
 	c, spec := *f.its.Component, *f.its.Component.Spec
 	for _, t := range f.after.templates {

@@ -286,6 +286,9 @@ func checkMembership(o *op, c *layout.Component, s opsv1.HorizontalScaling) erro
 		if err := checkNoLeftovers(its, coming); err != nil {
 			return err
 		}
+		if err := firstError(coming, func(member string) error { return o.checkNotReserved(its, member) }); err != nil {
+			return err
+		}
 		if err := checkDataMoves(o, c, going, before); len(coming) > 0 && err != nil {
 			return err
 		}

@@ -61,6 +61,10 @@ func (m *rebuilt) source() (*source, error) {
 	if from == nil {
 		return nil, err
 	}
+	// Force does not lift this: every rebuild of a member that serves has it.
+	if err := m.o.checkOrigin(from, m.its); err != nil {
+		return nil, err
+	}
 	volumes, holdsSome := m.volumes(), false
 	for _, v := range volumes {
 		holdsSome = holdsSome || from.holds(v.template)
@@ -188,7 +192,8 @@ func (m *rebuilt) reserveVolumes() (volumes []*record.Object, err error) {
 // reserve is meant for exactly the version that is bound to the temporary claim, so it can take nobody else's volume.
 func (m *rebuilt) reserve(v memberVolume, volume *record.Object) record.Step {
 	claim := draft.Fields{"namespace": m.o.object.Namespace, "name": v.claimName, "uid": nil, "resourceVersion": nil}
-	metadata := draft.Fields{"resourceVersion": volume.ResourceVersion, "annotations": draft.Fields{annotationOp: m.o.state.UID}}
+	annotations := draft.Fields{annotationOp: m.o.state.UID, record.AnnotationReservedFor: m.o.l.Object.UID}
+	metadata := draft.Fields{"resourceVersion": volume.ResourceVersion, "annotations": annotations}
 	fields := draft.Fields{"metadata": metadata, "spec": draft.Fields{"claimRef": claim}}
 	return draft.Patch(record.VerbPatch, volume, fields, "reserve the restored volume for the claim "+v.claimName)
 }

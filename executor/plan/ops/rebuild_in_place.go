@@ -61,11 +61,14 @@ func rebuiltInPlace(o *op) (members []*rebuilt) {
 	return members
 }
 
-// emptied names the members whose old claims are gone, and that are not back yet.
-func (o *op) emptied() (members []string) {
+// emptied returns the members whose claims the op has given up, and that are not back yet.
+func (o *op) emptied() (members []record.Emptied) {
 	for _, m := range rebuiltInPlace(o) {
-		if m.checkStillThere() == nil && len(m.oldClaims()) == 0 && !noteRebuilt.of(m.Name).get(o) {
-			members = append(members, m.Name)
+		if m.checkStillThere() != nil || noteRebuilt.of(m.Name).get(o) {
+			continue
+		}
+		if noteOldPod.of(m.Name).isSet(o) || !m.untouched() {
+			members = append(members, record.Emptied{Member: m.Name, Claims: noteOldClaims.of(m.Name).get(o)})
 		}
 	}
 	return members
@@ -125,6 +128,9 @@ func validateInPlace(o *op) error {
 			return fmt.Errorf("the instance %s has no volume to rebuild; delete its pod instead", m.Name)
 		case m.serves() && !o.forced():
 			return fmt.Errorf("the instance %s is available; set force to rebuild it all the same", m.Name)
+		}
+		if err := o.checkNotReserved(m.its, m.Name); err != nil {
+			return err
 		}
 		if m.request.BackupName != "" {
 			elsewhere := func(other *rebuilt) bool {
@@ -243,6 +249,10 @@ func (m *rebuilt) discard(itsTurn bool) error {
 	}
 	if !itsTurn || !m.mayGo() {
 		return nil
+	}
+	// With force, another rebuild may have run beside this one.
+	if err := o.checkNotReserved(m.its, m.Name); err != nil {
+		return err
 	}
 	var witnesses []*record.Object
 	var err error

@@ -36,7 +36,7 @@ func (its *instanceSet) createPods() {
 	for i, instance := range its.Instances {
 		name := instance.Name
 		if pod := its.Pod(name); pod != nil {
-			if !pod.Terminating() {
+			if !pod.Terminating() && its.readmit(name) {
 				its.ensureClaims(name)
 			}
 			continue
@@ -62,27 +62,25 @@ func (its *instanceSet) turnToStart(index, starting int) bool {
 	if its.parallel() {
 		return starting < its.concurrency()
 	}
+	// One that must leave first needs another to run.
+	for index > 0 && its.mustLeave(its.Instances[index-1].Name) {
+		index--
+	}
 	return index == 0 || its.serving(its.Instances[index-1].Name)
 }
 
-// readmit reports whether a member may be made. One that a rebuild has emptied first leaves the database, and then joins as
+// readmit reports whether a member may get claims. One that a rebuild has emptied first leaves the database, and then joins as
 // a new one: a database such as etcd takes no member back that has lost its data. Only another pod can run that action.
 func (its *instanceSet) readmit(name string) bool {
-	actions := its.Component.Actions()
-	if !slices.Contains(its.demand.Emptied, name) || actions.MemberLeave == nil || actions.MemberJoin == nil {
+	if !its.mustLeave(name) {
 		return true
 	}
-	if selector, _ := layout.Selector(actions.MemberLeave); selector == "" {
-		return true
+	if old := its.ClaimsOf(name); len(old) == 0 {
+		leave := record.Action{Name: layout.ActionMemberLeave, Subject: name}
+		its.call(its.Component.Actions().MemberLeave, leave, "the member has lost its data, and must join anew")
+	} else if its.Pod(name) == nil {
+		its.wait(diagnose.Terminating(old[0]))
 	}
-	const why = "the member has lost its data, and must join anew"
-	leave := record.Action{Name: layout.ActionMemberLeave, Subject: name}
-	if step, err := its.p.l.ActionStep(its.InstanceSet, actions.MemberLeave, leave, why); err == nil {
-		if attempt, made := its.d.Attempt(step); made && attempt.Failure == nil {
-			return true
-		}
-	}
-	its.call(actions.MemberLeave, leave, why)
 	return false
 }
 

@@ -45,6 +45,7 @@ func (its *instanceSet) recallActions() {
 			its.memory.Members[action.Subject] = record.StandingMember
 		case own && action.Name == layout.ActionMemberLeave:
 			its.memory.Members[action.Subject] = record.StandingLeft
+			its.settleEmptied(action.Subject)
 		case action.Subject == its.Workload && action.Name == layout.ActionAccountProvision:
 			its.memory.Accounts = append(slices.Clone(its.memory.Accounts), action.Account)
 		case action.Subject == its.Workload && action.Name == layout.ActionShardAdd:
@@ -184,6 +185,57 @@ func (its *instanceSet) joinMembers() {
 			return
 		}
 	}
+}
+
+// noteEmptied remembers the members that have to leave and join anew, so that they do however their rebuild ends.
+// One that is settled is remembered while its op runs, so that it does not leave twice.
+func (its *instanceSet) noteEmptied() {
+	var all []record.Emptied
+	for _, e := range slices.Concat(its.memory.Emptied, its.demand.Emptied) {
+		same := func(other record.Emptied) bool {
+			return other.Member == e.Member && slices.Equal(other.Claims, e.Claims)
+		}
+		// A spec that has a problem does not say who its members are.
+		needless := its.Component.Problem == nil && (!its.Wants(e.Member) || !its.rejoins())
+		if needless || slices.ContainsFunc(all, same) {
+			continue
+		}
+		isNew := func(claim *record.Object) bool { return !slices.Contains(e.Claims, claim.UID) }
+		if !e.Settled && slices.ContainsFunc(its.ClaimsOf(e.Member), isNew) {
+			e.Settled = true
+			// The log was lost. It has left, or it would have no new claim, but only a pod could show that it has joined.
+			if its.Pod(e.Member) == nil && its.isMember(e.Member) && !slices.ContainsFunc(its.memory.Emptied, same) {
+				its.memory.Members[e.Member] = record.StandingJoining
+			}
+		}
+		all = append(all, e)
+	}
+	its.memory.Emptied = slices.DeleteFunc(all, func(e record.Emptied) bool {
+		return e.Settled && !slices.ContainsFunc(its.demand.Emptied, func(asked record.Emptied) bool { return asked.Member == e.Member })
+	})
+}
+
+func (its *instanceSet) settleEmptied(name string) {
+	its.memory.Emptied = slices.Clone(its.memory.Emptied)
+	for i, e := range its.memory.Emptied {
+		its.memory.Emptied[i].Settled = e.Settled || e.Member == name
+	}
+}
+
+// rejoins reports whether a member that has no pod can be taken out of the database, and joined again.
+func (its *instanceSet) rejoins() bool {
+	actions := its.Component.Actions()
+	if actions.MemberLeave == nil || actions.MemberJoin == nil {
+		return false
+	}
+	selector, _ := layout.Selector(actions.MemberLeave)
+	return selector != ""
+}
+
+// mustLeave reports whether a rebuild has deleted a member's claims, and the database has not been told.
+func (its *instanceSet) mustLeave(name string) bool {
+	due := slices.ContainsFunc(its.memory.Emptied, func(e record.Emptied) bool { return e.Member == name && !e.Settled })
+	return due && !slices.ContainsFunc(its.ClaimsOf(name), func(claim *record.Object) bool { return !claim.Terminating() })
 }
 
 // noteLeaders keeps the list of members that may hold writes which no other has.

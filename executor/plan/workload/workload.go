@@ -49,8 +49,8 @@ type Demand struct {
 	Held    HeldDemand
 	// Nodes holds the pods that are to be made on a named node.
 	Nodes []Placement
-	// Emptied names the members whose claims a rebuild has deleted, and that are not back yet.
-	Emptied []string
+	// Emptied holds the members whose claims a rebuild in place has given up.
+	Emptied []record.Emptied
 }
 
 // Placement asks for a pod on a node.
@@ -136,6 +136,7 @@ func (p *Planner) Act(demand func(*layout.Component) Demand) {
 	for _, c := range p.l.Components {
 		for _, its := range p.of(c) {
 			its.demand = demand(c)
+			its.noteEmptied()
 			its.closeGate()
 			its.releaseShard()
 			its.act()
