@@ -3,6 +3,7 @@ package attest
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -49,6 +50,18 @@ func (s *Stamper) authorCipher() cipher.AEAD {
 	return aead
 }
 
+// senderBinding is the annotation that ties a sender's rights to one OpsRollout.
+const senderBinding = record.StampSubmitted + record.SenderSuffix + ".uid"
+
+// ErrCopied means that an OpsRollout has a sender's stamp, but is not known to be the one that they sent.
+var ErrCopied = errors.New("it has the stamp of a hub's sender, but may be a copy: nothing ties that to its UID")
+
+// BindSender returns the annotations that let an OpsRollout, which the engine has just created for a sender, run with their rights.
+// The seal of a creation knows no UID, and so would fit a copy too.
+func (s *Stamper) BindSender(u *unstructured.Unstructured) map[string]string {
+	return map[string]string{senderBinding: s.mac("sent", u.GetUID())}
+}
+
 // Author returns whose rights an OpsRollout runs with. A hub's sender has no groups: the inbox has checked their rights.
 func (s *Stamper) Author(u *unstructured.Unstructured) (user authenticationv1.UserInfo, sender bool, err error) {
 	annotations := u.GetAnnotations()
@@ -56,6 +69,9 @@ func (s *Stamper) Author(u *unstructured.Unstructured) (user authenticationv1.Us
 		return annotations[key] != "" && s.fits(opsRolloutSubmitted, u, key, annotations[key], annotations[key+record.SealSuffix])
 	}
 	if key := record.StampSubmitted + record.SenderSuffix; sealed(key) {
+		if !hmac.Equal([]byte(annotations[senderBinding]), []byte(s.BindSender(u)[senderBinding])) {
+			return user, false, ErrCopied
+		}
 		return authenticationv1.UserInfo{Username: annotations[key]}, true, nil
 	}
 	aead := s.authorCipher()

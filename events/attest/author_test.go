@@ -68,3 +68,26 @@ func TestOnlyTheWebhookSaysWhoseRightsAnOpsRolloutHas(t *testing.T) {
 		t.Error("her extras can be read")
 	}
 }
+
+func TestACopyOfAHubsOpsRolloutLacksItsSendersRights(t *testing.T) {
+	s, now := New([]byte("key")), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	sent := &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"name": "patch"}, "spec": map[string]any{}}}
+	sent.SetAnnotations(must(s.StampSender(record.KindOpsRollout, nil, sent, "hub:alice", now)))
+	sent.SetUID("sent")
+	sent.SetCreationTimestamp(metav1.NewTime(now))
+	annotations := sent.GetAnnotations()
+	maps.Copy(annotations, s.BindSender(sent))
+	sent.SetAnnotations(annotations)
+	if user, sender, err := s.Author(sent); user.Username != "hub:alice" || !sender || err != nil {
+		t.Errorf("the original is that of %q, a sender: %t, %v", user.Username, sender, err)
+	}
+	for _, webhook := range []bool{true, false} {
+		copied := sent.DeepCopy()
+		if copied.SetUID("copy"); webhook {
+			copied.SetAnnotations(must(s.Stamp(record.KindOpsRollout, nil, copied, "mallory", now)))
+		}
+		if user, _, err := s.Author(copied); err == nil {
+			t.Errorf("with a webhook: %t; the copy runs as %q", webhook, user.Username)
+		}
+	}
+}

@@ -127,8 +127,10 @@ type TargetState struct {
 	Phase   opslogv1.TargetPhase `json:"phase"`
 	OpUID   string               `json:"opUID,omitempty"`
 	Message string               `json:"message,omitempty"`
-	// InDoubt says that its op may have been made, and removed again, before this log began.
+	// InDoubt says that its op may have been made, though the log does not show it. A target that fails for that stays in doubt.
 	InDoubt bool `json:"inDoubt,omitempty"`
+	// Sent says that a request to create its op has not been refused, so the op may yet appear.
+	Sent bool `json:"sent,omitempty"`
 	// Alike, in an exception, counts the targets right after it that were skipped for the same reason. A whole namespace may be.
 	Alike int `json:"alike,omitempty"`
 }

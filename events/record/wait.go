@@ -25,7 +25,11 @@ type Wait struct {
 }
 
 // Same reports whether two waits are for one reason on one object, whatever else has changed.
-func (w Wait) Same(other Wait) bool { return w.Reason == other.Reason && w.Object == other.Object }
+func (w Wait) Same(other Wait) bool {
+	// An OpsRollout waits on objects of many namespaces.
+	ours, theirs := w.Facts["namespace"], other.Facts["namespace"]
+	return w.Reason == other.Reason && w.Object == other.Object && (ours == theirs || ours == "" || theirs == "")
+}
 
 // ClipMessage keeps the message of a condition under the API server's limit, whatever a request holds.
 func ClipMessage(message string) string {

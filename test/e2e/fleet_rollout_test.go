@@ -384,6 +384,19 @@ func TestSteeringARolloutThroughAHub(t *testing.T) {
 	}
 	second.Kubectl("delete", "opsrollouts", "one")
 
+	// An exact copy lacks the sender's rights, with the webhook or without.
+	f.awaitHub()
+	f.exits(0, restart+" --name copied --paused")
+	for _, site := range f.sites {
+		original := site.Kubectl("get", "opsrollouts", "copied", "-o", "json")
+		site.Kubectl("delete", "opsrollouts", "copied")
+		site.KubectlWith(original, "create", "-f", "-")
+		site.Eventually("the copy to be refused", func() error {
+			return says(site.Kubectl("get", "opsrollouts", "copied", "-o", "jsonpath={.status.conditions}"), []string{"may be a copy"})
+		})
+		site.Kubectl("delete", "opsrollouts", "copied")
+	}
+
 	// A site that is away gets the abort when it is back, and the others do not wait for it.
 	f.awaitHub()
 	f.exits(0, restart+" --name two --batch-soak 1h")

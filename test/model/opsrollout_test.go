@@ -315,20 +315,27 @@ func TestAnOpsRolloutWaitsOutObserveModeAndGoesOnBesideKubeBlocks(t *testing.T) 
 	c.want(opslogv1.RolloutSucceed, "2/2", "")
 }
 
-func TestAnOpsRolloutBelievesItsStatusOverAnOlderLog(t *testing.T) {
+func TestAnOpsRolloutStopsWhereOnlyItsStatusKnowsMoreThanAnOlderLog(t *testing.T) {
 	t.Parallel()
 	c := newChange(t, "a", "b", "c")
 	c.apply(restartAndVanish + ", soak: 10m")
 	c.run(5 * time.Minute)
 	older := c.Data
 	c.LoseLog(time.Second)
-	c.until(func() bool { return c.status().Counts.Succeeded == 2 })
+	c.run(time.Minute)
+	c.want(opslogv1.RolloutStopped, "1/3", "default/a failed: its op is gone")
+	c.annotate(patchRef, "resume-past", "default/a")
+	c.until(func() bool { return c.status().Progress == "2/3" })
 	c.run(time.Minute)
 	c.Kill(time.Second)
 	c.Data = older
 	c.run(time.Hour)
+	c.want(opslogv1.RolloutStopped, "2/3", "default/b failed: its op is gone")
+	c.wantOps("a", "b")
+	c.annotate(patchRef, "resume-past", "default/b")
+	c.run(time.Hour)
 	c.wantOps("a", "b", "c")
-	c.want(opslogv1.RolloutSucceed, "3/3", "3 updated")
+	c.wantTargets("a:0:Succeed b:1:Failed c:2:Succeed")
 }
 
 func TestAnOpsRolloutThatCannotRunSaysWhy(t *testing.T) {

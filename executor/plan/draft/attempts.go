@@ -37,6 +37,9 @@ func attemptKey(s record.Step) string {
 	if r := s.Review; r != nil {
 		key += " " + r.Verb + " " + r.Namespace
 	}
+	if s.Verb == record.VerbRead && s.Target.Kind == record.KindCluster {
+		key += " " + s.Target.Namespace
+	}
 	return key
 }
 

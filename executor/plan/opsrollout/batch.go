@@ -25,6 +25,7 @@ func (p *planner) advance() {
 		return
 	}
 	p.state.Started = cmp.Or(p.state.Started, p.d.Now)
+	p.regroup()
 	p.stopAtFailures()
 	p.stopAtStuckOps()
 	done, last := !slices.ContainsFunc(p.state.Batch, unfinished), p.state.Next == p.state.Total
@@ -62,14 +63,20 @@ func (p *planner) waitIfPaused() {
 	}
 }
 
-func (p *planner) nextBatch() {
-	s, spec := &p.state, &p.rollout.Spec
-	end := s.Next + p.canariesWanted(s.Next)
-	if end == s.Next {
-		for end < s.Total && spec.BatchOf(end) == spec.BatchOf(s.Next) {
+// batchEnd returns the index after the batch that begins at start.
+func (p *planner) batchEnd(start int) int {
+	spec, end := &p.rollout.Spec, start+p.canariesWanted(start)
+	if end == start {
+		for end < p.state.Total && spec.BatchOf(end) == spec.BatchOf(start) {
 			end++
 		}
 	}
+	return end
+}
+
+func (p *planner) nextBatch() {
+	s := &p.state
+	end := p.batchEnd(s.Next)
 	for _, t := range s.Batch {
 		s.Retire(t)
 	}
@@ -115,6 +122,7 @@ func (p *planner) track() {
 	if p.read(reads...) {
 		for _, t := range missing {
 			finish(t, opslogv1.TargetFailed, "its op is gone or was never made, and the log does not say which")
+			t.InDoubt = true
 		}
 	}
 }
@@ -140,7 +148,7 @@ func (p *planner) follow(t *record.TargetState, op *view.Op) {
 		finish(t, opslogv1.TargetFailed, "an op that it did not make has the name "+op.Object.Name)
 		return
 	}
-	t.Phase, t.OpUID, t.InDoubt = opslogv1.TargetRunning, op.Object.UID, false
+	*t = record.TargetState{Index: t.Index, Phase: opslogv1.TargetRunning, OpUID: op.Object.UID}
 	if op.State == nil || !op.State.Status.Phase.Final() {
 		return
 	}
@@ -166,10 +174,14 @@ func finish(t *record.TargetState, phase opslogv1.TargetPhase, message string) {
 // clip keeps a status with a message for every target within what the API server stores.
 func clip(message string) string { return fmt.Sprintf("%.200s", message) }
 
-// dropUnmade takes back the claim on the targets that will get no op after all.
+// dropUnmade takes back the claim on the targets that will get no op after all. One whose op may have been made is looked for.
 func (p *planner) dropUnmade() {
 	for i, t := range p.state.Batch {
-		if t.Phase == opslogv1.TargetRunning && t.OpUID == "" && !t.InDoubt {
+		switch {
+		case t.Phase != opslogv1.TargetRunning || !unmade(t):
+		case t.Sent:
+			p.state.Batch[i].InDoubt = true
+		default:
 			p.state.Batch[i].Phase = opslogv1.TargetPending
 		}
 	}
@@ -186,12 +198,12 @@ func (p *planner) stopAtFailures() {
 	}
 	tolerated := int(p.rollout.Spec.MaxFailures)
 	for i, t := range failed {
-		// The first so many are tolerated for good, and need no resume.
-		if withinLimit := i >= canaries && i-canaries < tolerated; withinLimit || p.passed(t.Index) {
+		// The first so many are tolerated for good, and need no resume. One that is in doubt may be a forgery.
+		if withinLimit := i >= canaries && i-canaries < tolerated && !t.InDoubt; withinLimit || p.passed(t.Index) {
 			continue
 		}
 		facts := wait.Facts{"op": p.opRef(t.Index).Name, "message": t.Message, "canary": p.canaryFact(t.Index)}
-		if i >= canaries && tolerated > 0 {
+		if i >= canaries && tolerated > 0 && !t.InDoubt {
 			facts["tolerated"] = strconv.Itoa(tolerated)
 		}
 		p.stopAt(t.Index, p.onTarget(wait.TargetFailed, t.Index, time.Time{}, p.facts(facts), 0))

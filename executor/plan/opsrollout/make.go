@@ -20,6 +20,9 @@ const reviewLife = 10 * time.Second
 
 // makeOps makes those that the batch lacks. One decision reviews, the next claims the targets in the status, and the third creates.
 func (p *planner) makeOps() {
+	if slices.ContainsFunc(p.state.Batch, sought) {
+		return
+	}
 	due := p.dueTargets()
 	if len(due) == 0 {
 		return
@@ -49,21 +52,36 @@ func (p *planner) makeOps() {
 	p.state.Allowed = time.Time{}
 }
 
+// noteCreations marks the targets whose ops the previous decision may have made. Only a refusal shows that it has not.
+func (p *planner) noteCreations() {
+	for _, r := range p.v.Results {
+		refused := r.Outcome != nil && r.Outcome.Failure != nil && r.Outcome.Failure.Class == record.FailureRefused
+		if r.Step.Verb != record.VerbCreate || refused {
+			continue
+		}
+		for i, t := range p.state.Batch {
+			if unmade(t) && t.Index < len(p.targets) && p.opRef(t.Index) == r.Step.Target {
+				p.state.Batch[i].Sent = true
+			}
+		}
+	}
+}
+
 // dueTargets returns those of the batch whose ops can be tried now. It skips those that are to get none.
 func (p *planner) dueTargets() (due []*record.TargetState) {
 	var gone []*record.TargetState
 	var reads []record.Step
-	backingOff := false
+	backingOff, end := false, p.batchEnd(p.state.BatchStart())
 	for i := range p.state.Batch {
 		t := &p.state.Batch[i]
-		if t.Phase.Final() || t.OpUID != "" || t.InDoubt {
+		if !unmade(*t) || t.Index >= end {
 			continue
 		}
 		attempt, _ := p.d.Attempt(p.create(t.Index))
 		// An op whose creation had no answer may yet appear.
-		unmade := attempt.Failure == nil || attempt.Failure.Class == record.FailureRefused
+		absent := attempt.Failure == nil || attempt.Failure.Class == record.FailureRefused
 		switch cluster := p.cluster(t.Index); {
-		case unmade && p.passed(t.Index):
+		case absent && p.passed(t.Index):
 			finish(t, opslogv1.TargetSkipped, "a person has passed it over")
 		case cluster == nil || p.state.Adopted && !view.Selects(p.rollout)(cluster):
 			gone = append(gone, t)

@@ -72,6 +72,7 @@ func newPlanner(d *draft.Draft) (p *planner, known bool) {
 		p.state = *before
 		p.state.Batch, p.state.StoppedAt = slices.Clone(before.Batch), nil
 		p.noteStatusWrite()
+		p.noteCreations()
 	}
 	// One that another has replaced ends first, in a decision of its own.
 	if p.object != nil && p.object.UID != p.state.UID {
@@ -105,7 +106,7 @@ func (p *planner) decide() {
 
 // observe says that nothing is done here. Another engine's progress shows in the status.
 func (p *planner) observe() {
-	if p.adopt(); p.state.Phase.Final() {
+	if p.adopt(p.state.Epoch == 0); p.state.Phase.Final() {
 		return
 	}
 	w := wait.OpsRolloutNotRun.On(p.object, time.Time{}, nil)

@@ -51,8 +51,8 @@ func (p *planner) targetsShown() bool { return p.state.Shown.Targets == p.target
 
 // showStatus takes the step that brings the status up to date, and returns its wait if it keeps failing.
 func (p *planner) showStatus(waits []record.Wait) []record.Wait {
-	// Until it has been read, the status may know more than the log.
-	unread := p.state.Epoch != p.v.Basis.Epoch && !p.state.Phase.Final()
+	// Until it has been read, and its ops looked for, the status may know more than the log.
+	unread := (p.state.Epoch != p.v.Basis.Epoch || slices.ContainsFunc(p.state.Batch, sought)) && !p.state.Phase.Final()
 	if p.object == nil || p.d.Mode() == record.ModeObserve || unread {
 		return nil
 	}

@@ -49,6 +49,10 @@ func (in *Inbox) applied(ctx context.Context, accepted *record.Record) (uid stri
 	d := accepted.Delivery
 	live, err := in.objects(d).Get(ctx, d.Op, metav1.GetOptions{})
 	if err == nil && live.GetAnnotations()[mark(d)] == d.Command {
+		// One that can never be bound says so itself, and must not hold up the commands behind it.
+		if err := in.bindSender(ctx, d, live); err != nil && rejection(kindOf(d), err) == nil {
+			return "", err
+		}
 		return string(live.GetUID()), nil
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -131,7 +135,23 @@ func (in *Inbox) submit(ctx context.Context, d *record.Delivery, c link.Command)
 		return nil, err
 	}
 	op.SetAnnotations(labels.Merge(asked.GetAnnotations(), vouched))
-	return in.objects(d).Create(ctx, op, metav1.CreateOptions{FieldManager: fieldManager})
+	made, err := in.objects(d).Create(ctx, op, metav1.CreateOptions{FieldManager: fieldManager})
+	if err != nil {
+		return nil, err
+	}
+	return made, in.bindSender(ctx, d, made)
+}
+
+// bindSender lets the OpsRollout that a command has made, and no copy of it, run with the sender's rights.
+func (in *Inbox) bindSender(ctx context.Context, d *record.Delivery, made *unstructured.Unstructured) error {
+	if d.Kind != record.KindOpsRollout || d.Verb != record.CommandSubmit {
+		return nil
+	}
+	body, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": made.GetUID(), "annotations": in.Stamper.BindSender(made)}})
+	if err == nil {
+		_, err = in.objects(d).Patch(ctx, d.Op, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
+	}
+	return err
 }
 
 // steer changes the very object that a command is bound to.
