@@ -29,7 +29,7 @@ func configureCommand(kube *genericclioptions.ConfigFlags) *cobra.Command {
 		Example: `  opslog cluster configure orders --components mysql --set max_connections=2000,general_log=OFF`,
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&set, "set", nil, `KEY=VALUE, several with commas between them; write \, for a comma that KEY= follows in a value`)
+	flags.StringArrayVar(&set, "set", nil, `KEY=VALUE, several with commas between them; write \, for a comma that ends a value or that KEY= follows`)
 	for _, name := range hintFlags {
 		flags.String(name, "", "has no effect: KubeBlocks finds each parameter's file by its name")
 	}
@@ -75,14 +75,20 @@ var startsPair = regexp.MustCompile(`^\s*([\w.\[\]/-]+)\s*=`)
 // parsePairs splits at each comma that a key follows. Any other belongs to the value, as in sql_mode=ANSI,TRADITIONAL.
 func parsePairs(flag string, values []string) (pairs []pair, _ error) {
 	for _, text := range values {
-		for i, piece := range strings.Split(text, ",") {
+		pieces := strings.Split(text, ",")
+		for i, piece := range pieces {
 			key := startsPair.FindStringSubmatch(piece)
 			if i == 0 && key == nil {
 				return nil, fmt.Errorf("--%s takes KEY=VALUE, and one does not start with a key and =", flag)
 			}
 			if i > 0 {
 				last := &pairs[len(pairs)-1]
-				if before, escaped := strings.CutSuffix(last.value, `\`); escaped || key == nil {
+				before, escaped := strings.CutSuffix(last.value, `\`)
+				endsValue := i == len(pieces)-1 || startsPair.MatchString(pieces[i+1])
+				if !escaped && endsValue && strings.TrimSpace(piece) == "" {
+					return nil, fmt.Errorf(`in --%s, the value of %q ends with a comma; remove it, or write \, to keep it`, flag, last.key)
+				}
+				if escaped || key == nil {
 					last.value = before + "," + piece
 					continue
 				}
