@@ -112,6 +112,10 @@ var (
 		`the op is scheduled for {{.at}}`,
 		`joins the queue then, and holds up no other op meanwhile`,
 		`to start it now, kubectl annotate ops -n {{.namespace}} {{.name}} opslog.io/not-before-`)
+	BegunEarly = define(record.ReasonScheduled, "BegunEarly",
+		`the op is scheduled for {{.at}}, though its status says that it has begun`,
+		`takes no step until then`,
+		`to let it go on now, kubectl annotate ops -n {{.namespace}} {{.name}} opslog.io/not-before-`)
 	WindowClosed = define(record.ReasonOutsideWindow, "WindowClosed",
 		`its window ({{.window}}) is closed`,
 		`continues at {{.opens}}`, `{{with .op}}in an emergency, opslog override -n {{$.namespace}} {{.}} --reason TEXT{{end}}`)

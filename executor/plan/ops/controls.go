@@ -61,7 +61,7 @@ func (o *op) unapproved(stage string) []record.Wait {
 
 // halts returns the waits that keep the op from any further step.
 func (o *op) halts() []record.Wait {
-	waits := o.unapproved(apis.ApprovalBeforeStart)
+	waits := append(o.unapproved(apis.ApprovalBeforeStart), o.begunEarly()...)
 	if record.Paused(o.object.Annotations) {
 		waits = append(waits, wait.Paused.On(o.object, time.Time{}, wait.Facts{"by": o.object.Stamps[record.StampPaused]}))
 	}
@@ -100,12 +100,12 @@ func (o *op) unapprovedAdoption() []record.Wait {
 }
 
 // mayEditAgain is asked before an op that has begun edits the Cluster, and waits if it may not.
-// Only its marker shows that it passed its approval: a status says what its last writer likes.
+// Only its marker shows that it passed its approval and its time: a status says what its last writer likes.
 func (o *op) mayEditAgain() bool {
 	if o.marker() != nil {
 		return true
 	}
-	waits := append(o.unapproved(apis.ApprovalBeforeStart), o.unapprovedAdoption()...)
+	waits := slices.Concat(o.unapproved(apis.ApprovalBeforeStart), o.unapprovedAdoption(), o.begunEarly())
 	if len(waits) == 0 {
 		return true
 	}

@@ -92,7 +92,7 @@ func (o *op) clusterDeleted() bool {
 		return o.l.Deleting() || replaced
 	}
 	v := o.d.View
-	knewIt := !o.pending() || noteWaited.get(o) && !noteNoCluster.get(o)
+	knewIt := !o.pending() || o.wasKept() && !noteNoCluster.get(o)
 	return knewIt && v.Cluster() == nil && v.Deletion(record.KindCluster, v.Key.Name) != nil
 }
 

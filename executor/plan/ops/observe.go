@@ -173,7 +173,7 @@ func (o *op) due() time.Time {
 	if !o.pending() {
 		return due
 	}
-	if noteWaited.get(o) {
+	if o.wasKept() {
 		return time.Time{}
 	}
 	// Whoever reads a dump has not seen it in the queue.

@@ -20,6 +20,9 @@ const maxQueued = 20
 // noteWaited marks an op that has had to wait for its turn.
 var noteWaited = flagNote("waited")
 
+// wasKept reports whether the op has been left Pending before, for its turn or for its time.
+func (o *op) wasKept() bool { return noteWaited.get(o) || noteScheduled.get(o) }
+
 // queue keeps a Pending op until its turn, and then starts or rejects it.
 func (o *op) queue() {
 	if o.spec.Cancel {
@@ -32,6 +35,7 @@ func (o *op) queue() {
 	}
 	if o.awaitsItsTime() {
 		o.dependenciesMet() // One that has failed ends it now, and not at its time.
+		noteWaited.clear(o) // It is yet to arrive.
 		return
 	}
 	// These show while it is queued too, so that it can be approved ahead of its turn.
@@ -39,7 +43,7 @@ func (o *op) queue() {
 	if !o.dependenciesMet() {
 		return
 	}
-	if ahead := o.ahead(); len(ahead) >= maxQueued && !noteWaited.get(o) {
+	if ahead := o.ahead(); len(ahead) >= maxQueued && !o.wasKept() {
 		full := fmt.Errorf("%d ops are already queued on Cluster %s, which is the limit", len(ahead), o.spec.ClusterName)
 		o.reject("ValidateFailed", full)
 		return

@@ -16,6 +16,9 @@ import (
 // A scheduled op arrives at its time. Until then it has no ticket, so it is neither ahead of
 // another op nor behind one: it holds up none, and none cancels or overrides it.
 
+// noteScheduled marks an op that has waited for its time.
+var noteScheduled = flagNote("scheduled")
+
 // early reports whether the op is scheduled for later. So is one whose time cannot be read.
 func (o *op) early() bool { return len(o.untilItsTime()) > 0 }
 
@@ -24,6 +27,18 @@ func (o *op) untilItsTime() []record.Wait {
 	if !o.pending() {
 		return nil
 	}
+	return o.timeWait(wait.Scheduled)
+}
+
+// begunEarly returns the wait of an op whose status says that it has begun, ahead of its time and with no edit of ours to show for it.
+func (o *op) begunEarly() []record.Wait {
+	if o.pending() || o.observed() || o.marker() != nil {
+		return nil
+	}
+	return o.timeWait(wait.BegunEarly)
+}
+
+func (o *op) timeWait(cause wait.Cause) []record.Wait {
 	at, err := control.NotBefore(o.object.Annotations)
 	switch {
 	case err != nil:
@@ -31,7 +46,7 @@ func (o *op) untilItsTime() []record.Wait {
 	case at.IsZero() || o.d.Reached(at.UTC()):
 		return nil
 	}
-	return []record.Wait{wait.Scheduled.On(o.object, time.Time{}, wait.Facts{"at": at.Format(control.TimeLayout)})}
+	return []record.Wait{cause.On(o.object, time.Time{}, wait.Facts{"at": at.Format(control.TimeLayout)})}
 }
 
 // unarrived reports whether the op is early or depends on one that is, in a mode that keeps to their times.
@@ -66,7 +81,7 @@ func (o *op) awaitsItsTime() bool {
 		return false
 	}
 	o.wait(append(waits, o.halts()...)...)
-	noteWaited.set(o, true)
+	noteScheduled.set(o, true)
 	o.state.Released = time.Time{}
 	return true
 }
