@@ -17,7 +17,7 @@ const (
 const (
 	// FailureInvalid means that the step can never work.
 	FailureInvalid FailureClass = "invalid"
-	// FailureUnmet means that a check was made, and did not pass yet.
+	// FailureUnmet means that a check was made, and did not pass yet. Of a create, it means that the task has run before.
 	FailureUnmet FailureClass = "unmet"
 )
 

@@ -29,7 +29,7 @@ func (r Runner) Complete(ctx context.Context, step record.Step, manifest []byte)
 	if ran, err := r.API.HasEvents(ctx, step.Target); err != nil {
 		return nil, err
 	} else if ran {
-		return nil, Invalid("it has run before and was removed, so its result is not known; it is not run again")
+		return nil, unmet("it has run before and was removed, so its result is not known; it is not run again")
 	}
 	var job batchv1.Job
 	var pod corev1.Pod

@@ -39,9 +39,21 @@ func (a *Actor) doCustom(ctx context.Context, step record.Step) (object *record.
 	// The audit joins a change of the Cluster to the step that returned it.
 	failedCreate, changedCluster := step.Verb == record.VerbCreate && err != nil, step.Target.Kind == record.KindCluster && err == nil
 	if failedCreate || changedCluster {
-		object, _ = a.read(ctx, step) // The step's own error says more.
+		var readErr error
+		if object, readErr = a.read(ctx, step); failedCreate && readErr != nil {
+			failure = unconfirmed(failure, a.failure(step, readErr))
+		}
 	}
 	return object, failure
+}
+
+// unconfirmed returns the failure of a create after which the read failed too. The
+// planner takes a verdict to mean that the task does not exist, and it may be at work.
+func unconfirmed(create, read *record.Failure) *record.Failure {
+	if create.Class != record.FailureInvalid && create.Class != record.FailureUnmet {
+		return create
+	}
+	return &record.Failure{Class: record.FailureUnreachable, Message: "cannot tell whether it exists: " + read.Message}
 }
 
 func (a *Actor) createWorker(ctx context.Context, runner custom.Runner, step record.Step) (*record.Object, error) {

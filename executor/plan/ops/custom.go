@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -196,11 +197,34 @@ func (c *customOp) checkEntry(entry opsv1.CustomComponent) error {
 			c.definition.Ref, strings.Join(fits, ", "), component.Name, definitionName(component))
 	}
 	for _, p := range entry.Parameters {
-		if steersPrograms(p.Name) && !c.def.Declares(p.Name) {
+		switch {
+		case c.def.Declares(p.Name):
+		case steersPrograms(p.Name):
 			return fmt.Errorf("the variable %s would change what the actions run, and %s has no such parameter", p.Name, c.definition.Ref)
+		case isBuiltIn(p.Name) || slices.ContainsFunc(c.def.Actions, func(a opsv1.OpsAction) bool { return c.maySet(a, p.Name) }):
+			return fmt.Errorf("the variable %s could replace one that the actions are given, and %s has no such parameter",
+				p.Name, c.definition.Ref)
 		}
 	}
 	return nil
+}
+
+// isBuiltIn reports whether a variable is of a family that env sets. A script trusts those, whether or not this task gets them.
+func isBuiltIn(name string) bool {
+	families := []string{"KB_OPS_", "KB_CLUSTER_", "KB_COMP_", "KB_ACCOUNT_"}
+	return slices.ContainsFunc(families, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+// maySet reports whether an action's extractor or containers set a variable. Of an envFrom only the prefix is known.
+func (c *customOp) maySet(action opsv1.OpsAction, name string) bool {
+	extractor := c.def.Extractor(action)
+	if extractor != nil && slices.ContainsFunc(extractor.Env, func(v opsv1.OpsEnvVar) bool { return v.Name == name }) {
+		return true
+	}
+	return action.Workload != nil && slices.ContainsFunc(action.Workload.PodSpec.Containers, func(container corev1.Container) bool {
+		return slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == name }) ||
+			slices.ContainsFunc(container.EnvFrom, func(from corev1.EnvFromSource) bool { return strings.HasPrefix(name, from.Prefix) })
+	})
 }
 
 // steersPrograms reports whether a variable loads code, or sends kubectl and its token elsewhere.

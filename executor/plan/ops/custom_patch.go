@@ -16,6 +16,9 @@ import (
 // notePatched holds when an action's patch was known to be applied. The object itself says so too, which makes the step safe to repeat.
 var notePatched = timeNote("patched")
 
+// noteUnpatched marks an action whose patch the executor found it could not apply.
+var noteUnpatched = flagNote("unpatched")
+
 func modifiedKind(r opsv1.ResourceRef) record.Kind {
 	return record.KindFor(schema.GroupKind{Group: r.APIGroup, Kind: r.Kind})
 }
@@ -29,6 +32,9 @@ func (a *actionRun) followPatch() {
 		why := fmt.Sprintf("run action %s of component %s: %.300s", a.action.Name, a.component.Name, strings.Join(changes, ", "))
 		step := a.step(record.VerbModify, ref, record.CustomStep{Component: a.component.Name, Action: a.action.Name}, why)
 		if problem, _, invalid := a.verdict(step, record.FailureInvalid); invalid || a.misfit != "" {
+			if invalid {
+				noteUnpatched.of(a.key()).set(a.op, true)
+			}
 			a.finish(opsv1.ProgressFailed, cmp.Or(problem, a.misfit)+".")
 			return
 		}

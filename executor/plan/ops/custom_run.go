@@ -121,7 +121,7 @@ func (c *customOp) conclude(runs []*componentRun) {
 	switch message := strings.Join(failures, " "); {
 	case len(failures) == 0:
 		c.end(opsv1.OpsSucceed, "Succeed", "OpsRequestProcessedSuccessfully", fmt.Sprintf("The actions of %s have run.", c.definition.Ref))
-	case slices.ContainsFunc(runs, (*componentRun).acted):
+	case len(c.actionsBegun()) > 0:
 		c.fail(message)
 	default:
 		c.fail(message + NothingChanged)
@@ -305,7 +305,9 @@ type actionRun struct {
 }
 
 // key names the action in notes.
-func (a *actionRun) key() string { return a.component.Name + "/" + a.action.Name }
+func (a *actionRun) key() string { return actionKey(a.component.Name, a.action.Name) }
+
+func actionKey(component, action string) string { return component + "/" + action }
 
 func (a *actionRun) start() {
 	if isModifier(a.action) || a.listTasks() {

@@ -94,18 +94,37 @@ func stopCustom(o *op) string {
 	if succeeded {
 		return ""
 	}
-	return whatStays(&o.state.Status, stopped)
+	return whatStays(o.actionsBegun(), stopped)
 }
 
-func whatStays(status *opsv1.OpsRequestStatus, stopped []string) (words string) {
-	var began []string
+// actionsBegun names the actions that may have done something.
+func (o *op) actionsBegun() (began []string) {
+	status := &o.state.Status
 	for _, name := range slices.Sorted(maps.Keys(status.Components)) {
 		for _, detail := range status.Components[name].ProgressDetails {
-			if detail.StartTime != nil && !slices.Contains(began, detail.ActionName) {
+			if o.mayHaveActed(name, detail) && !slices.Contains(began, detail.ActionName) {
 				began = append(began, detail.ActionName)
 			}
 		}
 	}
+	return began
+}
+
+// mayHaveActed is false only if an action is known to have created no task and applied no patch.
+func (o *op) mayHaveActed(component string, detail opsv1.ProgressDetail) bool {
+	if detail.StartTime == nil || noteUnpatched.of(actionKey(component, detail.ActionName)).get(o) {
+		return false
+	}
+	return len(detail.ActionTasks) == 0 || slices.ContainsFunc(detail.ActionTasks, o.mayHaveStarted)
+}
+
+func (o *op) mayHaveStarted(task opsv1.ActionTask) bool {
+	ref, _ := view.TaskRef(o.object, task)
+	known := noteLaunch.of(task.ObjectKey).get(o)
+	return !known.untried() || known.Seen || task.Retries > 0 || task.Status == opsv1.ProgressSucceed || o.worker(ref) != nil
+}
+
+func whatStays(began, stopped []string) (words string) {
 	if len(stopped) > 0 {
 		words = fmt.Sprintf(" It deletes %.300s, still at work; a command that was started inside a member may go on.",
 			strings.Join(stopped, ", "))

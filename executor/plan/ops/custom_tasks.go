@@ -40,6 +40,8 @@ type launch struct {
 	Seen   bool      `json:"seen,omitempty"`
 }
 
+func (l launch) untried() bool { return l.Listed && l.Tried.IsZero() }
+
 var (
 	noteLaunch = jsonNote[launch]("task")
 	// noteSought holds since when an action has had no pod to act on.
@@ -236,7 +238,12 @@ func (a *actionRun) launch(i int, ref record.Ref) {
 	content := record.CustomStep{Component: a.component.Name, Action: a.action.Name, Pod: task.TargetPodName}
 	step := a.step(record.VerbCreate, ref, content, why)
 	// The answer to a create comes with a live read, so the view is sure.
+	if problem, _, ranBefore := a.verdict(step, record.FailureUnmet); ranBefore {
+		a.cannotStart(task, problem)
+		return
+	}
 	if problem, _, invalid := a.verdict(step, record.FailureInvalid); invalid {
+		note.set(a.op, launch{Listed: true, Seen: known.Seen})
 		a.cannotStart(task, problem)
 		return
 	}
@@ -244,7 +251,7 @@ func (a *actionRun) launch(i int, ref record.Ref) {
 		known.Listed, known.Tried = true, time.Time{}
 		note.set(a.op, known)
 	}
-	untried := known.Listed && known.Tried.IsZero()
+	untried := known.untried()
 	if known.Tried.IsZero() && a.detail.StartTime != nil && !untried {
 		known.Tried = a.detail.StartTime.UTC()
 	}
