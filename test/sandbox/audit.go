@@ -59,6 +59,10 @@ func (s *Sandbox) Writes() ([]Write, error) {
 		if err := json.Unmarshal(line, &e); err != nil {
 			return nil, fmt.Errorf("read the audit log: %w", err)
 		}
+		// Asking what one may do is sent as a create, and stores nothing.
+		if e.ObjectRef.Resource == "selfsubjectaccessreviews" {
+			continue
+		}
 		writes = append(writes, Write{
 			Time: e.RequestReceivedTimestamp, User: e.User.Username, UserAgent: e.UserAgent, Verb: e.Verb,
 			Resource: e.ObjectRef.Resource, Subresource: e.ObjectRef.Subresource,
