@@ -44,7 +44,8 @@ var rebuild = opType{
 				return errors.New("backupName goes only with an in-place rebuild; a replacement copies its data from the other members")
 			}
 			nodes := firstError(r.Instances, func(i opsv1.RebuildTarget) error { return o.checkNodeName(i.TargetNodeName) })
-			return cmp.Or(noRepeats("the instance", broken(r)), nodes, checkInPlace(o, r))
+			// What this mode cannot run at all is said first, since no other node would mend it.
+			return cmp.Or(noRepeats("the instance", broken(r)), checkInPlace(o, r), nodes)
 		})
 	},
 
