@@ -77,6 +77,20 @@ func (e Etcd) Keys(ctx context.Context, pod string) (keys []int, err error) {
 	return keys, err
 }
 
+// Get returns the value of a key, and how often it has been written.
+func (e Etcd) Get(ctx context.Context, key string) (value string, writes int, err error) {
+	var answer struct {
+		KVs []struct {
+			Value   []byte
+			Version int `json:",string"`
+		}
+	}
+	if err := e.call(ctx, e.service, "kv/range", map[string]any{"key": []byte(key)}, &answer); err != nil || len(answer.KVs) == 0 {
+		return "", 0, err
+	}
+	return string(answer.KVs[0].Value), answer.KVs[0].Version, nil
+}
+
 func (e Etcd) members(ctx context.Context) (pods []string, leader string, err error) {
 	var status struct{ Leader string }
 	var list struct {
