@@ -70,7 +70,7 @@ func (c ControlChange) Check(engine record.Enforcer) error {
 	case !may.runsOps:
 		return errors.New("opslog only observes here, and KubeBlocks' own ops controller ignores pauses, approvals, windows and soaks, " +
 			"as it does aborts and schedules; they need --mode operate or standalone, with that controller off")
-	case may.steersPods, c.Op != nil && opTypes[c.Op.Spec.Type].steered(may):
+	case may.steersPods, c.Op != nil && opTypes[c.Op.Spec.Type].steered(&c.Op.Spec, may):
 		return nil
 	// The op's Cluster is not known here. If that keeps its roll from being held, the op's status says so.
 	case may.holdsRolls && aboutRolls:

@@ -124,12 +124,12 @@ func (o *op) blocked() bool {
 
 // steered reports whether we can block the op once it runs.
 func (o *op) steered() bool {
-	return o.typed.steered(o.mode.traits()) || o.keepsKubeBlocksOff() || rebuildsOnlyInPlace(o.spec)
+	return o.typed.steered(o.spec, o.mode.traits()) || o.keepsKubeBlocksOff()
 }
 
-func (t *opType) steered(may traits) bool {
+func (t *opType) steered(spec *opsv1.OpsRequestSpec, may traits) bool {
 	callsActions := t != nil && t.movesRoles != nil || t.runsTasks()
-	return may.steersPods || callsActions
+	return may.steersPods || callsActions || rebuildsOnlyInPlace(spec)
 }
 
 // paused reports whether a running op is paused, and we can make that so.
