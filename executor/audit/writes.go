@@ -42,7 +42,7 @@ func (t trail) write(row store.AuditRow) Write {
 		w.Verb = WriteDelete
 	case row.Kind == store.AuditConfigured:
 		w.Command = string(record.CommandConfigure)
-	case row.Kind == store.AuditOp, strings.HasSuffix(string(row.Kind), "Created"), before != nil && before.UID != o.UID:
+	case row.Kind == store.AuditOp, row.Kind == store.AuditOpsRollout, strings.HasSuffix(string(row.Kind), "Created"), before != nil && before.UID != o.UID:
 		w.Verb = WriteCreate
 	// The deletion that was seen with it raised the generation too. It came last, unless a seal fits this generation.
 	case before != nil && !before.Terminating() && o.Terminating() && !row.Actor.Verified:

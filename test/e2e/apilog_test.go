@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/test/harness"
 	"github.com/opslog/opslog/test/sandbox"
 )
@@ -54,6 +55,14 @@ func TestTheAPIServersLogNamesUsersWithNoWebhook(t *testing.T) {
 	e.AwaitReplaced(pod, before)
 	e.AwaitRunning(db)
 
+	e.KubectlWith(`{"apiVersion": "opslog.io/v1", "kind": "OpsRollout", "metadata": {"name": "all"},
+		"spec": {"selector": {}, "template": {"spec": {"type": "Stop"}}}}`, "create", "-f", "-", "--as", "carol", "--as-group", "system:masters")
+	awaitOpsRollout(e, "all", opslogv1.RolloutStopped, "no seal")
+	as("bob", "annotate", "opsrollout", "all", "opslog.io/abort=enough")
+	awaitOpsRollout(e, "all", opslogv1.RolloutAborted, "enough")
+	as("dave", "delete", "opsrollout", "all")
+	awaitEntry(e, "--type", "OpsRolloutDeleted")
+
 	// The engine sees the two edits as one, and nothing of the second op.
 	e.StopEngine()
 	setPolicy("carol", "WipeOut")
@@ -68,6 +77,7 @@ func TestTheAPIServersLogNamesUsersWithNoWebhook(t *testing.T) {
 	want := []string{
 		"ClusterCreated create by admin", "ClusterDeleted delete by frank",
 		"ClusterEdited update by alice", "ClusterEdited update by carol", "ClusterEdited update by dave",
+		"OpsRollout create by carol", "OpsRollout update by bob", "OpsRolloutDeleted delete by dave",
 		"PodDeleted delete by bob", "Restart create by admin",
 	}
 	e.Eventually("every write to have its user", func() error {

@@ -20,6 +20,7 @@ import (
 var audited = map[record.Kind][]string{
 	record.KindCluster:             {audit.WriteCreate, audit.WriteUpdate, audit.WriteDelete},
 	record.KindOpsRequest:          {audit.WriteCreate, audit.WriteUpdate, audit.WriteDelete},
+	record.KindOpsRollout:          {audit.WriteCreate, audit.WriteUpdate, audit.WriteDelete},
 	record.KindBackup:              {audit.WriteCreate, audit.WriteUpdate, audit.WriteDelete},
 	record.KindParameter:           {audit.WriteCreate, audit.WriteUpdate},
 	record.KindComponentDefinition: {audit.WriteUpdate, audit.WriteDelete},
