@@ -3,7 +3,6 @@ package convert
 import (
 	"bytes"
 	"encoding/json"
-	"slices"
 	"strings"
 	"time"
 
@@ -62,8 +61,11 @@ func plannersReadLabel(key string) bool {
 }
 
 func plannersReadAnnotation(key string) bool {
-	kubeBlocks := []string{apis.AnnotationRestart, apis.AnnotationRoleVersion, apis.AnnotationClaimPrefix, record.AnnotationNodeOnce}
-	return strings.HasPrefix(key, "opslog.io/") || slices.Contains(kubeBlocks, key)
+	switch key {
+	case apis.AnnotationRestart, apis.AnnotationRoleVersion, apis.AnnotationClaimPrefix, record.AnnotationNodeOnce:
+		return true
+	}
+	return strings.HasPrefix(key, "opslog.io/")
 }
 
 func inDomain(name, domain string) bool {

@@ -199,7 +199,7 @@ func TestTheCRDOfOpsRolloutsIsOptional(t *testing.T) {
 	e.Kubectl("delete", "crd", "opsrollouts.opslog.io")
 	t.Log("an engine that may not install it starts without")
 	e.StartEngineIn("standalone", "--install-opsrollout-crd")
-	mentions(t, string(e.Engine.Log()), "the CRD of OpsRollouts cannot be installed")
+	mentions(t, string(e.Engine.Log()), "a CRD cannot be installed", "opsrollouts")
 	mentions(t, e.TryOpslog("doctor").Output(), "no OpsRollout runs until")
 	e.StopEngine()
 

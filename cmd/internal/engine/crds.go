@@ -25,38 +25,28 @@ const establishTimeout = time.Minute
 
 var crdResource = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 
-// installCRDs applies those of our CRDs that nobody else has installed, and waits until all are served.
-func installCRDs(ctx context.Context, client dynamic.Interface, logger *slog.Logger) error {
-	files, err := fs.Glob(deploy.CRDs, "*.yaml")
+// opsRolloutCRD is the one CRD that is ours alone, and so can be installed beside KubeBlocks.
+const opsRolloutCRD = "opslog.io_opsrollouts.yaml"
+
+// optionalCRDs are those that an engine runs without.
+var optionalCRDs = []string{opsRolloutCRD, "operations.kubeblocks.io_opsdefinitions.yaml"}
+
+// installCRDs applies those of our CRDs that match a pattern and that nobody else has installed, and waits until they are served.
+func installCRDs(ctx context.Context, client dynamic.Interface, pattern string, logger *slog.Logger) error {
+	files, err := fs.Glob(deploy.CRDs, pattern)
 	if err != nil {
 		return err
 	}
 	for _, file := range files {
-		if file == opsRolloutCRD {
-			installOpsRolloutCRD(ctx, client, logger)
-			continue
-		}
 		switch err := installCRD(ctx, client.Resource(crdResource), file, logger); {
-		// A Role that was made for an earlier release does not name it.
-		case file == opsDefinitionCRD && apierrors.IsForbidden(err):
-			logger.Warn("the CRD of OpsDefinitions cannot be installed", "error", err)
-		case err != nil:
+		case err == nil:
+		case slices.Contains(optionalCRDs, file):
+			logger.Warn("a CRD cannot be installed; opslog doctor says what is lost", "file", file, "error", err)
+		default:
 			return fmt.Errorf("install the CRD %s: %w", file, err)
 		}
 	}
 	return nil
-}
-
-const opsDefinitionCRD = "operations.kubeblocks.io_opsdefinitions.yaml"
-
-// opsRolloutCRD is the one CRD that is ours alone, and so can be installed beside KubeBlocks.
-const opsRolloutCRD = "opslog.io_opsrollouts.yaml"
-
-// installOpsRolloutCRD only warns if it fails, since an engine runs without that CRD.
-func installOpsRolloutCRD(ctx context.Context, client dynamic.Interface, logger *slog.Logger) {
-	if err := installCRD(ctx, client.Resource(crdResource), opsRolloutCRD, logger); err != nil {
-		logger.Warn("the CRD of OpsRollouts cannot be installed", "error", err)
-	}
 }
 
 func installCRD(ctx context.Context, crds dynamic.ResourceInterface, file string, logger *slog.Logger) error {

@@ -57,11 +57,12 @@ func (e *engine) discover(ctx context.Context) (record.Epoch, error) {
 		return epoch, err
 	}
 	if e.InstallCRDs {
-		if err := installCRDs(ctx, objects, e.Logger); err != nil {
-			return epoch, err
-		}
+		err = installCRDs(ctx, objects, "*.yaml", e.Logger)
 	} else if e.InstallOpsRolloutCRD {
-		installOpsRolloutCRD(ctx, objects, e.Logger)
+		err = installCRDs(ctx, objects, opsRolloutCRD, e.Logger)
+	}
+	if err != nil {
+		return epoch, err
 	}
 	for _, kind := range kinds.Watched(e.Mode) {
 		_, err := e.first(ctx, objects, kind)

@@ -43,8 +43,8 @@ func (e *engine) serveWebhook(ctx context.Context) (stop func(), err error) {
 
 // lookupConfig is for what the webhook reads while the API server waits for its answer.
 func (e *engine) lookupConfig() *rest.Config {
-	config := rest.CopyConfig(e.Kube)
-	config.QPS, config.Timeout = -1, lookupTimeout
+	config := unthrottled(e.Kube)
+	config.Timeout = lookupTimeout
 	return config
 }
 

@@ -107,7 +107,7 @@ func CheckListing(listing informer.Listing) error {
 	case clusters == nil || ops == nil:
 		return nil
 	case apierrors.IsNotFound(clusters):
-		return errors.New("it has no CRD for the Clusters and OpsRequests of KubeBlocks 1.0; " +
+		return errors.New("it has no CRD for the Clusters and OpsRequests of KubeBlocks 1.0 or 1.1; " +
 			"if it runs KubeBlocks 0.9, give --from the output of kubectl get cluster,cmp,its,ops,pods,pvc,events -o yaml")
 	}
 	return clusters
