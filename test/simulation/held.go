@@ -29,6 +29,16 @@ func asItsUserHasIt(c *appsv1.Cluster) *appsv1.Cluster {
 	return c
 }
 
+// underHold reports whether an object is a pod whose roll is held, as far as the engine can know. One that is gone passes.
+func (r *run) underHold(ref record.Ref) bool {
+	pod, cluster := r.world.Get(ref), r.cluster()
+	if ref.Kind != record.KindPod || pod == nil {
+		return ref.Kind == record.KindPod
+	}
+	held := func(s spec) bool { return s.Annotations[record.HeldPrefix+componentOf(pod)] != "" }
+	return cluster != nil && held(spec{Cluster: cluster}) || slices.ContainsFunc(r.recent(), held)
+}
+
 // checkHeld judges what KubeBlocks does to a pod. It may roll none for an op of ours, unless a user has changed what the op found.
 func (r *run) checkHeld(e model.Entry) {
 	takes := e.Writer == model.ManagerWriter && e.Pod != nil && (e.Kind == model.Deleted || e.Kind == model.ImageChanged)

@@ -114,7 +114,7 @@ func (r *run) noteBeside(e model.Entry) {
 // checkWrites judges a step by what the mode may write.
 func (r *run) checkWrites(step record.Step) {
 	runsOps := step.Target.Kind == record.KindCluster || step.Target.Kind == record.KindOpsRequest
-	runsOps = runsOps || step.Target.Kind == record.KindPod && step.Verb == record.VerbDelete
+	runsOps = runsOps || step.Verb == record.VerbDelete && r.underHold(step.Target)
 	writesNothing := step.Verb == record.VerbRead || step.Verb == record.VerbAction
 	operates := r.mode == record.ModeOperate && (runsOps || writesNothing)
 	if !r.standalone() && !operates {
