@@ -60,7 +60,10 @@ func TestBesideKubeBlocks(t *testing.T) {
 		n.AwaitOp(op, "Cancelled")
 		ops.Check(ops.Writer, 3)
 		ops.Promote(3, ops.Follower())
-		ops.Roll("vscale", "--cpu", "450m", "--memory", "0.6Gi")
+		op = ops.Roll("vscale", "--cpu", "450m", "--memory", "0.6Gi")
+		if story := n.Opslog("timeline", op, "-v"); strings.Count(story, "delete Pod/") < 3 {
+			n.T.Errorf("opslog did not roll the pods itself:\n%s", story)
+		}
 		n.Must(sandbox.CheckResources(n.Pods(etcd), "450m", "0.6Gi"))
 		ops.ReadBack(3)
 	})
