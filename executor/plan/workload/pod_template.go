@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -143,7 +142,7 @@ func (its *instanceSet) difference(pod *record.Object) difference {
 		return otherRevision
 	}
 	// A pod made from this very spec has the env it asks for, whatever admission did to it.
-	if pod.Annotations[annotationGeneration] != strconv.FormatInt(its.p.l.Object.Generation, 10) {
+	if pod.Annotations[annotationGeneration] != its.p.generation() {
 		for _, e := range pt.env {
 			if digest, known := pod.Pod.Env[e.Name]; known && digest != e.Value {
 				return otherRevision

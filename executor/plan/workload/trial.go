@@ -3,7 +3,6 @@ package workload
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -104,7 +103,7 @@ func (its *instanceSet) madeFromThisSpec(pod *record.Object) bool {
 	if its.held != nil {
 		return its.madeForHeldRoll(pod)
 	}
-	return pod.Annotations[annotationGeneration] == strconv.FormatInt(its.p.l.Object.Generation, 10)
+	return pod.Annotations[annotationGeneration] == its.p.generation()
 }
 
 // retrial is for a pod that replaces another of the same spec. One eviction may be the node's fault. A second is not excused.
