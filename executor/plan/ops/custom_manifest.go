@@ -39,16 +39,14 @@ exec /scripts/kubectl patch opsrequests.operations.kubeblocks.io "$KB_OPS_NAME" 
 END
 `
 
-func cutTo(text string, length int) string { return text[:min(len(text), length)] }
-
 // taskKey returns Kind/name for one try of a task. A Job tries again by itself.
 func (c *customOp) taskKey(component *layout.Component, action opsv1.OpsAction, index int, retries int32) string {
 	prefix, name := view.TaskPrefix(c.state.UID), cmp.Or(component.Spec.Name, component.Name)
 	if isJob(action) {
-		stem := prefix + cutTo(c.state.Name, 18) + "-" + cutTo(name, 18) + "-" + action.Name
-		return fmt.Sprintf("Job/%s-%d", cutTo(stem, 57), index)
+		stem := prefix + cut(c.state.Name, 18) + "-" + cut(name, 18) + "-" + action.Name
+		return fmt.Sprintf("Job/%s-%d", cut(stem, 57), index)
 	}
-	return fmt.Sprintf("Pod/%s%s-%s-%s-%d-%d", prefix, cutTo(c.state.Name, 30), name, action.Name, index, retries)
+	return fmt.Sprintf("Pod/%s%s-%s-%s-%d-%d", prefix, cut(c.state.Name, 30), name, action.Name, index, retries)
 }
 
 func (c *customOp) tools() record.Tools { return *cmp.Or(c.d.View.Epoch.Tools, &record.Tools{}) }

@@ -311,7 +311,7 @@ func (f *filling) discard() (done bool) {
 	o, done := f.o, true
 	for _, member := range f.coming {
 		// It would make its claims again.
-		if made := o.ownRestore(f.restoreName(member)); made != nil && !made.Task.Done() && !made.Task.Failed() {
+		if made := o.runningRestore(f.restoreName(member)); made != nil {
 			if done = false; made.Terminating() {
 				o.wait(diagnose.Terminating(made))
 			} else {
@@ -372,9 +372,7 @@ func (f *filling) leaves() (sentences []string) {
 		sentences = append(sentences, fmt.Sprintf("No member has been added to component %s.", f.its.Name))
 	}
 	for _, member := range f.coming {
-		if made := f.o.ownRestore(f.restoreName(member)); made != nil && !made.Task.Done() && !made.Task.Failed() {
-			sentences = append(sentences, fmt.Sprintf("The Restore %s goes on until it or the op is deleted.", made.Name))
-		}
+		sentences = append(sentences, f.o.restoreGoesOn(f.restoreName(member))...)
 	}
 	for _, claim := range f.unused() {
 		if !claim.Terminating() {

@@ -84,7 +84,7 @@ func (m *rebuilt) source() (*source, error) {
 
 func (m *rebuilt) createRestore(stage string, from *source, spec restoreSpec, why string) record.Step {
 	spec.Backup.Target, spec.Env = m.request.SourceBackupTargetName, m.request.RestoreEnv
-	labels := map[string]string{"operations.kubeblocks.io/ops-namespace": m.o.object.Namespace}
+	labels := map[string]string{labelOpNamespace: m.o.object.Namespace}
 	return m.o.createRestore(m.restoreName(stage), from, labels, spec, why)
 }
 
@@ -215,9 +215,7 @@ func (m *rebuilt) endReservation(v memberVolume) (done bool, err error) {
 func (m *rebuilt) restoresLeft() (sentences []string) {
 	o := m.o
 	for _, stage := range []string{stagePrepareData, stagePostReady} {
-		if made := o.ownRestore(m.restoreName(stage)); made != nil && !made.Task.Done() && !made.Task.Failed() {
-			sentences = append(sentences, fmt.Sprintf("The Restore %s goes on until it or the op is deleted.", made.Name))
-		}
+		sentences = append(sentences, o.restoreGoesOn(m.restoreName(stage))...)
 	}
 	for _, v := range m.volumes() {
 		if v.temporary == nil || v.temporary.Terminating() {

@@ -187,6 +187,22 @@ func (o *op) ownRestore(name string) *record.Object {
 	return made
 }
 
+// runningRestore is ownRestore for one that has not ended.
+func (o *op) runningRestore(name string) *record.Object {
+	if made := o.ownRestore(name); made != nil && !made.Task.Done() && !made.Task.Failed() {
+		return made
+	}
+	return nil
+}
+
+// restoreGoesOn says so of a Restore that would outlast the op.
+func (o *op) restoreGoesOn(name string) []string {
+	if o.runningRestore(name) == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("The Restore %s goes on until it or the op is deleted.", name)}
+}
+
 func (o *op) restored(name string) bool {
 	made := o.ownRestore(name)
 	return made != nil && made.Task.Phase == backupCompleted
