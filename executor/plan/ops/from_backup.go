@@ -173,6 +173,10 @@ func (f *filling) createRestore(member apis.Instance) (record.Step, error) {
 func (f *filling) claimTemplate(member apis.Instance, volume appsv1.VolumeClaimTemplate) restoreClaim {
 	name := strings.TrimSuffix(apis.ClaimNameOf(volume, f.its.Workload, member.Name), "-"+strconv.Itoa(int(member.Ordinal)))
 	claim := f.o.claimToFill(f.its, member.Template, volume, name)
+	// Without this, a name that begins with the template's would be taken to hold the pod's.
+	if prefix := volume.PersistentVolumeClaimName; prefix != "" {
+		claim.Metadata.Annotations[apis.AnnotationClaimPrefix] = prefix
+	}
 	labels := map[string]string{apis.LabelPodName: member.Name}
 	if def := f.its.Component.Def; def != nil {
 		labels["componentdefinition.kubeblocks.io/name"] = def.Name
