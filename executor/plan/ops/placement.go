@@ -32,9 +32,12 @@ func (o *op) checkNodeName(node string) error {
 	return o.checkPermitted("targetNodeName", need{"patch", record.KindInstanceSet})
 }
 
-// checkNode refuses a node that is known to take no pod.
-func (o *op) checkNode(name string) error {
+// checkNode refuses a node that is known to take no pod, or that a component's pod cannot be sent to.
+func (o *op) checkNode(c *layout.Component, name string) error {
 	switch node := o.d.View.Get(record.KindNode, name); {
+	// KubeBlocks would do no more for the InstanceSet, not even make a deleted pod again, for as long as it had the annotation.
+	case name != "" && c.Spec.EnableInstanceAPI:
+		return fmt.Errorf("component %s has enableInstanceAPI, under which KubeBlocks cannot make a pod on a named node", c.Name)
 	case node == nil:
 	case node.Node.Cordoned:
 		return fmt.Errorf("the node %s is cordoned", name)

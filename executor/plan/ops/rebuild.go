@@ -52,7 +52,8 @@ var rebuild = opType{
 	validate: func(o *op) error {
 		replaced := firstError(byReplacement(o.spec), func(r opsv1.RebuildInstance) error { return checkReplacement(o, r) })
 		nodes := firstError(o.spec.RebuildFrom, func(r opsv1.RebuildInstance) error {
-			return firstError(r.Instances, func(i opsv1.RebuildTarget) error { return o.checkNode(i.TargetNodeName) })
+			c := o.l.Component(r.ComponentName)
+			return firstError(r.Instances, func(i opsv1.RebuildTarget) error { return o.checkNode(c, i.TargetNodeName) })
 		})
 		return cmp.Or(replaced, validateInPlace(o), nodes)
 	},
