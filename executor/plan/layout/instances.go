@@ -94,11 +94,21 @@ func (l *Layout) assigned(its *InstanceSet) apis.Assignment {
 }
 
 // Assignment returns the templates of those pods whose names do not show one, the offline pods among them.
+// It also has the last pods of an emptied template, whose ordinals KubeBlocks frees only after the next change of the spec.
 func (c *Component) Assignment() apis.Assignment {
 	assignment := apis.Assignment{}
 	for _, its := range c.InstanceSets {
 		if !its.flat() {
 			continue
+		}
+		inUse := map[string]bool{}
+		for _, instance := range its.Instances {
+			inUse[instance.Template] = true
+		}
+		for name, template := range its.assigned {
+			if !inUse[template] {
+				assignment[name] = template
+			}
 		}
 		for _, name := range c.Spec.OfflineInstances {
 			if _, ours := apis.ParseInstance(its.Workload, name); ours {
@@ -138,6 +148,9 @@ func (its *InstanceSet) TemplateOf(pod string) string {
 		return instance.Template
 	}
 	if template, listed := apis.TemplateListing(its.Component.Spec.Instances, instance.Ordinal); listed {
+		return template
+	}
+	if template, assigned := its.assigned[pod]; assigned {
 		return template
 	}
 	if o := its.Pod(pod); o != nil {
