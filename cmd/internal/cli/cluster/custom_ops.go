@@ -29,7 +29,7 @@ type customOps struct {
 	plain, fromSecrets []string
 
 	name string
-	// definition is nil if the user may not read it.
+	// definition gives the flags. It is that of the first site that has one, and nil if the user may not read it.
 	definition *opsv1.OpsDefinition
 	parameters []opsv1.CustomParameter
 }
@@ -91,30 +91,26 @@ There, --user and --cluster are never kubectl's flags.`,
 	return cmd
 }
 
+// readDefinition passes over a site that lacks it, which may have no Cluster that matches either.
 func (c *customOps) readDefinition() error {
-	conn, err := c.firstConnection()
-	if err != nil {
-		return err
+	conns, err := connectMany(c.cmd, c.kube)
+	for _, conn := range conns {
+		if c.definition, err = c.definitionAt(conn); !apierrors.IsNotFound(err) {
+			break
+		}
 	}
-	definition := &opsv1.OpsDefinition{}
-	err = conn.get(c.cmd.Context(), record.KindOpsDefinition, c.name, definition)
-	if err == nil {
-		c.definition = definition
-	} else if !apierrors.IsForbidden(err) {
-		return err
-	}
-	return nil
+	return err
 }
 
-func (c *customOps) firstConnection() (*connection, error) {
-	if !c.cmd.Flags().Changed("selector") && !c.cmd.Flags().Changed("site") {
-		return connect(c.kube)
-	}
-	conns, err := connectMany(c.cmd, c.kube)
-	if err != nil {
+// definitionAt returns nil if the user may not read it.
+func (c *customOps) definitionAt(conn *connection) (*opsv1.OpsDefinition, error) {
+	definition := &opsv1.OpsDefinition{}
+	if err := conn.get(c.cmd.Context(), record.KindOpsDefinition, c.name, definition); apierrors.IsForbidden(err) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
-	return conns[0], nil
+	return definition, nil
 }
 
 func (c *customOps) help(unread error) error {
@@ -130,8 +126,16 @@ func (c *customOps) help(unread error) error {
 	return err
 }
 
-func (c *customOps) body(r *request) (any, error) {
-	component, err := c.chooseComponent(r)
+func (c *customOps) body(r *request) (_ any, err error) {
+	definition := c.definition
+	// Each site of a rollout has its own.
+	if r.many && r.conn.site != nil {
+		if definition, err = c.definitionAt(r.conn); err != nil {
+			return nil, err
+		}
+	}
+	definition = cmp.Or(definition, &opsv1.OpsDefinition{ObjectMeta: metav1.ObjectMeta{Name: c.name}})
+	component, err := c.chooseComponent(r, definition.Spec.ComponentInfos)
 	if err != nil {
 		return nil, err
 	}
@@ -141,15 +145,14 @@ func (c *customOps) body(r *request) (any, error) {
 	if c.account != "" {
 		request.ServiceAccountName = &c.account
 	}
-	definition := cmp.Or(c.definition, &opsv1.OpsDefinition{ObjectMeta: metav1.ObjectMeta{Name: c.name}})
 	return request, custom.CheckParameters(definition, request)
 }
 
-func (c *customOps) chooseComponent(r *request) (*layout.Component, error) {
+func (c *customOps) chooseComponent(r *request, infos []opsv1.ComponentInfo) (*layout.Component, error) {
 	if c.cmd.Flags().Changed("component") {
 		return findComponent(r.later.Cluster, c.component)
 	}
-	fitting := slices.DeleteFunc(slices.Clone(r.later.Components), func(component *layout.Component) bool { return !c.isFor(component) })
+	fitting := slices.DeleteFunc(slices.Clone(r.later.Components), func(component *layout.Component) bool { return !isFor(infos, component) })
 	if len(fitting) != 1 {
 		return nil, fmt.Errorf("--component is required: %s is for %d of the components of cluster %q, which has %s",
 			c.name, len(fitting), r.now.Cluster.Name, listComponents(r.now.Cluster))
@@ -157,11 +160,8 @@ func (c *customOps) chooseComponent(r *request) (*layout.Component, error) {
 	return fitting[0], nil
 }
 
-func (c *customOps) isFor(component *layout.Component) bool {
-	if c.definition == nil || len(c.definition.Spec.ComponentInfos) == 0 {
-		return true
-	}
-	return slices.ContainsFunc(c.definition.Spec.ComponentInfos, func(info opsv1.ComponentInfo) bool {
+func isFor(infos []opsv1.ComponentInfo, component *layout.Component) bool {
+	return len(infos) == 0 || slices.ContainsFunc(infos, func(info opsv1.ComponentInfo) bool {
 		return apis.Matches(info.ComponentDefinitionName, component.Spec.ComponentDef)
 	})
 }

@@ -187,6 +187,7 @@ func (r *remoteSite) prepare() (err error) {
 	return err
 }
 
+// getFromHub leaves into as it is for a kind of which the log has only a summary. So it tells no more than that the object exists.
 func (c *connection) getFromHub(ctx context.Context, kind record.Kind, name string, into ctrlclient.Object) error {
 	ref, row := record.Ref{Kind: kind, Namespace: c.namespace, Name: name}, kinds.Get(kind)
 	if row.ClusterScoped {
@@ -198,6 +199,9 @@ func (c *connection) getFromHub(ctx context.Context, kind record.Kind, name stri
 	}
 	if len(found.Items) != 1 || found.Items[0].Gone {
 		return c.explain(kind, apierrors.NewNotFound(row.GVR().GroupResource(), name))
+	}
+	if !row.Conversion.Full {
+		return nil
 	}
 	return json.Unmarshal(found.Items[0].Manifest, into)
 }
