@@ -94,7 +94,15 @@ func readOp(cmd *cobra.Command, path string) (op *unstructured.Unstructured, err
 	}
 	for _, info := range infos {
 		u, ok := info.Object.(*unstructured.Unstructured)
-		if !ok || !strings.EqualFold(u.GetKind(), string(record.KindOpsRequest)) && !isRollout(u) {
+		if !ok {
+			continue
+		}
+		for _, kind := range []record.Kind{record.KindOpsRequest, record.KindOpsRollout} {
+			if strings.EqualFold(u.GetKind(), kind.Name()) {
+				u.SetKind(kind.Name())
+			}
+		}
+		if u.GetKind() != string(record.KindOpsRequest) && !isRollout(u) {
 			continue
 		}
 		if op != nil {
@@ -107,12 +115,14 @@ func readOp(cmd *cobra.Command, path string) (op *unstructured.Unstructured, err
 	}
 	var typed any = &opslogv1.OpsRollout{}
 	if !isRollout(op) {
-		op.SetKind(string(record.KindOpsRequest))
 		typed = &opsv1.OpsRequest{}
 	}
 	err = apis.BlameField(map[string]any{"spec": op.Object["spec"]}, func(part map[string]any) error {
 		return runtime.DefaultUnstructuredConverter.FromUnstructured(part, typed)
 	})
+	if err == nil && isRollout(op) {
+		err = checkRolloutFields(op)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s/%.200s cannot be read: %w", op.GetKind(), cmp.Or(op.GetName(), op.GetGenerateName()), err)
 	}

@@ -29,3 +29,20 @@ func TestPlanReadsAnOpAsPeopleTypeIt(t *testing.T) {
 		t.Errorf("a quoted number: %v", err)
 	}
 }
+
+// A selector that lacks its matchLabels would be read as one that picks every Cluster.
+func TestPlanRefusesUnknownFieldsOfARollout(t *testing.T) {
+	for spec, want := range map[string]string{
+		"{selector: {engine: mysql}, template: {spec: {type: Stop}}}":                  "no field spec.selector.engine",
+		"{selector: {}, maxfailures: 2, template: {metadata: {}, spec: {type: Stop}}}": "no field spec.maxfailures, spec.template.metadata",
+		"{requests: [{cluster: a, spec: {type: Stop}}]}":                               "no field spec.requests[0].cluster",
+		"{selector: {}, template: {spec: {type: Stop, keptByTheServer: true}}}":        "<nil>",
+		"{requests: [{clusterName: a, spec: {type: Stop, keptByTheServer: true}}]}":    "<nil>",
+	} {
+		cmd := &cobra.Command{}
+		cmd.SetIn(strings.NewReader("apiVersion: opslog.io/v1\nkind: opsrollout\nmetadata: {name: all}\nspec: " + spec))
+		if _, err := readOp(cmd, "-"); !strings.HasSuffix(fmt.Sprint(err), want) {
+			t.Errorf("%s: %v", spec, err)
+		}
+	}
+}
