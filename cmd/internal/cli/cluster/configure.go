@@ -70,7 +70,8 @@ func reconfigures(r *request, set []string) (any, error) {
 // A pair is a KEY=VALUE of a flag. Its value may be a secret, so no error quotes it.
 type pair struct{ key, value string }
 
-var startsPair = regexp.MustCompile(`^\s*([\w.\[\]/-]+)\s*=`)
+// startsPair also takes KEY = VALUE, as a configuration file has it. With no space before the =, one after it is of the value.
+var startsPair = regexp.MustCompile(`^\s*([\w.\[\]/-]+)(?:=|\s+=\s*)`)
 
 // parsePairs splits at each comma that a key follows. Any other belongs to the value, as in sql_mode=ANSI,TRADITIONAL.
 func parsePairs(flag string, values []string) (pairs []pair, _ error) {

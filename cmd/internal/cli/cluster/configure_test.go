@@ -23,3 +23,10 @@ func TestACommaEndsAValueOnlyIfItIsEscaped(t *testing.T) {
 		}
 	}
 }
+
+func TestSpacesAroundAnEqualsSignAreNotOfTheValue(t *testing.T) {
+	pairs, err := parsePairs("set", []string{"max_connections = 2000, prefix= %m "})
+	if want := []pair{{"max_connections", "2000"}, {"prefix", " %m "}}; err != nil || !slices.Equal(pairs, want) {
+		t.Errorf("got %q, %v; want %q", pairs, err, want)
+	}
+}
