@@ -75,8 +75,9 @@ func (r *reader) badValue(u *unstructured.Unstructured, o, metadata *record.Obje
 	}
 	fault = fmt.Errorf("%.200s: %w", metadata.Ref, fault)
 	phase, _, _ := unstructured.NestedString(u.Object, "status", "phase")
+	ofNoCluster := metadata.Kind.Definition() || metadata.Kind == record.KindOpsDefinition || metadata.Kind == record.KindOpsRollout
 	switch endedOp := metadata.Kind == record.KindOpsRequest && opsv1.OpsPhase(phase).Final(); {
-	case o != nil && (endedOp || o.Kind.Definition()):
+	case o != nil && (endedOp || ofNoCluster):
 		r.passedOver = cmp.Or(r.passedOver, fault)
 	case cluster != record.Key{}:
 		r.unreadable[cluster] = fmt.Errorf("has an object that cannot be read, %w", fault)

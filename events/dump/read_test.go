@@ -109,6 +109,9 @@ func TestOneBadObjectHidesNoOtherAnswer(t *testing.T) {
 		`{kind: OpsRequest, metadata: {name: c}, spec: {clusterName: b, force: "true"}}`:  {"OpsRequest/c: spec.force", true},
 		`{kind: ComponentDefinition, metadata: {name: c}, spec: {minReadySeconds: "3"}}`:  {"ComponentDefinition/c: spec.minReady", false},
 
+		`{kind: OpsDefinition, metadata: {name: c}, spec: {actions: [{workload: {backoffLimit: "3"}}]}}`: {"OpsDefinition/c: spec.actions[0]", false},
+		`{apiVersion: opslog.io/v1, kind: OpsRollout, metadata: {name: b}, spec: {batch: "3"}}`:          {"OpsRollout/b: spec.batch", false},
+
 		`{kind: OpsRequest, metadata: {name: c}, spec: {clusterName: b, force: "true"}, status: {phase: Failed}}`:   {"spec.force", false},
 		`{apiVersion: ` + oldAPI + `, kind: Cluster, metadata: {name: b}, spec: {componentSpecs: [{replicas: x}]}}`: {"0.9", true},
 	} {
