@@ -21,6 +21,7 @@ import (
 	"github.com/opslog/opslog/cmd/internal/client"
 	"github.com/opslog/opslog/executor/explain"
 	"github.com/opslog/opslog/executor/explain/printable"
+	"github.com/opslog/opslog/executor/plan/opsrollout"
 )
 
 const rolloutPoll = 500 * time.Millisecond
@@ -126,15 +127,11 @@ func (s *span) turn() int {
 	return len(s.legs) - 1
 }
 
-func progressOf(c opslogv1.Counts) string {
-	return fmt.Sprintf("%d/%d", c.Succeeded+c.Failed+c.Skipped, c.Total)
-}
-
 func stateOfRollout(phase opslogv1.RolloutPhase, c opslogv1.Counts) string {
 	if c.Failed > 0 {
-		return fmt.Sprintf("%s %s, %d failed", phase, progressOf(c), c.Failed)
+		return fmt.Sprintf("%s %s, %d failed", phase, opsrollout.Progress(c), c.Failed)
 	}
-	return string(phase) + " " + progressOf(c)
+	return string(phase) + " " + opsrollout.Progress(c)
 }
 
 // halted reports whether nothing more happens without a person. One who has paused it knows.
@@ -262,7 +259,7 @@ func listRollouts(cmd *cobra.Command, kube *genericclioptions.ConfigFlags, asJSO
 	for _, r := range items {
 		sites := listOrNone(texts(r.Sites, func(s siteStatus) string { return cmp.Or(s.Site, "-") }))
 		age := duration.HumanDuration(time.Since(r.Created))
-		table.Row(r.Namespace, r.Name, r.Type, string(r.Phase), progressOf(r.Counts), fmt.Sprint(r.Counts.Failed), age, sites)
+		table.Row(r.Namespace, r.Name, r.Type, string(r.Phase), opsrollout.Progress(r.Counts), fmt.Sprint(r.Counts.Failed), age, sites)
 	}
 	return table.Flush()
 }
