@@ -283,7 +283,7 @@ func checkMembership(o *op, c *layout.Component, s opsv1.HorizontalScaling) erro
 			return err
 		}
 		coming, going := before.difference(after, its.Workload)
-		if err := checkNoLeftovers(its, coming); err != nil {
+		if err := cmp.Or(checkShardKeepsMembers(its, going), checkNoLeftovers(its, coming)); err != nil {
 			return err
 		}
 		if err := firstError(coming, func(member string) error { return o.checkNotReserved(its, member) }); err != nil {

@@ -3,6 +3,7 @@ package ops
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/utils/ptr"
@@ -31,10 +32,25 @@ func checkShards(o *op, c *layout.Component, shards int32) error {
 	return nil
 }
 
+// allTemplated reports whether a component is a sharding whose every shard has a shard template.
+func allTemplated(c *layout.Component) bool {
+	return c.Sharding != nil && c.Sharding.Shards > 0 && layout.TemplatedShards(c.Sharding) >= int64(c.Sharding.Shards)
+}
+
 // checkOwnShards refuses to scale the members of a sharding if that would reach no shard: a shard template has its own count.
 func checkOwnShards(c *layout.Component) error {
-	if c.Sharding != nil && c.Sharding.Shards > 0 && layout.TemplatedShards(c.Sharding) >= int64(c.Sharding.Shards) {
+	if allTemplated(c) {
 		return fmt.Errorf("every shard of %s takes its replicas from one of the shardTemplates; edit the Cluster", c.Name)
+	}
+	return nil
+}
+
+// checkShardKeepsMembers refuses to take members from a shard whose template has its own count.
+// If it shares the sharding's instance templates, each pod that one of those gains or loses replaces another.
+func checkShardKeepsMembers(its *layout.InstanceSet, going []string) error {
+	if t := its.Component.ShardTemplate; t != nil && t.Replicas != nil && len(going) > 0 {
+		return fmt.Errorf("shardTemplates[%s] keeps its replicas and shares the instance templates, so it would lose %s; edit the Cluster",
+			t.Name, strings.Join(going, ", "))
 	}
 	return nil
 }

@@ -47,6 +47,9 @@ var verticalScaling = opType{
 	validate: func(o *op) error {
 		return firstError(completeScalings(o), func(s opsv1.VerticalScaling) error {
 			c := o.l.Component(s.ComponentName)
+			if err := checkReachesShards(c, s); err != nil {
+				return err
+			}
 			after, spec := *c, c.Spec.DeepCopy()
 			if after.Spec = spec; !layout.EmptyResources(s.ResourceRequirements) {
 				spec.Resources = s.ResourceRequirements
@@ -127,6 +130,19 @@ var verticalScaling = opType{
 
 	causes: fromResources,
 	undo:   undo{inverse: scaleBack, fields: regexp.MustCompile(`\.resources\.`), whileRunning: true},
+}
+
+// checkReachesShards refuses a request that could change no pod, since the shard templates replace all that it sets.
+func checkReachesShards(c *layout.Component, s opsv1.VerticalScaling) error {
+	reached := func(t appsv1.ShardTemplate) bool {
+		byResources := t.Resources == nil && !layout.EmptyResources(s.ResourceRequirements)
+		byInstances := t.Instances == nil && len(s.Instances) > 0
+		return t.Shards > 0 && (byResources || byInstances)
+	}
+	if allTemplated(c) && !slices.ContainsFunc(c.Sharding.ShardTemplates, reached) {
+		return fmt.Errorf("every shard of %s takes its resources from one of the shardTemplates; edit the Cluster", c.Name)
+	}
+	return nil
 }
 
 func checkMemory(limit resource.Quantity) error {
