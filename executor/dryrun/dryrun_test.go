@@ -227,3 +227,15 @@ func TestPlanOfARunningOpWhoseClusterCannotBeRead(t *testing.T) {
 	s.must(err)
 	contains(t, "failure", p.Failure, "cannot be read")
 }
+
+func TestPlanRefusesAFieldThatTheEngineWould(t *testing.T) {
+	const op = `{"apiVersion": "operations.kubeblocks.io/v1alpha1", "kind": "OpsRequest",
+		"spec": {"clusterName": "c", "type": "Stop", "froce": true}}`
+	s := newSite(t, "")
+	for _, mode := range []record.Mode{record.ModeStandalone, record.ModeOperate} {
+		s.restartIn(mode)
+		p, err := OfRequest(t.Context(), s.Views, "default", []byte(op), s.clock())
+		s.must(err)
+		contains(t, string(mode), p.Failure, "spec.froce")
+	}
+}

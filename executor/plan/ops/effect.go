@@ -92,7 +92,7 @@ func (p *Planner) Rollback(uid string) (effect Effect) {
 type Outlook struct {
 	// Behind lists the ops that it waits for in the queue.
 	Behind []string
-	// Declined says why this engine cannot run it at all, and Unhonoured why it cannot keep to a control.
+	// Declined says why this engine cannot run it at all, and Unhonoured why it cannot keep to a control or a field.
 	Declined, Unhonoured error
 	// Refusal says why it would fail whatever those ahead of it do.
 	Refusal error
@@ -117,7 +117,7 @@ func (p *Planner) Outlook(uid string) (outlook Outlook) {
 	if !o.unarrived() {
 		outlook.Behind = names(o.ahead(), func(other *op) string { return other.state.Name })
 	}
-	outlook.Refusal, outlook.Unhonoured = o.checkRequest(), o.checkControls()
+	outlook.Refusal, outlook.Unhonoured = o.checkRequest(), cmp.Or(o.checkFields(), o.checkControls())
 	startsNow := len(outlook.Behind) == 0 && !o.unarrived()
 	if outlook.Refusal == nil && startsNow && o.spec.PreConditionDeadlineSeconds <= 0 && !o.phaseAllowed() {
 		outlook.Refusal = cmp.Or(o.validate(), o.wrongPhase())
