@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -65,6 +67,10 @@ func TestAnOpsRolloutRunsWithItsAuthorsRights(t *testing.T) {
 	t.Log("an author who lacks a right in one namespace learns nothing of it")
 	account := []string{"--kubeconfig", ours.Account("standalone")}
 	flags := append(ours.StartWebhook(account...), account...)
+	misspelt := filepath.Join(t.TempDir(), "misspelt.yaml")
+	ours.Must(os.WriteFile(misspelt, []byte("---\n"+strings.Replace(manifest("all", ""), "selector: {}", "selector: {tier: tin}", 1)), 0o600))
+	lax := ours.Run(nil, ours.Sandbox.Kubectl, "apply", "--validate=false", "-n", ours.Namespace, "-f", misspelt)
+	mentions(t, lax.Stderr, "no field spec.selector.tier")
 	letDBAsPatch(ours)
 	both := manifest("patch", fmt.Sprintf("namespaces: [%s, %s],", ours.Namespace, theirs.Namespace))
 	ours.Eventually("her role to take effect", func() error {

@@ -343,6 +343,8 @@ func TestAnOpsRolloutThatCannotRunSaysWhy(t *testing.T) {
 	for spec, words := range map[string]string{
 		"selector: {matchLabels: {tier: tin}}, template: {spec: {type: Stop}}":                     "finds no Cluster",
 		"selector: {matchExpressions: [{key: a, operator: Near}]}, template: {spec: {type: Stop}}": "selector cannot be read",
+		"selector: {tier: tin}, template: {spec: {type: Stop}}":                                    "no field spec.selector.tier",
+		"selector: {}, canary: -1, template: {spec: {type: Stop}}":                                 "cannot be negative",
 		"selector: {}, template: {spec: {type: Restore}}":                                          "makes a new Cluster",
 		"selector: {}, template: {annotations: {opslog.io/window: never}, spec: {type: Stop}}":     "opslog.io/window cannot be read",
 		"requests: [{clusterName: a, spec: {type: Stop}}, {clusterName: a, spec: {type: Start}}]":  "two requests for default/a",

@@ -174,7 +174,7 @@ func (p *planner) believe(shown []opslogv1.Target) {
 
 // fitSpec reports whether these could be the targets that the spec gave.
 func (p *planner) fitSpec(targets []record.FixedTarget) bool {
-	if Check(p.rollout) != nil || len(targets) > opslogv1.MaxTargets {
+	if p.check() != nil || len(targets) > opslogv1.MaxTargets {
 		return false
 	}
 	if requests := p.rollout.Spec.Requests; len(requests) > 0 {

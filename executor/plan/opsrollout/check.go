@@ -1,14 +1,17 @@
 package opsrollout
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -31,6 +34,8 @@ func Check(rollout *opslogv1.OpsRollout) error {
 		return fmt.Errorf("it has more than %d requests", opslogv1.MaxTargets)
 	case spec.Canaries() > opslogv1.MaxBatch || spec.Batch > opslogv1.MaxBatch:
 		return fmt.Errorf("a batch may have %d Clusters at most", opslogv1.MaxBatch)
+	case spec.Canary != nil && *spec.Canary < 0, spec.Batch < 0, spec.MaxFailures < 0:
+		return errors.New("canary, batch and maxFailures cannot be negative")
 	case soakOf(spec) < 0 || soakOf(spec) > maxSoak:
 		return errors.New("soak must be from 0s to 720h")
 	case listed && len(spec.Only) > 0:
@@ -51,6 +56,27 @@ func Check(rollout *opslogv1.OpsRollout) error {
 		return fmt.Errorf("template: %w", err)
 	}
 	return nil
+}
+
+// inOpSpec matches the path of a field of an OpsRollout's ops, which answer for their own.
+var inOpSpec = regexp.MustCompile(`^spec\.(template|requests\[\d+\])\.spec\.`)
+
+// CheckFields refuses a manifest with an unknown field. A selector whose field is misspelt would otherwise pick every Cluster.
+func CheckFields(manifest map[string]any) error {
+	unknown, err := apis.UnknownFields[opslogv1.OpsRollout](map[string]any{"spec": manifest["spec"]})
+	if unknown = slices.DeleteFunc(unknown, inOpSpec.MatchString); len(unknown) > 0 {
+		return fmt.Errorf("an OpsRollout has no field %.300s", strings.Join(unknown, ", "))
+	}
+	return err
+}
+
+// check is Check and CheckFields for the planner's own.
+func (p *planner) check() error {
+	var manifest map[string]any
+	if err := kjson.Unmarshal(p.object.Manifest, &manifest); err != nil {
+		return err
+	}
+	return cmp.Or(CheckFields(manifest), Check(p.rollout))
 }
 
 func soakOf(spec *opslogv1.OpsRolloutSpec) time.Duration {

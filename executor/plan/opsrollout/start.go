@@ -45,7 +45,7 @@ func (p *planner) author() string { return p.object.Stamps[record.StampSubmitted
 
 // clear reviews each namespace that the spec names, whatever it holds. So a refusal tells nothing of the Clusters there.
 func (p *planner) clear(scope []string) {
-	if err := Check(p.rollout); err != nil {
+	if err := p.check(); err != nil {
 		p.end(opslogv1.RolloutFailed, "It is invalid: "+err.Error()+".")
 		return
 	}

@@ -26,6 +26,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/dryrun"
 	"github.com/opslog/opslog/executor/explain"
+	"github.com/opslog/opslog/executor/plan/opsrollout"
 )
 
 func planCommand() *cobra.Command {
@@ -121,7 +122,7 @@ func readOp(cmd *cobra.Command, path string) (op *unstructured.Unstructured, err
 		return runtime.DefaultUnstructuredConverter.FromUnstructured(part, typed)
 	})
 	if err == nil && isRollout(op) {
-		err = checkRolloutFields(op)
+		err = opsrollout.CheckFields(op.Object)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s/%.200s cannot be read: %w", op.GetKind(), cmp.Or(op.GetName(), op.GetGenerateName()), err)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/opslog/opslog/apis"
 	opslogv1 "github.com/opslog/opslog/apis/opslog/v1"
 	"github.com/opslog/opslog/cmd/internal/cli/console"
 	"github.com/opslog/opslog/cmd/internal/cli/kubeapi"
@@ -162,18 +160,6 @@ func (r *rollout) printPlan(plan rolloutPlan) error {
 		}
 	}
 	_, err := fmt.Fprint(r.cmd.OutOrStdout(), b.String())
-	return err
-}
-
-// inOpSpec matches the path of a field of a rollout's ops. The API server keeps those, known or not.
-var inOpSpec = regexp.MustCompile(`^spec\.(template|requests\[\d+\])\.spec\.`)
-
-// checkRolloutFields refuses what kubectl apply would. A selector whose field is misspelt would otherwise pick every Cluster.
-func checkRolloutFields(manifest *unstructured.Unstructured) error {
-	unknown, err := apis.UnknownFields[opslogv1.OpsRollout](object{"spec": manifest.Object["spec"]})
-	if unknown = slices.DeleteFunc(unknown, inOpSpec.MatchString); len(unknown) > 0 {
-		return fmt.Errorf("an OpsRollout has no field %.300s", strings.Join(unknown, ", "))
-	}
 	return err
 }
 

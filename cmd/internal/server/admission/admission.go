@@ -189,7 +189,7 @@ func (h handler) checkControls(ctx context.Context, namespace string, kind recor
 func checkOpsRollout(old, u *unstructured.Unstructured) error {
 	var rollout opslogv1.OpsRollout
 	if readable := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &rollout) == nil; readable && old == nil {
-		return opsrollout.Check(&rollout)
+		return cmp.Or(opsrollout.CheckFields(u.Object), opsrollout.Check(&rollout))
 	}
 	return nil
 }
