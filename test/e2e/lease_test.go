@@ -74,7 +74,11 @@ func TestOnlyOneLogActs(t *testing.T) {
 
 	t.Log("after an uninstall")
 	e.StopEngine()
+	// An OpsRollout makes its ops so, and the engine may stop before it has seen one.
+	e.Put(`{apiVersion: operations.kubeblocks.io/v1alpha1, kind: OpsRequest, metadata: {name: unseen, finalizers: [opslog.io/unseen]},
+  spec: {clusterName: orders, type: Start}}`)
 	exits(e, 0, "Finalizers taken off", "uninstall", "--mode", "standalone")
+	equal(t, "the finalizers of a rollout's op", len(e.Op("unseen").Finalizers), 0)
 	e.Data = firstData
 	e.StartEngineIn("observe")
 	e.StopEngine()
