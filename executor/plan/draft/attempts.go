@@ -134,6 +134,15 @@ func (d *Draft) Try(s record.Step) []record.Wait {
 	return nil
 }
 
+// Withdraw takes back steps that were tried in this decision. An edit stays, since others may be waiting for its outcome.
+func (d *Draft) Withdraw(steps []record.Step) {
+	withdrawn := map[string]bool{}
+	for _, s := range steps {
+		withdrawn[attemptKey(s)] = s.Verb != record.VerbEdit
+	}
+	d.Steps = slices.DeleteFunc(d.Steps, func(s record.Step) bool { return withdrawn[attemptKey(s)] })
+}
+
 // BackingOff reports whether a step failed too recently to be tried again.
 func (d *Draft) BackingOff(s record.Step) bool {
 	a, _ := d.Attempt(s)

@@ -51,7 +51,7 @@ func runCustom(o *op) {
 		o.fail(fmt.Sprintf("The op cannot go on: %s.", err))
 	}
 	if !o.finished() && !o.abandoned() {
-		o.timedOut()
+		o.timedOutWaiting()
 	}
 }
 

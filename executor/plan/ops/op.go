@@ -26,7 +26,9 @@ type op struct {
 	before *record.OpState
 	state  record.OpState
 	// waits collects this decision's waits.
-	waits    []record.Wait
+	waits []record.Wait
+	// taken holds the steps that it has added to this decision itself.
+	taken    []record.Step
 	subPhase subPhase
 	// editLost says that the spec no longer has the op's edit, so a pod that matches the spec is not the op's result.
 	editLost bool
@@ -87,7 +89,9 @@ func (o *op) wait(waits ...record.Wait) { o.waits = append(o.waits, waits...) }
 // try takes a step on the op's behalf.
 func (o *op) try(step record.Step) {
 	step.Op = o.state.UID
+	steps := len(o.d.Steps)
 	o.wait(o.d.Try(step)...)
+	o.taken = append(o.taken, o.d.Steps[steps:]...)
 }
 
 // componentNames returns the components that the op is about.

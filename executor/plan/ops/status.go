@@ -82,6 +82,8 @@ func (o *op) overriddenBy(later *op) {
 }
 
 func (o *op) abortSaying(message, ofEdit string) {
+	// Nothing would follow up on a step that is taken as the op ends.
+	o.d.Withdraw(o.taken)
 	waits := o.currentWaits()
 	clusterStays := o.l != nil && !o.l.Deleting()
 	editStays := o.editSeen() && !o.cancelling() && !slices.ContainsFunc(waits, reverted)
