@@ -170,6 +170,9 @@ func (w *World) runDatabase(db *database) {
 			m.role = ""
 		case pod != db.leader:
 			m.role = m.roles[min(1, len(m.roles)-1)]
+		// It may have lost its role for a while, when no other could take over.
+		default:
+			m.role = m.roles[0]
 		}
 		// A probe of a database that is down fails, which leaves the label as it was. The next that works is news.
 		answers := w.can(TaskProbe, pod)
