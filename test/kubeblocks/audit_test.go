@@ -139,7 +139,7 @@ func (a *auditTrial) watchedRound(changes int) (made int) {
 			case r.raced && slices.Contains(possible[name], r.User.Username):
 				a.raced++
 			default:
-				lacks = append(lacks, fmt.Errorf("no verified author for %v: %+v, possibly %q", requests, w, possible[name]))
+				lacks = append(lacks, fmt.Errorf("no verified author for %v: %+v, possibly %q; near it: %q", requests, w, possible[name], r.near))
 			}
 		}
 		return errors.Join(lacks...)

@@ -59,6 +59,8 @@ type request struct {
 	// raced marks a deletion that was under way together with another user's request for the same name,
 	// and an eviction that came soon after another's was refused: the webhook is not told of a refusal.
 	raced bool
+	// near describes the other requests to delete that name within a minute.
+	near []string
 }
 
 func (r request) String() string {
@@ -130,6 +132,10 @@ func readTruth(path string) (_ truth, timedOut []request, _ error) {
 	for i, r := range deletions {
 		deletions[i].raced = slices.ContainsFunc(tried, func(other request) bool {
 			sameName := other.ObjectRef.Resource == r.ObjectRef.Resource && other.ObjectRef.Name == r.ObjectRef.Name
+			if sameName && other.AuditID != r.AuditID && other.Received.Sub(r.Received).Abs() < time.Minute {
+				near := fmt.Sprint(other, " took ", other.Answered.Sub(other.Received), ", status ", other.ResponseStatus.Code)
+				deletions[i].near = append(deletions[i].near, near)
+			}
 			end := other.Answered
 			if other.ObjectRef == r.ObjectRef && other.ResponseStatus.Code == http.StatusTooManyRequests {
 				end = end.Add(35 * time.Second)
