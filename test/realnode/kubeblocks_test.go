@@ -61,7 +61,7 @@ func TestBesideKubeBlocks(t *testing.T) {
 		ops.Check(ops.Writer, 3)
 		ops.Promote(3, ops.Follower())
 		op = ops.Roll("vscale", "--cpu", "450m", "--memory", "0.6Gi")
-		if story := n.Opslog("timeline", op, "-v"); strings.Count(story, "delete Pod/") < 3 {
+		if story := n.Opslog("timeline", op, "-v"); strings.Count(story, "delete: replace it") != 3 {
 			n.T.Errorf("opslog did not roll the pods itself:\n%s", story)
 		}
 		n.Must(sandbox.CheckResources(n.Pods(etcd), "450m", "0.6Gi"))
