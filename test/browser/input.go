@@ -117,8 +117,9 @@ func (p *Page) Download(button, name string) string {
 	p.Click("button", button)
 	path := filepath.Join(dir, name)
 	p.until(name+" to be saved", func() bool {
-		_, err := os.Stat(path)
-		return err == nil
+		// The browser reserves the name with an empty file, and then moves the download over it.
+		info, err := os.Stat(path)
+		return err == nil && info.Size() > 0
 	})
 	return path
 }
