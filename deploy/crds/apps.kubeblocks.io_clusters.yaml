@@ -62,6 +62,147 @@ spec:
                       type: string
                     configs:
                       items:
+                        properties:
+                          configMap:
+                            properties:
+                              defaultMode:
+                                format: int32
+                                type: integer
+                              defaultUser:
+                                format: int64
+                                type: integer
+                              items:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    mode:
+                                      format: int32
+                                      type: integer
+                                    path:
+                                      type: string
+                                    user:
+                                      format: int64
+                                      type: integer
+                                  required:
+                                  - key
+                                  - path
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
+                                x-kubernetes-list-type: atomic
+                              name:
+                                default: ""
+                                type: string
+                              optional:
+                                type: boolean
+                            type: object
+                            x-kubernetes-map-type: atomic
+                            x-kubernetes-preserve-unknown-fields: true
+                          externalManaged:
+                            type: boolean
+                          name:
+                            type: string
+                          reconfigure:
+                            properties:
+                              exec:
+                                properties:
+                                  args:
+                                    items:
+                                      type: string
+                                    type: array
+                                  command:
+                                    items:
+                                      type: string
+                                    type: array
+                                  container:
+                                    type: string
+                                  env:
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  image:
+                                    type: string
+                                  matchingKey:
+                                    type: string
+                                  targetPodSelector:
+                                    enum:
+                                    - Any
+                                    - All
+                                    - Role
+                                    - Ordinal
+                                    type: string
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              grpc:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              http:
+                                properties:
+                                  body:
+                                    type: string
+                                  headers:
+                                    items:
+                                      properties:
+                                        name:
+                                          type: string
+                                        value:
+                                          type: string
+                                      required:
+                                      - name
+                                      - value
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                  host:
+                                    type: string
+                                  method:
+                                    default: GET
+                                    type: string
+                                  path:
+                                    default: /
+                                    type: string
+                                  port:
+                                    type: string
+                                  scheme:
+                                    default: HTTP
+                                    type: string
+                                required:
+                                - port
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              matchingKey:
+                                type: string
+                              preCondition:
+                                type: string
+                              retryPolicy:
+                                properties:
+                                  maxRetries:
+                                    type: integer
+                                  retryInterval:
+                                    format: int64
+                                    type: integer
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              targetPodSelector:
+                                enum:
+                                - Any
+                                - All
+                                - Role
+                                - Ordinal
+                                type: string
+                              targetShardSelector:
+                                type: string
+                              timeoutSeconds:
+                                format: int32
+                                type: integer
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          variables:
+                            additionalProperties:
+                              type: string
+                            type: object
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
@@ -576,6 +717,25 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
                     issuer:
+                      properties:
+                        name:
+                          type: string
+                        secretRef:
+                          properties:
+                            ca:
+                              type: string
+                            cert:
+                              type: string
+                            key:
+                              type: string
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     labels:
@@ -868,6 +1028,51 @@ spec:
                       type: boolean
                     systemAccounts:
                       items:
+                        properties:
+                          disabled:
+                            type: boolean
+                          name:
+                            type: string
+                          passwordConfig:
+                            properties:
+                              length:
+                                default: 16
+                                format: int32
+                                type: integer
+                              letterCase:
+                                default: MixedCases
+                                enum:
+                                - LowerCases
+                                - UpperCases
+                                - MixedCases
+                                type: string
+                              numDigits:
+                                default: 4
+                                format: int32
+                                type: integer
+                              numSymbols:
+                                format: int32
+                                type: integer
+                              seed:
+                                type: string
+                              symbolCharacters:
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          secretRef:
+                            properties:
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              password:
+                                type: string
+                            required:
+                            - name
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - name
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       type: array
@@ -2031,6 +2236,147 @@ spec:
                           type: string
                         configs:
                           items:
+                            properties:
+                              configMap:
+                                properties:
+                                  defaultMode:
+                                    format: int32
+                                    type: integer
+                                  defaultUser:
+                                    format: int64
+                                    type: integer
+                                  items:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        mode:
+                                          format: int32
+                                          type: integer
+                                        path:
+                                          type: string
+                                        user:
+                                          format: int64
+                                          type: integer
+                                      required:
+                                      - key
+                                      - path
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    type: array
+                                    x-kubernetes-list-type: atomic
+                                  name:
+                                    default: ""
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                type: object
+                                x-kubernetes-map-type: atomic
+                                x-kubernetes-preserve-unknown-fields: true
+                              externalManaged:
+                                type: boolean
+                              name:
+                                type: string
+                              reconfigure:
+                                properties:
+                                  exec:
+                                    properties:
+                                      args:
+                                        items:
+                                          type: string
+                                        type: array
+                                      command:
+                                        items:
+                                          type: string
+                                        type: array
+                                      container:
+                                        type: string
+                                      env:
+                                        items:
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      image:
+                                        type: string
+                                      matchingKey:
+                                        type: string
+                                      targetPodSelector:
+                                        enum:
+                                        - Any
+                                        - All
+                                        - Role
+                                        - Ordinal
+                                        type: string
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  grpc:
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  http:
+                                    properties:
+                                      body:
+                                        type: string
+                                      headers:
+                                        items:
+                                          properties:
+                                            name:
+                                              type: string
+                                            value:
+                                              type: string
+                                          required:
+                                          - name
+                                          - value
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                      host:
+                                        type: string
+                                      method:
+                                        default: GET
+                                        type: string
+                                      path:
+                                        default: /
+                                        type: string
+                                      port:
+                                        type: string
+                                      scheme:
+                                        default: HTTP
+                                        type: string
+                                    required:
+                                    - port
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  matchingKey:
+                                    type: string
+                                  preCondition:
+                                    type: string
+                                  retryPolicy:
+                                    properties:
+                                      maxRetries:
+                                        type: integer
+                                      retryInterval:
+                                        format: int64
+                                        type: integer
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  targetPodSelector:
+                                    enum:
+                                    - Any
+                                    - All
+                                    - Role
+                                    - Ordinal
+                                    type: string
+                                  targetShardSelector:
+                                    type: string
+                                  timeoutSeconds:
+                                    format: int32
+                                    type: integer
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              variables:
+                                additionalProperties:
+                                  type: string
+                                type: object
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
@@ -2545,6 +2891,25 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           type: array
                         issuer:
+                          properties:
+                            name:
+                              type: string
+                            secretRef:
+                              properties:
+                                ca:
+                                  type: string
+                                cert:
+                                  type: string
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                namespace:
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         labels:
@@ -2837,6 +3202,51 @@ spec:
                           type: boolean
                         systemAccounts:
                           items:
+                            properties:
+                              disabled:
+                                type: boolean
+                              name:
+                                type: string
+                              passwordConfig:
+                                properties:
+                                  length:
+                                    default: 16
+                                    format: int32
+                                    type: integer
+                                  letterCase:
+                                    default: MixedCases
+                                    enum:
+                                    - LowerCases
+                                    - UpperCases
+                                    - MixedCases
+                                    type: string
+                                  numDigits:
+                                    default: 4
+                                    format: int32
+                                    type: integer
+                                  numSymbols:
+                                    format: int32
+                                    type: integer
+                                  seed:
+                                    type: string
+                                  symbolCharacters:
+                                    type: string
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                  password:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - name
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           type: array

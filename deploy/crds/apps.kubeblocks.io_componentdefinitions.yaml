@@ -50,6 +50,23 @@ spec:
                   type: string
                 type: object
               available:
+                properties:
+                  withPhases:
+                    type: string
+                  withProbe:
+                    properties:
+                      condition:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      description:
+                        type: string
+                      timeWindowSeconds:
+                        format: int32
+                        type: integer
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  withRole:
+                    type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               configs:
@@ -81,6 +98,15 @@ spec:
               disableDefaultHeadlessService:
                 type: boolean
               exporter:
+                properties:
+                  containerName:
+                    type: string
+                  scrapePath:
+                    type: string
+                  scrapePort:
+                    type: string
+                  scrapeScheme:
+                    type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               hostNetwork:
@@ -1394,6 +1420,34 @@ spec:
                 type: string
               policyRules:
                 items:
+                  properties:
+                    apiGroups:
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    nonResourceURLs:
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    resourceNames:
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    resources:
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    verbs:
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - verbs
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
@@ -1686,6 +1740,23 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               tls:
+                properties:
+                  caFile:
+                    type: string
+                  certFile:
+                    type: string
+                  defaultMode:
+                    format: int32
+                    type: integer
+                  keyFile:
+                    type: string
+                  mountPath:
+                    type: string
+                  volumeName:
+                    type: string
+                required:
+                - mountPath
+                - volumeName
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               updateStrategy:

@@ -475,6 +475,9 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               tls:
+                properties:
+                  shared:
+                    type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               updateStrategy:

@@ -55,11 +55,37 @@ type ClusterComponentSpec struct {
 	PodUpgradePolicy       PodUpdatePolicy         `json:"podUpgradePolicy,omitempty"`
 	InstanceUpdateStrategy *InstanceUpdateStrategy `json:"instanceUpdateStrategy,omitempty"`
 
-	DisableExporter *bool                  `json:"disableExporter,omitempty"`
-	TLS             bool                   `json:"tls,omitempty"`
-	Issuer          *runtime.RawExtension  `json:"issuer,omitempty"`
-	Configs         []runtime.RawExtension `json:"configs,omitempty"`
-	SystemAccounts  []runtime.RawExtension `json:"systemAccounts,omitempty"`
+	DisableExporter *bool                    `json:"disableExporter,omitempty"`
+	TLS             bool                     `json:"tls,omitempty"`
+	Issuer          *Issuer                  `json:"issuer,omitempty"`
+	Configs         []ComponentConfig        `json:"configs,omitempty"`
+	SystemAccounts  []ComponentSystemAccount `json:"systemAccounts,omitempty"`
+}
+
+// ComponentConfig overrides the definition's config of the same name.
+type ComponentConfig struct {
+	Name      string            `json:"name,omitempty"`
+	Variables map[string]string `json:"variables,omitempty"`
+	// ConfigMap takes the place of the definition's template.
+	ConfigMap       *corev1.ConfigMapVolumeSource `json:"configMap,omitempty"`
+	Reconfigure     *Action                       `json:"reconfigure,omitempty"`
+	ExternalManaged *bool                         `json:"externalManaged,omitempty"`
+}
+
+// ComponentSystemAccount overrides the definition's account of the same name.
+type ComponentSystemAccount struct {
+	Name           string                    `json:"name"`
+	Disabled       bool                      `json:"disabled,omitempty"`
+	PasswordConfig *PasswordGenerationPolicy `json:"passwordConfig,omitempty"`
+	SecretRef      *PasswordSecretRef        `json:"secretRef,omitempty"`
+}
+
+// PasswordSecretRef says where a user keeps an account's password.
+type PasswordSecretRef struct {
+	Name      string `json:"name"`
+	Namespace string `json:"namespace,omitempty"`
+	// Password is the key in the Secret, and "password" if empty.
+	Password string `json:"password,omitempty"`
 }
 
 // InstanceTemplate sets some of a component's replicas apart from the rest.

@@ -2,6 +2,7 @@ package v1
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -68,11 +69,11 @@ type ComponentDefinitionSpec struct {
 	// +kubebuilder:validation:Enum=PreferInPlace;ReCreate
 	PodUpgradePolicy PodUpdatePolicy `json:"podUpgradePolicy,omitempty"`
 
-	TLS         *runtime.RawExtension  `json:"tls,omitempty"`
+	TLS         *TLSVolume             `json:"tls,omitempty"`
+	Available   *Availability          `json:"available,omitempty"`
+	Exporter    *Exporter              `json:"exporter,omitempty"`
+	PolicyRules []rbacv1.PolicyRule    `json:"policyRules,omitempty"`
 	HostNetwork *runtime.RawExtension  `json:"hostNetwork,omitempty"`
-	Available   *runtime.RawExtension  `json:"available,omitempty"`
-	Exporter    *runtime.RawExtension  `json:"exporter,omitempty"`
-	PolicyRules []runtime.RawExtension `json:"policyRules,omitempty"`
 	Volumes     []runtime.RawExtension `json:"volumes,omitempty"`
 	LogConfigs  []runtime.RawExtension `json:"logConfigs,omitempty"`
 
@@ -127,6 +128,14 @@ type ComponentService struct {
 	// PodService asks for one Service for each pod.
 	PodService           bool `json:"podService,omitempty"`
 	DisableAutoProvision bool `json:"disableAutoProvision,omitempty"`
+}
+
+// Exporter names the container that serves metrics, and says where.
+type Exporter struct {
+	ContainerName string `json:"containerName,omitempty"`
+	ScrapePath    string `json:"scrapePath,omitempty"`
+	ScrapePort    string `json:"scrapePort,omitempty"`
+	ScrapeScheme  string `json:"scrapeScheme,omitempty"`
 }
 
 // FileTemplate is a ConfigMap of templates to render and mount.

@@ -2,7 +2,6 @@ package v1
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // ShardingDefinition says how to run a set of identical components.
@@ -42,7 +41,7 @@ type ShardingDefinitionSpec struct {
 	UpdateStrategy   UpdateStrategy            `json:"updateStrategy,omitempty"`
 	LifecycleActions *ShardingLifecycleActions `json:"lifecycleActions,omitempty"`
 	SystemAccounts   []ShardingSystemAccount   `json:"systemAccounts,omitempty"`
-	TLS              *runtime.RawExtension     `json:"tls,omitempty"`
+	TLS              *ShardingTLS              `json:"tls,omitempty"`
 }
 
 // ShardingTemplate chooses the definition of every shard.

@@ -11,6 +11,7 @@ import (
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/executor/plan/workload"
+	"github.com/opslog/opslog/executor/plan/workload/support"
 )
 
 // standalone is the mode in which the workload planner makes the pods, and can be asked about them.
@@ -28,11 +29,11 @@ func (standalone) checkCluster(*layout.Layout) error { return nil }
 func (standalone) checkComponent(c *layout.Component) error { return c.Problem }
 
 func (standalone) checkDefinition(r layout.Resolution) error {
-	return workload.UnsupportedDefinition(r)
+	return support.CheckDefinition(r.Def)
 }
 
 func (standalone) checkTemplate(t appsv1.InstanceTemplate) error {
-	return workload.UnsupportedTemplate(t)
+	return support.CheckTemplate(t)
 }
 
 func (m standalone) memberState(its *layout.InstanceSet, pod string) record.Standing {

@@ -29,8 +29,6 @@ func (its *instanceSet) accountResources() (all []ownedResource, err error) {
 		owner := fmt.Sprintf("account %s of ComponentDefinition %s", account.Name, its.Component.Def.Name)
 		special := int(*policy.NumDigits) + int(policy.NumSymbols)
 		switch {
-		case policy.Seed != "":
-			return nil, refuse(owner, use{"passwordGenerationPolicy.seed", true})
 		case min(*policy.NumDigits, policy.NumSymbols) < 0 || special > int(policy.Length) || policy.Length > longestPassword:
 			return nil, fmt.Errorf("%s needs numDigits + numSymbols <= length <= %d", owner, longestPassword)
 		case statement(account) != "" && its.Component.Actions().AccountProvision == nil:

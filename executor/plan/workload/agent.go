@@ -58,10 +58,7 @@ func (its *instanceSet) buildAgent() (*agent, error) {
 	}
 	a, owner := &agent{Commands: map[string]appsv1.Probe{}}, "ComponentDefinition "+c.Def.Name
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
-		action, field := actions[name], "lifecycleActions."+name
-		if err := refuse(owner, use{field + ".http", action.HTTP != nil}, use{field + ".grpc", action.GRPC != nil}); err != nil {
-			return nil, err
-		}
+		action := actions[name]
 		exec := cmp.Or(action.Exec, &appsv1.ExecAction{})
 		image := cmp.Or(c.ActionImages[name], exec.Image)
 		a.Image, a.Container, a.Env = cmp.Or(a.Image, image), cmp.Or(a.Container, exec.Container), withEnv(a.Env, exec.Env)

@@ -2,7 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,15 +18,6 @@ import (
 // variableUnjoined lists, for a template in a definition, the pods that have yet to join.
 const variableUnjoined = "OPSLOG_UNJOINED"
 
-// configOverride is an entry of a Cluster's configs.
-type configOverride struct {
-	Name            string
-	Variables       map[string]string
-	ConfigMap       *corev1.LocalObjectReference
-	Reconfigure     *appsv1.Action
-	ExternalManaged bool
-}
-
 func (its *instanceSet) fileTemplates() []appsv1.FileTemplate {
 	return slices.Concat(its.Component.Def.Spec.Scripts, its.Component.Def.Spec.Configs)
 }
@@ -43,17 +33,9 @@ func filesKind(t appsv1.FileTemplate) record.Kind {
 	return record.KindConfigMap
 }
 
-func (its *instanceSet) configOverrides() (map[string]configOverride, error) {
-	overrides := map[string]configOverride{}
-	for _, raw := range its.Component.Spec.Configs {
-		var o configOverride
-		if err := json.Unmarshal(raw.Raw, &o); err != nil {
-			return nil, fmt.Errorf("configs cannot be read: %w", err)
-		}
-		err := refuse("the Cluster", use{"configs.reconfigure", o.Reconfigure != nil}, use{"configs.externalManaged", o.ExternalManaged})
-		if err != nil {
-			return nil, err
-		}
+func (its *instanceSet) configOverrides() (map[string]appsv1.ComponentConfig, error) {
+	overrides := map[string]appsv1.ComponentConfig{}
+	for _, o := range its.Component.Spec.Configs {
 		if !slices.ContainsFunc(its.Component.Def.Spec.Configs, func(t appsv1.FileTemplate) bool { return t.Name == o.Name }) {
 			return nil, fmt.Errorf("configs names %q, which ComponentDefinition %s does not have", o.Name, its.Component.Def.Name)
 		}

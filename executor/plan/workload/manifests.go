@@ -2,7 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"encoding/json"
 	"iter"
 	"maps"
 	"slices"
@@ -192,10 +191,8 @@ func allContainers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
 
 // disabledExporter returns the name of the container that disableExporter leaves out, or "".
 func disabledExporter(c *layout.Component) string {
-	var exporter struct{ ContainerName string }
-	disabled := ptr.Deref(c.Spec.DisableExporter, false) && c.Def.Spec.Exporter != nil
-	readable := disabled && json.Unmarshal(c.Def.Spec.Exporter.Raw, &exporter) == nil
-	if !readable || exporter.ContainerName == c.Def.Spec.Runtime.Containers[0].Name {
+	exporter := c.Def.Spec.Exporter
+	if exporter == nil || !ptr.Deref(c.Spec.DisableExporter, false) || exporter.ContainerName == c.Def.Spec.Runtime.Containers[0].Name {
 		return ""
 	}
 	return exporter.ContainerName

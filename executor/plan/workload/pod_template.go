@@ -48,9 +48,6 @@ type podTemplate struct {
 
 func (its *instanceSet) buildPodTemplates() error {
 	c := its.Component
-	if err := unsupportedLaterFields(its.p.l, c); err != nil {
-		return err
-	}
 	vars, err := its.vars()
 	if err != nil {
 		return err

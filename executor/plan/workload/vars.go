@@ -79,8 +79,8 @@ func choose(choices ...choice) (corev1.EnvVar, error) {
 func (its *instanceSet) resolveVar(v appsv1.EnvVar) (corev1.EnvVar, error) {
 	cluster, from := its.p.l.Cluster, v.ValueFrom
 	switch {
-	case from == nil || v.Expression != "":
-		return corev1.EnvVar{Value: v.Value}, refuse("it", use{"expression", v.Expression != ""})
+	case from == nil:
+		return corev1.EnvVar{Value: v.Value}, nil
 	case from.SecretKeyRef != nil || from.ConfigMapKeyRef != nil:
 		return corev1.EnvVar{ValueFrom: &corev1.EnvVarSource{SecretKeyRef: from.SecretKeyRef, ConfigMapKeyRef: from.ConfigMapKeyRef}}, nil
 	case from.ClusterVarRef != nil:
@@ -130,10 +130,6 @@ func (its *instanceSet) descriptor(name string) (*appsv1.ServiceDescriptor, erro
 		if ref.Name != name {
 			continue
 		}
-		bySelector, byCluster := use{"clusterServiceSelector", ref.ClusterServiceSelector != nil}, use{"cluster", ref.Cluster != ""}
-		if err := refuse("serviceRef "+name, bySelector, byCluster); err != nil {
-			return nil, err
-		}
 		namespace := cmp.Or(ref.Namespace, its.p.l.Cluster.Namespace)
 		wanted := record.Ref{Kind: record.KindServiceDescriptor, Namespace: namespace, Name: ref.ServiceDescriptor}
 		for _, o := range its.d.View.All(record.KindServiceDescriptor) {
@@ -168,9 +164,6 @@ func (its *instanceSet) checkServiceRefs() error {
 
 // fromComponent reads a var from the component that a selector chooses.
 func (its *instanceSet) fromComponent(selector appsv1.ObjectSelector, read func(*layout.InstanceSet) []choice) (corev1.EnvVar, error) {
-	if selector.MultipleClusterObjectOption != nil {
-		return corev1.EnvVar{}, refuse("it", use{"multipleClusterObjectOption", true})
-	}
 	matches := []*layout.InstanceSet{its.InstanceSet}
 	if selector.CompDef != "" && !apis.Matches(selector.CompDef, its.Component.Def.Name) {
 		matches = slices.DeleteFunc(its.p.l.InstanceSets(), func(other *layout.InstanceSet) bool {

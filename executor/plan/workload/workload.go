@@ -22,6 +22,7 @@ import (
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/plan/workload/support"
 )
 
 // Planner plans one decision's work on one Cluster.
@@ -85,14 +86,17 @@ type instanceSet struct {
 // New works out the members, and sets the layout's phases and problems. It takes no step.
 func New(d *draft.Draft, l *layout.Layout) *Planner {
 	p := &Planner{d: d, l: l, instanceSets: map[string]*instanceSet{}}
-	l.Problem = cmp.Or(l.Problem, unsupportedCluster(l.Cluster))
+	l.Problem = cmp.Or(l.Problem, support.CheckCluster(l))
 	for _, its := range slices.Concat(l.InstanceSets(), l.Orphans) {
 		p.instanceSets[its.Name] = &instanceSet{InstanceSet: its, p: p, d: d, podTemplates: map[string]*podTemplate{}}
 		p.instanceSets[its.Name].recall()
 	}
 	for _, c := range l.Components {
 		if c.Problem = cmp.Or(l.Problem, c.Problem); c.Problem == nil {
-			c.Problem = cmp.Or(unsupportedComponent(c), p.prepare(c))
+			c.Problem = support.CheckComponent(l, c)
+		}
+		if c.Problem == nil {
+			c.Problem = p.prepare(c)
 		}
 	}
 	p.notePropagation()

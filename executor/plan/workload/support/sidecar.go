@@ -1,0 +1,34 @@
+package support
+
+import (
+	"cmp"
+
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/executor/plan/layout"
+)
+
+func (f *fields) sidecarOfDefinition(def *appsv1.ComponentDefinition) {
+	actions, roles := cmp.Or(def.Spec.LifecycleActions, &appsv1.LifecycleActions{}), layout.RolesOf(def)
+	for _, role := range def.Spec.Roles {
+		f.add(role.IsExclusive && (len(roles) == 1 || role.Name != roles[0]), "isExclusive on a role that is not the highest of several")
+	}
+	f.add(actions.AvailableProbe != nil, "lifecycleActions.availableProbe")
+	if actions.RoleProbe != nil {
+		f.transport(layout.ActionRoleProbe, &actions.RoleProbe.Action)
+	}
+	f.transport(layout.ActionSwitchover, actions.Switchover)
+	f.transport(layout.ActionMemberJoin, actions.MemberJoin)
+	f.transport(layout.ActionMemberLeave, actions.MemberLeave)
+	f.transport(layout.ActionAccountProvision, actions.AccountProvision)
+}
+
+func (f *fields) sidecarOfSharding(def *appsv1.ShardingDefinition) {
+	actions := cmp.Or(def.Spec.LifecycleActions, &appsv1.ShardingLifecycleActions{})
+	f.transport(layout.ActionShardAdd, actions.ShardAdd)
+	f.transport(layout.ActionShardRemove, actions.ShardRemove)
+}
+
+func (f *fields) transport(name string, action *appsv1.Action) {
+	f.add(action != nil && action.HTTP != nil, "lifecycleActions."+name+".http")
+	f.add(action != nil && action.GRPC != nil, "lifecycleActions."+name+".grpc")
+}
