@@ -3,32 +3,22 @@ package kube
 import (
 	"cmp"
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"maps"
-	"math/big"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"text/template"
-	"time"
 
 	sprig "github.com/go-task/slim-sprig/v3"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/utils/ptr"
 
-	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 )
 
@@ -41,15 +31,8 @@ func (a *Actor) withContent(ctx context.Context, step record.Step, body []byte) 
 	if err := json.Unmarshal(body, &manifest.Object); err != nil {
 		return nil, err
 	}
-	for key, policy := range step.Content.Generate {
-		if err := unstructured.SetNestedField(manifest.Object, password(policy), "stringData", key); err != nil {
-			return nil, err
-		}
-	}
-	if step.Content.Certificate != nil {
-		if err := addCertificate(step.Content.Certificate, &manifest); err != nil {
-			return nil, err
-		}
+	if err := a.addSecretData(ctx, step, &manifest); err != nil {
+		return nil, err
 	}
 	if step.Content.Template != nil {
 		if err := a.addFiles(ctx, step, &manifest); err != nil {
@@ -185,61 +168,6 @@ func (t *boundedText) Write(p []byte) (int, error) {
 // get reads an object in full. Nothing of it may reach a record.
 func (a *Actor) get(ctx context.Context, ref record.Ref, into runtime.Object) error {
 	return a.request(http.MethodGet, ref).Name(ref.Name).Do(ctx).Into(into)
-}
-
-// password follows a policy that the planner has checked.
-func password(policy appsv1.PasswordGenerationPolicy) string {
-	const lower, digits, symbols = "abcdefghijklmnopqrstuvwxyz", "0123456789", "!@#&*"
-	letters := lower + strings.ToUpper(lower)
-	switch policy.LetterCase {
-	case "LowerCases":
-		letters = lower
-	case "UpperCases":
-		letters = strings.ToUpper(lower)
-	}
-	var text []rune
-	add := func(count int32, alphabet string) {
-		from := []rune(alphabet)
-		for range count {
-			text = slices.Insert(text, random(len(text)+1), from[random(len(from))])
-		}
-	}
-	add(ptr.Deref(policy.NumDigits, 0), digits)
-	add(policy.NumSymbols, cmp.Or(policy.SymbolCharacters, symbols))
-	add(policy.Length-int32(len(text)), letters)
-	return string(text)
-}
-
-func random(below int) int {
-	n, _ := rand.Int(rand.Reader, big.NewInt(int64(below))) // The default reader never fails.
-	return int(n.Int64())
-}
-
-// addCertificate gives a Secret a new key, and a certificate that is its own
-// authority. Nothing renews it, so it has the date that RFC 5280 gives for no expiry.
-func addCertificate(wanted *record.Certificate, secret *unstructured.Unstructured) error {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return err
-	}
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		return err
-	}
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: wanted.CommonName}, DNSNames: wanted.Hosts,
-		NotBefore: time.Unix(0, 0), NotAfter: time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return err
-	}
-	return unstructured.SetNestedStringMap(secret.Object, map[string]string{
-		corev1.TLSCertKey:       string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})),
-		corev1.TLSPrivateKeyKey: string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})),
-	}, "stringData")
 }
 
 // withRevisionChecked returns a pod's patch with the answer in place of a record.RevisionCheck, if it has one.

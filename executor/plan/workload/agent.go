@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -101,45 +100,16 @@ func named(name string) func(corev1.Container) bool {
 	return func(c corev1.Container) bool { return c.Name == name }
 }
 
-// serviceAccount returns the one that the spec or the definition names, or "".
-func (its *instanceSet) serviceAccount() string {
-	return cmp.Or(its.Component.Spec.ServiceAccountName, its.Component.Def.Spec.Runtime.ServiceAccountName)
-}
-
-// agentResources returns the right to report roles, and the token of the pods that were made without a key.
-func (its *instanceSet) agentResources() (all []ownedResource) {
-	if its.agent == nil {
+// agentResources returns the token of the pods that were made without a key.
+func (its *instanceSet) agentResources() []ownedResource {
+	if its.agent == nil || !slices.ContainsFunc(its.Pods, func(pod *record.Object) bool { return keyless(pod.Pod) }) {
 		return nil
 	}
-	name := apis.AgentName(its.Workload)
-	if slices.ContainsFunc(its.Pods, func(pod *record.Object) bool { return keyless(pod.Pod) }) {
-		all = append(all, randomSecret(name, "a token for calls to the sidecars", apis.AgentTokenKey))
-	}
-	if its.Component.Actions().RoleProbe == nil {
-		return all
-	}
-	const why = "let the sidecars report roles"
-	add := func(kind record.Kind, fields draft.Fields) {
-		all = append(all, ownedResource{kind: kind, name: name, why: why, fields: fields, applied: hash(fields)})
-	}
-	if its.serviceAccount() == "" {
-		add(record.KindServiceAccount, draft.Fields{})
-	}
-	createEvents := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create"}}
-	account := cmp.Or(its.serviceAccount(), name)
-	add(record.KindRole, draft.Fields{"rules": []rbacv1.PolicyRule{createEvents}})
-	add(record.KindRoleBinding, draft.Fields{
-		"roleRef":  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: string(record.KindRole), Name: name},
-		"subjects": []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: its.p.l.Cluster.Namespace, Name: account}},
-	})
-	return all
+	return []ownedResource{randomSecret(apis.AgentName(its.Workload), "a token for calls to the sidecars", apis.AgentTokenKey)}
 }
 
 // addAgent adds the sidecar, and the init container that copies its binary into the pod.
 func (its *instanceSet) addAgent(spec *corev1.PodSpec, pt *podTemplate) {
-	if its.Component.Actions().RoleProbe != nil {
-		spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, apis.AgentName(its.Workload))
-	}
 	host := spec.Containers[slices.IndexFunc(spec.Containers, named(its.agent.Container))]
 	folder := corev1.VolumeMount{Name: agentVolume, MountPath: apis.AgentFolder}
 	readOnlyFolder := corev1.VolumeMount{Name: agentVolume, MountPath: apis.AgentFolder, ReadOnly: true}

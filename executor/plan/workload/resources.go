@@ -37,7 +37,7 @@ func (its *instanceSet) listResources(vars map[string]string) error {
 	if err != nil {
 		return err
 	}
-	its.resources = slices.Concat(accounts, its.agentResources(), its.certificateResources(), files)
+	its.resources = slices.Concat(accounts, its.agentResources(), its.rightsResources(), its.certificateResources(), files)
 	for i, r := range its.resources {
 		if listsResource(its.resources[:i], r.kind, r.name) {
 			return fmt.Errorf("ComponentDefinition %s yields two %ss named %s", its.Component.Def.Name, r.kind, r.name)
