@@ -183,6 +183,7 @@ func (l *loader) addComponentDefinitions(patterns []string) {
 	if len(definitions) == 0 {
 		return
 	}
+	l.addConfigRenderers(definitions)
 	for _, seq := range l.tx.seqs(key(tableShared, string(record.KindComponentVersion))) {
 		versions := record.As[appsv1.ComponentVersion](l.tx.ObjectAt(seq))
 		if versions == nil {

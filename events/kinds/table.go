@@ -99,6 +99,16 @@ var table = []Row{
 		Access: []Access{watchToExplain, watch(writing)},
 	},
 	{
+		Kind: record.KindConfigRenderer, Version: "v1alpha1", Resource: "paramconfigrenderers", ClusterScoped: true,
+		Conversion: summarized(summary.ConfigRenderer), View: ByClusterReference,
+		Access: []Access{watch(standalone).optional("a definition with externalManaged configs gets no pods")},
+	},
+	{
+		Kind: record.KindParametersDefinition, Version: "v1alpha1", Resource: "parametersdefinitions", ClusterScoped: true,
+		Conversion: summarized(summary.ParametersDefinition), View: ByClusterReference,
+		Access: []Access{watch(standalone).optional("no Reconfiguring op runs")},
+	},
+	{
 		Kind: record.KindServiceDescriptor, Version: "v1", Resource: "servicedescriptors",
 		Conversion: fullManifest, View: ByClusterReference,
 		Access: []Access{watchToExplain, watch(writing)},

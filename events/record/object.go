@@ -141,6 +141,9 @@ type Object struct {
 	Backup       *Backup       `json:"backup,omitempty"`
 	BackupPolicy *BackupPolicy `json:"backupPolicy,omitempty"`
 
+	ConfigRenderer       *ConfigRenderer       `json:"configRenderer,omitempty"`
+	ParametersDefinition *ParametersDefinition `json:"parametersDefinition,omitempty"`
+
 	// Seq and Seen are those of the record that carried the object.
 	Seq  uint64    `json:"-"`
 	Seen time.Time `json:"-"`

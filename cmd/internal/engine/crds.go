@@ -29,7 +29,10 @@ var crdResource = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Ver
 const opsRolloutCRD = "opslog.io_opsrollouts.yaml"
 
 // optionalCRDs are those that an engine runs without.
-var optionalCRDs = []string{opsRolloutCRD, "operations.kubeblocks.io_opsdefinitions.yaml"}
+var optionalCRDs = []string{
+	opsRolloutCRD, "operations.kubeblocks.io_opsdefinitions.yaml",
+	"parameters.kubeblocks.io_paramconfigrenderers.yaml", "parameters.kubeblocks.io_parametersdefinitions.yaml",
+}
 
 // installCRDs applies those of our CRDs that match a pattern and that nobody else has installed, and waits until they are served.
 func installCRDs(ctx context.Context, client dynamic.Interface, pattern string, logger *slog.Logger) error {

@@ -29,6 +29,8 @@ installCRDs:
   - opsdefinitions.operations.kubeblocks.io
   - opsrequests.operations.kubeblocks.io
   - opsrollouts.opslog.io
+  - paramconfigrenderers.parameters.kubeblocks.io
+  - parametersdefinitions.parameters.kubeblocks.io
   resources:
   - customresourcedefinitions
   verbs:
@@ -516,6 +518,22 @@ modes:
       - componentversions
       - clusterdefinitions
       - shardingdefinitions
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - parameters.kubeblocks.io
+      resources:
+      - paramconfigrenderers
+      verbs:
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - parameters.kubeblocks.io
+      resources:
+      - parametersdefinitions
       verbs:
       - get
       - list

@@ -1,0 +1,57 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// ParametersDefinition says which parameters a configuration file has, and which of them may change.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:metadata:labels="app.kubernetes.io/managed-by=opslog"
+// +kubebuilder:resource:scope=Cluster,categories={kubeblocks},shortName={paramsdef,pd}
+// +kubebuilder:printcolumn:name=FILE,type=string,JSONPath=".spec.fileName"
+// +kubebuilder:printcolumn:name=AGE,type=date,JSONPath=".metadata.creationTimestamp"
+type ParametersDefinition struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec   ParametersDefinitionSpec `json:"spec,omitzero"`
+	Status Status                   `json:"status,omitzero"`
+}
+
+// ParametersDefinitionList is a list of ParametersDefinition objects.
+//
+// +kubebuilder:object:root=true
+type ParametersDefinitionList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []ParametersDefinition `json:"items"`
+}
+
+// ParametersDefinitionSpec is the content of a ParametersDefinition. What it says of reloading a running database is not modelled.
+type ParametersDefinitionSpec struct {
+	FileName         string            `json:"fileName,omitempty"`
+	ParametersSchema *ParametersSchema `json:"parametersSchema,omitempty"`
+	// StaticParameters take effect only at a restart.
+	// +listType=set
+	StaticParameters []string `json:"staticParameters,omitempty"`
+	// DynamicParameters could be reloaded.
+	// +listType=set
+	DynamicParameters []string `json:"dynamicParameters,omitempty"`
+	// ImmutableParameters may not be changed.
+	// +listType=set
+	ImmutableParameters []string `json:"immutableParameters,omitempty"`
+}
+
+// ParametersSchema names the parameters, and bounds their values.
+type ParametersSchema struct {
+	// TopLevelKey names the definition, within CUE, whose fields are the parameters.
+	TopLevelKey string `json:"topLevelKey,omitempty"`
+	CUE         string `json:"cue,omitempty"`
+}
+
+// Status is KubeBlocks' verdict on a ParametersDefinition or a ParamConfigRenderer.
+type Status struct {
+	ObservedGeneration int64  `json:"observedGeneration,omitempty"`
+	Phase              string `json:"phase,omitempty"`
+}

@@ -1,0 +1,33 @@
+package summary
+
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	parametersv1 "github.com/opslog/opslog/apis/parameters/v1alpha1"
+	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/events/redact"
+)
+
+// ParametersDefinition summarizes a ParametersDefinition.
+func ParametersDefinition(_ *redact.Redactor, u *unstructured.Unstructured, o *record.Object) error {
+	var definition parametersv1.ParametersDefinition
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &definition); err != nil {
+		return err
+	}
+	spec := definition.Spec
+	o.ParametersDefinition = &record.ParametersDefinition{
+		FileName: spec.FileName, HasSchema: spec.ParametersSchema != nil, Immutable: append([]string(nil), spec.ImmutableParameters...),
+	}
+	return nil
+}
+
+// ConfigRenderer summarizes a ParamConfigRenderer.
+func ConfigRenderer(_ *redact.Redactor, u *unstructured.Unstructured, o *record.Object) error {
+	var renderer parametersv1.ParamConfigRenderer
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &renderer); err != nil {
+		return err
+	}
+	o.ConfigRenderer = &renderer.Spec
+	return nil
+}
