@@ -133,9 +133,10 @@ func (e *Executor) act(ctx context.Context, v *view.View, decision *record.Recor
 //
 // What an OpsRollout's step returns is observed apart: an op belongs in its Cluster's history, and its readers
 // may have no right to the OpsRollout's. The OpsRollout itself lists every target, and is left out unless it was asked for.
+// A definition is observed apart too, since it is in the views of Clusters.
 func recordsOf(step record.Step, outcome *record.Outcome) []*record.Record {
 	records, object := []*record.Record{{Outcome: outcome}}, outcome.Object
-	if object == nil || !outcome.Cluster.IsOpsRollout() {
+	if object == nil || outcome.Cluster.IsCluster() {
 		return records
 	}
 	outcome.Object = nil

@@ -165,6 +165,9 @@ func (f *fold) touch(key record.Key) {
 
 func (f *fold) touchDependents() {
 	if f.everyCluster {
+		if f.tx.Epoch().JudgesDefinitions {
+			f.touch(record.DefinitionsKey)
+		}
 		for _, cluster := range f.tx.Objects(record.KindCluster) {
 			f.touch(cluster.Key())
 		}

@@ -154,7 +154,10 @@ func (tx *Tx) Namespaces() []string {
 		for _, value := range tx.between(low, prefixEnd(key(tableClusters)), false) {
 			namespace := parseRow[record.Key](tx, value).Namespace
 			if next := prefixEnd(key(tableClusters, namespace)); next > low {
-				namespaces, from = append(namespaces, namespace), next
+				from = next
+				if namespace != record.DefinitionsKey.Namespace {
+					namespaces = append(namespaces, namespace)
+				}
 			}
 			break
 		}

@@ -24,6 +24,10 @@ func (tx *Tx) View(cluster record.Key) (*view.View, error) {
 		l.addOpsRollout(cluster, ref)
 		return l.build(cluster)
 	}
+	if cluster == record.DefinitionsKey {
+		l.addJudged()
+		return l.build(cluster)
+	}
 	var owner *record.Object
 	var members []*record.Object
 	for _, seq := range tx.seqs(key(tableMembers, cluster.Namespace, cluster.Name)) {

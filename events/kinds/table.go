@@ -28,6 +28,7 @@ const NoOpsRollout = "no OpsRollout runs"
 var (
 	watchToExplain     = watch(observe).optional(vaguer)
 	manageInStandalone = allow(standalone, "create", "patch", "delete")
+	writeVerdict       = allow(standalone, "patch").on("status").optional("definitions get no status")
 	// Standalone mode refuses to start if it finds one of KubeBlocks' workloads.
 	lookForKubeBlocks = allow(standalone, "get", "list", "watch")
 )
@@ -81,22 +82,22 @@ var table = []Row{
 	{
 		Kind: record.KindComponentDefinition, Version: "v1", Resource: "componentdefinitions", ClusterScoped: true,
 		Conversion: fullManifest, View: ByClusterReference,
-		Access: []Access{watchToExplain, watch(writing)},
+		Access: []Access{watchToExplain, watch(writing), writeVerdict},
 	},
 	{
 		Kind: record.KindComponentVersion, Version: "v1", Resource: "componentversions", ClusterScoped: true,
 		Conversion: fullManifest, View: ByClusterReference,
-		Access: []Access{watchToExplain, watch(writing)},
+		Access: []Access{watchToExplain, watch(writing), writeVerdict},
 	},
 	{
 		Kind: record.KindClusterDefinition, Version: "v1", Resource: "clusterdefinitions", ClusterScoped: true,
 		Conversion: fullManifest, View: ByClusterReference,
-		Access: []Access{watchToExplain, watch(writing)},
+		Access: []Access{watchToExplain, watch(writing), writeVerdict},
 	},
 	{
 		Kind: record.KindShardingDefinition, Version: "v1", Resource: "shardingdefinitions", ClusterScoped: true,
 		Conversion: fullManifest, View: ByClusterReference,
-		Access: []Access{watchToExplain, watch(writing)},
+		Access: []Access{watchToExplain, watch(writing), writeVerdict},
 	},
 	{
 		Kind: record.KindConfigRenderer, Version: "v1alpha1", Resource: "paramconfigrenderers", ClusterScoped: true,

@@ -154,6 +154,8 @@ type Epoch struct {
 	Tools *Tools `json:"tools,omitempty"`
 	// InPlaceResize says that the API server serves pods/resize.
 	InPlaceResize bool `json:"inPlaceResize,omitempty"`
+	// JudgesDefinitions says that the engine writes the status of definitions.
+	JudgesDefinitions bool `json:"judgesDefinitions,omitempty"`
 	// Forecast is set in a plan's model, where standalone mode plays the part of KubeBlocks. No log holds it.
 	Forecast bool `json:"forecast,omitempty"`
 	// Writer names the engine, where several share a log.

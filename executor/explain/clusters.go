@@ -37,7 +37,7 @@ func ListClusters(views *store.Store, namespace string) (Clusters, error) {
 		}
 		head := tx.Cursor().Seq
 		for _, key := range tx.Clusters(namespace) {
-			if key.IsOpsRollout() {
+			if !key.IsCluster() {
 				continue
 			}
 			row, found := tx.Object(record.Ref{Kind: record.KindCluster, Namespace: key.Namespace, Name: key.Name})

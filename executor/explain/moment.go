@@ -207,7 +207,7 @@ func (s Subject) impliedCluster(tx *store.Tx, r *record.Record) (record.Key, err
 			return record.Key{}, notFound("record %d is about no Cluster in %s", r.Seq, Scope(s.Namespace))
 		}
 	}
-	switch clusters = slices.DeleteFunc(clusters, record.Key.IsOpsRollout); len(clusters) {
+	switch clusters = slices.DeleteFunc(clusters, func(k record.Key) bool { return !k.IsCluster() }); len(clusters) {
 	case 0:
 		return record.Key{}, notFound("the log has no Cluster in %s", Scope(s.Namespace))
 	case 1:

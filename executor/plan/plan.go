@@ -1,4 +1,4 @@
-// Package plan decides what happens next to one Cluster, or to one OpsRollout.
+// Package plan decides what happens next to one Cluster, to one OpsRollout, or to the definitions' status.
 //
 // Plan is a pure function. Nothing beneath this package reads a client, a
 // clock or the order of a map, so a decision can be run again from its records.
@@ -13,6 +13,7 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
+	"github.com/opslog/opslog/executor/plan/definitions"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/executor/plan/ops"
@@ -23,7 +24,7 @@ import (
 )
 
 // Version is raised whenever some view gives another plan. The scenarios check that.
-const Version = 17
+const Version = 18
 
 // Result is a plan, with what the executor needs to know and the log does not.
 type Result struct {
@@ -39,6 +40,10 @@ func Plan(v *view.View, now time.Time) Result {
 	d := draft.New(v, now)
 	var result Result
 	switch {
+	case v.Key == record.DefinitionsKey:
+		if v.Basis.Failure == "" {
+			definitions.Plan(d)
+		}
 	case v.Basis.Failure != "":
 		result = stalled(d)
 	case v.Key.IsOpsRollout():
@@ -55,10 +60,10 @@ func Plan(v *view.View, now time.Time) Result {
 func decide(d *draft.Draft) (result Result) {
 	v, l := d.View, layout.Resolve(d.View)
 	var pods *workload.Planner
-	var definitions *rollout.Planner
+	var spread *rollout.Planner
 	if l != nil && d.Mode() == record.ModeStandalone {
-		definitions = rollout.New(d, l)
-		l = definitions.Layout
+		spread = rollout.New(d, l)
+		l = spread.Layout
 		pods = workload.New(d, l)
 	}
 	held := workload.NewHolder(d, l)
@@ -79,8 +84,8 @@ func decide(d *draft.Draft) (result Result) {
 	}
 
 	if pods != nil {
-		result.Memory = pods.Finish(acting, definitions.Waits)
-		result.Memory.Rollout, result.Took = definitions.Finish(result.Memory.Waits), definitions.Took
+		result.Memory = pods.Finish(acting, spread.Waits)
+		result.Memory.Rollout, result.Took = spread.Finish(result.Memory.Waits), spread.Took
 	} else if v.Cluster() != nil {
 		result.Memory = v.Memory
 		result.Memory.Rollout, result.Memory.Shown = rollout.Suspend(v), ""

@@ -81,6 +81,9 @@ func (e *engine) discover(ctx context.Context) (record.Epoch, error) {
 			return epoch, fmt.Errorf("%s mode needs to read every %s: %w", e.Mode, kind, err)
 		}
 	}
+	if epoch.JudgesDefinitions, err = e.judgesDefinitions(ctx); err != nil {
+		return epoch, err
+	}
 	epoch.Forbidden, err = e.forbidden(ctx)
 	return epoch, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +37,26 @@ func (e *engine) forbidden(ctx context.Context) (lacking []record.Permission, er
 	return lacking, nil
 }
 
+// judgesDefinitions reports whether the engine is to write the status of definitions. One that has only
+// some namespaces does not, since another release may serve the rest, and the two would never agree.
+func (e *engine) judgesDefinitions(ctx context.Context) (bool, error) {
+	if e.Mode != record.ModeStandalone || len(e.Namespaces) > 0 {
+		return false, nil
+	}
+	client, err := authorizationclient.NewForConfig(unthrottled(e.Kube))
+	if err != nil {
+		return false, err
+	}
+	for _, kind := range record.JudgedKinds {
+		row := kinds.Get(kind)
+		row.Resource += "/status"
+		if allowed, err := mayIn(ctx, client, "patch", row, metav1.NamespaceAll); err != nil || !allowed {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
 func optionalWrites(row kinds.Row, mode record.Mode) (verbs []string) {
 	for _, access := range row.Access {
 		if access.Without == "" || access.Subresource != "" || !slices.Contains(access.Modes, mode) {
@@ -55,7 +76,8 @@ func mayIn(
 	ctx context.Context, client *authorizationclient.AuthorizationV1Client, verb string, row kinds.Row, namespaces ...string,
 ) (bool, error) {
 	for _, namespace := range namespaces {
-		asked := &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: verb, Group: row.GVR().Group, Resource: row.Resource}
+		asked := &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: verb, Group: row.GVR().Group}
+		asked.Resource, asked.Subresource, _ = strings.Cut(row.Resource, "/")
 		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: asked}}
 		review, err := client.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 		if err != nil || !review.Status.Allowed {

@@ -523,6 +523,15 @@ modes:
       - list
       - watch
     - apiGroups:
+      - apps.kubeblocks.io
+      resources:
+      - componentdefinitions/status
+      - componentversions/status
+      - clusterdefinitions/status
+      - shardingdefinitions/status
+      verbs:
+      - patch
+    - apiGroups:
       - parameters.kubeblocks.io
       resources:
       - paramconfigrenderers

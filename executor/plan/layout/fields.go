@@ -16,31 +16,33 @@ import (
 // CheckFields refuses an object, of the type T, whose spec sets a field that we do not know.
 // Such a field may rename pods or claims, or change what a request means.
 func CheckFields[T any](o *record.Object) error {
-	return refuseUnknown[T](o, func(string) bool { return true })
-}
-
-// CheckRestore refuses a Cluster with the field by which KubeBlocks 1.2 fills its volumes.
-func CheckRestore(cluster *record.Object) error {
-	// Every decision asks, so the manifest is decoded again only if it may hold the field.
-	if !bytes.Contains(cluster.Manifest, []byte(`"restore":`)) {
-		return nil
+	unknown, err := UnknownFields[T](o)
+	if err != nil {
+		return fmt.Errorf("%s cannot be read: %w", o.Ref, err)
 	}
-	return refuseUnknown[appsv1.Cluster](cluster, func(path string) bool { return strings.HasSuffix(path, ".restore") })
+	if len(unknown) > 0 {
+		return fmt.Errorf("%s sets %.300s, which this release of opslog does not know and would ignore", o.Ref, strings.Join(unknown, ", "))
+	}
+	return nil
 }
 
-func refuseUnknown[T any](o *record.Object, matters func(path string) bool) error {
+// UnknownFields returns the paths of those that the spec of an object, of the type T, sets.
+func UnknownFields[T any](o *record.Object) ([]string, error) {
 	var manifest struct {
 		Spec map[string]any `json:"spec"`
 	}
 	if err := kjson.Unmarshal(o.Manifest, &manifest); err != nil {
-		return fmt.Errorf("%s cannot be read: %w", o.Ref, err)
+		return nil, err
 	}
-	unknown, err := apis.UnknownInSpec[T](manifest.Spec)
-	if err != nil {
-		return fmt.Errorf("%s cannot be read: %w", o.Ref, err)
+	return apis.UnknownInSpec[T](manifest.Spec)
+}
+
+// AsksForRestore reports whether a Cluster has the field by which KubeBlocks 1.2 fills its volumes.
+func AsksForRestore(cluster *record.Object) bool {
+	// Every decision asks, so the manifest is decoded again only if it may hold the field.
+	if !bytes.Contains(cluster.Manifest, []byte(`"restore":`)) {
+		return false
 	}
-	if unknown = slices.DeleteFunc(unknown, func(path string) bool { return !matters(path) }); len(unknown) > 0 {
-		return fmt.Errorf("%s sets %.300s, which this release of opslog does not know and would ignore", o.Ref, strings.Join(unknown, ", "))
-	}
-	return nil
+	unknown, _ := UnknownFields[appsv1.Cluster](cluster)
+	return slices.ContainsFunc(unknown, func(path string) bool { return strings.HasSuffix(path, ".restore") })
 }

@@ -66,7 +66,7 @@ func runChecks(ctx context.Context, config *rest.Config, namespaces []string, ma
 		return nil, err
 	}
 	for _, look := range []func(context.Context) error{
-		c.server, c.crds, c.findManagers, c.release, c.permissions, c.logs, c.workloadController, c.opsController,
+		c.server, c.crds, c.findManagers, c.release, c.permissions, c.logs, c.workloadController, c.opsController, c.refusals,
 	} {
 		if err := look(ctx); err != nil {
 			return nil, fmt.Errorf("ask the API server at %s: %w", config.Host, err)

@@ -12,16 +12,15 @@ import (
 
 const annotationHostNetwork = "kubeblocks.io/host-network"
 
-func clusterFields(l *layout.Layout) (f fields) {
+func clusterFields(cluster *appsv1.Cluster) (f fields) {
 	var backup struct{ Enabled bool }
-	if raw := l.Cluster.Spec.Backup; raw != nil {
+	if raw := cluster.Spec.Backup; raw != nil {
 		backup.Enabled = json.Unmarshal(raw.Raw, &backup) != nil || backup.Enabled
 	}
 	f.add(backup.Enabled, "spec.backup")
 	for _, name := range []string{apis.AnnotationRestoreFrom, annotationHostNetwork} {
-		f.add(l.Cluster.Annotations[name] != "", "the annotation "+name)
+		f.add(cluster.Annotations[name] != "", "the annotation "+name)
 	}
-	f.add(!l.View.Epoch.Forecast && layout.CheckRestore(l.Object) != nil, "restore")
 	return f
 }
 

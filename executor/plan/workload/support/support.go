@@ -30,32 +30,36 @@ func (f fields) of(owner string) string {
 }
 
 func refuse(uses ...string) error {
-	if uses = slices.DeleteFunc(uses, func(use string) bool { return use == "" }); len(uses) == 0 {
+	var distinct fields
+	for _, use := range uses {
+		distinct.add(use != "", use)
+	}
+	if len(distinct) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s, which standalone mode does not support", strings.Join(uses, "; and "))
+	return fmt.Errorf("%s, which standalone mode does not support", strings.Join(distinct, "; and "))
 }
 
 // CheckCluster refuses a Cluster for fields that are no component's. It then names its components' too.
 func CheckCluster(l *layout.Layout) error {
-	own := clusterFields(l).of("the Cluster")
-	if own == "" {
+	own := clusterFields(l.Cluster)
+	own.add(!l.View.Epoch.Forecast && layout.AsksForRestore(l.Object), "restore")
+	if len(own) == 0 {
 		return nil
 	}
-	uses := []string{own}
-	for _, c := range l.Components {
-		for _, use := range componentUses(l, c) {
-			if !slices.Contains(uses, use) {
-				uses = append(uses, use)
-			}
-		}
-	}
-	return refuse(uses...)
+	return check(l, own, l.Components...)
 }
 
 // CheckComponent refuses a component for its own fields, and for those of its definitions.
-func CheckComponent(l *layout.Layout, c *layout.Component) error {
-	return refuse(componentUses(l, c)...)
+func CheckComponent(l *layout.Layout, c *layout.Component) error { return check(l, nil, c) }
+
+// CheckManifest refuses a Cluster for its own fields and its components', whatever its definitions are.
+func CheckManifest(cluster *appsv1.Cluster) error {
+	all := clusterFields(cluster)
+	for _, c := range layout.ComponentsOf(cluster) {
+		all.ofComponent(c, false)
+	}
+	return refuse(all.of("Cluster " + cluster.Namespace + "/" + cluster.Name))
 }
 
 // CheckDefinition refuses a ComponentDefinition that no Cluster could run.
@@ -71,15 +75,24 @@ func CheckTemplate(t appsv1.InstanceTemplate) error {
 	return refuse(f.of("the request"))
 }
 
-func componentUses(l *layout.Layout, c *layout.Component) []string {
-	var f fields
+// check refuses the fields of a Cluster that are known already, with those of some of its components and of their definitions.
+func check(l *layout.Layout, own fields, components ...*layout.Component) error {
+	var definitions []string
+	for _, c := range components {
+		own.ofComponent(c, l.View.Epoch.Forecast)
+		definitions = append(definitions, shardingUse(c.ShardingDef), definitionUse(c.Def))
+	}
+	return refuse(append([]string{own.of("the Cluster")}, definitions...)...)
+}
+
+// ofComponent adds what a component's spec uses. In a forecast, standalone mode plays KubeBlocks 1.1.
+func (f *fields) ofComponent(c *layout.Component, forecast bool) {
 	f.accessOfComponent(c)
 	f.filesOfComponent(c)
 	f.varsOfComponent(c)
-	if !l.View.Epoch.Forecast {
+	if !forecast {
 		f.laterOfComponent(c)
 	}
-	return []string{f.of("component " + c.Name), shardingUse(c.ShardingDef), definitionUse(c.Def)}
 }
 
 func definitionUse(def *appsv1.ComponentDefinition) string {
@@ -88,6 +101,7 @@ func definitionUse(def *appsv1.ComponentDefinition) string {
 	}
 	var f fields
 	f.add(def.Spec.DisableDefaultHeadlessService, "disableDefaultHeadlessService")
+	f.add(def.Spec.HostNetwork != nil && def.Spec.Runtime.HostNetwork, "hostNetwork with runtime.hostNetwork")
 	f.accessOfDefinition(def)
 	f.filesOfDefinition(def)
 	f.varsOfDefinition(def)
