@@ -10,11 +10,13 @@ import (
 const (
 	// AgentContainer is the sidecar. It has KubeBlocks' name, which kbcli and runbooks use.
 	AgentContainer = "kbagent"
+	// AgentLoader is the init container that fills a new member's volumes. It too has KubeBlocks' name.
+	AgentLoader = "kbagent-worker"
 	// AgentPort is where the sidecar listens, unless the database has taken that port.
 	AgentPort = 3501
 	// AgentFolder holds the agent's binary, in every container of the pod.
 	AgentFolder = "/opslog"
-	// AgentInputFolder holds the next four files, in the sidecar alone.
+	// AgentInputFolder holds the next files, in the sidecar alone.
 	AgentInputFolder = "/var/run/opslog"
 	// AgentTokenKey is the token's key in its Secret.
 	AgentTokenKey = "token"
@@ -23,6 +25,10 @@ const (
 	// AgentRoleFile holds the pod's role label, and AgentReportFile its AnnotationReportNumber.
 	AgentRoleFile   = "role"
 	AgentReportFile = "report"
+	// These hold the pod's AnnotationData, AnnotationLoadFrom and AnnotationDumpTo, if its definition copies data.
+	AgentDataFile     = "data"
+	AgentLoadFromFile = "load-from"
+	AgentDumpToFile   = "dump-to"
 	// AgentKeyFlag, in the sidecar's command, says that the pod has a key of its own.
 	// A pod's command cannot be changed, so nobody can talk a caller out of using the key.
 	AgentKeyFlag = "--keyed"
@@ -30,14 +36,28 @@ const (
 	AgentActionsEnv = "OPSLOG_ACTIONS"
 	// AgentVarsEnv, in the sidecar, lists the definition's vars that a call may set.
 	AgentVarsEnv = "OPSLOG_VARS"
+	// AgentTestsEnv, in the sidecar, holds the tests of the availableProbe's output.
+	AgentTestsEnv = "OPSLOG_OUTPUT_TESTS"
+	// AgentInProgress is the error with which the sidecar says that an action has yet to end.
+	AgentInProgress = "inProgress"
 	// AgentEpochHeader carries the time at which the caller's epoch began, in Unix microseconds.
 	AgentEpochHeader = "Opslog-Epoch"
 )
 
-// ReasonRoleProbe is the reason of the Event in which a sidecar reports a role.
-const ReasonRoleProbe = "roleProbe"
+// The reasons of the Events in which a sidecar reports a role, and anything else.
+const (
+	ReasonRoleProbe   = "roleProbe"
+	ReasonAgentReport = "agentReport"
+)
 
-// ActionTimeout returns how long an action with a timeoutSeconds may run. A negative one asks for the longest.
+// The actions that the sidecar runs without a call from the engine, beside the role probe.
+const (
+	ActionAvailableProbe = "availableProbe"
+	ActionDataDump       = "dataDump"
+	ActionDataLoad       = "dataLoad"
+)
+
+// ActionTimeout returns how long a probe, or an action that blocks its caller, may run. A negative one asks for the longest.
 func ActionTimeout(seconds int32) time.Duration {
 	if seconds < 0 || seconds > 60 {
 		return time.Minute

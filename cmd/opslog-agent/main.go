@@ -3,7 +3,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net"
@@ -31,7 +33,7 @@ func main() {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		PersistentPreRun:  func(*cobra.Command, []string) { status = 1 },
 	}
-	root.AddCommand(serveCommand(), &cobra.Command{
+	root.AddCommand(serveCommand(), loadCommand(), &cobra.Command{
 		Use:   "install FOLDER",
 		Short: "Copy this program into a folder",
 		Args:  cobra.ExactArgs(1),
@@ -60,21 +62,48 @@ func serveCommand() *cobra.Command {
 }
 
 func serve(ctx context.Context, port uint16, keyed bool) error {
-	for _, name := range []string{"KB_AGENT_POD_IP", apis.AgentActionsEnv} {
-		if os.Getenv(name) == "" {
-			return fmt.Errorf("%s is not set: serve runs only in a pod that opslog made", name)
-		}
+	options, err := readOptions("serve", keyed)
+	if err != nil {
+		return err
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort(os.Getenv("KB_AGENT_POD_IP"), strconv.Itoa(int(port))))
 	if err != nil {
 		return err
 	}
-	return agent.Serve(ctx, listener, agent.Options{
-		Actions: os.Getenv(apis.AgentActionsEnv), Roles: strings.Split(os.Getenv("OPSLOG_ROLES"), ","),
-		Vars: strings.Split(os.Getenv(apis.AgentVarsEnv), ","), Keyed: keyed,
+	return agent.Serve(ctx, listener, options)
+}
+
+func loadCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "load",
+		Short: "Fill a new member's volumes from another member's dump",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			options, err := readOptions("load", true)
+			if err != nil {
+				return err
+			}
+			return agent.Load(cmd.Context(), options)
+		},
+	}
+}
+
+func readOptions(verb string, keyed bool) (agent.Options, error) {
+	for _, name := range []string{"KB_AGENT_POD_IP", apis.AgentActionsEnv} {
+		if os.Getenv(name) == "" {
+			return agent.Options{}, fmt.Errorf("%s is not set: %s runs only in a pod that opslog made", name, verb)
+		}
+	}
+	options := agent.Options{
+		Pod: os.Getenv("KB_AGENT_POD_NAME"), Actions: os.Getenv(apis.AgentActionsEnv), Keyed: keyed,
+		Roles: strings.Split(os.Getenv("OPSLOG_ROLES"), ","), Vars: strings.Split(os.Getenv(apis.AgentVarsEnv), ","),
 		Inputs: apis.AgentInputFolder, State: apis.AgentFolder,
 		Report: reporter(), Logger: slog.New(slog.NewJSONHandler(os.Stderr, nil)),
-	})
+	}
+	if err := json.Unmarshal([]byte(cmp.Or(os.Getenv(apis.AgentTestsEnv), "null")), &options.OutputTests); err != nil {
+		return options, fmt.Errorf("read %s: %w", apis.AgentTestsEnv, err)
+	}
+	return options, nil
 }
 
 // reporter fails only when it is used: a pod without a role probe needs no ServiceAccount token.

@@ -77,29 +77,56 @@ func statement(event *corev1.Event, number uint64) []byte {
 	return fmt.Appendf(nil, "opslog report %q %q %q %q %d %q", about.Kind, about.Namespace, about.Name, about.UID, number, event.Message)
 }
 
-// ServerTLS serves with the key that current returns at each handshake.
+func (k Key) certificate() (*tls.Certificate, error) {
+	template := &x509.Certificate{}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, k.public(), k.private)
+	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: k.private}, err
+}
+
+// ServerTLS serves with the key that current returns at each handshake. A caller may prove a key of its own: see OfCaller.
 func ServerTLS(current func() (Key, error)) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13,
+		ClientAuth: tls.RequestClientCert,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 			key, err := current()
 			if err != nil {
 				return nil, err
 			}
-			template := &x509.Certificate{}
-			der, err := x509.CreateCertificate(rand.Reader, template, template, key.public(), key.private)
-			return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key.private}, err
+			return key.certificate()
 		},
 	}
 }
 
+// OfCaller returns the public key that the other end of a connection, which may be nil, has proved to be its own, or "".
+func OfCaller(state *tls.ConnectionState) string {
+	if state == nil || len(state.PeerCertificates) == 0 {
+		return ""
+	}
+	public, _ := state.PeerCertificates[0].PublicKey.(ed25519.PublicKey)
+	return encoding.EncodeToString(public)
+}
+
 // ClientTLS trusts only a server that has this key.
-func (k Key) ClientTLS() *tls.Config {
+func (k Key) ClientTLS() *tls.Config { return pinned(k.Public()) }
+
+// PeerTLS proves this key to another pod's sidecar, and trusts only one that has that public key.
+func (k Key) PeerTLS(public string) (*tls.Config, error) {
+	certificate, err := k.certificate()
+	if err != nil {
+		return nil, err
+	}
+	config := pinned(public)
+	config.Certificates = []tls.Certificate{*certificate}
+	return config, nil
+}
+
+func pinned(public string) *tls.Config {
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS13,
 		InsecureSkipVerify: true, //nolint:gosec // The pin takes the place of names, dates and authorities.
 		VerifyConnection: func(state tls.ConnectionState) error {
-			if !k.public().Equal(state.PeerCertificates[0].PublicKey) {
+			if public == "" || OfCaller(&state) != public {
 				return ErrStranger
 			}
 			return nil

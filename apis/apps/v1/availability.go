@@ -1,5 +1,7 @@
 package v1
 
+import "strings"
+
 // Availability says when a component counts as available.
 type Availability struct {
 	// WithPhases is a comma list of phases.
@@ -43,7 +45,7 @@ type ProbeAssertion struct {
 	And []ActionAssertion `json:"and,omitempty"`
 	Or  []ActionAssertion `json:"or,omitempty"`
 	Not *ActionAssertion  `json:"not,omitempty"`
-	// Strict asks that every result in the time window passes, and not only the last.
+	// Strict asks that every replica has a result.
 	Strict bool `json:"strict,omitempty"`
 }
 
@@ -58,4 +60,17 @@ type ActionAssertion struct {
 type OutputMatcher struct {
 	EqualTo  *string `json:"equalTo,omitempty"`
 	Contains *string `json:"contains,omitempty"`
+}
+
+// Passes reports whether what an action printed is as the assertion says. Succeed plays no part.
+func (a *ActionAssertion) Passes(stdout, stderr string) bool {
+	return a.Stdout.matches(stdout) && a.Stderr.matches(stderr)
+}
+
+func (m *OutputMatcher) matches(text string) bool {
+	if m == nil {
+		return true
+	}
+	equal := m.EqualTo == nil || text == *m.EqualTo
+	return equal && (m.Contains == nil || strings.Contains(text, *m.Contains))
 }

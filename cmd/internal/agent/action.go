@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/opslog/opslog/apis"
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 )
 
 const maxRequest = 1 << 20
@@ -27,6 +28,7 @@ type reply struct {
 	Output  []byte `json:"output,omitempty"`
 	Error   string `json:"error,omitempty"`
 	Message string `json:"message,omitempty"`
+	stderr  []byte
 }
 
 func failure(code, format string, args ...any) reply {
@@ -62,11 +64,11 @@ func (a *agent) answer(r *http.Request) (int, reply) {
 		return http.StatusOK, failure("badRequest", "read the request: %v", err)
 	}
 	action, defined := a.actions[asked.Action]
-	switch {
-	case !defined:
+	if !defined {
 		return http.StatusOK, failure("notDefined", "the action %q is not defined", asked.Action)
-	case asked.NonBlocking:
-		return http.StatusOK, failure("notImplemented", "nonBlocking is not supported")
+	}
+	if asked.Action == apis.ActionDataDump || asked.Action == apis.ActionDataLoad {
+		return http.StatusOK, failure("badRequest", "the action %s runs only to fill a new member", asked.Action)
 	}
 	var env []string
 	for name, value := range asked.Parameters {
@@ -78,11 +80,20 @@ func (a *agent) answer(r *http.Request) (int, reply) {
 		}
 		env = append(env, name+"="+value)
 	}
+	if asked.NonBlocking {
+		return http.StatusOK, a.poll(asked, action.Action, env, epoch)
+	}
+	return a.runInTurn(r.Context(), asked.Action, action.Action, env, epoch, apis.ActionTimeout(action.TimeoutSeconds))
+}
 
+// runInTurn runs an action once no other does, unless ctx has ended by then.
+func (a *agent) runInTurn(
+	ctx context.Context, name string, action appsv1.Action, env []string, epoch int64, timeout time.Duration,
+) (int, reply) {
 	select {
 	case a.turn <- struct{}{}:
 		defer func() { <-a.turn }()
-	case <-r.Context().Done():
+	case <-ctx.Done():
 		return http.StatusOK, failure("busy", "another action was running")
 	}
 	// A newer engine may have called while this one waited.
@@ -91,9 +102,9 @@ func (a *agent) answer(r *http.Request) (int, reply) {
 	}
 	// Half a switchover is worse than a whole one, so the action goes on if its caller dies.
 	began := time.Now()
-	answer := run(context.WithoutCancel(r.Context()), action.Action, env)
+	answer := run(context.WithoutCancel(ctx), action, env, timeout)
 	// The message stays out of the container's log, since it may quote a password.
-	a.Logger.Info("ran an action", "action", asked.Action, "error", answer.Error, "took", time.Since(began))
+	a.Logger.Info("ran an action", "action", name, "error", answer.Error, "took", time.Since(began))
 	select {
 	case a.acted <- struct{}{}:
 	default:

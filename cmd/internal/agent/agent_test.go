@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/cmd/internal/agent"
 	"github.com/opslog/opslog/events/podkey"
 )
@@ -23,6 +24,7 @@ import (
 type pod struct {
 	t       *testing.T
 	dir     string
+	address string
 	url     string
 	client  *http.Client
 	reports chan agent.Report
@@ -47,35 +49,60 @@ func start(t *testing.T, dir string, scripts map[string]string) *pod {
 	return restart(t, dir, scripts)
 }
 
+type fields = map[string]any
+
+func shell(dir, script string) fields {
+	return fields{"periodSeconds": 1, "exec": fields{"command": []string{"sh", "-c", `cd "$0"; ` + script, dir}}}
+}
+
 func restart(t *testing.T, dir string, scripts map[string]string) *pod {
-	actions := map[string]any{}
+	actions := map[string]fields{}
 	for name, script := range scripts {
-		action := map[string]any{"periodSeconds": 1, "exec": map[string]any{"command": []string{"sh", "-c", `cd "$0"; ` + script, dir}}}
-		if name == "slow" {
-			action["timeoutSeconds"] = 2
+		if actions[name] = shell(dir, script); name == "slow" {
+			actions[name]["timeoutSeconds"] = 2
 		}
-		actions[name] = action
 	}
+	return serve(t, dir, actions)
+}
+
+func serve(t *testing.T, dir string, actions map[string]fields) *pod {
 	text, err := json.Marshal(actions)
 	must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	p := &pod{t: t, dir: dir, url: "https://" + listener.Addr().String() + "/v1.0/action", reports: make(chan agent.Report, 100)}
+	p := &pod{t: t, dir: dir, address: listener.Addr().String(), reports: make(chan agent.Report, 100)}
+	p.url = "https://" + p.address + "/v1.0/action"
 	p.write("token", "right")
 	p.write("agent-key", "first")
 	p.client = pinnedTo(t, "first")
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
-	go func() {
-		done <- agent.Serve(ctx, listener, agent.Options{
-			Actions: string(text), Roles: []string{"leader", "follower"}, Inputs: dir, State: dir, Logger: slog.New(slog.DiscardHandler),
-			Keyed: true, Vars: []string{"A", "LD_PRELOAD"},
-			Report: func(_ context.Context, r agent.Report) error { p.reports <- r; return nil },
-		})
-	}()
+	go func() { done <- agent.Serve(ctx, listener, p.options(text)) }()
 	p.stop = sync.OnceFunc(func() { cancel(); must(t, <-done) })
 	t.Cleanup(p.stop)
 	return p
+}
+
+func (p *pod) options(actions []byte) agent.Options {
+	return agent.Options{
+		Pod: "db-0", Actions: string(actions), Roles: []string{"leader", "follower"}, Keyed: true, Vars: []string{"A", "LD_PRELOAD"},
+		OutputTests: []appsv1.ActionAssertion{
+			{Stdout: &appsv1.OutputMatcher{Contains: new("green")}}, {Stderr: &appsv1.OutputMatcher{Contains: new("down")}},
+		},
+		Inputs: p.dir, State: p.dir, Logger: slog.New(slog.DiscardHandler),
+		Report: func(_ context.Context, r agent.Report) error { p.reports <- r; return nil },
+	}
+}
+
+func (p *pod) next() agent.Report {
+	p.t.Helper()
+	select {
+	case r := <-p.reports:
+		return r
+	case <-time.After(time.Minute):
+		p.t.Fatal("no report came")
+		return agent.Report{}
+	}
 }
 
 func pinnedTo(t *testing.T, text string) *http.Client {
@@ -203,7 +230,6 @@ func TestAnswers(t *testing.T) {
 	}
 	for body, want := range map[string]string{
 		`{"action": "other"}`:                               "notDefined",
-		`{"action": "echo", "nonBlocking": true}`:           "notImplemented",
 		`{"action": "echo", "parameters": {"A=B": "c"}}`:    "badRequest",
 		`{"action": "echo", "parameters": {"A": "\u0000"}}`: "badRequest",
 		`{"action": `: "badRequest",

@@ -59,7 +59,7 @@ func (p Pod) event(report Report) ([]byte, error) {
 		Code     int    `json:"code"`
 		Output   []byte `json:"output,omitempty"`
 		Message  string `json:"message,omitempty"`
-	}{Instance: p.Component, Probe: roleProbe, Output: []byte(report.Output)}
+	}{Instance: p.Component, Probe: report.Action, Output: []byte(report.Output), Message: report.Note}
 	if report.Failure != "" {
 		result.Code, result.Message = -1, report.Failure
 	}
@@ -72,13 +72,17 @@ func (p Pod) event(report Report) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	reason := apis.ReasonAgentReport
+	if report.Action == roleProbe {
+		reason = apis.ReasonRoleProbe
+	}
 	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: fmt.Sprintf("%s.%x", p.Name, report.Time.UnixNano())},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name, UID: types.UID(p.UID),
 			FieldPath: "spec.containers{" + apis.AgentContainer + "}",
 		},
-		Type: corev1.EventTypeNormal, Reason: roleProbe, Action: roleProbe, Message: string(message),
+		Type: corev1.EventTypeNormal, Reason: reason, Action: report.Action, Message: string(message),
 		EventTime: metav1.NewMicroTime(report.Time), Source: corev1.EventSource{Component: apis.AgentContainer, Host: p.Node},
 		ReportingController: apis.AgentContainer, ReportingInstance: p.Name,
 	}

@@ -2,7 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,7 +13,6 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
-	"github.com/opslog/opslog/executor/plan/layout"
 )
 
 const (
@@ -23,61 +21,6 @@ const (
 	agentVolume      = "opslog-agent"
 	agentInputVolume = "opslog-agent-input"
 )
-
-// agentActions returns what the sidecar can be asked to run, by name.
-func agentActions(c *layout.Component) map[string]*appsv1.Action {
-	own, shard := c.Actions(), shardActions(c)
-	actions := map[string]*appsv1.Action{
-		layout.ActionSwitchover: own.Switchover, layout.ActionMemberJoin: own.MemberJoin, layout.ActionMemberLeave: own.MemberLeave,
-		layout.ActionAccountProvision: own.AccountProvision,
-		layout.ActionShardAdd:         shard.ShardAdd, layout.ActionShardRemove: shard.ShardRemove,
-	}
-	if own.RoleProbe != nil {
-		actions[layout.ActionRoleProbe] = &own.RoleProbe.Action
-	}
-	maps.DeleteFunc(actions, func(_ string, a *appsv1.Action) bool { return a == nil })
-	return actions
-}
-
-// agent is what a component's sidecars are made from.
-type agent struct {
-	// Commands is what the sidecar is told of each action.
-	Commands map[string]appsv1.Probe `json:"commands"`
-	// Image is empty if it is that of Container.
-	Image     string          `json:"image,omitempty"`
-	Container string          `json:"container"`
-	Env       []corev1.EnvVar `json:"env,omitempty"`
-}
-
-// buildAgent returns nil for a definition without actions.
-func (its *instanceSet) buildAgent() (*agent, error) {
-	c, actions := its.Component, agentActions(its.Component)
-	if len(actions) == 0 {
-		return nil, nil
-	}
-	a, owner := &agent{Commands: map[string]appsv1.Probe{}}, "ComponentDefinition "+c.Def.Name
-	for _, name := range slices.Sorted(maps.Keys(actions)) {
-		action := actions[name]
-		exec := cmp.Or(action.Exec, &appsv1.ExecAction{})
-		image := cmp.Or(c.ActionImages[name], exec.Image)
-		a.Image, a.Container, a.Env = cmp.Or(a.Image, image), cmp.Or(a.Container, exec.Container), withEnv(a.Env, exec.Env)
-		if cmp.Or(image, a.Image) != a.Image || cmp.Or(exec.Container, a.Container) != a.Container {
-			return nil, fmt.Errorf("the actions of %s name more than one image or container, and share one sidecar", owner)
-		}
-		var command appsv1.Probe
-		command.TimeoutSeconds, command.Exec = action.TimeoutSeconds, &appsv1.ExecAction{Command: slices.Concat(exec.Command, exec.Args)}
-		if probe := c.Actions().RoleProbe; name == layout.ActionRoleProbe {
-			command.InitialDelaySeconds, command.PeriodSeconds = probe.InitialDelaySeconds, probe.PeriodSeconds
-		}
-		a.Commands[name] = command
-	}
-	containers := c.Def.Spec.Runtime.Containers
-	a.Container = cmp.Or(a.Container, containers[0].Name)
-	if a.Container == disabledExporter(c) || !slices.ContainsFunc(containers, named(a.Container)) {
-		return nil, fmt.Errorf("the actions of %s name container %s, which its pods lack", owner, a.Container)
-	}
-	return a, nil
-}
 
 // actionVars leaves out the vars that something overrides in the sidecar's environment.
 func (its *instanceSet) actionVars(vars []corev1.EnvVar) map[string]string {
@@ -116,7 +59,7 @@ func (its *instanceSet) addAgent(spec *corev1.PodSpec, pt *podTemplate) {
 	inputFolder := corev1.VolumeMount{Name: agentInputVolume, MountPath: apis.AgentInputFolder, ReadOnly: true}
 	port := freePort(spec.Containers)
 	sidecar := corev1.Container{
-		Name: apis.AgentContainer, Image: cmp.Or(its.mirrored(its.agent.Image), host.Image), ImagePullPolicy: host.ImagePullPolicy,
+		Name: apis.AgentContainer, Image: cmp.Or(its.mirrored(its.agent.image), host.Image), ImagePullPolicy: host.ImagePullPolicy,
 		Command:         []string{apis.AgentFolder + "/" + agentProgram, "serve", "--port", strconv.Itoa(int(port)), apis.AgentKeyFlag},
 		Ports:           []corev1.ContainerPort{{Name: "http", ContainerPort: port}},
 		Env:             withEnv(withEnv(withEnv(pt.vars, its.agent.Env), pt.env), its.agentEnv()),
@@ -161,7 +104,7 @@ func (its *instanceSet) agentEnv() []corev1.EnvVar {
 		{Name: "OPSLOG_ROLES", Value: strings.Join(its.Roles, ",")},
 		{Name: apis.AgentVarsEnv, Value: strings.Join(its.settableVars(), ",")},
 		// The kubelet would expand $(NAME) and $$ inside the commands.
-		{Name: apis.AgentActionsEnv, Value: strings.ReplaceAll(string(draft.JSON(its.agent.Commands)), "$", "$$")},
+		{Name: apis.AgentActionsEnv, Value: strings.ReplaceAll(string(draft.JSON(its.agent.told)), "$", "$$")},
 	}
 }
 
