@@ -52,12 +52,21 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: set
+              mergeReloadAndRestart:
+                type: boolean
               parametersSchema:
                 properties:
                   cue:
                     type: string
                   topLevelKey:
                     type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              reloadAction:
+                properties:
+                  autoTrigger:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               staticParameters:

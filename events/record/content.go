@@ -28,6 +28,9 @@ type Content struct {
 	Variables map[string]string `json:"variables,omitempty"`
 	// AccountPullSecrets asks for those of a pod's ServiceAccount, which Kubernetes adds only to a pod that names none.
 	AccountPullSecrets bool `json:"accountPullSecrets,omitempty"`
+	// Parameters is set in the steps of a Reconfiguring, and Overrides in those that render the files that it may change.
+	Parameters *ParameterChange `json:"parameters,omitempty"`
+	Overrides  *Overrides       `json:"overrides,omitempty"`
 	// Custom is set in the steps of a Custom op.
 	Custom *CustomStep `json:"custom,omitempty"`
 }

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
 
 // ParametersDefinition says which parameters a configuration file has, and which of them may change.
 //
@@ -28,10 +31,13 @@ type ParametersDefinitionList struct {
 	Items []ParametersDefinition `json:"items"`
 }
 
-// ParametersDefinitionSpec is the content of a ParametersDefinition. What it says of reloading a running database is not modelled.
+// ParametersDefinitionSpec is the content of a ParametersDefinition.
 type ParametersDefinitionSpec struct {
 	FileName         string            `json:"fileName,omitempty"`
 	ParametersSchema *ParametersSchema `json:"parametersSchema,omitempty"`
+	ReloadAction     *ReloadAction     `json:"reloadAction,omitempty"`
+	// MergeReloadAndRestart, if it is false, says that a restart does not take the place of the reload action.
+	MergeReloadAndRestart *bool `json:"mergeReloadAndRestart,omitempty"`
 	// StaticParameters take effect only at a restart.
 	// +listType=set
 	StaticParameters []string `json:"staticParameters,omitempty"`
@@ -41,6 +47,12 @@ type ParametersDefinitionSpec struct {
 	// ImmutableParameters may not be changed.
 	// +listType=set
 	ImmutableParameters []string `json:"immutableParameters,omitempty"`
+}
+
+// ReloadAction is how a running database takes a change in. The triggers that run something are not modelled.
+type ReloadAction struct {
+	// AutoTrigger says that the database reads the file again by itself.
+	AutoTrigger *runtime.RawExtension `json:"autoTrigger,omitempty"`
 }
 
 // ParametersSchema names the parameters, and bounds their values.

@@ -3,6 +3,7 @@ package summary
 import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	parametersv1 "github.com/opslog/opslog/apis/parameters/v1alpha1"
 	"github.com/opslog/opslog/events/record"
@@ -18,6 +19,10 @@ func ParametersDefinition(_ *redact.Redactor, u *unstructured.Unstructured, o *r
 	spec := definition.Spec
 	o.ParametersDefinition = &record.ParametersDefinition{
 		FileName: spec.FileName, HasSchema: spec.ParametersSchema != nil, Immutable: append([]string(nil), spec.ImmutableParameters...),
+	}
+	if reload := spec.ReloadAction; reload != nil {
+		o.ParametersDefinition.AutoReload = reload.AutoTrigger != nil
+		o.ParametersDefinition.NeedsReload = reload.AutoTrigger == nil && !ptr.Deref(spec.MergeReloadAndRestart, true)
 	}
 	return nil
 }
