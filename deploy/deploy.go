@@ -7,6 +7,7 @@ import (
 )
 
 //go:generate go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 crd:maxDescLen=0 paths=../apis/... output:crd:dir=crds
+//go:generate go run ./internal/storedcrds crds
 //go:generate go run ./internal/openschema crds
 //go:generate go run ./internal/chartfiles
 

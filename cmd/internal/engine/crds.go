@@ -18,6 +18,8 @@ import (
 
 	"github.com/opslog/opslog/deploy"
 	"github.com/opslog/opslog/events/convert"
+	"github.com/opslog/opslog/events/kinds"
+	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/kube"
 )
 
@@ -28,10 +30,11 @@ var crdResource = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Ver
 // opsRolloutCRD is the one CRD that is ours alone, and so can be installed beside KubeBlocks.
 const opsRolloutCRD = "opslog.io_opsrollouts.yaml"
 
-// optionalCRDs are those that an engine runs without.
-var optionalCRDs = []string{
-	opsRolloutCRD, "operations.kubeblocks.io_opsdefinitions.yaml",
-	"parameters.kubeblocks.io_paramconfigrenderers.yaml", "parameters.kubeblocks.io_parametersdefinitions.yaml",
+// requiredCRD reports whether a file holds the CRD of a kind without which standalone mode cannot run.
+func requiredCRD(file string) bool {
+	return slices.ContainsFunc(kinds.All(), func(row kinds.Row) bool {
+		return row.Required(record.ModeStandalone) && file == row.GVR().Group+"_"+row.Resource+".yaml"
+	})
 }
 
 // installCRDs applies those of our CRDs that match a pattern and that nobody else has installed, and waits until they are served.
@@ -41,10 +44,13 @@ func installCRDs(ctx context.Context, client dynamic.Interface, pattern string, 
 		return err
 	}
 	for _, file := range files {
-		switch err := installCRD(ctx, client.Resource(crdResource), file, logger); {
+		err := installCRD(ctx, client.Resource(crdResource), file, logger)
+		// After any other error, the next start may succeed.
+		lasting := apierrors.IsForbidden(err) || apierrors.IsInvalid(err)
+		switch {
 		case err == nil:
-		case slices.Contains(optionalCRDs, file):
-			logger.Warn("a CRD cannot be installed; opslog doctor says what is lost", "file", file, "error", err)
+		case lasting && !requiredCRD(file):
+			logger.Warn("a CRD cannot be installed, so its kind cannot be used", "file", file, "error", err)
 		default:
 			return fmt.Errorf("install the CRD %s: %w", file, err)
 		}

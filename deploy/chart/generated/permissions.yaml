@@ -24,8 +24,11 @@ installCRDs:
   - clusters.apps.kubeblocks.io
   - componentdefinitions.apps.kubeblocks.io
   - componentversions.apps.kubeblocks.io
+  - configconstraints.apps.kubeblocks.io
   - servicedescriptors.apps.kubeblocks.io
   - shardingdefinitions.apps.kubeblocks.io
+  - actionsets.dataprotection.kubeblocks.io
+  - backuppolicytemplates.dataprotection.kubeblocks.io
   - opsdefinitions.operations.kubeblocks.io
   - opsrequests.operations.kubeblocks.io
   - opsrollouts.opslog.io
