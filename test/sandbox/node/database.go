@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,7 @@ type database struct {
 	key    databaseKey
 	pods   map[string]*member
 	leader *member
+	led    bool // has had a leader
 	// joined is the database's own member list. A pod is on it from when it
 	// first serves or memberJoin names it, until memberLeave names it.
 	joined map[string]bool
@@ -147,9 +149,14 @@ func (n *Node) forget(m *member) {
 
 // elect fails over if the leader cannot lead.
 func (n *Node) elect(db *database) {
-	if db.leader == nil || !db.leader.canLead() {
-		n.promote(db, db.successor())
+	if db.leader != nil && db.leader.canLead() {
+		return
 	}
+	next := db.successor()
+	if n.opts.FirstLeads && !db.led && next != nil && !strings.HasSuffix(next.pod.Name, "-0") {
+		return
+	}
+	n.promote(db, next)
 }
 
 func (n *Node) promote(db *database, m *member) {
@@ -157,6 +164,7 @@ func (n *Node) promote(db *database, m *member) {
 		n.queue.Add(db.leader.task())
 	}
 	if db.leader = m; m != nil {
+		db.led = true
 		n.record(m, Entry{Kind: LeaderElected})
 		n.queue.Add(m.task())
 	}

@@ -40,6 +40,8 @@ type Options struct {
 	StartDelay  time.Duration // from scheduled to running
 	// LabelRoles writes role labels itself, instead of reporting roles in Events.
 	LabelRoles bool
+	// FirstLeads has a component wait for its pod 0 as its first leader, so that two runs agree.
+	FirstLeads bool
 	// Elsewhere picks the pods that are only scheduled, for something else to run and to remove.
 	Elsewhere func(*corev1.Pod) bool
 }
