@@ -20,7 +20,12 @@ var actionParameters = map[string][]string{
 
 // ActionTakes reports whether a call of an action may set a variable, in a pod whose definition declares vars.
 func ActionTakes(action string, vars []string, name string) bool {
-	settable := slices.Contains(vars, name) && !LoadsCode(name)
+	// A var that reads several components yields one for each, and is listed as NAME_*.
+	covers := func(listed string) bool {
+		prefix, several := strings.CutSuffix(listed, "*")
+		return listed == name || several && strings.HasPrefix(name, prefix)
+	}
+	settable := slices.ContainsFunc(vars, covers) && !LoadsCode(name)
 	return settable || slices.Contains(actionParameters[action], name)
 }
 

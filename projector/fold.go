@@ -97,6 +97,7 @@ func (f *fold) object(o *record.Object) record.Key {
 	}
 	f.tx.PutObject(old, row)
 	f.place(old, o)
+	f.references(old, row, o)
 	f.touch(old.Key())
 	f.touch(row.Key())
 

@@ -44,6 +44,7 @@ func (tx *Tx) View(cluster record.Key) (*view.View, error) {
 	l.addOps(cluster, owner != nil && owner.Terminating())
 	if spec := record.As[appsv1.Cluster](owner); spec != nil {
 		l.addDefinitions(spec)
+		l.addReferenced(spec)
 		l.addPlaced(kinds.ByNamespace, cluster.Namespace)
 	}
 	l.addPlacement(cluster, members)
@@ -76,7 +77,7 @@ func newLoader(tx *Tx, cluster record.Key) *loader {
 }
 
 func (l *loader) build(cluster record.Key) (*view.View, error) {
-	for _, seqs := range []*[]uint64{&l.basis.Objects, &l.basis.States} {
+	for _, seqs := range []*[]uint64{&l.basis.Objects, &l.basis.States, &l.basis.Referenced} {
 		slices.Sort(*seqs)
 		*seqs = slices.Compact(*seqs)
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 // schema is raised whenever the fold or a key changes. Views of another schema are rebuilt.
-const schema = 11
+const schema = 12
 
 // CachedRecords is the usual bound on the decoded records held in memory.
 const CachedRecords = 1024

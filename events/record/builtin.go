@@ -21,7 +21,15 @@ type Claim struct {
 type Service struct {
 	Type corev1.ServiceType `json:"type,omitempty"`
 	// Addresses are the load balancer's IPs and host names.
-	Addresses []string `json:"addresses,omitempty"`
+	Addresses []string      `json:"addresses,omitempty"`
+	Ports     []ServicePort `json:"ports,omitempty"`
+}
+
+// ServicePort is one port of a Service.
+type ServicePort struct {
+	Name     string `json:"name,omitempty"`
+	Port     int32  `json:"port"`
+	NodePort int32  `json:"nodePort,omitempty"`
 }
 
 // StorageClass is the summary of a StorageClass.

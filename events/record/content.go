@@ -26,6 +26,8 @@ type Content struct {
 	// Entry says which of a ComponentDefinition's templates is meant.
 	Entry     string            `json:"entry,omitempty"`
 	Variables map[string]string `json:"variables,omitempty"`
+	// Env becomes all the data of a ConfigMap. It may be empty.
+	Env *map[string]string `json:"env,omitempty"`
 	// AccountPullSecrets asks for those of a pod's ServiceAccount, which Kubernetes adds only to a pod that names none.
 	AccountPullSecrets bool `json:"accountPullSecrets,omitempty"`
 	// Parameters is set in the steps of a Reconfiguring, and Overrides in those that render the files that it may change.

@@ -32,6 +32,8 @@ type Basis struct {
 	Outcomes []uint64 `json:"outcomes,omitempty"`
 	// Former holds the definitions that the Cluster last ran with, if those among Objects differ.
 	Former []uint64 `json:"former,omitempty"`
+	// Referenced holds what the Cluster's serviceRefs select of other Clusters.
+	Referenced []uint64 `json:"referenced,omitempty"`
 	// Line is set while the Cluster waits for its turn to take them.
 	Line *Line `json:"line,omitempty"`
 	// Targets is the decision that fixed those of an OpsRollout, and Others are the latest decisions of some of them.
@@ -43,7 +45,7 @@ type Basis struct {
 
 // All returns every record of the basis once, in rising order.
 func (b Basis) All() []uint64 {
-	all := slices.Concat([]uint64{0, b.Epoch, b.Previous, b.Targets}, b.Objects, b.States, b.Outcomes, b.Former, b.Others)
+	all := slices.Concat([]uint64{0, b.Epoch, b.Previous, b.Targets}, b.Objects, b.States, b.Outcomes, b.Former, b.Referenced, b.Others)
 	slices.Sort(all)
 	return slices.Compact(all)[1:]
 }
@@ -90,6 +92,8 @@ type Step struct {
 	Content *Content        `json:"content,omitempty"`
 	Review  *Review         `json:"review,omitempty"`
 	MadeFor *MadeFor        `json:"madeFor,omitempty"`
+	// Expressions holds the vars that the step has placeholders for, by placeholder.
+	Expressions map[string]Expression `json:"expressions,omitempty"`
 	// Waits are those that a Cluster's status is to show. Body has a placeholder for the words of each key's.
 	Waits map[string][]Wait `json:"waits,omitempty"`
 }

@@ -31,6 +31,9 @@ const MaxRequestBytes = 1 << 20
 
 // An input is a view in parts, with the op to plan among its objects, and all else that a plan reads from the store.
 type input struct {
+	// referenced is what serviceRefs select of other Clusters.
+	referenced []*record.Object
+
 	key     record.Key
 	epoch   record.Epoch
 	objects []*record.Object
@@ -116,7 +119,7 @@ func load(tx *store.Tx, op *record.Object) (*input, error) {
 	if v.Memory.Rollout.Is(record.RolloutWaiting, record.RolloutDeferred) && !in.profile.ChangesDefinition {
 		in.add(v.Former...)
 	}
-	in.memory.Rollout = nil
+	in.memory.Rollout, in.referenced = nil, v.Referenced
 	in.add(slices.DeleteFunc(objects, func(o *record.Object) bool { return o.Gone || o.Kind == record.KindOpsRequest })...)
 	in.add(tx.Needs(op)...)
 	var last uint64
@@ -198,6 +201,9 @@ func (in *input) view() (*view.View, error) {
 	basis := record.Basis{Epoch: 1, Previous: 2, States: []uint64{2}}
 	for _, o := range in.objects {
 		basis.Objects, records = append(basis.Objects, uint64(len(records))), append(records, &record.Record{Observation: o})
+	}
+	for _, o := range in.referenced {
+		basis.Referenced, records = append(basis.Referenced, uint64(len(records))), append(records, &record.Record{Observation: o})
 	}
 	return view.Build(in.key, basis, func(seq uint64) (*record.Record, error) { return records[seq], nil })
 }

@@ -47,7 +47,7 @@ type Actor struct {
 	// builtIn asks for protobuf, which is far cheaper at both ends.
 	builtIn   rest.Interface
 	dial      dialer
-	converter *convert.Converter
+	converter filler
 	slots     chan struct{}
 }
 
@@ -65,11 +65,18 @@ func New(config *rest.Config, converter *convert.Converter) (*Actor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Actor{api: api, builtIn: builtIn, dial: config.Dial, converter: converter, slots: make(chan struct{}, inFlight)}, nil
+	return &Actor{api: api, builtIn: builtIn, dial: config.Dial, converter: filler{Converter: converter}, slots: make(chan struct{}, inFlight)}, nil
 }
 
 // Do takes one step. A write that fails is followed by a live read.
 func (a *Actor) Do(ctx context.Context, step record.Step) (*record.Object, *record.Failure) {
+	if len(step.Expressions) > 0 {
+		forStep, err := a.withResults(ctx, step)
+		if err != nil {
+			return nil, a.failure(step, refusal{err})
+		}
+		a = forStep
+	}
 	if step.Custom() != nil {
 		return a.doCustom(ctx, step)
 	}
@@ -166,10 +173,14 @@ func (a *Actor) write(ctx context.Context, step record.Step) (*rest.Request, err
 		request := a.request(http.MethodDelete, step.Target).Name(step.Target.Name)
 		return request.SetHeader("Content-Type", "application/json").Body(options), err
 	}
-	body, err := a.converter.Fill(step, step.Body)
+	// A body gets the result of an expression only where withVars puts it. Elsewhere it could come back into the log.
+	body, err := a.converter.Converter.Fill(step, step.Body)
 	if step.Verb == record.VerbStatus {
 		// A status may speak of a value that no object holds any more.
 		body, err = a.converter.FillKnown(step, step.Body), nil
+	}
+	if err == nil {
+		body, err = a.withVars(ctx, step, body)
 	}
 	if err == nil && step.Content != nil {
 		body, err = a.withContent(ctx, step, body)

@@ -13,6 +13,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
 	"github.com/opslog/opslog/events/convert/summary"
@@ -44,6 +45,7 @@ func (w *World) createBuiltIn(step record.Step) (*object, error) {
 		}
 	case *corev1.Service:
 		typed.Spec.Type = cmp.Or(typed.Spec.Type, corev1.ServiceTypeClusterIP)
+		w.assignNodePorts(typed, nil)
 	}
 	first, err := w.summary.Object(typed)
 	if err != nil {
@@ -94,7 +96,7 @@ func (w *World) patchBuiltIn(o *object, step record.Step) (err error) {
 		case *corev1.PersistentVolumeClaim:
 			err = w.resizeClaim(&next, typed, patch.Spec)
 		case *corev1.Service:
-			err = changeService(&next, typed, patch.Spec)
+			err = w.changeService(&next, typed, patch.Spec)
 		case *policyv1.PodDisruptionBudget:
 			// The engine writes the whole spec.
 			typed.Spec = policyv1.PodDisruptionBudgetSpec{}
@@ -145,7 +147,7 @@ func mergeStrings(base map[string]string, patch map[string]*string) map[string]s
 	return merged
 }
 
-func changeService(next *record.Object, service *corev1.Service, patch []byte) error {
+func (w *World) changeService(next *record.Object, service *corev1.Service, patch []byte) error {
 	before, err := json.Marshal(&service.Spec)
 	if err != nil {
 		return err
@@ -158,8 +160,39 @@ func changeService(next *record.Object, service *corev1.Service, patch []byte) e
 	if err := json.Unmarshal(after, &service.Spec); err != nil {
 		return err
 	}
-	if wanted := cmp.Or(service.Spec.Type, corev1.ServiceTypeClusterIP); wanted != next.Service.Type {
-		next.Service = &record.Service{Type: wanted}
+	service.Spec.Type = cmp.Or(service.Spec.Type, corev1.ServiceTypeClusterIP)
+	w.assignNodePorts(service, next.Service.Ports)
+	var changed record.Object
+	if err := summary.Service(nil, service, &changed); err != nil {
+		return err
 	}
+	if changed.Service.Type == next.Service.Type {
+		changed.Service.Addresses = next.Service.Addresses
+	}
+	next.Service = changed.Service
 	return nil
+}
+
+const firstNodePort = 30000
+
+// assignNodePorts gives each port that needs one the node port that it had, or else one above all that are in use.
+func (w *World) assignNodePorts(service *corev1.Service, had []record.ServicePort) {
+	spec := &service.Spec
+	balancesOverNodes := spec.Type == corev1.ServiceTypeLoadBalancer && ptr.Deref(spec.AllocateLoadBalancerNodePorts, true)
+	if spec.Type != corev1.ServiceTypeNodePort && !balancesOverNodes {
+		return
+	}
+	free := int32(firstNodePort)
+	for _, other := range w.byKind[record.KindService] {
+		for _, port := range other.Service.Ports {
+			free = max(free, port.NodePort+1)
+		}
+	}
+	for i := range spec.Ports {
+		port := &spec.Ports[i]
+		if j := slices.IndexFunc(had, func(old record.ServicePort) bool { return old.Name == port.Name }); j >= 0 {
+			port.NodePort = cmp.Or(port.NodePort, had[j].NodePort)
+		}
+		port.NodePort = cmp.Or(port.NodePort, free+int32(i))
+	}
 }

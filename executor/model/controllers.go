@@ -212,7 +212,7 @@ func (w *World) balance(o *object) {
 	case o.Service.Type != corev1.ServiceTypeLoadBalancer || len(o.Service.Addresses) > 0:
 	case w.can(TaskAddress, o) && w.Elapsed(&o.due, providerDelay):
 		next := *o.Object
-		next.Service = &record.Service{Type: o.Service.Type, Addresses: []string{o.Name + ".balancer.invalid"}}
+		next.Service = &record.Service{Type: o.Service.Type, Ports: o.Service.Ports, Addresses: []string{o.Name + ".balancer.invalid"}}
 		w.commit(o, next)
 	}
 }

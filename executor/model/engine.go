@@ -79,6 +79,8 @@ type Engine struct {
 	Append func([]*record.Record) ([]*record.Record, error)
 
 	turns, statusWrites queue
+	// bystanders are Clusters that get no turn.
+	bystanders []record.Key
 }
 
 // NewEngine returns an engine whose first record must be its epoch.
@@ -100,6 +102,9 @@ func NewEngine(w *World, data *Data) *Engine {
 func (e *Engine) append(records []*record.Record) ([]*record.Record, error) {
 	stored, touched, err := e.commit(e.World.now, records)
 	for _, key := range touched {
+		if slices.Contains(e.bystanders, key) {
+			continue
+		}
 		e.turns.add(key, e.World.now)
 		if executor.ConcernStatus(stored) {
 			e.statusWrites.add(key, e.World.now)

@@ -27,6 +27,11 @@ func FromView(v *view.View, options Options) (*Engine, error) {
 		return nil, err
 	}
 	e := NewEngine(w, data)
+	for _, o := range v.Referenced {
+		if o.Kind == record.KindCluster && o.Key() != v.Key {
+			e.bystanders = append(e.bystanders, o.Key())
+		}
+	}
 	epoch := record.Epoch{
 		Mode: record.ModeStandalone, Kinds: Kinds, ClusterDomain: v.Epoch.ClusterDomain, InPlaceResize: v.Epoch.InPlaceResize,
 		Forecast: v.Epoch.Forecast, Tools: v.Epoch.Tools,
@@ -63,6 +68,12 @@ func (w *World) Seed(v *view.View) (*Data, error) {
 			return nil, fmt.Errorf("model %s: %w", o.Ref, err)
 		}
 		records = append(records, &record.Record{Observation: w.Get(o.Ref)})
+	}
+	// The log has what serviceRefs select, and the World does not: nothing happens to other Clusters.
+	for _, o := range v.Referenced {
+		if w.objects[o.Ref] == nil {
+			records = append(records, &record.Record{Observation: o})
+		}
 	}
 	w.completeSeed(v)
 	w.Settle()

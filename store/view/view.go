@@ -36,6 +36,8 @@ type View struct {
 	Results []Result
 	// Former holds the definitions that the Cluster last ran with, unless they are the view's own.
 	Former []*record.Object
+	// Referenced holds what the Cluster's serviceRefs select of other Clusters. All and Get leave it out.
+	Referenced []*record.Object
 	// Workers holds the pods of tasks and of ops' actions, by name. They are no members, so All and Get leave them out.
 	Workers []*record.Object
 	// Targets and Others are in the view of an OpsRollout. Its Clusters and ops are of any namespace.
@@ -76,6 +78,7 @@ func Build(key record.Key, basis record.Basis, get func(seq uint64) (*record.Rec
 		{"an epoch", []uint64{basis.Epoch}, v.takeEpoch},
 		{"an object", basis.Objects, v.takeObject},
 		{"an object", basis.Former, v.takeFormer},
+		{"an object", basis.Referenced, v.takeReferenced},
 		{"a decision", basis.States, v.takeStates},
 		{"a decision", []uint64{basis.Previous}, v.takePrevious},
 		{"a decision", []uint64{basis.Targets}, v.takeTargets},

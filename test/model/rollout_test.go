@@ -251,7 +251,7 @@ func TestAChangedVariableRendersNoFileOutOfTurn(t *testing.T) {
 	f.run()
 	f.wantServing("c5", "db:1.0.0", "RolloutStopped")
 	rendered := f.World.Journal()[f.mark:].Of(record.KindConfigMap, model.Patched).Names()
-	if !slices.Equal(rendered, []string{"c0-db-conf"}) {
+	if !slices.Equal(rendered, []string{"c0-db-conf", "c0-db-env"}) {
 		t.Errorf("rendered %v again", rendered)
 	}
 }

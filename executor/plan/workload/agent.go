@@ -2,7 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
+	"github.com/opslog/opslog/executor/plan/workload/vars"
 )
 
 const (
@@ -21,23 +21,6 @@ const (
 	agentVolume      = "opslog-agent"
 	agentInputVolume = "opslog-agent-input"
 )
-
-// actionVars leaves out the vars that something overrides in the sidecar's environment.
-func (its *instanceSet) actionVars(vars []corev1.EnvVar) map[string]string {
-	if its.agent == nil {
-		return nil
-	}
-	values, overrides := plainVars(vars), slices.Concat(its.agent.Env, its.Component.Spec.Env)
-	for _, template := range its.Component.Spec.Instances {
-		overrides = append(overrides, template.Env...)
-	}
-	for _, e := range overrides {
-		delete(values, e.Name)
-	}
-	// Only the kubelet can expand a reference to a Secret's value.
-	maps.DeleteFunc(values, func(_, value string) bool { return strings.Contains(value, "$(") })
-	return values
-}
 
 func named(name string) func(corev1.Container) bool {
 	return func(c corev1.Container) bool { return c.Name == name }
@@ -62,10 +45,10 @@ func (its *instanceSet) addAgent(spec *corev1.PodSpec, pt *podTemplate) {
 		Name: apis.AgentContainer, Image: cmp.Or(its.mirrored(its.agent.image), host.Image), ImagePullPolicy: host.ImagePullPolicy,
 		Command:         []string{apis.AgentFolder + "/" + agentProgram, "serve", "--port", strconv.Itoa(int(port)), apis.AgentKeyFlag},
 		Ports:           []corev1.ContainerPort{{Name: "http", ContainerPort: port}},
-		Env:             withEnv(withEnv(withEnv(pt.vars, its.agent.Env), pt.env), its.agentEnv()),
 		VolumeMounts:    append(slices.Clone(host.VolumeMounts), folder, inputFolder),
 		SecurityContext: host.SecurityContext,
 	}
+	its.setEnv(&sidecar, its.agent.Env, pt.env, its.agentEnv())
 	for i := range spec.Containers {
 		spec.Containers[i].VolumeMounts = append(spec.Containers[i].VolumeMounts, readOnlyFolder)
 	}
@@ -102,21 +85,10 @@ func (its *instanceSet) agentEnv() []corev1.EnvVar {
 		field("KB_AGENT_POD_UID", "metadata.uid"), field("KB_AGENT_POD_IP", "status.podIP"), field("KB_AGENT_NODE_NAME", "spec.nodeName"),
 		{Name: "OPSLOG_COMPONENT", Value: its.Name},
 		{Name: "OPSLOG_ROLES", Value: strings.Join(its.Roles, ",")},
-		{Name: apis.AgentVarsEnv, Value: strings.Join(its.settableVars(), ",")},
+		{Name: apis.AgentVarsEnv, Value: strings.Join(vars.Settable(its.Component.Def), ",")},
 		// The kubelet would expand $(NAME) and $$ inside the commands.
 		{Name: apis.AgentActionsEnv, Value: strings.ReplaceAll(string(draft.JSON(its.agent.told)), "$", "$$")},
 	}
-}
-
-// settableVars names the vars whose current values a call may bring. Only the kubelet reads Secrets and ConfigMaps.
-func (its *instanceSet) settableVars() (names []string) {
-	for _, v := range its.Component.Def.Spec.Vars {
-		from := cmp.Or(v.ValueFrom, &appsv1.VarSource{})
-		if from.SecretKeyRef == nil && from.ConfigMapKeyRef == nil && from.CredentialVarRef == nil {
-			names = append(names, v.Name)
-		}
-	}
-	return names
 }
 
 func freePort(containers []corev1.Container) int32 {

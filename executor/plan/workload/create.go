@@ -86,7 +86,7 @@ func (its *instanceSet) readmit(name string) bool {
 
 // makePod makes a member's pod with what it mounts, and reports whether it could try.
 func (its *instanceSet) makePod(name, why string) bool {
-	if !its.readmit(name) || !its.ensureClaims(name) || !its.ensureKey(name) {
+	if !its.varsAllow(name) || !its.readmit(name) || !its.ensureClaims(name) || !its.ensureKey(name) {
 		return false
 	}
 	its.try(its.createPod(name, why))

@@ -151,7 +151,7 @@ func (its *instanceSet) podSpec(name string, pt *podTemplate) *corev1.PodSpec {
 	}
 	for container := range allContainers(spec) {
 		container.Image = its.mirrored(c.Images[container.Name])
-		container.Env = withEnv(withEnv(pt.vars, container.Env), pt.env)
+		its.setEnv(container, pt.env)
 		for _, mount := range container.VolumeMounts {
 			if !slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {
 				setVolume(corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})

@@ -34,7 +34,7 @@ const (
 // podTemplate is what the pods of one instance template should be.
 type podTemplate struct {
 	template    appsv1.InstanceTemplate
-	vars, env   []corev1.EnvVar
+	env         []corev1.EnvVar
 	resources   corev1.ResourceRequirements
 	scheduling  appsv1.SchedulingPolicy
 	claims      []appsv1.VolumeClaimTemplate
@@ -48,7 +48,7 @@ type podTemplate struct {
 
 func (its *instanceSet) buildPodTemplates() error {
 	c := its.Component
-	vars, err := its.vars()
+	err := its.resolveVars()
 	if err != nil {
 		return err
 	}
@@ -63,13 +63,14 @@ func (its *instanceSet) buildPodTemplates() error {
 	if its.agent, err = its.buildAgent(); err != nil {
 		return err
 	}
-	if err := its.listResources(plainVars(vars)); err != nil {
+	if err := its.listResources(its.vars.ForTemplates); err != nil {
 		return err
 	}
+	its.addVarResources()
 	scheduling := cmp.Or(c.Spec.SchedulingPolicy, its.p.l.Cluster.Spec.SchedulingPolicy, &appsv1.SchedulingPolicy{})
 	for _, template := range append([]appsv1.InstanceTemplate{{}}, c.Spec.Instances...) {
 		pt := &podTemplate{
-			template: template, vars: vars, env: withEnv(c.Spec.Env, template.Env),
+			template: template, env: withEnv(c.Spec.Env, template.Env),
 			resources: c.Resources(template.Name), claims: c.ClaimTemplates(template.Name),
 			scheduling:  *cmp.Or(template.SchedulingPolicy, scheduling),
 			labels:      merged(c.Def.Spec.Labels, c.Spec.Labels, template.Labels, its.memberLabels(template.Name)),
@@ -80,7 +81,6 @@ func (its *instanceSet) buildPodTemplates() error {
 		pt.applied = hash([]any{pt.labels, pt.annotations})
 		its.podTemplates[template.Name] = pt
 	}
-	its.Vars = its.actionVars(vars)
 	return nil
 }
 
@@ -106,6 +106,7 @@ func (its *instanceSet) revisionInputs(pt *podTemplate) []byte {
 	scheduling := pt.scheduling
 	scheduling.Tolerations = nil
 	note("env", pt.env, len(pt.env) > 0)
+	note("secrets", its.vars.Secrets, len(its.vars.Secrets) > 0)
 	note("claims", claims, len(claims) > 0)
 	note("restarts", restarts, len(restarts) > 0)
 	note("scheduling", scheduling, true)

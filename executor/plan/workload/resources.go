@@ -26,6 +26,8 @@ type ownedResource struct {
 	account string
 	// applied changes when the object has to be written again. A generated Secret has none, and never is.
 	applied string
+	// onHold says that it cannot be written yet, and that a wait says why.
+	onHold bool
 }
 
 func (its *instanceSet) listResources(vars map[string]string) error {
@@ -51,7 +53,7 @@ func (its *instanceSet) outdated(r ownedResource) bool {
 	if o == nil {
 		return true
 	}
-	return r.applied != "" && o.Annotations[annotationApplied] != r.applied
+	return r.onHold || r.applied != "" && o.Annotations[annotationApplied] != r.applied
 }
 
 // resourcesExist reports whether a pod made now would get all that the spec asks for.
@@ -68,6 +70,10 @@ func (its *instanceSet) syncResources() (usable bool) {
 			continue
 		}
 		o, before := its.d.View.Get(r.kind, r.name), len(its.waits)
+		if r.onHold {
+			usable = usable && o != nil
+			continue
+		}
 		if r.account == "" || !its.passwordLost(r) {
 			its.try(its.resourceStep(r, o))
 		}

@@ -1,288 +1,165 @@
 package workload
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"regexp"
+	"bytes"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/plan/workload/vars"
 )
 
-// errOptional means that the source of an optional var holds nothing.
-var errOptional = errors.New("its optional source has no value")
-
-func noValue(required bool) error {
-	if required {
-		return errors.New("its source has no value")
-	}
-	return errOptional
+// varSources answers for a Planner what the vars ask of it.
+type varSources struct {
+	p *Planner
+	// forActions leaves the members that are on their way out off the lists of pods.
+	forActions bool
 }
 
-// vars resolves the definition's vars. They go straight into each container's
-// environment, where the kubelet expands $(NAME), and are left out of the
-// revision: a changed value reaches a pod when it is next made.
-func (its *instanceSet) vars() ([]corev1.EnvVar, error) {
-	if err := its.checkServiceRefs(); err != nil {
-		return nil, err
+// Pods gives a starting container the members that have yet to leave too, since it may be one of them.
+// An action gets them only while a newcomer may have to copy one.
+func (s varSources) Pods(of *layout.InstanceSet) []string {
+	its := s.p.instanceSets[of.Name]
+	if !s.forActions || its.awaitsNewcomer() {
+		return its.roster()
 	}
-	var env []corev1.EnvVar
-	for _, v := range its.Component.Def.Spec.Vars {
-		value, err := its.resolveVar(v)
-		if errors.Is(err, errOptional) {
-			if v.Value == "" {
-				continue
-			}
-			value, err = corev1.EnvVar{Value: v.Value}, nil
-		}
-		if err != nil {
-			return nil, fmt.Errorf("var %s of ComponentDefinition %s: %w", v.Name, its.Component.Def.Name, err)
-		}
-		value.Name = v.Name
-		env = append(env, value)
-	}
-	return env, nil
+	return slices.DeleteFunc(its.roster(), func(name string) bool { return !its.Wants(name) })
 }
 
-// choice is one field of a var's source.
-type choice struct {
-	option appsv1.VarOption
-	value  corev1.EnvVar
+func (s varSources) Services(of *layout.InstanceSet) []appsv1.ComponentService {
+	return declaredServices(of.Component)
 }
 
-func plain(option appsv1.VarOption, value string) choice {
-	return choice{option, corev1.EnvVar{Value: value}}
+func (s varSources) Removed(of *layout.InstanceSet) bool {
+	return s.p.instanceSets[of.Name].memory.Shard == record.StandingLeft
 }
 
-func choose(choices ...choice) (corev1.EnvVar, error) {
-	for _, c := range choices {
-		if c.option == "" {
-			continue
-		}
-		if c.value == (corev1.EnvVar{}) {
-			return c.value, noValue(c.option == appsv1.VarRequired)
-		}
-		return c.value, nil
+// resolveVars also sets those of actions. No value is part of a pod's revision.
+func (its *instanceSet) resolveVars() (err error) {
+	if its.vars, err = vars.Resolve(its.p.l, its.InstanceSet, varSources{p: its.p}); err != nil {
+		return err
 	}
-	return corev1.EnvVar{}, errors.New("it asks for a field that standalone mode does not support")
-}
-
-func (its *instanceSet) resolveVar(v appsv1.EnvVar) (corev1.EnvVar, error) {
-	cluster, from := its.p.l.Cluster, v.ValueFrom
-	switch {
-	case from == nil:
-		return corev1.EnvVar{Value: v.Value}, nil
-	case from.SecretKeyRef != nil || from.ConfigMapKeyRef != nil:
-		return corev1.EnvVar{ValueFrom: &corev1.EnvVarSource{SecretKeyRef: from.SecretKeyRef, ConfigMapKeyRef: from.ConfigMapKeyRef}}, nil
-	case from.ClusterVarRef != nil:
-		ref, uid := from.ClusterVarRef, its.p.l.Object.UID
-		return choose(plain(ref.Namespace, cluster.Namespace), plain(ref.ClusterName, cluster.Name), plain(ref.ClusterUID, uid))
-	case from.ComponentVarRef != nil:
-		return its.componentVar(from.ComponentVarRef)
-	case from.CredentialVarRef != nil:
-		return its.credentialVar(from.CredentialVarRef)
-	case from.ServiceVarRef != nil:
-		return its.serviceVar(from.ServiceVarRef)
-	case from.ResourceVarRef != nil:
-		return its.resourceVar(from.ResourceVarRef)
-	case from.ServiceRefVarRef != nil:
-		return its.serviceRefVar(from.ServiceRefVarRef)
+	its.Vars = its.vars.Plain
+	shrinks := func(other *layout.InstanceSet) bool {
+		return len(its.p.instanceSets[other.Name].roster()) > len(other.Instances)
 	}
-	// TLS and the host network are refused when switched on, so here they are off.
-	return corev1.EnvVar{}, errOptional
-}
-
-func (its *instanceSet) serviceRefVar(ref *appsv1.ServiceRefVarRef) (corev1.EnvVar, error) {
-	descriptor, err := its.descriptor(ref.Name)
-	if descriptor == nil {
-		return corev1.EnvVar{}, cmp.Or(err, noValue(!ref.Optional))
+	if its.holdsTemplates() || !slices.ContainsFunc(its.p.l.InstanceSets(), shrinks) {
+		return nil
 	}
-	field := func(option appsv1.VarOption, v *appsv1.CredentialVar) choice {
-		if v == nil {
-			return choice{option: option}
-		}
-		return choice{option, corev1.EnvVar{Value: v.Value, ValueFrom: v.ValueFrom}}
+	forActions, err := vars.Resolve(its.p.l, its.InstanceSet, varSources{p: its.p, forActions: true})
+	if err != nil {
+		return err
 	}
-	spec, auth := &descriptor.Spec, cmp.Or(descriptor.Spec.Auth, &appsv1.ServiceAuth{})
-	value, err := choose(field(ref.Endpoint, spec.Endpoint), field(ref.Host, spec.Host), field(ref.Port, spec.Port),
-		field(ref.PodFQDNs, spec.PodFQDNs), field(ref.Username, auth.Username), field(ref.Password, auth.Password))
-	// A pod reads only its own namespace's Secrets, and a password must not cross into another's pods.
-	asksForCredential := err == nil && (ref.Username != "" || ref.Password != "")
-	private := value.ValueFrom != nil || asksForCredential
-	if private && descriptor.Namespace != its.p.l.Cluster.Namespace {
-		err = fmt.Errorf("ServiceDescriptor %s is in another namespace, so its credentials and references cannot be used", descriptor.Name)
-	}
-	return value, err
-}
-
-// descriptor returns what the Cluster binds a declared service reference to, or nil.
-func (its *instanceSet) descriptor(name string) (*appsv1.ServiceDescriptor, error) {
-	for _, ref := range its.Component.Spec.ServiceRefs {
-		if ref.Name != name {
-			continue
-		}
-		namespace := cmp.Or(ref.Namespace, its.p.l.Cluster.Namespace)
-		wanted := record.Ref{Kind: record.KindServiceDescriptor, Namespace: namespace, Name: ref.ServiceDescriptor}
-		for _, o := range its.d.View.All(record.KindServiceDescriptor) {
-			if o.Ref == wanted {
-				return record.As[appsv1.ServiceDescriptor](o), o.Unreadable
-			}
-		}
-		return nil, layout.AbsentError{Ref: wanted}
-	}
-	return nil, nil
-}
-
-func (its *instanceSet) checkServiceRefs() error {
-	for _, declared := range its.Component.Def.Spec.ServiceRefDeclarations {
-		descriptor, err := its.descriptor(declared.Name)
-		switch {
-		case err != nil:
-			return err
-		case descriptor == nil && !declared.Optional:
-			return fmt.Errorf("serviceRefs lacks %s, which ComponentDefinition %s requires", declared.Name, its.Component.Def.Name)
-		case descriptor == nil:
-		case !slices.ContainsFunc(declared.ServiceRefDeclarationSpecs, func(s appsv1.ServiceRefDeclarationSpec) bool {
-			fits, _ := regexp.MatchString(s.ServiceVersion, descriptor.Spec.ServiceVersion)
-			return fits && strings.EqualFold(s.ServiceKind, descriptor.Spec.ServiceKind)
-		}):
-			return fmt.Errorf("ServiceDescriptor %s offers %s %s, which serviceRef %s does not accept",
-				descriptor.Name, descriptor.Spec.ServiceKind, descriptor.Spec.ServiceVersion, declared.Name)
-		}
-	}
+	its.Vars = forActions.Plain
+	maps.Copy(its.vars.Expressions, forActions.Expressions)
 	return nil
 }
 
-// fromComponent reads a var from the component that a selector chooses.
-func (its *instanceSet) fromComponent(selector appsv1.ObjectSelector, read func(*layout.InstanceSet) []choice) (corev1.EnvVar, error) {
-	matches := []*layout.InstanceSet{its.InstanceSet}
-	if selector.CompDef != "" && !apis.Matches(selector.CompDef, its.Component.Def.Name) {
-		matches = slices.DeleteFunc(its.p.l.InstanceSets(), func(other *layout.InstanceSet) bool {
-			return other.Component.Def == nil || !apis.Matches(selector.CompDef, other.Component.Def.Name)
+// holdsTemplates reports whether the definition keeps its files out of ConfigMaps, because whoever edits one could run code.
+func (its *instanceSet) holdsTemplates() bool {
+	return slices.ContainsFunc(its.fileTemplates(), func(t appsv1.FileTemplate) bool { return t.Template == "" })
+}
+
+// envName returns that of the ConfigMap with the plain vars, or "" if the pods hold those themselves.
+func (its *instanceSet) envName() string {
+	nameTaken := slices.ContainsFunc(its.fileTemplates(), func(t appsv1.FileTemplate) bool { return t.Name == "env" })
+	if len(its.Component.Def.Spec.Vars) == 0 || its.holdsTemplates() || nameTaken {
+		return ""
+	}
+	return its.Workload + "-env"
+}
+
+// addVarResources adds that ConfigMap. While a var is awaited, it and the files stay as they are.
+func (its *instanceSet) addVarResources() {
+	if name := its.envName(); name != "" {
+		its.resources = append(its.resources, ownedResource{
+			kind: record.KindConfigMap, name: name, why: "give the containers the definition's vars", fields: draft.Fields{},
+			content: &record.Content{Env: &its.vars.Plain}, applied: hash(its.vars.Plain),
 		})
 	}
-	if len(matches) > 1 {
-		return corev1.EnvVar{}, fmt.Errorf("compDef %s matches %d components", selector.CompDef, len(matches))
+	for i, r := range its.resources {
+		readsVars := r.content != nil && (r.content.Template != nil || r.content.Env != nil)
+		its.resources[i].onHold = readsVars && len(its.vars.Waits) > 0
 	}
-	if len(matches) == 1 {
-		if choices := read(matches[0]); choices != nil {
-			return choose(choices...)
-		}
+}
+
+// varsAllow reports whether a pod made now would get its vars. A member that has run before can do with those that it had.
+func (its *instanceSet) varsAllow(pod string) bool {
+	current := len(its.vars.Waits) == 0
+	name := its.envName()
+	if name == "" {
+		return current
 	}
-	return corev1.EnvVar{}, noValue(!selector.Optional)
+	o := its.d.View.Get(record.KindConfigMap, name)
+	if its.memory.Booting || its.memory.Members[pod] == record.StandingNew {
+		return current && o != nil && o.Annotations[annotationApplied] == hash(its.vars.Plain)
+	}
+	return o != nil && !its.vars.Incomplete
 }
 
-func (its *instanceSet) componentVar(ref *appsv1.ComponentVarRef) (corev1.EnvVar, error) {
-	return its.fromComponent(ref.ObjectSelector, func(of *layout.InstanceSet) []choice {
-		roster := its.p.instanceSets[of.Name].roster()
-		list := func(option appsv1.VarOption, suffix string) choice {
-			names := make([]string, len(roster))
-			for i, name := range roster {
-				names[i] = name + suffix
-			}
-			// A component with no pods has an empty list, which is a value.
-			return choice{option, corev1.EnvVar{Name: "list", Value: strings.Join(names, ",")}}
-		}
-		return []choice{list(ref.PodNames, ""), list(ref.PodFQDNs, "."+its.p.l.Domain(of)),
-			plain(ref.ComponentName, of.Workload), plain(ref.ShortName, of.Name),
-			plain(ref.Replicas, strconv.Itoa(int(of.Component.Spec.Replicas))), plain(ref.ServiceVersion, of.Component.Version)}
-	})
-}
-
-func (its *instanceSet) credentialVar(ref *appsv1.CredentialVarRef) (corev1.EnvVar, error) {
-	return its.fromComponent(ref.ObjectSelector, func(of *layout.InstanceSet) []choice {
-		if !slices.ContainsFunc(of.Component.Def.Spec.SystemAccounts, func(a appsv1.SystemAccount) bool { return a.Name == ref.Name }) {
-			return nil
-		}
-		key := func(option appsv1.VarOption, key string) choice {
-			secret := &corev1.SecretKeySelector{Key: key}
-			secret.Name = apis.AccountSecretName(of.Workload, ref.Name)
-			return choice{option, corev1.EnvVar{ValueFrom: &corev1.EnvVarSource{SecretKeyRef: secret}}}
-		}
-		return []choice{key(ref.Username, corev1.BasicAuthUsernameKey), key(ref.Password, corev1.BasicAuthPasswordKey)}
-	})
-}
-
-func (its *instanceSet) serviceVar(ref *appsv1.ServiceVarRef) (corev1.EnvVar, error) {
-	return its.fromComponent(ref.ObjectSelector, func(of *layout.InstanceSet) []choice {
-		if ref.Name == "headless" {
-			return []choice{plain(ref.Host, apis.HeadlessServiceName(of.Workload))}
-		}
-		declared := declaredServices(of.Component)
-		i := slices.IndexFunc(declared, func(s appsv1.ComponentService) bool { return s.Name == ref.Name })
-		if i < 0 {
-			return nil
-		}
-		s := declared[i]
-		serviceType := cmp.Or(s.Spec.Type, corev1.ServiceTypeClusterIP)
-		choices := []choice{plain(ref.ServiceType, string(serviceType))}
-		// Addresses of single pods, and node ports, are not in the view.
-		if !s.PodService {
-			choices = append(choices, plain(ref.Host, layout.ServiceName(of.Workload, s.ServiceName)))
-		}
-		if ref.Port != nil && !s.PodService && serviceType == corev1.ServiceTypeClusterIP {
-			number := ""
-			if j := slices.IndexFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == ref.Port.Name }); j >= 0 {
-				number = strconv.Itoa(int(s.Spec.Ports[j].Port))
-			}
-			choices = append(choices, plain(cmp.Or(ref.Port.Option, appsv1.VarRequired), number))
-		}
-		return choices
-	})
-}
-
-func (its *instanceSet) resourceVar(ref *appsv1.ResourceVarRef) (corev1.EnvVar, error) {
-	return its.fromComponent(ref.ObjectSelector, func(of *layout.InstanceSet) []choice {
-		integer := func(option appsv1.VarOption, amount *resource.Quantity) choice {
-			if amount.IsZero() {
-				return choice{option: option}
-			}
-			return plain(option, strconv.FormatInt(amount.Value(), 10))
-		}
-		r := of.Component.Resources("")
-		requests := layout.Overlay(r.Limits, r.Requests)
-		choices := []choice{integer(ref.CPU, requests.Cpu()), integer(ref.CPULimit, r.Limits.Cpu()),
-			integer(ref.Memory, requests.Memory()), integer(ref.MemoryLimit, r.Limits.Memory())}
-		if ref.Storage != nil {
-			size := &resource.Quantity{}
-			for _, claim := range of.Component.Spec.VolumeClaimTemplates {
-				if claim.Name == ref.Storage.Name {
-					size = claim.Spec.Resources.Requests.Storage()
-				}
-			}
-			choices = append(choices, integer(cmp.Or(ref.Storage.Option, appsv1.VarRequired), size))
-		}
-		return choices
-	})
-}
-
-var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
-
-// plainVars returns the values that templates see, with $(NAME) expanded as the kubelet will.
-func plainVars(env []corev1.EnvVar) map[string]string {
-	values := map[string]string{}
-	for _, e := range env {
-		if e.ValueFrom != nil {
-			continue
-		}
-		values[e.Name] = reference.ReplaceAllStringFunc(e.Value, func(text string) string {
-			if text == "$$" {
-				return "$"
-			}
-			if value, known := values[text[2:len(text)-1]]; known {
-				return value
-			}
-			return text
+// setEnv gives a container the vars, then its own env, and then more. Of two with the same name, the later wins.
+func (its *instanceSet) setEnv(container *corev1.Container, more ...[]corev1.EnvVar) {
+	env := slices.Clone(its.vars.Env)
+	if name := its.envName(); name != "" {
+		source := &corev1.ConfigMapEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}, Optional: new(false)}
+		container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{ConfigMapRef: source})
+		env = slices.DeleteFunc(env, func(e corev1.EnvVar) bool {
+			_, plain := its.vars.Plain[e.Name]
+			return plain
 		})
 	}
-	return values
+	var last []corev1.EnvVar
+	for _, list := range more {
+		last = withEnv(last, list)
+	}
+	env = slices.Concat(env, container.Env, last)
+	container.Env = nil
+	for i, e := range env {
+		if !overridden(e.Name, env[i+1:]) {
+			container.Env = append(container.Env, e)
+		}
+	}
+}
+
+// overridden reports whether a later entry takes a name before any has read it.
+func overridden(name string, later []corev1.EnvVar) bool {
+	for _, e := range later {
+		if strings.Contains(e.Value, "$("+name+")") {
+			return false
+		}
+		// The planner cannot see what a digest refers to.
+		if strings.Contains(e.Value, record.DigestPrefix) && e.Name != name {
+			return false
+		}
+		if e.Name == name {
+			return true
+		}
+	}
+	return false
+}
+
+// attachExpressions gives each step those that it has placeholders for, whichever planner took it.
+func (p *Planner) attachExpressions() {
+	all := map[string]record.Expression{}
+	for _, its := range p.instanceSets {
+		if its.vars != nil {
+			maps.Copy(all, its.vars.Expressions)
+		}
+	}
+	if len(all) == 0 {
+		return
+	}
+	for i, step := range p.d.Steps {
+		text, used := draft.JSON(step), maps.Clone(all)
+		maps.DeleteFunc(used, func(placeholder string, _ record.Expression) bool { return !bytes.Contains(text, []byte(placeholder)) })
+		if len(used) > 0 {
+			p.d.Steps[i].Expressions = used
+		}
+	}
 }

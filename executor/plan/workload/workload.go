@@ -23,6 +23,7 @@ import (
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/executor/plan/workload/support"
+	"github.com/opslog/opslog/executor/plan/workload/vars"
 )
 
 // Planner plans one decision's work on one Cluster.
@@ -70,6 +71,7 @@ type instanceSet struct {
 	forgotten bool
 	// podTemplates is keyed by instance template.
 	podTemplates map[string]*podTemplate
+	vars         *vars.Resolved
 	agent        *agent
 	resources    []ownedResource
 	// volumeWaits concern claims that should grow, and hold up nothing else.
@@ -174,6 +176,7 @@ func (its *instanceSet) act() {
 	default:
 		relabelled := its.labelRoles()
 		its.vetClaims()
+		its.wait(its.vars.Waits...)
 		usable := its.syncResources()
 		if usable {
 			its.createPods()
@@ -299,6 +302,7 @@ func (p *Planner) MemberState(its *layout.InstanceSet, pod string) record.Standi
 // Finish writes the Cluster's status, and returns what the next decision should remember.
 // Others are waits of the Cluster that hold up none of its ops.
 func (p *Planner) Finish(acted bool, others []record.Wait) record.Memory {
+	p.attachExpressions()
 	memory := record.Memory{ClusterUID: p.l.Object.UID, Components: map[string]record.ComponentMemory{}, Waits: p.d.View.Memory.Waits}
 	memory.Propagation, memory.Shown = p.propagation, p.d.Shown()
 	waits := slices.Concat(others, p.waits, p.serviceWaits, p.guardWaits, p.keptWaits())

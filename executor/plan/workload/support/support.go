@@ -89,7 +89,6 @@ func check(l *layout.Layout, own fields, components ...*layout.Component) error 
 func (f *fields) ofComponent(c *layout.Component, forecast bool) {
 	f.accessOfComponent(c)
 	f.filesOfComponent(c)
-	f.varsOfComponent(c)
 	if !forecast {
 		f.laterOfComponent(c)
 	}
@@ -104,7 +103,6 @@ func definitionUse(def *appsv1.ComponentDefinition) string {
 	f.add(def.Spec.HostNetwork != nil && def.Spec.Runtime.HostNetwork, "hostNetwork with runtime.hostNetwork")
 	f.accessOfDefinition(def)
 	f.filesOfDefinition(def)
-	f.varsOfDefinition(def)
 	f.actionsOfDefinition(def)
 	f.sidecarOfDefinition(def)
 	return f.of("ComponentDefinition " + def.Name)
