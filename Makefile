@@ -85,6 +85,11 @@ test-node: build ## Run ops and faults on a real kubelet, in an emulated virtual
 test-databases: build ## Run every op on real databases; DATABASES picks some
 	OPSLOG_DATABASES="$(DATABASES)" $(GO_TEST) -count 1 -timeout 90m -v ./test/databases
 
+.PHONY: test-real-addons
+test-real-addons: build ## Run the stock addons in ADDONS on real databases; RUN picks tests; skips without ADDONS
+	ADDONS="$(abspath $(ADDONS))" OPSLOG_REAL_ADDONS="$(or $(OPERATOR),standalone)" \
+		$(GO_TEST) -count 1 -v -timeout 90m -run '$(RUN)' -artifacts -outputdir "$(CURDIR)/bin" ./test/realaddons
+
 write-gaps: ## Measure the longest gap in writes during a rolling vscale
 	OPSLOG_DATABASES="$(DATABASES)" OPSLOG_GAP_ROLLS=$(ROLLS) go test -count 1 -timeout 90m -v -run WriteGaps ./test/databases
 

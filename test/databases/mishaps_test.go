@@ -1,9 +1,6 @@
 package databases
 
 import (
-	"bytes"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -11,7 +8,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	opsv1alpha1 "github.com/opslog/opslog/apis/operations/v1alpha1"
@@ -24,7 +20,7 @@ func TestMishaps(t *testing.T) {
 			mishap(s)
 			s.Check(w, 3)
 		}
-		checkNoSecretLogged(s)
+		s.CheckNoSecretLogged(s.complaint)
 	})
 }
 
@@ -94,30 +90,4 @@ func rejectedConfig(s *site) {
 	}
 	configure(s.good)
 	s.AwaitOp(op, opsv1alpha1.OpsSucceed)
-}
-
-func checkNoSecretLogged(s *site) {
-	secrets, err := s.Clientset.CoreV1().Secrets(s.Namespace).List(s.T.Context(), metav1.ListOptions{})
-	s.Must(err)
-	var values [][]byte
-	for _, secret := range secrets.Items {
-		delete(secret.Data, corev1.BasicAuthUsernameKey)
-		for _, value := range secret.Data {
-			values = append(values, value, base64.StdEncoding.AppendEncode(nil, value))
-		}
-	}
-	var logged []byte
-	for seq := range s.Head() {
-		var record json.RawMessage
-		s.Must(s.Engine.Get(s.T.Context(), fmt.Sprint("/api/v1/records/", seq+1), &record))
-		logged = append(logged, record...)
-	}
-	if len(values) == 0 || !bytes.Contains(logged, []byte(s.complaint)) {
-		s.T.Fatalf("there are %d secret values, and the log as read lacks even %q", len(values), s.complaint)
-	}
-	for _, value := range values {
-		if bytes.Contains(logged, value) || bytes.Contains(s.Engine.Log(), value) {
-			s.T.Error("a generated secret is in the log")
-		}
-	}
 }

@@ -36,6 +36,15 @@ var Kinds = map[string]Kind{
 	"mysql":   {harness.MySQL, "primary", "secondary", 1, connectMySQL},
 }
 
+// StockKinds holds the examples of KubeBlocks' addons that can be run, by the path of the example without its extension.
+var StockKinds = map[string]Kind{
+	"etcd/cluster":           {harness.Database{Cluster: "etcd-cluster", Component: "etcd"}, "leader", "follower", 3, connectStockEtcd},
+	"etcd/cluster-with-tls":  {harness.Database{Cluster: "etcd-cluster-tls", Component: "etcd"}, "leader", "follower", 3, connectStockEtcd},
+	"redis/cluster":          {harness.Database{Cluster: "redis-replication", Component: "redis"}, "primary", "secondary", 2, connectRedis},
+	"redis/cluster-sharding": {harness.Database{Cluster: "redis-sharding", Component: "shard"}, "primary", "secondary", 2, connectRedisCluster},
+	"zookeeper/cluster":      {harness.Database{Cluster: "zookeeper-cluster", Component: "zookeeper"}, "leader", "follower", 3, connectZooKeeper},
+}
+
 // A Client learns nothing from opslog but where the database's Service leads.
 type Client interface {
 	write(ctx context.Context, key int) error
@@ -52,6 +61,8 @@ type Site struct {
 	DB Client
 	// Resolve gives the address of a pod, by its name or its host name.
 	Resolve func(host string) (string, error)
+	// Service, if set, is the one that clients use. Resolve must know it.
+	Service string
 	// WritePause is the time between two writes.
 	WritePause time.Duration
 }
@@ -70,6 +81,11 @@ func (s *Site) Create(members int, edits ...string) *Writer {
 }
 
 func (s *Site) workload() string { return apis.WorkloadName(s.Database.Cluster, s.Component) }
+
+// ComponentPods leaves out the pods of the Cluster's other components.
+func (s *Site) ComponentPods() []corev1.Pod {
+	return slices.DeleteFunc(s.Pods(s.Database), func(pod corev1.Pod) bool { return pod.Labels[apis.LabelComponent] != s.Component })
+}
 
 // Endpoints does what kube-proxy would: it returns the Ready pods that the component's Service selects.
 func (s *Site) Endpoints(ctx context.Context) (names []string, err error) {
@@ -98,7 +114,7 @@ func (s *Site) DialContext(ctx context.Context, network, address string) (net.Co
 	if err != nil {
 		return nil, err
 	}
-	if host == s.workload() {
+	if host == s.workload() && s.Service == "" {
 		pods, err := s.Endpoints(ctx)
 		if err != nil {
 			return nil, err
@@ -148,7 +164,7 @@ func (s *Site) CheckMembers(w *Writer, want ...string) {
 		if slices.Sort(members); err != nil || !slices.Equal(members, want) {
 			return fmt.Errorf("its members are %v, not %v (%w)", members, want, err)
 		}
-		pods := s.Pods(s.Database)
+		pods := s.ComponentPods()
 		if len(pods) != len(want) {
 			return fmt.Errorf("there are %d pods", len(pods))
 		}
@@ -195,9 +211,9 @@ func (s *Site) Follower() string {
 
 // Replaced says which pod is still the one that it was.
 func (s *Site) Replaced(before map[string]types.UID) error {
-	for name, uid := range s.PodUIDs(s.Database) {
-		if before[name] == uid {
-			return fmt.Errorf("%s is as it was", name)
+	for _, pod := range s.ComponentPods() {
+		if before[pod.Name] == pod.UID {
+			return fmt.Errorf("%s is as it was", pod.Name)
 		}
 	}
 	return nil

@@ -32,13 +32,32 @@ func connectEtcd(s *Site) Client {
 		return e
 	}
 	s.Must(err)
-	pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
-	s.Must(err)
-	authority := x509.NewCertPool()
-	authority.AddCert(pair.Leaf)
-	e.Scheme = "https"
-	transport.TLSClientConfig = &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: authority, ServerName: s.workload()}
+	certificate := secret.Data[corev1.TLSCertKey]
+	e.Scheme, transport.TLSClientConfig = "https", s.mutualTLS(s.workload(), certificate, certificate, secret.Data[corev1.TLSPrivateKeyKey])
 	return e
+}
+
+// connectStockEtcd uses the certificate that was issued to the component, if it has TLS.
+func connectStockEtcd(s *Site) Client {
+	transport := &http.Transport{DialContext: s.DialContext}
+	e := Etcd{s.Service, "http", &http.Client{Transport: transport}}
+	var secret corev1.Secret
+	err := s.Get(s.workload()+"-tls-certs", &secret)
+	if apierrors.IsNotFound(err) {
+		return e
+	}
+	s.Must(err)
+	member := fmt.Sprintf("%s.%s.%s.svc.cluster.local", s.Pod(0), s.Service, s.Namespace)
+	e.Scheme, transport.TLSClientConfig = "https", s.mutualTLS(member, secret.Data["ca.pem"], secret.Data["cert.pem"], secret.Data["key.pem"])
+	return e
+}
+
+func (s *Site) mutualTLS(server string, authority, certificate, key []byte) *tls.Config {
+	pair, err := tls.X509KeyPair(certificate, key)
+	s.Must(err)
+	trusted := x509.NewCertPool()
+	trusted.AppendCertsFromPEM(authority)
+	return &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: trusted, ServerName: server}
 }
 
 func (e Etcd) call(ctx context.Context, host, path string, fields map[string]any, into any) error {

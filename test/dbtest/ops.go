@@ -31,11 +31,11 @@ func (o Ops) Run(members int, verb string, flags ...string) string {
 	return op
 }
 
-// Roll runs an op that must replace each of three pods.
+// Roll runs an op that must replace each of the component's pods.
 func (o Ops) Roll(verb string, flags ...string) string {
 	o.T.Helper()
 	before := o.PodUIDs(o.Database)
-	op := o.Run(3, verb, flags...)
+	op := o.Run(len(o.ComponentPods()), verb, flags...)
 	o.Must(o.Replaced(before))
 	return op
 }

@@ -1,7 +1,6 @@
 package process
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,12 +14,10 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 )
 
 const (
@@ -38,6 +35,8 @@ type runner struct {
 	status corev1.ContainerStatus
 	// process is the container's first, once there has been one.
 	process atomic.Pointer[os.Process]
+	// env is that of the latest start.
+	env []string
 }
 
 func newRunner(p *pod, spec corev1.Container, isInit bool) *runner {
@@ -78,7 +77,7 @@ func (c *runner) runOnce(ctx context.Context) (*corev1.ContainerStateTerminated,
 	if err != nil {
 		return nil, err
 	}
-	log, err := os.OpenFile(filepath.Join(c.pod.dir, c.spec.Name+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := c.openLog("")
 	if err != nil {
 		return nil, err
 	}
@@ -96,12 +95,12 @@ func (c *runner) runOnce(ctx context.Context) (*corev1.ContainerStateTerminated,
 		if c.status.ContainerID != "" {
 			c.status.RestartCount++
 		}
-		c.status.ContainerID, c.status.Ready = fmt.Sprint("process://", cmd.Process.Pid), !c.isInit && c.spec.ReadinessProbe == nil
+		c.status.ContainerID, c.status.Ready = fmt.Sprint("process://", cmd.Process.Pid), c.readyAtOnce()
 		c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: exit.StartedAt}}
 	})
 	alive, died := context.WithCancel(ctx)
 	var watching sync.WaitGroup
-	watching.Go(func() { c.probe(alive) })
+	watching.Go(func() { c.watch(alive) })
 	watching.Go(func() { c.stopWhenAsked(alive) })
 	_ = cmd.Wait() // The exit code says it all.
 	died()
@@ -115,6 +114,10 @@ func (c *runner) runOnce(ctx context.Context) (*corev1.ContainerStateTerminated,
 	return exit, nil
 }
 
+func (c *runner) openLog(suffix string) (*os.File, error) {
+	return os.OpenFile(filepath.Join(c.pod.dir, c.spec.Name+suffix+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+}
+
 // start learns the id of the container's first process, since bubblewrap passes no signal on.
 func (c *runner) start(cmd *exec.Cmd) error {
 	from, to, err := os.Pipe()
@@ -122,7 +125,8 @@ func (c *runner) start(cmd *exec.Cmd) error {
 		return err
 	}
 	defer from.Close()
-	cmd.ExtraFiles, cmd.Args = []*os.File{to}, slices.Insert(cmd.Args, 1, "--info-fd", "3")
+	options := slices.Index(cmd.Args, c.pod.node.programs.bubblewrap) + 1
+	cmd.ExtraFiles, cmd.Args = []*os.File{to}, slices.Insert(cmd.Args, options, "--info-fd", "3")
 	if err := errors.Join(cmd.Start(), to.Close()); err != nil {
 		return err
 	}
@@ -142,74 +146,4 @@ func (c *runner) signal(signal os.Signal) error {
 		return process.Signal(signal)
 	}
 	return os.ErrProcessDone
-}
-
-func (c *runner) stopWhenAsked(alive context.Context) {
-	select {
-	case <-alive.Done():
-		return
-	case <-c.pod.terminating:
-	}
-	_ = c.signal(syscall.SIGTERM) // It may have ended.
-	select {
-	case <-alive.Done():
-	case <-time.After(time.Duration(ptr.Deref(c.pod.object.Load().DeletionGracePeriodSeconds, 0)) * time.Second):
-		_ = c.signal(os.Kill)
-	}
-}
-
-func (c *runner) command(ctx context.Context) (*exec.Cmd, error) {
-	p, o := c.pod, c.pod.object.Load()
-	if _, down := p.node.down.Load(o.Name); down {
-		return nil, errors.New("the pod is being kept down")
-	}
-	folders, err := p.node.programs.of(c.spec.Image)
-	if err != nil {
-		return nil, err
-	}
-	if len(c.spec.Command) == 0 || c.spec.LivenessProbe != nil || c.spec.StartupProbe != nil || c.spec.Lifecycle != nil || c.spec.EnvFrom != nil ||
-		c.spec.ReadinessProbe != nil && c.spec.ReadinessProbe.TCPSocket == nil && c.spec.ReadinessProbe.HTTPGet == nil {
-		return nil, errors.New("the process node needs a command, and has no lifecycle, no envFrom, and no probe but of readiness by TCP or HTTP")
-	}
-	env, err := p.environment(ctx, c.spec.Env)
-	if err = cmp.Or(err, p.fillVolumes(ctx), p.fillServiceAccount(ctx)); err != nil {
-		return nil, err
-	}
-	env["PATH"] = strings.Join(slices.Concat(folders, hostPath(c.spec.Image)), ":")
-
-	security := ptr.Deref(c.spec.SecurityContext, corev1.SecurityContext{})
-	user := cmp.Or(security.RunAsUser, ptr.Deref(o.Spec.SecurityContext, corev1.PodSecurityContext{}).RunAsUser)
-	args := append(isolation(), "--uid", fmt.Sprint(ptr.Deref(user, 0)), "--hostname", o.Name,
-		// These are links, so that a file that is replaced is seen whole.
-		"--ro-bind", filepath.Join(p.dir, "etc"), "/etc/node", "--symlink", "node/hosts", "/etc/hosts", "--symlink", "node/nsswitch.conf", "/etc/nsswitch.conf",
-		"--ro-bind", filepath.Join(p.dir, "account"), "/var/run/secrets/kubernetes.io/serviceaccount")
-	if !ptr.Deref(security.ReadOnlyRootFilesystem, false) {
-		args = append(args, "--tmpfs", "/tmp")
-	}
-	for _, mount := range c.spec.VolumeMounts {
-		volume := o.Spec.Volumes[slices.IndexFunc(o.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
-		folder, writable, err := p.folderOf(ctx, volume)
-		if err != nil {
-			return nil, err
-		}
-		bind := "--ro-bind"
-		if writable && !mount.ReadOnly {
-			bind = "--bind"
-		}
-		args = append(args, bind, filepath.Join(folder, mount.SubPath), mount.MountPath)
-	}
-	// These come last, since they may lie under /tmp.
-	for _, folder := range folders {
-		args = append(args, "--ro-bind", folder, folder, "--ro-bind-try", filepath.Join(folder, "../lib"), filepath.Join(folder, "../lib"),
-			"--ro-bind-try", filepath.Join(folder, "../share"), filepath.Join(folder, "../share"))
-	}
-	args = append(args, "--remount-ro", "/", "--")
-	for _, word := range slices.Concat(c.spec.Command, c.spec.Args) {
-		args = append(args, expand(word, env))
-	}
-	cmd := exec.CommandContext(ctx, p.node.programs.bubblewrap, args...)
-	for name, value := range env {
-		cmd.Env = append(cmd.Env, name+"="+value)
-	}
-	return cmd, nil
 }

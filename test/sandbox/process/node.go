@@ -1,6 +1,6 @@
 // Package process runs pods' containers as local processes, so that the sandbox
-// can hold real databases. Each pod has its own loopback address, host names and
-// mounts. It isolates nothing that matters to security and enforces no resource
+// can hold real databases. Each pod has its own mounts, and either a loopback address or
+// a place in a Network. It isolates nothing that matters to security and enforces no resource
 // limit: run only definitions that you trust. It is not a supported API.
 package process
 
@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"math"
 	"math/rand/v2"
@@ -31,6 +32,7 @@ import (
 type Node struct {
 	box      *sandbox.Sandbox
 	programs Programs
+	network  *Network // nil if the pods share the host's
 	dir      string
 	stop     func()
 	held     sync.RWMutex
@@ -43,14 +45,19 @@ type Node struct {
 	last netip.Addr
 }
 
-// Start runs the pods of a namespace until Stop.
+// Start runs the pods of a namespace until Stop, on the host's network.
 func Start(box *sandbox.Sandbox, programs Programs, namespace string) (*Node, error) {
+	return start(box, programs, namespace, nil)
+}
+
+func start(box *sandbox.Sandbox, programs Programs, namespace string, network *Network) (*Node, error) {
 	dir, err := os.MkdirTemp(box.Dir, "node-")
 	if err != nil {
 		return nil, err
 	}
 	// The first address is random, so that sandboxes can run side by side.
-	n := &Node{box: box, programs: programs, dir: dir, pods: map[types.UID]*pod{}, last: netip.AddrFrom4([4]byte{127, byte(1 + rand.IntN(253)), byte(rand.IntN(256)), 0})}
+	n := &Node{box: box, programs: programs, network: network, dir: dir, pods: map[types.UID]*pod{}}
+	n.last = netip.AddrFrom4([4]byte{127, byte(1 + rand.IntN(253)), byte(rand.IntN(256)), 0})
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	seen := func(obj any, gone bool) {
@@ -91,9 +98,8 @@ func (n *Node) podChanged(object *corev1.Pod, gone bool) (fresh *pod) {
 	}
 	p := n.pods[object.UID]
 	if p == nil {
-		localhost := n.last.Next()
-		n.last = localhost.Next()
-		p = newPod(n, object, n.last.String(), localhost.String())
+		ip, localhost := n.addresses()
+		p = newPod(n, object, ip, localhost)
 		n.pods[object.UID], fresh = p, p
 	}
 	p.object.Store(object)
@@ -103,12 +109,21 @@ func (n *Node) podChanged(object *corev1.Pod, gone bool) (fresh *pod) {
 	if gone {
 		delete(n.pods, object.UID)
 	}
-	if fresh != nil || gone {
+	if n.network == nil && (fresh != nil || gone) {
 		if err := n.writeHosts(); err != nil {
 			slog.Warn("the process node cannot write host names", "error", err)
 		}
 	}
 	return fresh
+}
+
+func (n *Node) addresses() (ip, localhost string) {
+	if n.network != nil {
+		return n.network.nextAddress(), "127.0.0.1"
+	}
+	own := n.last.Next()
+	n.last = own.Next()
+	return n.last.String(), own.String()
 }
 
 // writeHosts stands in for DNS. A pod's localhost is an address of its own, since all pods share one network.
@@ -182,13 +197,15 @@ func (n *Node) Log(pod, container string) string {
 	return ""
 }
 
-// Logs returns the end of what each container has printed, in pods past and present.
+// Logs returns the end of what each container has printed, in pods past and present, and of the logs in /tmp and on claims.
 func (n *Node) Logs(bytesEach int) string {
-	files, _ := filepath.Glob(filepath.Join(n.dir, "pods", "*", "*.log")) // The pattern is well formed.
 	var all strings.Builder
-	for _, file := range files {
-		if text := tail(file, 0, bytesEach); text != "" {
-			fmt.Fprintf(&all, "== %s %s\n%s\n", filepath.Base(filepath.Dir(file)), filepath.Base(file), text)
+	for _, pattern := range []string{"pods/*/*.log", "pods/*/*.tmp/*.log", "claims/*/*.log"} {
+		files, _ := fs.Glob(os.DirFS(n.dir), pattern) // The pattern is well formed.
+		for _, file := range files {
+			if text := tail(filepath.Join(n.dir, file), 0, bytesEach); text != "" {
+				fmt.Fprintf(&all, "== %s\n%s\n", file, text)
+			}
 		}
 	}
 	return all.String()

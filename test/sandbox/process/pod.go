@@ -24,6 +24,8 @@ type pod struct {
 	object             atomic.Pointer[corev1.Pod]
 	ip, localhost, dir string
 	inits, containers  []*runner
+	// join is the start of a command line that runs the rest in the pod's network.
+	join []string
 	// terminating is closed once the pod's deletion has been asked for.
 	terminating chan struct{}
 	terminate   func()
@@ -50,8 +52,23 @@ func (p *pod) fullName() string {
 	return fmt.Sprintf("%s.%s.%s.svc.cluster.local", o.Spec.Hostname, o.Spec.Subdomain, o.Namespace)
 }
 
+func (p *pod) hostIP() string {
+	if p.node.network != nil {
+		return NodeAddress
+	}
+	return "127.0.0.1"
+}
+
 // run keeps the containers up until the pod is deleted, and then confirms the deletion.
 func (p *pod) run(ctx context.Context) {
+	if p.node.network != nil {
+		unplug, err := p.plugIn()
+		if err != nil {
+			slog.Error("the process node cannot give a pod its network", "pod", p.object.Load().Name, "error", err)
+			return
+		}
+		defer unplug()
+	}
 	p.publish(ctx, func() {})
 	for _, c := range p.inits {
 		c.keep(ctx)
@@ -114,6 +131,7 @@ func (p *pod) publish(ctx context.Context, change func()) {
 
 func (p *pod) describe(status *corev1.PodStatus) {
 	status.PodIP, status.PodIPs = p.ip, []corev1.PodIP{{IP: p.ip}}
+	status.HostIP, status.HostIPs = p.hostIP(), []corev1.HostIP{{IP: p.hostIP()}}
 	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
 	for _, c := range p.inits {
 		status.InitContainerStatuses = append(status.InitContainerStatuses, c.status)

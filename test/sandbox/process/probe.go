@@ -7,34 +7,41 @@ import (
 	"net/http"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// probe keeps the container's readiness up to date for as long as it lives.
-func (c *runner) probe(alive context.Context) {
-	probe := c.spec.ReadinessProbe
-	if probe == nil {
-		return
-	}
-	seconds := func(n int32) time.Duration { return time.Duration(n) * time.Second }
-	ready, failures := false, int32(0)
+func seconds[N int32 | int64](n N) time.Duration { return time.Duration(n) * time.Second }
+
+// probe reports each change of a probe's verdict, for as long as the container lives and changed returns true.
+func (c *runner) probe(alive context.Context, probe *corev1.Probe, changed func(healthy bool) (again bool)) {
+	var verdict *bool
+	var successes, failures int32
 	for pause := seconds(probe.InitialDelaySeconds); c.pod.pause(alive, pause); pause = seconds(probe.PeriodSeconds) {
 		ctx, cancel := context.WithTimeout(alive, seconds(probe.TimeoutSeconds))
-		if failures++; c.check(ctx) == nil {
-			failures = 0
-		}
+		healthy := c.check(ctx, probe) == nil
 		cancel()
-		if now := failures == 0 || ready && failures < probe.FailureThreshold; now != ready {
-			ready = now
-			c.pod.publish(alive, func() { c.status.Ready = ready })
+		if healthy {
+			successes, failures = successes+1, 0
+		} else {
+			successes, failures = 0, failures+1
+		}
+		settled := successes >= probe.SuccessThreshold || failures >= probe.FailureThreshold
+		if alive.Err() != nil || !settled || verdict != nil && *verdict == healthy {
+			continue
+		}
+		if verdict = &healthy; !changed(healthy) {
+			return
 		}
 	}
 }
 
 var prober = &http.Transport{DisableKeepAlives: true}
 
-func (c *runner) check(ctx context.Context) error {
-	switch probe := c.spec.ReadinessProbe; {
+func (c *runner) check(ctx context.Context, probe *corev1.Probe) error {
+	switch {
+	case probe.Exec != nil:
+		return c.exec(ctx, probe.Exec.Command)
 	case probe.TCPSocket != nil:
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", c.address(probe.TCPSocket.Port))
 		if err != nil {

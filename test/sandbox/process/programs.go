@@ -6,26 +6,30 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/opslog/opslog/test/sandbox"
 )
 
-// packages lists the installs that stand in for each database's image, whatever its tag.
+var hostPath = []string{"/usr/bin", "/bin"}
+
+// packages lists the installs that stand in for each database's image, whatever its tag. The etcd image holds nothing but etcd.
 var packages = map[string]struct {
 	image    string
+	path     []string
 	installs [][]string
 }{
-	"etcd":    {"etcd", [][]string{sandbox.EtcdPackages}},
-	"mongodb": {"mongo", [][]string{sandbox.MongoDBPackages, sandbox.MongoShellPackages}},
-	"mysql":   {"mysql", [][]string{sandbox.MySQLPackages}},
+	"etcd":    {"etcd", nil, [][]string{sandbox.EtcdPackages}},
+	"mongodb": {"mongo", hostPath, [][]string{sandbox.MongoDBPackages, sandbox.MongoShellPackages}},
+	"mysql":   {"mysql", hostPath, [][]string{sandbox.MySQLPackages}},
 }
 
 // Programs is what a node has in place of a container runtime and images.
 type Programs struct {
 	bubblewrap string
-	// images gives the folders that come first on an image's PATH. The host's /usr is the rest of it.
-	images map[string][]string
+	// Images is keyed by an image's name, without its registry, its owner or its tag.
+	Images map[string]Image
 }
 
 // Install installs the programs of some databases, and checks that this
@@ -35,8 +39,11 @@ func Install(ctx context.Context, logf func(string, ...any), agent string, datab
 	if err != nil {
 		return Programs{}, err
 	}
-	p := Programs{bubblewrap: filepath.Join(bin, "bwrap"), images: map[string][]string{"busybox": {}, "opslog": {filepath.Dir(agent)}}}
-	if out, err := exec.CommandContext(ctx, p.bubblewrap, append(isolation(), "/bin/true")...).CombinedOutput(); err != nil {
+	p := Programs{bubblewrap: filepath.Join(bin, "bwrap"), Images: map[string]Image{
+		"busybox": {Path: hostPath}, "opslog": {Packaged: []string{filepath.Dir(agent)}, Path: hostPath},
+	}}
+	trial := slices.Concat(isolation(), Image{}.mounts(), []string{"/bin/true"})
+	if out, err := exec.CommandContext(ctx, p.bubblewrap, trial...).CombinedOutput(); err != nil {
 		return Programs{}, fmt.Errorf("bubblewrap cannot run here: %w: %s", err, strings.TrimSpace(string(out)))
 	}
 	for _, name := range databases {
@@ -44,19 +51,21 @@ func Install(ctx context.Context, logf func(string, ...any), agent string, datab
 		if !known {
 			return Programs{}, fmt.Errorf("there are no programs for the database %q", name)
 		}
+		image := Image{Path: database.path}
 		for _, install := range database.installs {
 			if bin, err = sandbox.Packaged(ctx, logf, install...); err != nil {
 				return Programs{}, err
 			}
-			p.images[database.image] = append(p.images[database.image], bin)
+			image.Packaged = append(image.Packaged, bin)
 		}
+		p.Images[database.image] = image
 	}
 	return p, nil
 }
 
 // Path returns where one of an installed image's programs is.
 func (p Programs) Path(image, program string) string {
-	return filepath.Join(p.images[image][0], program)
+	return filepath.Join(p.Images[image].Packaged[0], program)
 }
 
 func imageName(image string) string {
@@ -64,28 +73,16 @@ func imageName(image string) string {
 	return name
 }
 
-// hostPath returns the host's folders that an image has on its PATH. The etcd image holds nothing but etcd.
-func hostPath(image string) []string {
-	if imageName(image) == "etcd" {
-		return nil
-	}
-	return []string{"/usr/bin", "/bin"}
-}
-
-func (p Programs) of(image string) ([]string, error) {
-	folders, known := p.images[imageName(image)]
+func (p Programs) of(name string) (Image, error) {
+	image, known := p.Images[imageName(name)]
 	if !known {
-		return nil, fmt.Errorf("no programs stand in for the image %s", image)
+		return Image{}, fmt.Errorf("no programs stand in for the image %s", name)
 	}
-	return folders, nil
+	return image, nil
 }
 
-// isolation gives a process its own user, processes, host name and root folder. It shares the host's network.
+// isolation gives a process its own user, processes, host name and root folder. It keeps the network that it was started in.
 func isolation() []string {
-	args := []string{"--unshare-user", "--unshare-pid", "--unshare-uts", "--unshare-ipc", "--as-pid-1", "--die-with-parent", "--new-session",
-		"--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", "--chdir", "/"}
-	for _, path := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/sys/devices/system/cpu"} {
-		args = append(args, "--ro-bind-try", path, path)
-	}
-	return args
+	return []string{"--unshare-user", "--unshare-pid", "--unshare-uts", "--unshare-ipc", "--as-pid-1", "--die-with-parent", "--new-session",
+		"--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"}
 }
