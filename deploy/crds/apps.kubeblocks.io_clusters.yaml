@@ -63,6 +63,8 @@ spec:
                     configs:
                       items:
                         properties:
+                          configHash:
+                            type: string
                           configMap:
                             properties:
                               defaultMode:
@@ -104,101 +106,19 @@ spec:
                           name:
                             type: string
                           reconfigure:
-                            properties:
-                              exec:
-                                properties:
-                                  args:
-                                    items:
-                                      type: string
-                                    type: array
-                                  command:
-                                    items:
-                                      type: string
-                                    type: array
-                                  container:
-                                    type: string
-                                  env:
-                                    items:
-                                      type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                    type: array
-                                  image:
-                                    type: string
-                                  matchingKey:
-                                    type: string
-                                  targetPodSelector:
-                                    enum:
-                                    - Any
-                                    - All
-                                    - Role
-                                    - Ordinal
-                                    type: string
-                                type: object
-                                x-kubernetes-preserve-unknown-fields: true
-                              grpc:
-                                type: object
-                                x-kubernetes-preserve-unknown-fields: true
-                              http:
-                                properties:
-                                  body:
-                                    type: string
-                                  headers:
-                                    items:
-                                      properties:
-                                        name:
-                                          type: string
-                                        value:
-                                          type: string
-                                      required:
-                                      - name
-                                      - value
-                                      type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                    type: array
-                                  host:
-                                    type: string
-                                  method:
-                                    default: GET
-                                    type: string
-                                  path:
-                                    default: /
-                                    type: string
-                                  port:
-                                    type: string
-                                  scheme:
-                                    default: HTTP
-                                    type: string
-                                required:
-                                - port
-                                type: object
-                                x-kubernetes-preserve-unknown-fields: true
-                              matchingKey:
-                                type: string
-                              preCondition:
-                                type: string
-                              retryPolicy:
-                                properties:
-                                  maxRetries:
-                                    type: integer
-                                  retryInterval:
-                                    format: int64
-                                    type: integer
-                                type: object
-                                x-kubernetes-preserve-unknown-fields: true
-                              targetPodSelector:
-                                enum:
-                                - Any
-                                - All
-                                - Role
-                                - Ordinal
-                                type: string
-                              targetShardSelector:
-                                type: string
-                              timeoutSeconds:
-                                format: int32
-                                type: integer
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          reconfigureAction:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          reconfigureArgs:
+                            items:
+                              items:
+                                type: string
+                              type: array
+                            type: array
+                          restart:
+                            type: boolean
                           variables:
                             additionalProperties:
                               type: string
@@ -2237,6 +2157,8 @@ spec:
                         configs:
                           items:
                             properties:
+                              configHash:
+                                type: string
                               configMap:
                                 properties:
                                   defaultMode:
@@ -2278,101 +2200,19 @@ spec:
                               name:
                                 type: string
                               reconfigure:
-                                properties:
-                                  exec:
-                                    properties:
-                                      args:
-                                        items:
-                                          type: string
-                                        type: array
-                                      command:
-                                        items:
-                                          type: string
-                                        type: array
-                                      container:
-                                        type: string
-                                      env:
-                                        items:
-                                          type: object
-                                          x-kubernetes-preserve-unknown-fields: true
-                                        type: array
-                                      image:
-                                        type: string
-                                      matchingKey:
-                                        type: string
-                                      targetPodSelector:
-                                        enum:
-                                        - Any
-                                        - All
-                                        - Role
-                                        - Ordinal
-                                        type: string
-                                    type: object
-                                    x-kubernetes-preserve-unknown-fields: true
-                                  grpc:
-                                    type: object
-                                    x-kubernetes-preserve-unknown-fields: true
-                                  http:
-                                    properties:
-                                      body:
-                                        type: string
-                                      headers:
-                                        items:
-                                          properties:
-                                            name:
-                                              type: string
-                                            value:
-                                              type: string
-                                          required:
-                                          - name
-                                          - value
-                                          type: object
-                                          x-kubernetes-preserve-unknown-fields: true
-                                        type: array
-                                      host:
-                                        type: string
-                                      method:
-                                        default: GET
-                                        type: string
-                                      path:
-                                        default: /
-                                        type: string
-                                      port:
-                                        type: string
-                                      scheme:
-                                        default: HTTP
-                                        type: string
-                                    required:
-                                    - port
-                                    type: object
-                                    x-kubernetes-preserve-unknown-fields: true
-                                  matchingKey:
-                                    type: string
-                                  preCondition:
-                                    type: string
-                                  retryPolicy:
-                                    properties:
-                                      maxRetries:
-                                        type: integer
-                                      retryInterval:
-                                        format: int64
-                                        type: integer
-                                    type: object
-                                    x-kubernetes-preserve-unknown-fields: true
-                                  targetPodSelector:
-                                    enum:
-                                    - Any
-                                    - All
-                                    - Role
-                                    - Ordinal
-                                    type: string
-                                  targetShardSelector:
-                                    type: string
-                                  timeoutSeconds:
-                                    format: int32
-                                    type: integer
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
+                              reconfigureAction:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              reconfigureArgs:
+                                items:
+                                  items:
+                                    type: string
+                                  type: array
+                                type: array
+                              restart:
+                                type: boolean
                               variables:
                                 additionalProperties:
                                   type: string

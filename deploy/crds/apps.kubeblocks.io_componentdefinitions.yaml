@@ -82,6 +82,9 @@ spec:
                     namespace:
                       default: default
                       type: string
+                    reconfigure:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     restartOnFileChange:
                       type: boolean
                     template:
@@ -1503,6 +1506,9 @@ spec:
                     namespace:
                       default: default
                       type: string
+                    reconfigure:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     restartOnFileChange:
                       type: boolean
                     template:

@@ -7,6 +7,7 @@ import (
 )
 
 // AnnotationEdition, on a rendered ConfigMap or Secret, counts the changes of its files.
+// An externally managed config that returns to an earlier text gets the earlier number back.
 const AnnotationEdition = "opslog.io/edition"
 
 // AnnotationApplied marks what standalone mode made. It is a hash of what was last written.
@@ -28,6 +29,8 @@ type Content struct {
 	Variables map[string]string `json:"variables,omitempty"`
 	// Env becomes all the data of a ConfigMap. It may be empty.
 	Env *map[string]string `json:"env,omitempty"`
+	// Managed is set if the template is an externally managed config.
+	Managed *Managed `json:"managed,omitempty"`
 	// AccountPullSecrets asks for those of a pod's ServiceAccount, which Kubernetes adds only to a pod that names none.
 	AccountPullSecrets bool `json:"accountPullSecrets,omitempty"`
 	// Parameters is set in the steps of a Reconfiguring, and Overrides in those that render the files that it may change.

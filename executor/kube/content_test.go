@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
-	"strings"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -14,22 +13,6 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 )
-
-func TestRenderFiles(t *testing.T) {
-	for _, c := range []struct{ template, want, refusal string }{
-		{template: `{{ .SIZE }} {{ index . "UNSET" | default "7" }}`, want: "3 7"},
-		{template: "{{ .TEXT }}\r\n", want: "{{ .SIZE }}\r\n"},
-		{template: `{{ .UNSET }}`, refusal: `"UNSET"`},
-		{template: `{{ env "HOME" }}`, refusal: `"env" not defined`},
-		{template: `{{ getHostByName "localhost" }}`, refusal: "not defined"},
-		{template: `{{ range 2000000 }}x{{ end }}`, refusal: "larger than"},
-	} {
-		files, err := renderFiles(map[string]string{"f": c.template}, map[string]string{"SIZE": "3", "TEXT": "{{ .SIZE }}"})
-		if files["f"] != c.want || (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
-			t.Errorf("%s: got %q, %v", c.template, files["f"], err)
-		}
-	}
-}
 
 func TestPasswordFollowsItsPolicy(t *testing.T) {
 	policy := appsv1.PasswordGenerationPolicy{Length: 20, NumDigits: new(int32(5)), NumSymbols: 3, SymbolCharacters: "é-", LetterCase: "UpperCases"}

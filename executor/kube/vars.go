@@ -8,9 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"text/template"
 
-	sprig "github.com/go-task/slim-sprig/v3"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
@@ -18,6 +16,7 @@ import (
 	"github.com/opslog/opslog/events/convert"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/workload/vars"
+	"github.com/opslog/opslog/executor/render"
 )
 
 // filler puts values in the place of digests, and those of one step's expressions in the place of their placeholders.
@@ -58,7 +57,7 @@ func (a *Actor) withResults(ctx context.Context, step record.Step) (*Actor, erro
 
 // evaluate applies the expressions in order. Each sees the results of the earlier ones, and $(NAME) is expanded last.
 func (a *Actor) evaluate(ctx context.Context, step record.Step, e record.Expression) (string, error) {
-	all, fields := slices.Clone(e.Vars), map[string]any{}
+	all, fields := slices.Clone(e.Vars), map[string]string{}
 	for i := range all {
 		v := &all[i]
 		filled, err := a.filled(step, map[string]string{"value": v.Value, "expression": v.Expression})
@@ -78,15 +77,11 @@ func (a *Actor) evaluate(ctx context.Context, step record.Step, e record.Express
 		if v.Expression == "" {
 			continue
 		}
-		var text boundedText
-		t, err := template.New(v.Name).Option("missingkey=error").Funcs(sprig.HermeticTxtFuncMap()).Parse(v.Expression)
-		if err == nil {
-			err = t.Execute(&text, fields)
-		}
+		text, err := render.Text(v.Expression, fields)
 		if err != nil {
 			return "", fmt.Errorf("the expression of var %s: %w", v.Name, err)
 		}
-		all[i].Value, all[i].Unset = text.b.String(), false
+		all[i].Value, all[i].Unset = text, false
 		fields[vars.FieldName(v.Name)] = all[i].Value
 	}
 	result, _ := vars.Expand(all, e.Name)

@@ -68,8 +68,13 @@ type ComponentConfig struct {
 	Variables map[string]string `json:"variables,omitempty"`
 	// ConfigMap takes the place of the definition's template.
 	ConfigMap       *corev1.ConfigMapVolumeSource `json:"configMap,omitempty"`
-	Reconfigure     *Action                       `json:"reconfigure,omitempty"`
 	ExternalManaged *bool                         `json:"externalManaged,omitempty"`
+	// Reconfigure is an action. KubeBlocks 1.2 made it a switch, and added the rest.
+	Reconfigure       *runtime.RawExtension `json:"reconfigure,omitempty"`
+	ReconfigureAction *runtime.RawExtension `json:"reconfigureAction,omitempty"`
+	ReconfigureArgs   [][]string            `json:"reconfigureArgs,omitempty"`
+	ConfigHash        string                `json:"configHash,omitempty"`
+	Restart           bool                  `json:"restart,omitempty"`
 }
 
 // ComponentSystemAccount overrides the definition's account of the same name.

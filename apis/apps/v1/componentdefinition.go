@@ -148,6 +148,8 @@ type FileTemplate struct {
 	DefaultMode         *int32 `json:"defaultMode,omitempty"`
 	ExternalManaged     bool   `json:"externalManaged,omitempty"`
 	RestartOnFileChange bool   `json:"restartOnFileChange,omitempty"`
+	// Reconfigure is an action that reloads a changed file. KubeBlocks 1.2 added it.
+	Reconfigure *runtime.RawExtension `json:"reconfigure,omitempty"`
 }
 
 // SystemAccount is a database account with a generated password.

@@ -750,15 +750,31 @@ func (in *ComponentConfig) DeepCopyInto(out *ComponentConfig) {
 		*out = new(corev1.ConfigMapVolumeSource)
 		(*in).DeepCopyInto(*out)
 	}
-	if in.Reconfigure != nil {
-		in, out := &in.Reconfigure, &out.Reconfigure
-		*out = new(Action)
-		(*in).DeepCopyInto(*out)
-	}
 	if in.ExternalManaged != nil {
 		in, out := &in.ExternalManaged, &out.ExternalManaged
 		*out = new(bool)
 		**out = **in
+	}
+	if in.Reconfigure != nil {
+		in, out := &in.Reconfigure, &out.Reconfigure
+		*out = new(runtime.RawExtension)
+		(*in).DeepCopyInto(*out)
+	}
+	if in.ReconfigureAction != nil {
+		in, out := &in.ReconfigureAction, &out.ReconfigureAction
+		*out = new(runtime.RawExtension)
+		(*in).DeepCopyInto(*out)
+	}
+	if in.ReconfigureArgs != nil {
+		in, out := &in.ReconfigureArgs, &out.ReconfigureArgs
+		*out = make([][]string, len(*in))
+		for i := range *in {
+			if (*in)[i] != nil {
+				in, out := &(*in)[i], &(*out)[i]
+				*out = make([]string, len(*in))
+				copy(*out, *in)
+			}
+		}
 	}
 }
 
@@ -1270,6 +1286,11 @@ func (in *FileTemplate) DeepCopyInto(out *FileTemplate) {
 		in, out := &in.DefaultMode, &out.DefaultMode
 		*out = new(int32)
 		**out = **in
+	}
+	if in.Reconfigure != nil {
+		in, out := &in.Reconfigure, &out.Reconfigure
+		*out = new(runtime.RawExtension)
+		(*in).DeepCopyInto(*out)
 	}
 }
 
