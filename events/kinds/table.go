@@ -132,7 +132,9 @@ var table = []Row{
 		Fields: []string{
 			"type=Warning",
 			"type!=Warning,reason=" + apis.ReasonRoleProbe,
-			"type!=Warning,reason!=" + apis.ReasonRoleProbe + ",involvedObject.kind=" + string(record.KindClaim),
+			"type!=Warning,reason=" + apis.ReasonAgentReport,
+			"type!=Warning,reason!=" + apis.ReasonRoleProbe + ",reason!=" + apis.ReasonAgentReport +
+				",involvedObject.kind=" + string(record.KindClaim),
 		},
 		Conversion: summarized(summary.Event), View: OwnTable,
 		Access: []Access{watchToExplain, watch(writing), allow(writing, "create")},

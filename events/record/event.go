@@ -11,7 +11,8 @@ type Event struct {
 	AboutUID string `json:"aboutUID"`
 	Reason   string `json:"reason"`
 	Message  string `json:"message,omitempty"`
-	// Normal marks what says why a claim is pending. Its repeats are not recorded, so Last may be old.
+	// Normal marks what says why a claim is pending, and a sidecar's report of anything
+	// but a role. Its repeats are not recorded, so Last may be old.
 	Normal bool `json:"normal,omitempty"`
 	// First and Last are the times of its first and latest occurrence.
 	First time.Time `json:"first,omitzero"`
@@ -19,6 +20,9 @@ type Event struct {
 	// Role is the output of a role probe that succeeded, trimmed and in lower
 	// case. It is nil in any other Event.
 	Role *string `json:"role,omitempty"`
+	// Output and Failed are the result in a sidecar's other reports, whose Reason is the name of their action.
+	Output string `json:"output,omitempty"`
+	Failed bool   `json:"failed,omitempty"`
 	// Signer is the public key whose signature a sidecar's report was found to have,
 	// and Number the report's place among those of its pod. Anyone can make a key.
 	Signer string `json:"signer,omitempty"`

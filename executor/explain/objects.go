@@ -116,6 +116,12 @@ func eventText(e *record.Event) string {
 	if e.Role != nil {
 		return "reports the role " + cmp.Or(*e.Role, "(none)")
 	}
+	if e.Failed {
+		return e.Reason + " failed: " + e.Message
+	}
+	if e.Normal && e.Message == "" && e.Signer != "" {
+		return e.Reason + " succeeded"
+	}
 	if e.Normal {
 		return e.Reason + ": " + e.Message
 	}

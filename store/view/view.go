@@ -210,9 +210,9 @@ func (v *View) Events(o *record.Object) []*record.Object {
 	return slices.DeleteFunc(slices.Clone(v.events[o.UID]), func(e *record.Object) bool { return e.Event.Normal })
 }
 
-// NormalEvents returns the Normal Events that say why a claim is pending, one of each reason, oldest first.
-func (v *View) NormalEvents(claim *record.Object) []*record.Object {
-	return slices.DeleteFunc(slices.Clone(v.events[claim.UID]), func(e *record.Object) bool { return !e.Event.Normal })
+// NormalEvents returns the Normal Events that say why a claim is pending, or hold a sidecar's reports, one of each reason, oldest first.
+func (v *View) NormalEvents(o *record.Object) []*record.Object {
+	return slices.DeleteFunc(slices.Clone(v.events[o.UID]), func(e *record.Object) bool { return !e.Event.Normal })
 }
 
 // Open reports whether a step of the previous decision has no outcome yet.

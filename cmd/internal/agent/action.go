@@ -83,6 +83,9 @@ func (a *agent) answer(r *http.Request) (int, reply) {
 	if asked.NonBlocking {
 		return http.StatusOK, a.poll(asked, action.Action, env, epoch)
 	}
+	a.mu.Lock()
+	a.overtake()
+	a.mu.Unlock()
 	return a.runInTurn(r.Context(), asked.Action, action.Action, env, epoch, apis.ActionTimeout(action.TimeoutSeconds))
 }
 

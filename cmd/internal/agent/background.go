@@ -14,7 +14,7 @@ const (
 	// pollTime is how long a call that must not block waits for its result. Most actions then need no second call.
 	pollTime = time.Second
 	// resultLife is how long a result waits for its caller. A later call may be for new work, and runs the action again.
-	resultLife = 10 * time.Minute
+	resultLife = 5 * time.Minute
 )
 
 // A job is an action that runs apart from the calls that ask after it.
@@ -22,13 +22,21 @@ type job struct {
 	done   chan struct{}
 	answer reply
 	ended  time.Time
+	// overtaken says that another action, which may undo this one, has been asked for since the last call for this one.
+	overtaken bool
+}
+
+// lapsed reports whether a job's result can no longer stand for a new call.
+func (j *job) lapsed() bool {
+	return !j.ended.IsZero() && (j.overtaken || time.Since(j.ended) > resultLife)
 }
 
 // jobName tells apart the runs of an action by what they are about. Vars play no part, since they may change meanwhile.
 func jobName(asked request) string {
 	var subjects []string
 	for name, value := range asked.Parameters {
-		if apis.ActionTakes(asked.Action, nil, name) && strings.HasSuffix(name, "_NAME") {
+		isSubject := strings.HasSuffix(name, "_NAME") || name == "KB_CLUSTER_COMPONENT_IS_SCALING_IN"
+		if isSubject && apis.ActionTakes(asked.Action, nil, name) {
 			subjects = append(subjects, name+"="+value)
 		}
 	}
@@ -40,13 +48,9 @@ func jobName(asked request) string {
 func (a *agent) poll(asked request, action appsv1.Action, env []string, epoch int64) reply {
 	name := jobName(asked)
 	a.mu.Lock()
-	for other, j := range a.jobs {
-		if !j.ended.IsZero() && time.Since(j.ended) > resultLife {
-			delete(a.jobs, other)
-		}
-	}
 	j := a.jobs[name]
-	if j == nil {
+	if j == nil || j.lapsed() {
+		a.overtake()
 		j = &job{done: make(chan struct{})}
 		a.jobs[name] = j
 		a.running.Go(func() {
@@ -57,6 +61,7 @@ func (a *agent) poll(asked request, action appsv1.Action, env []string, epoch in
 			close(j.done)
 		})
 	}
+	j.overtaken = false
 	a.mu.Unlock()
 
 	select {
@@ -70,6 +75,15 @@ func (a *agent) poll(asked request, action appsv1.Action, env []string, epoch in
 		delete(a.jobs, name)
 	}
 	return j.answer
+}
+
+// overtake is called, with mu held, for each new action.
+func (a *agent) overtake() {
+	for name, j := range a.jobs {
+		if j.overtaken = true; j.lapsed() {
+			delete(a.jobs, name)
+		}
+	}
 }
 
 // taskTimeout is that of an action for which no caller waits. It has no upper bound, and is zero for none.

@@ -70,12 +70,28 @@ func TestAnActionThatDoesNotBlockRunsOnce(t *testing.T) {
 		}
 	}
 	p.write("go", "")
-	for i, pod := range []string{"db-1", "db-2", "db-2"} {
+	// A result is handed out once.
+	for i, pod := range []string{"db-2", "db-2", "db-1"} {
 		var r reply
 		p.await("the result", func() bool { r = poll(pod, "3"); return r.Error != "inProgress" })
-		// A result is handed out once, so only the last call runs anew for db-2.
-		if runs := len(p.read("marks")); string(r.Output) != pod || runs != max(2, i+1) {
+		if runs := len(p.read("marks")); string(r.Output) != pod || runs != i+1 {
 			t.Errorf("for %s: got %+v after %d runs", pod, r, runs)
 		}
+	}
+}
+
+func TestAResultDoesNotOutliveALaterAction(t *testing.T) {
+	p := start(t, t.TempDir(), map[string]string{
+		"shardRemove": "until [ -e go ]; do sleep 0.05; done; printf x >>removed", "shardAdd": "true",
+	})
+	const remove = `{"action": "shardRemove", "nonBlocking": true}`
+	if r := p.call(remove); r.Error != "inProgress" {
+		t.Fatalf("got %+v", r)
+	}
+	p.write("go", "")
+	p.call(`{"action": "shardAdd"}`)
+	p.await("the second removal", func() bool { return p.call(remove).Error == "" })
+	if p.read("removed") != "xx" {
+		t.Error("the first removal's result stood for the second's")
 	}
 }

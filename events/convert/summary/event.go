@@ -3,6 +3,7 @@ package summary
 import (
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -24,9 +25,13 @@ var claimReasons = []string{
 	"WaitForFirstConsumer", "WaitForPodScheduled", "FailedBinding", "ExternalProvisioning", "Provisioning", "ExternalExpanding",
 }
 
-// Recorded reports whether an Event is a Warning, a sidecar's report of a role, or says why a claim is pending.
+// Recorded reports whether an Event is a Warning, a sidecar's report, or says why a claim is pending.
 func Recorded(event *corev1.Event) bool {
-	return event.Type == corev1.EventTypeWarning || event.Reason == apis.ReasonRoleProbe || explainsClaim(event)
+	return event.Type == corev1.EventTypeWarning || isReport(event) || explainsClaim(event)
+}
+
+func isReport(event *corev1.Event) bool {
+	return event.Reason == apis.ReasonRoleProbe || event.Reason == apis.ReasonAgentReport
 }
 
 func explainsClaim(event *corev1.Event) bool {
@@ -49,11 +54,9 @@ func Event(r *redact.Redactor, event *corev1.Event, o *record.Object) error {
 	}
 	e.First, e.Last = eventTimes(event)
 	message := event.Message
-	if event.Reason == apis.ReasonRoleProbe {
+	if isReport(event) {
 		e.Signer, e.Number = podkey.Verify(event)
-		if e.Role, message = readProbe(r, event.Message); e.Role == nil {
-			e.Reason = reasonRoleProbeFailed
-		}
+		message = readReport(r, event.Message, e)
 	}
 	e.Message = clip(r.Scrub(message))
 	// An Event belongs to the Cluster of its subject, whatever labels it has.
@@ -61,21 +64,39 @@ func Event(r *redact.Redactor, event *corev1.Event, o *record.Object) error {
 	return nil
 }
 
-// readProbe returns the role that a sidecar reported, or why there is none.
-func readProbe(r *redact.Redactor, message string) (role *string, failure string) {
+// readReport fills in what a sidecar reported, and returns its words.
+// The message alone says what it reports on, since the signature does not cover the Event's reason.
+func readReport(r *redact.Redactor, message string, e *record.Event) string {
 	var report *struct {
+		Probe   string `json:"probe"`
 		Code    int    `json:"code"`
 		Output  []byte `json:"output"`
 		Message string `json:"message"`
 	}
-	if err := json.Unmarshal([]byte(message), &report); err != nil || report == nil {
-		return nil, "the sidecar's report is unreadable: " + message
+	switch err := json.Unmarshal([]byte(message), &report); {
+	case err != nil || report == nil:
+		e.Reason = reasonRoleProbeFailed
+		return "the sidecar's report is unreadable: " + message
+	case report.Probe == apis.ActionAvailableProbe || report.Probe == apis.ActionDataLoad:
+		e.Reason, e.Normal, e.Failed = report.Probe, true, report.Code != 0
+		if ownOutput.Match(report.Output) {
+			e.Output = clip(string(report.Output))
+		}
+	case report.Code != 0:
+		e.Reason = reasonRoleProbeFailed
+	default:
+		e.Reason, e.Role = apis.ReasonRoleProbe, readRole(r, string(report.Output))
+		return ""
 	}
-	if report.Code != 0 {
-		return nil, report.Message
-	}
+	return report.Message
+}
+
+// ownOutput matches what our sidecar says of a load, and of the tests that a probe's output passed. It needs no scrubbing.
+var ownOutput = regexp.MustCompile(`^(` + apis.DataLoaded + `|\d{1,3}( \d{1,3})*)$`)
+
+func readRole(r *redact.Redactor, output string) *string {
 	// A probe can print anything. A plain word stays even if it is somebody's password, or that would take a role away.
-	output := strings.TrimSpace(string(report.Output))
+	output = strings.TrimSpace(output)
 	// For KubeBlocks 1.1, a number may follow the role, by which it orders the reports.
 	if words := strings.Fields(output); len(words) == 2 && strings.Trim(words[1], "0123456789") == "" {
 		output = words[0]
@@ -83,7 +104,7 @@ func readProbe(r *redact.Redactor, message string) (role *string, failure string
 	if strings.ContainsFunc(output, func(r rune) bool { return !unicode.IsLetter(r) && r != '-' }) {
 		output = r.Scrub(output)
 	}
-	return new(clip(strings.ToLower(output))), ""
+	return new(clip(strings.ToLower(output)))
 }
 
 // eventTimes prefers eventTime, which has microseconds.

@@ -29,7 +29,7 @@ func Settle(d *draft.Draft, waits, before []record.Wait) []record.Wait {
 		}
 		if i := slices.IndexFunc(before, w.Same); i >= 0 {
 			// A silence begins anew with every sign of life.
-			silence := w.Reason == record.ReasonControllerSilent || w.Reason == record.ReasonNoEvidence
+			silence := w.Reason == record.ReasonControllerSilent || w.Reason == record.ReasonNoEvidence || wait.DataLoading.Is(w)
 			goesOn := before[i].Since.Before(w.Since) && !silence
 			if w.Since.IsZero() || goesOn {
 				w.Since = before[i].Since

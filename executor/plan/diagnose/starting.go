@@ -39,6 +39,9 @@ func notReady(v *view.View, its *layout.InstanceSet, pod *record.Object, since t
 		w := wait.NotStarted.On(pod, pod.Pod.Started, wait.Facts{"node": pod.Pod.Node, wait.FactRoot: "Node/" + pod.Pod.Node})
 		return []record.Wait{WithTimeout(w, startPatience)}
 	}
+	if waits := loading(v, pod); waits != nil {
+		return waits
+	}
 	w := wait.NotReady.On(pod, since, nil)
 	if i := slices.IndexFunc(pod.Pod.Containers, func(c record.Container) bool { return c.Crash != nil }); i >= 0 {
 		w = explainExit(v, its, pod, wait.NotReady.On(pod, since, lastExit(pod.Pod.Containers[i])))

@@ -34,7 +34,7 @@ func (its *instanceSet) agentResources() []ownedResource {
 	return []ownedResource{randomSecret(apis.AgentName(its.Workload), "a token for calls to the sidecars", apis.AgentTokenKey)}
 }
 
-// addAgent adds the sidecar, and the init container that copies its binary into the pod.
+// addAgent adds the sidecar, the init container that copies its binary into the pod, and for a new member the one that loads it.
 func (its *instanceSet) addAgent(spec *corev1.PodSpec, pt *podTemplate) {
 	host := spec.Containers[slices.IndexFunc(spec.Containers, named(its.agent.Container))]
 	folder := corev1.VolumeMount{Name: agentVolume, MountPath: apis.AgentFolder}
@@ -58,14 +58,27 @@ func (its *instanceSet) addAgent(spec *corev1.PodSpec, pt *podTemplate) {
 		Name: agentInstaller, Image: image, ImagePullPolicy: pullPolicy, SecurityContext: unprivileged(host.SecurityContext),
 		Command: []string{agentProgram, "install", apis.AgentFolder}, VolumeMounts: []corev1.VolumeMount{folder},
 	})
+	if its.needsData(spec.Hostname) {
+		loader := sidecar.DeepCopy()
+		loader.Name, loader.Command, loader.Ports = apis.AgentLoader, []string{sidecar.Command[0], "load"}, nil
+		spec.InitContainers = append(spec.InitContainers, *loader)
+	}
 	key := &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: apis.AgentKeyName(spec.Hostname)}}
 	role := &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + apis.LabelRole + "']"}
-	taken := &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + apis.AnnotationReportNumber + "']"}
-	files := []corev1.DownwardAPIVolumeFile{{Path: apis.AgentRoleFile, FieldRef: role}, {Path: apis.AgentReportFile, FieldRef: taken}}
+	files := []corev1.DownwardAPIVolumeFile{{Path: apis.AgentRoleFile, FieldRef: role}}
+	files = append(files, annotationFile(apis.AgentReportFile, apis.AnnotationReportNumber))
+	if its.copiesData() {
+		files = append(files, annotationFile(apis.AgentDataFile, apis.AnnotationData),
+			annotationFile(apis.AgentLoadFromFile, apis.AnnotationLoadFrom), annotationFile(apis.AgentDumpToFile, apis.AnnotationDumpTo))
+	}
 	input := []corev1.VolumeProjection{{Secret: key}, {DownwardAPI: &corev1.DownwardAPIProjection{Items: files}}}
 	spec.Volumes = append(spec.Volumes,
 		corev1.Volume{Name: agentVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
 		corev1.Volume{Name: agentInputVolume, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: input}}})
+}
+
+func annotationFile(path, key string) corev1.DownwardAPIVolumeFile {
+	return corev1.DownwardAPIVolumeFile{Path: path, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + key + "']"}}
 }
 
 // unprivileged returns the same identity with no rights, which is all that copying a file takes.
@@ -80,15 +93,20 @@ func (its *instanceSet) agentEnv() []corev1.EnvVar {
 	field := func(name, path string) corev1.EnvVar {
 		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
 	}
-	return []corev1.EnvVar{
+	// The kubelet would expand $(NAME) and $$ inside the commands.
+	literal := func(value any) string { return strings.ReplaceAll(string(draft.JSON(value)), "$", "$$") }
+	env := []corev1.EnvVar{
 		field("KB_AGENT_NAMESPACE", "metadata.namespace"), field("KB_AGENT_POD_NAME", "metadata.name"),
 		field("KB_AGENT_POD_UID", "metadata.uid"), field("KB_AGENT_POD_IP", "status.podIP"), field("KB_AGENT_NODE_NAME", "spec.nodeName"),
 		{Name: "OPSLOG_COMPONENT", Value: its.Name},
 		{Name: "OPSLOG_ROLES", Value: strings.Join(its.Roles, ",")},
 		{Name: apis.AgentVarsEnv, Value: strings.Join(vars.Settable(its.Component.Def), ",")},
-		// The kubelet would expand $(NAME) and $$ inside the commands.
-		{Name: apis.AgentActionsEnv, Value: strings.ReplaceAll(string(draft.JSON(its.agent.told)), "$", "$$")},
+		{Name: apis.AgentActionsEnv, Value: literal(its.agent.told)},
 	}
+	if tests := its.agent.OutputTests; len(tests) > 0 {
+		env = append(env, corev1.EnvVar{Name: apis.AgentTestsEnv, Value: literal(tests)})
+	}
+	return env
 }
 
 func freePort(containers []corev1.Container) int32 {

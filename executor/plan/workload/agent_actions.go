@@ -13,6 +13,7 @@ import (
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/plan/workload/available"
 )
 
 // agent is what a component's sidecars are made from.
@@ -24,6 +25,8 @@ type agent struct {
 	Image     string                  `json:"image,omitempty"`
 	Container string                  `json:"container"`
 	Env       []corev1.EnvVar         `json:"env,omitempty"`
+	// OutputTests are those of the availableProbe's output.
+	OutputTests []appsv1.ActionAssertion `json:"outputTests,omitempty"`
 
 	// told is what the sidecar is told of each action: Commands, with the probes' thresholds.
 	told map[string]appsv1.Probe
@@ -66,7 +69,7 @@ func (its *instanceSet) buildAgent() (*agent, error) {
 	if len(actions) == 0 {
 		return nil, nil
 	}
-	a := &agent{Commands: map[string]appsv1.Probe{}, told: map[string]appsv1.Probe{}}
+	a := &agent{Commands: map[string]appsv1.Probe{}, told: map[string]appsv1.Probe{}, OutputTests: available.OutputTests(c.Def)}
 	containers, owner := c.Def.Spec.Runtime.Containers, "ComponentDefinition "+c.Def.Name
 	for _, name := range slices.Sorted(maps.Keys(actions)) {
 		action := actions[name]

@@ -74,6 +74,7 @@ func (its *instanceSet) createClaim(pod string, template appsv1.VolumeClaimTempl
 	if its.joining(pod) {
 		annotations[annotationJoining] = its.p.generation()
 	}
+	its.markIfEmpty(pod, annotations)
 	if prefix := template.PersistentVolumeClaimName; prefix != "" {
 		annotations[apis.AnnotationClaimPrefix] = prefix
 	}
@@ -111,6 +112,7 @@ func (its *instanceSet) createPod(name, why string) record.Step {
 	if its.founder(name) {
 		meta.Annotations[annotationFounder] = "true"
 	}
+	its.markIfEmpty(name, meta.Annotations)
 	maps.Copy(meta.Annotations, its.settingsAnnotations())
 	step := its.p.create(record.KindPod, meta, its.podSpec(name, pt), why)
 	if len(its.d.View.Epoch.PullSecrets) > 0 {

@@ -53,8 +53,24 @@ func (its *instanceSet) answers(pod *record.Object) bool {
 // voters names those that the database may count as its members.
 func (its *instanceSet) voters() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(its.memory.Members)), func(name string) bool {
-		return its.memory.Members[name] == record.StandingNew || its.memory.Members[name] == record.StandingLeft
+		state := its.memory.Members[name]
+		return state == record.StandingNew || state == record.StandingLeft || its.onlyWatches(its.Pod(name))
 	})
+}
+
+// onlyWatches reports whether a pod, which may be nil, has a role without a vote, in a database where other roles have one.
+func (its *instanceSet) onlyWatches(pod *record.Object) bool {
+	if pod == nil || layout.Role(pod) == "" || its.Component.Def == nil {
+		return false
+	}
+	hasQuorum := false
+	for _, role := range its.Component.Def.Spec.Roles {
+		if role.ParticipatesInQuorum && role.Name == layout.Role(pod) {
+			return false
+		}
+		hasQuorum = hasQuorum || role.ParticipatesInQuorum
+	}
+	return hasQuorum
 }
 
 // A census says which voters are known to work, in order of name.

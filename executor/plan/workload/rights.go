@@ -13,7 +13,7 @@ import (
 // reports says that the sidecars send Events.
 func (its *instanceSet) reports() bool {
 	actions := its.Component.Actions()
-	return actions.RoleProbe != nil || actions.AvailableProbe != nil
+	return actions.RoleProbe != nil || actions.AvailableProbe != nil || its.copiesData()
 }
 
 // namedServiceAccount returns the one that the spec or the definition names, or "".

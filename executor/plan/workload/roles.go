@@ -36,11 +36,15 @@ func (its *instanceSet) labelRoles() (changing bool) {
 			reports = append(reports, its.latestReport(pod))
 		}
 	}
-	leader := its.believedLeader(reports)
+	holders := map[string]*report{}
+	for _, role := range its.exclusiveRoles() {
+		holders[role] = believedHolder(role, reports)
+	}
 	for _, r := range reports {
+		leader := holders[r.role]
 		why := "it reported its role: " + cmp.Or(r.role, "none")
 		notes, needsReceipt := r.receipt(), r.event != nil && r.pod.Pod.AgentKeyed
-		switch conflicts := leader != nil && r.pod != leader.pod && r.role == leader.role; {
+		switch conflicts := leader != nil && r.pod != leader.pod; {
 		case conflicts && r.version < leader.version:
 			// Only its claim is void: its report that it follows may be older than the leader's, and still on its way.
 			r.role, why = "", "its report of the role "+leader.role+" is ignored: "+leader.pod.Name+" has reported that since"
@@ -70,14 +74,22 @@ func (its *instanceSet) labelRoles() (changing bool) {
 	return changing
 }
 
-// believedLeader returns the latest claim to lead, or nil. It applies only where
-// leadership can be handed over, and so is known to be one pod's.
-func (its *instanceSet) believedLeader(reports []report) (leader *report) {
-	if len(its.Roles) < 2 || its.Component.Actions().Switchover == nil {
-		return nil
+// exclusiveRoles returns those that only one pod may have: the ones declared so,
+// and the highest where leadership can be handed over, and so is known to be one pod's.
+func (its *instanceSet) exclusiveRoles() (roles []string) {
+	for _, role := range its.Component.Def.Spec.Roles {
+		handedOver := len(its.Roles) > 1 && role.Name == its.Roles[0] && its.Component.Actions().Switchover != nil
+		if role.IsExclusive || handedOver {
+			roles = append(roles, role.Name)
+		}
 	}
-	claims := slices.DeleteFunc(slices.Clone(reports), func(r report) bool { return r.role != its.Roles[0] })
-	led := slices.ContainsFunc(claims, func(r report) bool { return r.pod.Pod.Ready && its.Leads(r.pod) })
+	return roles
+}
+
+// believedHolder returns the latest claim to an exclusive role, or nil.
+func believedHolder(role string, reports []report) (leader *report) {
+	claims := slices.DeleteFunc(slices.Clone(reports), func(r report) bool { return r.role != role })
+	led := slices.ContainsFunc(claims, func(r report) bool { return r.pod.Pod.Ready && layout.Role(r.pod) == role })
 	for _, r := range claims {
 		// A pod that has never been seen to follow may have founded a second database.
 		unconfirmed := led && layout.Role(r.pod) == ""

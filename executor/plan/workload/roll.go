@@ -55,6 +55,7 @@ func (its *instanceSet) roll() {
 		return
 	}
 	budget, voters, newSpecInDoubt := its.budget(), its.census(), sync.OnceValue(its.newSpecInDoubt)
+	followerOutdated := slices.ContainsFunc(outdated, func(pod *record.Object) bool { return !its.Leads(pod) })
 	stopped, repairing := its.failures()
 	for _, pod := range outdated {
 		switch _, tried := its.trialOf(pod); {
@@ -74,8 +75,8 @@ func (its *instanceSet) roll() {
 				underWay++
 			}
 		case stopped, repairing, down >= budget:
-		case its.Leads(pod) && down > 0, its.Leads(pod) && len(outdated) > 1:
-			// The leader goes last, and only while all the others serve.
+		case its.Leads(pod) && down > 0, its.Leads(pod) && followerOutdated:
+			// The leader goes last, and only while all the others serve. Of several, one goes at a time.
 		case its.shrinking() || len(its.leaderless()) > 0 || its.behind(updateOrder) || its.otherShardRolls(),
 			its.awaitsFirstWithLess(pod):
 			return
@@ -182,7 +183,13 @@ func (its *instanceSet) budget() int {
 	case len(its.Roles) == 0 || strategy == appsv1.UpdateParallel:
 		return budget
 	case strategy == appsv1.UpdateBestEffortParallel:
-		return max(1, min(budget, (len(its.Instances)-1)/2))
+		voting := len(its.Instances)
+		for _, pod := range its.Pods {
+			if its.Wants(pod.Name) && its.onlyWatches(pod) {
+				voting--
+			}
+		}
+		return max(1, min(budget, (voting-1)/2))
 	}
 	return 1
 }

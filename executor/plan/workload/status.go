@@ -28,6 +28,9 @@ const (
 	conditionDeletionHeld   = "DeletionHeld"
 )
 
+// conditionAvailable is a Component's in KubeBlocks 1.0, and also the Cluster's in 1.1.
+const conditionAvailable = "Available"
+
 // PendingRemovals returns the members of a component whose removal the next horizontal scaling completes, going by the Cluster's status.
 func PendingRemovals(l *layout.Layout, c *layout.Component) (members []string) {
 	for _, key := range slices.Sorted(maps.Keys(statusData(l, c))) {
@@ -129,6 +132,14 @@ func (p *Planner) conditions(shown map[string][]record.Wait) []metav1.Condition 
 		set(appsv1.ConditionReady, metav1.ConditionTrue, "ClusterReady", "The cluster is running.")
 	} else {
 		set(appsv1.ConditionReady, metav1.ConditionFalse, "ComponentsNotReady", "Not running: "+strings.Join(notReady, ", "))
+	}
+	switch reasons, judged := p.unavailable(); {
+	case !judged:
+		meta.RemoveStatusCondition(&conditions, conditionAvailable)
+	case len(reasons) > 0:
+		set(conditionAvailable, metav1.ConditionFalse, "Unavailable", strings.Join(reasons, "; "))
+	default:
+		set(conditionAvailable, metav1.ConditionTrue, "Available", "All components are available.")
 	}
 	setWhile(len(pending) > 0, conditionRemovalPending, "PodAbsent", strings.Join(pending, ", ")+
 		": scaled in without having left the database, so the claims are kept. The next horizontal scaling settles it.")

@@ -187,6 +187,7 @@ func (its *instanceSet) act() {
 		its.endFounding()
 		// What follows picks pods by role, and would pick by the old labels.
 		if !relabelled {
+			its.loadData()
 			its.joinMembers()
 			its.removeMembers()
 			if its.resourcesExist() {

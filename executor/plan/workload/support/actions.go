@@ -10,8 +10,6 @@ import (
 
 func (f *fields) actionsOfDefinition(def *appsv1.ComponentDefinition) {
 	actions := cmp.Or(def.Spec.LifecycleActions, &appsv1.LifecycleActions{})
-	f.add(actions.DataDump != nil, "lifecycleActions.dataDump")
-	f.add(actions.DataLoad != nil, "lifecycleActions.dataLoad")
 	f.add(actions.PostProvision != nil, "lifecycleActions.postProvision")
 	f.add(actions.PreTerminate != nil, "lifecycleActions.preTerminate")
 	f.selector(layout.ActionSwitchover, actions.Switchover)

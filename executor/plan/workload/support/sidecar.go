@@ -9,11 +9,7 @@ import (
 )
 
 func (f *fields) sidecarOfDefinition(def *appsv1.ComponentDefinition) {
-	actions, roles := cmp.Or(def.Spec.LifecycleActions, &appsv1.LifecycleActions{}), layout.RolesOf(def)
-	for _, role := range def.Spec.Roles {
-		f.add(role.IsExclusive && (len(roles) == 1 || role.Name != roles[0]), "isExclusive on a role that is not the highest of several")
-	}
-	f.add(actions.AvailableProbe != nil, "lifecycleActions.availableProbe")
+	actions := cmp.Or(def.Spec.LifecycleActions, &appsv1.LifecycleActions{})
 	if actions.RoleProbe != nil {
 		f.transport(layout.ActionRoleProbe, &actions.RoleProbe.Action)
 	}
