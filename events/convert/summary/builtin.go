@@ -52,7 +52,8 @@ func StorageClass(_ *redact.Redactor, class *storagev1.StorageClass, o *record.O
 func Service(_ *redact.Redactor, svc *corev1.Service, o *record.Object) error {
 	o.Service, o.Ownerless = &record.Service{Type: svc.Spec.Type}, len(svc.OwnerReferences) == 0
 	for _, port := range svc.Spec.Ports {
-		o.Service.Ports = append(o.Service.Ports, record.ServicePort{Name: redact.ScrubForms(port.Name), Port: port.Port, NodePort: port.NodePort})
+		name := redact.ScrubForms(port.Name)
+		o.Service.Ports = append(o.Service.Ports, record.ServicePort{Name: name, Port: port.Port, NodePort: port.NodePort})
 	}
 	for _, ingress := range svc.Status.LoadBalancer.Ingress {
 		for _, address := range []string{ingress.IP, ingress.Hostname} {

@@ -27,6 +27,7 @@ func terminateOrder(o *appsv1.TopologyOrders) []string { return o.Terminate }
 // createPods makes the pods that are missing. New members and those of a
 // booting component come in order. A lost member is a repair and waits for nothing.
 func (its *instanceSet) createPods() {
+	its.retryEnv()
 	starting, created := 0, 0
 	for _, pod := range its.Pods {
 		if !its.Available(its.d, pod) {

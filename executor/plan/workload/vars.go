@@ -63,29 +63,68 @@ func (its *instanceSet) resolveVars() (err error) {
 
 // holdsTemplates reports whether the definition keeps its files out of ConfigMaps, because whoever edits one could run code.
 func (its *instanceSet) holdsTemplates() bool {
-	return slices.ContainsFunc(its.fileTemplates(), func(t appsv1.FileTemplate) bool { return t.Template == "" })
+	return slices.ContainsFunc(its.fileTemplates(), func(t appsv1.FileTemplate) bool {
+		return t.Template == "" && len(record.InlineFiles(its.Component.Def.Annotations, t.Name)) > 0
+	})
+}
+
+func (its *instanceSet) wantsEnv() bool {
+	nameTaken := slices.ContainsFunc(its.fileTemplates(), func(t appsv1.FileTemplate) bool { return t.Name == "env" })
+	return len(its.Component.Def.Spec.Vars) > 0 && !its.holdsTemplates() && !nameTaken
 }
 
 // envName returns that of the ConfigMap with the plain vars, or "" if the pods hold those themselves.
 func (its *instanceSet) envName() string {
-	nameTaken := slices.ContainsFunc(its.fileTemplates(), func(t appsv1.FileTemplate) bool { return t.Name == "env" })
-	if len(its.Component.Def.Spec.Vars) == 0 || its.holdsTemplates() || nameTaken {
+	if !its.wantsEnv() || its.envRefused() {
 		return ""
 	}
 	return its.Workload + "-env"
 }
 
+func (its *instanceSet) envResource() ownedResource {
+	return ownedResource{
+		kind: record.KindConfigMap, name: its.Workload + "-env", why: "give the containers the definition's vars", fields: draft.Fields{},
+		content: &record.Content{Env: &its.vars.Plain}, applied: hash(its.vars.Plain),
+	}
+}
+
+// envRefusals is how often that ConfigMap must have been refused before pods do without it.
+const envRefusals = 5
+
+// envRefused reports whether a component that has run cannot get that ConfigMap, as when a quota is full or a user has taken the name.
+// Its pods may have come from a release that made none, and their repair must not depend on it.
+func (its *instanceSet) envRefused() bool {
+	target := its.d.Ref(record.KindConfigMap, its.Workload+"-env")
+	if its.d.View.Get(target.Kind, target.Name) != nil || len(its.Pods)+len(its.Claims) == 0 {
+		return false
+	}
+	tried, _ := its.d.Attempt(record.Step{Verb: record.VerbCreate, Target: target})
+	return tried.Failures >= envRefusals && tried.Failure.Class != record.FailureUnreachable
+}
+
+// retryEnv keeps asking for a ConfigMap that was refused. The wait holds up no op.
+func (its *instanceSet) retryEnv() {
+	if its.wantsEnv() && its.envRefused() && len(its.vars.Waits) == 0 {
+		its.p.guardWaits = append(its.p.guardWaits, its.d.Try(its.resourceStep(its.envResource(), nil))...)
+	}
+}
+
 // addVarResources adds that ConfigMap. While a var is awaited, it and the files stay as they are.
 func (its *instanceSet) addVarResources() {
-	if name := its.envName(); name != "" {
-		its.resources = append(its.resources, ownedResource{
-			kind: record.KindConfigMap, name: name, why: "give the containers the definition's vars", fields: draft.Fields{},
-			content: &record.Content{Env: &its.vars.Plain}, applied: hash(its.vars.Plain),
-		})
+	if its.envName() != "" {
+		its.resources = append(its.resources, its.envResource())
 	}
 	for i, r := range its.resources {
-		readsVars := r.content != nil && (r.content.Template != nil || r.content.Env != nil)
-		its.resources[i].onHold = readsVars && len(its.vars.Waits) > 0
+		if r.content == nil {
+			continue
+		}
+		// Like the templates themselves, these are read when files are rendered, and are no reason to render them.
+		if r.content.Template != nil {
+			r.content.Variables = merged(its.vars.FromConfigMaps, r.content.Variables)
+		}
+		if readsVars := r.content.Template != nil || r.content.Env != nil; readsVars && len(its.vars.Waits) > 0 {
+			its.resources[i].onHold = true
+		}
 	}
 }
 

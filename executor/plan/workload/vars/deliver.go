@@ -14,7 +14,8 @@ import (
 // deliver sorts the values by who may get them, and how.
 func (r *resolver) deliver(values []value) {
 	result := &r.result
-	result.Plain, result.ForTemplates, result.Expressions = map[string]string{}, map[string]string{}, map[string]record.Expression{}
+	result.Plain, result.ForTemplates, result.FromConfigMaps = map[string]string{}, map[string]string{}, map[string]string{}
+	result.Expressions = map[string]record.Expression{}
 	var known []record.Var
 	for _, v := range values {
 		// These come first, since the kubelet expands only what is earlier in the list.
@@ -30,6 +31,8 @@ func (r *resolver) deliver(values []value) {
 			inputs := inputsOf(v, values)
 			r.addToEnv(v, expanded[v.Name], inputs)
 			r.addForTemplates(v, expanded[v.Name], inputs)
+		} else if v.Key != nil {
+			result.FromConfigMaps[v.Name] = r.placeholder(v.Name, inputs{v}, inputs{v})
 		}
 	}
 }

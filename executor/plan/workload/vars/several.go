@@ -88,7 +88,8 @@ func (r *resolver) combined(each []value, option *appsv1.CombinedOption) ([]valu
 			return nil, errors.New("the strategy combined cannot join values that are in Secrets or ConfigMaps")
 		}
 		pairs = append(pairs, v.Name+format.KeyValueDelimiter+v.Value)
-		joined.credential, joined.byRole, joined.pending = joined.credential || v.credential, joined.byRole || v.byRole, joined.pending || v.pending
+		joined.credential = joined.credential || v.credential
+		joined.byRole, joined.pending = joined.byRole || v.byRole, joined.pending || v.pending
 	}
 	joined.Value = strings.Join(pairs, format.Delimiter)
 	if option.NewVarSuffix == "" {

@@ -33,6 +33,8 @@ type Resolved struct {
 	Plain map[string]string
 	// ForTemplates holds the values that templates see. It stays the same when a role changes.
 	ForTemplates map[string]string
+	// FromConfigMaps holds placeholders for more that templates see: the vars that the kubelet reads from ConfigMaps.
+	FromConfigMaps map[string]string
 	// Secrets names those of other components and Clusters that a pod has to be replaced to follow.
 	Secrets []string
 	// Expressions is keyed by placeholder.
