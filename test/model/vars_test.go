@@ -258,3 +258,16 @@ func TestServiceRefsToAnotherCluster(t *testing.T) {
 		}
 	}
 }
+
+func TestACredentialOfAServiceDescriptorStaysOutOfTheConfigMap(t *testing.T) {
+	f := newVarsFleet(t, `serviceRefDeclarations: [{name: s, serviceRefDeclarationSpecs: [{serviceKind: ZooKeeper, serviceVersion: "^3"}]}],
+  vars: [{name: HOST, valueFrom: {serviceRefVarRef: {name: s, host: Required}}}, {name: LOGIN, value: $(PASSWORD)/$(HOST)},
+  {name: PASSWORD, valueFrom: {serviceRefVarRef: {name: s, password: Required}}}, {name: UPPER, expression: "{{ upper .PASSWORD }}"}]`)
+	must(t, f.World.Apply("kubectl", []byte(`{apiVersion: apps.kubeblocks.io/v1, kind: ServiceDescriptor, metadata: {name: zk},
+  spec: {serviceKind: zk, serviceVersion: 3.9.2, host: {value: zk.example}, auth: {password: {value: swordfish}}}}`)))
+	f.putCluster(model.Namespace, "c", fmt.Sprintf(oneDB, ", serviceRefs: [{name: s, serviceDescriptor: zk}]"))
+	f.wantEnv("c-db", map[string]string{"HOST": "zk.example"})
+	if got := f.ownEnv("c-db-0"); !strings.Contains(got, " LOGIN=$(PASSWORD)/zk.example UPPER="+record.ExpressionPrefix) {
+		t.Errorf("the container has %s", got)
+	}
+}

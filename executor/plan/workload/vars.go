@@ -47,9 +47,10 @@ func (its *instanceSet) resolveVars() (err error) {
 	}
 	its.Vars = its.vars.Plain
 	shrinks := func(other *layout.InstanceSet) bool {
-		return len(its.p.instanceSets[other.Name].roster()) > len(other.Instances)
+		return max(len(its.p.instanceSets[other.Name].memory.Members), len(other.Pods)) > len(other.Instances)
 	}
-	if its.holdsTemplates() || !slices.ContainsFunc(its.p.l.InstanceSets(), shrinks) {
+	// A definition that holds its templates was not written for KubeBlocks, and its actions may ask a member that is leaving.
+	if len(its.Vars) == 0 || its.holdsTemplates() || !slices.ContainsFunc(its.p.l.InstanceSets(), shrinks) {
 		return nil
 	}
 	forActions, err := vars.Resolve(its.p.l, its.InstanceSet, varSources{p: its.p, forActions: true})

@@ -16,23 +16,29 @@ func (r *resolver) deliver(values []value) {
 	result := &r.result
 	result.Plain, result.ForTemplates, result.FromConfigMaps = map[string]string{}, map[string]string{}, map[string]string{}
 	result.Expressions = map[string]record.Expression{}
-	var known []record.Var
+	// The planner can expand the public ones anywhere. Templates also see a credential that a ServiceDescriptor spells out.
+	var public, known []record.Var
 	for _, v := range values {
 		// These come first, since the kubelet expands only what is earlier in the list.
 		if v.from != nil || v.credential {
 			result.Env = append(result.Env, corev1.EnvVar{Name: v.Name, Value: v.Value, ValueFrom: v.from})
-		} else if !v.pending && v.Expression == "" {
-			known = append(known, v.Var)
+		}
+		if v.from == nil && !v.pending && v.Expression == "" {
+			if known = append(known, v.Var); !v.credential {
+				public = append(public, v.Var)
+			}
 		}
 	}
-	expanded := expand(known)
+	forEnv, forTemplates := expand(public), expand(known)
 	for _, v := range values {
-		if v.from == nil && !v.credential {
-			inputs := inputsOf(v, values)
-			r.addToEnv(v, expanded[v.Name], inputs)
-			r.addForTemplates(v, expanded[v.Name], inputs)
-		} else if v.Key != nil {
-			result.FromConfigMaps[v.Name] = r.placeholder(v.Name, inputs{v}, inputs{v})
+		switch inputs := inputsOf(v, values); {
+		case v.from == nil && !v.credential:
+			r.addToEnv(v, forEnv[v.Name], inputs)
+			r.addForTemplates(v, forTemplates[v.Name], inputs)
+		case v.from == nil:
+			r.addForTemplates(v, forTemplates[v.Name], inputs)
+		case v.Key != nil:
+			result.FromConfigMaps[v.Name] = r.placeholder(v.Name, inputs, inputs)
 		}
 	}
 }
@@ -73,8 +79,7 @@ func (r *resolver) addForTemplates(v value, expanded string, inputs inputs) {
 				lasting[i].Value = "any role"
 			}
 		}
-		withoutCredentials := slices.DeleteFunc(slices.Clone(inputs), isPrivate)
-		r.result.ForTemplates[v.Name] = r.placeholder(v.Name, withoutCredentials, lasting)
+		r.result.ForTemplates[v.Name] = r.placeholder(v.Name, inputs, lasting)
 	default:
 		r.result.ForTemplates[v.Name] = unescape(expanded)
 	}
@@ -109,11 +114,11 @@ func (in inputs) vars() (all []record.Var) {
 }
 
 func inputsOf(v value, all []value) inputs {
+	if v.Expression == "" && !hasReference(v.Value) {
+		return inputs{v}
+	}
 	needed := map[string]bool{v.Name: true}
 	for due := []value{v}; len(due) > 0; due = due[1:] {
-		if due[0].Expression == "" && !hasReference(due[0].Value) {
-			continue
-		}
 		reads := readsOf(due[0])
 		for _, other := range all {
 			if !needed[other.Name] && reads(other) {

@@ -49,7 +49,7 @@ type value struct {
 	record.Var
 	// from is set if the kubelet reads it.
 	from *corev1.EnvVarSource
-	// credential keeps it out of ConfigMaps, templates and calls.
+	// credential keeps it out of Plain.
 	credential bool
 	// byRole says that it changes with the pods' roles, and pending that its source will have it later.
 	byRole, pending bool
