@@ -34,8 +34,14 @@ databases:
 #   delete persistentvolumeclaims     rebuilds in place, and members from a backup
 #   patch persistentvolumes           rebuilds from a backup
 #   patch instancesets                rebuilds on a named node
-# In standalone mode, only the first can be withheld.
+# In standalone mode, only the first can be withheld, and these, which the engine holds to pass them on to addons:
+#   update configmaps                 the same on pods; the addons of MySQL, PostgreSQL, MongoDB, Redis and others
+#   create endpoints                  all verbs on Endpoints; those of PostgreSQL, RabbitMQ and Neo4j
+#   create pods/exec                  that of MogDB
 withhold: []
+
+# Further rules for a standalone engine, which can give a definition only those policyRules that it holds itself.
+addonRules: []
 
 # For Custom ops, in operate and standalone mode.
 customOps:

@@ -991,6 +991,8 @@ spec:
                             - name
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          secretRefRevision:
+                            type: string
                         required:
                         - name
                         type: object
@@ -3085,6 +3087,8 @@ spec:
                                 - name
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
+                              secretRefRevision:
+                                type: string
                             required:
                             - name
                             type: object

@@ -85,7 +85,24 @@ func For(mode string) (grants []Grant) {
 		Group: authorizationv1.GroupName, Resources: list("subjectaccessreviews"), Verbs: list("create"), ClusterScoped: true,
 		Without: kinds.NoOpsRollout,
 	}
-	return append(grants, read, write, review)
+	if grants = append(grants, read, write, review); record.Mode(mode) == record.ModeStandalone {
+		grants = append(grants, forAddons()...)
+	}
+	return grants
+}
+
+// forAddons are rights that the engine never uses. KubeBlocks' stock addons declare them in policyRules, and Kubernetes lets the
+// engine grant only what it holds. The verbs escalate and bind would lift that limit, and so any limit on what a definition gets.
+func forAddons() []Grant {
+	const without = "a definition gets no pods if its policyRules "
+	return []Grant{
+		{Resources: list("configmaps", "pods"), Verbs: list("update"), Without: without + "update ConfigMaps or pods"},
+		{
+			Resources: list("endpoints"), Verbs: list("create", "update", "patch", "delete", "get", "list", "watch"),
+			Without: without + "name Endpoints",
+		},
+		{Resources: list("pods/exec"), Verbs: list("create"), Without: without + "name pods/exec"},
+	}
 }
 
 // add puts resources that are granted alike in one grant, which keeps a Role short.

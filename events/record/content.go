@@ -22,6 +22,10 @@ type Content struct {
 	Generate map[string]appsv1.PasswordGenerationPolicy `json:"generate,omitempty"`
 	// Certificate asks for a key and its certificate in a Secret.
 	Certificate *Certificate `json:"certificate,omitempty"`
+	// PasswordCopy and CertificateCopy take a Secret's data from another.
+	PasswordCopy    *PasswordCopy    `json:"passwordCopy,omitempty"`
+	CertificateCopy *CertificateCopy `json:"certificateCopy,omitempty"`
+	Consent         *Consent         `json:"consent,omitempty"`
 	// Template is a ConfigMap or a ComponentDefinition whose files, rendered over Variables, become the target's.
 	Template *Ref `json:"template,omitempty"`
 	// Entry says which of a ComponentDefinition's templates is meant.
@@ -38,12 +42,6 @@ type Content struct {
 	Overrides  *Overrides       `json:"overrides,omitempty"`
 	// Custom is set in the steps of a Custom op.
 	Custom *CustomStep `json:"custom,omitempty"`
-}
-
-// Certificate says whom a self-signed certificate names.
-type Certificate struct {
-	CommonName string   `json:"commonName"`
-	Hosts      []string `json:"hosts"`
 }
 
 // InlinePrefix begins the key of each annotation in which a ComponentDefinition holds a file.

@@ -117,6 +117,8 @@ type Action struct {
 	// Account is a system account of the workload Subject, and Statement the definition's text that creates it.
 	Account   string `json:"account,omitempty"`
 	Statement string `json:"statement,omitempty"`
+	// Change is set if the statement does something else.
+	Change AccountChange `json:"change,omitempty"`
 	// Vars are the definition's plain vars as they now resolve.
 	Vars map[string]string `json:"vars,omitempty"`
 	// StockVars name more of them, whose values KubeBlocks keeps in StockConfigMap.
@@ -246,6 +248,8 @@ type ComponentMemory struct {
 	// UnlabelledClaim is a claim of such data that is in no view.
 	Unvetted        bool   `json:"unvetted,omitempty"`
 	UnlabelledClaim string `json:"unlabelledClaim,omitempty"`
+	// AccountChanges holds, by account, a change in the database that the account's Secret has yet to show.
+	AccountChanges map[string]AccountChange `json:"accountChanges,omitempty"`
 	// Accounts lists the system accounts that the database was told to create.
 	Accounts []string `json:"accounts,omitempty"`
 	Hold     *Hold    `json:"hold,omitempty"`

@@ -192,20 +192,6 @@ func (a *Actor) addKubeBlocksVars(ctx context.Context, step record.Step, paramet
 	return nil
 }
 
-func (a *Actor) addAccount(ctx context.Context, step record.Step, parameters map[string]string) error {
-	action := step.Action
-	if action.Account == "" {
-		return nil
-	}
-	secret, err := a.secret(ctx, step, apis.AccountSecretName(action.Subject, action.Account))
-	if err != nil {
-		return err
-	}
-	parameters["KB_ACCOUNT_NAME"] = string(secret[corev1.BasicAuthUsernameKey])
-	parameters["KB_ACCOUNT_PASSWORD"] = string(secret[corev1.BasicAuthPasswordKey])
-	return nil
-}
-
 func parameters(action *record.Action) map[string]string {
 	all := map[string]string{}
 	maps.Copy(all, action.Vars)

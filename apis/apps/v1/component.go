@@ -83,6 +83,8 @@ type ComponentSystemAccount struct {
 	Disabled       bool                      `json:"disabled,omitempty"`
 	PasswordConfig *PasswordGenerationPolicy `json:"passwordConfig,omitempty"`
 	SecretRef      *PasswordSecretRef        `json:"secretRef,omitempty"`
+	// SecretRefRevision, of KubeBlocks 1.1, is changed to have SecretRef read again. Any edit of the spec does that.
+	SecretRefRevision string `json:"secretRefRevision,omitempty"`
 }
 
 // PasswordSecretRef says where a user keeps an account's password.

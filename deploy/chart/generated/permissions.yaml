@@ -781,3 +781,28 @@ modes:
       - create
       - update
       - delete
+    - apiGroups:
+      - ""
+      resources:
+      - configmaps
+      - pods
+      verbs:
+      - update
+    - apiGroups:
+      - ""
+      resources:
+      - endpoints
+      verbs:
+      - create
+      - update
+      - patch
+      - delete
+      - get
+      - list
+      - watch
+    - apiGroups:
+      - ""
+      resources:
+      - pods/exec
+      verbs:
+      - create

@@ -32,6 +32,6 @@
 {{- fail "a hub takes none of bus, keys, namespaces, installCRDs and hub.secretName" }}
 {{- end }}
 {{- end }}
-{{- if and (eq .Values.mode "standalone") (without (.Values.withhold | default list) "create jobs") }}
-{{- fail "in standalone mode, withhold can only name \"create jobs\"" }}
+{{- if and (eq .Values.mode "standalone") (without (.Values.withhold | default list) "create jobs" "update configmaps" "create endpoints" "create pods/exec") }}
+{{- fail "in standalone mode, withhold can only name \"create jobs\", \"update configmaps\", \"create endpoints\" and \"create pods/exec\"" }}
 {{- end }}

@@ -13,6 +13,7 @@
 {{- if not (has (printf "%s %s" (first .verbs) (first .resources)) $withheld) }}{{ $local = append $local . }}{{ end }}
 {{- end }}
 {{- if ne .Values.mode "observe" }}{{ $local = concat $local ((.Values.customOps).rules | default list) }}{{ end }}
+{{- if eq .Values.mode "standalone" }}{{ $local = concat $local (.Values.addonRules | default list) }}{{ end }}
 {{- if $logs.enabled }}{{ $local = concat $local $rules.logs }}{{ end }}
 {{- if .Values.hub.acceptCommands }}
 {{- $local = append $local (dict "apiGroups" (list "opslog.io") "resources" (list "opsrollouts") "verbs" (list "create" "patch")) }}

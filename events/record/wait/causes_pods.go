@@ -191,6 +191,8 @@ const (
 		`{{else if eq .by "class"}}create {{.root}}, or correct the name that refers to it` +
 		`{{else if eq .by "webhook"}}ask whoever runs the admission webhook {{.refuser}}` +
 		`{{else if eq .by "policy"}}meet the ValidatingAdmissionPolicy {{.refuser}}, or have it changed` +
+		`{{else if eq .by "escalation"}}the engine can give a definition only rights that it holds: ` +
+		`if this one should have them, grant them to {{.refuser}}, as the chart's value addonRules does` +
 		`{{else if eq .by "rbac"}}grant that permission to {{.refuser}}{{end}}`
 	seeRefuser = `{{if eq .by "quota" "quotaTerms"}}kubectl describe resourcequota -n {{.namespace}} {{.refuser}}` +
 		`{{else if eq .by "limitRange"}}kubectl describe limitrange -n {{.namespace}}` +

@@ -23,6 +23,7 @@ var refusers = []struct {
 	{"serviceAccount", "ServiceAccount", regexp.MustCompile(`serviceaccounts? "([^"]+)" not found`)},
 	{"class", "PriorityClass", regexp.MustCompile(`no PriorityClass with name (\S+) was found`)},
 	{"class", "RuntimeClass", regexp.MustCompile(`RuntimeClass "([^"]+)" not found`)},
+	{"escalation", "User", regexp.MustCompile(`user "([^"]+)" .*is attempting to grant RBAC permissions not currently held`)},
 	{"rbac", "User", regexp.MustCompile(`User "([^"]+)" cannot`)},
 }
 

@@ -205,9 +205,12 @@ func (a *actionRun) workloadSpec() *corev1.PodSpec {
 	return spec
 }
 
-// definitionAccount returns the account that KubeBlocks has made for the component's definition, if the pods show one.
+// definitionAccount returns the account that has the rights of the component's definition, if the pods show one.
 func (a *actionRun) definitionAccount() string {
 	name := "kb-" + definitionName(a.component)
+	if c := a.component; !a.mode.traits().delegates && c.Def != nil && len(c.Def.Spec.PolicyRules) > 0 && len(c.InstanceSets) > 0 {
+		name = apis.AgentName(c.InstanceSets[0].Workload)
+	}
 	uses := func(pod *record.Object) bool { return pod.Pod.ServiceAccount == name }
 	if slices.ContainsFunc(a.d.View.All(record.KindPod), uses) {
 		return name

@@ -114,6 +114,7 @@ func (its *instanceSet) createPod(name, why string) record.Step {
 	}
 	its.markIfEmpty(name, meta.Annotations)
 	maps.Copy(meta.Annotations, its.settingsAnnotations())
+	maps.Copy(meta.Annotations, its.tlsAnnotations())
 	step := its.p.create(record.KindPod, meta, its.podSpec(name, pt), why)
 	if len(its.d.View.Epoch.PullSecrets) > 0 {
 		step.Content = &record.Content{AccountPullSecrets: true}
@@ -160,6 +161,7 @@ func (its *instanceSet) podSpec(name string, pt *podTemplate) *corev1.PodSpec {
 			}
 		}
 	}
+	its.mountTLS(spec)
 	if its.agent != nil {
 		its.addAgent(spec, pt)
 	}

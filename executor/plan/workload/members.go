@@ -47,7 +47,7 @@ func (its *instanceSet) recallActions() {
 			its.memory.Members[action.Subject] = record.StandingLeft
 			its.settleEmptied(action.Subject)
 		case action.Subject == its.Workload && action.Name == layout.ActionAccountProvision:
-			its.memory.Accounts = append(slices.Clone(its.memory.Accounts), action.Account)
+			its.recallAccount(action)
 		case action.Subject == its.Workload && action.Name == layout.ActionShardAdd:
 			its.memory.Shard = record.StandingMember
 		case action.Subject == its.Workload && action.Name == layout.ActionShardRemove:

@@ -117,6 +117,7 @@ func (its *instanceSet) revisionInputs(pt *podTemplate) []byte {
 	note("files", its.fileVolumes(), len(its.fileTemplates()) > 0)
 	note("editions", its.fileRevisions(), len(its.fileRevisions()) > 0)
 	note("without", disabledExporter(c), disabledExporter(c) != "")
+	maps.Copy(inputs, its.accessInputs(pt))
 	return draft.JSON(inputs)
 }
 

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/opslog/opslog/apis"
@@ -28,6 +26,13 @@ type ownedResource struct {
 	applied string
 	// onHold says that it cannot be written yet, and that a wait says why.
 	onHold bool
+	// annotations go with each write, and bring none about.
+	annotations map[string]string
+	// shared says that all shards of a sharding list it.
+	shared bool
+	// blocked, if set, reports whether it must not be written now.
+	blocked func() bool
+	refusal *refusal
 }
 
 func (its *instanceSet) listResources(vars map[string]string) error {
@@ -39,7 +44,11 @@ func (its *instanceSet) listResources(vars map[string]string) error {
 	if err != nil {
 		return err
 	}
-	its.resources = slices.Concat(accounts, its.agentResources(), its.rightsResources(), its.certificateResources(), files)
+	certificates, err := its.certificateResources()
+	if err != nil {
+		return err
+	}
+	its.resources = slices.Concat(accounts, its.agentResources(), its.rightsResources(), certificates, files)
 	for i, r := range its.resources {
 		if listsResource(its.resources[:i], r.kind, r.name) {
 			return fmt.Errorf("ComponentDefinition %s yields two %ss named %s", its.Component.Def.Name, r.kind, r.name)
@@ -66,16 +75,20 @@ func (its *instanceSet) resourcesExist() bool {
 func (its *instanceSet) syncResources() (usable bool) {
 	usable = true
 	for _, r := range its.resources {
+		o, before := its.d.View.Get(r.kind, r.name), len(its.waits)
 		if !its.outdated(r) {
+			if r.content != nil && r.content.CertificateCopy != nil {
+				its.followCertificate(r, o)
+			}
 			continue
 		}
-		o, before := its.d.View.Get(r.kind, r.name), len(its.waits)
 		if r.onHold {
 			usable = usable && o != nil
 			continue
 		}
-		if r.account == "" || !its.passwordLost(r) {
-			its.try(its.resourceStep(r, o))
+		blocked := r.blocked != nil && r.blocked()
+		if leftToAnother := r.shared && !its.firstShard(); !blocked && !leftToAnother {
+			its.wait(its.tryWorded(its.resourceStep(r, o), r.refusal)...)
 		}
 		usable = usable && o != nil && len(its.waits) > before
 	}
@@ -84,9 +97,12 @@ func (its *instanceSet) syncResources() (usable bool) {
 			its.ensureKey(pod.Name)
 		}
 	}
+	its.followAccounts()
 	// A pod that has yet to be replaced may still mount what the spec no longer yields.
 	if surplus := slices.DeleteFunc(its.existingResources(true), its.wantsResource); len(surplus) > 0 && its.upToDate() {
 		its.deleteAll(surplus, "the spec no longer yields it")
+	} else {
+		its.withdrawRights(surplus)
 	}
 	return usable
 }
@@ -101,7 +117,7 @@ func listsResource(all []ownedResource, kind record.Kind, name string) bool {
 
 func (its *instanceSet) resourceStep(r ownedResource, o *record.Object) record.Step {
 	manifest := maps.Clone(r.fields)
-	annotations := map[string]string{annotationApplied: cmp.Or(r.applied, "once")}
+	annotations := merged(r.annotations, map[string]string{annotationApplied: cmp.Or(r.applied, "once")})
 	if o != nil {
 		manifest["metadata"] = draft.Fields{"annotations": annotations}
 		step := draft.Patch(record.VerbPatch, o, manifest, r.why)
@@ -109,7 +125,11 @@ func (its *instanceSet) resourceStep(r ownedResource, o *record.Object) record.S
 		return step
 	}
 	meta := metav1.ObjectMeta{Namespace: its.p.l.Cluster.Namespace, Name: r.name, Labels: its.p.clusterLabels(), Annotations: annotations}
-	meta.Labels[apis.LabelComponent] = its.Name
+	if r.shared {
+		meta.Labels[apis.LabelSharding] = its.Component.Name
+	} else {
+		meta.Labels[apis.LabelComponent] = its.Name
+	}
 	// An account belongs with the data, so like a claim it has no owner.
 	if r.account == "" {
 		meta.OwnerReferences = its.p.owners()
@@ -128,7 +148,7 @@ func (its *instanceSet) resourceStep(r ownedResource, o *record.Object) record.S
 func (its *instanceSet) existingResources(exceptAccounts bool) (own []*record.Object) {
 	for _, kind := range record.SupplyKinds {
 		for _, o := range its.d.View.All(kind) {
-			ours := o.Labels[apis.LabelComponent] == its.Name && o.Annotations[annotationApplied] != ""
+			ours := (o.Labels[apis.LabelComponent] == its.Name || its.looksAfter(o)) && o.Annotations[annotationApplied] != ""
 			excepted := exceptAccounts && o.Labels[labelAccount] != ""
 			if ours && !excepted {
 				own = append(own, o)
@@ -138,30 +158,15 @@ func (its *instanceSet) existingResources(exceptAccounts bool) (own []*record.Ob
 	return own
 }
 
-// annotationCertificate, on a ComponentDefinition, asks for a certificate that members and clients share, and names its volume.
-const annotationCertificate = "opslog.io/certificate"
-
-func (its *instanceSet) certificateName() string { return its.Workload + "-certificate" }
-
-func (its *instanceSet) certificateResources() []ownedResource {
-	if its.Component.Def.Annotations[annotationCertificate] == "" {
-		return nil
+// looksAfter reports whether o belongs to the whole sharding, and this shard is one to delete it when its time has come.
+func (its *instanceSet) looksAfter(o *record.Object) bool {
+	if sharding := its.memory.Sharding; sharding == "" || o.Labels[apis.LabelSharding] != sharding || o.Labels[apis.LabelComponent] != "" {
+		return false
 	}
-	// Nothing but this component trusts the certificate, so it may name every Service of the namespace, present or to come.
-	pods := its.p.l.Domain(its.InstanceSet)
-	_, services, _ := strings.Cut(pods, ".")
-	hosts := []string{"localhost", its.Workload, "*." + pods, "*." + services, "*." + its.p.l.Cluster.Namespace + ".svc"}
-	return []ownedResource{{
-		kind: record.KindSecret, name: its.certificateName(), why: "a certificate by which members and clients know each other",
-		fields: draft.Fields{}, content: &record.Content{Certificate: &record.Certificate{CommonName: its.Workload, Hosts: hosts}},
-	}}
-}
-
-func (its *instanceSet) certificateVolumes() []corev1.Volume {
-	name := its.Component.Def.Annotations[annotationCertificate]
-	if name == "" {
-		return nil
+	if its.Component == nil || its.p.l.Deleting() {
+		return !slices.ContainsFunc(its.d.Steps, func(s record.Step) bool { return s.Target == o.Ref })
 	}
-	source := &corev1.SecretVolumeSource{SecretName: its.certificateName()}
-	return []corev1.Volume{{Name: name, VolumeSource: corev1.VolumeSource{Secret: source}}}
+	// One that has left is torn down, whatever the others need.
+	goesAlone := its.memory.Shard == record.StandingLeft && its.Component.Sharding.Shards > 0
+	return its.firstShard() && !goesAlone
 }

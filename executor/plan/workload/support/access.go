@@ -1,24 +1,12 @@
 package support
 
 import (
-	"cmp"
-
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
-	"github.com/opslog/opslog/executor/plan/layout"
 )
 
-func (f *fields) accessOfComponent(c *layout.Component) {
-	f.add(c.Spec.TLS, "tls")
-	f.add(len(c.Spec.SystemAccounts) > 0, "systemAccounts")
-}
-
 func (f *fields) accessOfDefinition(def *appsv1.ComponentDefinition) {
-	f.add(len(def.Spec.PolicyRules) > 0, "policyRules")
-	for _, account := range def.Spec.SystemAccounts {
-		f.add(cmp.Or(account.PasswordConfig, &account.PasswordGenerationPolicy).Seed != "", "passwordGenerationPolicy.seed")
+	for _, rule := range def.Spec.PolicyRules {
+		// A definition gets rights only in its Cluster's namespace, and these are in none.
+		f.add(len(rule.NonResourceURLs) > 0, "policyRules.nonResourceURLs")
 	}
-}
-
-func (f *fields) accessOfSharding(def *appsv1.ShardingDefinition) {
-	f.add(len(def.Spec.SystemAccounts) > 0, "systemAccounts")
 }

@@ -87,7 +87,6 @@ func check(l *layout.Layout, own fields, components ...*layout.Component) error 
 
 // ofComponent adds what a component's spec uses. In a forecast, standalone mode plays KubeBlocks 1.1.
 func (f *fields) ofComponent(c *layout.Component, forecast bool) {
-	f.accessOfComponent(c)
 	f.filesOfComponent(c)
 	if !forecast {
 		f.laterOfComponent(c)
@@ -113,7 +112,6 @@ func shardingUse(def *appsv1.ShardingDefinition) string {
 		return ""
 	}
 	var f fields
-	f.accessOfSharding(def)
 	f.actionsOfSharding(def)
 	f.sidecarOfSharding(def)
 	return f.of("ShardingDefinition " + def.Name)
