@@ -16,6 +16,15 @@ var actionParameters = map[string][]string{
 	"accountProvision": {"KB_ACCOUNT_NAME", "KB_ACCOUNT_PASSWORD", "KB_ACCOUNT_STATEMENT"},
 	"shardAdd":         {"KB_ADD_SHARD_NAME"},
 	"shardRemove":      {"KB_REMOVE_SHARD_NAME"},
+	"postProvision":    clusterParameters,
+	"preTerminate":     append([]string{"KB_CLUSTER_COMPONENT_IS_SCALING_IN"}, clusterParameters...),
+}
+
+var clusterParameters = []string{
+	"KB_CLUSTER_COMPONENT_LIST", "KB_CLUSTER_COMPONENT_DELETING_LIST", "KB_CLUSTER_COMPONENT_UNDELETED_LIST",
+	"KB_CLUSTER_POD_NAME_LIST", "KB_CLUSTER_POD_IP_LIST", "KB_CLUSTER_POD_HOST_NAME_LIST", "KB_CLUSTER_POD_HOST_IP_LIST",
+	"KB_CLUSTER_COMPONENT_POD_NAME_LIST", "KB_CLUSTER_COMPONENT_POD_IP_LIST",
+	"KB_CLUSTER_COMPONENT_POD_HOST_NAME_LIST", "KB_CLUSTER_COMPONENT_POD_HOST_IP_LIST",
 }
 
 // ActionTakes reports whether a call of an action may set a variable, in a pod whose definition declares vars.

@@ -192,6 +192,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -199,6 +201,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -294,6 +299,8 @@ spec:
                         type: integer
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       periodSeconds:
                         format: int32
                         type: integer
@@ -304,6 +311,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -396,6 +406,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -403,6 +415,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -492,6 +507,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -499,6 +516,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -588,6 +608,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -595,6 +617,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -684,6 +709,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -691,6 +718,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -780,6 +810,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -787,6 +819,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -876,6 +911,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -883,6 +920,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -972,6 +1012,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -979,6 +1021,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -1068,6 +1113,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -1075,6 +1122,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -1164,6 +1214,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -1171,6 +1223,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -1266,6 +1321,8 @@ spec:
                         type: integer
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       periodSeconds:
                         format: int32
                         type: integer
@@ -1276,6 +1333,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -1368,6 +1428,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -1375,6 +1437,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object

@@ -115,6 +115,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -122,6 +124,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -211,6 +216,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -218,6 +225,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -307,6 +317,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -314,6 +326,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object
@@ -403,6 +418,8 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
                         type: string
+                      nonBlocking:
+                        type: boolean
                       preCondition:
                         type: string
                       retryPolicy:
@@ -410,6 +427,9 @@ spec:
                           maxRetries:
                             type: integer
                           retryInterval:
+                            format: int64
+                            type: integer
+                          retryIntervalSeconds:
                             format: int64
                             type: integer
                         type: object

@@ -119,6 +119,13 @@ type Action struct {
 	Statement string `json:"statement,omitempty"`
 	// Change is set if the statement does something else.
 	Change AccountChange `json:"change,omitempty"`
+	// Partial says that more pods are to run it after this one.
+	Partial bool `json:"partial,omitempty"`
+	// NonBlocking asks the sidecar to answer at once. The same step later collects the result.
+	NonBlocking bool `json:"nonBlocking,omitempty"`
+	// RetryInterval is the least time between a failure and the next try.
+	RetryInterval time.Duration  `json:"retryInterval,omitempty"`
+	Components    *ComponentList `json:"components,omitempty"`
 	// Vars are the definition's plain vars as they now resolve.
 	Vars map[string]string `json:"vars,omitempty"`
 	// StockVars name more of them, whose values KubeBlocks keeps in StockConfigMap.
@@ -128,6 +135,15 @@ type Action struct {
 	// refuses an Epoch that began before one that it has seen.
 	TokenSecret string    `json:"tokenSecret,omitempty"`
 	Epoch       time.Time `json:"epoch,omitzero"`
+}
+
+// ComponentList tells a postProvision or a preTerminate action of its Cluster's components and shards.
+type ComponentList struct {
+	Cluster  string   `json:"cluster"`
+	All      []string `json:"all"`
+	Deleting []string `json:"deleting,omitempty"`
+	// ScalingIn says that the action's own shard goes, and its sharding stays.
+	ScalingIn bool `json:"scalingIn,omitempty"`
 }
 
 // Outcome is what one step did.
@@ -161,6 +177,8 @@ const (
 	FailureUnreachable FailureClass = "unreachable"
 	// FailureInterrupted means that the engine stopped before it recorded an outcome.
 	FailureInterrupted FailureClass = "interrupted"
+	// FailureInProgress means that an action which does not block has yet to end.
+	FailureInProgress FailureClass = "inProgress"
 )
 
 // OpState is all that the engine knows of an op, beyond its request.
@@ -253,6 +271,12 @@ type ComponentMemory struct {
 	// Accounts lists the system accounts that the database was told to create.
 	Accounts []string `json:"accounts,omitempty"`
 	Hold     *Hold    `json:"hold,omitempty"`
+	// Done lists the postProvision and preTerminate actions that have succeeded.
+	Done []string `json:"done,omitempty"`
+	// Ran lists, for each action that is to run in several pods, those in which it has.
+	Ran map[string][]string `json:"ran,omitempty"`
+	// Unstarted says that no pod has ever run. It is kept only where there is a preTerminate action.
+	Unstarted bool `json:"unstarted,omitempty"`
 	// Emptied outlasts the rebuild that it comes from, until each member has left the database.
 	Emptied []Emptied `json:"emptied,omitempty"`
 	// Repairs is keyed by the name of a pod that has ended lately.
@@ -313,6 +337,8 @@ type Attempt struct {
 	Last     time.Time `json:"last"`
 	// Outcome is the record that reported the first such result.
 	Outcome uint64 `json:"outcome"`
+	// Running says that an action was in progress at Last. Failure is then that of the run before, if that failed.
+	Running bool `json:"running,omitempty"`
 }
 
 // Removal is what was true of a member when the spec stopped asking for it.

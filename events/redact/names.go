@@ -101,7 +101,7 @@ func harmlessAnnotation(key string) bool {
 	switch key {
 	case apis.AnnotationOpsQueue, apis.AnnotationDependsOn, apis.AnnotationLenientNames, apis.AnnotationAPIVersion, apis.AnnotationRestart,
 		"kubeblocks.io/reconcile", "kubeblocks.io/generation", "apps.kubeblocks.io/skip-immutable-check",
-		"operations.kubeblocks.io/related-ops", "operations.kubeblocks.io/queue-end-time",
+		"apps.kubeblocks.io/skip-pre-terminate", "operations.kubeblocks.io/related-ops", "operations.kubeblocks.io/queue-end-time",
 		"operations.kubeblocks.io/disable-ha", "operations.kubeblocks.io/ignore-role-check",
 		"meta.helm.sh/release-name", "meta.helm.sh/release-namespace", "helm.sh/resource-policy",
 		"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/sync-wave":

@@ -170,6 +170,9 @@ func (a *Actor) arguments(ctx context.Context, step record.Step) (map[string]str
 	if err := a.addKubeBlocksVars(ctx, step, given); err != nil {
 		return nil, err
 	}
+	if err := a.addClusterParameters(ctx, step, given); err != nil {
+		return nil, err
+	}
 	return given, a.addAccount(ctx, step, given)
 }
 

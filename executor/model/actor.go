@@ -16,6 +16,7 @@ var (
 	ErrConflict    = errors.New("the object has been modified")
 	ErrNotFound    = errors.New("not found")
 	ErrUnreachable = errors.New("no answer came")
+	ErrInProgress  = errors.New("the action is in progress")
 	errExists      = errors.New("it already exists")
 )
 
@@ -146,6 +147,8 @@ func failure(err error) *record.Failure {
 		return &record.Failure{Class: verdict.Class, Message: err.Error()}
 	case errors.Is(err, ErrConflict), errors.Is(err, errExists), errors.Is(err, ErrNotFound):
 		return &record.Failure{Class: record.FailureStale, Message: err.Error()}
+	case errors.Is(err, ErrInProgress):
+		return &record.Failure{Class: record.FailureInProgress, Message: err.Error()}
 	case errors.Is(err, ErrUnreachable):
 		return &record.Failure{Class: record.FailureUnreachable, Message: err.Error()}
 	}

@@ -33,7 +33,7 @@ const (
 // Faults of the actions that run in a pod, or are about a pod or a shard.
 const (
 	ActionFails   FaultKind = "action-fails"
-	ActionHangs   FaultKind = "action-hangs"   // no answer comes for 30 s
+	ActionHangs   FaultKind = "action-hangs"   // no answer comes for 30 s, or one that does not block stays in progress
 	ActionIgnored FaultKind = "action-ignored" // it succeeds and does nothing
 )
 

@@ -167,6 +167,8 @@ func (w *World) act(caller string, host *record.Object, step record.Step, send f
 		return errors.New(cmp.Or(f.Message, "exit status 1: the database refused"))
 	}
 	switch {
+	case step.Action.NonBlocking && fault(ActionHangs) != nil:
+		return core.ErrInProgress
 	case fault(ActionHangs) != nil:
 		// The manager calls from within the World, which cannot pass time there.
 		if caller == view.Engine {

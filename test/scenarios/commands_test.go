@@ -35,6 +35,8 @@ func (s *scenario) begin(d *datadriven.TestData) {
 	var given struct {
 		standard.Changes
 		Definition standard.Fields
+		// Sharding is a merge patch of the ShardingDefinition's spec.
+		Sharding standard.Fields
 		// Ops holds the specs of OpsDefinitions, by name.
 		Ops map[string]standard.Fields
 	}
@@ -69,6 +71,9 @@ func (s *scenario) begin(d *datadriven.TestData) {
 		s.must(s.world.Apply(user, standard.Definitions))
 		if given.Definition != nil {
 			s.must(s.world.Patch(user, model.Ref(record.KindComponentDefinition, "db"), s.json(standard.Fields{"spec": given.Definition})))
+		}
+		if given.Sharding != nil {
+			s.must(s.world.Patch(user, model.Ref(record.KindShardingDefinition, "db-shards"), s.json(standard.Fields{"spec": given.Sharding})))
 		}
 		for _, name := range slices.Sorted(maps.Keys(given.Ops)) {
 			s.must(s.world.Put(user, standard.OpsDefinition(name, given.Ops[name])))

@@ -10,10 +10,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/opslog/opslog/apis"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
+	core "github.com/opslog/opslog/executor/model"
+	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/test/model"
 )
 
@@ -133,10 +134,19 @@ func describeWrite(e model.Entry) string {
 		if action.Candidate != "" {
 			line += " to " + action.Candidate
 		}
-		if e.Name != action.Subject && e.Pod != nil && e.Labels[apis.LabelSharding] == "" {
+		plainShardAction := (action.Name == layout.ActionShardAdd || action.Name == layout.ActionShardRemove) && !action.Partial
+		if e.Name != action.Subject && e.Pod != nil && !plainShardAction {
 			line += " on " + e.Name
 		}
-		if e.Error != "" {
+		if list := action.Components; list != nil && len(list.Deleting) > 0 {
+			line += fmt.Sprintf(", with %v of %v going", list.Deleting, list.All)
+		}
+		if list := action.Components; list != nil && list.ScalingIn {
+			line += " in a scale-in"
+		}
+		if e.Error == core.ErrInProgress.Error() {
+			line += " is in progress"
+		} else if e.Error != "" {
 			line += " fails"
 		}
 		return line

@@ -15,7 +15,6 @@ import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/plan/layout"
 	"github.com/opslog/opslog/executor/replay"
 	"github.com/opslog/opslog/store/view"
 	"github.com/opslog/opslog/test/model"
@@ -46,7 +45,7 @@ func (r *run) checkAction(action *record.Action) {
 	}
 	delete(r.done, action.Subject)
 	s := r.shards[action.Subject]
-	if action.Name != layout.ActionShardRemove || s == nil || !s.holdsData {
+	if !drains(action) || s == nil || !s.holdsData {
 		return
 	}
 	if holding := r.holding(s.sharding); holding == 1 || !r.shardsEver(func(from, to int32) bool { return to < from }) {
@@ -250,6 +249,7 @@ func (r *run) checkEnd() {
 	}
 	r.horizon = r.now()
 	r.checkKept(spec{Cluster: c})
+	r.checkProvisioned()
 	for _, comp := range components(c) {
 		text, wanted := "", 0
 		if !comp.Stop {

@@ -80,7 +80,7 @@ func (r *run) replicate() {
 
 // checkData judges what has happened to claims and to the data on them.
 func (r *run) checkData(e model.Entry) {
-	if e.Kind == model.Action && e.Error == "" && e.Step.Action.Name == layout.ActionShardRemove {
+	if e.Kind == model.Action && e.Error == "" && drains(e.Step.Action) {
 		r.founded[e.Step.Action.Subject] = false
 		maps.DeleteFunc(r.copies, func(_ string, c *dataCopy) bool { return c.workload == e.Step.Action.Subject })
 	}

@@ -99,7 +99,9 @@ func play(s script, cache *clusterCache, p planner) *run {
 		r.read, r.noDrain = len(e.World.Journal()), true
 	}
 	r.ledger = ledger{copies: map[string]*dataCopy{}, founded: map[string]bool{}, ledAtFirst: map[string]bool{}}
+	r.hooksMoveData, r.provisioned, r.skipped = s.shape.Hooks == hooksMoveData, map[string]bool{}, map[string]bool{}
 	for _, pod := range e.World.List(record.KindPod) {
+		r.provisioned[workloadOf(pod)] = true
 		r.ledAtFirst[pod.Name] = layout.Role(pod) == "leader"
 	}
 	r.tries = map[task][]string{}
@@ -182,7 +184,7 @@ func (r *run) recover() {
 	r.disturbed = r.now()
 	r.tell("faults stop")
 	r.liftWindow()
-	for again := true; again && r.breach == nil; again = r.unblock() {
+	for again := true; again && r.breach == nil; again = r.skipPreTerminate() || r.unblock() {
 		if !r.runUntil(recovery, r.engine.Quiet) {
 			var waits []record.Wait
 			for _, o := range r.unfinished() {
@@ -268,6 +270,7 @@ func (r *run) look() {
 		r.checkEntry(e)
 		if r.standalone() {
 			r.checkData(e)
+			r.noteHook(e)
 		} else {
 			r.noteBeside(e)
 		}

@@ -91,6 +91,10 @@ func (d dice) cues(moves []*move, count int, starts []time.Duration) (cues []cue
 func generate(mode record.Mode, seed uint64) script {
 	d := newDice(seed, 1)
 	s := script{mode: mode, shape: generateShape(newDice(seed/seedsPerShape, 2))}
+	// The stand-in for KubeBlocks does not call them.
+	if mode != record.ModeStandalone {
+		s.shape.Hooks = ""
+	}
 	s.fresh, s.decode, s.debounce = d.oneIn(16), seed%8 == 0, seed%4 == 1
 	var starts []time.Duration
 	var at time.Duration

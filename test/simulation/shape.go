@@ -48,6 +48,8 @@ type shape struct {
 	MinReady       bool                  `json:",omitempty"`
 	// Actions is "none" for a database that needs no joining, and "any" for one where any pod can do it.
 	Actions string `json:",omitempty"`
+	// Hooks gives it a postProvision and a preTerminate action, in one of the ways in hooks.go.
+	Hooks string `json:",omitempty"`
 }
 
 func generateShape(d dice) shape {
@@ -61,6 +63,9 @@ func generateShape(d dice) shape {
 		s.Shards, s.Replicas, s.Offline = pick(d, 1, 2, 2, 3), pick(d, 1, 2), false
 	}
 	s.MinReady = d.oneIn(4)
+	if s.Hooks = pick(d, "", "", "", "", hooksInOnePod, hooksInEveryPod); s.Shards > 0 && d.oneIn(3) {
+		s.Hooks = hooksMoveData
+	}
 	return s
 }
 
@@ -150,7 +155,7 @@ func (s shape) create() (*model.Engine, error) {
 	w := model.New(model.Options{})
 	cluster, err := s.cluster()
 	return model.NewEngine(w), errors.Join(err, w.Apply(user, standard.Definitions),
-		w.Patch(user, model.Ref(record.KindComponentDefinition, "db"), encode(s.definition())), w.Put(user, cluster))
+		w.Patch(user, model.Ref(record.KindComponentDefinition, "db"), encode(s.definition())), s.applyHooks(w), w.Put(user, cluster))
 }
 
 // clusterCache keeps the last settled Cluster. Its objects are shared between runs, so it serves one goroutine.

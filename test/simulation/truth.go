@@ -35,6 +35,10 @@ type truth struct {
 	definitionEdits int
 	// noDrain says that the definition has lost its shardRemove action.
 	noDrain bool
+	// hooksMoveData says that a postProvision gives a shard its data.
+	hooksMoveData bool
+	// provisioned holds the workloads that have had their postProvision, and skipped the components that go without a preTerminate.
+	provisioned, skipped map[string]bool
 
 	horizon time.Time
 	late    []interval
@@ -117,7 +121,7 @@ func (t *truth) note(e model.Entry) {
 		t.led[e.Name] = t.world.Now()
 	case e.Kind == model.Action && e.Error == "":
 		if s := t.shards[e.Call.Subject]; s != nil {
-			s.holdsData = e.Call.Name == layout.ActionShardAdd
+			s.holdsData = t.fills(e.Call) || s.holdsData && !drains(e.Call)
 		}
 	case e.Pod != nil && e.Step != nil && (e.Kind == model.Deleted || e.Kind == model.Resized):
 		m := t.members[e.Name]
@@ -199,7 +203,7 @@ func (t *truth) decide(now time.Time) {
 
 func (t *truth) acknowledge() {
 	for _, action := range t.answered {
-		if action.Name != layout.ActionSwitchover {
+		if action.Name != layout.ActionSwitchover && !action.Partial {
 			t.done[action.Subject] = action.Name
 		}
 	}

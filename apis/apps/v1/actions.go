@@ -38,7 +38,15 @@ type Action struct {
 	TimeoutSeconds int32        `json:"timeoutSeconds,omitempty"`
 	RetryPolicy    *RetryPolicy `json:"retryPolicy,omitempty"`
 	PreCondition   PreCondition `json:"preCondition,omitempty"`
+	// NonBlocking asks that no caller wait for the action. KubeBlocks 1.2 adds it.
+	NonBlocking bool `json:"nonBlocking,omitempty"`
 }
+
+// TargetAllShards is the TargetShardSelector that runs an action in every shard.
+const TargetAllShards = "All"
+
+// RunsLong reports whether the action may take longer than a caller can wait.
+func (a *Action) RunsLong() bool { return a.NonBlocking || a.TimeoutSeconds < 0 }
 
 // Probe is an action that the sidecar repeats.
 type Probe struct {
@@ -88,6 +96,20 @@ type RetryPolicy struct {
 	MaxRetries int `json:"maxRetries,omitempty"`
 	// RetryInterval is in nanoseconds.
 	RetryInterval int64 `json:"retryInterval,omitempty"`
+	// RetryIntervalSeconds takes its place. KubeBlocks 1.1 adds it.
+	RetryIntervalSeconds *int64 `json:"retryIntervalSeconds,omitempty"`
+}
+
+// Interval returns the least time between two tries, which is at most a day. The policy may be nil.
+func (p *RetryPolicy) Interval() time.Duration {
+	const day = 24 * 60 * 60
+	switch {
+	case p == nil:
+		return 0
+	case p.RetryIntervalSeconds != nil:
+		return time.Duration(min(max(*p.RetryIntervalSeconds, 0), day)) * time.Second
+	}
+	return min(max(time.Duration(p.RetryInterval), 0), day*time.Second)
 }
 
 // TargetPodSelector chooses where an action runs. Empty means the pod concerned.

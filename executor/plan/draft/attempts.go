@@ -58,12 +58,25 @@ func (d *Draft) absorb() {
 			delete(d.known, key)
 		}
 	}
+	// Where an action is under way must outlast a decision that does not ask, or it would be started in another pod too.
+	for key, a := range d.known {
+		if a.Running && !d.Reached(a.Last.Add(2*longestRetry)) {
+			d.kept[key] = a
+		}
+	}
 }
 
 func failedAgain(a record.Attempt, failure *record.Failure, outcome uint64, at time.Time) record.Attempt {
 	if a.Failure == nil {
 		a = record.Attempt{Since: at}
 	}
+	// An action that fails each time it is run stays a failure while it runs again.
+	inProgress := failure.Class == record.FailureInProgress
+	if inProgress && a.Failure != nil && a.Failure.Class == record.FailureRefused {
+		failure = a.Failure
+	}
+	// A poll that got no answer says nothing of the action.
+	a.Running = inProgress || a.Running && failure.Class != record.FailureRefused
 	if a.Failure == nil || *a.Failure != *failure {
 		a.Outcome = outcome
 	}
@@ -150,7 +163,11 @@ func (d *Draft) BackingOff(s record.Step) bool {
 	if a.Last.Sub(d.Now) > longestRetry {
 		return false
 	}
-	return failing(a) && !d.Reached(a.Last.Add(min(max(a.Last.Sub(a.Since)/4, shortestRetry), longestRetry)))
+	pause := min(max(a.Last.Sub(a.Since)/4, shortestRetry), longestRetry)
+	if s.Action != nil && !a.Running {
+		pause = max(pause, s.Action.RetryInterval)
+	}
+	return failing(a) && !d.Reached(a.Last.Add(pause))
 }
 
 func failing(a record.Attempt) bool {
@@ -182,7 +199,11 @@ func (d *Draft) failureWait(s record.Step, a record.Attempt) record.Wait {
 		facts["verb"], facts["why"], facts["error"] = string(s.Verb), s.Why, a.Failure.Message
 		return wait.WriteRefused.OnName(s.Target, a.Since, facts, a.Outcome)
 	}
-	facts := wait.Facts{"action": s.Action.Name, "subject": s.Action.Subject, "error": a.Failure.Message}
+	facts := wait.Facts{"action": s.Action.Name, "subject": s.Action.Subject}
+	if a.Failure.Class == record.FailureInProgress {
+		return wait.ActionUnderWay.OnName(s.Target, a.Since, facts, a.Outcome)
+	}
+	facts["error"] = a.Failure.Message
 	if !strings.HasPrefix(s.Target.Name, s.Action.Subject) {
 		facts["on"] = s.Target.Name
 	}

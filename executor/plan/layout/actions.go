@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
@@ -19,7 +20,46 @@ const (
 	ActionMemberLeave      = "memberLeave"
 	ActionShardAdd         = "shardAdd"
 	ActionShardRemove      = "shardRemove"
+	ActionPostProvision    = "postProvision"
+	ActionPreTerminate     = "preTerminate"
+	// Those of a ShardingDefinition run in the same sidecar as a shard's own.
+	ActionShardingPostProvision = "shardingPostProvision"
+	ActionShardingPreTerminate  = "shardingPreTerminate"
 )
+
+// Provisions reports whether an action is a postProvision.
+func Provisions(action string) bool {
+	return action == ActionPostProvision || action == ActionShardingPostProvision
+}
+
+// Terminates reports whether an action is a preTerminate.
+func Terminates(action string) bool {
+	return action == ActionPreTerminate || action == ActionShardingPreTerminate
+}
+
+// OfSharding reports whether an action is a ShardingDefinition's.
+func OfSharding(action string) bool {
+	return slices.Contains([]string{ActionShardAdd, ActionShardRemove, ActionShardingPostProvision, ActionShardingPreTerminate}, action)
+}
+
+// OnceAction returns a postProvision or a preTerminate action by its name, or nil.
+func OnceAction(c *Component, name string) *appsv1.Action {
+	sharding := &appsv1.ShardingLifecycleActions{}
+	if c.ShardingDef != nil {
+		sharding = cmp.Or(c.ShardingDef.Spec.LifecycleActions, sharding)
+	}
+	switch name {
+	case ActionPostProvision:
+		return c.Actions().PostProvision
+	case ActionPreTerminate:
+		return c.Actions().PreTerminate
+	case ActionShardingPostProvision:
+		return sharding.PostProvision
+	case ActionShardingPreTerminate:
+		return sharding.PreTerminate
+	}
+	return nil
+}
 
 // Selector returns where a definition wants an action to run.
 func Selector(def *appsv1.Action) (appsv1.TargetPodSelector, string) {
@@ -33,7 +73,7 @@ func Selector(def *appsv1.Action) (appsv1.TargetPodSelector, string) {
 // definition selects, or why no pod can run it now.
 func (l *Layout) ActionStep(its *InstanceSet, def *appsv1.Action, action record.Action, why string) (record.Step, error) {
 	selector, role := Selector(def)
-	if action.Subject == its.Workload {
+	if action.Subject == its.Workload || OfSharding(action.Name) {
 		selector = cmp.Or(selector, appsv1.TargetAny)
 	}
 	var host *record.Object
@@ -49,7 +89,7 @@ func (l *Layout) ActionStep(its *InstanceSet, def *appsv1.Action, action record.
 	for _, pod := range its.Pods {
 		byRole := selector == appsv1.TargetRole && Role(pod) == role
 		asSubject := selector == "" && pod.Name == action.Subject
-		selected := selector == appsv1.TargetAny || byRole || asSubject
+		selected := selector == appsv1.TargetAny || selector == appsv1.TargetAll || byRole || asSubject
 		reachable := !pod.Terminating() && !Ended(pod) && pod.Pod.IP != ""
 		if better := host == nil || rank(pod) > rank(host); selected && reachable && better {
 			host = pod
@@ -61,12 +101,19 @@ func (l *Layout) ActionStep(its *InstanceSet, def *appsv1.Action, action record.
 		}
 		return record.Step{}, fmt.Errorf("%s has no running pod with an address", action.Subject)
 	}
+	return l.ActionStepIn(its, host, def, action, why)
+}
+
+// ActionStepIn returns the step that runs an action in one of the instance set's pods.
+func (l *Layout) ActionStepIn(
+	its *InstanceSet, host *record.Object, def *appsv1.Action, action record.Action, why string,
+) (record.Step, error) {
 	ip, err := netip.ParseAddr(host.Pod.IP)
 	if err != nil {
 		return record.Step{}, err
 	}
 	action.Address = netip.AddrPortFrom(ip, uint16(cmp.Or(host.Pod.AgentPort, apis.AgentPort))).String()
-	action.TimeoutSeconds, action.Domain = def.TimeoutSeconds, l.Domain(its)
+	action.TimeoutSeconds, action.RetryInterval, action.Domain = def.TimeoutSeconds, def.RetryPolicy.Interval(), l.Domain(its)
 	if action.Vars = its.Vars; l.View.Epoch.Mode != record.ModeStandalone {
 		action.Vars, action.StockVars = l.kubeBlocksVars(its)
 	}

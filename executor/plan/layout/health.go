@@ -4,6 +4,7 @@ package layout
 //
 //	runs       its database may be running, and so may vote
 //	answers    its database is known to work: it Serves, or only a sidecar keeps it from being Ready
+//	Up         it is Ready, and is not between two crashes; it may lack a role
 //	Serves     it is Ready, with a role if there are any
 //	Stable     it Serves, and is not between two crashes
 //	serving    it is Stable, and has joined the database
@@ -35,6 +36,11 @@ func (its *InstanceSet) Serves(pod *record.Object) bool {
 	return len(its.Roles) == 0 || Role(pod) != ""
 }
 
+// Up reports whether a pod, which may be nil, is Ready and is not between two crashes.
+func (its *InstanceSet) Up(d *draft.Draft, pod *record.Object) bool {
+	return pod != nil && !pod.Terminating() && !Ended(pod) && pod.Pod.Ready && Flapping(d, pod) == nil
+}
+
 // Stable reports whether a pod serves, and is not between two crashes.
 func (its *InstanceSet) Stable(d *draft.Draft, pod *record.Object) bool {
 	return its.Serves(pod) && Flapping(d, pod) == nil
@@ -45,7 +51,12 @@ func (its *InstanceSet) Available(d *draft.Draft, pod *record.Object) bool {
 	if !its.Stable(d, pod) {
 		return false
 	}
-	return its.MinReady() == 0 || d.Reached(upSince(pod).Add(its.MinReady()))
+	return its.MinReady() == 0 || ReadyFor(d, pod, its.MinReady())
+}
+
+// ReadyFor reports whether a pod that is Ready has been for some time.
+func ReadyFor(d *draft.Draft, pod *record.Object, span time.Duration) bool {
+	return d.Reached(upSince(pod).Add(span))
 }
 
 // MinReady returns the definition's minReadySeconds.

@@ -42,7 +42,8 @@ func (m standalone) memberState(its *layout.InstanceSet, pod string) record.Stan
 
 func (m standalone) shardServes(its *layout.InstanceSet) bool {
 	down := func(i apis.Instance) bool { return !its.Available(m.d, its.Pod(i.Name)) }
-	return m.memberState(its, "") == record.StandingMember && !slices.ContainsFunc(its.Instances, down)
+	added := m.memberState(its, "") == record.StandingMember && m.pods.Provisioned(its)
+	return added && !slices.ContainsFunc(its.Instances, down)
 }
 
 func (m standalone) proven(its *layout.InstanceSet, pod *record.Object) bool {

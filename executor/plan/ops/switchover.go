@@ -245,19 +245,27 @@ func callSwitchover(o *op, its *layout.InstanceSet, s opsv1.Switchover, t *targe
 	step, err := o.l.ActionStep(its, def, action, "hand over the role "+t.group)
 	// Until the op has started, an attempt with this key is an earlier op's.
 	begun := o.before != nil && !o.before.Started.IsZero()
-	switch {
+	switch unmet := o.l.CheckPrecondition(o.d, def.PreCondition, []*layout.InstanceSet{its}, layout.EveryPodServes); {
 	case err != nil:
 		t.waits = []record.Wait{noHost(o, its, def, action, err)}
 	case begun && o.d.Succeeded(step):
 		noteCalled.of(s.InstanceName).set(o, true)
-	case begun && o.d.Refused(step) != nil:
+	case begun && o.d.Refused(step) != nil && outOfRetries(o, def, step):
 		return o.d.Refused(step)
+	case unmet != nil:
+		facts := wait.Facts{"action": action.Name, "condition": string(def.PreCondition), "error": unmet.Error()}
+		t.waits = []record.Wait{wait.ActionNotYet.OnName(step.Target, time.Time{}, facts, o.l.Object.Seq)}
 	case o.blocked():
 	case s.CandidateName != "" && !its.Stable(o.d, its.Pod(s.CandidateName)):
 	case o.announced(opsv1.OpsRunning):
 		o.try(step)
 	}
 	return nil
+}
+
+func outOfRetries(o *op, def *appsv1.Action, step record.Step) bool {
+	attempt, _ := o.d.Attempt(step)
+	return def.RetryPolicy == nil || attempt.Failures > def.RetryPolicy.MaxRetries
 }
 
 // noHost says why no pod can run an action.

@@ -30,7 +30,7 @@ func (its *instanceSet) createPods() {
 	its.retryEnv()
 	starting, created := 0, 0
 	for _, pod := range its.Pods {
-		if !its.Available(its.d, pod) {
+		if !its.Available(its.d, pod) && !its.awaitsLaterPods(pod.Name) {
 			starting++
 		}
 	}
@@ -67,7 +67,7 @@ func (its *instanceSet) turnToStart(index, starting int) bool {
 	for index > 0 && its.mustLeave(its.Instances[index-1].Name) {
 		index--
 	}
-	return index == 0 || its.serving(its.Instances[index-1].Name)
+	return index == 0 || its.serving(its.Instances[index-1].Name) || its.awaitsLaterPods(its.Instances[index-1].Name)
 }
 
 // readmit reports whether a member may get claims. One that a rebuild has emptied first leaves the database, and then joins as

@@ -33,7 +33,7 @@ func (p *Planner) cascade() {
 	done := true
 	for _, each := range slices.Concat(p.l.InstanceSets(), p.l.Orphans) {
 		its := p.instanceSets[each.Name]
-		if its.Component == nil || !slices.ContainsFunc(p.l.Before(its.Component, terminateOrder), hasPods) {
+		if !its.outlivesOthers() {
 			its.teardown(why)
 		}
 		done = done && its.forgotten
@@ -71,9 +71,12 @@ func hasPods(c *layout.Component) bool {
 	return slices.ContainsFunc(c.InstanceSets, func(its *layout.InstanceSet) bool { return len(its.Pods) > 0 })
 }
 
-// teardown deletes a component's pods, releases its claims and deletes its Secrets and ConfigMaps in turn, and
-// then forgets it. Claims that stay keep their accounts' Secrets.
+// teardown runs a component's preTerminate, deletes its pods, releases its claims and deletes its Secrets and ConfigMaps
+// in turn, and then forgets it. Claims that stay keep their accounts' Secrets.
 func (its *instanceSet) teardown(why string) {
+	if its.preTerminating = !its.preTerminate(); its.preTerminating {
+		return
+	}
 	if its.deleteAll(its.Pods, why) || !its.releaseClaims(its.Claims, why) {
 		return
 	}
@@ -83,6 +86,9 @@ func (its *instanceSet) teardown(why string) {
 		its.forgotten, its.memory.Booting = false, true
 	}
 }
+
+// lingers reports whether a component that has left the spec may not go yet.
+func (its *instanceSet) lingers() bool { return len(its.blockedRemovals) > 0 || its.preTerminating }
 
 // notePropagation works out whether a Cluster's deletion takes what it owns along.
 //

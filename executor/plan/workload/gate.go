@@ -93,7 +93,7 @@ func (its *instanceSet) shutdownBlocked() bool {
 	switch left := its.memory.Shard == record.StandingLeft; {
 	case its.Component.Spec.Stop:
 		return len(its.Pods) > 0 && !its.mayShutDown()
-	case left && shardActions(its.Component).ShardRemove != nil:
+	case left && movesData(its.Component):
 		return !its.mayProceed() // Its drain has passed the gate.
 	case left:
 		return len(its.Pods)+len(its.Claims) > 0 && !its.mayShutDown()

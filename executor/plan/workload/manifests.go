@@ -115,6 +115,7 @@ func (its *instanceSet) createPod(name, why string) record.Step {
 	its.markIfEmpty(name, meta.Annotations)
 	maps.Copy(meta.Annotations, its.settingsAnnotations())
 	maps.Copy(meta.Annotations, its.tlsAnnotations())
+	maps.Copy(meta.Annotations, its.preTerminateAnnotations())
 	step := its.p.create(record.KindPod, meta, its.podSpec(name, pt), why)
 	if len(its.d.View.Epoch.PullSecrets) > 0 {
 		step.Content = &record.Content{AccountPullSecrets: true}

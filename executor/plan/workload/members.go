@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -19,9 +20,12 @@ func (its *instanceSet) recall() {
 	memory, known := its.p.l.Memory()[its.Name]
 	its.memory = memory
 	its.memory.Hold = cmp.Or(memory.Hold, its.holdOnCluster())
+	its.noteStart(known)
 	if !known {
 		// Claims that we do not remember may have been retained on purpose.
 		its.memory.KeepClaims = true
+		finished := its.finishedOnCluster()
+		its.memory.Done, its.memory.Accounts, its.memory.Ran = finished.Done, finished.Accounts, finished.Ran
 		return
 	}
 	its.recallActions()
@@ -36,11 +40,14 @@ func (its *instanceSet) recallActions() {
 		if action == nil || r.Outcome == nil || refused(r) {
 			continue
 		}
+		if r.Outcome.Failure == nil {
+			its.noteCall(r.Step)
+		}
 		switch _, own := its.memory.Members[action.Subject]; {
 		// With no answer it may have run. What counts is that another pod then leads.
 		case own && action.Name == layout.ActionSwitchover:
 			its.memory.HandingOver = action.Subject
-		case r.Outcome.Failure != nil:
+		case r.Outcome.Failure != nil, action.Partial:
 		case own && action.Name == layout.ActionMemberJoin:
 			its.memory.Members[action.Subject] = record.StandingMember
 		case own && action.Name == layout.ActionMemberLeave:
@@ -172,6 +179,23 @@ func (its *instanceSet) joining(name string) bool {
 	state := its.memory.Members[name]
 	unjoined := state == record.StandingNew || state == record.StandingJoining
 	return unjoined && its.Component.Actions().MemberJoin != nil
+}
+
+// firstRoleGrace is how long the next pod waits for the role of one that is Ready. Most have theirs by then.
+const firstRoleGrace = 2 * time.Second
+
+// awaitsLaterPods reports whether a pod is Ready, and may be unable to serve before the pods after it exist: a role
+// may take a quorum, and a memberJoin may have a precondition. Where pods are marked as founders, the first founds alone.
+func (its *instanceSet) awaitsLaterPods(name string) bool {
+	pod := its.Pod(name)
+	if !its.Up(its.d, pod) {
+		return false
+	}
+	if its.joining(name) {
+		condition := its.Component.Actions().MemberJoin.PreCondition
+		return condition != "" && condition != appsv1.PreConditionImmediately
+	}
+	return its.memory.Booting && !its.Serves(pod) && !its.asksForFounders() && layout.ReadyFor(its.d, pod, firstRoleGrace)
 }
 
 // joinMembers joins one pod at a time, since a quorum changes one member at a time.

@@ -71,7 +71,7 @@ func (p *Planner) planServices(demand func(*layout.Component) Demand) {
 func (p *Planner) ofBlockedOrphan(s *record.Object) bool {
 	return slices.ContainsFunc(p.l.Orphans, func(its *layout.InstanceSet) bool {
 		owns := s.Labels[apis.LabelComponent] == its.Name || s.Name == apis.HeadlessServiceName(its.Workload)
-		return owns && len(p.instanceSets[its.Name].blockedRemovals) > 0
+		return owns && p.instanceSets[its.Name].lingers()
 	})
 }
 

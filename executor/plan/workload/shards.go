@@ -19,7 +19,12 @@ func shardActions(c *layout.Component) appsv1.ShardingLifecycleActions {
 
 // drains reports whether a surplus shard's data can be moved, which takes an action and a shard that stays.
 func drains(c *layout.Component) bool {
-	return shardActions(c).ShardRemove != nil && c.Sharding.Shards > 0
+	return movesData(c) && c.Sharding.Shards > 0
+}
+
+// movesData reports whether there is such an action. Without a shardRemove it is the shard's own preTerminate, which is told of the scale-in.
+func movesData(c *layout.Component) bool {
+	return shardActions(c).ShardRemove != nil || c.Actions().PreTerminate != nil
 }
 
 // syncShard gives a shard its state in its sharding.
@@ -46,6 +51,8 @@ func (its *instanceSet) syncShard() {
 	switch {
 	case its.Surplus && m.Shard == record.StandingNew:
 		m.Shard, m.Drained = record.StandingLeft, true
+	case its.Surplus && m.Shard != record.StandingLeft && its.done(scaleIn):
+		m.Shard, m.Drained = record.StandingLeft, drains(c)
 	case !its.Surplus && actions.ShardAdd == nil && m.Shard != record.StandingLeft:
 		m.Shard = record.StandingMember
 	}
@@ -82,15 +89,29 @@ func (its *instanceSet) settleShard() {
 	switch {
 	case its.Surplus && !drains(its.Component):
 	case its.Surplus && its.memory.Shard != record.StandingLeaving && !its.mayRemoveShard(), !its.Surplus && !its.mayProceed():
+	case its.Surplus && actions.ShardRemove == nil:
+		its.drainByPreTerminate()
 	case its.Surplus:
 		action := record.Action{Name: layout.ActionShardRemove, Subject: its.Workload}
 		if its.call(actions.ShardRemove, action, "move the data off the shard") {
 			its.memory.Shard = record.StandingLeaving
 		}
-	case its.allServing():
+	case its.allServing() && its.provisioned():
 		if its.call(actions.ShardAdd, record.Action{Name: layout.ActionShardAdd, Subject: its.Workload}, "add the shard to its sharding") {
 			its.memory.Shard = record.StandingJoining
 		}
+	}
+}
+
+func (its *instanceSet) drainByPreTerminate() {
+	switch m := &its.memory; {
+	case m.Unstarted:
+		// Its postProvision, which is what brings it data, was never called.
+		m.Shard, m.Drained = record.StandingLeft, its.Component.Actions().PostProvision != nil
+	case its.skipsPreTerminate():
+		m.Shard = record.StandingLeft
+	case its.callPreTerminate(layout.ActionPreTerminate):
+		m.Shard = record.StandingLeaving
 	}
 }
 

@@ -162,6 +162,7 @@ func (p *Planner) encodeData(c *layout.Component) map[string]string {
 		if its.memory.Hold != nil && !its.forgotten {
 			data[holdKey(its)] = string(draft.JSON(its.memory.Hold))
 		}
+		its.encodeFinished(data)
 		for _, member := range its.pendingRemovals {
 			data[conditionRemovalPending+"/"+member] = "PodAbsent"
 		}

@@ -10,12 +10,10 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/opslog/opslog/apis"
-	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/control"
@@ -83,6 +81,8 @@ type instanceSet struct {
 	losingRole bool
 	// founding says that the component has yet to have a database.
 	founding bool
+	// preTerminating says that its teardown waits for an action.
+	preTerminating bool
 }
 
 // New works out the members, and sets the layout's phases and problems. It takes no step.
@@ -115,6 +115,7 @@ func (p *Planner) prepare(c *layout.Component) error {
 			return err
 		}
 		its.noteFounding()
+		its.syncFinished()
 		its.recallRepairs()
 	}
 	return nil
@@ -193,7 +194,7 @@ func (its *instanceSet) act() {
 			if its.resourcesExist() {
 				its.roll()
 			}
-			its.provisionAccounts()
+			its.provision()
 			its.settleShard()
 		}
 		if usable {
@@ -336,22 +337,6 @@ func (p *Planner) LosingRole(its *layout.InstanceSet) bool {
 // HasResources reports whether a pod has, or was made with, the resources that the spec gives it.
 func (p *Planner) HasResources(its *layout.InstanceSet, pod *record.Object) bool {
 	return its.Component.Problem == nil && p.instanceSets[its.Name].hasResources(pod)
-}
-
-// call runs an action, and reports whether any pod can.
-func (its *instanceSet) call(def *appsv1.Action, action record.Action, why string) bool {
-	step, err := its.p.l.ActionStep(its.InstanceSet, def, action, why)
-	if err != nil {
-		subject := its.d.Ref(record.KindPod, action.Subject)
-		if action.Subject == its.Workload {
-			subject.Kind = record.KindComponent
-		}
-		facts := wait.Facts{"action": action.Name, "error": err.Error()}
-		its.wait(wait.NoPodForAction.OnName(subject, time.Time{}, facts, its.p.l.Object.Seq))
-		return false
-	}
-	its.try(step)
-	return true
 }
 
 // deleteAll deletes objects, and reports whether any is still there.
