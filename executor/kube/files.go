@@ -62,6 +62,10 @@ func (a *Actor) addFiles(ctx context.Context, step record.Step, manifest *unstru
 	} else if !maps.Equal(files, r.files) {
 		edition++
 	}
+	if managed == nil && r.annotations[annotationRenderedFor] != "" {
+		// It was a managed config, and must be rendered afresh if it becomes one again.
+		r.notes[annotationRenderedFor] = ""
+	}
 	r.notes[record.AnnotationEdition] = strconv.Itoa(edition)
 	return r.write(files, manifest)
 }

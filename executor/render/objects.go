@@ -29,6 +29,10 @@ func (c *Component) objects() (map[string]any, error) {
 	}
 	cluster := c.Cluster.DeepCopy()
 	cluster.SetManagedFields(nil)
+	// KubeBlocks annotates every Cluster, so templates take the field for granted.
+	if len(cluster.GetAnnotations()) == 0 {
+		cluster.SetAnnotations(map[string]string{})
+	}
 	pod := c.podSpec()
 	return decode[map[string]any](map[string]any{
 		"cluster": cluster.Object, "component": c.fields(pod), "podSpec": pod, "clusterDomain": c.ClusterDomain,

@@ -45,6 +45,7 @@ resources: {limits: {cpu: 1500m, memory: 2Gi}, requests: {memory: 1Gi}}
 volumeClaimTemplates: [{name: data, spec: {resources: {requests: {storage: 1Gi}}}}]`)}
 	for _, c := range []struct{ template, want, refusal string }{
 		{template: `{{ .VAR }} {{ $.cluster.metadata.namespace }} {{ $.clusterDomain }}`, want: "v ns example.test"},
+		{template: `{{ hasKey $.cluster.metadata.annotations "any" }}`, want: "false"},
 		{template: `{{ range $.cluster.spec.componentSpecs }}{{ .name }}{{ end }}`, want: "db"},
 		{template: `{{ $.component.fullCompName }} {{ $.component.replicas }} {{ not $.component.tlsConfig }}`, want: "c-db 3 true"},
 		{template: `{{ getContainerCPU $c }} {{ getContainerMemory $c }} {{ getContainerRequestMemory $c }}`, want: "2 2147483648 1073741824"},
