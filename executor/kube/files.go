@@ -134,7 +134,7 @@ func (a *Actor) render(ctx context.Context, r *rendering) (map[string]string, er
 		return nil, err
 	}
 	in := render.Input{EmptyIfMissing: source.Kind == record.KindComponentDefinition, Seed: r.seed}
-	if in.Variables, err = a.templateVariables(ctx, r.step); err != nil {
+	if in.Variables, err = a.filled(r.step, content.Variables); err != nil {
 		return nil, err
 	}
 	if content.Managed != nil {
@@ -143,11 +143,9 @@ func (a *Actor) render(ctx context.Context, r *rendering) (map[string]string, er
 	return render.Files(templates, in)
 }
 
-func (a *Actor) templateVariables(_ context.Context, step record.Step) (map[string]string, error) {
-	return a.filled(step, step.Content.Variables)
-}
-
-func (a *Actor) renderManaged(ctx context.Context, step record.Step, templates map[string]string, in render.Input) (map[string]string, error) {
+func (a *Actor) renderManaged(
+	ctx context.Context, step record.Step, templates map[string]string, in render.Input,
+) (map[string]string, error) {
 	var err error
 	if in.Component, err = a.component(ctx, step); err != nil {
 		return nil, err
@@ -172,9 +170,9 @@ func (a *Actor) component(ctx context.Context, step record.Step) (*render.Compon
 	if err != nil {
 		return nil, err
 	}
-	cluster := &unstructured.Unstructured{}
-	err = a.get(ctx, record.Ref{Kind: record.KindCluster, Namespace: step.Target.Namespace, Name: managed.Cluster}, cluster)
-	return &render.Component{Cluster: cluster, Definition: &managed.Definition, Spec: &managed.Component, ClusterDomain: managed.ClusterDomain}, err
+	c := &render.Component{Definition: &managed.Definition, Spec: &managed.Component, ClusterDomain: managed.ClusterDomain}
+	c.Cluster = &unstructured.Unstructured{}
+	return c, a.get(ctx, record.Ref{Kind: record.KindCluster, Namespace: step.Target.Namespace, Name: managed.Cluster}, c.Cluster)
 }
 
 // withoutValuesOf cuts out of a template's error the values that a Cluster's record has as digests.

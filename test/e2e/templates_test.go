@@ -131,7 +131,8 @@ func TestClusterSuppliesAManagedConfig(t *testing.T) {
 	}
 	text, err := json.Marshal(mounted)
 	m.Must(err)
-	equal(t, "the volumes", string(text), `{"fixed":"shop-kv-fixed 444","members":"shop-kv-members 444","plain":"mine 555","sized":"mine 444"}`)
+	equal(t, "the volumes", string(text),
+		`{"fixed":"shop-kv-fixed 444","members":"shop-kv-members 444","plain":"mine 555","sized":"mine 444"}`)
 	if err := m.Get("shop-kv-sized", &corev1.ConfigMap{}); !apierrors.IsNotFound(err) {
 		t.Errorf("the supplied config was rendered too: %v", err)
 	}
