@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -218,6 +219,13 @@ func (in *input) plan(ctx context.Context, clock explain.Clock) (Plan, error) {
 		return p, nil
 	}
 	warnOfDownMembers(&p, d, l)
+	if in.spec.Type == opsv1.TypeReconfiguring {
+		p.warnf(WarnUnknown, "the plan takes the parameters to be valid and new: the op checks them against the addon's schema "+
+			"before it changes anything, and replaces no pod if the files stay the same")
+	}
+	for _, caveat := range outlook.Caveats {
+		p.warnf(WarnUnknown, "%s", strings.TrimSuffix(caveat, "."))
+	}
 	return p, in.forward(ctx, &p, l, clock.Now)
 }
 

@@ -83,6 +83,10 @@ func (a *Actor) Do(ctx context.Context, step record.Step) (*record.Object, *reco
 	if step.Verb == record.VerbAction {
 		return nil, a.failure(step, a.call(ctx, step))
 	}
+	if step.Verb == record.VerbRead && step.ParameterChange() != nil {
+		_, err := a.changedOverrides(ctx, step)
+		return nil, a.failure(step, err)
+	}
 	if step.Verb == record.VerbRead {
 		object, err := a.read(ctx, step)
 		return object, a.failure(step, err)

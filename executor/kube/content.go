@@ -27,6 +27,11 @@ func (a *Actor) withContent(ctx context.Context, step record.Step, body []byte) 
 	if err := a.addSecretData(ctx, step, &manifest); err != nil {
 		return nil, err
 	}
+	if step.Content.Parameters != nil {
+		if err := a.addParameters(ctx, step, &manifest); err != nil {
+			return nil, err
+		}
+	}
 	if step.Content.Template != nil {
 		if err := a.addFiles(ctx, step, &manifest); err != nil {
 			return nil, err

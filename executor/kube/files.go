@@ -154,7 +154,7 @@ func (a *Actor) renderManaged(
 	if err != nil {
 		return nil, a.withoutValuesOf(in.Component.Cluster, err)
 	}
-	return files, nil
+	return files, a.applyOverrides(ctx, step, files)
 }
 
 // component returns the objects that an externally managed config sees.

@@ -65,6 +65,7 @@ func (w *World) Send(writer string, step record.Step) (written *record.Object, e
 		}
 		o, err := w.write(writer, step)
 		if err == nil {
+			w.noteParameters(o, step)
 			written = o.Object
 		}
 		return err

@@ -97,6 +97,9 @@ func (w *World) adopt(recorded *record.Object) error {
 		w.uids = max(w.uids, n)
 	}
 	o := w.insert(&object{Object: &first, typed: kinds.NewTyped(first.Kind)})
+	if summarized := first.ConfigRenderer != nil || first.ParametersDefinition != nil; summarized {
+		return nil
+	}
 	if full(first.Kind) {
 		return kjson.Unmarshal(first.Manifest, &o.content)
 	}

@@ -77,6 +77,8 @@ type object struct {
 	member  *member
 	// elsewhere is what a quota counts of pods that the World does not hold.
 	elsewhere corev1.ResourceList
+	// parameters are the overrides that a Secret holds, or that a ConfigMap was rendered with.
+	parameters map[string]string
 	// warned says that a claim has its Warning about a missing class.
 	warned bool
 	// due is when the work that a provider has begun on it ends, or zero.

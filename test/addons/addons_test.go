@@ -178,7 +178,7 @@ func TestEachOpEndsAsItShould(t *testing.T) {
 				judge(t, spec, before, s.snapshot())
 				return
 			}
-			if status.Phase != opsv1.OpsFailed || status.CompletionTimestamp.After(asked) || !regexp.MustCompile(`(observe|operate) mode`).MatchString(last) {
+			if status.Phase != opsv1.OpsFailed || status.CompletionTimestamp.After(asked) || !regexp.MustCompile(`(observe|operate) mode|has no parameters`).MatchString(last) {
 				t.Errorf("%s after %s: %s", status.Phase, s.World.Now().Sub(asked), last)
 			}
 			if after := s.snapshot(); after.generation != before.generation || len(after.newSince(before)) > 0 {

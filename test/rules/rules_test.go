@@ -36,10 +36,11 @@ var (
 		"github.com/google/renameio":     {"events/disk"},
 		"github.com/nats-io/nats-server": {"events/log/embedded", "cmd/internal/fleet/hub", "test/bench"},
 		"github.com/cockroachdb/pebble":  {"store/pebble", "test/bench"},
+		"cuelang.org/go":                 {"executor/reconfigure"},
 	}
 
 	// heavy are the libraries that the kubectl plugin must not link.
-	heavy = []string{"github.com/nats-io/nats-server", "github.com/nats-io/nats.go", "github.com/cockroachdb/pebble"}
+	heavy = []string{"github.com/nats-io/nats-server", "github.com/nats-io/nats.go", "github.com/cockroachdb/pebble", "cuelang.org/go"}
 
 	// mayImport says what a folder may import besides itself. The longest match counts.
 	mayImport = map[string][]string{

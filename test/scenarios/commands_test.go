@@ -69,6 +69,10 @@ func (s *scenario) begin(d *datadriven.TestData) {
 		s.component = s.spec().ComponentSpecs[0].Name
 	} else {
 		s.must(s.world.Apply(user, standard.Definitions))
+		if d.HasArg("tunable") {
+			s.must(s.world.Apply(user, []byte(tunableManifests)))
+			s.must(s.world.Patch(user, model.Ref(record.KindComponentDefinition, "db"), []byte(tunableDefinition)))
+		}
 		if given.Definition != nil {
 			s.must(s.world.Patch(user, model.Ref(record.KindComponentDefinition, "db"), s.json(standard.Fields{"spec": given.Definition})))
 		}

@@ -147,7 +147,9 @@ func (o *op) makeEdit() {
 	changes := o.opType.edit(o)
 	noteEdit.set(o, draft.Describe(changes))
 	why := "set " + noteEdit.get(o)
-	if len(changes) == 0 {
+	if o.opType.changes != "" {
+		why = "mark the op; it changes " + o.opType.changes + ", and not the spec"
+	} else if len(changes) == 0 {
 		why = "mark the op; the spec already is as it asks"
 	}
 	o.try(o.editStep(changes, why))

@@ -101,6 +101,8 @@ type Outlook struct {
 	Blockers []record.Wait
 	// Outline is set for an op that restores members from a backup. It holds its steps, of which Blockers hold the first.
 	Outline []record.Step
+	// Caveats say what a plan, or the op's success, does not show.
+	Caveats []string
 }
 
 // Outlook judges one of the view's ops.
@@ -127,6 +129,9 @@ func (p *Planner) Outlook(uid string) (outlook Outlook) {
 			o.save()
 			outlook.Outline, outlook.Blockers = o.opType.outline(o), o.blockers()
 		}
+	}
+	if o.opType.caveats != nil {
+		outlook.Caveats = o.opType.caveats(o)
 	}
 	if delegation := o.opType.delegation; delegation != nil && outlook.Refusal == nil {
 		o.state.Started = o.d.Now

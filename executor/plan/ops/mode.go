@@ -2,6 +2,7 @@ package ops
 
 import (
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -11,6 +12,10 @@ import (
 // mode is all that differs between observe, operate and standalone. Nothing else here asks which one it is.
 type mode interface {
 	traits() traits
+	// opType returns how ops of a type are run, or nil if the type is not known.
+	opType(opsv1.OpsType) *opType
+	// workload returns the planner that makes the pods and their files. It is nil beside KubeBlocks.
+	workload() *workload.Planner
 
 	// What the maker of the pods could not run.
 	checkCluster(*layout.Layout) error

@@ -12,6 +12,7 @@ import (
 	"github.com/opslog/opslog/executor/plan/diagnose"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/plan/workload"
 )
 
 // kubeBlocks is the mode in which KubeBlocks makes the pods, as in observe and operate. All that is known of them is what they show.
@@ -22,6 +23,10 @@ type kubeBlocks struct {
 }
 
 func (m kubeBlocks) traits() traits { return m.may }
+
+func (kubeBlocks) opType(name opsv1.OpsType) *opType { return opTypes[name] }
+
+func (kubeBlocks) workload() *workload.Planner { return nil }
 
 // checkCluster refuses fields that KubeBlocks acts on, and that we would overlook.
 func (kubeBlocks) checkCluster(l *layout.Layout) error {

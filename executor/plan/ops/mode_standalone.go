@@ -6,6 +6,7 @@ import (
 
 	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/draft"
@@ -22,6 +23,15 @@ type standalone struct {
 }
 
 func (standalone) traits() traits { return traitsOf(record.ModeStandalone) }
+
+func (standalone) opType(name opsv1.OpsType) *opType {
+	if name == opsv1.TypeReconfiguring {
+		return &reconfigureFiles
+	}
+	return opTypes[name]
+}
+
+func (m standalone) workload() *workload.Planner { return m.pods }
 
 // checkCluster has nothing to add: the workload planner makes an unknown field a component's Problem.
 func (standalone) checkCluster(*layout.Layout) error { return nil }

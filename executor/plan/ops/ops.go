@@ -81,7 +81,7 @@ func (p *Planner) load(entry view.Op) *op {
 	if request == nil {
 		return o
 	}
-	if o.spec, o.typed = &request.Spec, opTypes[request.Spec.Type]; o.declined() == nil {
+	if o.spec, o.typed = &request.Spec, p.mode.opType(request.Spec.Type); o.declined() == nil {
 		o.opType = o.typed
 	}
 	may := p.mode.traits()

@@ -14,12 +14,11 @@ import (
 )
 
 // reconfigure changes database parameters through a Parameter, which KubeBlocks' parameters controller applies.
+// Standalone mode has reconfigureFiles in its place.
 var reconfigure = opType{
 	condition: "Reconfigure", reason: "ReconfigureStarted",
-	phases: append(slices.Clip(up), appsv1.ClusterUpdating),
-	componentNames: func(o *op) []string {
-		return names(o.spec.Reconfigures, func(r opsv1.Reconfigure) string { return r.ComponentName })
-	},
+	phases:         append(slices.Clip(up), appsv1.ClusterUpdating),
+	componentNames: func(o *op) []string { return names(o.spec.Reconfigures, reconfigured) },
 
 	check: func(o *op) error {
 		return firstError(o.spec.Reconfigures, func(r opsv1.Reconfigure) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -160,7 +161,10 @@ func (o *op) succeed(targets []target) {
 	movedMembers := o.opType.movesMembers && len(targets) > 0
 	settled := movedMembers || len(o.surplus(o.deleted)) > 0
 	if noteEdit.isSet(o) && noteEdit.get(o) == "" && !settled {
-		message = "The op changed nothing: the Cluster's spec already was as it asks. " + message
+		message = "The op changed nothing: " + cmp.Or(o.opType.changes, "the Cluster's spec") + " already was as it asks. " + message
+	}
+	if o.opType.caveats != nil {
+		message = strings.Join(append([]string{message}, o.opType.caveats(o)...), " ")
 	}
 	o.end(opsv1.OpsSucceed, "Succeed", "OpsRequestProcessedSuccessfully", message)
 }

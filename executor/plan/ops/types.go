@@ -105,6 +105,8 @@ type opType struct {
 	prepare func(*op) bool
 	// edit returns what the spec still lacks, from the request and what was saved. So it is harmless to repeat.
 	edit func(*op) []draft.Change
+	// changes names what proceed changes in place of the spec, if the edit is no more than the marker.
+	changes string
 	// proceed makes a later edit of a running op, if one is due.
 	proceed func(*op)
 	// delegation takes the place of edit.
@@ -122,6 +124,8 @@ type opType struct {
 	expect func(*op) []target
 	// awaitsPhase also waits for each component to be called settled.
 	awaitsPhase bool
+	// caveats says, in sentences, what its success does not show.
+	caveats func(*op) []string
 
 	// How it is cancelled while it runs, and undone afterwards.
 

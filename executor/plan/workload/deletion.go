@@ -41,7 +41,7 @@ func (p *Planner) cascade() {
 	if !done {
 		return
 	}
-	for _, o := range slices.Concat(p.made(record.KindService, record.KindBudget), p.anchorAndWitness()) {
+	for _, o := range slices.Concat(p.made(record.KindService, record.KindBudget), p.parameterSecrets(), p.anchorAndWitness()) {
 		if o.Terminating() {
 			p.waits = append(p.waits, diagnose.Terminating(o))
 		} else {

@@ -44,6 +44,7 @@ func (its *instanceSet) managedResource(t appsv1.FileTemplate, r ownedResource) 
 		return r, fmt.Errorf("config %s is externalManaged, and no ParamConfigRenderer of ComponentDefinition %s describes it, "+
 			"nor do the Cluster's configs name its configMap", t.Name, c.Def.Name)
 	}
+	r.content.Overrides = its.overrides()
 	def := &c.Def.Spec
 	managed := &record.Managed{
 		Cluster: its.p.l.Cluster.Name, ClusterDomain: cmp.Or(its.d.View.Epoch.ClusterDomain, "cluster.local"),
@@ -62,11 +63,12 @@ func (its *instanceSet) managedResource(t appsv1.FileTemplate, r ownedResource) 
 		if len(file.ReRenderResourceTypes) > 0 {
 			managed.Triggers[file.Name] = its.trigger(file)
 		}
-		if its.reloaded(file) {
+		// A Reconfiguring counts on new pods.
+		if its.reloaded(file) && r.content.Overrides.Edition == "" {
 			managed.Reloaded = append(managed.Reloaded, file.Name)
 		}
 	}
-	managed.Basis = hash([]any{r.content.Template, its.override(t).Variables, r.content.Overrides})
+	managed.Basis = hash([]any{r.content.Template, its.override(t).Variables, r.content.Overrides.Edition})
 	r.content.Managed, r.applied = managed, hash([]any{managed.Basis, managed.Triggers})
 	return r, nil
 }

@@ -158,6 +158,7 @@ func (p *Planner) Act(demand func(*layout.Component) Demand) {
 			its.teardown("its component has left the spec")
 		}
 	}
+	p.dropParameters()
 	p.planServices(demand)
 	p.planBudgets()
 }

@@ -27,7 +27,7 @@ import (
 	"github.com/opslog/opslog/deploy/permissions"
 	"github.com/opslog/opslog/events/kinds"
 	"github.com/opslog/opslog/events/record"
-	"github.com/opslog/opslog/executor/kube"
+	"github.com/opslog/opslog/store/view"
 )
 
 // Command returns `opslog uninstall`.
@@ -56,7 +56,7 @@ roll is held. KubeBlocks then finishes that roll, even one that was paused.`,
 			}
 			config.QPS = -1
 			r := releaser{out: cmd.OutOrStdout()}
-			if r.api, err = kubeapi.New(config, kube.Manager); err != nil {
+			if r.api, err = kubeapi.New(config, view.Engine); err != nil {
 				return err
 			}
 			if len(namespaces) == 0 {
