@@ -168,7 +168,9 @@ func (w *World) runDatabase(db *database) {
 		switch {
 		case !w.hasRole(pod):
 			m.role = ""
-		case pod != db.leader:
+		case pod != db.leader && !w.can(TaskVote, pod):
+			m.role = m.roles[len(m.roles)-1]
+		case pod != db.leader && w.can(TaskFollow, pod):
 			m.role = m.roles[min(1, len(m.roles)-1)]
 		// It may have lost its role for a while, when no other could take over.
 		default:

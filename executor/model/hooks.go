@@ -16,6 +16,8 @@ const (
 	TaskTerminate Task = "terminate" // finish its deletion, or a claim's
 	TaskRole      Task = "role"      // give it a role in its database
 	TaskLead      Task = "lead"      // let it lead
+	TaskFollow    Task = "follow"    // keep it out of the highest role, while another leads
+	TaskVote      Task = "vote"      // give it more than the lowest role
 	TaskFailOver  Task = "fail-over" // take the lead from it, once it cannot lead
 	TaskProbe     Task = "probe"     // ask the database for its role
 	TaskBind      Task = "bind"      // bind a claim

@@ -25,6 +25,8 @@ const (
 	ResizeFails      FaultKind = "resize-fails"      // the node reports an error for an in-place resize
 	NoRole           FaultKind = "no-role"           // it is Ready and has no role
 	NoLeader         FaultKind = "no-leader"         // it follows and cannot lead
+	AlsoLeads        FaultKind = "also-leads"        // it has the highest role beside the leader
+	LowestRole       FaultKind = "lowest-role"       // it has the lowest role, unless it leads
 	StuckTerminating FaultKind = "stuck-terminating" // its deletion, or a claim's, does not finish
 	ResizeDeferred   FaultKind = "resize-deferred"   // the node holds back an in-place resize
 	MemoryRounding   FaultKind = "memory-rounding"   // admission rounds its memory up to a whole byte
@@ -68,7 +70,7 @@ const (
 // FaultKinds lists every kind of fault.
 var FaultKinds = []FaultKind{
 	Unschedulable, ImagePull, CrashLoop, SidecarCrash, NeverReady, NoRole, NoLeader, StuckTerminating, ResizeDeferred, MemoryRounding,
-	EndsFailed, EndsSucceeded, OutOfMemory, NodeLost, ResizeFails, MissingSecret,
+	EndsFailed, EndsSucceeded, OutOfMemory, NodeLost, ResizeFails, MissingSecret, AlsoLeads, LowestRole,
 	ActionFails, ActionHangs, ActionIgnored, ClaimPending, ResizePending, GrowsOnlyMounted, CapacityRounding, NoAddress,
 	WriteRefused, WriteConflicts, Unreachable, ManagerDown, ControllerError, TaskFails, TaskHangs,
 }

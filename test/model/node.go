@@ -33,6 +33,7 @@ const restarting FaultKind = "restarting"
 // plainFaults each block one task, and show in no other way.
 var plainFaults = map[core.Task]FaultKind{
 	core.TaskTerminate: StuckTerminating, core.TaskRole: NoRole, core.TaskLead: NoLeader, core.TaskGrow: ResizePending,
+	core.TaskFollow: AlsoLeads, core.TaskVote: LowestRole,
 }
 
 func (w *World) state(pod *record.Object) *podState {

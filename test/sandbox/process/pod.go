@@ -70,15 +70,17 @@ func (p *pod) run(ctx context.Context) {
 		defer unplug()
 	}
 	p.publish(ctx, func() {})
+	var running sync.WaitGroup
+	running.Go(func() {
+		for p.pause(ctx, refreshPeriod) {
+			_ = p.fillVolumes(ctx) // The old files stay, as under a kubelet.
+		}
+	})
 	for _, c := range p.inits {
 		c.keep(ctx)
 	}
-	var running sync.WaitGroup
 	for _, c := range p.containers {
 		running.Go(func() { c.keep(ctx) })
-	}
-	for p.pause(ctx, refreshPeriod) {
-		_ = p.fillVolumes(ctx) // The old files stay, as under a kubelet.
 	}
 	running.Wait()
 	p.node.held.RLock()
