@@ -277,6 +277,8 @@ func (a *Actor) failure(step record.Step, err error) *record.Failure {
 	_, refused := errors.AsType[refusal](err)
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {
+	case errors.Is(err, errInProgress):
+		failure.Class = record.FailureInProgress
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
 		failure.Class = record.FailureStale
 	case refused, answered && status.ErrStatus.Code < http.StatusInternalServerError && !apierrors.IsTooManyRequests(err):

@@ -55,10 +55,10 @@ func (a *Actor) call(ctx context.Context, step record.Step) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout+replyMargin)
+	bounded, cancel := context.WithTimeout(ctx, timeout+replyMargin)
 	defer cancel()
-	response, err := sidecarClient(a.dial, pin).Do(request.WithContext(ctx))
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
+	response, err := sidecarClient(a.dial, pin).Do(request.WithContext(bounded))
+	if errors.Is(err, context.DeadlineExceeded) && bounded.Err() != nil {
 		return fmt.Errorf("the sidecar did not answer within %s", timeout)
 	}
 	if err != nil {
@@ -73,11 +73,21 @@ func (a *Actor) call(ctx context.Context, step record.Step) error {
 	if err != nil {
 		return fmt.Errorf("read the sidecar's answer: %w", err)
 	}
-	if reply.Error != "" {
-		return refusal{errors.New(cmp.Or(reply.Message, reply.Error))}
+	switch {
+	case reply.Error == "":
+		return nil
+	case reply.Error == apis.AgentInProgress && action.NonBlocking:
+		return errInProgress
+	case reply.Error == "notImplemented" && action.NonBlocking:
+		// The pod has the sidecar of an earlier release, whose calls all block.
+		blocking := *action
+		blocking.NonBlocking, step.Action = false, &blocking
+		return a.call(ctx, step)
 	}
-	return nil
+	return refusal{errors.New(cmp.Or(reply.Message, reply.Error))}
 }
+
+var errInProgress = errors.New("the action is still running")
 
 // actionRequest returns a call, and for a pod with a key the only server that it may go to.
 // The pod's own spec chooses the protocol: nothing that a server says makes it fall back.
@@ -111,7 +121,11 @@ func (a *Actor) actionRequest(ctx context.Context, step record.Step) (*http.Requ
 	} else if action.TokenSecret != "" {
 		maps.DeleteFunc(given, func(name, _ string) bool { return apis.LoadsCode(name) })
 	}
-	body, err := json.Marshal(map[string]any{"action": action.Name, "parameters": given})
+	asked := map[string]any{"action": action.Name, "parameters": given}
+	if action.NonBlocking {
+		asked["nonBlocking"] = true
+	}
+	body, err := json.Marshal(asked)
 	if err != nil {
 		return nil, nil, err
 	}

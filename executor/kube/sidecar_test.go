@@ -29,6 +29,8 @@ type call struct {
 	step record.Step
 	// serverKey is the key of whoever answers. Without one it speaks plain HTTP.
 	serverKey string
+	// unblocked is the error with which it answers a call that must not block.
+	unblocked string
 }
 
 func newCall() *call {
@@ -65,9 +67,16 @@ func (c *call) make(t *testing.T) (received map[string]string, failure *record.F
 	}))
 	defer api.Close()
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var request struct{ Parameters map[string]string }
+		var request struct {
+			Parameters  map[string]string
+			NonBlocking bool
+		}
 		if err := json.NewDecoder(r.Body).Decode(&request); err != nil || r.Header.Get("Authorization") != "Bearer token" {
 			t.Errorf("got the headers %v, and %v", r.Header, err)
+		}
+		if request.NonBlocking {
+			_ = json.NewEncoder(w).Encode(map[string]string{"error": c.unblocked})
+			return
 		}
 		received = request.Parameters
 		_, _ = io.WriteString(w, "{}")
@@ -119,4 +128,16 @@ func TestACallBringsWhatItsPodTakes(t *testing.T) {
 	expect(c, "PEERS")
 	c.withoutKey()
 	expect(c, "NEWER PEERS")
+}
+
+func TestALongActionBlocksOnlyAnOldSidecar(t *testing.T) {
+	c := newCall()
+	c.step.Action.NonBlocking, c.unblocked = true, "inProgress"
+	if _, failure := c.make(t); failure == nil || failure.Class != record.FailureInProgress {
+		t.Errorf("the failure is %+v", failure)
+	}
+	c.unblocked = "notImplemented"
+	if received, failure := c.make(t); received == nil || failure != nil {
+		t.Errorf("a blocking call brought %v, and the failure is %+v", received, failure)
+	}
 }

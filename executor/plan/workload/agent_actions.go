@@ -46,14 +46,14 @@ func agentActions(c *layout.Component) map[string]appsv1.Probe {
 	add(layout.ActionMemberJoin, own.MemberJoin)
 	add(layout.ActionMemberLeave, own.MemberLeave)
 	add(layout.ActionAccountProvision, own.AccountProvision)
-	add("postProvision", own.PostProvision)
-	add("preTerminate", own.PreTerminate)
+	add(layout.ActionPostProvision, own.PostProvision)
+	add(layout.ActionPreTerminate, own.PreTerminate)
 	add(apis.ActionDataDump, own.DataDump)
 	add(apis.ActionDataLoad, own.DataLoad)
 	add(layout.ActionShardAdd, shard.ShardAdd)
 	add(layout.ActionShardRemove, shard.ShardRemove)
-	add("shardingPostProvision", shard.PostProvision)
-	add("shardingPreTerminate", shard.PreTerminate)
+	add(layout.ActionShardingPostProvision, shard.PostProvision)
+	add(layout.ActionShardingPreTerminate, shard.PreTerminate)
 	if own.RoleProbe != nil {
 		all[layout.ActionRoleProbe] = *own.RoleProbe
 	}

@@ -20,8 +20,8 @@ func (f *fields) sidecarOfDefinition(def *appsv1.ComponentDefinition) {
 	f.transport(layout.ActionMemberJoin, actions.MemberJoin)
 	f.transport(layout.ActionMemberLeave, actions.MemberLeave)
 	f.transport(layout.ActionAccountProvision, actions.AccountProvision)
-	f.transport("postProvision", actions.PostProvision)
-	f.transport("preTerminate", actions.PreTerminate)
+	f.transport(layout.ActionPostProvision, actions.PostProvision)
+	f.transport(layout.ActionPreTerminate, actions.PreTerminate)
 	f.stream(apis.ActionDataDump, actions.DataDump)
 	f.stream(apis.ActionDataLoad, actions.DataLoad)
 }
@@ -30,8 +30,8 @@ func (f *fields) sidecarOfSharding(def *appsv1.ShardingDefinition) {
 	actions := cmp.Or(def.Spec.LifecycleActions, &appsv1.ShardingLifecycleActions{})
 	f.transport(layout.ActionShardAdd, actions.ShardAdd)
 	f.transport(layout.ActionShardRemove, actions.ShardRemove)
-	f.transport("postProvision", actions.PostProvision)
-	f.transport("preTerminate", actions.PreTerminate)
+	f.transport(layout.ActionPostProvision, actions.PostProvision)
+	f.transport(layout.ActionPreTerminate, actions.PreTerminate)
 }
 
 func (f *fields) transport(name string, action *appsv1.Action) {
