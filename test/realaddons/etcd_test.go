@@ -1,22 +1,14 @@
 package realaddons
 
-import "testing"
-
-func TestEtcd(t *testing.T) {
-	r := newRig(t, "etcd")
-	for _, example := range []string{"etcd/cluster", "etcd/cluster-with-tls"} {
-		// The examples have no other Service.
-		r.run(example, "-headless", func(s *site) {
-			s.Check(s.Writer, 3)
-			s.vscale()
-			s.Promote(3, s.Follower())
-			s.Run(4, "scale-out", "--replicas", "1")
-			// The newcomer leads, so that the scale-in has to hand over first.
-			s.Promote(4, s.Pod(3))
-			s.Run(3, "scale-in", "--replicas", "1")
-			s.Roll("restart")
-			s.StopAndStart(3)
-			s.ReadBack(3)
-		})
-	}
+func etcdOps(s *site) {
+	s.Check(s.Writer, 3)
+	s.vscale()
+	s.Promote(3, s.Follower())
+	s.Run(4, "scale-out", "--replicas", "1")
+	// The newcomer leads, so that the scale-in has to hand over first.
+	s.Promote(4, s.Pod(3))
+	s.Run(3, "scale-in", "--replicas", "1")
+	s.Roll("restart")
+	s.StopAndStart(3)
+	s.ReadBack(3)
 }

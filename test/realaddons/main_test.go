@@ -6,8 +6,8 @@ import (
 	"context"
 	"log"
 	"os"
-	"path"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -41,6 +41,16 @@ func TestMain(m *testing.M) {
 	} else if err := process.Enclose(); err != nil {
 		log.Fatal(err)
 	}
+}
+
+func TestExamples(t *testing.T) {
+	r := newRig(t, "etcd", "redis", "zookeeper")
+	// These examples have no other Service.
+	r.run("etcd/cluster", "-headless", etcdOps)
+	r.run("etcd/cluster-with-tls", "-headless", etcdOps)
+	r.run("redis/cluster", "-redis", redisOps)
+	r.run("redis/cluster-sharding", "", redisClusterOps)
+	r.run("zookeeper/cluster", "", zooKeeperOps)
 }
 
 // A rig is a control plane with a pod network, some addons, and what runs their Clusters.
@@ -113,7 +123,7 @@ type site struct {
 
 // run creates an example as it is written, in a namespace of its own. Service is the end of the name of the one that clients use.
 func (r *rig) run(example, service string, test func(*site)) {
-	r.T.Run(path.Base(example), func(t *testing.T) {
+	r.T.Run(strings.ReplaceAll(example, "/", "-"), func(t *testing.T) {
 		t.Parallel()
 		db := &dbtest.Site{Env: r.Sub(t), Kind: dbtest.StockKinds[example], WritePause: 20 * time.Millisecond}
 		db.Service = db.Database.Cluster + "-" + db.Component + service

@@ -3,7 +3,6 @@ package realaddons
 import (
 	"fmt"
 	"slices"
-	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,22 +10,20 @@ import (
 	opsv1alpha1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 )
 
-func TestRedisCluster(t *testing.T) {
-	newRig(t, "redis").run("redis/cluster-sharding", "", func(s *site) {
-		s.CheckShards(s.Writer, 3)
-		s.promoteInShard()
-		s.Run(0, "vscale", "--cpu", "600m", "--memory", "1Gi")
-		s.CheckShards(s.Writer, 3)
-		for _, shards := range []int{4, 3} {
-			fields := fmt.Sprintf("type: HorizontalScaling, horizontalScaling: [{componentName: %s, shards: %d}]", s.Component, shards)
-			s.AwaitOp(s.Request(fmt.Sprint("shards-", shards), s.Database.Cluster, fields), opsv1alpha1.OpsSucceed)
-			s.CheckShards(s.Writer, shards)
-		}
-		s.StopAndStart(0)
-		writes := len(s.Writer.Acknowledged())
-		s.CheckShards(s.Writer, 3)
-		s.T.Logf("read back %d acknowledged writes", writes)
-	})
+func redisClusterOps(s *site) {
+	s.CheckShards(s.Writer, 3)
+	s.promoteInShard()
+	s.Run(0, "vscale", "--cpu", "600m", "--memory", "1Gi")
+	s.CheckShards(s.Writer, 3)
+	for _, shards := range []int{4, 3} {
+		fields := fmt.Sprintf("type: HorizontalScaling, horizontalScaling: [{componentName: %s, shards: %d}]", s.Component, shards)
+		s.AwaitOp(s.Request(fmt.Sprint("shards-", shards), s.Database.Cluster, fields), opsv1alpha1.OpsSucceed)
+		s.CheckShards(s.Writer, shards)
+	}
+	s.StopAndStart(0)
+	writes := len(s.Writer.Acknowledged())
+	s.CheckShards(s.Writer, 3)
+	s.T.Logf("read back %d acknowledged writes", writes)
 }
 
 func (s *site) promoteInShard() {

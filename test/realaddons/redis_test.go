@@ -1,48 +1,44 @@
 package realaddons
 
 import (
-	"testing"
-
 	opsv1alpha1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/test/dbtest"
 )
 
-func TestRedis(t *testing.T) {
-	newRig(t, "redis").run("redis/cluster", "-redis", func(s *site) {
-		redis := s.DB.(*dbtest.Redis)
-		s.Check(s.Writer, 2)
-		s.checkConfig("maxmemory", "429496729") // The template gives Redis four fifths of the limit.
-		s.vscale()
-		s.checkConfig("maxmemory", "858993459")
-		s.Promote(2, s.Follower())
-		if operator == "standalone" { // KubeBlocks would need its program that reloads.
-			s.Run(2, "configure", "--set", "maxclients=10001,maxmemory-policy=noeviction")
-			defer s.checkConfig("maxclients", "10001")
-			defer s.checkConfig("maxmemory-policy", "noeviction")
-			s.checkConfig("maxclients", "10001")
-			s.checkConfig("maxmemory-policy", "noeviction")
-		}
-		redis.Replicas.Store(2)
-		s.Run(3, "scale-out", "--replicas", "1")
-		// The newcomer leads, so that the scale-in has to hand over first.
-		s.Promote(3, s.Pod(2))
-		s.AwaitOp(s.Submit("scale-in", s.Database, "--replicas", "1"), opsv1alpha1.OpsSucceed)
-		redis.Replicas.Store(1)
-		s.Check(s.Writer, 2)
-		s.Roll("restart")
-		s.AwaitOp(s.Submit("restart", redis.Sentinels), opsv1alpha1.OpsSucceed)
-		// A start must not make the first pod the primary of writes that only the second has.
-		if s.Leader() != s.Pod(1) {
-			s.Promote(2, s.Pod(1))
-		}
-		s.StopAndStart(2)
-		s.ReadBack(2)
+func redisOps(s *site) {
+	redis := s.DB.(*dbtest.Redis)
+	s.Check(s.Writer, 2)
+	s.checkConfig("maxmemory", "429496729") // The template gives Redis four fifths of the limit.
+	s.vscale()
+	s.checkConfig("maxmemory", "858993459")
+	s.Promote(2, s.Follower())
+	if operator == "standalone" { // KubeBlocks would need its program that reloads.
+		s.Run(2, "configure", "--set", "maxclients=10001,maxmemory-policy=noeviction")
+		defer s.checkConfig("maxclients", "10001")
+		defer s.checkConfig("maxmemory-policy", "noeviction")
+		s.checkConfig("maxclients", "10001")
+		s.checkConfig("maxmemory-policy", "noeviction")
+	}
+	redis.Replicas.Store(2)
+	s.Run(3, "scale-out", "--replicas", "1")
+	// The newcomer leads, so that the scale-in has to hand over first.
+	s.Promote(3, s.Pod(2))
+	s.AwaitOp(s.Submit("scale-in", s.Database, "--replicas", "1"), opsv1alpha1.OpsSucceed)
+	redis.Replicas.Store(1)
+	s.Check(s.Writer, 2)
+	s.Roll("restart")
+	s.AwaitOp(s.Submit("restart", redis.Sentinels), opsv1alpha1.OpsSucceed)
+	// A start must not make the first pod the primary of writes that only the second has.
+	if s.Leader() != s.Pod(1) {
+		s.Promote(2, s.Pod(1))
+	}
+	s.StopAndStart(2)
+	s.ReadBack(2)
 
-		unconfirmed := redis.Unconfirmed()
-		held, err := redis.Keys(s.T.Context(), s.Leader())
-		s.Must(err)
-		s.T.Logf("a primary alone acknowledged %d more writes, of which %d are lost", len(unconfirmed), len(dbtest.Lacking(held, unconfirmed)))
-	})
+	unconfirmed := redis.Unconfirmed()
+	held, err := redis.Keys(s.T.Context(), s.Leader())
+	s.Must(err)
+	s.T.Logf("a primary alone acknowledged %d more writes, of which %d are lost", len(unconfirmed), len(dbtest.Lacking(held, unconfirmed)))
 }
 
 func (s *site) checkConfig(parameter, want string) {
