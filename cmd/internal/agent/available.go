@@ -17,7 +17,7 @@ const refresh = 10 * time.Minute
 // The output itself stays in the pod, so it may be long, hold a secret, or change all the time.
 func (a *agent) watchAvailability(ctx context.Context, probe appsv1.Probe) {
 	var last Report
-	repeat(ctx, probe, nil, func(began time.Time, result reply) {
+	repeat(ctx, probe, every(probe.Period()), nil, func(began time.Time, result reply) {
 		report := Report{Action: apis.ActionAvailableProbe, Time: began, Failure: conceal(result.Message), Number: last.Number}
 		var passed []string
 		for i, test := range a.OutputTests {

@@ -27,10 +27,17 @@ type Report struct {
 	Key    *podkey.Key
 }
 
+// A pace gives the pause after a probe that took some time.
+type pace func(result reply, took time.Duration) time.Duration
+
+func every(period time.Duration) pace {
+	return func(reply, time.Duration) time.Duration { return period }
+}
+
 // repeat runs a probe until ctx ends, and also whenever early asks. It passes on each result that has met its threshold.
-func repeat(ctx context.Context, probe appsv1.Probe, early <-chan struct{}, settled func(began time.Time, result reply)) {
+func repeat(ctx context.Context, probe appsv1.Probe, next pace, early <-chan struct{}, settled func(began time.Time, result reply)) {
 	var successes, failures int64
-	for pause := time.Duration(probe.InitialDelaySeconds) * time.Second; ; pause = probe.Period() {
+	for pause := time.Duration(probe.InitialDelaySeconds) * time.Second; ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -39,6 +46,7 @@ func repeat(ctx context.Context, probe appsv1.Probe, early <-chan struct{}, sett
 		}
 		began := time.Now()
 		result := run(ctx, probe.Action, nil, apis.ActionTimeout(probe.TimeoutSeconds))
+		pause = next(result, time.Since(began))
 		if result.Error == "" {
 			successes, failures = successes+1, 0
 		} else {

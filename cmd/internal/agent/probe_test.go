@@ -26,6 +26,18 @@ func TestThresholds(t *testing.T) {
 	}
 }
 
+// With a period of a minute, next would give up before the third probe.
+func TestRoleIsSeenSoonWithoutAPeriod(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	probe := playing(dir, "follower", "follower", "leader")
+	delete(probe, "periodSeconds")
+	p := serve(t, dir, map[string]fields{"roleProbe": probe})
+	p.write("role", "follower")
+	for p.next().Output != "leader" {
+	}
+}
+
 func TestFormsOfARole(t *testing.T) {
 	for name, output := range map[string]string{
 		"with a term": "leader 17",

@@ -14,6 +14,7 @@ import (
 const (
 	firstRepeat   = 2 * time.Second
 	slowestRepeat = time.Minute
+	shortestPause = 2 * time.Second
 	maxRole       = 256
 	// numberFile holds the number of the last report, for the container's next run.
 	numberFile = "reported"
@@ -25,7 +26,7 @@ func (a *agent) watchRole(ctx context.Context, probe appsv1.Probe) {
 	var last Report
 	var gap time.Duration
 	number := readNumber(a.State, numberFile)
-	repeat(ctx, probe, a.acted, func(began time.Time, result reply) {
+	repeat(ctx, probe, a.rolePace(probe), a.acted, func(began time.Time, result reply) {
 		report := Report{Action: roleProbe, Time: began, Output: a.roleIn(result.Output), Failure: conceal(result.Message)}
 		next, due, again := firstRepeat, report.Time.Sub(last.Time) >= gap, false
 		switch {
@@ -52,6 +53,25 @@ func (a *agent) watchRole(ctx context.Context, probe appsv1.Probe) {
 	})
 }
 
+// rolePace keeps to a period that the definition names. KubeBlocks' default of a minute would leave the leader's Service empty
+// for as long after each election. So without one, probing gets a fiftieth of the time, or a tenth while the pod has no role.
+func (a *agent) rolePace(probe appsv1.Probe) pace {
+	if probe.PeriodSeconds > 0 {
+		return every(probe.Period())
+	}
+	return func(result reply, took time.Duration) time.Duration {
+		pause := 10 * took
+		if a.isRole(a.roleIn(result.Output)) {
+			pause = 50 * took
+		}
+		return min(max(pause, shortestPause), probe.Period())
+	}
+}
+
+func (a *agent) isRole(output string) bool {
+	return slices.ContainsFunc(a.Roles, func(role string) bool { return strings.EqualFold(role, output) })
+}
+
 // roleIn returns the pod's role in what its probe printed. KubeBlocks takes three forms: the role, the role
 // and a number, and the roles of several pods in JSON. A pod speaks only for itself here.
 func (a *agent) roleIn(output []byte) string {
@@ -74,7 +94,7 @@ func (a *agent) roleIn(output []byte) string {
 
 // labelled reports whether the pod has the label that a probe's output calls for.
 func (a *agent) labelled(output string) bool {
-	if !slices.ContainsFunc(a.Roles, func(role string) bool { return strings.EqualFold(role, output) }) {
+	if !a.isRole(output) {
 		output = ""
 	}
 	return strings.EqualFold(readText(a.Inputs, apis.AgentRoleFile), output)
