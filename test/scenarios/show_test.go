@@ -29,7 +29,7 @@ var views = map[string]func(s *scenario, name string) []string{
 	"env": (*scenario).env, "labels": (*scenario).labels, "warnings": (*scenario).warnings, "logged": (*scenario).logged,
 	"reports": (*scenario).reports, "waits": (*scenario).waits, "budgets": (*scenario).budgets,
 	"budget-writes": (*scenario).budgetWrites, "tasks": (*scenario).tasks, "task": (*scenario).task,
-	"data": (*scenario).data, "nodes": (*scenario).nodes, "loads": (*scenario).loads,
+	"data": (*scenario).data, "nodes": (*scenario).nodes, "loads": (*scenario).loads, "action-vars": (*scenario).actionVars,
 }
 
 func (s *scenario) show(d *datadriven.TestData) string {

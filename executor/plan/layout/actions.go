@@ -116,6 +116,8 @@ func (l *Layout) ActionStepIn(
 	action.TimeoutSeconds, action.RetryInterval, action.Domain = def.TimeoutSeconds, def.RetryPolicy.Interval(), l.Domain(its)
 	if action.Vars = its.Vars; l.View.Epoch.Mode != record.ModeStandalone {
 		action.Vars, action.StockVars = l.kubeBlocksVars(its)
+	} else if action.Name == ActionSwitchover && its.HandOverVars != nil {
+		action.Vars = its.HandOverVars
 	}
 	if len(action.StockVars) > 0 {
 		action.StockConfigMap = its.Workload + "-env"

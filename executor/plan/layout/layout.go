@@ -72,6 +72,8 @@ type InstanceSet struct {
 	Roles []string
 	// Vars go to each action, since a pod's own copies are as old as the pod. The workload planner sets them.
 	Vars map[string]string
+	// HandOverVars, if set, replace them for a switchover.
+	HandOverVars map[string]string
 
 	// assigned is what Instances started from, under flatInstanceOrdinal.
 	assigned apis.Assignment

@@ -20,6 +20,8 @@ type varSources struct {
 	p *Planner
 	// forActions leaves the members that are on their way out off the lists of pods.
 	forActions bool
+	// forHandOver counts them among the replicas. Addons' scripts look for the leader in the list, and do nothing for one replica.
+	forHandOver bool
 }
 
 // Pods gives a starting container the members that have yet to leave too, since it may be one of them.
@@ -30,6 +32,13 @@ func (s varSources) Pods(of *layout.InstanceSet) []string {
 		return its.roster()
 	}
 	return slices.DeleteFunc(its.roster(), func(name string) bool { return !its.Wants(name) })
+}
+
+func (s varSources) Replicas(of *layout.InstanceSet) int {
+	if s.forHandOver {
+		return len(s.Pods(of))
+	}
+	return int(of.Component.Spec.Replicas)
 }
 
 func (s varSources) Services(of *layout.InstanceSet) []appsv1.ComponentService {
@@ -57,8 +66,13 @@ func (its *instanceSet) resolveVars() (err error) {
 	if err != nil {
 		return err
 	}
-	its.Vars = forActions.Plain
+	forHandOver, err := vars.Resolve(its.p.l, its.InstanceSet, varSources{p: its.p, forHandOver: true})
+	if err != nil {
+		return err
+	}
+	its.Vars, its.HandOverVars = forActions.Plain, forHandOver.Plain
 	maps.Copy(its.vars.Expressions, forActions.Expressions)
+	maps.Copy(its.vars.Expressions, forHandOver.Expressions)
 	return nil
 }
 

@@ -103,7 +103,7 @@ func (r *resolver) componentVar(of *layout.InstanceSet, ref *appsv1.ComponentVar
 	case ref.ComponentName != "":
 		return text(of.Workload)
 	case ref.Replicas != "":
-		return text(strconv.Itoa(int(of.Component.Spec.Replicas)))
+		return text(strconv.Itoa(r.workload.Replicas(of)))
 	case ref.PodFQDNs != "":
 		return list(r.workload.Pods(of), domain)
 	case ref.PodNames != "":

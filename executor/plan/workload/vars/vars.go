@@ -19,6 +19,8 @@ import (
 type Workload interface {
 	// Pods names those that a list of pods holds.
 	Pods(*layout.InstanceSet) []string
+	// Replicas is the number that a var gives.
+	Replicas(*layout.InstanceSet) int
 	// Services returns the definition's that are switched on.
 	Services(*layout.InstanceSet) []appsv1.ComponentService
 	// Removed reports whether a shard has left the database.
