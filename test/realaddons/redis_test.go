@@ -23,22 +23,35 @@ func redisOps(s *site) {
 	s.Run(3, "scale-out", "--replicas", "1")
 	// The newcomer leads, so that the scale-in has to hand over first.
 	s.Promote(3, s.Pod(2))
-	s.AwaitOp(s.Submit("scale-in", s.Database, "--replicas", "1"), opsv1alpha1.OpsSucceed)
-	redis.Replicas.Store(1)
-	s.Check(s.Writer, 2)
+	s.scaleInRedis(2)
 	s.Roll("restart")
 	s.AwaitOp(s.Submit("restart", redis.Sentinels), opsv1alpha1.OpsSucceed)
 	// A start must not make the first pod the primary of writes that only the second has.
-	if s.Leader() != s.Pod(1) {
-		s.Promote(2, s.Pod(1))
-	}
+	s.ensureLeader(2, s.Pod(1))
 	s.StopAndStart(2)
-	s.ReadBack(2)
+	// The addon's switchover does nothing if it is told of only one replica.
+	s.ensureLeader(2, s.Pod(1))
+	s.scaleInRedis(1)
+	s.ReadBack(1)
 
 	unconfirmed := redis.Unconfirmed()
 	held, err := redis.Keys(s.T.Context(), s.Leader())
 	s.Must(err)
 	s.T.Logf("a primary alone acknowledged %d more writes, of which %d are lost", len(unconfirmed), len(dbtest.Lacking(held, unconfirmed)))
+}
+
+func (s *site) ensureLeader(members int, pod string) {
+	s.T.Helper()
+	if s.Leader() != pod {
+		s.Promote(members, pod)
+	}
+}
+
+func (s *site) scaleInRedis(members int) {
+	s.T.Helper()
+	s.Run(0, "scale-in", "--replicas", "1")
+	s.DB.(*dbtest.Redis).Replicas.Store(int64(members - 1))
+	s.Check(s.Writer, members)
 }
 
 func (s *site) checkConfig(parameter, want string) {
