@@ -67,6 +67,44 @@ spec:
                   autoTrigger:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  shellTrigger:
+                    properties:
+                      toolsSetup:
+                        properties:
+                          mountPoint:
+                            type: string
+                          toolConfigs:
+                            items:
+                              properties:
+                                asContainerImage:
+                                  type: boolean
+                                command:
+                                  items:
+                                    type: string
+                                  type: array
+                                image:
+                                  type: string
+                                imageMappings:
+                                  items:
+                                    properties:
+                                      image:
+                                        type: string
+                                      serviceVersions:
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                name:
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               staticParameters:

@@ -23,6 +23,8 @@ type ParametersDefinition struct {
 	AutoReload bool `json:"autoReload,omitempty"`
 	// NeedsReload says that the addon wants its reload action run even where the pods restart.
 	NeedsReload bool `json:"needsReload,omitempty"`
+	// Tools are those of the reload action, which the database's own containers may use too.
+	Tools *parametersv1.ToolsSetup `json:"tools,omitempty"`
 }
 
 // ParameterChange is what a Reconfiguring asks of the Secret that holds a component's overrides. In a read, it is only judged.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,6 +60,9 @@ func (m *managedDB) awaitWhy(text string) (all string) {
 }
 
 func TestManagedConfigsFollowTheirRenderer(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs four ops, two of which roll the pods")
+	}
 	m := newManagedDB(t, "")
 	db := m.Database
 	m.awaitWhy("no ParamConfigRenderer of ComponentDefinition " + m.Namespace)
@@ -94,10 +98,39 @@ func TestManagedConfigsFollowTheirRenderer(t *testing.T) {
 	}
 	equal(t, "the writes", strings.Join(order, ", "), "patch shop-kv-sized, delete shop-kv-2, delete shop-kv-1, delete shop-kv-0")
 
+	before = m.PodUIDs(db)
+	m.AwaitSucceed(m.Submit("scale-in", db, "--replicas", "1"), "1/1")
+	m.Eventually("the member that left to leave the file", func() error {
+		if members := m.file("members", "members.conf"); members != "shop-kv-0,shop-kv-1" {
+			return fmt.Errorf("it has %s", members)
+		}
+		return nil
+	})
+	m.AwaitRunning(db)
+	for name, uid := range m.PodUIDs(db) {
+		equal(t, name+" after a scale-in", uid, before[name])
+	}
+
 	// A chart's upgrade takes the renderer away, and leaves the definition.
 	m.KubectlWith(m.renderer, "delete", "-f", "-")
-	m.AwaitSucceed(m.Submit("restart", db), "3/3")
+	m.AwaitSucceed(m.Submit("restart", db), "2/2")
 	equal(t, "the sized file", m.file("sized", "kv.conf"), "buffer=256 port=7000 cluster=shop members=3")
+}
+
+func TestToolsAreInstalledForAContainerThatMountsThem(t *testing.T) {
+	m := newManagedDB(t, "")
+	m.start()
+	var got []string
+	spec := m.Env.Pods(m.Database)[0].Spec
+	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for _, mount := range c.VolumeMounts {
+			if mount.Name == "kb-tools" {
+				got = append(got, fmt.Sprint(c.Name, " ", c.Image, " ", c.Command, " ", mount.MountPath))
+			}
+		}
+	}
+	equal(t, "the containers with the tools", strings.Join(got, "; "),
+		"copy kvctl:1 [cp /kvctl /tools] /tools; kv kv:1.0.0 [] /tools; metrics metrics:1 [] /opt/tools")
 }
 
 func TestCancelledVscaleRestoresTheConfigAndRollsNoMore(t *testing.T) {

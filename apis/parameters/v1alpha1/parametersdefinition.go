@@ -49,10 +49,40 @@ type ParametersDefinitionSpec struct {
 	ImmutableParameters []string `json:"immutableParameters,omitempty"`
 }
 
-// ReloadAction is how a running database takes a change in. The triggers that run something are not modelled.
+// ReloadAction is how a running database takes a change in. Of the triggers that run something, only the tools are modelled.
 type ReloadAction struct {
 	// AutoTrigger says that the database reads the file again by itself.
 	AutoTrigger *runtime.RawExtension `json:"autoTrigger,omitempty"`
+	// ShellTrigger runs a command.
+	ShellTrigger *ShellTrigger `json:"shellTrigger,omitempty"`
+}
+
+// ShellTrigger is a reload by a command.
+type ShellTrigger struct {
+	ToolsSetup *ToolsSetup `json:"toolsSetup,omitempty"`
+}
+
+// ToolsSetup fills a volume with programs before a pod starts.
+type ToolsSetup struct {
+	MountPoint  string `json:"mountPoint,omitempty"`
+	ToolConfigs []Tool `json:"toolConfigs,omitempty"`
+}
+
+// Tool is an init container that copies a program.
+type Tool struct {
+	Name    string   `json:"name,omitempty"`
+	Image   string   `json:"image,omitempty"`
+	Command []string `json:"command,omitempty"`
+	// ImageMappings take the place of Image for some service versions.
+	ImageMappings []ToolImage `json:"imageMappings,omitempty"`
+	// AsContainerImage makes it the image of KubeBlocks' reloading sidecar instead.
+	AsContainerImage bool `json:"asContainerImage,omitempty"`
+}
+
+// ToolImage is a tool's image for some service versions.
+type ToolImage struct {
+	ServiceVersions []string `json:"serviceVersions,omitempty"`
+	Image           string   `json:"image,omitempty"`
 }
 
 // ParametersSchema names the parameters, and bounds their values.

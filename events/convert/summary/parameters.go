@@ -1,6 +1,9 @@
 package summary
 
 import (
+	"slices"
+	"strings"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
@@ -23,8 +26,23 @@ func ParametersDefinition(_ *redact.Redactor, u *unstructured.Unstructured, o *r
 	if reload := spec.ReloadAction; reload != nil {
 		o.ParametersDefinition.AutoReload = reload.AutoTrigger != nil
 		o.ParametersDefinition.NeedsReload = reload.AutoTrigger == nil && !ptr.Deref(spec.MergeReloadAndRestart, true)
+		if reload.ShellTrigger != nil {
+			o.ParametersDefinition.Tools = scrubbedTools(reload.ShellTrigger.ToolsSetup)
+		}
 	}
 	return nil
+}
+
+func scrubbedTools(setup *parametersv1.ToolsSetup) *parametersv1.ToolsSetup {
+	if setup == nil {
+		return nil
+	}
+	// A command that shows a credential must not be recorded, and could not be run without it.
+	setup.ToolConfigs = slices.DeleteFunc(setup.ToolConfigs, func(tool parametersv1.Tool) bool {
+		line := strings.Join(tool.Command, " ")
+		return redact.ScrubForms(line) != line
+	})
+	return setup
 }
 
 // ConfigRenderer summarizes a ParamConfigRenderer.

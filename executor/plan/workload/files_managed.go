@@ -87,7 +87,7 @@ func (its *instanceSet) describedFiles(t appsv1.FileTemplate) (files []parameter
 	return files
 }
 
-// trigger returns a hash of the parts of the spec that a file follows.
+// trigger returns a hash of what a file follows. The vars list a member or a shard until it has left, which is after the spec has changed.
 func (its *instanceSet) trigger(file parametersv1.ConfigFile) string {
 	c, followed := its.Component, map[parametersv1.ReRenderResourceType]any{}
 	for _, change := range file.ReRenderResourceTypes {
@@ -95,14 +95,24 @@ func (its *instanceSet) trigger(file parametersv1.ConfigFile) string {
 		case change == parametersv1.ReRenderOnResources:
 			followed[change] = resourcesHash(c.Resources(""))
 		case change == parametersv1.ReRenderOnReplicas:
-			followed[change] = c.Spec.Replicas
+			followed[change] = []any{c.Spec.Replicas, its.roster()}
 		case change == parametersv1.ReRenderOnTLS && c.Spec.TLS:
 			followed[change] = c.Spec.Issuer
 		case change == parametersv1.ReRenderOnShards && c.Sharding != nil:
-			followed[change] = []int32{c.Sharding.Shards, c.Spec.Replicas}
+			followed[change] = []any{c.Sharding.Shards, c.Spec.Replicas, its.shardRosters()}
 		}
 	}
 	return hash(followed)
+}
+
+func (its *instanceSet) shardRosters() map[string][]string {
+	rosters := map[string][]string{}
+	for _, shard := range its.p.of(its.Component) {
+		if shard.memory.Shard != record.StandingLeft {
+			rosters[shard.Name] = shard.roster()
+		}
+	}
+	return rosters
 }
 
 // reloaded reports whether a file is a list of members that the database follows by itself, so that a scaling need roll no pod.
@@ -114,8 +124,7 @@ func (its *instanceSet) reloaded(file parametersv1.ConfigFile) bool {
 	if !listsMembers || follows(parametersv1.ReRenderOnResources) {
 		return false
 	}
-	return slices.ContainsFunc(its.d.View.ConfigRenderer(its.Component.Def).ConfigRenderer.ParametersDefs, func(name string) bool {
-		o := its.d.View.Get(record.KindParametersDefinition, name)
-		return o != nil && o.ParametersDefinition != nil && o.ParametersDefinition.FileName == file.Name && o.ParametersDefinition.AutoReload
+	return slices.ContainsFunc(its.parametersDefinitions(), func(d *record.ParametersDefinition) bool {
+		return d.FileName == file.Name && d.AutoReload
 	})
 }

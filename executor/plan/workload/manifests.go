@@ -153,8 +153,9 @@ func (its *instanceSet) podSpec(name string, pt *podTemplate) *corev1.PodSpec {
 		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: apis.ClaimNameOf(claim, its.Workload, name)}
 		setVolume(corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
 	}
+	tools := its.addTools(spec)
 	for container := range allContainers(spec) {
-		container.Image = its.mirrored(c.Images[container.Name])
+		container.Image = its.mirrored(cmp.Or(c.Images[container.Name], tools[container.Name]))
 		its.setEnv(container, pt.env)
 		for _, mount := range container.VolumeMounts {
 			if !slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {

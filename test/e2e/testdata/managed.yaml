@@ -4,7 +4,7 @@ kind: ParamConfigRenderer
 metadata: {name: NAMESPACE}
 spec:
   componentDef: NAMESPACE
-  parametersDefs: [NAMESPACE]
+  parametersDefs: [NAMESPACE, NAMESPACE-tools]
   configs:
     - {name: kv.conf, reRenderResourceTypes: [vscale]}
     - {name: proxy.conf}
@@ -16,6 +16,19 @@ metadata: {name: NAMESPACE}
 spec:
   fileName: members.conf
   reloadAction: {autoTrigger: {processName: kv}}
+---
+apiVersion: parameters.kubeblocks.io/v1alpha1
+kind: ParametersDefinition
+metadata: {name: NAMESPACE-tools}
+spec:
+  fileName: kv.conf
+  reloadAction:
+    shellTrigger:
+      toolsSetup:
+        mountPoint: /tools
+        toolConfigs:
+          - {name: reloader, image: "reloader:1", asContainerImage: true}
+          - {name: copy, image: "kvctl:0", command: [cp, /kvctl, /tools], imageMappings: [{serviceVersions: [1.0.0], image: "kvctl:1"}]}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -66,6 +79,7 @@ spec:
           - {name: fixed, mountPath: /fixed}
           - {name: members, mountPath: /members}
           - {name: plain, mountPath: /plain}
+      - {name: metrics, image: "metrics:1", volumeMounts: [{name: kb-tools, mountPath: /opt/tools}]}
 ---
 apiVersion: apps.kubeblocks.io/v1
 kind: Cluster
