@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/dryrun"
@@ -269,5 +270,19 @@ func TestACredentialOfAServiceDescriptorStaysOutOfTheConfigMap(t *testing.T) {
 	f.wantEnv("c-db", map[string]string{"HOST": "zk.example"})
 	if got := f.ownEnv("c-db-0"); !strings.Contains(got, " LOGIN=$(PASSWORD)/zk.example UPPER="+record.ExpressionPrefix) {
 		t.Errorf("the container has %s", got)
+	}
+}
+
+func TestAChangedVarLeavesTheClusterRunning(t *testing.T) {
+	f := newVarsFleet(t, "vars: [{name: MODE, value: slow}]")
+	f.putCluster(model.Namespace, "c", fmt.Sprintf(oneDB, ""))
+	mark := len(f.Log)
+	f.patch(record.KindComponentDefinition, "db", "spec: {vars: [{name: MODE, value: fast}]}")
+	f.run()
+	f.wantEnv("c-db", map[string]string{"MODE": "fast"})
+	for _, r := range f.Log[mark:] {
+		if cluster := record.As[appsv1.Cluster](r.Object()); cluster != nil && cluster.Status.Phase != appsv1.ClusterRunning {
+			t.Errorf("record %d has the phase %s", r.Seq, cluster.Status.Phase)
+		}
 	}
 }

@@ -46,7 +46,7 @@ func (its *instanceSet) phase() appsv1.ComponentPhase {
 	case its.Surplus && its.Component.Sharding.Shards == 0 && len(its.Pods) == 0:
 		// Only its retained claims are left, and no shard is to come.
 		return appsv1.ComponentRunning
-	case its.upToDate() && its.complete() && its.resourcesExist() && its.provisioned():
+	case its.upToDate() && its.complete() && its.resourcesSettled() && its.provisioned():
 		return appsv1.ComponentRunning
 	case its.failed():
 		return appsv1.ComponentFailed

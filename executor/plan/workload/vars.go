@@ -143,6 +143,15 @@ func (its *instanceSet) addVarResources() {
 	}
 }
 
+// resourcesSettled passes over a ConfigMap of vars that is about to be written. That follows roles and other Clusters,
+// and an op that came at such a moment would be refused for the Cluster's phase.
+func (its *instanceSet) resourcesSettled() bool {
+	return !slices.ContainsFunc(its.resources, func(r ownedResource) bool {
+		followsVars := r.content != nil && r.content.Env != nil && !r.onHold
+		return !followsVars && its.outdated(r)
+	})
+}
+
 // varsAllow reports whether a pod made now would get its vars. A member that has run before can do with those that it had.
 func (its *instanceSet) varsAllow(pod string) bool {
 	current := len(its.vars.Waits) == 0

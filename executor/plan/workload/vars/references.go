@@ -42,7 +42,7 @@ func (r *resolver) bindServiceRefs() error {
 		case ref.ClusterServiceSelector != nil:
 			r.bound[ref.Name], err = r.bindCluster(ref)
 		case ref.ServiceDescriptor != "":
-			r.bound[ref.Name], err = r.bindDescriptor(ref, declared)
+			r.bound[ref.Name], err = r.bindDescriptor(ref, &declared)
 		case !declared.Optional:
 			err = fmt.Errorf("serviceRef %s names neither a ServiceDescriptor nor a Cluster", ref.Name)
 		}
@@ -54,7 +54,15 @@ func (r *resolver) bindServiceRefs() error {
 }
 
 func (r *resolver) serviceRefVar(of *layout.InstanceSet, ref *appsv1.ServiceRefVarRef) (*value, error) {
-	offered := r.bound[ref.Name]
+	offered, refs := r.bound[ref.Name], r.self.Component.Spec.ServiceRefs
+	// A definition that does not declare the serviceRef accepts any ServiceDescriptor.
+	hasDescriptor := func(s appsv1.ServiceRef) bool { return s.Name == ref.Name && s.ServiceDescriptor != "" }
+	if i := slices.IndexFunc(refs, hasDescriptor); offered == nil && i >= 0 {
+		var err error
+		if offered, err = r.bindDescriptor(refs[i], nil); err != nil {
+			return nil, err
+		}
+	}
 	if offered == nil || of != r.self {
 		return nil, errNoObject
 	}
@@ -79,7 +87,8 @@ func (r *resolver) serviceRefVar(of *layout.InstanceSet, ref *appsv1.ServiceRefV
 	return nil, nil
 }
 
-func (r *resolver) bindDescriptor(ref appsv1.ServiceRef, declared appsv1.ServiceRefDeclaration) (*offer, error) {
+func (r *resolver) bindDescriptor(ref appsv1.ServiceRef, declared *appsv1.ServiceRefDeclaration) (*offer, error) {
+	ref.Namespace = cmp.Or(ref.Namespace, r.l.Cluster.Namespace)
 	wanted := record.Ref{Kind: record.KindServiceDescriptor, Namespace: ref.Namespace, Name: ref.ServiceDescriptor}
 	all := r.l.View.All(record.KindServiceDescriptor)
 	i := slices.IndexFunc(all, func(o *record.Object) bool { return o.Ref == wanted })
@@ -89,7 +98,8 @@ func (r *resolver) bindDescriptor(ref appsv1.ServiceRef, declared appsv1.Service
 		return nil, all[i].Unreadable
 	}
 	spec := &record.As[appsv1.ServiceDescriptor](all[i]).Spec
-	if !slices.ContainsFunc(declared.ServiceRefDeclarationSpecs, func(s appsv1.ServiceRefDeclarationSpec) bool { return accepts(s, spec) }) {
+	fits := func(s appsv1.ServiceRefDeclarationSpec) bool { return accepts(s, spec) }
+	if declared != nil && !slices.ContainsFunc(declared.ServiceRefDeclarationSpecs, fits) {
 		return nil, fmt.Errorf("ServiceDescriptor %s offers %s %s, which serviceRef %s does not accept",
 			wanted.Name, spec.ServiceKind, spec.ServiceVersion, declared.Name)
 	}
