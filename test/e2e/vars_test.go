@@ -95,6 +95,7 @@ func TestVarsReachContainersFilesAndActions(t *testing.T) {
 		given := e.Journal(mark).Calls(action)[0].Parameters
 		equal(t, action+"'s vars", []string{given["PODS"], given["LEADER"], given["FILE"], given["LOGIN"]},
 			[]string{pods, "kv-db-1", "hidden-store/7000.db", ""})
+		equal(t, action+" has the address of the member that comes or goes", strings.Contains(given["PEERS"], "kv-db-peer-2:"), true)
 	}
 
 	t.Log("a var that the definition drops leaves the ConfigMap")

@@ -41,6 +41,10 @@ func (s varSources) Replicas(of *layout.InstanceSet) int {
 	return int(of.Component.Spec.Replicas)
 }
 
+func (s varSources) Roster(of *layout.InstanceSet) []string {
+	return s.p.instanceSets[of.Name].roster()
+}
+
 func (s varSources) Services(of *layout.InstanceSet) []appsv1.ComponentService {
 	return declaredServices(of.Component)
 }

@@ -79,7 +79,8 @@ func (r *resolver) ownServices(of *layout.InstanceSet, declared string) services
 			all = append(all, r.asAssigned(name, &s.Spec))
 			continue
 		}
-		for _, pod := range r.workload.Pods(of) {
+		// A member that is leaving keeps its Service, and memberLeave may look its address up.
+		for _, pod := range r.workload.Roster(of) {
 			if of.Wants(pod) || of.Pod(pod) != nil {
 				each := r.asAssigned(name+strings.TrimPrefix(pod, of.Workload), &s.Spec)
 				each.leaving = !of.Wants(pod) || of.Surplus

@@ -21,6 +21,8 @@ type Workload interface {
 	Pods(*layout.InstanceSet) []string
 	// Replicas is the number that a var gives.
 	Replicas(*layout.InstanceSet) int
+	// Roster names those that the spec yields, and the members that have yet to leave.
+	Roster(*layout.InstanceSet) []string
 	// Services returns the definition's that are switched on.
 	Services(*layout.InstanceSet) []appsv1.ComponentService
 	// Removed reports whether a shard has left the database.
