@@ -37,6 +37,8 @@ const (
 	AnnotationRestart = "kubeblocks.io/restart"
 	// AnnotationOpsQueue, on a Cluster, is the JSON list of its queued and running ops.
 	AnnotationOpsQueue = "kubeblocks.io/ops-request"
+	// AnnotationShardAntiAffinity, on a Cluster, lists the shardings in which the pods of a shard must be on different nodes.
+	AnnotationShardAntiAffinity = "apps.kubeblocks.io/shard-pod-anti-affinity"
 	// AnnotationRestoreFrom, on a Cluster, says in JSON which Backup fills its volumes.
 	AnnotationRestoreFrom = "kubeblocks.io/restore-from-backup"
 	// AnnotationDependsOn, on an op, is a comma list of ops that must succeed first.

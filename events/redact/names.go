@@ -103,7 +103,7 @@ func harmlessAnnotation(key string) bool {
 		"kubeblocks.io/reconcile", "kubeblocks.io/generation", "apps.kubeblocks.io/skip-immutable-check",
 		"apps.kubeblocks.io/skip-pre-terminate", "operations.kubeblocks.io/related-ops", "operations.kubeblocks.io/queue-end-time",
 		"operations.kubeblocks.io/disable-ha", "operations.kubeblocks.io/ignore-role-check",
-		"meta.helm.sh/release-name", "meta.helm.sh/release-namespace", "helm.sh/resource-policy",
+		"meta.helm.sh/release-name", "meta.helm.sh/release-namespace", "helm.sh/resource-policy", apis.AnnotationShardAntiAffinity,
 		"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/sync-wave":
 		return true
 	}

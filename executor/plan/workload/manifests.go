@@ -137,7 +137,7 @@ func (its *instanceSet) podSpec(name string, pt *podTemplate) *corev1.PodSpec {
 			spec.NodeSelector = merged(spec.NodeSelector, map[string]string{corev1.LabelHostname: asked.Node})
 		}
 	}
-	spec.Affinity = cmp.Or(pt.scheduling.Affinity, spec.Affinity)
+	spec.Affinity = its.shardAffinity(cmp.Or(pt.scheduling.Affinity, spec.Affinity))
 	spec.Tolerations = append(spec.Tolerations, pt.scheduling.Tolerations...)
 	spec.TopologySpreadConstraints = append(spec.TopologySpreadConstraints, pt.scheduling.TopologySpreadConstraints...)
 	spec.Containers[0].Resources = pt.resources

@@ -2,14 +2,12 @@ package workload
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/opslog/opslog/apis"
@@ -25,6 +23,8 @@ type service struct {
 	name                string
 	labels, annotations map[string]string
 	spec                corev1.ServiceSpec
+	// optional names the annotations to remove if it no longer has them.
+	optional []string
 	// op is the UID of the op that it serves, if any.
 	op string
 }
@@ -82,8 +82,13 @@ func (p *Planner) applyService(s service) {
 	applied := hash([]any{s.labels, s.annotations, &s.spec})
 	meta := metav1.ObjectMeta{Name: s.name, Labels: s.labels, Annotations: merged(s.annotations)}
 	meta.Annotations[annotationApplied] = applied
+	o := p.d.View.Get(record.KindService, s.name)
+	// KubeBlocks' default keeps the client's address. A load balancer that is in use keeps the policy that it has.
+	if s.spec.Type == corev1.ServiceTypeLoadBalancer && (o == nil || o.Service.Type != s.spec.Type) {
+		s.spec.ExternalTrafficPolicy = cmp.Or(s.spec.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyLocal)
+	}
 	var step record.Step
-	switch o := p.d.View.Get(record.KindService, s.name); {
+	switch {
 	case o == nil:
 		meta.OwnerReferences = p.owners()
 		step = p.create(record.KindService, meta, &s.spec, "the spec yields this Service")
@@ -96,7 +101,13 @@ func (p *Planner) applyService(s service) {
 				spec["selector"].(draft.Fields)[key] = nil
 			}
 		}
-		metadata := draft.Fields{"labels": meta.Labels, "annotations": meta.Annotations}
+		annotations := draft.AsFields(draft.JSON(meta.Annotations))
+		for _, key := range s.optional {
+			if meta.Annotations[key] == "" {
+				annotations[key] = nil
+			}
+		}
+		metadata := draft.Fields{"labels": meta.Labels, "annotations": annotations}
 		step = draft.Patch(record.VerbPatch, o, draft.Fields{"metadata": metadata, "spec": spec}, "bring the Service up to date")
 	default:
 		return
@@ -148,14 +159,21 @@ func declaredServices(c *layout.Component) (all []appsv1.ComponentService) {
 	return all
 }
 
-func (its *instanceSet) services() []service {
+func (its *instanceSet) services() (all []service) {
 	c := its.Component
 	own := map[string]string{apis.LabelComponent: its.Name}
-	all := []service{its.headlessService()}
+	if !c.Def.Spec.DisableDefaultHeadlessService {
+		all = append(all, its.headlessService())
+	}
 	for _, declared := range declaredServices(c) {
 		s := service{
 			name: layout.ServiceName(its.Workload, declared.ServiceName), op: its.demand.Op,
-			labels: merged(c.Spec.Labels, its.p.clusterLabels(), own), annotations: merged(c.Spec.Annotations, declared.Annotations),
+			labels:      merged(c.Def.Spec.Labels, c.Spec.Labels, its.p.clusterLabels(), own),
+			annotations: merged(c.Def.Spec.Annotations, c.Spec.Annotations, declared.Annotations),
+		}
+		// Some definitions declare the headless Service too. KubeBlocks makes its own all the same.
+		if s.name == apis.HeadlessServiceName(its.Workload) {
+			continue
 		}
 		delete(s.annotations, apis.AnnotationRestart)
 		if !declared.PodService {
@@ -175,28 +193,4 @@ func (its *instanceSet) services() []service {
 		}
 	}
 	return all
-}
-
-func (its *instanceSet) headlessService() service {
-	spec := its.p.selecting(appsv1.Service{}, map[string]string{apis.LabelComponent: its.Name})
-	spec.ClusterIP, spec.PublishNotReadyAddresses = corev1.ClusterIPNone, true
-	for _, container := range its.Component.Def.Spec.Runtime.Containers {
-		for _, port := range container.Ports {
-			protocol := cmp.Or(port.Protocol, corev1.ProtocolTCP)
-			name := cmp.Or(port.Name, fmt.Sprintf("%s-%d", strings.ToLower(string(protocol)), port.ContainerPort))
-			if !slices.ContainsFunc(spec.Ports, func(p corev1.ServicePort) bool {
-				samePort := p.Port == port.ContainerPort && p.Protocol == protocol
-				return p.Name == name || samePort
-			}) {
-				spec.Ports = append(spec.Ports, corev1.ServicePort{
-					Name: name, Protocol: protocol, Port: port.ContainerPort, TargetPort: intstr.FromInt32(port.ContainerPort),
-				})
-			}
-		}
-	}
-	// It has KubeBlocks' labels, which do not name the Cluster.
-	return service{
-		name: apis.HeadlessServiceName(its.Workload), spec: spec, op: its.demand.Op,
-		labels: its.workloadLabels(), annotations: map[string]string{record.AnnotationCluster: its.p.l.Cluster.Name},
-	}
 }

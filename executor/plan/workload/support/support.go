@@ -98,7 +98,6 @@ func definitionUse(def *appsv1.ComponentDefinition) string {
 		return ""
 	}
 	var f fields
-	f.add(def.Spec.DisableDefaultHeadlessService, "disableDefaultHeadlessService")
 	f.add(def.Spec.HostNetwork != nil && def.Spec.Runtime.HostNetwork, "hostNetwork with runtime.hostNetwork")
 	f.accessOfDefinition(def)
 	f.filesOfDefinition(def)
