@@ -53,30 +53,37 @@ spec:
                           name:
                             type: string
                           template:
+                            nullable: true
                             type: boolean
                         required:
                         - compDef
                         - name
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                       type: array
                     default:
+                      nullable: true
                       type: boolean
                     name:
                       type: string
                     orders:
+                      nullable: true
                       properties:
                         provision:
                           items:
                             type: string
+                          nullable: true
                           type: array
                         terminate:
                           items:
                             type: string
+                          nullable: true
                           type: array
                         update:
                           items:
                             type: string
+                          nullable: true
                           type: array
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -92,11 +99,13 @@ spec:
                         - shardingDef
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                       type: array
                   required:
                   - name
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
             type: object
             x-kubernetes-preserve-unknown-fields: true

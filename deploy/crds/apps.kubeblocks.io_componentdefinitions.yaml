@@ -48,24 +48,32 @@ spec:
               annotations:
                 additionalProperties:
                   type: string
+                nullable: true
                 type: object
               available:
+                nullable: true
                 properties:
                   withPhases:
+                    nullable: true
                     type: string
                   withProbe:
+                    nullable: true
                     properties:
                       condition:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       description:
+                        nullable: true
                         type: string
                       timeWindowSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   withRole:
+                    nullable: true
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -74,8 +82,10 @@ spec:
                   properties:
                     defaultMode:
                       format: int32
+                      nullable: true
                       type: integer
                     externalManaged:
+                      nullable: true
                       type: boolean
                     name:
                       type: string
@@ -83,66 +93,89 @@ spec:
                       default: default
                       type: string
                     reconfigure:
+                      nullable: true
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     restartOnFileChange:
+                      nullable: true
                       type: boolean
                     template:
+                      nullable: true
                       type: string
                     volumeName:
+                      nullable: true
                       type: string
                   required:
                   - name
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               description:
+                nullable: true
                 type: string
               disableDefaultHeadlessService:
+                nullable: true
                 type: boolean
               exporter:
+                nullable: true
                 properties:
                   containerName:
+                    nullable: true
                     type: string
                   scrapePath:
+                    nullable: true
                     type: string
                   scrapePort:
+                    nullable: true
                     type: string
                   scrapeScheme:
+                    nullable: true
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               hostNetwork:
+                nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               labels:
                 additionalProperties:
                   type: string
+                nullable: true
                 type: object
               lifecycleActions:
+                nullable: true
                 properties:
                   accountProvision:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -150,15 +183,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -172,8 +209,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -191,17 +230,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -214,36 +258,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   availableProbe:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -251,18 +306,23 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       failureThreshold:
                         format: int32
+                        nullable: true
                         type: integer
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -276,8 +336,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -296,22 +358,29 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       initialDelaySeconds:
                         format: int32
+                        nullable: true
                         type: integer
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       periodSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -320,6 +389,7 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       successThreshold:
                         format: int32
+                        nullable: true
                         type: integer
                       targetPodSelector:
                         enum:
@@ -327,36 +397,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   dataDump:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -364,15 +445,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -386,8 +471,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -405,17 +492,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -428,36 +520,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   dataLoad:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -465,15 +568,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -487,8 +594,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -506,17 +615,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -529,36 +643,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   memberJoin:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -566,15 +691,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -588,8 +717,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -607,17 +738,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -630,36 +766,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   memberLeave:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -667,15 +814,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -689,8 +840,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -708,17 +861,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -731,36 +889,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   postProvision:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -768,15 +937,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -790,8 +963,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -809,17 +984,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -832,36 +1012,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   preTerminate:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -869,15 +1060,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -891,8 +1086,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -910,17 +1107,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -933,36 +1135,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   readonly:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -970,15 +1183,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -992,8 +1209,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -1011,17 +1230,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -1034,36 +1258,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   readwrite:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -1071,15 +1306,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -1093,8 +1332,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -1112,17 +1353,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -1135,36 +1381,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   reconfigure:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -1172,15 +1429,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -1194,8 +1455,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -1213,17 +1476,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -1236,36 +1504,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   roleProbe:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -1273,18 +1552,23 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       failureThreshold:
                         format: int32
+                        nullable: true
                         type: integer
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -1298,8 +1582,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -1318,22 +1604,29 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       initialDelaySeconds:
                         format: int32
+                        nullable: true
                         type: integer
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       periodSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -1342,6 +1635,7 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       successThreshold:
                         format: int32
+                        nullable: true
                         type: integer
                       targetPodSelector:
                         enum:
@@ -1349,36 +1643,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   switchover:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -1386,15 +1691,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -1408,8 +1717,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -1427,17 +1738,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -1450,11 +1766,14 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -1464,10 +1783,12 @@ spec:
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               minReadySeconds:
                 format: int32
                 minimum: 0
+                nullable: true
                 type: integer
               podManagementPolicy:
                 default: OrderedReady
@@ -1485,6 +1806,7 @@ spec:
                 enum:
                 - PreferInPlace
                 - ReCreate
+                nullable: true
                 type: string
               policyRules:
                 items:
@@ -1492,21 +1814,25 @@ spec:
                     apiGroups:
                       items:
                         type: string
+                      nullable: true
                       type: array
                       x-kubernetes-list-type: atomic
                     nonResourceURLs:
                       items:
                         type: string
+                      nullable: true
                       type: array
                       x-kubernetes-list-type: atomic
                     resourceNames:
                       items:
                         type: string
+                      nullable: true
                       type: array
                       x-kubernetes-list-type: atomic
                     resources:
                       items:
                         type: string
+                      nullable: true
                       type: array
                       x-kubernetes-list-type: atomic
                     verbs:
@@ -1518,10 +1844,13 @@ spec:
                   - verbs
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               provider:
+                nullable: true
                 type: string
               replicasLimit:
+                nullable: true
                 properties:
                   maxReplicas:
                     format: int32
@@ -1542,10 +1871,12 @@ spec:
                 items:
                   properties:
                     isExclusive:
+                      nullable: true
                       type: boolean
                     name:
                       type: string
                     participatesInQuorum:
+                      nullable: true
                       type: boolean
                     updatePriority:
                       default: 0
@@ -1554,6 +1885,7 @@ spec:
                   - name
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               runtime:
                 type: object
@@ -1563,8 +1895,10 @@ spec:
                   properties:
                     defaultMode:
                       format: int32
+                      nullable: true
                       type: integer
                     externalManaged:
+                      nullable: true
                       type: boolean
                     name:
                       type: string
@@ -1572,20 +1906,26 @@ spec:
                       default: default
                       type: string
                     reconfigure:
+                      nullable: true
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     restartOnFileChange:
+                      nullable: true
                       type: boolean
                     template:
+                      nullable: true
                       type: string
                     volumeName:
+                      nullable: true
                       type: string
                   required:
                   - name
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               serviceKind:
+                nullable: true
                 type: string
               serviceRefDeclarations:
                 items:
@@ -1593,6 +1933,7 @@ spec:
                     name:
                       type: string
                     optional:
+                      nullable: true
                       type: boolean
                     serviceRefDeclarationSpecs:
                       items:
@@ -1612,8 +1953,10 @@ spec:
                   - serviceRefDeclarationSpecs
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               serviceVersion:
+                nullable: true
                 type: string
               services:
                 items:
@@ -1621,69 +1964,91 @@ spec:
                     annotations:
                       additionalProperties:
                         type: string
+                      nullable: true
                       type: object
                     disableAutoProvision:
+                      nullable: true
                       type: boolean
                     name:
                       maxLength: 25
                       type: string
                     podService:
+                      nullable: true
                       type: boolean
                     roleSelector:
+                      nullable: true
                       type: string
                     serviceName:
                       maxLength: 25
+                      nullable: true
                       type: string
                     spec:
+                      nullable: true
                       properties:
                         allocateLoadBalancerNodePorts:
+                          nullable: true
                           type: boolean
                         clusterIP:
+                          nullable: true
                           type: string
                         clusterIPs:
                           items:
                             type: string
+                          nullable: true
                           type: array
                           x-kubernetes-list-type: atomic
                         externalIPs:
                           items:
                             type: string
+                          nullable: true
                           type: array
                           x-kubernetes-list-type: atomic
                         externalName:
+                          nullable: true
                           type: string
                         externalTrafficPolicy:
+                          nullable: true
                           type: string
                         healthCheckNodePort:
                           format: int32
+                          nullable: true
                           type: integer
                         internalTrafficPolicy:
+                          nullable: true
                           type: string
                         ipFamilies:
                           items:
                             type: string
+                          nullable: true
                           type: array
                           x-kubernetes-list-type: atomic
                         ipFamilyPolicy:
+                          nullable: true
                           type: string
                         loadBalancerClass:
+                          nullable: true
                           type: string
                         loadBalancerIP:
+                          nullable: true
                           type: string
                         loadBalancerSourceRanges:
                           items:
                             type: string
+                          nullable: true
                           type: array
                           x-kubernetes-list-type: atomic
                         ports:
                           items:
                             properties:
                               appProtocol:
+                                nullable: true
                                 type: string
                               name:
+                                nullable: true
                                 type: string
                               nodePort:
                                 format: int32
+                                nullable: true
                                 type: integer
                               port:
                                 format: int32
@@ -1695,39 +2060,49 @@ spec:
                                 anyOf:
                                 - type: integer
                                 - type: string
+                                nullable: true
                                 x-kubernetes-int-or-string: true
                             required:
                             - port
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
                           type: array
                           x-kubernetes-list-map-keys:
                           - port
                           - protocol
                           x-kubernetes-list-type: map
                         publishNotReadyAddresses:
+                          nullable: true
                           type: boolean
                         selector:
                           additionalProperties:
                             type: string
+                          nullable: true
                           type: object
                           x-kubernetes-map-type: atomic
                         sessionAffinity:
+                          nullable: true
                           type: string
                         sessionAffinityConfig:
+                          nullable: true
                           properties:
                             clientIP:
+                              nullable: true
                               properties:
                                 timeoutSeconds:
                                   format: int32
+                                  nullable: true
                                   type: integer
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         trafficDistribution:
+                          nullable: true
                           type: string
                         type:
+                          nullable: true
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -1735,15 +2110,18 @@ spec:
                   - name
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               systemAccounts:
                 items:
                   properties:
                     initAccount:
+                      nullable: true
                       type: boolean
                     name:
                       type: string
                     passwordConfig:
+                      nullable: true
                       properties:
                         length:
                           default: 16
@@ -1762,14 +2140,18 @@ spec:
                           type: integer
                         numSymbols:
                           format: int32
+                          nullable: true
                           type: integer
                         seed:
+                          nullable: true
                           type: string
                         symbolCharacters:
+                          nullable: true
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     passwordGenerationPolicy:
+                      nullable: true
                       properties:
                         length:
                           default: 16
@@ -1788,20 +2170,27 @@ spec:
                           type: integer
                         numSymbols:
                           format: int32
+                          nullable: true
                           type: integer
                         seed:
+                          nullable: true
                           type: string
                         symbolCharacters:
+                          nullable: true
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     statement:
+                      nullable: true
                       properties:
                         create:
+                          nullable: true
                           type: string
                         delete:
+                          nullable: true
                           type: string
                         update:
+                          nullable: true
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -1809,17 +2198,23 @@ spec:
                   - name
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               tls:
+                nullable: true
                 properties:
                   caFile:
+                    nullable: true
                     type: string
                   certFile:
+                    nullable: true
                     type: string
                   defaultMode:
                     format: int32
+                    nullable: true
                     type: integer
                   keyFile:
+                    nullable: true
                     type: string
                   mountPath:
                     type: string
@@ -1841,46 +2236,59 @@ spec:
                 items:
                   properties:
                     expression:
+                      nullable: true
                       type: string
                     name:
                       type: string
                     value:
+                      nullable: true
                       type: string
                     valueFrom:
+                      nullable: true
                       properties:
                         clusterVarRef:
+                          nullable: true
                           properties:
                             clusterName:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             clusterUID:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             namespace:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         componentVarRef:
+                          nullable: true
                           properties:
                             compDef:
+                              nullable: true
                               type: string
                             componentName:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             multipleClusterObjectOption:
+                              nullable: true
                               properties:
                                 combinedOption:
+                                  nullable: true
                                   properties:
                                     flattenFormat:
+                                      nullable: true
                                       properties:
                                         delimiter:
                                           default: ','
@@ -1894,6 +2302,7 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     newVarSuffix:
+                                      nullable: true
                                       type: string
                                     valueFormat:
                                       default: Flatten
@@ -1901,6 +2310,7 @@ spec:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 requireAllComponentObjects:
+                                  nullable: true
                                   type: boolean
                                 strategy:
                                   enum:
@@ -1912,22 +2322,28 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
+                              nullable: true
                               type: string
                             optional:
+                              nullable: true
                               type: boolean
                             podFQDNs:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             podFQDNsForRole:
+                              nullable: true
                               properties:
                                 option:
                                   enum:
                                   - Required
                                   - Optional
+                                  nullable: true
                                   type: string
                                 role:
+                                  nullable: true
                                   type: string
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
@@ -1935,15 +2351,19 @@ spec:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             podNamesForRole:
+                              nullable: true
                               properties:
                                 option:
                                   enum:
                                   - Required
                                   - Optional
+                                  nullable: true
                                   type: string
                                 role:
+                                  nullable: true
                                   type: string
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
@@ -1951,20 +2371,24 @@ spec:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             serviceVersion:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             shortName:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         configMapKeyRef:
+                          nullable: true
                           properties:
                             key:
                               type: string
@@ -1972,6 +2396,7 @@ spec:
                               default: ""
                               type: string
                             optional:
+                              nullable: true
                               type: boolean
                           required:
                           - key
@@ -1979,14 +2404,19 @@ spec:
                           x-kubernetes-map-type: atomic
                           x-kubernetes-preserve-unknown-fields: true
                         credentialVarRef:
+                          nullable: true
                           properties:
                             compDef:
+                              nullable: true
                               type: string
                             multipleClusterObjectOption:
+                              nullable: true
                               properties:
                                 combinedOption:
+                                  nullable: true
                                   properties:
                                     flattenFormat:
+                                      nullable: true
                                       properties:
                                         delimiter:
                                           default: ','
@@ -2000,6 +2430,7 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     newVarSuffix:
+                                      nullable: true
                                       type: string
                                     valueFormat:
                                       default: Flatten
@@ -2007,6 +2438,7 @@ spec:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 requireAllComponentObjects:
+                                  nullable: true
                                   type: boolean
                                 strategy:
                                   enum:
@@ -2018,53 +2450,67 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
+                              nullable: true
                               type: string
                             optional:
+                              nullable: true
                               type: boolean
                             password:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             username:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         hostNetworkVarRef:
+                          nullable: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         resourceVarRef:
+                          nullable: true
                           properties:
                             compDef:
+                              nullable: true
                               type: string
                             cpu:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             cpuLimit:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             memory:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             memoryLimit:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             multipleClusterObjectOption:
+                              nullable: true
                               properties:
                                 combinedOption:
+                                  nullable: true
                                   properties:
                                     flattenFormat:
+                                      nullable: true
                                       properties:
                                         delimiter:
                                           default: ','
@@ -2078,6 +2524,7 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     newVarSuffix:
+                                      nullable: true
                                       type: string
                                     valueFormat:
                                       default: Flatten
@@ -2085,6 +2532,7 @@ spec:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 requireAllComponentObjects:
+                                  nullable: true
                                   type: boolean
                                 strategy:
                                   enum:
@@ -2096,23 +2544,29 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
+                              nullable: true
                               type: string
                             optional:
+                              nullable: true
                               type: boolean
                             storage:
+                              nullable: true
                               properties:
                                 name:
+                                  nullable: true
                                   type: string
                                 option:
                                   enum:
                                   - Required
                                   - Optional
+                                  nullable: true
                                   type: string
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         secretKeyRef:
+                          nullable: true
                           properties:
                             key:
                               type: string
@@ -2120,6 +2574,7 @@ spec:
                               default: ""
                               type: string
                             optional:
+                              nullable: true
                               type: boolean
                           required:
                           - key
@@ -2127,24 +2582,31 @@ spec:
                           x-kubernetes-map-type: atomic
                           x-kubernetes-preserve-unknown-fields: true
                         serviceRefVarRef:
+                          nullable: true
                           properties:
                             compDef:
+                              nullable: true
                               type: string
                             endpoint:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             host:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             multipleClusterObjectOption:
+                              nullable: true
                               properties:
                                 combinedOption:
+                                  nullable: true
                                   properties:
                                     flattenFormat:
+                                      nullable: true
                                       properties:
                                         delimiter:
                                           default: ','
@@ -2158,6 +2620,7 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     newVarSuffix:
+                                      nullable: true
                                       type: string
                                     valueFormat:
                                       default: Flatten
@@ -2165,6 +2628,7 @@ spec:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 requireAllComponentObjects:
+                                  nullable: true
                                   type: boolean
                                 strategy:
                                   enum:
@@ -2176,50 +2640,63 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
+                              nullable: true
                               type: string
                             optional:
+                              nullable: true
                               type: boolean
                             password:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             podFQDNs:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             port:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             username:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         serviceVarRef:
+                          nullable: true
                           properties:
                             compDef:
+                              nullable: true
                               type: string
                             host:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             loadBalancer:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             multipleClusterObjectOption:
+                              nullable: true
                               properties:
                                 combinedOption:
+                                  nullable: true
                                   properties:
                                     flattenFormat:
+                                      nullable: true
                                       properties:
                                         delimiter:
                                           default: ','
@@ -2233,6 +2710,7 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     newVarSuffix:
+                                      nullable: true
                                       type: string
                                     valueFormat:
                                       default: Flatten
@@ -2240,6 +2718,7 @@ spec:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 requireAllComponentObjects:
+                                  nullable: true
                                   type: boolean
                                 strategy:
                                   enum:
@@ -2251,17 +2730,22 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
+                              nullable: true
                               type: string
                             optional:
+                              nullable: true
                               type: boolean
                             port:
+                              nullable: true
                               properties:
                                 name:
+                                  nullable: true
                                   type: string
                                 option:
                                   enum:
                                   - Required
                                   - Optional
+                                  nullable: true
                                   type: string
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
@@ -2269,23 +2753,30 @@ spec:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         tlsVarRef:
+                          nullable: true
                           properties:
                             compDef:
+                              nullable: true
                               type: string
                             enabled:
                               enum:
                               - Required
                               - Optional
+                              nullable: true
                               type: string
                             multipleClusterObjectOption:
+                              nullable: true
                               properties:
                                 combinedOption:
+                                  nullable: true
                                   properties:
                                     flattenFormat:
+                                      nullable: true
                                       properties:
                                         delimiter:
                                           default: ','
@@ -2299,6 +2790,7 @@ spec:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     newVarSuffix:
+                                      nullable: true
                                       type: string
                                     valueFormat:
                                       default: Flatten
@@ -2306,6 +2798,7 @@ spec:
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 requireAllComponentObjects:
+                                  nullable: true
                                   type: boolean
                                 strategy:
                                   enum:
@@ -2317,8 +2810,10 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             name:
+                              nullable: true
                               type: string
                             optional:
+                              nullable: true
                               type: boolean
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
@@ -2328,11 +2823,13 @@ spec:
                   - name
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               volumes:
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
             required:
             - runtime

@@ -63,6 +63,7 @@ spec:
                 items:
                   properties:
                     changes:
+                      nullable: true
                       type: string
                     images:
                       additionalProperties:

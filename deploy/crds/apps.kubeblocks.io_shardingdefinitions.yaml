@@ -43,29 +43,38 @@ spec:
           spec:
             properties:
               lifecycleActions:
+                nullable: true
                 properties:
                   postProvision:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -73,15 +82,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -95,8 +108,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -114,17 +129,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -137,36 +157,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   preTerminate:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -174,15 +205,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -196,8 +231,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -215,17 +252,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -238,36 +280,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   shardAdd:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -275,15 +328,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -297,8 +354,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -316,17 +375,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -339,36 +403,47 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   shardRemove:
+                    nullable: true
                     properties:
                       exec:
+                        nullable: true
                         properties:
                           args:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           command:
                             items:
                               type: string
+                            nullable: true
                             type: array
                           container:
+                            nullable: true
                             type: string
                           env:
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           image:
+                            nullable: true
                             type: string
                           matchingKey:
+                            nullable: true
                             type: string
                           targetPodSelector:
                             enum:
@@ -376,15 +451,19 @@ spec:
                             - All
                             - Role
                             - Ordinal
+                            nullable: true
                             type: string
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       grpc:
+                        nullable: true
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       http:
+                        nullable: true
                         properties:
                           body:
+                            nullable: true
                             type: string
                           headers:
                             items:
@@ -398,8 +477,10 @@ spec:
                               - value
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
                             type: array
                           host:
+                            nullable: true
                             type: string
                           method:
                             default: GET
@@ -417,17 +498,22 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       matchingKey:
+                        nullable: true
                         type: string
                       nonBlocking:
                         type: boolean
                       preCondition:
+                        nullable: true
                         type: string
                       retryPolicy:
+                        nullable: true
                         properties:
                           maxRetries:
+                            nullable: true
                             type: integer
                           retryInterval:
                             format: int64
+                            nullable: true
                             type: integer
                           retryIntervalSeconds:
                             format: int64
@@ -440,11 +526,14 @@ spec:
                         - All
                         - Role
                         - Ordinal
+                        nullable: true
                         type: string
                       targetShardSelector:
+                        nullable: true
                         type: string
                       timeoutSeconds:
                         format: int32
+                        nullable: true
                         type: integer
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -458,6 +547,7 @@ spec:
                 - Parallel
                 type: string
               shardsLimit:
+                nullable: true
                 properties:
                   maxShards:
                     format: int32
@@ -480,11 +570,13 @@ spec:
                     name:
                       type: string
                     shared:
+                      nullable: true
                       type: boolean
                   required:
                   - name
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               template:
                 properties:
@@ -495,8 +587,10 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               tls:
+                nullable: true
                 properties:
                   shared:
+                    nullable: true
                     type: boolean
                 type: object
                 x-kubernetes-preserve-unknown-fields: true

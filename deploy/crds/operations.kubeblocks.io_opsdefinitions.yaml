@@ -40,10 +40,12 @@ spec:
                 items:
                   properties:
                     exec:
+                      nullable: true
                       properties:
                         backoffLimit:
                           format: int32
                           minimum: 0
+                          nullable: true
                           type: integer
                         command:
                           items:
@@ -51,6 +53,7 @@ spec:
                           minItems: 1
                           type: array
                         containerName:
+                          nullable: true
                           type: string
                         podInfoExtractorName:
                           type: string
@@ -71,8 +74,10 @@ spec:
                     parameters:
                       items:
                         type: string
+                      nullable: true
                       type: array
                     resourceModifier:
+                      nullable: true
                       properties:
                         completionProbe:
                           properties:
@@ -84,6 +89,7 @@ spec:
                             matchExpressions:
                               properties:
                                 failure:
+                                  nullable: true
                                   type: string
                                 success:
                                   type: string
@@ -117,6 +123,7 @@ spec:
                               path:
                                 type: string
                               value:
+                                nullable: true
                                 type: string
                             required:
                             - op
@@ -128,6 +135,7 @@ spec:
                         resource:
                           properties:
                             apiGroup:
+                              nullable: true
                               type: string
                             kind:
                               type: string
@@ -145,12 +153,15 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     workload:
+                      nullable: true
                       properties:
                         backoffLimit:
                           format: int32
                           minimum: 0
+                          nullable: true
                           type: integer
                         podInfoExtractorName:
+                          nullable: true
                           type: string
                         podSpec:
                           type: object
@@ -181,6 +192,7 @@ spec:
                 items:
                   properties:
                     accountName:
+                      nullable: true
                       type: string
                     componentDefinitionName:
                       type: string
@@ -200,20 +212,25 @@ spec:
                         - serviceVersions
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                       type: array
                     serviceName:
+                      nullable: true
                       type: string
                   required:
                   - componentDefinitionName
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
                 x-kubernetes-list-map-keys:
                 - componentDefinitionName
                 x-kubernetes-list-type: map
               parametersSchema:
+                nullable: true
                 properties:
                   openAPIV3Schema:
+                    nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
@@ -227,22 +244,27 @@ spec:
                           name:
                             type: string
                           optional:
+                            nullable: true
                             type: boolean
                           valueFrom:
                             properties:
                               envRef:
+                                nullable: true
                                 properties:
                                   envName:
                                     type: string
                                   targetContainerName:
+                                    nullable: true
                                     type: string
                                 required:
                                 - envName
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               fieldPath:
+                                nullable: true
                                 properties:
                                   apiVersion:
+                                    nullable: true
                                     type: string
                                   fieldPath:
                                     type: string
@@ -261,6 +283,7 @@ spec:
                         - valueFrom
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                       type: array
                     name:
                       type: string
@@ -273,6 +296,7 @@ spec:
                           - All
                           type: string
                         role:
+                          nullable: true
                           type: string
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -282,33 +306,41 @@ spec:
                           bindMountOptions:
                             items:
                               type: string
+                            nullable: true
                             type: array
                             x-kubernetes-list-type: set
                           mountPath:
                             type: string
                           mountPropagation:
+                            nullable: true
                             type: string
                           name:
                             type: string
                           readOnly:
+                            nullable: true
                             type: boolean
                           recursiveReadOnly:
+                            nullable: true
                             type: string
                           subPath:
+                            nullable: true
                             type: string
                           subPathExpr:
+                            nullable: true
                             type: string
                         required:
                         - mountPath
                         - name
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      nullable: true
                       type: array
                   required:
                   - name
                   - podSelector
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
@@ -317,6 +349,7 @@ spec:
                 items:
                   properties:
                     rule:
+                      nullable: true
                       properties:
                         expression:
                           type: string
@@ -329,6 +362,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
             required:
             - actions

@@ -45,6 +45,7 @@ spec:
                 items:
                   properties:
                     fileFormatConfig:
+                      nullable: true
                       properties:
                         format:
                           enum:
@@ -61,8 +62,10 @@ spec:
                           - props-ultra
                           type: string
                         iniConfig:
+                          nullable: true
                           properties:
                             sectionName:
+                              nullable: true
                               type: string
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
@@ -80,20 +83,25 @@ spec:
                         - tls
                         - shardingHScale
                         type: string
+                      nullable: true
                       type: array
                       x-kubernetes-list-type: set
                     templateName:
+                      nullable: true
                       type: string
                   required:
                   - name
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+                nullable: true
                 type: array
               parametersDefs:
                 items:
                   type: string
+                nullable: true
                 type: array
               serviceVersion:
+                nullable: true
                 type: string
             required:
             - componentDef

@@ -43,28 +43,37 @@ spec:
               dynamicParameters:
                 items:
                   type: string
+                nullable: true
                 type: array
                 x-kubernetes-list-type: set
               fileName:
+                nullable: true
                 type: string
               immutableParameters:
                 items:
                   type: string
+                nullable: true
                 type: array
                 x-kubernetes-list-type: set
               mergeReloadAndRestart:
+                nullable: true
                 type: boolean
               parametersSchema:
+                nullable: true
                 properties:
                   cue:
+                    nullable: true
                     type: string
                   topLevelKey:
+                    nullable: true
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               reloadAction:
+                nullable: true
                 properties:
                   autoTrigger:
+                    nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   shellTrigger:
@@ -110,6 +119,7 @@ spec:
               staticParameters:
                 items:
                   type: string
+                nullable: true
                 type: array
                 x-kubernetes-list-type: set
             type: object

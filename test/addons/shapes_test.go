@@ -2,6 +2,7 @@ package addons
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,6 +67,15 @@ func TestServicesAreShapedAsKubeBlocksShapesThem(t *testing.T) {
 	want(t, "ports without the exporter", ports, []string{"main:5000", "tcp-5001:5001"})
 	want(t, "scrape without the exporter", annotations["monitor.kubeblocks.io/scrape"], "")
 	want(t, "the traffic policy", service(e, "c-db-client").Spec.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyLocal)
+}
+
+func TestAChartMayLeaveAFieldEmpty(t *testing.T) {
+	e := harness.Parallel(t)
+	definition := strings.Replace(fmt.Sprintf(shapedDefinition, "empty", false), "serviceName: client", "serviceName: null", 1)
+	e.KubectlWith(definition+"  logConfigs:\n  roles:\n  lifecycleActions: {roleProbe: null}\n", "apply", "--server-side", "-f", "-")
+	e.Put(fmt.Sprintf(shapedCluster, "", "componentSpecs: [{name: db, componentDef: empty, replicas: 1}]"))
+	e.AwaitRunning(harness.Database{Cluster: "c", Component: "db"})
+	service(e, "c-db")
 }
 
 func TestADefinitionCanDoWithoutTheHeadlessService(t *testing.T) {

@@ -1,7 +1,7 @@
 // Command openschema finishes the generated CRDs in a folder, in ways that
 // controller-gen has no marker for: every object keeps the fields that we do
-// not model, every quantity that is admitted can be parsed, and nothing beneath
-// an immutable field is called immutable again.
+// not model, every quantity that is admitted can be parsed, nothing beneath an
+// immutable field is called immutable again, and a definition may have empty fields.
 package main
 
 import (
@@ -46,7 +46,11 @@ func rewrite(file string) error {
 		return err
 	}
 	for _, version := range child(crd, "spec")["versions"].([]any) {
-		open(child(child(version.(map[string]any), "schema"), "openAPIV3Schema"))
+		schema := child(child(version.(map[string]any), "schema"), "openAPIV3Schema")
+		open(schema)
+		if spec := child(crd, "spec"); spec["scope"] == "Cluster" && spec["group"] != "opslog.io" {
+			admitNulls(child(child(schema, "properties"), "spec"))
+		}
 	}
 	if data, err = yaml.Marshal(crd); err != nil {
 		return err
@@ -77,6 +81,22 @@ func open(schema map[string]any) {
 	}
 	open(child(schema, "items"))
 	open(child(schema, "additionalProperties"))
+}
+
+// admitNulls lets a chart leave an optional field empty. A create drops such a null, but Helm's server-side apply would be refused.
+func admitNulls(schema map[string]any) {
+	if schema == nil {
+		return
+	}
+	required, _ := schema["required"].([]any)
+	for name := range child(schema, "properties") {
+		property := child(child(schema, "properties"), name)
+		if property["default"] == nil && !slices.Contains(required, any(name)) {
+			property["nullable"] = true
+		}
+		admitNulls(property)
+	}
+	admitNulls(child(schema, "items"))
 }
 
 // dropImmutableBeneath removes rules that say nothing new. The API server refuses them in a list without keys.
