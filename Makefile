@@ -69,6 +69,10 @@ simulate: ## In each mode or one MODE, play RUNS seeds from FIRST, or as many as
 test-kubeblocks: build ## Test with the real programs in KB_MANAGER, KB_CRDS and KBCLI; skips without them
 	$(GO_TEST) -v -count=1 -timeout 60m ./test/kubeblocks
 
+.PHONY: test-addons
+test-addons: build ## Compare standalone mode with KubeBlocks on the addons in ADDONS; ADDON picks some; skips without them
+	$(GO_TEST) -parallel 12 -v -count=1 -timeout 60m -run 'TestStock$(if $(ADDON),/^($(ADDON))$$)' ./test/addons
+
 test-faults: ## Inject over 200 faults into real processes while ops run
 	go test -timeout 40m -count 1 -v ./test/faults -full
 

@@ -42,6 +42,7 @@ type member struct {
 	served     bool        // was ready once
 	deleted    bool
 	noRole     bool
+	loaded     bool // was filled from another's dump
 
 	machine   string
 	demand    demand
@@ -62,6 +63,17 @@ func (n *Node) Leader(namespace, cluster, component string) string {
 		return db.leader.pod.Name
 	}
 	return ""
+}
+
+// Elect has a pod take the lead of its component, as after an election. It does nothing if the pod cannot lead.
+func (n *Node) Elect(namespace, cluster, component, pod string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if db := n.databases[databaseKey{namespace, cluster, component}]; db != nil {
+		if m := db.pods[pod]; m != nil && m != db.leader && m.canLead() {
+			n.promote(db, m)
+		}
+	}
 }
 
 // Members returns the database's own member list. A pod that was removed

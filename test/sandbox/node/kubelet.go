@@ -113,6 +113,7 @@ func (n *Node) runPod(m *member, pod *corev1.Pod, def *definition) (*corev1.Pod,
 	if state.starting {
 		n.queue.AddAfter(m.task(), time.Until(m.startAt))
 	}
+	state.starting = state.starting || !n.loadData(m)
 	next, trouble := state.step(pod)
 	return next, trouble, nil
 }
