@@ -28,13 +28,15 @@ spec:
   runtime:
     terminationGracePeriodSeconds: 1
     volumes: [{name: pod, downwardAPI: {items: [{path: mended, fieldRef: {fieldPath: "metadata.labels['mended']"}}]}}]
+    initContainers:
+      - {name: tools, image: busybox, command: [sh, -c, "echo green >/out/colour"], volumeMounts: [{name: kubeblocks, mountPath: /out}]}
     containers:
       - name: files
         image: busybox
         command: [sh, -c, "[ -e /data/all ] || head -c 30000000 /dev/urandom >/data/all; echo sum $$(cat /data/* | cksum); exec sleep 9999"]
         volumeMounts: [{name: data, mountPath: /data}, {name: pod, mountPath: /pod}]
   lifecycleActions:
-    availableProbe: {periodSeconds: 1, exec: {command: [sh, -c, "[ -s /pod/mended ] && echo green || echo red"]}}
+    availableProbe: {periodSeconds: 1, exec: {command: [sh, -c, "[ -s /pod/mended ] && cat /kubeblocks/colour || echo red"]}}
     dataDump:
       exec: {command: [sh, -c, "[ -s /pod/mended ] && exec cat /data/all; head -c 999999 /data/all; echo no $ROOT_PASSWORD >&2; exit 3"]}
     dataLoad: {exec: {command: [sh, -c, "cat >/data/all"]}}
@@ -95,7 +97,8 @@ func TestANewMemberGetsACopyOfTheData(t *testing.T) {
 	e.AwaitRunning(db)
 	awaitAvailable(metav1.ConditionFalse, "from 1 of 1 pods")
 
-	op := e.Request("grow", db.Cluster, "type: HorizontalScaling, horizontalScaling: [{componentName: files, scaleOut: {replicaChanges: 1}}]")
+	const grow = "type: HorizontalScaling, horizontalScaling: [{componentName: files, scaleOut: {replicaChanges: 1}}]"
+	op := e.Request("grow", db.Cluster, grow)
 	e.AwaitWait(op, "TaskFailing", "Pod/c-files-1")
 	why := e.Opslog("why", op, "-n", e.Namespace)
 	if !strings.Contains(why, "dataDump failed in c-files-0: exit status 3: no ***") || n.Log("c-files-1", "files") != "" {
@@ -121,7 +124,8 @@ func TestANewMemberGetsACopyOfTheData(t *testing.T) {
 	}
 	awaitAvailable(metav1.ConditionTrue, "")
 	e.Settle()
-	if readers := e.Kubectl("get", "pods", "-o", `jsonpath={.items[*].metadata.annotations.opslog\.io/dump-to}`); strings.Contains(readers, "/") {
+	readers := e.Kubectl("get", "pods", "-o", `jsonpath={.items[*].metadata.annotations.opslog\.io/dump-to}`)
+	if strings.Contains(readers, "/") {
 		t.Errorf("dumps are still served to %s", readers)
 	}
 	e.Replay("-A")

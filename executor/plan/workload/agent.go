@@ -45,7 +45,7 @@ func (its *instanceSet) addAgent(spec *corev1.PodSpec, pt *podTemplate) {
 		Name: apis.AgentContainer, Image: cmp.Or(its.mirrored(its.agent.image), host.Image), ImagePullPolicy: host.ImagePullPolicy,
 		Command:         []string{apis.AgentFolder + "/" + agentProgram, "serve", "--port", strconv.Itoa(int(port)), apis.AgentKeyFlag},
 		Ports:           []corev1.ContainerPort{{Name: "http", ContainerPort: port}},
-		VolumeMounts:    append(slices.Clone(host.VolumeMounts), folder, inputFolder),
+		VolumeMounts:    append(sharedMounts(spec, host), folder, inputFolder),
 		SecurityContext: host.SecurityContext,
 	}
 	its.setEnv(&sidecar, its.agent.Env, pt.env, its.agentEnv())
@@ -75,6 +75,18 @@ func (its *instanceSet) addAgent(spec *corev1.PodSpec, pt *podTemplate) {
 	spec.Volumes = append(spec.Volumes,
 		corev1.Volume{Name: agentVolume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
 		corev1.Volume{Name: agentInputVolume, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: input}}})
+}
+
+// sharedMounts returns a container's mounts, and the volume in which KubeBlocks keeps its own sidecar's
+// binary, if the pod has it. Some definitions put programs there for their actions.
+func sharedMounts(spec *corev1.PodSpec, host corev1.Container) []corev1.VolumeMount {
+	tools := corev1.VolumeMount{Name: "kubeblocks", MountPath: "/kubeblocks"}
+	exists := slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == tools.Name })
+	taken := slices.ContainsFunc(host.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == tools.MountPath })
+	if exists && !taken {
+		return append([]corev1.VolumeMount{tools}, host.VolumeMounts...)
+	}
+	return slices.Clone(host.VolumeMounts)
 }
 
 func annotationFile(path, key string) corev1.DownwardAPIVolumeFile {
