@@ -64,12 +64,14 @@ func (t *truth) fills(action *record.Action) bool {
 	return action.Name == layout.ActionShardAdd || t.hooksMoveData && action.Name == layout.ActionPostProvision
 }
 
-// noteHook follows which workloads are set up. One that has lost its last pod and claim is new if it comes back.
+// noteHook follows which workloads are set up. One that comes back after its preTerminate, or without a claim, is new.
 func (r *run) noteHook(e model.Entry) {
 	switch {
 	case e.Kind == model.Action && e.Error == "" && isHook(e.Call) && !e.Call.Partial:
 		r.provisioned[e.Call.Subject] = e.Call.Name == layout.ActionPostProvision
 		r.counts["actions/"+e.Call.Name]++
+	case e.Kind == model.Created && e.Pod != nil && r.done[workloadOf(e.Object)] == layout.ActionPreTerminate:
+		delete(r.done, workloadOf(e.Object))
 	case e.Kind == model.Deleted && e.Claim != nil && e.Step != nil && !slices.ContainsFunc(r.world.List(record.KindPod), sameWorkload(e.Object)):
 		delete(r.done, workloadOf(e.Object))
 	}

@@ -228,7 +228,8 @@ func askShards(r *run, d dice, comp component) (any, unmet) {
 	shards := max(1, comp.shards+pick(d, -1, 1))
 	return entry(comp, fields{"shards": shards}), func(_ *op, now component) string {
 		// A shard that could not be drained keeps its data, so then only its pods tell that it has gone.
-		if r.undrained() {
+		// Nor can a postProvision bring data to a shard that has no pod.
+		if r.undrained() || r.hooksMoveData && now.Replicas == 0 {
 			running := map[string]bool{}
 			for _, pod := range r.pods(comp.name) {
 				running[workloadOf(pod)] = true

@@ -116,6 +116,9 @@ func (its *instanceSet) syncFinished() {
 	if !its.Surplus {
 		undo(scaleIn, layout.ActionPostProvision)
 	}
+	if its.memory.Shard == record.StandingLeft || its.Surplus && !drains(its.Component) {
+		return
+	}
 	undo(layout.ActionPreTerminate, layout.ActionPostProvision)
 	undo(layout.ActionShardingPreTerminate, layout.ActionShardingPostProvision)
 

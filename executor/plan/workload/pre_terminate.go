@@ -139,7 +139,7 @@ func (its *instanceSet) callPreTerminate(name string) bool {
 	action, component := record.Action{Name: name, Subject: its.subjectOf(name)}, its.sharding()
 	if name == layout.ActionPreTerminate {
 		action.Components, component = its.p.componentList(), its.Name
-		action.Components.ScalingIn = its.Surplus && !its.p.l.Deleting()
+		action.Components.ScalingIn = its.Surplus && drains(its.Component) && !its.p.l.Deleting()
 	}
 	before := len(its.waits)
 	called := its.call(its.preTerminateAction(name), action, "prepare for the deletion of "+action.Subject)
