@@ -45,9 +45,6 @@ type Action struct {
 // TargetAllShards is the TargetShardSelector that runs an action in every shard.
 const TargetAllShards = "All"
 
-// RunsLong reports whether the action may take longer than a caller can wait.
-func (a *Action) RunsLong() bool { return a.NonBlocking || a.TimeoutSeconds < 0 }
-
 // Probe is an action that the sidecar repeats.
 type Probe struct {
 	Action `json:",inline"`

@@ -9,7 +9,7 @@ var (
 		`continues once the pods are as the preCondition asks`)
 	ActionUnderWay = define(record.ReasonInProgress, "ActionUnderWay",
 		`the {{.action}} action for {{.subject}} is running`,
-		`continues once it ends`, see+podLogs)
+		`continues once it ends; if it hangs, the pod's deletion ends it`, see+podLogs)
 	PreTerminateHeld = define(record.ReasonActionFailed, "PreTerminateHeld",
 		`{{.component}} is to be deleted, and the {{.action}} action, which comes first, has not succeeded: {{.error}}`,
 		`is tried again whenever a pod can run it`,

@@ -42,6 +42,17 @@ func OfSharding(action string) bool {
 	return slices.Contains([]string{ActionShardAdd, ActionShardRemove, ActionShardingPostProvision, ActionShardingPreTerminate}, action)
 }
 
+// TimeoutSeconds returns an action's own or else, for one that may move data between shards, no limit.
+//
+// At its default limit KubeBlocks kills only the action's first process, so a move that this has started goes on to its
+// end. Our sidecar kills them all, which could leave a move half done, and in a state that no later try can finish.
+func TimeoutSeconds(name string, def *appsv1.Action) int32 {
+	if mayMoveData := Provisions(name) || Terminates(name) || OfSharding(name); mayMoveData && def.TimeoutSeconds == 0 {
+		return -1
+	}
+	return def.TimeoutSeconds
+}
+
 // OnceAction returns a postProvision or a preTerminate action by its name, or nil.
 func OnceAction(c *Component, name string) *appsv1.Action {
 	sharding := &appsv1.ShardingLifecycleActions{}
@@ -113,7 +124,10 @@ func (l *Layout) ActionStepIn(
 		return record.Step{}, err
 	}
 	action.Address = netip.AddrPortFrom(ip, uint16(cmp.Or(host.Pod.AgentPort, apis.AgentPort))).String()
-	action.TimeoutSeconds, action.RetryInterval, action.Domain = def.TimeoutSeconds, def.RetryPolicy.Interval(), l.Domain(its)
+	action.TimeoutSeconds, action.RetryInterval = TimeoutSeconds(action.Name, def), def.RetryPolicy.Interval()
+	// The role shows what became of a switchover, so nobody might collect its result.
+	action.NonBlocking = (def.NonBlocking || action.TimeoutSeconds < 0) && action.Name != ActionSwitchover
+	action.Domain = l.Domain(its)
 	if action.Vars = its.Vars; l.View.Epoch.Mode != record.ModeStandalone {
 		action.Vars, action.StockVars = l.kubeBlocksVars(its)
 	} else if action.Name == ActionSwitchover && its.HandOverVars != nil {

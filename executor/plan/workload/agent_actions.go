@@ -79,6 +79,7 @@ func (its *instanceSet) buildAgent() (*agent, error) {
 		}
 		a.Commands[name] = command
 		command.SuccessThreshold, command.FailureThreshold = action.SuccessThreshold, action.FailureThreshold
+		command.TimeoutSeconds = layout.TimeoutSeconds(name, &action.Action)
 		a.told[name] = command
 		if action.HTTP != nil && action.Exec == nil {
 			continue

@@ -78,8 +78,6 @@ func (its *instanceSet) nextCall(def *appsv1.Action, action record.Action, why s
 		next = due[0]
 	}
 	action.Partial = len(due) > 1
-	// The role shows what became of a switchover, so nobody might collect its result.
-	action.NonBlocking = def.RunsLong() && action.Name != layout.ActionSwitchover
 	if next.pod == "" {
 		return its.p.l.ActionStep(next.its.InstanceSet, def, action, why)
 	}

@@ -48,6 +48,10 @@ func (its *instanceSet) markDone(action string) {
 	}
 }
 
+func (its *instanceSet) undo(actions ...string) {
+	its.memory.Done = slices.DeleteFunc(slices.Clone(its.memory.Done), func(name string) bool { return slices.Contains(actions, name) })
+}
+
 // scaleIn is the name under which a preTerminate is remembered that was told of a scale-in. Only that one moves data.
 const scaleIn = layout.ActionPreTerminate + "/scaleIn"
 
@@ -100,27 +104,27 @@ func (its *instanceSet) subjectOf(action string) string {
 
 // syncFinished starts anew with one that is wanted again after its preTerminate, and tells a new shard what its sharding has done.
 func (its *instanceSet) syncFinished() {
-	undo := func(terminate, provision string) {
+	reverse := func(terminate, provision string) {
 		key, m := callKey(record.Action{Name: terminate, Subject: its.subjectOf(terminate)}), &its.memory
 		if _, begun := m.Ran[key]; begun {
 			m.Ran = maps.Clone(m.Ran)
 			delete(m.Ran, key)
 		}
 		if its.done(terminate) {
-			m.Done = slices.DeleteFunc(slices.Clone(m.Done), func(name string) bool { return name == terminate || name == provision })
+			its.undo(terminate, provision)
 		}
 	}
 	if its.p.l.Deleting() {
 		return
 	}
 	if !its.Surplus {
-		undo(scaleIn, layout.ActionPostProvision)
+		reverse(scaleIn, layout.ActionPostProvision)
 	}
 	if its.memory.Shard == record.StandingLeft || its.Surplus && !drains(its.Component) {
 		return
 	}
-	undo(layout.ActionPreTerminate, layout.ActionPostProvision)
-	undo(layout.ActionShardingPreTerminate, layout.ActionShardingPostProvision)
+	reverse(layout.ActionPreTerminate, layout.ActionPostProvision)
+	reverse(layout.ActionShardingPreTerminate, layout.ActionShardingPostProvision)
 
 	if shardActions(its.Component).PostProvision == nil || its.done(layout.ActionShardingPostProvision) {
 		return

@@ -47,6 +47,10 @@ func (its *instanceSet) syncShard() {
 		m.Shard = record.StandingNew
 	case m.Shard == record.StandingLeaving && !its.Surplus:
 		m.Shard = record.StandingJoining
+		// Its preTerminate may have done part of its work, or be at it still.
+		if actions.ShardRemove == nil {
+			its.undo(layout.ActionPostProvision)
+		}
 	}
 	switch {
 	case its.Surplus && m.Shard == record.StandingNew:
