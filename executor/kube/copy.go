@@ -49,8 +49,10 @@ func (a *Actor) copyPassword(ctx context.Context, step record.Step, secret *unst
 		return nil
 	}
 	current, err := a.secret(ctx, step, step.Target.Name)
-	switch {
-	case err != nil || bytes.Equal(password, current[corev1.BasicAuthPasswordKey]):
+	// Once one was staged, the database may have taken it, and has to be told even of a return to the old one.
+	_, staged := current[record.KeyNewPassword]
+	switch same := bytes.Equal(password, current[corev1.BasicAuthPasswordKey]); {
+	case err != nil, same && (!staged || wanted.IfChanged == record.PasswordRefused):
 		return err
 	case wanted.IfChanged == record.PasswordRefused:
 		return fmt.Errorf("the Secret named %s holds another value than the database was given", wanted.From.Name)
@@ -105,7 +107,8 @@ func noteExpiry(secret *unstructured.Unstructured, file []byte) {
 func (a *Actor) checkConsent(ctx context.Context, step record.Step) error {
 	wanted := step.Content.Consent
 	var account corev1.ServiceAccount
-	if err := a.get(ctx, record.Ref{Kind: record.KindServiceAccount, Namespace: step.Target.Namespace, Name: wanted.Account}, &account); err != nil {
+	ref := record.Ref{Kind: record.KindServiceAccount, Namespace: step.Target.Namespace, Name: wanted.Account}
+	if err := a.get(ctx, ref, &account); err != nil {
 		return err
 	}
 	if !apis.Lists(account.Annotations[apis.AnnotationForClusters], wanted.Cluster) {

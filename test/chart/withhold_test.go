@@ -20,6 +20,12 @@ func TestValuesChangeOnlyThePermissionsThatTheyName(t *testing.T) {
 		{"operate", "withhold={delete persistentvolumeclaims}", "delete persistentvolumeclaims", ""},
 		{"operate", "withhold={patch persistentvolumes,patch instancesets}", "patch instancesets, patch persistentvolumes", ""},
 		{"standalone", "withhold={create jobs}", "create jobs, delete jobs", ""},
+		{"standalone", "withhold={update configmaps,create pods/exec}", "create pods/exec, update configmaps, update pods", ""},
+		{
+			"standalone", "withhold={create endpoints}",
+			"create endpoints, delete endpoints, get endpoints, list endpoints, patch endpoints, update endpoints, watch endpoints", "",
+		},
+		{"standalone", "addonRules[0].apiGroups={apps},addonRules[0].resources={deployments},addonRules[0].verbs={get}", "", "get deployments"},
 		{"operate", rule + "apiGroups={apps}," + rule + "resources={deployments}," + rule + "verbs={patch}", "", "patch deployments"},
 		{"observe", rule + "apiGroups={apps}," + rule + "resources={deployments}," + rule + "verbs={patch}", "", ""},
 	}

@@ -57,19 +57,27 @@ func (its *instanceSet) dueStatement() (action *record.Action, why string) {
 		action := &record.Action{Name: layout.ActionAccountProvision, Subject: its.Workload, Account: a.Name}
 		switch {
 		case a.Disabled:
-			if secret != nil && a.statements.Delete != "" && done != record.AccountDelete {
+			if secret != nil && a.statements.Delete != "" && its.inDatabase(a) {
 				action.Change, action.Statement = record.AccountDelete, a.statements.Delete
 				return action, "delete the account " + a.Name
 			}
 		case a.statements.Create != "" && !slices.Contains(its.memory.Accounts, a.Name):
 			action.Statement = a.statements.Create
 			return action, "create the account " + a.Name
-		case staged(secret) && a.statements.Update != "" && done != record.AccountUpdate:
+		case staged(secret) && a.statements.Update != "" && done != record.AccountUpdate && !its.rereads(a, secret):
 			action.Change, action.Statement = record.AccountUpdate, a.statements.Update
 			return action, "change the password of the account " + a.Name
 		}
 	}
 	return nil, ""
+}
+
+// inDatabase reports whether the database has an account, as far as the statements that have run tell.
+func (its *instanceSet) inDatabase(a account) bool {
+	if a.statements.Create != "" {
+		return slices.Contains(its.memory.Accounts, a.Name)
+	}
+	return a.statements.Delete != "" && its.memory.AccountChanges[a.Name] != record.AccountDelete
 }
 
 func staged(secret *record.Object) bool {
@@ -96,10 +104,8 @@ func (its *instanceSet) followAccounts() {
 		case a.Disabled:
 			its.retireAccount(a, secret)
 		case secret == nil:
-		case staged(secret) && a.statements.Update != "":
-			if its.memory.AccountChanges[a.Name] == record.AccountUpdate {
-				its.try(promotePassword(secret))
-			}
+		case staged(secret) && its.memory.AccountChanges[a.Name] == record.AccountUpdate:
+			its.try(promotePassword(secret))
 		default:
 			its.noteChange(a.Name, "")
 			its.followPassword(a, secret)
@@ -107,8 +113,13 @@ func (its *instanceSet) followAccounts() {
 	}
 }
 
+// rereads reports whether an account's source is to be read again. No statement runs meanwhile, since the staged password may change.
+func (its *instanceSet) rereads(a account, secret *record.Object) bool {
+	return a.SecretRef != nil && secret.Annotations[annotationRead] != its.p.readMark()
+}
+
 func (its *instanceSet) followPassword(a account, secret *record.Object) {
-	if a.SecretRef == nil || secret.Annotations[annotationRead] == its.p.readMark() {
+	if !its.rereads(a, secret) {
 		return
 	}
 	wanted, _ := its.p.passwordSource(a) // accountResources has checked it.
@@ -131,11 +142,10 @@ func promotePassword(secret *record.Object) record.Step {
 
 // retireAccount deletes the Secret of a disabled account, once neither the database nor a pod has a use for it.
 func (its *instanceSet) retireAccount(a account, secret *record.Object) {
-	inDatabase := a.statements.Create != "" || a.statements.Delete != ""
 	switch {
 	case secret == nil:
 		its.recallAccount(&record.Action{Account: a.Name, Change: record.AccountDelete})
-	case !inDatabase || its.memory.AccountChanges[a.Name] == record.AccountDelete:
+	case !its.inDatabase(a):
 		if its.upToDate() {
 			its.deleteAll([]*record.Object{secret}, "the account is disabled")
 		}

@@ -117,7 +117,10 @@ func (its *instanceSet) revisionInputs(pt *podTemplate) []byte {
 	note("files", its.fileVolumes(), len(its.fileTemplates()) > 0)
 	note("editions", its.fileRevisions(), len(its.fileRevisions()) > 0)
 	note("without", disabledExporter(c), disabledExporter(c) != "")
-	maps.Copy(inputs, its.accessInputs(pt))
+	note("rights", true, its.makesServiceAccount() && !its.reports())
+	note("tls", []any{c.Def.Spec.TLS, its.fingerprint()}, c.Spec.TLS)
+	note("passwords", its.passwordEditions(), len(its.passwordEditions()) > 0)
+	note("disabled", its.disabledInVars(), len(its.disabledInVars()) > 0)
 	return draft.JSON(inputs)
 }
 

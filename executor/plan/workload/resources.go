@@ -77,8 +77,9 @@ func (its *instanceSet) syncResources() (usable bool) {
 	for _, r := range its.resources {
 		o, before := its.d.View.Get(r.kind, r.name), len(its.waits)
 		if !its.outdated(r) {
-			if r.content != nil && r.content.CertificateCopy != nil {
-				its.followCertificate(r, o)
+			// Pods that start from a stop should not have to be rolled right away.
+			if r.content != nil && r.content.CertificateCopy != nil && its.followCertificate(r, o) && len(its.Pods) == 0 {
+				usable = false
 			}
 			continue
 		}

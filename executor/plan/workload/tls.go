@@ -131,7 +131,7 @@ func (its *instanceSet) providedCertificate() (ownedResource, error) {
 	ref := its.Component.Spec.Issuer.SecretRef
 	source, err := its.p.source("issuer.secretRef", ref.Namespace, ref.Name)
 	wanted := &record.CertificateCopy{From: source, Files: its.tlsFiles(), Keys: record.TLSFiles{
-		CA: cmp.Or(ref.CA, corev1.ServiceAccountRootCAKey), Cert: cmp.Or(ref.Cert, corev1.TLSCertKey), Key: cmp.Or(ref.Key, corev1.TLSPrivateKeyKey),
+		CA: cmp.Or(ref.CA, "ca.crt"), Cert: cmp.Or(ref.Cert, corev1.TLSCertKey), Key: cmp.Or(ref.Key, corev1.TLSPrivateKeyKey),
 	}}
 	if source == its.d.Ref(record.KindSecret, apis.TLSSecretName(its.Workload)) {
 		err = fmt.Errorf("issuer.secretRef names %s, which is the Secret that it is copied into", source.Name)
@@ -145,16 +145,19 @@ func (its *instanceSet) providedCertificate() (ownedResource, error) {
 }
 
 // followCertificate reads a user's Secret again after an edit of the Cluster, and from when its certificate should have been renewed.
-func (its *instanceSet) followCertificate(r ownedResource, o *record.Object) {
+// It reports whether an answer is about to come.
+func (its *instanceSet) followCertificate(r ownedResource, o *record.Object) (reading bool) {
 	wanted, words := *r.content.CertificateCopy, r.refusal
 	renewBy, err := time.Parse(time.RFC3339, o.Annotations[record.AnnotationRenewBy])
 	if wanted.MustBeNew = err == nil && its.d.Reached(renewBy); wanted.MustBeNew {
 		words = &refusal{wait.CertificateExpires, wait.Facts{"expires": o.Annotations[record.AnnotationExpires], "source": wanted.From.Name}}
 	} else if o.Annotations[annotationRead] == its.p.readMark() {
-		return
+		return false
 	}
 	step := its.p.readAgain(o, &record.Content{CertificateCopy: &wanted}, "see whether the user's certificate was renewed")
-	its.p.notice(its.tryWorded(step, words)...)
+	failing := its.tryWorded(step, words)
+	its.p.notice(failing...)
+	return len(failing) == 0
 }
 
 // annotationTLS marks a pod that mounts the certificate which its Cluster has switched on.
@@ -195,25 +198,7 @@ func (its *instanceSet) mountTLS(spec *corev1.PodSpec) {
 	}
 }
 
-// accessInputs is what a pod's revision takes from rights, certificates and accounts. Most databases read a certificate only at their start.
-func (its *instanceSet) accessInputs(*podTemplate) draft.Fields {
-	inputs := draft.Fields{}
-	if its.makesServiceAccount() && !its.reports() {
-		inputs["rights"] = true
-	}
-	if its.Component.Spec.TLS {
-		inputs["tls"] = []any{its.Component.Def.Spec.TLS, its.fingerprint()}
-	}
-	if editions := its.passwordEditions(); len(editions) > 0 {
-		inputs["passwords"] = editions
-	}
-	if disabled := its.disabledInVars(); len(disabled) > 0 {
-		inputs["disabled"] = disabled
-	}
-	return inputs
-}
-
-// fingerprint tells the certificate from its successor. A deletion leaves it as it was.
+// fingerprint tells the certificate from its successor. Most databases read it only at their start. A deletion changes nothing.
 func (its *instanceSet) fingerprint() string {
 	deletion := its.d.View.Deletion(record.KindSecret, apis.TLSSecretName(its.Workload))
 	return cmp.Or(its.tlsSecret(), deletion, &record.Object{}).Annotations[record.AnnotationFingerprint]
