@@ -82,6 +82,10 @@ func Set(format parametersv1.FileFormatConfig, text, name string, value Value) (
 			return "", errors.New("a name may have only letters, digits and the characters _-./")
 		}
 	}
+	// Databases disagree on whether that ends a line.
+	if strings.Count(text, "\r") > strings.Count(text, "\r\n") {
+		return "", errors.New("the file has a carriage return with no line feed after it")
+	}
 	body, marked := strings.CutPrefix(text, byteOrderMark)
 	edited, err := set(body, name, value)
 	if err == nil && marked {

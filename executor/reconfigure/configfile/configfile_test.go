@@ -129,6 +129,7 @@ func TestRefusalsQuoteNoValue(t *testing.T) {
 		{"json", `{"a": hunter2}`, "a", "1", "no JSON object"},
 		{"json", jsonFile, "log", "hunter2", "whole section"},
 		{"toml", "a = hunter2", "a", "1", "not valid TOML"},
+		{"redis", "port 1\rhz 5\r", "port", "hunter2", "carriage return"},
 		{"xml", "<a/>", "a", "hunter2", `cannot edit a file of the format "xml"`},
 	} {
 		_, err := configfile.Set(format(c.format), c.file, c.name, configfile.Value{Text: c.value})

@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// Redis quotes arguments in a way of its own, which no shell's lexer has: # is a character like any other, and so is a backslash outside quotes.
+// Redis quotes arguments in a way of its own, which no shell's lexer has:
+// # is a character like any other, and so is a backslash outside quotes.
 const redisArgument = `"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s"']+`
 
 var (
