@@ -97,6 +97,15 @@ func (c tuning) settings(e *harness.Env) facts {
 	return found
 }
 
+func (f facts) has(name, value string) bool {
+	for key, found := range f {
+		if strings.HasSuffix(key, name) && strings.TrimSuffix(found, ";") == strings.Trim(value, "'") {
+			return true
+		}
+	}
+	return false
+}
+
 // run returns the settings that the request changes. No sidecar answers KubeBlocks' reload here, so its op need not end.
 func (c tuning) run(e *harness.Env, standalone bool) (changed facts) {
 	e.KubectlWith(c.cluster, "apply", "-f", "-")
@@ -117,7 +126,7 @@ func (c tuning) run(e *harness.Env, standalone bool) (changed facts) {
 		changed = facts{}
 		for _, key := range slices.Concat(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(after))) {
 			if before[key] != after[key] {
-				changed[key] = strings.Trim(after[key], `"`)
+				changed[key] = after[key]
 			}
 		}
 		if status.Phase != opsv1.OpsSucceed && (standalone || len(changed) == 0) {
@@ -125,6 +134,11 @@ func (c tuning) run(e *harness.Env, standalone bool) (changed facts) {
 		}
 		return nil
 	})
+	for _, p := range c.op.Spec.Reconfigures[0].Parameters {
+		if !c.settings(e).has(p.Key, *p.Value) {
+			e.T.Errorf("no file has %s = %s", p.Key, *p.Value)
+		}
+	}
 	if replaced := e.Journal(mark).Kind(node.PodDeleted); standalone && (len(replaced) > 0) != (len(changed) > 0) {
 		e.T.Errorf("the changes are %v, and the deletions %v", changed, replaced)
 	}
@@ -141,18 +155,22 @@ func TestSameStockReconfigurings(t *testing.T) {
 	machines := node.Options{CPU: "1024", Memory: "4Ti", FirstLeads: true}
 	theirs := install(t, sandbox.Options{Node: machines})
 	ours := &installation{Env: harness.Private(t, sandbox.Options{CRDs: true, Node: machines})}
-	theirs.installCharts(folder, reconfiguredAddons...)
-	ours.installCharts(folder, reconfiguredAddons...)
-	ours.StartEngineIn("standalone")
+	var picked []string
 	for _, addon := range reconfiguredAddons {
 		for _, c := range tunings(t, folder, addon) {
 			t.Run(c.name, func(t *testing.T) {
-				t.Parallel()
+				picked = append(picked, addon)
+				t.Parallel() // The rest runs once the charts are installed.
 				want, got := c.run(theirs.Sub(t), false), c.run(ours.Sub(t), true)
-				if t.Log(want); len(want) == 0 || !maps.Equal(got, want) {
+				if t.Log(want); !maps.Equal(got, want) {
 					t.Errorf("standalone mode changes %v, and KubeBlocks %v", got, want)
 				}
 			})
 		}
 	}
+	// The Cluster of a MySQL with a proxy has an etcd.
+	charts := slices.Compact(append([]string{"etcd"}, picked...))
+	theirs.installCharts(folder, charts...)
+	ours.installCharts(folder, charts...)
+	ours.StartEngineIn("standalone")
 }
