@@ -108,7 +108,9 @@ var (
 			`{{else if eq .setback "ended"}}ended repeatedly{{else}}{{.setback}}{{end}}, so no other is updated`+whyItEnded+
 			`{{if .code}}; container {{.container}} exited with code {{.code}}: {{.exit}}{{end}}`+whyItExited+warning+replaces,
 		mendExit, afterEviction,
-		`if the change is at fault, {{with .undo}}opslog undo -n {{$.namespace}} {{.}}{{else}}correct the spec or its definition{{end}}, `+
+		`if the change is at fault, {{with .undo}}opslog undo -n {{$.namespace}} {{.}}`+
+			`{{else}}{{if .parameters}}correct the parameters with opslog cluster configure --force`+
+			`{{else}}correct the spec or its definition{{end}}{{end}}, `+
 			`which repairs this member first`,
 		`if not, it continues once the pod has stayed well for {{.time}}{{if .dispensable}}, or try a new pod with `+deletePod+`{{end}}`,
 		`{{with .budget}}until then the budget {{.}} blocks drains: kubectl drain --disable-eviction gets past it, `+

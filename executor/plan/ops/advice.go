@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/diagnose"
@@ -23,6 +24,9 @@ func (o *op) advise(waits []record.Wait) []record.Wait {
 		delete(facts, wait.FactPaused)
 		if paused && diagnose.RuleOf(w.Reason).Health != diagnose.Unrelated && facts["namespace"] != "" {
 			facts[wait.FactPaused] = o.state.Name
+		}
+		if wait.UpdateFailed.Is(w) && o.spec.Type == opsv1.TypeReconfiguring {
+			facts["parameters"] = "true"
 		}
 		switch {
 		case o.opType == nil || o.opType.causes == nil || !o.running() || o.spec.Cancel || !o.opType.causes(o, w, waits):

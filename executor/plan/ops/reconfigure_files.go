@@ -96,7 +96,9 @@ func parameterChange(o *op, c *layout.Component, r opsv1.Reconfigure) (*record.P
 			}
 		}
 	}
-	return &record.ParameterChange{Parameters: r.Parameters, Files: spec.Configs, Definitions: spec.ParametersDefs, ConfigMaps: configMaps}, nil
+	return &record.ParameterChange{
+		Parameters: r.Parameters, Files: spec.Configs, Definitions: spec.ParametersDefs, ConfigMaps: configMaps,
+	}, nil
 }
 
 // checkParameters has the executor judge the request, since only it has the values and the schemas.
