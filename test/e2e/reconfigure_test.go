@@ -47,7 +47,9 @@ func (c tunable) send(verb, manifests string) {
 	c.KubectlWith(strings.ReplaceAll(manifests, "NAMESPACE", c.Namespace), verb, "-f", "-")
 }
 
-func reconfiguring(entries string) string { return "type: Reconfiguring, reconfigures: [" + entries + "]" }
+func reconfiguring(entries string) string {
+	return "type: Reconfiguring, reconfigures: [" + entries + "]"
+}
 
 func (c tunable) set(name, parameters string) string {
 	return c.Request(name, "shop", reconfiguring("{componentName: db, parameters: ["+parameters+"]}"))
@@ -74,7 +76,9 @@ func (c tunable) mounts(component, settings string) (count int) {
 	return count
 }
 
-func (c tunable) replacedSince(mark int) []string { return c.Journal(mark).Kind(node.PodDeleted).Pods() }
+func (c tunable) replacedSince(mark int) []string {
+	return c.Journal(mark).Kind(node.PodDeleted).Pods()
+}
 
 func TestReconfiguring(t *testing.T) {
 	c := newTunable(harness.Parallel(t))
