@@ -1,5 +1,5 @@
 # A Start never made the pod. It was taken for a scale-out from zero, and the one replica had no other to copy from.
-# The report's definition copied with dataDump and dataLoad, which standalone mode refuses. This one copies as it joins.
+# The report's definition copied with dataDump and dataLoad, as in TestStockIncidents. This one copies as it joins.
 apiVersion: apps.kubeblocks.io/v1
 kind: Cluster
 metadata: {name: ledger}
