@@ -8,6 +8,7 @@ package render
 import (
 	"maps"
 	"slices"
+	"strings"
 	"text/template"
 )
 
@@ -52,9 +53,12 @@ func Files(templates map[string]string, in Input) (map[string]string, error) {
 	files := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(templates)) {
 		random.begin(name)
-		if files[name], err = meter.run(set.New(name), templates[name], data); err != nil {
+		text, err := meter.run(set.New(name), templates[name], data)
+		if err != nil {
 			return nil, err
 		}
+		// Go prints this for nil, and no database wants it in a setting. Helm drops it too.
+		files[name] = strings.ReplaceAll(text, "<no value>", "")
 	}
 	return files, nil
 }

@@ -18,7 +18,7 @@ func TestText(t *testing.T) {
 		{template: ``},
 		{template: `{{ .SIZE }} {{ index . "UNSET" | default "7" }}`, want: "3 7"},
 		{template: "{{ .TEXT }}\r\n", want: "{{ .SIZE }}\r\n"},
-		{template: `{{ index . "UNSET" }} {{ hasKey . "SIZE" }} {{ eq (index . "UNSET") "" }}`, want: "<no value> true false"},
+		{template: `{{ index . "UNSET" }} {{ hasKey . "SIZE" }} {{ eq (index . "UNSET") "" }}`, want: " true false"},
 		{template: `{{ eq 1 2 1 }} {{ ne "a" "a" }} {{ eq (add 1 1) 2 }} {{ .SIZE | eq "3" }}`, want: "true false true true"},
 		{template: `{{ mulf .SIZE 0.8 | int }} {{ semverCompare ">=8.0" "8.4.2" }} {{ (semver "1.2.3").Minor }}`, want: "2 true 2"},
 		{template: `{{ printf "%s-%03d" "a" 7 }} {{ splitList "," "a,b" | join "+" }} {{ seq 3 }}`, want: "a-007 a+b 1 2 3"},
