@@ -3,6 +3,17 @@
 // That is in standalone mode. In operate mode it only rolls the pods: see held.go.
 // It knows nothing of ops but their UIDs: an op edits the spec, and this
 // planner's steps and waits then become that op's.
+//
+// Start at instanceSet.act, which takes one component through each job in turn. By job, the files are:
+//
+//   - what a pod should be: pod_template, manifests, affinity, agent, agent_actions, settings, limits
+//   - what it mounts: resources, vars, files, files_managed, files_tools, parameters
+//   - access to it, and its own: accounts, account_changes, sources, tls, rights, services, headless
+//   - who is a member: members, founders, create, load, scale_in, claims, shards, roles
+//   - lifecycle actions: calls, post_provision, pre_terminate, switchover, finished
+//   - replacing pods: roll, quorum, trial, brakes, gate, resize, repair, held, held_pods
+//   - the Cluster as a whole: phases, available, status, owners, disruption, deletion
+//
 // It is not a supported API.
 package workload
 

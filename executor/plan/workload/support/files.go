@@ -23,12 +23,8 @@ func (f *fields) filesOfComponent(c *layout.Component) {
 
 // filesOfDefinition refuses an action that reloads a changed file, unless the change rolls the pods and so needs none.
 func (f *fields) filesOfDefinition(def *appsv1.ComponentDefinition) {
-	reloadsAll := def.Spec.LifecycleActions != nil && def.Spec.LifecycleActions.Reconfigure != nil
 	for _, t := range slices.Concat(def.Spec.Configs, def.Spec.Scripts) {
 		f.add(t.Reconfigure != nil && !t.ExternalManaged && !t.RestartOnFileChange, "a template's reconfigure")
-	}
-	for _, t := range def.Spec.Configs {
-		f.add(reloadsAll && !t.ExternalManaged && !t.RestartOnFileChange, "lifecycleActions.reconfigure")
 	}
 	for _, t := range def.Spec.Scripts {
 		f.add(t.ExternalManaged, "scripts.externalManaged")
