@@ -3,6 +3,7 @@ package model_test
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
+	"github.com/opslog/opslog/deploy"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/dryrun"
@@ -284,5 +286,45 @@ func TestAChangedVarLeavesTheClusterRunning(t *testing.T) {
 		if cluster := record.As[appsv1.Cluster](r.Object()); cluster != nil && cluster.Status.Phase != appsv1.ClusterRunning {
 			t.Errorf("record %d has the phase %s", r.Seq, cluster.Status.Phase)
 		}
+	}
+}
+
+func TestShippedDefinitionsTakeNoEnvFromAConfigMap(t *testing.T) {
+	names, err := fs.Glob(deploy.Definitions, "*.yaml")
+	must(t, err)
+	for _, name := range names {
+		e := model.NewEngine(model.New(model.Options{}))
+		for _, folder := range []fs.FS{deploy.Definitions, deploy.Examples} {
+			manifest, err := fs.ReadFile(folder, name)
+			must(t, err)
+			must(t, e.World.Apply("kubectl", manifest))
+		}
+		must(t, e.Run(time.Minute))
+		pods := e.World.List(record.KindPod)
+		if len(pods) == 0 {
+			t.Fatalf("%s has no pods:\n%s", name, e.World.Journal())
+		}
+		spec := e.World.Written(pods[0].Ref).(*corev1.Pod).Spec
+		for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+			if len(c.EnvFrom) > 0 {
+				t.Errorf("%s: container %s has envFrom %v", name, c.Name, c.EnvFrom)
+			}
+		}
+	}
+}
+
+func TestEnvOverridesAVarEverywhereInADefinitionForOpslog(t *testing.T) {
+	f := newVarsFleet(t, `runtime: {containers: [{name: db, image: db, env: [{name: LISTEN, value: ":$(PORT)"}]}]},
+  vars: [{name: PORT, value: "5000"}, {name: PODS, valueFrom: {componentVarRef: {podNames: Required}}}]`)
+	f.patch(record.KindComponentDefinition, "db", "metadata: {annotations: {opslog.io/certificate: tls}}")
+	f.putCluster(model.Namespace, "c", fmt.Sprintf(oneDB, `, env: [{name: PORT, value: "7000"}]`))
+	if got, want := f.ownEnv("c-db-0"), "PORT=7000 PODS=c-db-0,c-db-1 LISTEN=:$(PORT)"; got != want {
+		t.Errorf("the container has %s, want %s", got, want)
+	}
+	f.submit("c", "horizontalScaling: {scaleIn: {replicaChanges: 1}}")
+	settle(t, f.Engine)
+	calls, want := f.World.Journal().Of(record.KindPod, model.Action), map[string]string{"PODS": "c-db-0,c-db-1"}
+	if len(calls) != 1 || !maps.Equal(calls[0].Call.Vars, want) {
+		t.Errorf("want one memberLeave, with the vars %v:\n%s", want, f.World.Journal())
 	}
 }

@@ -58,12 +58,16 @@ func (its *instanceSet) resolveVars() (err error) {
 	if its.vars, err = vars.Resolve(its.p.l, its.InstanceSet, varSources{p: its.p}); err != nil {
 		return err
 	}
+	// Its actions may ask a member that is leaving.
+	if its.writtenForOpslog() {
+		its.Vars = its.varsNotOverridden()
+		return nil
+	}
 	its.Vars = its.vars.Plain
 	shrinks := func(other *layout.InstanceSet) bool {
 		return max(len(its.p.instanceSets[other.Name].memory.Members), len(other.Pods)) > len(other.Instances)
 	}
-	// A definition that holds its templates was not written for KubeBlocks, and its actions may ask a member that is leaving.
-	if len(its.Vars) == 0 || its.holdsTemplates() || !slices.ContainsFunc(its.p.l.InstanceSets(), shrinks) {
+	if len(its.Vars) == 0 || !slices.ContainsFunc(its.p.l.InstanceSets(), shrinks) {
 		return nil
 	}
 	forActions, err := vars.Resolve(its.p.l, its.InstanceSet, varSources{p: its.p, forActions: true})
@@ -80,16 +84,39 @@ func (its *instanceSet) resolveVars() (err error) {
 	return nil
 }
 
-// holdsTemplates reports whether the definition keeps its files out of ConfigMaps, because whoever edits one could run code.
-func (its *instanceSet) holdsTemplates() bool {
-	return slices.ContainsFunc(its.fileTemplates(), func(t appsv1.FileTemplate) bool {
-		return t.Template == "" && len(record.InlineFiles(its.Component.Def.Annotations, t.Name)) > 0
-	})
+// writtenForOpslog reports whether the definition asks for what KubeBlocks does not give, and so cannot count on its ways.
+// Nothing that its pods run comes from a ConfigMap of vars, because whoever edits one could run code.
+func (its *instanceSet) writtenForOpslog() bool {
+	annotations := its.Component.Def.Annotations
+	inline := func(t appsv1.FileTemplate) bool {
+		return t.Template == "" && len(record.InlineFiles(annotations, t.Name)) > 0
+	}
+	return annotations[annotationCertificate] != "" || slices.ContainsFunc(its.fileTemplates(), inline)
+}
+
+// varsNotOverridden returns the plain vars, less those that something overrides in a sidecar's environment.
+func (its *instanceSet) varsNotOverridden() map[string]string {
+	c, values := its.Component, maps.Clone(its.vars.Plain)
+	leaveOut := func(env []corev1.EnvVar) {
+		for _, e := range env {
+			delete(values, e.Name)
+		}
+	}
+	leaveOut(c.Spec.Env)
+	for _, template := range c.Spec.Instances {
+		leaveOut(template.Env)
+	}
+	for _, action := range agentActions(c) {
+		if action.Exec != nil {
+			leaveOut(action.Exec.Env)
+		}
+	}
+	return values
 }
 
 func (its *instanceSet) wantsEnv() bool {
 	nameTaken := slices.ContainsFunc(its.fileTemplates(), func(t appsv1.FileTemplate) bool { return t.Name == "env" })
-	return len(its.Component.Def.Spec.Vars) > 0 && !its.holdsTemplates() && !nameTaken
+	return len(its.Component.Def.Spec.Vars) > 0 && !its.writtenForOpslog() && !nameTaken
 }
 
 // envName returns that of the ConfigMap with the plain vars, or "" if the pods hold those themselves.
@@ -184,6 +211,10 @@ func (its *instanceSet) setEnv(container *corev1.Container, more ...[]corev1.Env
 	var last []corev1.EnvVar
 	for _, list := range more {
 		last = withEnv(last, list)
+	}
+	if its.writtenForOpslog() {
+		container.Env = withEnv(withEnv(env, container.Env), last)
+		return
 	}
 	env = slices.Concat(env, container.Env, last)
 	container.Env = nil
