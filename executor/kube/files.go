@@ -28,6 +28,8 @@ const (
 	annotationRenderedFor = "files.opslog.io/rendered-for"
 	// annotationEditions holds the latest editions of such a config.
 	annotationEditions = "files.opslog.io/editions"
+	// annotationWritten is the checksum of such a config as it was last written.
+	annotationWritten = "files.opslog.io/written"
 )
 
 // rendering is the making of one ConfigMap's or Secret's files.
@@ -58,13 +60,18 @@ func (a *Actor) addFiles(ctx context.Context, step record.Step, manifest *unstru
 	if managed != nil {
 		r.notes[annotationRenderedFor] = renderedFor(managed, files)
 		before, after := checksum(r.files, managed.Reloaded), checksum(files, managed.Reloaded)
+		// If someone has edited the files, there is no telling what the pods have read.
+		if written := r.annotations[annotationWritten]; written != "" && written != checksum(r.files, nil) {
+			before = ""
+		}
+		r.notes[annotationWritten] = checksum(files, nil)
 		edition, r.notes[annotationEditions] = nextEdition(r.annotations[annotationEditions], edition, before, after)
 	} else if !maps.Equal(files, r.files) {
 		edition++
 	}
 	if managed == nil && r.annotations[annotationRenderedFor] != "" {
 		// It was a managed config, and must be rendered afresh if it becomes one again.
-		r.notes[annotationRenderedFor] = ""
+		r.notes[annotationRenderedFor], r.notes[annotationWritten] = "", ""
 	}
 	r.notes[record.AnnotationEdition] = strconv.Itoa(edition)
 	return r.write(files, manifest)

@@ -87,13 +87,30 @@ func (a Addon) Change(overrides Overrides, changes map[string]*string, files map
 		return err
 	}
 	var refusals []string
-	for _, key := range slices.Sorted(maps.Keys(changes)) {
-		if err := a.change(schemas, overrides, key, changes[key], files); err != nil {
+	keys := slices.Sorted(maps.Keys(changes))
+	for i, key := range keys {
+		err := a.change(schemas, overrides, key, changes[key], files)
+		if err == nil {
+			err = a.checkOnce(schemas, key, keys[:i])
+		}
+		if err != nil {
 			refusals = append(refusals, fmt.Sprintf("parameter %.100q: %v", key, err))
 		}
 	}
 	if len(refusals) > 0 {
 		return errors.New(strings.Join(refusals, "; "))
+	}
+	return nil
+}
+
+// checkOnce refuses a second spelling of a name, since only one of the two values could hold.
+func (a Addon) checkOnce(schemas []schema, key string, others []string) error {
+	name := strings.TrimPrefix(key, listMark)
+	file, _, _ := a.place(schemas, name) // A name that is only removed need have none.
+	for _, other := range others {
+		if a.sameName(file, name, strings.TrimPrefix(other, listMark)) {
+			return fmt.Errorf("the request has it twice, also as %.100q", other)
+		}
 	}
 	return nil
 }
@@ -121,7 +138,7 @@ func (a Addon) schemas() (all []schema, err error) {
 func (a Addon) change(schemas []schema, overrides Overrides, key string, text *string, files map[string]string) error {
 	name, isList := strings.CutPrefix(key, listMark)
 	// An override can be removed even if a later release of the addon no longer knows its name.
-	if text == nil && overrides.remove(name) {
+	if text == nil && a.remove(overrides, name) {
 		return nil
 	}
 	file, allowed, err := a.place(schemas, name)
@@ -155,11 +172,11 @@ func (a Addon) change(schemas []schema, overrides Overrides, key string, text *s
 	return nil
 }
 
-func (o Overrides) remove(name string) (found bool) {
-	for _, values := range o {
-		_, has := values[name]
-		found = found || has
-		delete(values, name)
+func (a Addon) remove(overrides Overrides, name string) (found bool) {
+	for file, values := range overrides {
+		before := len(values)
+		maps.DeleteFunc(values, func(other string, _ configfile.Value) bool { return a.sameName(file, name, other) })
+		found = found || len(values) < before
 	}
 	return found
 }
@@ -194,9 +211,18 @@ func (a Addon) fixedBy(file, name string) string {
 	return ""
 }
 
+// sameName reports whether the database of a file may take two names for one.
 func (a Addon) sameName(file, name, other string) bool {
-	isINI := slices.ContainsFunc(a.Files, func(f parametersv1.ConfigFile) bool {
-		return f.Name == file && f.FileFormatConfig != nil && f.FileFormatConfig.Format == "ini"
-	})
-	return name == other || isINI && configfile.SameName(name, other)
+	for _, f := range a.Files {
+		if f.Name != file || f.FileFormatConfig == nil {
+			continue
+		}
+		switch f.FileFormatConfig.Format {
+		case "ini":
+			return configfile.SameName(name, other)
+		case "redis", "properties", "props-plus", "props-ultra":
+			return strings.EqualFold(name, other)
+		}
+	}
+	return name == other
 }

@@ -156,3 +156,30 @@ func TestWithoutASchemaAnyNameGoesInTheFirstFile(t *testing.T) {
 		t.Errorf("a file that the component lacks: got %v", err)
 	}
 }
+
+func TestAnotherSpellingIsTheSameParameter(t *testing.T) {
+	for _, format := range []string{"ini", "redis", "properties"} {
+		a, overrides := addon(), reconfigure.Overrides{}
+		a.Files[0].FileFormatConfig.Format = format
+		a.Definitions = a.Definitions[:1]
+		a.Definitions[0].Spec.ParametersSchema, a.Definitions[0].Spec.ImmutableParameters = nil, []string{"port"}
+		change := func(changes map[string]*string, refusal string) {
+			t.Helper()
+			err := a.Change(overrides, changes, template())
+			if (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
+				t.Errorf("%s: got %v, want %q", format, err, refusal)
+			}
+		}
+		change(map[string]*string{"PORT": new("1")}, "immutable")
+		change(map[string]*string{"zone": new("1")}, "")
+		change(map[string]*string{"Zone": new("2")}, "")
+		if got := rendered(t, a, overrides, template())["db.cnf"]; !strings.Contains(got, "2") || strings.Contains(got, "1") {
+			t.Errorf("%s: the later request lost: %q", format, got)
+		}
+		change(map[string]*string{"ZONE": nil}, "")
+		if got := rendered(t, a, overrides, template())["db.cnf"]; got != "" {
+			t.Errorf("%s: the override was not removed: %q", format, got)
+		}
+		change(map[string]*string{"zone": new("1"), "Zone": new("2")}, "twice")
+	}
+}

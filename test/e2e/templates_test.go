@@ -115,6 +115,10 @@ func TestManagedConfigsFollowTheirRenderer(t *testing.T) {
 	m.KubectlWith(m.renderer, "delete", "-f", "-")
 	m.AwaitSucceed(m.Submit("restart", db), "2/2")
 	equal(t, "the sized file", m.file("sized", "kv.conf"), "buffer=256 port=7000 cluster=shop members=3")
+	m.AwaitRunning(db)
+	m.AwaitSucceed(m.Submit("vscale", db, "--memory", "256Mi"), "2/2")
+	equal(t, "the sized file", m.file("sized", "kv.conf"), "buffer=128 port=7000 cluster=shop members=2")
+	m.awaitWhy("a new pod would lack the tools in its volume kb-tools")
 }
 
 func TestToolsAreInstalledForAContainerThatMountsThem(t *testing.T) {

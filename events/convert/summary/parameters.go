@@ -1,7 +1,6 @@
 package summary
 
 import (
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -38,10 +37,11 @@ func scrubbedTools(setup *parametersv1.ToolsSetup) *parametersv1.ToolsSetup {
 		return nil
 	}
 	// A command that shows a credential must not be recorded, and could not be run without it.
-	setup.ToolConfigs = slices.DeleteFunc(setup.ToolConfigs, func(tool parametersv1.Tool) bool {
-		line := strings.Join(tool.Command, " ")
-		return redact.ScrubForms(line) != line
-	})
+	for i, tool := range setup.ToolConfigs {
+		if line := strings.Join(tool.Command, " "); redact.ScrubForms(line) != line {
+			setup.ToolConfigs[i].Command = []string{record.Redacted}
+		}
+	}
 	return setup
 }
 

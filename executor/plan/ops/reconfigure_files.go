@@ -64,6 +64,7 @@ var reconfigureFiles = opType{
 	},
 
 	caveats: reloadCaveats,
+	leaves:  parametersNotSet,
 	undo:    reconfigure.undo,
 }
 
@@ -130,13 +131,9 @@ func checkParameters(o *op) bool {
 // setParameters adds the op's parameters to the overrides of each component that lacks them.
 func setParameters(o *op) {
 	pods := o.mode.workload()
-	var made []string
+	noteParametersSet(o)
 	for c, r := range each(o, o.spec.Reconfigures, reconfigured) {
-		what := strings.Join(names(r.Parameters, func(p opsv1.ParameterPair) string { return p.Key }), ", ") + " of " + c.Name
 		if pods.HasParameters(c, o.state.UID) {
-			if pods.ParametersEdition(c) != noteEdition.of(c.Name).get(o) {
-				made = append(made, what)
-			}
 			continue
 		}
 		if !o.mayEditAgain() {
@@ -149,16 +146,42 @@ func setParameters(o *op) {
 		if err != nil {
 			return
 		}
-		step := pods.SetParameters(c, o.state.UID, change, "set "+what)
+		step := pods.SetParameters(c, o.state.UID, change, "set "+parametersOf(r))
 		if o.object.Terminating() && o.d.Refused(step) != nil {
 			o.abort("The OpsRequest was deleted before its parameters were accepted.")
 			return
 		}
 		o.try(step)
 	}
+}
+
+func parametersOf(r opsv1.Reconfigure) string {
+	return strings.Join(names(r.Parameters, func(p opsv1.ParameterPair) string { return p.Key }), ", ") + " of " + r.ComponentName
+}
+
+// noteParametersSet puts in words what the op has changed so far.
+func noteParametersSet(o *op) {
+	pods := o.mode.workload()
+	var made []string
+	for c, r := range each(o, o.spec.Reconfigures, reconfigured) {
+		if pods.HasParameters(c, o.state.UID) && pods.ParametersEdition(c) != noteEdition.of(c.Name).get(o) {
+			made = append(made, parametersOf(r))
+		}
+	}
 	if len(made) > 0 {
 		noteEdit.set(o, "the change of "+strings.Join(made, " and "))
 	}
+}
+
+// parametersNotSet names those that end with the op. Unlike an edit of the spec, they are set only after its marker.
+func parametersNotSet(o *op) (sentences []string) {
+	pods := o.mode.workload()
+	for c, r := range each(o, o.spec.Reconfigures, reconfigured) {
+		if pods != nil && !pods.HasParameters(c, o.state.UID) {
+			sentences = append(sentences, fmt.Sprintf("The change of %s was not seen to be made, and is not sent again.", parametersOf(r)))
+		}
+	}
+	return sentences
 }
 
 // reloadCaveats names the addons for which a restart is not enough, such as those that keep some settings outside the file.

@@ -65,6 +65,10 @@ func (its *instanceSet) fileResources(vars map[string]string) (all []ownedResour
 		}
 		all = append(all, r)
 	}
+	// Tools are no part of the revision, so a first pod that lacked them would never get them.
+	if !hasPods(its.Component) && len(its.Claims) == 0 {
+		return all, its.checkTools()
+	}
 	return all, nil
 }
 

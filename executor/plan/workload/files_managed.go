@@ -13,8 +13,14 @@ import (
 
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	parametersv1 "github.com/opslog/opslog/apis/parameters/v1alpha1"
+	"github.com/opslog/opslog/events/json"
 	"github.com/opslog/opslog/events/record"
+	"github.com/opslog/opslog/executor/plan/draft"
 )
+
+// annotationDescribed holds what the renderer last said of a ConfigMap's files.
+// A chart's upgrade may keep an old definition and not its renderer, and the files must still follow what they did.
+const annotationDescribed = "opslog.io/described"
 
 func (its *instanceSet) managed(t appsv1.FileTemplate) bool {
 	return ptr.Deref(its.override(t).ExternalManaged, t.ExternalManaged)
@@ -33,10 +39,9 @@ func (its *instanceSet) managedResource(t appsv1.FileTemplate, r ownedResource) 
 	c, files := its.Component, its.describedFiles(t)
 	switch {
 	case len(files) > 0:
-	case its.d.View.Get(r.kind, r.name) != nil:
-		// A chart's upgrade keeps old definitions, and not their renderers. Their Clusters keep the files that they have.
-		return r, nil
-	case !t.ExternalManaged || t.Template == "":
+	case !rendererMayDescribe(t) && its.d.View.Get(r.kind, r.name) != nil:
+		return r, nil // The Cluster has taken the files over.
+	case !rendererMayDescribe(t):
 		return r, fmt.Errorf("config %s is externalManaged, so the Cluster's configs must name its configMap", t.Name)
 	case !its.d.View.Knows(record.KindConfigRenderer):
 		return r, fmt.Errorf("config %s is externalManaged, and the engine cannot read ParamConfigRenderers: see opslog doctor", t.Name)
@@ -44,7 +49,8 @@ func (its *instanceSet) managedResource(t appsv1.FileTemplate, r ownedResource) 
 		return r, fmt.Errorf("config %s is externalManaged, and no ParamConfigRenderer of ComponentDefinition %s describes it, "+
 			"nor do the Cluster's configs name its configMap", t.Name, c.Def.Name)
 	}
-	r.content.Overrides = its.overrides()
+	r.content.Overrides = its.overrides(files)
+	r.annotations = map[string]string{annotationDescribed: string(draft.JSON(files))}
 	def := &c.Def.Spec
 	managed := &record.Managed{
 		Cluster: its.p.l.Cluster.Name, ClusterDomain: cmp.Or(its.d.View.Epoch.ClusterDomain, "cluster.local"),
@@ -68,21 +74,29 @@ func (its *instanceSet) managedResource(t appsv1.FileTemplate, r ownedResource) 
 			managed.Reloaded = append(managed.Reloaded, file.Name)
 		}
 	}
-	managed.Basis = hash([]any{r.content.Template, its.override(t).Variables, r.content.Overrides.Edition})
-	r.content.Managed, r.applied = managed, hash([]any{managed.Basis, managed.Triggers})
+	// Even an op that changes no override has the files rendered, since someone may have edited them.
+	managed.Basis = hash([]any{r.content.Template, its.override(t).Variables, r.content.Overrides.Edition, opsTaken(its.p.parameters(c))})
+	r.content.Managed, r.applied = managed, hash([]any{managed.Basis, managed.Triggers, files})
 	return r, nil
 }
 
-// describedFiles returns the files of the definition's renderer that are, or may be, a template's.
+func rendererMayDescribe(t appsv1.FileTemplate) bool { return t.ExternalManaged && t.Template != "" }
+
+// describedFiles returns the files of the definition's renderer that are, or may be, a template's. Failing that, it returns the last ones.
 func (its *instanceSet) describedFiles(t appsv1.FileTemplate) (files []parametersv1.ConfigFile) {
-	renderer := its.d.View.ConfigRenderer(its.Component.Def)
-	if renderer == nil || !t.ExternalManaged || t.Template == "" {
+	if !rendererMayDescribe(t) {
 		return nil
 	}
-	for _, file := range renderer.ConfigRenderer.Configs {
-		if cmp.Or(file.TemplateName, t.Name) == t.Name {
-			files = append(files, file)
+	if renderer := its.d.View.ConfigRenderer(its.Component.Def); renderer != nil {
+		for _, file := range renderer.ConfigRenderer.Configs {
+			if cmp.Or(file.TemplateName, t.Name) == t.Name {
+				files = append(files, file)
+			}
 		}
+	}
+	rendered := its.d.View.Get(record.KindConfigMap, its.filesName(t))
+	if len(files) == 0 && rendered != nil && json.Unmarshal([]byte(rendered.Annotations[annotationDescribed]), &files) != nil {
+		return nil
 	}
 	return files
 }

@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	parametersv1 "github.com/opslog/opslog/apis/parameters/v1alpha1"
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/executor/plan/draft"
 	"github.com/opslog/opslog/executor/plan/layout"
@@ -39,10 +40,11 @@ func (p *Planner) ParametersEdition(c *layout.Component) string {
 }
 
 // overrides returns what the executor needs in order to lay the parameters over the externally managed files.
-func (its *instanceSet) overrides() *record.Overrides {
-	overrides := &record.Overrides{Secret: its.p.parametersRef(its.Component).Name, Edition: its.p.ParametersEdition(its.Component)}
-	if renderer := its.d.View.ConfigRenderer(its.Component.Def); renderer != nil {
-		overrides.Files = renderer.ConfigRenderer.Configs
+func (its *instanceSet) overrides(described []parametersv1.ConfigFile) *record.Overrides {
+	c := its.Component
+	overrides := &record.Overrides{Secret: its.p.parametersRef(c).Name, Edition: its.p.ParametersEdition(c), Files: described}
+	if renderer := its.d.View.ConfigRenderer(c.Def); renderer != nil {
+		overrides.Files = slices.Concat(described, renderer.ConfigRenderer.Configs)
 	}
 	return overrides
 }

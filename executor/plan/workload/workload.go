@@ -190,6 +190,7 @@ func (its *instanceSet) act() {
 		relabelled := its.labelRoles()
 		its.vetClaims()
 		its.wait(its.vars.Waits...)
+		its.noticeLackingTools()
 		usable := its.syncResources()
 		if usable {
 			its.createPods()
