@@ -64,7 +64,9 @@ func TestShardsAreSetUpAndDrainedByTheirOwnActions(t *testing.T) {
 	mark, cure := e.Node.Mark(), e.Fault(node.Fault{Kind: node.ActionFails, Name: lastShard, Action: "preTerminate"})
 	op := e.Request("fewer", "c", "type: HorizontalScaling, horizontalScaling: [{componentName: s, shards: 1}]")
 	awaitFailedCall(e, mark, "preTerminate")
-	claims := func() string { return e.Kubectl("get", "pvc", "-o", "jsonpath={.items[*].metadata['name','deletionTimestamp']}") }
+	claims := func() string {
+		return e.Kubectl("get", "pvc", "-o", "jsonpath={.items[*].metadata['name','deletionTimestamp']}")
+	}
 	equal(t, "the claims", claims(), "data-"+firstShard+" data-"+lastShard)
 	cure()
 	e.AwaitSucceed(op, "1/1")
