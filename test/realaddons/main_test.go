@@ -161,7 +161,7 @@ func (s *site) startNode(network *process.Network) {
 }
 
 func (s *site) timeline() string {
-	return s.TryOpslog("timeline", "cluster/"+s.Database.Cluster, "-v", "-n", s.Namespace).Output()
+	return s.TryOpslog("timeline", "cluster/"+s.Database.Cluster, "-v", "--since", "1", "-n", s.Namespace).Output()
 }
 
 func (s *site) vscale() {
