@@ -1,15 +1,15 @@
-// Package addons runs the examples of KubeBlocks' addons, as they are written,
-// on the model of Kubernetes with stand-in definitions. The tests of deploy
-// apply the same files to a real API server.
+// Package addons runs the examples of KubeBlocks' addons, as they are written.
+// The files stock_*.go run them on the addons' own charts, and compare with the
+// real KubeBlocks. This one runs them on the model, with stand-in definitions.
 package addons
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/opslog/opslog/apis"
 	appsv1 "github.com/opslog/opslog/apis/apps/v1"
 	opsv1 "github.com/opslog/opslog/apis/operations/v1alpha1"
 	"github.com/opslog/opslog/events/record"
@@ -115,14 +116,15 @@ func (s site) run(op example) opsv1.OpsRequestStatus {
 	return record.As[opsv1.OpsRequest](s.World.Get(op.ref())).Status
 }
 
-func TestEachClusterRunsOrNamesWhatItNeeds(t *testing.T) {
-	refusal := regexp.MustCompile(`uses (.*), which standalone mode does not support`)
+func TestEachClusterRunsUnlessItIsARestore(t *testing.T) {
 	for _, e := range examples(t, record.KindCluster) {
 		t.Run(e.addon+"/"+e.file, func(t *testing.T) {
 			s := create(t, e)
 			c, pods, wanted := s.cluster(), s.World.List(record.KindPod), 0
-			if field := refusal.FindStringSubmatch(c.Status.Message); field != nil && len(pods) == 0 {
-				t.Log("refused for", field[1])
+			if e.GetAnnotations()[apis.AnnotationRestoreFrom] != "" {
+				if len(pods) > 0 || !strings.Contains(c.Status.Message, apis.AnnotationRestoreFrom) {
+					t.Errorf("it has %d pods: %s", len(pods), c.Status.Message)
+				}
 				return
 			}
 			for _, component := range c.Spec.ComponentSpecs {
@@ -145,6 +147,15 @@ var prerequisites = map[string]string{
 	"expose-disable.yaml": "expose-enable.yaml",
 	// Its Cluster has one broker.
 	"kafka/scale-in.yaml": "scale-out.yaml",
+}
+
+// failures holds why an op fails at once, by its example or its type.
+var failures = map[string]string{
+	"RebuildInstance": "operate mode",
+	// The stand-ins have no configuration files.
+	"Reconfiguring": "has no parameters",
+	// It names the Cluster without a proxy.
+	"apecloud-mysql/configure-vtgate.yaml": `has no component "wescale"`,
 }
 
 func TestEachOpEndsAsItShould(t *testing.T) {
@@ -178,7 +189,8 @@ func TestEachOpEndsAsItShould(t *testing.T) {
 				judge(t, spec, before, s.snapshot())
 				return
 			}
-			if status.Phase != opsv1.OpsFailed || status.CompletionTimestamp.After(asked) || !regexp.MustCompile(`(observe|operate) mode|has no parameters`).MatchString(last) {
+			reason := cmp.Or(failures[e.addon+"/"+e.file], failures[string(spec.Type)])
+			if status.Phase != opsv1.OpsFailed || status.CompletionTimestamp.After(asked) || reason == "" || !strings.Contains(last, reason) {
 				t.Errorf("%s after %s: %s", status.Phase, s.World.Now().Sub(asked), last)
 			}
 			if after := s.snapshot(); after.generation != before.generation || len(after.newSince(before)) > 0 {

@@ -32,7 +32,11 @@ spec:
     - {name: exporter, image: "exporter:1", ports: [{name: metrics, containerPort: 9100}]}
 `
 
-const shapedCluster = "apiVersion: apps.kubeblocks.io/v1\nkind: Cluster\nmetadata: {name: c, annotations: {%s}}\nspec: {terminationPolicy: Delete, %s}"
+const shapedCluster = `
+apiVersion: apps.kubeblocks.io/v1
+kind: Cluster
+metadata: {name: c, annotations: {%s}}
+spec: {terminationPolicy: Delete, %s}`
 
 func service(e *harness.Env, name string) (s corev1.Service) {
 	e.T.Helper()
@@ -110,6 +114,7 @@ func TestThePodsOfAShardKeepApart(t *testing.T) {
 			}
 		}
 		shard := pod.Labels[apis.LabelComponent]
-		want(t, pod.Name, apart, map[string][]string{"asked": {corev1.LabelHostname, shard}, "own": {"zone", shard}}[pod.Labels[apis.LabelSharding]])
+		bySharding := map[string][]string{"asked": {corev1.LabelHostname, shard}, "own": {"zone", shard}}
+		want(t, pod.Name, apart, bySharding[pod.Labels[apis.LabelSharding]])
 	}
 }

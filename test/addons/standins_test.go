@@ -48,6 +48,7 @@ func definition(version string, roles []string) fields {
 	spec := fields{
 		"serviceVersion": version,
 		"services":       []fields{{"name": "default", "spec": fields{"ports": []fields{{"name": "db", "port": 5000}}}}},
+		"tls":            fields{"volumeName": "tls", "mountPath": "/tls", "caFile": "ca.pem", "certFile": "cert.pem", "keyFile": "key.pem"},
 		"runtime":        fields{"containers": []fields{{"name": "db", "image": "db:" + version}}},
 	}
 	if roles != nil {

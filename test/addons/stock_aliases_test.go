@@ -80,7 +80,7 @@ func (a aliases) learn(st *stage) {
 
 func envName(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) }
 
-var number = regexp.MustCompile(`\b\d+(\.\d+){3}\b|\b3\d{4}\b`)
+var number = regexp.MustCompile(`\b\d+(\.\d+){3}\b|\b\d{5}\b`)
 
 // replacer takes addresses and ports only as whole words.
 func (a aliases) replacer() func(string) string {

@@ -16,6 +16,7 @@ import (
 type kubelet struct {
 	*stage
 	pod *corev1.Pod
+	def *podDefinition
 }
 
 // missing stands for what a kubelet would wait for in vain.
@@ -177,6 +178,13 @@ func (k kubelet) describeMounts(f facts, key string, c corev1.Container, env map
 	for _, m := range c.VolumeMounts {
 		kind, files := k.volume(m.Name)
 		mount, sub := key+" mount "+m.MountPath, cmp.Or(expand(m.SubPathExpr, env), m.SubPath)
+		// It matters most if a sidecar lacks a volume that the definition's containers fill.
+		for _, other := range slices.Concat(k.pod.Spec.InitContainers, k.pod.Spec.Containers) {
+			shares := slices.ContainsFunc(other.VolumeMounts, func(theirs corev1.VolumeMount) bool { return theirs.Name == m.Name })
+			if files == nil && shares && !k.def.declares(c.Name) && k.def.declares(other.Name) {
+				kind += ", as in " + other.Name
+			}
+		}
 		// A volume of files is read-only in any case.
 		if m.ReadOnly && files == nil {
 			kind += " read-only"

@@ -125,7 +125,7 @@ func (r reader) objects(st *stage) facts {
 		return f
 	}
 	for i := range st.Pods {
-		r.describePod(f, kubelet{st, &st.Pods[i]})
+		r.describePod(f, kubelet{st, &st.Pods[i], r.Definitions[st.Pods[i].Labels[apis.LabelDefinition]]})
 	}
 	for _, service := range st.Services {
 		describeService(f, service, st.Pods)
@@ -172,10 +172,9 @@ func (r reader) describePod(f facts, k kubelet) {
 			r.envs[pod.Name][c.Name] = k.environment(c)
 		}
 	}
-	runtime := r.Definitions[pod.Labels[apis.LabelDefinition]].Runtime
 	var order []string
 	for i, c := range containers {
-		if slices.Contains(slices.Concat(runtime.InitContainers, runtime.Containers), struct{ Name string }{c.Name}) {
+		if k.def.declares(c.Name) {
 			order = append(order, c.Name)
 		}
 		key, env := key+" container "+c.Name, r.envs[pod.Name][c.Name]
@@ -283,6 +282,9 @@ func selected(service corev1.Service, pods []corev1.Pod) []corev1.Pod {
 	})
 }
 
+// aboutNoPod are the actions for which KubeBlocks takes whichever pod it lists first, unless they have a selector.
+var aboutNoPod = []string{"accountProvision", "dataDump", "postProvision", "preTerminate"}
+
 // calls gives each its targets, and the whole environment of its command. A repeat does not count.
 func (r reader) calls(st *stage) facts {
 	f, targets := facts{}, map[string][]string{}
@@ -298,7 +300,7 @@ func (r reader) calls(st *stage) facts {
 			strings.TrimSuffix(workload+"/"+p["KB_ACCOUNT_NAME"], "/"))
 		action, target := r.Definitions[pod.Labels[apis.LabelDefinition]].LifecycleActions[made.Action], pod.Name
 		selector := cmp.Or(action.TargetPodSelector, action.Exec.TargetPodSelector)
-		if selector == "Any" || selector == "" && slices.Contains([]string{"dataDump", "postProvision", "preTerminate"}, made.Action) {
+		if selector == "Any" || selector == "" && slices.Contains(aboutNoPod, made.Action) {
 			pod, target = cmp.Or(r.pods[workload+"-0"], pod), "any pod of "+workload
 		}
 		if selector == "Role" {

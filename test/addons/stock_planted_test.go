@@ -22,7 +22,8 @@ Stages:
     spec:
       volumes: [{name: a, configMap: {name: a, defaultMode: 292}}]
       containers:
-      - {name: db, image: "db:1", args: ["--port=$(PORT)"], envFrom: [{configMapRef: {name: vars}}], volumeMounts: [{name: a, mountPath: /etc}]}
+      - {name: db, image: "db:1", args: ["--port=$(PORT)"], envFrom: [{configMapRef: {name: vars}}],
+        volumeMounts: [{name: a, mountPath: /etc}]}
 `
 	byValue = `
 Definitions: {"": {}}

@@ -76,6 +76,10 @@ func (d *podDefinition) highestRole() string {
 	return slices.MaxFunc(d.Roles, func(a, b role) int { return a.UpdatePriority - b.UpdatePriority }).Name
 }
 
+func (d *podDefinition) declares(container string) bool {
+	return slices.Contains(slices.Concat(d.Runtime.InitContainers, d.Runtime.Containers), struct{ Name string }{container})
+}
+
 func (d *podDefinition) has(actions ...string) bool {
 	return slices.ContainsFunc(actions, func(name string) bool {
 		_, found := d.LifecycleActions[name]

@@ -32,7 +32,9 @@ type side struct {
 
 func newSide(t *testing.T, ownCRDs bool) *side {
 	machines := node.Options{CPU: "4096", Memory: "64Ti", FirstLeads: true}
-	s := &side{Env: harness.Private(t, sandbox.Options{CRDs: ownCRDs, Node: machines})}
+	// Node ports are recognised by their numbers, and scripts quote some from the usual range.
+	flags := map[string]string{"service-node-port-range": "47100-47999"}
+	s := &side{Env: harness.Private(t, sandbox.Options{CRDs: ownCRDs, Node: machines, APIServerFlags: flags})}
 	s.Timeout = 5 * sandbox.Timeout
 	s.Must(s.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: chartNamespace}}))
 	return s
@@ -87,8 +89,8 @@ func startKubeBlocks(t *testing.T, kb sandbox.KubeBlocks, helm string, charts []
 	s.Eventually("KubeBlocks' CRDs", func() error { return s.InstallKubeBlocksCRDs(t.Context(), kb) })
 	_, err := s.Apply(t.Context(), chartNamespace, []byte("# YAML, not JSON"+fromKubeBlocksChart))
 	s.Must(err)
-	// Its CRDs are too strict for a server-side apply of the charts.
-	s.installCharts(helm, charts, "--server-side=false")
+	// Its CRDs are too strict for a server-side apply of the charts, and so large that Helm is slow to read them.
+	s.installCharts(helm, charts, "--server-side=false", "--disable-openapi-validation")
 	s.manager, err = s.StartManager(t.Context(), kb, sandbox.ManagerOptions{Env: []string{"CM_NAMESPACE=" + chartNamespace}})
 	s.Must(err)
 	t.Cleanup(s.manager.Kill)

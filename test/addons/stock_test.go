@@ -114,7 +114,8 @@ func digest(t *testing.T, paths ...string) string {
 
 func (c *comparison) judge(t *testing.T, e stockExample, theirs, ours *recording) {
 	all, same := compare(e.name, theirs, ours)
-	if started := theirs.Stages[0].Stuck == "" && ours.Stages[0].Stuck == ""; started && (same < fewestFacts || len(ours.Stages[0].Pods) == 0) {
+	started := theirs.Stages[0].Stuck == "" && ours.Stages[0].Stuck == ""
+	if started && (same < fewestFacts || len(ours.Stages[0].Pods) == 0) {
 		t.Errorf("only %d facts are the same, about %d pods", same, len(ours.Stages[0].Pods))
 	}
 	restores := strings.Contains(compact(e.own()), apis.AnnotationRestoreFrom)
