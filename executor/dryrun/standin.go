@@ -139,7 +139,7 @@ func bareAction(a *appsv1.Action) *appsv1.Action {
 	if a == nil {
 		return nil
 	}
-	return &appsv1.Action{Exec: &appsv1.ExecAction{Command: []string{"true"}}}
+	return &appsv1.Action{Exec: &appsv1.ExecAction{Command: []string{"true"}}, PreCondition: a.PreCondition}
 }
 
 func bareDefinition(o *record.Object) *record.Object {
@@ -160,7 +160,8 @@ func bareDefinition(o *record.Object) *record.Object {
 		ServiceVersion: was.ServiceVersion, Services: was.Services, Roles: was.Roles, ReplicasLimit: was.ReplicasLimit,
 		MinReadySeconds: was.MinReadySeconds, UpdateStrategy: was.UpdateStrategy, PodManagementPolicy: was.PodManagementPolicy,
 		LifecycleActions: &appsv1.LifecycleActions{Switchover: bareAction(actions.Switchover),
-			MemberJoin: bareAction(actions.MemberJoin), MemberLeave: bareAction(actions.MemberLeave)},
+			MemberJoin: bareAction(actions.MemberJoin), MemberLeave: bareAction(actions.MemberLeave),
+			PostProvision: bareAction(actions.PostProvision), PreTerminate: bareAction(actions.PreTerminate)},
 	}
 	// Only a pod with a sidecar can report a role.
 	if len(was.Roles) > 0 {
