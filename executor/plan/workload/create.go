@@ -63,11 +63,18 @@ func (its *instanceSet) turnToStart(index, starting int) bool {
 	if its.parallel() {
 		return starting < its.concurrency()
 	}
-	// One that must leave first needs another to run.
-	for index > 0 && its.mustLeave(its.Instances[index-1].Name) {
+	// One that must leave first needs another to run. So does a newcomer, which only other newcomers wait for.
+	established := !its.needsOthers(its.Instances[index].Name)
+	passedOver := func(name string) bool { return its.mustLeave(name) || established && its.needsOthers(name) }
+	for index > 0 && passedOver(its.Instances[index-1].Name) {
 		index--
 	}
 	return index == 0 || its.serving(its.Instances[index-1].Name) || its.awaitsLaterPods(its.Instances[index-1].Name)
+}
+
+// needsOthers reports whether a member cannot serve until another has given it data, or let it join.
+func (its *instanceSet) needsOthers(name string) bool {
+	return its.needsData(name) || its.joining(name)
 }
 
 // readmit reports whether a member may get claims. One that a rebuild has emptied first leaves the database, and then joins as

@@ -11,6 +11,9 @@ import (
 // provision runs what a new component or shard needs once it has pods, in KubeBlocks' order: a postProvision
 // that does not wait for the component to be ready, the accounts, one that does, and then the sharding's.
 func (its *instanceSet) provision() {
+	if its.awaitContraryMove() {
+		return
+	}
 	own := its.owed(layout.ActionPostProvision)
 	if own != nil && !awaitsRunning(own) {
 		its.postProvision(layout.ActionPostProvision, own)
@@ -49,12 +52,8 @@ func (its *instanceSet) provisionsSharding() bool {
 }
 
 func (its *instanceSet) postProvision(name string, def *appsv1.Action) {
-	// If the definition has just gained the action, the sidecars of the old pods lack it.
-	rolling := its.Component.Phase != appsv1.ComponentCreating && slices.ContainsFunc(its.Pods, func(pod *record.Object) bool {
-		return its.Wants(pod.Name) && its.difference(pod) == otherRevision
-	})
 	// In both cases the pods have waits of their own.
-	if rolling || !slices.ContainsFunc(its.Pods, canRunActions) || !its.mayProceed() {
+	if its.rollsFirst() || !slices.ContainsFunc(its.Pods, canRunActions) || !its.mayProceed() {
 		return
 	}
 	action := record.Action{Name: name, Subject: its.subjectOf(name)}
@@ -62,6 +61,18 @@ func (its *instanceSet) postProvision(name string, def *appsv1.Action) {
 		action.Components = its.p.componentList()
 	}
 	its.call(def, action, "finish setting up "+action.Subject)
+}
+
+// rollsFirst reports whether a postProvision waits for a roll: if the definition has just gained it, the old pods' sidecars
+// lack it. But the roll may itself be waiting for the action, which is under way or is what gives a pod its role.
+func (its *instanceSet) rollsFirst() bool {
+	outdated := func(pod *record.Object) bool { return its.Wants(pod.Name) && its.difference(pod) == otherRevision }
+	holdsRoll := func(pod *record.Object) bool {
+		roleless := its.Up(its.d, pod) && !its.Serves(pod) && layout.ReadyFor(its.d, pod, rolelessGrace)
+		return roleless || its.runningIn(pod, filling) != ""
+	}
+	rolling := its.Component.Phase != appsv1.ComponentCreating && slices.ContainsFunc(its.Pods, outdated)
+	return rolling && !slices.ContainsFunc(its.Pods, holdsRoll)
 }
 
 // awaitsRunning reports whether KubeBlocks would call an action only after the component reads Running.

@@ -195,6 +195,9 @@ func (its *instanceSet) budget() int {
 }
 
 func (its *instanceSet) update(pod *record.Object) {
+	if its.held == nil && its.moving(pod) {
+		return // The action has a wait of its own.
+	}
 	if !its.mayUpdate(pod) || its.held == nil && its.resize(pod) {
 		return
 	}

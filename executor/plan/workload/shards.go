@@ -89,6 +89,9 @@ func (its *instanceSet) settleShard() {
 	if first := shards[slices.IndexFunc(shards, unsettled)]; first != its {
 		return
 	}
+	if host, _ := its.contraryMove(); host != nil {
+		return
+	}
 	actions := shardActions(its.Component)
 	switch {
 	case its.Surplus && !drains(its.Component):
