@@ -8,6 +8,7 @@ import (
 	"github.com/opslog/opslog/events/record"
 	"github.com/opslog/opslog/events/record/wait"
 	"github.com/opslog/opslog/executor/plan/layout"
+	"github.com/opslog/opslog/executor/plan/workload/vars"
 )
 
 func shardActions(c *layout.Component) appsv1.ShardingLifecycleActions {
@@ -23,8 +24,12 @@ func drains(c *layout.Component) bool {
 }
 
 // movesData reports whether there is such an action. Without a shardRemove it is the shard's own preTerminate, which is told of the scale-in.
+// That of a definition which was not written for shards does something else, such as tell a monitor.
 func movesData(c *layout.Component) bool {
-	return shardActions(c).ShardRemove != nil || c.Actions().PreTerminate != nil
+	if shardActions(c).ShardRemove != nil {
+		return true
+	}
+	return c.Actions().PreTerminate != nil && (c.ShardingDef != nil || vars.ReadsShards(c.Def))
 }
 
 // syncShard gives a shard its state in its sharding.

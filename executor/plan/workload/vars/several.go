@@ -98,3 +98,14 @@ func (r *resolver) combined(each []value, option *appsv1.CombinedOption) ([]valu
 	joined.Name = r.current + "_" + option.NewVarSuffix
 	return []value{{}, joined}, nil
 }
+
+// ReadsShards reports whether a definition has a var over several components of its own kind.
+func ReadsShards(def *appsv1.ComponentDefinition) bool {
+	return slices.ContainsFunc(def.Spec.Vars, func(v appsv1.EnvVar) bool {
+		if v.ValueFrom == nil {
+			return false
+		}
+		selector := selectorOf(v.ValueFrom)
+		return selector.MultipleClusterObjectOption != nil && selector.CompDef != "" && apis.Matches(selector.CompDef, def.Name)
+	})
+}
