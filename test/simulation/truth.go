@@ -86,6 +86,8 @@ type shard struct {
 	sharding string
 	// holdsData runs from the founding or shardAdd to shardRemove.
 	holdsData bool
+	// ran says that one of its pods has been running.
+	ran bool
 }
 
 func newTruth(w *model.World) truth {
@@ -126,6 +128,11 @@ func (t *truth) note(e model.Entry) {
 	case e.Pod != nil && e.Step != nil && (e.Kind == model.Deleted || e.Kind == model.Resized):
 		m := t.members[e.Name]
 		m.struck, m.ours = e.Kind == model.Resized && (m.struck || !m.up && !m.ours), true
+		// A founder that is cut before it ever ran has not had the postProvision that brings it data.
+		cut := t.shardsEver(func(from, to int32) bool { return to < from })
+		if s := t.shards[workloadOf(e.Object)]; s != nil && t.hooksMoveData && cut && !s.ran {
+			s.holdsData = false
+		}
 	}
 }
 
@@ -143,6 +150,9 @@ func (t *truth) sample() {
 		if m == nil {
 			m = &member{pod: pod, born: now, ours: true}
 			t.members[pod.Name] = m
+		}
+		if s := t.shards[workloadOf(pod)]; s != nil && (pod.Pod.Ready || pod.Pod.Phase == corev1.PodRunning) {
+			s.ran = true
 		}
 		if m.pod.UID != pod.UID {
 			m.born = now
