@@ -17,7 +17,8 @@ import (
 const (
 	// slotsDefinition is a sharded database whose shards take and give up their data themselves.
 	slotsDefinition = `{apiVersion: apps.kubeblocks.io/v1, kind: ComponentDefinition, metadata: {name: slots}, spec: {
-		serviceVersion: 1.0.0, runtime: {containers: [{name: db, image: "slots:1"}]}, lifecycleActions: {
+		serviceVersion: 1.0.0, runtime: {containers: [{name: db, image: "slots:1"}]}, vars: [{name: SHARDS, valueFrom: {
+			componentVarRef: {compDef: slots, shortName: Required, multipleClusterObjectOption: {strategy: combined}}}}], lifecycleActions: {
 			postProvision: {exec: {command: [take]}, preCondition: RuntimeReady}, preTerminate: {exec: {command: [give]}}}}}`
 	slotsCluster = `{apiVersion: apps.kubeblocks.io/v1, kind: Cluster, metadata: {name: c}, spec: {terminationPolicy: Delete, shardings: [
 		{name: s, shards: 2, template: {name: db, componentDef: slots, replicas: 1, volumeClaimTemplates: [
