@@ -48,7 +48,7 @@ func TestStock(t *testing.T) {
 	for _, addon := range addonNames(t, addons) {
 		charts = append(charts, copyChart(t, filepath.Join(addons, addon)))
 		examples := stockExamples(t, addons, addon)
-		if !slices.ContainsFunc(examples, c.kubeBlocksStarts) {
+		if hasChart := exists(filepath.Join(addons, "..", "addons-cluster", addon)); hasChart && !slices.ContainsFunc(examples, c.kubeBlocksStarts) {
 			examples = append(examples, chartExample(t, helm, addons, addon))
 		}
 		for _, e := range examples {
