@@ -13,6 +13,7 @@ func TestExpressions(t *testing.T) {
 	for _, c := range []struct{ expression, want, refusal string }{
 		{expression: `{{ .FIRST }} {{ .LATER }} {{ .WITH_DASH }}`, want: "ONE raw dash"},
 		{expression: `{{ if index . "V" }}set{{ else }}unset{{ end }}`, want: "unset"},
+		{expression: `{{ if ne (index . "V") "" }}{{ .V }}{{ else }}unset{{ end }}`, want: "unset"},
 		{expression: `{{ .REFERS }} $(FIRST) $$(FIRST) $(OTHER)`, want: "raw! ONE $(FIRST) $(OTHER)"},
 		{expression: `{{ range splitList "," "a,b" }}{{ . }}:1 {{ end }}`, want: "a:1 b:1 "},
 		{expression: `{{ .V }}`, refusal: `the expression of var V: `},

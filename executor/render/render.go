@@ -30,8 +30,16 @@ var slots = make(chan struct{}, 2)
 // Text evaluates one template over variables. An error may quote their values.
 func Text(text string, variables map[string]string) (string, error) {
 	const name = "expression"
-	files, err := Files(map[string]string{name: text}, Input{Variables: variables})
-	return files[name], err
+	templates := map[string]string{name: text}
+	files, err := Files(templates, Input{Variables: variables})
+	if err == nil {
+		return files[name], nil
+	}
+	// Before KubeBlocks 1.0.2, index gave an empty text for a missing name. The addons of that time compare it with one.
+	if files, earlier := Files(templates, Input{Variables: variables, EmptyIfMissing: true}); earlier == nil {
+		return files[name], nil
+	}
+	return "", err
 }
 
 // Files evaluates templates in the order of their names. Each may use what an earlier one defines.
